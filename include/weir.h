@@ -337,6 +337,12 @@ WEIR_API weir_status weir_eval(const weir_run *run, const char *input,
                                const weir_source_options *reading, const weir_context *context,
                                weir_summary **summary, weir_error *err);
 
+/* Writes the model to the file `output` as ONNX, whole or not at all. It takes values as a source
+ * holds them and gives what weir_predict does. `summary`, which may be NULL, lists both. */
+WEIR_API weir_status weir_export(const weir_run *run, const char *output,
+                                 const weir_context *context, weir_summary **summary,
+                                 weir_error *err);
+
 /* Writes a run, or a study at any stage, as one HTML page: to the file `output`, or else to
  * `stream`, or if both are NULL to report.html in the folder `path`. `summary` may be NULL. */
 WEIR_API weir_status weir_report(const char *path, const char *output, FILE *stream,
