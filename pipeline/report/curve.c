@@ -2,7 +2,15 @@
 
 #include <string.h>
 
-enum { LONGEST_LINE_BYTES = 1024 };
+#include "pipeline/run/history.h"
+
+typedef struct thinning {
+    weir_curve *curve;
+    const char *column;
+    int64_t seen, stride;
+    weir_point last;
+    bool last_is_kept;
+} thinning;
 
 static int find_column(char *heading, const char *column) {
     for (int index = 0; heading; index++)
@@ -17,33 +25,32 @@ static bool read_point(char *line, int index, weir_point *point) {
     return cell && weir_number_parse(cell, &point->y);
 }
 
-static void read_points(weir_curve *curve, FILE *file, int index) {
-    char line[LONGEST_LINE_BYTES];
-    weir_point point, last = {0};
-    bool last_is_kept = true;
-    for (int64_t seen = 0, stride = 1; fgets(line, sizeof line, file);) {
-        if (!read_point(line, index, &point)) continue;
-        last = point;
-        if (curve->count == WEIR_MOST_CURVE_POINTS && seen % stride == 0) {
-            curve->count /= 2;
-            stride *= 2;
-            for (size_t i = 0; i < (size_t)curve->count; i++)
-                curve->points[i] = curve->points[2 * i];
-        }
-        last_is_kept = seen++ % stride == 0;
-        if (last_is_kept) curve->points[curve->count++] = point;
+static void take_line(void *user, const char *heading, const char *line) {
+    thinning *self = user;
+    weir_curve *curve = self->curve;
+    char cells[WEIR_HISTORY_LINE_BYTES];
+    snprintf(cells, sizeof cells, "%s", heading);
+    int index = find_column(cells, self->column);
+    snprintf(cells, sizeof cells, "%s", line);
+    weir_point point;
+    if (index < 0 || !read_point(cells, index, &point)) return;
+    if (curve->count == WEIR_MOST_CURVE_POINTS && self->seen % self->stride == 0) {
+        curve->count /= 2;
+        self->stride *= 2;
+        for (size_t i = 0; i < (size_t)curve->count; i++) curve->points[i] = curve->points[2 * i];
     }
-    if (!last_is_kept) curve->points[curve->count++] = last;
+    self->last = point;
+    self->last_is_kept = self->seen++ % self->stride == 0;
+    if (self->last_is_kept) curve->points[curve->count++] = point;
 }
 
-void weir_curve_read(weir_curve *curve, const char *path, const char *column) {
+weir_status weir_curve_read(weir_curve *curve, const char *path, const char *column,
+                            weir_error *err) {
     curve->count = 0;
-    FILE *file = fopen(path, "rbe");
-    if (!file) return;
-    char heading[LONGEST_LINE_BYTES];
-    int index = fgets(heading, sizeof heading, file) ? find_column(heading, column) : -1;
-    if (index >= 0) read_points(curve, file, index);
-    fclose(file);
+    thinning self = {curve, column, .stride = 1, .last_is_kept = true};
+    WEIR_TRY(weir_history_visit(path, INT_MAX, take_line, &self, err));
+    if (!self.last_is_kept) curve->points[curve->count++] = self.last;
+    return WEIR_OK;
 }
 
 void weir_curve_cover(const weir_curve *curve, weir_chart *chart) {

@@ -12,7 +12,8 @@ typedef struct weir_curve {
 } weir_curve;
 
 /* It is empty if the file or the column is missing: a history is a convenience, not a result. */
-void weir_curve_read(weir_curve *curve, const char *path, const char *column);
+weir_status weir_curve_read(weir_curve *curve, const char *path, const char *column,
+                            weir_error *err);
 void weir_curve_cover(const weir_curve *curve, weir_chart *chart);
 
 #endif

@@ -28,12 +28,12 @@ static void put_tiles(FILE *page, const weir_run *run) {
 }
 
 /* `training` is the column to draw beside the validation's, or NULL. */
-static void put_curves(FILE *page, const weir_run *run, const char *history, const char *validation,
-                       const char *training) {
+static weir_status put_curves(FILE *page, const weir_run *run, const char *history,
+                              const char *validation, const char *training, weir_error *err) {
     weir_curve held, trained = {.count = 0};
-    weir_curve_read(&held, history, validation);
-    if (training) weir_curve_read(&trained, history, training);
-    if (held.count + trained.count == 0) return;
+    WEIR_TRY(weir_curve_read(&held, history, validation, err));
+    if (training) WEIR_TRY(weir_curve_read(&trained, history, training, err));
+    if (held.count + trained.count == 0) return WEIR_OK;
     weir_chart chart = {page, weir_ruler_of("epoch"),
                         weir_ruler_of(training ? training : validation)};
     chart.x.whole = true;
@@ -51,6 +51,7 @@ static void put_curves(FILE *page, const weir_run *run, const char *history, con
                                            {"main", held.count ? "validation" : NULL},
                                            {"second", held.count ? "the epoch kept" : NULL},
                                            {0}});
+    return WEIR_OK;
 }
 
 static void put_layers(FILE *page, const json_t *result) {
@@ -72,23 +73,27 @@ static void put_layers(FILE *page, const json_t *result) {
     fputs("</table></section>\n", page);
 }
 
-weir_status weir_report_run(FILE *page, const char *folder, weir_error *err) {
-    weir_run *run = NULL;
-    WEIR_TRY(weir_run_open_one(&run, folder, err));
+static weir_status put_run(FILE *page, const weir_run *run, const char *folder, weir_error *err) {
     weir_path history = weir_path_of("%s/" WEIR_HISTORY_FILE, folder);
     weir_phrase ranked = weir_report_ranked_key(run->settings);
+    const char *score =
+        strcmp(ranked.text, "val_loss") == 0 ? weir_report_other_key(run->settings) : ranked.text;
     put_tiles(page, run);
     fputs("<main>\n", page);
-    put_curves(page, run, history.text, "val_loss", "loss");
-    put_curves(page, run, history.text,
-               strcmp(ranked.text, "val_loss") == 0 ? weir_report_other_key(run->settings)
-                                                    : ranked.text,
-               NULL);
-    weir_status status = weir_report_predictions(page, run, err);
+    WEIR_TRY(put_curves(page, run, history.text, "val_loss", "loss", err));
+    WEIR_TRY(put_curves(page, run, history.text, score, NULL, err));
+    WEIR_TRY(weir_report_predictions(page, run, err));
     put_layers(page, run->result);
     weir_report_plan(page, json_object_get(run->result, "plan"));
     weir_report_settings(page, run->settings, NULL);
     fputs("</main>\n", page);
+    return WEIR_OK;
+}
+
+weir_status weir_report_run(FILE *page, const char *folder, weir_error *err) {
+    weir_run *run = NULL;
+    WEIR_TRY(weir_run_open_one(&run, folder, err));
+    weir_status status = put_run(page, run, folder, err);
     weir_run_close(run);
     return status;
 }

@@ -88,7 +88,7 @@ static weir_status put_best_predictions(FILE *page, const weir_roll *roll, weir_
 static weir_status put_study(FILE *page, const weir_roll *roll, weir_error *err) {
     put_tiles(page, roll);
     fputs("<main>\n", page);
-    weir_report_trial_curves(page, roll);
+    WEIR_TRY(weir_report_trial_curves(page, roll, err));
     const char *name = NULL;
     for (size_t i = 0; (name = varied_name(roll, i)); i++)
         WEIR_TRY(weir_report_trial_scores(page, roll, name, err));

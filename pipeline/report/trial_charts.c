@@ -47,15 +47,16 @@ static void leave_out_the_worst(weir_ruler *ruler) {
 }
 
 /* Covers the curves or, once the chart is begun, draws them. */
-static void plot_curves(weir_chart *chart, const weir_roll *roll, bool draws) {
+static weir_status plot_curves(weir_chart *chart, const weir_roll *roll, bool draws,
+                               weir_error *err) {
     size_t count = json_array_size(roll->drawn),
            first_leader = count - json_array_size(roll->leaders);
     const json_t *record = NULL;
     FOR_EACH_TRIAL(record, roll) {
         if (index < first_leader && index % (1 + count / MOST_CURVES) != 0) continue;
         weir_curve curve;
-        weir_curve_read(&curve, weir_ledger_history_path(roll->folder, trial_of(record), 0).text,
-                        "val_loss");
+        weir_path history = weir_ledger_history_path(roll->folder, trial_of(record), 0);
+        WEIR_TRY(weir_curve_read(&curve, history.text, "val_loss", err));
         bool won = trial_of(record) == weir_board_winner(&roll->board);
         if (draws)
             weir_chart_line(chart, won ? "second" : "rest", curve.points, curve.count,
@@ -63,19 +64,21 @@ static void plot_curves(weir_chart *chart, const weir_roll *roll, bool draws) {
         else
             weir_curve_cover(&curve, chart);
     }
+    return WEIR_OK;
 }
 
-void weir_report_trial_curves(FILE *page, const weir_roll *roll) {
+weir_status weir_report_trial_curves(FILE *page, const weir_roll *roll, weir_error *err) {
     weir_chart chart = {page, weir_ruler_of("epoch"), weir_ruler_of("val_loss")};
     chart.x.whole = true;
-    plot_curves(&chart, roll, false);
+    WEIR_TRY(plot_curves(&chart, roll, false, err));
     leave_out_the_worst(&chart.y);
     bool several = weir_json_number_at(roll->description, "folds") *
                        weir_json_number_at(roll->description, "repeats") >
                    1;
     weir_chart_begin(&chart, "Loss by epoch%s", several ? ", in each trial's first training" : "");
-    plot_curves(&chart, roll, true);
+    WEIR_TRY(plot_curves(&chart, roll, true, err));
     weir_chart_end(&chart, (weir_legend[]){{"second", "the best"}, {"rest", "other trials"}, {0}});
+    return WEIR_OK;
 }
 
 static const json_t *setting_of(const json_t *record, const char *name) {

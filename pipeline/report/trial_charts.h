@@ -4,7 +4,7 @@
 
 #include "pipeline/report/roll.h"
 
-void weir_report_trial_curves(FILE *page, const weir_roll *roll);
+weir_status weir_report_trial_curves(FILE *page, const weir_roll *roll, weir_error *err);
 /* The score against the varied setting `name`. */
 weir_status weir_report_trial_scores(FILE *page, const weir_roll *roll, const char *name,
                                      weir_error *err);

@@ -1,9 +1,12 @@
-/* history.csv: a line for each epoch, written as it ends, so that it takes no memory. */
+/* history.csv: a line for each epoch, written as it ends, so that it takes no memory. Each line
+ * ends in a checksum of itself and the heading, so the file is sound wherever it stops. */
 #ifndef WEIR_PIPELINE_RUN_HISTORY_H
 #define WEIR_PIPELINE_RUN_HISTORY_H
 
 #include "base/file.h"
 #include "pipeline/fit/tracker.h"
+
+enum { WEIR_HISTORY_LINE_BYTES = 1024 };
 
 typedef struct weir_history {
     FILE *stream;
@@ -17,5 +20,12 @@ weir_status weir_history_open(weir_history *history, const char *path, const cha
 weir_status weir_history_add(weir_history *history, const weir_epoch *epoch, double train_seconds,
                              weir_error *err);
 void weir_history_close(weir_history *history);
+
+/* Both texts end in a line feed. */
+typedef void weir_history_visitor(void *user, const char *heading, const char *line);
+/* Checks and visits the lines up to epoch `epochs`. A missing history has none: nothing else
+ * depends on it. */
+weir_status weir_history_visit(const char *path, int epochs, weir_history_visitor *visit,
+                               void *user, weir_error *err);
 
 #endif

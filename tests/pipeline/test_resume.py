@@ -20,7 +20,7 @@ def wait_for_an_epoch(process):
 
 
 def scores(lab, run):
-    return lab.history(run).drop(columns="train_seconds")
+    return lab.history(run).drop(columns=["train_seconds", "checksum"])
 
 
 @pytest.mark.parametrize("window", ["64M", "256K"])
