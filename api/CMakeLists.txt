@@ -3,6 +3,7 @@ add_library(weir SHARED
   canvas.c
   dataset.c
   destination.c
+  export.c
   font.c
   ingest.c
   options.c

@@ -1,7 +1,18 @@
 #include "api/destination.h"
 
+#include <fnmatch.h>
 #include <stdlib.h>
 #include <sys/stat.h>
+
+weir_status weir_destination_check(const char *path, const char *glob, const char *noun,
+                                   const char *suffix, weir_error *err) {
+    struct stat st;
+    bool holds_data = stat(path, &st) == 0 && S_ISREG(st.st_mode) && st.st_size > 0;
+    if (!holds_data || fnmatch(glob, path, FNM_EXTMATCH | FNM_CASEFOLD) == 0) return WEIR_OK;
+    return weir_fail(err, WEIR_ERR_EXISTS,
+                     "%s exists and is not %s; name a new file, or one that ends in %s", path, noun,
+                     suffix);
+}
 
 weir_status weir_destination_open(weir_destination *self, const char *path, FILE *stream,
                                   weir_error *err) {

@@ -1,5 +1,5 @@
-/* Where a call writes its text: the caller's stream, or a file that appears whole or not at all. A
- * pipe or a device is written in place, since renaming over it would replace it. */
+/* Where a call writes its result: the caller's stream, or a file that appears whole or not at all.
+ * A pipe or a device is written in place, since renaming over it would replace it. */
 #ifndef WEIR_API_DESTINATION_H
 #define WEIR_API_DESTINATION_H
 
@@ -12,6 +12,9 @@ typedef struct weir_destination {
     weir_draft draft;
 } weir_destination;
 
+/* Refuses to replace a file whose name does not match the extended `glob`, and so is not `noun`. */
+weir_status weir_destination_check(const char *path, const char *glob, const char *noun,
+                                   const char *suffix, weir_error *err);
 /* `stream` is used if `path` is NULL. */
 weir_status weir_destination_open(weir_destination *self, const char *path, FILE *stream,
                                   weir_error *err);

@@ -1,20 +1,8 @@
 #include "pipeline/report/report.h"
 
-#include <fnmatch.h>
-#include <sys/stat.h>
-
 #include "api/api.h"
 #include "api/destination.h"
 #include "pipeline/run/run.h"
-
-static weir_status check_replaceable(const char *path, weir_error *err) {
-    struct stat st;
-    bool holds_data = stat(path, &st) == 0 && S_ISREG(st.st_mode) && st.st_size > 0;
-    if (!holds_data || fnmatch("*.htm?(l)", path, FNM_EXTMATCH | FNM_CASEFOLD) == 0) return WEIR_OK;
-    return weir_fail(err, WEIR_ERR_EXISTS,
-                     "%s exists and is not a page; name a new file, or one that ends in .html",
-                     path);
-}
 
 weir_status weir_report(const char *path, const char *output, FILE *stream, weir_summary **summary,
                         weir_error *err) {
@@ -23,7 +11,7 @@ weir_status weir_report(const char *path, const char *output, FILE *stream, weir
     weir_path inside = weir_path_of("%s/" WEIR_REPORT_FILE, folder.text);
     if (!output && !stream) output = inside.text;
     WEIR_TRY(weir_report_check(folder.text, err));
-    if (output) WEIR_TRY(check_replaceable(output, err));
+    if (output) WEIR_TRY(weir_destination_check(output, "*.htm?(l)", "a page", ".html", err));
     weir_destination to;
     weir_status status = weir_destination_open(&to, output, stream, err);
     if (status == WEIR_OK) status = weir_report_write(to.stream, folder.text, err);

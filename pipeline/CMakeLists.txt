@@ -3,6 +3,13 @@ add_library(weir_pipeline STATIC
   budget/outfit.c
   budget/remedy.c
   company.c
+  export/about.c
+  export/export.c
+  export/inputs.c
+  export/layers.c
+  export/onnx.c
+  export/protobuf.c
+  export/table.c
   feed/binding.c
   feed/data.c
   feed/feed.c

@@ -3,6 +3,7 @@ add_executable(weir_command
   describe.c
   devices.c
   eval.c
+  export.c
   ingest.c
   inspect.c
   main.c

@@ -28,6 +28,7 @@ static const command commands[] = {
     {"predict", cli_predict, "Write a trained model's predictions as CSV"},
     {"eval", cli_eval, "Score a trained model beside a trivial baseline"},
     {"report", cli_report, "Write a run or a study as one HTML page"},
+    {"export", cli_export, "Write a trained model as ONNX, with its scaling built in"},
     {"devices", cli_devices, "List the CPU and the GPUs"},
     {0},
 };

@@ -157,13 +157,18 @@ static void place_row(const weir_imaging *imaging, const float *row, float scale
 }
 
 /* Grey takes the means of the colours' figures. */
-static void standardise(const weir_imaging *imaging, float *values) {
+weir_imagenet_figures weir_imagenet_figures_for(int channels) {
     static const float means[] = {0.485F, 0.456F, 0.406F, 0.449F},
                        stds[] = {0.229F, 0.224F, 0.225F, 0.226F};
-    size_t channels = (size_t)imaging->channels, first = channels == 1 ? 3 : 0;
+    int first = channels == 1 ? 3 : 0;
+    return (weir_imagenet_figures){means + first, stds + first};
+}
+
+static void standardise(const weir_imaging *imaging, float *values) {
+    const weir_imagenet_figures figures = weir_imagenet_figures_for(imaging->channels);
     for (size_t pixels = (size_t)imaging->height * imaging->width; pixels > 0; pixels--)
-        for (size_t i = first; i < first + channels; i++, values++)
-            *values = (*values - means[i]) / stds[i];
+        for (int i = 0; i < imaging->channels; i++, values++)
+            *values = (*values - figures.mean[i]) / figures.std[i];
 }
 
 void weir_imaging_apply(weir_imaging *imaging, const float *image, float scale, const uint64_t *key,

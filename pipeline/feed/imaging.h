@@ -20,6 +20,13 @@ weir_status weir_imaging_rule_parse(weir_imaging_rule *rule, const char *resize,
 /* The schema as the model sees it. It borrows all that `stored` points to. */
 weir_schema weir_imaging_view(weir_imaging_rule rule, const weir_schema *stored);
 
+/* Of ImageNet's images, for one channel or for three. */
+typedef struct weir_imagenet_figures {
+    const float *mean, *std; /* (channels) */
+} weir_imagenet_figures;
+
+weir_imagenet_figures weir_imagenet_figures_for(int channels);
+
 typedef struct weir_imaging {
     weir_imaging_rule rule;
     int stored_height, stored_width, height, width, channels;

@@ -3,9 +3,7 @@
 #include "base/arena.h"
 
 #define KERAS_MOMENTUM 0.99
-#define KERAS_EPSILON 1e-3F
 #define TORCH_MOMENTUM 0.9
-#define TORCH_EPSILON 1e-5F
 
 #define LINK(pointer, place) weir_graph_link(self->graph, (void *)&(pointer), place)
 #define ADD(kind) weir_graph_add(self->graph, kind)
@@ -126,7 +124,7 @@ static weir_batchnorm_args *add_batchnorm(const weir_emitter *self, const weir_s
                                   .channels = shape.channels,
                                   .momentum = (float)pow(torch ? TORCH_MOMENTUM : KERAS_MOMENTUM,
                                                          self->again ? 0 : self->share),
-                                  .epsilon = torch ? TORCH_EPSILON : KERAS_EPSILON};
+                                  .epsilon = weir_layer_spec_epsilon(&at->layer->spec)};
     LINK_ENDS(args);
     LINK(args->gamma, weights_of(at, 0));
     LINK(args->beta, weights_of(at, 1));

@@ -34,6 +34,11 @@ typedef struct weir_layer_spec {
     const char *preset; /* In the first layer of one, its name. */
 } weir_layer_spec;
 
+/* What a batch norm adds to its variance. */
+static inline float weir_layer_spec_epsilon(const weir_layer_spec *layer) {
+    return layer->torch ? 1e-5F : 1e-3F;
+}
+
 enum { WEIR_MOST_LAYERS = 1000, WEIR_MOST_NESTING = 16 };
 
 /* `text`, or the file that "@FILE" names, as one line without comments. Free `*line` even after a

@@ -1,0 +1,86 @@
+#include "pipeline/export/about.h"
+
+#include <stdlib.h>
+
+#include "pipeline/export/inputs.h"
+#include "pipeline/export/table.h"
+
+int weir_export_folds(const weir_run *run) {
+    int folds = 0;
+    for (; run; run = run->next) folds++;
+    return folds;
+}
+
+static json_t *sorted_names(const weir_column *column) {
+    weir_error unused;
+    int *codes = calloc((size_t)column->categories.count + 1, sizeof *codes);
+    bool sorted = codes && weir_column_sorted_codes(column, codes, &unused) == WEIR_OK;
+    json_t *names = sorted ? json_array() : NULL;
+    for (int i = 0; sorted && i < column->categories.count; i++)
+        weir_json_push(&names, weir_json_text(column->categories.names[codes[i]]));
+    free(codes);
+    return names;
+}
+
+/* The shape's null is the rows. */
+static json_t *describe(const char *name, const char *type, const int *sizes, int rank) {
+    json_t *shape = json_pack("[n]");
+    for (int i = 0; i < rank; i++) weir_json_push(&shape, json_integer(sizes[i]));
+    return json_pack("{ss ss so}", "name", name, "type", type, "shape", shape);
+}
+
+/* Adds the input that takes the categories, or the one that takes the other columns, if any. */
+static void add_matrix(json_t **inputs, const weir_schema *schema, bool categories) {
+    json_t *columns = json_array(), *more = categories ? json_object() : json_array();
+    int count = 0;
+    for (int i = 0; i < schema->shape[0]; i++) {
+        const weir_column *column = &schema->features[i];
+        if ((column->kind == WEIR_COLUMN_CATEGORY) != categories) continue;
+        count++;
+        weir_json_push(&columns, weir_json_text(column->name));
+        if (categories) weir_json_put(&more, column->name, sorted_names(column));
+        if (column->kind == WEIR_COLUMN_DATE) weir_json_push(&more, weir_json_text(column->name));
+    }
+    json_t *input = categories ? describe(WEIR_EXPORT_CATEGORIES, "str", &count, 1)
+                               : describe(WEIR_EXPORT_NUMBERS, "float32", &count, 1);
+    weir_json_put(&input, "columns", columns);
+    weir_json_put(&input, categories ? "categories" : "dates", more);
+    if (count > 0)
+        weir_json_push(inputs, input);
+    else
+        json_decref(input);
+}
+
+static json_t *describe_inputs(const weir_schema *schema, int white) {
+    json_t *inputs = json_array();
+    if (schema->features) {
+        add_matrix(&inputs, schema, false);
+        add_matrix(&inputs, schema, true);
+        return inputs;
+    }
+    json_t *input =
+        describe(weir_export_array_name(schema), "float32", schema->shape, schema->rank);
+    json_t *fit = json_object_get(schema->reading, "fit");
+    if (white) weir_json_put(&input, "white", json_integer(white));
+    if (fit) weir_json_put(&input, "fit", json_incref(fit));
+    weir_json_push(&inputs, input);
+    return inputs;
+}
+
+static json_t *describe_output(const weir_run *run) {
+    const weir_schema *schema = &run->schema;
+    json_t *output = describe(weir_export_output_name(schema), "float32", &run->model.outputs, 1);
+    bool classifies = schema->task == WEIR_TASK_CLASSIFICATION;
+    json_t *columns = classifies ? sorted_names(schema->targets) : json_array();
+    for (int i = 0; !classifies && i < schema->target_count; i++)
+        weir_json_push(&columns, weir_json_text(schema->targets[i].name));
+    weir_json_put(&output, "columns", columns);
+    return output;
+}
+
+json_t *weir_export_about(const weir_run *run, int white) {
+    json_t *about = json_pack("{ss si}", "model", run->model.text, "folds", weir_export_folds(run));
+    weir_json_put(&about, "inputs", describe_inputs(&run->schema, white));
+    weir_json_put(&about, "output", describe_output(run));
+    return about;
+}

@@ -1,0 +1,82 @@
+#include "pipeline/export/export.h"
+
+#include <stdlib.h>
+
+#include "base/host.h"
+#include "pipeline/export/about.h"
+#include "pipeline/export/inputs.h"
+#include "pipeline/export/layers.h"
+
+#define MOST_FILE_BYTES INT32_MAX /* Protocol Buffers' own limit. */
+
+static weir_onnx_value apply_to_targets(weir_onnx *onnx, const char *op, weir_onnx_value x,
+                                        weir_onnx_value name, const float *values, int count) {
+    return weir_onnx_binary(onnx, op, x,
+                            weir_onnx_floats(onnx, name, values, (weir_onnx_shape){1, {count}}));
+}
+
+/* One fold's probabilities, or its targets in their own units. */
+static weir_onnx_value add_fold(weir_onnx *onnx, const weir_run *run, const char *prefix,
+                                weir_onnx_value inputs) {
+    weir_onnx_value y =
+        weir_export_layers(onnx, run, prefix, weir_export_standardise(onnx, run, prefix, inputs));
+    if (run->scaling.classes) return weir_onnx_unary(onnx, "Softmax", y);
+    const weir_standards *targets = &run->scaling.targets;
+    y = apply_to_targets(onnx, "Mul", y, weir_onnx_named("%stargets.std", prefix), targets->std,
+                         targets->count);
+    return apply_to_targets(onnx, "Add", y, weir_onnx_named("%stargets.mean", prefix),
+                            targets->mean, targets->count);
+}
+
+static weir_onnx_value add_folds(weir_onnx *onnx, const weir_run *run, weir_onnx_value inputs) {
+    weir_onnx_value sum = add_fold(onnx, run, "fold-0/", inputs);
+    int folds = 1;
+    for (run = run->next; run; run = run->next, folds++)
+        sum = weir_onnx_binary(
+            onnx, "Add", sum, add_fold(onnx, run, weir_onnx_named("fold-%d/", folds).name, inputs));
+    return weir_onnx_binary(onnx, "Div", sum, weir_onnx_float(onnx, (float)folds));
+}
+
+static weir_status add_graph(weir_onnx *onnx, const weir_run *run) {
+    weir_onnx_name_graph(onnx, "weir");
+    weir_onnx_value inputs = weir_export_inputs(onnx, run);
+    weir_onnx_value y = run->next ? add_folds(onnx, run, inputs) : add_fold(onnx, run, "", inputs);
+    weir_onnx_value output = weir_onnx_output(onnx, weir_export_output_name(&run->schema),
+                                              (weir_onnx_shape){1, {run->model.outputs}});
+    weir_onnx_begin(onnx, "Identity", y);
+    weir_onnx_end_as(onnx, output);
+    return weir_onnx_close(onnx);
+}
+
+static weir_status check_size(const weir_run *run, const weir_onnx *graph, const char *release,
+                              const char *about, weir_error *err) {
+    weir_onnx file = {.err = err};
+    weir_onnx_start(&file, graph, release, about);
+    WEIR_TRY(weir_onnx_close(&file));
+    if (file.total_bytes <= MOST_FILE_BYTES) return WEIR_OK;
+    return weir_fail(err, WEIR_ERR_INPUT, "the model takes %s, and an ONNX file holds 2 GiB; %s",
+                     weir_size_text(file.total_bytes).text,
+                     run->next ? "export the folds one by one, from best/fold-0 on"
+                               : "train a smaller one, or take its " WEIR_MODEL_FILE);
+}
+
+static weir_status write_file(weir_onnx *file, const weir_run *run, const char *release,
+                              const char *about) {
+    weir_onnx measured = {.err = file->err};
+    WEIR_TRY(add_graph(&measured, run));
+    WEIR_TRY(check_size(run, &measured, release, about, file->err));
+    weir_onnx_start(file, &measured, release, about);
+    return add_graph(file, run);
+}
+
+weir_status weir_pipeline_export(const weir_run *run, const char *release, const json_t *about,
+                                 FILE *stream, const weir_context *context, int64_t *size_bytes,
+                                 weir_error *err) {
+    char *text = json_dumps(about, 0);
+    if (!text) return weir_fail_memory(err);
+    weir_onnx file = {stream, context, err, .reported_seconds = weir_host_seconds()};
+    weir_status status = write_file(&file, run, release, text);
+    free(text);
+    *size_bytes = file.done_bytes;
+    return status;
+}

@@ -1,0 +1,12 @@
+/* A run, or a study's folds, as one ONNX file that gives what `weir predict` does. */
+#ifndef WEIR_PIPELINE_EXPORT_EXPORT_H
+#define WEIR_PIPELINE_EXPORT_EXPORT_H
+
+#include "pipeline/run/run.h"
+
+/* `release` is weir's own, and `about` is weir_export_about's. `*size_bytes` becomes the file's. */
+weir_status weir_pipeline_export(const weir_run *run, const char *release, const json_t *about,
+                                 FILE *stream, const weir_context *context, int64_t *size_bytes,
+                                 weir_error *err);
+
+#endif
