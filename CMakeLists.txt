@@ -19,6 +19,7 @@ add_subdirectory(kernels)
 add_subdirectory(pipeline)
 add_subdirectory(api)
 add_subdirectory(tools)
+include(Package)
 
 if(WEIR_TESTS)
   enable_testing()

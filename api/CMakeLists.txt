@@ -18,6 +18,10 @@ target_include_directories(weir PUBLIC
 target_link_libraries(weir PRIVATE weir_ingest weir_pipeline PNG::PNG)
 set_target_properties(weir PROPERTIES
   VERSION ${PROJECT_VERSION} SOVERSION 0 PUBLIC_HEADER "${PROJECT_SOURCE_DIR}/include/weir.h"
-  INSTALL_RPATH_USE_LINK_PATH ON)
+  INSTALL_RPATH_USE_LINK_PATH ON LINK_DEPENDS "${CMAKE_CURRENT_SOURCE_DIR}/weir.map")
+target_link_options(weir PRIVATE "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/weir.map")
+add_library(weir::weir ALIAS weir)
 
-install(TARGETS weir)
+install(TARGETS weir EXPORT weir
+  LIBRARY COMPONENT runtime NAMELINK_COMPONENT development
+  PUBLIC_HEADER COMPONENT development)

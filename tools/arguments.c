@@ -6,39 +6,26 @@
 #include "tools/cli.h"
 #include "tools/progress.h"
 
-enum { MOST_FLAGS = 96, HELP_INDENT = 28, HELP_WIDTH = 100 };
+enum { HELP_INDENT = 28, HELP_WIDTH = 100 };
 
-/* One of the command line's own, or one of the library's. */
-typedef struct known_flag {
-    weir_option_info info;
-    char letter;
-    const char **value;
-    weir_options *options;
-} known_flag;
-
-typedef struct flags {
-    known_flag items[MOST_FLAGS];
-    int count;
-} flags;
-
-static void add_own(flags *known, const cli_flag *own, const char *group) {
+static void add_own(cli_flags *known, const cli_flag *own, const char *group) {
     for (; own->name; own++)
-        known->items[known->count++] = (known_flag){
+        known->items[known->count++] = (cli_known_flag){
             {own->name, own->value_name, NULL, group, own->help}, own->letter, .value = own->value};
 }
 
-static bool is_known(const flags *known, const char *name) {
+static bool is_known(const cli_flags *known, const char *name) {
     for (int i = 0; i < known->count; i++)
         if (strcmp(known->items[i].info.name, name) == 0) return true;
     return false;
 }
 
 /* All of `options`, or only one group of them. Of two flags with one name, the first stands. */
-static void add_library(flags *known, weir_options *options, const char *group) {
+static void add_library(cli_flags *known, weir_options *options, const char *group) {
     const weir_option_info *info = NULL;
     for (int i = 0; (info = weir_options_at(options, i)); i++)
         if ((!group || strcmp(info->group, group) == 0) && !is_known(known, info->name))
-            known->items[known->count++] = (known_flag){*info, .options = options};
+            known->items[known->count++] = (cli_known_flag){*info, .options = options};
 }
 
 static void print_wrapped(const char *text, int column) {
@@ -52,7 +39,7 @@ static void print_wrapped(const char *text, int column) {
     putchar('\n');
 }
 
-static void print_flag(const known_flag *flag) {
+static void print_flag(const cli_known_flag *flag) {
     const weir_option_info *info = &flag->info;
     int column = flag->letter ? printf("  -%c, ", flag->letter) : printf("  ");
     column += printf("--%s", info->name);
@@ -62,10 +49,10 @@ static void print_flag(const known_flag *flag) {
     print_wrapped(help, column < HELP_INDENT - 1 ? column : HELP_WIDTH);
 }
 
-static void print_help(const cli_call *cli, const cli_syntax *syntax, const flags *known) {
+static void print_help(const cli_call *cli, const cli_syntax *syntax, const cli_flags *known) {
     printf("%s.\n\nUsage:   weir %s\nExample: weir %s\n", cli->purpose, syntax->usage,
            syntax->example);
-    for (const known_flag *at = known->items; at < known->items + known->count; at++) {
+    for (const cli_known_flag *at = known->items; at < known->items + known->count; at++) {
         if (at == known->items || strcmp(at->info.group, at[-1].info.group) != 0)
             printf("\n%s:\n", at->info.group);
         print_flag(at);
@@ -89,12 +76,12 @@ static size_t distance(const char *typed, size_t length, const char *name) {
     return row[length];
 }
 
-static weir_status refuse_flag(const cli_call *cli, const flags *known, const char *word,
+static weir_status refuse_flag(const cli_call *cli, const cli_flags *known, const char *word,
                                weir_error *err) {
     int typed_length = (int)strcspn(word, "=");
     const char *typed = word + strspn(word, "-"), *nearest = NULL;
     size_t length = strcspn(typed, "="), least = length > 3 ? 3 : 1;
-    for (const known_flag *at = known->items; at < known->items + known->count; at++) {
+    for (const cli_known_flag *at = known->items; at < known->items + known->count; at++) {
         size_t edits = distance(typed, length, at->info.name);
         if (edits >= least) continue;
         least = edits;
@@ -108,10 +95,10 @@ static weir_status refuse_flag(const cli_call *cli, const flags *known, const ch
 }
 
 /* Finds the flag that `word` names, and the value written into the word itself, if any. */
-static const known_flag *find(const flags *known, const char *word, const char **value) {
+static const cli_known_flag *find(const cli_flags *known, const char *word, const char **value) {
     bool is_long = word[1] == '-';
     size_t length = strcspn(word + 2, "=");
-    for (const known_flag *at = known->items; at < known->items + known->count; at++) {
+    for (const cli_known_flag *at = known->items; at < known->items + known->count; at++) {
         const char *name = at->info.name;
         if (is_long && strlen(name) == length && strncmp(word + 2, name, length) == 0) {
             *value = word[2 + length] ? word + 3 + length : NULL;
@@ -123,10 +110,10 @@ static const known_flag *find(const flags *known, const char *word, const char *
 }
 
 /* Takes the flag at argv[*at], and moves on to its value if that is the next word. */
-static weir_status take_flag(const cli_call *cli, const flags *known, int *at, cli_given *given,
+static weir_status take_flag(const cli_call *cli, const cli_flags *known, int *at, cli_given *given,
                              weir_error *err) {
     const char *word = cli->argv[*at], *value = NULL;
-    const known_flag *flag = find(known, word, &value);
+    const cli_known_flag *flag = find(known, word, &value);
     if (!flag) return refuse_flag(cli, known, word, err);
     const weir_option_info *info = &flag->info;
     if (info->value_name && !value) {
@@ -143,7 +130,7 @@ static weir_status take_flag(const cli_call *cli, const flags *known, int *at, c
 }
 
 /* Operands are gathered at the front of argv, behind the words still to be read. */
-static weir_status take_words(cli_call *cli, const flags *known, weir_error *err) {
+static weir_status take_words(cli_call *cli, const cli_flags *known, weir_error *err) {
     bool only_operands = false;
     cli->operands = (const char **)cli->argv;
     cli_given *given = cli->given = calloc((size_t)cli->argc + 1, sizeof *given);
@@ -171,13 +158,17 @@ weir_status cli_parse(cli_call *cli, const cli_syntax *syntax, weir_error *err) 
     cli->context = weir_context_defaults();
     cli->context.owns_process = true;
 
-    flags known = {0};
+    cli_flags known = {0};
     add_own(&known, syntax->flags, cli->command);
     for (weir_options *const *options = syntax->options; *options; options++)
         add_library(&known, *options, NULL);
     if (syntax->takes_device) add_library(&known, &cli->context.header, "device");
     if (syntax->takes_limits) add_library(&known, &cli->context.header, "limits");
     add_own(&known, common, "messages");
+    if (cli->describe) {
+        cli->describe(cli, syntax, &known);
+        return WEIR_STOPPED;
+    }
 
     weir_status status = take_words(cli, &known, err);
     if (help) {

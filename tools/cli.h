@@ -25,21 +25,40 @@ typedef struct cli_syntax {
     bool takes_device;        /* --device and its companions */
 } cli_syntax;
 
+/* One of the command line's own, or one of the library's. */
+typedef struct cli_known_flag {
+    weir_option_info info;
+    char letter;
+    const char **value;
+    weir_options *options;
+} cli_known_flag;
+
+/* All that a subcommand takes. */
+enum { CLI_MOST_FLAGS = 96 };
+typedef struct cli_flags {
+    cli_known_flag items[CLI_MOST_FLAGS];
+    int count;
+} cli_flags;
+
+typedef struct cli_call cli_call;
+typedef void cli_describer(const cli_call *cli, const cli_syntax *syntax, const cli_flags *known);
+
 typedef struct cli_given {
     const char *name, *value; /* The value is NULL for a switch. */
 } cli_given;
 
-typedef struct cli_call {
+struct cli_call {
     const char *command, *purpose;
     int argc; /* What follows the subcommand's name. */
     char **argv;
+    cli_describer *describe; /* If it is set, cli_parse only calls it, and returns WEIR_STOPPED. */
     /* Filled by cli_parse. */
     const char **operands;
     int operand_count;
     cli_given *given; /* The flags, in order and ended by a zeroed one; for the caller to free. */
     bool json, quiet;
     weir_context context; /* Prints notices and progress, and stops at a signal. */
-} cli_call;
+};
 
 /* Handles --json, --quiet and --help too; --help prints and exits. */
 weir_status cli_parse(cli_call *cli, const cli_syntax *syntax, weir_error *err);
@@ -60,6 +79,7 @@ weir_status cli_eval(cli_call *cli, weir_error *err);
 weir_status cli_report(cli_call *cli, weir_error *err);
 weir_status cli_export(cli_call *cli, weir_error *err);
 weir_status cli_devices(cli_call *cli, weir_error *err);
+weir_status cli_generate(cli_call *cli, weir_error *err);
 
 /* What `inspect` prints, and `ingest` after it has written a dataset. */
 void cli_print_dataset(const json_t *summary);

@@ -7,31 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "tools/cli.h"
+#include "tools/commands.h"
 #include "tools/progress.h"
-
-enum { EXIT_BAD_INPUT = 1, EXIT_USAGE = 2, EXIT_OVER_BUDGET = 3, EXIT_RESUMABLE = 75 };
-
-typedef struct command {
-    const char *name;
-    weir_status (*run)(cli_call *cli, weir_error *err);
-    const char *purpose;
-    bool resumes; /* It saves its state when it is stopped. */
-} command;
-
-static const command commands[] = {
-    {"ingest", cli_ingest, "Turn tables, images or arrays into a dataset of compressed shards"},
-    {"inspect", cli_inspect, "Show what a dataset holds, and check it"},
-    {"train", cli_train, "Train a model in a planned amount of memory", .resumes = true},
-    {"sweep", cli_sweep, "Search settings, cross-validate or repeat, in level memory",
-     .resumes = true},
-    {"predict", cli_predict, "Write a trained model's predictions as CSV"},
-    {"eval", cli_eval, "Score a trained model beside a trivial baseline"},
-    {"report", cli_report, "Write a run or a study as one HTML page"},
-    {"export", cli_export, "Write a trained model as ONNX, with its scaling built in"},
-    {"devices", cli_devices, "List the CPU and the GPUs"},
-    {0},
-};
 
 weir_status cli_fail(weir_error *err, weir_status status, const char *format, ...) {
     va_list args;
@@ -42,15 +19,15 @@ weir_status cli_fail(weir_error *err, weir_status status, const char *format, ..
 }
 
 static void print_commands(FILE *stream) {
-    fputs("weir trains neural networks in memory that stays level.\n\n"
+    fputs("weir " CLI_TAGLINE ".\n\n"
           "Usage: weir COMMAND [ARGUMENTS]\n\n",
           stream);
-    for (const command *at = commands; at->name; at++)
+    for (const cli_command *at = cli_commands; at->name; at++)
         fprintf(stream, "  %-9s %s\n", at->name, at->purpose);
     fputs("\n`weir COMMAND --help` lists a command's flags.\n", stream);
 }
 
-static int exit_code(const command *chosen, weir_status status) {
+static int exit_code(const cli_command *chosen, weir_status status) {
     switch (status) {
     case WEIR_OK: return EXIT_SUCCESS;
     case WEIR_ERR_USAGE: return EXIT_USAGE;
@@ -63,7 +40,7 @@ static int exit_code(const command *chosen, weir_status status) {
     }
 }
 
-static int run(const command *chosen, int argc, char **argv) {
+static int run(const cli_command *chosen, int argc, char **argv) {
     /* glibc otherwise raises this threshold as it goes, and libraries' scratch buffers then
      * fragment the heap. */
     mallopt(M_MMAP_THRESHOLD, 128 << 10);
@@ -98,7 +75,7 @@ int main(int argc, char **argv) {
         printf("weir %s\n", weir_version());
         return EXIT_SUCCESS;
     }
-    for (const command *at = commands; at->name; at++)
+    for (const cli_command *at = cli_commands; at->name; at++)
         if (strcmp(at->name, name) == 0) return run(at, argc - 2, argv + 2);
     fprintf(stderr, "weir: there is no command '%s'; `weir --help` lists them\n", name);
     return EXIT_USAGE;

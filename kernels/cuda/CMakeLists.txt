@@ -38,7 +38,7 @@ set_target_properties(weir_cuda PROPERTIES
   CUDA_VISIBILITY_PRESET hidden
   BUILD_WITH_INSTALL_RPATH ON
   INSTALL_RPATH "${cublas_folder}")
-install(TARGETS weir_cuda LIBRARY DESTINATION "${CMAKE_INSTALL_LIBDIR}")
+install(TARGETS weir_cuda LIBRARY DESTINATION "${CMAKE_INSTALL_LIBDIR}" COMPONENT runtime)
 
 foreach(library cudnn nccl)
   if(NOT TARGET CUDA::${library})
@@ -51,5 +51,5 @@ foreach(library cudnn nccl)
   get_filename_component(folder "${file}" DIRECTORY)
   set_target_properties(weir_${library} PROPERTIES
     PREFIX "" BUILD_WITH_INSTALL_RPATH ON INSTALL_RPATH "${folder};${cublas_folder}")
-  install(TARGETS weir_${library} LIBRARY DESTINATION "${CMAKE_INSTALL_LIBDIR}")
+  install(TARGETS weir_${library} LIBRARY DESTINATION "${CMAKE_INSTALL_LIBDIR}" COMPONENT runtime)
 endforeach()
