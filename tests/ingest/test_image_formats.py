@@ -94,15 +94,16 @@ def test_every_orientation(ingest, tmp_path, form):
     assert_like_pillow(ingest(write(tmp_path / "in", files)), files)
 
 
-def tiled_tiff(planar):
-    """Tiles of 32, which Pillow reads but does not write."""
-    padded = np.pad(scene(37, 40), [(0, 24), (0, 27), (0, 0)])
+def tiled_tiff(planar, side):
+    """Tiles, which Pillow reads but does not write."""
+    padded = np.pad(scene(37, 40), [(0, side), (0, side), (0, 0)])
     planes = padded.transpose(2, 0, 1) if planar else [padded]
-    tiles = [p[y : y + 32, x : x + 32].tobytes() for p in planes for y in (0, 32) for x in (0, 32)]
+    corners = [(y, x) for y in range(0, 40, side) for x in range(0, 37, side)]
+    tiles = [p[y : y + side, x : x + side].tobytes() for p in planes for y, x in corners]
     size = len(tiles[0])
     tags = TiffImagePlugin.ImageFileDirectory_v2()
     tags.update({256: 37, 257: 40, 258: (8, 8, 8), 262: 2, 277: 3, 284: 1 + planar})
-    tags.update({322: 32, 323: 32, 325: (size,) * len(tiles)})
+    tags.update({322: side, 323: side, 325: (size,) * len(tiles)})
     tags[324] = tuple(8 + n * size for n in range(len(tiles)))
     end = 8 + size * len(tiles)
     return b"II*\0" + struct.pack("<I", end) + b"".join(tiles) + tags.tobytes(end)
@@ -117,8 +118,8 @@ def top_down_bmp(bits, masks):
 
 def test_layouts_that_pillow_does_not_write(ingest, tmp_path):
     files = {
-        "tiles.tif": tiled_tiff(planar=False),
-        "planes.tif": tiled_tiff(planar=True),
+        **{f"tiles{side}.tif": tiled_tiff(False, side) for side in (16, 32, 48)},
+        **{f"planes{side}.tif": tiled_tiff(True, side) for side in (16, 32, 48)},
         "555.bmp": top_down_bmp(16, []),
         "565.bmp": top_down_bmp(16, [0xF800, 0x7E0, 0x1F]),
         "888.bmp": top_down_bmp(24, []),

@@ -79,6 +79,13 @@ static weir_status check_kind(decoding *self, weir_error *err) {
                      self->complaint);
 }
 
+/* libtiff 4.5 checks an uncompressed tile's size against that of its own buffer, which it rounds up
+ * to 1 KiB, and so refuses sound tiles unless it is lent a buffer that fits. */
+static bool lends_tile(const decoding *self) {
+    return !self->is_plain && TIFFIsTiled(self->tiff) &&
+           short_field(self->tiff, TIFFTAG_COMPRESSION) == COMPRESSION_NONE;
+}
+
 /* libtiff holds a piece's stored bytes whole, and 16 bytes for each piece. */
 static weir_status measure_stored(const decoding *self, size_t *bytes, weir_error *err) {
     TIFF *tiff = self->tiff;
@@ -87,7 +94,8 @@ static weir_status measure_stored(const decoding *self, size_t *bytes, weir_erro
     if (pieces > file_bytes) return weir_picture_refuse(self->picture, NULL, err);
     for (uint32_t i = 0; i < pieces; i++) {
         uint64_t size = TIFFGetStrileByteCount(tiff, i);
-        if (weir_size_add(TIFFGetStrileOffset(tiff, i), size) > file_bytes)
+        if (weir_size_add(TIFFGetStrileOffset(tiff, i), size) > file_bytes ||
+            (lends_tile(self) && size < self->piece_bytes))
             return weir_picture_refuse(self->picture, NULL, err);
         largest = WEIR_MAX(largest, size);
     }
@@ -162,6 +170,9 @@ static bool push_bands(const decoding *self, TIFFRGBAImage *converter) {
 }
 
 static bool push_converted(decoding *self) {
+    uint8_t *tile = (uint8_t *)self->picture->buffer + self->band_bytes;
+    if (lends_tile(self) && !TIFFReadBufferSetup(self->tiff, tile, (tmsize_t)self->piece_bytes))
+        return false;
     /* libtiff would multiply the colours by an alpha that is not yet in them. */
     uint16_t extra_count = 0, *extras = NULL, associated = EXTRASAMPLE_ASSOCALPHA;
     if (TIFFGetField(self->tiff, TIFFTAG_EXTRASAMPLES, &extra_count, &extras) && extra_count == 1)
@@ -178,7 +189,8 @@ static weir_status decode(decoding *self, weir_error *err) {
     weir_picture *picture = self->picture;
     WEIR_TRY(announce(self, err));
     if (!picture->out) return WEIR_OK;
-    size_t tile_bytes = self->is_plain && TIFFIsTiled(self->tiff) ? self->piece_bytes : 0;
+    bool holds_tile = self->is_plain ? TIFFIsTiled(self->tiff) : lends_tile(self);
+    size_t tile_bytes = holds_tile ? self->piece_bytes : 0;
     WEIR_TRY(weir_picture_start(picture, 1, self->band_bytes + tile_bytes, err));
     picture->has_more_frames = !TIFFLastDirectory(self->tiff);
     self->complaint[0] = '\0';
