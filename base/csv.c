@@ -9,13 +9,21 @@ static void begin_cell(weir_csv *csv) {
     csv->in_row = true;
 }
 
-/* A signed number is no formula, however its digits are grouped. */
+/* What follows the one of the `signs` that `text` starts with, or NULL. */
+static const char *after_sign(const char *text, const char *const signs[4]) {
+    for (int i = 0; i < 4; i++)
+        if (strncmp(text, signs[i], strlen(signs[i])) == 0) return text + strlen(signs[i]);
+    return NULL;
+}
+
+/* A signed number is no formula, however its digits are grouped. East Asian spreadsheets take the
+ * full-width signs as well. */
 static bool is_formula(const char *text) {
     text += strspn(text, " \t\r\n");
-    if (*text == '=' || *text == '@') return true;
-    if (*text != '+' && *text != '-') return false;
+    if (after_sign(text, (const char *[]){"=", "@", "＝", "＠"})) return true;
+    const char *rest = after_sign(text, (const char *[]){"+", "-", "＋", "－"});
     double number = 0;
-    return !weir_number_parse(text, &number) && text[1 + strspn(text + 1, "0123456789.,% ")];
+    return rest && !weir_number_parse(text, &number) && rest[strspn(rest, "0123456789.,% ")];
 }
 
 void weir_csv_text(weir_csv *csv, const char *text) {

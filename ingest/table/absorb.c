@@ -70,6 +70,7 @@ weir_status weir_scan_absorb(weir_scan *scan, const weir_block *block, weir_erro
     table->spoilt_rows += block->spoilt_rows;
     table->ragged_rows += block->ragged_rows;
     table->total_rows += block->total_rows;
+    table->empty_rows += block->empty_rows;
     table->untargeted_rows += block->untargeted_rows;
     for (int i = 0; i < table->names.count; i++)
         add_tally(&table->fields[i].tally, &block->tallies[i]);

@@ -218,7 +218,7 @@ static void parse(weir_job *job, int worker) {
     for (int field = 0; field < block->lanes->table->names.count; field++)
         block->tallies[field] = (weir_tally){.low = INFINITY, .high = -INFINITY};
     block->rows = block->spoilt_rows = block->ragged_rows = block->total_rows = 0;
-    block->untargeted_rows = block->note_count = block->lines = 0;
+    block->untargeted_rows = block->empty_rows = block->note_count = block->lines = 0;
     block->has_placeholders = false;
     block->fault = WEIR_FAULT_NONE;
     size_t sound = weir_text_prefix(stretch->text, stretch->length);
@@ -231,6 +231,7 @@ static void parse(weir_job *job, int worker) {
     while (weir_cursor_find_row(&cursor) && take_row(block, &cursor)) {
     }
     block->lines = cursor.lines;
+    block->empty_rows = cursor.empty_rows;
 }
 
 size_t weir_block_bytes(int fields) {

@@ -48,7 +48,7 @@ typedef struct weir_block {
     weir_tally *tallies; /* (fields) */
     weir_note *notes;
     int note_count;
-    int lines, rows, spoilt_rows, ragged_rows, total_rows, untargeted_rows;
+    int lines, rows, spoilt_rows, ragged_rows, total_rows, untargeted_rows, empty_rows;
     bool has_placeholders;
     weir_fault fault; /* The one that ended the block, or else the first that was skipped. */
     int fault_line, fault_cells;

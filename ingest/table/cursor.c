@@ -77,6 +77,12 @@ weir_cell weir_cursor_raw_cell(weir_cursor *cursor) {
 
 weir_cell weir_cursor_cell(weir_cursor *cursor) { return trimmed(weir_cursor_raw_cell(cursor)); }
 
+static bool has_cells(const char *line, char delimiter) {
+    for (; !weir_ends_line(*line); line++)
+        if (*line == '"' || (*line == delimiter && delimiter != ' ')) return true;
+    return false;
+}
+
 bool weir_cursor_find_row(weir_cursor *cursor) {
     while (cursor->at < cursor->end) {
         cursor->row_ended = false;
@@ -85,6 +91,7 @@ bool weir_cursor_find_row(weir_cursor *cursor) {
         weir_cursor ahead = *cursor;
         while (!ahead.row_ended)
             if (weir_cursor_cell(&ahead).length > 0 || ahead.unclosed) return true;
+        ahead.empty_rows += has_cells(cursor->at, cursor->delimiter);
         *cursor = ahead;
     }
     return false;

@@ -18,6 +18,7 @@ typedef struct weir_cursor {
     int lines;      /* Line endings passed. */
     bool row_ended; /* By the last cell read. */
     bool unclosed;  /* A quote was opened and not properly closed; the cursor is then at the end. */
+    int empty_rows; /* Passed over, of those that have cells and are not just blank lines. */
 } weir_cursor;
 
 static inline bool weir_ends_line(char c) { return c == '\n' || c == '\r'; }

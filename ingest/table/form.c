@@ -46,10 +46,11 @@ static bool is_code(weir_cell cell) {
            !memchr(cell.text, ' ', cell.length);
 }
 
-/* Most text can be told at a glance from NA, true, false, inf and Jan 31, 2024 10:00 PM. */
+/* Most text can be told at a glance from NA, true, false, inf, R$5 and Jan 31, 2024 10:00 PM. */
 static bool is_plainly_word(weir_cell cell) {
     char first = (char)(cell.text[0] | 0x20);
     if (!weir_is_letter(first)) return false;
+    if (cell.length > 2 && (cell.text[1] == '$' || cell.text[2] == '$')) return false;
     if (cell.length < SHORTEST_NAMED_DATE)
         return first != 'i' &&
                (cell.length > LONGEST_MARK || (first != 'n' && first != 't' && first != 'f'));

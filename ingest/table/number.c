@@ -31,11 +31,32 @@ static bool take_minus(weir_cell *cell) {
     return take_any(cell, signs);
 }
 
+/* Each row is one currency. CP932 has its yen sign where ASCII has the backslash. */
 static void take_currency(weir_cell *cell, weir_value *value) {
-    if (cell->length == 0 || (*cell->text > '$' && *cell->text <= 'z')) return; /* No sign. */
-    static const char *const signs[] = {"$", "€", "£", "¥", "₹", "₩", "₽", "￥", "円"};
+    if (cell->length == 0 || (*cell->text > '$' && *cell->text < 'A')) return; /* No sign. */
+    static const char *const signs[][5] = {{"$", "＄", "US$"},
+                                           {"€"},
+                                           {"£", "￡"},
+                                           {"¥", "￥", "円", "\\"},
+                                           {"₹"},
+                                           {"₩"},
+                                           {"₽"},
+                                           {"₺"},
+                                           {"₪"},
+                                           {"₫"},
+                                           {"฿"},
+                                           {"₱"},
+                                           {"₴"},
+                                           {"元"},
+                                           {"R$"},
+                                           {"A$"},
+                                           {"C$"},
+                                           {"S$"},
+                                           {"HK$"},
+                                           {"NT$"},
+                                           {"NZ$"}};
     for (int i = 0; i < WEIR_COUNT(signs) && !value->currency; i++)
-        if (weir_cell_take(cell, signs[i])) value->currency = 1U << i;
+        if (take_any(cell, signs[i])) value->currency = 1U << i;
     while (take_space(cell)) {
     }
 }

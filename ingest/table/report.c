@@ -243,6 +243,12 @@ static void tell_rows(const weir_table *table) {
     if (table->untargeted_rows > 0 && !table->predicting)
         weir_notice(context, "left out %" PRId64 " row%s with no target", table->untargeted_rows,
                     plural(table->untargeted_rows));
+    /* That is also how pandas writes a row whose features are all missing. */
+    if (table->empty_rows > 0 && table->predicting)
+        weir_notice(context,
+                    "passed over %" PRId64 " row%s of empty cells; to have such a row predicted, "
+                    "write NA in it",
+                    table->empty_rows, plural(table->empty_rows));
 }
 
 void weir_table_give_notices(const weir_table *table) {

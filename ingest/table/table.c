@@ -193,7 +193,7 @@ weir_status weir_table_arrange(weir_table *table, weir_error *err) {
     table->budget->planned_bytes -= table->category_bytes;
     table->category_bytes = 0;
     table->rows = table->spoilt_rows = table->ragged_rows = 0;
-    table->total_rows = table->untargeted_rows = 0;
+    table->total_rows = table->untargeted_rows = table->empty_rows = 0;
     table->first_skipped = (weir_sighting){0};
     place_values(table, features, values);
     return table->like ? WEIR_OK : make_schema(table, features, err);

@@ -76,7 +76,7 @@ typedef struct weir_table {
     int block_rows;     /* The most that a block can hold; y starts after as many rows of x. */
     size_t category_bytes;
     /* Of this reading. */
-    int64_t rows, spoilt_rows, ragged_rows, total_rows, untargeted_rows;
+    int64_t rows, spoilt_rows, ragged_rows, total_rows, untargeted_rows, empty_rows;
     weir_sighting first_skipped; /* Of the ragged rows and the rows of totals. */
 } weir_table;
 

@@ -163,15 +163,20 @@ static bool is_identifier(const weir_field *field) {
     return ends_in_id(field->name) && numbers >= FEWEST_FREE_TEXTS && range == numbers;
 }
 
+/* Each time pandas reads a table and saves it, the last index stays, as Unnamed: 0, 0.1, 0.2... */
+static bool is_row_index(const weir_table *table, const weir_field *field) {
+    weir_cell name = {field->name, strlen(field->name)};
+    bool is_earlier = weir_cell_take(&name, "Unnamed: 0") && (!*name.text || *name.text == '.');
+    return !field->tally.fractional && (is_earlier || (table->indexed && field == table->fields));
+}
+
 static const char *reason_to_leave_out(const weir_table *table, const weir_field *field,
                                        weir_column_kind kind) {
     if (table->like || field->role != WEIR_ROLE_FEATURE) return NULL;
     int64_t filled = count(field, WEIR_FILLED);
     if (filled == 0) return "empty";
     if (field->categorical) return NULL;
-    if (kind == WEIR_COLUMN_NUMBER && table->indexed && field == table->fields &&
-        !field->tally.fractional)
-        return "a row index";
+    if (kind == WEIR_COLUMN_NUMBER && is_row_index(table, field)) return "a row index";
     if (kind == WEIR_COLUMN_NUMBER && is_identifier(field)) return "an identifier";
     if (kind != WEIR_COLUMN_CATEGORY) return NULL;
     int64_t distinct = field->column ? field->column->categories.count : 0;

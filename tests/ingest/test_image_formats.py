@@ -245,6 +245,23 @@ def test_real_files_give_their_published_means(ingest, data, large):
                     ), name
 
 
+@pytest.mark.memory
+def test_real_photos_give_their_published_classes_and_means(ingest, data):
+    rows = re.findall(
+        r"^\| `(\w+)` \| (\d+) \|[^|]*×[^|]*\| ([\d., ]+) \|$",
+        (data / "README.md").read_text(),
+        re.MULTILINE,
+    )
+    stored = ingest(data / "photos", "--size", 58)
+    (labels,) = map(np.array, stored.columns().values())
+    assert len(labels) == 250 == sum(int(row[1]) for row in rows)
+    means = stored.array("x").mean(axis=(1, 2), dtype=float)
+    for name, count, listed in rows:
+        assert (labels == name).sum() == int(count)
+        expected = [float(mean) for mean in listed.split(",")]
+        assert means[labels == name].mean(0) == pytest.approx(expected, abs=1), name
+
+
 def test_real_photos_take_about_a_byte_a_value(ingest, data):
     stored = ingest(data / "photos" / "Lemon", "--size", 200)
     files = {path.name: path.read_bytes() for path in (data / "photos" / "Lemon").iterdir()}

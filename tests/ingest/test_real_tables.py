@@ -34,7 +34,9 @@ def test_housing(ingest, data):
     assert stored.schema["task"] == "regression"
     assert columns["total_bedrooms"].count(None) == 207
     assert mean(columns["median_house_value"]) == pytest.approx(206855.816909)
-    assert sorted(Counter(columns["ocean_proximity"]).values()) == [5, 2290, 2658, 6551, 9136]
+    assert mean(columns["total_bedrooms"]) == pytest.approx(537.870553)
+    counts = {"<1H OCEAN": 9136, "INLAND": 6551, "NEAR OCEAN": 2658, "NEAR BAY": 2290, "ISLAND": 5}
+    assert Counter(columns["ocean_proximity"]) == counts
 
 
 def test_wine(ingest, data):
@@ -60,8 +62,11 @@ def test_titanic(ingest, data):
     assert mean(columns["Age"]) == pytest.approx(29.699113)
 
     columns = assert_equals_pandas(ingest(path, "--categorical", "Name,Ticket,Cabin"), path)
-    distinct = [len(set(columns[name]) - {None}) for name in ("Name", "Ticket", "Cabin")]
-    assert distinct == [891, 681, 147]
+    distinct = [
+        len(set(columns[name]) - {None}) for name in ("Name", "Sex", "Ticket", "Cabin", "Embarked")
+    ]
+    assert distinct == [891, 2, 681, 147, 3]
+    assert columns["Cabin"].count(None) == 687
 
 
 def test_iris(ingest, data):
@@ -78,7 +83,9 @@ def test_census(ingest, data):
     columns = assert_equals_pandas(stored, path, encoding="cp932", na_values="-")
     assert (stored.manifest["rows"], len(columns)) == (980, 9)
     assert (columns["人口（男）"].count(None), columns["注"].count(None)) == (1, 884)
-    assert len(set(columns["都道府県コード"])) == 50
+    names = "都道府県コード", "都道府県名", "元号", "注"
+    assert [len(set(columns[name]) - {None}) for name in names] == [50, 50, 3, 2]
+    assert max(filter(None, columns["人口（総数）"])) == np.float32(128057352)
     assert mean(columns["人口（総数）"]) == pytest.approx(5276466.908069)
     assert "line 483" in stored.notices and "16777216" in stored.notices
 

@@ -1,6 +1,8 @@
 """A table as people really save it gives its clean form's values, or a message."""
 
 import gzip
+import io
+import zipfile
 from datetime import date
 
 import numpy as np
@@ -44,6 +46,10 @@ SAVED = {
     "padded title": "Prices,,\n,,\n" + CLEAN,
     "separator line": "sep=;\n" + CLEAN.replace(",", ";"),
     "pandas index": lines(f"{i - 1 if i else ''},{row}" for i, row in enumerate(ROWS)),
+    "pandas index, saved thrice": lines(
+        f"{i},{i},{i},{row}" if i else f",Unnamed: 0.1,Unnamed: 0,{row}"
+        for i, row in enumerate(ROWS)
+    ),
     "gzip": gzip.compress(CLEAN.encode()),
     "gzip members": gzip.compress(CLEAN[:20].encode()) + gzip.compress(CLEAN[20:].encode()),
     "files in other orders": [lines(ROWS[:2]), "Price;size;city\n34000.5;2.25;Paris\n-7;;Köln\n"],
@@ -61,6 +67,14 @@ def test_an_encoding_is_never_guessed(ingest, encoding):
     assert ingest(CLEAN.encode(encoding), "--encoding", encoding).columns() == VALUES
 
 
+def test_japanese_excel(ingest):
+    """The second bytes of 表 and ポ are those of a backslash and a pipe."""
+    content = '表|ポ\r\n"\\1,200,000"|ソ\r\n\\300|能\r\n'.encode("cp932")
+    assert "--encoding cp932" in ingest.fails(content)
+    stored = ingest(content, "--encoding", "cp932")
+    assert stored.columns() == {"表": [1_200_000, 300], "ポ": ["ソ", "能"]}
+
+
 def days(*ymd):
     return (date(*ymd) - date(1970, 1, 1)).days
 
@@ -71,6 +85,10 @@ CELLS = [
     (["1\u00a0234,5", "1'000", "1 000 000"], [1234.5, 1000, 1e6]),
     (["$1,200.50", "-$3", "($4.25)", "$ 5"], [1200.5, -3, -4.25, 5]),
     (["12,5 €", "3€", "4,5-"], [12.5, 3, -4.5]),
+    (["¥1,200.5", "￥3", "4円", "\\5", "-\\6"], [1200.5, 3, 4, 5, -6]),
+    (["R$ 1.200,5", "R$3", "-R$ 4,25"], [1200.5, 3, -4.25]),
+    (["US$5", "$6"], [5, 6]),
+    (["A$AP", "Ke$ha", "\\a"], ["A$AP", "Ke$ha", "\\a"]),
     (["a\u00a0b", "か\u3099"], ["a b", "が"]),
     (["12.5%", "50 %"], [0.125, 0.5]),
     (["+1", "−2", "１２", ".5", "5.", "1.234E+3", "1e-50"], [1, -2, 12, 0.5, 5, 1234, 0]),
@@ -157,6 +175,7 @@ def test_a_bad_row_is_placed_or_skipped(ingest, row, words):
         ('a,b\n1,"x\n2,y\n3,"z"\n', "line 2: a quote is opened"),
         (b"a,b\n1,2\n3,\xe9\n", "line 3: not UTF-8"),
         (b"a,b\n1,x\0\n", "line 2: not UTF-8"),
+        (column(["HK$5", "$6"]), "several currencies"),
         (b"PK\3\4\x14\0\6\0", ".xlsx"),
         (b"\x93NUMPY\1\0", ".npy"),
         (gzip.compress(CLEAN.encode())[:-9], "damaged gzip"),
@@ -174,6 +193,22 @@ def test_a_bad_row_is_placed_or_skipped(ingest, row, words):
 )
 def test_refusals_name_their_cause(ingest, content, words):
     assert words in ingest.fails(content)
+
+
+def test_a_workbook_is_named(ingest):
+    content = io.BytesIO()
+    with zipfile.ZipFile(content, "w") as workbook:
+        workbook.writestr("[Content_Types].xml", "<Types/>")
+        workbook.writestr("xl/workbook.xml", "<workbook/>")
+    assert "(.xlsx); save the sheet as CSV" in ingest.fails(content.getvalue())
+
+
+def test_whole_numbers_that_float32_rounds_get_a_notice(ingest):
+    assert "rounded" not in ingest(column([2**24, 2**25, 0.1])).notices
+    stored = ingest(column([5, 2**24 + 1, "16,777,219"]))
+    assert stored.columns()["v"] == [5, 2**24, 2**24 + 4]
+    assert "line 3, column 1 ('v'): '16777217' is rounded" in stored.notices
+    assert "(2 such cells)" in stored.notices
 
 
 def test_further_missing_marks(ingest):

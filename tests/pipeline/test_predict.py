@@ -66,6 +66,14 @@ def test_an_unseen_category_counts_as_missing(lab):
     assert lab.predict("unseen.csv").equals(lab.predict("missing.csv"))
 
 
+def test_rows_of_empty_cells_do_not_go_unnoticed(lab):
+    lab.table("price")
+    lab.train("--epochs", 1)
+    rows = b'a,b,colour,c\n,,,\n1,2,red,3\n\n  \n"",,,\nNA,,,\n'
+    done = lab.weir("predict", "run", "-", stdin=rows)
+    assert len(done.stdout.splitlines()) == 3 and "2 rows of empty cells" in done.stderr
+
+
 def test_a_refused_input_prints_nothing_and_replaces_nothing(lab):
     table = lab.table("price")
     lab.train()
@@ -86,11 +94,18 @@ def test_text_cannot_become_a_formula(lab):
     table = lab.table("sold", change=lambda table: table.replace({"yes": "=1+1", "no": "@no"}))
     lab.train()
     ids = ["007", "-5", "+1.5", "=cmd|x", "-2+3", 'say "a,b"', "two\nlines", "東京"]
+    ids += ["－5", "＝1+1", "＠a", "＋a", "－a", "\t=1"]
     table[: len(ids)].assign(**{"=id": ids}).to_csv(lab.folder / "ids.csv", index=False)
     text = lab.weir("predict", "run", "ids.csv", "--keep", "=id").stdout
     heading, *rows = csv.reader(io.StringIO(text))
     assert heading == ["'=id", "prediction"]
-    assert [row[0] for row in rows] == [*ids[:3], "'=cmd|x", "'-2+3", *ids[5:]]
+    assert [row[0] for row in rows] == [
+        *ids[:3],
+        "'=cmd|x",
+        "'-2+3",
+        *ids[5:9],
+        *("'" + text for text in ids[9:]),
+    ]
     assert {row[1] for row in rows} <= {"'=1+1", "'@no"}
 
 
