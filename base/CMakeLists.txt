@@ -9,6 +9,7 @@ add_library(weir_base STATIC
   host.c
   json.c
   lease.c
+  name_index.c
   option.c
   output.c
   pool.c

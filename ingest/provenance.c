@@ -1,5 +1,6 @@
 #include "ingest/provenance.h"
 
+#include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 #include <xxhash.h>
@@ -102,22 +103,54 @@ static weir_status drain(weir_input *input, const weir_context *context, weir_er
     return weir_input_drain(input, err);
 }
 
-/* Looks among entries [first, end) of `sources`. An input is read only if its size is there. */
-static weir_status find_source(weir_input *input, const json_t *sources, size_t first, size_t end,
-                               const weir_context *context, bool *found, weir_error *err) {
-    bool drained = false;
-    *found = false;
-    WEIR_TRY(weir_input_start(input, err));
-    for (size_t i = first; i < end && !*found; i++) {
-        const json_t *then = json_array_get(sources, i);
-        int64_t size_bytes = json_integer_value(json_object_get(then, "bytes"));
+/* Some of a manifest's sources, to look inputs up in. */
+typedef struct catalogue {
+    weir_dictionary sizes, checksums; /* Each in hexadecimal. */
+} catalogue;
+
+static weir_phrase key_of(uint64_t number) {
+    weir_phrase key;
+    snprintf(key.text, sizeof key.text, "%" PRIx64, number);
+    return key;
+}
+
+static weir_status enter(weir_dictionary *numbers, uint64_t number, weir_error *err) {
+    weir_phrase key = key_of(number);
+    int code = 0;
+    return weir_dictionary_add(numbers, key.text, strlen(key.text), &code, err);
+}
+
+static bool has(const weir_dictionary *numbers, uint64_t number) {
+    weir_phrase key = key_of(number);
+    return weir_dictionary_find(numbers, key.text, strlen(key.text)) >= 0;
+}
+
+/* Of entries [first, end) of `sources`. Free it even after a failure. */
+static weir_status catalogue_init(catalogue *known, const json_t *sources, size_t first, size_t end,
+                                  weir_error *err) {
+    *known = (catalogue){0};
+    for (size_t i = first; i < end; i++) {
+        const json_t *source = json_array_get(sources, i);
         uint64_t checksum = 0;
-        weir_json_checksum_value(json_object_get(then, "checksum"), &checksum);
-        if (input->size_bytes != 0 && input->size_bytes != size_bytes) continue;
-        if (!drained) WEIR_TRY(drain(input, context, err));
-        drained = true;
-        *found = input->checksum == checksum;
+        weir_json_checksum_value(json_object_get(source, "checksum"), &checksum);
+        WEIR_TRY(enter(&known->checksums, checksum, err));
+        WEIR_TRY(enter(&known->sizes, json_integer_value(json_object_get(source, "bytes")), err));
     }
+    return WEIR_OK;
+}
+
+static void catalogue_free(catalogue *known) {
+    weir_dictionary_free(&known->sizes);
+    weir_dictionary_free(&known->checksums);
+}
+
+/* An input is read only if its size is known, or cannot be told before. */
+static weir_status find_source(weir_input *input, const catalogue *known,
+                               const weir_context *context, bool *found, weir_error *err) {
+    WEIR_TRY(weir_input_start(input, err));
+    *found = input->size_bytes == 0 || has(&known->sizes, input->size_bytes);
+    if (*found) WEIR_TRY(drain(input, context, err));
+    *found = *found && has(&known->checksums, input->checksum);
     weir_input_rest(input);
     return WEIR_OK;
 }
@@ -129,7 +162,11 @@ static weir_status check_sources(const weir_ingest_job *job, weir_input *inputs,
         return weir_fail(err, WEIR_ERR_EXISTS, "it was made from other sources");
     for (int i = 0; i < input_count; i++) {
         bool same = false;
-        WEIR_TRY(find_source(&inputs[i], then, i, i + 1, job->context, &same, err));
+        catalogue known;
+        weir_status status = catalogue_init(&known, then, i, i + 1, err);
+        if (status == WEIR_OK) status = find_source(&inputs[i], &known, job->context, &same, err);
+        catalogue_free(&known);
+        WEIR_TRY(status);
         if (!same)
             return weir_fail(err, WEIR_ERR_EXISTS, "%s is not what it was made from",
                              inputs[i].name);
@@ -158,14 +195,17 @@ weir_status weir_provenance_check(const weir_ingest_job *job, weir_input *inputs
 weir_status weir_provenance_find(const weir_ingest_job *job, weir_input *inputs, int input_count,
                                  const json_t *sources, bool *repeated, weir_error *err) {
     const char *old = NULL, *fresh = NULL;
+    catalogue known;
+    weir_status status = catalogue_init(&known, sources, 0, json_array_size(sources), err);
     /* New rows may well have the labels of old ones, so those count only after an old source. */
-    for (int i = 0; i < input_count && (i < job->source_count || old); i++) {
+    for (int i = 0; status == WEIR_OK && i < input_count && (i < job->source_count || old); i++) {
         bool found = false;
-        WEIR_TRY(find_source(&inputs[i], sources, 0, json_array_size(sources), job->context, &found,
-                             err));
+        status = find_source(&inputs[i], &known, job->context, &found, err);
         if (found && !old) old = inputs[i].name;
         if (!found && !fresh) fresh = inputs[i].name;
     }
+    catalogue_free(&known);
+    WEIR_TRY(status);
     *repeated = !fresh;
     if (!old || !fresh) return WEIR_OK;
     return weir_fail(err, WEIR_ERR_EXISTS,

@@ -3,16 +3,15 @@
 #include <stdlib.h>
 #include <string.h>
 
-static int column_named(const weir_column_names *among, const char *name) {
-    int alike = -1, alike_count = 0;
-    for (int i = 0; i < among->count; i++) {
-        if (strcmp(among->names[i], name) == 0) return i;
-        if (strcasecmp(among->names[i], name) != 0) continue;
-        alike = i;
-        alike_count++;
-    }
-    return alike_count == 1 ? alike : -1;
-}
+#include "base/name_index.h"
+
+typedef struct chooser {
+    weir_selection *selection;
+    const char *flag;
+    const weir_column_names *among;
+    weir_name_index index;
+    bool *taken; /* (among->count) */
+} chooser;
 
 static int column_numbered(const weir_column_names *among, const char *text) {
     long number = text[strspn(text, "0123456789")] ? 0 : strtol(text, NULL, 10);
@@ -29,18 +28,16 @@ weir_status weir_column_refuse(const weir_column_names *among, const char *name,
                      among->hint ? among->hint : "");
 }
 
-static weir_status add(weir_selection *selection, const char *name, const char *flag,
-                       const weir_column_names *among, weir_error *err) {
-    int column = column_named(among, name);
-    if (column < 0) column = column_numbered(among, name);
+static weir_status add(chooser *self, const char *name, weir_error *err) {
+    int column = weir_name_index_find(&self->index, name);
+    if (column < 0) column = column_numbered(self->among, name);
     if (column < 0) {
-        weir_status status = weir_column_refuse(among, name, err);
-        weir_error_prefix(err, "--%s: ", flag);
+        weir_status status = weir_column_refuse(self->among, name, err);
+        weir_error_prefix(err, "--%s: ", self->flag);
         return status;
     }
-    for (int i = 0; i < selection->count; i++)
-        if (selection->columns[i] == column) return WEIR_OK;
-    selection->columns[selection->count++] = column;
+    if (!self->taken[column]) self->selection->columns[self->selection->count++] = column;
+    self->taken[column] = true;
     return WEIR_OK;
 }
 
@@ -54,14 +51,13 @@ static const char *take_name(const char *value, char *name) {
     return *value ? value + 1 : NULL;
 }
 
-static weir_status add_all(weir_selection *selection, const char *value, const char *flag,
-                           const weir_column_names *among, weir_error *err) {
-    if (column_named(among, value) >= 0) return add(selection, value, flag, among, err);
+static weir_status add_all(chooser *self, const char *value, weir_error *err) {
+    if (weir_name_index_find(&self->index, value) >= 0) return add(self, value, err);
     char *name = strdup(value);
     weir_status status = name ? WEIR_OK : weir_fail_memory(err);
     while (status == WEIR_OK && value) {
         value = take_name(value, name);
-        status = add(selection, name, flag, among, err);
+        status = add(self, name, err);
     }
     free(name);
     return status;
@@ -72,7 +68,15 @@ weir_status weir_selection_parse(weir_selection *selection, const weir_list *val
                                  weir_error *err) {
     *selection = (weir_selection){.columns = calloc((size_t)among->count + 1, sizeof(int))};
     if (!selection->columns) return weir_fail_memory(err);
-    for (int i = 0; values && i < values->count; i++)
-        WEIR_TRY(add_all(selection, values->items[i], flag, among, err));
-    return WEIR_OK;
+    if (!values || values->count == 0) return WEIR_OK;
+    chooser self = {selection, flag, among,
+                    .taken = calloc((size_t)among->count + 1, sizeof(bool))};
+    weir_status status = self.taken ? weir_name_index_init(&self.index, among->names, among->count,
+                                                           sizeof *among->names, err)
+                                    : weir_fail_memory(err);
+    for (int i = 0; status == WEIR_OK && i < values->count; i++)
+        status = add_all(&self, values->items[i], err);
+    weir_name_index_free(&self.index);
+    free(self.taken);
+    return status;
 }

@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/name_index.h"
+
 enum {
     FIELD_BYTES = 1024, /* For a name's copies, in JSON too, and for a sighting or two. */
     MOST_SURVEYS = 4,   /* Kinds, then notations, then what those make of the values. */
@@ -10,12 +12,6 @@ enum {
 
 size_t weir_scan_bytes(int fields) {
     return WEIR_STRETCH_BYTES + (sizeof(weir_field) + FIELD_BYTES) * (size_t)fields;
-}
-
-static bool is_target_name(const weir_schema *schema, const char *name) {
-    for (int i = 0; i < schema->target_count; i++)
-        if (strcmp(schema->targets[i].name, name) == 0) return true;
-    return false;
 }
 
 /* A file without a header has the training file's columns, with or without the targets. */
@@ -29,12 +25,19 @@ static weir_status borrow_names(weir_scan *scan, weir_error *err) {
                          "target; add a header that names them",
                          scan->reader.input->name, width, trained);
     weir_dictionary_free(&scan->layout.names);
-    for (int i = 0; i < trained; i++) {
-        const char *name = json_string_value(json_array_get(columns, i));
-        if (name && (width == trained || !is_target_name(like, name)))
-            WEIR_TRY(weir_dictionary_add(&scan->layout.names, name, strlen(name), &code, err));
+    weir_dictionary absent = {0};
+    weir_status status = WEIR_OK;
+    for (int i = 0; status == WEIR_OK && width != trained && i < like->target_count; i++) {
+        const char *name = like->targets[i].name;
+        status = weir_dictionary_add(&absent, name, strlen(name), &code, err);
     }
-    return WEIR_OK;
+    for (int i = 0; status == WEIR_OK && i < trained; i++) {
+        const char *name = json_string_value(json_array_get(columns, i));
+        if (name && weir_dictionary_find(&absent, name, strlen(name)) < 0)
+            status = weir_dictionary_add(&scan->layout.names, name, strlen(name), &code, err);
+    }
+    weir_dictionary_free(&absent);
+    return status;
 }
 
 /* After training without a header, a file has none either, unless it has the names weir gave. */
@@ -92,15 +95,41 @@ static weir_status refuse_absent(const weir_scan *scan, const weir_field *field,
     return status;
 }
 
-static weir_status refuse_extra(const weir_scan *scan, weir_error *err) {
-    for (int column = 0; column < scan->lanes.count; column++) {
+/* As weir_names_find, for many names. `index` is made once one of them is spelt another way. */
+static weir_status find_name(const weir_dictionary *names, weir_name_index *index, const char *name,
+                             int *found, weir_error *err) {
+    *found = weir_dictionary_find(names, name, strlen(name));
+    if (*found >= 0) return WEIR_OK;
+    if (!index->sorted)
+        WEIR_TRY(
+            weir_name_index_init(index, names->names, names->count, sizeof *names->names, err));
+    *found = weir_name_index_find(index, name);
+    return WEIR_OK;
+}
+
+static weir_status refuse_extra(const weir_scan *scan, weir_name_index *fields, weir_error *err) {
+    for (int column = 0, field = 0; column < scan->lanes.count; column++) {
         const char *name = scan->layout.names.names[column];
-        if (scan->lanes.lanes[column].field < 0 && weir_names_find(&scan->table->names, name) < 0)
+        if (scan->lanes.lanes[column].field >= 0) continue;
+        WEIR_TRY(find_name(&scan->table->names, fields, name, &field, err));
+        if (field < 0)
             return weir_fail(
                 err, WEIR_ERR_INPUT,
                 "%s has a column '%s' that the first file lacks; name this file first, "
                 "and --drop that column",
                 scan->reader.input->name, name);
+    }
+    return WEIR_OK;
+}
+
+static weir_status place_fields(weir_scan *scan, weir_name_index *columns, weir_error *err) {
+    weir_lane *lanes = scan->lanes.lanes;
+    for (int index = 0, column = 0; index < scan->table->names.count; index++) {
+        const weir_field *field = &scan->table->fields[index];
+        if (field->role == WEIR_ROLE_DROPPED) continue;
+        WEIR_TRY(find_name(&scan->layout.names, columns, field->name, &column, err));
+        if (column < 0 || lanes[column].field >= 0) return refuse_absent(scan, field, err);
+        lanes[column] = lane_for(scan, index);
     }
     return WEIR_OK;
 }
@@ -113,14 +142,12 @@ weir_status weir_scan_bind(weir_scan *scan, weir_error *err) {
     lanes->lanes = calloc((size_t)lanes->count + 1, sizeof *lanes->lanes);
     if (!lanes->lanes) return weir_fail_memory(err);
     for (int column = 0; column < lanes->count; column++) lanes->lanes[column].field = -1;
-    for (int index = 0; index < table->names.count; index++) {
-        const weir_field *field = &table->fields[index];
-        if (field->role == WEIR_ROLE_DROPPED) continue;
-        int column = weir_names_find(&scan->layout.names, field->name);
-        if (column < 0 || lanes->lanes[column].field >= 0) return refuse_absent(scan, field, err);
-        lanes->lanes[column] = lane_for(scan, index);
-    }
-    return table->like ? WEIR_OK : refuse_extra(scan, err);
+    weir_name_index columns = {0}, fields = {0};
+    weir_status status = place_fields(scan, &columns, err);
+    if (status == WEIR_OK && !table->like) status = refuse_extra(scan, &fields, err);
+    weir_name_index_free(&columns);
+    weir_name_index_free(&fields);
+    return status;
 }
 
 weir_status weir_scan_survey(weir_scan *scan, weir_error *err) {

@@ -94,25 +94,37 @@ static weir_status remember(weir_table *table, weir_error *err) {
     return table->schema.reading ? WEIR_OK : weir_fail_memory(err);
 }
 
+/* The columns of the dataset's own sources. The caller frees them even after a failure. */
+static weir_status list_known(const weir_table *table, weir_dictionary *known, weir_error *err) {
+    const json_t *names = json_object_get(table->like->reading, "columns");
+    int code = 0;
+    for (size_t i = 0; i < json_array_size(names); i++) {
+        const char *name = json_string_value(json_array_get(names, i));
+        if (name) WEIR_TRY(weir_dictionary_add(known, name, strlen(name), &code, err));
+    }
+    return WEIR_OK;
+}
+
 /* Columns that the dataset's own sources had, and it left out, need no second notice. */
-static void tell_new_columns(const weir_scan *scan) {
+static weir_status tell_new_columns(const weir_scan *scan, weir_error *err) {
     const weir_table *table = scan->table;
-    const json_t *known = json_object_get(table->like->reading, "columns");
+    weir_dictionary known = {0};
+    weir_status status = WEIR_OK;
     const char *first = NULL;
     int count = 0;
-    for (int column = 0; column < scan->lanes.count; column++) {
+    for (int column = 0; status == WEIR_OK && column < scan->lanes.count; column++) {
         const char *name = scan->layout.names.names[column];
-        bool is_new = scan->lanes.lanes[column].field < 0;
-        for (size_t i = 0; is_new && i < json_array_size(known); i++) {
-            const char *old = json_string_value(json_array_get(known, i));
-            is_new = !old || strcmp(old, name) != 0;
-        }
-        if (is_new && count++ == 0) first = name;
+        if (scan->lanes.lanes[column].field >= 0) continue;
+        if (known.count == 0) status = list_known(table, &known, err);
+        if (weir_dictionary_find(&known, name, strlen(name)) < 0 && count++ == 0) first = name;
     }
+    weir_dictionary_free(&known);
+    WEIR_TRY(status);
     if (first)
         weir_notice(table->context, "left out %d column%s of %s that the dataset lacks: '%s'%s",
                     count, count == 1 ? "" : "s", scan->reader.input->name, first,
                     count == 1 ? "" : ", ...");
+    return WEIR_OK;
 }
 
 /* The first reading finds the first file where the survey left it. */
@@ -127,7 +139,7 @@ static weir_status read_files(weir_scan *scan, weir_sink *sink, bool first, weir
         if (first && i > 0)
             weir_layout_give_notices(&scan->layout, sink->inputs[i].name, table->context);
         WEIR_TRY(read_file(scan, sink, err));
-        if (first && table->appending) tell_new_columns(scan);
+        if (first && table->appending) WEIR_TRY(tell_new_columns(scan, err));
     }
     return WEIR_OK;
 }

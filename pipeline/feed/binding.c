@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/name_index.h"
 #include "base/text.h"
 
 #define USE_LIKE "ingest it with --like and the dataset or run that it must match"
@@ -45,37 +46,47 @@ static weir_status map_codes(const weir_column *model, const weir_column *source
     return status;
 }
 
-/* The search starts at `hint`, where the column is unless the source was reordered. */
-static weir_status find_column(const weir_column *wanted, const weir_column *columns, int count,
-                               int hint, int *found, weir_error *err) {
+/* A source's features, or its targets. The index is made only if they turn out to be reordered. */
+typedef struct column_list {
+    const weir_column *columns;
+    int count;
+    weir_name_index index;
+} column_list;
+
+static weir_status find_column(const weir_column *wanted, column_list *list, int usual_place,
+                               int *found, weir_error *err) {
     static const char *const kinds[] = {"numbers", "categories", "dates"};
-    for (int i = 0; i < count; i++) {
-        *found = (hint + i) % count;
-        const weir_column *column = &columns[*found];
-        if (strcmp(column->name, wanted->name) != 0) continue;
-        if (column->kind == wanted->kind) return WEIR_OK;
-        return weir_fail(err, WEIR_ERR_INPUT,
-                         "has %s in column '%s', where the model has %s; " USE_LIKE,
-                         kinds[column->kind], column->name, kinds[wanted->kind]);
+    *found = usual_place;
+    if (*found >= list->count || strcmp(list->columns[*found].name, wanted->name) != 0) {
+        if (!list->index.sorted)
+            WEIR_TRY(weir_name_index_init(&list->index, list->columns, list->count,
+                                          sizeof *list->columns, err));
+        *found = weir_name_index_find(&list->index, wanted->name);
     }
-    return weir_fail(err, WEIR_ERR_INPUT, "has no column '%s' in that role; " USE_LIKE,
-                     wanted->name);
+    if (*found < 0 || strcmp(list->columns[*found].name, wanted->name) != 0)
+        return weir_fail(err, WEIR_ERR_INPUT, "has no column '%s' in that role; " USE_LIKE,
+                         wanted->name);
+    weir_column_kind kind = list->columns[*found].kind;
+    if (kind == wanted->kind) return WEIR_OK;
+    return weir_fail(err, WEIR_ERR_INPUT,
+                     "has %s in column '%s', where the model has %s; " USE_LIKE, kinds[kind],
+                     wanted->name, kinds[wanted->kind]);
 }
 
 static weir_status bind_columns(weir_binding *binding, const weir_schema *model,
-                                const weir_schema *source, weir_error *err) {
+                                column_list *source, weir_error *err) {
     weir_segment *last = NULL;
     for (int i = 0, input = 0, at = 0; i < model->shape[0]; i++) {
         const weir_column *column = &model->features[i];
-        WEIR_TRY(find_column(column, source->features, source->shape[0], i, &at, err));
+        WEIR_TRY(find_column(column, source, i, &at, err));
         bool extends = last && !last->input_of_code && last->source + last->inputs == at;
         if (is_category(column) || !extends) {
             last = &binding->segments[binding->segment_count++];
             *last = (weir_segment){.source = at, .input = input};
         }
         if (is_category(column)) {
-            last->codes = source->features[at].categories.count;
-            WEIR_TRY(map_codes(column, &source->features[at], input, &last->input_of_code, err));
+            last->codes = source->columns[at].categories.count;
+            WEIR_TRY(map_codes(column, &source->columns[at], input, &last->input_of_code, err));
         }
         int inputs = is_category(column) ? column->categories.count : 1;
         last->inputs += inputs;
@@ -88,7 +99,12 @@ static weir_status bind_features(weir_binding *binding, const weir_schema *model
                                  const weir_schema *source, weir_error *err) {
     binding->segments = calloc(model->features ? model->shape[0] : 1, sizeof *binding->segments);
     if (!binding->segments) return weir_fail_memory(err);
-    if (model->features && source->features) return bind_columns(binding, model, source, err);
+    if (model->features && source->features) {
+        column_list features = {source->features, source->shape[0]};
+        weir_status status = bind_columns(binding, model, &features, err);
+        weir_name_index_free(&features.index);
+        return status;
+    }
     if (model->features || source->features)
         return weir_fail(err, WEIR_ERR_INPUT, "is %sa table, but the model was %strained on one",
                          source->features ? "" : "not ", model->features ? "" : "not ");
@@ -109,12 +125,15 @@ static weir_status bind_targets(weir_binding *binding, const weir_schema *model,
     if (!binding->target_sources) return weir_fail_memory(err);
     /* Only a table's targets have names that people chose. */
     bool by_name = model->features || source->target_count != model->target_count;
-    for (int i = 0; i < binding->targets; i++) {
+    column_list targets = {source->targets, source->target_count};
+    weir_status status = WEIR_OK;
+    for (int i = 0; status == WEIR_OK && i < binding->targets; i++) {
         binding->target_sources[i] = i;
         if (by_name)
-            WEIR_TRY(find_column(&model->targets[i], source->targets, source->target_count, i,
-                                 &binding->target_sources[i], err));
+            status = find_column(&model->targets[i], &targets, i, &binding->target_sources[i], err);
     }
+    weir_name_index_free(&targets.index);
+    WEIR_TRY(status);
     if (model->task != WEIR_TASK_CLASSIFICATION) return WEIR_OK;
     binding->class_codes = source->targets[0].categories.count;
     return map_codes(&model->targets[0], &source->targets[0], 0, &binding->class_of_code, err);

@@ -1,6 +1,7 @@
 /* Text in memory and on disk: dictionaries, UTF-8, numbers, options and sealed JSON. */
 #include "base/dictionary.h"
 #include "base/json.h"
+#include "base/name_index.h"
 #include "base/option.h"
 #include "tests/scratch.h"
 
@@ -19,6 +20,22 @@ TEST(a_dictionary_numbers_by_first_appearance) {
     assert_int_equal(weir_dictionary_find(&words, "1234", 2), 12);
     assert_int_equal(weir_dictionary_find(&words, "5000", 4), -1);
     weir_dictionary_free(&words);
+}
+
+TEST(an_index_ignores_case_only_where_that_leaves_no_doubt) {
+    const char *names[] = {"zip", "Age", "id", "ID", "age2", "zip", "É", "", "iD", "B"};
+    static const struct {
+        const char *name;
+        int place;
+    } cases[] = {{"Age", 1}, {"age", 1}, {"AGE", 1}, {"AGE2", 4}, {"ag", -1},  {"id", 2},
+                 {"ID", 3},  {"iD", 8},  {"Id", -1}, {"zip", 0},  {"ZIP", -1}, {"É", 6},
+                 {"é", -1},  {"", 7},    {"b", 9},   {"zz", -1}};
+    weir_name_index index = {0};
+    assert_int_equal(weir_name_index_find(&index, "Age"), -1);
+    assert_ok(weir_name_index_init(&index, names, WEIR_COUNT(names), sizeof *names, &err));
+    for (int i = 0; i < WEIR_COUNT(cases); i++)
+        assert_int_equal(weir_name_index_find(&index, cases[i].name), cases[i].place);
+    weir_name_index_free(&index);
 }
 
 TEST(only_valid_utf8_passes) {
@@ -138,6 +155,7 @@ TEST(a_failed_draft_leaves_the_old_file) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_dictionary_numbers_by_first_appearance),
+        cmocka_unit_test(an_index_ignores_case_only_where_that_leaves_no_doubt),
         cmocka_unit_test(only_valid_utf8_passes),
         cmocka_unit_test(numbers_print_short_and_read_back),
         cmocka_unit_test(options_take_presets_and_values),
