@@ -43,6 +43,21 @@ static weir_status check_shard_file(const weir_dataset *dataset, const weir_shar
                            (int64_t)st.st_size, shard->bytes);
 }
 
+/* Readers set memory aside for a chunk, so a tiny file must not be able to claim a huge one. */
+static weir_status check_claim(const weir_dataset *dataset, const weir_shard_record *shard,
+                               weir_error *err) {
+    enum { BEST_RATIO = 32768 }; /* Of zstd: four bytes for a block of 128 KiB. */
+    const weir_manifest *manifest = &dataset->manifest;
+    weir_row_bytes row = weir_row_bytes_of(&manifest->schema, shard->name_bytes);
+    size_t chunk_bytes = 0;
+    for (int array = 0; array < WEIR_ARRAYS; array++)
+        chunk_bytes += row.of[array] * manifest->chunk_rows;
+    size_t chunks = weir_divide_up(shard->rows, manifest->chunk_rows);
+    if (weir_size_multiply(chunk_bytes, chunks) / BEST_RATIO <= (size_t)shard->bytes)
+        return WEIR_OK;
+    return weir_fail_shard(dataset, shard, err, "it is too small for the chunks that it claims");
+}
+
 static weir_status load_manifest(weir_dataset *dataset, weir_error *err) {
     const char *path = dataset->path.text;
     if (dataset->is_lone_shard) return weir_manifest_load_from_shard(&dataset->manifest, path, err);
@@ -61,8 +76,10 @@ static weir_status load(weir_dataset *dataset, weir_error *err) {
     dataset->folder_fd = open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (dataset->folder_fd < 0) return weir_fail_errno(err, "cannot open %s", folder);
     const weir_manifest *manifest = &dataset->manifest;
-    for (int i = 0; i < manifest->shard_count; i++)
+    for (int i = 0; i < manifest->shard_count; i++) {
         WEIR_TRY(check_shard_file(dataset, &manifest->shards[i], err));
+        WEIR_TRY(check_claim(dataset, &manifest->shards[i], err));
+    }
     dataset->info = (weir_dataset_info){.path = dataset->path.text,
                                         .schema = manifest->schema,
                                         .rows = manifest->rows,

@@ -121,7 +121,7 @@ static weir_status start(storing *self, weir_error *err) {
     WEIR_TRY(weir_sink_reserve(sink, values, stream->shared_bytes, stream->worker_bytes, err));
     WEIR_TRY(weir_image_stream_open(stream, sink->pool, err));
     sink->name_bytes = album->name_bytes;
-    return weir_sink_begin(sink, &self->schema, err);
+    return WEIR_OK;
 }
 
 static weir_status append(storing *self, weir_image image, weir_error *err) {
@@ -138,6 +138,8 @@ static weir_status append(storing *self, weir_image image, weir_error *err) {
     for (int i = 0; image.x && self->is_fractional && i < weir_frame_values(&self->stream.frame);
          i++)
         image.x[i] /= UINT8_MAX;
+    /* Not before a whole image has come, since a tiny file may claim a huge one. */
+    if (image.x && !self->sink->writer) WEIR_TRY(weir_sink_begin(self->sink, &self->schema, err));
     self->album.sources[image.file->source].done_bytes += image.file->size_bytes;
     return weir_sink_append_named(self->sink, image.x, y, &image.file->name, image.x != NULL, err);
 }
@@ -151,6 +153,8 @@ static weir_status store(storing *self, weir_error *err) {
         if (!image.file) break;
         WEIR_TRY(append(self, image, err));
     }
+    if (!self->sink->writer)
+        return weir_fail(err, WEIR_ERR_INPUT, "there are no rows to make a dataset of");
     json_t *left_out = weir_album_left_out(&self->album);
     weir_left_out_add_rows(&left_out, self->labels.strays, "a label for no image");
     return weir_sink_finish(self->sink, left_out, err);

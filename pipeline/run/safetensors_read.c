@@ -40,13 +40,21 @@ static weir_status check_seal(weir_safetensors *file, bool required, weir_error 
                                                                       : refuse_damaged(file, err);
 }
 
+static size_t read_header_text(void *text, size_t room_bytes, void *argument) {
+    const weir_safetensors *file = argument;
+    size_t left_bytes = (size_t)(file->data_start - ftell(file->stream));
+    return fread(text, 1, WEIR_MIN(room_bytes, left_bytes), file->stream);
+}
+
+/* The JSON must fill its stated length, or the values would be read from the wrong place. */
 static weir_status read_header(weir_safetensors *file, weir_error *err) {
     uint64_t length = 0;
     if (fseek(file->stream, 0, SEEK_SET) != 0 ||
         fread(&length, LENGTH_BYTES, 1, file->stream) != 1 || length > LARGEST_HEADER_BYTES)
         return refuse_damaged(file, err);
     file->data_start = LENGTH_BYTES + (int64_t)length;
-    file->header = json_loadf(file->stream, JSON_DISABLE_EOF_CHECK, NULL);
+    file->header = json_load_callback(read_header_text, file, 0, NULL);
+    if (ftell(file->stream) != file->data_start) return refuse_damaged(file, err);
     const json_t *notes = json_object_get(json_object_get(file->header, "__metadata__"), "weir");
     if (file->foreign) notes = NULL;
     if (notes) file->notes = json_loads(json_string_value(notes), 0, NULL);
@@ -90,12 +98,20 @@ static void widen(float *values, int count, float (*value_of)(uint16_t)) {
     }
 }
 
+static size_t tensor_bytes(const json_t *shape, size_t value_bytes) {
+    size_t bytes = value_bytes;
+    for (size_t axis = 0; axis < json_array_size(shape); axis++)
+        bytes = weir_size_multiply(bytes, json_integer_value(json_array_get(shape, axis)));
+    return bytes;
+}
+
 weir_status weir_safetensors_read(const weir_safetensors *file, const char *name, int64_t first,
                                   int count, float *values, weir_error *err) {
     const char *type = NULL;
+    json_t *shape = NULL;
     json_int_t begin = 0, end = 0;
-    if (json_unpack(json_object_get(file->header, name), "{ss s[II]}", "dtype", &type,
-                    "data_offsets", &begin, &end) != 0)
+    if (json_unpack(json_object_get(file->header, name), "{ss so s[II]}", "dtype", &type, "shape",
+                    &shape, "data_offsets", &begin, &end) != 0)
         return refuse_damaged(file, err);
     float (*value_of)(uint16_t) = strcmp(type, "F16") == 0    ? weir_half_value
                                   : strcmp(type, "BF16") == 0 ? weir_bfloat_value
@@ -105,6 +121,7 @@ weir_status weir_safetensors_read(const weir_safetensors *file, const char *name
                          name, type);
     int64_t size = value_of ? sizeof(uint16_t) : sizeof(float);
     if (begin < 0 || end < begin || end > INT64_MAX - file->data_start ||
+        (size_t)(end - begin) != tensor_bytes(shape, size) ||
         end - begin < (first + count) * size ||
         pread(fileno(file->stream), values, count * size,
               file->data_start + begin + first * size) != count * size)

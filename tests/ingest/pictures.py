@@ -1,6 +1,8 @@
 """Image files to ingest, and what Pillow makes of them."""
 
 import io
+import struct
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +24,28 @@ def encode(image, form="PNG", **options):
     file = io.BytesIO()
     image.save(file, form, **options)
     return file.getvalue()
+
+
+def claiming(form, side, **options):
+    """A file of 24x16 pixels whose header gives both sides as `side`."""
+    file = bytearray(encode(scene(), form, **options))
+    if form == "PNG":
+        struct.pack_into(">II", file, 16, side, side)
+        struct.pack_into(">I", file, 29, zlib.crc32(file[12:29]))
+    elif form == "JPEG":
+        struct.pack_into(">HH", file, file.index(b"\0\x10\0\x18"), side, side)
+    elif form == "BMP":
+        struct.pack_into("<II", file, 18, side, side)
+    elif form == "TIFF":
+        for tag, length in ((256, 24), (257, 16), (278, 16)):  # The last is the rows in a strip.
+            struct.pack_into(
+                "<I", file, file.index(struct.pack("<HHII", tag, 4, 1, length)) + 8, side
+            )
+    elif form == "WEBP":
+        struct.pack_into("<HH", file, file.index(b"\x18\0\x10\0"), side, side)
+    else:
+        struct.pack_into("<HH", file, file.rindex(b"\x18\0\x10\0"), side, side)
+    return bytes(file)
 
 
 def write(folder, files):

@@ -1,13 +1,11 @@
 """Folders as people have them: their classes, their clutter and their damaged files."""
 
 import os
-import struct
 import unicodedata
-import zlib
 
 import numpy as np
 import pytest
-from ingest.pictures import encode, flat, images_of, labels_of, names_of, scene, write
+from ingest.pictures import claiming, encode, flat, images_of, labels_of, names_of, scene, write
 from PIL import Image
 
 FORMS = ["JPEG", "PNG", "WEBP", "TIFF", "BMP", "GIF"]
@@ -123,21 +121,6 @@ def test_no_damage_crashes_a_decoder(ingest, tmp_path):
     stored = ingest(write(tmp_path / "in", files), "--size", 8, "--skip-bad")
     assert {*names_of(stored), *stored.left_out} == files.keys()
     assert 0 <= stored.array("x").min() <= stored.array("x").max() <= 255
-
-
-def claiming(form, side, **options):
-    """A file of 24x16 pixels whose header gives both sides as `side`."""
-    file = bytearray(encode(scene(), form, **options))
-    if form == "PNG":
-        struct.pack_into(">II", file, 16, side, side)
-        struct.pack_into(">I", file, 29, zlib.crc32(file[12:29]))
-    elif form == "JPEG":
-        struct.pack_into(">HH", file, file.index(b"\0\x10\0\x18"), side, side)
-    elif form == "BMP":
-        struct.pack_into("<II", file, 18, side, side)
-    else:
-        struct.pack_into("<HH", file, file.rindex(b"\x18\0\x10\0"), side, side)
-    return bytes(file)
 
 
 @pytest.mark.memory

@@ -147,6 +147,10 @@ def test_weights_that_do_not_suit_are_refused(lab):
     assert "right shape for conv1.weight" in refused("start.safetensors", "resnet18")
     assert "not a whole safetensors file" in refused("cut")
     assert "save_file" in refused("pickle")
+    early = (int.from_bytes(whole[:8], "little") - 16).to_bytes(8, "little") + whole[8:]
+    for shifted in (early, whole.replace(b'"F32"', b'"F16"')):  # Each would give wrong weights.
+        (lab.folder / "shifted").write_bytes(shifted)
+        assert "not a whole safetensors file" in refused("shifted")
     assert "cannot open absent" in refused("absent")
     assert "--init" in lab.refused("--freeze", code=2)
     lab.table("price", name="table")

@@ -153,6 +153,7 @@ def test_a_dataset_grows_by_listing_more_shards(weir):
         (lambda m: m["statistics"].update(count=[1]), "statistics do not match"),
         (lambda m: m["shards"][0].update(file="../houses.csv"), '"file" is not valid'),
         (lambda m: m["shards"][0].update(name_bytes=8), "index of chunk 0 is malformed"),
+        (lambda manifest: manifest.update(chunk_rows=2**26), "too small for the chunks"),
     ],
 )
 def test_a_sealed_manifest_is_still_checked(weir, change, words):

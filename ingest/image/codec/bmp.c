@@ -96,9 +96,10 @@ weir_status weir_bmp_read(weir_picture *picture, weir_error *err) {
     int height = abs(self.height);
     WEIR_TRY(weir_picture_announce(picture, (weir_header){{self.width, height, .grey = self.grey}},
                                    err));
+    ssize_t row_bytes = (self.width * self.bits + 7) / 8, stride = (row_bytes + 3) / 4 * 4;
+    WEIR_TRY(weir_picture_expect(picture, row_bytes * height, err));
     if (!picture->out) return WEIR_OK;
 
-    ssize_t row_bytes = (self.width * self.bits + 7) / 8, stride = (row_bytes + 3) / 4 * 4;
     WEIR_TRY(weir_picture_start(picture, 1, row_bytes + (size_t)3 * self.width, err));
     uint8_t *stored = picture->buffer, *rgb = stored + row_bytes;
     for (int y = 0; y < height; y++) {
