@@ -6,7 +6,7 @@
 #include "base/text.h"
 
 /* Under AddressSanitizer the pieces stand apart, and the gaps between them are poisoned. */
-#ifdef __SANITIZE_ADDRESS__
+#ifdef WEIR_ADDRESS_SANITIZER
 #include <sanitizer/asan_interface.h>
 enum { GAP_BYTES = 64 };
 #else

@@ -4,6 +4,7 @@
 #   tools/setup.sh          what weir needs to build
 #   tools/setup.sh test     and what its tests need, with their Python packages in build/venv
 #   tools/setup.sh lint     and the formatters and analysers, Open MPI and Slurm too
+#   tools/setup.sh fuzz     what weir needs to build, and clang with libFuzzer
 #   tools/setup.sh demo     what weir needs to build, and Fashion-MNIST if it can be had
 #
 # No system package is installed in the environment of environment.yml, or with WEIR_NO_APT=1,
@@ -16,6 +17,7 @@ build_packages=(gcc g++ cmake ninja-build pkg-config libhdf5-dev libzstd-dev lib
     libjpeg-dev libpng-dev libtiff-dev libgif-dev libwebp-dev libexif-dev)
 test_packages=(libcmocka-dev hdf5-tools python3 python3-venv strace time)
 lint_packages=(clang-format clang-tidy git jq libomp-dev shellcheck)
+fuzz_packages=(clang libclang-rt-dev libomp-dev libcmocka-dev)
 cluster_packages=(libopenmpi-dev openmpi-bin munge slurmctld slurmd slurm-client)
 
 say() { echo "setup: $*" >&2; }
@@ -85,8 +87,9 @@ lint)
     packages+=("${test_packages[@]}" "${lint_packages[@]}" "${cluster_packages[@]}")
     requirements=(tests/requirements.txt .ci/requirements.txt)
     ;;
+fuzz) packages+=("${fuzz_packages[@]}") ;;
 *)
-    echo "usage: tools/setup.sh [test|lint|demo]" >&2
+    echo "usage: tools/setup.sh [test|lint|fuzz|demo]" >&2
     exit 2
     ;;
 esac

@@ -34,3 +34,8 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64|amd64)$")
   weir_add_vector_code(avx2 -mavx2 -mfma)
   weir_add_vector_code(avx512 -mavx512f -mavx512dq -mavx512vl -mavx512bw -mfma)
 endif()
+
+# clang takes minutes to instrument these unrolled loops.
+if(WEIR_SANITIZE MATCHES "fuzzer")
+  set_source_files_properties(vector/tile.c PROPERTIES COMPILE_OPTIONS -fno-sanitize=all)
+endif()

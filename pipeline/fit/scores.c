@@ -35,8 +35,8 @@ void weir_scores_clear(weir_scores *scores) {
     scores->loss_sum = 0;
     if (scores->classes) memset(scores->classes, 0, scores->outputs * sizeof *scores->classes);
     if (scores->targets) memset(scores->targets, 0, scores->outputs * sizeof *scores->targets);
-    for (weir_roc *curve = scores->curves; curve < scores->curves + scores->curve_count; curve++)
-        *curve = (weir_roc){curve->points, curve->capacity};
+    for (int i = 0; i < scores->curve_count; i++)
+        scores->curves[i] = (weir_roc){scores->curves[i].points, scores->curves[i].capacity};
 }
 
 int weir_largest_at(const float *values, int count) {
