@@ -92,8 +92,8 @@ WEIR_API const weir_option_info *weir_options_at(const weir_options *options, in
 /* ---- The context: where work runs, within what, and who hears of it -------------------------- */
 
 typedef struct weir_progress {
-    /* "ingest", "verify", "stage", "wait", "survey", "train", "validate", "epoch", "sweep", "trial"
-     * or "predict" */
+    /* "ingest", "verify", "stage", "wait", "survey", "train", "validate", "epoch", "sweep",
+     * "trial", "predict" or "export" */
     const char *stage;
     const char *unit;    /* "bytes", "rows", "trials" or "tries" */
     int64_t done, total; /* Within the stage; a total of 0 is unknown. */
