@@ -103,10 +103,26 @@ static int find_header(const sample *taken) {
     return values == 0 || has_years ? header : 0;
 }
 
-/* Names may well be years or 0, 1, 2, but seldom fractions, and never only where numbers are. */
-static bool looks_like_data(const row_shape *header, const row_shape *next) {
+/* Whether `row` has half of the header's cells in their own columns, without being its copy. */
+static bool resembles(const row_shape *header, const row_shape *row) {
+    int same = 0;
+    for (weir_cursor names = header->start, cells = row->start;
+         !names.row_ended && !cells.row_ended;) {
+        weir_cell name = weir_cursor_cell(&names), cell = weir_cursor_cell(&cells);
+        same += name.length > 0 && name.length == cell.length &&
+                memcmp(name.text, cell.text, name.length) == 0;
+    }
+    return 2 * same >= header->filled && same < header->filled;
+}
+
+/* Names may well be years or 0, 1, 2, but seldom fractions, and never only where numbers are. Nor
+ * do they come again as categories. */
+static bool looks_like_data(const row_shape *header, const row_shape *end) {
+    const row_shape *next = header + 1;
     int values = count_forms(header, WEIR_NUMBERS | WEIR_DATES);
-    return values > 0 && values >= count_forms(next, WEIR_NUMBERS | WEIR_DATES);
+    if (values > 0) return next == end || values >= count_forms(next, WEIR_NUMBERS | WEIR_DATES);
+    while (next < end && !resembles(header, next)) next++;
+    return next < end;
 }
 
 /* A name that is taken gains .1, .2 and so on, as in pandas. `repeats` counts them by column. */
@@ -158,7 +174,7 @@ static weir_status read_header(weir_layout *layout, weir_reader *reader, const s
     WEIR_TRY(add_names(layout, has_header ? &names : NULL, width, err));
     if (!has_header) return WEIR_OK;
     layout->title_lines = header > 0 ? row->start.lines : 0;
-    layout->header_is_data = header + 1 < taken->count && looks_like_data(row, row + 1);
+    layout->header_is_data = looks_like_data(row, taken->rows + taken->count);
     layout->lines = after.lines;
     weir_reader_skip(reader, after.at - (reader->text + reader->start));
     return WEIR_OK;

@@ -242,3 +242,10 @@ def test_a_first_row_of_data_suggests_no_header(ingest):
     assert "--no-header" in ingest.fails(table, "--target", "species")
     stored = ingest(table, "--no-header", "--target", "3")
     assert stored.columns()["column3"] == ["setosa", "virginica"]
+    assert "--no-header" in ingest.fails("5.1,3.5,setosa\n", "--target", "species")
+
+
+def test_a_first_row_of_categories_suggests_it_too(ingest):
+    table = "high,small,bad\nlow,big,good\nhigh,big,bad\n"
+    assert "--no-header" in ingest(table).notices
+    assert "--no-header" not in ingest("price,size,verdict\n" + table).notices
