@@ -14,7 +14,7 @@ weir_status weir_summary_make(weir_summary **summary, json_t *json, weir_error *
         json_decref(json);
         return weir_fail_memory(err);
     }
-    *made = (weir_summary){json, json_dumps(json, JSON_INDENT(2))};
+    *made = (weir_summary){json, weir_json_dump(json, JSON_INDENT(2))};
     weir_status status = made->text ? WEIR_OK : weir_fail_memory(err);
     if (status == WEIR_OK && summary)
         *summary = made;

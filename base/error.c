@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <stdarg.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/text.h"
@@ -39,4 +40,24 @@ void weir_error_prefix(weir_error *err, const char *format, ...) {
     vsnprintf(err->message, sizeof err->message, format, args);
     va_end(args);
     append(err, inner.message);
+}
+
+/* Under `ulimit -v`, a thread that glibc can give no heap of its own sets errno at every
+ * allocation, even one that succeeds. A trial allocation tells that from a failure. */
+bool weir_errno_shows_no_memory(void) {
+    enum { UNCACHED_BYTES = 4096 };
+    if (errno != ENOMEM) return false;
+    void *(*volatile allocate)(size_t) = malloc; /* Compilers assume that it leaves errno alone. */
+    errno = 0;
+    void *trial = allocate(UNCACHED_BYTES);
+    bool failed = !trial || errno != ENOMEM;
+    free(trial);
+    errno = failed ? ENOMEM : 0;
+    return failed;
+}
+
+weir_status weir_errno_check_reading(const char *path, weir_error *err) {
+    if (weir_errno_shows_no_memory()) return weir_fail_memory(err);
+    bool unread = errno == EIO || errno == ESTALE || errno == EMFILE || errno == ENFILE;
+    return unread ? weir_fail_errno(err, "cannot read %s", path) : WEIR_OK;
 }

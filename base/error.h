@@ -22,6 +22,11 @@ WEIR_PRINTF(2) void weir_error_set_errno(weir_error *err, const char *format, ..
 /* Puts what the caller knows, such as a file's name, in front of a callee's message. */
 WEIR_PRINTF(2) void weir_error_prefix(weir_error *err, const char *format, ...);
 
+/* Some libraries carry on when an allocation or a read fails, or blame their input. To find out,
+ * clear errno, call them, and then call one of these. */
+bool weir_errno_shows_no_memory(void);
+weir_status weir_errno_check_reading(const char *path, weir_error *err);
+
 /* Macros, so that compilers and analysers see that the result is never WEIR_OK. */
 #define weir_fail(err, status, ...) (weir_error_set(err, status, __VA_ARGS__), (status))
 #define weir_fail_errno(err, ...) (weir_error_set_errno(err, __VA_ARGS__), WEIR_ERR_IO)

@@ -76,6 +76,23 @@ weir_status weir_file_read(const char *path, size_t limit_bytes, char **bytes, s
     return status;
 }
 
+/* A disk that fills takes a part without a word, and gives its reason at the next call. */
+weir_status weir_file_write_at(int fd, const char *path, const void *bytes, size_t size_bytes,
+                               int64_t offset, weir_error *err) {
+    for (size_t done = 0; done < size_bytes;) {
+        ssize_t written =
+            pwrite(fd, (const char *)bytes + done, size_bytes - done, offset + (off_t)done);
+        if (written < 0) return weir_fail_errno(err, "cannot write %s", path);
+        done += written;
+    }
+    return WEIR_OK;
+}
+
+weir_status weir_file_remove(const char *path, weir_error *err) {
+    if (unlink(path) == 0 || errno == ENOENT) return WEIR_OK;
+    return weir_fail_errno(err, "cannot remove %s", path);
+}
+
 /* Some FUSE and network file systems have no fsync, above all for folders. */
 static bool synced(int fd) { return fsync(fd) == 0 || errno == EINVAL || errno == ENOTSUP; }
 
@@ -112,11 +129,17 @@ weir_status weir_draft_close(weir_draft *draft, weir_status status, weir_error *
     return status;
 }
 
-void weir_drafts_remove(const char *folder) {
+weir_status weir_drafts_remove(const char *folder, weir_error *err) {
     DIR *listing = opendir(folder);
-    if (!listing) return;
-    for (const struct dirent *entry; (entry = readdir(listing));)
+    if (!listing) return weir_fail_errno(err, "cannot read %s", folder);
+    weir_status status = WEIR_OK;
+    for (const struct dirent *entry; status == WEIR_OK && (entry = readdir(listing));) {
+        errno = 0;
         if (fnmatch("*" WEIR_DRAFT_SUFFIX, entry->d_name, FNM_EXTMATCH) == 0)
-            unlinkat(dirfd(listing), entry->d_name, 0);
+            status = weir_file_remove(weir_path_of("%s/%s", folder, entry->d_name).text, err);
+        else if (weir_errno_shows_no_memory())
+            status = weir_fail_memory(err);
+    }
     closedir(listing);
+    return status;
 }

@@ -20,10 +20,15 @@ weir_status weir_folders_make(weir_path path, weir_error *err); /* With any miss
 weir_status weir_file_read(const char *path, size_t limit_bytes, char **bytes, size_t *size_bytes,
                            weir_error *err);
 
+weir_status weir_file_write_at(int fd, const char *path, const void *bytes, size_t size_bytes,
+                               int64_t offset, weir_error *err);
+weir_status weir_file_remove(const char *path, weir_error *err); /* If it is there. */
+
 /* Makes a file's bytes, or a folder's entries, survive a power cut. */
 weir_status weir_file_sync(const char *path, weir_error *err);
 
-#define WEIR_DRAFT_SUFFIX ".+([0-9]).draft" /* As an extended glob. */
+#define WEIR_SCRATCH_PREFIX ".weir-scratch-" /* Of a file that is unlinked once it is open. */
+#define WEIR_DRAFT_SUFFIX ".+([0-9]).draft"  /* As an extended glob. */
 
 /* A file written under another name, then renamed into place. Write errors surface at the end. */
 typedef struct weir_draft {
@@ -35,6 +40,6 @@ weir_status weir_draft_open(weir_draft *draft, const char *path, weir_error *err
 /* Publishes the draft if `status` is WEIR_OK and removes it otherwise; returns the outcome. */
 weir_status weir_draft_close(weir_draft *draft, weir_status status, weir_error *err);
 /* Removes the drafts that killed processes left in a folder. No other may be writing there. */
-void weir_drafts_remove(const char *folder);
+weir_status weir_drafts_remove(const char *folder, weir_error *err);
 
 #endif

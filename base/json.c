@@ -1,6 +1,8 @@
 /* The seal is the object's first member, "checksum": XXH3-64 of all the text after its line. */
 #include "base/json.h"
 
+#include <ctype.h>
+#include <errno.h>
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
@@ -22,13 +24,12 @@ double weir_json_number_value(const json_t *json) {
 
 json_t *weir_json_text(const char *text) {
     if (!text) return json_null();
-    json_t *json = json_string(text);
-    char *copy = json ? NULL : strdup(text);
-    if (copy) {
-        weir_text_make_printable(copy);
-        json = json_string(copy);
-        free(copy);
-    }
+    size_t length = strlen(text);
+    if (weir_utf8_prefix(text, length) == length) return json_string(text);
+    char *copy = strdup(text);
+    if (copy) weir_text_make_printable(copy);
+    json_t *json = json_string(copy);
+    free(copy);
     return json;
 }
 
@@ -53,8 +54,61 @@ void weir_json_push(json_t **array, json_t *value) {
     *array = NULL;
 }
 
+typedef struct growing_text {
+    char *text;
+    size_t length, capacity;
+    bool failed;
+} growing_text;
+
+static int add_text(const char *piece, size_t size_bytes, void *argument) {
+    growing_text *self = argument;
+    if (!self->failed && self->length + size_bytes >= self->capacity) {
+        self->capacity = WEIR_MAX(2 * (self->length + size_bytes), 1024);
+        char *grown = realloc(self->text, self->capacity);
+        if (grown) self->text = grown;
+        self->failed = !grown;
+    }
+    if (self->failed) return -1;
+    memcpy(self->text + self->length, piece, size_bytes);
+    self->length += size_bytes;
+    self->text[self->length] = '\0';
+    return 0;
+}
+
+char *weir_json_dump(const json_t *json, size_t flags) {
+    growing_text self = {0};
+    if (json_dump_callback(json, add_text, &self, flags) == 0 && !self.failed) return self.text;
+    free(self.text);
+    return NULL;
+}
+
+typedef struct unread_text {
+    const char *at, *end;
+    bool failed;
+} unread_text;
+
+/* A byte at a time, since Jansson's lexer ignores a failure to keep one and later clears errno. */
+static size_t give_byte(void *into, size_t room_bytes, void *argument) {
+    (void)room_bytes;
+    unread_text *self = argument;
+    self->failed |= weir_errno_shows_no_memory();
+    if (self->failed || self->at == self->end) return 0;
+    *(char *)into = *self->at++;
+    return 1;
+}
+
+weir_status weir_json_parse(const char *text, size_t size_bytes, json_t **json, weir_error *err) {
+    unread_text self = {text, text + size_bytes};
+    errno = 0;
+    *json = json_load_callback(give_byte, &self, 0, NULL);
+    if (!self.failed && (*json || errno != ENOMEM)) return WEIR_OK;
+    json_decref(*json);
+    *json = NULL;
+    return weir_fail_memory(err);
+}
+
 weir_status weir_json_save(const char *path, const json_t *object, weir_error *err) {
-    char *text = json_dumps(object, JSON_INDENT(1));
+    char *text = weir_json_dump(object, JSON_INDENT(1));
     if (!text) return weir_fail_memory(err);
     size_t body_bytes = strlen(text) - 1;
     char *body = text + 2; /* After the opening brace's line; the NUL becomes a last line feed. */
@@ -78,12 +132,16 @@ static bool is_sealed(const char *text, size_t size_bytes) {
 }
 
 bool weir_json_looks_sealed(const char *path) {
-    char start[sizeof SEAL_START] = {0};
+    static const char form[] = SEAL_START "################\",\n";
+    char start[SEAL_BYTES];
     FILE *file = fopen(path, "rbe");
     if (!file) return false;
-    bool whole = fread(start, sizeof start - 1, 1, file) == 1;
+    bool whole = fread(start, sizeof start, 1, file) == 1;
     fclose(file);
-    return whole && strcmp(start, SEAL_START) == 0;
+    int wrong_bytes = 0;
+    for (int i = 0; whole && i < SEAL_BYTES; i++)
+        wrong_bytes += form[i] == '#' ? !isxdigit((unsigned char)start[i]) : start[i] != form[i];
+    return whole && wrong_bytes <= 1;
 }
 
 weir_status weir_json_check_format(const json_t *object, const char *path, int newest_format,
@@ -105,10 +163,13 @@ weir_status weir_json_load(const char *path, int newest_format, json_t **object,
     size_t size_bytes = 0;
     *object = NULL;
     WEIR_TRY(weir_file_read(path, LARGEST_DOCUMENT_BYTES, &text, &size_bytes, err));
-    json_t *json = is_sealed(text, size_bytes) ? json_loadb(text, size_bytes, 0, NULL) : NULL;
+    json_t *json = NULL;
+    weir_status status =
+        is_sealed(text, size_bytes) ? weir_json_parse(text, size_bytes, &json, err) : WEIR_OK;
     free(text);
+    WEIR_TRY(status);
     json_object_del(json, "checksum");
-    weir_status status = weir_json_check_format(json, path, newest_format, err);
+    status = weir_json_check_format(json, path, newest_format, err);
     if (status == WEIR_OK)
         *object = json;
     else

@@ -17,6 +17,11 @@ static inline double weir_json_number_at(const json_t *object, const char *key) 
     return weir_json_number_value(json_object_get(object, key));
 }
 
+/* NULL unless a string. Unlike json_unpack, it needs no memory. */
+static inline const char *weir_json_text_at(const json_t *object, const char *key) {
+    return json_string_value(json_object_get(object, key));
+}
+
 /* 0 unless an integer. */
 static inline int weir_json_int_at(const json_t *object, const char *key) {
     return (int)json_integer_value(json_object_get(object, key));
@@ -27,6 +32,12 @@ static inline int weir_json_int_at(const json_t *object, const char *key) {
 void weir_json_put(json_t **object, const char *key, json_t *value);
 void weir_json_push(json_t **array, json_t *value);
 
+/* In place of json_dumps and json_loadb, which may leave out a part of the text if memory runs out.
+ * The first then gives NULL. The second gives a NULL `*json`, and no failure, for malformed text.
+ */
+char *weir_json_dump(const json_t *json, size_t flags);
+weir_status weir_json_parse(const char *text, size_t size_bytes, json_t **json, weir_error *err);
+
 /* Writes `object` atomically, sealed. */
 weir_status weir_json_save(const char *path, const json_t *object, weir_error *err);
 /* Loads a sealed object whose "format" this release can read. */
@@ -35,7 +46,8 @@ weir_status weir_json_load(const char *path, int newest_format, json_t **object,
  */
 weir_status weir_json_check_format(const json_t *object, const char *path, int newest_format,
                                    weir_error *err);
-/* Whether the file starts as a sealed one does: it is then weir's, even if damaged further on. */
+/* Whether there is a file that starts as a sealed one does, but for one byte at most: it is then
+ * weir's, even if damaged. */
 bool weir_json_looks_sealed(const char *path);
 
 #endif

@@ -33,6 +33,10 @@ static weir_path inside(const weir_path *folder, const char *name) {
     return weir_path_of("%s/%s", folder->text, name);
 }
 
+static weir_path lease_path(const weir_output *output) {
+    return weir_path_of("%s.lease", output->work.text);
+}
+
 static weir_path parent_of(const weir_path *path) {
     const char *slash = strrchr(path->text, '/');
     if (!slash) return weir_path_of(".");
@@ -89,13 +93,16 @@ static weir_status check_movable(const weir_output *output, weir_error *err) {
 
 static bool is_dots(const char *name) { return strcmp(name, ".") == 0 || strcmp(name, "..") == 0; }
 
-static bool is_absent_or_empty(const char *path) {
+/* A folder that is absent holds nothing. */
+static weir_status holds_anything(const char *path, bool *holds, weir_error *err) {
+    *holds = false;
     DIR *folder = opendir(path);
-    if (!folder) return errno == ENOENT;
+    if (!folder) return errno == ENOENT ? WEIR_OK : weir_fail_errno(err, "cannot read %s", path);
     const struct dirent *entry = readdir(folder);
     while (entry && is_dots(entry->d_name)) entry = readdir(folder);
+    *holds = entry != NULL;
     closedir(folder);
-    return !entry;
+    return WEIR_OK;
 }
 
 /* `name` is relative to the work folder, and a folder's ends in a slash. */
@@ -135,7 +142,11 @@ static weir_status sweep_folder(const weir_output *output, const char *within, b
         const char *own = entry->d_name;
         if (is_dots(own) || fstatat(dirfd(folder), own, &st, AT_SYMLINK_NOFOLLOW) != 0) continue;
         weir_path name = weir_path_of("%s%s%s", within, own, S_ISDIR(st.st_mode) ? "/" : "");
-        if (!is_weirs(output, name.text)) {
+        errno = 0;
+        bool is_own = is_weirs(output, name.text);
+        if (weir_errno_shows_no_memory()) { /* Globs take some. */
+            status = weir_fail_memory(err);
+        } else if (!is_own) {
             weir_path_trim(&name);
             if (move_others) status = move_into_result(output, name.text, err);
         } else if (S_ISDIR(st.st_mode)) {
@@ -186,6 +197,22 @@ weir_status weir_output_await_turn(weir_output *output, const weir_context *cont
     return weir_lease_await(&output->turn, turn.text, output->given.text, context, err);
 }
 
+/* Other programs write a manifest.json too, so the marker must also look like weir's. */
+static weir_status check_replaceable(weir_output *output, weir_error *err) {
+    const char *given = output->given.text, *marker = output->kind->marker;
+    bool occupied = false;
+    errno = 0;
+    output->replaces = weir_json_looks_sealed(inside(&output->path, marker).text);
+    if (output->replaces) return WEIR_OK;
+    WEIR_TRY(weir_errno_check_reading(inside(&output->given, marker).text, err));
+    WEIR_TRY(holds_anything(output->path.text, &occupied, err));
+    if (!occupied) return WEIR_OK;
+    return weir_fail(err, WEIR_ERR_EXISTS,
+                     "%s holds files and is not a weir %s (%s/%s is missing or is not weir's), so "
+                     "it is never overwritten; choose another -o, or remove it",
+                     given, output->kind->noun, given, marker);
+}
+
 /* Without a context it does not wait. */
 static weir_status claim(weir_output *output, weir_lease_role role, const weir_context *context,
                          weir_error *err) {
@@ -194,16 +221,9 @@ static weir_status claim(weir_output *output, weir_lease_role role, const weir_c
     WEIR_TRY(resolve(output, err));
     WEIR_TRY(check_movable(output, err));
     if (context) WEIR_TRY(weir_output_await_turn(output, context, err));
-    weir_path lease = weir_path_of("%s.lease", output->work.text);
-    WEIR_TRY(weir_lease_take(&output->lease, lease.text, given, role, err));
+    WEIR_TRY(weir_lease_take(&output->lease, lease_path(output).text, given, role, err));
     WEIR_TRY(settle(output, err));
-    /* Other programs write a manifest.json too, so the marker must also look like weir's. */
-    output->replaces = weir_json_looks_sealed(inside(&output->path, output->kind->marker).text);
-    if (!output->replaces && !is_absent_or_empty(output->path.text))
-        return weir_fail(err, WEIR_ERR_EXISTS,
-                         "%s holds files and is not a weir %s, so it is never overwritten; choose "
-                         "another -o, or remove it",
-                         given, output->kind->noun);
+    WEIR_TRY(check_replaceable(output, err));
     WEIR_TRY(make_work_folder(output, err));
     output->owns_work = true;
     return WEIR_OK;
@@ -227,6 +247,16 @@ weir_status weir_output_open_in_turn(weir_output **output, const char *path,
 weir_status weir_output_open(weir_output **output, const char *path, const weir_output_kind *kind,
                              weir_error *err) {
     return weir_output_open_in_turn(output, path, kind, (weir_lease_role){0}, NULL, err);
+}
+
+void weir_output_tidy(const char *path, const weir_output_kind *kind) {
+    weir_error ignored;
+    weir_output found = {.given = weir_path_of("%s", path)}, *output = NULL;
+    if (resolve(&found, &ignored) != WEIR_OK) return;
+    if (weir_path_exists(inside(&found.path, FLAG_FILE).text) ||
+        weir_path_exists(found.work.text) || weir_path_exists(lease_path(&found).text))
+        weir_output_open(&output, path, kind, &ignored);
+    weir_output_close(output, true);
 }
 
 void weir_output_pass_turn(weir_output *output) {
@@ -258,7 +288,9 @@ weir_status weir_output_clear(weir_output *output, weir_error *err) {
 
 static weir_status swap(const weir_output *output, weir_error *err) {
     const weir_path *work = &output->work, *path = &output->path;
-    if (is_absent_or_empty(path->text)) return move(work, path, err);
+    bool occupied = false;
+    WEIR_TRY(holds_anything(path->text, &occupied, err));
+    if (!occupied) return move(work, path, err);
     if (renameat2(AT_FDCWD, work->text, AT_FDCWD, path->text, RENAME_EXCHANGE) == 0) return WEIR_OK;
     if (errno != EINVAL && errno != ENOSYS && errno != ENOTSUP)
         return weir_fail_errno(err, "cannot replace %s", output->given.text);

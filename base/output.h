@@ -27,6 +27,9 @@ weir_status weir_output_open(weir_output **output, const char *path, const weir_
 weir_status weir_output_open_in_turn(weir_output **output, const char *path,
                                      const weir_output_kind *kind, weir_lease_role role,
                                      const weir_context *context, weir_error *err);
+/* For a result that needs no more work: clears what a process that died while publishing it left,
+ * as far as it can. Unfinished work stays. */
+void weir_output_tidy(const char *path, const weir_output_kind *kind);
 void weir_output_pass_turn(weir_output *output);
 weir_status weir_output_await_turn(weir_output *output, const weir_context *context,
                                    weir_error *err);

@@ -1,5 +1,6 @@
 #include "ingest/archive.h"
 
+#include <errno.h>
 #include <string.h>
 #include <zip.h>
 
@@ -17,6 +18,7 @@ const char *weir_archive_split(const char *path, weir_path *file) {
 
 static weir_status refuse(const weir_archive *archive, zip_error_t *cause, weir_error *err) {
     const char *file = archive->file.text, *text = zip_error_strerror(cause);
+    WEIR_TRY(weir_errno_check_reading(file, err));
     switch (zip_error_code_zip(cause)) {
     case ZIP_ER_MEMORY: return weir_fail_memory(err);
     case ZIP_ER_OPEN:
@@ -37,7 +39,8 @@ static weir_status refuse(const weir_archive *archive, zip_error_t *cause, weir_
 static weir_status list_keys(weir_archive *archive, weir_error *err) {
     for (zip_int64_t i = 0; i < zip_get_num_entries(archive->zip, 0); i++) {
         const char *name = zip_get_name(archive->zip, i, 0);
-        const char *suffix = name ? strrchr(name, '.') : NULL;
+        if (!name) return refuse(archive, zip_get_error(archive->zip), err);
+        const char *suffix = strrchr(name, '.');
         int code = 0;
         if (suffix && strcmp(suffix, SUFFIX) == 0)
             WEIR_TRY(weir_dictionary_add(&archive->keys, name, suffix - name, &code, err));
@@ -52,6 +55,7 @@ static weir_status list_keys(weir_archive *archive, weir_error *err) {
 weir_status weir_archive_open(weir_archive *archive, const char *file, weir_error *err) {
     int code = 0;
     archive->file = weir_path_of("%s", file);
+    errno = 0;
     archive->zip = zip_open(file, ZIP_RDONLY, &code);
     if (archive->zip) return list_keys(archive, err);
     zip_error_t cause;
@@ -66,8 +70,11 @@ weir_status weir_archive_start(weir_archive *archive, const char *key, int64_t *
     zip_stat_t facts;
     if (archive->member) zip_fclose(archive->member);
     archive->member = NULL;
-    if (zip_stat(archive->zip, weir_path_of("%s" SUFFIX, key).text, 0, &facts) != 0)
+    errno = 0;
+    if (zip_stat(archive->zip, weir_path_of("%s" SUFFIX, key).text, 0, &facts) != 0) {
+        WEIR_TRY(weir_errno_check_reading(archive->file.text, err));
         return weir_fail(err, WEIR_ERR_INPUT, "%s has no array '%s'", archive->file.text, key);
+    }
     *size_bytes = (int64_t)WEIR_MIN(facts.size, (zip_uint64_t)INT64_MAX >> 8);
     archive->member = zip_fopen_index(archive->zip, facts.index, 0);
     return archive->member ? WEIR_OK : refuse(archive, zip_get_error(archive->zip), err);
@@ -75,6 +82,7 @@ weir_status weir_archive_start(weir_archive *archive, const char *key, int64_t *
 
 weir_status weir_archive_read(weir_archive *archive, void *bytes, size_t size_bytes, ssize_t *got,
                               weir_error *err) {
+    errno = 0;
     *got = zip_fread(archive->member, bytes, size_bytes);
     return *got >= 0 ? WEIR_OK : refuse(archive, zip_file_get_error(archive->member), err);
 }

@@ -164,9 +164,10 @@ static weir_status describe_leaders(study *self, json_t **summary, weir_error *e
         WEIR_TRY(weir_ledger_load(self->ledger.folder.text, self->board.leaders[place].trial,
                                   &record, err));
         json_object_del(record, "format");
-        if (place == 0) json_object_set_new(*summary, "best", json_copy(record));
+        if (place == 0) weir_json_put(summary, "best", json_deep_copy(record));
         json_object_del(record, "members");
-        if (json_array_append_new(leaders, record) != 0) return weir_fail_memory(err);
+        if (!*summary) json_decref(record);
+        if (!*summary || json_array_append_new(leaders, record) != 0) return weir_fail_memory(err);
     }
     json_t *best = json_object_get(*summary, "best");
     if (!best)
@@ -179,10 +180,11 @@ static weir_status describe_leaders(study *self, json_t **summary, weir_error *e
 }
 
 /* Each part has kept the checkpoints of the best trial that it knew of. */
-static void drop_losers(const study *self) {
+static weir_status drop_losers(const study *self, weir_error *err) {
     for (int trial = 0; self->space.part.count > 0 && trial < self->space.trials; trial++)
         if (trial != weir_board_winner(&self->board))
-            weir_ledger_drop_checkpoints(&self->ledger, trial);
+            WEIR_TRY(weir_ledger_drop_checkpoints(&self->ledger, trial, err));
+    return WEIR_OK;
 }
 
 /* The part that finds every trial finished writes best/. */
@@ -195,7 +197,7 @@ static weir_status finish(study *self, json_t **summary, weir_error *err) {
     weir_json_put(summary, "unfinished", json_integer(self->space.trials - self->board.finished));
     WEIR_TRY(describe_leaders(self, summary, err));
     if (is_complete(self)) {
-        drop_losers(self);
+        WEIR_TRY(drop_losers(self, err));
         WEIR_TRY(weir_best_write(&self->crew, json_object_get(*summary, "best"), err));
     }
     WEIR_TRY(weir_ledger_publish(&self->ledger, err));

@@ -44,12 +44,12 @@ static weir_status describe(training *self, weir_dataset *dataset,
 static void announce_economies(const training *self, const json_t *summary) {
     const json_t *economies = json_object_get(json_object_get(summary, "plan"), "economies");
     for (size_t i = 0; i < json_array_size(economies); i++) {
-        const char *name = NULL, *detail = NULL;
-        int changes_result = 0;
-        json_unpack(json_array_get(economies, i), "{ss ss sb}", "name", &name, "detail", &detail,
-                    "changes_result", &changes_result);
-        if (changes_result || strcmp(name, "recomputation") == 0)
-            weir_notice(self->context, "to fit the budget, %s: %s", name, detail);
+        const json_t *economy = json_array_get(economies, i);
+        const char *name = weir_json_text_at(economy, "name");
+        if (json_is_true(json_object_get(economy, "changes_result")) ||
+            strcmp(name, "recomputation") == 0)
+            weir_notice(self->context, "to fit the budget, %s: %s", name,
+                        weir_json_text_at(economy, "detail"));
     }
 }
 

@@ -45,7 +45,7 @@ static json_t *shard_to_json(const weir_shard_record *shard) {
 
 /* An index's checksum covers those of its chunks, and so every stored row. */
 static json_t *digest_of(const weir_manifest *manifest, const json_t *schema) {
-    char *text = json_dumps(schema, JSON_COMPACT);
+    char *text = weir_json_dump(schema, JSON_COMPACT);
     if (!text) return NULL;
     uint64_t digest = XXH3_64bits(text, strlen(text));
     free(text);
@@ -174,11 +174,12 @@ static weir_status follow_trailer(int fd, const weir_trailer *trailer, int64_t f
         return WEIR_OK;
     char *text = malloc(size_bytes);
     if (!text) return weir_fail_memory(err);
-    if (pread(fd, text, size_bytes, (off_t)trailer->manifest_offset) == (ssize_t)size_bytes &&
-        XXH3_64bits(text, size_bytes) == trailer->manifest_checksum)
-        *json = json_loadb(text, size_bytes, 0, NULL);
+    bool sound =
+        pread(fd, text, size_bytes, (off_t)trailer->manifest_offset) == (ssize_t)size_bytes &&
+        XXH3_64bits(text, size_bytes) == trailer->manifest_checksum;
+    weir_status status = sound ? weir_json_parse(text, size_bytes, json, err) : WEIR_OK;
     free(text);
-    return WEIR_OK;
+    return status;
 }
 
 /* The shard's own manifest, completed with what only the file can say. */

@@ -37,12 +37,15 @@ static pthread_mutex_t hdf5_lock = PTHREAD_MUTEX_INITIALIZER;
 static H5E_auto2_t callers_printer;
 static void *callers_printer_data;
 
-static void enter_hdf5(void) {
+/* False if the library could not start. Leave it even so. */
+static bool enter_hdf5(void) {
     pthread_mutex_lock(&hdf5_lock);
     H5dont_atexit(); /* Its exit handler crashes on a file that failed to close. */
-    H5Eget_auto2(H5E_DEFAULT, &callers_printer, &callers_printer_data);
+    errno = 0;
+    if (H5Eget_auto2(H5E_DEFAULT, &callers_printer, &callers_printer_data) < 0) return false;
     H5Eset_auto2(H5E_DEFAULT, NULL, NULL);
     errno = 0;
+    return true;
 }
 
 static weir_status leave_hdf5(const weir_shard *shard, bool succeeded, weir_error *err) {
@@ -129,8 +132,8 @@ weir_status weir_shard_create(weir_shard **shard, const char *path, const weir_s
     if (made) made->index = malloc(WEIR_MAX_SHARD_CHUNKS * sizeof *made->index);
     if (!made || !made->index) return weir_fail_memory(err);
     made->path = weir_path_of("%s", path);
-    enter_hdf5();
-    bool created = create_file(made) && create_arrays(made, schema, chunk_rows, name_bytes);
+    bool created =
+        enter_hdf5() && create_file(made) && create_arrays(made, schema, chunk_rows, name_bytes);
     return leave_hdf5(made, created, err);
 }
 
@@ -226,8 +229,8 @@ static weir_status write_checksum(int fd, const char *path, weir_shard_record *r
                          path);
     WEIR_TRY(weir_shard_checksum(fd, path, record->bytes, &record->checksum, err));
     const ssize_t size_bytes = sizeof record->checksum;
-    if (pwrite(fd, &record->checksum, size_bytes, record->bytes - size_bytes) != size_bytes)
-        return weir_fail_errno(err, "cannot write %s", path);
+    WEIR_TRY(weir_file_write_at(fd, path, &record->checksum, size_bytes, record->bytes - size_bytes,
+                                err));
     sync_file_range(fd, 0, 0, SYNC_FILE_RANGE_WRITE); /* The disk works while the next fills. */
     return WEIR_OK;
 }

@@ -18,7 +18,8 @@ enum {
     JSON_COLUMN_BYTES = 1536,
 };
 
-static const char *const dataset_files[] = {WEIR_MANIFEST_FILE, "shard-+([0-9]).h5", NULL};
+static const char *const dataset_files[] = {WEIR_MANIFEST_FILE, "shard-+([0-9]).h5",
+                                            WEIR_SCRATCH_PREFIX "??????", NULL};
 const weir_output_kind weir_dataset_output = {"dataset", WEIR_MANIFEST_FILE, dataset_files};
 
 typedef struct chunk_job {
@@ -214,7 +215,7 @@ static char *own_manifest_text(const weir_writer *writer, weir_shard_record *rec
     own.schema.targets = columns + features;
     if (writer->form.has_classes) own.statistics.class_count = columns[features].categories.count;
     json_t *json = weir_manifest_to_json(&own);
-    char *text = json_dumps(json, JSON_COMPACT);
+    char *text = weir_json_dump(json, JSON_COMPACT);
     json_decref(json);
     free(columns);
     return text;

@@ -138,10 +138,20 @@ void cli_table_print(cli_table *table) {
     *table = (cli_table){.alignment = table->alignment};
 }
 
+static void *allocate_or_exit(size_t bytes) { return or_exit(malloc(bytes)); }
+
+/* Jansson's parser would carry on without a character that it had no room for. */
+json_t *cli_read_summary(const weir_summary *summary) {
+    json_set_alloc_funcs(allocate_or_exit, free);
+    json_t *json = json_loads(weir_summary_json(summary), 0, NULL);
+    json_set_alloc_funcs(malloc, free);
+    return json;
+}
+
 weir_status cli_show(const cli_call *cli, weir_summary *summary,
                      void (*print)(const json_t *summary), weir_error *err) {
     cli_progress_clear();
-    json_t *json = cli->json ? NULL : json_loads(weir_summary_json(summary), 0, NULL);
+    json_t *json = cli->json ? NULL : cli_read_summary(summary);
     if (json) print(json);
     if (cli->json) puts(weir_summary_json(summary));
     bool shown = cli->json || json;

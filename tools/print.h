@@ -5,6 +5,8 @@
 #include <jansson.h>
 #include <stdint.h>
 
+#include "weir.h"
+
 typedef struct cli_phrase {
     char text[48];
 } cli_phrase;
@@ -32,5 +34,8 @@ typedef struct cli_table {
 __attribute__((format(printf, 2, 3))) void cli_table_add(cli_table *table, const char *format, ...);
 /* Prints it, indented and aligned by width on the screen, and frees its cells. */
 void cli_table_print(cli_table *table);
+
+/* The summary as a tree, for the caller to release. */
+json_t *cli_read_summary(const weir_summary *summary);
 
 #endif

@@ -143,7 +143,7 @@ static bool print_json(json_t *summary, const script *self) {
 
 weir_status cli_sbatch_show(const cli_call *cli, weir_summary *summary, cli_job job,
                             weir_error *err) {
-    json_t *json = json_loads(weir_summary_json(summary), 0, NULL);
+    json_t *json = cli_read_summary(summary);
     weir_summary_free(summary);
     if (!json) return cli_fail(err, WEIR_ERR_MEMORY, "the system has no memory left");
     script self = {cli, job, strcmp(cli_text_at(json, "device"), "cpu") != 0,

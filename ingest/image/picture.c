@@ -75,6 +75,7 @@ size_t weir_picture_bytes(const weir_header *header, const weir_frame *frame) {
 }
 
 weir_status weir_picture_open(weir_picture *picture, const char *path, weir_error *err) {
+    errno = 0;
     *picture = (weir_picture){.file = fopen(path, "rbe")};
     struct stat facts;
     if (!picture->file && errno == ENOENT && lstat(path, &facts) == 0)
@@ -110,10 +111,12 @@ weir_status weir_picture_decode(weir_picture *picture, const weir_header *planne
     return weir_picture_read_header(picture, err);
 }
 
-void weir_picture_close(weir_picture *picture) {
+weir_status weir_picture_close(weir_picture *picture, const char *path, weir_error *err) {
+    weir_status status = weir_errno_check_reading(path, err);
     if (picture->file) fclose(picture->file);
     free(picture->resizer);
     free(picture->buffer);
+    return status;
 }
 
 static bool is_as_planned(const weir_header *now, const weir_header *planned) {

@@ -36,6 +36,8 @@ weir_status weir_picture_read_header(weir_picture *picture, weir_error *err);
 /* Fails unless the file still has the header `planned`. */
 weir_status weir_picture_decode(weir_picture *picture, const weir_header *planned,
                                 const weir_frame *frame, float *out, weir_error *err);
-void weir_picture_close(weir_picture *picture);
+/* Fails, naming `path`, if the system has refused memory or a read since this thread opened the
+ * picture. Whatever else was found is then not to be believed, and is not the file's fault. */
+weir_status weir_picture_close(weir_picture *picture, const char *path, weir_error *err);
 
 #endif

@@ -23,7 +23,9 @@ typedef struct weir_image_job {
     weir_image_file *file;
     float *x;
     uint64_t checksum;
-    bool has_more_frames, out_of_memory;
+    bool has_more_frames;
+    weir_status status; /* A bad file is not a failure. */
+    weir_error err;
 } image_job;
 
 /* Of a file's name and content. A folder's is the sum of its images'. */
@@ -53,8 +55,8 @@ weir_status weir_image_fingerprint(weir_input *source, const weir_context *conte
         weir_picture_open(&picture, path.text, &ignored);
         if (weir_picture_is_meant(&picture, path.text))
             source->checksum += checksum_of(&picture, &album.files[i]);
-        weir_picture_close(&picture);
-        if (weir_progress_due(&reported_seconds))
+        status = weir_picture_close(&picture, path.text, err);
+        if (status == WEIR_OK && weir_progress_due(&reported_seconds))
             status = weir_progress_report(context,
                                           (weir_progress){"verify", "rows", i, album.count}, err);
     }
@@ -72,22 +74,25 @@ static weir_status decode(image_job *self, weir_picture *picture, weir_error *er
     return status;
 }
 
-static void run(weir_job *job, int worker) {
-    (void)worker;
-    image_job *self = (image_job *)job;
+static weir_status read_file(image_job *self, weir_error *err) {
     weir_image_file *file = self->file;
+    weir_path path = weir_album_path(self->stream->album, file);
     weir_picture picture;
-    weir_error cause, err;
-    weir_status status =
-        weir_picture_open(&picture, weir_album_path(self->stream->album, file).text, &cause);
+    weir_error cause;
+    weir_status status = weir_picture_open(&picture, path.text, &cause);
     if (self->stream->fingerprints) self->checksum = checksum_of(&picture, file);
     if (status == WEIR_OK && weir_image_file_gives_row(file))
         status = decode(self, &picture, &cause);
     self->has_more_frames = picture.has_more_frames;
-    weir_picture_close(&picture);
-    if (status != WEIR_OK && status != WEIR_ERR_MEMORY)
-        status = weir_image_file_blame(file, &err, "%s", cause.message);
-    self->out_of_memory = status != WEIR_OK;
+    WEIR_TRY(weir_picture_close(&picture, path.text, err));
+    if (status == WEIR_ERR_MEMORY) return weir_fail_memory(err);
+    return status == WEIR_OK ? WEIR_OK : weir_image_file_blame(file, err, "%s", cause.message);
+}
+
+static void run(weir_job *job, int worker) {
+    (void)worker;
+    image_job *self = (image_job *)job;
+    self->status = read_file(self, &self->err);
 }
 
 static size_t row_bytes_of(const weir_image_stream *stream) {
@@ -157,7 +162,7 @@ weir_status weir_image_stream_next(weir_image_stream *stream, weir_image *image,
     }
     image_job *job = &stream->jobs[stream->taken++ % stream->job_count];
     weir_pool_wait(stream->pool, &job->job);
-    if (job->out_of_memory) return weir_fail_memory(err);
+    if (job->status != WEIR_OK) return weir_fail(err, job->status, "%s", job->err.message);
     const weir_image_file *file = job->file;
     album->sources[file->source].checksum += job->checksum;
     stream->spoilt |= file->fault && !stream->skip_bad;

@@ -26,7 +26,7 @@ static weir_status look_at(const weir_album *album, weir_image_file *file, weir_
     if (status == WEIR_OK && file->is_image) status = weir_picture_read_header(&picture, &cause);
     file->header = picture.header;
     file->size_bytes = picture.file_bytes;
-    weir_picture_close(&picture);
+    WEIR_TRY(weir_picture_close(&picture, path.text, err));
     if (status == WEIR_ERR_MEMORY) return weir_fail_memory(err);
     return status == WEIR_OK ? WEIR_OK : weir_image_file_blame(file, err, "%s", cause.message);
 }

@@ -75,9 +75,9 @@ static void put_leaders(FILE *page, const weir_roll *roll) {
 /* A study that has grown since it last finished may have a new winner, which best/ does not hold.
  */
 static weir_status put_best_predictions(FILE *page, const weir_roll *roll, weir_error *err) {
-    if (roll->board.leader_count == 0 ||
-        weir_best_trial(roll->folder) != weir_board_winner(&roll->board))
-        return WEIR_OK;
+    int trial = -1;
+    WEIR_TRY(weir_best_trial(roll->folder, &trial, err));
+    if (trial < 0 || trial != weir_board_winner(&roll->board)) return WEIR_OK;
     weir_run *run = NULL;
     WEIR_TRY(weir_best_open(&run, roll->folder, err));
     weir_status status = weir_report_predictions(page, run, err);

@@ -52,14 +52,23 @@ static weir_status open_checkpoint(weir_run_folder *folder, const char *where, i
     return refuse(where, ", not yet finished", err);
 }
 
+/* NOLINTNEXTLINE(misc-no-recursion) */
 weir_status weir_run_folder_open(weir_run_folder *folder, const char *path, json_t *settings,
                                  const weir_train_options *options, json_t **result,
                                  weir_error *err) {
     *folder = (weir_run_folder){.path = path, .settings = settings};
     bool continues = !options->overwrite && weir_run_exists(path);
     if (continues) WEIR_TRY(judge_finished(folder, options->epochs, result, err));
-    if (*result) return WEIR_OK;
+    if (*result) {
+        weir_output_tidy(path, &weir_run_output);
+        return WEIR_OK;
+    }
     WEIR_TRY(weir_output_open(&folder->output, path, &weir_run_output, err));
+    /* A run has appeared: opening put one back that was set aside, or another process finished. */
+    if (!options->overwrite && !continues && weir_output_replaces(folder->output)) {
+        weir_output_close(folder->output, true);
+        return weir_run_folder_open(folder, path, settings, options, result, err);
+    }
     if (!weir_path_exists(work_file(folder, WEIR_CHECKPOINT_FILE).text)) {
         folder->clears_work = true;
         return continues ? open_checkpoint(folder, path, options->epochs, err) : WEIR_OK;
@@ -94,6 +103,7 @@ weir_status weir_run_folder_begin(weir_run_folder *folder, weir_trainer *trainer
     if (weir_checkpoint_is_open(&folder->checkpoint))
         WEIR_TRY(resume(folder, trainer, context, err));
     if (!folder->output) return WEIR_OK;
+    WEIR_TRY(weir_drafts_remove(weir_output_work_folder(folder->output), err));
     return weir_history_open(&folder->history, work_file(folder, WEIR_HISTORY_FILE).text,
                              folder->earlier_history.text, trainer->position.epoch, err);
 }

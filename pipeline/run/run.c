@@ -88,9 +88,10 @@ static weir_status read_description(weir_run *run, const json_t *json, weir_erro
     run->result = json_incref(json_object_get(json, "result"));
     run->validation = json_incref(json_object_get(json, "validation"));
     WEIR_TRY(weir_schema_from_json(&run->schema, json_object_get(json, "schema"), err));
-    const char *spec = NULL, *loss = NULL;
-    if (json_unpack(run->settings, "{ss ss}", "model", &spec, "loss", &loss) != 0 || *spec == '@' ||
-        !json_is_object(run->result) || run->schema.task == WEIR_TASK_NONE)
+    const char *spec = weir_json_text_at(run->settings, "model");
+    const char *loss = weir_json_text_at(run->settings, "loss");
+    if (!spec || !loss || *spec == '@' || !json_is_object(run->result) ||
+        run->schema.task == WEIR_TASK_NONE)
         return weir_fail(err, WEIR_ERR_DAMAGED, "it does not describe a training");
     weir_train_options options = {.header.size_bytes = sizeof options};
     WEIR_TRY(weir_option_table_set(&weir_train_table, &options.header, "loss", loss, err));

@@ -16,7 +16,7 @@ static json_t *shape_of(const weir_tensor *tensor) {
 static json_t *metadata_of(const json_t *notes) {
     json_t *metadata = json_pack("{ss}", "checksum", NO_CHECKSUM);
     if (!notes) return metadata;
-    char *text = json_dumps(notes, JSON_COMPACT);
+    char *text = weir_json_dump(notes, JSON_COMPACT);
     weir_json_put(&metadata, "weir", json_string(text));
     free(text);
     return metadata;
@@ -36,7 +36,7 @@ static char *header_text(const weir_model *model, const weir_tensor_group *group
                           json_pack("{ss so s[II]}", "dtype", "F32", "shape", shape_of(at),
                                     "data_offsets", begin, end));
         }
-    char *text = json_dumps(header, JSON_COMPACT);
+    char *text = weir_json_dump(header, JSON_COMPACT);
     json_decref(header);
     return text;
 }

@@ -18,14 +18,15 @@ typedef struct writing {
     weir_out_of_fold out_of_fold;
 } writing;
 
-int weir_best_trial(const char *study) {
+weir_status weir_best_trial(const char *study, int *trial, weir_error *err) {
     json_t *json = NULL;
-    weir_error unused;
     weir_path path = weir_path_of("%s/best/" WEIR_BEST_FILE, study);
-    if (weir_json_load(path.text, WEIR_STUDY_FORMAT, &json, &unused) != WEIR_OK) return -1;
-    int trial = weir_json_int_at(json, "trial");
+    *trial = -1;
+    if (!weir_path_exists(path.text)) return WEIR_OK;
+    WEIR_TRY(weir_json_load(path.text, WEIR_STUDY_FORMAT, &json, err));
+    *trial = weir_json_int_at(json, "trial");
     json_decref(json);
-    return trial;
+    return WEIR_OK;
 }
 
 /* The same trial may win again after the study has been given more epochs. */
@@ -33,8 +34,9 @@ static bool is_written(const weir_ledger *ledger, int trial) {
     const char *study = ledger->folder.text;
     weir_error unused;
     weir_run *run = NULL;
-    bool written = weir_best_trial(study) == trial &&
-                   weir_best_open(&run, study, &unused) == WEIR_OK &&
+    int written_trial = -1;
+    bool written = weir_best_trial(study, &written_trial, &unused) == WEIR_OK &&
+                   written_trial == trial && weir_best_open(&run, study, &unused) == WEIR_OK &&
                    (weir_space_varies(ledger->space, "epochs") ||
                     weir_json_int_at(run->settings, "epochs") == ledger->space->base.epochs);
     weir_run_close(run);
@@ -126,7 +128,10 @@ weir_status weir_best_write(weir_crew *crew, const json_t *winner, weir_error *e
                     .repeat = weir_json_int_at(winner, "best_repeat")};
     self.folds = self.lane->sizing->space->folds;
     weir_path path = weir_path_of("%s/best", self.lane->ledger->folder.text);
-    if (is_written(self.lane->ledger, self.trial)) return WEIR_OK;
+    if (is_written(self.lane->ledger, self.trial)) {
+        weir_output_tidy(path.text, &weir_best_output);
+        return WEIR_OK;
+    }
     weir_output *output = NULL;
     WEIR_TRY(weir_output_open(&output, path.text, &weir_best_output, err));
     self.folder = weir_output_work_folder(output);

@@ -10,7 +10,7 @@
 weir_status weir_best_write(weir_crew *crew, const json_t *winner, weir_error *err);
 
 /* The trial that a study's best/ holds, or -1. */
-int weir_best_trial(const char *study);
+weir_status weir_best_trial(const char *study, int *trial, weir_error *err);
 /* Whether `path` is something that weir_best_open takes. */
 bool weir_best_exists(const char *path);
 /* weir_run_open: a run, a study or a study's best/. */

@@ -1,5 +1,6 @@
 #include "pipeline/study/command.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -63,9 +64,12 @@ weir_status weir_command_for(const weir_sizing *sizing, int trial, int member, j
     weir_status status = weir_space_settings(sizing->space, trial, member, &settings, err);
     if (status == WEIR_OK) status = plain_settings(sizing, &settings, &plain, err);
     if (status == WEIR_OK) own = weir_settings_to_json(&settings, sizing->data);
+    errno = 0;
     FILE *stream = own && plain ? open_memstream(&text, &bytes) : NULL;
     if (stream) put_command(stream, sizing, &settings, own, plain);
-    *command = stream && fclose(stream) == 0 ? weir_json_text(text) : NULL;
+    *command = stream && fclose(stream) == 0 && text && !weir_errno_shows_no_memory()
+                   ? weir_json_text(text)
+                   : NULL;
     free(text);
     json_decref(own);
     json_decref(plain);

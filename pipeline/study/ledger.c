@@ -1,7 +1,5 @@
 #include "pipeline/study/ledger.h"
 
-#include <unistd.h>
-
 #include "pipeline/run/run.h"
 
 #define BEST_FOLDERS "best?(.partial|.partial.old)/"
@@ -15,8 +13,8 @@ const weir_output_kind weir_best_output = {"study's best run", WEIR_BEST_FILE,
 static const weir_output_kind study_output = {
     "study", WEIR_STUDY_FILE,
     (const char *const[]){WEIR_STUDY_FILE, "trials.csv", WEIR_REPORT_FILE, "trials/",
-                          "trials/+([0-9-]).@(json|csv|safetensors)", "best.partial.lease",
-                          BEST_FOLDERS, BEST_FILES(BEST_FOLDERS), NULL}};
+                          "trials/+([0-9-]).@(json|csv|safetensors)", "best.partial.lease/",
+                          "best.partial.lease/*@*", BEST_FOLDERS, BEST_FILES(BEST_FOLDERS), NULL}};
 
 weir_path weir_ledger_trial_path(const char *folder, int trial) {
     return weir_path_of("%s/trials/%06d.json", folder, trial);
@@ -34,12 +32,19 @@ static weir_path description_path(const weir_ledger *ledger) {
     return weir_path_of("%s/" WEIR_STUDY_FILE, ledger->folder.text);
 }
 
+/* A record that stayed would be taken for the result of the longer study. */
+static weir_status forget_trial(const weir_ledger *ledger, int trial, weir_error *err) {
+    weir_path path = weir_ledger_trial_path(ledger->folder.text, trial);
+    return weir_file_remove(path.text, err);
+}
+
 /* More trials change who competes in a bracket that was not full, so that one starts again. */
-static void forget_last_bracket(const weir_ledger *ledger, int trials) {
+static weir_status forget_last_bracket(const weir_ledger *ledger, int trials, weir_error *err) {
     for (int trial = trials - trials % WEIR_BRACKET_TRIALS; trial < trials; trial++) {
-        unlink(weir_ledger_trial_path(ledger->folder.text, trial).text);
-        weir_ledger_drop_checkpoints(ledger, trial);
+        WEIR_TRY(forget_trial(ledger, trial, err));
+        WEIR_TRY(weir_ledger_drop_checkpoints(ledger, trial, err));
     }
+    return WEIR_OK;
 }
 
 static int epochs_of(const json_t *description) {
@@ -57,7 +62,7 @@ static weir_status forget_cut_short(const weir_ledger *ledger, int trials, int e
         for (size_t i = 0; i < json_array_size(members); i++)
             cut_short |= weir_json_int_at(json_array_get(members, i), "epochs") >= epochs;
         json_decref(record);
-        if (cut_short) unlink(weir_ledger_trial_path(ledger->folder.text, trial).text);
+        if (cut_short) WEIR_TRY(forget_trial(ledger, trial, err));
     }
     return WEIR_OK;
 }
@@ -87,21 +92,24 @@ static weir_status resume(const weir_ledger *ledger, const json_t *wanted, weir_
             "%s holds another study: %s. Choose another -o, or replace it with --overwrite",
             ledger->folder.text, reason.message);
     if (ledger->space->halving && trials < ledger->space->trials)
-        forget_last_bracket(ledger, trials);
+        WEIR_TRY(forget_last_bracket(ledger, trials, err));
     return epochs < epochs_of(wanted) ? forget_cut_short(ledger, trials, epochs, err) : WEIR_OK;
 }
 
+/* An unfinished replacement goes on if it matches. A failure to read it is no reason to drop it. */
 static weir_status begin_work(weir_ledger *ledger, const json_t *description, weir_error *err) {
     ledger->folder = weir_path_of("%s", weir_output_work_folder(ledger->output));
-    weir_error unmatched;
-    if (ledger->replacing && resume(ledger, description, &unmatched) == WEIR_OK) return WEIR_OK;
+    if (ledger->replacing && weir_path_exists(description_path(ledger).text)) {
+        weir_status status = resume(ledger, description, err);
+        if (status == WEIR_OK || status == WEIR_ERR_IO || status == WEIR_ERR_MEMORY) return status;
+    }
     return weir_output_clear(ledger->output, err);
 }
 
-static void remove_drafts(const weir_ledger *ledger) {
-    if (weir_output_is_shared(ledger->output)) return;
-    weir_drafts_remove(ledger->folder.text);
-    weir_drafts_remove(weir_path_of("%s/trials", ledger->folder.text).text);
+static weir_status remove_drafts(const weir_ledger *ledger, weir_error *err) {
+    if (weir_output_is_shared(ledger->output)) return WEIR_OK;
+    WEIR_TRY(weir_drafts_remove(ledger->folder.text, err));
+    return weir_drafts_remove(weir_path_of("%s/trials", ledger->folder.text).text, err);
 }
 
 /* A new study is published while it is still empty, and then grows in place. */
@@ -112,7 +120,7 @@ static weir_status set_up(weir_ledger *ledger, json_t *description, weir_error *
     WEIR_TRY(exists && !ledger->replacing ? resume(ledger, description, err)
                                           : begin_work(ledger, description, err));
     WEIR_TRY(weir_folders_make(weir_path_of("%s/trials", ledger->folder.text), err));
-    remove_drafts(ledger);
+    WEIR_TRY(remove_drafts(ledger, err));
     WEIR_TRY(weir_json_save(description_path(ledger).text, description, err));
     if (exists) return WEIR_OK;
     ledger->folder = own;
@@ -146,8 +154,7 @@ weir_status weir_ledger_begin_finishing(weir_ledger *ledger, const weir_context 
                                         weir_error *err) {
     if (ledger->space->part.count == 0) return WEIR_OK;
     WEIR_TRY(weir_output_await_turn(ledger->output, context, err));
-    remove_drafts(ledger);
-    return WEIR_OK;
+    return remove_drafts(ledger, err);
 }
 
 weir_status weir_ledger_publish(weir_ledger *ledger, weir_error *err) {
@@ -163,7 +170,12 @@ weir_status weir_ledger_load(const char *folder, int trial, json_t **record, wei
     weir_path path = weir_ledger_trial_path(folder, trial);
     *record = NULL;
     if (!weir_path_exists(path.text)) return WEIR_OK;
-    WEIR_TRY(weir_json_load(path.text, WEIR_STUDY_FORMAT, record, err));
+    weir_status status = weir_json_load(path.text, WEIR_STUDY_FORMAT, record, err);
+    if (status == WEIR_ERR_DAMAGED)
+        return weir_fail(err, status,
+                         "%s is damaged or was edited; remove it to run that trial again",
+                         path.text);
+    WEIR_TRY(status);
     const json_t *number = json_object_get(*record, "trial");
     if (json_is_integer(number) && json_integer_value(number) == trial &&
         json_is_string(json_object_get(*record, "state")))
@@ -181,7 +193,9 @@ weir_status weir_ledger_save(const weir_ledger *ledger, int trial, const json_t 
     return weir_json_save(weir_ledger_trial_path(ledger->folder.text, trial).text, record, err);
 }
 
-void weir_ledger_drop_checkpoints(const weir_ledger *ledger, int trial) {
+weir_status weir_ledger_drop_checkpoints(const weir_ledger *ledger, int trial, weir_error *err) {
     for (int member = 0; member < weir_space_members(ledger->space); member++)
-        unlink(weir_ledger_checkpoint_path(ledger->folder.text, trial, member).text);
+        WEIR_TRY(weir_file_remove(
+            weir_ledger_checkpoint_path(ledger->folder.text, trial, member).text, err));
+    return WEIR_OK;
 }

@@ -42,6 +42,6 @@ weir_path weir_ledger_checkpoint_path(const char *folder, int trial, int member)
 weir_status weir_ledger_load(const char *folder, int trial, json_t **record, weir_error *err);
 weir_status weir_ledger_save(const weir_ledger *ledger, int trial, const json_t *record,
                              weir_error *err);
-void weir_ledger_drop_checkpoints(const weir_ledger *ledger, int trial);
+weir_status weir_ledger_drop_checkpoints(const weir_ledger *ledger, int trial, weir_error *err);
 
 #endif

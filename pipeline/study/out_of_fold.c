@@ -1,7 +1,6 @@
 #include "pipeline/study/out_of_fold.h"
 
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "pipeline/predict/columns.h"
 
@@ -20,10 +19,8 @@ static weir_status hear(weir_listener *listener, const float *outputs, weir_erro
                                   ? outputs[i]
                                   : weir_standards_undo(&feed->scaling.targets, i, outputs[i]);
     size_t bytes = record_bytes(self);
-    if (pwrite(fileno(self->scratch), self->record, bytes, self->next_row++ * (off_t)bytes) ==
-        (ssize_t)bytes)
-        return WEIR_OK;
-    return weir_fail_errno(err, "cannot write %s", self->scratch_path.text);
+    return weir_file_write_at(fileno(self->scratch), self->scratch_path.text, self->record, bytes,
+                              self->next_row++ * (int64_t)bytes, err);
 }
 
 weir_status weir_out_of_fold_open(weir_out_of_fold *self, const weir_data *data, const char *folder,
@@ -33,8 +30,8 @@ weir_status weir_out_of_fold_open(weir_out_of_fold *self, const weir_data *data,
     self->record = malloc(record_bytes(self));
     if (!self->record) return weir_fail_memory(err);
     self->scratch = fopen(self->scratch_path.text, "w+be");
-    return self->scratch ? WEIR_OK
-                         : weir_fail_errno(err, "cannot write %s", self->scratch_path.text);
+    if (!self->scratch) return weir_fail_errno(err, "cannot write %s", self->scratch_path.text);
+    return weir_file_remove(self->scratch_path.text, err);
 }
 
 weir_listener *weir_out_of_fold_listen(weir_out_of_fold *self, const weir_feed *feed) {
@@ -69,10 +66,7 @@ weir_status weir_out_of_fold_write(weir_out_of_fold *self, const char *path, wei
 }
 
 void weir_out_of_fold_close(weir_out_of_fold *self) {
-    if (self->scratch) {
-        fclose(self->scratch);
-        unlink(self->scratch_path.text);
-    }
+    if (self->scratch) fclose(self->scratch);
     free(self->record);
     self->scratch = NULL;
     self->record = NULL;

@@ -1,7 +1,6 @@
 #include "pipeline/study/scheduler.h"
 
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "base/context.h"
 #include "pipeline/run/checkpoint.h"
@@ -81,7 +80,7 @@ static weir_status close_trial(weir_scheduler *self, int at, weir_trial_state st
         self->open[at] = false;
         weir_board_add(self->board, record, space_of(self)->base.metric);
         int loser = weir_board_winner(self->board) == trial ? former_winner : trial;
-        if (loser >= 0) weir_ledger_drop_checkpoints(self->ledger, loser);
+        if (loser >= 0) status = weir_ledger_drop_checkpoints(self->ledger, loser, err);
         report_trial(self, record, trial);
     }
     json_decref(record);
@@ -125,7 +124,7 @@ static weir_status load_trial(weir_scheduler *self, int at, weir_error *err) {
     self->open[at] = !record || was_too_big;
     json_decref(record);
     if (!self->open[at] && weir_board_winner(self->board) != trial)
-        weir_ledger_drop_checkpoints(self->ledger, trial);
+        WEIR_TRY(weir_ledger_drop_checkpoints(self->ledger, trial, err));
 
     bool fits = true;
     for (int number = 0; self->open[at] && number < weir_space_members(space_of(self)); number++) {
@@ -136,7 +135,7 @@ static weir_status load_trial(weir_scheduler *self, int at, weir_error *err) {
     if (!was_too_big) return fits ? WEIR_OK : close_trial(self, at, WEIR_TRIAL_TOO_BIG, err);
     self->open[at] = fits;
     if (!fits) return WEIR_OK;
-    unlink(weir_ledger_trial_path(self->ledger->folder.text, trial).text);
+    WEIR_TRY(weir_file_remove(weir_ledger_trial_path(self->ledger->folder.text, trial).text, err));
     self->board->finished--;
     self->board->counts[WEIR_TRIAL_TOO_BIG]--;
     return WEIR_OK;
