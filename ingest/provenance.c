@@ -34,7 +34,8 @@ static void put_given(json_t **settings, const weir_option_table *table,
     weir_option_table_preset(table, defaults);
     for (const weir_option *row = table->rows; row < table->rows + table->count; row++) {
         json_t *value = value_json(row, options), *preset = value_json(row, defaults);
-        if (!json_equal(value, preset)) weir_json_put(settings, row->info.name, json_incref(value));
+        if (!json_equal(value, preset))
+            weir_json_put(settings, row->info.name, preset ? json_incref(value) : NULL);
         json_decref(value);
         json_decref(preset);
     }
@@ -42,7 +43,7 @@ static void put_given(json_t **settings, const weir_option_table *table,
 
 static json_t *schema_checksum(const weir_schema *schema) {
     json_t *json = weir_schema_to_json(schema);
-    char *text = json ? json_dumps(json, JSON_COMPACT | JSON_SORT_KEYS) : NULL;
+    char *text = json ? weir_json_dump(json, JSON_COMPACT | JSON_SORT_KEYS) : NULL;
     json_t *checksum = text ? weir_json_checksum(XXH3_64bits(text, strlen(text))) : NULL;
     free(text);
     json_decref(json);
@@ -179,7 +180,7 @@ weir_status weir_provenance_check(const weir_ingest_job *job, weir_input *inputs
     weir_path path = weir_path_of("%s/%s", job->output, WEIR_MANIFEST_FILE);
     json_t *manifest = NULL;
     weir_status status = weir_json_load(path.text, WEIR_DATASET_FORMAT, &manifest, err);
-    bool refused = status != WEIR_OK;
+    bool refused = status == WEIR_ERR_DAMAGED || status == WEIR_ERR_INPUT;
     if (status == WEIR_OK)
         status = check_sources(job, inputs, input_count, json_object_get(manifest, "sources"), err);
     json_decref(manifest);

@@ -35,15 +35,10 @@ static weir_status check_seal(weir_safetensors *file, bool required, weir_error 
         XXH3_64bits_update(hash, piece, bytes);
     file->checksum = XXH3_64bits_digest(hash);
     XXH3_freeState(hash);
+    if (ferror(file->stream)) return refuse_damaged(file, err);
     snprintf(computed, sizeof computed, "%016" PRIx64, file->checksum);
     return file->foreign || memcmp(stored, computed, SEAL_BYTES) == 0 ? WEIR_OK
                                                                       : refuse_damaged(file, err);
-}
-
-static size_t read_header_text(void *text, size_t room_bytes, void *argument) {
-    const weir_safetensors *file = argument;
-    size_t left_bytes = (size_t)(file->data_start - ftell(file->stream));
-    return fread(text, 1, WEIR_MIN(room_bytes, left_bytes), file->stream);
 }
 
 /* The JSON must fill its stated length, or the values would be read from the wrong place. */
@@ -53,11 +48,18 @@ static weir_status read_header(weir_safetensors *file, weir_error *err) {
         fread(&length, LENGTH_BYTES, 1, file->stream) != 1 || length > LARGEST_HEADER_BYTES)
         return refuse_damaged(file, err);
     file->data_start = LENGTH_BYTES + (int64_t)length;
-    file->header = json_load_callback(read_header_text, file, 0, NULL);
-    if (ftell(file->stream) != file->data_start) return refuse_damaged(file, err);
+    char *text = malloc(length + 1);
+    if (!text) return weir_fail_memory(err);
+    weir_status status = fread(text, 1, length, file->stream) == length
+                             ? weir_json_parse(text, length, &file->header, err)
+                             : refuse_damaged(file, err);
+    free(text);
+    WEIR_TRY(status);
     const json_t *notes = json_object_get(json_object_get(file->header, "__metadata__"), "weir");
     if (file->foreign) notes = NULL;
-    if (notes) file->notes = json_loads(json_string_value(notes), 0, NULL);
+    if (json_is_string(notes))
+        WEIR_TRY(weir_json_parse(json_string_value(notes), json_string_length(notes), &file->notes,
+                                 err));
     return json_is_object(file->header) && (file->notes || !notes) ? WEIR_OK
                                                                    : refuse_damaged(file, err);
 }
@@ -107,11 +109,12 @@ static size_t tensor_bytes(const json_t *shape, size_t value_bytes) {
 
 weir_status weir_safetensors_read(const weir_safetensors *file, const char *name, int64_t first,
                                   int count, float *values, weir_error *err) {
-    const char *type = NULL;
-    json_t *shape = NULL;
+    const json_t *tensor = json_object_get(file->header, name),
+                 *shape = json_object_get(tensor, "shape");
+    const char *type = weir_json_text_at(tensor, "dtype");
     json_int_t begin = 0, end = 0;
-    if (json_unpack(json_object_get(file->header, name), "{ss so s[II]}", "dtype", &type, "shape",
-                    &shape, "data_offsets", &begin, &end) != 0)
+    if (!type || !shape ||
+        json_unpack(json_object_get(tensor, "data_offsets"), "[II]", &begin, &end) != 0)
         return refuse_damaged(file, err);
     float (*value_of)(uint16_t) = strcmp(type, "F16") == 0    ? weir_half_value
                                   : strcmp(type, "BF16") == 0 ? weir_bfloat_value
@@ -121,11 +124,12 @@ weir_status weir_safetensors_read(const weir_safetensors *file, const char *name
                          name, type);
     int64_t size = value_of ? sizeof(uint16_t) : sizeof(float);
     if (begin < 0 || end < begin || end > INT64_MAX - file->data_start ||
-        (size_t)(end - begin) != tensor_bytes(shape, size) ||
-        end - begin < (first + count) * size ||
-        pread(fileno(file->stream), values, count * size,
-              file->data_start + begin + first * size) != count * size)
+        (size_t)(end - begin) != tensor_bytes(shape, size) || end - begin < (first + count) * size)
         return refuse_damaged(file, err);
+    ssize_t got =
+        pread(fileno(file->stream), values, count * size, file->data_start + begin + first * size);
+    if (got < 0) return weir_fail_errno(err, "cannot read %s", file->path);
+    if (got != count * size) return refuse_damaged(file, err);
     if (value_of) widen(values, count, value_of);
     return WEIR_OK;
 }

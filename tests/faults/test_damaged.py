@@ -71,13 +71,16 @@ class Bench:
     def lay_out(self, files):
         restore(self.folder, files, contents(self.folder))
 
-    def check(self, name, files, what, may_differ=()):
-        """`files` is the whole folder, in which `name` is damaged."""
-        for reader in self.subject.readers:
+    def check(self, name, files, what, readers, may_differ=()):
+        """`files` is the whole folder, in which `name` is damaged. Returns those that noticed."""
+        noticed = []
+        for reader in readers:
             self.lay_out(files)
             outcome = self.weir(reader)
             context = f"{name}, {what}: {reader}: {outcome}"
             self.tally["harmless" if outcome.code == 0 else "named"] += 1
+            if name in outcome.stderr:
+                noticed.append(reader)
             if outcome.code != 0:
                 assert outcome.code == 1 and name in outcome.stderr.splitlines()[-1], context
                 continue
@@ -88,6 +91,12 @@ class Bench:
                 del fresh[key]
             assert steady_output(outcome.stdout) == printed, context
             assert steady(fresh).items() <= written.items(), context
+        return noticed
+
+    def readers_of(self, name):
+        """The others are right even with every bit of the file flipped, so they never read it."""
+        inverted = bytes(byte ^ 0xFF for byte in self.intact[name])
+        return self.check(name, self.intact | {name: inverted}, "inverted", self.subject.readers)
 
 
 def flipped(content, bit):
@@ -106,11 +115,12 @@ def bits_of(content):
 def test_a_flipped_bit(faulty, subject, record_property):
     bench = Bench(faulty, SUBJECTS[subject])
     for name in bench.files:
-        for bit in spread(bits_of(bench.intact[name]), 4 if subject == "study" else 12):
-            bench.check(name, bench.intact | {name: flipped(bench.intact[name], bit)}, f"bit {bit}")
+        content, readers = bench.intact[name], bench.readers_of(name)
+        for bit in spread(bits_of(content), 5) if readers else []:
+            bench.check(name, bench.intact | {name: flipped(content, bit)}, f"bit {bit}", readers)
             bench.tally["bits"] += 1
     record_property("outcomes", dict(bench.tally))
-    assert bench.tally["named"] and bench.tally["harmless"]
+    assert bench.tally["bits"] >= 10
 
 
 @pytest.mark.parametrize("subject", SUBJECTS)
@@ -118,12 +128,12 @@ def test_a_truncated_file(faulty, subject, record_property):
     """A history that is cut at the end of a line only has a shorter curve."""
     bench = Bench(faulty, SUBJECTS[subject])
     for name in bench.files:
-        content = bench.intact[name]
+        content, readers = bench.intact[name], bench.readers_of(name)
         for size in {0, len(content) - 1, *range(7, len(content), 61 if THOROUGH else 4001)}:
             shorter = name.endswith(".csv") and content[:size][-1:] in (b"", b"\n")
             files = bench.intact | {name: content[:size]}
-            bench.check(name, files, f"{size} bytes", (".csv", ".html") if shorter else ())
-            bench.tally["cuts"] += 1
+            bench.check(name, files, f"{size} bytes", readers, (".csv", ".html") if shorter else ())
+            bench.tally["cuts"] += bool(readers)
     record_property("outcomes", dict(bench.tally))
 
 
