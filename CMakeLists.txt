@@ -21,6 +21,11 @@ add_subdirectory(api)
 add_subdirectory(tools)
 include(Package)
 
+# A sanitized library cannot be loaded into a Python that is not.
+if(SKBUILD OR (WEIR_TESTS AND NOT WEIR_SANITIZE))
+  add_subdirectory(python)
+endif()
+
 if(WEIR_TESTS)
   enable_testing()
   add_subdirectory(tests)

@@ -6,9 +6,11 @@ add_library(weir SHARED
   export.c
   font.c
   ingest.c
+  loader.c
   options.c
   predict.c
   report.c
+  run.c
   sheet.c
   summary.c
   train.c)

@@ -11,6 +11,7 @@ static const weir_option_table *table_of(const weir_options *options) {
         [WEIR_OPTIONS_CONTEXT] = &weir_context_table, [WEIR_OPTIONS_SOURCE] = &weir_source_table,
         [WEIR_OPTIONS_INGEST] = &weir_ingest_table,   [WEIR_OPTIONS_TRAIN] = &weir_train_table,
         [WEIR_OPTIONS_PREDICT] = &weir_predict_table, [WEIR_OPTIONS_SWEEP] = &weir_sweep_table,
+        [WEIR_OPTIONS_LOADER] = &weir_loader_table,
     };
     assert(options->kind < (uint32_t)WEIR_COUNT(tables));
     return tables[options->kind];

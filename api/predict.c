@@ -9,8 +9,8 @@
 #include "api/destination.h"
 #include "ingest/ingest.h"
 #include "pipeline/predict/eval.h"
+#include "pipeline/predict/values.h"
 #include "pipeline/run/run.h"
-#include "pipeline/study/best.h"
 #include "store/dataset.h"
 #include "store/writer.h"
 
@@ -20,10 +20,6 @@ typedef struct opened_input {
     weir_rows_request request;
     weir_rows *rows;
 } opened_input;
-
-weir_status weir_run_open(weir_run **run, const char *path, weir_error *err) {
-    return weir_best_open(run, path, err);
-}
 
 static bool is_stored(const char *path) {
     const char *suffix = strrchr(path, '.');
@@ -70,6 +66,19 @@ weir_status weir_predict(const weir_run *run, const char *input, const char *out
     weir_rows_close(from.rows);
     WEIR_TRY(weir_destination_close(&to, status, err));
     return weir_summary_make(summary, json_pack("{sI}", "rows", (json_int_t)rows), err);
+}
+
+weir_status weir_predict_values(const weir_run *run, const char *input,
+                                const weir_source_options *reading, const weir_context *context,
+                                bool (*take)(void *user, const float *values, int count),
+                                void *user, weir_error *err) {
+    opened_input from = {.request = {.like = &run->schema}};
+    weir_status status = open_input(&from, input, reading, context, err);
+    if (status == WEIR_OK)
+        status = weir_pipeline_values(run, from.rows, input, &from.context,
+                                      (weir_value_taker){take, user}, err);
+    weir_rows_close(from.rows);
+    return status;
 }
 
 weir_status weir_eval(const weir_run *run, const char *input, const weir_source_options *reading,

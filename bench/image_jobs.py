@@ -35,9 +35,14 @@ def against_keras(setting: Setting, name: str, arrays: Path) -> Contest:
 
 def photos(setting: Setting) -> Contest:
     """An epoch of three convolutions, each pooled, on 3,000 photos of 200 x 200."""
+    return against_keras(setting, "photos", photo_arrays(setting))
+
+
+def photo_arrays(setting: Setting) -> Path:
     arrays = setting.scratch / "photos.npz"
-    pictures.crop_photos(setting.find("photos"), round(PHOTOS * setting.share), arrays)
-    return against_keras(setting, "photos", arrays)
+    if not arrays.exists():
+        pictures.crop_photos(setting.find("photos"), round(PHOTOS * setting.share), arrays)
+    return arrays
 
 
 def mnist_arrays(setting: Setting) -> Path:

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from bench import image_jobs, resnet_jobs, search_jobs
+from bench import feed_jobs, image_jobs, resnet_jobs, search_jobs
 from bench.contest import Contest, Sample
 from bench.models import MODELS
 from bench.process import Finished
@@ -109,6 +109,8 @@ JOBS: dict[str, Callable[[Setting], Contest]] = {
     "mnist": image_jobs.mnist,
     "mnist-ranks": image_jobs.mnist_ranks,
     "jpeg": image_jobs.jpeg,
+    "loader": feed_jobs.loader,
+    "feed": feed_jobs.feed,
     "resnet50": resnet_jobs.resnet50,
     "resnet50-mem": resnet_jobs.resnet50_mem,
     "resnet152-mem": resnet_jobs.resnet152_mem,

@@ -53,6 +53,7 @@ typedef enum weir_options_kind {
     WEIR_OPTIONS_TRAIN,
     WEIR_OPTIONS_PREDICT,
     WEIR_OPTIONS_SWEEP,
+    WEIR_OPTIONS_LOADER,
 } weir_options_kind;
 
 typedef struct weir_options {
@@ -154,6 +155,15 @@ typedef enum weir_dtype { WEIR_DTYPE_FLOAT32, WEIR_DTYPE_UINT8 } weir_dtype;
 typedef enum weir_date_order { WEIR_DATES_UNSET, WEIR_DATES_DMY, WEIR_DATES_MDY } weir_date_order;
 typedef enum weir_fit { WEIR_FIT_UNSET, WEIR_FIT_STRETCH, WEIR_FIT_CROP, WEIR_FIT_PAD } weir_fit;
 
+/* Bytes of the caller's, such as an array in memory, that stand in for the file `name`. */
+typedef struct weir_virtual_file {
+    const char *name;
+    /* `offset` is 0, or where the last read ended. Returns the number of bytes given: 0 at the end,
+     * or -1 to fail the call. Any thread may call it, but never two at once. */
+    int64_t (*read)(void *user, int64_t offset, void *bytes, size_t size_bytes);
+    void *user;
+} weir_virtual_file;
+
 /* How a source file is read, whether to ingest it or to predict on it. */
 typedef struct weir_source_options {
     weir_options header;
@@ -164,6 +174,9 @@ typedef struct weir_source_options {
     bool no_header;
     bool skip_bad;
     const char *labels; /* A table for images; another array for an array. */
+    /* Tables and .npy arrays that a source or `labels` may name. */
+    const weir_virtual_file *virtual_files;
+    int virtual_file_count;
 } weir_source_options;
 WEIR_DEFINE_DEFAULTS(weir_source_defaults, weir_source_options, WEIR_OPTIONS_SOURCE)
 
@@ -269,11 +282,10 @@ typedef struct weir_train_options {
     double checkpoint_minutes;
     bool dry_run;
     bool overwrite;
-    const char *init; /* NULL, or a safetensors file or a run to start from. */
-    bool freeze;      /* Only the last layer is trained. */
-    const char
-        *stage;       /* NULL, or a folder on a local disk that the datasets are first copied to. */
-    bool distributed; /* Every process of the MPI job makes the same call. */
+    const char *init;  /* NULL, or a safetensors file or a run to start from. */
+    bool freeze;       /* Only the last layer is trained. */
+    const char *stage; /* NULL, or a local folder that the datasets are first copied to. */
+    bool distributed;  /* Every process of the MPI job makes the same call. */
     int ranks; /* How many those must be; 0 for any number. A dry run then plans without MPI. */
 } weir_train_options;
 WEIR_DEFINE_DEFAULTS(weir_train_defaults, weir_train_options, WEIR_OPTIONS_TRAIN)
@@ -299,6 +311,7 @@ typedef struct weir_sweep_options {
     int repeats;
     weir_prune prune;
     const char *part; /* NULL, or "I/N" for one of N processes that share the study. */
+    bool paired;      /* Trial I takes value I of each list, in place of the grid. */
 } weir_sweep_options;
 WEIR_DEFINE_DEFAULTS(weir_sweep_defaults, weir_sweep_options, WEIR_OPTIONS_SWEEP)
 
@@ -309,6 +322,41 @@ WEIR_API weir_status weir_sweep(weir_dataset *dataset, const char *output,
                                 const weir_sweep_options *options, const weir_context *context,
                                 weir_summary **summary, weir_error *err);
 
+/* ---- The loader: weir's batches for another program's model ---------------------------------- */
+
+typedef struct weir_loader_options {
+    weir_options header;
+    bool in_order;   /* Training rows come as they are stored, and not shuffled. */
+    bool validation; /* The validation rows, in order, in place of the training rows. */
+} weir_loader_options;
+WEIR_DEFINE_DEFAULTS(weir_loader_defaults, weir_loader_options, WEIR_OPTIONS_LOADER)
+
+/* In host memory, or in the card's if the context names one. Nothing changes it until it is
+ * released, which any thread may do, also after its loader is closed. */
+typedef struct weir_batch {
+    int rows;
+    float *x;         /* (rows, shape), prepared as for weir's own models. */
+    float *targets;   /* (rows, targets) in their own units, for a regression; otherwise NULL. */
+    int64_t *classes; /* (rows): places among the sorted classes; otherwise NULL. */
+} weir_batch;
+
+typedef struct weir_loader weir_loader;
+
+/* Of `training` it takes the batch, the seed and the flags of the group "data", and holds no rows
+ * out unless they say so. The device "auto" is the CPU. The dataset must outlive the loader, which
+ * serves one thread at a time and only the process that opened it. The summary, which may be NULL,
+ * has "rows", "batch", "batches", "shape", "targets", "classes", "scaling", "device" and "plan". */
+WEIR_API weir_status weir_loader_open(weir_loader **loader, weir_dataset *dataset,
+                                      const weir_train_options *training,
+                                      const weir_loader_options *options,
+                                      const weir_context *context, weir_summary **summary,
+                                      weir_error *err);
+WEIR_API void weir_loader_close(weir_loader *loader);
+/* Batch `index` of `epoch`, both from 0. The batches that follow the last one read are ready. */
+WEIR_API weir_status weir_loader_read(weir_loader *loader, int epoch, int64_t index,
+                                      weir_batch **batch, weir_error *err);
+WEIR_API void weir_batch_release(weir_batch *batch);
+
 /* ---- Using a trained model ------------------------------------------------------------------ */
 
 typedef struct weir_run weir_run;
@@ -316,6 +364,15 @@ typedef struct weir_run weir_run;
 /* `path` is a run, or a study, which stands for its best trial and averages that trial's folds. */
 WEIR_API weir_status weir_run_open(weir_run **run, const char *path, weir_error *err);
 WEIR_API void weir_run_close(weir_run *run);
+/* Its "settings" and "result", the names of its "features", "targets" and sorted "classes", and a
+ * "digest" that changes with any weight. */
+WEIR_API weir_status weir_run_describe(const weir_run *run, weir_summary **summary,
+                                       weir_error *err);
+/* The history of the one run at `path`: for each column of history.csv, a list by epoch. */
+WEIR_API weir_status weir_run_history(const char *path, weir_summary **summary, weir_error *err);
+/* Copies what weir_run_open would find at `path` to the folder `output`, whole or not at all. */
+WEIR_API weir_status weir_run_copy(const char *path, const char *output, bool overwrite,
+                                   weir_error *err);
 
 typedef struct weir_predict_options {
     weir_options header;
@@ -331,6 +388,14 @@ WEIR_API weir_status weir_predict(const weir_run *run, const char *input, const 
                                   FILE *stream, const weir_source_options *reading,
                                   const weir_predict_options *options, const weir_context *context,
                                   weir_summary **summary, weir_error *err);
+
+/* The same predictions as numbers. `take` gets each row's targets, or the probabilities of the
+ * sorted classes, and returns false to stop. */
+WEIR_API weir_status weir_predict_values(const weir_run *run, const char *input,
+                                         const weir_source_options *reading,
+                                         const weir_context *context,
+                                         bool (*take)(void *user, const float *values, int count),
+                                         void *user, weir_error *err);
 
 /* Scores the model on `input`, beside a model that ignores its features. */
 WEIR_API weir_status weir_eval(const weir_run *run, const char *input,

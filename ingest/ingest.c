@@ -38,7 +38,7 @@ static weir_status list_inputs(weir_sink *sink, weir_error *err) {
     sink->input_count = job->source_count;
     for (int i = 0; i < job->source_count; i++) {
         const char *labels = given;
-        inputs[i] = weir_input_of(job->sources[i], folder);
+        inputs[i] = weir_input_named(job->sources[i], job->reading, folder);
         WEIR_TRY(weir_npz_choose_rows(&sink->chooser, &inputs[i], &labels, err));
         if (labels != given)
             inputs[sink->input_count++] = weir_input_of(labels, folder);
@@ -50,7 +50,7 @@ static weir_status list_inputs(weir_sink *sink, weir_error *err) {
                          "%s has no labels of its own, as other sources do; ingest them apart",
                          unlabelled->name);
     if (!given || !unlabelled) return WEIR_OK;
-    inputs[sink->input_count++] = weir_input_of(given, folder);
+    inputs[sink->input_count++] = weir_input_named(given, job->reading, folder);
     return weir_npz_choose_labels(&sink->chooser, &inputs[job->source_count], err);
 }
 

@@ -30,6 +30,15 @@ weir_input weir_input_of(const char *path, const char *spool_folder) {
     return (weir_input){.path = path, .name = name, .spool_folder = spool_folder};
 }
 
+weir_input weir_input_named(const char *name, const weir_source_options *reading,
+                            const char *spool_folder) {
+    weir_input input = weir_input_of(name, spool_folder);
+    for (int i = 0; i < reading->virtual_file_count; i++)
+        if (strcmp(reading->virtual_files[i].name, name) == 0)
+            input.virtual_file = &reading->virtual_files[i];
+    return input;
+}
+
 const char *weir_input_scratch_folder(const weir_input *input) {
     const char *folder = input->spool_folder ? input->spool_folder : getenv("TMPDIR");
     return folder && *folder ? folder : P_tmpdir;
@@ -68,10 +77,19 @@ static weir_status open_stream(weir_input *input, weir_error *err) {
     state->hash = XXH3_createState();
     if (!state->hash || inflateInit2(&state->zlib, MAX_WBITS + 16) != Z_OK)
         return weir_fail_memory(err);
+    state->seekable = input->virtual_file != NULL;
+    if (input->virtual_file) return WEIR_OK;
     weir_path file;
     state->key = weir_archive_split(input->path, &file);
     state->seekable = state->key != NULL;
     return state->key ? weir_archive_open(&state->archive, file.text, err) : open_file(input, err);
+}
+
+static weir_status read_virtual(const weir_input *input, void *bytes, size_t size_bytes,
+                                ssize_t *got, weir_error *err) {
+    const weir_virtual_file *file = input->virtual_file;
+    *got = file->read(file->user, input->done_bytes, bytes, size_bytes);
+    return *got >= 0 ? WEIR_OK : weir_fail(err, WEIR_ERR_IO, "cannot read %s", input->name);
 }
 
 /* One read, from the archive or the file, from the copy of a pipe, or from the pipe into its copy.
@@ -79,6 +97,7 @@ static weir_status open_stream(weir_input *input, weir_error *err) {
 static weir_status read_some(weir_input *input, void *bytes, size_t size_bytes, ssize_t *got,
                              weir_error *err) {
     stream *state = input->state;
+    if (input->virtual_file) return read_virtual(input, bytes, size_bytes, got, err);
     if (state->key) return weir_archive_read(&state->archive, bytes, size_bytes, got, err);
     bool replays = input->done_bytes < state->spooled_bytes;
     int fd = replays ? fileno(state->spool) : state->fd;
@@ -202,7 +221,8 @@ bool weir_input_can_restart(const weir_input *input) {
 
 bool weir_input_is_plain_file(const weir_input *input) {
     const stream *state = input->state;
-    return state->seekable && !state->gzip && !state->key && strcmp(input->path, "-") != 0;
+    return state->seekable && !state->gzip && !state->key && !input->virtual_file &&
+           strcmp(input->path, "-") != 0;
 }
 
 void weir_input_rest(weir_input *input) {

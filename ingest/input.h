@@ -1,6 +1,6 @@
-/* The bytes of a source: a file, a pipe, standard input or FILE.npz:KEY, inflated if they are gzip.
- * An input can be read again from its start. A pipe allows that by keeping a copy, in a nameless
- * file, of what has come through it. */
+/* The bytes of a source: a file, a pipe, standard input, FILE.npz:KEY or a caller's virtual file,
+ * inflated if they are gzip. An input can be read again from its start. A pipe allows that by
+ * keeping a copy, in a nameless file, of what has come through it. */
 #ifndef WEIR_INGEST_INPUT_H
 #define WEIR_INGEST_INPUT_H
 
@@ -10,7 +10,8 @@ enum { WEIR_HEAD_BYTES = 16 };
 
 typedef struct weir_input {
     const char *path;
-    const char *name;         /* For messages. */
+    const weir_virtual_file *virtual_file; /* NULL unless the path names one. */
+    const char *name;                      /* For messages. */
     const char *spool_folder; /* For the copy of a pipe; NULL if one reading is enough. */
     int64_t size_bytes;       /* As stored; 0 for a pipe, until it ends. */
     int64_t done_bytes;       /* Of those, in this reading. */
@@ -22,6 +23,9 @@ typedef struct weir_input {
 } weir_input;
 
 weir_input weir_input_of(const char *path, const char *spool_folder);
+/* The same for a name that the caller gave, which may be that of a virtual file. */
+weir_input weir_input_named(const char *name, const weir_source_options *reading,
+                            const char *spool_folder);
 /* Begins a reading, and fills `head`. */
 weir_status weir_input_start(weir_input *input, weir_error *err);
 /* Gives fewer bytes than asked for only at the end. */

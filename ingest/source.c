@@ -58,7 +58,7 @@ weir_status weir_source_rows_open(weir_rows **rows, const char *path,
                                   const weir_source_options *reading, const weir_context *context,
                                   weir_error *err) {
     *rows = NULL;
-    weir_input input = weir_input_of(path, NULL);
+    weir_input input = weir_input_named(path, reading, NULL);
     const weir_source_kind *kind = NULL;
     weir_status status = weir_source_kind_of(&input, &kind, err);
     if (status == WEIR_OK) status = kind->open_rows(rows, &input, request, reading, context, err);

@@ -65,6 +65,12 @@ typedef struct weir_backend_ops {
     /* Device memory that this back end holds now, overhead included; NULL with `allocate`. */
     weir_status (*device_used)(weir_backend *self, size_t *bytes, weir_error *err);
 
+    /* Device memory for another program to read; NULL with `allocate`. It outlasts the back end.
+     * That program has queues of its own, so the feeder waits for them before it writes there. */
+    weir_status (*lend)(weir_backend *self, size_t bytes, void **base, weir_error *err);
+    void (*free_lent)(void *base);
+    weir_status (*wait_for_others)(weir_backend *self, weir_error *err);
+
     /* For training on several cards; NULL with `allocate`. All ranks prepare, the first with an
      * invitation to fill and the others with NULL. They join before they plan, since that adds to
      * the needs. `sum` then replaces each rank's values, on the compute queue, by the total over

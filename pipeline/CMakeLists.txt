@@ -29,6 +29,8 @@ add_library(weir_pipeline STATIC
   fit/settings.c
   fit/tracker.c
   fit/trainer.c
+  loader/depot.c
+  loader/loader.c
   loop.c
   model/buffers.c
   model/build.c
@@ -49,6 +51,7 @@ add_library(weir_pipeline STATIC
   predict/eval.c
   predict/predict.c
   predict/predictor.c
+  predict/values.c
   report/chart.c
   report/curve.c
   report/facts.c
@@ -70,6 +73,7 @@ add_library(weir_pipeline STATIC
   study/best.c
   study/board.c
   study/command.c
+  study/copy.c
   study/crew.c
   study/dimension.c
   study/lane.c

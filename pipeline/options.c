@@ -2,6 +2,7 @@
 
 #define TRAIN(field) .at = offsetof(weir_train_options, field)
 #define SWEEP(field) .at = offsetof(weir_sweep_options, field)
+#define LOADER(field) .at = offsetof(weir_loader_options, field)
 #define PREDICT(field) .at = offsetof(weir_predict_options, field)
 
 static const weir_option train_rows[] = {
@@ -141,6 +142,9 @@ static const weir_option sweep_rows[] = {
      SWEEP(trials),
      .min = 1,
      .max = 1e6},
+    {{"paired", NULL, NULL, "trials", "trial I takes value I of each list, in place of the grid"},
+     WEIR_OPTION_SWITCH,
+     SWEEP(paired)},
     {{"folds", "K", NULL, "trials", "score each trial by stratified cross-validation"},
      WEIR_OPTION_INT,
      SWEEP(folds),
@@ -172,9 +176,20 @@ static const weir_option predict_rows[] = {
      PREDICT(proba)},
 };
 
+static const weir_option loader_rows[] = {
+    {{"in-order", NULL, NULL, "data", "do not shuffle the training rows"},
+     WEIR_OPTION_SWITCH,
+     LOADER(in_order)},
+    {{"validation", NULL, NULL, "data", "deliver the validation rows"},
+     WEIR_OPTION_SWITCH,
+     LOADER(validation)},
+};
+
 const weir_option_table weir_train_table = {train_rows, WEIR_COUNT(train_rows),
                                             sizeof(weir_train_options)};
 const weir_option_table weir_sweep_table = {sweep_rows, WEIR_COUNT(sweep_rows),
                                             sizeof(weir_sweep_options)};
 const weir_option_table weir_predict_table = {predict_rows, WEIR_COUNT(predict_rows),
                                               sizeof(weir_predict_options)};
+const weir_option_table weir_loader_table = {loader_rows, WEIR_COUNT(loader_rows),
+                                             sizeof(weir_loader_options)};

@@ -4,6 +4,7 @@
 
 #include "base/option.h"
 
-extern const weir_option_table weir_train_table, weir_sweep_table, weir_predict_table;
+extern const weir_option_table weir_train_table, weir_sweep_table, weir_predict_table,
+    weir_loader_table;
 
 #endif

@@ -164,7 +164,7 @@ weir_status weir_plan_open(weir_plan *plan, weir_error *err) {
     WEIR_TRY(check_free(plan, WEIR_MEMORY_DEVICE, backend->device_free_bytes, err));
     plan->open = true;
     WEIR_TRY(weir_arena_open(host, host->used_bytes, err));
-    if (device == host) return WEIR_OK;
+    if (device == host || device->used_bytes == 0) return WEIR_OK;
     void *base = NULL;
     WEIR_TRY(backend->ops->allocate(backend, device->used_bytes, &base, err));
     *device = weir_arena_over(base, device->used_bytes);

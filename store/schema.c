@@ -232,3 +232,28 @@ weir_status weir_column_sorted_codes(const weir_column *column, int *codes, weir
     free(keys);
     return WEIR_OK;
 }
+
+static json_t *column_names(const weir_column *columns, int count) {
+    json_t *names = json_array();
+    for (int i = 0; i < count; i++) weir_json_push(&names, weir_json_text(columns[i].name));
+    return names;
+}
+
+static json_t *sorted_names(const weir_column *column) {
+    weir_error unused;
+    int *codes = calloc((size_t)column->categories.count + 1, sizeof *codes);
+    json_t *names =
+        codes && weir_column_sorted_codes(column, codes, &unused) == WEIR_OK ? json_array() : NULL;
+    for (int i = 0; names && i < column->categories.count; i++)
+        weir_json_push(&names, weir_json_text(column->categories.names[codes[i]]));
+    free(codes);
+    return names;
+}
+
+void weir_schema_put_names(const weir_schema *schema, json_t **json) {
+    bool classifies = schema->task == WEIR_TASK_CLASSIFICATION;
+    weir_json_put(json, "features",
+                  column_names(schema->features, weir_schema_feature_count(schema)));
+    weir_json_put(json, "targets", column_names(schema->targets, schema->target_count));
+    weir_json_put(json, "classes", classifies ? sorted_names(schema->targets) : json_array());
+}

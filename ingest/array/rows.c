@@ -87,11 +87,12 @@ static void close_rows(weir_rows *rows) {
     free(self);
 }
 
-static weir_status open_labels(array_rows *self, const char *path, weir_error *err) {
+static weir_status open_labels(array_rows *self, const char *path,
+                               const weir_source_options *reading, weir_error *err) {
     if (!path)
         return weir_fail(err, WEIR_ERR_USAGE, "%s holds no labels; name them with --labels",
                          self->input.name);
-    self->labels_input = weir_input_of(path, NULL);
+    self->labels_input = weir_input_named(path, reading, NULL);
     self->labels = (weir_labels){.schema = &self->schema, .fixed = true};
     WEIR_TRY(weir_npz_choose_labels(&self->chooser, &self->labels_input, err));
     WEIR_TRY(weir_labels_start(&self->labels, &self->labels_input, self->array.rows, err));
@@ -99,14 +100,15 @@ static weir_status open_labels(array_rows *self, const char *path, weir_error *e
     return WEIR_OK;
 }
 
-static weir_status open_arrays(array_rows *self, bool with_labels, const char *labels,
-                               weir_error *err) {
+static weir_status open_arrays(array_rows *self, bool with_labels,
+                               const weir_source_options *reading, weir_error *err) {
+    const char *labels = reading->labels;
     WEIR_TRY(weir_npz_choose_rows(&self->chooser, &self->input, with_labels ? &labels : NULL, err));
     WEIR_TRY(weir_array_open(&self->array, &self->input, err));
     WEIR_TRY(weir_array_check_rows(&self->array, &self->schema, "the model's", err));
     if (self->array.channels_first) weir_array_tell_axes(&self->array, self->chooser.context);
     self->batch_rows = self->array.batch_rows;
-    if (with_labels) WEIR_TRY(open_labels(self, labels, err));
+    if (with_labels) WEIR_TRY(open_labels(self, labels, reading, err));
     size_t x_bytes = (size_t)self->batch_rows * self->array.row_values * sizeof(float);
     self->rows.total = self->array.rows;
     self->rows.growth_bytes =
@@ -135,5 +137,5 @@ weir_status weir_array_rows_open(weir_rows **rows, weir_input *input,
     if (request->keep && request->keep->count > 0)
         return weir_fail(err, WEIR_ERR_USAGE, "--keep is for tables, and %s is an array",
                          self->input.name);
-    return open_arrays(self, request->targets, reading->labels, err);
+    return open_arrays(self, request->targets, reading, err);
 }

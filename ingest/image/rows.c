@@ -73,7 +73,7 @@ static weir_status choose_kept(image_rows *self, const weir_list *keep, weir_err
 
 static weir_status read_table(image_rows *self, const weir_source_options *reading,
                               weir_error *err) {
-    weir_input table = weir_input_of(reading->labels, NULL);
+    weir_input table = weir_input_named(reading->labels, reading, NULL);
     table.spool_folder = weir_input_scratch_folder(&table); /* It is read more than once. */
     weir_status status = weir_image_labels_from_table(&self->labels, &table, reading,
                                                       &(weir_ingest_options){0}, err);

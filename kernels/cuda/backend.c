@@ -36,13 +36,26 @@ static weir_status clear_block(const weir_card *card, weir_error *err) {
     return finish_computing(card, err); /* Or the zeros could land on the first upload. */
 }
 
-static weir_status allocate(weir_backend *self, size_t bytes, void **base, weir_error *err) {
-    weir_card *card = card_of(self);
-    assert(card->block_bytes == 0);
+static weir_status lend(weir_backend *self, size_t bytes, void **base, weir_error *err) {
+    const weir_card *card = card_of(self);
     WEIR_TRY(weir_card_select(card, err));
     cudaError_t result = cudaMalloc(base, bytes);
     if (result == cudaErrorMemoryAllocation) return fail_to_allocate(card, bytes, err);
-    WEIR_TRY(weir_card_check(card, result, "allocating", err));
+    return weir_card_check(card, result, "allocating", err);
+}
+
+static void free_lent(void *base) { cudaFree(base); }
+
+static weir_status wait_for_others(weir_backend *self, weir_error *err) {
+    const weir_card *card = card_of(self);
+    WEIR_TRY(weir_card_select(card, err));
+    return weir_card_check(card, cudaDeviceSynchronize(), "computing", err);
+}
+
+static weir_status allocate(weir_backend *self, size_t bytes, void **base, weir_error *err) {
+    weir_card *card = card_of(self);
+    assert(card->block_bytes == 0);
+    WEIR_TRY(lend(self, bytes, base, err));
     card->block = *base;
     card->block_bytes = bytes;
     return clear_block(card, err);
@@ -218,6 +231,9 @@ const weir_backend_ops weir_card_ops = {
     .record = record,
     .replay = replay,
     .device_used = device_used,
+    .lend = lend,
+    .free_lent = free_lent,
+    .wait_for_others = wait_for_others,
     .prepare = weir_card_prepare,
     .join = weir_card_join,
     .sum = weir_card_sum,

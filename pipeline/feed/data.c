@@ -13,8 +13,7 @@ static weir_status check_trainable(const weir_dataset_info *info, weir_error *er
         return weir_fail(err, WEIR_ERR_INPUT,
                          "%s has no target to learn; ingest it again with --target or --labels",
                          info->path);
-    if (info->rows == 0) return weir_fail(err, WEIR_ERR_INPUT, "%s has no rows", info->path);
-    if (schema->task == WEIR_TASK_CLASSIFICATION && weir_model_outputs(schema) < 2)
+    if (schema->task == WEIR_TASK_CLASSIFICATION && weir_model_outputs(schema) == 1)
         return weir_fail(err, WEIR_ERR_INPUT,
                          "every row of %s has the class '%s'; training needs at least two",
                          info->path, schema->targets[0].categories.names[0]);
@@ -26,7 +25,8 @@ static weir_status init_source(weir_data_source *source, const weir_schema *mode
                                weir_error *err) {
     weir_window_init(&source->window, dataset, window_bytes, threads);
     const weir_dataset_info *info = source->window.info;
-    weir_status status = weir_binding_init(&source->binding, model, &info->schema, true, err);
+    bool targets = model->task != WEIR_TASK_NONE;
+    weir_status status = weir_binding_init(&source->binding, model, &info->schema, targets, err);
     if (status != WEIR_OK) weir_error_prefix(err, "%s ", info->path);
     return status;
 }
@@ -73,13 +73,13 @@ static weir_status init_val(weir_data *data, const weir_train_options *options,
     return WEIR_OK;
 }
 
-weir_status weir_data_init(weir_data *data, weir_dataset *dataset,
-                           const weir_train_options *options, const weir_context *context,
-                           weir_error *err) {
+weir_status weir_data_init_any(weir_data *data, weir_dataset *dataset,
+                               const weir_train_options *options, const weir_context *context,
+                               weir_error *err) {
     const weir_dataset_info *info = weir_dataset_info_of(dataset);
     *data = (weir_data){&info->schema, info->path, .window_bytes = options->window_bytes,
                         .threads = weir_host_threads(context)};
-    WEIR_TRY(check_trainable(info, err));
+    if (info->rows == 0) return weir_fail(err, WEIR_ERR_INPUT, "%s has no rows", info->path);
     if (stages(options))
         WEIR_TRY(weir_dataset_stage(dataset, options->stage, context, &data->staged, err));
     WEIR_TRY(init_source(&data->main, data->schema, data->staged ? data->staged : dataset,
@@ -88,6 +88,14 @@ weir_status weir_data_init(weir_data *data, weir_dataset *dataset,
     weir_status status = options->val_data ? init_val(data, options, context, err) : WEIR_OK;
     if (status != WEIR_OK) weir_error_prefix(err, "--val-data: ");
     return status;
+}
+
+weir_status weir_data_init(weir_data *data, weir_dataset *dataset,
+                           const weir_train_options *options, const weir_context *context,
+                           weir_error *err) {
+    *data = (weir_data){0};
+    WEIR_TRY(check_trainable(weir_dataset_info_of(dataset), err));
+    return weir_data_init_any(data, dataset, options, context, err);
 }
 
 void weir_data_set_window(weir_data *data, int64_t window_bytes) {

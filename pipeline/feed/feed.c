@@ -6,7 +6,8 @@ weir_status weir_feed_init(weir_feed *feed, weir_data *data, weir_feed_rule rule
     *feed = (weir_feed){.data = data, .rule = rule};
     weir_schema view = weir_imaging_view(rule.imaging, data->schema);
     feed->ring.inputs = (int)weir_model_inputs(&view);
-    feed->ring.targets = view.target_count;
+    bool wide = rule.plain_targets && view.task == WEIR_TASK_CLASSIFICATION;
+    feed->ring.targets = wide ? (int)(sizeof(int64_t) / sizeof(float)) : view.target_count;
     int64_t rows = data->main.window.info->rows;
     WEIR_TRY(weir_split_init(&feed->split, rule.split, rows, data->class_rows,
                              data->main.binding.class_codes, err));
@@ -71,8 +72,11 @@ static weir_status fill_slot(weir_feed *feed, const weir_binding *binding, weir_
             if (!is_wanted(feed, pass, position + row)) continue;
             prepare_inputs(feed, binding, pass, position + row, rows[i].x,
                            slot->x + row * feed->ring.inputs);
-            weir_prepare_targets(&feed->scaling, binding, rows[i].y,
-                                 slot->y + row * binding->targets);
+            float *targets = slot->y + row * feed->ring.targets;
+            if (feed->rule.plain_targets)
+                weir_copy_targets(binding, rows[i].y, targets);
+            else
+                weir_prepare_targets(&feed->scaling, binding, rows[i].y, targets);
         }
     }
     return WEIR_OK;
@@ -99,13 +103,17 @@ static weir_status deliver_epochs(weir_feed *feed, weir_error *err) {
     weir_data_source *val_source = weir_data_has_val(data) ? &data->val : &data->main;
     weir_pass_config val = {.subset = {feed->split.held, true}};
     weir_pass_config train = {.subset = {feed->split.held, false},
-                              .shuffled = true,
+                              .shuffled = !feed->rule.in_order,
                               .seed = feed->rule.seed,
                               .epoch = feed->start.epoch,
                               .skipped_rows = feed->start.rows};
-    for (; train.epoch < feed->epochs; train.epoch++, train.skipped_rows = 0) {
-        WEIR_TRY(deliver(feed, &data->main, train, feed->train_rows, err));
-        WEIR_TRY(deliver(feed, val_source, val, feed->val_rows, err));
+    weir_feed_passes passes = feed->rule.passes;
+    if (passes == WEIR_FEED_VALIDATION) val.skipped_rows = feed->start.rows;
+    for (; train.epoch < feed->epochs; train.epoch++, train.skipped_rows = val.skipped_rows = 0) {
+        if (passes != WEIR_FEED_VALIDATION)
+            WEIR_TRY(deliver(feed, &data->main, train, feed->train_rows, err));
+        if (passes != WEIR_FEED_TRAINING)
+            WEIR_TRY(deliver(feed, val_source, val, feed->val_rows, err));
     }
     return weir_fail(err, WEIR_STOPPED, "the feed has delivered every epoch");
 }

@@ -12,8 +12,14 @@
 
 typedef struct weir_feed_position {
     int epoch;    /* From 0. */
-    int64_t rows; /* Of its training rows; a whole number of batches, or all of them. */
+    int64_t rows; /* Of its first pass; a whole number of batches, or all of them. */
 } weir_feed_position;
+
+typedef enum weir_feed_passes {
+    WEIR_FEED_BOTH,
+    WEIR_FEED_TRAINING,
+    WEIR_FEED_VALIDATION
+} weir_feed_passes;
 
 /* With the data and the batch, all that decides what a feed delivers. */
 typedef struct weir_feed_rule {
@@ -22,6 +28,10 @@ typedef struct weir_feed_rule {
     uint64_t seed;
     /* Those that the first weights were trained with, in place of the fitted ones; or NULL. */
     const weir_standards *inherited_inputs, *inherited_targets;
+    /* For another program's model. */
+    weir_feed_passes passes;
+    bool in_order;
+    bool plain_targets; /* As weir_copy_targets writes them. */
 } weir_feed_rule;
 
 typedef struct weir_feed {

@@ -10,8 +10,9 @@ static size_t row_bytes(const weir_ring *ring) {
 
 void weir_ring_layout(weir_ring *ring, weir_plan *plan) {
     ring->backend = plan->backend;
-    ring->x = ring->staging =
-        weir_arena_take(weir_plan_device(plan), ring_rows(ring), row_bytes(ring));
+    if (!ring->lends)
+        ring->x = ring->staging =
+            weir_arena_take(weir_plan_device(plan), ring_rows(ring), row_bytes(ring));
     weir_plan_name(plan, "ring", "%d slots of %d rows", ring->slot_count, ring->slot_rows);
     if (!weir_backend_uses_host_memory(ring->backend)) {
         ring->staging = weir_arena_take(weir_plan_host(plan), ring_rows(ring), row_bytes(ring));
@@ -20,22 +21,35 @@ void weir_ring_layout(weir_ring *ring, weir_plan *plan) {
     ring->y = ring->x ? ring->x + ring_rows(ring) * ring->inputs : NULL;
 }
 
+/* A block holds every slot's x, and then every slot's y. */
+static void locate(const weir_ring *ring, const weir_slot *slot, float *block, float **x,
+                   float **y) {
+    *x = block + (size_t)slot->first_row * ring->inputs;
+    *y = block + ring_rows(ring) * ring->inputs + (size_t)slot->first_row * ring->targets;
+}
+
 weir_status weir_ring_open(weir_ring *ring, weir_error *err) {
     weir_backend *backend = ring->backend;
     ring->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     ring->changed = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
     if (!weir_backend_uses_host_memory(backend))
         WEIR_TRY(backend->ops->pin(backend, ring->staging, ring_rows(ring) * row_bytes(ring), err));
-    float *staged_y = ring->staging + ring_rows(ring) * ring->inputs;
     for (int i = 0; i < ring->slot_count; i++) {
         weir_slot *slot = &ring->slots[i];
         slot->first_row = i * ring->slot_rows;
-        slot->x = ring->staging + (size_t)slot->first_row * ring->inputs;
-        slot->y = staged_y + (size_t)slot->first_row * ring->targets;
+        if (ring->staging) locate(ring, slot, ring->staging, &slot->x, &slot->y);
+        if (ring->x) locate(ring, slot, ring->x, &slot->device_x, &slot->device_y);
         WEIR_TRY(backend->ops->event_create(backend, &slot->copied, err));
         WEIR_TRY(backend->ops->event_create(backend, &slot->consumed, err));
     }
     return WEIR_OK;
+}
+
+void weir_ring_equip(weir_ring *ring, int slot_index, float *x, float *y) {
+    weir_slot *slot = &ring->slots[slot_index];
+    bool is_staging = weir_backend_uses_host_memory(ring->backend);
+    *(is_staging ? &slot->x : &slot->device_x) = x;
+    *(is_staging ? &slot->y : &slot->device_y) = y;
 }
 
 void weir_ring_stop(weir_ring *ring, const weir_error *reason) {
@@ -77,15 +91,17 @@ weir_status weir_ring_claim(weir_ring *ring, weir_slot **slot, weir_error *err) 
 static weir_status upload(weir_ring *ring, const weir_slot *slot, float *to, const float *from,
                           size_t width, weir_error *err) {
     if (width == 0 || weir_backend_uses_host_memory(ring->backend)) return WEIR_OK;
-    return ring->backend->ops->upload(ring->backend, to + slot->first_row * width, from,
-                                      slot->rows * width * sizeof *from, err);
+    return ring->backend->ops->upload(ring->backend, to, from, slot->rows * width * sizeof *from,
+                                      err);
 }
 
 weir_status weir_ring_publish(weir_ring *ring, weir_slot *slot, weir_error *err) {
     weir_backend *backend = ring->backend;
     WEIR_TRY(backend->ops->queue_wait(backend, WEIR_QUEUE_COPY, slot->consumed, err));
-    WEIR_TRY(upload(ring, slot, ring->x, slot->x, ring->inputs, err));
-    WEIR_TRY(upload(ring, slot, ring->y, slot->y, ring->targets, err));
+    if (ring->lends && backend->ops->wait_for_others)
+        WEIR_TRY(backend->ops->wait_for_others(backend, err));
+    WEIR_TRY(upload(ring, slot, slot->device_x, slot->x, ring->inputs, err));
+    WEIR_TRY(upload(ring, slot, slot->device_y, slot->y, ring->targets, err));
     WEIR_TRY(backend->ops->event_mark(backend, slot->copied, WEIR_QUEUE_COPY, err));
     advance(ring, &ring->filled);
     return WEIR_OK;

@@ -18,12 +18,14 @@ enum { WEIR_RING_MOST_SLOTS = 3 };
 typedef struct weir_slot {
     int first_row, rows; /* In the ring. */
     float *x, *y;        /* In staging: (rows, inputs) and (rows, targets). */
+    float *device_x, *device_y;
     weir_event *copied, *consumed;
 } weir_slot;
 
 typedef struct weir_ring {
     /* Set before the layout. */
     int slot_count, slot_rows, inputs, targets;
+    bool lends; /* The slots' memory on the back end is not the ring's: see weir_ring_equip. */
 
     weir_backend *backend;
     float *staging;
@@ -40,6 +42,9 @@ typedef struct weir_ring {
 
 void weir_ring_layout(weir_ring *ring, weir_plan *plan);
 weir_status weir_ring_open(weir_ring *ring, weir_error *err);
+/* Gives a slot of a ring that lends new memory, which another program may have used until now. Only
+ * before the first claim, or between taking and releasing the slot. */
+void weir_ring_equip(weir_ring *ring, int slot_index, float *x, float *y);
 /* Fails every claim, and every take once the filled slots are used up. The first reason stands. */
 void weir_ring_stop(weir_ring *ring, const weir_error *reason);
 

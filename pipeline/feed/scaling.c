@@ -118,3 +118,12 @@ void weir_prepare_targets(const weir_scaling *scaling, const weir_binding *bindi
         targets[i] =
             (y[binding->target_sources[i]] - scaling->targets.mean[i]) / scaling->targets.std[i];
 }
+
+void weir_copy_targets(const weir_binding *binding, const float *y, float *targets) {
+    if (binding->class_of_code) {
+        int64_t class = weir_binding_look_up(binding->class_of_code, binding->class_codes, y[0]);
+        memcpy(targets, &class, sizeof class);
+        return;
+    }
+    for (int i = 0; i < binding->targets; i++) targets[i] = y[binding->target_sources[i]];
+}

@@ -43,5 +43,7 @@ void weir_prepare_inputs(const weir_scaling *scaling, const weir_binding *bindin
 /* Writes its standardised targets, or its class: NaN if the model has no such class. */
 void weir_prepare_targets(const weir_scaling *scaling, const weir_binding *binding, const float *y,
                           float *targets);
+/* Writes its targets as they are, or its class as an int64_t. */
+void weir_copy_targets(const weir_binding *binding, const float *y, float *targets);
 
 #endif

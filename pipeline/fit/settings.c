@@ -90,6 +90,13 @@ static weir_status resolve_validation(weir_train_options *options, weir_split_ru
     return options->fold ? parse_fold(options->fold, split, err) : WEIR_OK;
 }
 
+weir_status weir_settings_resolve_feed(weir_train_options *options, const weir_schema *schema,
+                                       weir_feed_rule *rule, weir_error *err) {
+    WEIR_TRY(resolve_validation(options, &rule->split, err));
+    rule->seed = (uint64_t)options->seed;
+    return weir_imaging_rule_parse(&rule->imaging, options->resize, options->augment, schema, err);
+}
+
 weir_status weir_settings_init(weir_settings *settings, const weir_train_options *options,
                                const weir_schema *schema, const weir_origin *origin,
                                weir_error *err) {
@@ -103,10 +110,7 @@ weir_status weir_settings_init(weir_settings *settings, const weir_train_options
                          "name the layers with --model, such as --model dense:64,relu,dense");
     WEIR_TRY(resolve_optimizer(&settings->options, err));
     WEIR_TRY(resolve_task(&settings->options, schema->task == WEIR_TASK_CLASSIFICATION, err));
-    WEIR_TRY(resolve_validation(&settings->options, &settings->feed.split, err));
-    settings->feed.seed = (uint64_t)options->seed;
-    WEIR_TRY(weir_imaging_rule_parse(&settings->feed.imaging, options->resize, options->augment,
-                                     schema, err));
+    WEIR_TRY(weir_settings_resolve_feed(&settings->options, schema, &settings->feed, err));
     if (settings->options.class_weight)
         WEIR_TRY(weir_class_weights_parse(options->class_weight, &schema->targets[0],
                                           &settings->class_weights, err));

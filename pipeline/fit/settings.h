@@ -18,6 +18,9 @@ weir_status weir_settings_init(weir_settings *settings, const weir_train_options
                                const weir_schema *schema, const weir_origin *origin,
                                weir_error *err);
 void weir_settings_free(weir_settings *settings);
+/* The part of that which concerns the feed alone. It fills in the options' defaults. */
+weir_status weir_settings_resolve_feed(weir_train_options *options, const weir_schema *schema,
+                                       weir_feed_rule *rule, weir_error *err);
 
 /* Gives a notice about what is allowed but rarely meant. */
 void weir_settings_advise(const weir_settings *settings, const weir_context *context);

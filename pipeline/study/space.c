@@ -100,6 +100,25 @@ static weir_status count_trials(weir_space *space, int wanted, const weir_contex
     return WEIR_OK;
 }
 
+static weir_status count_pairs(weir_space *space, int wanted, weir_error *err) {
+    const weir_dimension *first = space->dimensions;
+    if (wanted > 0 || space->dimension_count == 0)
+        return weir_fail(err, WEIR_ERR_USAGE,
+                         "--paired takes its trials from the lists of --vary, and no --trials");
+    for (const weir_dimension *at = first; at < first + space->dimension_count; at++) {
+        if (!at->listed)
+            return weir_fail(err, WEIR_ERR_USAGE, "--paired needs lists, and --vary %s is a range",
+                             at->typed);
+        if (at->count != first->count)
+            return weir_fail(
+                err, WEIR_ERR_USAGE,
+                "--paired needs lists of one length, but %s has %lld values and %s has %lld",
+                first->name, (long long)first->count, at->name, (long long)at->count);
+    }
+    space->trials = (int)first->count;
+    return WEIR_OK;
+}
+
 static weir_status check_comparable(const weir_space *space, weir_error *err) {
     const weir_train_options *base = &space->base;
     if (space->folds > 1 &&
@@ -143,6 +162,7 @@ weir_status weir_space_init(weir_space *space, const weir_train_options *train,
                             const weir_context *context, weir_error *err) {
     *space = (weir_space){.base = *train,
                           .schema = schema,
+                          .paired = sweep->paired,
                           .halving = sweep->prune == WEIR_PRUNE_HALVING,
                           .folds = WEIR_MAX(sweep->folds, 1),
                           .repeats = sweep->repeats};
@@ -156,6 +176,7 @@ weir_status weir_space_init(weir_space *space, const weir_train_options *train,
     for (int i = 0; i < sweep->vary.count; i++)
         WEIR_TRY(add_dimension(space, sweep->vary.items[i], err));
     WEIR_TRY(check_comparable(space, err));
+    if (space->paired) return count_pairs(space, sweep->trials, err);
     return count_trials(space, sweep->trials, context, err);
 }
 
@@ -168,6 +189,7 @@ void weir_space_free(weir_space *space) {
 /* A random search over a grid goes through it in a random order, so that no trial comes twice. */
 const char *weir_space_value(const weir_space *space, int trial, int dimension, weir_phrase *room) {
     const weir_dimension *own = &space->dimensions[dimension];
+    if (space->paired) return weir_dimension_at(own, trial, room);
     uint64_t key = weir_random_at((uint64_t)space->base.seed, WEIR_STREAM_TRIALS);
     if (space->grid_size == 0) {
         uint64_t name = XXH3_64bits(own->name, strlen(own->name));
@@ -280,6 +302,7 @@ weir_status weir_space_to_json(const weir_space *space, const weir_data *data, j
     *json = json_object();
     weir_json_put(json, "vary", joined(typed, varied));
     weir_json_put(json, "trials", space->random ? json_string("given") : json_null());
+    weir_json_put(json, "paired", space->paired ? json_true() : json_null());
     weir_json_put(json, "folds", space->folds > 1 ? json_integer(space->folds) : json_null());
     weir_json_put(json, "repeats", json_integer(space->repeats));
     weir_json_put(json, "prune", space->halving ? json_string("halving") : json_null());

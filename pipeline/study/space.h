@@ -23,7 +23,7 @@ typedef struct weir_space {
         dimensions[WEIR_MOST_DIMENSIONS]; /* The first is the model, if there are several. */
     int dimension_count;
     int64_t grid_size; /* 0 if a dimension is continuous, or the grid is beyond counting. */
-    bool random, halving;
+    bool random, paired, halving;
     int trials, folds, repeats; /* `folds` is 1 without cross-validation. */
     weir_part part;             /* This process's. */
 } weir_space;

@@ -115,6 +115,8 @@ cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
     return call([&] { finish(stream); });
 }
 
+cudaError_t cudaDeviceSynchronize() { return call(finish_all); }
+
 cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned) {
     return call([&] {
         require_not_capturing(stream);

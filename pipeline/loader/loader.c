@@ -1,0 +1,211 @@
+/* Each slot of the ring is a batch. Taking it swaps its memory for a spare from the depot, so the
+ * feed goes on at once, and runs ahead from one epoch into the next. */
+#include "pipeline/loader/loader.h"
+
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "pipeline/fit/settings.h"
+#include "pipeline/loader/depot.h"
+
+struct weir_loader {
+    pid_t process;
+    weir_plan plan;
+    weir_data data;
+    weir_feed feed;
+    weir_pool *feeder;
+    weir_depot *depot;
+    weir_parcel *parcels[WEIR_RING_MOST_SLOTS]; /* By slot. */
+    size_t x_bytes, parcel_bytes;               /* A parcel holds x, and then y. */
+    int64_t rows, batches;
+    weir_feed_position next; /* What the ring gives next; the epoch is -1 after a failure. */
+};
+
+static weir_status choose_rule(const weir_loader *self, weir_train_options training,
+                               const weir_loader_options *options, weir_feed_rule *rule,
+                               weir_error *err) {
+    if (training.val < 0) training.val = 0;
+    *rule =
+        (weir_feed_rule){.passes = options->validation ? WEIR_FEED_VALIDATION : WEIR_FEED_TRAINING,
+                         .in_order = options->in_order,
+                         .plain_targets = true};
+    if (options->in_order && training.augment)
+        return weir_fail(err, WEIR_ERR_USAGE,
+                         "only shuffled rows are augmented; shuffle them, or leave out --augment");
+    return weir_settings_resolve_feed(&training, self->data.schema, rule, err);
+}
+
+static weir_status size_batches(weir_loader *self, int batch_rows, weir_error *err) {
+    weir_ring *ring = &self->feed.ring;
+    bool validates = self->feed.rule.passes == WEIR_FEED_VALIDATION;
+    self->rows = validates ? self->feed.val_rows : self->feed.train_rows;
+    if (self->rows == 0)
+        return weir_fail(err, WEIR_ERR_USAGE,
+                         "there are no %s rows; see --val, --val-data and --fold",
+                         validates ? "validation" : "training");
+    self->batches = weir_divide_up(self->rows, batch_rows);
+    self->feed.batch_rows = batch_rows;
+    ring->lends = true;
+    ring->slot_count = WEIR_RING_MOST_SLOTS;
+    ring->slot_rows = (int)WEIR_MIN(batch_rows, self->rows);
+    weir_arena parcel = {0};
+    weir_arena_take(&parcel, ring->slot_rows, ring->inputs * sizeof(float));
+    self->x_bytes = parcel.used_bytes;
+    weir_arena_take(&parcel, ring->slot_rows, ring->targets * sizeof(float));
+    self->parcel_bytes = parcel.used_bytes;
+    return WEIR_OK;
+}
+
+static void lay_out(weir_loader *self) {
+    weir_plan *plan = &self->plan;
+    weir_data_layout(&self->data, plan);
+    weir_feed_layout(&self->feed, plan);
+    bool on_host = weir_backend_uses_host_memory(plan->backend);
+    weir_plan_allow(
+        plan, on_host ? WEIR_MEMORY_HOST : WEIR_MEMORY_DEVICE,
+        weir_size_multiply(self->parcel_bytes, WEIR_RING_MOST_SLOTS + WEIR_DEPOT_SPARES), "ring",
+        "%d batches ahead, and %d in use", WEIR_RING_MOST_SLOTS, WEIR_DEPOT_SPARES);
+    if (on_host) return;
+    weir_backend_needs needs =
+        plan->backend->ops->needs(plan->backend, &(weir_op_list){.models = 1});
+    weir_plan_estimate(plan, WEIR_MEMORY_HOST, needs.host_overhead_bytes, "compute libraries",
+                       "with the driver");
+    weir_plan_estimate(plan, WEIR_MEMORY_DEVICE, needs.device_overhead_bytes, "compute libraries",
+                       "with the driver");
+}
+
+static weir_status make_plan(weir_loader *self, const weir_context *given, weir_error *err) {
+    weir_context context = *given;
+    if (!context.device || strcmp(context.device, "auto") == 0) context.device = "cpu";
+    WEIR_TRY(weir_plan_begin(&self->plan, &context, (weir_device_use){0}, err));
+    lay_out(self);
+    if (weir_plan_excess_bytes(&self->plan) > 0)
+        return weir_plan_refuse(&self->plan, ", and needs less with a smaller --window or --batch",
+                                err);
+    WEIR_TRY(weir_plan_open(&self->plan, err));
+    lay_out(self);
+    return WEIR_OK;
+}
+
+static float *y_of(const weir_loader *self, const weir_parcel *parcel) {
+    return (float *)((char *)parcel->memory + self->x_bytes);
+}
+
+static weir_status equip(weir_loader *self, int slot, weir_error *err) {
+    weir_parcel *parcel = NULL;
+    WEIR_TRY(weir_depot_take(self->depot, &parcel, err));
+    self->parcels[slot] = parcel;
+    weir_ring_equip(&self->feed.ring, slot, parcel->memory, y_of(self, parcel));
+    return WEIR_OK;
+}
+
+static void seek(weir_loader *self, weir_feed_position position) {
+    weir_feed_stop(&self->feed);
+    weir_feed_start(&self->feed, self->feeder, position, INT_MAX);
+    self->next = position;
+}
+
+weir_status weir_loader_start(weir_loader **loader, weir_dataset *dataset,
+                              const weir_train_options *training,
+                              const weir_loader_options *options, const weir_context *context,
+                              weir_error *err) {
+    weir_loader *self = *loader = calloc(1, sizeof *self);
+    if (!self) return weir_fail_memory(err);
+    self->process = getpid();
+    weir_feed_rule rule;
+    WEIR_TRY(weir_data_init_any(&self->data, dataset, training, context, err));
+    WEIR_TRY(choose_rule(self, *training, options, &rule, err));
+    WEIR_TRY(weir_feed_init(&self->feed, &self->data, rule, err));
+    WEIR_TRY(size_batches(self, training->batch, err));
+    WEIR_TRY(make_plan(self, context, err));
+    WEIR_TRY(weir_data_open(&self->data, err));
+    WEIR_TRY(weir_feed_open(&self->feed, context, err));
+    WEIR_TRY(weir_depot_open(&self->depot, self->plan.backend, self->parcel_bytes, err));
+    for (int slot = 0; slot < WEIR_RING_MOST_SLOTS; slot++) WEIR_TRY(equip(self, slot, err));
+    WEIR_TRY(weir_feed_pool_open(&self->feeder, err));
+    seek(self, (weir_feed_position){0});
+    return WEIR_OK;
+}
+
+/* A forked child has none of the threads, so it can only leave the loader as it is. */
+void weir_loader_close(weir_loader *loader) {
+    if (!loader || loader->process != getpid()) return;
+    weir_feed_close(&loader->feed);
+    weir_pool_close(loader->feeder);
+    weir_data_close(&loader->data);
+    weir_plan_close(&loader->plan);
+    for (int slot = 0; slot < WEIR_RING_MOST_SLOTS; slot++)
+        if (loader->parcels[slot]) weir_batch_release(&loader->parcels[slot]->batch);
+    weir_depot_close(loader->depot);
+    free(loader);
+}
+
+static weir_status take(weir_loader *self, weir_batch **batch, weir_error *err) {
+    weir_ring *ring = &self->feed.ring;
+    const weir_slot *slot = NULL;
+    WEIR_TRY(weir_ring_take(ring, &slot, err));
+    WEIR_TRY(ring->backend->ops->host_wait(ring->backend, slot->copied, err));
+    int index = (int)(slot - ring->slots);
+    weir_parcel *parcel = self->parcels[index];
+    weir_task task = self->data.schema->task;
+    void *y = y_of(self, parcel);
+    parcel->batch =
+        (weir_batch){slot->rows, parcel->memory, task == WEIR_TASK_REGRESSION ? y : NULL,
+                     task == WEIR_TASK_CLASSIFICATION ? y : NULL};
+    WEIR_TRY(equip(self, index, err));
+    weir_status status = weir_ring_release(ring, slot, err);
+    if (status == WEIR_OK)
+        *batch = &parcel->batch;
+    else
+        weir_batch_release(&parcel->batch);
+    return status;
+}
+
+weir_status weir_loader_read(weir_loader *loader, int epoch, int64_t index, weir_batch **batch,
+                             weir_error *err) {
+    *batch = NULL;
+    if (loader->process != getpid())
+        return weir_fail(err, WEIR_ERR_USAGE,
+                         "this loader was opened before a fork, which left its threads behind; "
+                         "open one in each process. "
+                         "It decodes ahead by itself, and needs no worker processes");
+    if (epoch < 0 || epoch == INT_MAX || index < 0 || index >= loader->batches)
+        return weir_fail(
+            err, WEIR_ERR_USAGE,
+            "there is no batch %lld of epoch %d: an epoch has %lld, and both count from 0",
+            (long long)index, epoch, (long long)loader->batches);
+    int batch_rows = loader->feed.ring.slot_rows;
+    weir_feed_position wanted = {epoch, index * batch_rows};
+    if (wanted.epoch != loader->next.epoch || wanted.rows != loader->next.rows)
+        seek(loader, wanted);
+    loader->next.epoch = -1;
+    WEIR_TRY(take(loader, batch, err));
+    loader->next = index + 1 < loader->batches
+                       ? (weir_feed_position){epoch, wanted.rows + batch_rows}
+                       : (weir_feed_position){epoch + 1};
+    return WEIR_OK;
+}
+
+static json_t *describe_shape(const weir_loader *self) {
+    weir_schema view = weir_imaging_view(self->feed.rule.imaging, self->data.schema);
+    if (view.kind == WEIR_ROWS_TABLE) return json_pack("[i]", self->feed.ring.inputs);
+    json_t *shape = json_array();
+    for (int i = 0; i < view.rank; i++) weir_json_push(&shape, json_integer(view.shape[i]));
+    return shape;
+}
+
+json_t *weir_loader_describe(const weir_loader *loader) {
+    const weir_standards *inputs = &loader->feed.scaling.inputs;
+    json_t *json = json_pack("{sI si sI ss}", "rows", (json_int_t)loader->rows, "batch",
+                             loader->feed.batch_rows, "batches", (json_int_t)loader->batches,
+                             "device", loader->plan.backend->name);
+    weir_json_put(&json, "shape", describe_shape(loader));
+    weir_schema_put_names(loader->data.schema, &json);
+    weir_json_put(&json, "scaling",
+                  json_pack("{so so}", "mean", weir_floats_to_json(inputs->mean, inputs->count),
+                            "std", weir_floats_to_json(inputs->std, inputs->count)));
+    weir_json_put(&json, "plan", weir_plan_to_json(&loader->plan));
+    return json;
+}

@@ -1,0 +1,56 @@
+/* weir._native: weir.h for Python's stable ABI. _native.pyi has the signatures. */
+#ifndef WEIR_PYTHON_NATIVE_H
+#define WEIR_PYTHON_NATIVE_H
+
+#include <Python.h>
+
+#include "weir.h"
+
+enum { MOST_VIRTUAL_FILES = 2 }; /* Rows, and their labels. */
+
+typedef struct native_call native_call;
+
+typedef struct native_file {
+    native_call *call;
+    PyObject *read;
+} native_file;
+
+/* One call into the library. It borrows from the Python arguments, which outlive it. */
+struct native_call {
+    weir_context context;
+    weir_source_options reading;
+    weir_ingest_options ingest;
+    weir_train_options training;
+    weir_sweep_options sweep;
+    weir_loader_options loader;
+    weir_virtual_file virtual_files[MOST_VIRTUAL_FILES];
+    native_file files[MOST_VIRTUAL_FILES];
+    PyObject *notice, *progress;
+    PyObject *raised[3]; /* The first exception of a callback, which ends the call. */
+    weir_summary *summary;
+    weir_error err;
+};
+
+/* Runs the statement, and lets other Python threads run meanwhile. */
+#define WITHOUT_GIL(statement)                                                                     \
+    do {                                                                                           \
+        PyThreadState *saved_thread = PyEval_SaveThread();                                         \
+        statement;                                                                                 \
+        PyEval_RestoreThread(saved_thread);                                                        \
+    } while (0)
+
+/* call.c. The first is a converter for "O&", from the tuple that _native.pyi names Call. */
+int native_call_parse(PyObject *tuple, void *call);
+/* The summary's JSON or None; or NULL, with a callback's exception or else the library's. */
+PyObject *native_call_end(native_call *call, weir_status status);
+/* For a callback that holds the GIL and has failed. */
+void native_call_keep_exception(native_call *call);
+PyObject *native_raise(const weir_error *err);
+PyObject *native_option_names(PyObject *module, PyObject *args);
+
+/* loader.c */
+PyObject *native_open_loader(PyObject *module, PyObject *args);
+PyObject *native_read_batch(PyObject *module, PyObject *args);
+PyObject *native_to_dlpack(PyObject *module, PyObject *args);
+
+#endif

@@ -1,0 +1,84 @@
+"""Making and opening datasets."""
+
+from __future__ import annotations
+
+import json
+import os
+import pathlib
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from weir import _native
+from weir._call import calling, is_list
+from weir._keywords import Ingesting, Path, Running
+from weir._sources import categories_of, source_of
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+
+class Dataset:
+    """A dataset's folder. `summary` is what `weir inspect --json` printed when it was opened."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = pathlib.Path(path).absolute()
+        self.summary: dict[str, Any] = self._describe(0)
+        self.rows: int = self.summary["rows"]
+        self.shape: tuple[int, ...] = tuple(self.summary["shape"])
+        self.task: str | None = self.summary["task"]
+
+    def _describe(self, head_rows: int) -> Any:
+        return json.loads(_native.describe_dataset(os.fsencode(self), head_rows))
+
+    def head(self, rows: int = 5) -> Any:
+        """The first rows, decoded, as `weir inspect --head --json` gives them."""
+        return self._describe(rows)["head"]
+
+    def verify(self, **keywords: Unpack[Running]) -> None:
+        """Checks every stored byte, and raises DamagedError with the name of a shard that fails."""
+        with calling([], keywords) as call:
+            _native.verify(call, os.fsencode(self))
+
+    def __fspath__(self) -> str:
+        return os.fspath(self.path)
+
+    def __len__(self) -> int:
+        return self.rows
+
+    def __repr__(self) -> str:
+        shape = "x".join(map(str, self.shape))
+        return (
+            f"<weir.Dataset {self.path}: {self.rows:,} rows of {shape}, {self.task or 'no target'}>"
+        )
+
+
+def _categorical(source: Any, keywords: Mapping[str, Any]) -> list[Any] | None:
+    """The keyword, with a DataFrame's own categories that no other keyword has spoken for."""
+
+    def listed(keyword: str) -> list[Any]:
+        given = keywords.get(keyword)
+        return [] if given is None else list(given) if is_list(given) else [given]
+
+    named = {str(name) for keyword in ("drop", "categorical") for name in listed(keyword)}
+    own = [name for name in categories_of(source) if name not in named]
+    return listed("categorical") + own if own else keywords.get("categorical")
+
+
+def ingest_as(
+    source: Any, out: Path, keywords: Mapping[str, Any], targets: list[str] | None = None
+) -> Dataset:
+    if keywords.get("like") is None:
+        keywords = {**keywords, "categorical": _categorical(source, keywords)}
+    read = source_of(source, keywords, targets)
+    with calling(["source", "ingest"], read.keywords, read.files) as call:
+        _native.ingest(call, tuple(read.names), os.fsencode(out))
+    return Dataset(out)
+
+
+def ingest(source: Any, out: Path, **keywords: Unpack[Ingesting]) -> Dataset:
+    """Writes a dataset to the folder `out`, as `weir ingest` does.
+
+    `source` is a path or a list of them, an array, a DataFrame, or `(X, y)`. What is in memory is
+    read a piece at a time, and gives what its .npy or CSV file would.
+    """
+    return ingest_as(source, out, keywords)

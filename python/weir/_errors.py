@@ -1,0 +1,58 @@
+"""An exception for each weir_status."""
+
+
+class Error(Exception):
+    """Whatever weir refuses or fails at. The message names the cause and the way out."""
+
+
+class UsageError(Error, ValueError):
+    """A keyword is out of range, or at odds with another."""
+
+
+class InputError(Error, ValueError):
+    """A source, dataset or run is not what the call needs."""
+
+
+class FileError(Error, OSError):
+    """The system refused a read or a write."""
+
+
+class DamagedError(Error):
+    """Something that weir stored has since changed."""
+
+
+class ExistsError(Error, FileExistsError):
+    """The output holds something else, or another process is writing it."""
+
+
+class BudgetError(Error, MemoryError):
+    """The plan does not fit the budget, or the memory that is free."""
+
+
+class DeviceError(Error):
+    """The GPU is missing or failed."""
+
+
+class DivergedError(Error):
+    """The loss stopped being finite."""
+
+
+class SameSeedWarning(UserWarning):
+    """A training has repeated an earlier one, and so gave the same model."""
+
+
+_BY_STATUS: dict[int, type[Error]] = {
+    1: UsageError,
+    2: InputError,
+    3: FileError,
+    4: DamagedError,
+    5: ExistsError,
+    6: BudgetError,
+    7: BudgetError,
+    8: DeviceError,
+    9: DivergedError,
+}
+
+
+def error_of(status: int, message: str) -> Error:
+    return _BY_STATUS.get(status, Error)(message)

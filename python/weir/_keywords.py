@@ -1,0 +1,88 @@
+"""The flags as keywords, for type checkers and editors. The library checks them."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, TypeAlias, TypedDict
+
+Path: TypeAlias = str | os.PathLike[str]
+Size: TypeAlias = int | str  # Bytes, or "512M".
+Columns: TypeAlias = str | int | Sequence[str | int]
+
+
+class Running(TypedDict, total=False):
+    mem: Size | None
+    threads: int | None
+    device: str | None
+    gpu_mem: Size | None
+    precision: Literal["fp32", "tf32"] | None
+    quiet: bool
+
+
+class Reading(Running, total=False):
+    delimiter: str | None
+    decimal: str | None
+    encoding: str | None
+    na: str | Sequence[str] | None
+    date_order: Literal["dmy", "mdy"] | None
+    no_header: bool
+    skip_bad: bool
+    labels: Any
+
+
+class Ingesting(Reading, total=False):
+    target: Columns | None
+    drop: Columns | None
+    categorical: Columns | None
+    size: int | str | None
+    fit: Literal["stretch", "crop", "pad"] | None
+    channels: int | None
+    task: Literal["regression", "classification"] | None
+    like: Path | None
+    dtype: Literal["float32", "uint8"] | None
+    scale: float | None
+    shard_size: Size | None
+    overwrite: bool
+    append: bool
+
+
+class Feeding(Running, total=False):
+    batch: int | None
+    seed: int | None
+    val: float | None
+    val_data: Any
+    fold: str | None
+    split: Literal["random", "tail"] | None
+    split_seed: int | None
+    window: Size | None
+    augment: str | Sequence[str] | None
+    resize: int | str | None
+    stage: Path | None
+
+
+class Training(Feeding, Ingesting, total=False):
+    optimizer: str | None
+    lr: float | None
+    momentum: float | None
+    weight_decay: float | None
+    schedule: str | None
+    loss: str | None
+    class_weight: str | Mapping[Any, float] | None
+    epochs: int | None
+    patience: int | None
+    metric: str | None
+    init: Any
+    freeze: bool
+    checkpoint_every: float | None
+    distributed: bool
+    ranks: int | None
+
+
+class Sweeping(Training, total=False):
+    trials: int | None
+    paired: bool
+    folds: int | None
+    repeats: int | None
+    prune: Literal["none", "halving"] | None
+    part: str | None

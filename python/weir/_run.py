@@ -1,0 +1,181 @@
+"""Trained models."""
+
+from __future__ import annotations
+
+import json
+import math
+import os
+import pathlib
+import re
+import statistics
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from weir import _native
+from weir._call import calling
+from weir._errors import InputError, UsageError
+from weir._keywords import Path, Reading, Running
+from weir._sources import source_of
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+
+def _describe(folder: Path) -> Any:
+    with calling([], {}) as call:
+        return json.loads(_native.describe_run(call, os.fsencode(folder)))
+
+
+def labels_of(names: list[str]) -> NDArray[Any] | None:
+    """The library names classes by text. Those that were numbers or booleans become so again."""
+    if not names:
+        return None
+    if all(re.fullmatch(r"0|-?[1-9]\d{0,17}", name) for name in names):
+        return np.array(names, dtype=np.int64)
+    if all(name in ("false", "true") for name in names):
+        return np.array([name == "true" for name in names])
+    if all(re.fullmatch(r"-?(0|[1-9]\d{0,14})(\.\d*[1-9])?", name) for name in names):
+        return np.array(names, dtype=np.float64)
+    return np.array(names)
+
+
+class Run:
+    """A trained model: in its folder, or in memory if it was trained without `out`.
+
+    `result` is what `weir train --json` prints, and `settings` all the flags that decided it.
+    """
+
+    def __init__(self, path: Path) -> None:
+        self.path: pathlib.Path | None = pathlib.Path(path).absolute()
+        self._files: dict[str, bytes] = {}
+        description = _describe(path)
+        self._digest = description["digest"]
+        self.settings: dict[str, Any] = description["settings"]
+        self.result: dict[str, Any] = description["result"]
+        self.features: list[str] = description["features"]
+        self.targets: list[str] = description["targets"]
+        self.classes = labels_of(description["classes"])
+        best = self.path / "best" if (self.path / "study.json").exists() else self.path
+        self._inner = best.relative_to(self.path)
+        self.folds = [Run(best / f"fold-{i}") for i in range(len(list(best.glob("fold-*/"))))]
+
+    def _hold_in_memory(self) -> Run:
+        """Frees it of its folder. The checkpoint, which is most of that, is left out."""
+        assert self.path
+        folder = self.path / self._inner
+        for file in folder.glob("*.*"):
+            if file.name != "checkpoint.safetensors":
+                self._files[file.name] = file.read_bytes()
+        for i, fold in enumerate(self.folds):
+            fold._hold_in_memory()
+            self._files |= {f"fold-{i}/{name}": data for name, data in fold._files.items()}
+        self.path, self._inner = None, pathlib.Path()
+        return self
+
+    @contextmanager
+    def _folder(self) -> Iterator[pathlib.Path]:
+        if self.path:
+            if _describe(self.path)["digest"] != self._digest:
+                raise InputError(
+                    f"{self.path} now holds another model; weir.load opens that one, and a run "
+                    "that is trained without out= keeps its own"
+                )
+            yield self.path / self._inner
+            return
+        with tempfile.TemporaryDirectory(prefix="weir-") as name:
+            for file, data in self._files.items():
+                path = pathlib.Path(name, file)
+                path.parent.mkdir(exist_ok=True)
+                path.write_bytes(data)
+            yield pathlib.Path(name)
+
+    def _score(self, key: str) -> float:
+        """Of a study's folds, the mean."""
+        scores = [run.result.get(key) for run in self.folds or [self]]
+        return statistics.fmean(math.nan if score is None else score for score in scores)
+
+    @property
+    def val_loss(self) -> float:
+        """At the best epoch, and NaN without validation. A regression's is in standard units."""
+        return self._score("val_loss")
+
+    @property
+    def val_accuracy(self) -> float:
+        return self._score("val_accuracy")
+
+    @property
+    def val_rmse(self) -> float:
+        """In the target's own units."""
+        return self._score("val_rmse")
+
+    @property
+    def history(self) -> dict[str, list[float]]:
+        """A list for `epoch`, `loss`, each `val_` score, `lr` and `train_seconds`."""
+        if self.folds:
+            raise UsageError("this model averages several folds; each of its .folds has a history")
+        with self._folder() as folder:
+            return dict(json.loads(_native.history(os.fsencode(folder))))
+
+    def _values(self, source: Any, keywords: Mapping[str, Any]) -> NDArray[np.float32]:
+        read = source_of(source, keywords, self.targets)
+        with self._folder() as folder, calling(["source"], read.keywords, read.files) as call:
+            values = _native.predict(call, os.fsencode(folder), _only(read.names))
+        width = len(self.targets if self.classes is None else self.classes)
+        return np.frombuffer(values, np.float32).reshape(-1, width)
+
+    def predict(self, source: Any, **keywords: Unpack[Reading]) -> NDArray[Any]:
+        """Each row's class, or its target in its own units; (rows, targets) if there are several.
+
+        `source` is a dataset, or anything that `weir.ingest` reads.
+        """
+        values = self._values(source, keywords)
+        if self.classes is not None:
+            return np.asarray(self.classes[values.argmax(axis=1)])
+        return values[:, 0] if len(self.targets) == 1 else values
+
+    def predict_proba(self, source: Any, **keywords: Unpack[Reading]) -> NDArray[np.float32]:
+        """(rows, classes), in the order of `classes`."""
+        if self.classes is None:
+            raise UsageError("predict_proba is for classes, and this model predicts numbers")
+        return self._values(source, keywords)
+
+    def evaluate(self, source: Any, **keywords: Unpack[Reading]) -> dict[str, Any]:
+        """What `weir eval --json` prints. `source` has the targets, or is `(X, y)`."""
+        read = source_of(source, keywords, self.targets)
+        with self._folder() as folder, calling(["source"], read.keywords, read.files) as call:
+            return dict(json.loads(_native.evaluate(call, os.fsencode(folder), _only(read.names))))
+
+    def save(self, path: Path, *, overwrite: bool = False) -> None:
+        """Writes the folder that `weir.load` and the `weir` command open."""
+        with self._folder() as folder:
+            _native.copy_run(os.fsencode(folder), os.fsencode(path), overwrite)
+
+    def export(self, path: Path, **keywords: Unpack[Running]) -> dict[str, Any]:
+        """Writes an ONNX file with the scaling built in, and describes its inputs and outputs."""
+        with self._folder() as folder, calling([], keywords) as call:
+            return dict(json.loads(_native.export(call, os.fsencode(folder), os.fsencode(path))))
+
+    def report(self, path: Path) -> None:
+        """Writes one HTML page about the training."""
+        with self._folder() as folder:
+            _native.report(os.fsencode(folder), os.fsencode(path))
+
+    def __repr__(self) -> str:
+        place = self.path or "in memory"
+        return f"<weir.Run {place}: {self.settings['model']}, val_loss {self.val_loss:.4f}>"
+
+
+def _only(names: list[bytes]) -> bytes:
+    if len(names) != 1:
+        raise UsageError("a model reads one source at a time; ingest several into one dataset")
+    return names[0]
+
+
+def load(path: Path) -> Run:
+    """Opens a run, or the best trial of a study."""
+    return Run(path)

@@ -1,0 +1,77 @@
+"""One training."""
+
+from __future__ import annotations
+
+import json
+import os
+import pathlib
+import warnings
+from collections import deque
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any
+
+from weir import _native
+from weir._call import calling
+from weir._errors import SameSeedWarning, UsageError
+from weir._keywords import Path, Training
+from weir._progress import Epoch
+from weir._run import Run
+from weir._workspace import workspace
+
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
+
+_recent: deque[tuple[int, pathlib.Path | None]] = deque(maxlen=256)
+
+
+def _warn_if_repeated(run: Run) -> None:
+    """The same training in the same folder is no repeat: it is only reported again."""
+    key = hash(json.dumps(run.settings))
+    folders = [folder for earlier, folder in list(_recent) if earlier == key]
+    if folders and not (run.path and run.path in folders):
+        warnings.warn(
+            f"this training repeats an earlier one with the same data, settings and seed "
+            f"({run.settings['seed']}), so it gave the same model; pass another seed= for another",
+            SameSeedWarning,
+            stacklevel=3,
+        )
+    _recent.append((key, run.path))
+
+
+def train(
+    dataset: Any,
+    model: str | Sequence[str] | None = None,
+    *,
+    out: Path | None = None,
+    callback: Callable[[Epoch], object] | None = None,
+    **keywords: Unpack[Training],
+) -> Run:
+    """Trains a model, as `weir train` does.
+
+    `dataset` and `val_data` are each a dataset's path, `(X, y)`, or a DataFrame with `target=`.
+    With `out` the run is kept in that folder, where the same call resumes it; without, it is kept
+    in memory and nothing is left on disk. `callback` is called as each epoch ends, and an exception
+    that it raises ends the training.
+    """
+    if "dry_run" in keywords:
+        raise TypeError("weir.plan is the dry run of weir.train")
+    if keywords.get("distributed") and out is None:
+        raise UsageError("a distributed training needs an out= that all of its ranks can read")
+    with workspace(dataset, keywords) as work:
+        folder = work.folder / "run" if out is None else out
+        with calling(["train"], {"model": model, **work.keywords}, callback=callback) as call:
+            _native.train(call, work.dataset, os.fsencode(folder))
+        run = Run(folder)._hold_in_memory() if out is None else Run(folder)
+    _warn_if_repeated(run)
+    return run
+
+
+def plan(
+    dataset: Any, model: str | Sequence[str] | None = None, **keywords: Unpack[Training]
+) -> dict[str, Any]:
+    """What `weir train --dry-run --json` prints: the layers, and the memory that training adds."""
+    with (
+        workspace(dataset, keywords) as work,
+        calling(["train"], {"model": model, **work.keywords, "dry_run": True}) as call,
+    ):
+        return dict(json.loads(_native.train(call, work.dataset)))

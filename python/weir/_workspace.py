@@ -1,0 +1,49 @@
+"""A temporary folder for whatever a training is given in memory, since the library takes paths."""
+
+from __future__ import annotations
+
+import os
+import pathlib
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from typing import Any, NamedTuple
+
+from weir._call import keywords_of
+from weir._dataset import Dataset, ingest_as
+from weir._run import Run
+from weir._sources import is_path
+
+
+class Workspace(NamedTuple):
+    folder: pathlib.Path
+    dataset: bytes
+    keywords: dict[str, Any]  # Less those of ingesting, and with paths for what was in memory.
+
+
+def _target_names(dataset: Any) -> list[str]:
+    columns = Dataset(dataset).summary.get("columns") or []
+    return [column["name"] for column in columns if column["role"] == "target"]
+
+
+@contextmanager
+def workspace(dataset: Any, given: Mapping[str, Any]) -> Iterator[Workspace]:
+    of_ingesting = keywords_of("source", "ingest").keys() - {"overwrite"}
+    keywords = {name: value for name, value in given.items() if name not in of_ingesting}
+    ingesting = {name: value for name, value in given.items() if name in of_ingesting}
+    running = {name: given.get(name) for name in ("mem", "threads", "quiet")}
+    with ExitStack() as stack:
+        folder = pathlib.Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="weir-")))
+        if not is_path(dataset):
+            dataset = ingest_as(dataset, folder / "X", ingesting | running)
+        elif ingesting:
+            raise TypeError(f"{next(iter(ingesting))}= is for weir.ingest, which makes a dataset")
+        held_out = keywords.get("val_data")
+        if held_out is not None and not is_path(held_out):
+            like = {"like": dataset, **running}
+            keywords["val_data"] = ingest_as(
+                held_out, folder / "val_data", like, _target_names(dataset)
+            )
+        if isinstance(keywords.get("init"), Run):
+            keywords["init"] = stack.enter_context(keywords["init"]._folder())
+        yield Workspace(folder, os.fsencode(dataset), keywords)

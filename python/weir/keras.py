@@ -1,0 +1,30 @@
+"""A weir.Loader for Keras' `fit`, `evaluate` and `predict`."""
+
+from __future__ import annotations
+
+import itertools
+from typing import Any
+
+import keras
+
+from weir._loader import Loader
+
+
+class Batches(keras.utils.PyDataset):  # type: ignore[misc]
+    """`model.fit(Batches(loader), validation_data=Batches(loader.validation), epochs=10)`"""
+
+    def __init__(self, loader: Loader) -> None:
+        super().__init__()
+        self.loader = loader
+        self._served = itertools.count(loader.epoch * len(loader))
+
+    def __len__(self) -> int:
+        return len(self.loader)
+
+    def __getitem__(self, index: int) -> Any:
+        if not 0 <= index < len(self):
+            raise IndexError(index)
+        if not self.loader.shuffled:
+            return self.loader.read(0, index)
+        # Keras asks in an order of its own. The rows are shuffled already, and the next are ready.
+        return self.loader.read(*divmod(next(self._served), len(self)))

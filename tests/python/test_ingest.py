@@ -1,0 +1,126 @@
+"""What is in memory gives the dataset that its file would."""
+
+import json
+
+import h5py
+import hdf5plugin  # noqa: F401
+import numpy as np
+import pandas as pd
+import pytest
+
+weir = pytest.importorskip("weir", reason="a build under sanitizers has no Python package")
+
+
+def stored(dataset, name):
+    with h5py.File(dataset.path / "shard-00000.h5") as shard:
+        return shard[name][...]
+
+
+def test_a_frame_is_read_as_its_csv(frame, command):
+    frame.to_csv("table.csv", index=False)
+    command("ingest", "table.csv", "--target", "size", "--drop", "kind", "-o", "typed")
+    dataset = weir.ingest(frame, "held", target="size", drop=["kind"])
+    assert (len(dataset), dataset.shape, dataset.task) == (400, (3,), "regression")
+    assert dataset.summary["columns"] == command.json("inspect", "typed")["columns"]
+    np.testing.assert_array_equal(stored(dataset, "x")[:, :2], frame.iloc[:, :2].astype("f4"))
+    np.testing.assert_array_equal(stored(dataset, "y")[:, 0], frame["size"].astype("f4"))
+    assert dataset.head(2) == command.json("inspect", "typed", "--head", 2)["head"]
+    dataset.verify()
+
+
+def test_pandas_types_and_awkward_text():
+    rows = 30
+    frame = pd.DataFrame(
+        {
+            0: pd.Categorical(np.arange(rows) % 3),
+            "when": pd.date_range("1970-01-02", periods=rows),
+            "flag": np.arange(rows) % 2 == 0,
+            "count": pd.array([None, *range(rows - 1)], dtype="Int64"),
+            'a "b";\nc': ["x;y", 'q"\rr', "line\nbreak"] * 10,
+        },
+        index=np.arange(rows)[::-1],
+    )
+    y = pd.Series(np.linspace(0, 1, rows), name="flag")
+    dataset = weir.ingest((frame, y), "held")
+    columns = dataset.summary["columns"]
+    assert [column["kind"] for column in columns] == [
+        "category",
+        "date",
+        "number",
+        "number",
+        "category",
+        "number",
+    ]
+    assert columns[-1]["name"] == "flag_"
+    row = np.arange(rows)
+    expected = [row % 3, row + 1, row % 2 == 0, [np.nan, *row[:-1]], row % 3]
+    np.testing.assert_array_equal(stored(dataset, "x"), np.transpose(expected))
+    np.testing.assert_array_equal(stored(dataset, "y")[:, 0], y.astype("f4"))
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        np.asfortranarray,
+        lambda x: x.astype(">f8"),
+        lambda x: x.astype(object),
+        np.ndarray.tolist,
+        lambda x: np.repeat(x, 2, axis=1)[:, ::2],
+    ],
+)
+def test_arrays_in_any_form(form):
+    x = np.random.default_rng(0).normal(size=(9000, 5))
+    labels = pd.Series(["b", "a", "c"] * 3000)
+    dataset = weir.ingest(form(x), "held", labels=labels)
+    np.testing.assert_array_equal(stored(dataset, "x"), x.astype("f4"))
+    np.testing.assert_array_equal(stored(dataset, "y"), np.arange(9000) % 3)
+    assert {entry["name"] for entry in dataset.summary["classes"]} == {"a", "b", "c"}
+
+
+def test_the_same_call_again_and_another(pictures):
+    x, y = pictures
+    weir.ingest((x, y), "held")
+    assert len(weir.ingest((x.copy(), y), "held")) == 70
+    with pytest.raises(FileExistsError, match="the array X is not what it was made from"):
+        weir.ingest((x[::-1], y), "held")
+    assert len(weir.ingest((x[:9], y[:9]), "held", append=True)) == 79
+
+
+@pytest.mark.parametrize(
+    ("source", "keywords", "error", "words"),
+    [
+        ((np.ones((3, 2)), [1, 2]), {}, weir.InputError, "2 labels for 3 rows"),
+        (
+            (np.ones((3, 2)), pd.Series(["a", None, "b"])),
+            {},
+            weir.InputError,
+            "row 2: its label is missing",
+        ),
+        ((pd.DataFrame({"a": [1, 2]}), [1]), {}, weir.InputError, "1 targets for 2 rows"),
+        (np.array([[1, "many"]], object), {}, ValueError, "could not convert string"),
+        (np.ma.masked_less(np.eye(3), 1), {}, weir.InputError, "filled"),
+        (np.eye(3), {"dtype": "int8"}, weir.UsageError, "--dtype takes float32"),
+        (np.eye(3), {"taget": "a"}, TypeError, "is 'target' meant"),
+        ("absent.csv", {}, OSError, "cannot open absent.csv"),
+    ],
+)
+def test_refusals_leave_nothing(source, keywords, error, words, tmp_path):
+    with pytest.raises(error, match=words):
+        weir.ingest(source, "held", **keywords)
+    assert [path.name for path in tmp_path.iterdir()] == ["scratch"]
+
+
+@pytest.mark.memory
+def test_nothing_is_copied_whole(python):
+    grown_mib = python("""
+import json, numpy as np, pandas as pd, weir
+def peak():
+    return int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) / 1024
+x = np.full((200, 200, 200, 3), 0.5)
+frame = pd.DataFrame({"text": ["a" * 1000, "b" * 1000] * 25_000})
+before = peak()
+weir.ingest(x[:, ::-1], "array", threads=2)
+weir.ingest(frame, "frame", threads=2)
+print(json.dumps(peak() - before))
+""")
+    assert json.loads(grown_mib) < 25  # The array is 183 MiB, and the frame's CSV 50.
