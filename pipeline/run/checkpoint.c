@@ -1,5 +1,6 @@
 #include "pipeline/run/checkpoint.h"
 
+#include <limits.h>
 #include <string.h>
 
 #include "pipeline/run/run.h"
@@ -60,6 +61,24 @@ weir_status weir_checkpoint_save(const char *path, const weir_trainer *trainer,
     return status;
 }
 
+static weir_status refuse(const weir_checkpoint *checkpoint, weir_error *err) {
+    return weir_fail(err, WEIR_ERR_DAMAGED,
+                     "%s is not a checkpoint; restore it, or train again with --overwrite",
+                     checkpoint->file.path);
+}
+
+/* A seal shows only that the file is as it was written, and anything may have written it. */
+static bool could_be_reached(const weir_checkpoint *checkpoint) {
+    const weir_tracker *tracker = &checkpoint->tracker;
+    json_int_t steps = json_integer_value(json_object_get(checkpoint->file.notes, "steps"));
+    int least_best = tracker->epochs > 0 || tracker->stopped_early;
+    return tracker->best.number >= least_best && tracker->best.number <= tracker->epochs &&
+           tracker->epochs < INT_MAX && tracker->plateau_epochs >= 0 &&
+           tracker->plateau_epochs <= tracker->epochs && tracker->rate >= 0 && steps >= 0 &&
+           steps < INT64_MAX / 2 && checkpoint->position.rows >= 0 && checkpoint->slice_rows >= 1 &&
+           checkpoint->window_bytes >= 0;
+}
+
 weir_status weir_checkpoint_open(weir_checkpoint *checkpoint, const char *path, weir_error *err) {
     *checkpoint = (weir_checkpoint){0};
     WEIR_TRY(weir_safetensors_open(&checkpoint->file, path, err));
@@ -71,18 +90,20 @@ weir_status weir_checkpoint_open(weir_checkpoint *checkpoint, const char *path, 
                     &checkpoint->machine, "micro_batch", &checkpoint->slice_rows, "tracker",
                     &tracker, "rows", &rows, "train_seconds", &checkpoint->train_seconds,
                     "wait_seconds", &checkpoint->wait_seconds) != 0)
-        return weir_fail(err, WEIR_ERR_DAMAGED,
-                         "%s is not a checkpoint; restore it, or train again with --overwrite",
-                         path);
-    checkpoint->settings = settings;
+        return refuse(checkpoint, err);
     checkpoint->window_bytes = json_integer_value(json_object_get(notes, "window"));
     checkpoint->tracker = weir_tracker_from_json(tracker);
     checkpoint->position = (weir_feed_position){checkpoint->tracker.epochs, rows};
+    if (!could_be_reached(checkpoint)) return refuse(checkpoint, err);
+    checkpoint->settings = settings;
     return WEIR_OK;
 }
 
 weir_status weir_checkpoint_restore(const weir_checkpoint *checkpoint, weir_trainer *trainer,
                                     weir_learner *learner, weir_error *err) {
+    int64_t rows = checkpoint->position.rows, all_rows = trainer->feed.train_rows;
+    if (rows > all_rows || (rows < all_rows && rows % trainer->feed.batch_rows != 0))
+        return refuse(checkpoint, err);
     weir_tensor_group groups[GROUP_COUNT];
     list_groups(learner, groups);
     for (int i = 0; i < GROUP_COUNT; i++)

@@ -36,6 +36,19 @@ static void write_sealed(const char *path, const fuzz_input *input) {
     fuzz_write(path, file.bytes, file.size);
 }
 
+/* Times differ from run to run, and seeds must not. */
+static void add_timeless(fuzz_input *seed, const char *text) {
+    for (const char *key = NULL; (key = strstr(text, "_seconds"));) {
+        const char *number = strchr(key, ':') + 1;
+        fuzz_add(seed, text, number - text);
+        fuzz_add_literal(seed, "1.5");
+        text = number + strcspn(number, ",}");
+    }
+    size_t length = strlen(text);
+    while (length > 0 && text[length - 1] == ' ') length--; /* Padding, which goes with them. */
+    fuzz_add(seed, text, length);
+}
+
 static void add_unsealed(fuzz_seeds *seeds, const char *path) {
     weir_error err;
     char *bytes = NULL;
@@ -45,7 +58,11 @@ static void add_unsealed(fuzz_seeds *seeds, const char *path) {
     fuzz_input *seed = fuzz_new_seed(seeds);
     fuzz_add(seed, &length, LENGTH_BYTES);
     memcpy(&length, bytes, LENGTH_BYTES);
-    fuzz_add(seed, bytes + LENGTH_BYTES, length);
+    memset(bytes + SEAL_AT, '0', SEAL_BYTES);
+    char *header = strndup(bytes + LENGTH_BYTES, length);
+    fuzz_require(header);
+    add_timeless(seed, header);
+    free(header);
     fuzz_add(seed, "", 1);
     fuzz_add(seed, bytes + LENGTH_BYTES + length, size - LENGTH_BYTES - length);
     free(bytes);
@@ -134,7 +151,7 @@ static void prepare_run(fuzz_seeds *seeds) {
     fuzz_must(weir_json_load("run/" WEIR_RUN_FILE, WEIR_RUN_FORMAT, &json, &err));
     json_object_del(json_object_get(json, "result"), "plan"); /* It is long, and varies. */
     char *text = json_dumps(json, JSON_COMPACT);
-    fuzz_add(fuzz_new_seed(seeds), text, strlen(text));
+    add_timeless(fuzz_new_seed(seeds), text);
     free(text);
     json_decref(json);
 }

@@ -1,11 +1,13 @@
 """The same command on the same -o: it resumes, reports, continues or refuses."""
 
+import json
 import random
 import signal
 import subprocess
 import time
 
 import pytest
+import xxhash
 
 MODEL = "dense:64,relu,batchnorm,dropout:0.2,dense"
 
@@ -126,6 +128,38 @@ def test_a_flipped_bit_is_reported_by_name(lab, name):
         damaged[at] ^= 1 << places.randrange(8)
         path.write_bytes(damaged)
         assert f"{name} is damaged" in lab.refused("--epochs", 2)
+
+
+def with_notes(checkpoint, change):
+    """The file with other notes, and sealed again."""
+    end = 8 + int.from_bytes(checkpoint[:8], "little")
+    header = json.loads(checkpoint[8:end])
+    notes = json.loads(header["__metadata__"]["weir"])
+    change(notes)
+    header["__metadata__"] = {"checksum": "0" * 16, "weir": json.dumps(notes)}
+    text = json.dumps(header, separators=(",", ":")).encode()
+    unsealed = len(text).to_bytes(8, "little") + text + checkpoint[end:]
+    return unsealed.replace(b"0" * 16, xxhash.xxh3_64_hexdigest(unsealed).encode(), 1)
+
+
+def test_a_sealed_checkpoint_is_still_checked(lab):
+    lab.table("price")
+    lab.train("--epochs", 1)
+    path = lab.folder / "run/checkpoint.safetensors"
+    intact = path.read_bytes()
+    for change in (
+        lambda notes: notes.update(rows=-32),
+        lambda notes: notes.update(rows=5),
+        lambda notes: notes.update(rows=320),
+        lambda notes: notes.update(steps=-1),
+        lambda notes: notes.update(micro_batch=-1),
+        lambda notes: notes["tracker"].update(best_epoch=2),
+        lambda notes: notes["tracker"].update(epochs=-1),
+    ):
+        path.write_bytes(with_notes(intact, change))
+        assert "checkpoint.safetensors is not a checkpoint" in lab.refused("--epochs", 2)
+    path.write_bytes(with_notes(intact, lambda notes: None))
+    assert lab.train("--epochs", 2)["epochs"] == 2
 
 
 def test_another_run_s_model_is_noticed(lab):
