@@ -1,15 +1,15 @@
 #!/usr/bin/env bash
 # Installs what is missing, builds weir, and runs the library's tests and the command's.
 #
-#   tools/test.sh [test|asan|asan-quick] [CMAKE_OPTION...]
+#   tools/test.sh [test|asan|asan-quick|tsan] [CMAKE_OPTION...]
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 preset="test"
 case ${1:-} in
-test | asan | asan-quick) preset=$1 && shift ;;
+test | asan | asan-quick | tsan) preset=$1 && shift ;;
 "" | -D*) ;;
-*) echo "usage: tools/test.sh [test|asan|asan-quick] [-DNAME=VALUE...]" >&2 && exit 2 ;;
+*) echo "usage: tools/test.sh [test|asan|asan-quick|tsan] [-DNAME=VALUE...]" >&2 && exit 2 ;;
 esac
 
 tools/setup.sh test
@@ -19,8 +19,13 @@ cmake --build --preset "$preset"
 # Tests start threads of their own, so more of them at once would only get in each other's way.
 jobs=$(($(nproc) < 8 ? $(nproc) : 8))
 export WEIR_PROGRAM=$PWD/build/$preset/bin/weir
-if [[ $preset == asan* ]]; then export WEIR_SANITIZED=1; fi
+if [[ $preset == *san* ]]; then export WEIR_SANITIZED=1; fi
 selection=()
 if [[ $preset == asan-quick ]]; then selection=(-m "not long"); fi
+if [[ $preset == tsan ]]; then
+    ingesting="across_blocks or only_on_the_files"
+    training="any_threads or on_threads or stop_within_an_epoch or halving_keeps or failed_trials"
+    selection=(tests/ingest tests/pipeline -m "not memory" -k "$ingesting or $training")
+fi
 ctest --preset "$preset" --parallel "$jobs" --no-tests=error
 build/venv/bin/python -m pytest --quiet --numprocesses "$jobs" --dist worksteal "${selection[@]}"

@@ -58,7 +58,7 @@ TEST(trainings_in_a_loop_leave_nothing_behind) {
     for (; options.seed < 55; options.seed++) assert_true(val_loss_of(dataset, NULL, &options) > 0);
     assert_int_equal(entries_in("/proc/self/fd"), descriptors);
     assert_int_equal(entries_in("."), files);
-#ifndef __SANITIZE_ADDRESS__ /* It holds freed memory back. */
+#if !defined(__SANITIZE_ADDRESS__) && !defined(__SANITIZE_THREAD__) /* They hold memory back. */
     assert_in_range(weir_host_resident_bytes(), 0, resident_bytes + (256 << 10));
 #endif
     (void)resident_bytes;
