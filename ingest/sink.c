@@ -1,6 +1,7 @@
 #include "ingest/sink.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 #include "base/arena.h"
 #include "base/context.h"
@@ -11,6 +12,15 @@ enum {
     SPARE_BYTES = 8 << 20 /* Workers leave this much for long rows and categories. */
 };
 
+/* The manifest names each source, as JSON and then as text. */
+static size_t sources_bytes(const weir_sink *sink) {
+    enum { SOURCE_BYTES = 1280, PATH_COPIES = 4 };
+    size_t bytes = 0;
+    for (int i = 0; i < sink->input_count; i++)
+        bytes += SOURCE_BYTES + PATH_COPIES * strlen(sink->inputs[i].path);
+    return bytes;
+}
+
 static size_t bytes_with(int workers, int row_values, size_t fixed_bytes, size_t worker_bytes) {
     size_t all_workers = weir_size_multiply(workers, worker_bytes + WEIR_THREAD_BYTES);
     return weir_size_add(weir_size_add(fixed_bytes, all_workers),
@@ -20,6 +30,7 @@ static size_t bytes_with(int workers, int row_values, size_t fixed_bytes, size_t
 weir_status weir_sink_reserve(weir_sink *sink, int row_values, size_t fixed_bytes,
                               size_t worker_bytes, weir_error *err) {
     const weir_context *context = sink->job->context;
+    fixed_bytes = weir_size_add(fixed_bytes, sources_bytes(sink));
     int workers = weir_host_threads(context);
     if (context->threads == 0) workers = WEIR_MIN(workers, MOST_WORKERS);
     while (workers > 1 &&

@@ -3,6 +3,7 @@ stays level below them."""
 
 import gzip
 import io
+import re
 import struct
 
 import numpy as np
@@ -193,3 +194,10 @@ def test_memory_is_level_over_ten_times_the_files(weir):
         return found
 
     assert max(files(500) - files(50)) < 1.5 * MIB
+
+
+def test_many_sources_count_against_the_budget(weir):
+    name = put(weir, npy_header((1,), "|u1") + b"\1", "a")
+    command = "ingest", *[name] * 20_000, "-o", "data", "--threads", 1
+    advice = int(re.search(r"--mem (\d+)M", weir.fails(*command, "--mem", "4M", code=3))[1])
+    assert measured(weir, *command, "--mem", f"{advice}M")[0] <= advice * MIB

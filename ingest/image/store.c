@@ -107,6 +107,17 @@ static weir_status prepare(storing *self, weir_error *err) {
     return make_schema(self, err);
 }
 
+/* Each is in two dictionaries, and again as JSON and as text while a shard is closed. */
+static size_t classes_bytes(const weir_schema *schema) {
+    enum { CLASS_BYTES = 640, NAME_COPIES = 5 };
+    if (schema->task != WEIR_TASK_CLASSIFICATION) return 0;
+    const weir_dictionary *classes = &schema->targets[0].categories;
+    size_t bytes = 0;
+    for (int code = 0; code < classes->count; code++)
+        bytes += CLASS_BYTES + NAME_COPIES * strlen(classes->names[code]);
+    return bytes;
+}
+
 static weir_status start(storing *self, weir_error *err) {
     weir_sink *sink = self->sink;
     weir_image_stream *stream = &self->stream;
@@ -118,7 +129,8 @@ static weir_status start(storing *self, weir_error *err) {
         album->sources[file->source].size_bytes += file->size_bytes;
     int values = weir_frame_values(&stream->frame) + self->schema.target_count;
     WEIR_TRY(weir_image_stream_plan(stream, weir_writer_bytes(values, 1), err));
-    WEIR_TRY(weir_sink_reserve(sink, values, stream->shared_bytes, stream->worker_bytes, err));
+    size_t fixed_bytes = stream->shared_bytes + classes_bytes(&self->labels.schema);
+    WEIR_TRY(weir_sink_reserve(sink, values, fixed_bytes, stream->worker_bytes, err));
     WEIR_TRY(weir_image_stream_open(stream, sink->pool, err));
     sink->name_bytes = album->name_bytes;
     return WEIR_OK;
