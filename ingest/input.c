@@ -46,7 +46,7 @@ const char *weir_input_scratch_folder(const weir_input *input) {
 
 weir_status weir_input_open_scratch(const weir_input *input, FILE **file, weir_error *err) {
     const char *folder = weir_input_scratch_folder(input);
-    weir_path path = weir_path_of("%s/weir-XXXXXX", folder);
+    weir_path path = weir_path_of("%s/" WEIR_SCRATCH_PREFIX "XXXXXX", folder);
     int fd = mkostemp(path.text, O_CLOEXEC);
     *file = fd >= 0 && unlink(path.text) == 0 ? fdopen(fd, "w+") : NULL;
     if (*file) return WEIR_OK;

@@ -10,12 +10,13 @@
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 #include <xxhash.h>
 
 #include "base/file.h"
 
-enum { ZSTD_FILTER = 32015 };
+enum { ZSTD_FILTER = 32015, HDF5_HEAP_BYTES = 2 << 20 };
 
 typedef struct chunked_array {
     hid_t id; /* 0 if the shard lacks it. */
@@ -37,6 +38,16 @@ static pthread_mutex_t hdf5_lock = PTHREAD_MUTEX_INITIALIZER;
 static H5E_auto2_t callers_printer;
 static void *callers_printer_data;
 
+/* HDF5 may crash when it is refused memory, so what it takes to begin or end a file is tried first.
+ */
+static weir_status check_room(weir_error *err) {
+    void *room =
+        mmap(NULL, HDF5_HEAP_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (room == MAP_FAILED) return weir_fail_memory(err);
+    munmap(room, HDF5_HEAP_BYTES);
+    return WEIR_OK;
+}
+
 /* False if the library could not start. Leave it even so. */
 static bool enter_hdf5(void) {
     pthread_mutex_lock(&hdf5_lock);
@@ -50,8 +61,10 @@ static bool enter_hdf5(void) {
 
 static weir_status leave_hdf5(const weir_shard *shard, bool succeeded, weir_error *err) {
     if (errno == 0) errno = EIO;
-    weir_status status =
-        succeeded ? WEIR_OK : weir_fail_errno(err, "cannot write %s", shard->path.text);
+    weir_status status = succeeded ? WEIR_OK
+                         : errno == ENOMEM
+                             ? weir_fail_memory(err)
+                             : weir_fail_errno(err, "cannot write %s", shard->path.text);
     H5Eset_auto2(H5E_DEFAULT, callers_printer, callers_printer_data);
     pthread_mutex_unlock(&hdf5_lock);
     return status;
@@ -96,7 +109,7 @@ static bool create_array(hid_t file, chunked_array *array, const char *name, hid
     hid_t space = H5Screate_simple(array->rank, array->shape, limit);
     hid_t creation = H5Pcreate(H5P_DATASET_CREATE);
     /* zstd is marked optional because HDF5 would otherwise want its plug-in here. */
-    if (H5Pset_obj_track_times(creation, false) >= 0 &&
+    if (space >= 0 && H5Pset_obj_track_times(creation, false) >= 0 &&
         H5Pset_chunk(creation, array->rank, chunk) >= 0 && H5Pset_shuffle(creation) >= 0 &&
         H5Pset_filter(creation, ZSTD_FILTER, H5Z_FLAG_OPTIONAL, 0, NULL) >= 0 &&
         H5Pset_fletcher32(creation) >= 0)
@@ -132,6 +145,7 @@ weir_status weir_shard_create(weir_shard **shard, const char *path, const weir_s
     if (made) made->index = malloc(WEIR_MAX_SHARD_CHUNKS * sizeof *made->index);
     if (!made || !made->index) return weir_fail_memory(err);
     made->path = weir_path_of("%s", path);
+    WEIR_TRY(check_room(err));
     bool created =
         enter_hdf5() && create_file(made) && create_arrays(made, schema, chunk_rows, name_bytes);
     return leave_hdf5(made, created, err);
@@ -186,6 +200,7 @@ static bool write_whole(hid_t file, const char *name, hid_t type, hid_t space, c
 }
 
 weir_status weir_shard_write_index(weir_shard *shard, weir_shard_record *record, weir_error *err) {
+    WEIR_TRY(check_room(err));
     record->rows = shard->rows;
     record->index_checksum = XXH3_64bits(shard->index, shard->chunks * sizeof *shard->index);
     for (int i = 0; i < shard->chunks; i++)

@@ -206,7 +206,7 @@ json_t *weir_settings_to_json(const weir_settings *settings, const weir_data *da
 }
 
 weir_status weir_settings_key(const json_t *settings, uint64_t *key, weir_error *err) {
-    char *text = json_dumps(settings, JSON_COMPACT);
+    char *text = weir_json_dump(settings, JSON_COMPACT);
     if (!text) return weir_fail_memory(err);
     *key = XXH3_64bits(text, strlen(text));
     free(text);

@@ -1,5 +1,6 @@
 #include "pipeline/study/space.h"
 
+#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
 #include <xxhash.h>
@@ -238,10 +239,12 @@ static weir_status write_model(const weir_space *space, int trial, const char *t
 static weir_status fill_model(const weir_space *space, int trial, const char *text, char **filled,
                               weir_error *err) {
     size_t bytes = 0;
+    errno = 0;
     FILE *stream = open_memstream(filled, &bytes);
     if (!stream) return weir_fail_memory(err);
     weir_status status = write_model(space, trial, text, stream, err);
-    return fclose(stream) == 0 ? status : weir_fail_memory(err);
+    return fclose(stream) == 0 && *filled && !weir_errno_shows_no_memory() ? status
+                                                                           : weir_fail_memory(err);
 }
 
 static weir_status set_flags(const weir_space *space, int trial, weir_train_options *options,
@@ -320,8 +323,12 @@ weir_status weir_space_to_json(const weir_space *space, const weir_data *data, j
     weir_settings first;
     weir_status status = weir_space_settings(space, 0, 0, &first, err);
     json_t *shared = status == WEIR_OK ? weir_settings_to_json(&first, data) : NULL;
-    if (status == WEIR_OK && json_object_update_missing(*json, shared) != 0)
-        status = weir_fail_memory(err);
+    const char *flag = NULL;
+    json_t *value = NULL;
+    json_object_foreach(shared, flag, value) { /* json_object_update_missing hides a failure. */
+        if (!json_object_get(*json, flag)) weir_json_put(json, flag, json_incref(value));
+    }
+    if (status == WEIR_OK && (!shared || !*json)) status = weir_fail_memory(err);
     json_decref(shared);
     weir_settings_free(&first);
     return status;
