@@ -74,8 +74,9 @@ static bool could_be_reached(const weir_checkpoint *checkpoint) {
     int least_best = tracker->epochs > 0 || tracker->stopped_early;
     return tracker->best.number >= least_best && tracker->best.number <= tracker->epochs &&
            tracker->epochs < INT_MAX && tracker->plateau_epochs >= 0 &&
-           tracker->plateau_epochs <= tracker->epochs && tracker->rate >= 0 && steps >= 0 &&
-           steps < INT64_MAX / 2 && checkpoint->position.rows >= 0 && checkpoint->slice_rows >= 1 &&
+           tracker->plateau_epochs <= tracker->epochs && !isnan(tracker->plateau_level) &&
+           tracker->rate >= 0 && steps >= 0 && steps < INT64_MAX / 2 &&
+           checkpoint->position.rows >= 0 && checkpoint->slice_rows >= 1 &&
            checkpoint->window_bytes >= 0;
 }
 

@@ -1,4 +1,5 @@
-/* Each target on its seeds, and on the same few changes to them every time. */
+/* Each target on its seeds, and on the same few changes to them every time. An argument picks
+ * one target. */
 #include "base/random.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/scratch.h"
@@ -26,7 +27,8 @@ TEST(changed_inputs_are_used_or_refused) {
     assert_in_range(accepted, attempts / 30, attempts - attempts / 30);
 }
 
-int main(void) {
+int main(int argc, char **argv) {
+    if (argc > 1) cmocka_set_test_filter(argv[1]);
     struct CMUnitTest tests[WEIR_COUNT(targets)];
     for (int i = 0; i < WEIR_COUNT(targets); i++) {
         tests[i] = (struct CMUnitTest)scratch_test(changed_inputs_are_used_or_refused);

@@ -142,6 +142,7 @@ def with_notes(checkpoint, change):
     return unsealed.replace(b"0" * 16, xxhash.xxh3_64_hexdigest(unsealed).encode(), 1)
 
 
+@pytest.mark.long
 def test_a_sealed_checkpoint_is_still_checked(lab):
     lab.table("price")
     lab.train("--epochs", 1)
@@ -155,6 +156,7 @@ def test_a_sealed_checkpoint_is_still_checked(lab):
         lambda notes: notes.update(micro_batch=-1),
         lambda notes: notes["tracker"].update(best_epoch=2),
         lambda notes: notes["tracker"].update(epochs=-1),
+        lambda notes: notes["tracker"].pop("plateau_level"),
     ):
         path.write_bytes(with_notes(intact, change))
         assert "checkpoint.safetensors is not a checkpoint" in lab.refused("--epochs", 2)
