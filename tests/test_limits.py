@@ -150,7 +150,7 @@ def test_trials(weir, dataset):
     sweep = "sweep", dataset, "--model", "dense"
     for flags, words in (
         (["--vary", "lr=0.1:1", "--trials", 1_000_001], "1000000"),
-        (["--vary", "seed=int:0:1000000"], "the grid has 1000001 trials"),
+        (["--vary", "seed=int:0:1000000"], "1000001 trials, and a study may have 1000000"),
         (["--folds", 2, "--repeats", 501], "at most 1000"),
     ):
         assert_refused(weir, words, *sweep, *flags, code=2)

@@ -86,8 +86,10 @@ static weir_status count_trials(weir_space *space, int wanted, const weir_contex
         size *= (double)at->count;
     }
     if (wanted == 0 && size > MOST_TRIALS)
-        return weir_fail(err, WEIR_ERR_USAGE, "the grid has %.0f trials; draw some with --trials",
-                         size);
+        return weir_fail(
+            err, WEIR_ERR_USAGE,
+            "the grid has %.0f trials, and a study may have %d; draw some with --trials", size,
+            MOST_TRIALS);
     space->grid_size = size < 1e15 ? (int64_t)size : 0;
     space->random = wanted > 0;
     space->trials = wanted > 0 ? wanted : (int)size;
