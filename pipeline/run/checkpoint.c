@@ -1,5 +1,6 @@
 #include "pipeline/run/checkpoint.h"
 
+#include <errno.h>
 #include <limits.h>
 #include <string.h>
 
@@ -87,11 +88,12 @@ weir_status weir_checkpoint_open(weir_checkpoint *checkpoint, const char *path, 
     if (json_integer_value(json_object_get(notes, "format")) > WEIR_RUN_FORMAT)
         return weir_fail(err, WEIR_ERR_INPUT, "%s is from a later weir; upgrade this one", path);
     json_int_t rows = 0;
+    errno = 0;
     if (json_unpack(notes, "{so ss si so sI sF sF}", "settings", &settings, "machine",
                     &checkpoint->machine, "micro_batch", &checkpoint->slice_rows, "tracker",
                     &tracker, "rows", &rows, "train_seconds", &checkpoint->train_seconds,
                     "wait_seconds", &checkpoint->wait_seconds) != 0)
-        return refuse(checkpoint, err);
+        return weir_errno_shows_no_memory() ? weir_fail_memory(err) : refuse(checkpoint, err);
     checkpoint->window_bytes = json_integer_value(json_object_get(notes, "window"));
     checkpoint->tracker = weir_tracker_from_json(tracker);
     checkpoint->position = (weir_feed_position){checkpoint->tracker.epochs, rows};
