@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from weir import _native
 from weir._call import calling, is_list
 from weir._keywords import Ingesting, Path, Running
-from weir._sources import categories_of, source_of
+from weir._sources import categories_of, source_of, task_of
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -69,6 +69,9 @@ def ingest_as(
 ) -> Dataset:
     if keywords.get("like") is None:
         keywords = {**keywords, "categorical": _categorical(source, keywords)}
+        if not (keywords.get("task") or (keywords.get("append") and os.path.exists(out))):
+            is_pair = isinstance(source, tuple) and len(source) == 2
+            keywords["task"] = task_of(source[1] if is_pair else keywords.get("labels"))
     read = source_of(source, keywords, targets)
     with calling(["source", "ingest"], read.keywords, read.files) as call:
         _native.ingest(call, tuple(read.names), os.fsencode(out))

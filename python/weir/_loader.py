@@ -17,6 +17,7 @@ from weir._call import calling, check_keywords
 from weir._errors import UsageError
 from weir._keywords import Feeding, Path
 from weir._run import labels_of
+from weir._sources import is_path
 
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
@@ -86,7 +87,7 @@ class Loader:
         **keywords: Unpack[Feeding],
     ) -> None:
         check_keywords(keywords, [*Feeding.__annotations__])
-        if not isinstance(dataset, str | os.PathLike):
+        if not all(path is None or is_path(path) for path in (dataset, keywords.get("val_data"))):
             raise TypeError("a loader streams a dataset from disk; make one with weir.ingest")
         self._open(os.path.abspath(dataset), {**keywords, "in_order": not shuffle}, drop_last)
 

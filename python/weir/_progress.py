@@ -10,6 +10,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 _REDRAW_SECONDS = 0.1
+_said_of_devices: set[str] = set()
 
 
 class Epoch(NamedTuple):
@@ -84,6 +85,10 @@ class Display:
         self._drawn_seconds = time.monotonic()
 
     def notice(self, message: str) -> None:
+        if self._stream and message.startswith("using "):  # The choice of a device, at every call.
+            if message in _said_of_devices:
+                return
+            _said_of_devices.add(message)
         self._draw(f"note: {message}", end="\n")
 
     def progress(self, *fields: Any) -> None:

@@ -20,7 +20,7 @@ from weir import _native
 from weir._call import calling
 from weir._errors import InputError, UsageError
 from weir._keywords import Path, Reading, Running
-from weir._sources import source_of
+from weir._sources import Source, is_frame, source_of
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -121,8 +121,18 @@ class Run:
         with self._folder() as folder:
             return dict(json.loads(_native.history(os.fsencode(folder))))
 
+    def _source(self, source: Any, keywords: Mapping[str, Any]) -> Source:
+        x = source[0] if isinstance(source, tuple) and source else source
+        if self.features and isinstance(x, np.ndarray):
+            raise InputError(
+                "this model takes named columns; give pandas.DataFrame(X, columns=run.features)"
+            )
+        if not self.features and is_frame(x):
+            raise InputError("this model was trained on arrays; give the DataFrame's .to_numpy()")
+        return source_of(source, keywords, self.targets)
+
     def _values(self, source: Any, keywords: Mapping[str, Any]) -> NDArray[np.float32]:
-        read = source_of(source, keywords, self.targets)
+        read = self._source(source, keywords)
         with self._folder() as folder, calling(["source"], read.keywords, read.files) as call:
             values = _native.predict(call, os.fsencode(folder), _only(read.names))
         width = len(self.targets if self.classes is None else self.classes)
@@ -146,7 +156,7 @@ class Run:
 
     def evaluate(self, source: Any, **keywords: Unpack[Reading]) -> dict[str, Any]:
         """What `weir eval --json` prints. `source` has the targets, or is `(X, y)`."""
-        read = source_of(source, keywords, self.targets)
+        read = self._source(source, keywords)
         with self._folder() as folder, calling(["source"], read.keywords, read.files) as call:
             return dict(json.loads(_native.evaluate(call, os.fsencode(folder), _only(read.names))))
 

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from weir._native import VirtualFile
 
 _PIECE_BYTES = 512 << 10
+_FEW_CLASSES, _ROWS_OF_A_CLASS = 20, 10
 
 
 def is_path(value: object) -> bool:
@@ -98,7 +99,6 @@ def _csv(frames: list[Any], names: list[str]) -> Iterator[bytes]:
     def encode(rows: slice) -> bytes:
         parts = [frame.iloc[rows].reset_index(drop=True) for frame in frames]
         piece = sys.modules["pandas"].concat(parts, axis=1)
-        # A row of empty cells would be passed over, and the predictions would not line up.
         text: str = piece.to_csv(header=False, index=False, na_rep="NA", lineterminator="\r\n")
         return text.encode()
 
@@ -128,16 +128,25 @@ def _target_names(y: Any, features: list[str]) -> list[str]:
 
 
 def _add_frame(source: Source, x: Any, y: Any, targets: list[str] | None) -> None:
+    pandas = sys.modules["pandas"]
     frames, names = [x], [str(name) for name in x.columns]
     if y is not None:
-        frames.append(sys.modules["pandas"].DataFrame(y))
-        if len(frames[1]) != len(x):
-            raise InputError(f"there are {len(frames[1])} targets for {len(x)} rows")
+        y = pandas.DataFrame(y)
+        if len(y) != len(x):
+            raise InputError(f"there are {len(y)} targets for {len(x)} rows")
         if source.keywords.get("target") is not None:
             raise UsageError("give the targets either as y or by target=, not both")
+        own = _target_names(y, names)
         if targets is None:
-            targets = source.keywords["target"] = _target_names(frames[1], names)
-        names += targets
+            source.keywords["target"] = own
+        elif len(own) != len(targets):
+            raise InputError(f"y has {len(own)} columns, where {len(targets)} are needed")
+        frames.append(y)
+        names += own if targets is None or set(own) == set(targets) else targets
+    if targets is not None:
+        # A model ignores this column, but a row of blank text is then no blank line to pass over.
+        frames.append(pandas.DataFrame(np.broadcast_to(np.int8(1), len(x)), copy=False))
+        names.append("a row of a DataFrame")
     source.keywords |= {"delimiter": ",", "decimal": "."}
     source.names = [source.add("the DataFrame", lambda: _csv(frames, names))]
 
@@ -176,3 +185,23 @@ def categories_of(data: Any) -> list[str]:
     if not is_frame(x):
         return []
     return [str(name) for name, dtype in x.dtypes.items() if dtype.name == "category"]
+
+
+def task_of(y: Any) -> str | None:
+    """One rule for a `y` in memory, whatever holds X. None leaves it to the library."""
+    if y is None or is_path(y):
+        return None
+    if getattr(getattr(y, "dtype", None), "name", None) == "category":
+        return "classification"
+    labels = np.asarray(_labels(y))
+    if labels.size != len(np.atleast_1d(labels)):
+        return None
+    if labels.dtype.kind in "iu":
+        distinct = len(np.unique(labels))
+        are_classes = distinct < _FEW_CLASSES or distinct <= labels.size / _ROWS_OF_A_CLASS
+    elif labels.dtype.kind in "fO":
+        values = labels.astype(float)
+        are_classes = bool(np.all((values == 0) | (values == 1) | np.isnan(values)))
+    else:
+        are_classes = labels.dtype.kind in "bSU"
+    return "classification" if are_classes else "regression"

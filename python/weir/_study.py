@@ -49,6 +49,11 @@ def read_trials(folder: pathlib.Path) -> list[dict[str, Any]]:
 
 def _vary(name: str, values: Any) -> str:
     flag = name.replace("_", "-") if name in keywords_of("train") else name
+    if isinstance(values, tuple) and len(values) == 2:
+        low, high = values
+        raise UsageError(
+            f"to vary {name}, give the list [{low}, {high}] or the range '{low}:{high}'"
+        )
     if is_list(values):
         values = ",".join(escaped(text_of(name, value)) for value in values)
     return f"{flag}={values}"

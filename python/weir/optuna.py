@@ -22,22 +22,27 @@ from weir._workspace import Workspace, workspace
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
+Suggest = Callable[[optuna.Trial], Mapping[str, Any]]
+
 _MAXIMISED = ("accuracy", "auc", "f1")
 _MOST_MODELS = 32  # WEIR_LIST_CAPACITY
 
 
-def pruning(trial: optuna.Trial, metric: str = "loss") -> Callable[[Epoch], None]:
+def pruning(trial: optuna.Trial) -> Callable[[Epoch], None]:
     """A `callback` for weir.train that reports each epoch to the trial, and prunes it when told.
 
-    `metric` is "loss", the training's own `metric`, or else "accuracy" or "rmse".
+    It reports `val_loss` or, to a study that maximises, the accuracy or the training's `metric`.
     """
+    maximises = trial.study.direction == StudyDirection.MAXIMIZE
 
     def report(epoch: Epoch) -> None:
-        if metric not in ("loss", epoch.metric) or math.isnan(epoch.val_loss):
+        if math.isnan(epoch.val_loss):
+            raise UsageError("trials are pruned by their validation rows; leave out val=0")
+        if maximises and epoch.metric not in _MAXIMISED:
             raise UsageError(
-                f"to prune by {metric}, train with validation rows and metric={metric!r}"
+                f"a regression's {epoch.metric} is an error; let the study minimize it"
             )
-        trial.report(epoch.val_loss if metric == "loss" else epoch.val_metric, epoch.number)
+        trial.report(epoch.val_metric if maximises else epoch.val_loss, epoch.number)
         if trial.should_prune():
             raise optuna.TrialPruned(f"pruned after epoch {epoch.number}")
 
@@ -96,16 +101,26 @@ class _Search:
         else:  # A sampler learns nothing from a failed trial, and would go there again.
             self.study.tell(trial, self.sign * math.inf)
 
-    def run_batch(self, suggest: Callable[[optuna.Trial], Mapping[str, Any]], count: int) -> None:
+    def settings_of(self, trial: optuna.Trial, suggest: Suggest) -> dict[str, Any] | None:
+        try:
+            own = {name: value for name, value in suggest(trial).items() if value is not None}
+        except optuna.TrialPruned:
+            self.study.tell(trial, state=TrialState.PRUNED)
+            return None
+        if "loss" in own and self.key == "val_loss":
+            raise UsageError(
+                "different losses cannot be compared; rank them with metric='rmse' or 'mae'"
+            )
+        return own
+
+    def run_batch(self, suggest: Suggest, count: int) -> None:
         asked: list[optuna.Trial] = []
         groups: dict[frozenset[str], list[tuple[optuna.Trial, Mapping[str, Any]]]] = {}
         try:
             for _ in range(count):
-                asked.append(self.study.ask())
-                own = {
-                    name: value for name, value in suggest(asked[-1]).items() if value is not None
-                }
-                groups.setdefault(frozenset(own), []).append((asked[-1], own))
+                asked.append(trial := self.study.ask())
+                if (own := self.settings_of(trial, suggest)) is not None:
+                    groups.setdefault(frozenset(own), []).append((trial, own))
             for names, group in groups.items():
                 step = _MOST_MODELS if "model" in names else len(group)
                 for first in range(0, len(group), step):
@@ -118,7 +133,7 @@ class _Search:
 
 def optimize(
     study: optuna.Study,
-    suggest: Callable[[optuna.Trial], Mapping[str, Any]],
+    suggest: Suggest,
     dataset: Any,
     model: str | None = None,
     *,

@@ -12,7 +12,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
-from weir._errors import SameSeedWarning
+from weir._errors import SameSeedWarning, UsageError
 from weir._sources import is_frame
 from weir._train import train
 
@@ -139,6 +139,8 @@ class Classifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
         self.classes_, places = np.unique(y, return_inverse=True)
         weights = self.class_weight
         if isinstance(weights, Mapping):
+            if unknown := [label for label in weights if label not in self.classes_.tolist()]:
+                raise UsageError(f"class_weight names {unknown[0]!r}, which is not a class of y")
             weights = {place: weights.get(label, 1) for place, label in enumerate(self.classes_)}
         self._fit(self._rows(X, fitting=True), places, task="classification", class_weight=weights)
         return self

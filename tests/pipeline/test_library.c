@@ -101,12 +101,88 @@ TEST(assigned_options_are_checked_like_flags) {
     weir_dataset_close(dataset);
 }
 
+typedef struct text_file {
+    const char *text;
+    bool fails;
+} text_file;
+
+/* A few bytes at a time, as a caller may. */
+static int64_t read_text(void *user, int64_t offset, void *bytes, size_t size_bytes) {
+    const text_file *file = user;
+    size_t count = WEIR_MIN(strnlen(file->text + offset, 3), size_bytes);
+    memcpy(bytes, file->text + offset, count);
+    return file->fails ? -1 : (int64_t)count;
+}
+
+static bool keep_value(void *user, const float *values, int count) {
+    float **next = user;
+    *(*next)++ = *values;
+    return count == 1;
+}
+
+TEST(a_copied_run_predicts_rows_in_memory) {
+    weir_error err;
+    weir_dataset *dataset = open_table();
+    weir_train_options options = weir_train_defaults();
+    options.model = "dense";
+    options.lr = 0.05;
+    val_loss_of(dataset, "linear", &options);
+    weir_dataset_close(dataset);
+    assert_ok(weir_run_copy("linear", "copy", false, &err));
+    assert_fails(weir_run_copy("linear", "copy", false, &err), WEIR_ERR_EXISTS, "already holds");
+    weir_summary *history = NULL;
+    assert_ok(weir_run_history("copy", &history, &err));
+    assert_true(weir_summary_number(history, "epoch.9") == 10);
+    weir_summary_free(history);
+
+    text_file rows = {"b,a\n0.5,1\n-1,0\n"};
+    weir_source_options reading = weir_source_defaults();
+    reading.virtual_files = &(weir_virtual_file){"rows", read_text, &rows};
+    reading.virtual_file_count = 1;
+    weir_run *run = NULL;
+    float values[2], *next = values;
+    assert_ok(weir_run_open(&run, "copy", &err));
+    assert_ok(weir_predict_values(run, "rows", &reading, NULL, keep_value, &next, &err));
+    assert_true(next == values + 2 && fabsf(values[0]) < 0.01F && fabsf(values[1] - 2) < 0.01F);
+    rows.fails = true;
+    assert_fails(weir_predict_values(run, "rows", &reading, NULL, keep_value, &next, &err),
+                 WEIR_ERR_IO, "cannot read rows");
+    weir_run_close(run);
+}
+
+TEST(a_loaders_batches_outlast_it) {
+    enum { BATCH = 150, BATCHES = 4 };
+    weir_error err;
+    weir_dataset *dataset = open_table();
+    weir_train_options training = weir_train_defaults();
+    weir_loader_options options = weir_loader_defaults();
+    training.batch = BATCH;
+    options.in_order = true;
+    weir_loader *loader = NULL;
+    weir_batch *batches[BATCHES];
+    assert_ok(weir_loader_open(&loader, dataset, &training, &options, NULL, NULL, &err));
+    for (int i = 0; i < 3 * BATCHES; i++) {
+        int index = i < BATCHES ? BATCHES - 1 - i : i % BATCHES;
+        if (i >= BATCHES) weir_batch_release(batches[index]);
+        assert_ok(weir_loader_read(loader, i / BATCHES, index, &batches[index], &err));
+    }
+    weir_loader_close(loader);
+    weir_dataset_close(dataset);
+    for (int row = 0; row < 500; row++)
+        assert_true(fabs(batches[row / BATCH]->targets[row % BATCH] -
+                         (sin(row) - 2 * cos(3 * row))) < 1e-5);
+    assert_int_equal(batches[BATCHES - 1]->rows, 50);
+    for (int i = 0; i < BATCHES; i++) weir_batch_release(batches[i]);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(trainings_in_a_loop_leave_nothing_behind),
         cmocka_unit_test(a_callback_stops_a_training_and_the_same_call_resumes_it),
         cmocka_unit_test(options_from_an_earlier_header_keep_later_defaults),
         cmocka_unit_test(assigned_options_are_checked_like_flags),
+        cmocka_unit_test(a_copied_run_predicts_rows_in_memory),
+        cmocka_unit_test(a_loaders_batches_outlast_it),
     };
     return cmocka_run_group_tests(tests, enter_scratch, leave_scratch);
 }

@@ -216,3 +216,15 @@ def test_class_weights_are_compared_with_none(lab):
     plain, balanced = lab.trials().val_loss
     assert plain == pytest.approx(lab.train("--epochs", 1)["val_loss"], rel=1e-5)
     assert balanced != pytest.approx(plain, rel=1e-5)
+
+
+def test_paired_lists_give_a_trial_for_each_place(lab):
+    lab.table("price")
+    flags = ("--model", "dense:{width},dense", "--epochs", 1, "--paired", "--vary", "width=4,2,4")
+    lab.weir("sweep", "data", *flags, "--vary", "lr=0.01,0.02,0.03", "-o", "study")
+    trials = pd.read_csv(lab.folder / "study/trials.csv")
+    assert trials[["width", "lr"]].to_numpy().tolist() == [[4, 0.01], [2, 0.02], [4, 0.03]]
+    for values, words in (("0.1,0.2", "lists of one length"), ("0.1:0.2", "is a range")):
+        assert words in lab.weir.fails(
+            "sweep", "data", *flags, "--vary", f"lr={values}", "-o", "other", code=2
+        )

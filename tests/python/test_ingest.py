@@ -77,6 +77,22 @@ def test_arrays_in_any_form(form):
     assert {entry["name"] for entry in dataset.summary["classes"]} == {"a", "b", "c"}
 
 
+@pytest.mark.parametrize(
+    ("y", "task"),
+    [
+        (np.arange(60) % 3, "classification"),
+        (np.arange(60), "regression"),
+        (np.arange(60.0) % 3, "regression"),
+        (np.arange(60.0) % 2, "classification"),
+        (pd.Series(np.arange(60) % 30, dtype="category"), "classification"),
+        (["1", "2", "3"] * 20, "classification"),
+    ],
+)
+def test_y_alone_decides_the_task(frame, y, task):
+    x = frame[["a"]][:60]
+    assert weir.ingest((x, y), "frame").task == weir.ingest((x.to_numpy(), y), "array").task == task
+
+
 def test_the_same_call_again_and_another(pictures):
     x, y = pictures
     weir.ingest((x, y), "held")

@@ -184,7 +184,11 @@ def test_it_feeds_keras(pictures):
         keras.optimizers.Adam(0.01), "sparse_categorical_crossentropy", metrics=["accuracy"]
     )
     held = weir.keras.Batches(loader.validation)
+    asked, read = [], loader.read
+    loader.read = lambda *place: asked.append(place) or read(*place)
     history = model.fit(weir.keras.Batches(loader), validation_data=held, epochs=40, verbose=0)
+    first = asked[-1][0] - 39
+    assert sorted(asked[-160:]) == [(first + epoch, i) for epoch in range(40) for i in range(4)]
     assert history.history["val_accuracy"][-1] == 1
     in_order = weir.keras.Batches(weir.Loader(dataset, batch=16, shuffle=False))
     np.testing.assert_array_equal(model.predict(in_order, verbose=0).argmax(1), pictures[1])

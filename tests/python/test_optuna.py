@@ -38,6 +38,27 @@ def test_an_objective_is_pruned_by_its_epochs(sizes, scratch):
     assert not list(scratch.iterdir())
 
 
+def test_a_study_that_maximises_hears_the_accuracy(frame, sizes):
+    trial = optuna.create_study(direction="maximize").ask()
+    run = weir.train(frame, "dense", target="kind", epochs=2, callback=weir.optuna.pruning(trial))
+    assert list(trial.study.trials[0].intermediate_values.values()) == run.history["val_accuracy"]
+    with pytest.raises(weir.UsageError, match="minimize"):
+        weir.train(sizes, "dense", callback=weir.optuna.pruning(trial))
+
+
+def test_suggest_may_pass_a_trial_over(sizes):
+    def suggest(trial):
+        if trial.number == 1:
+            raise optuna.TrialPruned
+        return {"lr": 0.01 + trial.number / 100}
+
+    study = optuna.create_study()
+    weir.optuna.optimize(study, suggest, sizes, "dense", n_trials=3, epochs=1)
+    assert [trial.state.name for trial in study.trials] == ["COMPLETE", "PRUNED", "COMPLETE"]
+    with pytest.raises(weir.UsageError, match="different losses"):
+        weir.optuna.optimize(study, lambda trial: {"loss": "mae"}, sizes, "dense", n_trials=1)
+
+
 def flat(trial):
     return {
         "lr": trial.suggest_float("lr", 1e-4, 1e-1, log=True),

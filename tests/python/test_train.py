@@ -68,9 +68,19 @@ def test_a_row_of_missing_cells_still_gets_its_prediction(sizes, frame):
     holed = frame[:5].copy()
     holed.iloc[[0, 4]] = np.nan
     predictions = run.predict(holed)
+    blank = holed.astype(object).fillna(" ")
+    np.testing.assert_array_equal(run.predict(blank), predictions)
     assert predictions.shape == (5,)
     np.testing.assert_array_equal(predictions[1:4], run.predict(frame)[1:4])
     assert run.predict(frame[:0]).shape == (0,)
+
+
+def test_named_targets_are_matched_by_name(frame):
+    x, y = frame[["a", "shade"]], pd.DataFrame({"up": frame["size"], "down": -frame["size"]})
+    run = weir.train((x, y), MODEL, lr=0.02)
+    assert run.evaluate((x, y[["down", "up"]])) == run.evaluate((x, y.to_numpy()))
+    with pytest.raises(weir.InputError, match="takes named columns"):
+        run.predict(x.to_numpy())
 
 
 def test_without_out_nothing_is_left(frame, tmp_path):
@@ -110,8 +120,10 @@ def test_the_same_seed_again_is_warned_of(sizes):
     assert caught[0].filename == __file__
 
 
-def test_ctrl_c_stops_a_training_that_then_resumes(sizes):
+def test_ctrl_c_stops_a_training_that_then_resumes(sizes, request):
     """The signal comes from another thread, which runs only if the GIL is free."""
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell may ignore it.
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
     begun = threading.Event()
     main = threading.get_ident()
     thread = threading.Thread(
@@ -123,7 +135,7 @@ def test_ctrl_c_stops_a_training_that_then_resumes(sizes):
         weir.train(
             sizes,
             MODEL,
-            epochs=10**8,
+            epochs=10**5,
             out="run",
             quiet=True,
             callback=lambda epoch: begun.set() or seen.append(epoch),
