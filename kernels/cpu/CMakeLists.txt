@@ -18,7 +18,8 @@ function(weir_add_vector_code isa)
     vector/table.c
     vector/tile.c
     vector/transpose.c
-    vector/update.c)
+    vector/update.c
+    vector/winograd.c)
   string(TOUPPER "${isa}" name)
   target_compile_definitions(weir_cpu_${isa} PRIVATE WEIR_VECTOR_${name})
   target_compile_options(weir_cpu_${isa} PRIVATE -ffp-contract=fast -fno-math-errno ${ARGN})

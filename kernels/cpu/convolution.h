@@ -1,4 +1,4 @@
-/* The arguments of a convolution's tasks, and the layout of a part's room for each of the three
+/* The arguments of a convolution's tasks, and the layout of a part's room for each of the
  * ways to run one. The planner measures with the functions that the kernels carve with. No layout
  * depends on the count of images, so the room for a batch does for any smaller one. */
 #ifndef WEIR_KERNELS_CPU_CONVOLUTION_H
@@ -8,6 +8,8 @@
 #include "kernels/op.h"
 
 enum { WEIR_LINE_FLOATS = 16 }; /* A cache line, and the widest vector. */
+
+enum { WEIR_PANEL_COLUMNS = 64, WEIR_PANEL_DEPTH = 256 };
 
 typedef struct weir_conv_task {
     weir_conv_args conv;
@@ -80,6 +82,34 @@ enum {
     WEIR_BLOCK_DEPTH = 256,
     WEIR_BLOCK_FLOATS = WEIR_BLOCK_PATCHES * (WEIR_BLOCK_DEPTH + WEIR_LINE_FLOATS),
 };
+
+/* vector/winograd.c keeps three matrices for each point, with at most SIDE quads or rows of the
+ * kernel and FILTERS filters. Together they fit a megabyte of cache. */
+enum {
+    WEIR_WINOGRAD_TAPS = 3,
+    WEIR_WINOGRAD_WINDOWS = 4,
+    WEIR_WINOGRAD_POINTS = WEIR_WINOGRAD_TAPS + WEIR_WINOGRAD_WINDOWS - 1,
+    WEIR_WINOGRAD_SIDE = 96,
+    WEIR_WINOGRAD_FILTERS = 128,
+    WEIR_WINOGRAD_CELLS_STEP = WEIR_WINOGRAD_SIDE + WEIR_LINE_FLOATS,
+};
+
+typedef struct weir_winograd_room {
+    int64_t cells_plane, panel_plane, sums_plane; /* From one point's matrix to the next's. */
+    int64_t cells, panel, sums, floats;
+} weir_winograd_room;
+
+static inline weir_winograd_room weir_winograd_room_for(void) {
+    const int64_t side = WEIR_WINOGRAD_SIDE,
+                  stagger = 9L * WEIR_LINE_FLOATS; /* Among the cache's sets. */
+    weir_winograd_room r = {side * WEIR_WINOGRAD_CELLS_STEP + stagger,
+                            side * WEIR_PANEL_COLUMNS + stagger,
+                            side * WEIR_WINOGRAD_FILTERS + stagger};
+    r.cells = weir_room_take(&r.floats, WEIR_WINOGRAD_POINTS * r.cells_plane);
+    r.panel = weir_room_take(&r.floats, WEIR_WINOGRAD_POINTS * r.panel_plane);
+    r.sums = weir_room_take(&r.floats, WEIR_WINOGRAD_POINTS * r.sums_plane);
+    return r;
+}
 
 /* vector/sparse.c. `by_filter` is the kernel or its gradient, transposed, with each run padded. */
 typedef struct weir_sparse_room {

@@ -96,10 +96,6 @@ static void add_dense_backward(weir_cpu_planner *p, const weir_op *op) {
                                   .b = dy, .c = d->dkernel, .accumulates = d->accumulates});
 }
 
-static double count_inputs(const weir_sliding *s) {
-    return (double)s->rows * s->height * s->width * s->channels;
-}
-
 static void add(weir_cpu_planner *p, const weir_op *op) {
     const weir_cpu_kernels *k = p->target->kernels;
 #define ADD(kernel, args, width)                                                                   \
@@ -112,10 +108,8 @@ static void add(weir_cpu_planner *p, const weir_op *op) {
     case WEIR_OP_DENSE_BACKWARD: add_dense_backward(p, op); break;
     case WEIR_OP_CONV: weir_cpu_add_conv(p, &op->conv); break;
     case WEIR_OP_CONV_BACKWARD: weir_cpu_add_conv_backward(p, &op->conv); break;
-    case WEIR_OP_POOL: weir_cpu_add_op(p, k->pool, op, count_inputs(&op->pool.shape)); break;
-    case WEIR_OP_POOL_BACKWARD:
-        weir_cpu_add_op(p, k->pool_backward, op, count_inputs(&op->pool.shape));
-        break;
+    case WEIR_OP_POOL:
+    case WEIR_OP_POOL_BACKWARD: weir_cpu_add_pool(p, op); break;
     case WEIR_OP_ACTIVATION: ADD(k->activation, activation, width); break;
     case WEIR_OP_ACTIVATION_BACKWARD: ADD(k->activation_backward, activation, width); break;
     case WEIR_OP_BATCHNORM:

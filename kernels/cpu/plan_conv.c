@@ -12,6 +12,7 @@ enum {
     SPARSE_BAND_FLOATS = 7 << 10,
     SPARSE_LEAST_WINDOWS = 32,
     SPARSE_MOST_WINDOWS = 192,
+    WINOGRAD_LEAST_CHANNELS = 32, /* With fewer, the transforms cost what the products save. */
 };
 
 static int parts_for(const weir_cpu_planner *p, const weir_conv_args *conv) {
@@ -39,13 +40,31 @@ static bool suits_direct(const weir_conv_args *conv) {
            conv->shape.out_width >= DIRECT_LEAST_WIDTH;
 }
 
-void weir_cpu_add_conv(weir_cpu_planner *p, const weir_conv_args *conv) {
+/* A row of under three windows would waste most of its one quad. */
+static bool suits_winograd(const weir_conv_args *conv) {
+    const weir_sliding *s = &conv->shape;
+    return s->window_width == WEIR_WINOGRAD_TAPS && s->stride == 1 && s->out_width >= 3 &&
+           WEIR_MIN(s->channels, conv->filters) >= WINOGRAD_LEAST_CHANNELS;
+}
+
+static void add_winograd(weir_cpu_planner *p, weir_cpu_kernel *kernel, const weir_conv_args *conv) {
+    add(p, kernel, &(weir_conv_task){*conv}, weir_winograd_room_for().floats);
+}
+
+static void add_window_by_window(weir_cpu_planner *p, const weir_conv_args *conv) {
     const weir_cpu_kernels *k = p->target->kernels;
     const weir_conv_task t = {*conv, .band_rows = DIRECT_BAND_ROWS};
     if (suits_direct(conv))
         add(p, k->conv_direct, &t, weir_direct_room_for(&t).floats);
     else
         add(p, k->conv_patches, &t, WEIR_BLOCK_FLOATS);
+}
+
+void weir_cpu_add_conv(weir_cpu_planner *p, const weir_conv_args *conv) {
+    if (suits_winograd(conv))
+        add_winograd(p, p->target->kernels->conv_winograd, conv);
+    else
+        add_window_by_window(p, conv);
 }
 
 static void add_dkernel(weir_cpu_planner *p, const weir_conv_args *conv) {
@@ -73,10 +92,22 @@ void weir_cpu_add_conv_backward(weir_cpu_planner *p, const weir_conv_args *conv)
     const weir_conv_task t = {*conv};
     if (conv->activation || conv->dbias || !p->tasks) add(p, k->conv_slope, &t, conv->filters);
     add_sum(p, conv, conv->dbias, 0, conv->filters);
+    if (suits_winograd(conv)) {
+        add_winograd(p, k->conv_dkernel_winograd, conv);
+        if (conv->dx || !p->tasks) add_winograd(p, k->conv_dx_winograd, conv);
+        return;
+    }
     add_dkernel(p, conv);
     if (conv->dx || !p->tasks)
         add(p, is_pointwise(&conv->shape) ? k->conv_dx_pointwise : k->conv_dx, &t,
             WEIR_BLOCK_FLOATS);
+}
+
+void weir_cpu_add_pool(weir_cpu_planner *p, const weir_op *op) {
+    const weir_cpu_kernels *k = p->target->kernels;
+    const weir_sliding *s = &op->pool.shape;
+    weir_cpu_add_op(p, op->kind == WEIR_OP_POOL ? k->pool : k->pool_backward, op,
+                    (double)s->rows * s->height * s->width * s->channels);
 }
 
 static bool overlaps_input(const weir_conv_args *conv, const void *at, int64_t bytes) {
@@ -126,8 +157,13 @@ static bool add_sparse(weir_cpu_planner *p, const weir_conv_args *conv,
 }
 
 bool weir_cpu_add_fused_conv(weir_cpu_planner *p, const weir_op *first, const weir_op *second) {
-    if (first->kind == WEIR_OP_CONV && second->kind == WEIR_OP_POOL)
-        return second->pool.fusable && add_pooled(p, &first->conv, &second->pool);
+    if (first->kind == WEIR_OP_CONV && second->kind == WEIR_OP_POOL && second->pool.fusable) {
+        if (add_pooled(p, &first->conv, &second->pool)) return true;
+        /* Not by Winograd, whose rounding would break the ties among equal windows. */
+        add_window_by_window(p, &first->conv);
+        weir_cpu_add_pool(p, second);
+        return true;
+    }
     if (first->kind == WEIR_OP_POOL_BACKWARD && second->kind == WEIR_OP_CONV_BACKWARD)
         return first->pool.fusable && add_sparse(p, &second->conv, &first->pool);
     return false;

@@ -42,6 +42,7 @@ static inline bool weir_overlap(const void *a, size_t a_bytes, const void *b, si
 
 void weir_cpu_add_batchnorm(weir_cpu_planner *p, const weir_op *op);
 void weir_cpu_add_conv(weir_cpu_planner *p, const weir_conv_args *conv);
+void weir_cpu_add_pool(weir_cpu_planner *p, const weir_op *op);
 void weir_cpu_add_conv_backward(weir_cpu_planner *p, const weir_conv_args *conv);
 
 /* Each adds two neighbouring operations as one if they allow it, and says whether it did. */

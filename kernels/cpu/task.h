@@ -6,11 +6,6 @@
 #include "kernels/cpu/convolution.h"
 #include "kernels/cpu/cpu.h"
 
-enum {
-    WEIR_PANEL_COLUMNS = 64,
-    WEIR_PANEL_DEPTH = 256,
-};
-
 /* Element (r, c) is at[r * row_step + c * column_step]. One of the steps is 1. */
 typedef struct weir_matrix {
     const float *at;
@@ -85,6 +80,7 @@ typedef struct weir_cpu_kernels {
     weir_cpu_kernel *conv_direct, *conv_pooled, *conv_patches;
     weir_cpu_kernel *conv_slope; /* As dense_slope, but each part sums some rows, in its room. */
     weir_cpu_kernel *conv_dkernel_patches, *conv_dkernel_direct, *conv_dx, *conv_dx_pointwise;
+    weir_cpu_kernel *conv_winograd, *conv_dkernel_winograd, *conv_dx_winograd;
     weir_cpu_kernel *sparse_dkernel, *sparse_dx, *sum;
     weir_cpu_kernel *pool, *pool_backward;
     weir_cpu_kernel *activation, *activation_backward;

@@ -13,6 +13,16 @@ RIG_TEST(convolution_on_large_shapes) {
     for (int i = 0; i < WEIR_COUNT(specs); i++) window_check_conv(r, specs[i], i + 4);
 }
 
+/* Windows three wide over many channels, with each remainder of a row by four. */
+RIG_TEST(convolution_by_quads) {
+    static const conv_spec specs[] = {
+        {{1, 3, 3, 32}, {3, 3, 1, SAME}, 32},    {{2, 7, 7, 33}, {3, 3, 1, FULL}, 47},
+        {{3, 13, 12, 48}, {3, 3, 1, VALID}, 35}, {{2, 6, 8, 100}, {1, 3, 1, SAME}, 150},
+        {{1, 9, 23, 135}, {2, 3, 1, SAME}, 33},  {{7, 5, 11, 37}, {5, 3, 1, CENTRED}, 64},
+    };
+    for (int i = 0; i < WEIR_COUNT(specs); i++) window_check_conv(r, specs[i], i);
+}
+
 RIG_TEST(pooled_convolution_on_large_shapes) {
     static const struct {
         conv_spec conv;
@@ -57,9 +67,7 @@ RIG_TEST(batchnorm_over_the_cells_of_images) {
 }
 
 const struct CMUnitTest large_cases[] = {
-    cmocka_unit_test(convolution_on_large_shapes),
-    cmocka_unit_test(pooled_convolution_on_large_shapes),
-    cmocka_unit_test(pooling_on_large_shapes),
-    cmocka_unit_test(batchnorm_over_the_cells_of_images),
-    {0},
+    cmocka_unit_test(convolution_on_large_shapes),        cmocka_unit_test(convolution_by_quads),
+    cmocka_unit_test(pooled_convolution_on_large_shapes), cmocka_unit_test(pooling_on_large_shapes),
+    cmocka_unit_test(batchnorm_over_the_cells_of_images), {0},
 };

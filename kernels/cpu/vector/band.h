@@ -9,6 +9,21 @@ INLINE weir_span span_within(weir_span span, int64_t first, int64_t end) {
     return (weir_span){WEIR_MAX(span.first, first), WEIR_MIN(span.end, end)};
 }
 
+INLINE int span_length(weir_span span) { return (int)(span.end - span.first); }
+
+/* The piece of `whole` that begins at `first`, when what is left is cut evenly. `most` is a
+ * multiple of `unit`. */
+static inline weir_span next_piece(weir_span whole, int64_t first, int most, int unit) {
+    int64_t left = whole.end - first;
+    if (left <= most) return (weir_span){first, whole.end};
+    int64_t even = weir_divide_up(left, weir_divide_up(left, most));
+    return (weir_span){first, first + weir_divide_up(even, unit) * unit};
+}
+
+#define EACH_PIECE(piece, whole, most, unit)                                                       \
+    for (weir_span piece = next_piece(whole, (whole).first, most, unit);                           \
+         (piece).first < (piece).end; (piece) = next_piece(whole, (piece).end, most, unit))
+
 INLINE weir_span rows_of(const weir_cpu_task *task, weir_task_part part, int images, int height) {
     return weir_share((int64_t)images * height, 1, part.index, task->parts);
 }

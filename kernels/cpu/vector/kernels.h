@@ -19,6 +19,9 @@
 #define weir_run_conv_dkernel_direct PER_ISA(weir_run_conv_dkernel_direct)
 #define weir_run_conv_dx PER_ISA(weir_run_conv_dx)
 #define weir_run_conv_dx_pointwise PER_ISA(weir_run_conv_dx_pointwise)
+#define weir_run_conv_winograd PER_ISA(weir_run_conv_winograd)
+#define weir_run_conv_dkernel_winograd PER_ISA(weir_run_conv_dkernel_winograd)
+#define weir_run_conv_dx_winograd PER_ISA(weir_run_conv_dx_winograd)
 #define weir_run_sparse_dkernel PER_ISA(weir_run_sparse_dkernel)
 #define weir_run_sparse_dx PER_ISA(weir_run_sparse_dx)
 #define weir_run_sum PER_ISA(weir_run_sum)
@@ -52,12 +55,14 @@ weir_cpu_kernel weir_run_batchnorm, weir_run_batchnorm_backward, weir_run_batchn
 weir_cpu_kernel weir_run_conv_direct, weir_run_conv_pooled, weir_run_conv_patches;
 weir_cpu_kernel weir_run_conv_slope, weir_run_conv_dkernel_patches, weir_run_conv_dkernel_direct;
 weir_cpu_kernel weir_run_conv_dx, weir_run_conv_dx_pointwise;
+weir_cpu_kernel weir_run_conv_winograd, weir_run_conv_dkernel_winograd, weir_run_conv_dx_winograd;
 weir_cpu_kernel weir_run_sparse_dkernel, weir_run_sparse_dx, weir_run_sum;
 weir_cpu_kernel weir_run_pool, weir_run_pool_backward;
 weir_cpu_kernel weir_run_tall_sums, weir_run_tall_totals, weir_run_tall_normalise, weir_run_tall_dx;
 weir_cpu_kernel weir_run_dropout, weir_run_loss, weir_run_update;
 
 enum { PANEL_VECTORS = REGISTERS / 8, PANEL_COLUMNS = PANEL_VECTORS * LANES };
+enum { TILE_ROWS_UNIT = 24 }; /* A multiple of every tile's rows. */
 
 /* A product of at most PANEL_COLUMNS columns, whose `b` lies by rows and can be read in whole
  * vectors, and whose activation is ReLU or none. */

@@ -11,28 +11,17 @@ typedef struct block {
     int64_t step;
 } block;
 
-INLINE int length(weir_span span) { return (int)(span.end - span.first); }
-
-/* The piece of `whole` that begins at `first`, when what is left is cut evenly. */
-static weir_span next_piece(weir_span whole, int64_t first, int most, int unit) {
-    int64_t left = whole.end - first;
-    if (left <= most) return (weir_span){first, whole.end};
-    int64_t even = weir_divide_up(left, weir_divide_up(left, most));
-    return (weir_span){first, first + weir_divide_up(even, unit) * unit};
-}
-
 /* Starts with a block of zeros, and goes through the depth for each piece of the patches. */
 static bool next_block(block *b, weir_span patches, weir_span depth) {
-    enum { TILE_ROWS = 24 }; /* A multiple of every tile's. */
-    if (length(depth) <= 0) return false;
+    if (span_length(depth) <= 0) return false;
     if (b->step == 0 || b->depth.end == depth.end) {
         int64_t first = b->step == 0 ? patches.first : b->patches.end;
         if (first >= patches.end) return false;
-        b->patches = next_piece(patches, first, WEIR_BLOCK_PATCHES, TILE_ROWS);
+        b->patches = next_piece(patches, first, WEIR_BLOCK_PATCHES, TILE_ROWS_UNIT);
         b->depth.end = depth.first;
     }
     b->depth = next_piece(depth, b->depth.end, WEIR_BLOCK_DEPTH, WEIR_LINE_FLOATS);
-    b->step = weir_whole_lines(length(b->depth)) | WEIR_LINE_FLOATS;
+    b->step = weir_whole_lines(span_length(b->depth)) | WEIR_LINE_FLOATS;
     return true;
 }
 
@@ -52,12 +41,12 @@ INLINE void exchange_patch(const weir_sliding *s, patch p, weir_span depth, floa
     for (int64_t run = p.runs.first; run < p.runs.end; run++) {
         const int64_t start = run * weir_run_floats(s);
         const weir_span some = span_within(depth, start + p.floats.first, start + p.floats.end);
-        if (length(some) <= 0) continue;
+        if (span_length(some) <= 0) continue;
         float *cells = images + (p.corner + run * image_row_floats(s) + some.first - start);
         if (fills)
-            floats_copy_ahead(copy + (some.first - depth.first), cells, length(some));
+            floats_copy_ahead(copy + (some.first - depth.first), cells, span_length(some));
         else
-            floats_add(cells, copy + (some.first - depth.first), length(some));
+            floats_add(cells, copy + (some.first - depth.first), span_length(some));
     }
 }
 
@@ -75,8 +64,9 @@ INLINE void exchange(const weir_sliding *s, block b, float *images, bool fills, 
             const int64_t left = ((i - first) * s->stride - s->pad_left) * s->channels;
             p.floats = span_within((weir_span){0, run_floats}, -left, row_floats - left);
             p.corner = top * row_floats + left;
-            if (fills && (length(p.runs) < length(runs) || length(p.floats) < run_floats))
-                floats_clear(b.at, length(b.depth));
+            if (fills &&
+                (span_length(p.runs) < span_length(runs) || span_length(p.floats) < run_floats))
+                floats_clear(b.at, span_length(b.depth));
             exchange_patch(s, p, b.depth, b.at, images, fills);
         }
     }
@@ -99,9 +89,9 @@ bool weir_run_conv_patches(const weir_cpu_task *task, weir_task_part part) {
     const weir_conv_args *conv = &task->conv.conv;
     const weir_span patches = patches_of(task, part), depth = whole_depth(conv);
     for (block b = {.at = part.room}; next_block(&b, patches, depth);) {
-        weir_product p = {length(b.patches),
+        weir_product p = {span_length(b.patches),
                           conv->filters,
-                          length(b.depth),
+                          span_length(b.depth),
                           .a = {b.at, b.step, 1},
                           .b = {conv->kernel + b.depth.first * conv->filters, conv->filters, 1},
                           .c = conv->y + b.patches.first * conv->filters,
@@ -120,9 +110,9 @@ bool weir_run_conv_dkernel_patches(const weir_cpu_task *task, weir_task_part par
     const weir_span patches = {0, weir_count_windows(&conv->shape)};
     const weir_span depth = lines_of(task, part, weir_patch_floats(&conv->shape));
     for (block b = {.at = part.room}; next_block(&b, patches, depth);) {
-        weir_product p = {length(b.depth),
+        weir_product p = {span_length(b.depth),
                           conv->filters,
-                          length(b.patches),
+                          span_length(b.patches),
                           .a = {b.at, 1, b.step},
                           .b = {conv->dy + b.patches.first * conv->filters, conv->filters, 1},
                           .c = conv->dkernel + b.depth.first * conv->filters,
@@ -136,8 +126,8 @@ bool weir_run_conv_dkernel_patches(const weir_cpu_task *task, weir_task_part par
 
 /* The gradient of a block's patches. */
 static weir_product dx_product(const weir_conv_args *conv, const block *b) {
-    return (weir_product){length(b->patches),
-                          length(b->depth),
+    return (weir_product){span_length(b->patches),
+                          span_length(b->depth),
                           conv->filters,
                           .a = {conv->dy + b->patches.first * conv->filters, conv->filters, 1},
                           .b = {conv->kernel + b->depth.first * conv->filters, 1, conv->filters},
@@ -173,7 +163,7 @@ bool weir_run_conv_dx(const weir_cpu_task *task, weir_task_part part) {
     const weir_conv_args *conv = &task->conv.conv;
     const weir_sliding s = conv->shape;
     const weir_span owned = rows_of(task, part, s.rows, s.height);
-    if (length(owned) == 0) return true;
+    if (span_length(owned) == 0) return true;
     const weir_span patches = patches_over(&s, owned);
     int64_t cleared = owned.first;
     for (block b = {.at = part.room}; next_block(&b, patches, whole_depth(conv));) {
