@@ -2,17 +2,21 @@
 
 #include <string.h>
 
-void weir_shuffle(uint8_t *restrict planes, const uint8_t *restrict bytes, size_t words) {
+#include "base/wide.h"
+
+WEIR_WIDE void weir_shuffle(uint8_t *restrict planes, const uint8_t *restrict bytes, size_t words) {
     for (size_t i = 0; i < words; i++)
         for (size_t b = 0; b < 4; b++) planes[b * words + i] = bytes[4 * i + b];
 }
 
-void weir_unshuffle(uint8_t *restrict bytes, const uint8_t *restrict planes, size_t words) {
+WEIR_WIDE void weir_unshuffle(uint8_t *restrict bytes, const uint8_t *restrict planes,
+                              size_t words) {
     for (size_t i = 0; i < words; i++)
         for (size_t b = 0; b < 4; b++) bytes[4 * i + b] = planes[b * words + i];
 }
 
-bool weir_narrow_to_bytes(uint8_t *restrict bytes, const float *restrict values, size_t count) {
+WEIR_WIDE bool weir_narrow_to_bytes(uint8_t *restrict bytes, const float *restrict values,
+                                    size_t count) {
     int changed = 0;
     for (size_t i = 0; i < count; i++) {
         float positive = values[i] > 0 ? values[i] : 0;
@@ -23,7 +27,8 @@ bool weir_narrow_to_bytes(uint8_t *restrict bytes, const float *restrict values,
     return !changed;
 }
 
-void weir_widen_bytes(float *restrict values, const uint8_t *restrict bytes, size_t count) {
+WEIR_WIDE void weir_widen_bytes(float *restrict values, const uint8_t *restrict bytes,
+                                size_t count) {
     for (size_t i = 0; i < count; i++) values[i] = bytes[i];
 }
 
@@ -41,7 +46,7 @@ typedef struct fletcher {
 static uint64_t reduce(uint64_t sum) { return sum ? (sum - 1) % MODULUS + 1 : 0; }
 
 /* Each lane sums every LANES-th word; weighting the lanes afterwards gives the serial result. */
-static void add_rounds(fletcher *state, const uint8_t *bytes, size_t rounds) {
+WEIR_WIDE static void add_rounds(fletcher *state, const uint8_t *bytes, size_t rounds) {
     uint32_t sums[LANES] = {0}, sums_of_sums[LANES] = {0};
     for (size_t round = 0; round < rounds; round++) {
         uint16_t words[LANES];

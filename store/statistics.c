@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/wide.h"
+
 enum { LANES = 64 }; /* Columns measured side by side. */
 
 /* The real-valued members of a spread, as the manifest names them. */
@@ -30,8 +32,8 @@ int weir_spread_index(const weir_schema *schema, int column) {
 }
 
 /* Two passes, so that a column whose mean dwarfs its spread loses nothing to cancellation. */
-static void measure_lanes(weir_spread *spreads, const float *values, size_t rows, size_t stride,
-                          size_t lanes) {
+WEIR_WIDE static void measure_lanes(weir_spread *spreads, const float *values, size_t rows,
+                                    size_t stride, size_t lanes) {
     int32_t counts[LANES] = {0};
     double means[LANES] = {0}, m2[LANES] = {0};
     float least[LANES], most[LANES];

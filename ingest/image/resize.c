@@ -8,6 +8,7 @@
 
 #include "base/arena.h"
 #include "base/resample.h"
+#include "base/wide.h"
 
 enum { LANES = 4, MOST_REDUCTION = 8 };
 typedef float colour __attribute__((vector_size(LANES * sizeof(float))));
@@ -15,6 +16,7 @@ typedef float colour __attribute__((vector_size(LANES * sizeof(float))));
 typedef struct filter {
     weir_axis axis;
     int stride;
+    int most_taps;   /* Of any one output. Those with fewer have weights of 0 for the rest. */
     weir_taps *taps; /* (out_size) */
     float *weights;  /* (out_size, stride) */
 } filter;
@@ -23,9 +25,9 @@ struct weir_resizer {
     filter across, down;
     int channels, out_channels;
     bool deep;
-    int row_values, open_rows;
+    int row_values, sums_step, open_rows;
     float *row;  /* (row_values) */
-    float *sums; /* (open_rows, row_values + LANES): output row n is in n % open_rows. */
+    float *sums; /* (open_rows, sums_step): output row n is in n % open_rows. */
     int pushed, finished;
     float *origin;
     ptrdiff_t x_step, y_step;
@@ -75,6 +77,8 @@ static weir_resizer outline(const weir_raster *raster, int reduction, const weir
                          .out_channels = frame->channels,
                          .deep = raster->deep};
     self.row_values = self.across.axis.size * self.channels;
+    self.sums_step =
+        self.row_values + weir_axis_most_taps(self.across.axis) * self.channels + LANES;
     self.open_rows = (int)fmin(self.down.axis.out_size, 2 * ceil(1 / step_of(self.down.axis)) + 2);
     return self;
 }
@@ -92,8 +96,10 @@ static void lay_out_filter(filter *self, weir_arena *arena) {
     self->stride = weir_axis_most_taps(self->axis);
     self->taps = weir_arena_take(arena, self->axis.out_size, sizeof *self->taps);
     self->weights = weir_arena_take(arena, self->axis.out_size, self->stride * sizeof(float));
-    for (int at = 0; self->taps && at < self->axis.out_size; at++)
+    for (int at = 0; self->taps && at < self->axis.out_size; at++) {
         self->taps[at] = weir_axis_taps(self->axis, at, self->weights + (size_t)at * self->stride);
+        self->most_taps = WEIR_MAX(self->most_taps, self->taps[at].count);
+    }
 }
 
 static weir_resizer *lay_out(weir_resizer *self, weir_arena *arena) {
@@ -101,8 +107,7 @@ static weir_resizer *lay_out(weir_resizer *self, weir_arena *arena) {
     lay_out_filter(&self->across, arena);
     lay_out_filter(&self->down, arena);
     self->row = weir_arena_take(arena, self->row_values, sizeof(float));
-    self->sums =
-        weir_arena_take(arena, self->open_rows, (self->row_values + LANES) * sizeof(float));
+    self->sums = weir_arena_take(arena, self->open_rows, self->sums_step * sizeof(float));
     return home;
 }
 
@@ -148,7 +153,7 @@ weir_resizer *weir_resizer_new(const weir_raster *raster, int reduction, const w
     return memcpy(memory, &self, sizeof self);
 }
 
-static void widen(const weir_resizer *self, const void *row, size_t samples) {
+WEIR_WIDE static void widen(const weir_resizer *self, const void *row, size_t samples) {
     const uint8_t *restrict bytes = row;
     const uint16_t *restrict words = row;
     float *restrict values = self->row;
@@ -163,11 +168,11 @@ static void widen(const weir_resizer *self, const void *row, size_t samples) {
 }
 
 static float *sums_of(const weir_resizer *self, int out_row) {
-    return self->sums + (size_t)(out_row % self->open_rows) * (self->row_values + LANES);
+    return self->sums + (size_t)(out_row % self->open_rows) * self->sums_step;
 }
 
-static void blend(float *restrict sums, const float *restrict row, int count, float weight,
-                  bool first) {
+WEIR_WIDE static void blend(float *restrict sums, const float *restrict row, int count,
+                            float weight, bool first) {
     if (first)
         for (int i = 0; i < count; i++) sums[i] = weight * row[i];
     else
@@ -194,11 +199,37 @@ static inline float luma_of(colour rgb) {
     return (19595 * rgb[0] + 38470 * rgb[1] + 7471 * rgb[2]) / 65536;
 }
 
+/* Most pictures: colour in 8 bits, not turned. A pixel's fourth lane falls on the next pixel, so
+ * the last is left out. A constant `taps` unrolls the sum, whose branch would be mispredicted. */
+__attribute__((always_inline)) static inline void narrow_colours(filter across, const float *sums,
+                                                                 int taps, float *out) {
+    for (int x = 0; x < across.axis.out_size - 1; x++, out += 3) {
+        colour value = round_to_whole(gather(sums + (size_t)across.taps[x].first * 3, 3,
+                                             across.weights + (size_t)x * across.stride, taps));
+        memcpy(out, &value, sizeof value);
+    }
+}
+
+/* Returns how many of the row's pixels it has done. */
+WEIR_WIDE static int finish_plain_row(const weir_resizer *self, int out_row) {
+    if (self->channels != 3 || self->out_channels != 3 || self->deep || self->x_step != 3) return 0;
+    const float *sums = sums_of(self, out_row);
+    float *out = self->origin + out_row * self->y_step;
+    switch (self->across.most_taps) {
+    case 2: narrow_colours(self->across, sums, 2, out); break;
+    case 3: narrow_colours(self->across, sums, 3, out); break;
+    case 4: narrow_colours(self->across, sums, 4, out); break;
+    case 5: narrow_colours(self->across, sums, 5, out); break;
+    default: narrow_colours(self->across, sums, self->across.most_taps, out);
+    }
+    return self->across.axis.out_size - 1;
+}
+
 static void finish_row(const weir_resizer *self, int out_row) {
     const filter across = self->across;
     const float *sums = sums_of(self, out_row);
     const int channels = self->channels, out_channels = self->out_channels;
-    for (int x = 0; x < across.axis.out_size; x++) {
+    for (int x = finish_plain_row(self, out_row); x < across.axis.out_size; x++) {
         weir_taps taps = across.taps[x];
         colour value = gather(sums + (size_t)taps.first * channels, channels,
                               across.weights + (size_t)x * across.stride, taps.count);

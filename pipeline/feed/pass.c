@@ -79,8 +79,10 @@ static int gather(weir_pass *pass, weir_stored_row *rows, int capacity) {
     int count = 0;
     for (; count < capacity && pass->next_row < pass->rows.count; pass->next_row++) {
         uint64_t at = mixed ? weir_permutation_at(&pass->rows, pass->next_row) : pass->next_row;
-        const weir_window_chunk *chunk = &pass->serving.chunks[at / chunk_rows];
-        int64_t row = (int64_t)(at % chunk_rows);
+        /* Many processors take three times as long to divide 64 bits. */
+        uint64_t number = at <= UINT32_MAX ? (uint32_t)at / (uint32_t)chunk_rows : at / chunk_rows;
+        const weir_window_chunk *chunk = &pass->serving.chunks[number];
+        int64_t row = (int64_t)(at - number * chunk_rows);
         if (row >= chunk->extent.rows ||
             !weir_subset_has(pass->config.subset, chunk->extent.first_row + row))
             continue;

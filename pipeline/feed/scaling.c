@@ -3,6 +3,8 @@
 #include <float.h>
 #include <string.h>
 
+#include "base/wide.h"
+
 static void lay_out_standards(weir_standards *standards, int count, weir_arena *arena) {
     standards->count = count;
     standards->mean = weir_arena_take(arena, count, sizeof(float));
@@ -85,12 +87,15 @@ static void standardise(const float *x, const float *mean, const float *std, int
     }
 }
 
+WEIR_WIDE static void multiply(const float *x, float scale, int count, float *restrict inputs) {
+    for (int i = 0; i < count; i++) inputs[i] = x[i] * scale;
+}
+
 void weir_prepare_inputs(const weir_scaling *scaling, const weir_binding *binding, const float *x,
                          float *inputs) {
     const float *mean = scaling->inputs.mean, *std = scaling->inputs.std;
     if (scaling->inputs.count == 0) {
-        float scale = binding->scale;
-        for (int i = 0, count = binding->inputs; i < count; i++) inputs[i] = x[i] * scale;
+        multiply(x, binding->scale, binding->inputs, inputs);
         return;
     }
     for (int i = 0; i < binding->segment_count; i++) {
