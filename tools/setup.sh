@@ -70,7 +70,7 @@ install_python_packages() {
         stamp=build/venv/${file//\//-}
         cmp -s "$file" "$stamp" && continue
         say "installing $file into build/venv"
-        build/venv/bin/python -m pip install --quiet --disable-pip-version-check -r "$file"
+        build/venv/bin/python -m pip install --quiet --disable-pip-version-check --no-compile -r "$file"
         cp "$file" "$stamp"
     done
 }

@@ -21,11 +21,13 @@ jobs=$(($(nproc) < 8 ? $(nproc) : 8))
 export WEIR_PROGRAM=$PWD/build/$preset/bin/weir
 if [[ $preset == *san* ]]; then export WEIR_SANITIZED=1; fi
 selection=()
-if [[ $preset == asan-quick ]]; then selection=(-m "not long"); fi
 if [[ $preset == tsan ]]; then
     ingesting="across_blocks or only_on_the_files"
     training="any_threads or on_threads or stop_within_an_epoch or halving_keeps or failed_trials"
     selection=(tests/ingest tests/pipeline -m "not memory" -k "$ingesting or $training")
 fi
 ctest --preset "$preset" --parallel "$jobs" --no-tests=error
+if [[ $preset == asan-quick ]]; then exit; fi
+# The packages are installed uncompiled, and each new Python would otherwise compile them again.
+unset PYTHONDONTWRITEBYTECODE
 build/venv/bin/python -m pytest --quiet --numprocesses "$jobs" --dist worksteal "${selection[@]}"

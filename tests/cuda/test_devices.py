@@ -102,7 +102,6 @@ def test_losing_the_race_for_memory_is_said_plainly(weir):
 
 
 @pytest.mark.parametrize("convolves", [False, True])
-@pytest.mark.long
 def test_a_fault_at_any_call_is_reported_and_leaks_nothing(weir, pictures, convolves):
     """The double ends a process that leaks with code 70. The warm-up makes all cuDNN's calls."""
     words = (*ON_CARD, "--batch", 200)
@@ -143,7 +142,6 @@ def test_the_loop_jobs_step_is_24_launches(weir):
 @pytest.mark.parametrize(
     ("layer", "count"), [("dense:{},relu,batchnorm,dropout:0.2", 200), ("conv:{}:2:stride=4", 20)]
 )
-@pytest.mark.long
 def test_device_memory_is_level_over_many_trainings(repeat, pictures, layer, count):
     dataset = pictures() if "conv" in layer else "size"
     models = (f"{layer.format(width)},dense" for width in (32, 64))
@@ -152,7 +150,6 @@ def test_device_memory_is_level_over_many_trainings(repeat, pictures, layer, cou
     assert all(t["free_during"] < t["free_after"] == (4096 - 100) * MIB for t in trainings)
 
 
-@pytest.mark.long
 def test_device_memory_is_level_over_a_thousand_trials(weir, repeat, table):
     """On the double, each allocation, graph, event and stream shows in the free memory."""
     dataset = table("kind", rows=20)

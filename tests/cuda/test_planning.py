@@ -101,7 +101,6 @@ def assert_close(weights, expected, tolerance):
 
 
 @pytest.mark.usefixtures("double")
-@pytest.mark.long
 def test_a_frugal_workspace_takes_fewer_images_at_a_time(weir):
     """Uneven padding and parts that are not aligned, so both kinds of copy are made."""
     model, flags = "conv:3:2:same,batchnorm,tanh,globalavgpool,dense", ("--resize", 101)
@@ -114,7 +113,6 @@ def test_a_frugal_workspace_takes_fewer_images_at_a_time(weir):
 
 
 @pytest.mark.usefixtures("double")
-@pytest.mark.long
 def test_recomputing_gives_the_same_bytes(weir):
     """Four images are never divided, so the sums keep their order."""
     model = "conv:8:1," + BLOCK.format(1) + BLOCK.format(2) + "globalavgpool,dense"
@@ -127,7 +125,6 @@ def test_recomputing_gives_the_same_bytes(weir):
 
 
 @pytest.mark.usefixtures("double")
-@pytest.mark.long
 def test_batch_norm_in_slices_ends_where_the_cpus_does(weir):
     model, flags = "conv:32:1,batchnorm,tanh,globalavgpool,dense", ("--resize", 64)
     roomy = weir.json("train", "pictures", "--model", model, *SGD, *ON_CARD, *flags, "--dry-run")

@@ -41,7 +41,6 @@ def test_each_fused_trial_has_its_own_rate_dropout_and_stopping(weir, table, car
         assert_as_if_alone(weir, dataset, card, trial, MODEL.format(**trial), *flags)
 
 
-@pytest.mark.long
 def test_convolutional_trials_fuse_too(weir, pictures, card):
     dataset, flags = pictures(), ("--optimizer", "sgd", "--epochs", 2)
     model = "conv:5:2:same,batchnorm,tanh,maxpool:2,conv:4:1,tanh,dense"

@@ -49,7 +49,6 @@ def test_a_training_ends_where_the_cpus_does(weir, table, card, target, flags):
 
 
 @pytest.mark.parametrize("name", CONVOLUTIONAL)
-@pytest.mark.long
 def test_a_convolutional_training_ends_where_the_cpus_does_every_time(weir, pictures, card, name):
     dataset, flags = pictures(), ("--optimizer", "sgd", "--lr", 0.1, "--batch", 17)
     (expected, expected_weights), (found, weights), (_, again) = (

@@ -46,7 +46,9 @@ def predictions(weir, *words):
 def test_the_dataset(weir, table):
     summary = weir.json("inspect", "table", "--verify", "--head", 200)
     assert len(summary["shards"]) > 1
-    pd.testing.assert_frame_equal(pd.DataFrame(summary["head"], columns=table.columns), table)
+    pd.testing.assert_frame_equal(
+        pd.DataFrame([row["cells"] for row in summary["head"]], columns=table.columns), table
+    )
     table[:5].to_csv(weir.folder / "more.csv", index=False)
     assert weir.json("ingest", "more.csv", "--append", "-o", "table")["rows"] == 205
 

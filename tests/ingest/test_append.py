@@ -49,7 +49,6 @@ def test_training_sees_every_appended_row(ingest, weir, window):
     assert weir.json("eval", "run", stored.folder)["rmse"] < 0.01
 
 
-@pytest.mark.long
 def test_a_training_is_not_disturbed(ingest, weir):
     stored = ingest(table(0, 20_000, 3), "--target", "y", "--shard-size", "64K")
     train = ["train", stored.folder, "--model", "dense:8,dense", "--window", "128K", "--epochs", 40]
@@ -109,7 +108,6 @@ def test_rows_that_do_not_fit_change_nothing(ingest):
 @pytest.mark.skipif(not shutil.which("strace"), reason="strace is not installed")
 @pytest.mark.parametrize("fault", ["signal=KILL", "error=EIO"])
 @pytest.mark.parametrize("calls", ["fsync", "?rename,?renameat,?renameat2"])
-@pytest.mark.long
 def test_a_fault_at_any_step_leaves_the_old_rows_or_all(ingest, weir, calls, fault):
     original = ingest(table(0, 10, 2), "--target", "y")
     source = ingest.file(table(10, 6000, 3))

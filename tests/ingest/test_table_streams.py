@@ -64,7 +64,6 @@ def test_rows_longer_than_a_block(ingest):
     assert "line 3: the row is longer" in ingest.fails('n,text\n1,a\n2,"' + "b\n" * (9 * MIB))
 
 
-@pytest.mark.long
 def test_a_wide_table(ingest):
     values = np.arange(3 * 30_000).reshape(3, -1) + 0.25
     rows = [[f"gene{i}" for i in range(30_000)], *values.tolist()]

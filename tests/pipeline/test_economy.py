@@ -32,7 +32,6 @@ def less_by(lab, share, part, *flags, **keywords):
     return "--mem", plan["host_bytes"] - int(share * size)
 
 
-@pytest.mark.long
 def test_recomputing_gives_the_same_bytes_and_only_as_much_as_is_needed(lab):
     images.ingest(lab, (60, 60, 1), rows=40)
     flags, costs = (*SGD, "--epochs", 1), []
@@ -70,7 +69,6 @@ def test_batch_norm_is_sliced_last_and_with_a_notice(lab):
     assert weights["batchnorm_1.moving_variance"] == pytest.approx(0.99, abs=1e-3)
 
 
-@pytest.mark.long
 def test_a_narrower_window_is_announced_and_kept_on_resuming(lab):
     x = np.random.default_rng(0).normal(size=(40000, 200)).astype(np.float32)
     np.savez(lab.folder / "data.npz", x=x, y=x[:, 0])
@@ -83,7 +81,6 @@ def test_a_narrower_window_is_announced_and_kept_on_resuming(lab):
     assert lab.model_bytes() == lab.model_bytes("asked")
 
 
-@pytest.mark.long
 def test_a_study_recomputes_but_never_slices_batch_norm(lab):
     images.ingest(lab, (60, 60, 1), rows=40)
     flags = ("--epochs", 1, "--threads", 1, "--optimizer", "sgd")
@@ -98,7 +95,6 @@ def remedies(message):
     return [shlex.split(each) for each in re.findall(r"(?:run|or) with (--\S+ [\w]+)", message)]
 
 
-@pytest.mark.long
 def test_a_refusal_names_the_largest_of_each_remedy(lab):
     images.ingest(lab, (8, 8, 3), rows=400)
     flags = ("--dry-run", "--resize", "800x600", "--batch", 256, "--mem", "1500M")

@@ -93,7 +93,6 @@ def test_a_table_s_raw_cells_give_targets_in_their_own_units(lab):
             assert [str(place), name] in [words[:2] for words in shown]
 
 
-@pytest.mark.long
 @pytest.mark.parametrize("columns", [["a", "b"], ["colour"]])
 def test_a_table_of_one_kind_of_column_has_one_input(lab, columns):
     table = lab.table("size", change=lambda table: table[[*columns, "size"]])
@@ -103,7 +102,6 @@ def test_a_table_of_one_kind_of_column_has_one_input(lab, columns):
     assert about["output"]["columns"] == ["large", "medium", "small"]
 
 
-@pytest.mark.long
 def test_a_study_s_folds_are_averaged(lab):
     table = lab.table("size")
     lab.sweep("--folds", 3, "--epochs", 1)
@@ -114,7 +112,6 @@ def test_a_study_s_folds_are_averaged(lab):
     np.testing.assert_allclose(Exported(lab, "study")(table), expected, 2e-6)
 
 
-@pytest.mark.long
 @pytest.mark.parametrize(
     ("model", "flags"),
     [
@@ -143,7 +140,6 @@ def test_imagenet_s_normalisation_is_built_in(lab, channels):
     assert_gives_the_probabilities(lab, pixels)
 
 
-@pytest.mark.long
 @pytest.mark.parametrize(
     ("shape", "flags"), [((6,), ()), ((6,), ("--scale", 0.25)), ((2, 3, 2, 2), ()), ((5, 5, 1), ())]
 )
@@ -172,7 +168,6 @@ def test_a_resnet_is_exported_in_less_memory_than_its_weights(lab, preset, side)
     assert peak_bytes < idle_bytes + (6 << 20) < summary["file_bytes"]
 
 
-@pytest.mark.long
 def test_the_file_is_whole_or_untouched(lab):
     lab.table("price")
     lab.train("--epochs", 1, model="dense:2000,dense")
@@ -209,7 +204,6 @@ def test_more_than_a_file_can_hold_is_refused(lab):
     assert Exported(lab, "study/best/fold-0").about["folds"] == 1
 
 
-@pytest.mark.long
 def test_titanic_as_pandas_reads_it(lab, data):
     path = data / "tables/titanic-train.csv"
     lab.weir("ingest", path, "--target", "Survived", "--categorical", "Pclass,Cabin", "-o", "data")

@@ -44,7 +44,6 @@ def assert_as_one_process(lab, *flags):
         (2, ["--trials", 90, "--epochs", 9, "--prune", "halving", "--batch", 128]),
     ],
 )
-@pytest.mark.long
 def test_parts_that_start_together_make_one_process_s_study(lab, count, flags):
     lab.table("size")
     run_together(lab, count, *flags)

@@ -26,7 +26,6 @@ def scores(lab, run):
 
 
 @pytest.mark.parametrize("window", ["64M", "256K"])
-@pytest.mark.long
 def test_signals_at_random_moments_change_nothing(lab, window):
     lab.table("size", rows=20000)
     flags = ("--epochs", 12, "--window", window, "--schedule", "cosine", "--checkpoint-every", 0)
@@ -47,7 +46,6 @@ def test_signals_at_random_moments_change_nothing(lab, window):
     assert not list(lab.folder.glob("run.*"))
 
 
-@pytest.mark.long
 def test_a_stop_within_an_epoch_resumes_there(lab):
     lab.table("price", rows=4000)
     flags, model = ("--epochs", 1, "--batch", 2), "dense:400,relu,dropout:0.1,dense:400,relu,dense"
@@ -142,7 +140,6 @@ def with_notes(checkpoint, change):
     return unsealed.replace(b"0" * 16, xxhash.xxh3_64_hexdigest(unsealed).encode(), 1)
 
 
-@pytest.mark.long
 def test_a_sealed_checkpoint_is_still_checked(lab):
     lab.table("price")
     lab.train("--epochs", 1)

@@ -49,7 +49,6 @@ def test_more_trials_than_a_grid_has_run_each_once(lab):
 
 
 @pytest.mark.parametrize("window", ["64M", "64K"])
-@pytest.mark.long
 def test_each_score_is_that_of_the_same_training_for_any_threads(lab, window):
     lab.table("size", rows=6000)
     shared = ("--epochs", 3, "--patience", 1, "--window", window, "--batch", 100)

@@ -23,7 +23,6 @@ def files(folder):
         ["--trials", 5, "--epochs", 3, "--folds", 2, "--patience", 1],
     ],
 )
-@pytest.mark.long
 def test_kills_at_random_moments_change_nothing(lab, flags):
     lab.table("size", rows=5000)
     started = time.monotonic()

@@ -37,7 +37,6 @@ def test_housing_reaches_its_loss_in_under_40_mib(lab, data):
         ("sold", "auc", -1),
     ],
 )
-@pytest.mark.long
 def test_early_stopping_keeps_the_best_epoch_of_the_metric(lab, target, metric, sign):
     lab.table(target)
     lab.table(target, rows=80, seed=1, name="held")
@@ -98,7 +97,6 @@ def test_validation_data_is_matched_by_names(lab):
     assert shuffled["val_accuracy"] == plain["val_accuracy"]
 
 
-@pytest.mark.long
 def test_the_same_command_gives_the_same_bytes_for_any_threads(lab):
     lab.table("price", rows=20000)
     for threads in (1, 2, 8):
@@ -166,7 +164,6 @@ def test_data_that_cannot_be_trained_on_is_named(lab):
     assert not list(lab.folder.glob("run*"))
 
 
-@pytest.mark.long
 def test_a_log_gets_plain_lines_and_a_terminal_a_bar(lab):
     lab.table("price", rows=3000)
     log = lab.weir(*lab.arguments("--epochs", 2)).stderr
