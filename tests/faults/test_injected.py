@@ -19,6 +19,7 @@ CAUSES = dict.fromkeys(
 ) | {"full": "No space left on device", "kill": None, "allocate": MEMORY, "starve": MEMORY}
 # These may crash when memory is refused to them; docs/faults.md says where.
 FRAGILE = {"libhdf", "libjansson"}
+SOMETIMES_HARMLESS = {"read", "close", "create"}
 HDF5_GIVES_UP = 255  # Its table of handles calls exit(-1).
 NOTES = b"the user's own file"
 
@@ -168,4 +169,6 @@ def test_nothing_is_lost_and_the_next_run_works(bench, fault, record_property):
     record_property("outcomes", dict(tally))
     if failures:
         pytest.fail("\n".join(failures), pytrace=False)
-    assert tally.keys() - {0} or fault == "remove"
+    assert tally.total() > 0
+    # A sample may hold only calls whose failure is harmless, such as closing a lease's empty file.
+    assert tally.keys() - {0} or fault == "remove" or (fault in SOMETIMES_HARMLESS and not THOROUGH)
