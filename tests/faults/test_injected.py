@@ -11,7 +11,6 @@ from faults import sources
 from faults.faulty import THOROUGH, Faulty, spread
 from faults.folders import contents, restore, steady, steady_output, within
 
-pytestmark = pytest.mark.long
 
 MEMORY = "no memory left|Cannot allocate memory|the system refused|cannot start a thread"
 CAUSES = dict.fromkeys(

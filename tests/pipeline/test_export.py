@@ -131,7 +131,7 @@ def test_every_layer_on_images(lab, model, flags):
     assert (about["name"], about["shape"], about["white"]) == ("images", [None, 11, 14, 3], 255)
 
 
-@pytest.mark.parametrize("channels", [1, pytest.param(3, marks=pytest.mark.long)])
+@pytest.mark.parametrize("channels", [1, 3])
 def test_imagenet_s_normalisation_is_built_in(lab, channels):
     pixels, _ = images.ingest(lab, (9, 8, channels))
     write_torchvision_file(lab)
