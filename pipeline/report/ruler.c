@@ -3,10 +3,12 @@
 #include "pipeline/fit/settings.h"
 
 #define MARGIN 0.04
+#define FARTHEST 1e100 /* So that the difference and the ratio of the ends stay finite. */
 enum { WANTED_TICKS = 6, LOGARITHMIC_RATIO = 8 };
 
 void weir_ruler_cover(weir_ruler *ruler, double value) {
     if (!isfinite(value)) return;
+    value = fmax(-FARTHEST, fmin(FARTHEST, value));
     ruler->low = fmin(ruler->low, value);
     ruler->high = fmax(ruler->high, value);
 }
@@ -19,7 +21,8 @@ void weir_ruler_settle(weir_ruler *ruler) {
     }
     if (ruler->low > ruler->high) ruler->low = ruler->high = 0;
     double low = ruler->low, high = ruler->high;
-    ruler->logarithmic = ruler->may_be_logarithmic && low > 0 && high >= LOGARITHMIC_RATIO * low;
+    ruler->logarithmic =
+        ruler->may_be_logarithmic && low > 1 / FARTHEST && high >= LOGARITHMIC_RATIO * low;
     if (ruler->logarithmic) {
         ruler->low /= pow(high / low, MARGIN);
         ruler->high *= pow(high / low, MARGIN);
