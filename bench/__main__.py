@@ -8,6 +8,7 @@ import tempfile
 from pathlib import Path
 
 from bench import report
+from bench.arithmetic import peak_flops_of_a_core
 from bench.contest import hold
 from bench.jobs import JOBS
 from bench.process import ROOT, BenchError
@@ -51,13 +52,17 @@ def arguments() -> argparse.Namespace:
 
 def main() -> None:
     args = arguments()
-    print(f"Cores: {len(os.sched_getaffinity(0))}. Rounds: {args.rounds}. Pairs are weir / peer.\n")
-    print(report.heading(), flush=True)
     with tempfile.TemporaryDirectory(prefix="weir-bench-") as scratch:
         places = args.weir.resolve(), args.data and args.data.resolve(), args.mnist, Path(scratch)
         setting = Setting(*places, args.share, args.trials, args.epochs)
+        peak = max(peak_flops_of_a_core(setting.scratch) for _ in range(3))
+        print(
+            f"Cores: {len(os.sched_getaffinity(0))}, each with a peak of {peak / 1e9:.0f} GFLOP/s.",
+            end=" ",
+        )
+        print(f"Rounds: {args.rounds}. Pairs are weir / peer.\n\n{report.heading()}", flush=True)
         for job in args.jobs:
-            print(report.row(job, hold(JOBS[job](setting), args.rounds)), flush=True)
+            print(report.row(job, hold(JOBS[job](setting), args.rounds), peak), flush=True)
 
 
 if __name__ == "__main__":

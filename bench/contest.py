@@ -10,6 +10,8 @@ class Sample:
     seconds: float
     peak_bytes: int
     quality: str
+    core_flops: float = 0
+    """What each core that the job may use did in a second, where the job is arithmetic."""
 
 
 Runner = Callable[[int], Sample]

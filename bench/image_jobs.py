@@ -4,6 +4,7 @@ from functools import partial
 from pathlib import Path
 
 from bench import pictures
+from bench.arithmetic import core_flops
 from bench.contest import Contest, Sample
 from bench.models import MODELS
 from bench.process import BenchError, Finished
@@ -16,7 +17,7 @@ USE_ONEDNN = "TF_ENABLE_ONEDNN_OPTS=1"
 
 def epoch(done: Finished) -> Sample:
     quality = f"accuracy {done.output['val_accuracy']:.3f}"
-    return Sample(done.output["train_seconds"], done.peak_bytes, quality)
+    return Sample(done.output["train_seconds"], done.peak_bytes, quality, core_flops(done))
 
 
 def against_keras(setting: Setting, name: str, arrays: Path) -> Contest:

@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from bench import feed_jobs, image_jobs, resnet_jobs, search_jobs
+from bench.arithmetic import core_flops
 from bench.contest import Contest, Sample
 from bench.models import MODELS
 from bench.process import Finished
@@ -34,7 +35,12 @@ def step(train: Callable[[int], Finished], seed: int) -> Sample:
     quality = f"val_loss {done.output['val_loss']:.3f}"
     if "growth_bytes" in done.output:
         quality += f", {done.output['growth_bytes'] / 2**20:+.1f} MiB a training"
-    return Sample(done.output["train_seconds"] / done.output["steps"], done.peak_bytes, quality)
+    return Sample(
+        done.output["train_seconds"] / done.output["steps"],
+        done.peak_bytes,
+        quality,
+        core_flops(done),
+    )
 
 
 def all_but_steps(train: Callable[[int], Finished], seed: int) -> Sample:

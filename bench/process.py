@@ -22,6 +22,7 @@ class Finished:
     wall_seconds: float
     peak_bytes: int
     output: dict[str, Any]
+    cores: int
 
 
 def run(command: Sequence[object], cores: int | None = None, skip: int = 0) -> Finished:
@@ -43,4 +44,9 @@ def run(command: Sequence[object], cores: int | None = None, skip: int = 0) -> F
         wall_seconds = time.perf_counter() - began
         if done.returncode != 0:
             raise BenchError(f"{' '.join(words)} failed:\n{done.stderr.strip()}")
-        return Finished(wall_seconds, int(peak_kib.read()) * 1024, json.loads(done.stdout))
+        return Finished(
+            wall_seconds,
+            int(peak_kib.read()) * 1024,
+            json.loads(done.stdout),
+            allowed.count(",") + 1,
+        )

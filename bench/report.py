@@ -5,7 +5,16 @@ from statistics import median
 
 from bench.contest import Outcome, Sample, median_seconds
 
-COLUMNS = ["Job", "Peer", "weir", "Peer's time", "Times as fast", "Peak RSS, MiB", "Quality"]
+COLUMNS = [
+    "Job",
+    "Peer",
+    "weir",
+    "Peer's time",
+    "Times as fast",
+    "Peak RSS, MiB",
+    "Quality",
+    "Of FMA peak",
+]
 
 
 def line(cells: Sequence[str]) -> str:
@@ -26,9 +35,10 @@ def peak_mib(samples: Sequence[Sample]) -> int:
     return round(max(sample.peak_bytes for sample in samples) / 2**20)
 
 
-def row(job: str, outcome: Outcome) -> str:
+def row(job: str, outcome: Outcome, peak_core_flops: float) -> str:
     """Times are medians, peaks are the highest, and the quality is the first round's."""
     ratios = outcome.ratios
+    share = median(sample.core_flops for sample in outcome.weir) / peak_core_flops
     return line(
         [
             job,
@@ -38,5 +48,6 @@ def row(job: str, outcome: Outcome) -> str:
             f"{median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})",
             f"{peak_mib(outcome.weir)} / {peak_mib(outcome.peer)}",
             f"{outcome.weir[0].quality} / {outcome.peer[0].quality}",
+            f"{share:.0%}" if share else "",
         ]
     )

@@ -6,6 +6,7 @@ from functools import cache, partial
 from pathlib import Path
 
 from bench import pictures
+from bench.arithmetic import core_flops
 from bench.contest import Contest, Sample
 from bench.models import MODELS
 from bench.process import Finished
@@ -48,7 +49,7 @@ def digest_of_tensors(path: Path) -> bytes:
 
 def step(done: Finished) -> Sample:
     seconds = done.output["train_seconds"] / done.output["steps"]
-    return Sample(seconds, done.peak_bytes, f"{done.output['steps']} steps")
+    return Sample(seconds, done.peak_bytes, f"{done.output['steps']} steps", core_flops(done))
 
 
 def unconstrained(setting: Setting, name: str, seed: int) -> Sample:

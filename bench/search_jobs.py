@@ -1,5 +1,7 @@
 """The jobs that search for a learning rate."""
 
+import csv
+import json
 import os
 import shutil
 from concurrent.futures import ThreadPoolExecutor
@@ -8,6 +10,7 @@ from functools import cache, partial
 
 import numpy as np
 
+from bench.arithmetic import flops_of_a_row
 from bench.contest import Contest, Sample
 from bench.process import Finished
 from bench.setting import Setting, peer, training_flags
@@ -23,9 +26,15 @@ def sweep(setting: Setting, flags: tuple[str, ...], seed: int) -> Sample:
         *("sweep", setting.housing, *training_flags("search", setting.epochs, seed)),
         *("--vary", f"lr=log:{LOW}:{HIGH}", "--trials", setting.trials, *flags, "-o", study),
     )
+    best = json.loads((study / "best/run.json").read_text())["result"]
+    with (study / "trials.csv").open() as table:
+        epochs = sum(int(trial["trained_epochs"] or 0) for trial in csv.DictReader(table))
+    flops = flops_of_a_row(best) * best["train_rows"] * epochs
     shutil.rmtree(study)
     quality = f"val_loss {done.output['best']['val_loss']:.4f}"
-    return Sample(done.wall_seconds, done.peak_bytes, quality)
+    return Sample(
+        done.wall_seconds, done.peak_bytes, quality, flops / done.wall_seconds / done.cores
+    )
 
 
 def pinned_jax(setting: Setting, seed: int) -> Sample:

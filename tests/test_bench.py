@@ -3,11 +3,12 @@
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from bench import contest, process, report
+from bench import arithmetic, contest, process, report
 
 
 def test_sides_alternate_and_the_fastest_peer_is_reported():
@@ -16,15 +17,17 @@ def test_sides_alternate_and_the_fastest_peer_is_reported():
     def runner(name, seconds, mib):
         def run(number):
             order.append(name)
-            return contest.Sample(seconds[number], (mib + number) << 20, f"{name} {number}")
+            return contest.Sample(
+                seconds[number], (mib + number) << 20, f"{name} {number}", 10 / seconds[number]
+            )
 
         return run
 
     peers = {"slow": runner("slow", [1, 90, 90], 500), "fast": runner("fast", [8, 3, 24], 300)}
     outcome = contest.hold(contest.Contest(runner("weir", [2, 1, 4], 20), peers), rounds=3)
     assert " ".join(order) == "weir slow fast fast slow weir weir slow fast"
-    assert report.row("job", outcome) == (
-        "| job | fast | 2.00 s | 8.00 s | 4.00 (3.00 to 6.00) | 22 / 302 | weir 0 / fast 0 |"
+    assert report.row("job", outcome, 20) == (
+        "| job | fast | 2.00 s | 8.00 s | 4.00 (3.00 to 6.00) | 22 / 302 | weir 0 / fast 0 | 25% |"
     )
 
 
@@ -43,3 +46,13 @@ print(json.dumps({"cores": len(os.sched_getaffinity(0))}))
 def test_a_failing_program_is_quoted():
     with pytest.raises(process.BenchError, match="out of luck"):
         process.run([sys.executable, "-c", "raise SystemExit('out of ' + 'luck')"])
+
+
+def test_resnet50_takes_the_operations_that_torchvision_publishes(weir):
+    """4.09e9 multiply-adds going forward, of which 118e6 are in the first layer."""
+    np.savez(weir.folder / "x.npz", x=np.zeros((1000, 1, 1, 3), np.uint8), y=np.arange(1000))
+    weir("ingest", "x.npz", "-o", "x")
+    result = weir.json(
+        "train", "x", "--model", "resnet50", "--resize", 224, "--val", 0, "--batch", 2, "--dry-run"
+    )
+    assert arithmetic.flops_of_a_row(result) == pytest.approx(2 * (3 * 4.09e9 - 118e6), 1e-3)
