@@ -30,6 +30,7 @@ struct weir_shard {
     chunked_array arrays[WEIR_ARRAYS];
     int64_t rows;
     int chunks;
+    uint64_t sent_bytes;     /* The disk has been asked to take so much. */
     weir_index_entry *index; /* (WEIR_MAX_SHARD_CHUNKS), touched only as it fills. */
 };
 
@@ -151,6 +152,19 @@ weir_status weir_shard_create(weir_shard **shard, const char *path, const weir_s
     return leave_hdf5(made, created, err);
 }
 
+/* The disk works while the rest is made, and the last fsync has little to wait for. */
+static void send_to_disk(weir_shard *shard, uint64_t written_bytes) {
+    enum { AT_A_TIME_BYTES = 4 << 20 };
+    int *fd = NULL;
+    uint64_t whole_bytes = written_bytes - written_bytes % AT_A_TIME_BYTES;
+    if (whole_bytes <= shard->sent_bytes ||
+        H5Fget_vfd_handle(shard->file, H5P_DEFAULT, (void **)&fd) < 0)
+        return;
+    sync_file_range(*fd, (off_t)shard->sent_bytes, (off_t)(whole_bytes - shard->sent_bytes),
+                    SYNC_FILE_RANGE_WRITE);
+    shard->sent_bytes = whole_bytes;
+}
+
 static bool write_piece(const weir_shard *shard, chunked_array *array, int rows, weir_piece *piece,
                         const uint8_t *stored) {
     hsize_t corner[WEIR_MAX_RANK + 1] = {array->shape[0]}, before = 0, after = 0;
@@ -183,6 +197,7 @@ weir_status weir_shard_add_chunk(weir_shard *shard, int rows, const weir_index_e
     for (int i = 0; written && i < WEIR_ARRAYS; i++)
         if (shard->arrays[i].id)
             written = write_piece(shard, &shard->arrays[i], rows, &added->pieces[i], stored[i]);
+    if (written) send_to_disk(shard, added->pieces[WEIR_ARRAY_X].offset);
     return leave_hdf5(shard, written, err);
 }
 

@@ -61,12 +61,38 @@ void weir_spreads_measure(weir_spread *spreads, const float *values, size_t rows
         measure_lanes(spreads + at, values + at, rows, columns, WEIR_MIN(columns - at, LANES));
 }
 
+/* One pass does where nothing is missing, and the first value is as good a centre as any. */
+WEIR_WIDE static weir_spread measure_whole(const float *values, size_t rows) {
+    const double centre = values[0];
+    double sums[LANES] = {0}, squares[LANES] = {0};
+    float least[LANES], most[LANES];
+    for (size_t i = 0; i < LANES; i++) least[i] = most[i] = values[0];
+    for (size_t row = 0; row < rows; row++)
+        for (size_t i = 0; i < LANES; i++) {
+            float value = values[row * LANES + i];
+            sums[i] += value - centre;
+            squares[i] += (value - centre) * (value - centre);
+            least[i] = value < least[i] ? value : least[i];
+            most[i] = value > most[i] ? value : most[i];
+        }
+    for (size_t i = 1; i < LANES; i++) {
+        sums[0] += sums[i], squares[0] += squares[i];
+        least[0] = WEIR_MIN(least[0], least[i]), most[0] = WEIR_MAX(most[0], most[i]);
+    }
+    const int64_t count = (int64_t)rows * LANES;
+    const double offset = sums[0] / (double)count;
+    return (weir_spread){count, centre + offset, fmax(0, squares[0] - offset * sums[0]), least[0],
+                         most[0]};
+}
+
 weir_spread weir_spread_of_all(const float *values, size_t count) {
     weir_spread lanes[LANES], all;
-    size_t rest = count % LANES;
-    weir_spreads_measure(lanes, values, count / LANES, LANES);
-    weir_spreads_measure(&all, values + count - rest, rest, 1);
-    for (int i = 0; i < LANES; i++) weir_spread_merge(&all, &lanes[i]);
+    size_t rows = count / LANES;
+    weir_spreads_measure(&all, values + rows * LANES, count % LANES, 1);
+    lanes[0] = rows > 0 ? measure_whole(values, rows) : (weir_spread){0};
+    bool has_gaps = isnan(lanes[0].mean);
+    if (has_gaps) weir_spreads_measure(lanes, values, rows, LANES);
+    for (int i = 0; i < (has_gaps ? LANES : 1); i++) weir_spread_merge(&all, &lanes[i]);
     return all;
 }
 

@@ -12,6 +12,8 @@
 enum {
     MOST_SCANS = 500, /* Encoders write about ten, and each costs a pass over the whole picture. */
     MOST_MARKER_BYTES = 0xFFFF,
+    SKEW_BYTES =
+        4, /* libjpeg-turbo writes an aligned row past the cache, and we read it at once. */
 };
 
 typedef struct decoding {
@@ -96,8 +98,9 @@ static weir_status decode(decoding *self, weir_error *err) {
     jpeg->scale_denom = reduction;
     jpeg_start_decompress(jpeg);
     size_t width = jpeg->output_width;
-    WEIR_TRY(weir_picture_start(picture, reduction, width * jpeg->output_components, err));
-    JSAMPROW row = picture->buffer;
+    WEIR_TRY(
+        weir_picture_start(picture, reduction, SKEW_BYTES + width * jpeg->output_components, err));
+    JSAMPROW row = (JSAMPROW)picture->buffer + SKEW_BYTES;
     while (jpeg->output_scanline < jpeg->output_height) {
         jpeg_read_scanlines(jpeg, &row, 1);
         if (jpeg->out_color_space == JCS_CMYK) inks_to_rgb(row, width);
