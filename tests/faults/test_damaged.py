@@ -10,7 +10,6 @@ from faults import sources
 from faults.faulty import THOROUGH, spread
 from faults.folders import contents, restore, steady, steady_output
 
-
 CPU = "--device cpu --threads 1"
 INGEST = "ingest a.csv --target kind --threads 1 -o"
 TRAIN = f"data --model dense:2,relu,dense {CPU}"

@@ -11,7 +11,6 @@ from faults import sources
 from faults.faulty import THOROUGH, Faulty, spread
 from faults.folders import contents, restore, steady, steady_output, within
 
-
 MEMORY = "no memory left|Cannot allocate memory|the system refused|cannot start a thread"
 CAUSES = dict.fromkeys(
     ["read", "write", "close", "fsync", "rename", "create", "remove"], "Input/output error"
