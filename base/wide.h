@@ -1,5 +1,6 @@
-/* Marks a function whose plain loops gain from wider vectors. It is compiled a second time for
- * AVX2, and the loader picks. Without FMA both give the same bits. */
+/* Marks a static function whose plain loops gain from wider vectors. It is compiled a second time
+ * for AVX2, and the loader picks. Without FMA both give the same bits. GCC would export any other
+ * function. */
 #ifndef WEIR_BASE_WIDE_H
 #define WEIR_BASE_WIDE_H
 

@@ -4,19 +4,17 @@
 
 #include "base/wide.h"
 
-WEIR_WIDE void weir_shuffle(uint8_t *restrict planes, const uint8_t *restrict bytes, size_t words) {
+void weir_shuffle(uint8_t *restrict planes, const uint8_t *restrict bytes, size_t words) {
     for (size_t i = 0; i < words; i++)
         for (size_t b = 0; b < 4; b++) planes[b * words + i] = bytes[4 * i + b];
 }
 
-WEIR_WIDE void weir_unshuffle(uint8_t *restrict bytes, const uint8_t *restrict planes,
-                              size_t words) {
+void weir_unshuffle(uint8_t *restrict bytes, const uint8_t *restrict planes, size_t words) {
     for (size_t i = 0; i < words; i++)
         for (size_t b = 0; b < 4; b++) bytes[4 * i + b] = planes[b * words + i];
 }
 
-WEIR_WIDE bool weir_narrow_to_bytes(uint8_t *restrict bytes, const float *restrict values,
-                                    size_t count) {
+bool weir_narrow_to_bytes(uint8_t *restrict bytes, const float *restrict values, size_t count) {
     int changed = 0;
     for (size_t i = 0; i < count; i++) {
         float positive = values[i] > 0 ? values[i] : 0;
@@ -27,8 +25,7 @@ WEIR_WIDE bool weir_narrow_to_bytes(uint8_t *restrict bytes, const float *restri
     return !changed;
 }
 
-WEIR_WIDE void weir_widen_bytes(float *restrict values, const uint8_t *restrict bytes,
-                                size_t count) {
+void weir_widen_bytes(float *restrict values, const uint8_t *restrict bytes, size_t count) {
     for (size_t i = 0; i < count; i++) values[i] = bytes[i];
 }
 

@@ -81,6 +81,12 @@ def data():
     return DATA
 
 
+@pytest.fixture(scope="session")
+def thorough():
+    """Whether to take the full size of what is otherwise tried smaller."""
+    return bool(os.environ.get("WEIR_THOROUGH"))
+
+
 @pytest.fixture
 def mpirun(weir, monkeypatch):
     """Makes a Weir whose commands run in this many ranks of Open MPI, on this machine alone."""

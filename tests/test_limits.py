@@ -165,10 +165,12 @@ def test_a_tiny_file_that_claims_a_huge_header_of_weights(weir, dataset):
 
 def peaks(weir, name, *ingest_words):
     """Of ingesting, verifying, training and predicting."""
+    # The smaller dataset too must fill the window and the ring.
+    training = "--model", "dense", "--epochs", 1, "--window", "1M", "--batch", 8
     commands = (
         ("ingest", *ingest_words, "-o", name),
         ("inspect", name, "--verify"),
-        ("train", name, "--model", "dense", "--epochs", 1, "--window", "1M", "-o", f"{name}.run"),
+        ("train", name, *training, "-o", f"{name}.run"),
         ("predict", f"{name}.run", name, "-o", f"{name}.csv"),
     )
     return np.array([measured(weir, *words, "--threads", 1)[0] for words in commands])

@@ -53,8 +53,10 @@ def test_a_misuse_ends_the_process(weir, table, mutant, complaint):
         "test_init.py",
     ],
 )
-def test_the_pipelines_own_cases_pass(tmp_path, monkeypatch, request, cases):
+def test_the_pipelines_own_cases_pass(tmp_path, monkeypatch, request, cases, thorough):
     """Its other cases pass too, but take minutes on the double; docs/gpu.md has the command."""
+    if cases in ("test_predict.py", "test_init.py") and not thorough:
+        pytest.skip("slow on the double; set WEIR_THOROUGH=1")
     monkeypatch.setenv("WEIR_TEST_DEVICE", "cuda:1")
     path = request.config.rootpath / "tests/pipeline" / cases
     flags = ["-q", "-p", "no:cacheprovider", "--basetemp", tmp_path / "inner"]

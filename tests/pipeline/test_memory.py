@@ -59,16 +59,17 @@ def ingest_noise(lab, name, rows):
 
 
 @pytest.mark.memory
-def test_two_gigabytes_train_at_the_peak_of_a_tenth(lab):
+def test_a_large_dataset_trains_at_the_peak_of_a_tenth(lab, thorough):
     if lab.device != "cpu":
         pytest.skip("a GPU's libraries alone exceed this budget")
     if shutil.disk_usage(lab.folder).free < 4 << 30:
         pytest.skip("under 4 GiB of free disk")
-    flags = ("--mem", "128M", "--epochs", 1, "--batch", 256)
-    ingest_noise(lab, "tenth", 810_000)
-    assert ingest_noise(lab, "whole", 8_100_000) > 2e9
+    rows, budget_mib, window = (8_100_000, 128, "64M") if thorough else (1_000_000, 48, "8M")
+    flags = ("--mem", f"{budget_mib}M", "--window", window, "--epochs", 1, "--batch", 256)
+    ingest_noise(lab, "tenth", rows // 10)
+    assert ingest_noise(lab, "whole", rows) > rows * 247  # Two gigabytes, if thorough.
     tenth, whole = (assert_planned(lab, *flags, data=name) for name in ("tenth", "whole"))
-    assert whole <= min(128 * MIB, 1.1 * tenth)
+    assert whole <= min(budget_mib * MIB, 1.1 * tenth)
 
 
 def test_a_dry_run_lists_parts_that_add_up_and_writes_nothing(lab):
