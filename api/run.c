@@ -14,8 +14,8 @@ weir_status weir_run_open(weir_run **run, const char *path, weir_error *err) {
 }
 
 weir_status weir_run_describe(const weir_run *run, weir_summary **summary, weir_error *err) {
-    uint64_t digest = 0;
-    for (const weir_run *fold = run; fold; fold = fold->next)
+    uint64_t digest = run->weights.checksum;
+    for (const weir_run *fold = run->next; fold; fold = fold->next)
         digest = weir_random_at(digest, fold->weights.checksum);
     json_t *json = json_pack("{sO sO so}", "settings", run->settings, "result", run->result,
                              "digest", weir_json_checksum(digest));

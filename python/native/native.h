@@ -40,7 +40,7 @@ struct native_call {
     } while (0)
 
 /* call.c. The first is a converter for "O&", from the tuple that _native.pyi names Call. */
-int native_call_parse(PyObject *tuple, void *call);
+int native_call_parse(PyObject *tuple, void *result);
 /* The summary's JSON or None; or NULL, with a callback's exception or else the library's. */
 PyObject *native_call_end(native_call *call, weir_status status);
 /* For a callback that holds the GIL and has failed. */
