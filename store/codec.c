@@ -9,9 +9,14 @@ void weir_shuffle(uint8_t *restrict planes, const uint8_t *restrict bytes, size_
         for (size_t b = 0; b < 4; b++) planes[b * words + i] = bytes[4 * i + b];
 }
 
-void weir_unshuffle(uint8_t *restrict bytes, const uint8_t *restrict planes, size_t words) {
+WEIR_WIDE static void interleave(uint8_t *restrict bytes, const uint8_t *restrict planes,
+                                 size_t words) {
     for (size_t i = 0; i < words; i++)
         for (size_t b = 0; b < 4; b++) bytes[4 * i + b] = planes[b * words + i];
+}
+
+void weir_unshuffle(uint8_t *restrict bytes, const uint8_t *restrict planes, size_t words) {
+    interleave(bytes, planes, words);
 }
 
 bool weir_narrow_to_bytes(uint8_t *restrict bytes, const float *restrict values, size_t count) {

@@ -2,8 +2,12 @@
 
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include "base/arena.h"
+
+enum { HUGE_PAGE_BYTES = 2 << 20 };
 
 struct weir_depot {
     weir_backend *backend; /* Gone once the depot is closed. */
@@ -50,9 +54,13 @@ static weir_status allocate(const weir_depot *depot, void **memory, weir_error *
     weir_backend *backend = depot->backend;
     if (!weir_backend_uses_host_memory(backend))
         return backend->ops->lend(backend, depot->parcel_bytes, memory, err);
-    return posix_memalign(memory, WEIR_ARENA_ALIGNMENT, depot->parcel_bytes) == 0
-               ? WEIR_OK
-               : weir_fail_memory(err);
+    size_t bytes = depot->parcel_bytes, page_bytes = (size_t)sysconf(_SC_PAGESIZE);
+    if (posix_memalign(memory, bytes < HUGE_PAGE_BYTES ? WEIR_ARENA_ALIGNMENT : page_bytes,
+                       bytes) != 0)
+        return weir_fail_memory(err);
+    if (bytes >= HUGE_PAGE_BYTES)
+        madvise(*memory, bytes - bytes % page_bytes, MADV_HUGEPAGE); /* Spares the TLB. */
+    return WEIR_OK;
 }
 
 static weir_status make_parcel(weir_depot *depot, weir_parcel **parcel, weir_error *err) {
