@@ -8,10 +8,12 @@
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/sendfile.h>
 #include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
 
+#include "base/context.h"
 #include "base/text.h"
 
 weir_path weir_path_of(const char *format, ...) {
@@ -91,6 +93,25 @@ weir_status weir_file_write_at(int fd, const char *path, const void *bytes, size
 weir_status weir_file_remove(const char *path, weir_error *err) {
     if (unlink(path) == 0 || errno == ENOENT) return WEIR_OK;
     return weir_fail_errno(err, "cannot remove %s", path);
+}
+
+weir_status weir_file_copy(int folder_fd, const char *from, const char *to,
+                           const weir_context *context, weir_progress *progress, weir_error *err) {
+    enum { PIECE_BYTES = 16 << 20 };
+    int fd = openat(folder_fd, from, O_RDONLY | O_CLOEXEC);
+    if (fd < 0) return weir_fail_errno(err, "cannot copy %s to %s", from, to);
+    weir_draft draft;
+    weir_status status = weir_draft_open(&draft, to, err);
+    while (status == WEIR_OK) {
+        ssize_t bytes = sendfile(fileno(draft.stream), fd, NULL, PIECE_BYTES);
+        if (bytes < 0) status = weir_fail_errno(err, "cannot copy %s to %s", from, to);
+        if (bytes <= 0) break;
+        if (!progress) continue;
+        progress->done += bytes;
+        status = weir_progress_report(context, *progress, err);
+    }
+    close(fd);
+    return weir_draft_close(&draft, status, err);
 }
 
 /* Some FUSE and network file systems have no fsync, above all for folders. */

@@ -24,6 +24,11 @@ weir_status weir_file_write_at(int fd, const char *path, const void *bytes, size
                                int64_t offset, weir_error *err);
 weir_status weir_file_remove(const char *path, weir_error *err); /* If it is there. */
 
+/* The copy appears whole or not at all. `from` is found as openat finds it. Unless `progress` is
+ * NULL, it gains the bytes as they are copied, and is reported to `context`. */
+weir_status weir_file_copy(int folder_fd, const char *from, const char *to,
+                           const weir_context *context, weir_progress *progress, weir_error *err);
+
 /* Makes a file's bytes, or a folder's entries, survive a power cut. */
 weir_status weir_file_sync(const char *path, weir_error *err);
 

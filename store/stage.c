@@ -1,8 +1,6 @@
 #include "store/stage.h"
 
-#include <fcntl.h>
 #include <inttypes.h>
-#include <sys/sendfile.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -10,48 +8,27 @@
 #include "store/reader.h"
 #include "store/writer.h"
 
-enum { PIECE_BYTES = 16 << 20 };
-
 typedef struct staging {
     const weir_dataset *dataset;
     const weir_context *context;
     weir_path path;
-    weir_progress progress;
 } staging;
 
-static weir_status pour(staging *self, int from, weir_draft *to, weir_error *err) {
-    for (;;) {
-        ssize_t bytes = sendfile(fileno(to->stream), from, NULL, PIECE_BYTES);
-        if (bytes == 0) return WEIR_OK;
-        if (bytes < 0)
-            return weir_fail_errno(err, "cannot copy %s to %s", self->dataset->path.text,
-                                   self->path.text);
-        self->progress.done += bytes;
-        WEIR_TRY(weir_progress_report(self->context, self->progress, err));
-    }
-}
-
-static weir_status copy_file(staging *self, const char *name, const char *folder, weir_error *err) {
-    int from = openat(self->dataset->folder_fd, name, O_RDONLY | O_CLOEXEC);
-    if (from < 0) return weir_fail_errno(err, "cannot read %s/%s", self->dataset->path.text, name);
-    weir_draft draft;
-    weir_status status = weir_draft_open(&draft, weir_path_of("%s/%s", folder, name).text, err);
-    if (status == WEIR_OK) status = pour(self, from, &draft, err);
-    close(from);
-    return weir_draft_close(&draft, status, err);
-}
-
 /* The manifest is written anew, since an append may have replaced the one that was opened. */
-static weir_status copy_all(staging *self, weir_output *output, weir_error *err) {
+static weir_status copy_all(const staging *self, weir_output *output, weir_error *err) {
     const weir_manifest *manifest = &self->dataset->manifest;
     const char *folder = weir_output_work_folder(output);
     weir_notice(self->context, "copying %s to %s", self->dataset->path.text, self->path.text);
     WEIR_TRY(weir_output_clear(output, err));
     chmod(folder, S_IRWXU); /* A node's disk is open to others, where the dataset may not be. */
-    for (int i = 0; i < manifest->shard_count; i++)
-        self->progress.total += manifest->shards[i].bytes;
-    for (int i = 0; i < manifest->shard_count; i++)
-        WEIR_TRY(copy_file(self, manifest->shards[i].file, folder, err));
+    weir_progress progress = {.stage = "stage", .unit = "bytes"};
+    for (int i = 0; i < manifest->shard_count; i++) progress.total += manifest->shards[i].bytes;
+    for (int i = 0; i < manifest->shard_count; i++) {
+        const char *file = manifest->shards[i].file;
+        WEIR_TRY(weir_file_copy(self->dataset->folder_fd, file,
+                                weir_path_of("%s/%s", folder, file).text, self->context, &progress,
+                                err));
+    }
     json_t *json = weir_manifest_to_json(manifest);
     weir_status status =
         json ? weir_json_save(weir_path_of("%s/" WEIR_MANIFEST_FILE, folder).text, json, err)
@@ -88,7 +65,7 @@ static void remove_remains(const staging *self) {
         unlink(weir_path_of("%s/%s", self->path.text, manifest->shards[i].file).text);
 }
 
-static weir_status make_copy(staging *self, weir_dataset **staged, weir_error *err) {
+static weir_status make_copy(const staging *self, weir_dataset **staged, weir_error *err) {
     weir_output *output = NULL;
     remove_remains(self);
     WEIR_TRY(weir_output_open(&output, self->path.text, &weir_dataset_output, err));
@@ -97,7 +74,7 @@ static weir_status make_copy(staging *self, weir_dataset **staged, weir_error *e
     return status == WEIR_OK ? weir_dataset_open(staged, self->path.text, err) : status;
 }
 
-static weir_status stage(staging *self, const char *folder, weir_dataset **staged,
+static weir_status stage(const staging *self, const char *folder, weir_dataset **staged,
                          weir_error *err) {
     if (open_copy(self, staged)) return WEIR_OK;
     weir_lease *turn = NULL;
@@ -119,10 +96,8 @@ weir_status weir_dataset_stage(const weir_dataset *dataset, const char *folder,
         return weir_fail(err, WEIR_ERR_USAGE,
                          "--stage copies a dataset's folder, and %s is one shard",
                          dataset->path.text);
-    staging self = {dataset,
-                    context,
-                    weir_path_of("%s/weir-%u-%016" PRIx64, folder, getuid(), dataset->info.digest),
-                    {.stage = "stage", .unit = "bytes"}};
+    staging self = {dataset, context,
+                    weir_path_of("%s/weir-%u-%016" PRIx64, folder, getuid(), dataset->info.digest)};
     weir_status status = stage(&self, folder, staged, err);
     if (status != WEIR_OK && status != WEIR_STOPPED) weir_error_prefix(err, "--stage: ");
     return status;

@@ -1,20 +1,9 @@
 #include "pipeline/study/copy.h"
 
+#include <fcntl.h>
+
 #include "pipeline/run/run.h"
 #include "pipeline/study/best.h"
-
-static weir_status copy_file(const char *from, const char *to, weir_error *err) {
-    FILE *source = fopen(from, "rbe");
-    if (!source) return weir_fail_errno(err, "cannot read %s", from);
-    weir_draft draft;
-    weir_status status = weir_draft_open(&draft, to, err);
-    char bytes[32 << 10];
-    for (size_t got = 0; status == WEIR_OK && (got = fread(bytes, 1, sizeof bytes, source)) > 0;)
-        fwrite(bytes, 1, got, draft.stream);
-    if (status == WEIR_OK && ferror(source)) status = weir_fail_errno(err, "cannot read %s", from);
-    fclose(source);
-    return weir_draft_close(&draft, status, err);
-}
 
 /* Of `names`, which end in NULL, those that are there. */
 static weir_status copy_files(const char *from, const char *to, const char *const *names,
@@ -22,7 +11,8 @@ static weir_status copy_files(const char *from, const char *to, const char *cons
     for (; *names; names++) {
         weir_path source = weir_path_of("%s/%s", from, *names);
         if (weir_path_exists(source.text))
-            WEIR_TRY(copy_file(source.text, weir_path_of("%s/%s", to, *names).text, err));
+            WEIR_TRY(weir_file_copy(AT_FDCWD, source.text, weir_path_of("%s/%s", to, *names).text,
+                                    NULL, NULL, err));
     }
     return WEIR_OK;
 }
