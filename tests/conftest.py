@@ -13,6 +13,7 @@ ROOT = Path(__file__).resolve().parents[1]
 PROGRAM = Path(os.environ.get("WEIR_PROGRAM", ROOT / "build/test/bin/weir"))
 DATA = Path(os.environ.get("WEIR_DATA", ROOT.parent / "shared/data"))
 SANITIZED = bool(os.environ.get("WEIR_SANITIZED"))
+THOROUGH = bool(os.environ.get("WEIR_THOROUGH"))  # Tests take all their cases, at full size.
 OPEN_MPI = {
     "OMPI_ALLOW_RUN_AS_ROOT": "1",
     "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
@@ -79,12 +80,6 @@ def data():
     if not DATA.is_dir():
         pytest.skip("no folder of real data; set WEIR_DATA")
     return DATA
-
-
-@pytest.fixture(scope="session")
-def thorough():
-    """Whether to take the full size of what is otherwise tried smaller."""
-    return bool(os.environ.get("WEIR_THOROUGH"))
 
 
 @pytest.fixture

@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import pytest
+from conftest import THOROUGH
 
 pytestmark = pytest.mark.usefixtures("double")
 
@@ -53,9 +54,9 @@ def test_a_misuse_ends_the_process(weir, table, mutant, complaint):
         "test_init.py",
     ],
 )
-def test_the_pipelines_own_cases_pass(tmp_path, monkeypatch, request, cases, thorough):
+def test_the_pipelines_own_cases_pass(tmp_path, monkeypatch, request, cases):
     """Its other cases pass too, but take minutes on the double; docs/gpu.md has the command."""
-    if cases in ("test_predict.py", "test_init.py") and not thorough:
+    if cases in ("test_predict.py", "test_init.py") and not THOROUGH:
         pytest.skip("slow on the double; set WEIR_THOROUGH=1")
     monkeypatch.setenv("WEIR_TEST_DEVICE", "cuda:1")
     path = request.config.rootpath / "tests/pipeline" / cases

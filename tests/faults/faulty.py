@@ -6,7 +6,9 @@ import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
-THOROUGH = bool(os.environ.get("WEIR_THOROUGH"))
+from conftest import THOROUGH
+
+MEMORY = "no memory left|Cannot allocate memory|the system refused|cannot start a thread"
 RUNTIME = re.compile(r"weir_faulty|libc[.-]|libstdc\+\+|libgcc|libasan|libpthread|linux-vdso|^\[")
 
 

@@ -7,9 +7,8 @@ import subprocess
 
 import pytest
 from faults import sources
-from faults.faulty import spread
+from faults.faulty import MEMORY, spread
 from faults.folders import contents
-from faults.test_injected import MEMORY
 
 STEP_BYTES = 128 << 10
 

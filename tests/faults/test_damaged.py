@@ -6,8 +6,9 @@ from collections import Counter
 from dataclasses import dataclass
 
 import pytest
+from conftest import THOROUGH
 from faults import sources
-from faults.faulty import THOROUGH, spread
+from faults.faulty import spread
 from faults.folders import contents, restore, steady, steady_output
 
 CPU = "--device cpu --threads 1"

@@ -7,11 +7,11 @@ from collections import Counter
 from dataclasses import dataclass
 
 import pytest
+from conftest import THOROUGH
 from faults import sources
-from faults.faulty import THOROUGH, Faulty, spread
+from faults.faulty import MEMORY, Faulty, spread
 from faults.folders import contents, restore, steady, steady_output, within
 
-MEMORY = "no memory left|Cannot allocate memory|the system refused|cannot start a thread"
 CAUSES = dict.fromkeys(
     ["read", "write", "close", "fsync", "rename", "create", "remove"], "Input/output error"
 ) | {"full": "No space left on device", "kill": None, "allocate": MEMORY, "starve": MEMORY}

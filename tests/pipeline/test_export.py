@@ -1,7 +1,6 @@
 """`weir export`: onnxruntime against `weir predict`, on values as their files hold them."""
 
 import json
-import os
 import resource
 import shutil
 import subprocess
@@ -11,12 +10,11 @@ import onnx
 import onnxruntime
 import pandas as pd
 import pytest
+from conftest import THOROUGH
 from pipeline.conftest import make_table
 from pipeline.test_init import SMALL_RESNET, write_torchvision_file
 
 from pipeline import images
-
-THOROUGH = bool(os.environ.get("WEIR_THOROUGH"))
 
 
 class Exported:

@@ -7,6 +7,7 @@ import subprocess
 
 import numpy as np
 import pytest
+from conftest import THOROUGH
 
 MIB = 1 << 20
 
@@ -59,12 +60,12 @@ def ingest_noise(lab, name, rows):
 
 
 @pytest.mark.memory
-def test_a_large_dataset_trains_at_the_peak_of_a_tenth(lab, thorough):
+def test_a_large_dataset_trains_at_the_peak_of_a_tenth(lab):
     if lab.device != "cpu":
         pytest.skip("a GPU's libraries alone exceed this budget")
     if shutil.disk_usage(lab.folder).free < 4 << 30:
         pytest.skip("under 4 GiB of free disk")
-    rows, budget_mib, window = (8_100_000, 128, "64M") if thorough else (1_000_000, 48, "8M")
+    rows, budget_mib, window = (8_100_000, 128, "64M") if THOROUGH else (1_000_000, 48, "8M")
     flags = ("--mem", f"{budget_mib}M", "--window", window, "--epochs", 1, "--batch", 256)
     ingest_noise(lab, "tenth", rows // 10)
     assert ingest_noise(lab, "whole", rows) > rows * 247  # Two gigabytes, if thorough.
