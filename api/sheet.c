@@ -30,7 +30,7 @@ typedef struct sheet {
     bool has_classes;
     group *groups; /* By code. */
     int cells;
-    weir_cursor cursor;
+    weir_dataset_cursor cursor;
     weir_canvas canvas;
     json_t *tiles[MOST_CELLS];
 } sheet;
@@ -91,13 +91,13 @@ static weir_phrase caption_of(const char *label, int class_number) {
 
 /* The class, or the targets; the file's name if there are none. */
 static weir_path label_of(const sheet *self, int row) {
-    const char *name = weir_cursor_name(&self->cursor, row);
+    const char *name = weir_dataset_cursor_name(&self->cursor, row);
     weir_path label =
         weir_path_of("%s", name && self->schema->target_count == 0 ? basename(name) : "");
     for (int i = 0; i < self->schema->target_count; i++) {
         weir_phrase room;
-        const char *text = weir_cell_text(&self->schema->targets[i],
-                                          weir_cursor_value(&self->cursor, row, i), &room);
+        const char *text = weir_column_text(
+            &self->schema->targets[i], weir_dataset_cursor_value(&self->cursor, row, i), &room);
         label = weir_path_of("%s%s%s", label.text, i ? ", " : "", text);
     }
     return label;
@@ -105,7 +105,7 @@ static weir_path label_of(const sheet *self, int row) {
 
 /* The file's name, unless that is the label or cannot be shown; then the row's number. */
 static weir_phrase origin_of(const sheet *self, int row, int64_t number) {
-    const char *name = weir_cursor_name(&self->cursor, row);
+    const char *name = weir_dataset_cursor_name(&self->cursor, row);
     weir_phrase origin = {""};
     if (!name || self->schema->target_count == 0 || !put_drawable(origin.text, basename(name)))
         snprintf(origin.text, sizeof origin.text, "row %" PRId64, number);
@@ -136,7 +136,7 @@ static weir_status add_tile(sheet *self, group *of, int row, int64_t number, wei
 
     json_t *tile = json_object();
     weir_json_put(&tile, "row", json_integer(number));
-    weir_json_put(&tile, "file", weir_json_text(weir_cursor_name(&self->cursor, row)));
+    weir_json_put(&tile, "file", weir_json_text(weir_dataset_cursor_name(&self->cursor, row)));
     weir_json_put(&tile, "label", weir_json_text(self->schema->target_count ? label.text : NULL));
     weir_json_put(&tile, "caption", json_string(caption.text));
     self->tiles[cell] = tile;
@@ -170,7 +170,7 @@ static weir_status draw(sheet *self, const weir_context *context, weir_error *er
                               plan.used_bytes + weir_decoder_mapped_bytes(self->dataset) +
                                   weir_canvas_bytes(self->cells),
                               "the sheet", err));
-    WEIR_TRY(weir_cursor_open(&self->cursor, self->dataset, err));
+    WEIR_TRY(weir_dataset_cursor_open(&self->cursor, self->dataset, err));
     WEIR_TRY(weir_canvas_open(&self->canvas, self->cells, err));
     double reported_seconds = weir_host_seconds();
     for (int64_t chunk = 0; chunk < info->chunks; chunk++) {
@@ -194,7 +194,7 @@ static json_t *describe(const sheet *self, const char *path) {
 
 static void close_sheet(sheet *self) {
     for (int cell = 0; cell < self->cells; cell++) json_decref(self->tiles[cell]);
-    weir_cursor_close(&self->cursor);
+    weir_dataset_cursor_close(&self->cursor);
     free(self->canvas.rgb);
     free(self->groups);
 }

@@ -5,23 +5,25 @@
 #include "base/text.h"
 #include "store/reader.h"
 
-typedef struct weir_cursor {
+typedef struct weir_dataset_cursor {
     weir_dataset *dataset;
     weir_arena arena;
     weir_chunk_buffer chunk;
     int64_t next_chunk;
     int rows; /* In `chunk`; 0 at the end. */
-} weir_cursor;
+} weir_dataset_cursor;
 
-weir_status weir_cursor_open(weir_cursor *cursor, weir_dataset *dataset, weir_error *err);
-weir_status weir_cursor_next(weir_cursor *cursor, weir_error *err);
-void weir_cursor_close(weir_cursor *cursor); /* Accepts a zeroed one. */
+weir_status weir_dataset_cursor_open(weir_dataset_cursor *cursor, weir_dataset *dataset,
+                                     weir_error *err);
+weir_status weir_dataset_cursor_next(weir_dataset_cursor *cursor, weir_error *err);
+void weir_dataset_cursor_close(weir_dataset_cursor *cursor); /* Accepts a zeroed one. */
 
 /* The value in weir_schema_column(schema, column) of a row of the current chunk. */
-float weir_cursor_value(const weir_cursor *cursor, int row, int column);
-const char *weir_cursor_name(const weir_cursor *cursor, int row); /* NULL if rows have none. */
+float weir_dataset_cursor_value(const weir_dataset_cursor *cursor, int row, int column);
+const char *weir_dataset_cursor_name(const weir_dataset_cursor *cursor,
+                                     int row); /* NULL if rows have none. */
 
 /* A category's name, an ISO date or a number; empty for NaN. The text may be in `room`. */
-const char *weir_cell_text(const weir_column *column, float value, weir_phrase *room);
+const char *weir_column_text(const weir_column *column, float value, weir_phrase *room);
 
 #endif

@@ -16,7 +16,7 @@ static json_t *float_to_json(double value) {
 static json_t *cell_to_json(const weir_column *column, float value) {
     weir_phrase room;
     if (isnan(value) || column->kind == WEIR_COLUMN_NUMBER) return float_to_json(value);
-    return json_string(weir_cell_text(column, value, &room));
+    return json_string(weir_column_text(column, value, &room));
 }
 
 static void put_spread(json_t **json, const weir_spread *spread) {
@@ -112,11 +112,11 @@ static void put_contents(json_t **json, const weir_manifest *manifest) {
     weir_json_put(json, "sources", json_incref(manifest->sources));
 }
 
-static json_t *row_to_json(const weir_cursor *cursor, int row) {
+static json_t *row_to_json(const weir_dataset_cursor *cursor, int row) {
     const weir_schema *schema = &cursor->dataset->info.schema;
     json_t *json = json_object(), *cells = json_array();
     if (cursor->chunk.names)
-        weir_json_put(&json, "file", weir_json_text(weir_cursor_name(cursor, row)));
+        weir_json_put(&json, "file", weir_json_text(weir_dataset_cursor_name(cursor, row)));
     if (schema->kind != WEIR_ROWS_TABLE) {
         size_t row_values = (size_t)weir_schema_row_values(schema);
         json_t *values = json_array();
@@ -125,22 +125,22 @@ static json_t *row_to_json(const weir_cursor *cursor, int row) {
         weir_json_put(&json, "first_values", values);
     }
     for (int i = 0; i < weir_schema_column_count(schema); i++)
-        weir_json_push(
-            &cells, cell_to_json(weir_schema_column(schema, i), weir_cursor_value(cursor, row, i)));
+        weir_json_push(&cells, cell_to_json(weir_schema_column(schema, i),
+                                            weir_dataset_cursor_value(cursor, row, i)));
     weir_json_put(&json, "cells", cells);
     return json;
 }
 
 static weir_status put_head(json_t **json, weir_dataset *dataset, int64_t rows, weir_error *err) {
     json_t *head = json_array();
-    weir_cursor cursor = {0};
-    weir_status status = rows > 0 ? weir_cursor_open(&cursor, dataset, err) : WEIR_OK;
+    weir_dataset_cursor cursor = {0};
+    weir_status status = rows > 0 ? weir_dataset_cursor_open(&cursor, dataset, err) : WEIR_OK;
     while (status == WEIR_OK && rows > 0) {
-        status = weir_cursor_next(&cursor, err);
+        status = weir_dataset_cursor_next(&cursor, err);
         for (int row = 0; row < cursor.rows && rows > 0; row++, rows--)
             weir_json_push(&head, row_to_json(&cursor, row));
     }
-    weir_cursor_close(&cursor);
+    weir_dataset_cursor_close(&cursor);
     weir_json_put(json, "head", head);
     return status;
 }

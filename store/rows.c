@@ -7,7 +7,7 @@
 typedef struct dataset_rows {
     weir_rows rows;
     weir_dataset *dataset;
-    weir_cursor cursor;
+    weir_dataset_cursor cursor;
     bool with_targets;
     weir_selection kept;     /* Among the schema's columns and, after them, the rows' own names. */
     const char **kept_names; /* (kept) */
@@ -17,18 +17,18 @@ typedef struct dataset_rows {
 
 static weir_status read_block(weir_rows *rows, weir_row_block *block, weir_error *err) {
     dataset_rows *self = (dataset_rows *)rows;
-    weir_cursor *cursor = &self->cursor;
-    WEIR_TRY(weir_cursor_next(cursor, err));
+    weir_dataset_cursor *cursor = &self->cursor;
+    WEIR_TRY(weir_dataset_cursor_next(cursor, err));
     size_t cell = 0;
     for (int row = 0; row < cursor->rows; row++)
         for (int i = 0; i < self->kept.count; i++, cell++) {
             int column = self->kept.columns[i];
             if (column == weir_schema_column_count(rows->schema))
-                self->cells[cell] = weir_cursor_name(cursor, row);
+                self->cells[cell] = weir_dataset_cursor_name(cursor, row);
             else
-                self->cells[cell] =
-                    weir_cell_text(weir_schema_column(rows->schema, column),
-                                   weir_cursor_value(cursor, row, column), &self->texts[cell]);
+                self->cells[cell] = weir_column_text(weir_schema_column(rows->schema, column),
+                                                     weir_dataset_cursor_value(cursor, row, column),
+                                                     &self->texts[cell]);
         }
     rows->done += cursor->rows;
     *block = (weir_row_block){cursor->rows, cursor->chunk.x,
@@ -38,7 +38,7 @@ static weir_status read_block(weir_rows *rows, weir_row_block *block, weir_error
 
 static void close_rows(weir_rows *rows) {
     dataset_rows *self = (dataset_rows *)rows;
-    weir_cursor_close(&self->cursor);
+    weir_dataset_cursor_close(&self->cursor);
     weir_dataset_close(self->dataset);
     free(self->kept.columns);
     free(self->kept_names);
@@ -84,7 +84,7 @@ static weir_status prepare(dataset_rows *self, const weir_rows_request *request,
     self->rows.total = info->rows;
     self->rows.growth_bytes = weir_decoder_mapped_bytes(self->dataset) +
                               cells * (sizeof *self->cells + sizeof *self->texts);
-    return weir_cursor_open(&self->cursor, self->dataset, err);
+    return weir_dataset_cursor_open(&self->cursor, self->dataset, err);
 }
 
 weir_status weir_dataset_rows_open(weir_rows **rows, const char *path,
