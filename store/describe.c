@@ -1,6 +1,5 @@
 /* What `weir inspect --json` prints. All but the first rows comes from the manifest. */
 #include <math.h>
-#include <stdlib.h>
 
 #include "store/cursor.h"
 
@@ -26,19 +25,16 @@ static void put_spread(json_t **json, const weir_spread *spread) {
     weir_json_put(json, "max", float_to_json(spread->max));
 }
 
-/* The column's categories in the order that models see, alone or with their rows. */
-static json_t *categories_to_json(const weir_column *column, const int64_t *rows) {
-    weir_error unused;
-    int *codes = calloc((size_t)column->categories.count + 1, sizeof *codes);
-    json_t *list =
-        codes && weir_column_sorted_codes(column, codes, &unused) == WEIR_OK ? json_array() : NULL;
-    for (int i = 0; list && i < column->categories.count; i++) {
-        const char *name = column->categories.names[codes[i]];
+static json_t *classes_to_json(const weir_column *target, const int64_t *class_rows) {
+    json_t *names = weir_column_sorted_names(target), *list = names ? json_array() : NULL;
+    for (size_t i = 0; i < json_array_size(names); i++) {
+        json_t *name = json_array_get(names, i);
+        int code = weir_dictionary_find(&target->categories, json_string_value(name),
+                                        json_string_length(name));
         weir_json_push(&list,
-                       rows ? json_pack("{sssI}", "name", name, "rows", (json_int_t)rows[codes[i]])
-                            : json_string(name));
+                       json_pack("{sOsI}", "name", name, "rows", (json_int_t)class_rows[code]));
     }
-    free(codes);
+    json_decref(names);
     return list;
 }
 
@@ -51,7 +47,7 @@ static json_t *column_to_json(const weir_manifest *manifest, int index) {
                              "kind", weir_column_kind_name(column->kind), "missing",
                              (json_int_t)(manifest->rows - spread->count));
     if (column->kind == WEIR_COLUMN_CATEGORY)
-        weir_json_put(&json, "categories", categories_to_json(column, NULL));
+        weir_json_put(&json, "categories", weir_column_sorted_names(column));
     else
         put_spread(&json, spread);
     if (column->kind == WEIR_COLUMN_DATE) {
@@ -107,7 +103,7 @@ static void put_contents(json_t **json, const weir_manifest *manifest) {
     }
     const int64_t *class_rows = manifest->statistics.class_rows;
     weir_json_put(json, "classes",
-                  class_rows ? categories_to_json(&schema->targets[0], class_rows) : json_array());
+                  class_rows ? classes_to_json(&schema->targets[0], class_rows) : json_array());
     weir_json_put(json, "left_out", json_incref(manifest->left_out));
     weir_json_put(json, "sources", json_incref(manifest->sources));
 }

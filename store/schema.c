@@ -239,7 +239,7 @@ static json_t *column_names(const weir_column *columns, int count) {
     return names;
 }
 
-static json_t *sorted_names(const weir_column *column) {
+json_t *weir_column_sorted_names(const weir_column *column) {
     weir_error unused;
     int *codes = calloc((size_t)column->categories.count + 1, sizeof *codes);
     json_t *names =
@@ -255,5 +255,6 @@ void weir_schema_put_names(const weir_schema *schema, json_t **json) {
     weir_json_put(json, "features",
                   column_names(schema->features, weir_schema_feature_count(schema)));
     weir_json_put(json, "targets", column_names(schema->targets, schema->target_count));
-    weir_json_put(json, "classes", classifies ? sorted_names(schema->targets) : json_array());
+    weir_json_put(json, "classes",
+                  classifies ? weir_column_sorted_names(schema->targets) : json_array());
 }

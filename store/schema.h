@@ -71,6 +71,7 @@ const char *weir_column_kind_name(weir_column_kind kind);
 /* Fills `codes` (categories.count) with the codes in the order that models and people see:
  * by value if every name is a number, otherwise by name, byte by byte. */
 weir_status weir_column_sorted_codes(const weir_column *column, int *codes, weir_error *err);
+json_t *weir_column_sorted_names(const weir_column *column); /* NULL if memory runs out. */
 /* Adds the names of its "features", "targets" and sorted "classes" to an object, as weir_json_put
  * does. A list that does not apply is empty. */
 void weir_schema_put_names(const weir_schema *schema, json_t **json);

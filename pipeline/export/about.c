@@ -1,7 +1,5 @@
 #include "pipeline/export/about.h"
 
-#include <stdlib.h>
-
 #include "pipeline/export/inputs.h"
 #include "pipeline/export/table.h"
 
@@ -9,17 +7,6 @@ int weir_export_folds(const weir_run *run) {
     int folds = 0;
     for (; run; run = run->next) folds++;
     return folds;
-}
-
-static json_t *sorted_names(const weir_column *column) {
-    weir_error unused;
-    int *codes = calloc((size_t)column->categories.count + 1, sizeof *codes);
-    bool sorted = codes && weir_column_sorted_codes(column, codes, &unused) == WEIR_OK;
-    json_t *names = sorted ? json_array() : NULL;
-    for (int i = 0; sorted && i < column->categories.count; i++)
-        weir_json_push(&names, weir_json_text(column->categories.names[codes[i]]));
-    free(codes);
-    return names;
 }
 
 /* The shape's null is the rows. */
@@ -38,7 +25,7 @@ static void add_matrix(json_t **inputs, const weir_schema *schema, bool categori
         if ((column->kind == WEIR_COLUMN_CATEGORY) != categories) continue;
         count++;
         weir_json_push(&columns, weir_json_text(column->name));
-        if (categories) weir_json_put(&more, column->name, sorted_names(column));
+        if (categories) weir_json_put(&more, column->name, weir_column_sorted_names(column));
         if (column->kind == WEIR_COLUMN_DATE) weir_json_push(&more, weir_json_text(column->name));
     }
     json_t *input = categories ? describe(WEIR_EXPORT_CATEGORIES, "str", &count, 1)
@@ -71,7 +58,7 @@ static json_t *describe_output(const weir_run *run) {
     const weir_schema *schema = &run->schema;
     json_t *output = describe(weir_export_output_name(schema), "float32", &run->model.outputs, 1);
     bool classifies = schema->task == WEIR_TASK_CLASSIFICATION;
-    json_t *columns = classifies ? sorted_names(schema->targets) : json_array();
+    json_t *columns = classifies ? weir_column_sorted_names(schema->targets) : json_array();
     for (int i = 0; !classifies && i < schema->target_count; i++)
         weir_json_push(&columns, weir_json_text(schema->targets[i].name));
     weir_json_put(&output, "columns", columns);
