@@ -8,6 +8,7 @@ add_library(weir_ingest STATIC
   provenance.c
   sink.c
   source.c
+  spelling.c
   array/array.c
   array/element.c
   array/idx.c
@@ -53,7 +54,6 @@ add_library(weir_ingest STATIC
   table/report.c
   table/rows.c
   table/scan.c
-  table/spelling.c
   table/store.c
   table/table.c
   table/typing.c)

@@ -6,14 +6,13 @@
 #include <string.h>
 #include <utf8proc.h>
 
-#include "ingest/table/spelling.h"
-
-enum { LONGEST_NAME_BYTES = 1024, CLASS_COPIES = 4, CLASS_OVERHEAD_BYTES = 384 };
+#include "ingest/category.h"
+#include "ingest/spelling.h"
 
 static weir_status open_input(weir_labels *labels, weir_input *input, weir_error *err) {
     weir_array_file *array = &labels->array;
     WEIR_TRY(weir_array_open(array, input, err));
-    int widest = weir_element_is_text(array->element) ? 1 : WEIR_MOST_CLASSES;
+    int widest = weir_element_is_text(array->element) ? 1 : WEIR_MOST_CATEGORIES;
     if (array->rank <= 1 && array->row_values <= widest) return WEIR_OK;
     return weir_fail(
         err, WEIR_ERR_INPUT,
@@ -123,7 +122,7 @@ size_t weir_labels_bytes(const weir_labels *labels) {
 
 /* A class's name; an empty one is a missing label. */
 typedef struct class_name {
-    char text[LONGEST_NAME_BYTES + 5];
+    char text[WEIR_LONGEST_CATEGORY_BYTES + 5];
     size_t length;
 } class_name;
 
@@ -135,12 +134,12 @@ static bool read_text(const weir_array_file *array, int row, class_name *name) {
         memcpy(name->text, cell, name->length);
     } else {
         const int32_t *point = cell, *end = point + array->row_bytes / sizeof *point;
-        for (; point < end && *point && name->length <= LONGEST_NAME_BYTES; point++) {
+        for (; point < end && *point && name->length <= WEIR_LONGEST_CATEGORY_BYTES; point++) {
             if (!utf8proc_codepoint_valid(*point)) return false;
             name->length += utf8proc_encode_char(*point, (uint8_t *)name->text + name->length);
         }
     }
-    if (name->length > LONGEST_NAME_BYTES ||
+    if (name->length > WEIR_LONGEST_CATEGORY_BYTES ||
         weir_utf8_prefix(name->text, name->length) < name->length)
         return false;
     name->length = weir_spelling_normalise(name->text, name->length);
@@ -162,20 +161,20 @@ static weir_status read_name(const weir_array_file *array, int row, class_name *
         err, WEIR_ERR_INPUT,
         "%s has a label that is not UTF-8, or is longer than %d bytes; save the labels "
         "as str, decoded with np.char.decode",
-        array->input->name, LONGEST_NAME_BYTES);
+        array->input->name, WEIR_LONGEST_CATEGORY_BYTES);
 }
 
 static weir_status add_class(weir_labels *labels, const class_name *name, int *code,
                              weir_error *err) {
     weir_dictionary *classes = &labels->schema->targets[0].categories;
-    if (classes->count >= WEIR_MOST_CLASSES)
+    if (classes->count >= WEIR_MOST_CATEGORIES)
         return weir_fail(
             err, WEIR_ERR_INPUT,
             "%s names more than %d classes; if they are amounts, add --task regression",
-            labels->array.input->name, WEIR_MOST_CLASSES);
+            labels->array.input->name, WEIR_MOST_CATEGORIES);
     /* A refusal counts all that may still come, so that the budget it names is not refused too. */
-    size_t bytes = CLASS_COPIES * name->length + CLASS_OVERHEAD_BYTES;
-    if (!weir_budget_admits(labels->budget, bytes)) bytes *= WEIR_MOST_CLASSES - classes->count;
+    size_t bytes = weir_category_bytes(name->length);
+    if (!weir_budget_admits(labels->budget, bytes)) bytes *= WEIR_MOST_CATEGORIES - classes->count;
     WEIR_TRY(
         weir_budget_take(labels->budget, bytes, "room for all the classes that may come", err));
     return weir_dictionary_add(classes, name->text, name->length, code, err);

@@ -5,8 +5,6 @@
 
 #include "ingest/array/array.h"
 
-enum { WEIR_MOST_CLASSES = 65536 };
-
 /* A zeroed one may be closed. */
 typedef struct weir_labels {
     weir_array_file array;

@@ -10,7 +10,7 @@
 #include <sys/stat.h>
 
 #include "base/context.h"
-#include "ingest/table/spelling.h"
+#include "ingest/spelling.h"
 
 enum {
     MOST_DEPTH = 64,

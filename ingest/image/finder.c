@@ -5,8 +5,8 @@
 #include <string.h>
 #include <strings.h>
 
+#include "ingest/spelling.h"
 #include "ingest/table/form.h"
-#include "ingest/table/spelling.h"
 
 /* A path without its extension, which follows it in memory. */
 typedef struct weir_stem {

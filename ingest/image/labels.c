@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "ingest/table/table.h"
+#include "ingest/category.h"
 
 weir_status weir_image_labels_begin(weir_image_labels *labels, weir_task task, int count,
                                     weir_error *err) {
@@ -34,9 +34,9 @@ weir_status weir_image_labels_set_class(weir_image_labels *labels, int file, con
     int code = 0;
     WEIR_TRY(weir_dictionary_add(&labels->schema.targets[0].categories, name, length, &code, err));
     labels->y[file] = (float)code;
-    if (code < WEIR_MOST_ASKED_CATEGORIES) return WEIR_OK;
+    if (code < WEIR_MOST_CATEGORIES) return WEIR_OK;
     return weir_fail(err, WEIR_ERR_INPUT, "%s has more than %d classes",
-                     labels->album->sources[0].name, WEIR_MOST_ASKED_CATEGORIES);
+                     labels->album->sources[0].name, WEIR_MOST_CATEGORIES);
 }
 
 const float *weir_image_labels_of(const weir_image_labels *labels, const weir_image_file *file) {

@@ -6,8 +6,8 @@
 #include "base/text.h"
 #include "ingest/table/scan.h"
 
-/* A category is held in its dictionary, and again as JSON and as text while a shard is closed. */
-enum { CATEGORY_COPIES = 4, CATEGORY_OVERHEAD_BYTES = 384 };
+/* Beyond them a column is taken for free text, unless it is the target or --categorical. */
+enum { MOST_UNASKED_CATEGORIES = 1000 };
 
 static weir_status refuse(const weir_scan *scan, const weir_block *block, weir_error *err) {
     const weir_reader *reader = &scan->reader;
@@ -80,14 +80,13 @@ weir_status weir_scan_absorb(weir_scan *scan, const weir_block *block, weir_erro
 }
 
 static weir_status refuse_crowd(const weir_scan *scan, const weir_field *field, weir_error *err) {
-    return weir_fail(err, WEIR_ERR_INPUT,
-                     "%s: column '%s' has more than %d distinct values, or one longer than %d "
-                     "bytes, so it cannot hold %s",
-                     scan->reader.input->name, field->name, WEIR_MOST_ASKED_CATEGORIES,
-                     WEIR_LONGEST_CATEGORY_BYTES,
-                     field->role == WEIR_ROLE_TARGET
-                         ? "classes; choose another --target, or --task regression"
-                         : "categories; take it out of --categorical");
+    return weir_fail(
+        err, WEIR_ERR_INPUT,
+        "%s: column '%s' has more than %d distinct values, or one longer than %d "
+        "bytes, so it cannot hold %s",
+        scan->reader.input->name, field->name, WEIR_MOST_CATEGORIES, WEIR_LONGEST_CATEGORY_BYTES,
+        field->role == WEIR_ROLE_TARGET ? "classes; choose another --target, or --task regression"
+                                        : "categories; take it out of --categorical");
 }
 
 static bool is_asked(const weir_field *field) {
@@ -96,13 +95,13 @@ static bool is_asked(const weir_field *field) {
 
 static int room_in(const weir_field *field) {
     if (field->rule.kind != WEIR_COLUMN_CATEGORY || field->crowded) return 0;
-    int most = is_asked(field) ? WEIR_MOST_ASKED_CATEGORIES : WEIR_MOST_CATEGORIES;
+    int most = is_asked(field) ? WEIR_MOST_CATEGORIES : MOST_UNASKED_CATEGORIES;
     return most - field->column->categories.count;
 }
 
 /* A refusal counts all that may still come, so that the budget it names is not refused in turn. */
 static weir_status pay_for_category(weir_table *table, size_t length, weir_error *err) {
-    size_t bytes = CATEGORY_COPIES * length + CATEGORY_OVERHEAD_BYTES;
+    size_t bytes = weir_category_bytes(length);
     if (!weir_budget_admits(table->budget, bytes)) {
         size_t more = 1;
         for (int i = 0; i < table->names.count; i++) more += room_in(&table->fields[i]);

@@ -5,8 +5,8 @@
 #include <string.h>
 #include <xxhash.h>
 
+#include "ingest/spelling.h"
 #include "ingest/table/float.h"
-#include "ingest/table/spelling.h"
 
 static const unsigned quoted_forms = WEIR_WORDS | WEIR_UNSURE_NUMBERS | WEIR_UNSURE_DATES |
                                      WEIR_FORM(PERCENT) | WEIR_FORM(ROUNDED) | WEIR_FORM(UNSEEN);

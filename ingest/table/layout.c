@@ -6,8 +6,8 @@
 
 #include "base/context.h"
 #include "base/text.h"
+#include "ingest/spelling.h"
 #include "ingest/table/form.h"
-#include "ingest/table/spelling.h"
 
 enum { SAMPLE_ROWS = 128, LONGEST_NAME_BYTES = 1024 };
 

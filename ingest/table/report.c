@@ -3,7 +3,7 @@
 
 #include "base/context.h"
 #include "base/text.h"
-#include "ingest/table/spelling.h"
+#include "ingest/spelling.h"
 #include "ingest/table/table.h"
 
 enum { MOST_ALIKE_NOTICES = 12, FEW_INTEGERS = 20 };

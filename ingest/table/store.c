@@ -90,7 +90,7 @@ static weir_status read_file(weir_scan *scan, weir_sink *sink, weir_error *err) 
 static weir_status remember(weir_table *table, weir_error *err) {
     if (table->like) return WEIR_OK;
     json_decref(table->schema.reading);
-    table->schema.reading = weir_table_memory(table);
+    table->schema.reading = weir_table_reading_to_json(table);
     return table->schema.reading ? WEIR_OK : weir_fail_memory(err);
 }
 

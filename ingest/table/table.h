@@ -6,15 +6,10 @@
 #ifndef WEIR_INGEST_TABLE_TABLE_H
 #define WEIR_INGEST_TABLE_TABLE_H
 
+#include "ingest/category.h"
 #include "ingest/sink.h"
 #include "ingest/table/form.h"
 #include "ingest/table/layout.h"
-
-enum {
-    WEIR_MOST_CATEGORIES = 1000,        /* Beyond them a column is taken for free text, */
-    WEIR_MOST_ASKED_CATEGORIES = 65536, /* unless it is the target or --categorical. */
-    WEIR_LONGEST_CATEGORY_BYTES = 1024,
-};
 
 typedef struct weir_tally {
     int64_t counts[WEIR_FORM_COUNT];
@@ -97,8 +92,8 @@ int64_t weir_tally_count(const weir_tally *tally, unsigned forms);
 
 /* typing.c: draws the rules from the tallies. True if rows read under the old ones are wrong. */
 bool weir_table_retype(weir_table *table);
-/* What schema.reading keeps of them. NULL if memory runs out. */
-json_t *weir_table_memory(const weir_table *table);
+/* The schema's `reading`, which keeps them for later files. NULL if memory runs out. */
+json_t *weir_table_reading_to_json(const weir_table *table);
 
 /* report.c: fails for the first cell that was not read, or was read on a guess. */
 weir_status weir_table_check(const weir_table *table, weir_error *err);

@@ -234,8 +234,8 @@ static const char *notation_to_remember(const weir_table *table, const weir_fiel
     return table->delimiter == ',' ? NULL : ".";
 }
 
-json_t *weir_table_memory(const weir_table *table) {
-    json_t *memory = json_object(), *marks = json_array(), *notations = json_object();
+json_t *weir_table_reading_to_json(const weir_table *table) {
+    json_t *json = json_object(), *marks = json_array(), *notations = json_object();
     json_t *columns = json_array();
     for (int i = 0; i < table->missing.count; i++)
         weir_json_push(&marks, weir_json_text(table->missing.items[i]));
@@ -245,10 +245,10 @@ json_t *weir_table_memory(const weir_table *table) {
         if (notation) weir_json_put(&notations, field->name, json_string(notation));
         weir_json_push(&columns, weir_json_text(field->name));
     }
-    weir_json_put(&memory, "delimiter", json_stringn(&table->delimiter, 1));
-    weir_json_put(&memory, "header", json_boolean(table->has_header));
-    weir_json_put(&memory, "columns", columns);
-    weir_json_put(&memory, "na", marks);
-    weir_json_put(&memory, "notations", notations);
-    return memory;
+    weir_json_put(&json, "delimiter", json_stringn(&table->delimiter, 1));
+    weir_json_put(&json, "header", json_boolean(table->has_header));
+    weir_json_put(&json, "columns", columns);
+    weir_json_put(&json, "na", marks);
+    weir_json_put(&json, "notations", notations);
+    return json;
 }

@@ -1,6 +1,6 @@
 /* Text that is the same to a reader but not byte for byte. */
-#ifndef WEIR_INGEST_TABLE_SPELLING_H
-#define WEIR_INGEST_TABLE_SPELLING_H
+#ifndef WEIR_INGEST_SPELLING_H
+#define WEIR_INGEST_SPELLING_H
 
 #include "base/dictionary.h"
 

@@ -1,4 +1,4 @@
-#include "ingest/table/spelling.h"
+#include "ingest/spelling.h"
 
 #include <stdlib.h>
 #include <string.h>
