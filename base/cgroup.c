@@ -10,11 +10,8 @@ typedef size_t reader(const char *folder);
 
 /* The file's word number `skipped`, if that is a positive number. "max" and -1 mean no limit. */
 static size_t number_in(const char *folder, const char *name, int skipped) {
-    char line[64] = "", *rest = line;
-    FILE *file = fopen(weir_path_of("%s/%s", folder, name).text, "re");
-    if (!file) return SIZE_MAX;
-    if (!fgets(line, sizeof line, file)) line[0] = '\0';
-    fclose(file);
+    char line[64], *rest = line;
+    weir_file_peek(weir_path_of("%s/%s", folder, name).text, line, sizeof line);
     for (; skipped > 0; skipped--) strsep(&rest, " ");
     long long number = rest ? strtoll(rest, NULL, 10) : 0;
     return number > 0 ? (size_t)number : SIZE_MAX;

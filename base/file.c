@@ -78,6 +78,13 @@ weir_status weir_file_read(const char *path, size_t limit_bytes, char **bytes, s
     return status;
 }
 
+void weir_file_peek(const char *path, char *text, size_t size_bytes) {
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    ssize_t got = fd < 0 ? 0 : read(fd, text, size_bytes - 1);
+    text[WEIR_MAX(got, 0)] = '\0';
+    if (fd >= 0) close(fd);
+}
+
 /* A disk that fills takes a part without a word, and gives its reason at the next call. */
 weir_status weir_file_write_at(int fd, const char *path, const void *bytes, size_t size_bytes,
                                int64_t offset, weir_error *err) {

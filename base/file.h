@@ -19,6 +19,8 @@ weir_status weir_folders_make(weir_path path, weir_error *err); /* With any miss
 /* The whole file with a NUL after it, for the caller to free. `size_bytes` may be NULL. */
 weir_status weir_file_read(const char *path, size_t limit_bytes, char **bytes, size_t *size_bytes,
                            weir_error *err);
+/* The start of a file such as those of /proc, with a NUL after it; empty if it cannot be read. */
+void weir_file_peek(const char *path, char *text, size_t size_bytes);
 
 weir_status weir_file_write_at(int fd, const char *path, const void *bytes, size_t size_bytes,
                                int64_t offset, weir_error *err);

@@ -37,18 +37,11 @@ struct weir_lease {
     bool renewing;
 };
 
-static void read_start(const char *path, char *text, size_t size_bytes) {
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
-    ssize_t got = fd < 0 ? 0 : read(fd, text, size_bytes - 1);
-    text[WEIR_MAX(got, 0)] = '\0';
-    if (fd >= 0) close(fd);
-}
-
 /* A process number means something only in one boot of one host, and in one container. */
 static uint64_t process_scope(const char *host) {
     char boot[64];
     struct stat namespace = {0};
-    read_start("/proc/sys/kernel/random/boot_id", boot, sizeof boot);
+    weir_file_peek("/proc/sys/kernel/random/boot_id", boot, sizeof boot);
     stat("/proc/self/ns/pid", &namespace);
     return XXH3_64bits_withSeed(boot, strlen(boot), XXH3_64bits(host, strlen(host))) ^
            namespace.st_ino;
@@ -57,7 +50,7 @@ static uint64_t process_scope(const char *host) {
 static bool is_dead(pid_t pid) {
     if (kill(pid, 0) != 0) return errno == ESRCH;
     char status[128]; /* "PID (NAME) STATE ...": it may be dead but not yet waited for. */
-    read_start(weir_path_of("/proc/%d/stat", (int)pid).text, status, sizeof status);
+    weir_file_peek(weir_path_of("/proc/%d/stat", (int)pid).text, status, sizeof status);
     const char *name_end = strrchr(status, ')');
     return name_end && strncmp(name_end, ") Z", 3) == 0;
 }

@@ -3,17 +3,17 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/text.h"
+
 typedef struct weir_indexed_name {
     const char *text;
     int place;
 } entry;
 
-static int lower(unsigned char c) { return c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c; }
-
 /* Unlike strcasecmp, the same in every locale. */
 static int compare_any_case(const char *a, const char *b) {
-    while (*a && lower(*a) == lower(*b)) a++, b++;
-    return lower(*a) - lower(*b);
+    while (*a && weir_ascii_lower(*a) == weir_ascii_lower(*b)) a++, b++;
+    return weir_ascii_lower(*a) - weir_ascii_lower(*b);
 }
 
 /* Names that differ just in case stand together. */

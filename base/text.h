@@ -12,6 +12,13 @@ typedef struct weir_phrase {
 weir_phrase weir_size_text(uint64_t bytes); /* "36.2 MiB" */
 weir_phrase weir_size_flag(uint64_t bytes); /* "37M": rounded up, as --mem takes it. */
 
+static inline const char *weir_plural(int64_t count) { return count == 1 ? "" : "s"; }
+
+/* Unlike tolower, the same in every locale. */
+static inline int weir_ascii_lower(unsigned char c) {
+    return c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c;
+}
+
 /* The length of the longest prefix that is whole, valid UTF-8. */
 size_t weir_utf8_prefix(const char *text, size_t length);
 

@@ -98,6 +98,6 @@ weir_status weir_ingest_run(const weir_ingest_job *job, weir_error *err) {
     for (int i = 0; i < sink.input_count; i++) weir_input_close(&sink.inputs[i]);
     free(sink.inputs);
     weir_dictionary_free(&sink.chooser.paths);
-    if (sink.output) weir_output_close(sink.output, false);
+    weir_output_close(sink.output, false);
     return status;
 }

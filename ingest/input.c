@@ -11,7 +11,7 @@
 
 #include "ingest/archive.h"
 
-typedef struct weir_stream_state {
+typedef struct weir_input_state {
     int fd;
     const char *key; /* Set if the bytes come from `archive` instead. */
     weir_archive archive;

@@ -19,7 +19,7 @@ typedef struct weir_input {
     bool is_folder;
     unsigned char head[WEIR_HEAD_BYTES]; /* The first bytes, inflated, which tell the format. */
     size_t head_bytes;
-    struct weir_stream_state *state; /* NULL at rest. */
+    struct weir_input_state *state; /* NULL at rest. */
 } weir_input;
 
 weir_input weir_input_of(const char *path, const char *spool_folder);

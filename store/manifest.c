@@ -93,7 +93,7 @@ static weir_status read_checksum(const json_t *object, const char *key, uint64_t
 }
 
 static weir_status read_shard(weir_shard_record *shard, const json_t *json, weir_error *err) {
-    const char *file = json_string_value(json_object_get(json, "file"));
+    const char *file = weir_json_text_at(json, "file");
     if (!file || !file[0] || strchr(file, '/')) return refuse("file", err);
     shard->file = strdup(file);
     if (!shard->file) return weir_fail_memory(err);

@@ -89,14 +89,14 @@ static weir_status refuse(const char *key, weir_error *err) {
 
 static weir_status read_choice(const json_t *object, const char *key, const char *const *names,
                                int *choice, weir_error *err) {
-    const char *text = json_string_value(json_object_get(object, key));
+    const char *text = weir_json_text_at(object, key);
     for (*choice = 0; text && names[*choice]; ++*choice)
         if (strcmp(names[*choice], text) == 0) return WEIR_OK;
     return refuse(key, err);
 }
 
 static weir_status read_column(weir_column *column, const json_t *json, weir_error *err) {
-    const char *name = json_string_value(json_object_get(json, "name"));
+    const char *name = weir_json_text_at(json, "name");
     if (!name) return refuse("name", err);
     column->name = strdup(name);
     if (!column->name) return weir_fail_memory(err);

@@ -37,20 +37,11 @@ static weir_status copy_all(const staging *self, weir_output *output, weir_error
     return status == WEIR_OK ? weir_output_publish(output, err) : status;
 }
 
-/* Cleaners of temporary folders remove single files. */
-static bool is_whole(const staging *self, const weir_dataset *copy) {
-    const weir_manifest *manifest = &copy->manifest;
-    struct stat st;
-    for (int i = 0; i < manifest->shard_count; i++)
-        if (fstatat(copy->folder_fd, manifest->shards[i].file, &st, 0) != 0 ||
-            st.st_size != manifest->shards[i].bytes)
-            return false;
-    return copy->info.digest == self->dataset->info.digest;
-}
-
+/* Opening also finds a shard that a cleaner of temporary folders has removed. */
 static bool open_copy(const staging *self, weir_dataset **staged) {
     weir_error unused;
-    if (weir_dataset_open(staged, self->path.text, &unused) == WEIR_OK && is_whole(self, *staged))
+    if (weir_dataset_open(staged, self->path.text, &unused) == WEIR_OK &&
+        (*staged)->info.digest == self->dataset->info.digest)
         return true;
     weir_dataset_close(*staged);
     *staged = NULL;

@@ -4,9 +4,6 @@
 #include <string.h>
 
 #include "base/error.h"
-
-_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "so is the dataset format");
-
 #include "base/half.h"
 
 /* `exact` is a type that holds every value of `stored`, and `read` leads from one to the other. */

@@ -1,6 +1,5 @@
 /* NumPy's .npy, versions 1 to 3: a magic string, the version, the header's length, and a header
- * that is a Python literal: {'descr': '<f8', 'fortran_order': False, 'shape': (3000, 200, 200, 3),
- * } */
+ * that is a Python literal, such as {'descr': '<f8', 'fortran_order': False, 'shape': (90, 28)}. */
 #include <stdlib.h>
 #include <string.h>
 

@@ -101,7 +101,7 @@ static weir_status list_arrays(const weir_archive *archive, const char *unknown,
     int count = archive->keys.count;
     fputs(archive->file.text, text);
     if (unknown) fprintf(text, " has no array '%s'. It", unknown);
-    fprintf(text, " holds %d array%s:", count, count == 1 ? "" : "s");
+    fprintf(text, " holds %d array%s:", count, weir_plural(count));
     for (int i = 0; i < WEIR_MIN(count, MOST_LISTED); i++)
         print_array(text, archive, archive->keys.names[i]);
     if (count > MOST_LISTED) fputs("\n  ...", text);

@@ -215,8 +215,8 @@ static void tell_values(const storing *self) {
                     as_bytes ? "uint8" : "float32", weir_size_text(wide_bytes - narrow_bytes).text,
                     weir_size_text(wide_bytes).text);
     if (self->rounded_values > 0)
-        weir_notice(job->context, "%" PRId64 " values were rounded to float32",
-                    self->rounded_values);
+        weir_notice(job->context, "%" PRId64 " value%s rounded to float32", self->rounded_values,
+                    self->rounded_values == 1 ? " was" : "s were");
 }
 
 static void tell_rows(const storing *self) {
@@ -231,8 +231,8 @@ static void tell_rows(const storing *self) {
             "the labels are taken as %d classes; if they are amounts, add --task regression",
             classes);
     if (self->bad_rows > 0)
-        weir_notice(job->context, "left out %" PRId64 " rows with a bad value or label",
-                    self->bad_rows);
+        weir_notice(job->context, "left out %" PRId64 " row%s with a bad value or label",
+                    self->bad_rows, weir_plural(self->bad_rows));
 }
 
 static weir_status store(storing *self, weir_error *err) {

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "base/text.h"
+
 /* The quote that closes a cell whose text starts at `at`, or NULL. */
 static const char *closing_quote(const char *at, const char *end, bool *escaped) {
     while ((at = memchr(at, '"', end - at)) && at + 1 < end && at[1] == '"') {
@@ -113,12 +115,11 @@ bool weir_cell_is(weir_cell cell, const char *text) {
     return at == cell.length && !text[at];
 }
 
-/* Not tolower, whose answer depends on the calling program's locale. */
-static int lower(char c) { return c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c; }
-
 bool weir_cell_is_any_case(weir_cell cell, const char *text) {
     size_t at = 0;
-    while (at < cell.length && text[at] && lower(cell.text[at]) == lower(text[at])) at++;
+    while (at < cell.length && text[at] &&
+           weir_ascii_lower(cell.text[at]) == weir_ascii_lower(text[at]))
+        at++;
     return at == cell.length && !text[at];
 }
 

@@ -16,8 +16,6 @@ static int64_t count(const weir_field *field, unsigned forms) {
     return weir_tally_count(&field->tally, forms);
 }
 
-static const char *plural(int64_t count) { return count == 1 ? "" : "s"; }
-
 /* The earliest of a field's cells that have one of `forms`. */
 static weir_sighting first_of(const weir_field *field, unsigned forms, weir_form *its_form) {
     weir_sighting first = {.file = "the table", .text = "a cell"};
@@ -82,7 +80,7 @@ static weir_status refuse_spoilt(const weir_table *table, const weir_field *fiel
     if (table->predicting) way_out = "or take such cells as missing with --skip-bad";
     return weir_fail(err, WEIR_ERR_INPUT,
                      "%s %s (%" PRId64 " such cell%s). Mend it, mark it as missing with --na, %s",
-                     place.text, complaint_about(field, form), cells, plural(cells), way_out);
+                     place.text, complaint_about(field, form), cells, weir_plural(cells), way_out);
 }
 
 static weir_status check_field(const weir_table *table, const weir_field *field, weir_error *err) {
@@ -171,7 +169,7 @@ static bool tell_rounded(const weir_table *table, const weir_field *field) {
     weir_notice(table->context,
                 "%s is rounded, since float32 holds whole numbers exactly only up to 16777216 "
                 "(%" PRId64 " such cell%s)",
-                place_of(field, WEIR_FORM(ROUNDED), NULL).text, cells, plural(cells));
+                place_of(field, WEIR_FORM(ROUNDED), NULL).text, cells, weir_plural(cells));
     return true;
 }
 
@@ -206,7 +204,7 @@ static bool tell_unseen(const weir_table *table, const weir_field *field) {
     if (cells == 0) return false;
     weir_notice(table->context,
                 "%s was not seen in training, and is taken as missing (%" PRId64 " such cell%s)",
-                place_of(field, WEIR_FORM(UNSEEN), NULL).text, cells, plural(cells));
+                place_of(field, WEIR_FORM(UNSEEN), NULL).text, cells, weir_plural(cells));
     return true;
 }
 
@@ -233,22 +231,24 @@ static void tell_rows(const weir_table *table) {
     if (spoilt)
         weir_notice(context, "%s %" PRId64 " row%s with a bad cell; the first is %s",
                     table->predicting ? "took cells as missing in" : "left out", table->spoilt_rows,
-                    plural(table->spoilt_rows), place_of(spoilt, refused_forms(spoilt), NULL).text);
+                    weir_plural(table->spoilt_rows),
+                    place_of(spoilt, refused_forms(spoilt), NULL).text);
     int64_t skipped = table->ragged_rows + table->total_rows;
     if (skipped > 0)
         weir_notice(context,
                     "left out %" PRId64 " row%s of totals or of the wrong length; the first is in "
                     "%s, line %" PRId64,
-                    skipped, plural(skipped), table->first_skipped.file, table->first_skipped.line);
+                    skipped, weir_plural(skipped), table->first_skipped.file,
+                    table->first_skipped.line);
     if (table->untargeted_rows > 0 && !table->predicting)
         weir_notice(context, "left out %" PRId64 " row%s with no target", table->untargeted_rows,
-                    plural(table->untargeted_rows));
+                    weir_plural(table->untargeted_rows));
     /* That is also how pandas writes a row whose features are all missing. */
     if (table->empty_rows > 0 && table->predicting)
         weir_notice(context,
                     "passed over %" PRId64 " row%s of empty cells; to have such a row predicted, "
                     "write NA in it",
-                    table->empty_rows, plural(table->empty_rows));
+                    table->empty_rows, weir_plural(table->empty_rows));
 }
 
 void weir_table_give_notices(const weir_table *table) {

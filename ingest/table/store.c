@@ -122,7 +122,7 @@ static weir_status tell_new_columns(const weir_scan *scan, weir_error *err) {
     WEIR_TRY(status);
     if (first)
         weir_notice(table->context, "left out %d column%s of %s that the dataset lacks: '%s'%s",
-                    count, count == 1 ? "" : "s", scan->reader.input->name, first,
+                    count, weir_plural(count), scan->reader.input->name, first,
                     count == 1 ? "" : ", ...");
     return WEIR_OK;
 }

@@ -69,13 +69,13 @@ static habits habits_of(const weir_table *table) {
 }
 
 static const char *remembered(const weir_table *table, const char *key) {
-    return table->like ? json_string_value(json_object_get(table->like->reading, key)) : NULL;
+    return table->like ? weir_json_text_at(table->like->reading, key) : NULL;
 }
 
 /* How the training file wrote this column: ".", ",", "dmy", "mdy", or "" if it did not tell. */
 static const char *remembered_notation(const weir_table *table, const weir_field *field) {
     const json_t *all = table->like ? json_object_get(table->like->reading, "notations") : NULL;
-    const char *notation = json_string_value(json_object_get(all, field->name));
+    const char *notation = weir_json_text_at(all, field->name);
     return notation ? notation : "";
 }
 
