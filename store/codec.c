@@ -19,6 +19,22 @@ void weir_unshuffle(uint8_t *restrict bytes, const uint8_t *restrict planes, siz
     interleave(bytes, planes, words);
 }
 
+WEIR_WIDE static void interleave_scaled(float *restrict values, const uint8_t *restrict planes,
+                                        size_t count, float scale) {
+    for (size_t i = 0; i < count; i++) {
+        uint32_t word = 0;
+        for (size_t b = 0; b < 4; b++) word |= (uint32_t)planes[b * count + i] << 8 * b;
+        float value = 0;
+        memcpy(&value, &word, sizeof value);
+        values[i] = value * scale;
+    }
+}
+
+void weir_unshuffle_scaled(float *restrict values, const uint8_t *restrict planes, size_t count,
+                           float scale) {
+    interleave_scaled(values, planes, count, scale);
+}
+
 bool weir_narrow_to_bytes(uint8_t *restrict bytes, const float *restrict values, size_t count) {
     int changed = 0;
     for (size_t i = 0; i < count; i++) {
@@ -30,8 +46,9 @@ bool weir_narrow_to_bytes(uint8_t *restrict bytes, const float *restrict values,
     return !changed;
 }
 
-void weir_widen_bytes(float *restrict values, const uint8_t *restrict bytes, size_t count) {
-    for (size_t i = 0; i < count; i++) values[i] = bytes[i];
+void weir_widen_bytes(float *restrict values, const uint8_t *restrict bytes, size_t count,
+                      float scale) {
+    for (size_t i = 0; i < count; i++) values[i] = (float)bytes[i] * scale;
 }
 
 enum {

@@ -36,6 +36,9 @@ size_t weir_decoder_mapped_bytes(const weir_dataset *dataset);
  * y (chunk_rows, target_count), where a class is its code. Either may be NULL, to skip it. */
 weir_status weir_decoder_read(weir_decoder *decoder, int64_t chunk, float *x, float *y,
                               weir_error *err);
+/* The same, with x multiplied by `scale` on its way, which costs no second pass. Not for tables. */
+weir_status weir_decoder_read_scaled(weir_decoder *decoder, int64_t chunk, float scale, float *x,
+                                     float *y, weir_error *err);
 
 /* weir_dataset_describe and weir_dataset_verify, for a caller inside the library. */
 weir_status weir_dataset_to_json(weir_dataset *dataset, int head_rows, json_t **json,

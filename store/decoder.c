@@ -98,16 +98,19 @@ static weir_visit_result fetch(const weir_decoder *decoder, int fd, piece_job *j
     return WEIR_VISIT_DONE;
 }
 
-/* Decodes a piece into `into`, which may be the decoder's scratch unless it `holds_words`. */
+static bool is_shuffled(const located_chunk *chunk, weir_array array) {
+    return chunk->entry.pieces[array].mask == WEIR_PIECE_SHUFFLED;
+}
+
+/* Checks and decompresses a piece. Only one that `holds_words` may be shuffled, and stays so. */
 static weir_status read_piece(weir_decoder *decoder, const located_chunk *chunk, weir_array array,
                               bool holds_words, void *into, weir_error *err) {
     const weir_dataset *dataset = decoder->dataset;
     const weir_shard_record *shard = chunk->shard;
     const weir_piece *piece = &chunk->entry.pieces[array];
     size_t row_bytes = weir_row_bytes_of(&dataset->info.schema, shard->name_bytes).of[array];
-    bool shuffled = holds_words && piece->mask == WEIR_PIECE_SHUFFLED;
-    piece_job job = {decoder->zstd, piece, shuffled ? decoder->scratch : into,
-                     row_bytes * dataset->info.chunk_rows};
+    bool shuffled = holds_words && is_shuffled(chunk, array);
+    piece_job job = {decoder->zstd, piece, into, row_bytes * dataset->info.chunk_rows};
     if ((!shuffled && piece->mask != WEIR_PIECE_PLAIN) || piece->bytes <= FLETCHER_BYTES ||
         piece->bytes > weir_piece_limit(job.size_bytes) || piece->offset > (uint64_t)shard->bytes ||
         piece->bytes > shard->bytes - piece->offset)
@@ -122,28 +125,42 @@ static weir_status read_piece(weir_decoder *decoder, const located_chunk *chunk,
                                "it was truncated while in use, or its disk failed");
     case WEIR_VISIT_DONE: break;
     }
-    if (!job.sound)
-        return weir_fail_shard(dataset, shard, err, "chunk %" PRId64 " fails its checksum",
-                               chunk->number);
-    if (shuffled) weir_unshuffle(into, decoder->scratch, job.size_bytes / sizeof(float));
+    if (job.sound) return WEIR_OK;
+    return weir_fail_shard(dataset, shard, err, "chunk %" PRId64 " fails its checksum",
+                           chunk->number);
+}
+
+/* A scale of 1 leaves every bit as it is, so the words need not be floats. */
+static weir_status read_words(weir_decoder *decoder, const located_chunk *chunk, weir_array array,
+                              float scale, float *words, size_t count, weir_error *err) {
+    bool shuffled = is_shuffled(chunk, array);
+    WEIR_TRY(
+        read_piece(decoder, chunk, array, true, shuffled ? decoder->scratch : (void *)words, err));
+    if (shuffled && scale == 1)
+        weir_unshuffle((uint8_t *)words, decoder->scratch, count);
+    else if (shuffled)
+        weir_unshuffle_scaled(words, decoder->scratch, count, scale);
+    else if (scale != 1)
+        for (size_t i = 0; i < count; i++) words[i] *= scale;
     return WEIR_OK;
 }
 
-static weir_status read_x(weir_decoder *decoder, const located_chunk *chunk, float *x,
+static weir_status read_x(weir_decoder *decoder, const located_chunk *chunk, float scale, float *x,
                           weir_error *err) {
     const weir_dataset_info *info = &decoder->dataset->info;
+    size_t count = (size_t)info->chunk_rows * weir_schema_row_values(&info->schema);
     if (info->schema.dtype == WEIR_DTYPE_FLOAT32)
-        return read_piece(decoder, chunk, WEIR_ARRAY_X, true, x, err);
+        return read_words(decoder, chunk, WEIR_ARRAY_X, scale, x, count, err);
     WEIR_TRY(read_piece(decoder, chunk, WEIR_ARRAY_X, false, decoder->scratch, err));
-    weir_widen_bytes(x, decoder->scratch,
-                     (size_t)info->chunk_rows * weir_schema_row_values(&info->schema));
+    weir_widen_bytes(x, decoder->scratch, count, scale);
     return WEIR_OK;
 }
 
 static weir_status read_y(weir_decoder *decoder, const located_chunk *chunk, float *y,
                           weir_error *err) {
     const weir_dataset_info *info = &decoder->dataset->info;
-    WEIR_TRY(read_piece(decoder, chunk, WEIR_ARRAY_Y, true, y, err));
+    size_t count = (size_t)info->chunk_rows * info->schema.target_count;
+    WEIR_TRY(read_words(decoder, chunk, WEIR_ARRAY_Y, 1, y, count, err));
     if (info->schema.task != WEIR_TASK_CLASSIFICATION) return WEIR_OK;
     for (int row = 0, rows = info->chunk_rows; row < rows; row++) {
         int32_t code = 0;
@@ -174,7 +191,7 @@ weir_status weir_chunk_buffer_read(const weir_chunk_buffer *into, int64_t number
     located_chunk chunk = {shard, number - shard->first_chunk};
     WEIR_TRY(weir_dataset_borrow_shard(dataset, shard, &chunk.fd, err));
     weir_status status = read_entry(dataset, &chunk, err);
-    if (status == WEIR_OK && into->x) status = read_x(decoder, &chunk, into->x, err);
+    if (status == WEIR_OK && into->x) status = read_x(decoder, &chunk, into->scale, into->x, err);
     if (status == WEIR_OK && into->y && schema->target_count)
         status = read_y(decoder, &chunk, into->y, err);
     if (status == WEIR_OK && into->names) status = read_names(decoder, &chunk, into->names, err);
@@ -191,12 +208,18 @@ weir_status weir_chunk_buffer_read(const weir_chunk_buffer *into, int64_t number
 
 weir_status weir_decoder_read(weir_decoder *decoder, int64_t chunk, float *x, float *y,
                               weir_error *err) {
-    return weir_chunk_buffer_read(&(weir_chunk_buffer){decoder, x, y}, chunk, err);
+    return weir_decoder_read_scaled(decoder, chunk, 1, x, y, err);
+}
+
+weir_status weir_decoder_read_scaled(weir_decoder *decoder, int64_t chunk, float scale, float *x,
+                                     float *y, weir_error *err) {
+    return weir_chunk_buffer_read(&(weir_chunk_buffer){decoder, x, y, .scale = scale}, chunk, err);
 }
 
 void weir_chunk_buffer_layout(weir_chunk_buffer *buffer, weir_dataset *dataset, weir_arena *arena) {
     const weir_schema *schema = &dataset->info.schema;
     size_t rows = dataset->info.chunk_rows, name_bytes = dataset->manifest.name_bytes;
+    buffer->scale = 1;
     buffer->decoder = weir_decoder_layout(dataset, arena);
     buffer->x = weir_arena_take(arena, rows * weir_schema_row_values(schema), sizeof(float));
     buffer->y = weir_arena_take(arena, rows * schema->target_count, sizeof(float));

@@ -28,9 +28,11 @@ static void request_span(weir_pass *pass, weir_window_chunk *chunks) {
     while (pass->next_place < places && span.count < order->span_chunks) {
         span.number = pass->next_place / order->span_chunks;
         int64_t chunk = weir_order_chunk_at(order, pass->next_place++);
-        if (chunk >= 0 && members_of(pass, chunk) > 0)
-            weir_window_request(pass->window, &chunks[span.count++], chunk,
-                                pass->config.targets_only);
+        if (chunk >= 0 && members_of(pass, chunk) > 0) {
+            weir_window_chunk *into = &chunks[span.count++];
+            weir_window_request(pass->window, into, chunk,
+                                pass->config.targets_only ? NULL : into->x, 1);
+        }
         bool span_ends = weir_order_mixes_rows(order) && pass->next_place % order->span_chunks == 0;
         if (span_ends && span.count > 0) break;
     }
@@ -59,7 +61,15 @@ void weir_pass_begin(weir_pass *pass, weir_window *window, weir_pass_config conf
         return;
     }
     skip_ahead(pass);
-    request_span(pass, window->spans[0]);
+    if (!config.direct) request_span(pass, window->spans[0]);
+}
+
+int64_t weir_pass_next_chunk(weir_pass *pass) {
+    while (pass->next_place < weir_order_places(&pass->order)) {
+        int64_t chunk = weir_order_chunk_at(&pass->order, pass->next_place++);
+        if (members_of(pass, chunk) > 0) return chunk;
+    }
+    return -1;
 }
 
 /* Waits for as large a share of the coming span as has been served of this one. Waiting does the

@@ -13,6 +13,7 @@ typedef struct weir_pass_config {
     int epoch;
     int64_t skipped_rows; /* To resume: whole spans of them are not even decoded. */
     bool targets_only;
+    bool direct; /* The caller decodes: see weir_pass_next_chunk. */
 } weir_pass_config;
 
 typedef struct weir_pass_span {
@@ -41,5 +42,7 @@ void weir_pass_begin(weir_pass *pass, weir_window *window, weir_pass_config conf
 /* The next rows, at most `capacity`; none only at the end. */
 weir_status weir_pass_next(weir_pass *pass, weir_stored_row *rows, int capacity, int *count,
                            weir_error *err);
+/* In place of that, for a direct pass, whose chunks are rows and not resident; -1 at the end. */
+int64_t weir_pass_next_chunk(weir_pass *pass);
 
 #endif

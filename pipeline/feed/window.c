@@ -39,8 +39,8 @@ static void decode(weir_job *job, int worker_number) {
     weir_window_worker *worker = &chunk->window->workers[worker_number];
     if (!worker->failed)
         worker->failed =
-            weir_decoder_read(worker->decoder, chunk->number, chunk->targets_only ? NULL : chunk->x,
-                              chunk->y, &worker->error) != WEIR_OK;
+            weir_decoder_read_scaled(worker->decoder, chunk->number, chunk->scale, chunk->x_goes_to,
+                                     chunk->y, &worker->error) != WEIR_OK;
     chunk->error = worker->failed ? &worker->error : NULL;
 }
 
@@ -83,7 +83,8 @@ weir_status weir_window_open(weir_window *window, weir_error *err) {
     WEIR_TRY(weir_pool_open(&window->pool, window->worker_count, err));
     if (!window->resident) return WEIR_OK;
     weir_window_chunk *chunks = window->spans[0];
-    for (int i = 0; i < window->span_chunks; i++) weir_window_request(window, &chunks[i], i, false);
+    for (int i = 0; i < window->span_chunks; i++)
+        weir_window_request(window, &chunks[i], i, chunks[i].x, 1);
     for (int i = 0; i < window->span_chunks; i++)
         WEIR_TRY(weir_window_await(window, &chunks[i], err));
     weir_window_close(window);
@@ -95,12 +96,13 @@ void weir_window_close(weir_window *window) {
     window->pool = NULL;
 }
 
-void weir_window_request(weir_window *window, weir_window_chunk *chunk, int64_t number,
-                         bool targets_only) {
+void weir_window_request(weir_window *window, weir_window_chunk *chunk, int64_t number, float *x,
+                         float scale) {
     weir_pool_wait(window->pool, &chunk->job); /* A pass that was given up may have left it busy. */
     chunk->number = number;
     chunk->extent = weir_dataset_chunk_extent(window->dataset, number);
-    chunk->targets_only = targets_only;
+    chunk->x_goes_to = x;
+    chunk->scale = scale;
     weir_pool_submit(window->pool, &chunk->job);
 }
 
@@ -109,4 +111,9 @@ weir_status weir_window_await(weir_window *window, weir_window_chunk *chunk, wei
     if (!chunk->error) return WEIR_OK;
     *err = *chunk->error;
     return err->status;
+}
+
+void weir_window_settle(weir_window *window) {
+    for (int turn = 0; turn < weir_window_depth(window); turn++)
+        weir_pool_wait(window->pool, &weir_window_turn(window, turn)->job);
 }

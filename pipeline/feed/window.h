@@ -17,7 +17,7 @@ typedef struct weir_window_chunk {
     int64_t number;
     weir_chunk_extent extent;
     float *x, *y;            /* (chunk_rows, row values) and (chunk_rows, target_count) */
-    bool targets_only;       /* x is left as it was. */
+    float *x_goes_to, scale; /* As it was requested. */
     const weir_error *error; /* Once the job is done: NULL, or why it failed. */
 } weir_window_chunk;
 
@@ -39,9 +39,18 @@ weir_status weir_window_open(weir_window *window, weir_error *err);
 /* Accepts a zeroed window. */
 void weir_window_close(weir_window *window);
 
-/* Starts decoding chunk `number` into `chunk`, one of the window's own. */
-void weir_window_request(weir_window *window, weir_window_chunk *chunk, int64_t number,
-                         bool targets_only);
+/* Starts decoding chunk `number` into `chunk`, one of the window's own. Its values go, multiplied
+ * by `scale`, to `x`: the chunk's, or the caller's, or NULL if only the targets are wanted. */
+void weir_window_request(weir_window *window, weir_window_chunk *chunk, int64_t number, float *x,
+                         float scale);
 weir_status weir_window_await(weir_window *window, weir_window_chunk *chunk, weir_error *err);
+/* Waits for every request, so that none still writes into a caller's memory. */
+void weir_window_settle(weir_window *window);
+
+/* Both spans as one ring of chunks, for requests that are awaited in order. */
+static inline int weir_window_depth(const weir_window *window) { return 2 * window->span_chunks; }
+static inline weir_window_chunk *weir_window_turn(const weir_window *window, int64_t turn) {
+    return &window->spans[turn % 2][turn / 2 % window->span_chunks];
+}
 
 #endif

@@ -54,7 +54,7 @@ TEST(only_whole_bytes_narrow) {
     float values[256], widened[256];
     for (int i = 0; i < 256; i++) values[i] = (float)i;
     assert_true(weir_narrow_to_bytes(bytes, values, 256));
-    weir_widen_bytes(widened, bytes, 256);
+    weir_widen_bytes(widened, bytes, 256, 1);
     assert_memory_equal(widened, values, sizeof values);
     const float unfit[] = {-1, 256, 0.5F, 254.99F, 1e30F, NAN, -INFINITY};
     for (int i = 0; i < WEIR_COUNT(unfit); i++) {
