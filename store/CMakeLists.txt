@@ -6,6 +6,7 @@ add_library(weir_store STATIC
   decoder.c
   describe.c
   encoder.c
+  flusher.c
   format.c
   manifest.c
   mapping.c

@@ -4,9 +4,14 @@
 
 #include "base/wide.h"
 
-void weir_shuffle(uint8_t *restrict planes, const uint8_t *restrict bytes, size_t words) {
+WEIR_WIDE static void separate(uint8_t *restrict planes, const uint8_t *restrict bytes,
+                               size_t words) {
     for (size_t i = 0; i < words; i++)
         for (size_t b = 0; b < 4; b++) planes[b * words + i] = bytes[4 * i + b];
+}
+
+void weir_shuffle(uint8_t *restrict planes, const uint8_t *restrict bytes, size_t words) {
+    separate(planes, bytes, words);
 }
 
 WEIR_WIDE static void interleave(uint8_t *restrict bytes, const uint8_t *restrict planes,

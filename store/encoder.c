@@ -6,7 +6,12 @@
 
 #include "store/codec.h"
 
-enum { ZSTD_LEVEL = 1 };
+enum {
+    ZSTD_LEVEL = 1,
+    /* A small table stays in the first cache, and forgets the far, chance matches in pixels, which
+     * cost a fifth of the time both ways and save half a percent. */
+    PIXEL_HASH_BITS = 10,
+};
 
 static size_t piece_bytes(const weir_chunk_form *form, int array) {
     return form->rows * form->row_bytes.of[array];
@@ -34,9 +39,10 @@ void weir_encoder_close(weir_encoder *encoder) { ZSTD_freeCCtx(encoder->zstd); }
 /* One frame that states its size, in which each plane starts a block. A plane then has its own
  * entropy tables, and one of noise is stored as it is: smaller, and faster both ways. */
 static bool compress(ZSTD_CCtx *zstd, const uint8_t *bytes, size_t size_bytes, size_t planes,
-                     ZSTD_outBuffer *out) {
+                     int hash_bits, ZSTD_outBuffer *out) {
     if (ZSTD_isError(ZSTD_CCtx_reset(zstd, ZSTD_reset_session_only)) ||
         ZSTD_isError(ZSTD_CCtx_setParameter(zstd, ZSTD_c_compressionLevel, ZSTD_LEVEL)) ||
+        ZSTD_isError(ZSTD_CCtx_setParameter(zstd, ZSTD_c_hashLog, hash_bits)) ||
         ZSTD_isError(ZSTD_CCtx_setPledgedSrcSize(zstd, size_bytes)))
         return false;
     for (size_t plane = 0; plane < planes; plane++) {
@@ -84,8 +90,10 @@ static weir_status encode_piece(weir_encoder *encoder, weir_chunk *chunk, int ar
     }
     uint32_t fletcher = 0;
     ZSTD_outBuffer out = {stored, weir_piece_limit(size_bytes) - sizeof fletcher, 0};
+    int hash_bits =
+        planes > 1 && !encoder->form->is_table ? PIXEL_HASH_BITS : 0; /* 0: the level's. */
     if (!encoder->zstd) encoder->zstd = ZSTD_createCCtx();
-    if (!encoder->zstd || !compress(encoder->zstd, values, size_bytes, planes, &out))
+    if (!encoder->zstd || !compress(encoder->zstd, values, size_bytes, planes, hash_bits, &out))
         return weir_fail_memory(err);
     fletcher = weir_fletcher32(stored, out.pos);
     memcpy(stored + out.pos, &fletcher, sizeof fletcher);

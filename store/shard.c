@@ -15,6 +15,7 @@
 #include <xxhash.h>
 
 #include "base/file.h"
+#include "store/flusher.h"
 
 enum { ZSTD_FILTER = 32015, HDF5_HEAP_BYTES = 2 << 20 };
 
@@ -30,7 +31,7 @@ struct weir_shard {
     chunked_array arrays[WEIR_ARRAYS];
     int64_t rows;
     int chunks;
-    uint64_t sent_bytes;     /* The disk has been asked to take so much. */
+    weir_flusher flusher;
     weir_index_entry *index; /* (WEIR_MAX_SHARD_CHUNKS), touched only as it fills. */
 };
 
@@ -152,19 +153,6 @@ weir_status weir_shard_create(weir_shard **shard, const char *path, const weir_s
     return leave_hdf5(made, created, err);
 }
 
-/* The disk works while the rest is made, and the last fsync has little to wait for. */
-static void send_to_disk(weir_shard *shard, uint64_t written_bytes) {
-    enum { AT_A_TIME_BYTES = 4 << 20 };
-    int *fd = NULL;
-    uint64_t whole_bytes = written_bytes - written_bytes % AT_A_TIME_BYTES;
-    if (whole_bytes <= shard->sent_bytes ||
-        H5Fget_vfd_handle(shard->file, H5P_DEFAULT, (void **)&fd) < 0)
-        return;
-    sync_file_range(*fd, (off_t)shard->sent_bytes, (off_t)(whole_bytes - shard->sent_bytes),
-                    SYNC_FILE_RANGE_WRITE);
-    shard->sent_bytes = whole_bytes;
-}
-
 static bool write_piece(const weir_shard *shard, chunked_array *array, int rows, weir_piece *piece,
                         const uint8_t *stored) {
     hsize_t corner[WEIR_MAX_RANK + 1] = {array->shape[0]}, before = 0, after = 0;
@@ -197,8 +185,10 @@ weir_status weir_shard_add_chunk(weir_shard *shard, int rows, const weir_index_e
     for (int i = 0; written && i < WEIR_ARRAYS; i++)
         if (shard->arrays[i].id)
             written = write_piece(shard, &shard->arrays[i], rows, &added->pieces[i], stored[i]);
-    if (written) send_to_disk(shard, added->pieces[WEIR_ARRAY_X].offset);
-    return leave_hdf5(shard, written, err);
+    int *fd = NULL;
+    written = written && H5Fget_vfd_handle(shard->file, H5P_DEFAULT, (void **)&fd) >= 0;
+    WEIR_TRY(leave_hdf5(shard, written, err));
+    return weir_flusher_advance(&shard->flusher, *fd, added->pieces[WEIR_ARRAY_X].offset, err);
 }
 
 /* A contiguous, unfiltered dataset. It takes `space` over. */
@@ -267,9 +257,11 @@ static weir_status write_checksum(int fd, const char *path, weir_shard_record *r
 
 weir_status weir_shard_finish(weir_shard *shard, const char *own_manifest,
                               weir_shard_record *record, weir_error *err) {
+    const char *path = shard->path.text;
+    errno = weir_flusher_close(&shard->flusher);
+    if (errno) return weir_fail_errno(err, "cannot write %s", path);
     enter_hdf5();
     WEIR_TRY(leave_hdf5(shard, write_ending(shard, own_manifest, &record->bytes), err));
-    const char *path = shard->path.text;
     int fd = open(path, O_RDWR | O_CLOEXEC);
     if (fd < 0) return weir_fail_errno(err, "cannot write %s", path);
     weir_status status = write_checksum(fd, path, record, err);
@@ -279,6 +271,7 @@ weir_status weir_shard_finish(weir_shard *shard, const char *own_manifest,
 
 void weir_shard_close(weir_shard *shard) {
     if (!shard) return;
+    weir_flusher_close(&shard->flusher);
     enter_hdf5();
     close_file(shard);
     leave_hdf5(shard, true, NULL);

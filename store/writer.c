@@ -65,7 +65,8 @@ size_t weir_writer_bytes(int row_values, int workers) {
     size_t chunk_bytes = WEIR_MAX((size_t)row_values * sizeof(float), CHUNK_BYTES);
     size_t job_bytes = 2 * weir_piece_limit(chunk_bytes + CHUNK_NAME_BYTES) + 2 * sizeof(chunk_job);
     size_t worker_bytes = 2 * chunk_bytes + WEIR_ENCODER_HEAP_BYTES;
-    return HDF5_BYTES + WEIR_MAX_SHARD_CHUNKS * sizeof(weir_index_entry) +
+    return HDF5_BYTES + WEIR_THREAD_BYTES /* The flusher's. */ +
+           WEIR_MAX_SHARD_CHUNKS * sizeof(weir_index_entry) +
            job_count_for(row_values, workers) * job_bytes + workers * worker_bytes;
 }
 

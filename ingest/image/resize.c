@@ -10,7 +10,7 @@
 #include "base/resample.h"
 #include "base/wide.h"
 
-enum { LANES = 4, MOST_REDUCTION = 8 };
+enum { LANES = 4, LINE_VALUES = WEIR_ARENA_ALIGNMENT / sizeof(float), MOST_REDUCTION = 8 };
 typedef float colour __attribute__((vector_size(LANES * sizeof(float))));
 
 typedef struct filter {
@@ -77,8 +77,9 @@ static weir_resizer outline(const weir_raster *raster, int reduction, const weir
                          .out_channels = frame->channels,
                          .deep = raster->deep};
     self.row_values = self.across.axis.size * self.channels;
-    self.sums_step =
+    int read_values =
         self.row_values + weir_axis_most_taps(self.across.axis) * self.channels + LANES;
+    self.sums_step = (int)weir_divide_up(read_values, LINE_VALUES) * LINE_VALUES;
     self.open_rows = (int)fmin(self.down.axis.out_size, 2 * ceil(1 / step_of(self.down.axis)) + 2);
     return self;
 }
@@ -144,9 +145,9 @@ weir_resizer *weir_resizer_new(const weir_raster *raster, int reduction, const w
                                float *out) {
     weir_resizer self = outline(raster, reduction, frame);
     size_t size_bytes = bytes_of(self);
-    void *memory = calloc(1, size_bytes);
-    if (!memory) return NULL;
-    weir_arena arena = weir_arena_over(memory, size_bytes);
+    void *memory = NULL;
+    if (posix_memalign(&memory, WEIR_ARENA_ALIGNMENT, size_bytes) != 0) return NULL;
+    weir_arena arena = weir_arena_over(memset(memory, 0, size_bytes), size_bytes);
     lay_out(&self, &arena);
     aim(&self, raster, frame, out);
     if (frame->fit == WEIR_FIT_PAD) memset(out, 0, weir_frame_values(frame) * sizeof *out);
@@ -220,6 +221,7 @@ WEIR_WIDE static int finish_plain_row(const weir_resizer *self, int out_row) {
     case 3: narrow_colours(self->across, sums, 3, out); break;
     case 4: narrow_colours(self->across, sums, 4, out); break;
     case 5: narrow_colours(self->across, sums, 5, out); break;
+    case 6: narrow_colours(self->across, sums, 6, out); break;
     default: narrow_colours(self->across, sums, self->across.most_taps, out);
     }
     return self->across.axis.out_size - 1;

@@ -12,14 +12,20 @@
 enum {
     MOST_SCANS = 500, /* Encoders write about ten, and each costs a pass over the whole picture. */
     MOST_MARKER_BYTES = 0xFFFF,
-    SKEW_BYTES =
-        4, /* libjpeg-turbo writes an aligned row past the cache, and we read it at once. */
+    /* libjpeg-turbo writes an aligned row past the cache, and we read it at once. */
+    SKEW_BYTES = 4,
+    /* Its fast Huffman decoder needs some 3 KiB in hand, and its own reader takes 4 at a time. */
+    HEADER_READ_BYTES = 4 << 10,
+    PIXEL_READ_BYTES = 64 << 10,
 };
 
 typedef struct decoding {
     struct jpeg_decompress_struct jpeg;
     struct jpeg_error_mgr errors;
     struct jpeg_progress_mgr progress;
+    struct jpeg_source_mgr source;
+    JOCTET *read; /* (read_bytes) */
+    size_t read_bytes;
     weir_picture *picture;
     weir_error *err;
     jmp_buf escape;
@@ -54,6 +60,36 @@ static void count_scans(j_common_ptr jpeg) {
     longjmp(self->escape, 1);
 }
 
+static boolean read_more(j_decompress_ptr jpeg) {
+    decoding *self = (decoding *)jpeg;
+    self->source.next_input_byte = self->read;
+    self->source.bytes_in_buffer = fread(self->read, 1, self->read_bytes, self->picture->file);
+    if (self->source.bytes_in_buffer == 0) ERREXIT(jpeg, JWRN_JPEG_EOF);
+    return TRUE;
+}
+
+static void skip(j_decompress_ptr jpeg, long bytes) {
+    struct jpeg_source_mgr *source = jpeg->src;
+    size_t left = bytes > 0 ? (size_t)bytes : 0;
+    for (; left > source->bytes_in_buffer; read_more(jpeg)) left -= source->bytes_in_buffer;
+    source->next_input_byte += left;
+    source->bytes_in_buffer -= left;
+}
+
+static void do_nothing(j_decompress_ptr jpeg) { (void)jpeg; }
+
+static void read_from_file(decoding *self) {
+    j_common_ptr jpeg = (j_common_ptr)&self->jpeg;
+    self->read_bytes = self->picture->out ? PIXEL_READ_BYTES : HEADER_READ_BYTES;
+    self->read = jpeg->mem->alloc_large(jpeg, JPOOL_PERMANENT, self->read_bytes);
+    self->source = (struct jpeg_source_mgr){.init_source = do_nothing,
+                                            .fill_input_buffer = read_more,
+                                            .skip_input_data = skip,
+                                            .resync_to_restart = jpeg_resync_to_restart,
+                                            .term_source = do_nothing};
+    self->jpeg.src = &self->source;
+}
+
 static weir_header header_of(struct jpeg_decompress_struct *jpeg) {
     weir_header header = {
         {(int)jpeg->image_width, (int)jpeg->image_height, .grey = jpeg->num_components == 1}};
@@ -82,7 +118,7 @@ static weir_status decode(decoding *self, weir_error *err) {
     weir_picture *picture = self->picture;
     jpeg_create_decompress(jpeg);
     jpeg->progress = &self->progress;
-    jpeg_stdio_src(jpeg, picture->file);
+    read_from_file(self);
     jpeg_save_markers(jpeg, JPEG_APP0 + 1, MOST_MARKER_BYTES);
     jpeg_read_header(jpeg, TRUE);
     if (jpeg->out_color_space == JCS_UNKNOWN)
