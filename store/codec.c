@@ -24,15 +24,24 @@ void weir_unshuffle(uint8_t *restrict bytes, const uint8_t *restrict planes, siz
     interleave(bytes, planes, words);
 }
 
+static inline void interleave_block(float *restrict values, const uint8_t *restrict planes,
+                                    size_t plane_bytes, size_t count, float scale) {
+    for (size_t i = 0; i < count; i++)
+        for (size_t b = 0; b < 4; b++) ((uint8_t *)values)[4 * i + b] = planes[b * plane_bytes + i];
+    for (size_t i = 0; i < count; i++) values[i] *= scale;
+}
+
+/* The values' memory is seldom cached, so it is asked for ahead, and each block is finished at
+ * once. */
 WEIR_WIDE static void interleave_scaled(float *restrict values, const uint8_t *restrict planes,
                                         size_t count, float scale) {
-    for (size_t i = 0; i < count; i++) {
-        uint32_t word = 0;
-        for (size_t b = 0; b < 4; b++) word |= (uint32_t)planes[b * count + i] << 8 * b;
-        float value = 0;
-        memcpy(&value, &word, sizeof value);
-        values[i] = value * scale;
+    enum { BLOCK = 128, LINE = 16, AHEAD = 1024 };
+    size_t at = 0;
+    for (; at + AHEAD + BLOCK <= count; at += BLOCK) {
+        for (size_t i = 0; i < BLOCK; i += LINE) __builtin_prefetch(values + at + AHEAD + i, 1);
+        interleave_block(values + at, planes + at, count, BLOCK, scale);
     }
+    interleave_block(values + at, planes + at, count, count - at, scale);
 }
 
 void weir_unshuffle_scaled(float *restrict values, const uint8_t *restrict planes, size_t count,

@@ -50,6 +50,19 @@ TEST(shuffle_makes_planes_and_undoes_them) {
     }
 }
 
+TEST(unshuffling_can_scale_on_the_way) {
+    enum { MOST = 1500 };
+    float values[MOST], scaled[MOST + 1];
+    for (int i = 0; i < MOST; i++) values[i] = (float)(i * i) / 7 - 999;
+    for (size_t count = 1; count <= MOST; count++) {
+        weir_shuffle(planes, (const uint8_t *)values, count);
+        scaled[count] = -1;
+        weir_unshuffle_scaled(scaled, planes, count, 0.3F);
+        for (size_t i = 0; i < count; i++) assert_true(scaled[i] == values[i] * 0.3F);
+        assert_true(scaled[count] == -1);
+    }
+}
+
 TEST(only_whole_bytes_narrow) {
     float values[256], widened[256];
     for (int i = 0; i < 256; i++) values[i] = (float)i;
@@ -77,6 +90,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(fletcher32_matches_the_serial_sum),
         cmocka_unit_test(shuffle_makes_planes_and_undoes_them),
+        cmocka_unit_test(unshuffling_can_scale_on_the_way),
         cmocka_unit_test(only_whole_bytes_narrow),
         cmocka_unit_test(a_large_mean_does_not_swamp_the_spread),
     };
