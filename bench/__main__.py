@@ -14,6 +14,14 @@ from bench.jobs import JOBS
 from bench.process import ROOT, BenchError
 from bench.setting import Setting
 
+ONLY_AVX2 = {
+    "WEIR_ISA": "avx2",
+    "XLA_FLAGS": "--xla_cpu_max_isa=AVX2",
+    "ONEDNN_MAX_CPU_ISA": "AVX2",
+    "ATEN_CPU_CAPABILITY": "avx2",
+    "MKL_ENABLE_INSTRUCTIONS": "AVX2",
+}
+
 
 def arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
@@ -36,6 +44,7 @@ def arguments() -> argparse.Namespace:
     )
     parser.add_argument("--trials", type=int, default=200, help="in a search (%(default)s)")
     parser.add_argument("--epochs", type=int, default=100, help="of each trial (%(default)s)")
+    parser.add_argument("--avx2", action="store_true", help="keep both sides from AVX-512")
     args = parser.parse_args()
     if unknown := [job for job in args.jobs if job not in JOBS]:
         parser.error(f"there is no job '{unknown[0]}'; choose from {', '.join(JOBS)}")
@@ -52,10 +61,13 @@ def arguments() -> argparse.Namespace:
 
 def main() -> None:
     args = arguments()
+    if args.avx2:
+        os.environ.update(ONLY_AVX2)
     with tempfile.TemporaryDirectory(prefix="weir-bench-") as scratch:
         places = args.weir.resolve(), args.data and args.data.resolve(), args.mnist, Path(scratch)
         setting = Setting(*places, args.share, args.trials, args.epochs)
-        peak = max(peak_flops_of_a_core(setting.scratch) for _ in range(3))
+        processor = "haswell" if args.avx2 else "native"
+        peak = max(peak_flops_of_a_core(setting.scratch, processor) for _ in range(3))
         print(
             f"Cores: {len(os.sched_getaffinity(0))}, each with a peak of {peak / 1e9:.0f} GFLOP/s.",
             end=" ",

@@ -23,11 +23,11 @@ def flops_of_a_row(result: dict[str, Any]) -> float:
     return float(3 * sum(products) - products[0])
 
 
-def peak_flops_of_a_core(scratch: Path) -> float:
-    """The mean, with all cores at work."""
+def peak_flops_of_a_core(scratch: Path, processor: str) -> float:
+    """The mean, with all cores at work. `processor` is as the compiler names it."""
     program, cores = scratch / "peak", len(os.sched_getaffinity(0))
     if not program.exists():
-        flags = "-O3", "-march=native", "-ffp-contract=fast"
+        flags = "-O3", f"-march={processor}", "-ffp-contract=fast"
         subprocess.run(["cc", *flags, ROOT / "bench/peak.c", "-o", program], check=True)
     with ThreadPoolExecutor(cores) as pool:
         rates = pool.map(lambda core: run([program], 1, core).output["flops"], range(cores))

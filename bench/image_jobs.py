@@ -39,6 +39,11 @@ def photos(setting: Setting) -> Contest:
     return against_keras(setting, "photos", photo_arrays(setting))
 
 
+def photos_odd(setting: Setting) -> Contest:
+    """An epoch of 24, 40 and 40 filters on those photos, in batches of 10."""
+    return against_keras(setting, "photos-odd", photo_arrays(setting))
+
+
 def photo_arrays(setting: Setting) -> Path:
     arrays = setting.scratch / "photos.npz"
     if not arrays.exists():
@@ -57,6 +62,11 @@ def mnist_arrays(setting: Setting) -> Path:
 def mnist(setting: Setting) -> Contest:
     """An epoch of the classic two convolutions on Fashion-MNIST."""
     return against_keras(setting, "mnist", mnist_arrays(setting))
+
+
+def lenet(setting: Setting) -> Contest:
+    """An epoch of 20 and 50 filters of 5 x 5 on Fashion-MNIST, in batches of 50."""
+    return against_keras(setting, "lenet", mnist_arrays(setting))
 
 
 def mnist_ranks(setting: Setting) -> Contest:

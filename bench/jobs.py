@@ -49,16 +49,30 @@ def all_but_steps(train: Callable[[int], Finished], seed: int) -> Sample:
     return Sample(seconds, done.peak_bytes, f"val_loss {done.output['val_loss']:.3f}")
 
 
-def loop(setting: Setting) -> Contest:
-    """A step of the network with batch norm, dropout and Adam."""
-    jax = partial(train_peer, setting, "jax_mlp", "loop", EPOCHS)
+def against_jax(setting: Setting, name: str) -> Contest:
+    jax = partial(train_peer, setting, "jax_mlp", name, EPOCHS)
     return Contest(
-        partial(step, partial(train_weir, setting, "loop", EPOCHS, None)),
+        partial(step, partial(train_weir, setting, name, EPOCHS, None)),
         {
             "JAX, one core": partial(step, partial(jax, 1)),
             "JAX, all cores": partial(step, partial(jax, None)),
         },
     )
+
+
+def loop(setting: Setting) -> Contest:
+    """A step of the network with batch norm, dropout and Adam."""
+    return against_jax(setting, "loop")
+
+
+def narrow(setting: Setting) -> Contest:
+    """A step of 50 and 20 units, in batches of 10."""
+    return against_jax(setting, "narrow")
+
+
+def wide(setting: Setting) -> Contest:
+    """A step of 500, 300 and 100 units, in batches of 200."""
+    return against_jax(setting, "wide")
 
 
 def search_step(setting: Setting) -> Contest:
@@ -94,8 +108,8 @@ def csv(setting: Setting) -> Contest:
     table = np.random.default_rng(0).standard_normal(CSV_SHAPE) * 10.0 ** (columns % 4)
     np.savetxt(path, table, "%.7g", ",", header=",".join(f"c{i}" for i in columns), comments="")
 
-    def weir(_seed: int) -> Sample:
-        done = setting.weir("ingest", path, "--target", "c0", "-o", setting.scratch / "numbers")
+    def weir(seed: int) -> Sample:
+        done = setting.weir("ingest", path, "--target", "c0", "-o", f"{path}-{seed}")
         return Sample(done.wall_seconds, done.peak_bytes, f"{done.output['rows']:,} rows")
 
     def polars(dtype: str, _seed: int) -> Sample:
@@ -120,6 +134,11 @@ JOBS: dict[str, Callable[[Setting], Contest]] = {
     "resnet50": resnet_jobs.resnet50,
     "resnet50-mem": resnet_jobs.resnet50_mem,
     "resnet152-mem": resnet_jobs.resnet152_mem,
+    "narrow": narrow,
+    "wide": wide,
+    "lenet": image_jobs.lenet,
+    "photos-odd": image_jobs.photos_odd,
+    "resnet18": resnet_jobs.resnet18,
     "search": search_jobs.search,
     "halving": search_jobs.halving,
 }

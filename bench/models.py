@@ -45,6 +45,28 @@ MODELS = {
         0.1,
         batch=128,
     ),
+    # Widths and batches that fill no vector, to show that the gains do not depend on the shapes.
+    "narrow": Model(
+        "dense:50,relu,batchnorm,dropout:0.2,dense:20,relu,dense", "adam", 1e-3, 0.1, batch=10
+    ),
+    "wide": Model(
+        "dense:500,relu,dense:300,relu,dense:100,relu,dense", "adam", 1e-3, 0.1, batch=200
+    ),
+    "lenet": Model(
+        "conv:20:5,relu,maxpool:2,conv:50:5,relu,maxpool:2,flatten,dense:500,relu,dense",
+        "sgd",
+        0.05,
+        0.1,
+        batch=50,
+    ),
+    "photos-odd": Model(
+        "conv:24:5,relu,maxpool:3,conv:40:3,relu,conv:40:3,relu,maxpool:3,flatten,dense",
+        "adam",
+        1e-3,
+        0.1,
+        batch=10,
+    ),
+    "resnet18": Model("resnet18", "sgd", 1e-3, 0, batch=6, momentum=0.9),
     "resnet50": Model("resnet50", "sgd", 1e-3, 0, batch=16, momentum=0.9),
     "resnet152": Model("resnet152", "sgd", 1e-3, 0, batch=16, momentum=0.9),
 }

@@ -56,14 +56,23 @@ def unconstrained(setting: Setting, name: str, seed: int) -> Sample:
     return step(train(setting, name, None, seed)[0])
 
 
-def resnet50(setting: Setting) -> Contest:
-    """A step of ResNet-50 with SGD, on 16 photos of 224 x 224."""
-    arrays, _ = photos(setting, STEPS * MODELS["resnet50"].batch)
+def against_pytorch(setting: Setting, name: str) -> Contest:
+    arrays, _ = photos(setting, STEPS * MODELS[name].batch)
 
     def pytorch(seed: int) -> Sample:
-        return step(peer("torch_resnet", arrays, "resnet50", seed, env=[TUNED_MALLOC]))
+        return step(peer("torch_resnet", arrays, name, seed, env=[TUNED_MALLOC]))
 
-    return Contest(partial(unconstrained, setting, "resnet50"), {"PyTorch": pytorch})
+    return Contest(partial(unconstrained, setting, name), {"PyTorch": pytorch})
+
+
+def resnet50(setting: Setting) -> Contest:
+    """A step of ResNet-50 with SGD, on 16 photos of 224 x 224."""
+    return against_pytorch(setting, "resnet50")
+
+
+def resnet18(setting: Setting) -> Contest:
+    """A step of ResNet-18, on 6 of them."""
+    return against_pytorch(setting, "resnet18")
 
 
 def within(setting: Setting, name: str, budget: str) -> Contest:
