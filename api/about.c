@@ -1,6 +1,6 @@
 /* What this library and this machine are. */
 #include "api/api.h"
-#include "kernels/devices.h"
+#include "kernels/inventory.h"
 
 const char *weir_version(void) { return WEIR_VERSION; }
 

@@ -2,7 +2,7 @@
 add_library(weir_cuda_sources INTERFACE)
 target_sources(weir_cuda_sources INTERFACE
   backend.c card.c convolution.c group.c kernels.cu module.c program.c stages.c)
-target_link_libraries(weir_cuda_sources INTERFACE weir_cuda_needs weir_trial weir_base ${CMAKE_DL_LIBS})
+target_link_libraries(weir_cuda_sources INTERFACE weir_cuda_needs weir_probe weir_base ${CMAKE_DL_LIBS})
 
 add_library(weir_cudnn_sources INTERFACE)
 target_sources(weir_cudnn_sources INTERFACE dnn.c)

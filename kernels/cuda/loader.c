@@ -10,7 +10,7 @@
 /* From cuda.h; the driver's interface never changes them. */
 enum { DRIVER_SUCCESS = 0, DRIVER_IS_STUB = 34, DRIVER_HAS_NO_DEVICE = 100 };
 
-static weir_status probe_driver(weir_error *err) {
+static weir_status start_driver(weir_error *err) {
     /* Never closed: the driver starts threads of its own. */
     void *driver = dlopen("libcuda.so.1", RTLD_LAZY | RTLD_LOCAL);
     int (*start)(unsigned flags) = NULL;
@@ -34,7 +34,7 @@ static weir_path module_path(void) {
 }
 
 weir_status weir_cuda_load(const weir_cuda_module **module, weir_error *err) {
-    WEIR_TRY(probe_driver(err));
+    WEIR_TRY(start_driver(err));
     weir_path path = module_path();
     void *handle = dlopen(path.text, RTLD_NOW | RTLD_LOCAL);
     if (!handle && !weir_path_exists(path.text))

@@ -20,11 +20,11 @@ static size_t weight_bytes(const weir_learner *learner) {
 
 void weir_learner_layout(weir_learner *learner, weir_plan *plan) {
     const weir_settings *settings = learner->settings;
-    bool ranks = settings->options.metric == WEIR_METRIC_AUC;
+    bool wants_auc = settings->options.metric == WEIR_METRIC_AUC;
     learner->scores = (weir_scores){.loss = settings->options.loss,
                                     .outputs = settings->model.outputs,
                                     .scaling = &learner->feed->scaling,
-                                    .ranked_rows = ranks ? learner->feed->val_rows : 0};
+                                    .ranked_rows = wants_auc ? learner->feed->val_rows : 0};
     weir_scores_layout(&learner->scores, weir_plan_host(plan));
     learner->best_weights = weir_arena_take(weir_plan_host(plan), weight_bytes(learner), 1);
     weir_plan_name(plan, "results", "outputs, scores and kept weights");

@@ -6,7 +6,7 @@
 #include "pipeline/predict/predictor.h"
 
 typedef struct score_sink {
-    weir_sink sink;
+    weir_prediction_sink sink;
     const weir_run *run;
     weir_arena memory; /* Its own, since the scores outlive the predictor's. */
     weir_scores model, baseline;
@@ -39,7 +39,8 @@ static weir_status start(score_sink *self, weir_error *err) {
     return weir_column_sorted_codes(&self->run->schema.targets[0], self->sorted_classes, err);
 }
 
-static weir_status take(weir_sink *sink, const weir_prediction *prediction, weir_error *err) {
+static weir_status take(weir_prediction_sink *sink, const weir_prediction *prediction,
+                        weir_error *err) {
     (void)err;
     score_sink *self = (score_sink *)sink;
     for (int i = 0; i < self->run->model.targets; i++) {

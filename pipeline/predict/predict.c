@@ -4,7 +4,7 @@
 #include "pipeline/predict/predictor.h"
 
 typedef struct csv_sink {
-    weir_sink sink;
+    weir_prediction_sink sink;
     const weir_run *run;
     const weir_rows *rows;
     const char *heading;
@@ -21,7 +21,8 @@ static weir_status put_heading(csv_sink *self, weir_error *err) {
 }
 
 /* The heading waits for the first row, so that an input that is refused prints nothing. */
-static weir_status take(weir_sink *sink, const weir_prediction *prediction, weir_error *err) {
+static weir_status take(weir_prediction_sink *sink, const weir_prediction *prediction,
+                        weir_error *err) {
     csv_sink *self = (csv_sink *)sink;
     if (prediction->row == 0) WEIR_TRY(put_heading(self, err));
     for (int i = 0; i < self->rows->kept_count; i++) weir_csv_text(&self->csv, prediction->kept[i]);

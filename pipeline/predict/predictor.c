@@ -18,7 +18,7 @@ typedef struct predictor {
     const weir_run *run;
     weir_rows *rows;
     const char *name;
-    weir_sink *sink;
+    weir_prediction_sink *sink;
     voter *voters;
     int voter_count;
     weir_binding binding;
@@ -193,8 +193,8 @@ static weir_status predict_all(predictor *self, const weir_context *context, wei
 }
 
 weir_status weir_predictor_run(const weir_run *run, weir_rows *rows, const char *name,
-                               weir_sink *sink, const weir_context *context, int64_t *count,
-                               weir_error *err) {
+                               weir_prediction_sink *sink, const weir_context *context,
+                               int64_t *count, weir_error *err) {
     predictor self = {run, rows, name, sink};
     weir_status status = start(&self, context, err);
     if (status == WEIR_OK) status = predict_all(&self, context, err);

@@ -14,14 +14,15 @@ typedef struct weir_prediction {
 } weir_prediction;
 
 /* What becomes of the predictions. An implementation embeds this first in its own struct. */
-typedef struct weir_sink {
+typedef struct weir_prediction_sink {
     bool wants_targets;
-    weir_status (*take)(struct weir_sink *self, const weir_prediction *prediction, weir_error *err);
-} weir_sink;
+    weir_status (*take)(struct weir_prediction_sink *self, const weir_prediction *prediction,
+                        weir_error *err);
+} weir_prediction_sink;
 
 /* `name` is the input's, for messages. `*count` becomes the number of rows. */
 weir_status weir_predictor_run(const weir_run *run, weir_rows *rows, const char *name,
-                               weir_sink *sink, const weir_context *context, int64_t *count,
-                               weir_error *err);
+                               weir_prediction_sink *sink, const weir_context *context,
+                               int64_t *count, weir_error *err);
 
 #endif

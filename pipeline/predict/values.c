@@ -5,13 +5,14 @@
 #include "pipeline/predict/predictor.h"
 
 typedef struct value_sink {
-    weir_sink sink;
+    weir_prediction_sink sink;
     const weir_run *run;
     weir_value_taker taker;
     float *values; /* (outputs) */
 } value_sink;
 
-static weir_status take(weir_sink *sink, const weir_prediction *prediction, weir_error *err) {
+static weir_status take(weir_prediction_sink *sink, const weir_prediction *prediction,
+                        weir_error *err) {
     value_sink *self = (value_sink *)sink;
     const weir_scaling *scaling = &self->run->scaling;
     const float *outputs = prediction->outputs;

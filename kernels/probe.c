@@ -1,7 +1,7 @@
-/* The trial is dense:40,tanh,batchnorm,dropout,dense with cross-entropy and Adam. All of it is
+/* The probe is dense:40,tanh,batchnorm,dropout,dense with cross-entropy and Adam. All of it is
  * smooth, so that a difference in rounding stays small. A convolution and its pooling, forward and
  * backward, may follow. */
-#include "kernels/trial.h"
+#include "kernels/probe.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -9,28 +9,28 @@
 #include "base/arena.h"
 
 enum {
-    ROWS = WEIR_TRIAL_ROWS,
-    INPUTS = WEIR_TRIAL_INPUTS,
-    UNITS = WEIR_TRIAL_UNITS,
-    CLASSES = WEIR_TRIAL_CLASSES,
-    PARAMETERS = sizeof(weir_trial_parameters) / sizeof(float),
-    RESULTS = sizeof(weir_trial) / sizeof(float),
+    ROWS = WEIR_PROBE_ROWS,
+    INPUTS = WEIR_PROBE_INPUTS,
+    UNITS = WEIR_PROBE_UNITS,
+    CLASSES = WEIR_PROBE_CLASSES,
+    PARAMETERS = sizeof(weir_probe_parameters) / sizeof(float),
+    RESULTS = sizeof(weir_probe) / sizeof(float),
     OPS = 12,
     IMAGE_OPS = 4,
-    MAP_FLOATS = 2 * 9 * 12 * WEIR_TRIAL_FILTERS,
+    MAP_FLOATS = 2 * 9 * 12 * WEIR_PROBE_FILTERS,
 };
 
 /* Laid out alike on the host and on the device. */
 typedef struct memory {
     weir_step_state state;
-    weir_trial results;
+    weir_probe results;
     float first[PARAMETERS], second[PARAMETERS];
     float ring[ROWS * INPUTS], x[ROWS * INPUTS], target[ROWS];
     float hidden[ROWS * UNITS], normal[ROWS * UNITS], dhidden[ROWS * UNITS];
     float batch_mean[UNITS], batch_inverse_std[UNITS];
     float dlogits[ROWS * CLASSES];
     float dropout_rate;
-    float images[WEIR_TRIAL_IMAGE_FLOATS], filters[WEIR_TRIAL_FILTER_FLOATS];
+    float images[WEIR_PROBE_IMAGE_FLOATS], filters[WEIR_PROBE_FILTER_FLOATS];
     float maps[MAP_FLOATS], dmaps[MAP_FLOATS];
 } memory;
 
@@ -52,7 +52,7 @@ static void fill(memory *m) {
 
 /* `m` may be on the device: only addresses are taken from it. */
 static void list_ops(memory *m, weir_op ops[OPS]) {
-    weir_trial_parameters *w = &m->results.weights, *g = &m->results.gradients;
+    weir_probe_parameters *w = &m->results.weights, *g = &m->results.gradients;
     const weir_dense_args hidden = {ROWS,
                                     INPUTS,
                                     UNITS,
@@ -113,9 +113,9 @@ static void list_ops(memory *m, weir_op ops[OPS]) {
 }
 
 static void list_image_ops(memory *m, weir_op ops[IMAGE_OPS]) {
-    weir_trial *out = &m->results;
+    weir_probe *out = &m->results;
     const weir_conv_args conv = {{2, 9, 12, 4, 3, 3, 1, 1, 1, 9, 12},
-                                 WEIR_TRIAL_FILTERS,
+                                 WEIR_PROBE_FILTERS,
                                  WEIR_ACTIVATION_TANH,
                                  .x = m->images,
                                  .kernel = m->filters,
@@ -125,7 +125,7 @@ static void list_image_ops(memory *m, weir_op ops[IMAGE_OPS]) {
                                  .dx = out->dimages,
                                  .dkernel = out->dfilters,
                                  .dbias = out->dfilter_bias};
-    const weir_pool_args pool = {{2, 9, 12, WEIR_TRIAL_FILTERS, 2, 2, 2, 0, 0, 4, 6},
+    const weir_pool_args pool = {{2, 9, 12, WEIR_PROBE_FILTERS, 2, 2, 2, 0, 0, 4, 6},
                                  WEIR_POOLING_AVERAGE,
                                  .x = m->maps,
                                  .y = out->pooled,
@@ -165,23 +165,23 @@ static weir_status run(weir_backend *backend, bool convolves, memory *host, weir
     return call->read(backend, host, device, sizeof *host, err);
 }
 
-weir_status weir_trial_run(weir_backend *backend, bool convolves, weir_trial *trial,
+weir_status weir_probe_run(weir_backend *backend, bool convolves, weir_probe *probe,
                            weir_error *err) {
     memory *host = calloc(1, sizeof *host);
     if (!host) return weir_fail_memory(err);
     fill(host);
     weir_arena arena = {0};
     weir_status status = run(backend, convolves, host, &arena, err);
-    *trial = host->results;
-    trial->loss = (float)(host->state.loss_sum / ROWS);
+    *probe = host->results;
+    probe->loss = (float)(host->state.loss_sum / ROWS);
     weir_arena_close(&arena);
     free(host);
     return status;
 }
 
-bool weir_trial_agrees(const weir_trial *trial, const weir_trial *expected) {
+bool weir_probe_agrees(const weir_probe *probe, const weir_probe *expected) {
     float found[RESULTS], wanted[RESULTS];
-    memcpy(found, trial, sizeof found);
+    memcpy(found, probe, sizeof found);
     memcpy(wanted, expected, sizeof wanted);
     for (int i = 0; i < RESULTS; i++)
         if (!(fabsf(found[i] - wanted[i]) <= 1e-4F * (1 + fabsf(wanted[i])))) return false;
