@@ -1,8 +1,8 @@
 #include "ingest/ingest.h"
 
 #include "api/api.h"
+#include "pipeline/run/best.h"
 #include "pipeline/run/run.h"
-#include "pipeline/study/best.h"
 #include "store/dataset.h"
 
 /* --like names a run, a study or a dataset. */

@@ -5,9 +5,9 @@
 
 #include "api/api.h"
 #include "base/random.h"
+#include "pipeline/run/best.h"
+#include "pipeline/run/copy.h"
 #include "pipeline/run/history.h"
-#include "pipeline/study/best.h"
-#include "pipeline/study/copy.h"
 
 weir_status weir_run_open(weir_run **run, const char *path, weir_error *err) {
     return weir_best_open(run, path, err);

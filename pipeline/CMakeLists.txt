@@ -63,17 +63,18 @@ add_library(weir_pipeline STATIC
   report/run_page.c
   report/study_page.c
   report/trial_charts.c
+  run/best.c
   run/checkpoint.c
+  run/copy.c
   run/folder.c
   run/history.c
   run/result.c
   run/run.c
   run/safetensors_read.c
   run/safetensors_write.c
-  study/best.c
+  run/save.c
   study/board.c
   study/command.c
-  study/copy.c
   study/crew.c
   study/dimension.c
   study/lane.c
@@ -83,6 +84,7 @@ add_library(weir_pipeline STATIC
   study/scheduler.c
   study/sizing.c
   study/space.c
+  study/winner.c
   sweep.c
   train.c)
 target_link_libraries(weir_pipeline PUBLIC weir_store weir_kernels weir_base)

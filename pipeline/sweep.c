@@ -4,9 +4,9 @@
 
 #include "base/context.h"
 #include "pipeline/run/result.h"
-#include "pipeline/study/best.h"
 #include "pipeline/study/command.h"
 #include "pipeline/study/scheduler.h"
+#include "pipeline/study/winner.h"
 
 /* A member's part of its trial's record, as a tree and as text. */
 enum { RECORD_BYTES_PER_MEMBER = 4096 };
@@ -198,7 +198,7 @@ static weir_status finish(study *self, json_t **summary, weir_error *err) {
     WEIR_TRY(describe_leaders(self, summary, err));
     if (is_complete(self)) {
         WEIR_TRY(drop_losers(self, err));
-        WEIR_TRY(weir_best_write(&self->crew, json_object_get(*summary, "best"), err));
+        WEIR_TRY(weir_winner_write(&self->crew, json_object_get(*summary, "best"), err));
     }
     WEIR_TRY(weir_ledger_publish(&self->ledger, err));
     weir_result_put_peak(summary);

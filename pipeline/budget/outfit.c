@@ -1,6 +1,6 @@
 #include "pipeline/budget/outfit.h"
 
-#include "pipeline/run/run.h"
+#include "pipeline/run/save.h"
 
 void weir_outfit_layout(weir_outfit *outfit) {
     weir_plan *plan = &outfit->plan;

@@ -3,12 +3,6 @@
 #include "pipeline/export/inputs.h"
 #include "pipeline/export/table.h"
 
-int weir_export_folds(const weir_run *run) {
-    int folds = 0;
-    for (; run; run = run->next) folds++;
-    return folds;
-}
-
 /* The shape's null is the rows. */
 static json_t *describe(const char *name, const char *type, const int *sizes, int rank) {
     json_t *shape = json_pack("[n]");
@@ -66,7 +60,7 @@ static json_t *describe_output(const weir_run *run) {
 }
 
 json_t *weir_export_about(const weir_run *run, int white) {
-    json_t *about = json_pack("{ss si}", "model", run->model.text, "folds", weir_export_folds(run));
+    json_t *about = json_pack("{ss si}", "model", run->model.text, "folds", weir_run_folds(run));
     weir_json_put(&about, "inputs", describe_inputs(&run->schema, white));
     weir_json_put(&about, "output", describe_output(run));
     return about;

@@ -9,7 +9,6 @@ static inline const char *weir_export_output_name(const weir_schema *schema) {
     return schema->task == WEIR_TASK_CLASSIFICATION ? "probabilities" : "prediction";
 }
 
-int weir_export_folds(const weir_run *run);
 /* `white` is the brightest value in the dataset's images, or 0. NULL if memory runs out. */
 json_t *weir_export_about(const weir_run *run, int white);
 

@@ -5,8 +5,7 @@
 
 #include "pipeline/model/preset.h"
 #include "pipeline/origin/torchvision.h"
-#include "pipeline/run/run.h"
-#include "pipeline/study/best.h"
+#include "pipeline/run/best.h"
 
 #define FIRST_TORCHVISION_NAME "conv1.weight"
 enum { PIECE_FLOATS = 8192, COLOURS = 3 };

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/context.h"
+#include "pipeline/fit/tracker.h"
 #include "pipeline/predict/predictor.h"
 
 typedef struct score_sink {

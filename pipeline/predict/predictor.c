@@ -46,9 +46,7 @@ static void lay_out(predictor *self) {
 }
 
 static weir_status list_voters(predictor *self, weir_error *err) {
-    size_t count = 1;
-    for (const weir_run *run = self->run->next; run; run = run->next) count++;
-    self->voters = calloc(count, sizeof *self->voters);
+    self->voters = calloc((size_t)weir_run_folds(self->run), sizeof *self->voters);
     if (!self->voters) return weir_fail_memory(err);
     int fitting_rows = BATCH_FLOATS / weir_model_widest(&self->run->model);
     int rows = WEIR_MAX(1, WEIR_MIN(MOST_BATCH_ROWS, fitting_rows));

@@ -2,6 +2,7 @@
 #ifndef WEIR_PIPELINE_PREDICT_PREDICTOR_H
 #define WEIR_PIPELINE_PREDICT_PREDICTOR_H
 
+#include "pipeline/fit/scores.h"
 #include "pipeline/run/run.h"
 #include "store/rows.h"
 

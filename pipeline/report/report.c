@@ -6,15 +6,10 @@
 
 #include "pipeline/report/html.h"
 #include "pipeline/report/pages.h"
-#include "pipeline/run/run.h"
-#include "pipeline/study/ledger.h"
-
-static bool is_study(const char *folder) {
-    return weir_path_exists(weir_path_of("%s/" WEIR_STUDY_FILE, folder).text);
-}
+#include "pipeline/run/best.h"
 
 weir_status weir_report_check(const char *folder, weir_error *err) {
-    if (is_study(folder)) return WEIR_OK;
+    if (weir_study_exists(folder)) return WEIR_OK;
     if (weir_path_exists(weir_path_of("%s/" WEIR_OUT_OF_FOLD_FILE, folder).text))
         return weir_fail(err, WEIR_ERR_INPUT,
                          "%s holds several runs; name the study, or one such as %s/fold-0", folder,
@@ -29,8 +24,8 @@ weir_status weir_report_check(const char *folder, weir_error *err) {
 static weir_status write_page(FILE *page, const char *folder, weir_error *err) {
     char whole[PATH_MAX];
     if (!realpath(folder, whole)) return weir_fail_errno(err, "cannot read %s", folder);
-    weir_html_begin(page, is_study(folder) ? "study" : "run", basename(whole));
-    WEIR_TRY((is_study(folder) ? weir_report_study : weir_report_run)(page, folder, err));
+    weir_html_begin(page, weir_study_exists(folder) ? "study" : "run", basename(whole));
+    WEIR_TRY((weir_study_exists(folder) ? weir_report_study : weir_report_run)(page, folder, err));
     weir_html_end(page);
     return WEIR_OK;
 }

@@ -2,7 +2,7 @@
 #include "pipeline/report/pages.h"
 #include "pipeline/report/predictions.h"
 #include "pipeline/report/trial_charts.h"
-#include "pipeline/study/best.h"
+#include "pipeline/run/best.h"
 
 static void put_trials_tile(FILE *page, const weir_roll *roll) {
     const weir_board *board = &roll->board;

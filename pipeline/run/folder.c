@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/context.h"
-#include "pipeline/run/run.h"
+#include "pipeline/run/save.h"
 
 static weir_path work_file(const weir_run_folder *folder, const char *name) {
     return weir_path_of("%s/%s", weir_output_work_folder(folder->output), name);

@@ -1,10 +1,11 @@
-/* A finished run's folder: writing it, and opening it to predict. docs/runs.md has the format.
+/* A finished run's folder, opened to predict or to start from. docs/runs.md has the format.
  * weir_run_close is declared in weir.h. */
 #ifndef WEIR_PIPELINE_RUN_RUN_H
 #define WEIR_PIPELINE_RUN_RUN_H
 
 #include "base/output.h"
-#include "pipeline/fit/review.h"
+#include "pipeline/feed/imaging.h"
+#include "pipeline/feed/scaling.h"
 #include "pipeline/run/safetensors.h"
 
 #define WEIR_RUN_FILE "run.json"
@@ -37,14 +38,10 @@ struct weir_run {
 bool weir_run_exists(const char *path);
 /* weir_run_open, for a path that holds one run. */
 weir_status weir_run_open_one(weir_run **run, const char *path, weir_error *err);
+/* How many runs are averaged: this one and those after it. */
+int weir_run_folds(const weir_run *run);
 
-/* Reviews a lone learner that is done, and adds its outcome to `*result`. Then writes its best
- * weights, and last run.json, into `folder`. `listener` may be NULL. */
-weir_status weir_run_save(const char *folder, weir_trainer *trainer, weir_listener *listener,
-                          json_t **result, weir_error *err);
 /* Of a model file's notes: whether its images are standardised as ImageNet's were. */
 bool weir_run_notes_say_imagenet(const json_t *notes);
-/* The most that weir_run_save takes from the heap. */
-size_t weir_run_save_bytes(const weir_schema *schema, const weir_model *model);
 
 #endif

@@ -1,20 +1,13 @@
 #include "pipeline/study/ledger.h"
 
-#include "pipeline/run/run.h"
-
 #define BEST_FOLDERS "best?(.partial|.partial.old)/"
-#define BEST_FILES(in)                                                                             \
-    in WEIR_RUN_FILES, in WEIR_BEST_FILE, in WEIR_OUT_OF_FOLD_FILE, in "out-of-fold.f32",          \
-        in "fold-+([0-9])/", in "fold-+([0-9])/" WEIR_RUN_FILES
-
-const weir_output_kind weir_best_output = {"study's best run", WEIR_BEST_FILE,
-                                           (const char *const[]){BEST_FILES(""), NULL}};
 
 static const weir_output_kind study_output = {
     "study", WEIR_STUDY_FILE,
     (const char *const[]){WEIR_STUDY_FILE, "trials.csv", WEIR_REPORT_FILE, "trials/",
                           "trials/+([0-9-]).@(json|csv|safetensors)", "best.partial.lease/",
-                          "best.partial.lease/*@*", BEST_FOLDERS, BEST_FILES(BEST_FOLDERS), NULL}};
+                          "best.partial.lease/*@*", BEST_FOLDERS, WEIR_BEST_FILES(BEST_FOLDERS),
+                          NULL}};
 
 weir_path weir_ledger_trial_path(const char *folder, int trial) {
     return weir_path_of("%s/trials/%06d.json", folder, trial);

@@ -5,16 +5,8 @@
 #ifndef WEIR_PIPELINE_STUDY_LEDGER_H
 #define WEIR_PIPELINE_STUDY_LEDGER_H
 
-#include "base/output.h"
+#include "pipeline/run/best.h"
 #include "pipeline/study/space.h"
-
-#define WEIR_STUDY_FILE "study.json"
-#define WEIR_BEST_FILE "best.json"
-#define WEIR_OUT_OF_FOLD_FILE "out-of-fold.csv"
-
-enum { WEIR_STUDY_FORMAT = 1 };
-
-extern const weir_output_kind weir_best_output;
 
 typedef struct weir_ledger {
     const weir_space *space;

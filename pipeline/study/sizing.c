@@ -6,7 +6,7 @@
 
 #include "kernels/devices.h"
 #include "pipeline/budget/economy.h"
-#include "pipeline/run/run.h"
+#include "pipeline/run/save.h"
 
 enum {
     MOST_FUSED_BYTES = 256 << 20, /* Models larger than this together fill a GPU without fusing. */

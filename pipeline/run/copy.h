@@ -1,6 +1,6 @@
 /* Copying a run, or a study's best, to a folder of its own. */
-#ifndef WEIR_PIPELINE_STUDY_COPY_H
-#define WEIR_PIPELINE_STUDY_COPY_H
+#ifndef WEIR_PIPELINE_RUN_COPY_H
+#define WEIR_PIPELINE_RUN_COPY_H
 
 #include "base/error.h"
 

@@ -1,9 +1,8 @@
-#include "pipeline/study/copy.h"
+#include "pipeline/run/copy.h"
 
 #include <fcntl.h>
 
-#include "pipeline/run/run.h"
-#include "pipeline/study/best.h"
+#include "pipeline/run/best.h"
 
 /* Of `names`, which end in NULL, those that are there. */
 static weir_status copy_files(const char *from, const char *to, const char *const *names,
@@ -34,11 +33,9 @@ static weir_status copy_all(const char *from, const char *to, int folds, weir_er
 weir_status weir_best_copy(const char *path, const char *output, bool overwrite, weir_error *err) {
     weir_run *run = NULL;
     WEIR_TRY(weir_best_open(&run, path, err));
-    int folds = 0;
-    for (const weir_run *fold = run; fold; fold = fold->next) folds++;
+    int folds = weir_run_folds(run);
     weir_run_close(run);
-    bool is_study = weir_path_exists(weir_path_of("%s/" WEIR_STUDY_FILE, path).text);
-    weir_path from = weir_path_of(is_study ? "%s/best" : "%s", path);
+    weir_path from = weir_path_of(weir_study_exists(path) ? "%s/best" : "%s", path);
 
     weir_output *to = NULL;
     WEIR_TRY(weir_output_open(&to, output, folds > 1 ? &weir_best_output : &weir_run_output, err));

@@ -1,4 +1,4 @@
-#include "pipeline/study/best.h"
+#include "pipeline/study/winner.h"
 
 #include <errno.h>
 #include <sys/stat.h>
@@ -6,7 +6,7 @@
 #include "base/context.h"
 #include "pipeline/run/checkpoint.h"
 #include "pipeline/run/result.h"
-#include "pipeline/run/run.h"
+#include "pipeline/run/save.h"
 #include "pipeline/study/out_of_fold.h"
 #include "pipeline/study/scheduler.h"
 
@@ -17,17 +17,6 @@ typedef struct writing {
     int trial, repeat, folds;
     weir_out_of_fold out_of_fold;
 } writing;
-
-weir_status weir_best_trial(const char *study, int *trial, weir_error *err) {
-    json_t *json = NULL;
-    weir_path path = weir_path_of("%s/best/" WEIR_BEST_FILE, study);
-    *trial = -1;
-    if (!weir_path_exists(path.text)) return WEIR_OK;
-    WEIR_TRY(weir_json_load(path.text, WEIR_STUDY_FORMAT, &json, err));
-    *trial = weir_json_int_at(json, "trial");
-    json_decref(json);
-    return WEIR_OK;
-}
 
 /* The same trial may win again after the study has been given more epochs. */
 static bool is_written(const weir_ledger *ledger, int trial) {
@@ -123,7 +112,7 @@ static weir_status write_all(writing *self, weir_error *err) {
     return status;
 }
 
-weir_status weir_best_write(weir_crew *crew, const json_t *winner, weir_error *err) {
+weir_status weir_winner_write(weir_crew *crew, const json_t *winner, weir_error *err) {
     writing self = {crew, weir_crew_idle_lane(crew), .trial = weir_json_int_at(winner, "trial"),
                     .repeat = weir_json_int_at(winner, "best_repeat")};
     self.folds = self.lane->sizing->space->folds;
@@ -140,58 +129,5 @@ weir_status weir_best_write(weir_crew *crew, const json_t *winner, weir_error *e
     weir_out_of_fold_close(&self.out_of_fold);
     if (status == WEIR_OK) status = weir_output_publish(output, err);
     weir_output_close(output, false);
-    return status;
-}
-
-static bool holds(const char *folder, const char *name) {
-    return weir_path_exists(weir_path_of("%s/%s", folder, name).text);
-}
-
-static bool is_same_training(const weir_run *a, const weir_run *b) {
-    static const char *const keys[] = {"dataset", "model", "resize"};
-    for (int i = 0; i < WEIR_COUNT(keys); i++)
-        if (!json_equal(json_object_get(a->settings, keys[i]),
-                        json_object_get(b->settings, keys[i])))
-            return false;
-    return true;
-}
-
-static weir_status open_folds(weir_run **first, const char *path, weir_error *err) {
-    json_t *json = NULL;
-    WEIR_TRY(weir_json_load(weir_path_of("%s/" WEIR_BEST_FILE, path).text, WEIR_STUDY_FORMAT, &json,
-                            err));
-    int folds = weir_json_int_at(json, "folds");
-    json_decref(json);
-    if (folds < 2) return weir_run_open_one(first, path, err);
-    weir_run **run = first;
-    for (int fold = 0; fold < folds; fold++, run = &(*run)->next) {
-        WEIR_TRY(weir_run_open_one(run, weir_path_of("%s/fold-%d", path, fold).text, err));
-        if (!is_same_training(*run, *first))
-            return weir_fail(
-                err, WEIR_ERR_DAMAGED,
-                "%s/fold-%d is from another study; the same `weir sweep` command restores it", path,
-                fold);
-    }
-    return WEIR_OK;
-}
-
-bool weir_best_exists(const char *path) {
-    return weir_run_exists(path) || holds(path, WEIR_STUDY_FILE) || holds(path, WEIR_BEST_FILE);
-}
-
-weir_status weir_best_open(weir_run **run, const char *path, weir_error *err) {
-    *run = NULL;
-    bool is_study = holds(path, WEIR_STUDY_FILE);
-    weir_path best = weir_path_of(is_study ? "%s/best" : "%s", path);
-    if (!holds(best.text, WEIR_BEST_FILE))
-        return is_study
-                   ? weir_fail(err, WEIR_ERR_INPUT,
-                               "%s has no best trial yet; the same `weir sweep` command carries on",
-                               path)
-                   : weir_run_open_one(run, path, err);
-    weir_status status = open_folds(run, best.text, err);
-    if (status == WEIR_OK) return WEIR_OK;
-    weir_run_close(*run);
-    *run = NULL;
     return status;
 }

@@ -1,0 +1,70 @@
+#include "pipeline/run/best.h"
+
+const weir_output_kind weir_best_output = {"study's best run", WEIR_BEST_FILE,
+                                           (const char *const[]){WEIR_BEST_FILES(""), NULL}};
+
+static bool holds(const char *folder, const char *name) {
+    return weir_path_exists(weir_path_of("%s/%s", folder, name).text);
+}
+
+bool weir_study_exists(const char *path) { return holds(path, WEIR_STUDY_FILE); }
+
+weir_status weir_best_trial(const char *study, int *trial, weir_error *err) {
+    json_t *json = NULL;
+    weir_path path = weir_path_of("%s/best/" WEIR_BEST_FILE, study);
+    *trial = -1;
+    if (!weir_path_exists(path.text)) return WEIR_OK;
+    WEIR_TRY(weir_json_load(path.text, WEIR_STUDY_FORMAT, &json, err));
+    *trial = weir_json_int_at(json, "trial");
+    json_decref(json);
+    return WEIR_OK;
+}
+
+static bool is_same_training(const weir_run *a, const weir_run *b) {
+    static const char *const keys[] = {"dataset", "model", "resize"};
+    for (int i = 0; i < WEIR_COUNT(keys); i++)
+        if (!json_equal(json_object_get(a->settings, keys[i]),
+                        json_object_get(b->settings, keys[i])))
+            return false;
+    return true;
+}
+
+static weir_status open_folds(weir_run **first, const char *path, weir_error *err) {
+    json_t *json = NULL;
+    WEIR_TRY(weir_json_load(weir_path_of("%s/" WEIR_BEST_FILE, path).text, WEIR_STUDY_FORMAT, &json,
+                            err));
+    int folds = weir_json_int_at(json, "folds");
+    json_decref(json);
+    if (folds < 2) return weir_run_open_one(first, path, err);
+    weir_run **run = first;
+    for (int fold = 0; fold < folds; fold++, run = &(*run)->next) {
+        WEIR_TRY(weir_run_open_one(run, weir_path_of("%s/fold-%d", path, fold).text, err));
+        if (!is_same_training(*run, *first))
+            return weir_fail(
+                err, WEIR_ERR_DAMAGED,
+                "%s/fold-%d is from another study; the same `weir sweep` command restores it", path,
+                fold);
+    }
+    return WEIR_OK;
+}
+
+bool weir_best_exists(const char *path) {
+    return weir_run_exists(path) || weir_study_exists(path) || holds(path, WEIR_BEST_FILE);
+}
+
+weir_status weir_best_open(weir_run **run, const char *path, weir_error *err) {
+    *run = NULL;
+    bool is_study = weir_study_exists(path);
+    weir_path best = weir_path_of(is_study ? "%s/best" : "%s", path);
+    if (!holds(best.text, WEIR_BEST_FILE))
+        return is_study
+                   ? weir_fail(err, WEIR_ERR_INPUT,
+                               "%s has no best trial yet; the same `weir sweep` command carries on",
+                               path)
+                   : weir_run_open_one(run, path, err);
+    weir_status status = open_folds(run, best.text, err);
+    if (status == WEIR_OK) return WEIR_OK;
+    weir_run_close(*run);
+    *run = NULL;
+    return status;
+}

@@ -1,0 +1,28 @@
+/* A study as those see it who use its result: best/, which holds the winner's run or, with folds, a
+ * run for each and the out-of-fold predictions. */
+#ifndef WEIR_PIPELINE_RUN_BEST_H
+#define WEIR_PIPELINE_RUN_BEST_H
+
+#include "pipeline/run/run.h"
+
+#define WEIR_STUDY_FILE "study.json"
+#define WEIR_BEST_FILE "best.json"
+#define WEIR_OUT_OF_FOLD_FILE "out-of-fold.csv"
+
+#define WEIR_BEST_FILES(in)                                                                        \
+    in WEIR_RUN_FILES, in WEIR_BEST_FILE, in WEIR_OUT_OF_FOLD_FILE, in "out-of-fold.f32",          \
+        in "fold-+([0-9])/", in "fold-+([0-9])/" WEIR_RUN_FILES
+
+enum { WEIR_STUDY_FORMAT = 1 };
+
+extern const weir_output_kind weir_best_output;
+
+bool weir_study_exists(const char *path);
+/* The trial that a study's best/ holds, or -1. */
+weir_status weir_best_trial(const char *study, int *trial, weir_error *err);
+/* Whether `path` is something that weir_best_open takes. */
+bool weir_best_exists(const char *path);
+/* weir_run_open: a run, a study or a study's best/. */
+weir_status weir_best_open(weir_run **run, const char *path, weir_error *err);
+
+#endif
