@@ -27,6 +27,7 @@ add_library(weir_pipeline STATIC
   fit/roc.c
   fit/scores.c
   fit/settings.c
+  fit/settings_json.c
   fit/tracker.c
   fit/trainer.c
   loader/depot.c
@@ -39,6 +40,7 @@ add_library(weir_pipeline STATIC
   model/lower.c
   model/model.c
   model/net.c
+  model/net_steps.c
   model/preset.c
   model/spec.c
   model/stages.c

@@ -5,8 +5,8 @@
 void weir_outfit_layout(weir_outfit *outfit) {
     weir_plan *plan = &outfit->plan;
     weir_data_layout(outfit->data, plan);
-    weir_trainer_lay_out_feed(&outfit->trainer, plan);
-    weir_trainer_lay_out_learners(&outfit->trainer, plan);
+    weir_feed_layout(&outfit->trainer.feed, plan);
+    weir_trainer_layout(&outfit->trainer, plan);
     weir_plan_allow(plan, WEIR_MEMORY_HOST,
                     weir_run_save_bytes(outfit->data->schema, &outfit->settings->model), "results",
                     "the run's files");

@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <xxhash.h>
 
 #include "base/context.h"
 #include "base/part.h"
@@ -24,8 +23,7 @@ static weir_status resolve_optimizer(weir_train_options *options, weir_error *er
                                                              : 0.001;
     if (options->weight_decay < 0)
         options->weight_decay = optimizer == WEIR_OPTIMIZER_ADAMW ? 0.004 : 0;
-    if (options->momentum > 0 && optimizer != WEIR_OPTIMIZER_SGD &&
-        optimizer != WEIR_OPTIMIZER_RMSPROP)
+    if (options->momentum > 0 && !weir_optimizer_has_momentum(optimizer))
         return weir_fail(err, WEIR_ERR_USAGE,
                          "--momentum is for sgd and rmsprop, not %s; leave it out, or choose one "
                          "of those with --optimizer",
@@ -152,93 +150,4 @@ void weir_settings_advise(const weir_settings *settings, const weir_context *con
         weir_notice(context, "--model ends in %s, which is rarely meant: %s", last->name,
                     has_classes(settings) ? "the loss applies the softmax itself"
                                           : "targets are standardised, so many are below 0");
-}
-
-static json_t *digest_of(const weir_data_source *source) {
-    return source->window.info ? weir_json_checksum(source->window.info->digest) : json_null();
-}
-
-static void put_choice(json_t **json, const char *flag, int value) {
-    weir_json_put(json, flag, json_string(choice(flag, value).text));
-}
-
-static json_t *augment_to_json(weir_imaging_rule rule) {
-    if (rule.crop > 0) return json_sprintf("%scrop:%d", rule.flip ? "flip," : "", rule.crop);
-    return rule.flip ? json_string("flip") : json_null();
-}
-
-json_t *weir_settings_to_json(const weir_settings *settings, const weir_data *data) {
-    const weir_train_options *options = &settings->options;
-    const weir_split_rule *split = &settings->feed.split;
-    json_t *json = json_object();
-    weir_json_put(&json, "dataset", digest_of(&data->main));
-    weir_json_put(&json, "model", json_string(settings->model.text));
-    put_choice(&json, "optimizer", (int)options->optimizer);
-    weir_json_put(&json, "lr", json_real(options->lr));
-    weir_json_put(&json, "momentum", json_real(options->momentum));
-    weir_json_put(&json, "weight-decay", json_real(options->weight_decay));
-    put_choice(&json, "schedule", (int)options->schedule);
-    put_choice(&json, "loss", (int)options->loss);
-    weir_json_put(&json, "class-weight", weir_json_text(options->class_weight));
-    weir_json_put(&json, "batch", json_integer(options->batch));
-    weir_json_put(&json, "epochs", json_integer(options->epochs));
-    weir_json_put(&json, "patience",
-                  options->patience < 0 ? json_null() : json_integer(options->patience));
-    put_choice(&json, "metric", (int)options->metric);
-    weir_json_put(&json, "seed", json_integer(options->seed));
-    weir_json_put(&json, "init",
-                  settings->origin ? weir_json_checksum(weir_origin_digest(settings->origin))
-                                   : json_null());
-    weir_json_put(&json, "freeze", options->freeze ? json_true() : json_null());
-    weir_json_put(&json, "val-data", digest_of(&data->val));
-    weir_json_put(&json, "fold",
-                  split->folds ? json_sprintf("%d/%d", split->fold, split->folds) : json_null());
-    weir_json_put(&json, "val", json_real(options->val));
-    put_choice(&json, "split", (int)options->split);
-    weir_json_put(&json, "split-seed", json_integer(options->split_seed));
-    weir_json_put(&json, "window", json_integer(options->window_bytes));
-    weir_imaging_rule imaging = settings->feed.imaging;
-    weir_json_put(&json, "augment", augment_to_json(imaging));
-    weir_json_put(&json, "resize",
-                  imaging.height ? json_sprintf("%dx%d", imaging.width, imaging.height)
-                                 : json_null());
-    return json;
-}
-
-weir_status weir_settings_key(const json_t *settings, uint64_t *key, weir_error *err) {
-    char *text = weir_json_dump(settings, JSON_COMPACT);
-    if (!text) return weir_fail_memory(err);
-    *key = XXH3_64bits(text, strlen(text));
-    free(text);
-    return WEIR_OK;
-}
-
-const char *weir_setting_text(const json_t *value, weir_phrase *room) {
-    if (json_is_string(value)) return json_string_value(value);
-    if (!json_is_number(value)) return json_is_true(value) ? "given" : "not given";
-    *room = weir_double_text(json_number_value(value));
-    return room->text;
-}
-
-weir_status weir_settings_compare(const json_t *stored, const json_t *wanted, bool continues,
-                                  weir_error *err) {
-    bool cosine = strcmp(json_string_value(json_object_get(wanted, "schedule")), "cosine") == 0;
-    const char *flag = NULL;
-    const json_t *now = NULL;
-    json_object_foreach((json_t *)wanted, flag, now) {
-        /* A flag newer than the run is the same as long as it is not given. */
-        const json_t *before = json_object_get(stored, flag);
-        if (json_equal(before ? before : json_null(), now)) continue;
-        bool lengthens = continues && strcmp(flag, "epochs") == 0;
-        if (lengthens && !cosine) continue;
-        if (strcmp(flag, "dataset") == 0)
-            return weir_fail(err, WEIR_ERR_EXISTS, "its dataset was another, or has since changed");
-        if (strcmp(flag, "val-data") == 0 || strcmp(flag, "init") == 0)
-            return weir_fail(err, WEIR_ERR_EXISTS, "its --%s was not the same", flag);
-        weir_phrase rooms[2];
-        return weir_fail(err, WEIR_ERR_EXISTS, "its --%s was %s, and is now %s%s", flag,
-                         weir_setting_text(before, &rooms[0]), weir_setting_text(now, &rooms[1]),
-                         lengthens ? ", which changes a cosine schedule" : "");
-    }
-    return WEIR_OK;
 }

@@ -13,6 +13,10 @@ typedef struct weir_settings {
     bool keeps_head;
 } weir_settings;
 
+static inline bool weir_optimizer_has_momentum(weir_optimizer optimizer) {
+    return optimizer == WEIR_OPTIMIZER_SGD || optimizer == WEIR_OPTIMIZER_RMSPROP;
+}
+
 /* Free the settings even after a failure. */
 weir_status weir_settings_init(weir_settings *settings, const weir_train_options *options,
                                const weir_schema *schema, const weir_origin *origin,

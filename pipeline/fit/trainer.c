@@ -77,11 +77,7 @@ void weir_trainer_close(weir_trainer *trainer) {
     *trainer = (weir_trainer){0};
 }
 
-void weir_trainer_lay_out_feed(weir_trainer *trainer, weir_plan *plan) {
-    weir_feed_layout(&trainer->feed, plan);
-}
-
-void weir_trainer_lay_out_learners(weir_trainer *trainer, weir_plan *plan) {
+void weir_trainer_layout(weir_trainer *trainer, weir_plan *plan) {
     for (int i = 0; i < trainer->squad_count; i++) weir_net_layout(&trainer->squads[i].net, plan);
     for (int i = 0; i < trainer->learner_count; i++)
         weir_learner_layout(&trainer->learners[i], plan);
@@ -96,6 +92,10 @@ weir_status weir_trainer_open(weir_trainer *trainer, const weir_context *context
     return WEIR_OK;
 }
 
+static bool is_validating(const weir_trainer *trainer) {
+    return trainer->position.rows == trainer->feed.train_rows;
+}
+
 /* Takes a slot through every net, and adds its rows to `*rows`. */
 static weir_status use_slot(weir_trainer *trainer, int64_t *rows, weir_error *err) {
     const weir_slot *slot = NULL;
@@ -103,7 +103,7 @@ static weir_status use_slot(weir_trainer *trainer, int64_t *rows, weir_error *er
     weir_squad *end = trainer->squads + trainer->squad_count;
     for (weir_squad *squad = trainer->squads; squad < end; squad++) {
         squad->slot = slot;
-        squad->validating = weir_trainer_is_validating(trainer);
+        squad->validating = is_validating(trainer);
         if (trainer->pool)
             weir_pool_submit(trainer->pool, &squad->job);
         else
@@ -127,7 +127,7 @@ static weir_status train_slot(weir_trainer *trainer, weir_error *err) {
     WEIR_TRY(use_slot(trainer, &trainer->position.rows, err));
     trainer->wait_seconds += trainer->feed.ring.wait_seconds;
 
-    bool last = weir_trainer_is_validating(trainer);
+    bool last = is_validating(trainer);
     weir_step_state waited_for;
     if (last) WEIR_TRY(weir_learner_get_state(trainer->learners, &waited_for, err));
     double now = weir_host_seconds();
@@ -138,7 +138,7 @@ static weir_status train_slot(weir_trainer *trainer, weir_error *err) {
 
 weir_status weir_trainer_advance(weir_trainer *trainer, bool *epoch_ended, weir_error *err) {
     *epoch_ended = false;
-    if (!weir_trainer_is_validating(trainer)) return train_slot(trainer, err);
+    if (!is_validating(trainer)) return train_slot(trainer, err);
     if (trainer->validated_rows < trainer->feed.val_rows)
         return use_slot(trainer, &trainer->validated_rows, err);
     for (int i = 0; i < trainer->learner_count; i++)

@@ -45,17 +45,13 @@ weir_status weir_trainer_init(weir_trainer *trainer, weir_data *data, const weir
                               int count, weir_error *err);
 void weir_trainer_close(weir_trainer *trainer);
 
-void weir_trainer_lay_out_feed(weir_trainer *trainer, weir_plan *plan);
-void weir_trainer_lay_out_learners(weir_trainer *trainer, weir_plan *plan);
+/* All but the feed, which has its own layout. */
+void weir_trainer_layout(weir_trainer *trainer, weir_plan *plan);
 /* Surveys the data, records the programs and readies every learner for its first step. Checkpoints
  * may then be restored, before the feed is started at `position`. */
 weir_status weir_trainer_open(weir_trainer *trainer, const weir_context *context, weir_error *err);
 
 /* Runs the next slot. Once an epoch has ended, each learner's `epoch` describes it. */
 weir_status weir_trainer_advance(weir_trainer *trainer, bool *epoch_ended, weir_error *err);
-
-static inline bool weir_trainer_is_validating(const weir_trainer *trainer) {
-    return trainer->position.rows == trainer->feed.train_rows;
-}
 
 #endif

@@ -68,8 +68,8 @@ static weir_status gather(weir_lane *lane, weir_error *err) {
     weir_trainer *trainer = &lane->trainer;
     WEIR_TRY(weir_trainer_init(trainer, lane->sizing->data, entrants, lane->seat_count, err));
     if (trainer->squad_count > 1) trainer->pool = lane->net_workers;
-    weir_trainer_lay_out_feed(trainer, &lane->memory);
-    weir_trainer_lay_out_learners(trainer, &lane->memory);
+    weir_feed_layout(&trainer->feed, &lane->memory);
+    weir_trainer_layout(trainer, &lane->memory);
     WEIR_TRY(weir_trainer_open(trainer, &lane->context, err));
     return weir_plan_check_device(lane->plan, &lane->context, err);
 }

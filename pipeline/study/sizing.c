@@ -65,8 +65,8 @@ static void widen(weir_cost *cost, weir_cost other) {
 static demand count_trainer(const weir_sizing *sizing, weir_trainer *trainer) {
     const weir_learner *learner = trainer->learners;
     weir_plan feed = sizing->scratch, nets = sizing->scratch;
-    weir_trainer_lay_out_feed(trainer, &feed);
-    weir_trainer_lay_out_learners(trainer, &nets);
+    weir_feed_layout(&trainer->feed, &feed);
+    weir_trainer_layout(trainer, &nets);
     size_t heap_bytes = (size_t)trainer->learner_count * MEMBER_HEAP_BYTES + WEIR_THREAD_BYTES +
                         weir_run_save_bytes(sizing->data->schema, &learner->settings->model);
     weir_plan_allow(&nets, WEIR_MEMORY_HOST, heap_bytes, "files", "and their threads");
