@@ -78,14 +78,18 @@ add_library(weir_pipeline STATIC
   study/board.c
   study/command.c
   study/crew.c
+  study/demand.c
+  study/description.c
   study/dimension.c
   study/lane.c
   study/ledger.c
   study/member.c
   study/out_of_fold.c
+  study/record.c
   study/scheduler.c
   study/sizing.c
   study/space.c
+  study/trial.c
   study/winner.c
   sweep.c
   train.c)

@@ -82,8 +82,6 @@ void weir_plan_close(weir_plan *plan) {
     *plan = (weir_plan){0};
 }
 
-weir_plan weir_plan_scratch(const weir_plan *plan) { return (weir_plan){.backend = plan->backend}; }
-
 weir_plan weir_plan_within(weir_plan *plan, const size_t bytes[WEIR_MEMORY_KINDS]) {
     weir_plan within = {.backend = plan->backend, .open = true};
     for (weir_memory memory = 0; memory < WEIR_MEMORY_KINDS; memory++)

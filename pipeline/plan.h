@@ -40,8 +40,6 @@ weir_status weir_plan_begin(weir_plan *plan, const weir_context *context, weir_d
 /* Accepts a zeroed plan. */
 void weir_plan_close(weir_plan *plan);
 
-/* An empty plan that only counts, on the same device. It owns nothing. */
-weir_plan weir_plan_scratch(const weir_plan *plan);
 /* An open plan over memory taken from another. It owns nothing. */
 weir_plan weir_plan_within(weir_plan *plan, const size_t bytes[WEIR_MEMORY_KINDS]);
 

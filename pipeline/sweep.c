@@ -5,7 +5,9 @@
 #include "base/context.h"
 #include "pipeline/run/result.h"
 #include "pipeline/study/command.h"
+#include "pipeline/study/description.h"
 #include "pipeline/study/scheduler.h"
+#include "pipeline/study/trial.h"
 #include "pipeline/study/winner.h"
 
 /* A member's part of its trial's record, as a tree and as text. */
@@ -37,7 +39,7 @@ static bool any_trial_convolves(const weir_space *space) {
     for (int trial = 0; trial < space->trials && !found; trial++) {
         weir_settings settings;
         weir_error ignored;
-        found = weir_space_settings(space, trial, 0, &settings, &ignored) == WEIR_OK &&
+        found = weir_trial_settings(space, trial, 0, &settings, &ignored) == WEIR_OK &&
                 weir_model_has(&settings.model, WEIR_LAYER_CONV);
         weir_settings_free(&settings);
     }
@@ -74,7 +76,7 @@ static weir_status make_plan(study *self, weir_error *err) {
 /* What `weir train` would say of the first trial. */
 static weir_status advise(const study *self, weir_error *err) {
     weir_settings first;
-    weir_status status = weir_space_settings(&self->space, 0, 0, &first, err);
+    weir_status status = weir_trial_settings(&self->space, 0, 0, &first, err);
     if (status == WEIR_OK) weir_settings_advise(&first, self->context);
     weir_settings_free(&first);
     return status;
@@ -101,17 +103,13 @@ static json_t *describe_plan(const study *self) {
     return summary;
 }
 
-static weir_status open_ledger(study *self, const char *output, weir_error *err) {
-    json_t *settings = NULL, *description = json_pack("{si}", "format", WEIR_STUDY_FORMAT);
-    json_t *plan = describe_plan(self);
-    weir_status status = weir_space_to_json(&self->space, &self->data, &settings, err);
-    weir_json_put(&description, "settings", settings);
-    if (status == WEIR_OK && json_object_update(description, plan) != 0)
-        status = weir_fail_memory(err);
+static weir_status open_ledger(study *self, const char *output, json_t *summary, weir_error *err) {
+    json_t *description = NULL;
+    weir_status status =
+        weir_description_make(&self->space, &self->data, summary, &description, err);
     if (status == WEIR_OK)
         status =
             weir_ledger_open(&self->ledger, output, &self->space, description, self->context, err);
-    json_decref(plan);
     json_decref(description);
     return status;
 }
@@ -211,7 +209,7 @@ static weir_status run(study *self, const char *output, json_t **summary, weir_e
     *summary = describe_plan(self);
     if (self->space.base.dry_run) return WEIR_OK;
     if (!output) return weir_fail(err, WEIR_ERR_USAGE, "name the study's folder with -o");
-    WEIR_TRY(open_ledger(self, output, err));
+    WEIR_TRY(open_ledger(self, output, *summary, err));
     WEIR_TRY(start(self, err));
     WEIR_TRY(run_trials(self, err));
     return finish(self, summary, err);

@@ -3,7 +3,7 @@
 #include "pipeline/options.h"
 #include "pipeline/report/facts.h"
 
-enum { MOST_DRAWN_TRIALS = 1000, MOST_TRIALS = 1000000 };
+enum { MOST_DRAWN_TRIALS = 1000 };
 
 static weir_status read_description(weir_roll *roll, weir_error *err) {
     weir_path path = weir_path_of("%s/" WEIR_STUDY_FILE, roll->folder);
@@ -65,7 +65,8 @@ static weir_status read_leaders(weir_roll *roll, weir_error *err) {
 weir_status weir_roll_open(weir_roll *roll, const char *folder, weir_error *err) {
     *roll = (weir_roll){folder, .leaders = json_array(), .drawn = json_array()};
     WEIR_TRY(read_description(roll, err));
-    int trials = (int)fmin(MOST_TRIALS, fmax(1, weir_json_number_at(roll->description, "trials")));
+    int trials =
+        (int)fmin(WEIR_MOST_TRIALS, fmax(1, weir_json_number_at(roll->description, "trials")));
     roll->stride = (int)weir_divide_up(trials, MOST_DRAWN_TRIALS);
     WEIR_TRY(read_trials(roll, trials, err));
     return read_leaders(roll, err);

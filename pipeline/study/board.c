@@ -10,8 +10,9 @@ typedef struct columns {
     int count;
 } columns;
 
-static bool is_ahead(weir_leader a, weir_leader b) {
-    return a.cost < b.cost || (a.cost == b.cost && a.trial < b.trial);
+int weir_leaders_compare(const void *left, const void *right) {
+    const weir_leader *a = left, *b = right;
+    return a->cost != b->cost ? (a->cost > b->cost) - (a->cost < b->cost) : a->trial - b->trial;
 }
 
 void weir_board_add(weir_board *board, const json_t *record, weir_metric metric) {
@@ -22,7 +23,7 @@ void weir_board_add(weir_board *board, const json_t *record, weir_metric metric)
     if (isinf(entrant.cost)) return;
     int at = board->leader_count;
     if (at < WEIR_MOST_LEADERS) board->leader_count++;
-    for (; at > 0 && is_ahead(entrant, board->leaders[at - 1]); at--)
+    for (; at > 0 && weir_leaders_compare(&entrant, &board->leaders[at - 1]) < 0; at--)
         if (at < WEIR_MOST_LEADERS) board->leaders[at] = board->leaders[at - 1];
     if (at < WEIR_MOST_LEADERS) board->leaders[at] = entrant;
 }
@@ -37,7 +38,7 @@ static columns list_columns(const weir_space *space) {
     bool classifies = space->schema->task == WEIR_TASK_CLASSIFICATION;
     columns list = {0};
     add_column(&list, "state", "");
-    for (weir_metric metric = 0; metric <= WEIR_METRIC_MAE; metric++) {
+    for (weir_metric metric = 0; (int)metric < WEIR_METRIC_COUNT; metric++) {
         bool measured = metric == WEIR_METRIC_AUC ? space->base.metric == metric
                                                   : weir_metric_suits(metric, classifies);
         if (!measured) continue;

@@ -4,7 +4,7 @@
 #define WEIR_PIPELINE_STUDY_BOARD_H
 
 #include "pipeline/study/ledger.h"
-#include "pipeline/study/member.h"
+#include "pipeline/study/record.h"
 
 enum { WEIR_MOST_LEADERS = 10 };
 
@@ -13,7 +13,10 @@ typedef struct weir_leader {
     double cost;
 } weir_leader;
 
-/* Only a trial that is done can lead. Of two that tie, the earlier does. */
+/* For qsort: the better first and, of two that tie, the earlier. */
+int weir_leaders_compare(const void *left, const void *right);
+
+/* Only a trial that is done can lead. */
 typedef struct weir_board {
     int finished, counts[WEIR_TRIAL_STATES];
     weir_leader leaders[WEIR_MOST_LEADERS];

@@ -4,8 +4,10 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/file.h"
 #include "base/shell.h"
 #include "pipeline/options.h"
+#include "pipeline/study/trial.h"
 
 /* What the settings would be with no flags but those on which other defaults depend. */
 static weir_status plain_settings(const weir_sizing *sizing, const weir_settings *own,
@@ -61,7 +63,7 @@ weir_status weir_command_for(const weir_sizing *sizing, int trial, int member, j
     json_t *own = NULL, *plain = NULL;
     char *text = NULL;
     size_t bytes = 0;
-    weir_status status = weir_space_settings(sizing->space, trial, member, &settings, err);
+    weir_status status = weir_trial_settings(sizing->space, trial, member, &settings, err);
     if (status == WEIR_OK) status = plain_settings(sizing, &settings, &plain, err);
     if (status == WEIR_OK) own = weir_settings_to_json(&settings, sizing->data);
     errno = 0;

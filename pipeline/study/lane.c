@@ -4,6 +4,8 @@
 #include <string.h>
 
 #include "pipeline/run/checkpoint.h"
+#include "pipeline/study/record.h"
+#include "pipeline/study/trial.h"
 
 void weir_lane_layout(weir_lane *lane, const weir_sizing *sizing, weir_plan *plan) {
     lane->sizing = sizing;
@@ -55,12 +57,17 @@ static weir_path checkpoint_path(const weir_lane *lane, const weir_member *membe
     return weir_ledger_checkpoint_path(lane->ledger->folder.text, member->trial, member->number);
 }
 
+weir_status weir_lane_ready(const weir_lane *lane, weir_member *member, weir_error *err) {
+    WEIR_TRY(weir_sizing_seat(lane->sizing, member, err));
+    return weir_member_load(member, checkpoint_path(lane, member).text, lane->sizing->context, err);
+}
+
 static weir_status gather(weir_lane *lane, weir_error *err) {
     weir_entrant entrants[WEIR_BLOCK_TRIALS];
     for (int i = 0; i < lane->seat_count; i++) {
         weir_seat *seat = &lane->seats[i];
         const weir_member *member = seat->member;
-        WEIR_TRY(weir_space_settings(lane->sizing->space, member->trial, member->number,
+        WEIR_TRY(weir_trial_settings(lane->sizing->space, member->trial, member->number,
                                      &seat->settings, err));
         entrants[i] = (weir_entrant){&seat->settings, member->economy,
                                      seat->backend ? seat->backend : lane->memory.backend};

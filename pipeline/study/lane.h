@@ -5,6 +5,7 @@
 #include <stdatomic.h>
 
 #include "pipeline/run/history.h"
+#include "pipeline/study/ledger.h"
 #include "pipeline/study/sizing.h"
 
 /* One place in a cohort. */
@@ -40,6 +41,8 @@ weir_status weir_lane_open(weir_lane *lane, const weir_ledger *ledger, atomic_bo
                            weir_error *err);
 void weir_lane_close(weir_lane *lane);
 
+/* Readies a member for any lane like this one, from its checkpoint if it has one. */
+weir_status weir_lane_ready(const weir_lane *lane, weir_member *member, weir_error *err);
 /* Trains the seated members from their checkpoints until `until_epoch`, and updates them. */
 weir_status weir_lane_train(weir_lane *lane, weir_error *err);
 /* Ends the cohort, whatever came of it. Until then its trainer may be looked at. */

@@ -1,5 +1,7 @@
 #include "pipeline/study/ledger.h"
 
+#include "pipeline/study/description.h"
+
 #define BEST_FOLDERS "best?(.partial|.partial.old)/"
 
 static const weir_output_kind study_output = {
@@ -40,10 +42,6 @@ static weir_status forget_last_bracket(const weir_ledger *ledger, int trials, we
     return WEIR_OK;
 }
 
-static int epochs_of(const json_t *description) {
-    return weir_json_int_at(json_object_get(description, "settings"), "epochs");
-}
-
 /* More epochs reopen the trials that ran out of them. One that stopped early stays as it is. */
 static weir_status forget_cut_short(const weir_ledger *ledger, int trials, int epochs,
                                     weir_error *err) {
@@ -60,24 +58,12 @@ static weir_status forget_cut_short(const weir_ledger *ledger, int trials, int e
     return WEIR_OK;
 }
 
-/* Halving's rungs move with the epochs, and so might a schedule that varies. */
-static weir_status check_same(const weir_space *space, const json_t *stored, const json_t *wanted,
-                              weir_error *err) {
-    bool lengthens = epochs_of(wanted) > epochs_of(stored) && !space->halving &&
-                     !weir_space_varies(space, "schedule");
-    WEIR_TRY(weir_settings_compare(json_object_get(stored, "settings"),
-                                   json_object_get(wanted, "settings"), lengthens, err));
-    int trials = weir_json_int_at(stored, "trials");
-    if (trials <= space->trials) return WEIR_OK;
-    return weir_fail(err, WEIR_ERR_EXISTS, "it has %d trials, more than are now asked for", trials);
-}
-
 static weir_status resume(const weir_ledger *ledger, const json_t *wanted, weir_error *err) {
     json_t *stored = NULL;
     WEIR_TRY(weir_json_load(description_path(ledger).text, WEIR_STUDY_FORMAT, &stored, err));
-    int trials = weir_json_int_at(stored, "trials"), epochs = epochs_of(stored);
+    int trials = weir_json_int_at(stored, "trials"), epochs = weir_description_epochs(stored);
     weir_error reason;
-    weir_status status = check_same(ledger->space, stored, wanted, &reason);
+    weir_status status = weir_description_compare(ledger->space, stored, wanted, &reason);
     json_decref(stored);
     if (status != WEIR_OK)
         return weir_fail(
@@ -86,7 +72,8 @@ static weir_status resume(const weir_ledger *ledger, const json_t *wanted, weir_
             ledger->folder.text, reason.message);
     if (ledger->space->halving && trials < ledger->space->trials)
         WEIR_TRY(forget_last_bracket(ledger, trials, err));
-    return epochs < epochs_of(wanted) ? forget_cut_short(ledger, trials, epochs, err) : WEIR_OK;
+    return epochs < weir_description_epochs(wanted) ? forget_cut_short(ledger, trials, epochs, err)
+                                                    : WEIR_OK;
 }
 
 /* An unfinished replacement goes on if it matches. A failure to read it is no reason to drop it. */

@@ -1,9 +1,8 @@
-/* How far one training of a trial has come, and the record that a trial's members add up to. */
+/* How far one training of a trial has come. */
 #ifndef WEIR_PIPELINE_STUDY_MEMBER_H
 #define WEIR_PIPELINE_STUDY_MEMBER_H
 
 #include "pipeline/fit/trainer.h"
-#include "pipeline/study/space.h"
 
 typedef struct weir_member {
     int trial, number;
@@ -20,25 +19,11 @@ typedef struct weir_member {
     double train_seconds, wait_seconds;
 } weir_member;
 
-typedef enum weir_trial_state {
-    WEIR_TRIAL_DONE,
-    WEIR_TRIAL_PRUNED,
-    WEIR_TRIAL_DIVERGED,
-    WEIR_TRIAL_TOO_BIG,
-    WEIR_TRIAL_STATES,
-} weir_trial_state;
+/* A number that all settings have in common which can share a feed and, if `fused`, a net. */
+uint64_t weir_member_kinship(const weir_settings *settings, bool fused);
 
-extern const char *const weir_trial_state_names[WEIR_TRIAL_STATES];
-
-/* The mean of weir_epoch_cost over the members' best epochs: less is better. */
-double weir_members_cost(const weir_member *members, int count, weir_metric metric);
-
-/* `members` are all of one trial's. */
-json_t *weir_record_make(const weir_space *space, const weir_member *members,
-                         weir_trial_state state);
-/* WEIR_TRIAL_STATES for a state that only a later release knows. */
-weir_trial_state weir_record_state(const json_t *record);
-/* Infinite unless the trial is done. */
-double weir_record_cost(const json_t *record, weir_metric metric);
+/* Takes its position and scores from the checkpoint at `path`, if there is one. */
+weir_status weir_member_load(weir_member *member, const char *path, const weir_context *context,
+                             weir_error *err);
 
 #endif

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "base/context.h"
-#include "pipeline/run/checkpoint.h"
+#include "pipeline/study/trial.h"
 
 enum { KEEP_ONE_IN = 3, PRUNING_RUNGS = 3 };
 
@@ -44,7 +44,7 @@ static void report_trial(weir_scheduler *self, const json_t *record, int trial) 
     for (int i = 0, length = 0; i < space->dimension_count && length < (int)sizeof settings; i++) {
         weir_phrase room;
         length += snprintf(settings + length, sizeof settings - length, "%s%s=%s", i ? " " : "",
-                           space->dimensions[i].name, weir_space_value(space, trial, i, &room));
+                           space->dimensions[i].name, weir_trial_value(space, trial, i, &room));
     }
     weir_text_make_printable(settings);
     weir_metric metric = weir_metric_shown(space->base.metric, space->schema->task);
@@ -87,30 +87,6 @@ static weir_status close_trial(weir_scheduler *self, int at, weir_trial_state st
     return status == WEIR_OK ? refresh_table(self, err) : status;
 }
 
-/* A checkpoint that is damaged costs only the time to train that far again. */
-weir_status weir_scheduler_load_member(const weir_sizing *sizing, const weir_ledger *ledger,
-                                       weir_member *member, weir_error *err) {
-    WEIR_TRY(weir_sizing_seat(sizing, member, err));
-    weir_path path =
-        weir_ledger_checkpoint_path(ledger->folder.text, member->trial, member->number);
-    if (!weir_path_exists(path.text)) return WEIR_OK;
-    weir_checkpoint checkpoint;
-    weir_status status = weir_checkpoint_open(&checkpoint, path.text, err);
-    if (status == WEIR_OK) {
-        member->saved = true;
-        member->done =
-            checkpoint.tracker.stopped_early || checkpoint.tracker.epochs >= member->most_epochs;
-        member->position = checkpoint.position;
-        member->best = checkpoint.tracker.best;
-        member->train_seconds = checkpoint.train_seconds;
-        member->wait_seconds = checkpoint.wait_seconds;
-    }
-    weir_checkpoint_close(&checkpoint);
-    if (status != WEIR_ERR_DAMAGED) return status;
-    weir_notice(sizing->context, "%s is damaged, so that training starts again", path.text);
-    return WEIR_OK;
-}
-
 /* A trial that was too big gets another chance, since the budget may have grown. */
 static weir_status load_trial(weir_scheduler *self, int at, weir_error *err) {
     int trial = self->first_trial + at;
@@ -129,7 +105,7 @@ static weir_status load_trial(weir_scheduler *self, int at, weir_error *err) {
     bool fits = true;
     for (int number = 0; self->open[at] && number < weir_space_members(space_of(self)); number++) {
         weir_member *member = &members_of(self, at)[number];
-        WEIR_TRY(weir_scheduler_load_member(self->sizing, self->ledger, member, err));
+        WEIR_TRY(weir_lane_ready(weir_crew_idle_lane(self->crew), member, err));
         fits &= member->most_together > 0;
     }
     if (!was_too_big) return fits ? WEIR_OK : close_trial(self, at, WEIR_TRIAL_TOO_BIG, err);
@@ -232,11 +208,6 @@ static weir_status run_rung(weir_scheduler *self, int until_epoch, weir_error *e
                      "stopped with its state saved; the same command resumes it");
 }
 
-static int compare_leaders(const void *left, const void *right) {
-    const weir_leader *a = left, *b = right;
-    return a->cost != b->cost ? (a->cost > b->cost) - (a->cost < b->cost) : a->trial - b->trial;
-}
-
 /* Leaves `kept` of the bracket's trials open. Once that is so, doing it again changes nothing. */
 static weir_status prune_bracket(weir_scheduler *self, int begin, int end, int kept,
                                  weir_error *err) {
@@ -248,7 +219,7 @@ static weir_status prune_bracket(weir_scheduler *self, int begin, int end, int k
             ranked[count++] =
                 (weir_leader){at, weir_members_cost(members_of(self, at), weir_space_members(space),
                                                     space->base.metric)};
-    qsort(ranked, (size_t)count, sizeof *ranked, compare_leaders);
+    qsort(ranked, (size_t)count, sizeof *ranked, weir_leaders_compare);
     for (int place = kept; place < count; place++) {
         int at = ranked[place].trial;
         WEIR_TRY(

@@ -25,8 +25,4 @@ void weir_scheduler_layout(weir_scheduler *self, const weir_space *space, weir_p
 /* The board must be up to date, and is kept so. */
 weir_status weir_scheduler_run(weir_scheduler *self, weir_error *err);
 
-/* Readies a member from its checkpoint, if it has one. */
-weir_status weir_scheduler_load_member(const weir_sizing *sizing, const weir_ledger *ledger,
-                                       weir_member *member, weir_error *err);
-
 #endif

@@ -7,22 +7,15 @@
 #ifndef WEIR_PIPELINE_STUDY_SIZING_H
 #define WEIR_PIPELINE_STUDY_SIZING_H
 
-#include "pipeline/study/ledger.h"
+#include "pipeline/study/demand.h"
 #include "pipeline/study/member.h"
-
-/* Trials are scheduled in blocks of whole brackets, so the bookkeeping does not grow with them. */
-enum { WEIR_BLOCK_TRIALS = 3 * WEIR_BRACKET_TRIALS };
-
-/* What an arena holds, and what comes on top of it. */
-typedef struct weir_cost {
-    size_t arena_bytes[WEIR_MEMORY_KINDS], other_bytes[WEIR_MEMORY_KINDS];
-} weir_cost;
+#include "pipeline/study/space.h"
 
 typedef struct weir_sizing {
     const weir_space *space;
     weir_data *data;
     const weir_context *context;
-    weir_plan scratch;                    /* Its back end is like those of the lanes. */
+    weir_backend *backend;                /* Like those of the lanes. On a GPU it is the plan's. */
     size_t room_bytes[WEIR_MEMORY_KINDS]; /* What the budgets leave for the lanes. */
     bool fuses;
 

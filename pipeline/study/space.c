@@ -1,16 +1,11 @@
 #include "pipeline/study/space.h"
 
-#include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <xxhash.h>
 
 #include "base/context.h"
-#include "pipeline/options.h"
 
-enum { MOST_TRIALS = 1000000 };
-
-static int find_dimension(const weir_space *space, const char *name, size_t length) {
+int weir_space_find(const weir_space *space, const char *name, size_t length) {
     for (int i = 0; i < space->dimension_count; i++) {
         const char *own = space->dimensions[i].name;
         if (strlen(own) == length && strncmp(own, name, length) == 0) return i;
@@ -19,7 +14,7 @@ static int find_dimension(const weir_space *space, const char *name, size_t leng
 }
 
 bool weir_space_varies(const weir_space *space, const char *name) {
-    return find_dimension(space, name, strlen(name)) >= 0;
+    return weir_space_find(space, name, strlen(name)) >= 0;
 }
 
 static weir_status add_models(weir_space *space, const weir_list *models, weir_error *err) {
@@ -60,7 +55,7 @@ static weir_status add_dimension(weir_space *space, const char *typed, weir_erro
     weir_dimension *dimension = &space->dimensions[space->dimension_count++];
     WEIR_TRY(weir_dimension_parse(dimension, typed, err));
     const char *name = dimension->name;
-    if (find_dimension(space, name, strlen(name)) < space->dimension_count - 1)
+    if (weir_space_find(space, name, strlen(name)) < space->dimension_count - 1)
         return weir_fail(err, WEIR_ERR_USAGE, "--vary names %s twice; keep one", name);
     bool in_model = has_placeholder(space, name);
     if (in_model && (dimension->is_flag || is_a_result_column(name)))
@@ -85,11 +80,11 @@ static weir_status count_trials(weir_space *space, int wanted, const weir_contex
                              at->typed);
         size *= (double)at->count;
     }
-    if (wanted == 0 && size > MOST_TRIALS)
+    if (wanted == 0 && size > WEIR_MOST_TRIALS)
         return weir_fail(
             err, WEIR_ERR_USAGE,
             "the grid has %.0f trials, and a study may have %d; draw some with --trials", size,
-            MOST_TRIALS);
+            WEIR_MOST_TRIALS);
     space->grid_size = size < 1e15 ? (int64_t)size : 0;
     space->random = wanted > 0;
     space->trials = wanted > 0 ? wanted : (int)size;
@@ -187,151 +182,4 @@ void weir_space_free(weir_space *space) {
     weir_origin_close(space->origin);
     for (int i = 0; i < space->model_count; i++) free(space->models[i]);
     for (int i = 0; i < space->dimension_count; i++) weir_dimension_free(&space->dimensions[i]);
-}
-
-/* A random search over a grid goes through it in a random order, so that no trial comes twice. */
-const char *weir_space_value(const weir_space *space, int trial, int dimension, weir_phrase *room) {
-    const weir_dimension *own = &space->dimensions[dimension];
-    if (space->paired) return weir_dimension_at(own, trial, room);
-    uint64_t key = weir_random_at((uint64_t)space->base.seed, WEIR_STREAM_TRIALS);
-    if (space->grid_size == 0) {
-        uint64_t name = XXH3_64bits(own->name, strlen(own->name));
-        return weir_dimension_draw(own, weir_random_at(weir_random_at(key, trial), name), room);
-    }
-    weir_permutation order = weir_permutation_of(key, space->grid_size);
-    int64_t cell = space->random ? (int64_t)weir_permutation_at(&order, trial) : trial;
-    for (int later = space->dimension_count - 1; later > dimension; later--)
-        cell /= space->dimensions[later].count;
-    return weir_dimension_at(own, cell % own->count, room);
-}
-
-json_t *weir_space_values_to_json(const weir_space *space, int trial) {
-    json_t *values = json_object();
-    for (int i = 0; i < space->dimension_count; i++) {
-        weir_phrase room;
-        const char *text = weir_space_value(space, trial, i, &room);
-        double number = 0;
-        json_t *value = !weir_number_parse(text, &number) ? weir_json_text(text)
-                        : number == floor(number) && fabs(number) < 1e15
-                            ? json_integer((json_int_t)number)
-                            : json_real(number);
-        weir_json_put(&values, space->dimensions[i].name, value);
-    }
-    return values;
-}
-
-static weir_status write_model(const weir_space *space, int trial, const char *text, FILE *stream,
-                               weir_error *err) {
-    for (const char *brace = NULL; (brace = strchr(text, '{'));) {
-        int length = (int)strcspn(brace + 1, "}"), found = find_dimension(space, brace + 1, length);
-        if (found < 0 || !brace[1 + length])
-            return weir_fail(err, WEIR_ERR_USAGE,
-                             "--model has {%.*s}, but no --vary gives it values", length,
-                             brace + 1);
-        weir_phrase room;
-        fprintf(stream, "%.*s%s", (int)(brace - text), text,
-                weir_space_value(space, trial, found, &room));
-        text = brace + length + 2;
-    }
-    fputs(text, stream);
-    return WEIR_OK;
-}
-
-/* The caller frees `*filled` even after a failure. */
-static weir_status fill_model(const weir_space *space, int trial, const char *text, char **filled,
-                              weir_error *err) {
-    size_t bytes = 0;
-    errno = 0;
-    FILE *stream = open_memstream(filled, &bytes);
-    if (!stream) return weir_fail_memory(err);
-    weir_status status = write_model(space, trial, text, stream, err);
-    return fclose(stream) == 0 && *filled && !weir_errno_shows_no_memory() ? status
-                                                                           : weir_fail_memory(err);
-}
-
-static weir_status set_flags(const weir_space *space, int trial, weir_train_options *options,
-                             weir_phrase *rooms, weir_error *err) {
-    options->model = space->models[0];
-    for (int i = 0; i < space->dimension_count; i++)
-        if (space->dimensions[i].is_flag)
-            WEIR_TRY(weir_option_table_set(&weir_train_table, &options->header,
-                                           space->dimensions[i].name,
-                                           weir_space_value(space, trial, i, &rooms[i]), err));
-    /* In a comparison of optimisers, momentum goes to those that have it. */
-    if (weir_space_varies(space, "optimizer") && options->optimizer != WEIR_OPTIMIZER_SGD &&
-        options->optimizer != WEIR_OPTIMIZER_RMSPROP)
-        options->momentum = 0;
-    return WEIR_OK;
-}
-
-weir_status weir_space_settings(const weir_space *space, int trial, int member,
-                                weir_settings *settings, weir_error *err) {
-    *settings = (weir_settings){0};
-    weir_train_options options = space->base;
-    weir_phrase rooms[WEIR_MOST_DIMENSIONS], fold;
-    snprintf(fold.text, sizeof fold, "%d/%d", member % space->folds, space->folds);
-    if (space->folds > 1) options.fold = fold.text;
-    char *model = NULL;
-    weir_status status = set_flags(space, trial, &options, rooms, err);
-    if (status == WEIR_OK) status = fill_model(space, trial, options.model, &model, err);
-    options.model = model;
-    options.seed += member / space->folds;
-    if (status == WEIR_OK)
-        status = weir_settings_init(settings, &options, space->schema, space->origin, err);
-    free(model);
-    if (status != WEIR_OK && space->trials > 1) weir_error_prefix(err, "trial %d: ", trial);
-    return status;
-}
-
-static json_t *joined(const char *const *texts, int count) {
-    json_t *json = count > 0 ? weir_json_text(texts[0]) : json_null();
-    for (int i = 1; json && i < count; i++) {
-        json_t *next = weir_json_text(texts[i]);
-        json_t *longer =
-            next ? json_sprintf("%s and %s", json_string_value(json), json_string_value(next))
-                 : NULL;
-        json_decref(next);
-        json_decref(json);
-        json = longer;
-    }
-    return json;
-}
-
-/* The flags that do not vary are taken from the first trial, with their defaults filled in. */
-weir_status weir_space_to_json(const weir_space *space, const weir_data *data, json_t **json,
-                               weir_error *err) {
-    const char *typed[WEIR_MOST_DIMENSIONS];
-    int varied = 0;
-    for (int i = 0; i < space->dimension_count; i++)
-        if (space->dimensions[i].typed) typed[varied++] = space->dimensions[i].typed;
-    *json = json_object();
-    weir_json_put(json, "vary", joined(typed, varied));
-    weir_json_put(json, "trials", space->random ? json_string("given") : json_null());
-    weir_json_put(json, "paired", space->paired ? json_true() : json_null());
-    weir_json_put(json, "folds", space->folds > 1 ? json_integer(space->folds) : json_null());
-    weir_json_put(json, "repeats", json_integer(space->repeats));
-    weir_json_put(json, "prune", space->halving ? json_string("halving") : json_null());
-    weir_json_put(json, "model", joined((const char *const *)space->models, space->model_count));
-    weir_json_put(json, "seed", json_integer(space->base.seed));
-    /* With several optimisers, the first trial's may not have these. */
-    if (weir_space_varies(space, "optimizer")) {
-        weir_json_put(json, "lr", space->base.lr < 0 ? json_null() : json_real(space->base.lr));
-        weir_json_put(json, "momentum", json_real(space->base.momentum));
-        weir_json_put(json, "weight-decay",
-                      space->base.weight_decay < 0 ? json_null()
-                                                   : json_real(space->base.weight_decay));
-    }
-
-    weir_settings first;
-    weir_status status = weir_space_settings(space, 0, 0, &first, err);
-    json_t *shared = status == WEIR_OK ? weir_settings_to_json(&first, data) : NULL;
-    const char *flag = NULL;
-    json_t *value = NULL;
-    json_object_foreach(shared, flag, value) { /* json_object_update_missing hides a failure. */
-        if (!json_object_get(*json, flag)) weir_json_put(json, flag, json_incref(value));
-    }
-    if (status == WEIR_OK && (!shared || !*json)) status = weir_fail_memory(err);
-    json_decref(shared);
-    weir_settings_free(&first);
-    return status;
 }

@@ -1,5 +1,5 @@
-/* What a study varies, and so each trial's settings, which depend only on the seed and the trial's
- * number. A trial is trained once for each fold and each repeat: those are its members. */
+/* A study's flags, checked: what varies, and over how many trials. A trial is trained once for each
+ * fold and each repeat: those are its members. */
 #ifndef WEIR_PIPELINE_STUDY_SPACE_H
 #define WEIR_PIPELINE_STUDY_SPACE_H
 
@@ -9,8 +9,12 @@
 
 enum {
     WEIR_MOST_DIMENSIONS = WEIR_LIST_CAPACITY + 1,
+    WEIR_MOST_TRIALS = 1000000,
     WEIR_MOST_MEMBERS = 1000,
     WEIR_BRACKET_TRIALS = 81, /* Halving compares trials within brackets of this many. */
+    /* Trials are scheduled in blocks of whole brackets, so the bookkeeping does not grow with them.
+     */
+    WEIR_BLOCK_TRIALS = 3 * WEIR_BRACKET_TRIALS,
 };
 
 typedef struct weir_space {
@@ -19,8 +23,8 @@ typedef struct weir_space {
     weir_origin *origin;
     char *models[WEIR_LIST_CAPACITY]; /* With their {NAME}s. */
     int model_count;
-    weir_dimension
-        dimensions[WEIR_MOST_DIMENSIONS]; /* The first is the model, if there are several. */
+    /* The first is the model, if there are several. */
+    weir_dimension dimensions[WEIR_MOST_DIMENSIONS];
     int dimension_count;
     int64_t grid_size; /* 0 if a dimension is continuous, or the grid is beyond counting. */
     bool random, paired, halving;
@@ -48,18 +52,8 @@ static inline bool weir_space_owns(const weir_space *space, int trial) {
            trial / weir_space_portion(space) % space->part.count == space->part.index;
 }
 
+/* The place of the dimension with this name, or -1. */
+int weir_space_find(const weir_space *space, const char *name, size_t length);
 bool weir_space_varies(const weir_space *space, const char *name);
-/* One dimension's value in a trial, as it would be typed. */
-const char *weir_space_value(const weir_space *space, int trial, int dimension, weir_phrase *room);
-/* All of them, by name. */
-json_t *weir_space_values_to_json(const weir_space *space, int trial);
-
-/* Member m is fold m % folds of repeat m / folds. Free the settings even after a failure. */
-weir_status weir_space_settings(const weir_space *space, int trial, int member,
-                                weir_settings *settings, weir_error *err);
-
-/* All that decides the study's trials but their number, under the names of the flags. */
-weir_status weir_space_to_json(const weir_space *space, const weir_data *data, json_t **json,
-                               weir_error *err);
 
 #endif

@@ -8,7 +8,6 @@
 #include "pipeline/run/result.h"
 #include "pipeline/run/save.h"
 #include "pipeline/study/out_of_fold.h"
-#include "pipeline/study/scheduler.h"
 
 typedef struct writing {
     weir_crew *crew;
@@ -77,7 +76,7 @@ static weir_status write_fold(writing *self, int fold, weir_error *err) {
     if (mkdir(folder.text, 0777) != 0 && errno != EEXIST)
         return weir_fail_errno(err, "cannot make the folder %s", folder.text);
     weir_member member = {self->trial, self->repeat * self->folds + fold};
-    WEIR_TRY(weir_scheduler_load_member(lane->sizing, lane->ledger, &member, err));
+    WEIR_TRY(weir_lane_ready(lane, &member, err));
     if (member.most_together == 0)
         return weir_fail(
             err, WEIR_ERR_BUDGET,
