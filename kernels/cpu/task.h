@@ -42,7 +42,7 @@ typedef struct weir_normalise_task {
 /* Each thread has one, in the workspace. */
 typedef struct weir_scratch {
     float panel[WEIR_PANEL_DEPTH * WEIR_PANEL_COLUMNS]; /* Part of `b`, packed. */
-    float block[WEIR_PANEL_DEPTH * WEIR_PANEL_COLUMNS]; /* Part of `c`, transposed. */
+    float block[WEIR_PANEL_DEPTH * WEIR_PANEL_COLUMNS]; /* Part of `c` or of `a`, transposed. */
 } weir_scratch;
 
 typedef struct weir_task_part {

@@ -5,7 +5,7 @@
 #include "kernels/cpu/onednn.h"
 #include "kernels/cpu/vector/kernels.h"
 
-enum { DOT_ROWS = 4 };
+enum { DOT_ROWS = 4, STRIPS_LEAST_FLOATS = 32 << 10, FAR_ROW_FLOATS = 400, CROWDING_FLOATS = 512 };
 
 /* The part of `p` that gives these rows and columns of `c`, cut short at its edges. */
 static weir_product piece_of(const weir_product *p, int64_t row, int64_t rows, int64_t column,
@@ -35,10 +35,12 @@ void weir_panel_pack(weir_product *panel, float *packed) {
     const int depth = panel->depth, columns = panel->columns;
     const int64_t step = whole_vectors(columns);
     if (b.column_step == 1) {
-        for (int64_t k = 0; k < depth; k++)
+        for (int64_t k = 0; k < depth; k++) {
+            const float *row = b.at + k * b.row_step;
+            __builtin_prefetch(row + columns, 0, 2); /* The next panel's. */
             EACH_VECTOR(0, columns,
-                        vec_store(packed + k * step + at,
-                                  vec_load(b.at + k * b.row_step + at, lanes), LANES));
+                        vec_store(packed + k * step + at, vec_load(row + at, lanes), LANES));
+        }
     } else {
         if (step != columns)
             for (int64_t k = 1; k <= depth; k++)
@@ -48,10 +50,12 @@ void weir_panel_pack(weir_product *panel, float *packed) {
     panel->b = (weir_matrix){packed, step, 1};
 }
 
-/* A copy that only brings the rows together must be used by many rows of `a` to pay. */
+/* A copy that only brings the rows together must be used by many rows of `a` to pay, and by
+ * fewer if they lie so far apart that the processor does not fetch them ahead. */
 static bool needs_packing(const weir_product *panel) {
     if (panel->b.column_step != 1 || panel->columns % LANES != 0) return true;
-    return panel->rows > 64 && panel->b.row_step > panel->columns;
+    return panel->rows > (panel->b.row_step >= FAR_ROW_FLOATS ? 24 : 64) &&
+           panel->b.row_step > panel->columns;
 }
 
 static void multiply_slice(const weir_product *slice, float *packed) {
@@ -80,9 +84,38 @@ void weir_product_multiply(const weir_product *p, float *packed) {
     if (!fused) weir_product_finish(p);
 }
 
+/* A weight gradient's `a` lies by columns, and gives a tile a few floats from each of many lines.
+ * That starves a narrow tile, and any tile if those lines crowd into a few of the cache's sets. */
+static bool suits_strips(const weir_product *p) {
+    return p->a.column_step != 1 && (int64_t)p->rows * p->depth >= STRIPS_LEAST_FLOATS &&
+           (LANES < 16 || p->a.column_step % CROWDING_FLOATS == 0);
+}
+
+/* Transposes `a`, a strip of its rows at a time. */
+static void multiply_by_strips(const weir_product *p, weir_scratch *scratch) {
+    assert(!p->bias && p->activation == WEIR_ACTIVATION_NONE);
+    const int depth = WEIR_MIN(WEIR_PANEL_DEPTH, p->depth);
+    const int64_t step = weir_whole_lines(depth) | WEIR_LINE_FLOATS; /* No power of two. */
+    const int64_t rows = WEIR_COUNT(scratch->block) / step / TILE_ROWS_UNIT * TILE_ROWS_UNIT;
+    for (int done = 0; done < p->depth; done += depth)
+        for (int64_t row = 0; row < p->rows; row += rows) {
+            weir_product strip = piece_of(p, row, rows, 0, p->columns);
+            strip.depth = WEIR_MIN(depth, p->depth - done);
+            strip.accumulates |= done > 0;
+            weir_transpose(scratch->block, step, weir_matrix_from(p->a, row, done).at,
+                           p->a.column_step, strip.rows, strip.depth);
+            strip.a = (weir_matrix){scratch->block, step, 1};
+            strip.b = weir_matrix_from(p->b, done, 0);
+            multiply_slice(&strip, scratch->panel);
+        }
+}
+
 bool weir_run_product(const weir_cpu_task *task, weir_task_part part) {
     weir_product p = share_of(task, part);
-    if (p.rows > 0) weir_product_multiply(&p, part.scratch->panel);
+    if (suits_strips(&p))
+        multiply_by_strips(&p, part.scratch);
+    else if (p.rows > 0)
+        weir_product_multiply(&p, part.scratch->panel);
     return true;
 }
 
