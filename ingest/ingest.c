@@ -69,12 +69,25 @@ static weir_status common_kind(weir_sink *sink, const weir_source_kind **kind, w
     return WEIR_OK;
 }
 
+/* Ignoring them would store rows of another size than was asked for. */
+static weir_status check_image_flags(const weir_sink *sink, const weir_source_kind *kind,
+                                     weir_error *err) {
+    const weir_ingest_options *options = sink->job->options;
+    if (kind == &weir_image_source || !(options->size || options->fit || options->channels))
+        return WEIR_OK;
+    return weir_fail(
+        err, WEIR_ERR_USAGE,
+        "--size, --fit and --channels are for image files, and %s is %s; leave them out",
+        sink->inputs[0].name, kind->noun);
+}
+
 static weir_status ingest(weir_sink *sink, weir_error *err) {
     const weir_ingest_job *job = sink->job;
     const weir_source_kind *kind = NULL;
     WEIR_TRY(weir_output_open(&sink->output, job->output, &weir_dataset_output, err));
     WEIR_TRY(list_inputs(sink, err));
     WEIR_TRY(common_kind(sink, &kind, err));
+    WEIR_TRY(check_image_flags(sink, kind, err));
     if (job->options->append && weir_output_replaces(sink->output))
         return weir_append_run(sink, kind, err);
     if (job->options->append)

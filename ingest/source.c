@@ -6,9 +6,10 @@
 #include "ingest/image/image.h"
 #include "ingest/table/table.h"
 
-static const weir_source_kind table = {"a table", weir_table_store, weir_table_rows_open};
-static const weir_source_kind array = {"an array", weir_array_store, weir_array_rows_open};
-static const weir_source_kind images = {"an image source", weir_image_store, weir_image_rows_open};
+const weir_source_kind weir_table_source = {"a table", weir_table_store, weir_table_rows_open};
+const weir_source_kind weir_array_source = {"an array", weir_array_store, weir_array_rows_open};
+const weir_source_kind weir_image_source = {"an image source", weir_image_store,
+                                            weir_image_rows_open};
 
 #define MAGIC(text) text, sizeof(text) - 1
 
@@ -41,7 +42,7 @@ static const struct {
 
 weir_status weir_source_kind_of(weir_input *input, const weir_source_kind **kind, weir_error *err) {
     WEIR_TRY(weir_input_start(input, err));
-    *kind = &images;
+    *kind = &weir_image_source;
     if (weir_image_recognise(input)) return WEIR_OK;
     if (input->head_bytes == 0) return weir_fail(err, WEIR_ERR_INPUT, "%s is empty", input->name);
     for (int i = 0; i < WEIR_COUNT(unread); i++)
@@ -49,7 +50,7 @@ weir_status weir_source_kind_of(weir_input *input, const weir_source_kind **kind
             memcmp(input->head, unread[i].magic, unread[i].magic_bytes) == 0)
             return weir_fail(err, WEIR_ERR_INPUT, "%s is %s; %s", input->name, unread[i].format,
                              unread[i].way_out);
-    *kind = weir_array_recognise(input) ? &array : &table;
+    *kind = weir_array_recognise(input) ? &weir_array_source : &weir_table_source;
     return WEIR_OK;
 }
 

@@ -15,6 +15,8 @@ typedef struct weir_source_kind {
                              weir_error *err);
 } weir_source_kind;
 
+extern const weir_source_kind weir_table_source, weir_array_source, weir_image_source;
+
 /* Starts `input` to look at it. A format that weir knows of but does not read is named. */
 weir_status weir_source_kind_of(weir_input *input, const weir_source_kind **kind, weir_error *err);
 

@@ -131,7 +131,7 @@ weir_status weir_image_labels_from_table(weir_image_labels *labels, weir_input *
                                          const weir_ingest_options *options, weir_error *err) {
     const weir_source_kind *kind = NULL;
     WEIR_TRY(weir_source_kind_of(input, &kind, err));
-    if (kind->store != weir_table_store)
+    if (kind != &weir_table_source)
         return weir_fail(err, WEIR_ERR_INPUT,
                          "--labels %s is %s; images take a table with a column of their names",
                          input->name, kind->noun);

@@ -1,5 +1,6 @@
 /* Tables into a dataset: one reading, or another if late rows overturn the first rules. */
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/context.h"
@@ -12,6 +13,25 @@ static bool has_targets_of(const weir_layout *layout, const weir_schema *like) {
     for (int i = 0; i < like->target_count; i++)
         if (weir_names_find(&layout->names, like->targets[i].name) >= 0) return true;
     return false;
+}
+
+/* The columns are settled, so --drop and --categorical may only say again what they are. */
+static weir_status check_settled(const weir_scan *scan, const weir_list *values, bool drops,
+                                 weir_error *err) {
+    const weir_table *table = scan->table;
+    const weir_column_names among = weir_layout_columns(&scan->layout, scan->reader.input->name);
+    const char *flag = drops ? "drop" : "categorical";
+    weir_selection chosen;
+    weir_status status = weir_selection_parse(&chosen, values, flag, &among, err);
+    for (int i = 0; status == WEIR_OK && i < chosen.count; i++) {
+        const char *name = among.names[chosen.columns[i]];
+        int field = weir_names_find(&table->names, name);
+        if (field >= 0 && (drops || table->fields[field].rule.kind != WEIR_COLUMN_CATEGORY))
+            status = weir_fail(err, WEIR_ERR_USAGE, "--%s '%s' is at odds with %s; leave it out",
+                               flag, name, table->appending ? "the dataset" : "--like");
+    }
+    free(chosen.columns);
+    return status;
 }
 
 static weir_status follow(weir_scan *scan, const weir_ingest_options *options, weir_error *err) {
@@ -32,7 +52,8 @@ static weir_status follow(weir_scan *scan, const weir_ingest_options *options, w
                     scan->reader.input->name, table->like->targets[0].name);
     WEIR_TRY(weir_table_follow(table, with_targets, err));
     table->schema.dtype = options->dtype;
-    return WEIR_OK;
+    WEIR_TRY(check_settled(scan, &options->drop, true, err));
+    return check_settled(scan, &options->categorical, false, err);
 }
 
 static weir_status prepare(weir_scan *scan, weir_sink *sink, weir_error *err) {

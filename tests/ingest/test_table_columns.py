@@ -71,6 +71,7 @@ def test_several_targets_keep_their_order(ingest):
         (["--delimiter", "::"], 2, "--delimiter takes"),
         (["--decimal", "comma"], 2, "--decimal takes"),
         (["--encoding", "runes"], 2, "--encoding runes is not known"),
+        (["--size", "8"], 2, "are for image files"),
         (["--dtype", "uint8"], 1, "column 'x' has 1.5"),
     ],
 )
@@ -94,3 +95,11 @@ def test_like_takes_columns_categories_and_notation(ingest):
     assert ingest("x,c\n1,red\n", *like).schema["targets"] == []
     assert "no column 'c'" in ingest.fails("x,y\n1,no\n", *like)
     assert "'maybe' is not among the classes" in ingest.fails("x,c,y\n1,red,maybe\n", *like)
+
+
+def test_like_lets_flags_repeat_its_columns_but_not_change_them(ingest):
+    source, flags = "x,c,note\n1.5,7,a\n", ["--categorical", "c", "--drop", "note"]
+    like = ["--like", ingest(source, *flags).folder]
+    assert ingest(source, *like, *flags).columns() == {"x": [1.5], "c": ["7"]}
+    for flag in ("--drop", "--categorical"):
+        assert f"{flag} 'x' is at odds" in ingest.fails(source, *like, flag, "x", code=2)
