@@ -179,17 +179,15 @@ weir_status weir_provenance_check(const weir_ingest_job *job, weir_input *inputs
                                   weir_error *err) {
     weir_path path = weir_path_of("%s/%s", job->output, WEIR_MANIFEST_FILE);
     json_t *manifest = NULL;
-    weir_status status = weir_json_load(path.text, WEIR_DATASET_FORMAT, &manifest, err);
-    bool refused = status == WEIR_ERR_DAMAGED || status == WEIR_ERR_INPUT;
-    if (status == WEIR_OK)
-        status = check_sources(job, inputs, input_count, json_object_get(manifest, "sources"), err);
+    WEIR_TRY(weir_json_load(path.text, WEIR_DATASET_FORMAT, &manifest, err));
+    weir_status status =
+        check_sources(job, inputs, input_count, json_object_get(manifest, "sources"), err);
     json_decref(manifest);
-    if (!refused && status != WEIR_ERR_EXISTS) return status;
+    if (status != WEIR_ERR_EXISTS) return status;
     weir_error cause = *err;
     return weir_fail(err, WEIR_ERR_EXISTS,
                      "%s already holds a dataset, and %s; add --overwrite to replace it or "
-                     "--append to add to it, or choose "
-                     "another -o",
+                     "--append to add to it, or choose another -o",
                      job->output, cause.message);
 }
 

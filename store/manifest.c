@@ -45,6 +45,7 @@ static json_t *shard_to_json(const weir_shard_record *shard) {
 
 /* An index's checksum covers those of its chunks, and so every stored row. */
 static json_t *digest_of(const weir_manifest *manifest, const json_t *schema) {
+    if (manifest->digest) return weir_json_checksum(manifest->digest);
     char *text = weir_json_dump(schema, JSON_COMPACT);
     if (!text) return NULL;
     uint64_t digest = XXH3_64bits(text, strlen(text));

@@ -23,8 +23,10 @@ typedef struct weir_manifest {
     weir_schema schema;
     int64_t rows, chunks;
     int chunk_rows;
-    int name_bytes;  /* The widest of any shard. */
-    uint64_t digest; /* Worked out by weir_manifest_to_json. */
+    int name_bytes; /* The widest of any shard. */
+    /* Worked out on writing if it is 0. One that was read is kept, since another release or another
+     * Jansson may spell the schema differently. */
+    uint64_t digest;
     weir_statistics statistics;
     int shard_count;
     weir_shard_record *shards;

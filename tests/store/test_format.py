@@ -3,6 +3,7 @@
 import json
 import re
 import shutil
+import struct
 import subprocess
 from pathlib import Path
 
@@ -12,6 +13,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from xxhash import xxh3_64_intdigest
 
 from store import plain_reader
 
@@ -129,7 +131,7 @@ def test_a_dataset_grows_by_listing_more_shards(weir):
     shutil.copy(folder / "shard-00000.h5", folder / "more.h5")
 
     def double(manifest):
-        manifest["shards"].append(manifest["shards"][0] | {"file": "more.h5", "new_key": 1})
+        manifest["shards"].append(manifest["shards"][0] | {"file": "more.h5"})
         manifest["rows"] *= 2
         for key in ("count", "m2"):
             manifest["statistics"][key] = [2 * value for value in manifest["statistics"][key]]
@@ -140,10 +142,42 @@ def test_a_dataset_grows_by_listing_more_shards(weir):
     assert_array_equal(prices, np.tile(table["price"].to_numpy(np.float32), 2))
 
 
+def test_unknown_keys_change_nothing(weir):
+    def extend(manifest):
+        schema = manifest["schema"]
+        objects = [manifest, schema, schema["reading"], manifest["statistics"]]
+        for each in objects + schema["features"] + manifest["shards"]:
+            each["later"] = [1]
+
+    make_houses(weir, rows=100)
+    before = weir.json("inspect", "houses", "--verify")
+    rewrite_manifest(weir.folder / "houses", extend)
+    assert weir.json("inspect", "houses", "--verify") == before
+    weir("train", "houses", "--model", "dense", "--epochs", 1, "--stage", "local", "-o", "run")
+    [copy] = weir.folder.glob("local/*")
+    assert weir.json("inspect", copy)["digest"] == before["digest"]
+
+
+def test_a_newer_format_is_named_and_left_alone(weir):
+    make_houses(weir, rows=100)
+    folder = weir.folder / "houses"
+    rewrite_manifest(folder, lambda manifest: manifest.update(format=2, schema=None))
+    before = {path: path.read_bytes() for path in folder.iterdir()}
+    shard = bytearray(before[folder / "shard-00000.h5"].replace(b'"format":1', b'"format":2'))
+    offset, size = struct.unpack("<QQ", shard[-40:-24])
+    shard[-24:-16] = struct.pack("<Q", xxh3_64_intdigest(shard[offset : offset + size]))
+    (weir.folder / "alone.h5").write_bytes(shard)
+    ingest = "ingest", "houses.csv", "-o", "houses"
+    for command in ("inspect", "houses"), ("inspect", "alone.h5"), ingest, (*ingest, "--append"):
+        message = weir.fails(*command)
+        assert message.endswith("is in format 2, and this weir reads up to 1; upgrade weir\n")
+    assert {path: path.read_bytes() for path in folder.iterdir()} == before
+
+
 @pytest.mark.parametrize(
     ("change", "words"),
     [
-        (lambda m: m.update(format=2), "is in format 2, and this weir reads up to 1; upgrade"),
+        (lambda m: m["schema"].update(dtype="float16"), '"dtype" is not valid'),
         (lambda m: m.update(rows=99), '"rows" is not valid'),
         (lambda m: m.update(chunk_rows=2**30), '"chunk_rows" is not valid'),
         (lambda m: m.update(chunk_rows=1000), "shard-00000.h5 is damaged"),
