@@ -14,7 +14,7 @@
 
 #define SEAL_START "{\"checksum\": \""
 #define SEAL_FORMAT SEAL_START "%016" PRIx64 "\",\n"
-enum { SEAL_BYTES = 33, LARGEST_DOCUMENT_BYTES = 256 << 20 };
+enum { SEAL_BYTES = 33 };
 
 json_t *weir_json_number(double value) { return isfinite(value) ? json_real(value) : json_null(); }
 
@@ -111,6 +111,13 @@ weir_status weir_json_save(const char *path, const json_t *object, weir_error *e
     char *text = weir_json_dump(object, JSON_INDENT(1));
     if (!text) return weir_fail_memory(err);
     size_t body_bytes = strlen(text) - 1;
+    if (SEAL_BYTES + body_bytes > WEIR_LARGEST_JSON_BYTES) {
+        free(text);
+        return weir_fail(
+            err, WEIR_ERR_INPUT,
+            "%s would take %s, and the limit is %s; use fewer columns, categories or sources", path,
+            weir_size_text(body_bytes).text, weir_size_text(WEIR_LARGEST_JSON_BYTES).text);
+    }
     char *body = text + 2; /* After the opening brace's line; the NUL becomes a last line feed. */
     body[body_bytes - 1] = '\n';
     weir_draft draft;
@@ -162,7 +169,7 @@ weir_status weir_json_load(const char *path, int newest_format, json_t **object,
     char *text = NULL;
     size_t size_bytes = 0;
     *object = NULL;
-    WEIR_TRY(weir_file_read(path, LARGEST_DOCUMENT_BYTES, &text, &size_bytes, err));
+    WEIR_TRY(weir_file_read(path, WEIR_LARGEST_JSON_BYTES, &text, &size_bytes, err));
     json_t *json = NULL;
     weir_status status =
         is_sealed(text, size_bytes) ? weir_json_parse(text, size_bytes, &json, err) : WEIR_OK;

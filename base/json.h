@@ -7,6 +7,8 @@
 
 #include "base/error.h"
 
+enum { WEIR_LARGEST_JSON_BYTES = 256 << 20 };
+
 json_t *weir_json_number(double value);            /* null unless finite */
 double weir_json_number_value(const json_t *json); /* NaN unless a number */
 json_t *weir_json_text(const char *text); /* null for NULL; bytes that are not UTF-8 become '?' */
@@ -38,7 +40,7 @@ void weir_json_push(json_t **array, json_t *value);
 char *weir_json_dump(const json_t *json, size_t flags);
 weir_status weir_json_parse(const char *text, size_t size_bytes, json_t **json, weir_error *err);
 
-/* Writes `object` atomically, sealed. */
+/* Writes `object` atomically, sealed, unless it is too large to be loaded again. */
 weir_status weir_json_save(const char *path, const json_t *object, weir_error *err);
 /* Loads a sealed object whose "format" this release can read. */
 weir_status weir_json_load(const char *path, int newest_format, json_t **object, weir_error *err);

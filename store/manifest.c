@@ -12,7 +12,6 @@
 
 /* Far beyond any real count or offset, and low enough that sums of a few cannot overflow. */
 static const int64_t largest_count = INT64_C(1) << 53;
-enum { LARGEST_MANIFEST_BYTES = 256 << 20 };
 
 weir_phrase weir_shard_file(int number) {
     weir_phrase file;
@@ -171,7 +170,7 @@ weir_status weir_manifest_load(weir_manifest *manifest, const char *path, weir_e
 static weir_status follow_trailer(int fd, const weir_trailer *trailer, int64_t file_bytes,
                                   json_t **json, weir_error *err) {
     size_t size_bytes = trailer->manifest_bytes;
-    if (size_bytes == 0 || size_bytes > (size_t)WEIR_MIN(file_bytes, LARGEST_MANIFEST_BYTES))
+    if (size_bytes == 0 || size_bytes > (size_t)WEIR_MIN(file_bytes, WEIR_LARGEST_JSON_BYTES))
         return WEIR_OK;
     char *text = malloc(size_bytes);
     if (!text) return weir_fail_memory(err);

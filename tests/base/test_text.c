@@ -139,6 +139,17 @@ TEST(sealed_json_comes_back_unless_edited_or_newer) {
     assert_true(weir_json_looks_sealed("a.json"));
 }
 
+/* Indentation is the quickest way to much text. */
+TEST(json_that_could_not_be_loaded_is_not_saved) {
+    enum { DEPTH = 1000 };
+    json_t *json = json_array();
+    for (int i = 0; i < WEIR_LARGEST_JSON_BYTES / DEPTH; i++) weir_json_push(&json, json_null());
+    for (int level = 0; level < DEPTH; level++) json = json_pack("{so}", "a", json);
+    assert_fails(weir_json_save("a.json", json, &err), WEIR_ERR_INPUT, "the limit is 256.0 MiB");
+    assert_string_equal(listing(".").text, "");
+    json_decref(json);
+}
+
 TEST(a_failed_draft_leaves_the_old_file) {
     put_file("file", "old");
     weir_draft draft;
@@ -161,6 +172,7 @@ int main(void) {
         cmocka_unit_test(options_take_presets_and_values),
         cmocka_unit_test(bad_options_name_the_flag),
         scratch_test(sealed_json_comes_back_unless_edited_or_newer),
+        scratch_test(json_that_could_not_be_loaded_is_not_saved),
         scratch_test(a_failed_draft_leaves_the_old_file),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
