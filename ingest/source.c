@@ -26,6 +26,8 @@ static const struct {
     {MAGIC("PAR1\x15"), "a Parquet file", "export it as CSV"},
     {MAGIC("ARROW1\0"), "an Arrow file", "export it as CSV"},
     {MAGIC("SQLite format 3"), "an SQLite database", "export the table as CSV"},
+    {MAGIC("{\""), "JSON", "export the table as CSV"},
+    {MAGIC("[{"), "JSON", "export the table as CSV"},
     {MAGIC("%PDF-"), "a PDF document", "export the table as CSV"},
     {MAGIC("\x89HDF"), "an HDF5 file", "export it as CSV or .npy"},
     {MAGIC("\x80\2"), pickle, save_npy},

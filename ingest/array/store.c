@@ -243,6 +243,8 @@ static weir_status store(storing *self, weir_error *err) {
     if (self->rows == 0)
         return weir_fail(err, WEIR_ERR_INPUT, "every row of %s has a bad value or label",
                          sink->inputs[0].name);
+    if (self->units.earlier.low > self->units.earlier.high)
+        return weir_fail(err, WEIR_ERR_INPUT, "%s holds nothing but NaN", sink->inputs[0].name);
     tell_values(self);
     tell_rows(self);
     json_t *left_out = json_array();

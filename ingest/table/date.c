@@ -109,14 +109,18 @@ static double take_fraction(weir_cell *cell) {
     return fraction;
 }
 
-/* Seconds ahead of UTC. */
-static int take_zone(weir_cell *cell) {
-    part hours = {0}, minutes = {0};
-    if (weir_cell_take(cell, "Z") || weir_cell_take(cell, "UTC")) return 0;
+/* Sets the seconds ahead of UTC. False for what no zone is, such as the end of 10:00-18:00. */
+static bool take_zone(weir_cell *cell, int *ahead) {
+    part hours, minutes = {0};
+    *ahead = 0;
+    if (weir_cell_take(cell, "Z") || weir_cell_take(cell, "UTC")) return true;
     int sign = weir_cell_take(cell, "+") ? 1 : -weir_cell_take(cell, "-");
-    if (sign && take_digits(cell, &hours) && weir_cell_take(cell, ":")) take_digits(cell, &minutes);
-    if (hours.digits == 4) return sign * (hours.value / 100 * 3600 + hours.value % 100 * 60);
-    return sign * (hours.value * 3600 + minutes.value * 60);
+    if (!sign) return true;
+    if (!take_digits(cell, &hours) || (weir_cell_take(cell, ":") && !take_digits(cell, &minutes)))
+        return false;
+    if (hours.digits == 4) minutes.value = hours.value % 100, hours.value /= 100;
+    *ahead = sign * (hours.value * 3600 + minutes.value * 60);
+    return hours.value <= (sign > 0 ? 14 : 12) && minutes.value < 60;
 }
 
 static bool take_time(weir_cell *cell, double *seconds) {
@@ -131,7 +135,9 @@ static bool take_time(weir_cell *cell, double *seconds) {
     bool afternoon = weir_cell_take(cell, "PM") || weir_cell_take(cell, "pm");
     if (afternoon || weir_cell_take(cell, "AM") || weir_cell_take(cell, "am"))
         hour.value = hour.value % 12 + 12 * afternoon;
-    *seconds = hour.value * 3600 + minute.value * 60 + second.value - take_zone(cell) + fraction;
+    int ahead = 0;
+    if (!take_zone(cell, &ahead)) return false;
+    *seconds = hour.value * 3600 + minute.value * 60 + second.value - ahead + fraction;
     return hour.value <= 24 && minute.value < 60 && second.value <= 60;
 }
 

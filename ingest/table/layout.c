@@ -129,7 +129,7 @@ static bool looks_like_data(const row_shape *header, const row_shape *end) {
 static weir_status add_name(weir_layout *layout, weir_cell cell, int *repeats, weir_error *err) {
     char name[LONGEST_NAME_BYTES + 16];
     int column = layout->names.count;
-    size_t length = weir_utf8_prefix(name, weir_cell_copy(cell, name, LONGEST_NAME_BYTES));
+    size_t length = weir_utf8_prefix(name, weir_cell_copy(cell, name, LONGEST_NAME_BYTES + 1));
     name[length] = '\0';
     length = weir_spelling_normalise(name, length);
     if (length == 0) length = snprintf(name, sizeof name, "column%d", column + 1);

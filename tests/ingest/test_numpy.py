@@ -179,6 +179,7 @@ def test_refusals_name_the_way_out(ingest):
         (npy([[1, 2], [3, np.inf]]), "row 2: it holds infinity"),
         (npy([[1, 2], [3, -1e39]]), "beyond float32"),
         (npy(np.full((1, 2, 2), np.nan)), "holds NaN"),
+        (npy(np.full((2, 2), np.nan)), "nothing but NaN"),
     ]:
         assert cause in ingest.fails(content)
 

@@ -103,6 +103,7 @@ CELLS = [
     (["01/02/1955", "31/12/2099"], [days(1955, 2, 1), days(2099, 12, 31)]),
     (["01/02/1955", "12/31/99"], [days(1955, 1, 2), days(1999, 12, 31)]),
     (["1970-01-02 06:00", "1970-01-02T15:00:00.0+09:00", "1970-01-02 6:00 PM"], [1.25, 1.25, 1.75]),
+    (["1970-01-01 00:30-0530", "1970-01-01 20:00+14", "1970-01-01 06:00Z"], [0.25] * 3),
 ]
 
 
@@ -184,6 +185,10 @@ def test_a_bad_row_is_placed_or_skipped(ingest, row, words):
         (column(["1.250", "3.125", '"2,5"'], ","), "'1.250' can be read in two ways"),
         (["a,b\n1.250,1\n", "a;b\n2,5;1\n"], "'1.250' can be read in two ways"),
         (column(["2024-02-28"] * 9 + ["2023-02-29"]), "line 11, column 1 ('v'): '2023-02-29'"),
+        (column(["2024-02-28"] * 9 + ["2024-02-28 10:00-18:00"]), "18:00' is not a date"),
+        (column(["2024-02-28"] * 9 + ["2024-02-28 10:00-"]), "10:00-' is not a date"),
+        ('{"a":1,"b":2}\n{"a":3,"b":4}\n', "is JSON; export"),
+        ('[{"a":1,"b":2},\n{"a":3,"b":4}]\n', "is JSON; export"),
         (column(["31/01/2024", "30/01/2024", "01/31/2024"]), "line 4, column 1"),
         (column(["1.5", "2", "3"] + ["unknown"] * 5), "--na"),
         (["a,b\n1,2\n", "a,c\n1,2\n"], "no column 'b'"),
@@ -234,6 +239,7 @@ def test_columns_lined_up_with_spaces(ingest):
 def test_names(ingest):
     stored = ingest("a,a,,a.1,名前\n1,2,3,4,5\n")
     assert stored.features == ["a", "a.1", "column3", "a.1.1", "名前"]
+    assert ingest(f"{'a' * 1024},{'b' * 1025}\n1,2\n").features == ["a" * 1024, "b" * 1024]
 
 
 def test_a_first_row_of_data_suggests_no_header(ingest):
