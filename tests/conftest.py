@@ -57,16 +57,19 @@ class Weir:
         """The message of a command that must fail."""
         return self(*args, code=code, **keywords).stderr
 
-    def peak_bytes(self, *args):
-        """The peak RSS as the kernel saw it, and what --json printed.
+    def measured(self, *args, **keywords):
+        """The peak RSS as the kernel saw it, and the finished command.
 
         GNU time stands between, because a child's peak includes the parent that forked it.
         """
-        report = self.folder / "peak-kib"
-        command = ["time", "-f", "%M", "-o", str(report), *self.command(*args, "--json")]
-        done = subprocess.run(command, cwd=self.folder, capture_output=True, text=True, check=False)
-        assert done.returncode == 0, done.stderr
-        return int(report.read_text()) * 1024, json.loads(done.stdout)
+        timer = "time", "--quiet", "-f", "%M", "-o", "peak-kib"
+        done = Weir(self.folder, (*timer, *self.launcher))(*args, **keywords)
+        return int((self.folder / "peak-kib").read_text()) * 1024, done
+
+    def peak_bytes(self, *args):
+        """The same, with what --json printed."""
+        peak_bytes, done = self.measured(*args, "--json")
+        return peak_bytes, json.loads(done.stdout)
 
 
 @pytest.fixture

@@ -1,5 +1,5 @@
-"""docs/limits.md: each limit is reached, one more is refused by name in little memory, and memory
-stays level below them."""
+"""docs/limits.md: what is just beyond a limit is refused by name in little memory, and memory stays
+level below the limits."""
 
 import gzip
 import io
@@ -16,16 +16,9 @@ MIB = 1 << 20
 LITTLE_BYTES = 48 * MIB
 
 
-def measured(weir, *args, code=0):
-    """The peak RSS, and what the command wrote to stderr."""
-    timed = type(weir)(weir.folder, ("time", "--quiet", "-f", "%M", "-o", "peak-kib"))
-    message = timed(*args, code=code).stderr
-    return int((weir.folder / "peak-kib").read_text()) * 1024, message
-
-
 def assert_refused(weir, words, *args, code=1):
-    peak_bytes, message = measured(weir, *args, "-o", "refused", code=code)
-    assert words in message
+    peak_bytes, done = weir.measured(*args, "-o", "refused", code=code)
+    assert words in done.stderr
     assert peak_bytes < LITTLE_BYTES
     assert not list(weir.folder.glob("refused*"))
 
@@ -128,6 +121,12 @@ def test_the_size_of_a_stored_image(weir):
     assert_refused(weir, "1 to 8192", "ingest", source, "--size", "8193x1", code=2)
 
 
+def test_repeats_of_a_flag(weir):
+    source, marks = put(weir, "a\n1\n31\n"), [f"--na={mark}" for mark in range(2, 35)]
+    assert weir.json("ingest", source, *marks[:32], "-o", "data")["columns"][0]["missing"] == 1
+    assert_refused(weir, "32", "ingest", source, *marks, code=2)
+
+
 def test_layers_and_nesting(weir, dataset):
     def nested(depth):
         return "residual(" * depth + "tanh" + ")" * depth + ",dense"
@@ -140,6 +139,8 @@ def test_layers_and_nesting(weir, dataset):
         (nested(17), "at most 16 deep"),
         ("@" + put(weir, nested(100_000), "deep"), "at most 16 deep"),
         ("dense:16777217,dense", "1 to 16777216"),
+        ("avgpool:256,dense", "a size up to 255"),
+        ("maxpool:17,dense", "a size up to 16"),
     ):
         assert_refused(weir, words, "train", dataset, "--model", model, code=2)
     model = "@" + put(weir, "dense" + " " * MIB)
@@ -173,7 +174,7 @@ def peaks(weir, name, *ingest_words):
         ("train", name, *training, "-o", f"{name}.run"),
         ("predict", f"{name}.run", name, "-o", f"{name}.csv"),
     )
-    return np.array([measured(weir, *words, "--threads", 1)[0] for words in commands])
+    return np.array([weir.measured(*words, "--threads", 1)[0] for words in commands])
 
 
 def test_memory_is_level_over_ten_times_the_shards(weir):
@@ -202,4 +203,4 @@ def test_many_sources_count_against_the_budget(weir):
     name = put(weir, npy_header((1,), "|u1") + b"\1", "a")
     command = "ingest", *[name] * 20_000, "-o", "data", "--threads", 1
     advice = int(re.search(r"--mem (\d+)M", weir.fails(*command, "--mem", "4M", code=3))[1])
-    assert measured(weir, *command, "--mem", f"{advice}M")[0] <= advice * MIB
+    assert weir.measured(*command, "--mem", f"{advice}M")[0] <= advice * MIB

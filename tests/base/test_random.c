@@ -17,6 +17,15 @@ TEST(key_zero_is_splitmix64) {
     assert_true(weir_random_at(0, 2) == 0x06C45D188009454FU);
 }
 
+/* Checkpoints resume into these. The values were worked out with Python's integers. */
+TEST(the_other_streams_never_change) {
+    const uint64_t key = 0x123456789ABCDEFU, expected[] = {1, 118, 232, 179, 24, 188, 2, 65};
+    weir_permutation order = weir_permutation_of(key, 300);
+    for (int at = 0; at < WEIR_COUNT(expected); at++)
+        assert_int_equal(weir_permutation_at(&order, at), expected[at]);
+    assert_int_equal(weir_random_narrow_at(key, 5), 0x9C7E189AU);
+}
+
 TEST(neighbouring_draws_are_uniform_and_independent) {
     enum { SIDE = 16, CELLS = SIDE * SIDE, EACH = 200 };
     int units[CELLS] = {0}, narrow[CELLS] = {0};
@@ -64,6 +73,7 @@ TEST(every_order_of_four_is_equally_likely) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(key_zero_is_splitmix64),
+        cmocka_unit_test(the_other_streams_never_change),
         cmocka_unit_test(neighbouring_draws_are_uniform_and_independent),
         cmocka_unit_test(a_permutation_visits_everything_once),
         cmocka_unit_test(every_order_of_four_is_equally_likely),

@@ -15,6 +15,7 @@ CPU = "--device cpu --threads 1"
 INGEST = "ingest a.csv --target kind --threads 1 -o"
 TRAIN = f"data --model dense:2,relu,dense {CPU}"
 SWEEP = f"sweep {TRAIN} --epochs 2 --vary lr=log:1e-3:1e-1"
+ESSENTIAL = (".json", ".h5", "model.safetensors")
 
 
 @dataclass
@@ -95,7 +96,9 @@ class Bench:
     def readers_of(self, name):
         """The others are right even with every bit of the file flipped, so they never read it."""
         inverted = bytes(byte ^ 0xFF for byte in self.intact[name])
-        return self.check(name, self.intact | {name: inverted}, "inverted", self.subject.readers)
+        readers = self.check(name, self.intact | {name: inverted}, "inverted", self.subject.readers)
+        assert readers or not name.endswith(ESSENTIAL), f"no command notices damage to {name}"
+        return readers
 
 
 def flipped(content, bit):
@@ -134,6 +137,7 @@ def test_a_truncated_file(faulty, subject, record_property):
             bench.check(name, files, f"{size} bytes", readers, (".csv", ".html") if shorter else ())
             bench.tally["cuts"] += bool(readers)
     record_property("outcomes", dict(bench.tally))
+    assert bench.tally["cuts"] >= 6
 
 
 @pytest.mark.parametrize("subject", SUBJECTS)

@@ -40,6 +40,9 @@ class Stored:
                     ]
         return found
 
+    def classes(self):
+        return [self.schema["targets"][0]["categories"][code] for code in self.array("y")]
+
     def assert_same_as(self, other):
         """In all but the division into shards and the record of the sources."""
         assert self.schema | {"reading": None} == other.schema | {"reading": None}

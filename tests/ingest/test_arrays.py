@@ -20,10 +20,6 @@ def idx(values, kind="u1"):
     )
 
 
-def classes(stored):
-    return [stored.schema["targets"][0]["categories"][code] for code in stored.array("y")]
-
-
 @pytest.mark.parametrize("kind", CODES)
 def test_every_type(ingest, kind):
     values = (
@@ -51,8 +47,8 @@ def test_labels(ingest):
         return ingest(idx(IMAGES), "--labels", ingest.file(idx(labels, kind)), *flags)
 
     labels = [7, 0, 7, 2, 2, 0]
-    assert classes(labelled(labels, "f8")) == list("707220")
-    assert classes(labelled(np.eye(8)[labels], "u1")) == list("707220")
+    assert labelled(labels, "f8").classes() == list("707220")
+    assert labelled(np.eye(8)[labels], "u1").classes() == list("707220")
     assert labelled(labels, "u1", "--task", "regression").array("y").ravel().tolist() == labels
     pairs = np.arange(12).reshape(6, 2) / 4
     np.testing.assert_array_equal(labelled(pairs, "f4").array("y"), pairs)
@@ -71,7 +67,7 @@ def test_a_row_that_is_not_finite(ingest):
     labels = ["--labels", ingest.file(idx([1, 2, 3, 4]))]
     assert "row 2" in ingest.fails(source, *labels)
     stored = ingest(source, *labels, "--skip-bad")
-    assert stored.array("x").tolist() == [[1, 2], [5, 6]] and classes(stored) == ["1", "3"]
+    assert stored.array("x").tolist() == [[1, 2], [5, 6]] and stored.classes() == ["1", "3"]
     assert list(stored.left_out) == ["2 rows"]
 
 
@@ -106,4 +102,4 @@ def test_fashion_mnist(ingest):
     stored = ingest(images, "--labels", labels)
     pixels = np.frombuffer(gzip.decompress(images.read_bytes()), "u1", offset=16)
     np.testing.assert_array_equal(stored.array("x"), pixels.reshape(10000, 28, 28, 1))
-    assert classes(stored) == [str(label) for label in gzip.decompress(labels.read_bytes())[8:]]
+    assert stored.classes() == [str(label) for label in gzip.decompress(labels.read_bytes())[8:]]

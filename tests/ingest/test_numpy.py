@@ -40,10 +40,6 @@ def with_header(text, body=b""):
     return b"\x93NUMPY\1\0" + len(text).to_bytes(2, "little") + text.encode() + body
 
 
-def classes(stored):
-    return [stored.schema["targets"][0]["categories"][code] for code in stored.array("y")]
-
-
 def key(path, name):
     return path.with_name(f"{path.name}:{name}")
 
@@ -113,7 +109,7 @@ def test_the_obvious_pair(ingest, names):
     others = {} if names[0] == "arr_0" else {"label_names": np.array(["a", "b", "c"])}
     stored = ingest(npz(**{names[1]: LABELS, names[0]: PIXELS}, **others))
     np.testing.assert_array_equal(stored.array("x"), PIXELS)
-    assert classes(stored) == list("012" * 4) and f"labels in '{names[1]}'" in stored.notices
+    assert stored.classes() == list("012" * 4) and f"labels in '{names[1]}'" in stored.notices
 
 
 def test_keys(ingest, weir):
@@ -124,7 +120,7 @@ def test_keys(ingest, weir):
     assert "no array 'x'. It holds 4" in ingest.fails(key(mnist, "x"))
     assert "no array 'y'" in ingest.fails(key(mnist, "x_test"), "--labels", ":y")
     for labels in (key(mnist, "y_test"), ":y_test"):
-        assert classes(ingest(key(mnist, "x_test"), "--labels", labels)) == ["1", "2"]
+        assert ingest(key(mnist, "x_test"), "--labels", labels).classes() == ["1", "2"]
     bare = ingest(key(mnist, "x_test"))
     assert bare.schema["task"] == "none" and "--labels :y_test" in bare.notices
     for again in (key(mnist, "x_test"), ingest.file(npy(PIXELS[:2]))):
@@ -140,15 +136,15 @@ def test_labels(ingest):
         return ingest(npy(PIXELS[:3]), "--labels", ingest.file(npz(labels)), *flags)
 
     large = [2**63 + 1, 2**63, 2**63 + 1]
-    assert classes(labelled(np.array(large, "u8"))) == list(map(str, large))
-    assert classes(labelled([[-1.0], [-0.0], [0.0]])) == ["-1", "0", "0"]
-    assert classes(labelled(np.asfortranarray(np.eye(4, dtype=bool)[[3, 0, 3]]))) == list("303")
+    assert labelled(np.array(large, "u8")).classes() == list(map(str, large))
+    assert labelled([[-1.0], [-0.0], [0.0]]).classes() == ["-1", "0", "0"]
+    assert labelled(np.asfortranarray(np.eye(4, dtype=bool)[[3, 0, 3]])).classes() == list("303")
     names = ["猫", "caf\u00e9", "cafe\u0301"]
     for text in (np.array(names), np.array(names, ">U9"), np.char.encode(names, "utf-8")):
-        assert classes(labelled(text)) == ["猫", "caf\u00e9", "caf\u00e9"]
+        assert labelled(text).classes() == ["猫", "caf\u00e9", "caf\u00e9"]
     targets = RANDOM.normal(size=(3, 4))
     np.testing.assert_array_equal(labelled(targets).array("y"), targets.astype("f4"))
-    assert classes(labelled(["a", "", "b"], "--skip-bad")) == ["a", "b"]
+    assert labelled(["a", "", "b"], "--skip-bad").classes() == ["a", "b"]
     assert "not UTF-8" in ingest.fails(npz(PIXELS[:1], [b"\xe9"]))
     assert "needs numbers" in ingest.fails(npz(PIXELS[:1], ["a"]), "--task", "regression")
     assert "--task regression" in ingest(npz(np.ones(30), np.arange(30))).notices
@@ -257,7 +253,7 @@ def test_appending_converts_between_whites(ingest, white, dtype):
     order = np.arange(12).reshape(4, 3).T.ravel()
     expected = PIXELS[order] / 255 if (white, dtype) == (1, "float32") else PIXELS[order]
     np.testing.assert_array_equal(stored.array("x"), expected.astype("f4"))
-    assert classes(stored) == list(labels[order])
+    assert stored.classes() == list(labels[order])
     stored.assert_same_as(ingest(parts, "--dtype", dtype))
 
 
