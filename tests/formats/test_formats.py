@@ -53,6 +53,15 @@ def test_the_dataset(weir, table):
     assert weir.json("ingest", "more.csv", "--append", "-o", "table")["rows"] == 205
 
 
+def test_the_images(weir, table):
+    summary = weir.json("inspect", "images", "--verify")
+    assert (summary["shape"], summary["dtype"], summary["scale"]) == ([1, 1, 3], "uint8", 1 / 255)
+    assert summary["head"] == [
+        {"file": f"class{n % 2}/{n}.bmp", "first_values": [16, 8, n], "cells": [f"class{n % 2}"]}
+        for n in (2, 1, 3)
+    ]
+
+
 def test_the_run(weir, table):
     expected = forward(weir.folder / "run", table)
     for source in ("table", "table.csv"):
