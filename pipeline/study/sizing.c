@@ -122,7 +122,7 @@ static weir_status size_each(weir_sizing *sizing, weir_demand *largest, weir_err
                 weir_cost_bytes(own.nets, scarce) < weir_cost_bytes(smallest.nets, scarce))
                 smallest = own;
             if (!fitting) break;
-            sliced |= own.slice_rows < own.batch_rows;
+            sliced |= member.economy.slice_rows > 0;
             weir_cost_widen(&largest->feed, own.feed);
             weir_cost_widen(&largest->nets, own.nets);
             largest->slice_rows = WEIR_MIN(largest->slice_rows, own.slice_rows);

@@ -22,7 +22,7 @@ typedef struct weir_sizing {
     int lanes, width;    /* `width` is the most members in a cohort. */
     int threads;         /* Of each net on the CPU. */
     int slice_rows;      /* The fewest of any trial. */
-    int too_big, sliced; /* Trials that do not fit, and those that do in micro-batches. */
+    int too_big, sliced; /* Trials that do not fit, and those that do only in micro-batches. */
     weir_cost lane;
     weir_cost least_lane; /* What a lane takes whichever trial it runs. */
 } weir_sizing;

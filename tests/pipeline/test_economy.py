@@ -147,3 +147,10 @@ def test_a_random_training_keeps_to_its_budget_or_is_refused_with_remedies_that_
         peak, result = lab.weir.peak_bytes(*arguments, *remedy)
         assert peak <= result["plan"]["host_bytes"] <= result["plan"]["host_budget_bytes"]
     assert outcome.returncode == 0 or remedies(outcome.stderr)
+
+
+def test_a_study_does_not_blame_the_budget_for_slices_that_suit_the_cache(lab):
+    images.ingest(lab, (8, 8, 3))
+    arguments = lab.sweeping("--resize", 200, "--dry-run", model="conv:16:3,relu,maxpool:2,dense")
+    assert lab.weir.json(*arguments)["plan"]["micro_batch"] < 32
+    assert "budget" not in lab.weir(*arguments).stderr
