@@ -150,7 +150,7 @@ weir_status weir_model_build(weir_model *model, const weir_layer_spec *specs, in
     self.input.out =
         self.input.flat ? vector_of(model->inputs) : (weir_shape){sizes[0], sizes[1], sizes[2]};
     for (int i = 0, number = 0; i < count; i++) {
-        number += specs[i].kind != WEIR_LAYER_FORK && specs[i].kind != WEIR_LAYER_JOIN;
+        number += !weir_layer_spec_is_bracket(&specs[i]);
         if (add(&self, specs[i], err) == WEIR_OK) continue;
         weir_error_prefix(err, "--model, layer %d, '%s': ", number,
                           weir_layer_spec_text(&specs[i]).text);

@@ -10,18 +10,22 @@
  */
 enum { LEAST_NORMALISED_IMAGES = 2, LEAST_NORMALISED_VECTORS = 8 };
 
-static weir_status check_outputs(const weir_model *model, const weir_schema *schema,
-                                 weir_error *err) {
-    const weir_layer *last_dense = NULL;
-    for (const weir_layer *at = model->layers; at < model->layers + model->layer_count; at++) {
-        if (at->spec.kind != WEIR_LAYER_DENSE || at->projects) continue;
-        if (last_dense && last_dense->spec.units == 0)
+static weir_status check_sizes(const weir_layer_spec *specs, int count, weir_error *err) {
+    for (int i = 0, number = 0, unsized = 0; i < count; i++) {
+        number += !weir_layer_spec_is_bracket(&specs[i]);
+        if (specs[i].kind != WEIR_LAYER_DENSE) continue;
+        if (unsized > 0)
             return weir_fail(err, WEIR_ERR_USAGE,
                              "--model, layer %d: only the last dense may leave out its size; write "
                              "one, as in dense:64",
-                             (int)(last_dense - model->layers) + 1);
-        last_dense = at;
+                             unsized);
+        if (specs[i].units == 0) unsized = number;
     }
+    return WEIR_OK;
+}
+
+static weir_status check_outputs(const weir_model *model, const weir_schema *schema,
+                                 weir_error *err) {
     if (model->tensor_count == 0)
         return weir_fail(err, WEIR_ERR_USAGE, "--model has nothing to train; end it with dense");
     int outputs = weir_shape_values(model->layers[model->layer_count - 1].out);
@@ -41,6 +45,7 @@ weir_status weir_model_init(weir_model *model, const char *spec, const weir_sche
     weir_layer_spec *specs = NULL;
     int count = 0;
     weir_status status = weir_spec_parse(spec, &specs, &count, err);
+    if (status == WEIR_OK) status = check_sizes(specs, count, err);
     if (status == WEIR_OK) status = weir_model_build(model, specs, count, schema, err);
     if (status == WEIR_OK) status = check_outputs(model, schema, err);
     if (status == WEIR_OK && !(model->text = weir_spec_text(specs, count)))

@@ -67,6 +67,7 @@ static bool parse_modifier(weir_layer_spec *layer, const char *word) {
     if (strcasecmp(word, "same") == 0) return layer->same = true;
     if (convolves && strcasecmp(word, "nobias") == 0) return layer->no_bias = true;
     if (convolves && strcasecmp(word, "he") == 0) return layer->he = true;
+    if (strcasecmp(word, "pad=0") == 0) return true;
     if (strncasecmp(word, "pad=", 4) == 0)
         return parse_count(word + 4, layer->window - 1, &layer->pad);
     return strncasecmp(word, "stride=", 7) == 0 &&

@@ -34,6 +34,11 @@ typedef struct weir_layer_spec {
     const char *preset; /* In the first layer of one, its name. */
 } weir_layer_spec;
 
+/* Messages number the layers without these. */
+static inline bool weir_layer_spec_is_bracket(const weir_layer_spec *layer) {
+    return layer->kind == WEIR_LAYER_FORK || layer->kind == WEIR_LAYER_JOIN;
+}
+
 /* What a batch norm adds to its variance. */
 static inline float weir_layer_spec_epsilon(const weir_layer_spec *layer) {
     return layer->torch ? 1e-5F : 1e-3F;

@@ -48,9 +48,9 @@ def test_he_starts_a_kernel_as_torchvision_does(lab):
 
 def test_a_model_may_be_spread_over_lines(lab):
     images.ingest(lab, (5, 5, 3))
-    (lab.folder / "net").write_text("Residual (\n  conv:3:3:same\n  relu  # inside\n)\ndense\n")
+    (lab.folder / "net").write_text("Residual (\n  conv:3:1:pad=0\n  relu  # inside\n)\ndense\n")
     lab.train("--epochs", 1, model="@net")
-    again = lab.weir(*lab.arguments("--epochs", 1, model="residual(conv:3:3:same,relu),dense"))
+    again = lab.weir(*lab.arguments("--epochs", 1, model="residual(conv:3:1,relu),dense"))
     assert "already trained" in again.stderr
 
 
@@ -65,6 +65,7 @@ def test_a_model_may_be_spread_over_lines(lab):
         ("residual(conv:3:3),dense", "turns 9x8 into 7x6"),
         ("residual(dense:4),dense", "cannot turn an image into a vector"),
         ("conv:3:3:pad=3,dense", ":pad=P"),
+        ("residual(conv:2:1),dense,dense", "layer 2: only the last dense"),
         ("resnet19", "resnet18, resnet34"),
         ("resnet18,dense", "a preset is the whole model"),
     ],
