@@ -93,5 +93,10 @@ weir_status weir_settings_compare(const json_t *stored, const json_t *wanted, bo
                          weir_setting_text(before, &rooms[0]), weir_setting_text(now, &rooms[1]),
                          lengthens ? ", which changes a cosine schedule" : "");
     }
+    const json_t *before = NULL;
+    json_object_foreach((json_t *)stored, flag, before) {
+        if (!json_is_null(before) && !json_object_get(wanted, flag))
+            return weir_fail(err, WEIR_ERR_EXISTS, "it has --%s, which needs a later weir", flag);
+    }
     return WEIR_OK;
 }

@@ -86,7 +86,7 @@ weir_status weir_checkpoint_open(weir_checkpoint *checkpoint, const char *path, 
     WEIR_TRY(weir_safetensors_open(&checkpoint->file, path, err));
     json_t *notes = checkpoint->file.notes, *settings = NULL, *tracker = NULL;
     if (json_integer_value(json_object_get(notes, "format")) > WEIR_RUN_FORMAT)
-        return weir_fail(err, WEIR_ERR_INPUT, "%s is from a later weir; upgrade this one", path);
+        return weir_json_check_format(notes, path, WEIR_RUN_FORMAT, err);
     json_int_t rows = 0;
     errno = 0;
     if (json_unpack(notes, "{so ss si so sI sF sF}", "settings", &settings, "machine",

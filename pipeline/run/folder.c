@@ -52,6 +52,15 @@ static weir_status open_checkpoint(weir_run_folder *folder, const char *where, i
     return refuse(where, ", not yet finished", err);
 }
 
+static weir_status continue_finished(weir_run_folder *folder, int epochs, weir_error *err) {
+    if (weir_path_exists(weir_path_of("%s/" WEIR_CHECKPOINT_FILE, folder->path).text))
+        return open_checkpoint(folder, folder->path, epochs, err);
+    return weir_fail(err, WEIR_ERR_INPUT,
+                     "%s has no " WEIR_CHECKPOINT_FILE " to continue from; start from its weights "
+                     "with --init and another -o, or train it again with --overwrite",
+                     folder->path);
+}
+
 /* NOLINTNEXTLINE(misc-no-recursion) */
 weir_status weir_run_folder_open(weir_run_folder *folder, const char *path, json_t *settings,
                                  const weir_train_options *options, json_t **result,
@@ -71,7 +80,7 @@ weir_status weir_run_folder_open(weir_run_folder *folder, const char *path, json
     }
     if (!weir_path_exists(work_file(folder, WEIR_CHECKPOINT_FILE).text)) {
         folder->clears_work = true;
-        return continues ? open_checkpoint(folder, path, options->epochs, err) : WEIR_OK;
+        return continues ? continue_finished(folder, options->epochs, err) : WEIR_OK;
     }
     weir_status status =
         open_checkpoint(folder, weir_output_work_folder(folder->output), options->epochs, err);

@@ -1,13 +1,12 @@
 """The same command on the same -o: it resumes, reports, continues or refuses."""
 
-import json
 import random
 import signal
 import subprocess
 import time
 
 import pytest
-import xxhash
+from pipeline.seals import change_notes
 
 MODEL = "dense:64,relu,batchnorm,dropout:0.2,dense"
 
@@ -71,6 +70,14 @@ def test_more_epochs_continue_a_finished_run(lab):
     assert scores(lab, "run").equals(scores(lab, "straight"))
 
 
+def test_a_run_without_its_checkpoint_predicts_but_does_not_continue(lab):
+    table = lab.table("price")
+    lab.train("--epochs", 1)
+    (lab.folder / "run/checkpoint.safetensors").unlink()
+    assert "start from its weights with --init" in lab.refused("--epochs", 2)
+    assert len(lab.predict("data")) == len(table)
+
+
 def test_a_finished_run_is_reported_and_not_trained_again(lab):
     lab.table("price")
     first = lab.train()
@@ -102,7 +109,7 @@ def test_overwrite_keeps_the_old_run_until_the_new_one_is_safe(lab):
 
 def test_a_folder_that_is_no_run_is_never_replaced(lab):
     lab.table("price")
-    assert "data" in lab.refused("--overwrite", out="data")
+    assert "not a weir run" in lab.refused("--overwrite", out="data")
     lab.weir("inspect", "data", "--verify")
 
 
@@ -128,17 +135,6 @@ def test_a_flipped_bit_is_reported_by_name(lab, name):
         assert f"{name} is damaged" in lab.refused("--epochs", 2)
 
 
-def with_notes(checkpoint, change):
-    """The file with other notes, and sealed again."""
-    end = 8 + int.from_bytes(checkpoint[:8], "little")
-    header = json.loads(checkpoint[8:end])
-    notes = json.loads(header["__metadata__"]["weir"])
-    change(notes)
-    header["__metadata__"] = {"checksum": "0" * 16, "weir": json.dumps(notes)}
-    text = json.dumps(header, separators=(",", ":")).encode()
-    unsealed = len(text).to_bytes(8, "little") + text + checkpoint[end:]
-    return unsealed.replace(b"0" * 16, xxhash.xxh3_64_hexdigest(unsealed).encode(), 1)
-
 
 def test_a_sealed_checkpoint_is_still_checked(lab):
     lab.table("price")
@@ -155,9 +151,11 @@ def test_a_sealed_checkpoint_is_still_checked(lab):
         lambda notes: notes["tracker"].update(epochs=-1),
         lambda notes: notes["tracker"].pop("plateau_level"),
     ):
-        path.write_bytes(with_notes(intact, change))
+        path.write_bytes(intact)
+        change_notes(path, change)
         assert "checkpoint.safetensors is not a checkpoint" in lab.refused("--epochs", 2)
-    path.write_bytes(with_notes(intact, lambda notes: None))
+    path.write_bytes(intact)
+    change_notes(path, lambda notes: None)
     assert lab.train("--epochs", 2)["epochs"] == 2
 
 
