@@ -5,7 +5,7 @@
 #include "pipeline/fit/settings.h"
 
 const char *weir_report_text(const json_t *object, const char *key) {
-    const char *text = json_string_value(json_object_get(object, key));
+    const char *text = weir_json_text_at(object, key);
     return text ? text : "";
 }
 
@@ -68,6 +68,8 @@ void weir_report_settings(FILE *page, const json_t *settings, const json_t *vari
     fputs("<section><h2>Settings</h2><table>\n", page);
     json_object_foreach((json_t *)settings, flag, value) {
         bool says_nothing = json_is_null(value) || strcmp(flag, "trials") == 0;
+        /* Those of a study have its first training's fold. */
+        says_nothing |= strcmp(flag, "fold") == 0 && weir_json_int_at(settings, "folds") > 1;
         if (says_nothing || (is_among(varied, flag) && strcmp(flag, "model") != 0)) continue;
         weir_phrase room;
         fputs("<tr>", page);

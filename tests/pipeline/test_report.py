@@ -9,37 +9,11 @@ import pandas as pd
 import pytest
 
 HOSTILE = "<script>alert(1)</script>&amp;\"'><img src=x>"
-EXPECTED_TAGS = set(
-    [
-        "html",
-        "meta",
-        "title",
-        "style",
-        "h1",
-        "h2",
-        "span",
-        "div",
-        "small",
-        "b",
-        "main",
-        "section",
-        "svg",
-        "path",
-        "text",
-        "tspan",
-        "g",
-        "polyline",
-        "circle",
-        "p",
-        "i",
-        "table",
-        "thead",
-        "tr",
-        "th",
-        "td",
-        "footer",
-    ]
-)
+EXPECTED_TAGS = {
+    *("html", "meta", "title", "style", "main", "section", "footer", "h1", "h2", "div", "p"),
+    *("span", "small", "b", "i", "table", "thead", "tr", "th", "td"),
+    *("svg", "g", "path", "polyline", "circle", "text", "tspan"),
+}
 
 
 class Page(HTMLParser):
@@ -141,6 +115,8 @@ def test_a_study_s_charts_show_every_trial_where_it_belongs(lab):
     leaders = [int(row[0]) for row in rows_of(page.section("Leaders"))[1:]]
     assert leaders == [leader["trial"] for leader in result["leaders"]]
     assert "Waiting for data" in page.text()
+    settings = dict(rows_of(page.section("Settings")))
+    assert settings["folds"] == "2" and not {"fold", "lr"} & settings.keys()
 
 
 @pytest.mark.parametrize("target", ["size", "price"])
