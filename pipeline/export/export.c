@@ -72,7 +72,7 @@ static weir_status write_file(weir_onnx *file, const weir_run *run, const char *
 weir_status weir_pipeline_export(const weir_run *run, const char *release, const json_t *about,
                                  FILE *stream, const weir_context *context, int64_t *size_bytes,
                                  weir_error *err) {
-    char *text = json_dumps(about, 0);
+    char *text = weir_json_dump(about, 0);
     if (!text) return weir_fail_memory(err);
     weir_onnx file = {stream, context, err, .reported_seconds = weir_host_seconds()};
     weir_status status = write_file(&file, run, release, text);

@@ -65,6 +65,7 @@ static weir_status split_list(weir_dimension *dimension, char *text, weir_error 
         char *value = dimension->listed[dimension->count++] = text, *end = text;
         for (; *text && *text != ','; text++) *end++ = *(text += *text == '\\' && text[1]);
         more = *text == ',';
+        while (end > value && end[-1] == ' ') end--;
         *end = '\0';
         if (!*value) return weir_fail(err, WEIR_ERR_USAGE, "a value is missing; write " FORMS);
     }

@@ -135,7 +135,6 @@ def test_a_flipped_bit_is_reported_by_name(lab, name):
         assert f"{name} is damaged" in lab.refused("--epochs", 2)
 
 
-
 def test_a_sealed_checkpoint_is_still_checked(lab):
     lab.table("price")
     lab.train("--epochs", 1)

@@ -43,7 +43,7 @@ def test_draws_follow_their_distributions_and_only_the_seed(lab):
 
 def test_more_trials_than_a_grid_has_run_each_once(lab):
     lab.table("price")
-    done = lab.weir(*lab.sweeping("--vary", "batch=8,16,32", "--trials", 9, "--epochs", 1))
+    done = lab.weir(*lab.sweeping("--vary", "batch=8, 16 ,32", "--trials", 9, "--epochs", 1))
     assert "only 3 different trials" in done.stderr
     assert sorted(lab.trials().batch) == [8, 16, 32]
 
@@ -115,6 +115,7 @@ def test_a_regression_s_folds_are_averaged_in_the_target_s_units(lab):
     assert best["val_rmse"] == pytest.approx(errors.mean(), rel=1e-5)
     assert lab.evaluate("data.csv", run="study")["rows"] == len(table)
     lab.weir("ingest", "data.csv", "--like", "study", "-o", "alike")
+    assert lab.evaluate("alike", run="study") == lab.evaluate("data", run="study")
 
 
 def test_repeats_change_the_seed_but_not_the_split(lab):
