@@ -13,6 +13,7 @@ add_library(weir_pipeline STATIC
   feed/binding.c
   feed/data.c
   feed/feed.c
+  feed/fill.c
   feed/imaging.c
   feed/order.c
   feed/pass.c

@@ -1,6 +1,6 @@
 #include "pipeline/feed/feed.h"
 
-enum { ROWS_AT_ONCE = 32 }; /* Enough for their prefetches to overlap. */
+#include "pipeline/feed/fill.h"
 
 weir_status weir_feed_init(weir_feed *feed, weir_data *data, weir_feed_rule rule, weir_error *err) {
     *feed = (weir_feed){.data = data, .rule = rule};
@@ -37,100 +37,18 @@ weir_status weir_feed_open(weir_feed *feed, const weir_context *context, weir_er
     return weir_ring_open(&feed->ring, err);
 }
 
-/* `position` counts the pass's rows, so augmentation is the same however they are batched. */
-static void prepare_inputs(weir_feed *feed, const weir_binding *binding, const weir_pass *pass,
-                           int64_t position, const float *x, float *inputs) {
-    if (weir_imaging_rule_is_empty(feed->rule.imaging)) {
-        weir_prepare_inputs(&feed->scaling, binding, x, inputs);
-        return;
-    }
-    uint64_t stream = weir_random_at(feed->rule.seed, WEIR_STREAM_AUGMENT);
-    uint64_t key = weir_random_at(weir_random_at(stream, pass->config.epoch), position);
-    weir_imaging_apply(&feed->imaging, x, binding->scale, pass->config.shuffled ? &key : NULL,
-                       inputs);
-}
-
-static bool is_wanted(const weir_feed *feed, const weir_pass *pass, int64_t position) {
-    if (feed->part.count == 0 || !pass->config.shuffled) return true;
-    int row = (int)(position % feed->batch_rows);
-    int rows = (int)WEIR_MIN(feed->batch_rows, feed->train_rows - (position - row));
-    return weir_part_holds(feed->part, rows, row);
-}
-
-static void prepare_targets(const weir_feed *feed, const weir_binding *binding, const float *y,
-                            float *targets) {
-    if (feed->rule.plain_targets)
-        weir_copy_targets(binding, y, targets);
-    else
-        weir_prepare_targets(&feed->scaling, binding, y, targets);
-}
-
-static weir_status fail_for_rows(const weir_pass *pass, weir_error *err) {
-    return weir_fail(err, WEIR_ERR_DAMAGED,
-                     "%s does not hold the rows that it lists; ingest it again",
-                     pass->window->info->path);
-}
-
-static weir_status fill_slot(weir_feed *feed, const weir_binding *binding, weir_pass *pass,
-                             int64_t position, weir_slot *slot, weir_error *err) {
-    for (int filled = 0, count = 0; filled < slot->rows; filled += count) {
-        weir_stored_row rows[ROWS_AT_ONCE];
-        int wanted = WEIR_MIN(ROWS_AT_ONCE, slot->rows - filled);
-        WEIR_TRY(weir_pass_next(pass, rows, wanted, &count, err));
-        if (count == 0) return fail_for_rows(pass, err);
-        for (int i = 0; i < count; i++) {
-            int64_t row = filled + i;
-            if (!is_wanted(feed, pass, position + row)) continue;
-            prepare_inputs(feed, binding, pass, position + row, rows[i].x,
-                           slot->x + row * feed->ring.inputs);
-            prepare_targets(feed, binding, rows[i].y, slot->y + row * feed->ring.targets);
-        }
-    }
-    return WEIR_OK;
-}
-
-/* Large rows that are only scaled need no window: the workers decode them straight into the slot.
- */
-static bool goes_direct(const weir_feed *feed, const weir_window *window) {
-    return !window->resident && window->info->chunk_rows == 1 && feed->scaling.inputs.count == 0 &&
-           weir_imaging_rule_is_empty(feed->rule.imaging);
-}
-
-static weir_status fill_slot_directly(weir_feed *feed, const weir_binding *binding, weir_pass *pass,
-                                      int64_t position, weir_slot *slot, weir_error *err) {
-    weir_window *window = pass->window;
-    for (int64_t row = 0, asked = 0; row < slot->rows; row++) {
-        for (; asked < WEIR_MIN(slot->rows, row + weir_window_depth(window)); asked++) {
-            int64_t number = weir_pass_next_chunk(pass);
-            if (number < 0) return fail_for_rows(pass, err);
-            if (is_wanted(feed, pass, position + asked))
-                weir_window_request(window, weir_window_turn(window, asked), number,
-                                    slot->x + asked * feed->ring.inputs, binding->scale);
-        }
-        if (!is_wanted(feed, pass, position + row)) continue;
-        weir_window_chunk *chunk = weir_window_turn(window, row);
-        WEIR_TRY(weir_window_await(window, chunk, err));
-        prepare_targets(feed, binding, chunk->y, slot->y + row * feed->ring.targets);
-    }
-    return WEIR_OK;
-}
-
 static weir_status deliver(weir_feed *feed, weir_data_source *source, weir_pass_config config,
                            int64_t rows, weir_error *err) {
     int64_t left = rows - config.skipped_rows;
     if (left == 0) return WEIR_OK;
     weir_pass pass;
-    config.direct = goes_direct(feed, &source->window);
+    config.direct = weir_fill_goes_direct(feed, &source->window);
     weir_pass_begin(&pass, &source->window, config);
     for (; left > 0; left -= feed->ring.slot_rows) {
         weir_slot *slot = NULL;
         WEIR_TRY(weir_ring_claim(&feed->ring, &slot, err));
         slot->rows = (int)WEIR_MIN(left, feed->ring.slot_rows);
-        weir_status status = (config.direct ? fill_slot_directly : fill_slot)(
-            feed, &source->binding, &pass, rows - left, slot, err);
-        if (config.direct)
-            weir_window_settle(pass.window); /* After a failure, too, the slot is ours. */
-        WEIR_TRY(status);
+        WEIR_TRY(weir_fill_slot(feed, &source->binding, &pass, rows - left, slot, err));
         WEIR_TRY(weir_ring_publish(&feed->ring, slot, err));
     }
     return WEIR_OK;

@@ -15,6 +15,7 @@ typedef struct trial {
     weir_split_rule split;
     uint64_t seed;
     weir_feed_position start;
+    weir_part part;
 } trial;
 
 /* One epoch's row numbers. */
@@ -61,7 +62,8 @@ static void write_dataset(const trial *spec, const char *folder) {
     weir_dictionary_free(&target.categories);
 }
 
-static int *take_pass(const trial *spec, weir_ring *ring, int rows) {
+/* A row that is not in `part` of its batch is given as -1. */
+static int *take_pass(const trial *spec, weir_ring *ring, int rows, weir_part part) {
     weir_error err;
     int *numbers = test_calloc((size_t)rows + 1, sizeof *numbers);
     for (int done = 0; done < rows;) {
@@ -69,6 +71,10 @@ static int *take_pass(const trial *spec, weir_ring *ring, int rows) {
         assert_ok(weir_ring_take(ring, &slot, &err));
         assert_int_equal(slot->rows, WEIR_MIN(SLOT_ROWS, rows - done));
         for (size_t i = 0; i < (size_t)slot->rows; i++, done++) {
+            int row = done % BATCH;
+            numbers[done] = -1;
+            if (part.count && !weir_part_holds(part, WEIR_MIN(BATCH, rows - done + row), row))
+                continue;
             const float *x = slot->x + i * spec->width;
             numbers[done] = (int)(x[0] / SCALE);
             assert_true(x[0] == x[spec->width - 1]);
@@ -95,6 +101,8 @@ static delivery deliver(trial spec) {
     assert_ok(weir_feed_init(&feed, &data, (weir_feed_rule){spec.split, .seed = spec.seed}, &err));
     feed.ring.slot_count = WEIR_RING_MOST_SLOTS;
     feed.ring.slot_rows = SLOT_ROWS;
+    feed.part = spec.part;
+    feed.batch_rows = BATCH;
     assert_ok(weir_plan_begin(&plan, &context, (weir_device_use){0}, &err));
     for (int pass = 0; pass < 2; pass++) {
         if (pass == 1) assert_ok(weir_plan_open(&plan, &err));
@@ -109,8 +117,8 @@ static delivery deliver(trial spec) {
 
     delivery got = {.train_rows = (int)(feed.train_rows - spec.start.rows),
                     .val_rows = (int)feed.val_rows};
-    got.train = take_pass(&spec, &feed.ring, got.train_rows);
-    got.val = take_pass(&spec, &feed.ring, got.val_rows);
+    got.train = take_pass(&spec, &feed.ring, got.train_rows, spec.part);
+    got.val = take_pass(&spec, &feed.ring, got.val_rows, (weir_part){0});
     weir_feed_close(&feed); /* In the middle of the next epoch. */
     weir_pool_close(pool);
     weir_data_close(&data);
@@ -188,6 +196,24 @@ TEST(resuming_gives_the_rest_of_the_epoch) {
     }
 }
 
+TEST(ranks_share_out_the_rows_of_each_batch) {
+    enum { RANKS = 3 };
+    FOR_EACH_WINDOW(spec) {
+        delivery whole = deliver(*spec);
+        int prepared = 0;
+        spec->threads = 2;
+        for (int rank = 0; rank < RANKS; rank++) {
+            spec->part = (weir_part){.index = rank, .count = RANKS};
+            delivery own = deliver(*spec);
+            for (int i = 0; i < own.train_rows; i++) prepared += own.train[i] == whole.train[i];
+            assert_memory_equal(own.val, whole.val, whole.val_rows * sizeof(int));
+            discard(own);
+        }
+        assert_int_equal(prepared, whole.train_rows);
+        discard(whole);
+    }
+}
+
 /* Pearson's statistic over a batch's classes has a mean of CLASSES - 1 if rows are drawn at random,
  * and is 96 for a batch of one class. The streamed dataset is 15 times its window. */
 TEST(data_sorted_by_class_gives_well_mixed_batches) {
@@ -254,6 +280,7 @@ int main(void) {
         cmocka_unit_test(every_row_comes_once_in_the_same_order_for_any_threads),
         cmocka_unit_test(another_epoch_or_seed_reorders_the_same_training_rows),
         cmocka_unit_test(resuming_gives_the_rest_of_the_epoch),
+        cmocka_unit_test(ranks_share_out_the_rows_of_each_batch),
         cmocka_unit_test(data_sorted_by_class_gives_well_mixed_batches),
         cmocka_unit_test(a_random_split_is_stratified_and_follows_its_own_seed),
         cmocka_unit_test(a_tail_split_holds_out_the_last_rows),

@@ -1,0 +1,15 @@
+/* Filling one slot of the ring with a pass's next rows, prepared for the model. */
+#ifndef WEIR_PIPELINE_FEED_FILL_H
+#define WEIR_PIPELINE_FEED_FILL_H
+
+#include "pipeline/feed/feed.h"
+
+/* Rows that are a chunk each, and are only scaled, need no window: the workers decode them straight
+ * into the slot. */
+bool weir_fill_goes_direct(const weir_feed *feed, const weir_window *window);
+
+/* `position` counts the pass's rows, so augmentation is the same however they are batched. */
+weir_status weir_fill_slot(weir_feed *feed, const weir_binding *binding, weir_pass *pass,
+                           int64_t position, weir_slot *slot, weir_error *err);
+
+#endif
