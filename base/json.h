@@ -34,18 +34,16 @@ static inline int weir_json_int_at(const json_t *object, const char *key) {
 void weir_json_put(json_t **object, const char *key, json_t *value);
 void weir_json_push(json_t **array, json_t *value);
 
-/* In place of json_dumps and json_loadb, which may leave out a part of the text if memory runs out.
- * The first then gives NULL. The second gives a NULL `*json`, and no failure, for malformed text.
- */
-char *weir_json_dump(const json_t *json, size_t flags);
+/* In place of json_dumps and json_loadb, which may lose a part of the text if memory runs out. */
+char *weir_json_dump(const json_t *json, size_t flags); /* NULL if it does. */
+/* Malformed text gives a NULL `*json`, and no failure. */
 weir_status weir_json_parse(const char *text, size_t size_bytes, json_t **json, weir_error *err);
 
 /* Writes `object` atomically, sealed, unless it is too large to be loaded again. */
 weir_status weir_json_save(const char *path, const json_t *object, weir_error *err);
 /* Loads a sealed object whose "format" this release can read. */
 weir_status weir_json_load(const char *path, int newest_format, json_t **object, weir_error *err);
-/* That check alone, on an object that was read from `path`, or on NULL if it failed its checksum.
- */
+/* That check alone, on an object read from `path`, or on NULL if it failed its checksum. */
 weir_status weir_json_check_format(const json_t *object, const char *path, int newest_format,
                                    weir_error *err);
 /* Whether there is a file that starts as a sealed one does, but for one byte at most: it is then

@@ -9,8 +9,7 @@
 typedef struct weir_output_kind {
     const char *noun;   /* For messages: "dataset", "run". */
     const char *marker; /* The sealed JSON that makes a folder one: "manifest.json". */
-    /* Extended globs for all that weir writes there, with a slash after a folder. NULL ends them.
-     */
+    /* Extended globs for all that weir writes there, with a slash after a folder; then NULL. */
     const char *const *files;
 } weir_output_kind;
 

@@ -92,8 +92,7 @@ static weir_status read_virtual(const weir_input *input, void *bytes, size_t siz
     return *got >= 0 ? WEIR_OK : weir_fail(err, WEIR_ERR_IO, "cannot read %s", input->name);
 }
 
-/* One read, from the archive or the file, from the copy of a pipe, or from the pipe into its copy.
- */
+/* One read from wherever the bytes are. What is new from a pipe also goes into its copy. */
 static weir_status read_some(weir_input *input, void *bytes, size_t size_bytes, ssize_t *got,
                              weir_error *err) {
     stream *state = input->state;

@@ -6,8 +6,7 @@
 
 #include "store/manifest.h"
 
-/* Fails unless rows in `schema` mean what those of `base` do: only categories may have been added.
- */
+/* Fails unless rows in `schema` mean what those of `base` do: it may only add categories. */
 weir_status weir_append_check(const weir_schema *base, const weir_schema *schema, weir_error *err);
 
 /* `work` holds what a writer made on top of `base`, which is the manifest now in `folder`. */

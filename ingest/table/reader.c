@@ -51,8 +51,7 @@ static weir_status convert(weir_reader *reader, size_t wanted_bytes, weir_error 
 }
 
 static weir_status grow(weir_reader *reader, size_t capacity_bytes, weir_error *err) {
-    /* The first stretch is among the fixed buffers. Growing may hold both old and new for a time.
-     */
+    /* The first stretch is among the fixed buffers. Growing may hold both old and new. */
     if (reader->capacity_bytes > 0)
         WEIR_TRY(weir_budget_take(reader->budget, capacity_bytes, "a row this long", err));
     char *text = realloc(reader->text, capacity_bytes + 2);
