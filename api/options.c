@@ -1,4 +1,3 @@
-#include <assert.h>
 #include <string.h>
 
 #include "api/api.h"
@@ -6,15 +5,16 @@
 #include "ingest/ingest.h"
 #include "pipeline/options.h"
 
+/* A kind from a later header has no options here. */
 static const weir_option_table *table_of(const weir_options *options) {
+    static const weir_option_table none = {0};
     static const weir_option_table *const tables[] = {
         [WEIR_OPTIONS_CONTEXT] = &weir_context_table, [WEIR_OPTIONS_SOURCE] = &weir_source_table,
         [WEIR_OPTIONS_INGEST] = &weir_ingest_table,   [WEIR_OPTIONS_TRAIN] = &weir_train_table,
         [WEIR_OPTIONS_PREDICT] = &weir_predict_table, [WEIR_OPTIONS_SWEEP] = &weir_sweep_table,
         [WEIR_OPTIONS_LOADER] = &weir_loader_table,
     };
-    assert(options->kind < (uint32_t)WEIR_COUNT(tables));
-    return tables[options->kind];
+    return options->kind < (uint32_t)WEIR_COUNT(tables) ? tables[options->kind] : &none;
 }
 
 void weir_options_init(weir_options *options, weir_options_kind kind, size_t size_bytes) {
@@ -30,7 +30,9 @@ weir_status weir_options_set(weir_options *options, const char *name, const char
 
 const weir_option_info *weir_options_at(const weir_options *options, int index) {
     const weir_option_table *table = table_of(options);
-    return index >= 0 && index < table->count ? &table->rows[index].info : NULL;
+    for (int i = 0; i < table->count; i++)
+        if (table->rows[i].at < options->size_bytes && index-- == 0) return &table->rows[i].info;
+    return NULL;
 }
 
 weir_status weir_options_adopt(weir_options *defaults, const void *given, weir_error *err) {

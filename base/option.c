@@ -17,8 +17,12 @@ static const weir_option *find(const weir_option_table *table, const char *name)
 
 static bool is_numeric(const weir_option *row) { return row->type >= WEIR_OPTION_CHOICE; }
 
+static const void *field_of(const weir_option *row, const weir_options *options) {
+    return (const char *)options + row->at;
+}
+
 static double number_of(const weir_option *row, const weir_options *options) {
-    const void *field = (const char *)options + row->at;
+    const void *field = field_of(row, options);
     if (row->type == WEIR_OPTION_REAL) return *(const double *)field;
     if (row->type <= WEIR_OPTION_INT) return *(const int *)field;
     return (double)*(const int64_t *)field;
@@ -116,7 +120,8 @@ static weir_status set(const weir_option *row, weir_options *options, const char
     if (row->type == WEIR_OPTION_SWITCH) {
         bool on = !value || strcmp(value, "true") == 0;
         if (!on && strcmp(value, "false") != 0)
-            return weir_fail(err, WEIR_ERR_USAGE, "--%s takes no value", row->info.name);
+            return weir_fail(err, WEIR_ERR_USAGE, "--%s is true or false, not '%s'", row->info.name,
+                             value);
         *(bool *)field = on;
         return WEIR_OK;
     }
@@ -137,7 +142,8 @@ static weir_status set(const weir_option *row, weir_options *options, const char
 }
 
 void weir_option_table_preset(const weir_option_table *table, weir_options *options) {
-    for (const weir_option *row = table->rows; row < table->rows + table->count; row++) {
+    for (int i = 0; i < table->count; i++) {
+        const weir_option *row = &table->rows[i];
         if (row->at >= options->size_bytes) continue;
         weir_error unused;
         if (row->info.preset)
@@ -155,15 +161,44 @@ weir_status weir_option_table_set(const weir_option_table *table, weir_options *
     return set(row, options, value, err);
 }
 
+static weir_status check_list(const weir_option *row, const weir_options *options,
+                              weir_error *err) {
+    const weir_list *list = field_of(row, options);
+    bool sound = list->count >= 0 && list->count <= WEIR_LIST_CAPACITY;
+    for (int i = 0; sound && i < list->count; i++) sound = list->items[i] != NULL;
+    if (sound) return WEIR_OK;
+    return weir_fail(err, WEIR_ERR_USAGE, "the list of --%s must count its items, at most %d",
+                     row->info.name, WEIR_LIST_CAPACITY);
+}
+
 weir_status weir_option_table_check(const weir_option_table *table, const weir_options *options,
                                     weir_error *err) {
     for (const weir_option *row = table->rows; row < table->rows + table->count; row++) {
+        if (row->type == WEIR_OPTION_LIST) WEIR_TRY(check_list(row, options, err));
         if (!is_numeric(row)) continue;
         double value = number_of(row, options);
         bool unset = !row->info.preset && value == row->unset;
         if (!unset && !in_range(row, value)) return refuse(row, weir_double_text(value).text, err);
     }
     return WEIR_OK;
+}
+
+static bool is_given(const weir_option *row, const weir_options *options) {
+    assert(!row->info.preset);
+    const void *field = field_of(row, options);
+    switch (row->type) {
+    case WEIR_OPTION_SWITCH: return *(const bool *)field;
+    case WEIR_OPTION_TEXT: return *(const char *const *)field != NULL;
+    case WEIR_OPTION_LIST: return ((const weir_list *)field)->count > 0;
+    default: return number_of(row, options) != row->unset;
+    }
+}
+
+const char *weir_option_first_given(const weir_option_table *table, const weir_options *options,
+                                    const char *group) {
+    for (const weir_option *row = table->rows; row < table->rows + table->count; row++)
+        if (strcmp(row->info.group, group) == 0 && is_given(row, options)) return row->info.name;
+    return NULL;
 }
 
 weir_phrase weir_option_choice_name(const weir_option_table *table, const char *name, int value) {

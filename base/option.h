@@ -40,6 +40,11 @@ weir_status weir_option_table_set(const weir_option_table *table, weir_options *
 weir_status weir_option_table_check(const weir_option_table *table, const weir_options *options,
                                     weir_error *err);
 
+/* The name of the first option of `group` that is not at its default, or NULL. None of the group
+ * may have a preset. */
+const char *weir_option_first_given(const weir_option_table *table, const weir_options *options,
+                                    const char *group);
+
 /* The name of `value` in the choice called `name`. */
 weir_phrase weir_option_choice_name(const weir_option_table *table, const char *name, int value);
 

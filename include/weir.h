@@ -1,9 +1,18 @@
 /* weir: a training pipeline whose memory stays level.
  *
  * A call that can fail returns a weir_status and, unless that is WEIR_OK, fills its weir_error.
- * The library never prints, exits or installs a signal handler unasked. Pointers passed in are
- * borrowed for the call; what comes out through a `**` is the caller's, to be released by the
- * function named beside it. Those functions accept NULL. */
+ * The library never prints, exits or installs a signal handler unasked.
+ *
+ * Pointers passed in are borrowed for the call, and are not NULL unless a comment allows it. What
+ * comes out through a `**` is the caller's, to be released by the function named beside it. Those
+ * functions accept NULL, and a call that fails leaves a NULL as it was.
+ *
+ * Threads may make calls at the same time, and may share a dataset, a run, a summary and options
+ * that none of them closes or changes.
+ *
+ * Later releases only add. Enums gain values and summaries gain keys. Options, and the structs that
+ * the library points to (weir_progress, weir_batch, weir_option_info), gain fields at their end.
+ * weir_error, weir_list and weir_virtual_file keep their size. */
 #ifndef WEIR_H
 #define WEIR_H
 
@@ -22,6 +31,7 @@ WEIR_API const char *weir_version(void);
 
 /* ---- Failures ------------------------------------------------------------------------------- */
 
+/* Take a value that is not listed here as a failure. */
 typedef enum weir_status {
     WEIR_OK = 0,
     WEIR_ERR_USAGE = 1,    /* An option is unknown, out of range or at odds with another. */
@@ -33,7 +43,7 @@ typedef enum weir_status {
     WEIR_ERR_MEMORY = 7,   /* The system refused memory that the budget allowed. */
     WEIR_ERR_DEVICE = 8,   /* The device is missing or failed. */
     WEIR_ERR_DIVERGED = 9, /* The loss stopped being finite. */
-    WEIR_STOPPED = 10,     /* The progress callback asked to stop; a training saved its state. */
+    WEIR_STOPPED = 10,     /* A callback asked to stop; a training with an output saved there. */
 } weir_status;
 
 typedef struct weir_error {
@@ -43,8 +53,9 @@ typedef struct weir_error {
 
 /* ---- Options --------------------------------------------------------------------------------
  * Each options struct starts with its kind and size, so that it can grow without breaking
- * programs built against an earlier header. Start from its weir_*_defaults(), then assign fields,
- * or set them by the name of their command-line flag. NULL stands for the defaults. */
+ * programs built against an earlier header; one that is larger than the library's is refused. Start
+ * from its weir_*_defaults(), then assign fields, or set them by the name of their command-line
+ * flag, which `weir COMMAND --help` explains. NULL stands for the defaults. */
 
 typedef enum weir_options_kind {
     WEIR_OPTIONS_CONTEXT,
@@ -76,11 +87,13 @@ typedef struct weir_list {
     const char *items[WEIR_LIST_CAPACITY];
 } weir_list;
 
+/* What the weir_*_defaults() call. A binding without inline functions calls it itself. */
 WEIR_API void weir_options_init(weir_options *options, weir_options_kind kind, size_t size_bytes);
-/* Text is borrowed, so `value` must outlive `options`. A switch takes NULL, "true" or "false". */
+/* Text is borrowed, so `value` must outlive `options`. A switch takes NULL, "true" or "false", and
+ * a list grows by one value. */
 WEIR_API weir_status weir_options_set(weir_options *options, const char *name, const char *value,
                                       weir_error *err);
-/* NULL past the last option. */
+/* NULL past the last option. It is never freed, and its place may differ in another release. */
 WEIR_API const weir_option_info *weir_options_at(const weir_options *options, int index);
 
 #define WEIR_DEFINE_DEFAULTS(function, type, kind)                                                 \
@@ -92,9 +105,11 @@ WEIR_API const weir_option_info *weir_options_at(const weir_options *options, in
 
 /* ---- The context: where work runs, within what, and who hears of it -------------------------- */
 
+/* It and its texts last until the callback returns. Outside the stages that they are for, numbers
+ * mean nothing and texts may be NULL. */
 typedef struct weir_progress {
     /* "ingest", "verify", "stage", "wait", "survey", "train", "validate", "epoch", "sweep",
-     * "trial", "predict" or "export" */
+     * "trial", "predict" or "export". Later releases may add others. */
     const char *stage;
     const char *unit;    /* "bytes", "rows", "trials" or "tries" */
     int64_t done, total; /* Within the stage; a total of 0 is unknown. */
@@ -119,7 +134,7 @@ typedef struct weir_context {
     weir_options header;
     int64_t budget_bytes;        /* --mem; 0 for the least of RAM and the job's limits. */
     int64_t device_budget_bytes; /* --gpu-mem; 0 for the card's size. */
-    const char *device;          /* --device: "auto", "cpu", "cuda" or "cuda:N" */
+    const char *device;          /* "auto", "cpu", "cuda" or "cuda:N" */
     weir_precision precision;
     int threads; /* 0 for the cores that this process may use. */
     /* Plans and budgets cover the whole process if true, and what weir adds to it if false. */
@@ -141,7 +156,7 @@ typedef struct weir_summary weir_summary;
 
 /* The text belongs to the summary. */
 WEIR_API const char *weir_summary_json(const weir_summary *summary);
-/* The number at a dotted path such as "plan.host_bytes", or NaN. */
+/* The number at a dotted path such as "plan.host_bytes" or "shape.0", or NaN. */
 WEIR_API double weir_summary_number(const weir_summary *summary, const char *path);
 WEIR_API void weir_summary_free(weir_summary *summary);
 
@@ -152,8 +167,8 @@ WEIR_API weir_status weir_devices(weir_summary **summary, weir_error *err);
 
 typedef enum weir_task { WEIR_TASK_NONE, WEIR_TASK_REGRESSION, WEIR_TASK_CLASSIFICATION } weir_task;
 typedef enum weir_dtype { WEIR_DTYPE_FLOAT32, WEIR_DTYPE_UINT8 } weir_dtype;
-typedef enum weir_date_order { WEIR_DATES_UNSET, WEIR_DATES_DMY, WEIR_DATES_MDY } weir_date_order;
-typedef enum weir_fit { WEIR_FIT_UNSET, WEIR_FIT_STRETCH, WEIR_FIT_CROP, WEIR_FIT_PAD } weir_fit;
+typedef enum weir_date_order { WEIR_DATES_AUTO, WEIR_DATES_DMY, WEIR_DATES_MDY } weir_date_order;
+typedef enum weir_fit { WEIR_FIT_AUTO, WEIR_FIT_STRETCH, WEIR_FIT_CROP, WEIR_FIT_PAD } weir_fit;
 
 /* Bytes of the caller's, such as an array in memory, that stand in for the file `name`. */
 typedef struct weir_virtual_file {
@@ -186,8 +201,8 @@ typedef struct weir_ingest_options {
     const char *like;                    /* A dataset or run whose columns to take. */
     weir_task task;                      /* WEIR_TASK_NONE to tell it from the target. */
     weir_dtype dtype;
-    double scale; /* What the feed multiplies an array by; 0 to tell it from the range. */
-    int64_t shard_bytes;
+    double scale;        /* What the feed multiplies an array by; 0 to tell it from the range. */
+    int64_t shard_bytes; /* --shard-size */
     bool overwrite;
     bool append; /* Add the rows to the dataset that is there, if one is. */
     /* Of images. What is left unset is taken from `like`, or else from the images. */
@@ -275,11 +290,11 @@ typedef struct weir_train_options {
     int64_t split_seed; /* `seed`. */
     double val;         /* 0.1, unless `val_data` or `fold` is given. */
     const char *val_data;
-    const char *fold; /* NULL or "I/K" */
-    int64_t window_bytes;
-    const char *augment; /* NULL, or "flip", "crop:PIXELS" or both with a comma. */
-    const char *resize;  /* NULL, "WxH" or "N" */
-    double checkpoint_minutes;
+    const char *fold;          /* NULL or "I/K" */
+    int64_t window_bytes;      /* --window */
+    const char *augment;       /* NULL, or "flip", "crop:PIXELS" or both with a comma. */
+    const char *resize;        /* NULL, "WxH" or "N" */
+    double checkpoint_minutes; /* --checkpoint-every */
     bool dry_run;
     bool overwrite;
     const char *init;  /* NULL, or a safetensors file or a run to start from. */
@@ -304,7 +319,7 @@ typedef enum weir_prune { WEIR_PRUNE_NONE, WEIR_PRUNE_HALVING } weir_prune;
 
 typedef struct weir_sweep_options {
     weir_options header;
-    weir_list models; /* Each may hold {NAME}s. If there are none, the training's own is taken. */
+    weir_list models; /* --model. Each may hold {NAME}s. With none, the training's is taken. */
     weir_list vary;   /* NAME=a,b,c, NAME=LO:HI, NAME=log:LO:HI or NAME=int:LO:HI */
     int trials;       /* To draw at random; 0 for the whole grid. */
     int folds;        /* 0 for no cross-validation. */
@@ -316,7 +331,8 @@ typedef struct weir_sweep_options {
 WEIR_DEFINE_DEFAULTS(weir_sweep_defaults, weir_sweep_options, WEIR_OPTIONS_SWEEP)
 
 /* Runs the study in the folder `output`, or carries on with the same study there. `training` holds
- * what the trials share. Fails with WEIR_ERR_DIVERGED if no trial succeeds. */
+ * what the trials share, and under its `dry_run` the output may be NULL. So may `summary`. Fails
+ * with WEIR_ERR_BUDGET if no trial fits, and with WEIR_ERR_DIVERGED if none succeeds. */
 WEIR_API weir_status weir_sweep(weir_dataset *dataset, const char *output,
                                 const weir_train_options *training,
                                 const weir_sweep_options *options, const weir_context *context,
@@ -390,7 +406,7 @@ WEIR_API weir_status weir_predict(const weir_run *run, const char *input, const 
                                   weir_summary **summary, weir_error *err);
 
 /* The same predictions as numbers. `take` gets each row's targets, or the probabilities of the
- * sorted classes, and returns false to stop. */
+ * sorted classes, in order and on the calling thread, and returns false to stop. */
 WEIR_API weir_status weir_predict_values(const weir_run *run, const char *input,
                                          const weir_source_options *reading,
                                          const weir_context *context,
@@ -412,6 +428,8 @@ WEIR_API weir_status weir_export(const weir_run *run, const char *output,
  * `stream`, or if both are NULL to report.html in the folder `path`. `summary` may be NULL. */
 WEIR_API weir_status weir_report(const char *path, const char *output, FILE *stream,
                                  weir_summary **summary, weir_error *err);
+
+#undef WEIR_DEFINE_DEFAULTS
 
 #ifdef __cplusplus
 }

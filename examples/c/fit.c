@@ -4,11 +4,13 @@
  *
  * It leaves the folders `dataset` and `run` behind. */
 #include <stdio.h>
+#include <string.h>
 #include <weir.h>
 
 static bool show_epoch(void *user, const weir_progress *progress) {
     (void)user;
-    if (progress->best) fprintf(stderr, "epoch %d: %g\n", progress->epoch, progress->val_loss);
+    if (strcmp(progress->stage, "epoch") == 0 && progress->best)
+        fprintf(stderr, "epoch %d: %g\n", progress->epoch, progress->val_loss);
     return true;
 }
 

@@ -41,7 +41,7 @@ static weir_fit fit_of(const weir_schema *schema) {
     const char *name = json_string_value(json_object_get(schema->reading, "fit"));
     for (weir_fit fit = WEIR_FIT_STRETCH; name && fit <= WEIR_FIT_PAD; fit++)
         if (strcmp(name, fit_name(fit).text) == 0) return fit;
-    return WEIR_FIT_UNSET;
+    return WEIR_FIT_AUTO;
 }
 
 weir_status weir_frame_follow(weir_frame *frame, const weir_schema *like, const char *whose,

@@ -123,7 +123,7 @@ static void choose_date_order(const weir_table *table, const weir_field *field, 
             months = count(field, WEIR_FORM(MONTH_FIRST));
     const char *then = remembered_notation(table, field);
     bool *month_first = &rule->notation.month_first;
-    if (table->reading->date_order != WEIR_DATES_UNSET)
+    if (table->reading->date_order != WEIR_DATES_AUTO)
         *month_first = table->reading->date_order == WEIR_DATES_MDY;
     else if (days + months > 0)
         *month_first = months > days;
