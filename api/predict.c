@@ -8,6 +8,7 @@
 #include "api/api.h"
 #include "api/destination.h"
 #include "ingest/ingest.h"
+#include "ingest/options.h"
 #include "pipeline/predict/eval.h"
 #include "pipeline/predict/values.h"
 #include "pipeline/run/run.h"
@@ -34,9 +35,15 @@ static weir_status open_input(opened_input *self, const char *path,
     self->context = weir_context_defaults();
     WEIR_TRY(weir_options_adopt(&self->reading.header, reading, err));
     WEIR_TRY(weir_options_adopt(&self->context.header, context, err));
-    if (is_stored(path)) return weir_dataset_rows_open(&self->rows, path, &self->request, err);
-    return weir_source_rows_open(&self->rows, path, &self->request, &self->reading, &self->context,
-                                 err);
+    if (!is_stored(path))
+        return weir_source_rows_open(&self->rows, path, &self->request, &self->reading,
+                                     &self->context, err);
+    WEIR_TRY(weir_refuse_table_flags(&self->reading, path, "a dataset", err));
+    if (self->reading.labels)
+        return weir_fail(err, WEIR_ERR_USAGE,
+                         "--labels is for arrays and images, and %s is a dataset; leave it out",
+                         path);
+    return weir_dataset_rows_open(&self->rows, path, &self->request, err);
 }
 
 static weir_status check_distinct(const char *output, const char *input, weir_error *err) {
@@ -54,6 +61,8 @@ weir_status weir_predict(const weir_run *run, const char *input, const char *out
     weir_predict_options full_options = weir_predict_defaults();
     WEIR_TRY(weir_options_adopt(&full_options.header, options, err));
     WEIR_TRY(check_distinct(output, input, err));
+    if (output)
+        WEIR_TRY(weir_destination_check(output, "*.@(csv|tsv|txt)", "a table", ".csv", err));
     const weir_list *keep = full_options.keep.count > 0 ? &full_options.keep : NULL;
     opened_input from = {.request = {.like = &run->schema, .keep = keep}};
     weir_destination to = {0};
@@ -65,7 +74,8 @@ weir_status weir_predict(const weir_run *run, const char *input, const char *out
                                        &from.context, &rows, err);
     weir_rows_close(from.rows);
     WEIR_TRY(weir_destination_close(&to, status, err));
-    return weir_summary_make(summary, json_pack("{sI}", "rows", (json_int_t)rows), err);
+    json_t *json = json_pack("{sI so}", "rows", (json_int_t)rows, "file", weir_json_text(output));
+    return weir_summary_make(summary, json, err);
 }
 
 weir_status weir_predict_values(const weir_run *run, const char *input,

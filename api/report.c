@@ -16,5 +16,5 @@ weir_status weir_report(const char *path, const char *output, FILE *stream, weir
     weir_status status = weir_destination_open(&to, output, stream, err);
     if (status == WEIR_OK) status = weir_report_write(to.stream, folder.text, err);
     WEIR_TRY(weir_destination_close(&to, status, err));
-    return weir_summary_make(summary, json_pack("{so}", "report", weir_json_text(output)), err);
+    return weir_summary_make(summary, json_pack("{so}", "file", weir_json_text(output)), err);
 }

@@ -88,6 +88,7 @@ static weir_status ingest(weir_sink *sink, weir_error *err) {
     WEIR_TRY(list_inputs(sink, err));
     WEIR_TRY(common_kind(sink, &kind, err));
     WEIR_TRY(check_image_flags(sink, kind, err));
+    WEIR_TRY(weir_source_check_flags(kind, sink->inputs[0].name, job->reading, err));
     if (job->options->append && weir_output_replaces(sink->output))
         return weir_append_run(sink, kind, err);
     if (job->options->append)

@@ -2,10 +2,8 @@
 #ifndef WEIR_INGEST_INGEST_H
 #define WEIR_INGEST_INGEST_H
 
-#include "base/option.h"
+#include "ingest/options.h"
 #include "store/rows.h"
-
-extern const weir_option_table weir_source_table, weir_ingest_table;
 
 typedef struct weir_ingest_job {
     const char *const *sources;

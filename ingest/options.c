@@ -1,29 +1,28 @@
-/* The flags of `weir ingest`, and those that say how any command reads a source. */
-#include "ingest/ingest.h"
+#include "ingest/options.h"
 
 #define READING(field) .at = offsetof(weir_source_options, field)
 #define INGEST(field) .at = offsetof(weir_ingest_options, field)
 
 static const weir_option source_rows[] = {
-    {{"delimiter", "C", NULL, "reading",
+    {{"delimiter", "C", NULL, "tables",
       "what separates cells: a character, tab or space (default: told from the file)"},
      WEIR_OPTION_TEXT,
      READING(delimiter)},
-    {{"decimal", "C", NULL, "reading", "the decimal mark, . or , (default: told from the numbers)"},
+    {{"decimal", "C", NULL, "tables", "the decimal mark, . or , (default: told from the numbers)"},
      WEIR_OPTION_TEXT,
      READING(decimal)},
-    {{"encoding", "NAME", NULL, "reading", "of text that is not UTF-8, such as cp932 or cp1252"},
+    {{"encoding", "NAME", NULL, "tables", "of text that is not UTF-8, such as cp932 or cp1252"},
      WEIR_OPTION_TEXT,
      READING(encoding)},
-    {{"na", "TOKEN", NULL, "reading", "one more mark of a missing cell; may be repeated"},
+    {{"na", "TOKEN", NULL, "tables", "one more mark of a missing cell; may be repeated"},
      WEIR_OPTION_LIST,
      READING(na)},
-    {{"date-order", "dmy|mdy", NULL, "reading",
+    {{"date-order", "dmy|mdy", NULL, "tables",
       "of dates such as 01/02/2024 (default: told from the other dates)"},
      WEIR_OPTION_CHOICE,
      READING(date_order),
      .min = WEIR_DATES_DMY},
-    {{"no-header", NULL, NULL, "reading", "the first row is data, not column names"},
+    {{"no-header", NULL, NULL, "tables", "the first row is data, not column names"},
      WEIR_OPTION_SWITCH,
      READING(no_header)},
     {{"skip-bad", NULL, NULL, "reading", "carry on past rows that cannot be read, and count them"},
@@ -55,7 +54,8 @@ static const weir_option ingest_rows[] = {
      INGEST(channels),
      .min = 1,
      .max = 3},
-    {{"task", "regression|classification", NULL, "dataset", "(default: told from the target)"},
+    {{"task", "regression|classification", NULL, "dataset",
+      "whether the target is amounts or classes (default: told from the target)"},
      WEIR_OPTION_CHOICE,
      INGEST(task),
      .min = WEIR_TASK_REGRESSION},
@@ -71,7 +71,7 @@ static const weir_option ingest_rows[] = {
      INGEST(scale),
      .min = 1e-30,
      .max = 1e30},
-    {{"shard-size", "SIZE", "256M", "dataset", "rows in a shard, measured as float32"},
+    {{"shard-size", "SIZE", "256M", "dataset", "the most that a shard holds, as float32"},
      WEIR_OPTION_SIZE,
      INGEST(shard_bytes),
      .min = 1024},
@@ -87,3 +87,12 @@ const weir_option_table weir_source_table = {source_rows, WEIR_COUNT(source_rows
                                              sizeof(weir_source_options)};
 const weir_option_table weir_ingest_table = {ingest_rows, WEIR_COUNT(ingest_rows),
                                              sizeof(weir_ingest_options)};
+
+weir_status weir_refuse_table_flags(const weir_source_options *reading, const char *name,
+                                    const char *noun, weir_error *err) {
+    const char *flag = weir_option_first_given(&weir_source_table, &reading->header, "tables");
+    if (!flag) return WEIR_OK;
+    return weir_fail(err, WEIR_ERR_USAGE,
+                     "--%s is for the text of a table, and %s is %s; leave it out", flag, name,
+                     noun);
+}

@@ -56,6 +56,13 @@ weir_status weir_source_kind_of(weir_input *input, const weir_source_kind **kind
     return WEIR_OK;
 }
 
+weir_status weir_source_check_flags(const weir_source_kind *kind, const char *name,
+                                    const weir_source_options *reading, weir_error *err) {
+    if (kind == &weir_table_source || (kind == &weir_image_source && reading->labels))
+        return WEIR_OK;
+    return weir_refuse_table_flags(reading, name, kind->noun, err);
+}
+
 weir_status weir_source_rows_open(weir_rows **rows, const char *path,
                                   const weir_rows_request *request,
                                   const weir_source_options *reading, const weir_context *context,
@@ -64,6 +71,7 @@ weir_status weir_source_rows_open(weir_rows **rows, const char *path,
     weir_input input = weir_input_named(path, reading, NULL);
     const weir_source_kind *kind = NULL;
     weir_status status = weir_source_kind_of(&input, &kind, err);
+    if (status == WEIR_OK) status = weir_source_check_flags(kind, input.name, reading, err);
     if (status == WEIR_OK) status = kind->open_rows(rows, &input, request, reading, context, err);
     if (status == WEIR_OK) return WEIR_OK;
     weir_input_close(&input);

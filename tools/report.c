@@ -5,7 +5,7 @@
 
 static void print_written(const json_t *summary) {
     fputs("Wrote ", stdout);
-    cli_print_line(cli_text_at(summary, "report"));
+    cli_print_line(cli_text_at(summary, "file"));
 }
 
 weir_status cli_report(cli_call *cli, weir_error *err) {

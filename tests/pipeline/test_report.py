@@ -46,7 +46,7 @@ class Page(HTMLParser):
 
 
 def report(lab, folder):
-    path = lab.weir.json("report", folder)["report"]
+    path = lab.weir.json("report", folder)["file"]
     text = (lab.folder / path).read_text()
     page = Page(text)
     assert {element.tag for element in page.root.iter()} - {"document"} <= EXPECTED_TAGS

@@ -1,0 +1,14 @@
+/* The flags of `weir ingest`, and those that say how any command reads a source. */
+#ifndef WEIR_INGEST_OPTIONS_H
+#define WEIR_INGEST_OPTIONS_H
+
+#include "base/option.h"
+
+extern const weir_option_table weir_source_table, weir_ingest_table;
+
+/* For the source `name`, which is `noun`, such as "an array", and on which they would do nothing.
+ */
+weir_status weir_refuse_table_flags(const weir_source_options *reading, const char *name,
+                                    const char *noun, weir_error *err);
+
+#endif
