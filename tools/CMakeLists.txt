@@ -7,6 +7,7 @@ add_executable(weir_command
   eval.c
   export.c
   generate.c
+  help.c
   ingest.c
   inspect.c
   main.c
@@ -17,6 +18,7 @@ add_executable(weir_command
   progress.c
   report.c
   sbatch.c
+  signals.c
   sweep.c
   train.c)
 target_include_directories(weir_command PRIVATE "${PROJECT_SOURCE_DIR}")

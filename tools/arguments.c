@@ -1,17 +1,23 @@
-/* A subcommand's arguments and its --help. Flags are never abbreviated, so that adding one cannot
+/* A subcommand's arguments. Flags are never abbreviated, so that adding one cannot
  * change what an existing script means. */
+#include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "tools/cli.h"
+#include "tools/help.h"
 #include "tools/progress.h"
 
-enum { HELP_INDENT = 28, HELP_WIDTH = 100 };
+static void add(cli_flags *known, cli_known_flag flag) {
+    assert(known->count < CLI_MOST_FLAGS);
+    known->items[known->count++] = flag;
+}
 
 static void add_own(cli_flags *known, const cli_flag *own, const char *group) {
-    for (; own->name; own++)
-        known->items[known->count++] = (cli_known_flag){
-            {own->name, own->value_name, NULL, group, own->help}, own->letter, .value = own->value};
+    for (; own->name; own++) {
+        weir_option_info info = {own->name, own->value_name, NULL, group, own->help};
+        add(known, (cli_known_flag){info, own->letter, .value = own->value});
+    }
 }
 
 static bool is_known(const cli_flags *known, const char *name) {
@@ -25,38 +31,7 @@ static void add_library(cli_flags *known, weir_options *options, const char *gro
     const weir_option_info *info = NULL;
     for (int i = 0; (info = weir_options_at(options, i)); i++)
         if ((!group || strcmp(info->group, group) == 0) && !is_known(known, info->name))
-            known->items[known->count++] = (cli_known_flag){*info, .options = options};
-}
-
-static void print_wrapped(const char *text, int column) {
-    for (; *text; text += strspn(text, " ")) {
-        int length = (int)strcspn(text, " ");
-        if (column + 1 + length > HELP_WIDTH) column = printf("\n") - 1;
-        column +=
-            printf("%*s%.*s", column < HELP_INDENT ? HELP_INDENT - column : 1, "", length, text);
-        text += length;
-    }
-    putchar('\n');
-}
-
-static void print_flag(const cli_known_flag *flag) {
-    const weir_option_info *info = &flag->info;
-    int column = flag->letter ? printf("  -%c, ", flag->letter) : printf("  ");
-    column += printf("--%s", info->name);
-    if (info->value_name) column += printf(" %s", info->value_name);
-    char help[512];
-    snprintf(help, sizeof help, info->preset ? "%s (default: %s)" : "%s", info->help, info->preset);
-    print_wrapped(help, column < HELP_INDENT - 1 ? column : HELP_WIDTH);
-}
-
-static void print_help(const cli_call *cli, const cli_syntax *syntax, const cli_flags *known) {
-    printf("%s.\n\nUsage:   weir %s\nExample: weir %s\n", cli->purpose, syntax->usage,
-           syntax->example);
-    for (const cli_known_flag *at = known->items; at < known->items + known->count; at++) {
-        if (at == known->items || strcmp(at->info.group, at[-1].info.group) != 0)
-            printf("\n%s:\n", at->info.group);
-        print_flag(at);
-    }
+            add(known, (cli_known_flag){*info, .options = options});
 }
 
 /* Edits that turn one short word into the other. */
@@ -122,9 +97,9 @@ static weir_status take_flag(const cli_call *cli, const cli_flags *known, int *a
         value = cli->argv[++*at];
     }
     *given = (cli_given){info->name, value};
-    if (flag->options) return weir_options_set(flag->options, info->name, value, err);
     if (value && !info->value_name)
         return cli_fail(err, WEIR_ERR_USAGE, "--%s takes no value", info->name);
+    if (flag->options) return weir_options_set(flag->options, info->name, value, err);
     *flag->value = value ? value : "";
     return WEIR_OK;
 }
@@ -134,7 +109,7 @@ static weir_status take_words(cli_call *cli, const cli_flags *known, weir_error 
     bool only_operands = false;
     cli->operands = (const char **)cli->argv;
     cli_given *given = cli->given = calloc((size_t)cli->argc + 1, sizeof *given);
-    if (!given) return cli_fail(err, WEIR_ERR_MEMORY, "the system has no memory left");
+    if (!given) return cli_fail_memory(err);
     for (int at = 0; at < cli->argc; at++) {
         const char *word = cli->argv[at];
         if (only_operands || word[0] != '-' || word[1] == '\0')
@@ -145,6 +120,13 @@ static weir_status take_words(cli_call *cli, const cli_flags *known, weir_error 
             return err->status;
     }
     return WEIR_OK;
+}
+
+bool cli_parse_count(const char *text, int least, int most, int *count) {
+    char *end = NULL;
+    long value = strtol(text, &end, 10);
+    *count = (int)value;
+    return end > text && !*end && value >= least && value <= most;
 }
 
 weir_status cli_parse(cli_call *cli, const cli_syntax *syntax, weir_error *err) {
@@ -172,7 +154,7 @@ weir_status cli_parse(cli_call *cli, const cli_syntax *syntax, weir_error *err) 
 
     weir_status status = take_words(cli, &known, err);
     if (help) {
-        print_help(cli, syntax, &known);
+        cli_print_help(cli, syntax, &known);
         exit(EXIT_SUCCESS);
     }
     if (status != WEIR_OK) return status;

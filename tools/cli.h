@@ -62,9 +62,12 @@ struct cli_call {
 
 /* Handles --json, --quiet and --help too; --help prints and exits. */
 weir_status cli_parse(cli_call *cli, const cli_syntax *syntax, weir_error *err);
+/* False unless `text` is a whole number in that range. */
+bool cli_parse_count(const char *text, int least, int most, int *count);
 
 __attribute__((format(printf, 3, 4))) weir_status cli_fail(weir_error *err, weir_status status,
                                                            const char *format, ...);
+#define cli_fail_memory(err) cli_fail(err, WEIR_ERR_MEMORY, "the system has no memory left")
 
 /* Prints the summary as JSON under --json and through `print` otherwise, then frees it. */
 weir_status cli_show(const cli_call *cli, weir_summary *summary,
@@ -80,10 +83,5 @@ weir_status cli_report(cli_call *cli, weir_error *err);
 weir_status cli_export(cli_call *cli, weir_error *err);
 weir_status cli_devices(cli_call *cli, weir_error *err);
 weir_status cli_generate(cli_call *cli, weir_error *err);
-
-/* What `inspect` prints, and `ingest` after it has written a dataset. */
-void cli_print_dataset(const json_t *summary);
-weir_status cli_show_dataset(const cli_call *cli, weir_dataset *dataset, int head_rows,
-                             weir_error *err);
 
 #endif

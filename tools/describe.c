@@ -1,8 +1,8 @@
-/* The description of a dataset that `weir inspect` and `weir ingest` print. */
+#include "tools/describe.h"
+
 #include <math.h>
 #include <string.h>
 
-#include "tools/cli.h"
 #include "tools/print.h"
 
 /* What does not fit a screen is left to --json. */
@@ -10,10 +10,6 @@ enum { MOST_LINES = 60, MOST_SHARDS = 8, MOST_HEAD_COLUMNS = 16, NAMED_CATEGORIE
 
 static size_t at_most(const json_t *list, size_t limit) {
     return json_array_size(list) < limit ? json_array_size(list) : limit;
-}
-
-static void add_texts(cli_table *table, const char *const *texts) {
-    for (; *texts; texts++) cli_table_add(table, "%s", *texts);
 }
 
 /* Prints a table of the first `shown` entries of `list`. */
@@ -73,8 +69,8 @@ static void add_statistics(cli_table *table, const json_t *column) {
     bool is_date = json_is_string(json_object_get(column, "earliest"));
     cli_table_add(table, "%s", cli_count_at(column, "missing").text);
     if (is_date) {
-        add_texts(table, (const char *[]){"", "", cli_text_at(column, "earliest"),
-                                          cli_text_at(column, "latest"), NULL});
+        cli_table_add_all(table, (const char *[]){"", "", cli_text_at(column, "earliest"),
+                                                  cli_text_at(column, "latest"), NULL});
     } else {
         static const char *const keys[] = {"mean", "std", "min", "max"};
         for (size_t i = 0; i < sizeof keys / sizeof *keys; i++)
@@ -86,8 +82,8 @@ static void add_statistics(cli_table *table, const json_t *column) {
 
 static void add_column(cli_table *table, const json_t *column) {
     const json_t *categories = json_object_get(column, "categories");
-    add_texts(table,
-              (const char *[]){cli_text_at(column, "name"), cli_text_at(column, "role"), NULL});
+    cli_table_add_all(
+        table, (const char *[]){cli_text_at(column, "name"), cli_text_at(column, "role"), NULL});
     if (categories)
         cli_table_add(table, "category (%s)", cli_count((int64_t)json_array_size(categories)).text);
     else
@@ -104,10 +100,10 @@ static void print_columns(const json_t *summary) {
     const json_t *columns = json_object_get(summary, "columns");
     const json_t *values = json_object_get(summary, "values");
     cli_table table = {.alignment = "lllrrrrrl"};
-    add_texts(&table, (const char *[]){"column", "role", "kind", "missing", "mean", "std", "min",
-                                       "max", "", NULL});
+    cli_table_add_all(&table, (const char *[]){"column", "role", "kind", "missing", "mean", "std",
+                                               "min", "max", "", NULL});
     if (values) {
-        add_texts(&table, (const char *[]){"(all values)", "feature", "number", NULL});
+        cli_table_add_all(&table, (const char *[]){"(all values)", "feature", "number", NULL});
         add_statistics(&table, values);
     }
     size_t shown = at_most(columns, MOST_LINES);
@@ -121,7 +117,7 @@ static void print_classes(const json_t *summary) {
     size_t shown = at_most(classes, MOST_LINES);
     if (shown == 0) return;
     cli_table table = {.alignment = "lrr"};
-    add_texts(&table, (const char *[]){"class", "rows", "share", NULL});
+    cli_table_add_all(&table, (const char *[]){"class", "rows", "share", NULL});
     for (size_t i = 0; i < shown; i++) {
         const json_t *entry = json_array_get(classes, i);
         cli_table_add(&table, "%s", cli_text_at(entry, "name"));
@@ -136,7 +132,7 @@ static void print_left_out(const json_t *left_out) {
     size_t shown = at_most(left_out, MOST_LINES);
     if (shown == 0) return;
     cli_table table = {.alignment = "ll"};
-    add_texts(&table, (const char *[]){"left out", "reason", NULL});
+    cli_table_add_all(&table, (const char *[]){"left out", "reason", NULL});
     for (size_t i = 0; i < shown; i++) {
         cli_table_add(&table, "%s", cli_text_at(json_array_get(left_out, i), "name"));
         cli_table_add(&table, "%s", cli_text_at(json_array_get(left_out, i), "reason"));
@@ -147,7 +143,7 @@ static void print_left_out(const json_t *left_out) {
 static void print_shards(const json_t *shards) {
     size_t shown = at_most(shards, MOST_SHARDS);
     cli_table table = {.alignment = "lrr"};
-    add_texts(&table, (const char *[]){"shard", "rows", "size", NULL});
+    cli_table_add_all(&table, (const char *[]){"shard", "rows", "size", NULL});
     for (size_t i = 0; i < shown; i++) {
         const json_t *shard = json_array_get(shards, i);
         cli_table_add(&table, "%s", cli_text_at(shard, "file"));

@@ -3,10 +3,6 @@
 #include "tools/cli.h"
 #include "tools/print.h"
 
-static void add_cells(cli_table *table, const char *const *cells) {
-    for (; *cells; cells++) cli_table_add(table, "%s", *cells);
-}
-
 static void add_share(cli_table *table, double share) {
     cli_table_add(table, isnan(share) ? "-" : "%.4f", share);
 }
@@ -15,7 +11,7 @@ static void print_scores(const json_t *summary) {
     static const char *const scores[] = {"loss", "accuracy", "auc", "f1", "rmse", "mae", "r2"};
     const json_t *baseline = json_object_get(summary, "baseline");
     cli_table table = {.alignment = "lrr"};
-    add_cells(&table, (const char *[]){"", "model", "baseline", NULL});
+    cli_table_add_all(&table, (const char *[]){"", "model", "baseline", NULL});
     for (size_t i = 0; i < sizeof scores / sizeof *scores; i++) {
         if (!json_object_get(summary, scores[i])) continue;
         cli_table_add(&table, "%s", scores[i]);
@@ -35,12 +31,12 @@ static void print_breakdown(const json_t *entries, const char *title, const char
     if (json_array_size(entries) < 2) return;
     putchar('\n');
     cli_table table = {.alignment = alignment};
-    add_cells(&table, (const char *[]){title, "rows", NULL});
-    add_cells(&table, keys);
+    cli_table_add_all(&table, (const char *[]){title, "rows", NULL});
+    cli_table_add_all(&table, keys);
     for (size_t i = 0; i < json_array_size(entries); i++) {
         const json_t *entry = json_array_get(entries, i);
         cli_table_add(&table, "%s", cli_text_at(entry, "name"));
-        cli_table_add(&table, "%s", cli_count((int64_t)cli_number_at(entry, "rows")).text);
+        cli_table_add(&table, "%s", cli_count_at(entry, "rows").text);
         for (const char *const *key = keys; *key; key++)
             add_share(&table, cli_number_at(entry, *key));
     }
@@ -48,7 +44,7 @@ static void print_breakdown(const json_t *entries, const char *title, const char
 }
 
 static void print_evaluation(const json_t *summary) {
-    printf("%s rows\n", cli_count((int64_t)cli_number_at(summary, "rows")).text);
+    printf("%s rows\n", cli_count_at(summary, "rows").text);
     print_scores(summary);
     print_breakdown(json_object_get(summary, "classes"), "class",
                     (const char *[]){"recall", "precision", "f1", "auc", NULL}, "lrrrrr");
@@ -59,7 +55,7 @@ static void print_evaluation(const json_t *summary) {
 weir_status cli_eval(cli_call *cli, weir_error *err) {
     weir_source_options reading = weir_source_defaults();
     const cli_syntax syntax = {
-        .usage = "eval RUN INPUT [FLAGS]",
+        .usage = "eval RUN|STUDY INPUT [FLAGS]",
         .example = "eval run held-out.csv",
         .least_operands = 2,
         .most_operands = 2,

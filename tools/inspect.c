@@ -1,18 +1,8 @@
 #include <limits.h>
-#include <stdlib.h>
 #include <string.h>
 
-#include "tools/cli.h"
+#include "tools/describe.h"
 #include "tools/print.h"
-
-static weir_status parse_head(const char *text, int *rows, weir_error *err) {
-    char *end = NULL;
-    long count = strtol(text, &end, 10);
-    if (end == text || *end || count < 0)
-        return cli_fail(err, WEIR_ERR_USAGE, "--head takes a number of rows, such as 10");
-    *rows = count < INT_MAX ? (int)count : INT_MAX;
-    return WEIR_OK;
-}
 
 /* Only a label that its caption does not show whole needs a key. */
 static void print_sheet(const json_t *summary) {
@@ -56,7 +46,8 @@ weir_status cli_inspect(cli_call *cli, weir_error *err) {
     weir_dataset *dataset = NULL;
     int head_rows = 0;
     weir_status status = cli_parse(cli, &syntax, err);
-    if (status == WEIR_OK) status = parse_head(head, &head_rows, err);
+    if (status == WEIR_OK && !cli_parse_count(head, 0, INT_MAX, &head_rows))
+        status = cli_fail(err, WEIR_ERR_USAGE, "--head takes a number of rows, such as 10");
     if (status == WEIR_OK) status = weir_dataset_open(&dataset, cli->operands[0], err);
     if (status == WEIR_OK && verify) status = weir_dataset_verify(dataset, &cli->context, err);
     if (status == WEIR_OK)

@@ -9,6 +9,7 @@
 
 #include "tools/commands.h"
 #include "tools/progress.h"
+#include "tools/signals.h"
 
 weir_status cli_fail(weir_error *err, weir_status status, const char *format, ...) {
     va_list args;
@@ -65,6 +66,11 @@ int main(int argc, char **argv) {
     if (argc < 2) {
         print_commands(stderr);
         return EXIT_USAGE;
+    }
+    if (argc == 3 && strcmp(argv[1], "help") == 0) { /* `weir help train` is `weir train --help`. */
+        static char help_flag[] = "--help";
+        argv[1] = argv[2];
+        argv[2] = help_flag;
     }
     const char *name = argv[1];
     if (strcmp(name, "--help") == 0 || strcmp(name, "-h") == 0 || strcmp(name, "help") == 0) {

@@ -55,11 +55,13 @@ void cli_print_manual(void) {
          "Results go to stdout, and progress, notices and errors to stderr.\n"
          ".SH COMMANDS");
     cli_commands_describe(put_command);
-    printf(".SH EXIT STATUS\n"
-           ".TP\n0\nDone.\n"
-           ".TP\n%d\nBad input, a failure to read or write, or divergence.\n"
-           ".TP\n%d\nWrong usage.\n"
-           ".TP\n%d\nIt does not fit the budget.\n"
-           ".TP\n%d\nStopped by a signal, with its state saved; the same command resumes.\n",
-           EXIT_BAD_INPUT, EXIT_USAGE, EXIT_OVER_BUDGET, EXIT_RESUMABLE);
+    printf(
+        ".SH EXIT STATUS\n"
+        ".TP\n0\nDone.\n"
+        ".TP\n%d\nBad input, a failure to read or write, a missing or failed GPU, or divergence.\n"
+        ".TP\n%d\nWrong usage.\n"
+        ".TP\n%d\nIt does not fit the budget, or the memory that is free.\n"
+        ".TP\n%d\nA training or sweep was stopped by a signal, with its state saved; the same "
+        "command resumes.\n",
+        EXIT_BAD_INPUT, EXIT_USAGE, EXIT_OVER_BUDGET, EXIT_RESUMABLE);
 }

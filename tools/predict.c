@@ -6,7 +6,7 @@
 #include "tools/progress.h"
 
 static void print_written(const json_t *summary) {
-    printf("Wrote %s predictions\n", cli_count((int64_t)cli_number_at(summary, "rows")).text);
+    printf("Wrote %s predictions\n", cli_count_at(summary, "rows").text);
 }
 
 weir_status cli_predict(cli_call *cli, weir_error *err) {
@@ -14,7 +14,7 @@ weir_status cli_predict(cli_call *cli, weir_error *err) {
     weir_source_options reading = weir_source_defaults();
     weir_predict_options options = weir_predict_defaults();
     const cli_syntax syntax = {
-        .usage = "predict RUN INPUT [-o FILE.csv] [FLAGS]",
+        .usage = "predict RUN|STUDY INPUT [-o FILE.csv] [FLAGS]",
         .example = "predict run test.csv --keep PassengerId --name Survived -o submission.csv",
         .least_operands = 2,
         .most_operands = 2,

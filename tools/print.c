@@ -8,7 +8,7 @@
 #include <string.h>
 #include <wchar.h>
 
-#include "tools/cli.h"
+#include "tools/commands.h"
 #include "tools/progress.h"
 
 enum { WIDEST_CELL = 72 };
@@ -99,7 +99,7 @@ void cli_print_line(const char *text) {
 static void *or_exit(void *allocated) {
     if (allocated) return allocated;
     fputs("weir: the system has no memory left\n", stderr);
-    exit(EXIT_FAILURE);
+    exit(EXIT_OVER_BUDGET);
 }
 
 void cli_table_add(cli_table *table, const char *format, ...) {
@@ -113,6 +113,10 @@ void cli_table_add(cli_table *table, const char *format, ...) {
     vsnprintf(text, sizeof text, format, args);
     va_end(args);
     table->cells[table->count++] = or_exit(strdup(text));
+}
+
+void cli_table_add_all(cli_table *table, const char *const *texts) {
+    for (; *texts; texts++) cli_table_add(table, "%s", *texts);
 }
 
 void cli_table_print(cli_table *table) {
@@ -157,5 +161,5 @@ weir_status cli_show(const cli_call *cli, weir_summary *summary,
     bool shown = cli->json || json;
     json_decref(json);
     weir_summary_free(summary);
-    return shown ? WEIR_OK : cli_fail(err, WEIR_ERR_MEMORY, "the system has no memory left");
+    return shown ? WEIR_OK : cli_fail_memory(err);
 }

@@ -32,6 +32,8 @@ typedef struct cli_table {
 
 /* Adds the next cell, row by row. A long one is cut. */
 __attribute__((format(printf, 2, 3))) void cli_table_add(cli_table *table, const char *format, ...);
+/* Adds each of `texts`, which end in NULL. */
+void cli_table_add_all(cli_table *table, const char *const *texts);
 /* Prints it, indented and aligned by width on the screen, and frees its cells. */
 void cli_table_print(cli_table *table);
 

@@ -1,7 +1,6 @@
 #include "tools/progress.h"
 
 #include <math.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
@@ -9,10 +8,9 @@
 #include <unistd.h>
 
 #include "tools/print.h"
+#include "tools/signals.h"
 
 enum { LEAST_BAR_CELLS = 10, MOST_BAR_CELLS = 30, TEXT_COLUMNS = 96, LOG_EVERY_SECONDS = 30 };
-
-static volatile sig_atomic_t caught_signal;
 
 static struct {
     bool hidden, terminal, bar_shown;
@@ -171,15 +169,7 @@ static void show(const weir_progress *progress) {
 static bool on_progress(void *user, const weir_progress *progress) {
     (void)user;
     if (!display.hidden && progress->rank == 0) show(progress);
-    return !caught_signal;
-}
-
-static void on_signal(int number) { caught_signal = number; }
-
-static void catch_signal(int number, int flags) {
-    struct sigaction action = {.sa_handler = on_signal, .sa_flags = SA_RESTART | flags}, inherited;
-    if (sigaction(number, NULL, &inherited) == 0 && inherited.sa_handler != SIG_IGN)
-        sigaction(number, &action, NULL);
+    return !cli_signal_is_caught();
 }
 
 void cli_progress_attach(weir_context *context, bool quiet) {
@@ -189,12 +179,5 @@ void cli_progress_attach(weir_context *context, bool quiet) {
         isatty(STDERR_FILENO) && !(terminal_name && strcmp(terminal_name, "dumb") == 0);
     context->notice = quiet ? NULL : show_notice;
     context->progress = on_progress;
-    catch_signal(SIGINT, (int)SA_RESETHAND);
-    catch_signal(SIGTERM, 0);
-    catch_signal(SIGUSR1, 0);
-}
-
-void cli_die_of_caught_signal(void) {
-    signal(caught_signal, SIG_DFL);
-    raise(caught_signal);
+    cli_signals_catch();
 }

@@ -4,14 +4,11 @@
 
 #include "weir.h"
 
-/* From now on SIGINT, SIGTERM and SIGUSR1 stop the work at its next report. A second SIGINT kills.
- */
+/* Its callback also stops the work once a signal is caught. */
 void cli_progress_attach(weir_context *context, bool quiet);
 /* Stops showing progress; notices go on. */
 void cli_progress_hide(void);
 /* Wipes the bar, so that something else can be printed. */
 void cli_progress_clear(void);
-/* Ends the process as the signal would have, which is how a calling shell learns of it. */
-void cli_die_of_caught_signal(void);
 
 #endif

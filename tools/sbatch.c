@@ -145,7 +145,7 @@ weir_status cli_sbatch_show(const cli_call *cli, weir_summary *summary, cli_job 
                             weir_error *err) {
     json_t *json = cli_read_summary(summary);
     weir_summary_free(summary);
-    if (!json) return cli_fail(err, WEIR_ERR_MEMORY, "the system has no memory left");
+    if (!json) return cli_fail_memory(err);
     script self = {cli, job, strcmp(cli_text_at(json, "device"), "cpu") != 0,
                    budget_mib_for(&cli->context, json_object_get(json, "plan"))};
     weir_status status = WEIR_OK;

@@ -1,5 +1,4 @@
 #include <math.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "tools/cli.h"
@@ -53,8 +52,7 @@ static void print_leaders(const json_t *summary) {
     cli_table_add(&table, "trial");
     for (size_t i = 0; i < json_array_size(varied); i++)
         add_setting(&table, json_array_get(varied, i));
-    for (const char *const *title = (const char *[]){ranked, beside, "best epoch", NULL}; *title;)
-        cli_table_add(&table, "%s", *title++);
+    cli_table_add_all(&table, (const char *[]){ranked, beside, "best epoch", NULL});
     for (size_t place = 0; place < json_array_size(leaders); place++) {
         const json_t *trial = json_array_get(leaders, place);
         cli_table_add(&table, "%.0f", cli_number_at(trial, "trial"));
@@ -90,8 +88,7 @@ static void print_result(const json_t *summary) {
     cli_print_line(cli_text_at(json_object_get(summary, "best"), "command"));
 }
 
-/* It is planned as one of the parts that the job will be, so that what they refuse is refused now.
- */
+/* It is planned as one of the job's parts, so that what they would refuse is refused now. */
 static weir_status prepare_job(cli_job *job, const char *parts, weir_train_options *training,
                                weir_sweep_options *options, weir_error *err) {
     if (options->part)
@@ -99,11 +96,7 @@ static weir_status prepare_job(cli_job *job, const char *parts, weir_train_optio
                         "the script sets --part itself; say how many with --parts N");
     training->dry_run = true;
     options->part = "0/1";
-    if (!parts) return WEIR_OK;
-    char *end = NULL;
-    long count = strtol(parts, &end, 10);
-    job->parts = (int)count;
-    if (!*end && count >= 1 && count <= 1000000) return WEIR_OK;
+    if (!parts || cli_parse_count(parts, 1, 1000000, &job->parts)) return WEIR_OK;
     return cli_fail(err, WEIR_ERR_USAGE, "--parts takes a count from 1 to 1000000, not '%s'",
                     parts);
 }
@@ -123,7 +116,7 @@ weir_status cli_sweep(cli_call *cli, weir_error *err) {
         .flags = {{"output", 'o', "STUDY", "the folder to write; the same command resumes",
                    &output},
                   CLI_SBATCH_FLAG(&sbatch),
-                  {"parts", 0, "N", "jobs in the script's array (default: 4)", &parts}},
+                  {"parts", 0, "N", "with --sbatch, the jobs in its array (default: 4)", &parts}},
         .options = {&options.header, &training.header},
         .takes_limits = true,
         .takes_device = true,

@@ -18,9 +18,7 @@ static void print_layers(const json_t *summary) {
         printf(", of which %s are trained", cli_count_at(summary, "trained_parameters").text);
     putchar('\n');
     cli_table table = {.alignment = "lrr"};
-    for (const char *const *title = (const char *[]){"layer", "outputs", "parameters", NULL};
-         *title;)
-        cli_table_add(&table, "%s", *title++);
+    cli_table_add_all(&table, (const char *[]){"layer", "outputs", "parameters", NULL});
     const json_t *layers = json_object_get(summary, "layers");
     for (size_t i = 0; i < json_array_size(layers); i++) {
         const json_t *layer = json_array_get(layers, i);

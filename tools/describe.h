@@ -1,0 +1,11 @@
+/* The description of a dataset that `weir inspect` and `weir ingest` print. */
+#ifndef WEIR_TOOLS_DESCRIBE_H
+#define WEIR_TOOLS_DESCRIBE_H
+
+#include "tools/cli.h"
+
+void cli_print_dataset(const json_t *summary);
+weir_status cli_show_dataset(const cli_call *cli, weir_dataset *dataset, int head_rows,
+                             weir_error *err);
+
+#endif
