@@ -2,7 +2,7 @@
 # package importable from its python/ folder.
 find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
 
-add_library(weir_python MODULE native/call.c native/loader.c native/module.c)
+add_library(weir_python MODULE native/call.c native/loader.c native/module.c native/run.c)
 target_compile_definitions(weir_python PRIVATE Py_LIMITED_API=0x030A0000)
 target_include_directories(weir_python PRIVATE "${PROJECT_SOURCE_DIR}")
 target_link_libraries(weir_python PRIVATE weir Python::Module)

@@ -174,7 +174,9 @@ static weir_status read_header(weir_layout *layout, weir_reader *reader, const s
     WEIR_TRY(add_names(layout, has_header ? &names : NULL, width, err));
     if (!has_header) return WEIR_OK;
     layout->title_lines = header > 0 ? row->start.lines : 0;
-    layout->header_is_data = looks_like_data(row, taken->rows + taken->count);
+    /* A program that hands a table over knows whether it gave names. */
+    layout->header_is_data =
+        !reader->input->virtual_file && looks_like_data(row, taken->rows + taken->count);
     layout->lines = after.lines;
     weir_reader_skip(reader, after.at - (reader->text + reader->start));
     return WEIR_OK;

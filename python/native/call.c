@@ -19,7 +19,8 @@ PyObject *native_raise(const weir_error *err) {
     return NULL;
 }
 
-void native_call_keep_exception(native_call *call) {
+/* For a callback that holds the GIL and has failed. */
+static void keep_exception(native_call *call) {
     if (call->raised[0])
         PyErr_Clear();
     else
@@ -28,7 +29,7 @@ void native_call_keep_exception(native_call *call) {
 
 /* Takes a callback's result over, and says whether the call may go on. */
 static bool settle(native_call *call, PyObject *result) {
-    if (!result) native_call_keep_exception(call);
+    if (!result) keep_exception(call);
     Py_XDECREF(result);
     return !call->raised[0];
 }
@@ -63,7 +64,7 @@ static int64_t on_read(void *user, int64_t offset, void *bytes, size_t size_byte
     PyObject *room = PyMemoryView_FromMemory(bytes, (Py_ssize_t)size_bytes, WRITABLE_BUFFER);
     PyObject *count = PyObject_CallFunction(file->read, "LN", (long long)offset, room);
     int64_t got_bytes = count ? PyLong_AsLongLong(count) : -1;
-    if (got_bytes < 0) native_call_keep_exception(file->call);
+    if (got_bytes < 0) keep_exception(file->call);
     Py_XDECREF(count);
     PyGILState_Release(gil);
     return got_bytes;

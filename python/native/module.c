@@ -1,9 +1,7 @@
-/* A function for each call of weir.h. Datasets and runs are opened by their paths for each. */
+/* A function for each call of weir.h. A dataset is opened by its path for each. */
 #include "python/native/native.h"
 
 typedef weir_status dataset_action(native_call *call, weir_dataset *dataset, const char *output);
-typedef weir_status run_action(native_call *call, const weir_run *run, const char *path,
-                               void *extra);
 
 static PyObject *ingest(PyObject *module, PyObject *args) {
     (void)module;
@@ -80,73 +78,6 @@ static PyObject *describe_dataset(PyObject *module, PyObject *args) {
     return native_call_end(&call, status);
 }
 
-static PyObject *on_run(PyObject *args, run_action *act, void *extra) {
-    native_call call;
-    const char *folder = NULL, *path = NULL;
-    if (!PyArg_ParseTuple(args, "O&y|y", native_call_parse, &call, &folder, &path)) return NULL;
-    PyThreadState *thread = PyEval_SaveThread();
-    weir_run *run = NULL;
-    weir_status status = weir_run_open(&run, folder, &call.err);
-    if (status == WEIR_OK) status = act(&call, run, path, extra);
-    weir_run_close(run);
-    PyEval_RestoreThread(thread);
-    return native_call_end(&call, status);
-}
-
-static weir_status do_describe(native_call *call, const weir_run *run, const char *path,
-                               void *extra) {
-    (void)path, (void)extra;
-    return weir_run_describe(run, &call->summary, &call->err);
-}
-
-static weir_status do_eval(native_call *call, const weir_run *run, const char *input, void *extra) {
-    (void)extra;
-    return weir_eval(run, input, &call->reading, &call->context, &call->summary, &call->err);
-}
-
-static weir_status do_export(native_call *call, const weir_run *run, const char *output,
-                             void *extra) {
-    (void)extra;
-    return weir_export(run, output, &call->context, &call->summary, &call->err);
-}
-
-static PyObject *describe_run(PyObject *module, PyObject *args) {
-    return (void)module, on_run(args, do_describe, NULL);
-}
-static PyObject *evaluate(PyObject *module, PyObject *args) {
-    return (void)module, on_run(args, do_eval, NULL);
-}
-static PyObject *export(PyObject *module, PyObject *args) {
-    return (void)module, on_run(args, do_export, NULL);
-}
-
-static bool write_values(void *stream, const float *values, int count) {
-    return fwrite(values, sizeof *values, (size_t)count, stream) == (size_t)count;
-}
-
-static weir_status do_predict(native_call *call, const weir_run *run, const char *input,
-                              void *stream) {
-    return weir_predict_values(run, input, &call->reading, &call->context, write_values, stream,
-                               &call->err);
-}
-
-static PyObject *predict(PyObject *module, PyObject *args) {
-    (void)module;
-    char *bytes = NULL;
-    size_t size_bytes = 0;
-    FILE *stream = open_memstream(&bytes, &size_bytes);
-    if (!stream) return PyErr_NoMemory();
-    PyObject *done = on_run(args, do_predict, stream), *values = NULL;
-    bool whole = !ferror(stream);
-    if (fclose(stream) != 0 || !whole)
-        PyErr_NoMemory();
-    else if (done)
-        values = PyByteArray_FromStringAndSize(bytes, (Py_ssize_t)size_bytes);
-    Py_XDECREF(done);
-    free(bytes);
-    return values;
-}
-
 static PyObject *history(PyObject *module, PyObject *args) {
     (void)module;
     native_call call = {0};
@@ -194,10 +125,10 @@ static PyMethodDef functions[] = {
     {"verify", verify, METH_VARARGS},
     {"train", train, METH_VARARGS},
     {"sweep", sweep, METH_VARARGS},
-    {"describe_run", describe_run, METH_VARARGS},
-    {"predict", predict, METH_VARARGS},
-    {"evaluate", evaluate, METH_VARARGS},
-    {"export", export, METH_VARARGS},
+    {"open_run", native_open_run, METH_VARARGS},
+    {"predict", native_predict, METH_VARARGS},
+    {"evaluate", native_evaluate, METH_VARARGS},
+    {"export", native_export, METH_VARARGS},
     {"history", history, METH_VARARGS},
     {"copy_run", copy_run, METH_VARARGS},
     {"report", report, METH_VARARGS},

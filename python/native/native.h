@@ -43,10 +43,14 @@ struct native_call {
 int native_call_parse(PyObject *tuple, void *result);
 /* The summary's JSON or None; or NULL, with a callback's exception or else the library's. */
 PyObject *native_call_end(native_call *call, weir_status status);
-/* For a callback that holds the GIL and has failed. */
-void native_call_keep_exception(native_call *call);
 PyObject *native_raise(const weir_error *err);
 PyObject *native_option_names(PyObject *module, PyObject *args);
+
+/* run.c */
+PyObject *native_open_run(PyObject *module, PyObject *args);
+PyObject *native_predict(PyObject *module, PyObject *args);
+PyObject *native_evaluate(PyObject *module, PyObject *args);
+PyObject *native_export(PyObject *module, PyObject *args);
 
 /* loader.c */
 PyObject *native_open_loader(PyObject *module, PyObject *args);

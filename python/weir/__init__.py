@@ -1,7 +1,8 @@
 """Neural networks trained in memory that stays level.
 
 Keywords are the `weir` command's flags, with underscores for dashes. `weir.sklearn`, `weir.optuna`
-and `weir.keras` each need the package that they are named for.
+and `weir.keras` each need the package that they are named for. Only the names in each `__all__`,
+and their members without a leading underscore, are public.
 """
 
 import importlib

@@ -5,7 +5,7 @@ from __future__ import annotations
 import difflib
 import os
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -49,7 +49,7 @@ def text_of(keyword: str, value: Any) -> str:
     return str(value)
 
 
-def check_keywords(keywords: Mapping[str, Any], known: Sequence[str]) -> None:
+def check_keywords(keywords: Mapping[str, Any], known: Collection[str]) -> None:
     for keyword in keywords:
         if keyword not in known:
             hint = "".join(

@@ -9,8 +9,8 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from weir import _native
-from weir._call import calling, is_list
-from weir._keywords import Ingesting, Path, Running
+from weir._call import calling, check_keywords, is_list
+from weir._keywords import Ingesting, Limits, Path
 from weir._sources import categories_of, source_of, task_of
 
 if TYPE_CHECKING:
@@ -25,7 +25,7 @@ class Dataset:
         self.summary: dict[str, Any] = self._describe(0)
         self.rows: int = self.summary["rows"]
         self.shape: tuple[int, ...] = tuple(self.summary["shape"])
-        self.task: str | None = self.summary["task"]
+        self.task: str | None = None if self.summary["task"] == "none" else self.summary["task"]
 
     def _describe(self, head_rows: int) -> Any:
         return json.loads(_native.describe_dataset(os.fsencode(self), head_rows))
@@ -34,8 +34,9 @@ class Dataset:
         """The first rows, decoded, as `weir inspect --head --json` gives them."""
         return self._describe(rows)["head"]
 
-    def verify(self, **keywords: Unpack[Running]) -> None:
+    def verify(self, **keywords: Unpack[Limits]) -> None:
         """Checks every stored byte, and raises DamagedError with the name of a shard that fails."""
+        check_keywords(keywords, Limits.__annotations__)
         with calling([], keywords) as call:
             _native.verify(call, os.fsencode(self))
 
@@ -84,4 +85,5 @@ def ingest(source: Any, out: Path, **keywords: Unpack[Ingesting]) -> Dataset:
     `source` is a path or a list of them, an array, a DataFrame, or `(X, y)`. What is in memory is
     read a piece at a time, and gives what its .npy or CSV file would.
     """
+    check_keywords(keywords, Ingesting.__annotations__)
     return ingest_as(source, out, keywords)

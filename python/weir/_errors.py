@@ -53,6 +53,9 @@ _BY_STATUS: dict[int, type[Error]] = {
     9: DivergedError,
 }
 
+for _public in (Error, *_BY_STATUS.values()):
+    _public.__module__ = "weir"  # A traceback then shows the name to catch.
+
 
 def error_of(status: int, message: str) -> Error:
     return _BY_STATUS.get(status, Error)(message)

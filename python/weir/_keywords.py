@@ -1,4 +1,4 @@
-"""The flags as keywords, for type checkers and editors. The library checks them."""
+"""The flags that each call takes as keywords. The library checks their values."""
 
 from __future__ import annotations
 
@@ -11,16 +11,19 @@ Size: TypeAlias = int | str  # Bytes, or "512M".
 Columns: TypeAlias = str | int | Sequence[str | int]
 
 
-class Running(TypedDict, total=False):
+class Limits(TypedDict, total=False):
     mem: Size | None
     threads: int | None
-    device: str | None
-    gpu_mem: Size | None
-    precision: Literal["fp32", "tf32"] | None
     quiet: bool
 
 
-class Reading(Running, total=False):
+class Running(Limits, total=False):
+    device: str | None
+    gpu_mem: Size | None
+    precision: Literal["fp32", "tf32"] | None
+
+
+class Parsing(TypedDict, total=False):
     delimiter: str | None
     decimal: str | None
     encoding: str | None
@@ -31,7 +34,11 @@ class Reading(Running, total=False):
     labels: Any
 
 
-class Ingesting(Reading, total=False):
+class Reading(Parsing, Running, total=False):
+    pass
+
+
+class Storing(Parsing, Limits, total=False):
     target: Columns | None
     drop: Columns | None
     categorical: Columns | None
@@ -44,6 +51,9 @@ class Ingesting(Reading, total=False):
     scale: float | None
     shard_size: Size | None
     overwrite: bool
+
+
+class Ingesting(Storing, total=False):
     append: bool
 
 
@@ -61,7 +71,7 @@ class Feeding(Running, total=False):
     stage: Path | None
 
 
-class Training(Feeding, Ingesting, total=False):
+class Training(Feeding, Storing, total=False):
     optimizer: str | None
     lr: float | None
     momentum: float | None
@@ -79,10 +89,13 @@ class Training(Feeding, Ingesting, total=False):
     ranks: int | None
 
 
-class Sweeping(Training, total=False):
-    trials: int | None
-    paired: bool
+class Scoring(Training, total=False):
     folds: int | None
     repeats: int | None
     prune: Literal["none", "halving"] | None
+
+
+class Sweeping(Scoring, total=False):
+    trials: int | None
+    paired: bool
     part: str | None

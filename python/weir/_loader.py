@@ -86,7 +86,7 @@ class Loader:
         drop_last: bool = False,
         **keywords: Unpack[Feeding],
     ) -> None:
-        check_keywords(keywords, [*Feeding.__annotations__])
+        check_keywords(keywords, Feeding.__annotations__)
         if not all(path is None or is_path(path) for path in (dataset, keywords.get("val_data"))):
             raise TypeError("a loader streams a dataset from disk; make one with weir.ingest")
         self._open(os.path.abspath(dataset), {**keywords, "in_order": not shuffle}, drop_last)

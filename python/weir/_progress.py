@@ -7,13 +7,15 @@ import math
 import sys
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 _REDRAW_SECONDS = 0.1
 _said_of_devices: set[str] = set()
 
 
-class Epoch(NamedTuple):
+@dataclass(frozen=True, kw_only=True)
+class Epoch:
     """What a training's callback gets. Without validation rows the `val_` scores are NaN."""
 
     number: int
@@ -97,7 +99,14 @@ class Display:
             self._show(now)
         if self._callback and now.stage == "epoch":
             self._callback(
-                Epoch(now.epoch, now.loss, now.val_loss, now.metric, now.val_metric, now.best)
+                Epoch(
+                    number=now.epoch,
+                    loss=now.loss,
+                    val_loss=now.val_loss,
+                    metric=now.metric,
+                    val_metric=now.val_metric,
+                    best=now.best,
+                )
             )
 
     def _show(self, now: Progress) -> None:

@@ -19,16 +19,17 @@ from numpy.typing import NDArray
 from weir import _native
 from weir._call import calling
 from weir._errors import InputError, UsageError
-from weir._keywords import Path, Reading, Running
+from weir._keywords import Path, Reading
 from weir._sources import Source, is_frame, source_of
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
 
-def _describe(folder: Path) -> Any:
-    with calling([], {}) as call:
-        return json.loads(_native.describe_run(call, os.fsencode(folder)))
+def _open(folder: Path) -> tuple[object, Any]:
+    """The library's handle, and its description."""
+    handle, text = _native.open_run(os.fsencode(folder))
+    return handle, json.loads(text)
 
 
 def labels_of(names: list[str]) -> NDArray[Any] | None:
@@ -47,13 +48,14 @@ def labels_of(names: list[str]) -> NDArray[Any] | None:
 class Run:
     """A trained model: in its folder, or in memory if it was trained without `out`.
 
-    `result` is what `weir train --json` prints, and `settings` all the flags that decided it.
+    `weir.train` and `weir.load` make one. `result` is what `weir train --json` prints, and
+    `settings` all the flags that decided it.
     """
 
     def __init__(self, path: Path) -> None:
         self.path: pathlib.Path | None = pathlib.Path(path).absolute()
         self._files: dict[str, bytes] = {}
-        description = _describe(path)
+        _, description = _open(path)
         self._digest = description["digest"]
         self.settings: dict[str, Any] = description["settings"]
         self.result: dict[str, Any] = description["result"]
@@ -78,14 +80,9 @@ class Run:
         return self
 
     @contextmanager
-    def _folder(self) -> Iterator[pathlib.Path]:
+    def _unpacked(self) -> Iterator[pathlib.Path]:
         if self.path:
-            if _describe(self.path)["digest"] != self._digest:
-                raise InputError(
-                    f"{self.path} now holds another model; weir.load opens that one, and a run "
-                    "that is trained without out= keeps its own"
-                )
-            yield self.path / self._inner
+            yield self.path
             return
         with tempfile.TemporaryDirectory(prefix="weir-") as name:
             for file, data in self._files.items():
@@ -93,6 +90,28 @@ class Run:
                 path.parent.mkdir(exist_ok=True)
                 path.write_bytes(data)
             yield pathlib.Path(name)
+
+    def _open(self, folder: pathlib.Path) -> object:
+        handle, description = _open(folder)
+        if description["digest"] != self._digest:
+            raise InputError(
+                f"{folder} now holds another model; weir.load opens that one, and a run that is "
+                "trained without out= keeps its own"
+            )
+        return handle
+
+    @contextmanager
+    def _opened(self) -> Iterator[object]:
+        with self._unpacked() as folder:
+            yield self._open(folder)
+
+    @contextmanager
+    def _folder(self) -> Iterator[pathlib.Path]:
+        """For the calls that take a path."""
+        with self._unpacked() as folder:
+            if self.path:
+                self._open(folder)
+            yield folder / self._inner
 
     def _score(self, key: str) -> float:
         """Of a study's folds, the mean."""
@@ -133,8 +152,8 @@ class Run:
 
     def _values(self, source: Any, keywords: Mapping[str, Any]) -> NDArray[np.float32]:
         read = self._source(source, keywords)
-        with self._folder() as folder, calling(["source"], read.keywords, read.files) as call:
-            values = _native.predict(call, os.fsencode(folder), _only(read.names))
+        with self._opened() as run, calling(["source"], read.keywords, read.files) as call:
+            values = _native.predict(call, run, _only(read.names))
         width = len(self.targets if self.classes is None else self.classes)
         return np.frombuffer(values, np.float32).reshape(-1, width)
 
@@ -157,18 +176,18 @@ class Run:
     def evaluate(self, source: Any, **keywords: Unpack[Reading]) -> dict[str, Any]:
         """What `weir eval --json` prints. `source` has the targets, or is `(X, y)`."""
         read = self._source(source, keywords)
-        with self._folder() as folder, calling(["source"], read.keywords, read.files) as call:
-            return dict(json.loads(_native.evaluate(call, os.fsencode(folder), _only(read.names))))
+        with self._opened() as run, calling(["source"], read.keywords, read.files) as call:
+            return dict(json.loads(_native.evaluate(call, run, _only(read.names))))
 
     def save(self, path: Path, *, overwrite: bool = False) -> None:
         """Writes the folder that `weir.load` and the `weir` command open."""
         with self._folder() as folder:
             _native.copy_run(os.fsencode(folder), os.fsencode(path), overwrite)
 
-    def export(self, path: Path, **keywords: Unpack[Running]) -> dict[str, Any]:
+    def export(self, path: Path, *, quiet: bool = False) -> dict[str, Any]:
         """Writes an ONNX file with the scaling built in, and describes its inputs and outputs."""
-        with self._folder() as folder, calling([], keywords) as call:
-            return dict(json.loads(_native.export(call, os.fsencode(folder), os.fsencode(path))))
+        with self._opened() as run, calling([], {"quiet": quiet}) as call:
+            return dict(json.loads(_native.export(call, run, os.fsencode(path))))
 
     def report(self, path: Path) -> None:
         """Writes one HTML page about the training."""

@@ -128,6 +128,9 @@ def _target_names(y: Any, features: list[str]) -> list[str]:
 
 
 def _add_frame(source: Source, x: Any, y: Any, targets: list[str] | None) -> None:
+    for keyword in ("delimiter", "decimal", "encoding", "no_header"):
+        if source.keywords.get(keyword):
+            raise UsageError(f"{keyword}= is for a file's text, not a DataFrame; leave it out")
     pandas = sys.modules["pandas"]
     frames, names = [x], [str(name) for name in x.columns]
     if y is not None:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from weir import _native
-from weir._call import calling, escaped, is_list, keywords_of, text_of
+from weir._call import calling, check_keywords, escaped, is_list, keywords_of, text_of
 from weir._errors import UsageError
 from weir._keywords import Path, Sweeping
 from weir._run import Run
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 _NOT_COLUMNS = ("format", "checksum", "settings", "members")
 
 
-@dataclass
+@dataclass(frozen=True, kw_only=True, eq=False)
 class Study:
     """A finished sweep. `pandas.DataFrame(study.trials)` is its table."""
 
@@ -82,10 +82,12 @@ def sweep(
     """
     if "dry_run" in keywords:
         raise TypeError("`weir sweep --dry-run` plans a study, and weir.plan one training")
+    check_keywords(keywords, Sweeping.__annotations__)
     with workspace(dataset, keywords) as work:
         folder = work.folder / "study" if out is None else pathlib.Path(out).absolute()
         summary = sweep_in(work, folder, vary or {}, {"model": model, **work.keywords})
         best = None if summary["unfinished"] else Run(folder)
-        if out is None:
-            return Study(best and best._hold_in_memory(), summary, read_trials(folder), None)
-        return Study(best, summary, read_trials(folder), folder)
+        if best and out is None:
+            best._hold_in_memory()
+        path = None if out is None else folder
+        return Study(best=best, summary=summary, trials=read_trials(folder), path=path)

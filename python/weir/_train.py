@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from weir import _native
-from weir._call import calling
+from weir._call import calling, check_keywords
 from weir._errors import SameSeedWarning, UsageError
 from weir._keywords import Path, Training
 from weir._progress import Epoch
@@ -55,6 +55,7 @@ def train(
     """
     if "dry_run" in keywords:
         raise TypeError("weir.plan is the dry run of weir.train")
+    check_keywords(keywords, Training.__annotations__)
     if keywords.get("distributed") and out is None:
         raise UsageError("a distributed training needs an out= that all of its ranks can read")
     with workspace(dataset, keywords) as work:
@@ -70,6 +71,7 @@ def plan(
     dataset: Any, model: str | Sequence[str] | None = None, **keywords: Unpack[Training]
 ) -> dict[str, Any]:
     """What `weir train --dry-run --json` prints: the layers, and the memory that training adds."""
+    check_keywords(keywords, Training.__annotations__)
     with (
         workspace(dataset, keywords) as work,
         calling(["train"], {"model": model, **work.keywords, "dry_run": True}) as call,

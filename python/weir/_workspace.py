@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from weir._call import keywords_of
 from weir._dataset import Dataset, ingest_as
+from weir._keywords import Limits, Parsing
 from weir._run import Run
 from weir._sources import is_path
 
@@ -30,8 +31,10 @@ def _target_names(dataset: Any) -> list[str]:
 def workspace(dataset: Any, given: Mapping[str, Any]) -> Iterator[Workspace]:
     of_ingesting = keywords_of("source", "ingest").keys() - {"overwrite"}
     keywords = {name: value for name, value in given.items() if name not in of_ingesting}
-    ingesting = {name: value for name, value in given.items() if name in of_ingesting}
-    running = {name: given.get(name) for name in ("mem", "threads", "quiet")}
+    ingesting = {
+        name: value for name, value in given.items() if name in of_ingesting and value is not None
+    }
+    running = {name: given.get(name) for name in Limits.__annotations__}
     with ExitStack() as stack:
         folder = pathlib.Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="weir-")))
         if not is_path(dataset):
@@ -40,7 +43,8 @@ def workspace(dataset: Any, given: Mapping[str, Any]) -> Iterator[Workspace]:
             raise TypeError(f"{next(iter(ingesting))}= is for weir.ingest, which makes a dataset")
         held_out = keywords.get("val_data")
         if held_out is not None and not is_path(held_out):
-            like = {"like": dataset, **running}
+            parsing = {name: ingesting.get(name) for name in Parsing.__annotations__}
+            like = {**parsing, **running, "labels": None, "like": dataset}
             keywords["val_data"] = ingest_as(
                 held_out, folder / "val_data", like, _target_names(dataset)
             )

@@ -8,6 +8,8 @@ import keras
 
 from weir._loader import Loader
 
+__all__ = ["Batches"]
+
 
 class Batches(keras.utils.PyDataset):  # type: ignore[misc]
     """`model.fit(Batches(loader), validation_data=Batches(loader.validation), epochs=10)`"""

@@ -11,9 +11,9 @@ import optuna
 from optuna.study import StudyDirection
 from optuna.trial import TrialState
 
-from weir._call import text_of
+from weir._call import check_keywords, text_of
 from weir._errors import BudgetError, DivergedError, UsageError
-from weir._keywords import Sweeping
+from weir._keywords import Scoring
 from weir._progress import Epoch
 from weir._run import Run
 from weir._study import read_trials, sweep_in
@@ -22,7 +22,9 @@ from weir._workspace import Workspace, workspace
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
-Suggest = Callable[[optuna.Trial], Mapping[str, Any]]
+__all__ = ["optimize", "pruning"]
+
+_Suggest = Callable[[optuna.Trial], Mapping[str, Any]]
 
 _MAXIMISED = ("accuracy", "auc", "f1")
 _MOST_MODELS = 32  # WEIR_LIST_CAPACITY
@@ -101,7 +103,7 @@ class _Search:
         else:  # A sampler learns nothing from a failed trial, and would go there again.
             self.study.tell(trial, self.sign * math.inf)
 
-    def settings_of(self, trial: optuna.Trial, suggest: Suggest) -> dict[str, Any] | None:
+    def settings_of(self, trial: optuna.Trial, suggest: _Suggest) -> dict[str, Any] | None:
         try:
             own = {name: value for name, value in suggest(trial).items() if value is not None}
         except optuna.TrialPruned:
@@ -113,7 +115,7 @@ class _Search:
             )
         return own
 
-    def run_batch(self, suggest: Suggest, count: int) -> None:
+    def run_batch(self, suggest: _Suggest, count: int) -> None:
         asked: list[optuna.Trial] = []
         groups: dict[frozenset[str], list[tuple[optuna.Trial, Mapping[str, Any]]]] = {}
         try:
@@ -133,13 +135,13 @@ class _Search:
 
 def optimize(
     study: optuna.Study,
-    suggest: Suggest,
+    suggest: _Suggest,
     dataset: Any,
     model: str | None = None,
     *,
     n_trials: int,
     together: int = 8,
-    **keywords: Unpack[Sweeping],
+    **keywords: Unpack[Scoring],
 ) -> Run:
     """Asks `study` for `together` trials at a time, and runs them side by side or fused.
 
@@ -147,6 +149,7 @@ def optimize(
     Each trial is told its validation `metric`, which is infinitely bad if it diverged or does not
     fit. Returns the best model of these trials.
     """
+    check_keywords(keywords, Scoring.__annotations__)
     if n_trials < 1 or together < 1:
         raise UsageError("n_trials and together must be at least 1")
     with workspace(dataset, keywords) as work:

@@ -19,6 +19,8 @@ from weir._train import train
 if TYPE_CHECKING:
     from typing_extensions import Self
 
+__all__ = ["Classifier", "Regressor"]
+
 
 class _Estimator(BaseEstimator):  # type: ignore[misc]
     """The parameters are weir.train's keywords, and None keeps a default. `run_` is the result."""

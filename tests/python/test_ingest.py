@@ -28,6 +28,12 @@ def test_a_frame_is_read_as_its_csv(frame, command):
     dataset.verify()
 
 
+def test_numbers_are_good_names_for_a_frames_columns(capsys):
+    dataset = weir.ingest(pd.DataFrame(np.eye(3)), "held")
+    assert "--no-header" not in capsys.readouterr().err
+    assert (len(dataset), dataset.task) == (3, None)
+
+
 def test_pandas_types_and_awkward_text():
     rows = 30
     frame = pd.DataFrame(
@@ -117,6 +123,8 @@ def test_the_same_call_again_and_another(pictures):
         (np.ma.masked_less(np.eye(3), 1), {}, weir.InputError, "filled"),
         (np.eye(3), {"dtype": "int8"}, weir.UsageError, "--dtype takes float32"),
         (np.eye(3), {"taget": "a"}, TypeError, "is 'target' meant"),
+        (np.eye(3), {"device": "cuda"}, TypeError, "unexpected keyword 'device'"),
+        (pd.DataFrame({"a": [1, 2]}), {"no_header": True}, weir.UsageError, "not a DataFrame"),
         ("absent.csv", {}, OSError, "cannot open absent.csv"),
     ],
 )

@@ -223,9 +223,26 @@ def test_exports_and_reports(sizes, command):
     )
 
 
+def test_keywords_that_would_do_nothing_are_refused(sizes):
+    with pytest.raises(TypeError, match="'device'"):
+        sizes.verify(device="cuda")
+    with pytest.raises(TypeError, match="'append'"):
+        weir.train(np.eye(3), MODEL, append=True)
+    with pytest.raises(TypeError, match="target= is for"):
+        weir.plan(sizes, MODEL, target="size")
+    assert weir.plan(sizes, MODEL, target=None)["train_rows"] == 360
+
+
+def test_held_out_rows_are_read_like_the_others(frame):
+    marked = frame.astype({"b, too": object}).fillna({"b, too": "lost"})
+    keywords = {"target": "size", "epochs": 1, "quiet": True}
+    run = weir.train(marked, MODEL, val_data=marked[:50], na="lost", **keywords)
+    assert run.val_loss == weir.train(frame, MODEL, val_data=frame[:50], **keywords).val_loss
+
+
 def test_the_typed_keywords_are_the_librarys():
     from weir import _call, _keywords
 
-    own = {"model", "vary", "dry_run"}
+    own = {"model", "vary", "dry_run", "append"}
     flags = _call.keywords_of("context", "source", "ingest", "train", "sweep").keys() - own
     assert typing.get_type_hints(_keywords.Sweeping).keys() - {"quiet"} == flags
