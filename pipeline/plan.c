@@ -10,8 +10,7 @@ enum {
     MIB = 1 << 20,
     /* Code not yet paged in, stacks, stdio's buffers and the temporary array of a qsort. */
     LATER_PAGES_BYTES = 3 * MIB,
-    /* A little above what the command usually starts with, which varies, so that its plans do not.
-     */
+    /* A little above the command's usual start, which varies, so that its plans do not. */
     LEAST_HELD_BYTES = 16 * MIB,
 };
 

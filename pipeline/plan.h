@@ -68,8 +68,7 @@ size_t weir_plan_excess_bytes(const weir_plan *plan);
 weir_status weir_plan_refuse(const weir_plan *plan, const char *advice, weir_error *err);
 /* Allocates what was counted, for the layout code to carve. */
 weir_status weir_plan_open(weir_plan *plan, weir_error *err);
-/* Once the programs are recorded: fails if the driver's share turned out to break the GPU's budget.
- */
+/* Once the programs are recorded: fails if the driver's share has broken the GPU's budget. */
 weir_status weir_plan_check_device(const weir_plan *plan, const weir_context *context,
                                    weir_error *err);
 

@@ -1,5 +1,4 @@
-/* Exchanges do not block, so that a rank which has died unnoticed by its launcher ends the job too.
- */
+/* Exchanges do not block, so that a rank which dies unseen by its launcher ends the job too. */
 #include <mpi.h>
 #include <stdlib.h>
 #include <unistd.h>

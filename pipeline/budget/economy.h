@@ -1,5 +1,4 @@
-/* Fitting a training into its budget by the cheapest means that will do. docs/memory.md lists them.
- */
+/* Fitting a training into its budget by the cheapest of the means in docs/memory.md. */
 #ifndef WEIR_PIPELINE_BUDGET_ECONOMY_H
 #define WEIR_PIPELINE_BUDGET_ECONOMY_H
 

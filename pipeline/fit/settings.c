@@ -99,7 +99,7 @@ weir_status weir_settings_init(weir_settings *settings, const weir_train_options
                                const weir_schema *schema, const weir_origin *origin,
                                weir_error *err) {
     *settings = (weir_settings){.options = *options, .origin = origin};
-    const char *model = options->model || !origin ? options->model : weir_origin_model(origin);
+    const char *model = options->model ? options->model : weir_origin_model(origin);
     if (options->freeze && !origin)
         return weir_fail(err, WEIR_ERR_USAGE,
                          "--freeze would keep random weights; name trained ones with --init");

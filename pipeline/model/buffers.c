@@ -1,6 +1,5 @@
 /* Largest first, each in the lowest gap that the buffers live beside it leave. That is quadratic,
- * so the smallest, which in a deep model are most, simply go on top while they add next to nothing.
- */
+ * so the smallest, which in a deep model are most, go on top while they add next to nothing. */
 #include "pipeline/model/buffers.h"
 
 #include <stdbool.h>

@@ -113,8 +113,7 @@ static bool takes_statistics(const weir_emitter *self, const weir_stage *at) {
            weir_layer_is_trained(at->layer);
 }
 
-/* Slices together move the running statistics as far as their batch would, and a repeat not at all.
- */
+/* Slices together move the running statistics as far as their batch would; a repeat does not. */
 static weir_batchnorm_args *add_batchnorm(const weir_emitter *self, const weir_stage *at,
                                           weir_op_kind kind, ends with) {
     weir_batchnorm_args *args = &ADD(kind)->batchnorm;

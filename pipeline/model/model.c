@@ -6,8 +6,7 @@
 #include "pipeline/model/build.h"
 #include "pipeline/model/tensors.h"
 
-/* With fewer, the statistics of vectors are mostly noise. An image brings many values of its own.
- */
+/* With fewer, the statistics of vectors are mostly noise. An image brings many values. */
 enum { LEAST_NORMALISED_IMAGES = 2, LEAST_NORMALISED_VECTORS = 8 };
 
 static weir_status check_sizes(const weir_layer_spec *specs, int count, weir_error *err) {

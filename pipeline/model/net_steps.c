@@ -60,8 +60,7 @@ weir_status weir_net_train(weir_net *net, const weir_slot *slot, weir_error *err
     return take_steps(net, WEIR_NET_TRAIN_TAIL, tail_rows, tail_rows > 0, err);
 }
 
-/* A short batch runs on whatever lies behind it in the slot, since rows do not affect each other.
- */
+/* A short batch runs on whatever lies behind it in the slot, since rows are independent. */
 static weir_status infer(weir_net *net, weir_net_program program, const weir_slot *slot,
                          weir_error *err) {
     net->outputs_are_shared = program == WEIR_NET_VALIDATE;

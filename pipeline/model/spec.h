@@ -51,8 +51,7 @@ enum { WEIR_MOST_LAYERS = 1000, WEIR_MOST_NESTING = 16 };
 weir_status weir_spec_read(const char *text, char **line, weir_error *err);
 
 /* `text` is layers separated by commas or lines, a preset, or "@FILE". Free `*layers` even after a
- * failure.
- */
+ * failure. */
 weir_status weir_spec_parse(const char *text, weir_layer_spec **layers, int *count,
                             weir_error *err);
 

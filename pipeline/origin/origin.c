@@ -76,6 +76,7 @@ void weir_origin_close(weir_origin *origin) {
 uint64_t weir_origin_digest(const weir_origin *origin) { return origin->file->checksum; }
 
 const char *weir_origin_model(const weir_origin *origin) {
+    if (!origin) return NULL;
     if (origin->run) return origin->run->model.text;
     for (int i = 0; origin->torchvision && i < WEIR_PRESET_COUNT; i++)
         if (weir_preset_convolutions(&weir_presets[i]) == origin->kernels)

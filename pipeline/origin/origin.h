@@ -13,7 +13,7 @@ weir_status weir_origin_open(weir_origin **origin, const char *path, weir_error 
 void weir_origin_close(weir_origin *origin);
 
 uint64_t weir_origin_digest(const weir_origin *origin);
-/* The --model that the weights are for, or NULL if that cannot be told. */
+/* The --model that the weights are for, or NULL if there are none or that cannot be told. */
 const char *weir_origin_model(const weir_origin *origin);
 /* The "WxH" of the images that an earlier run saw, if the model's differ. Otherwise empty. */
 weir_phrase weir_origin_other_size(const weir_origin *origin, const weir_model *model);

@@ -38,7 +38,7 @@ static const char style[] =
     ".cloud{color:var(--main);opacity:.45}p i{font-style:normal;margin-right:3px}\n"
     "p span{margin-right:12px}polyline:hover{color:var(--ink)}\n";
 
-void weir_html_text(FILE *page, const char *text) {
+static void put_text(FILE *page, const char *text) {
     for (size_t left = strlen(text); left > 0;) {
         size_t valid = weir_utf8_prefix(text, left);
         for (size_t i = 0; i < valid; i++) {
@@ -58,7 +58,7 @@ static void put_element(FILE *page, const char *tag, const char *format, va_list
     bool cut = vsnprintf(text, sizeof text, format, args) >= (int)sizeof text;
     if (cut) text[weir_utf8_prefix(text, sizeof text - 1)] = '\0';
     fprintf(page, "<%s>", tag);
-    weir_html_text(page, text);
+    put_text(page, text);
     fprintf(page, "%s</%.*s>", cut ? "&hellip;" : "", (int)strcspn(tag, " "), tag);
 }
 
@@ -88,7 +88,7 @@ void weir_html_begin(FILE *page, const char *kind, const char *name) {
           page);
     weir_html_element(page, "title", "%s: a weir %s", name, kind);
     fprintf(page, "\n<style>\n%s</style>\n<h1><span>weir %s</span> ", style, kind);
-    weir_html_text(page, name);
+    put_text(page, name);
     fputs("</h1>\n", page);
 }
 

@@ -1,5 +1,5 @@
-/* The parts of a page that stands alone: it has no script and fetches nothing. All text goes
- * through weir_html_text, so users' text stays text. Write errors show in the stream. */
+/* The parts of a page that stands alone: it has no script and fetches nothing. All text is
+ * escaped, so users' text stays text. Write errors show in the stream. */
 #ifndef WEIR_PIPELINE_REPORT_HTML_H
 #define WEIR_PIPELINE_REPORT_HTML_H
 
@@ -9,7 +9,6 @@
 void weir_html_begin(FILE *page, const char *kind, const char *name);
 void weir_html_end(FILE *page);
 
-void weir_html_text(FILE *page, const char *text);
 /* <tag>text</tag>. `tag` may go on with attributes. */
 WEIR_PRINTF(3) void weir_html_element(FILE *page, const char *tag, const char *format, ...);
 /* A figure in the page's top row. */

@@ -72,8 +72,7 @@ static void put_leaders(FILE *page, const weir_roll *roll) {
     fputs("</table></section>\n", page);
 }
 
-/* A study that has grown since it last finished may have a new winner, which best/ does not hold.
- */
+/* A study that has grown since it last finished may have a winner that best/ lacks. */
 static weir_status put_best_predictions(FILE *page, const weir_roll *roll, weir_error *err) {
     int trial = -1;
     WEIR_TRY(weir_best_trial(roll->folder, &trial, err));

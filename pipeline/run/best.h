@@ -1,5 +1,4 @@
-/* A study as those see it who use its result: best/, which holds the winner's run or, with folds, a
- * run for each and the out-of-fold predictions. */
+/* Opening a study's best/: the winner's run or, with folds, a run for each. */
 #ifndef WEIR_PIPELINE_RUN_BEST_H
 #define WEIR_PIPELINE_RUN_BEST_H
 

@@ -33,8 +33,7 @@ static void add_column(columns *list, const char *key, const char *suffix) {
 }
 
 static columns list_columns(const weir_space *space) {
-    static const char *const figures[] = {"trained_epochs", "best_epoch", "train_seconds",
-                                          "data_wait_seconds", "rss_bytes"};
+    static const char *const figures[] = {WEIR_TRIAL_FIGURES};
     bool classifies = space->schema->task == WEIR_TASK_CLASSIFICATION;
     columns list = {0};
     add_column(&list, "state", "");

@@ -5,34 +5,39 @@
 
 enum { MEMBER_HEAP_BYTES = 16 << 10 }; /* Its settings, and its history's buffer. */
 
-static weir_cost cost_of(const weir_plan *counted) {
-    weir_cost cost;
+static weir_footprint footprint_of(const weir_plan *counted) {
+    weir_footprint footprint;
     for (weir_memory memory = 0; memory < WEIR_MEMORY_KINDS; memory++) {
-        cost.arena_bytes[memory] = counted->arenas[memory].used_bytes;
-        cost.other_bytes[memory] = weir_plan_bytes(counted, memory) - cost.arena_bytes[memory];
+        footprint.arena_bytes[memory] = counted->arenas[memory].used_bytes;
+        footprint.other_bytes[memory] =
+            weir_plan_bytes(counted, memory) - footprint.arena_bytes[memory];
     }
-    return cost;
+    return footprint;
 }
 
-weir_cost weir_demand_cost(weir_demand demand, int nets) {
-    weir_cost cost = demand.feed;
+weir_footprint weir_demand_footprint(weir_demand demand, int nets) {
+    weir_footprint footprint = demand.feed;
     for (weir_memory memory = 0; memory < WEIR_MEMORY_KINDS; memory++) {
-        cost.arena_bytes[memory] = weir_size_add(
-            cost.arena_bytes[memory], weir_size_multiply(demand.nets.arena_bytes[memory], nets));
-        cost.other_bytes[memory] = weir_size_add(
-            cost.other_bytes[memory], weir_size_multiply(demand.nets.other_bytes[memory], nets));
+        footprint.arena_bytes[memory] =
+            weir_size_add(footprint.arena_bytes[memory],
+                          weir_size_multiply(demand.nets.arena_bytes[memory], nets));
+        footprint.other_bytes[memory] =
+            weir_size_add(footprint.other_bytes[memory],
+                          weir_size_multiply(demand.nets.other_bytes[memory], nets));
     }
-    return cost;
+    return footprint;
 }
 
-size_t weir_cost_bytes(weir_cost cost, weir_memory memory) {
-    return weir_size_add(cost.arena_bytes[memory], cost.other_bytes[memory]);
+size_t weir_footprint_bytes(weir_footprint footprint, weir_memory memory) {
+    return weir_size_add(footprint.arena_bytes[memory], footprint.other_bytes[memory]);
 }
 
-void weir_cost_widen(weir_cost *cost, weir_cost other) {
+void weir_footprint_widen(weir_footprint *footprint, weir_footprint other) {
     for (weir_memory memory = 0; memory < WEIR_MEMORY_KINDS; memory++) {
-        cost->arena_bytes[memory] = WEIR_MAX(cost->arena_bytes[memory], other.arena_bytes[memory]);
-        cost->other_bytes[memory] = WEIR_MAX(cost->other_bytes[memory], other.other_bytes[memory]);
+        footprint->arena_bytes[memory] =
+            WEIR_MAX(footprint->arena_bytes[memory], other.arena_bytes[memory]);
+        footprint->other_bytes[memory] =
+            WEIR_MAX(footprint->other_bytes[memory], other.other_bytes[memory]);
     }
 }
 
@@ -44,7 +49,7 @@ static weir_demand count_trainer(weir_trainer *trainer) {
     size_t heap_bytes = (size_t)trainer->learner_count * MEMBER_HEAP_BYTES + WEIR_THREAD_BYTES +
                         weir_run_save_bytes(trainer->feed.data->schema, &learner->settings->model);
     weir_plan_allow(&nets, WEIR_MEMORY_HOST, heap_bytes, "files", "and their threads");
-    return (weir_demand){cost_of(&feed), cost_of(&nets), learner->net->config.batch_rows,
+    return (weir_demand){footprint_of(&feed), footprint_of(&nets), learner->net->config.batch_rows,
                          learner->net->config.slice_rows};
 }
 

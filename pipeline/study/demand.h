@@ -5,16 +5,16 @@
 #include "pipeline/fit/trainer.h"
 
 /* What an arena holds, and what comes on top of it. */
-typedef struct weir_cost {
+typedef struct weir_footprint {
     size_t arena_bytes[WEIR_MEMORY_KINDS], other_bytes[WEIR_MEMORY_KINDS];
-} weir_cost;
+} weir_footprint;
 
-size_t weir_cost_bytes(weir_cost cost, weir_memory memory);
+size_t weir_footprint_bytes(weir_footprint footprint, weir_memory memory);
 /* Raises each figure to the other's. */
-void weir_cost_widen(weir_cost *cost, weir_cost other);
+void weir_footprint_widen(weir_footprint *footprint, weir_footprint other);
 
 typedef struct weir_demand {
-    weir_cost feed, nets;
+    weir_footprint feed, nets;
     int batch_rows, slice_rows;
 } weir_demand;
 
@@ -22,6 +22,6 @@ typedef struct weir_demand {
 weir_status weir_demand_measure(weir_data *data, weir_entrant entrant, int count,
                                 weir_demand *measured, weir_error *err);
 /* Of a lane that has its feed, and its nets `nets` times. */
-weir_cost weir_demand_cost(weir_demand demand, int nets);
+weir_footprint weir_demand_footprint(weir_demand demand, int nets);
 
 #endif

@@ -167,9 +167,7 @@ weir_status weir_lane_train(weir_lane *lane, weir_error *err) {
             WEIR_TRY(save_all(lane, err));
             saved_seconds = weir_host_seconds();
         }
-        if (stopping)
-            return weir_fail(err, WEIR_STOPPED,
-                             "stopped with its state saved; the same command resumes it");
+        if (stopping) return weir_fail(err, WEIR_STOPPED, WEIR_STUDY_STOPPED);
         WEIR_TRY(weir_trainer_advance(trainer, &epoch_ended, err));
     }
 }

@@ -8,6 +8,8 @@
 #include "pipeline/study/ledger.h"
 #include "pipeline/study/sizing.h"
 
+#define WEIR_STUDY_STOPPED "stopped with its state saved; the same command resumes it"
+
 /* One place in a cohort. */
 typedef struct weir_seat {
     weir_member *member;

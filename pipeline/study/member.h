@@ -19,7 +19,7 @@ typedef struct weir_member {
     double train_seconds, wait_seconds;
 } weir_member;
 
-/* A number that all settings have in common which can share a feed and, if `fused`, a net. */
+/* The same for all settings that can share a feed and, if `fused`, a net. */
 uint64_t weir_member_kinship(const weir_settings *settings, bool fused);
 
 /* Takes its position and scores from the checkpoint at `path`, if there is one. */

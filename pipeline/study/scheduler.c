@@ -69,8 +69,7 @@ static weir_status refresh_table(weir_scheduler *self, weir_error *err) {
     return WEIR_OK;
 }
 
-/* Only the winner keeps its checkpoints, and a former one loses them once the new one is on disk.
- */
+/* Only the winner keeps its checkpoints; a former one loses them once the new one is on disk. */
 static weir_status close_trial(weir_scheduler *self, int at, weir_trial_state state,
                                weir_error *err) {
     int trial = self->first_trial + at, former_winner = weir_board_winner(self->board);
@@ -204,8 +203,7 @@ static weir_status run_rung(weir_scheduler *self, int until_epoch, weir_error *e
         if (status == WEIR_OK) status = own;
     }
     if (status != WEIR_OK || !self->crew->stopping) return status;
-    return weir_fail(err, WEIR_STOPPED,
-                     "stopped with its state saved; the same command resumes it");
+    return weir_fail(err, WEIR_STOPPED, WEIR_STUDY_STOPPED);
 }
 
 /* Leaves `kept` of the bracket's trials open. Once that is so, doing it again changes nothing. */

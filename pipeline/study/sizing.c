@@ -10,22 +10,22 @@
 /* Models larger than this together fill a GPU without fusing. */
 enum { MOST_FUSED_BYTES = 256 << 20 };
 
-static size_t excess_bytes(const weir_sizing *sizing, weir_cost lane, int lanes) {
+static size_t excess_bytes(const weir_sizing *sizing, weir_footprint lane, int lanes) {
     size_t excess = 0;
     for (weir_memory memory = 0; memory < WEIR_MEMORY_KINDS; memory++) {
-        size_t bytes = weir_size_multiply(weir_cost_bytes(lane, memory), lanes);
+        size_t bytes = weir_size_multiply(weir_footprint_bytes(lane, memory), lanes);
         excess = weir_size_add(excess, weir_size_subtract(bytes, sizing->room_bytes[memory]));
     }
     return excess;
 }
 
-static bool fits(const weir_sizing *sizing, weir_cost lane, int lanes) {
+static bool fits(const weir_sizing *sizing, weir_footprint lane, int lanes) {
     return excess_bytes(sizing, lane, lanes) == 0;
 }
 
 static size_t excess_alone(const weir_sizing *sizing, weir_demand measured) {
-    weir_cost lane = weir_demand_cost(measured, 1);
-    weir_cost_widen(&lane, sizing->least_lane);
+    weir_footprint lane = weir_demand_footprint(measured, 1);
+    weir_footprint_widen(&lane, sizing->least_lane);
     return excess_bytes(sizing, lane, 1);
 }
 
@@ -109,7 +109,7 @@ static weir_status size_each(weir_sizing *sizing, weir_demand *largest, weir_err
     weir_demand smallest = {.nets.arena_bytes = {SIZE_MAX}};
     *largest = (weir_demand){.slice_rows = INT_MAX};
     sizing->too_big = sizing->sliced = 0;
-    sizing->lane = (weir_cost){0};
+    sizing->lane = (weir_footprint){0};
     for (int trial = 0; trial < space->trials; trial++) {
         bool fitting = true, sliced = false;
         for (int fold = 0; fitting && fold < space->folds; fold++) {
@@ -118,20 +118,21 @@ static weir_status size_each(weir_sizing *sizing, weir_demand *largest, weir_err
             WEIR_TRY(size_member(sizing, &member, &own, err));
             fitting = member.most_together > 0;
             weir_memory scarce = sizing->fuses ? WEIR_MEMORY_DEVICE : WEIR_MEMORY_HOST;
-            if (smallest.slice_rows == 0 ||
-                weir_cost_bytes(own.nets, scarce) < weir_cost_bytes(smallest.nets, scarce))
+            if (smallest.slice_rows == 0 || weir_footprint_bytes(own.nets, scarce) <
+                                                weir_footprint_bytes(smallest.nets, scarce))
                 smallest = own;
             if (!fitting) break;
             sliced |= member.economy.slice_rows > 0;
-            weir_cost_widen(&largest->feed, own.feed);
-            weir_cost_widen(&largest->nets, own.nets);
+            weir_footprint_widen(&largest->feed, own.feed);
+            weir_footprint_widen(&largest->nets, own.nets);
             largest->slice_rows = WEIR_MIN(largest->slice_rows, own.slice_rows);
-            weir_cost_widen(&sizing->lane, weir_demand_cost(own, 1));
+            weir_footprint_widen(&sizing->lane, weir_demand_footprint(own, 1));
         }
         sizing->too_big += !fitting;
         sizing->sliced += fitting && sliced;
     }
-    if (sizing->too_big == space->trials) sizing->lane = weir_demand_cost(*largest = smallest, 1);
+    if (sizing->too_big == space->trials)
+        sizing->lane = weir_demand_footprint(*largest = smallest, 1);
     sizing->slice_rows = largest->slice_rows;
     return WEIR_OK;
 }
@@ -140,12 +141,12 @@ static weir_status size_each(weir_sizing *sizing, weir_demand *largest, weir_err
  * together, all must make do with what one of them leaves. */
 static weir_status size_around(weir_sizing *sizing, bool arena_prevails, weir_demand *largest,
                                weir_error *err) {
-    for (sizing->least_lane = (weir_cost){0};;) {
+    for (sizing->least_lane = (weir_footprint){0};;) {
         WEIR_TRY(size_each(sizing, largest, err));
         if (sizing->too_big == sizing->space->trials || fits(sizing, sizing->lane, 1))
             return WEIR_OK;
-        weir_cost taken = sizing->least_lane;
-        weir_cost_widen(&taken, sizing->lane);
+        weir_footprint taken = sizing->least_lane;
+        weir_footprint_widen(&taken, sizing->lane);
         memset(arena_prevails ? taken.other_bytes : taken.arena_bytes, 0, sizeof taken.arena_bytes);
         if (memcmp(&taken, &sizing->least_lane, sizeof taken) == 0) return WEIR_OK;
         sizing->least_lane = taken;
@@ -155,7 +156,7 @@ static weir_status size_around(weir_sizing *sizing, bool arena_prevails, weir_de
 /* Whichever way leaves fewer trials out. */
 static weir_status size_trials(weir_sizing *sizing, weir_demand *largest, weir_error *err) {
     WEIR_TRY(size_around(sizing, false, largest, err));
-    bool contested = memcmp(&sizing->least_lane, &(weir_cost){0}, sizeof(weir_cost)) != 0;
+    bool contested = memcmp(&sizing->least_lane, &(weir_footprint){0}, sizeof(weir_footprint)) != 0;
     if (!contested || sizing->too_big == 0) return WEIR_OK;
     weir_sizing other = *sizing;
     weir_demand other_largest;
@@ -184,10 +185,10 @@ static weir_status share_cores(weir_sizing *sizing, int side_by_side, bool in_la
         WEIR_TRY(weir_sizing_open_backend(sizing, &sizing->backend, err));
         weir_demand largest;
         WEIR_TRY(size_trials(sizing, &largest, err));
-        if (sizing->width > 1) sizing->lane = weir_demand_cost(largest, sizing->width);
+        if (sizing->width > 1) sizing->lane = weir_demand_footprint(largest, sizing->width);
         while (side_by_side > 1 &&
                !(in_lanes ? fits(sizing, sizing->lane, side_by_side)
-                          : fits(sizing, weir_demand_cost(largest, side_by_side), 1)))
+                          : fits(sizing, weir_demand_footprint(largest, side_by_side), 1)))
             side_by_side--;
     }
     return WEIR_OK;

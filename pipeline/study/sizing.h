@@ -23,8 +23,8 @@ typedef struct weir_sizing {
     int threads;         /* Of each net on the CPU. */
     int slice_rows;      /* The fewest of any trial. */
     int too_big, sliced; /* Trials that do not fit, and those that do only in micro-batches. */
-    weir_cost lane;
-    weir_cost least_lane; /* What a lane takes whichever trial it runs. */
+    weir_footprint lane;
+    weir_footprint least_lane; /* What a lane takes whichever trial it runs. */
 } weir_sizing;
 
 /* `plan` holds all but the lanes. If no trial fits, the lane is sized for the smallest, so that the

@@ -43,9 +43,7 @@ static bool has_placeholder(const weir_space *space, const char *name) {
 }
 
 static bool is_a_result_column(const char *name) {
-    static const char *const columns[] = {
-        "trial",         "state",     "best_epoch",       "trained_epochs",
-        "train_seconds", "rss_bytes", "data_wait_seconds"};
+    static const char *const columns[] = {"trial", "state", WEIR_TRIAL_FIGURES};
     for (int i = 0; i < WEIR_COUNT(columns); i++)
         if (strcmp(columns[i], name) == 0) return true;
     return strncmp(name, "val_", 4) == 0;
@@ -167,8 +165,7 @@ weir_status weir_space_init(weir_space *space, const weir_train_options *train,
     if (space->base.split_seed < 0) space->base.split_seed = train->seed;
     WEIR_TRY(take_part(space, sweep->part, err));
     WEIR_TRY(weir_origin_open(&space->origin, train->init, err));
-    const char *model =
-        train->model || !space->origin ? train->model : weir_origin_model(space->origin);
+    const char *model = train->model ? train->model : weir_origin_model(space->origin);
     weir_list lone_model = {model != NULL, {model}};
     WEIR_TRY(add_models(space, sweep->models.count > 0 ? &sweep->models : &lone_model, err));
     for (int i = 0; i < sweep->vary.count; i++)

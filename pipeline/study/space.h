@@ -17,6 +17,10 @@ enum {
     WEIR_BLOCK_TRIALS = 3 * WEIR_BRACKET_TRIALS,
 };
 
+/* The last columns of trials.csv, whose names nothing that varies may have. */
+#define WEIR_TRIAL_FIGURES                                                                         \
+    "trained_epochs", "best_epoch", "train_seconds", "data_wait_seconds", "rss_bytes"
+
 typedef struct weir_space {
     weir_train_options base;
     const weir_schema *schema;
