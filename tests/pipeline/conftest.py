@@ -1,6 +1,7 @@
 """Tables to train on, and the command bound to the device under test."""
 
 import os
+import subprocess
 from dataclasses import dataclass
 
 import numpy as np
@@ -56,6 +57,17 @@ class Lab:
 
     def refused(self, *flags, code=1, **keywords):
         return self.weir.fails(*self.arguments(*flags, **keywords), code=code)
+
+    def start(self, arguments, **environment):
+        """In the background, with its progress in a pipe."""
+        return subprocess.Popen(
+            self.weir.command(*arguments),
+            cwd=self.folder,
+            env=os.environ | environment,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.PIPE,
+            text=True,
+        )
 
     def sweeping(self, *flags, out="study", **keywords):
         return ("sweep", *self.arguments(*flags, out=out, **keywords)[1:])

@@ -4,7 +4,6 @@ import json
 import os
 import random
 import signal
-import subprocess
 import time
 from dataclasses import replace
 from pathlib import Path
@@ -65,11 +64,8 @@ def test_running_statistics_are_the_ranks_average(lab, ranks):
 
 def start(lab, *flags, **environment):
     """The launcher and its ranks' process numbers, once an epoch has ended."""
-    command = lab.weir.command(*lab.arguments("--distributed", *flags, model=NORMED))
-    job = subprocess.Popen(
-        command, cwd=lab.folder, env=os.environ | environment, stderr=subprocess.PIPE, text=True
-    )
-    any(line.startswith("epoch") for line in job.stderr)
+    job = lab.start(lab.arguments("--distributed", *flags, model=NORMED), **environment)
+    assert any(line.startswith("epoch") for line in job.stderr)
     tasks = Path(f"/proc/{job.pid}/task").glob("*/children")
     return job, [int(pid) for task in tasks for pid in task.read_text().split()]
 

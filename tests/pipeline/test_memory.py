@@ -88,7 +88,8 @@ def test_a_budget_too_small_is_refused_with_one_that_works(lab):
     lab.table("price")
     message = lab.refused("--mem", "8M", code=3)
     assert not list(lab.folder.glob("run*"))
-    lab.train("--mem", re.search(r"run with --mem (\w+)", message)[1])
+    budget_mib = int(re.search(r"run with --mem (\d+)M", message)[1])
+    assert budget_mib - 3 < lab.train("--mem", f"{budget_mib}M")["plan"]["host_bytes"] / MIB
 
 
 def test_a_model_beyond_any_machine_is_refused_before_it_is_allocated(lab):

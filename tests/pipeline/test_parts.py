@@ -2,7 +2,6 @@
 
 import random
 import signal
-import subprocess
 import time
 
 import pytest
@@ -12,10 +11,7 @@ SEARCH = ("--vary", "n=int:4:32", "--vary", "lr=log:1e-4:1", "--threads", 1)
 
 
 def start(lab, part, *flags):
-    command = lab.weir.command(*lab.sweeping(*SEARCH, *flags, "--part", part, model=MODEL))
-    return subprocess.Popen(
-        command, cwd=lab.folder, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True
-    )
+    return lab.start(lab.sweeping(*SEARCH, *flags, "--part", part, model=MODEL))
 
 
 def run_together(lab, count, *flags):

@@ -2,18 +2,12 @@
 
 import random
 import signal
-import subprocess
 import time
 
 import pytest
 from pipeline.seals import change_notes
 
 MODEL = "dense:64,relu,batchnorm,dropout:0.2,dense"
-
-
-def start(lab, *flags, **keywords):
-    command = lab.weir.command(*lab.arguments(*flags, **keywords))
-    return subprocess.Popen(command, cwd=lab.folder, stderr=subprocess.PIPE, text=True)
 
 
 def wait_for_an_epoch(process):
@@ -31,7 +25,7 @@ def test_signals_at_random_moments_change_nothing(lab, window):
     lab.train(*flags, model=MODEL, out="calm")
     moments, codes = random.Random(0), []
     for number in [signal.SIGTERM, signal.SIGKILL, signal.SIGUSR1, signal.SIGKILL, signal.SIGINT]:
-        with start(lab, *flags, model=MODEL) as process:
+        with lab.start(lab.arguments(*flags, model=MODEL)) as process:
             wait_for_an_epoch(process)
             time.sleep(moments.random() / 100)
             process.send_signal(number)
@@ -49,7 +43,7 @@ def test_a_stop_within_an_epoch_resumes_there(lab):
     lab.table("price", rows=4000)
     flags, model = ("--epochs", 1, "--batch", 2), "dense:400,relu,dropout:0.1,dense:400,relu,dense"
     lab.train(*flags, model=model, out="calm")
-    with start(lab, *flags, "--checkpoint-every", 0, model=model) as process:
+    with lab.start(lab.arguments(*flags, "--checkpoint-every", 0, model=model)) as process:
         while process.poll() is None and not list(lab.folder.glob("run*/checkpoint.safetensors")):
             time.sleep(0.002)
         process.terminate()
@@ -115,7 +109,7 @@ def test_a_folder_that_is_no_run_is_never_replaced(lab):
 
 def test_a_second_process_on_the_same_run_is_refused(lab):
     lab.table("price")
-    with start(lab, "--epochs", 10**8) as process:
+    with lab.start(lab.arguments("--epochs", 10**8)) as process:
         assert wait_for_an_epoch(process)
         message = lab.refused("--epochs", 10**8)
         process.kill()

@@ -45,10 +45,8 @@ def test_jobs_that_start_together_stage_one_copy(lab):
     lab.table("price", seed=1, name="held")
     flags = ("--epochs", 1, "--val-data", "held")
     lab.train(*flags, out="plain")
-    commands = [lab.arguments(*flags, "--stage", "node/disk", out=f"run{i}") for i in range(4)]
     jobs = [
-        subprocess.Popen(lab.weir.command(*each), cwd=lab.folder, stderr=subprocess.PIPE, text=True)
-        for each in commands
+        lab.start(lab.arguments(*flags, "--stage", "node/disk", out=f"run{i}")) for i in range(4)
     ]
     said = "".join(job.communicate()[1] for job in jobs)
     assert [job.returncode for job in jobs] == [0] * 4, said

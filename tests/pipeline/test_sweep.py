@@ -198,6 +198,8 @@ def test_a_model_file_may_hold_names_and_comments(lab):
         (["--vary", "val=0.1,0.2"], "can be compared"),
         (["--vary", "loss=mse,mae"], "--metric rmse"),
         (["--model", "dense:{n},dense"], "no --vary gives it values"),
+        (["--model", "dense:{state},dense", "--vary", "state=1,2"], "name of a flag or a result"),
+        (["--vary", "epochs=3,9", "--prune", "halving"], "they cannot vary"),
         (["--trials", 5], "--repeats"),
         (["--folds", 1], "--folds"),
         (["--folds", 3, "--val", 0.2], "leave out --val"),

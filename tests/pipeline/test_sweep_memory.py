@@ -2,7 +2,6 @@
 
 import os
 import re
-import subprocess
 
 import pytest
 
@@ -14,13 +13,10 @@ def test_nothing_grows_over_a_thousand_trials(lab):
     lab.table("price", rows=100)
     flags = ("--vary", "n=int:1:600", "--vary", "m=int:1:600", "--trials", 1000, "--epochs", 1)
     model = "dense:{n},relu,batchnorm,dense:{m},relu,dense"
-    command = lab.weir.command(*lab.sweeping(*flags, "--threads", 2, model=model))
     threads, descriptors = [], []
-    with subprocess.Popen(
-        command, cwd=lab.folder, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
-    ) as process:
+    with lab.start(lab.sweeping(*flags, "--threads", 2, model=model)) as process:
         for line in process.stderr:
-            if line.startswith(b"trial") and len(threads) < 980:
+            if line.startswith("trial") and len(threads) < 980:
                 threads.append(len(os.listdir(f"/proc/{process.pid}/task")))
                 descriptors.append(len(os.listdir(f"/proc/{process.pid}/fd")))
     assert process.returncode == 0

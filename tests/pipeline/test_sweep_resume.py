@@ -2,7 +2,6 @@
 
 import random
 import signal
-import subprocess
 import time
 
 import pytest
@@ -28,11 +27,8 @@ def test_kills_at_random_moments_change_nothing(lab, flags):
     started = time.monotonic()
     lab.sweep(*SEARCH, *flags, model=MODEL, out="calm")
     seconds, moments, interrupted = time.monotonic() - started, random.Random(0), 0
-    command = lab.weir.command(*lab.sweeping(*SEARCH, *flags, model=MODEL))
     for number in [signal.SIGKILL, signal.SIGTERM, signal.SIGKILL, signal.SIGINT] * 3:
-        with subprocess.Popen(
-            command, cwd=lab.folder, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE
-        ) as process:
+        with lab.start(lab.sweeping(*SEARCH, *flags, model=MODEL)) as process:
             while process.poll() is None and not (lab.folder / "study.partial.lease").exists():
                 time.sleep(0.001)
             time.sleep(seconds * moments.uniform(0.02, 0.2))
