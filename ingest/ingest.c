@@ -69,16 +69,16 @@ static weir_status common_kind(weir_sink *sink, const weir_source_kind **kind, w
     return WEIR_OK;
 }
 
-/* Ignoring them would store rows of another size than was asked for. */
-static weir_status check_image_flags(const weir_sink *sink, const weir_source_kind *kind,
-                                     weir_error *err) {
-    const weir_ingest_options *options = sink->job->options;
-    if (kind == &weir_image_source || !(options->size || options->fit || options->channels))
-        return WEIR_OK;
-    return weir_fail(
-        err, WEIR_ERR_USAGE,
-        "--size, --fit and --channels are for image files, and %s is %s; leave them out",
-        sink->inputs[0].name, kind->noun);
+/* A flag for another kind of source would do nothing, and the rows would not be what was meant. */
+static weir_status check_flags(const weir_sink *sink, const weir_source_kind *kind,
+                               weir_error *err) {
+    const weir_ingest_job *job = sink->job;
+    const char *name = sink->inputs[0].name;
+    const char *flag = weir_option_first_given(&weir_ingest_table, &job->options->header, "images");
+    if (flag && kind != &weir_image_source)
+        return weir_fail(err, WEIR_ERR_USAGE, "--%s is for image files, and %s is %s; leave it out",
+                         flag, name, kind->noun);
+    return weir_source_check_flags(kind, name, job->reading, err);
 }
 
 static weir_status ingest(weir_sink *sink, weir_error *err) {
@@ -87,8 +87,7 @@ static weir_status ingest(weir_sink *sink, weir_error *err) {
     WEIR_TRY(weir_output_open(&sink->output, job->output, &weir_dataset_output, err));
     WEIR_TRY(list_inputs(sink, err));
     WEIR_TRY(common_kind(sink, &kind, err));
-    WEIR_TRY(check_image_flags(sink, kind, err));
-    WEIR_TRY(weir_source_check_flags(kind, sink->inputs[0].name, job->reading, err));
+    WEIR_TRY(check_flags(sink, kind, err));
     if (job->options->append && weir_output_replaces(sink->output))
         return weir_append_run(sink, kind, err);
     if (job->options->append)

@@ -17,12 +17,6 @@ bool weir_array_recognise(const weir_input *input) {
     return weir_npy_recognise(input) || weir_npz_recognise(input) || weir_idx_recognise(input);
 }
 
-weir_status weir_array_check_reading(const weir_source_options *reading, weir_error *err) {
-    if (reading->na.count == 0) return WEIR_OK;
-    return weir_fail(err, WEIR_ERR_USAGE,
-                     "--na is for tables; save an array with NaN for what is missing");
-}
-
 weir_status weir_array_read_header_bytes(weir_array_file *array, void *bytes, size_t size_bytes,
                                          weir_error *err) {
     size_t got_bytes = 0;

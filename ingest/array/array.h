@@ -41,8 +41,6 @@ weir_status weir_array_set_shape(weir_array_file *array, int dimensions, const i
 
 /* array.c */
 bool weir_array_recognise(const weir_input *input);
-/* Refuses a flag that would have changed the values, had they been text. */
-weir_status weir_array_check_reading(const weir_source_options *reading, weir_error *err);
 /* Starts the input and reads its header. */
 weir_status weir_array_open(weir_array_file *array, weir_input *input, weir_error *err);
 void weir_array_close(weir_array_file *array);

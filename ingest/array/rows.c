@@ -137,6 +137,5 @@ weir_status weir_array_rows_open(weir_rows **rows, weir_input *input,
     if (request->keep && request->keep->count > 0)
         return weir_fail(err, WEIR_ERR_USAGE, "--keep is for tables, and %s is an array",
                          self->input.name);
-    WEIR_TRY(weir_array_check_reading(reading, err));
     return open_arrays(self, request->targets, reading, err);
 }

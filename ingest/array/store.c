@@ -31,7 +31,6 @@ static weir_status check_flags(const storing *self, weir_error *err) {
             err, WEIR_ERR_USAGE,
             "--target, --drop and --categorical are for tables; an array's labels come "
             "from --labels");
-    WEIR_TRY(weir_array_check_reading(self->sink->job->reading, err));
     if (options->task != WEIR_TASK_NONE && self->label_count == 0)
         return weir_fail(err, WEIR_ERR_USAGE, "--task needs --labels");
     if (!base || base->schema.kind == WEIR_ROWS_TABLE ||

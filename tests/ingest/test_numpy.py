@@ -180,7 +180,7 @@ def test_refusals_name_the_way_out(ingest):
         assert cause in ingest.fails(content)
 
 
-@pytest.mark.parametrize("flag", ["--size=4", "--fit=crop", "--channels=1", "--na=0"])
+@pytest.mark.parametrize("flag", ["--size=4", "--fit=crop", "--channels=1"])
 def test_a_flag_for_another_kind_of_source_is_not_ignored(ingest, flag):
     assert flag.partition("=")[0] in ingest.fails(npy(PIXELS), flag, code=2)
 

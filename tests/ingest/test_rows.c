@@ -208,8 +208,6 @@ TEST(images_are_brought_to_the_models_range) {
     assert_ok(read_first(&made, NULL, &block, &err));
     assert_values(block.x, 255, 127.5F);
     assert_values(block.y, 1, NAN);
-    made.reading.na = (weir_list){1, {"0"}};
-    assert_fails(read_first(&made, NULL, &block, &err), WEIR_ERR_USAGE, "--na is for tables");
     assert_fails(read_first(&made, "a\n1\n", &block, &err), WEIR_ERR_USAGE, "--labels");
     tear_down(&made);
 }

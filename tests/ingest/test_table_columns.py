@@ -71,7 +71,7 @@ def test_several_targets_keep_their_order(ingest):
         (["--delimiter", "::"], 2, "--delimiter takes"),
         (["--decimal", "comma"], 2, "--decimal takes"),
         (["--encoding", "runes"], 2, "--encoding runes is not known"),
-        (["--size", "8"], 2, "are for image files"),
+        (["--size", "8"], 2, "--size is for image files"),
         (["--dtype", "uint8"], 1, "column 'x' has 1.5"),
     ],
 )
