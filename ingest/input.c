@@ -151,7 +151,8 @@ static weir_status read_plain(weir_input *input, unsigned char *bytes, size_t si
     return WEIR_OK;
 }
 
-/* A gzip file may hold several members, as `cat` and bgzip leave them. */
+/* A gzip file may hold several members, as `cat` and bgzip leave them, and zeros that fill its last
+ * block. */
 static weir_status read_inflated(weir_input *input, unsigned char *bytes, size_t size_bytes,
                                  size_t *got_bytes, weir_error *err) {
     stream *state = input->state;
@@ -159,8 +160,12 @@ static weir_status read_inflated(weir_input *input, unsigned char *bytes, size_t
     for (*got_bytes = 0; *got_bytes < size_bytes; *got_bytes = zlib->next_out - bytes) {
         if (zlib->avail_in == 0) WEIR_TRY(refill(input, err));
         if (zlib->avail_in == 0 && !state->inside_member) break;
-        if (!state->inside_member) inflateReset(zlib);
         zlib->next_out = bytes + *got_bytes;
+        if (!state->inside_member && *zlib->next_in == 0) {
+            zlib->next_in++, zlib->avail_in--;
+            continue;
+        }
+        if (!state->inside_member) inflateReset(zlib);
         zlib->avail_out = (uInt)WEIR_MIN(size_bytes - *got_bytes, (size_t)INT_MAX);
         int outcome = inflate(zlib, Z_NO_FLUSH);
         if (outcome == Z_MEM_ERROR) return weir_fail_memory(err);

@@ -128,7 +128,7 @@ static int read_row(weir_block *block, weir_cursor *cursor, bool *sound) {
     const weir_lanes *lanes = block->lanes;
     int column = 0, row = block->rows;
     for (; column < lanes->count && !cursor->row_ended; column++) {
-        const weir_lane *lane = &lanes->lanes[column];
+        const weir_column_lane *lane = &lanes->lanes[column];
         float *place = &block->values[lane->at + row * lane->stride];
         if (lane->field < 0)
             weir_cursor_raw_cell(cursor);

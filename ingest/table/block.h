@@ -7,17 +7,17 @@
 #include "ingest/table/table.h"
 
 /* One column of one file. */
-typedef struct weir_lane {
+typedef struct weir_column_lane {
     int field; /* -1 if the column is not read. */
     int at, stride;
     char decimal; /* Set if a plain number can go straight to its place. */
-} weir_lane;
+} weir_column_lane;
 
 typedef struct weir_lanes {
     const weir_table *table;
     char delimiter;
     int count;
-    weir_lane *lanes;
+    weir_column_lane *lanes;
 } weir_lanes;
 
 /* Where a field's first cell of a form worth quoting starts. */

@@ -76,9 +76,9 @@ weir_status weir_scan_equip(weir_scan *scan, weir_pool *pool, int block_count, w
     return WEIR_OK;
 }
 
-static weir_lane lane_for(const weir_scan *scan, int index) {
+static weir_column_lane lane_for(const weir_scan *scan, int index) {
     const weir_field *field = &scan->table->fields[index];
-    weir_lane lane = {index, field->at, field->stride};
+    weir_column_lane lane = {index, field->at, field->stride};
     char decimal = field->rule.notation.decimal_comma ? ',' : '.';
     bool plain = field->rule.kind == WEIR_COLUMN_NUMBER && decimal != scan->layout.delimiter;
     for (int i = 0; i < scan->table->missing.count; i++)
@@ -123,7 +123,7 @@ static weir_status refuse_extra(const weir_scan *scan, weir_name_index *fields, 
 }
 
 static weir_status place_fields(weir_scan *scan, weir_name_index *columns, weir_error *err) {
-    weir_lane *lanes = scan->lanes.lanes;
+    weir_column_lane *lanes = scan->lanes.lanes;
     for (int index = 0, column = 0; index < scan->table->names.count; index++) {
         const weir_field *field = &scan->table->fields[index];
         if (field->role == WEIR_ROLE_DROPPED) continue;

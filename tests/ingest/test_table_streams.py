@@ -102,6 +102,13 @@ def test_damaged_tables_never_crash(ingest):
     assert outcomes == {0, 1}
 
 
+@pytest.mark.parametrize("zeros", [1, 70_000])
+def test_zeros_after_a_gzip_file_are_padding(ingest, zeros):
+    content = gzip.compress(b"a,y\n1,2\n3,4\n") + bytes(zeros)
+    assert ingest(content, "--target", "y").columns() == {"a": [1, 3], "y": [2, 4]}
+    assert "damaged gzip" in ingest.fails(content + b"more", "--target", "y")
+
+
 def repeated_table(path, total_bytes):
     """A small gzip file that inflates to at least `total_bytes`; returns its number of rows."""
     rows = np.random.default_rng(0).normal(size=(50, 20))
