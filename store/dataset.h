@@ -5,6 +5,7 @@
 #define WEIR_STORE_DATASET_H
 
 #include "base/arena.h"
+#include "store/mapping.h"
 #include "store/rows.h"
 
 typedef struct weir_dataset_info {
@@ -29,6 +30,8 @@ weir_chunk_extent weir_dataset_chunk_extent(const weir_dataset *dataset, int64_t
  * Any number of decoders may read one dataset at once. NULL while the arena only counts. */
 typedef struct weir_decoder weir_decoder;
 weir_decoder *weir_decoder_layout(weir_dataset *dataset, weir_arena *arena);
+/* From now on it maps in `range`, which the caller drops and counts. */
+void weir_decoder_map_in(weir_decoder *decoder, weir_mapping_range *range);
 /* The most that one decoder has mapped at a time, which counts as resident on top of the arena. */
 size_t weir_decoder_mapped_bytes(const weir_dataset *dataset);
 

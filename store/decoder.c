@@ -24,6 +24,7 @@ struct weir_decoder {
     ZSTD_DCtx *zstd;
     uint8_t *scratch; /* The largest piece, decoded. */
     uint8_t *copy;    /* (COPIED_BYTES) */
+    weir_mapping_range *range;
 };
 
 /* The chunk that is being read. */
@@ -60,6 +61,10 @@ weir_decoder *weir_decoder_layout(weir_dataset *dataset, weir_arena *arena) {
     return decoder;
 }
 
+void weir_decoder_map_in(weir_decoder *decoder, weir_mapping_range *range) {
+    decoder->range = range;
+}
+
 size_t weir_decoder_mapped_bytes(const weir_dataset *dataset) {
     return weir_mapping_bytes(weir_piece_limit(largest_piece_bytes(dataset)));
 }
@@ -91,7 +96,8 @@ static void check_and_decompress(const uint8_t *stored, void *argument) {
 static weir_visit_result fetch(const weir_decoder *decoder, int fd, piece_job *job) {
     const weir_piece *piece = job->piece;
     if (piece->bytes > COPIED_BYTES)
-        return weir_mapping_visit(fd, piece->offset, piece->bytes, check_and_decompress, job);
+        return weir_mapping_visit(decoder->range, fd, piece->offset, piece->bytes,
+                                  check_and_decompress, job);
     ssize_t got = pread(fd, decoder->copy, piece->bytes, (off_t)piece->offset);
     if (got != (ssize_t)piece->bytes) return got < 0 ? WEIR_VISIT_REFUSED : WEIR_VISIT_FAULTED;
     check_and_decompress(decoder->copy, job);

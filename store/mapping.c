@@ -1,5 +1,6 @@
 #include "store/mapping.h"
 
+#include <errno.h>
 #include <pthread.h>
 #include <setjmp.h>
 #include <signal.h>
@@ -60,16 +61,55 @@ static bool survives(visit_in_progress *guarded, weir_visitor *visit, const uint
     return true;
 }
 
-weir_visit_result weir_mapping_visit(int fd, uint64_t offset, size_t size_bytes,
-                                     weir_visitor *visit, void *argument) {
-    size_t lead_bytes = offset % page_bytes(), mapped_bytes = lead_bytes + size_bytes;
-    uint8_t *base = mmap(NULL, mapped_bytes, PROT_READ, MAP_PRIVATE | MAP_POPULATE, fd,
-                         (off_t)(offset - lead_bytes));
+static uint8_t *map_file(void *at, size_t size_bytes, int fd, uint64_t offset) {
+    int flags = MAP_PRIVATE | MAP_POPULATE | (at ? MAP_FIXED : 0);
+    return mmap(at, size_bytes, PROT_READ, flags, fd, (off_t)offset);
+}
+
+void weir_mapping_range_drop(weir_mapping_range *range) {
+    if (range->base) munmap(range->base, WEIR_MAPPING_RANGE_BYTES);
+    *range = (weir_mapping_range){0};
+}
+
+/* A fixed mapping that fails may leave a hole, which is then any thread's to take. */
+static void drop_all_but(weir_mapping_range *range, size_t hole_bytes) {
+    int cause = errno;
+    size_t after_hole = range->used_bytes + hole_bytes;
+    munmap(range->base, range->used_bytes);
+    munmap(range->base + after_hole, WEIR_MAPPING_RANGE_BYTES - after_hole);
+    *range = (weir_mapping_range){0};
+    errno = cause;
+}
+
+static uint8_t *map_in_range(weir_mapping_range *range, size_t size_bytes, int fd,
+                             uint64_t offset) {
+    if (range->used_bytes + size_bytes > WEIR_MAPPING_RANGE_BYTES) weir_mapping_range_drop(range);
+    if (!range->base) {
+        void *reserved =
+            mmap(NULL, WEIR_MAPPING_RANGE_BYTES, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        if (reserved == MAP_FAILED) return MAP_FAILED;
+        range->base = reserved;
+    }
+    uint8_t *mapped = map_file(range->base + range->used_bytes, size_bytes, fd, offset);
+    if (mapped == MAP_FAILED)
+        drop_all_but(range, size_bytes);
+    else
+        range->used_bytes += size_bytes;
+    return mapped;
+}
+
+weir_visit_result weir_mapping_visit(weir_mapping_range *range, int fd, uint64_t offset,
+                                     size_t size_bytes, weir_visitor *visit, void *argument) {
+    size_t page = page_bytes(), lead_bytes = offset % page;
+    size_t mapped_bytes = (lead_bytes + size_bytes + page - 1) / page * page;
+    bool alone = !range || mapped_bytes > WEIR_MAPPING_RANGE_BYTES / 2;
+    uint8_t *base = alone ? map_file(NULL, mapped_bytes, fd, offset - lead_bytes)
+                          : map_in_range(range, mapped_bytes, fd, offset - lead_bytes);
     if (base == MAP_FAILED) return WEIR_VISIT_REFUSED;
     visit_in_progress guarded = {.start = (uintptr_t)base, .size_bytes = mapped_bytes};
     bool done = survives(&guarded, visit, base + lead_bytes, argument);
     current = NULL;
-    munmap(base, mapped_bytes);
+    if (alone) munmap(base, mapped_bytes);
     return done ? WEIR_VISIT_DONE : WEIR_VISIT_FAULTED;
 }
 

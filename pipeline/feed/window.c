@@ -9,6 +9,7 @@ enum {
 
 struct weir_window_worker {
     weir_decoder *decoder;
+    weir_mapping_range range; /* Unused by a resident window. */
     weir_error error; /* Its first failure, which is never overwritten while others read it. */
     bool failed;
 };
@@ -76,12 +77,11 @@ void weir_window_layout(weir_window *window, weir_plan *plan) {
     }
     weir_plan_name(plan, "decoders", "%d, with their mapped pages", workers);
     size_t worker_bytes = weir_decoder_mapped_bytes(window->dataset) + WEIR_THREAD_BYTES;
+    if (!window->resident) worker_bytes += WEIR_MAPPING_RANGE_BYTES;
     weir_plan_allow(plan, WEIR_MEMORY_HOST, workers * worker_bytes, "decoders", "%d", workers);
 }
 
-weir_status weir_window_open(weir_window *window, weir_error *err) {
-    WEIR_TRY(weir_pool_open(&window->pool, window->worker_count, err));
-    if (!window->resident) return WEIR_OK;
+static weir_status decode_all(weir_window *window, weir_error *err) {
     weir_window_chunk *chunks = window->spans[0];
     for (int i = 0; i < window->span_chunks; i++)
         weir_window_request(window, &chunks[i], i, chunks[i].x, 1);
@@ -91,8 +91,19 @@ weir_status weir_window_open(weir_window *window, weir_error *err) {
     return WEIR_OK;
 }
 
+weir_status weir_window_open(weir_window *window, weir_error *err) {
+    WEIR_TRY(weir_pool_open(&window->pool, window->worker_count, err));
+    if (window->resident) return decode_all(window, err);
+    for (int i = 0; i < window->worker_count; i++)
+        weir_decoder_map_in(window->workers[i].decoder, &window->workers[i].range);
+    return WEIR_OK;
+}
+
 void weir_window_close(weir_window *window) {
+    if (!window->pool) return;
     weir_pool_close(window->pool);
+    for (int i = 0; i < window->worker_count; i++)
+        weir_mapping_range_drop(&window->workers[i].range);
     window->pool = NULL;
 }
 
