@@ -40,7 +40,7 @@ def arguments() -> argparse.Namespace:
     )
     parser.add_argument("--rounds", type=int, default=5, help="runs of each side (%(default)s)")
     parser.add_argument(
-        "--share", type=float, default=1, help="of the images, for photos and mnist (%(default)s)"
+        "--share", type=float, default=1, help="of the photos and of Fashion-MNIST (%(default)s)"
     )
     parser.add_argument("--trials", type=int, default=200, help="in a search (%(default)s)")
     parser.add_argument("--epochs", type=int, default=100, help="of each trial (%(default)s)")

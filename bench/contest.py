@@ -10,8 +10,10 @@ class Sample:
     seconds: float
     peak_bytes: int
     quality: str
+    """A format for the median of the rounds' scores."""
     core_flops: float = 0
     """What each core that the job may use did in a second, where the job is arithmetic."""
+    score: float = 0
 
 
 Runner = Callable[[int], Sample]

@@ -17,7 +17,7 @@ def photo_shards(setting: Setting) -> Path:
 def epoch(module: str, *words: object, seed: int) -> Sample:
     done = peer(module, *words, seed)
     rows, seconds = done.output["rows"], done.output["seconds"]
-    return Sample(seconds, done.peak_bytes, f"{rows / seconds:,.0f} images/s")
+    return Sample(seconds, done.peak_bytes, "{:,.0f} images/s", score=rows / seconds)
 
 
 def timed(module: str, *words: object) -> Runner:

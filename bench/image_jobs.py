@@ -16,8 +16,8 @@ USE_ONEDNN = "TF_ENABLE_ONEDNN_OPTS=1"
 
 
 def epoch(done: Finished) -> Sample:
-    quality = f"accuracy {done.output['val_accuracy']:.3f}"
-    return Sample(done.output["train_seconds"], done.peak_bytes, quality, core_flops(done))
+    seconds, accuracy = done.output["train_seconds"], done.output["val_accuracy"]
+    return Sample(seconds, done.peak_bytes, "accuracy {:.3f}", core_flops(done), accuracy)
 
 
 def against_keras(setting: Setting, name: str, arrays: Path) -> Contest:

@@ -32,7 +32,7 @@ def train_peer(
 
 def step(train: Callable[[int], Finished], seed: int) -> Sample:
     done = train(seed)
-    quality = f"val_loss {done.output['val_loss']:.3f}"
+    quality = "val_loss {:.3f}"
     if "growth_bytes" in done.output:
         quality += f", {done.output['growth_bytes'] / 2**20:+.1f} MiB a training"
     return Sample(
@@ -40,13 +40,14 @@ def step(train: Callable[[int], Finished], seed: int) -> Sample:
         done.peak_bytes,
         quality,
         core_flops(done),
+        done.output["val_loss"],
     )
 
 
 def all_but_steps(train: Callable[[int], Finished], seed: int) -> Sample:
     done = train(seed)
     seconds = done.wall_seconds - done.output["train_seconds"]
-    return Sample(seconds, done.peak_bytes, f"val_loss {done.output['val_loss']:.3f}")
+    return Sample(seconds, done.peak_bytes, "val_loss {:.3f}", score=done.output["val_loss"])
 
 
 def against_jax(setting: Setting, name: str) -> Contest:

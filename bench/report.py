@@ -35,8 +35,12 @@ def peak_mib(samples: Sequence[Sample]) -> int:
     return round(max(sample.peak_bytes for sample in samples) / 2**20)
 
 
+def quality(samples: Sequence[Sample]) -> str:
+    return samples[0].quality.format(median(sample.score for sample in samples))
+
+
 def row(job: str, outcome: Outcome, peak_core_flops: float) -> str:
-    """Times are medians, peaks are the highest, and the quality is the first round's."""
+    """Times and scores are medians, and peaks are the highest."""
     ratios = outcome.ratios
     share = median(sample.core_flops for sample in outcome.weir) / peak_core_flops
     return line(
@@ -47,7 +51,7 @@ def row(job: str, outcome: Outcome, peak_core_flops: float) -> str:
             duration(median_seconds(outcome.peer)),
             f"{median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})",
             f"{peak_mib(outcome.weir)} / {peak_mib(outcome.peer)}",
-            f"{outcome.weir[0].quality} / {outcome.peer[0].quality}",
+            f"{quality(outcome.weir)} / {quality(outcome.peer)}",
             f"{share:.0%}" if share else "",
         ]
     )

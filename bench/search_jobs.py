@@ -5,7 +5,6 @@ import json
 import os
 import shutil
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
 from functools import cache, partial
 
 import numpy as np
@@ -16,6 +15,7 @@ from bench.process import Finished
 from bench.setting import Setting, peer, training_flags
 
 LOW, HIGH = 1e-5, 1e-1
+QUALITY = "val_loss {:.4f}"
 
 
 @cache
@@ -31,10 +31,8 @@ def sweep(setting: Setting, flags: tuple[str, ...], seed: int) -> Sample:
         epochs = sum(int(trial["trained_epochs"] or 0) for trial in csv.DictReader(table))
     flops = flops_of_a_row(best) * best["train_rows"] * epochs
     shutil.rmtree(study)
-    quality = f"val_loss {done.output['best']['val_loss']:.4f}"
-    return Sample(
-        done.wall_seconds, done.peak_bytes, quality, flops / done.wall_seconds / done.cores
-    )
+    seconds, loss = done.wall_seconds, done.output["best"]["val_loss"]
+    return Sample(seconds, done.peak_bytes, QUALITY, flops / seconds / done.cores, loss)
 
 
 def pinned_jax(setting: Setting, seed: int) -> Sample:
@@ -50,7 +48,8 @@ def pinned_jax(setting: Setting, seed: int) -> Sample:
     return Sample(
         max(done.output["seconds"] for done in shares),
         sum(done.peak_bytes for done in shares),
-        f"val_loss {min(done.output['val_loss'] for done in shares):.4f}",
+        QUALITY,
+        score=min(done.output["val_loss"] for done in shares),
     )
 
 
@@ -61,11 +60,5 @@ def search(setting: Setting) -> Contest:
 
 def halving(setting: Setting) -> Contest:
     """That search with `--prune halving`, against weir's own full one."""
-    full = partial(sweep, setting, ())
-
-    def pruned(seed: int) -> Sample:
-        sample = sweep(setting, ("--prune", "halving"), seed)
-        share = sample.seconds / full(seed).seconds
-        return replace(sample, quality=f"{sample.quality} in {share:.0%} of the time")
-
-    return Contest(pruned, {"weir, unpruned": full})
+    pruned = partial(sweep, setting, ("--prune", "halving"))
+    return Contest(pruned, {"weir, unpruned": partial(sweep, setting, ())})

@@ -17,9 +17,8 @@ def test_sides_alternate_and_the_fastest_peer_is_reported():
     def runner(name, seconds, mib):
         def run(number):
             order.append(name)
-            return contest.Sample(
-                seconds[number], (mib + number) << 20, f"{name} {number}", 10 / seconds[number]
-            )
+            taken, score = seconds[number], [9, 1, 5][number]
+            return contest.Sample(taken, (mib + number) << 20, name + " {}", 10 / taken, score)
 
         return run
 
@@ -27,7 +26,7 @@ def test_sides_alternate_and_the_fastest_peer_is_reported():
     outcome = contest.hold(contest.Contest(runner("weir", [2, 1, 4], 20), peers), rounds=3)
     assert " ".join(order) == "weir slow fast fast slow weir weir slow fast"
     assert report.row("job", outcome, 20) == (
-        "| job | fast | 2.00 s | 8.00 s | 4.00 (3.00 to 6.00) | 22 / 302 | weir 0 / fast 0 | 25% |"
+        "| job | fast | 2.00 s | 8.00 s | 4.00 (3.00 to 6.00) | 22 / 302 | weir 5 / fast 5 | 25% |"
     )
 
 
