@@ -178,3 +178,10 @@ def test_the_tab_key(prefix, tmp_path, helps, shell):
                 pass
     os.close(keyboard)
     assert (tmp_path / "done").read_text().splitlines() == list(typed.values())
+
+
+def test_a_machine_without_mpi_builds_the_rest(tmp_path):
+    hidden = "-DMPI_C_LIB_NAMES=absent", f"-DMPI_C_HEADER_DIR={tmp_path}"
+    done = run("cmake", "-S", ROOT, "-B", tmp_path, "-GNinja", "-DWEIR_CUDA=OFF", *hidden)
+    assert "Leaving out --distributed" in done.stdout
+    assert "weir_mpi" not in (tmp_path / "build.ninja").read_text()

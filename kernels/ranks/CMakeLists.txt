@@ -6,7 +6,7 @@ if(WEIR_MPI STREQUAL "AUTO")
 elseif(WEIR_MPI)
   find_package(MPI REQUIRED COMPONENTS C)
 endif()
-if(NOT TARGET MPI::MPI_C)
+if(NOT MPI_C_FOUND) # The target is defined even when nothing was found.
   message(STATUS "Leaving out --distributed, which needs MPI")
   return()
 endif()
