@@ -56,6 +56,18 @@ int pthread_create(pthread_t *thread, const pthread_attr_t *attributes, void *(*
     return fails(CALL_ALLOCATE) ? EAGAIN : real(thread, attributes, body, argument);
 }
 
+#ifdef SANITIZER_ALLOCATES
+/* The sanitizer calls this as each thread starts, and dies if its allocation is refused. */
+int pthread_getattr_np(pthread_t thread, pthread_attr_t *attributes) {
+    fault_spared = true;
+    __typeof__(pthread_getattr_np) *real = NULL;
+    *(void **)&real = dlsym(RTLD_NEXT, "pthread_getattr_np");
+    int error = real(thread, attributes);
+    fault_spared = false;
+    return error;
+}
+#endif
+
 void *mmap(void *at, size_t bytes, int protection, int flags, int fd, off_t offset) {
     if (fails(CALL_ALLOCATE)) return MAP_FAILED;
     void *mapped = (void *)syscall(SYS_mmap, at, bytes, protection, flags, fd, offset);

@@ -5,7 +5,6 @@
 #include <link.h>
 #include <signal.h>
 #include <stdatomic.h>
-#include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -45,7 +44,7 @@ static long struck_number;
 static atomic_long counted;
 static int log_file;
 static uintptr_t library_start, library_bytes; /* Of libweir. */
-static _Thread_local bool logging;             /* The log's own calls are not counted. */
+_Thread_local bool fault_spared;
 
 static int find_library(struct dl_phdr_info *object, size_t size_bytes, void *unused) {
     (void)size_bytes, (void)unused;
@@ -89,12 +88,12 @@ static void write_stack_hash(int fd) {
 
 verdict fault_judge(call_kind kind) {
     const fault *self = planned;
-    if (logging || !(self->calls & kind)) return VERDICT_PASS;
+    if (fault_spared || !(self->calls & kind)) return VERDICT_PASS;
     long number = ++counted;
-    logging = true;
+    fault_spared = true;
     if (struck_number == 0) write_stack_hash(log_file);
     if (number == struck_number) write_stack(log_file);
-    logging = false;
+    fault_spared = false;
     if (struck_number == 0 || number < struck_number || (number > struck_number && !self->lasts))
         return VERDICT_PASS;
     if (kind == CALL_MAP) return VERDICT_CUT;

@@ -2,6 +2,8 @@
 #ifndef WEIR_TESTS_FAULTS_FAULT_H
 #define WEIR_TESTS_FAULTS_FAULT_H
 
+#include <stdbool.h>
+
 typedef enum call_kind {
     CALL_READ = 1 << 0,
     CALL_WRITE = 1 << 1,
@@ -20,6 +22,9 @@ typedef enum verdict {
     VERDICT_TEAR, /* A write gets half way. The next call is then struck. */
     VERDICT_CUT,  /* A file is truncated as soon as it is mapped. */
 } verdict;
+
+/* While set, this thread's calls are not counted: they are the log's own, or a sanitizer's. */
+extern _Thread_local bool fault_spared;
 
 /* Plans to strike call `number`, from 1, of those that the fault called `name` counts, and to write
  * that call's stack to `log_fd`. With 0, writes a line for each call: a hash of weir's part of its

@@ -46,7 +46,8 @@ class Server:
         self.process = subprocess.Popen(
             [program],
             cwd=room,
-            env=os.environ | {"LD_BIND_NOW": "1"},
+            # What a sanitizer finds is then a crash, and is laid to the library that it is in.
+            env=os.environ | {"LD_BIND_NOW": "1", "ASAN_OPTIONS": "abort_on_error=1"},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,
