@@ -16,6 +16,7 @@
 #ifndef WEIR_H
 #define WEIR_H
 
+#include <stdalign.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -209,6 +210,8 @@ typedef struct weir_ingest_options {
     const char *size; /* "WxH" or "N" */
     weir_fit fit;
     int channels;
+    const char *group; /* A column; rows that agree in it stay on one side of every split. */
+    weir_list time;    /* The columns that order the rows, or "row" for the source's own order. */
 } weir_ingest_options;
 WEIR_DEFINE_DEFAULTS(weir_ingest_defaults, weir_ingest_options, WEIR_OPTIONS_INGEST)
 
@@ -269,7 +272,13 @@ typedef enum weir_metric {
     WEIR_METRIC_MAE,
 } weir_metric;
 
-typedef enum weir_split_kind { WEIR_SPLIT_RANDOM, WEIR_SPLIT_TAIL } weir_split_kind;
+typedef enum weir_split_kind {
+    WEIR_SPLIT_AUTO = -1, /* By group if there are groups, else by time if rows have an order. */
+    WEIR_SPLIT_RANDOM,
+    WEIR_SPLIT_TAIL,
+    WEIR_SPLIT_TIME,
+    WEIR_SPLIT_GROUP,
+} weir_split_kind;
 
 /* A field that is negative by default takes the default that its comment gives. */
 typedef struct weir_train_options {
@@ -302,6 +311,7 @@ typedef struct weir_train_options {
     const char *stage; /* NULL, or a local folder that the datasets are first copied to. */
     bool distributed;  /* Every process of the MPI job makes the same call. */
     int ranks; /* How many those must be; 0 for any number. A dry run then plans without MPI. */
+    const char *positive; /* Of two classes, the one that F1 is of; NULL for the rarer. */
 } weir_train_options;
 WEIR_DEFINE_DEFAULTS(weir_train_defaults, weir_train_options, WEIR_OPTIONS_TRAIN)
 
@@ -395,6 +405,9 @@ typedef struct weir_predict_options {
     weir_list keep;   /* Input columns to copy in front of the prediction. */
     const char *name; /* The prediction's heading. */
     bool proba;
+    /* Kept cells get no apostrophe, even if a spreadsheet would run them. It is aligned so as to
+     * lie beyond the padding at the end of earlier releases' struct. */
+    alignas(8) bool as_typed;
 } weir_predict_options;
 WEIR_DEFINE_DEFAULTS(weir_predict_defaults, weir_predict_options, WEIR_OPTIONS_PREDICT)
 

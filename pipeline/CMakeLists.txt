@@ -20,6 +20,7 @@ add_library(weir_pipeline STATIC
   feed/ring.c
   feed/scaling.c
   feed/split.c
+  feed/split_rule.c
   feed/survey.c
   feed/window.c
   fit/class_weights.c
@@ -29,6 +30,7 @@ add_library(weir_pipeline STATIC
   fit/scores.c
   fit/settings.c
   fit/settings_json.c
+  fit/settings_model.c
   fit/tracker.c
   fit/trainer.c
   loader/depot.c
@@ -66,6 +68,7 @@ add_library(weir_pipeline STATIC
   report/run_page.c
   report/study_page.c
   report/trial_charts.c
+  run/begun.c
   run/best.c
   run/checkpoint.c
   run/copy.c

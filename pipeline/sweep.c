@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/context.h"
+#include "pipeline/run/begun.h"
 #include "pipeline/run/result.h"
 #include "pipeline/study/command.h"
 #include "pipeline/study/description.h"
@@ -15,6 +16,7 @@ enum { RECORD_BYTES_PER_MEMBER = 4096 };
 
 typedef struct study {
     const weir_context *context;
+    weir_origin *origin;
     weir_data data;
     weir_space space;
     weir_plan plan;
@@ -203,6 +205,17 @@ static weir_status finish(study *self, json_t **summary, weir_error *err) {
     return WEIR_OK;
 }
 
+static weir_status describe(study *self, weir_dataset *dataset, const char *output,
+                            const weir_train_options *training, const weir_sweep_options *options,
+                            weir_error *err) {
+    WEIR_TRY(weir_origin_open(&self->origin, training->init, err));
+    weir_precedent precedent = {.run = weir_origin_run(self->origin)};
+    WEIR_TRY(weir_begun_format(output, training, &precedent.format, err));
+    WEIR_TRY(weir_data_init(&self->data, dataset, training, precedent, self->context, err));
+    return weir_space_init(&self->space, training, options, &self->data, self->origin,
+                           self->context, err);
+}
+
 static weir_status run(study *self, const char *output, json_t **summary, weir_error *err) {
     WEIR_TRY(make_plan(self, err));
     WEIR_TRY(advise(self, err));
@@ -223,9 +236,7 @@ weir_status weir_pipeline_sweep(weir_dataset *dataset, const char *output,
     study *self = calloc(1, sizeof *self);
     if (!self) return weir_fail_memory(err);
     self->context = context;
-    weir_status status = weir_data_init(&self->data, dataset, training, context, err);
-    if (status == WEIR_OK)
-        status = weir_space_init(&self->space, training, options, self->data.schema, context, err);
+    weir_status status = describe(self, dataset, output, training, options, err);
     if (status == WEIR_OK) status = run(self, output, summary, err);
     weir_crew_close(&self->crew);
     weir_data_close(&self->data);
@@ -233,6 +244,7 @@ weir_status weir_pipeline_sweep(weir_dataset *dataset, const char *output,
     weir_plan_close(&self->plan);
     weir_ledger_close(&self->ledger);
     weir_space_free(&self->space);
+    weir_origin_close(self->origin);
     free(self);
     return status;
 }

@@ -6,6 +6,7 @@
 #include "base/context.h"
 #include "pipeline/budget/remedy.h"
 #include "pipeline/loop.h"
+#include "pipeline/run/begun.h"
 #include "pipeline/run/result.h"
 
 typedef struct training {
@@ -31,11 +32,13 @@ typedef struct orders {
 
 static bool leads(const training *self) { return weir_ranks_leads(self->company.ranks); }
 
-static weir_status describe(training *self, weir_dataset *dataset,
+static weir_status describe(training *self, weir_dataset *dataset, const char *output,
                             const weir_train_options *options, weir_error *err) {
-    WEIR_TRY(weir_data_init(&self->data, dataset, options, self->context, err));
     WEIR_TRY(weir_origin_open(&self->origin, options->init, err));
-    WEIR_TRY(weir_settings_init(&self->settings, options, self->data.schema, self->origin, err));
+    weir_precedent precedent = {.run = weir_origin_run(self->origin)};
+    WEIR_TRY(weir_begun_format(output, options, &precedent.format, err));
+    WEIR_TRY(weir_data_init(&self->data, dataset, options, precedent, self->context, err));
+    WEIR_TRY(weir_settings_init(&self->settings, options, &self->data, self->origin, err));
     weir_settings_advise(&self->settings, self->context);
     self->settings_json = weir_settings_to_json(&self->settings, &self->data);
     return self->settings_json ? WEIR_OK : weir_fail_memory(err);
@@ -150,7 +153,7 @@ static weir_status finish(training *self, json_t **summary, weir_error *err) {
 static weir_status run(training *self, weir_dataset *dataset, const char *output,
                        const weir_train_options *options, json_t **summary, weir_error *err) {
     orders given = {0};
-    MEET(describe(self, dataset, options, err));
+    MEET(describe(self, dataset, output, options, err));
     MEET(leads(self) ? give_orders(self, output, options, &given, summary, err) : WEIR_OK);
     WEIR_TRY(weir_ranks_share(self->company.ranks, 0, &given, sizeof given, err));
     MEET(leads(self) ? WEIR_OK : follow_orders(self, &given, err));

@@ -11,7 +11,7 @@
 #define WEIR_TRAILER_MAGIC "weirshrd"
 
 enum {
-    WEIR_DATASET_FORMAT = 1,
+    WEIR_DATASET_FORMAT = 2,
     WEIR_MAX_NAME_BYTES = 4096,
     WEIR_MAX_PIECE_BYTES = 1 << 30, /* Decoded. */
 };

@@ -56,6 +56,8 @@ static json_t *columns_to_json(const weir_column *columns, int count) {
         json_t *entry = json_object();
         weir_json_put(&entry, "name", weir_json_text(column->name));
         weir_json_put(&entry, "kind", json_string(column_kinds[column->kind]));
+        if (column->offset != 0) weir_json_put(&entry, "offset", json_real(column->offset));
+        if (column->derived) weir_json_put(&entry, "derived", json_integer(column->derived));
         if (column->kind == WEIR_COLUMN_CATEGORY) {
             json_t *names = json_array();
             for (int code = 0; code < column->categories.count; code++)
@@ -103,6 +105,8 @@ static weir_status read_column(weir_column *column, const json_t *json, weir_err
     int kind = 0;
     WEIR_TRY(read_choice(json, "kind", column_kinds, &kind, err));
     column->kind = (weir_column_kind)kind;
+    column->offset = json_number_value(json_object_get(json, "offset"));
+    column->derived = (unsigned)json_integer_value(json_object_get(json, "derived"));
     if (column->kind != WEIR_COLUMN_CATEGORY) return WEIR_OK;
 
     const json_t *names = json_object_get(json, "categories");

@@ -20,6 +20,8 @@ typedef struct weir_column {
     char *name;
     weir_column_kind kind;
     weir_dictionary categories; /* Codes follow first appearance and are only ever extended. */
+    double offset; /* A number or a date is stored less this, so that float32 keeps its detail. */
+    unsigned derived; /* In a model's schema: the further inputs that the feed makes of it. */
 } weir_column;
 
 /* It owns all that it points to, by malloc. A zeroed schema may be freed. */

@@ -36,8 +36,8 @@ static verdict judge(const adviser *self, weir_train_options options) {
     for (weir_limit *budget = outfit.empty.budgets;
          budget < outfit.empty.budgets + WEIR_MEMORY_KINDS; budget++)
         budget->bytes = weir_size_subtract(budget->bytes, WEIR_PLAN_MARGIN_BYTES);
-    weir_status status = weir_settings_init(&settings, &options, refused->data->schema,
-                                            refused->settings->origin, &unused);
+    weir_status status =
+        weir_settings_init(&settings, &options, refused->data, refused->settings->origin, &unused);
     int rows = WEIR_MIN(options.batch, refused->trainer.learners->net->config.batch_rows);
     if (status == WEIR_OK)
         status = self->hasty ? weir_outfit_set(&outfit, closest_economy(refused, rows), &unused)

@@ -74,11 +74,11 @@ static weir_status init_val(weir_data *data, const weir_train_options *options,
 }
 
 weir_status weir_data_init_any(weir_data *data, weir_dataset *dataset,
-                               const weir_train_options *options, const weir_context *context,
-                               weir_error *err) {
+                               const weir_train_options *options, weir_precedent precedent,
+                               const weir_context *context, weir_error *err) {
     const weir_dataset_info *info = weir_dataset_info_of(dataset);
     *data = (weir_data){&info->schema, info->path, .window_bytes = options->window_bytes,
-                        .threads = weir_host_threads(context)};
+                        .threads = weir_host_threads(context), .format = precedent.format};
     if (info->rows == 0) return weir_fail(err, WEIR_ERR_INPUT, "%s has no rows", info->path);
     if (stages(options))
         WEIR_TRY(weir_dataset_stage(dataset, options->stage, context, &data->staged, err));
@@ -91,11 +91,11 @@ weir_status weir_data_init_any(weir_data *data, weir_dataset *dataset,
 }
 
 weir_status weir_data_init(weir_data *data, weir_dataset *dataset,
-                           const weir_train_options *options, const weir_context *context,
-                           weir_error *err) {
+                           const weir_train_options *options, weir_precedent precedent,
+                           const weir_context *context, weir_error *err) {
     *data = (weir_data){0};
     WEIR_TRY(check_trainable(weir_dataset_info_of(dataset), err));
-    return weir_data_init_any(data, dataset, options, context, err);
+    return weir_data_init_any(data, dataset, options, precedent, context, err);
 }
 
 void weir_data_set_window(weir_data *data, int64_t window_bytes) {

@@ -26,6 +26,7 @@ typedef struct weir_feed_rule {
     weir_split_rule split;
     weir_imaging_rule imaging;
     uint64_t seed;
+    weir_target_scaling target_scaling;
     /* Those that the first weights were trained with, in place of the fitted ones; or NULL. */
     const weir_standards *inherited_inputs, *inherited_targets;
     /* For another program's model. */

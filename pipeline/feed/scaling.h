@@ -13,6 +13,14 @@ typedef struct weir_standards {
     float *mean, *std;
 } weir_standards;
 
+/* A model's last activation works in the targets' own units, which limits what may be done to them.
+ */
+typedef enum weir_target_scaling {
+    WEIR_TARGETS_STANDARDISED,
+    WEIR_TARGETS_DIVIDED,  /* By a positive number, with zero left at zero, as suits a ReLU. */
+    WEIR_TARGETS_UNSCALED, /* As the source has them. */
+} weir_target_scaling;
+
 typedef struct weir_scaling {
     weir_standards inputs;  /* Empty where rows are only multiplied by a scale. */
     weir_standards targets; /* Empty for classes. */

@@ -19,12 +19,14 @@ static inline bool weir_optimizer_has_momentum(weir_optimizer optimizer) {
 
 /* Free the settings even after a failure. */
 weir_status weir_settings_init(weir_settings *settings, const weir_train_options *options,
-                               const weir_schema *schema, const weir_origin *origin,
-                               weir_error *err);
+                               const weir_data *data, const weir_origin *origin, weir_error *err);
 void weir_settings_free(weir_settings *settings);
 /* The part of that which concerns the feed alone. It fills in the options' defaults. */
-weir_status weir_settings_resolve_feed(weir_train_options *options, const weir_schema *schema,
+weir_status weir_settings_resolve_feed(weir_train_options *options, const weir_data *data,
                                        weir_feed_rule *rule, weir_error *err);
+/* The part which concerns the model, its first weights and its optimiser. The feed comes first. */
+weir_status weir_settings_resolve_model(weir_settings *settings, const weir_data *data,
+                                        weir_error *err);
 
 /* Gives a notice about what is allowed but rarely meant. */
 void weir_settings_advise(const weir_settings *settings, const weir_context *context);

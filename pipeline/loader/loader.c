@@ -9,6 +9,7 @@
 
 #include "pipeline/fit/settings.h"
 #include "pipeline/loader/depot.h"
+#include "pipeline/run/run.h"
 
 struct weir_loader {
     pid_t process;
@@ -34,7 +35,7 @@ static weir_status choose_rule(const weir_loader *self, weir_train_options train
     if (options->in_order && training.augment)
         return weir_fail(err, WEIR_ERR_USAGE,
                          "only shuffled rows are augmented; shuffle them, or leave out --augment");
-    return weir_settings_resolve_feed(&training, self->data.schema, rule, err);
+    return weir_settings_resolve_feed(&training, &self->data, rule, err);
 }
 
 static weir_status size_batches(weir_loader *self, int batch_rows, weir_error *err) {
@@ -115,7 +116,8 @@ weir_status weir_loader_start(weir_loader **loader, weir_dataset *dataset,
     if (!self) return weir_fail_memory(err);
     self->process = getpid();
     weir_feed_rule rule;
-    WEIR_TRY(weir_data_init_any(&self->data, dataset, training, context, err));
+    weir_precedent none = {WEIR_RUN_FORMAT};
+    WEIR_TRY(weir_data_init_any(&self->data, dataset, training, none, context, err));
     WEIR_TRY(choose_rule(self, *training, options, &rule, err));
     WEIR_TRY(weir_feed_init(&self->feed, &self->data, rule, err));
     WEIR_TRY(size_batches(self, training->batch, err));

@@ -73,6 +73,8 @@ void weir_origin_close(weir_origin *origin) {
     free(origin);
 }
 
+const weir_run *weir_origin_run(const weir_origin *origin) { return origin ? origin->run : NULL; }
+
 uint64_t weir_origin_digest(const weir_origin *origin) { return origin->file->checksum; }
 
 const char *weir_origin_model(const weir_origin *origin) {

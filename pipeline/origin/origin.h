@@ -12,6 +12,8 @@ typedef struct weir_origin weir_origin;
 weir_status weir_origin_open(weir_origin **origin, const char *path, weir_error *err);
 void weir_origin_close(weir_origin *origin);
 
+/* The run that the weights come from, or NULL if there is none. `origin` may be NULL. */
+const weir_run *weir_origin_run(const weir_origin *origin);
 uint64_t weir_origin_digest(const weir_origin *origin);
 /* The --model that the weights are for, or NULL if there are none or that cannot be told. */
 const char *weir_origin_model(const weir_origin *origin);

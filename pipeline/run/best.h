@@ -12,7 +12,7 @@
     in WEIR_RUN_FILES, in WEIR_BEST_FILE, in WEIR_OUT_OF_FOLD_FILE, in "out-of-fold.f32",          \
         in "fold-+([0-9])/", in "fold-+([0-9])/" WEIR_RUN_FILES
 
-enum { WEIR_STUDY_FORMAT = 1 };
+enum { WEIR_STUDY_FORMAT = 2 };
 
 extern const weir_output_kind weir_best_output;
 

@@ -41,7 +41,7 @@ weir_status weir_checkpoint_save(const char *path, const weir_trainer *trainer,
     const weir_net_config *net = &learner->net->config;
     weir_step_state state;
     WEIR_TRY(weir_learner_get_state(learner, &state, err));
-    json_t *notes = json_pack("{si}", "format", WEIR_RUN_FORMAT);
+    json_t *notes = json_pack("{si}", "format", trainer->feed.data->format);
     weir_json_put(&notes, "settings", weir_settings_to_json(learner->settings, trainer->feed.data));
     weir_json_put(&notes, "machine", weir_json_text(weir_checkpoint_machine(net, context).text));
     weir_json_put(&notes, "micro_batch", json_integer(net->slice_rows));

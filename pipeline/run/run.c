@@ -31,6 +31,7 @@ static weir_status read_scaling(weir_run *run, const json_t *json, weir_error *e
 }
 
 static weir_status read_description(weir_run *run, const json_t *json, weir_error *err) {
+    run->format = weir_json_int_at(json, "format");
     run->settings = json_incref(json_object_get(json, "settings"));
     run->result = json_incref(json_object_get(json, "result"));
     run->validation = json_incref(json_object_get(json, "validation"));

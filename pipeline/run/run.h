@@ -18,11 +18,12 @@
     "@(" WEIR_RUN_FILE "|" WEIR_MODEL_FILE "|" WEIR_HISTORY_FILE "|" WEIR_CHECKPOINT_FILE          \
     "|" WEIR_REPORT_FILE ")"
 
-enum { WEIR_RUN_FORMAT = 1 };
+enum { WEIR_RUN_FORMAT = 2 };
 
 extern const weir_output_kind weir_run_output;
 
 struct weir_run {
+    int format;
     json_t *settings, *result;
     json_t *validation; /* What weir_review found. */
     weir_schema schema;

@@ -26,7 +26,7 @@ weir_status weir_run_save(const char *folder, weir_trainer *trainer, weir_listen
     json_t *review = NULL;
     WEIR_TRY(weir_review(trainer, listener, &review, err));
     weir_result_finish(trainer, result);
-    json_t *json = json_pack("{si}", "format", WEIR_RUN_FORMAT);
+    json_t *json = json_pack("{si}", "format", feed->data->format);
     weir_json_put(&json, "settings", weir_settings_to_json(learner->settings, feed->data));
     weir_json_put(&json, "result", json_incref(*result));
     weir_json_put(&json, "model_checksum", weir_json_checksum(checksum));

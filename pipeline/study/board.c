@@ -34,7 +34,7 @@ static void add_column(columns *list, const char *key, const char *suffix) {
 
 static columns list_columns(const weir_space *space) {
     static const char *const figures[] = {WEIR_TRIAL_FIGURES};
-    bool classifies = space->schema->task == WEIR_TASK_CLASSIFICATION;
+    bool classifies = space->data->schema->task == WEIR_TASK_CLASSIFICATION;
     columns list = {0};
     add_column(&list, "state", "");
     for (weir_metric metric = 0; (int)metric < WEIR_METRIC_COUNT; metric++) {

@@ -19,7 +19,7 @@ static weir_status plain_settings(const weir_sizing *sizing, const weir_settings
     options.seed = own->options.seed;
     options.val = own->options.val == 0 ? 0 : options.val;
     weir_settings plain;
-    weir_status status = weir_settings_init(&plain, &options, sizing->data->schema, NULL, err);
+    weir_status status = weir_settings_init(&plain, &options, sizing->data, NULL, err);
     if (status == WEIR_OK) *json = weir_settings_to_json(&plain, sizing->data);
     weir_settings_free(&plain);
     return status;

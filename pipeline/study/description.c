@@ -1,6 +1,5 @@
 #include "pipeline/study/description.h"
 
-#include "pipeline/run/best.h"
 #include "pipeline/study/trial.h"
 
 static json_t *joined(const char *const *texts, int count) {
@@ -60,7 +59,7 @@ weir_status weir_description_make(const weir_space *space, const weir_data *data
                                   json_t **description, weir_error *err) {
     json_t *settings = NULL;
     weir_status status = describe_settings(space, data, &settings, err);
-    *description = json_pack("{si so}", "format", WEIR_STUDY_FORMAT, "settings", settings);
+    *description = json_pack("{si so}", "format", data->format, "settings", settings);
     WEIR_TRY(status);
     return json_object_update(*description, summary) == 0 ? WEIR_OK : weir_fail_memory(err);
 }

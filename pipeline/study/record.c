@@ -2,7 +2,6 @@
 
 #include <string.h>
 
-#include "pipeline/run/best.h"
 #include "pipeline/study/trial.h"
 
 const char *const weir_trial_state_names[] = {"done", "pruned", "diverged", "too_big"};
@@ -65,7 +64,7 @@ static void put_outcome(json_t **record, const weir_space *space, const weir_mem
 
 json_t *weir_record_make(const weir_space *space, const weir_member *members,
                          weir_trial_state state) {
-    json_t *record = json_pack("{si si ss so sn}", "format", WEIR_STUDY_FORMAT, "trial",
+    json_t *record = json_pack("{si si ss so sn}", "format", space->data->format, "trial",
                                members->trial, "state", weir_trial_state_names[state], "settings",
                                weir_trial_values_to_json(space, members->trial), "val_loss");
     if (state == WEIR_TRIAL_DONE || state == WEIR_TRIAL_PRUNED)

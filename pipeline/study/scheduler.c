@@ -47,7 +47,7 @@ static void report_trial(weir_scheduler *self, const json_t *record, int trial) 
                            space->dimensions[i].name, weir_trial_value(space, trial, i, &room));
     }
     weir_text_make_printable(settings);
-    weir_metric metric = weir_metric_shown(space->base.metric, space->schema->task);
+    weir_metric metric = weir_metric_shown(space->base.metric, space->data->schema->task);
     weir_phrase name = weir_metric_name(metric);
     weir_progress progress = progress_of(self, "trial");
     progress.val_loss = weir_json_number_at(record, "val_loss");

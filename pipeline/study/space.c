@@ -118,7 +118,7 @@ static weir_status count_pairs(weir_space *space, int wanted, weir_error *err) {
 static weir_status check_comparable(const weir_space *space, weir_error *err) {
     const weir_train_options *base = &space->base;
     if (space->folds > 1 &&
-        (base->val > 0 || base->val_data || base->fold || base->split != WEIR_SPLIT_RANDOM))
+        (base->val > 0 || base->val_data || base->fold || base->split == WEIR_SPLIT_TAIL))
         return weir_fail(err, WEIR_ERR_USAGE,
                          "--folds chooses the validation rows; leave out --val, --val-data, --fold "
                          "and --split");
@@ -154,17 +154,18 @@ static weir_status take_part(weir_space *space, const char *text, weir_error *er
 }
 
 weir_status weir_space_init(weir_space *space, const weir_train_options *train,
-                            const weir_sweep_options *sweep, const weir_schema *schema,
-                            const weir_context *context, weir_error *err) {
+                            const weir_sweep_options *sweep, const weir_data *data,
+                            const weir_origin *origin, const weir_context *context,
+                            weir_error *err) {
     *space = (weir_space){.base = *train,
-                          .schema = schema,
+                          .data = data,
+                          .origin = origin,
                           .paired = sweep->paired,
                           .halving = sweep->prune == WEIR_PRUNE_HALVING,
                           .folds = WEIR_MAX(sweep->folds, 1),
                           .repeats = sweep->repeats};
     if (space->base.split_seed < 0) space->base.split_seed = train->seed;
     WEIR_TRY(take_part(space, sweep->part, err));
-    WEIR_TRY(weir_origin_open(&space->origin, train->init, err));
     const char *model = train->model ? train->model : weir_origin_model(space->origin);
     weir_list lone_model = {model != NULL, {model}};
     WEIR_TRY(add_models(space, sweep->models.count > 0 ? &sweep->models : &lone_model, err));
@@ -176,7 +177,6 @@ weir_status weir_space_init(weir_space *space, const weir_train_options *train,
 }
 
 void weir_space_free(weir_space *space) {
-    weir_origin_close(space->origin);
     for (int i = 0; i < space->model_count; i++) free(space->models[i]);
     for (int i = 0; i < space->dimension_count; i++) weir_dimension_free(&space->dimensions[i]);
 }

@@ -23,8 +23,8 @@ enum {
 
 typedef struct weir_space {
     weir_train_options base;
-    const weir_schema *schema;
-    weir_origin *origin;
+    const weir_data *data;
+    const weir_origin *origin;
     char *models[WEIR_LIST_CAPACITY]; /* With their {NAME}s. */
     int model_count;
     /* The first is the model, if there are several. */
@@ -38,8 +38,9 @@ typedef struct weir_space {
 
 /* Free the space even after a failure. The options' text must outlive it. */
 weir_status weir_space_init(weir_space *space, const weir_train_options *train,
-                            const weir_sweep_options *sweep, const weir_schema *schema,
-                            const weir_context *context, weir_error *err);
+                            const weir_sweep_options *sweep, const weir_data *data,
+                            const weir_origin *origin, const weir_context *context,
+                            weir_error *err);
 void weir_space_free(weir_space *space);
 
 static inline int weir_space_members(const weir_space *space) {

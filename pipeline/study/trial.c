@@ -95,7 +95,7 @@ weir_status weir_trial_settings(const weir_space *space, int trial, int member,
     options.model = model;
     options.seed += member / space->folds;
     if (status == WEIR_OK)
-        status = weir_settings_init(settings, &options, space->schema, space->origin, err);
+        status = weir_settings_init(settings, &options, space->data, space->origin, err);
     free(model);
     if (status != WEIR_OK && space->trials > 1) weir_error_prefix(err, "trial %d: ", trial);
     return status;

@@ -102,8 +102,9 @@ static weir_status write_all(writing *self, weir_error *err) {
     if (folded)
         WEIR_TRY(weir_out_of_fold_write(
             &self->out_of_fold, weir_path_of("%s/" WEIR_OUT_OF_FOLD_FILE, self->folder).text, err));
-    json_t *json = json_pack("{si si si si}", "format", WEIR_STUDY_FORMAT, "trial", self->trial,
-                             "repeat", self->repeat, "folds", self->folds);
+    int format = self->lane->sizing->data->format;
+    json_t *json = json_pack("{si si si si}", "format", format, "trial", self->trial, "repeat",
+                             self->repeat, "folds", self->folds);
     weir_status status =
         json ? weir_json_save(weir_path_of("%s/" WEIR_BEST_FILE, self->folder).text, json, err)
              : weir_fail_memory(err);

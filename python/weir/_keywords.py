@@ -42,6 +42,8 @@ class Storing(Parsing, Limits, total=False):
     target: Columns | None
     drop: Columns | None
     categorical: Columns | None
+    group: str | int | None
+    time: Columns | None
     size: int | str | None
     fit: Literal["stretch", "crop", "pad"] | None
     channels: int | None
@@ -63,7 +65,7 @@ class Feeding(Running, total=False):
     val: float | None
     val_data: Any
     fold: str | None
-    split: Literal["random", "tail"] | None
+    split: Literal["random", "tail", "time", "group"] | None
     split_seed: int | None
     window: Size | None
     augment: str | Sequence[str] | None
@@ -78,6 +80,7 @@ class Training(Feeding, Storing, total=False):
     weight_decay: float | None
     schedule: str | None
     loss: str | None
+    positive: str | int | bool | None
     class_weight: str | Mapping[Any, float] | None
     epochs: int | None
     patience: int | None

@@ -1,6 +1,7 @@
 """What a release has offered, every later one offers: frozen/ has a line for each such fact.
 
-Additions pass. At a release, WEIR_FREEZE=1 adds them to frozen/, from which no line ever goes.
+Additions pass. At a release, WEIR_FREEZE=1 adds them to frozen/, from which a line goes only
+with an upgrade step in CHANGELOG.md.
 """
 
 import importlib
@@ -31,6 +32,7 @@ def check(name, facts):
 
 def fields_of(body):
     """The type and name of each field. A function's type is its whole declaration."""
+    body = re.sub(r"alignas\(\d+\)", "", body)
     for declaration in filter(None, map(str.strip, body.split(";"))):
         if function := re.search(r"\(\*(\w+)\)", declaration):
             yield declaration.replace(function[0], "(*)"), function[1]
