@@ -15,6 +15,7 @@ add_library(weir_base STATIC
   pool.c
   random.c
   resample.c
+  sketch.c
   text.c)
 target_include_directories(weir_base PUBLIC "${PROJECT_SOURCE_DIR}" "${PROJECT_SOURCE_DIR}/include")
 target_link_libraries(weir_base PUBLIC Threads::Threads PkgConfig::jansson PkgConfig::xxhash m)

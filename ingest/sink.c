@@ -77,7 +77,7 @@ weir_status weir_sink_append(weir_sink *sink, const float *x, const float *y, in
 
 weir_status weir_sink_append_named(weir_sink *sink, const float *x, const float *y,
                                    const char *const *names, int rows, weir_error *err) {
-    if (rows > 0) WEIR_TRY(weir_writer_append(sink->writer, x, y, names, rows, err));
+    if (rows > 0) WEIR_TRY(weir_writer_append(sink->writer, x, y, names, NULL, rows, err));
     return weir_progress_due(&sink->reported_seconds) ? report_progress(sink, err) : WEIR_OK;
 }
 

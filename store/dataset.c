@@ -50,7 +50,7 @@ static weir_status check_claim(const weir_dataset *dataset, const weir_shard_rec
     const weir_manifest *manifest = &dataset->manifest;
     weir_row_bytes row = weir_row_bytes_of(&manifest->schema, shard->name_bytes);
     size_t chunk_bytes = 0;
-    for (int array = 0; array < WEIR_ARRAYS; array++)
+    for (int array = 0; array < WEIR_ARRAY_KEYS; array++)
         chunk_bytes += row.of[array] * manifest->chunk_rows;
     size_t chunks = weir_divide_up(shard->rows, manifest->chunk_rows);
     if (weir_size_multiply(chunk_bytes, chunks) / BEST_RATIO <= (size_t)shard->bytes)

@@ -32,7 +32,7 @@ typedef struct located_chunk {
     const weir_shard_record *shard;
     int64_t number; /* Within the shard. */
     int fd;
-    weir_index_entry entry;
+    weir_piece pieces[WEIR_ARRAYS];
 } located_chunk;
 
 typedef struct piece_job {
@@ -69,15 +69,21 @@ size_t weir_decoder_mapped_bytes(const weir_dataset *dataset) {
     return weir_mapping_bytes(weir_piece_limit(largest_piece_bytes(dataset)));
 }
 
-static weir_status read_entry(const weir_dataset *dataset, located_chunk *chunk, weir_error *err) {
+/* Reads the chunk's entry in one of the shard's indexes, which describes `count` pieces. */
+static weir_status read_entry(const weir_dataset *dataset, located_chunk *chunk,
+                              weir_index_place index, weir_array first, int count,
+                              weir_error *err) {
     const weir_shard_record *shard = chunk->shard;
-    const ssize_t size_bytes = sizeof chunk->entry;
-    ssize_t got = pread(chunk->fd, &chunk->entry, size_bytes,
-                        shard->index_offset + chunk->number * size_bytes);
+    uint64_t entry[sizeof(weir_index_entry) / sizeof(uint64_t)];
+    const size_t piece_bytes = count * sizeof(weir_piece);
+    const ssize_t size_bytes = (ssize_t)(piece_bytes + sizeof *entry);
+    ssize_t got = pread(chunk->fd, entry, size_bytes, index.offset + chunk->number * size_bytes);
     if (got < 0)
         return weir_fail_errno(err, "cannot read %s", weir_dataset_shard_path(dataset, shard).text);
     if (got < size_bytes) return weir_fail_shard(dataset, shard, err, "it was truncated");
-    if (chunk->entry.seal == weir_index_seal(&chunk->entry, shard->index_checksum, chunk->number))
+    memcpy(&chunk->pieces[first], entry, piece_bytes);
+    if (entry[piece_bytes / sizeof *entry] ==
+        weir_index_seal(entry, size_bytes, index.checksum, chunk->number))
         return WEIR_OK;
     return weir_fail_shard(dataset, shard, err,
                            "the index of chunk %" PRId64 " fails its checksum, so the file was "
@@ -105,7 +111,7 @@ static weir_visit_result fetch(const weir_decoder *decoder, int fd, piece_job *j
 }
 
 static bool is_shuffled(const located_chunk *chunk, weir_array array) {
-    return chunk->entry.pieces[array].mask == WEIR_PIECE_SHUFFLED;
+    return chunk->pieces[array].mask == WEIR_PIECE_SHUFFLED;
 }
 
 /* Checks and decompresses a piece. Only one that `holds_words` may be shuffled, and stays so. */
@@ -113,7 +119,7 @@ static weir_status read_piece(weir_decoder *decoder, const located_chunk *chunk,
                               bool holds_words, void *into, weir_error *err) {
     const weir_dataset *dataset = decoder->dataset;
     const weir_shard_record *shard = chunk->shard;
-    const weir_piece *piece = &chunk->entry.pieces[array];
+    const weir_piece *piece = &chunk->pieces[array];
     size_t row_bytes = weir_row_bytes_of(&dataset->info.schema, shard->name_bytes).of[array];
     bool shuffled = holds_words && is_shuffled(chunk, array);
     piece_job job = {decoder->zstd, piece, into, row_bytes * dataset->info.chunk_rows};
@@ -189,6 +195,21 @@ static weir_status read_names(weir_decoder *decoder, const located_chunk *chunk,
     return WEIR_OK;
 }
 
+static weir_status read_keys(weir_decoder *decoder, located_chunk *chunk, weir_row_keys *keys,
+                             weir_error *err) {
+    const weir_dataset *dataset = decoder->dataset;
+    size_t rows = (size_t)dataset->info.chunk_rows;
+    size_t stored_bytes = weir_row_bytes_of(&dataset->info.schema, 0).of[WEIR_ARRAY_KEYS];
+    memset(keys, 0, rows * sizeof *keys);
+    if (chunk->shard->key_index.offset)
+        WEIR_TRY(read_entry(dataset, chunk, chunk->shard->key_index, WEIR_ARRAY_KEYS, 1, err));
+    if (chunk->pieces[WEIR_ARRAY_KEYS].bytes == 0) return WEIR_OK;
+    WEIR_TRY(read_piece(decoder, chunk, WEIR_ARRAY_KEYS, false, decoder->scratch, err));
+    for (size_t row = 0; row < rows; row++)
+        memcpy(&keys[row], decoder->scratch + row * stored_bytes, stored_bytes);
+    return WEIR_OK;
+}
+
 weir_status weir_chunk_buffer_read(const weir_chunk_buffer *into, int64_t number, weir_error *err) {
     weir_decoder *decoder = into->decoder;
     weir_dataset *dataset = decoder->dataset;
@@ -196,11 +217,13 @@ weir_status weir_chunk_buffer_read(const weir_chunk_buffer *into, int64_t number
     const weir_shard_record *shard = weir_dataset_shard_of(dataset, number);
     located_chunk chunk = {shard, number - shard->first_chunk};
     WEIR_TRY(weir_dataset_borrow_shard(dataset, shard, &chunk.fd, err));
-    weir_status status = read_entry(dataset, &chunk, err);
+    weir_status status =
+        read_entry(dataset, &chunk, shard->index, WEIR_ARRAY_X, WEIR_ARRAY_KEYS, err);
     if (status == WEIR_OK && into->x) status = read_x(decoder, &chunk, into->scale, into->x, err);
     if (status == WEIR_OK && into->y && schema->target_count)
         status = read_y(decoder, &chunk, into->y, err);
     if (status == WEIR_OK && into->names) status = read_names(decoder, &chunk, into->names, err);
+    if (status == WEIR_OK && into->keys) status = read_keys(decoder, &chunk, into->keys, err);
     weir_dataset_return_shard(dataset, shard, chunk.fd);
     WEIR_TRY(status);
 
@@ -230,4 +253,5 @@ void weir_chunk_buffer_layout(weir_chunk_buffer *buffer, weir_dataset *dataset, 
     buffer->x = weir_arena_take(arena, rows * weir_schema_row_values(schema), sizeof(float));
     buffer->y = weir_arena_take(arena, rows * schema->target_count, sizeof(float));
     buffer->names = name_bytes ? weir_arena_take(arena, rows, name_bytes + 1) : NULL;
+    buffer->keys = weir_arena_take(arena, rows, sizeof *buffer->keys);
 }

@@ -21,6 +21,7 @@ void weir_chunk_layout(weir_chunk *chunk, const weir_chunk_form *form, weir_aren
     chunk->x = weir_arena_take(arena, form->rows * form->row_values, sizeof(float));
     chunk->y = weir_arena_take(arena, form->rows * form->target_count, sizeof(float));
     chunk->names = weir_arena_take(arena, piece_bytes(form, WEIR_ARRAY_NAMES), 1);
+    chunk->keys = weir_arena_take(arena, piece_bytes(form, WEIR_ARRAY_KEYS), 1);
     for (int array = 0; array < WEIR_ARRAYS; array++)
         chunk->stored[array] =
             weir_arena_take(arena, weir_piece_limit(piece_bytes(form, array)), 1);
@@ -62,7 +63,7 @@ static bool holds_words(const weir_chunk_form *form, int array) {
 static weir_status stored_values(weir_encoder *encoder, weir_chunk *chunk, int array,
                                  uint8_t **values, weir_error *err) {
     const weir_chunk_form *form = encoder->form;
-    void *const given[WEIR_ARRAYS] = {chunk->x, chunk->y, chunk->names};
+    void *const given[WEIR_ARRAYS] = {chunk->x, chunk->y, chunk->names, chunk->keys};
     *values = given[array];
     if (array == WEIR_ARRAY_X && form->stores_bytes) {
         *values = encoder->scratch;
@@ -98,7 +99,7 @@ static weir_status encode_piece(weir_encoder *encoder, weir_chunk *chunk, int ar
     fletcher = weir_fletcher32(stored, out.pos);
     memcpy(stored + out.pos, &fletcher, sizeof fletcher);
     uint32_t bytes = (uint32_t)(out.pos + sizeof fletcher);
-    chunk->entry.pieces[array] =
+    chunk->pieces[array] =
         (weir_piece){.bytes = bytes, .mask = mask, .checksum = XXH3_64bits(stored, bytes)};
     return WEIR_OK;
 }
@@ -109,11 +110,11 @@ weir_status weir_encoder_choose_masks(weir_encoder *encoder, weir_chunk *chunk,
         masks[array] = WEIR_PIECE_PLAIN;
         if (!holds_words(encoder->form, array)) continue;
         WEIR_TRY(encode_piece(encoder, chunk, array, WEIR_PIECE_PLAIN, err));
-        uint32_t plain_bytes = chunk->entry.pieces[array].bytes;
+        uint32_t plain_bytes = chunk->pieces[array].bytes;
         WEIR_TRY(encode_piece(encoder, chunk, array, WEIR_PIECE_SHUFFLED, err));
         /* Shuffle is the better guess for the chunks that follow, so it wins a near tie, such as
          * that of a blank image. */
-        if (chunk->entry.pieces[array].bytes <= plain_bytes + plain_bytes / 32 + 64)
+        if (chunk->pieces[array].bytes <= plain_bytes + plain_bytes / 32 + 64)
             masks[array] = WEIR_PIECE_SHUFFLED;
     }
     return WEIR_OK;
@@ -128,8 +129,12 @@ weir_status weir_encoder_run(weir_encoder *encoder, weir_chunk *chunk, weir_erro
         chunk->spreads[0] = weir_spread_of_all(chunk->x, rows * form->row_values);
     weir_spreads_measure(chunk->spreads + form->spread_count - form->target_count, chunk->y, rows,
                          form->target_count);
+    for (size_t row = 0; form->stores_fingerprints && row < rows; row++)
+        ((weir_row_keys *)chunk->keys)[row].fingerprint =
+            weir_fingerprint_of(chunk->x + row * form->row_values, form->row_values);
+    chunk->pieces[WEIR_ARRAY_KEYS] = (weir_piece){0};
     for (int array = 0; array < WEIR_ARRAYS; array++)
-        if (form->row_bytes.of[array])
+        if (array == WEIR_ARRAY_KEYS ? chunk->has_keys : form->row_bytes.of[array] > 0)
             WEIR_TRY(encode_piece(encoder, chunk, array, chunk->masks[array], err));
     return WEIR_OK;
 }

@@ -12,17 +12,19 @@ typedef struct weir_chunk_form {
     size_t rows, row_values, target_count;
     weir_row_bytes row_bytes;
     int spread_count;
-    bool is_table, has_classes, stores_bytes;
+    bool is_table, has_classes, stores_bytes, stores_fingerprints;
 } weir_chunk_form;
 
 typedef struct weir_chunk {
     /* Filled by the writer. */
     int rows;
-    float *x, *y; /* (form rows, row_values) and (form rows, target_count) */
-    char *names;  /* (form rows, name_bytes), padded with NULs */
+    float *x, *y;  /* (form rows, row_values) and (form rows, target_count) */
+    char *names;   /* (form rows, name_bytes), padded with NULs */
+    uint8_t *keys; /* (form rows): each as much of a weir_row_keys as is stored. */
+    bool has_keys; /* Some are not 0, or will not be once the encoder has added fingerprints. */
     uint32_t masks[WEIR_ARRAYS];
     /* Filled by weir_encoder_run. */
-    weir_index_entry entry;
+    weir_piece pieces[WEIR_ARRAYS]; /* Without their offsets. */
     uint8_t *stored[WEIR_ARRAYS];
     weir_spread *spreads;
 } weir_chunk;

@@ -4,7 +4,15 @@
 #include <unistd.h>
 #include <xxhash.h>
 
-enum { READ_BYTES = 64 << 10 };
+enum { READ_BYTES = 64 << 10, FEWEST_FINGERPRINTED_VALUES = 256 };
+
+bool weir_stores_fingerprints(const weir_schema *schema) {
+    return schema->rank > 1 && weir_schema_row_values(schema) >= FEWEST_FINGERPRINTED_VALUES;
+}
+
+uint64_t weir_fingerprint_of(const float *x, size_t count) {
+    return XXH3_64bits(x, count * sizeof *x);
+}
 
 weir_row_bytes weir_row_bytes_of(const weir_schema *schema, int name_bytes) {
     size_t value_bytes = schema->dtype == WEIR_DTYPE_UINT8 ? 1 : sizeof(float);
@@ -12,11 +20,14 @@ weir_row_bytes weir_row_bytes_of(const weir_schema *schema, int name_bytes) {
         [WEIR_ARRAY_X] = (size_t)weir_schema_row_values(schema) * value_bytes,
         [WEIR_ARRAY_Y] = (size_t)schema->target_count * sizeof(float),
         [WEIR_ARRAY_NAMES] = (size_t)name_bytes,
+        [WEIR_ARRAY_KEYS] = weir_stores_fingerprints(schema) ? sizeof(weir_row_keys)
+                                                             : offsetof(weir_row_keys, fingerprint),
     }};
 }
 
-uint64_t weir_index_seal(const weir_index_entry *entry, uint64_t index_checksum, int64_t chunk) {
-    return XXH3_64bits_withSeed(entry->pieces, sizeof entry->pieces,
+uint64_t weir_index_seal(const void *entry, size_t entry_bytes, uint64_t index_checksum,
+                         int64_t chunk) {
+    return XXH3_64bits_withSeed(entry, entry_bytes - sizeof(uint64_t),
                                 index_checksum + (uint64_t)chunk);
 }
 

@@ -34,8 +34,12 @@ static json_t *shard_to_json(const weir_shard_record *shard) {
     weir_json_put(&json, "file", json_string(shard->file));
     weir_json_put(&json, "rows", json_integer(shard->rows));
     weir_json_put(&json, "name_bytes", json_integer(shard->name_bytes));
-    weir_json_put(&json, "index_offset", json_integer(shard->index_offset));
-    weir_json_put(&json, "index_checksum", weir_json_checksum(shard->index_checksum));
+    weir_json_put(&json, "index_offset", json_integer(shard->index.offset));
+    weir_json_put(&json, "index_checksum", weir_json_checksum(shard->index.checksum));
+    if (shard->key_index.offset) {
+        weir_json_put(&json, "key_index_offset", json_integer(shard->key_index.offset));
+        weir_json_put(&json, "key_index_checksum", weir_json_checksum(shard->key_index.checksum));
+    }
     if (shard->bytes == 0) return json;
     weir_json_put(&json, "bytes", json_integer(shard->bytes));
     weir_json_put(&json, "checksum", weir_json_checksum(shard->checksum));
@@ -50,7 +54,8 @@ static json_t *digest_of(const weir_manifest *manifest, const json_t *schema) {
     uint64_t digest = XXH3_64bits(text, strlen(text));
     free(text);
     for (int i = 0; i < manifest->shard_count; i++) {
-        uint64_t words[] = {manifest->shards[i].index_checksum, manifest->shards[i].rows};
+        const weir_shard_record *shard = &manifest->shards[i];
+        uint64_t words[] = {shard->index.checksum ^ shard->key_index.checksum, shard->rows};
         digest = XXH3_64bits_withSeed(words, sizeof words, digest);
     }
     return weir_json_checksum(digest);
@@ -65,6 +70,8 @@ json_t *weir_manifest_to_json(const weir_manifest *manifest) {
         weir_json_push(&shards, shard_to_json(&manifest->shards[i]));
     weir_json_put(&json, "format", json_integer(WEIR_DATASET_FORMAT));
     weir_json_put(&json, "rows", json_integer(manifest->rows));
+    if (manifest->skipped_rows)
+        weir_json_put(&json, "skipped_rows", json_integer(manifest->skipped_rows));
     weir_json_put(&json, "chunk_rows", json_integer(manifest->chunk_rows));
     weir_json_put(&json, "digest", digest_of(manifest, schema));
     weir_json_put(&json, "schema", schema);
@@ -102,8 +109,13 @@ static weir_status read_shard(weir_shard_record *shard, const json_t *json, weir
     shard->name_bytes = (int)name_bytes;
     WEIR_TRY(read_count(json, "rows", 1, largest_count, &shard->rows, err));
     WEIR_TRY(read_count(json, "bytes", sizeof(weir_trailer), largest_count, &shard->bytes, err));
-    WEIR_TRY(read_count(json, "index_offset", 0, shard->bytes, &shard->index_offset, err));
-    WEIR_TRY(read_checksum(json, "index_checksum", &shard->index_checksum, err));
+    WEIR_TRY(read_count(json, "index_offset", 0, shard->bytes, &shard->index.offset, err));
+    WEIR_TRY(read_checksum(json, "index_checksum", &shard->index.checksum, err));
+    if (json_object_get(json, "key_index_offset")) {
+        weir_index_place *keys = &shard->key_index;
+        WEIR_TRY(read_count(json, "key_index_offset", 1, shard->bytes, &keys->offset, err));
+        WEIR_TRY(read_checksum(json, "key_index_checksum", &keys->checksum, err));
+    }
     return read_checksum(json, "checksum", &shard->checksum, err);
 }
 
@@ -118,7 +130,7 @@ static weir_status read_shards(weir_manifest *manifest, const json_t *list, weir
         weir_shard_record *shard = &manifest->shards[i];
         WEIR_TRY(read_shard(shard, json_array_get(list, i), err));
         int64_t chunks = weir_divide_up(shard->rows, manifest->chunk_rows);
-        if (chunks * (int64_t)sizeof(weir_index_entry) > shard->bytes - shard->index_offset)
+        if (chunks * (int64_t)sizeof(weir_index_entry) > shard->bytes - shard->index.offset)
             return refuse("index_offset", err);
         shard->first_row = rows;
         shard->first_chunk = manifest->chunks;
@@ -133,6 +145,8 @@ static weir_status read_members(weir_manifest *manifest, const json_t *json, wei
     int64_t chunk_rows = 0;
     WEIR_TRY(weir_schema_from_json(&manifest->schema, json_object_get(json, "schema"), err));
     WEIR_TRY(read_count(json, "rows", 1, largest_count, &manifest->rows, err));
+    if (json_object_get(json, "skipped_rows"))
+        WEIR_TRY(read_count(json, "skipped_rows", 0, largest_count, &manifest->skipped_rows, err));
     WEIR_TRY(read_count(json, "chunk_rows", 1, INT_MAX, &chunk_rows, err));
     manifest->chunk_rows = (int)chunk_rows;
     WEIR_TRY(read_checksum(json, "digest", &manifest->digest, err));

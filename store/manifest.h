@@ -7,12 +7,17 @@
 #include "store/format.h"
 #include "store/statistics.h"
 
+typedef struct weir_index_place {
+    int64_t offset;
+    uint64_t checksum;
+} weir_index_place;
+
 typedef struct weir_shard_record {
     char *file;
     int64_t rows;
     int name_bytes;
-    int64_t index_offset;
-    uint64_t index_checksum;
+    weir_index_place index;
+    weir_index_place key_index; /* Its offset is 0 if the shard has no keys. */
     int64_t bytes; /* 0 in a shard's own manifest, which cannot know this or the checksum. */
     uint64_t checksum;
     int64_t first_row, first_chunk; /* Not stored: they follow from the shards before. */
@@ -22,6 +27,7 @@ typedef struct weir_shard_record {
 typedef struct weir_manifest {
     weir_schema schema;
     int64_t rows, chunks;
+    int64_t skipped_rows; /* Of the sources, left out between or after those that are stored. */
     int chunk_rows;
     int name_bytes; /* The widest of any shard. */
     /* Worked out on writing if it is 0. One that was read is kept, since another release or another

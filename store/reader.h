@@ -45,7 +45,8 @@ typedef struct weir_chunk_buffer {
     weir_decoder *decoder;
     float *x, *y;
     char *names; /* (chunk_rows, name_bytes + 1), each ending in a NUL; NULL if rows have none. */
-    float scale; /* Multiplies x. */
+    weir_row_keys *keys; /* (chunk_rows) */
+    float scale;         /* Multiplies x. */
 } weir_chunk_buffer;
 
 void weir_chunk_buffer_layout(weir_chunk_buffer *buffer, weir_dataset *dataset, weir_arena *arena);

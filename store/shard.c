@@ -30,9 +30,10 @@ struct weir_shard {
     hid_t file;
     chunked_array arrays[WEIR_ARRAYS];
     int64_t rows;
-    int chunks;
+    int chunk_rows, chunks;
     weir_flusher flusher;
-    weir_index_entry *index; /* (WEIR_MAX_SHARD_CHUNKS), touched only as it fills. */
+    weir_index_entry *index;   /* (WEIR_MAX_SHARD_CHUNKS), touched only as it fills. */
+    weir_key_entry *key_index; /* Likewise. */
 };
 
 /* HDF5 is not always built for threads, and prints its errors unless told not to. */
@@ -130,6 +131,8 @@ static bool create_arrays(weir_shard *shard, const weir_schema *schema, int chun
     for (int axis = 0; axis < schema->rank; axis++) x->shape[axis + 1] = schema->shape[axis];
     *y = (chunked_array){.rank = classes ? 1 : 2, .shape = {0, schema->target_count}};
     names->rank = 1;
+    size_t key_words = weir_row_bytes_of(schema, 0).of[WEIR_ARRAY_KEYS] / sizeof(uint32_t);
+    shard->arrays[WEIR_ARRAY_KEYS] = (chunked_array){.rank = 2, .shape = {0, key_words}};
 
     hid_t x_type = schema->dtype == WEIR_DTYPE_UINT8 ? H5T_STD_U8LE : H5T_IEEE_F32LE;
     hid_t y_type = classes ? H5T_STD_I32LE : H5T_IEEE_F32LE;
@@ -145,7 +148,9 @@ weir_status weir_shard_create(weir_shard **shard, const char *path, const weir_s
                               int chunk_rows, int name_bytes, weir_error *err) {
     weir_shard *made = *shard = calloc(1, sizeof *made);
     if (made) made->index = malloc(WEIR_MAX_SHARD_CHUNKS * sizeof *made->index);
-    if (!made || !made->index) return weir_fail_memory(err);
+    if (made) made->key_index = calloc(WEIR_MAX_SHARD_CHUNKS, sizeof *made->key_index);
+    if (!made || !made->index || !made->key_index) return weir_fail_memory(err);
+    made->chunk_rows = chunk_rows;
     made->path = weir_path_of("%s", path);
     WEIR_TRY(check_room(err));
     bool created =
@@ -173,18 +178,31 @@ static bool write_piece(const weir_shard *shard, chunked_array *array, int rows,
     return found >= 0 && size_bytes == piece->bytes;
 }
 
-weir_status weir_shard_add_chunk(weir_shard *shard, int rows, const weir_index_entry *entry,
+/* The array is made when a chunk first has keys. HDF5 reads the chunks that have none as 0. */
+static bool write_keys(weir_shard *shard, int rows, weir_piece *piece, const uint8_t *stored) {
+    chunked_array *keys = &shard->arrays[WEIR_ARRAY_KEYS];
+    keys->shape[0] = (hsize_t)(shard->rows - (piece->bytes ? rows : 0));
+    if (piece->bytes == 0) return !keys->id || H5Dset_extent(keys->id, keys->shape) >= 0;
+    return (keys->id ||
+            create_array(shard->file, keys, "keys", H5T_STD_U32LE, shard->chunk_rows)) &&
+           write_piece(shard, keys, rows, piece, stored);
+}
+
+weir_status weir_shard_add_chunk(weir_shard *shard, int rows, const weir_piece pieces[WEIR_ARRAYS],
                                  uint8_t *const stored[WEIR_ARRAYS], weir_error *err) {
     assert(shard->chunks < WEIR_MAX_SHARD_CHUNKS);
+    weir_piece *keys = &shard->key_index[shard->chunks].piece;
     weir_index_entry *added = &shard->index[shard->chunks++];
-    *added = *entry;
-    added->seal = 0;
+    *added = (weir_index_entry){0};
+    memcpy(added->pieces, pieces, sizeof added->pieces);
+    *keys = pieces[WEIR_ARRAY_KEYS];
     shard->rows += rows;
     enter_hdf5();
     bool written = true;
-    for (int i = 0; written && i < WEIR_ARRAYS; i++)
+    for (int i = 0; written && i < WEIR_ARRAY_KEYS; i++)
         if (shard->arrays[i].id)
             written = write_piece(shard, &shard->arrays[i], rows, &added->pieces[i], stored[i]);
+    written = written && write_keys(shard, rows, keys, stored[WEIR_ARRAY_KEYS]);
     int *fd = NULL;
     written = written && H5Fget_vfd_handle(shard->file, H5P_DEFAULT, (void **)&fd) >= 0;
     WEIR_TRY(leave_hdf5(shard, written, err));
@@ -204,19 +222,31 @@ static bool write_whole(hid_t file, const char *name, hid_t type, hid_t space, c
     return release(&id) && *offset != HADDR_UNDEF;
 }
 
+/* Seals the entries, each of which ends in a seal that is still 0, and writes them. */
+static bool write_index(const weir_shard *shard, const char *name, void *entries,
+                        size_t entry_bytes, weir_index_place *place) {
+    size_t words = entry_bytes / sizeof(uint64_t);
+    place->checksum = XXH3_64bits(entries, shard->chunks * entry_bytes);
+    for (int i = 0; i < shard->chunks; i++) {
+        uint64_t *entry = (uint64_t *)entries + i * words;
+        entry[words - 1] = weir_index_seal(entry, entry_bytes, place->checksum, i);
+    }
+    hsize_t shape[] = {shard->chunks, words};
+    uint64_t offset = 0;
+    bool written = write_whole(shard->file, name, H5T_STD_U64LE, H5Screate_simple(2, shape, NULL),
+                               entries, &offset);
+    place->offset = (int64_t)offset;
+    return written;
+}
+
 weir_status weir_shard_write_index(weir_shard *shard, weir_shard_record *record, weir_error *err) {
     WEIR_TRY(check_room(err));
     record->rows = shard->rows;
-    record->index_checksum = XXH3_64bits(shard->index, shard->chunks * sizeof *shard->index);
-    for (int i = 0; i < shard->chunks; i++)
-        shard->index[i].seal = weir_index_seal(&shard->index[i], record->index_checksum, i);
-
-    hsize_t shape[] = {shard->chunks, sizeof *shard->index / sizeof(uint64_t)};
-    uint64_t offset = 0;
     enter_hdf5();
-    bool written = write_whole(shard->file, "index", H5T_STD_U64LE,
-                               H5Screate_simple(2, shape, NULL), shard->index, &offset);
-    record->index_offset = (int64_t)offset;
+    bool written = write_index(shard, "index", shard->index, sizeof *shard->index, &record->index);
+    if (written && shard->arrays[WEIR_ARRAY_KEYS].id)
+        written = write_index(shard, "key_index", shard->key_index, sizeof *shard->key_index,
+                              &record->key_index);
     return leave_hdf5(shard, written, err);
 }
 
@@ -276,5 +306,6 @@ void weir_shard_close(weir_shard *shard) {
     close_file(shard);
     leave_hdf5(shard, true, NULL);
     free(shard->index);
+    free(shard->key_index);
     free(shard);
 }

@@ -10,8 +10,8 @@ typedef struct weir_shard weir_shard;
 
 weir_status weir_shard_create(weir_shard **shard, const char *path, const weir_schema *schema,
                               int chunk_rows, int name_bytes, weir_error *err);
-/* `entry` describes the bytes in `stored`; its offsets and seal are not used. */
-weir_status weir_shard_add_chunk(weir_shard *shard, int rows, const weir_index_entry *entry,
+/* `pieces` describe the bytes in `stored`. That of the keys may be empty. */
+weir_status weir_shard_add_chunk(weir_shard *shard, int rows, const weir_piece pieces[WEIR_ARRAYS],
                                  uint8_t *const stored[WEIR_ARRAYS], weir_error *err);
 /* After the last chunk. Fills in the record's rows and index. */
 weir_status weir_shard_write_index(weir_shard *shard, weir_shard_record *record, weir_error *err);

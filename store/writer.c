@@ -63,10 +63,12 @@ static int job_count_for(size_t row_values, int workers) {
 
 size_t weir_writer_bytes(int row_values, int workers) {
     size_t chunk_bytes = WEIR_MAX((size_t)row_values * sizeof(float), CHUNK_BYTES);
-    size_t job_bytes = 2 * weir_piece_limit(chunk_bytes + CHUNK_NAME_BYTES) + 2 * sizeof(chunk_job);
+    size_t key_bytes = chunk_rows_for((size_t)row_values, 0) * sizeof(weir_row_keys);
+    size_t job_bytes =
+        2 * weir_piece_limit(chunk_bytes + CHUNK_NAME_BYTES + key_bytes) + 2 * sizeof(chunk_job);
     size_t worker_bytes = 2 * chunk_bytes + WEIR_ENCODER_HEAP_BYTES;
     return HDF5_BYTES + WEIR_THREAD_BYTES /* The flusher's. */ +
-           WEIR_MAX_SHARD_CHUNKS * sizeof(weir_index_entry) +
+           WEIR_MAX_SHARD_CHUNKS * (sizeof(weir_index_entry) + sizeof(weir_key_entry)) +
            job_count_for(row_values, workers) * job_bytes + workers * worker_bytes;
 }
 
@@ -111,6 +113,7 @@ static weir_chunk_form form_of(const weir_schema *schema, int name_bytes) {
         .is_table = schema->kind == WEIR_ROWS_TABLE,
         .has_classes = schema->task == WEIR_TASK_CLASSIFICATION,
         .stores_bytes = schema->dtype == WEIR_DTYPE_UINT8,
+        .stores_fingerprints = weir_stores_fingerprints(schema),
     };
 }
 
@@ -120,6 +123,7 @@ static weir_status carry_on_from(weir_writer *writer, const weir_manifest *base,
     writer->form.rows = (size_t)base->chunk_rows;
     writer->next_shard = weir_manifest_next_shard(base);
     manifest->rows = base->rows;
+    manifest->skipped_rows = base->skipped_rows;
     manifest->shards = calloc((size_t)base->shard_count, sizeof *manifest->shards);
     if (!manifest->shards) return weir_fail_memory(err);
     for (int i = 0; i < base->shard_count; i++) {
@@ -190,7 +194,7 @@ static weir_status write_oldest(weir_writer *writer, weir_error *err) {
     for (int row = 0; writer->form.has_classes && row < chunk->rows; row++)
         statistics->class_rows[(int)chunk->y[row]]++;
     if (!writer->shard) WEIR_TRY(begin_shard(writer, err));
-    return weir_shard_add_chunk(writer->shard, chunk->rows, &chunk->entry, chunk->stored, err);
+    return weir_shard_add_chunk(writer->shard, chunk->rows, chunk->pieces, chunk->stored, err);
 }
 
 /* A shard lists categories only as far as the last that it uses. The caller may know of later
@@ -268,8 +272,28 @@ static void copy_names(char *into, size_t name_bytes, const char *const *names, 
     }
 }
 
+/* Most chunks have no keys, so theirs are not even cleared until a row has some. */
+static void put_keys(const weir_writer *writer, weir_chunk *chunk, const uint32_t *groups,
+                     size_t rows) {
+    size_t first = (size_t)writer->filled_rows,
+           key_bytes = writer->form.row_bytes.of[WEIR_ARRAY_KEYS];
+    weir_row_keys keys = {.skipped = (uint32_t)writer->manifest.skipped_rows};
+    if (first == 0) chunk->has_keys = false;
+    if (!chunk->has_keys && !groups && !keys.skipped && !writer->form.stores_fingerprints) return;
+    if (!chunk->has_keys) memset(chunk->keys, 0, first * key_bytes);
+    chunk->has_keys = true;
+    for (size_t row = 0; row < rows; row++) {
+        keys.group = groups ? groups[row] : 0;
+        memcpy(chunk->keys + (first + row) * key_bytes, &keys,
+               offsetof(weir_row_keys, fingerprint));
+    }
+}
+
+void weir_writer_skip(weir_writer *writer, int64_t rows) { writer->manifest.skipped_rows += rows; }
+
 weir_status weir_writer_append(weir_writer *writer, const float *x, const float *y,
-                               const char *const *names, int rows, weir_error *err) {
+                               const char *const *names, const uint32_t *groups, int rows,
+                               weir_error *err) {
     const weir_column *bad = weir_schema_find_bad_code(writer->config.schema, x, y, rows);
     if (bad)
         return weir_fail(err, WEIR_ERR_INPUT, "column '%s' holds a value that is not a category",
@@ -285,6 +309,7 @@ weir_status weir_writer_append(weir_writer *writer, const float *x, const float 
         if (y_values)
             memcpy(chunk->y + to * y_values, y + from * y_values, count * y_values * sizeof *y);
         if (name_bytes) copy_names(chunk->names + to * name_bytes, name_bytes, names + from, count);
+        put_keys(writer, chunk, groups ? groups + from : NULL, count);
         writer->filled_rows += (int)count;
         if (to + count == form->rows) WEIR_TRY(submit(writer, err));
     }

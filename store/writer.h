@@ -32,9 +32,13 @@ size_t weir_writer_column_bytes(int columns, int workers);
 weir_status weir_writer_open(weir_writer **writer, const weir_writer_config *config,
                              weir_error *err);
 /* x is (rows, row values), y is (rows, target_count) with a class as its code, and `names` is
- * (rows) or NULL. Targets are never missing. For uint8, x must hold whole numbers 0..255. */
+ * (rows) or NULL, as is `groups`. Targets are never missing. For uint8, x must hold whole numbers
+ * 0..255. */
 weir_status weir_writer_append(weir_writer *writer, const float *x, const float *y,
-                               const char *const *names, int rows, weir_error *err);
+                               const char *const *names, const uint32_t *groups, int rows,
+                               weir_error *err);
+/* Records that this many rows of the source are left out here, so that later rows can be traced. */
+void weir_writer_skip(weir_writer *writer, int64_t rows);
 /* Finishes the last shard and writes the manifest. `left_out` is a list of {name, reason} and
  * `sources` a list of objects that describe what was read; both are borrowed, and follow a base's.
  */

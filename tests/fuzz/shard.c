@@ -36,7 +36,7 @@ static void add_seed(fuzz_seeds *seeds, const char *manifest, const plain_piece 
     weir_index_entry index[CHUNKS] = {0};
     fuzz_add(seed, index, sizeof index);
     for (int chunk = 0; chunk < CHUNKS; chunk++)
-        for (int array = 0; array < WEIR_ARRAYS && pieces[array].size; array++) {
+        for (int array = 0; array < WEIR_ARRAY_KEYS && pieces[array].size; array++) {
             char frame[256] = {0};
             size_t size =
                 ZSTD_compress(frame, sizeof frame, pieces[array].bytes, pieces[array].size, -9);
@@ -59,27 +59,28 @@ static void prepare(fuzz_seeds *seeds) {
                       "[{'name':'y','kind':'category','categories':['0','1']}]",
                       "'count':[7,7,7,7],'mean':[2,0.5,19001,0.5],'m2':[1,1,1,1],"
                       "'min':[1.5,0,19000,0],'max':[4,1,19003,1],'class_rows':[4,3]"),
-             (plain_piece[WEIR_ARRAYS]){{x, sizeof x, WEIR_PIECE_PLAIN},
-                                        {classes, sizeof classes, WEIR_PIECE_PLAIN}});
+             (plain_piece[WEIR_ARRAY_KEYS]){{x, sizeof x, WEIR_PIECE_PLAIN},
+                                            {classes, sizeof classes, WEIR_PIECE_PLAIN}});
     add_seed(seeds,
              MANIFEST("2",
                       "'kind':'image','task':'regression','dtype':'uint8','shape':[2,2,1],"
                       "'scale':0.5,'features':[],'targets':[{'name':'y','kind':'number'}]",
                       "'count':[28,7],'mean':[9,2],'m2':[1,1],'min':[0,1],'max':[9,3],"
                       "'class_rows':[]"),
-             (plain_piece[WEIR_ARRAYS]){{"sixteen pixels..", 16, WEIR_PIECE_PLAIN},
-                                        {"abcdefghijkl?@@?", 16, WEIR_PIECE_SHUFFLED},
-                                        {"a\0bbc\0dd", 8, WEIR_PIECE_PLAIN}});
+             (plain_piece[WEIR_ARRAY_KEYS]){{"sixteen pixels..", 16, WEIR_PIECE_PLAIN},
+                                            {"abcdefghijkl?@@?", 16, WEIR_PIECE_SHUFFLED},
+                                            {"a\0bbc\0dd", 8, WEIR_PIECE_PLAIN}});
 }
 
 static void seal_index(char *body, size_t size) {
     for (size_t at = 0; at < INDEX_BYTES && at + sizeof(weir_index_entry) <= size;) {
         weir_index_entry entry;
         memcpy(&entry, body + at, sizeof entry);
-        for (weir_piece *piece = entry.pieces; piece < entry.pieces + WEIR_ARRAYS; piece++)
+        for (weir_piece *piece = entry.pieces; piece < entry.pieces + WEIR_ARRAY_KEYS; piece++)
             if (piece->offset <= size && piece->bytes <= size - piece->offset)
                 piece->checksum = XXH3_64bits(body + piece->offset, piece->bytes);
-        entry.seal = weir_index_seal(&entry, UINT64_MAX, (int64_t)(at / sizeof entry));
+        entry.seal =
+            weir_index_seal(&entry, sizeof entry, UINT64_MAX, (int64_t)(at / sizeof entry));
         memcpy(body + at, &entry, sizeof entry);
         at += sizeof entry;
     }

@@ -52,7 +52,7 @@ static void write_dataset(const trial *spec, const char *folder) {
     for (int row = 0; row < spec->rows; row++) {
         float code = (float)(CLASSES - 1 - class_of(spec, row));
         x[0] = x[spec->width - 1] = (float)row;
-        assert_ok(weir_writer_append(writer, x, &code, NULL, 1, &err));
+        assert_ok(weir_writer_append(writer, x, &code, NULL, NULL, 1, &err));
     }
     json_t *none = json_array();
     assert_ok(weir_writer_finish(writer, none, none, &err));

@@ -17,7 +17,7 @@ def read_manifest(folder):
     text = (folder / "manifest.json").read_bytes()
     assert text[:33] == seal_of(text[33:])
     manifest = json.loads(text)
-    assert manifest["format"] == 1
+    assert manifest["format"] == 2
     return manifest
 
 

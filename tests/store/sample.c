@@ -79,7 +79,7 @@ static weir_status append(const sample *spec, weir_writer *writer, weir_schema *
         weir_dictionary_add(&schema->features[0].categories, name.text, strlen(name.text), &code,
                             err);
     }
-    weir_status status = weir_writer_append(writer, x, y, names, rows, err);
+    weir_status status = weir_writer_append(writer, x, y, names, NULL, rows, err);
     test_free(x), test_free(y), test_free(texts), test_free(names);
     return status;
 }
