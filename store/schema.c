@@ -7,7 +7,7 @@
 #include "base/text.h"
 
 /* By enum value. */
-static const char *const row_kinds[] = {"table", "image", "array", NULL};
+static const char *const row_kinds[] = {"table", "image", "array", "signal", NULL};
 static const char *const tasks[] = {"none", "regression", "classification", NULL};
 static const char *const dtypes[] = {"float32", "uint8", NULL};
 static const char *const column_kinds[] = {"number", "category", "date", NULL};
@@ -69,6 +69,12 @@ static json_t *columns_to_json(const weir_column *columns, int count) {
     return list;
 }
 
+static json_t *offsets_to_json(const weir_schema *schema) {
+    json_t *list = json_array();
+    for (int i = 0; i < schema->shape[0]; i++) weir_json_push(&list, json_real(schema->offsets[i]));
+    return list;
+}
+
 json_t *weir_schema_to_json(const weir_schema *schema) {
     json_t *json = json_object(), *shape = json_array();
     for (int axis = 0; axis < schema->rank; axis++)
@@ -80,6 +86,7 @@ json_t *weir_schema_to_json(const weir_schema *schema) {
     weir_json_put(&json, "scale", weir_json_number(schema->scale));
     weir_json_put(&json, "features",
                   columns_to_json(schema->features, weir_schema_feature_count(schema)));
+    if (schema->offsets) weir_json_put(&json, "offsets", offsets_to_json(schema));
     weir_json_put(&json, "targets", columns_to_json(schema->targets, schema->target_count));
     if (schema->reading) weir_json_put(&json, "reading", json_deep_copy(schema->reading));
     return json;
@@ -134,7 +141,7 @@ static weir_status read_columns(weir_column **columns, const json_t *list, weir_
 static weir_status read_shape(weir_schema *schema, const json_t *shape, weir_error *err) {
     size_t rank = json_array_size(shape);
     if (rank < 1 || rank > WEIR_MAX_RANK || (schema->kind == WEIR_ROWS_TABLE && rank != 1) ||
-        (schema->kind == WEIR_ROWS_IMAGE && rank != 3))
+        ((schema->kind == WEIR_ROWS_IMAGE || schema->kind == WEIR_ROWS_SIGNAL) && rank != 3))
         return refuse("shape", err);
     for (json_int_t values = 1; schema->rank < (int)rank; schema->rank++) {
         json_int_t length = json_integer_value(json_array_get(shape, schema->rank));
@@ -142,6 +149,19 @@ static weir_status read_shape(weir_schema *schema, const json_t *shape, weir_err
         values *= length;
         schema->shape[schema->rank] = (int)length;
     }
+    return schema->kind == WEIR_ROWS_SIGNAL && schema->shape[2] != 1 ? refuse("shape", err)
+                                                                     : WEIR_OK;
+}
+
+static weir_status read_offsets(weir_schema *schema, const json_t *list, weir_error *err) {
+    if (!list) return WEIR_OK;
+    size_t count = json_array_size(list);
+    if (schema->kind != WEIR_ROWS_ARRAY || schema->rank != 1 || count != (size_t)schema->shape[0])
+        return refuse("offsets", err);
+    schema->offsets = calloc(count, sizeof *schema->offsets);
+    if (!schema->offsets) return weir_fail_memory(err);
+    for (size_t i = 0; i < count; i++)
+        schema->offsets[i] = json_number_value(json_array_get(list, i));
     return WEIR_OK;
 }
 
@@ -173,6 +193,7 @@ weir_status weir_schema_from_json(weir_schema *schema, const json_t *json, weir_
     if (json_array_size(features) != (size_t)weir_schema_feature_count(schema))
         return refuse("features", err);
     WEIR_TRY(read_columns(&schema->features, features, err));
+    WEIR_TRY(read_offsets(schema, json_object_get(json, "offsets"), err));
     const json_t *targets = json_object_get(json, "targets");
     schema->target_count = (int)json_array_size(targets);
     WEIR_TRY(read_columns(&schema->targets, targets, err));
@@ -202,6 +223,7 @@ static void free_columns(weir_column *columns, int count) {
 void weir_schema_free(weir_schema *schema) {
     free_columns(schema->features, schema->shape[0]);
     free_columns(schema->targets, schema->target_count);
+    free(schema->offsets);
     json_decref(schema->reading);
     *schema = (weir_schema){0};
 }

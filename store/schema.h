@@ -8,7 +8,12 @@
 
 enum { WEIR_MAX_RANK = 4, WEIR_MAX_ROW_VALUES = 1 << 28 };
 
-typedef enum weir_row_kind { WEIR_ROWS_TABLE, WEIR_ROWS_IMAGE, WEIR_ROWS_ARRAY } weir_row_kind;
+typedef enum weir_row_kind {
+    WEIR_ROWS_TABLE,
+    WEIR_ROWS_IMAGE,
+    WEIR_ROWS_ARRAY,
+    WEIR_ROWS_SIGNAL, /* (steps, channels, 1): each channel is in units of its own. */
+} weir_row_kind;
 
 typedef enum weir_column_kind {
     WEIR_COLUMN_NUMBER,
@@ -33,7 +38,8 @@ typedef struct weir_schema {
     int shape[WEIR_MAX_RANK]; /* (columns) for a table, (height, width, channels) for an image. */
     double scale;             /* What the feed multiplies images and arrays by; 1 for tables. */
     weir_column *features;    /* (shape[0]) for a table, otherwise NULL. */
-    int target_count;         /* 0 without a task; 1 category, the classes, for classification. */
+    double *offsets;  /* NULL, or (shape[0]) for an array of rank 1: as a column's `offset`. */
+    int target_count; /* 0 without a task; 1 category, the classes, for classification. */
     weir_column *targets;
     json_t *reading; /* NULL, or what ingest must remember to read more sources the same way. */
 } weir_schema;
@@ -55,6 +61,12 @@ static inline int weir_schema_column_count(const weir_schema *schema) {
 static inline const weir_column *weir_schema_column(const weir_schema *schema, int index) {
     int features = weir_schema_feature_count(schema);
     return index < features ? &schema->features[index] : &schema->targets[index - features];
+}
+
+/* What to add to value `index` of a stored row of x, of any kind, to have its true value. */
+static inline double weir_schema_offset(const weir_schema *schema, int index) {
+    if (schema->kind == WEIR_ROWS_TABLE) return schema->features[index].offset;
+    return schema->offsets ? schema->offsets[index] : 0;
 }
 
 /* The first column in which these rows hold something other than a category's code or, for a
