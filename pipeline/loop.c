@@ -4,16 +4,18 @@
 
 static weir_progress progress_of(const weir_loop *self, const char *stage) {
     const weir_learner *learner = self->trainer->learners;
-    return (weir_progress){.stage = stage,
-                           .unit = "rows",
-                           .done = self->trainer->feed.train_rows,
-                           .total = self->trainer->feed.train_rows,
-                           .planned_bytes = (int64_t)self->planned_bytes,
-                           .epoch = learner->epoch.number,
-                           .epochs = learner->settings->options.epochs,
-                           .loss = learner->epoch.loss,
-                           .val_loss = NAN,
-                           .val_metric = NAN};
+    const weir_settings *settings = learner->settings;
+    return (weir_progress){
+        .stage = stage,
+        .unit = "rows",
+        .done = self->trainer->feed.train_rows,
+        .total = self->trainer->feed.train_rows,
+        .planned_bytes = (int64_t)self->planned_bytes,
+        .epoch = learner->epoch.number,
+        .epochs = weir_settings_run_to_convergence(settings) ? 0 : settings->options.epochs,
+        .loss = learner->epoch.loss,
+        .val_loss = NAN,
+        .val_metric = NAN};
 }
 
 static weir_status check_finite(const weir_learner *learner, weir_error *err) {
@@ -57,7 +59,8 @@ static weir_status save_if_due(weir_loop *self, bool stopping, weir_error *err) 
     double interval_seconds = 60 * self->trainer->learners->settings->options.checkpoint_minutes;
     bool due = weir_host_seconds() - self->saved_seconds >= interval_seconds;
     if (!self->folder->output || (!due && !stopping)) return WEIR_OK;
-    WEIR_TRY(weir_run_folder_save(self->folder, self->trainer, err));
+    if (weir_trainer_has_stepped(self->trainer))
+        WEIR_TRY(weir_run_folder_save(self->folder, self->trainer, err));
     self->saved_seconds = weir_host_seconds();
     if (!stopping) return WEIR_OK;
     return weir_fail(err, WEIR_STOPPED,
@@ -80,6 +83,10 @@ static weir_status pause_between_slots(weir_loop *self, bool epoch_ended, weir_e
 }
 
 static weir_status run_epochs(weir_loop *self, weir_error *err) {
+    /* A history that is resumed within epoch 1 starts empty. */
+    const weir_epoch *start = weir_tracker_epoch_zero(&self->trainer->learners->tracker);
+    if (start && self->folder->output)
+        WEIR_TRY(weir_history_add(&self->folder->history, start, 0, err));
     while (!weir_learner_is_done(self->trainer->learners)) {
         bool epoch_ended = false;
         WEIR_TRY(weir_trainer_advance(self->trainer, &epoch_ended, err));

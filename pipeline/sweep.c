@@ -76,10 +76,20 @@ static weir_status make_plan(study *self, weir_error *err) {
 }
 
 /* What `weir train` would say of the first trial. */
-static weir_status advise(const study *self, weir_error *err) {
+static weir_status advise(const study *self, bool epochs_given, json_t **summary, weir_error *err) {
     weir_settings first;
     weir_status status = weir_trial_settings(&self->space, 0, 0, &first, err);
+    const weir_space *space = &self->space;
+    bool stop_alike =
+        !weir_space_varies(space, "epochs") && !weir_space_varies(space, "patience") &&
+        (space->base.epochs > 0 ||
+         (!weir_space_varies(space, "batch") && !weir_space_varies(space, "schedule")));
     if (status == WEIR_OK) weir_settings_advise(&first, self->context);
+    if (status == WEIR_OK && stop_alike)
+        weir_settings_announce_duration(&first, epochs_given, self->context);
+    weir_json_put(summary, "most_epochs",
+                  space->base.epochs > 0 ? json_integer(space->base.epochs) : json_null());
+    weir_positive_describe(first.positive, summary);
     weir_settings_free(&first);
     return status;
 }
@@ -216,10 +226,11 @@ static weir_status describe(study *self, weir_dataset *dataset, const char *outp
                            self->context, err);
 }
 
-static weir_status run(study *self, const char *output, json_t **summary, weir_error *err) {
+static weir_status run(study *self, const char *output, bool epochs_given, json_t **summary,
+                       weir_error *err) {
     WEIR_TRY(make_plan(self, err));
-    WEIR_TRY(advise(self, err));
     *summary = describe_plan(self);
+    WEIR_TRY(advise(self, epochs_given, summary, err));
     if (self->space.base.dry_run) return WEIR_OK;
     if (!output) return weir_fail(err, WEIR_ERR_USAGE, "name the study's folder with -o");
     WEIR_TRY(open_ledger(self, output, *summary, err));
@@ -237,7 +248,7 @@ weir_status weir_pipeline_sweep(weir_dataset *dataset, const char *output,
     if (!self) return weir_fail_memory(err);
     self->context = context;
     weir_status status = describe(self, dataset, output, training, options, err);
-    if (status == WEIR_OK) status = run(self, output, summary, err);
+    if (status == WEIR_OK) status = run(self, output, training->epochs > 0, summary, err);
     weir_crew_close(&self->crew);
     weir_data_close(&self->data);
     weir_sizing_close(&self->sizing);

@@ -56,9 +56,9 @@ static void announce_economies(const training *self, const json_t *summary) {
     }
 }
 
-static weir_status give_orders(training *self, const char *output,
-                               const weir_train_options *options, orders *given, json_t **summary,
+static weir_status give_orders(training *self, const char *output, orders *given, json_t **summary,
                                weir_error *err) {
+    const weir_train_options *options = &self->settings.options;
     WEIR_TRY(weir_settings_key(self->settings_json, &given->settings_key, err));
     if (!output || options->dry_run) return WEIR_OK;
     WEIR_TRY(
@@ -154,7 +154,7 @@ static weir_status run(training *self, weir_dataset *dataset, const char *output
                        const weir_train_options *options, json_t **summary, weir_error *err) {
     orders given = {0};
     MEET(describe(self, dataset, output, options, err));
-    MEET(leads(self) ? give_orders(self, output, options, &given, summary, err) : WEIR_OK);
+    MEET(leads(self) ? give_orders(self, output, &given, summary, err) : WEIR_OK);
     WEIR_TRY(weir_ranks_share(self->company.ranks, 0, &given, sizeof given, err));
     MEET(leads(self) ? WEIR_OK : follow_orders(self, &given, err));
     if (given.finished) return WEIR_OK;
@@ -162,6 +162,7 @@ static weir_status run(training *self, weir_dataset *dataset, const char *output
     MEET(check_shares(self, err));
     *summary = weir_result_begin(&self->outfit.trainer, &self->outfit.plan);
     announce_economies(self, *summary);
+    weir_settings_announce_duration(&self->settings, options->epochs > 0, self->context);
     if (options->dry_run) return WEIR_OK;
     MEET(start(self, err));
     weir_loop loop = {&self->outfit.trainer, &self->company, &self->folder,

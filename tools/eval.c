@@ -22,6 +22,8 @@ static void print_scores(const json_t *summary) {
     putchar('\n');
     table.alignment = "l";
     cli_table_add(&table, "The baseline always predicts %s.", cli_text_at(baseline, "predicts"));
+    if (json_object_get(summary, "positive"))
+        cli_table_add(&table, "The positive class is %s.", cli_text_at(summary, "positive"));
     cli_table_print(&table);
 }
 

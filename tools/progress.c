@@ -39,7 +39,7 @@ static void show_notice(void *user, const char *message) {
     fprintf(stderr, "note: %s\n", message);
 }
 
-/* Updates the rate, and returns the seconds left or NaN. */
+/* Updates the rate, and returns the seconds left: NaN where they are not known. */
 static double measure(const weir_progress *progress, const char *stage) {
     double total = (double)progress->total, now = seconds_now();
     double done = (double)progress->done + total * fmax(0, progress->epoch - 1);
@@ -49,14 +49,17 @@ static double measure(const weir_progress *progress, const char *stage) {
         display.first_done = done;
     }
     display.rate = (done - display.first_done) / (now - display.first_seconds);
+    if (progress->epoch > 0 && progress->epochs == 0) return NAN;
     return total > 0 && display.rate > 0 ? (total * fmax(1, progress->epochs) - done) / display.rate
                                          : NAN;
 }
 
 static void write_title(FILE *line, const weir_progress *progress) {
-    if (progress->epoch > 0)
+    if (progress->epochs > 0)
         fprintf(line, "epoch %*d/%d", snprintf(NULL, 0, "%d", progress->epochs), progress->epoch,
                 progress->epochs);
+    else if (progress->epoch > 0 || strcmp(progress->stage, "epoch") == 0)
+        fprintf(line, "epoch %3d", progress->epoch);
     else
         fputs(progress->stage, line);
 }
@@ -74,12 +77,15 @@ static void write_position(FILE *line, const weir_progress *progress) {
 
 static void write_rate(FILE *line, const weir_progress *progress) {
     if (!(display.rate > 0) || isinf(display.rate)) return;
-    if (strcmp(progress->unit, "bytes") == 0)
-        fprintf(line, "  %s/s", cli_size(display.rate).text);
-    else if (display.rate < 10)
-        fprintf(line, "  %.2g %s/s", display.rate, progress->unit);
+    bool of_trials = strcmp(progress->unit, "millitrials") == 0;
+    double rate = of_trials ? display.rate / 1000 : display.rate;
+    const char *unit = of_trials ? "trials" : progress->unit;
+    if (strcmp(unit, "bytes") == 0)
+        fprintf(line, "  %s/s", cli_size(rate).text);
+    else if (rate < 10)
+        fprintf(line, "  %.2g %s/s", rate, unit);
     else
-        fprintf(line, "  %s %s/s", cli_count((int64_t)display.rate).text, progress->unit);
+        fprintf(line, "  %s %s/s", cli_count((int64_t)rate).text, unit);
 }
 
 static void write_running(FILE *line, const weir_progress *progress) {
@@ -106,10 +112,11 @@ static void write_scores(FILE *line, const weir_progress *progress) {
 }
 
 static void write_epoch(FILE *line, const weir_progress *progress) {
-    measure(progress, "train");
-    fprintf(line, "  loss %.4f", progress->loss);
+    bool trained = progress->epoch > 0;
+    if (trained) measure(progress, "train");
+    fprintf(line, trained ? "  loss %.4f" : "  (as given) ", progress->loss);
     write_scores(line, progress);
-    write_rate(line, progress);
+    if (trained) write_rate(line, progress);
     fprintf(line, "  %s", cli_size((double)progress->resident_bytes).text);
 }
 

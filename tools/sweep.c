@@ -76,7 +76,12 @@ static void print_result(const json_t *summary) {
         printf("%s %s %s", separator, cli_count(json_integer_value(count)).text, state);
         separator = ",";
     }
-    printf("\nPeak memory: %s\n\n", cli_peak(summary).text);
+    printf("\nPeak memory: %s\n", cli_peak(summary).text);
+    if (json_object_get(summary, "positive")) {
+        fputs("Positive class: ", stdout);
+        cli_print_line(cli_text_at(summary, "positive"));
+    }
+    putchar('\n');
     if (json_array_size(json_object_get(summary, "leaders")) > 0) print_leaders(summary);
     if (cli_number_at(summary, "unfinished") > 0) {
         printf("\nOther parts have %s to go; the last to finish writes best/.\n",

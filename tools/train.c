@@ -43,16 +43,22 @@ static void print_plan(const json_t *summary) {
     printf("\nData: %s training rows and %s validation rows, in batches of %s\n",
            cli_count_at(summary, "train_rows").text, cli_count_at(summary, "val_rows").text,
            cli_count_at(summary, "batch").text);
+    if (isnan(cli_number_at(summary, "most_epochs")))
+        printf("Epochs: until validation has not improved for %s\n",
+               cli_count_at(summary, "patience").text);
+    else
+        printf("Epochs: %s\n", cli_count_at(summary, "most_epochs").text);
     cli_print_plan(summary);
     print_economies(json_object_get(json_object_get(summary, "plan"), "economies"));
 }
 
 static void print_result(const json_t *summary) {
-    printf("Trained %s epoch%s (%s step%s) in %s on %s; kept epoch %s\n",
+    printf("Trained %s epoch%s (%s step%s) in %s on %s; kept epoch %s%s\n",
            cli_count_at(summary, "epochs").text, cli_number_at(summary, "epochs") == 1 ? "" : "s",
            cli_count_at(summary, "steps").text, cli_number_at(summary, "steps") == 1 ? "" : "s",
            cli_duration(cli_number_at(summary, "train_seconds")).text,
-           cli_text_at(summary, "device"), cli_count_at(summary, "best_epoch").text);
+           cli_text_at(summary, "device"), cli_count_at(summary, "best_epoch").text,
+           cli_number_at(summary, "best_epoch") == 0 ? ", the starting weights" : "");
     static const char *const scores[] = {"loss",   "val_loss", "val_accuracy", "val_auc",
                                          "val_f1", "val_rmse", "val_mae"};
     cli_table table = {.alignment = "ll"};
@@ -62,6 +68,9 @@ static void print_result(const json_t *summary) {
         cli_table_add(&table, "%s", scores[i]);
         cli_table_add(&table, "%s", cli_number(score).text);
     }
+    if (json_object_get(summary, "positive"))
+        cli_table_add_all(
+            &table, (const char *[]){"positive class", cli_text_at(summary, "positive"), NULL});
     cli_table_add(&table, "peak memory");
     cli_table_add(&table, "%s", cli_peak(summary).text);
     cli_table_print(&table);
@@ -79,7 +88,7 @@ weir_status cli_train(cli_call *cli, weir_error *err) {
     weir_train_options options = weir_train_defaults();
     const cli_syntax syntax = {
         .usage = "train DATASET --model SPEC -o RUN [FLAGS]",
-        .example = "train houses --model dense:64,relu,dense --epochs 100 --patience 10 -o run",
+        .example = "train houses --model dense:64,relu,dense -o run",
         .least_operands = 1,
         .most_operands = 1,
         .flags = {{"output", 'o', "RUN", "the folder to write; the same command resumes", &output},

@@ -24,7 +24,8 @@ void weir_learner_layout(weir_learner *learner, weir_plan *plan) {
     learner->scores = (weir_scores){.loss = settings->options.loss,
                                     .outputs = settings->model.outputs,
                                     .scaling = &learner->feed->scaling,
-                                    .ranked_rows = wants_auc ? learner->feed->val_rows : 0};
+                                    .ranked_rows = wants_auc ? learner->feed->val_rows : 0,
+                                    .positive = settings->positive.place};
     weir_scores_layout(&learner->scores, weir_plan_host(plan));
     learner->best_weights = weir_arena_take(weir_plan_host(plan), weight_bytes(learner), 1);
     weir_plan_name(plan, "results", "outputs, scores and kept weights");
@@ -57,7 +58,7 @@ static weir_status write_constants(weir_learner *learner, weir_error *err) {
 weir_status weir_learner_start(weir_learner *learner, weir_error *err) {
     const weir_settings *settings = learner->settings;
     weir_net *net = learner->net;
-    learner->tracker = weir_tracker_start(&settings->options);
+    learner->tracker = weir_tracker_start(settings);
     learner->epoch = (weir_epoch){.loss = NAN};
     weir_scores_clear(&learner->scores);
     weir_tensors_draw(&settings->model, settings->options.seed, learner->best_weights);
@@ -109,7 +110,7 @@ weir_status weir_learner_check(weir_learner *learner, int64_t rows_done, weir_er
     WEIR_TRY(weir_learner_get_state(learner, &state, err));
     WEIR_TRY(gather_loss(learner, &state.loss_sum, err));
     learner->epoch.number = learner->tracker.epochs + 1;
-    learner->epoch.loss = state.loss_sum / (double)rows_done;
+    learner->epoch.loss = learner->epoch.number > 0 ? state.loss_sum / (double)rows_done : NAN;
     learner->diverged = !isfinite(state.loss_sum);
     return WEIR_OK;
 }
@@ -126,6 +127,7 @@ weir_status weir_learner_score(weir_learner *learner, const weir_slot *slot, wei
 /* The rate of the epoch's first step. */
 static double starting_rate(const weir_learner *learner) {
     const weir_train_options *options = &learner->settings->options;
+    if (learner->epoch.number == 0) return 0;
     if (options->schedule != WEIR_SCHEDULE_COSINE) return learner->tracker.rate;
     return options->lr * (0.5 + 0.5 * cos(M_PI * learner->tracker.epochs / options->epochs));
 }
@@ -155,7 +157,8 @@ weir_status weir_learner_end_epoch(weir_learner *learner, weir_error *err) {
         return weir_fail(err, WEIR_ERR_INPUT,
                          "--metric auc needs two classes among the validation rows; hold out more "
                          "with --val, or choose another metric");
-    if (weir_tracker_add(&learner->tracker, options, epoch)) WEIR_TRY(keep_weights(learner, err));
+    if (weir_tracker_add(&learner->tracker, learner->settings, epoch))
+        WEIR_TRY(keep_weights(learner, err));
     return weir_learner_set_state(learner, weir_learner_steps_in(learner, learner->tracker.epochs),
                                   0, err);
 }

@@ -42,8 +42,8 @@ weir_status weir_learner_end_epoch(weir_learner *learner, weir_error *err);
 int64_t weir_learner_steps_in(const weir_learner *learner, int epochs);
 
 static inline bool weir_learner_is_done(const weir_learner *learner) {
-    return learner->diverged || learner->tracker.stopped_early ||
-           learner->tracker.epochs >= learner->settings->options.epochs;
+    return learner->diverged ||
+           weir_tracker_is_done(&learner->tracker, learner->settings->options.epochs);
 }
 
 #endif

@@ -116,13 +116,13 @@ weir_target_scores weir_scores_of_target(const weir_scores *scores, int index) {
                                                    : NAN};
 }
 
-/* With two classes, F1 is the second's; with more, F1 and AUC are means over the classes. */
+/* With two classes, F1 is the positive one's; with more, F1 and AUC are means over the classes. */
 static void measure_classes(weir_scores *scores, weir_metrics *metrics) {
     weir_moments f1 = {0}, auc = {0};
     int64_t correct = 0;
     for (int i = 0; i < scores->outputs; i++) {
         correct += scores->classes[i].correct;
-        if (scores->outputs == 2 && i == 0) continue;
+        if (scores->outputs == 2 && i != scores->positive) continue;
         weir_class_scores own = weir_scores_of_class(scores, i);
         if (!isnan(own.f1)) weir_moments_add(&f1, own.f1);
         if (!isnan(own.auc)) weir_moments_add(&auc, own.auc);

@@ -42,6 +42,7 @@ typedef struct weir_scores {
     int outputs;
     const weir_scaling *scaling;
     int64_t ranked_rows; /* The most rows that AUC is wanted for; 0 for no AUC. */
+    int positive;        /* Of two classes, the one that F1 is of. */
 
     int64_t rows;
     double loss_sum;

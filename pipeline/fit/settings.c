@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/context.h"
 #include "pipeline/feed/split_rule.h"
 #include "pipeline/fit/class_weights.h"
 #include "pipeline/fit/scores.h"
@@ -35,11 +36,24 @@ static weir_status resolve_task(weir_train_options *options, bool classifies, we
     return WEIR_OK;
 }
 
+static bool validates(const weir_train_options *options) {
+    return options->val > 0 || options->val_data || options->fold;
+}
+
+static void resolve_duration(weir_settings *settings, const weir_data *data) {
+    weir_train_options *options = &settings->options;
+    if (options->epochs == 0)
+        options->epochs = weir_duration_epochs(data, options->batch, validates(options),
+                                               options->schedule == WEIR_SCHEDULE_COSINE);
+    settings->convergence_patience = weir_duration_patience(data, options);
+    settings->scores_start = settings->origin && validates(options) && data->format > 1;
+}
+
 weir_status weir_settings_resolve_feed(weir_train_options *options, const weir_data *data,
                                        weir_feed_rule *rule, weir_error *err) {
     WEIR_TRY(weir_split_rule_resolve(options, data, &rule->split, err));
     bool chooses = options->patience >= 0 || options->metric != WEIR_METRIC_LOSS;
-    if (chooses && options->val == 0 && !options->val_data && !options->fold)
+    if (chooses && !validates(options))
         return weir_fail(err, WEIR_ERR_USAGE, "--%s needs validation rows; leave out it or --val 0",
                          options->patience >= 0 ? "patience" : "metric");
     rule->seed = (uint64_t)options->seed;
@@ -53,6 +67,8 @@ weir_status weir_settings_init(weir_settings *settings, const weir_train_options
     const weir_schema *schema = data->schema;
     WEIR_TRY(resolve_task(&settings->options, schema->task == WEIR_TASK_CLASSIFICATION, err));
     WEIR_TRY(weir_settings_resolve_feed(&settings->options, data, &settings->feed, err));
+    resolve_duration(settings, data);
+    WEIR_TRY(weir_positive_choose(&settings->positive, data, options->positive, err));
     if (settings->options.class_weight)
         WEIR_TRY(weir_class_weights_parse(options->class_weight, &schema->targets[0],
                                           &settings->class_weights, err));
@@ -60,6 +76,36 @@ weir_status weir_settings_init(weir_settings *settings, const weir_train_options
     settings->options.model = settings->model.text;
     settings->options.fold = NULL;
     return WEIR_OK;
+}
+
+/* The epochs without a gain that end it, or -1. */
+static int patience_of(const weir_settings *settings) {
+    bool by_default = settings->options.patience < 0 && weir_settings_run_to_convergence(settings);
+    return by_default ? settings->convergence_patience : settings->options.patience;
+}
+
+void weir_settings_announce_duration(const weir_settings *settings, bool given,
+                                     const weir_context *context) {
+    const weir_train_options *options = &settings->options;
+    if (weir_settings_run_to_convergence(settings))
+        weir_notice(context, "training until validation has not improved for %d epochs",
+                    patience_of(settings));
+    else if (!given)
+        weir_notice(context, "the total is %d epochs; --epochs sets another", options->epochs);
+    /* It is no error, since a later command may continue the training with more epochs. */
+    if (options->patience >= options->epochs)
+        weir_notice(context, "--patience %d cannot stop a training of %d epochs", options->patience,
+                    options->epochs);
+}
+
+void weir_settings_describe(const weir_settings *settings, json_t **json) {
+    int patience = patience_of(settings);
+    weir_json_put(json, "most_epochs",
+                  weir_settings_run_to_convergence(settings)
+                      ? json_null()
+                      : json_integer(settings->options.epochs));
+    weir_json_put(json, "patience", patience < 0 ? json_null() : json_integer(patience));
+    weir_positive_describe(settings->positive, json);
 }
 
 void weir_settings_free(weir_settings *settings) {

@@ -2,6 +2,8 @@
 #ifndef WEIR_PIPELINE_FIT_SETTINGS_H
 #define WEIR_PIPELINE_FIT_SETTINGS_H
 
+#include "pipeline/fit/duration.h"
+#include "pipeline/fit/positive.h"
 #include "pipeline/origin/origin.h"
 
 typedef struct weir_settings {
@@ -11,10 +13,17 @@ typedef struct weir_settings {
     float *class_weights;      /* (classes) as --class-weight lists them; otherwise NULL. */
     const weir_origin *origin; /* Borrowed; NULL without --init. */
     bool keeps_head;
+    bool scores_start; /* The weights of --init are validated first, as epoch 0. */
+    int convergence_patience;
+    weir_positive positive;
 } weir_settings;
 
 static inline bool weir_optimizer_has_momentum(weir_optimizer optimizer) {
     return optimizer == WEIR_OPTIMIZER_SGD || optimizer == WEIR_OPTIMIZER_RMSPROP;
+}
+
+static inline bool weir_settings_run_to_convergence(const weir_settings *settings) {
+    return settings->options.epochs == WEIR_UNLIMITED_EPOCHS;
 }
 
 /* Free the settings even after a failure. */
@@ -30,6 +39,11 @@ weir_status weir_settings_resolve_model(weir_settings *settings, const weir_data
 
 /* Gives a notice about what is allowed but rarely meant. */
 void weir_settings_advise(const weir_settings *settings, const weir_context *context);
+/* Says how long it will train, unless --epochs was `given`, and whether --patience cannot act. */
+void weir_settings_announce_duration(const weir_settings *settings, bool given,
+                                     const weir_context *context);
+/* Adds "most_epochs", "patience" and "positive". */
+void weir_settings_describe(const weir_settings *settings, json_t **json);
 
 /* All that decides a training's result, under the names of the flags, and the data's digests. */
 json_t *weir_settings_to_json(const weir_settings *settings, const weir_data *data);

@@ -34,10 +34,16 @@ json_t *weir_settings_to_json(const weir_settings *settings, const weir_data *da
     put_choice(&json, "loss", (int)options->loss);
     weir_json_put(&json, "class-weight", weir_json_text(options->class_weight));
     weir_json_put(&json, "batch", json_integer(options->batch));
-    weir_json_put(&json, "epochs", json_integer(options->epochs));
+    weir_json_put(&json, "epochs",
+                  weir_settings_run_to_convergence(settings) ? json_null()
+                                                             : json_integer(options->epochs));
     weir_json_put(&json, "patience",
                   options->patience < 0 ? json_null() : json_integer(options->patience));
     put_choice(&json, "metric", (int)options->metric);
+    /* Format 1 has no such setting, and takes the class that sorts last. */
+    bool names_positive = data->format > 1 || settings->positive.place == 0;
+    weir_json_put(&json, "positive",
+                  weir_json_text(names_positive ? settings->positive.name : NULL));
     weir_json_put(&json, "seed", json_integer(options->seed));
     weir_json_put(&json, "init",
                   settings->origin ? weir_json_checksum(weir_origin_digest(settings->origin))

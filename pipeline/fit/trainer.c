@@ -89,6 +89,9 @@ weir_status weir_trainer_open(weir_trainer *trainer, const weir_context *context
         WEIR_TRY(weir_net_open(&trainer->squads[i].net, &trainer->feed.ring, err));
     for (int i = 0; i < trainer->learner_count; i++)
         WEIR_TRY(weir_learner_start(&trainer->learners[i], err));
+    /* Epoch 0 is the validation that ends an epoch before the first. */
+    if (trainer->learners->settings->scores_start)
+        trainer->position = (weir_feed_position){-1, trainer->feed.train_rows};
     return WEIR_OK;
 }
 

@@ -54,4 +54,10 @@ weir_status weir_trainer_open(weir_trainer *trainer, const weir_context *context
 /* Runs the next slot. Once an epoch has ended, each learner's `epoch` describes it. */
 weir_status weir_trainer_advance(weir_trainer *trainer, bool *epoch_ended, weir_error *err);
 
+/* Before the first step there is nothing for a checkpoint to save. */
+static inline bool weir_trainer_has_stepped(const weir_trainer *trainer) {
+    weir_feed_position at = trainer->position;
+    return at.epoch > 0 || (at.epoch == 0 && at.rows > 0);
+}
+
 #endif

@@ -10,6 +10,7 @@ typedef struct score_sink {
     weir_prediction_sink sink;
     const weir_run *run;
     weir_arena memory; /* Its own, since the scores outlive the predictor's. */
+    weir_positive positive;
     weir_scores model, baseline;
     float *baseline_outputs; /* The log of each class's share, or the standardised mean. */
     int *sorted_classes;
@@ -18,7 +19,8 @@ typedef struct score_sink {
 
 static void lay_out(score_sink *self, weir_arena *arena) {
     const weir_run *run = self->run;
-    self->baseline = (weir_scores){run->loss, run->model.outputs, &run->scaling};
+    self->baseline = (weir_scores){run->loss, run->model.outputs, &run->scaling,
+                                   .positive = self->positive.place};
     self->model = self->baseline;
     self->model.ranked_rows = INT64_MAX;
     weir_scores_layout(&self->model, arena);
@@ -28,6 +30,8 @@ static void lay_out(score_sink *self, weir_arena *arena) {
 }
 
 static weir_status start(score_sink *self, weir_error *err) {
+    WEIR_TRY(weir_positive_named(&self->positive, &self->run->schema,
+                                 weir_json_text_at(self->run->settings, "positive"), err));
     weir_arena counter = {0};
     lay_out(self, &counter);
     WEIR_TRY(weir_arena_open(&self->memory, counter.used_bytes, err));
@@ -115,6 +119,7 @@ static json_t *describe(score_sink *self) {
         weir_json_put(
             &baseline, "predicts",
             json_sprintf("the commonest training class, %s", class_name(self, commonest)));
+        weir_positive_describe(self->positive, &summary);
         weir_json_put(&summary, "classes", describe_classes(self));
     } else {
         weir_json_put(&baseline, "predicts", json_string("the training rows' mean"));

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "pipeline/fit/positive.h"
 #include "pipeline/report/chart.h"
 #include "pipeline/report/html.h"
 
@@ -62,7 +63,8 @@ static double confused(const weir_run *run, int truth, int predicted) {
     return count;
 }
 
-static void put_matrix(FILE *page, const weir_run *run, const class_row *classes, int count) {
+static void put_matrix(FILE *page, const weir_run *run, const class_row *classes, int count,
+                       const char *positive) {
     size_t heading_bytes = 0;
     for (int i = 0; i < count; i++) heading_bytes += strlen(classes[i].name);
     fprintf(page, "<section%s>", count > MOST_NARROW_CLASSES ? " class=wide" : "");
@@ -84,8 +86,9 @@ static void put_matrix(FILE *page, const weir_run *run, const class_row *classes
         }
         fputs("</tr>\n", page);
     }
-    fputs("</table><p>Rows are the true classes, and columns the predicted ones.</p></section>\n",
-          page);
+    fputs("</table><p>Rows are the true classes, and columns the predicted ones.</p>", page);
+    if (positive) weir_html_element(page, "p", "The positive class is %s.", positive);
+    fputs("</section>\n", page);
 }
 
 static double recall_of(const class_row *row) {
@@ -122,8 +125,11 @@ static weir_status put_classes(FILE *page, const weir_run *first, int *codes, cl
             classes[i].correct += number_in(json_object_get(run->validation, "correct"), i);
         }
     }
+    weir_positive positive;
+    WEIR_TRY(weir_positive_named(&positive, &first->schema,
+                                 weir_json_text_at(first->settings, "positive"), err));
     if (json_is_array(json_object_get(first->validation, "confusion")))
-        put_matrix(page, first, classes, target->categories.count);
+        put_matrix(page, first, classes, target->categories.count, positive.name);
     else
         put_weakest(page, first, classes, target->categories.count);
     return WEIR_OK;

@@ -1,5 +1,7 @@
 #include "pipeline/run/best.h"
 
+#include <math.h>
+
 const weir_output_kind weir_best_output = {"study's best run", WEIR_BEST_FILE,
                                            (const char *const[]){WEIR_BEST_FILES(""), NULL}};
 
@@ -29,6 +31,34 @@ static bool is_same_training(const weir_run *a, const weir_run *b) {
     return true;
 }
 
+/* It keeps its type, so a count stays whole. */
+static json_t *mean_over_folds(const weir_run *first, const char *key) {
+    weir_moments moments = {0};
+    for (const weir_run *run = first; run; run = run->next)
+        weir_moments_add(&moments, weir_json_number_at(run->result, key));
+    double mean = weir_moments_mean(&moments);
+    bool counts = json_is_integer(json_object_get(first->result, key)) && isfinite(mean);
+    return counts ? json_integer(llround(mean)) : weir_json_number(mean);
+}
+
+/* The first fold stands for them all, so its result becomes their mean. */
+static weir_status average_results(weir_run *first, weir_error *err) {
+    json_t *mean = json_object(), *value = NULL;
+    const char *key = NULL;
+    json_object_foreach(first->result, key, value) {
+        weir_json_put(&mean, key,
+                      json_is_number(value) ? mean_over_folds(first, key) : json_incref(value));
+    }
+    bool all_stopped = true;
+    for (const weir_run *run = first; run; run = run->next)
+        all_stopped &= json_is_true(json_object_get(run->result, "stopped_early"));
+    weir_json_put(&mean, "stopped_early", json_boolean(all_stopped));
+    if (!mean) return weir_fail_memory(err);
+    json_decref(first->result);
+    first->result = mean;
+    return WEIR_OK;
+}
+
 static weir_status open_folds(weir_run **first, const char *path, weir_error *err) {
     json_t *json = NULL;
     WEIR_TRY(weir_json_load(weir_path_of("%s/" WEIR_BEST_FILE, path).text, WEIR_STUDY_FORMAT, &json,
@@ -45,7 +75,7 @@ static weir_status open_folds(weir_run **first, const char *path, weir_error *er
                 "%s/fold-%d is from another study; the same `weir sweep` command restores it", path,
                 fold);
     }
-    return WEIR_OK;
+    return average_results(*first, err);
 }
 
 bool weir_best_exists(const char *path) {

@@ -21,7 +21,7 @@ bool weir_study_exists(const char *path);
 weir_status weir_best_trial(const char *study, int *trial, weir_error *err);
 /* Whether `path` is something that weir_best_open takes. */
 bool weir_best_exists(const char *path);
-/* weir_run_open: a run, a study or a study's best/. */
+/* weir_run_open: a run, a study or a study's best/. With folds, the result is their mean. */
 weir_status weir_best_open(weir_run **run, const char *path, weir_error *err);
 
 #endif

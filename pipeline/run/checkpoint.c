@@ -72,12 +72,15 @@ static weir_status refuse(const weir_checkpoint *checkpoint, weir_error *err) {
 static bool could_be_reached(const weir_checkpoint *checkpoint) {
     const weir_tracker *tracker = &checkpoint->tracker;
     json_int_t steps = json_integer_value(json_object_get(checkpoint->file.notes, "steps"));
-    int least_best = tracker->epochs > 0 || tracker->stopped_early;
+    const json_t *settings = json_object_get(checkpoint->file.notes, "settings");
+    bool may_keep_start = weir_json_text_at(settings, "init");
+    int least_best = !may_keep_start && (tracker->epochs > 0 || tracker->stopped_early);
     return tracker->best.number >= least_best && tracker->best.number <= tracker->epochs &&
            tracker->epochs < INT_MAX && tracker->plateau_epochs >= 0 &&
            tracker->plateau_epochs <= tracker->epochs && !isnan(tracker->plateau_level) &&
-           tracker->rate >= 0 && steps >= 0 && steps < INT64_MAX / 2 &&
-           checkpoint->position.rows >= 0 && checkpoint->slice_rows >= 1 &&
+           tracker->convergence.gain_epoch >= 0 && tracker->convergence.epoch >= 0 &&
+           tracker->convergence.epoch <= tracker->epochs && tracker->rate >= 0 && steps >= 0 &&
+           steps < INT64_MAX / 2 && checkpoint->position.rows >= 0 && checkpoint->slice_rows >= 1 &&
            checkpoint->window_bytes >= 0;
 }
 
@@ -100,6 +103,19 @@ weir_status weir_checkpoint_open(weir_checkpoint *checkpoint, const char *path, 
     if (!could_be_reached(checkpoint)) return refuse(checkpoint, err);
     checkpoint->settings = settings;
     return WEIR_OK;
+}
+
+weir_status weir_checkpoint_check_epochs(const weir_checkpoint *checkpoint, int most_epochs,
+                                         weir_error *err) {
+    int begun = checkpoint->position.epoch + (checkpoint->position.rows > 0);
+    int converged = checkpoint->tracker.convergence.epoch;
+    if (most_epochs == WEIR_UNLIMITED_EPOCHS && converged > 0 && begun > converged)
+        return weir_fail(err, WEIR_ERR_EXISTS,
+                         "it has gone on to epoch %d, and without --epochs would end at %d", begun,
+                         converged);
+    if (begun <= most_epochs) return WEIR_OK;
+    return weir_fail(err, WEIR_ERR_EXISTS, "it has gone on to epoch %d, past --epochs %d", begun,
+                     most_epochs);
 }
 
 weir_status weir_checkpoint_restore(const weir_checkpoint *checkpoint, weir_trainer *trainer,

@@ -29,6 +29,9 @@ weir_status weir_checkpoint_save(const char *path, const weir_trainer *trainer,
 
 /* Close the checkpoint even after a failure. */
 weir_status weir_checkpoint_open(weir_checkpoint *checkpoint, const char *path, weir_error *err);
+/* WEIR_ERR_EXISTS if it has gone beyond the end of a training of at most `most_epochs`. */
+weir_status weir_checkpoint_check_epochs(const weir_checkpoint *checkpoint, int most_epochs,
+                                         weir_error *err);
 /* For a learner that has been started with the same settings. */
 weir_status weir_checkpoint_restore(const weir_checkpoint *checkpoint, weir_trainer *trainer,
                                     weir_learner *learner, weir_error *err);

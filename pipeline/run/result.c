@@ -19,6 +19,7 @@ json_t *weir_result_begin(const weir_trainer *trainer, const weir_plan *plan) {
     weir_json_put(&result, "train_rows", json_integer(trainer->feed.train_rows));
     weir_json_put(&result, "val_rows", json_integer(trainer->feed.val_rows));
     weir_json_put(&result, "batch", json_integer(net->batch_rows));
+    weir_settings_describe(trainer->learners->settings, &result);
     weir_model_describe(net->model, &result);
     weir_json_put(&plan_json, "ranks", json_integer(net->ranks ? net->ranks->world.count : 1));
     weir_json_put(&plan_json, "micro_batch", json_integer(net->slice_rows));
@@ -32,7 +33,9 @@ void weir_result_finish(const weir_trainer *trainer, json_t **result) {
     const weir_tracker *tracker = &learner->tracker;
     weir_json_put(result, "epochs", json_integer(tracker->epochs));
     weir_json_put(result, "best_epoch", json_integer(tracker->best.number));
-    weir_json_put(result, "stopped_early", json_boolean(tracker->stopped_early));
+    weir_json_put(
+        result, "stopped_early",
+        json_boolean(weir_tracker_has_stopped(tracker, learner->settings->options.epochs)));
     weir_json_put(result, "steps", json_integer(weir_learner_steps_in(learner, tracker->epochs)));
     weir_json_put(result, "val_loss", json_null());
     weir_json_put(result, learner->scores.classes ? "val_accuracy" : "val_rmse", json_null());

@@ -26,7 +26,7 @@ static weir_status plain_settings(const weir_sizing *sizing, const weir_settings
 }
 
 static bool is_always_shown(const char *flag) {
-    static const char *const flags[] = {"model", "optimizer", "lr", "seed"};
+    static const char *const flags[] = {"model", "optimizer", "lr", "epochs", "seed"};
     for (int i = 0; i < WEIR_COUNT(flags); i++)
         if (strcmp(flags[i], flag) == 0) return true;
     return false;
@@ -39,6 +39,7 @@ static void put_command(FILE *stream, const weir_sizing *sizing, const weir_sett
     fputs("weir train", stream);
     weir_shell_put(stream, weir_path_of(*dataset == '-' ? "./%s" : "%s", dataset).text);
     json_object_foreach(own, flag, value) {
+        if (json_is_null(value)) continue;
         if (!is_always_shown(flag) && json_equal(value, json_object_get(plain, flag))) continue;
         weir_phrase room;
         fprintf(stream, " --%s", flag);

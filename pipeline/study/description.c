@@ -71,8 +71,9 @@ int weir_description_epochs(const json_t *description) {
 /* Halving's rungs move with the epochs, and so might a schedule that varies. */
 weir_status weir_description_compare(const weir_space *space, const json_t *stored,
                                      const json_t *wanted, weir_error *err) {
-    bool lengthens = weir_description_epochs(wanted) > weir_description_epochs(stored) &&
-                     !space->halving && !weir_space_varies(space, "schedule");
+    int epochs = weir_description_epochs(stored);
+    bool lengthens = epochs > 0 && weir_description_epochs(wanted) > epochs && !space->halving &&
+                     !weir_space_varies(space, "schedule");
     WEIR_TRY(weir_settings_compare(json_object_get(stored, "settings"),
                                    json_object_get(wanted, "settings"), lengthens, err));
     int trials = weir_json_int_at(stored, "trials");

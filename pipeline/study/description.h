@@ -8,6 +8,7 @@
  * caller releases `*description` even after a failure. */
 weir_status weir_description_make(const weir_space *space, const weir_data *data, json_t *summary,
                                   json_t **description, weir_error *err);
+/* 0 if the trials run until they converge. */
 int weir_description_epochs(const json_t *description);
 /* WEIR_ERR_EXISTS, naming the first difference, unless `wanted` is `stored` or continues it. */
 weir_status weir_description_compare(const weir_space *space, const json_t *stored,

@@ -94,12 +94,15 @@ static weir_status restore(weir_lane *lane, weir_seat *seat, weir_learner *learn
     WEIR_TRY(status);
     weir_path path =
         weir_ledger_history_path(lane->ledger->folder.text, member->trial, member->number);
-    return weir_history_open(&seat->history, path.text, path.text, learner->tracker.epochs, err);
+    WEIR_TRY(weir_history_open(&seat->history, path.text, path.text, learner->tracker.epochs, err));
+    const weir_epoch *start = weir_tracker_epoch_zero(&learner->tracker);
+    return start ? weir_history_add(&seat->history, start, 0, err) : WEIR_OK;
 }
 
 /* A checkpoint must hold a finite loss, so divergence is looked for first. */
 static weir_status save(weir_lane *lane, weir_seat *seat, weir_learner *learner, weir_error *err) {
     weir_trainer *trainer = &lane->trainer;
+    if (!weir_trainer_has_stepped(trainer)) return WEIR_OK;
     if (trainer->position.rows > 0)
         WEIR_TRY(weir_learner_check(learner, trainer->position.rows, err));
     if (learner->diverged) return WEIR_OK;
@@ -126,6 +129,16 @@ static weir_status leave(weir_lane *lane, weir_seat *seat, weir_learner *learner
     return beaten || !moved ? WEIR_OK : save(lane, seat, learner, err);
 }
 
+/* Without a total it is a guess, which only ever rises: a training takes a few times its patience.
+ */
+static float share_done(const weir_trainer *trainer, const weir_settings *settings) {
+    weir_feed_position at = trainer->position;
+    double epochs = at.epoch + (double)at.rows / (double)trainer->feed.train_rows;
+    return (float)(epochs / (weir_settings_run_to_convergence(settings)
+                                 ? epochs + 2.0 * settings->convergence_patience
+                                 : settings->options.epochs));
+}
+
 /* Lets go of the members that have come far enough, and says whether any remain. */
 static weir_status settle(weir_lane *lane, bool epoch_ended, bool *any_remain, weir_error *err) {
     *any_remain = false;
@@ -133,6 +146,7 @@ static weir_status settle(weir_lane *lane, bool epoch_ended, bool *any_remain, w
         weir_seat *seat = &lane->seats[i];
         weir_learner *learner = &lane->trainer.learners[i];
         if (seat->left) continue;
+        seat->member->share_done = share_done(&lane->trainer, &seat->settings);
         if (epoch_ended && !learner->diverged)
             WEIR_TRY(weir_history_add(&seat->history, &learner->epoch, lane->trainer.train_seconds,
                                       err));

@@ -39,8 +39,7 @@ weir_status weir_member_load(weir_member *member, const char *path, const weir_c
     weir_status status = weir_checkpoint_open(&checkpoint, path, err);
     if (status == WEIR_OK) {
         member->saved = true;
-        member->done =
-            checkpoint.tracker.stopped_early || checkpoint.tracker.epochs >= member->most_epochs;
+        member->done = weir_tracker_is_done(&checkpoint.tracker, member->most_epochs);
         member->position = checkpoint.position;
         member->best = checkpoint.tracker.best;
         member->train_seconds = checkpoint.train_seconds;

@@ -2,6 +2,8 @@
 #ifndef WEIR_PIPELINE_STUDY_MEMBER_H
 #define WEIR_PIPELINE_STUDY_MEMBER_H
 
+#include <stdatomic.h>
+
 #include "pipeline/fit/trainer.h"
 
 typedef struct weir_member {
@@ -17,6 +19,7 @@ typedef struct weir_member {
     weir_feed_position position;
     weir_epoch best;
     double train_seconds, wait_seconds;
+    _Atomic float share_done; /* The only field that may be read while it is running. */
 } weir_member;
 
 /* The same for all settings that can share a feed and, if `fused`, a net. */

@@ -38,6 +38,22 @@ static void report(weir_scheduler *self, weir_progress progress) {
         self->crew->stopping = true;
 }
 
+/* In thousandths of a trial, so that it moves within one. */
+static void report_sweep(weir_scheduler *self) {
+    int members = weir_space_members(space_of(self));
+    double trials = self->board->finished;
+    for (int at = 0; at < self->trial_count; at++)
+        for (int i = 0; self->open[at] && i < members; i++) {
+            const weir_member *member = &members_of(self, at)[i];
+            trials += (!member->running && member->done ? 1.0 : member->share_done) / members;
+        }
+    weir_progress progress = progress_of(self, "sweep");
+    progress.unit = "millitrials";
+    progress.done = llround(1000 * trials);
+    progress.total *= 1000;
+    report(self, progress);
+}
+
 static void report_trial(weir_scheduler *self, const json_t *record, int trial) {
     const weir_space *space = space_of(self);
     char settings[512] = "";
@@ -173,7 +189,7 @@ static void start_cohorts(weir_scheduler *self, int until_epoch) {
 static weir_status collect_cohort(weir_scheduler *self, bool last_rung, weir_error *err) {
     weir_lane *lane = NULL;
     weir_status status = weir_crew_collect(self->crew, &lane, err);
-    if (!lane) report(self, progress_of(self, "sweep"));
+    if (weir_progress_due(&self->reported_seconds)) report_sweep(self);
     for (int i = 0; lane && i < lane->seat_count; i++) {
         weir_member *member = lane->seats[i].member;
         member->running = false;
@@ -247,7 +263,7 @@ static weir_status run_halving(weir_scheduler *self, weir_error *err) {
 
 weir_status weir_scheduler_run(weir_scheduler *self, weir_error *err) {
     const weir_space *space = space_of(self);
-    report(self, progress_of(self, "sweep"));
+    report_sweep(self);
     for (self->first_trial = 0; self->first_trial < space->trials;
          self->first_trial += WEIR_BLOCK_TRIALS) {
         self->trial_count = WEIR_MIN(WEIR_BLOCK_TRIALS, space->trials - self->first_trial);

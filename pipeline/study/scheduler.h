@@ -18,7 +18,7 @@ typedef struct weir_scheduler {
     weir_member *members;         /* (trial_count, members) */
     bool open[WEIR_BLOCK_TRIALS]; /* The trial has no file yet. */
     int next_queued;              /* No member before it is. */
-    double table_due_seconds;
+    double table_due_seconds, reported_seconds;
 } weir_scheduler;
 
 void weir_scheduler_layout(weir_scheduler *self, const weir_space *space, weir_plan *plan);

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 #include "base/context.h"
 
@@ -138,6 +139,27 @@ static weir_status check_comparable(const weir_space *space, weir_error *err) {
     return WEIR_OK;
 }
 
+/* Whether some trial has one of the flag's choices, given whether the plain flag does. */
+static bool any_trial_takes(const weir_space *space, const char *flag, const char *choice,
+                            bool plainly) {
+    int found = weir_space_find(space, flag, strlen(flag));
+    if (found < 0) return plainly;
+    const weir_dimension *dimension = &space->dimensions[found];
+    for (int64_t i = 0; dimension->listed && i < dimension->count; i++)
+        if (strcasecmp(dimension->listed[i], choice) == 0) return true;
+    return false;
+}
+
+/* Where any trial needs a total, all get the same one, so that their scores can be compared. */
+static void resolve_epochs(weir_space *space) {
+    weir_train_options *base = &space->base;
+    if (base->epochs > 0 || weir_space_varies(space, "epochs")) return;
+    bool cosine =
+        any_trial_takes(space, "schedule", "cosine", base->schedule == WEIR_SCHEDULE_COSINE);
+    int epochs = weir_duration_epochs(space->data, base->batch, true, cosine || space->halving);
+    if (epochs != WEIR_UNLIMITED_EPOCHS) base->epochs = epochs;
+}
+
 static weir_status take_part(weir_space *space, const char *text, weir_error *err) {
     if (space->base.distributed || space->base.ranks > 0)
         return weir_fail(
@@ -172,6 +194,7 @@ weir_status weir_space_init(weir_space *space, const weir_train_options *train,
     for (int i = 0; i < sweep->vary.count; i++)
         WEIR_TRY(add_dimension(space, sweep->vary.items[i], err));
     WEIR_TRY(check_comparable(space, err));
+    resolve_epochs(space);
     if (space->paired) return count_pairs(space, sweep->trials, err);
     return count_trials(space, sweep->trials, context, err);
 }

@@ -16,7 +16,10 @@ _said_of_devices: set[str] = set()
 
 @dataclass(frozen=True, kw_only=True)
 class Epoch:
-    """What a training's callback gets. Without validation rows the `val_` scores are NaN."""
+    """What a training's callback gets. Without validation rows the `val_` scores are NaN.
+
+    Epoch 0 is the weights of `init`, before any training, and its `loss` is NaN.
+    """
 
     number: int
     loss: float
@@ -50,9 +53,10 @@ class Progress(NamedTuple):
     def position(self) -> str:
         if self.stage == "trial":
             return f"trial {self.trial} {self.state} ({self.done}/{self.total})"
-        title = f"epoch {self.epoch}/{self.epochs}" if self.epoch else self.stage
+        epoch = f"epoch {self.epoch}/{self.epochs}" if self.epochs else f"epoch {self.epoch}"
         if self.stage == "epoch":
-            return title
+            return epoch
+        title = epoch if self.epoch else self.stage
         share = f"{self.done / self.total:.0%}" if self.total else f"{self.done:,} {self.unit}"
         return f"{title} {'validating ' if self.stage == 'validate' else ''}{share}"
 
