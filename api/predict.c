@@ -78,17 +78,31 @@ weir_status weir_predict(const weir_run *run, const char *input, const char *out
     return weir_summary_make(summary, json, err);
 }
 
+static weir_status predict_values(const weir_run *run, const char *input,
+                                  const weir_source_options *reading, const weir_context *context,
+                                  weir_value_taker taker, weir_error *err) {
+    opened_input from = {.request = {.like = &run->schema}};
+    weir_status status = open_input(&from, input, reading, context, err);
+    if (status == WEIR_OK)
+        status = weir_pipeline_values(run, from.rows, input, &from.context, taker, err);
+    weir_rows_close(from.rows);
+    return status;
+}
+
 weir_status weir_predict_values(const weir_run *run, const char *input,
                                 const weir_source_options *reading, const weir_context *context,
                                 bool (*take)(void *user, const float *values, int count),
                                 void *user, weir_error *err) {
-    opened_input from = {.request = {.like = &run->schema}};
-    weir_status status = open_input(&from, input, reading, context, err);
-    if (status == WEIR_OK)
-        status = weir_pipeline_values(run, from.rows, input, &from.context,
-                                      (weir_value_taker){take, user}, err);
-    weir_rows_close(from.rows);
-    return status;
+    return predict_values(run, input, reading, context, (weir_value_taker){user, .floats = take},
+                          err);
+}
+
+weir_status weir_predict_values_f64(const weir_run *run, const char *input,
+                                    const weir_source_options *reading, const weir_context *context,
+                                    bool (*take)(void *user, const double *values, int count),
+                                    void *user, weir_error *err) {
+    return predict_values(run, input, reading, context, (weir_value_taker){user, .doubles = take},
+                          err);
 }
 
 weir_status weir_eval(const weir_run *run, const char *input, const weir_source_options *reading,

@@ -20,6 +20,7 @@ weir_status weir_run_describe(const weir_run *run, weir_summary **summary, weir_
     json_t *json = json_pack("{sO sO so}", "settings", run->settings, "result", run->result,
                              "digest", weir_json_checksum(digest));
     weir_schema_put_names(&run->schema, &json);
+    weir_json_put(&json, "target_type", json_string(weir_model_output_type(&run->schema)));
     return weir_summary_make(summary, json, err);
 }
 

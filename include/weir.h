@@ -361,9 +361,10 @@ WEIR_DEFINE_DEFAULTS(weir_loader_defaults, weir_loader_options, WEIR_OPTIONS_LOA
  * released, which any thread may do, also after its loader is closed. */
 typedef struct weir_batch {
     int rows;
-    float *x;         /* (rows, shape), prepared as for weir's own models. */
-    float *targets;   /* (rows, targets) in their own units, for a regression; otherwise NULL. */
-    int64_t *classes; /* (rows): places among the sorted classes; otherwise NULL. */
+    float *x;            /* (rows, shape), prepared as for weir's own models. */
+    float *targets;      /* (rows, targets) in their own units, for a regression; otherwise NULL. */
+    int64_t *classes;    /* (rows): places among the sorted classes; otherwise NULL. */
+    double *targets_f64; /* `targets` in full, if one has an offset; otherwise NULL. */
 } weir_batch;
 
 typedef struct weir_loader weir_loader;
@@ -371,7 +372,8 @@ typedef struct weir_loader weir_loader;
 /* Of `training` it takes the batch, the seed and the flags of the group "data", and holds no rows
  * out unless they say so. The device "auto" is the CPU. The dataset must outlive the loader, which
  * serves one thread at a time and only the process that opened it. The summary, which may be NULL,
- * has "rows", "batch", "batches", "shape", "targets", "classes", "scaling", "device" and "plan". */
+ * has "rows", "batch", "batches", "shape", "targets", "target_type", "classes", "scaling", "device"
+ * and "plan". */
 WEIR_API weir_status weir_loader_open(weir_loader **loader, weir_dataset *dataset,
                                       const weir_train_options *training,
                                       const weir_loader_options *options,
@@ -390,8 +392,9 @@ typedef struct weir_run weir_run;
 /* `path` is a run, or a study, which stands for its best trial and averages that trial's folds. */
 WEIR_API weir_status weir_run_open(weir_run **run, const char *path, weir_error *err);
 WEIR_API void weir_run_close(weir_run *run);
-/* Its "settings" and "result", the names of its "features", "targets" and sorted "classes", and a
- * "digest" that changes with any weight. */
+/* Its "settings" and "result", the names of its "features", "targets" and sorted "classes", a
+ * "digest" that changes with any weight, and the "target_type" that predictions need: "float32", or
+ * "float64" if a target has an offset. */
 WEIR_API weir_status weir_run_describe(const weir_run *run, weir_summary **summary,
                                        weir_error *err);
 /* The history of the one run at `path`: for each column of history.csv, a list by epoch. */
@@ -425,6 +428,12 @@ WEIR_API weir_status weir_predict_values(const weir_run *run, const char *input,
                                          const weir_context *context,
                                          bool (*take)(void *user, const float *values, int count),
                                          void *user, weir_error *err);
+
+/* Likewise, with the detail that a float loses of a target with an offset, such as a timestamp. */
+WEIR_API weir_status weir_predict_values_f64(
+    const weir_run *run, const char *input, const weir_source_options *reading,
+    const weir_context *context, bool (*take)(void *user, const double *values, int count),
+    void *user, weir_error *err);
 
 /* Scores the model on `input`, beside a model that ignores its features. */
 WEIR_API weir_status weir_eval(const weir_run *run, const char *input,

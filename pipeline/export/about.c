@@ -50,7 +50,8 @@ static json_t *describe_inputs(const weir_schema *schema, int white) {
 
 static json_t *describe_output(const weir_run *run) {
     const weir_schema *schema = &run->schema;
-    json_t *output = describe(weir_export_output_name(schema), "float32", &run->model.outputs, 1);
+    json_t *output = describe(weir_export_output_name(schema), weir_model_output_type(schema),
+                              &run->model.outputs, 1);
     bool classifies = schema->task == WEIR_TASK_CLASSIFICATION;
     json_t *columns = classifies ? weir_column_sorted_names(schema->targets) : json_array();
     for (int i = 0; !classifies && i < schema->target_count; i++)

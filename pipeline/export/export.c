@@ -9,10 +9,8 @@
 
 #define MOST_FILE_BYTES INT32_MAX /* Protocol Buffers' own limit. */
 
-static weir_onnx_value apply_to_targets(weir_onnx *onnx, const char *op, weir_onnx_value x,
-                                        weir_onnx_value name, const float *values, int count) {
-    return weir_onnx_binary(onnx, op, x,
-                            weir_onnx_floats(onnx, name, values, (weir_onnx_shape){1, {count}}));
+static weir_onnx_type output_type(const weir_run *run) {
+    return run->scaling.targets.float64 ? WEIR_ONNX_DOUBLE : WEIR_ONNX_FLOAT;
 }
 
 /* One fold's probabilities, or its targets in their own units. */
@@ -22,27 +20,34 @@ static weir_onnx_value add_fold(weir_onnx *onnx, const weir_run *run, const char
         weir_export_layers(onnx, run, prefix, weir_export_standardise(onnx, run, prefix, inputs));
     if (run->scaling.classes) return weir_onnx_unary(onnx, "Softmax", y);
     const weir_standards *targets = &run->scaling.targets;
-    y = apply_to_targets(onnx, "Mul", y, weir_onnx_named("%stargets.std", prefix), targets->std,
-                         targets->count);
-    return apply_to_targets(onnx, "Add", y, weir_onnx_named("%stargets.mean", prefix),
-                            targets->mean, targets->count);
+    y = weir_onnx_binary(onnx, "Mul", y,
+                         weir_onnx_floats(onnx, weir_onnx_named("%stargets.std", prefix),
+                                          targets->std, (weir_onnx_shape){1, {targets->count}}));
+    if (targets->float64) y = weir_onnx_cast(onnx, y, WEIR_ONNX_DOUBLE);
+    return weir_onnx_binary(onnx, "Add", y,
+                            weir_onnx_reals(onnx, weir_onnx_named("%stargets.mean", prefix),
+                                            output_type(run), targets->mean, targets->count));
 }
 
 static weir_onnx_value add_folds(weir_onnx *onnx, const weir_run *run, weir_onnx_value inputs) {
     weir_onnx_value sum = add_fold(onnx, run, "fold-0/", inputs);
+    bool float64 = run->scaling.targets.float64;
     int folds = 1;
     for (run = run->next; run; run = run->next, folds++)
         sum = weir_onnx_binary(
             onnx, "Add", sum, add_fold(onnx, run, weir_onnx_named("fold-%d/", folds).name, inputs));
-    return weir_onnx_binary(onnx, "Div", sum, weir_onnx_float(onnx, (float)folds));
+    return weir_onnx_binary(onnx, "Div", sum,
+                            float64 ? weir_onnx_double(onnx, folds)
+                                    : weir_onnx_float(onnx, (float)folds));
 }
 
 static weir_status add_graph(weir_onnx *onnx, const weir_run *run) {
     weir_onnx_name_graph(onnx, "weir");
     weir_onnx_value inputs = weir_export_inputs(onnx, run);
     weir_onnx_value y = run->next ? add_folds(onnx, run, inputs) : add_fold(onnx, run, "", inputs);
-    weir_onnx_value output = weir_onnx_output(onnx, weir_export_output_name(&run->schema),
-                                              (weir_onnx_shape){1, {run->model.outputs}});
+    weir_onnx_value output =
+        weir_onnx_output(onnx, weir_export_output_name(&run->schema), output_type(run),
+                         (weir_onnx_shape){1, {run->model.outputs}});
     weir_onnx_begin(onnx, "Identity", y);
     weir_onnx_end_as(onnx, output);
     return weir_onnx_close(onnx);

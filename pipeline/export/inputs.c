@@ -73,8 +73,13 @@ weir_onnx_value weir_export_standardise(weir_onnx *onnx, const weir_run *run, co
                                         weir_onnx_value inputs) {
     const weir_standards *standards = &run->scaling.inputs;
     if (standards->count == 0) return inputs;
-    inputs = standardise(onnx, prefix, inputs, standards->mean, standards->std,
-                         (weir_onnx_shape){1, {standards->count}});
+    inputs = weir_onnx_binary(onnx, "Sub", inputs,
+                              weir_onnx_reals(onnx, weir_onnx_named("%sinputs.mean", prefix),
+                                              WEIR_ONNX_FLOAT, standards->mean, standards->count));
+    inputs = weir_onnx_binary(onnx, "Div", inputs,
+                              weir_onnx_floats(onnx, weir_onnx_named("%sinputs.std", prefix),
+                                               standards->std,
+                                               (weir_onnx_shape){1, {standards->count}}));
     weir_onnx_value zero = weir_onnx_float(onnx, 0);
     weir_onnx_begin(onnx, "Where", weir_onnx_unary(onnx, "IsNaN", inputs));
     weir_onnx_and(onnx, zero);

@@ -137,12 +137,13 @@ weir_onnx_value weir_onnx_input(weir_onnx *onnx, const char *name, weir_onnx_typ
     return declare(onnx, GRAPH_INPUT, name, type, shape);
 }
 
-weir_onnx_value weir_onnx_output(weir_onnx *onnx, const char *name, weir_onnx_shape shape) {
-    return declare(onnx, GRAPH_OUTPUT, name, WEIR_ONNX_FLOAT, shape);
+weir_onnx_value weir_onnx_output(weir_onnx *onnx, const char *name, weir_onnx_type type,
+                                 weir_onnx_shape shape) {
+    return declare(onnx, GRAPH_OUTPUT, name, type, shape);
 }
 
 static size_t tensor_bytes(weir_onnx_type type, weir_onnx_shape shape) {
-    size_t size_bytes = type == WEIR_ONNX_INT64 ? sizeof(int64_t) : sizeof(float);
+    size_t size_bytes = type == WEIR_ONNX_FLOAT ? sizeof(float) : sizeof(int64_t);
     for (int i = 0; i < shape.rank; i++) size_bytes *= (size_t)shape.sizes[i];
     return size_bytes;
 }
@@ -168,6 +169,20 @@ static weir_onnx_value add_constant(weir_onnx *onnx, weir_onnx_value name, weir_
 weir_onnx_value weir_onnx_floats(weir_onnx *onnx, weir_onnx_value name, const float *values,
                                  weir_onnx_shape shape) {
     return add_constant(onnx, name, WEIR_ONNX_FLOAT, values, shape);
+}
+
+weir_onnx_value weir_onnx_reals(weir_onnx *onnx, weir_onnx_value name, weir_onnx_type type,
+                                const double *values, int count) {
+    weir_onnx_shape shape = {1, {count}};
+    if (type == WEIR_ONNX_DOUBLE) return add_constant(onnx, name, type, values, shape);
+    weir_onnx_tensor(onnx, name, type, shape);
+    for (int i = 0; i < count; i++) weir_onnx_put(onnx, &(float){(float)values[i]}, sizeof(float));
+    return name;
+}
+
+weir_onnx_value weir_onnx_double(weir_onnx *onnx, double value) {
+    return add_constant(onnx, made_up(onnx, "constant"), WEIR_ONNX_DOUBLE, &value,
+                        (weir_onnx_shape){0});
 }
 
 weir_onnx_value weir_onnx_float(weir_onnx *onnx, float value) {
@@ -245,6 +260,12 @@ weir_onnx_value weir_onnx_binary(weir_onnx *onnx, const char *op, weir_onnx_valu
                                  weir_onnx_value b) {
     weir_onnx_begin(onnx, op, a);
     weir_onnx_and(onnx, b);
+    return weir_onnx_end(onnx);
+}
+
+weir_onnx_value weir_onnx_cast(weir_onnx *onnx, weir_onnx_value x, weir_onnx_type type) {
+    weir_onnx_begin(onnx, "Cast", x);
+    weir_onnx_set_int(onnx, "to", (int)type);
     return weir_onnx_end(onnx);
 }
 

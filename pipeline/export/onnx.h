@@ -11,6 +11,7 @@ typedef enum weir_onnx_type {
     WEIR_ONNX_FLOAT = 1,
     WEIR_ONNX_INT64 = 7,
     WEIR_ONNX_STRING = 8,
+    WEIR_ONNX_DOUBLE = 11,
 } weir_onnx_type;
 
 /* The name of a tensor in the graph. */
@@ -55,7 +56,8 @@ weir_status weir_onnx_close(weir_onnx *onnx);
 /* The graph's own. Any number of rows comes in front of `shape`. */
 weir_onnx_value weir_onnx_input(weir_onnx *onnx, const char *name, weir_onnx_type type,
                                 weir_onnx_shape shape);
-weir_onnx_value weir_onnx_output(weir_onnx *onnx, const char *name, weir_onnx_shape shape);
+weir_onnx_value weir_onnx_output(weir_onnx *onnx, const char *name, weir_onnx_type type,
+                                 weir_onnx_shape shape);
 
 /* Starts a constant, whose values must all be put next. */
 void weir_onnx_tensor(weir_onnx *onnx, weir_onnx_value name, weir_onnx_type type,
@@ -64,6 +66,10 @@ void weir_onnx_put(weir_onnx *onnx, const void *values, size_t size_bytes);
 /* Whole constants. */
 weir_onnx_value weir_onnx_floats(weir_onnx *onnx, weir_onnx_value name, const float *values,
                                  weir_onnx_shape shape);
+/* It is rounded to `type`, which is one of the two for reals. */
+weir_onnx_value weir_onnx_reals(weir_onnx *onnx, weir_onnx_value name, weir_onnx_type type,
+                                const double *values, int count);
+weir_onnx_value weir_onnx_double(weir_onnx *onnx, double value);
 weir_onnx_value weir_onnx_float(weir_onnx *onnx, float value);
 weir_onnx_value weir_onnx_integer(weir_onnx *onnx, int64_t value);
 
@@ -82,6 +88,7 @@ weir_onnx_value weir_onnx_end_as(weir_onnx *onnx, weir_onnx_value output);
 weir_onnx_value weir_onnx_unary(weir_onnx *onnx, const char *op, weir_onnx_value x);
 weir_onnx_value weir_onnx_binary(weir_onnx *onnx, const char *op, weir_onnx_value a,
                                  weir_onnx_value b);
+weir_onnx_value weir_onnx_cast(weir_onnx *onnx, weir_onnx_value x, weir_onnx_type type);
 weir_onnx_value weir_onnx_transpose(weir_onnx *onnx, weir_onnx_value x, const int *order, int rank);
 
 #endif

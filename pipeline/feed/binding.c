@@ -28,6 +28,12 @@ bool weir_model_standardises(const weir_schema *schema) {
     return schema->rank == 1 && schema->scale == 1;
 }
 
+bool weir_model_predicts_float64(const weir_schema *schema) {
+    for (int i = 0; i < schema->target_count; i++)
+        if (schema->targets[i].offset != 0) return true;
+    return false;
+}
+
 /* Maps each of the source's codes to `first` plus its name's place among the model's. */
 static weir_status map_codes(const weir_column *model, const weir_column *source, int first,
                              int **map, weir_error *err) {
@@ -79,10 +85,12 @@ static weir_status bind_columns(weir_binding *binding, const weir_schema *model,
     for (int i = 0, input = 0, at = 0; i < model->shape[0]; i++) {
         const weir_column *column = &model->features[i];
         WEIR_TRY(find_column(column, source, i, &at, err));
-        bool extends = last && !last->input_of_code && last->source + last->inputs == at;
+        double offset = source->columns[at].offset;
+        bool extends = last && !last->input_of_code && last->source + last->inputs == at &&
+                       last->offset == offset;
         if (is_category(column) || !extends) {
             last = &binding->segments[binding->segment_count++];
-            *last = (weir_segment){.source = at, .input = input};
+            *last = (weir_segment){.source = at, .input = input, .offset = offset};
         }
         if (is_category(column)) {
             last->codes = source->columns[at].categories.count;
@@ -122,7 +130,8 @@ static weir_status bind_targets(weir_binding *binding, const weir_schema *model,
                          model->task == WEIR_TASK_REGRESSION ? "numeric target" : "classes");
     binding->targets = model->target_count;
     binding->target_sources = calloc((size_t)binding->targets, sizeof(int));
-    if (!binding->target_sources) return weir_fail_memory(err);
+    binding->target_offsets = calloc((size_t)binding->targets, sizeof(double));
+    if (!binding->target_sources || !binding->target_offsets) return weir_fail_memory(err);
     /* Only a table's targets have names that people chose. */
     bool by_name = model->features || source->target_count != model->target_count;
     column_list targets = {source->targets, source->target_count};
@@ -134,6 +143,8 @@ static weir_status bind_targets(weir_binding *binding, const weir_schema *model,
     }
     weir_name_index_free(&targets.index);
     WEIR_TRY(status);
+    for (int i = 0; i < binding->targets; i++)
+        binding->target_offsets[i] = source->targets[binding->target_sources[i]].offset;
     if (model->task != WEIR_TASK_CLASSIFICATION) return WEIR_OK;
     binding->class_codes = source->targets[0].categories.count;
     return map_codes(&model->targets[0], &source->targets[0], 0, &binding->class_of_code, err);
@@ -154,6 +165,7 @@ void weir_binding_free(weir_binding *binding) {
     for (int i = 0; i < binding->segment_count; i++) free(binding->segments[i].input_of_code);
     free(binding->segments);
     free(binding->target_sources);
+    free(binding->target_offsets);
     free(binding->class_of_code);
     *binding = (weir_binding){0};
 }

@@ -6,11 +6,12 @@
 
 #include "store/schema.h"
 
-/* Consecutive numbers, or one category. */
+/* Consecutive numbers that are stored less the same offset, or one category. */
 typedef struct weir_segment {
     int source, input, inputs;
     int *input_of_code; /* (codes) for a category, with -1 for a name that the model lacks. */
     int codes;
+    double offset;
 } weir_segment;
 
 typedef struct weir_binding {
@@ -19,8 +20,9 @@ typedef struct weir_binding {
     float scale; /* What an input that is not standardised is multiplied by. */
     weir_segment *segments;
     int segment_count;
-    int *target_sources; /* (targets) */
-    int *class_of_code;  /* (class_codes), with -1 likewise; NULL for regression. */
+    int *target_sources;    /* (targets) */
+    double *target_offsets; /* (targets): the source's own. */
+    int *class_of_code;     /* (class_codes), with -1 likewise; NULL for regression. */
     int class_codes;
 } weir_binding;
 
@@ -28,6 +30,14 @@ int64_t weir_model_inputs(const weir_schema *schema);
 int weir_model_outputs(const weir_schema *schema);
 /* Tables and plain vectors are imputed and standardised; other rows are multiplied by a scale. */
 bool weir_model_standardises(const weir_schema *schema);
+
+/* Whether a target has an offset, so that float32 would lose a prediction's detail. */
+bool weir_model_predicts_float64(const weir_schema *schema);
+
+/* As NumPy names it. */
+static inline const char *weir_model_output_type(const weir_schema *schema) {
+    return weir_model_predicts_float64(schema) ? "float64" : "float32";
+}
 
 /* A failure's message reads on from the source's name. Free the binding even then. */
 weir_status weir_binding_init(weir_binding *binding, const weir_schema *model,
@@ -37,6 +47,11 @@ void weir_binding_free(weir_binding *binding);
 /* What a stored code, or NaN, maps to; -1 for nothing. */
 static inline int weir_binding_look_up(const int *map, int codes, float code) {
     return code >= 0 && code < (float)codes ? map[(int)code] : -1;
+}
+
+/* A stored row's target number `index` of the model's, as its source had it. */
+static inline double weir_binding_target(const weir_binding *binding, const float *y, int index) {
+    return y[binding->target_sources[index]] + binding->target_offsets[index];
 }
 
 #endif

@@ -6,8 +6,7 @@ weir_status weir_feed_init(weir_feed *feed, weir_data *data, weir_feed_rule rule
     *feed = (weir_feed){.data = data, .rule = rule};
     weir_schema view = weir_imaging_view(rule.imaging, data->schema);
     feed->ring.inputs = (int)weir_model_inputs(&view);
-    bool wide = rule.plain_targets && view.task == WEIR_TASK_CLASSIFICATION;
-    feed->ring.targets = wide ? (int)(sizeof(int64_t) / sizeof(float)) : view.target_count;
+    feed->ring.targets = rule.plain_targets ? weir_fill_plain_floats(&view) : view.target_count;
     int64_t rows = data->main.window.info->rows;
     WEIR_TRY(weir_split_init(&feed->split, rule.split, rows, data->class_rows,
                              data->main.binding.class_codes, err));
@@ -33,7 +32,8 @@ void weir_feed_layout(weir_feed *feed, weir_plan *plan) {
 weir_status weir_feed_open(weir_feed *feed, const weir_context *context, weir_error *err) {
     WEIR_TRY(weir_survey_run(&feed->survey, context, err));
     weir_standards_inherit(&feed->scaling.inputs, feed->rule.inherited_inputs);
-    weir_standards_inherit(&feed->scaling.targets, feed->rule.inherited_targets);
+    weir_scaling_settle_targets(&feed->scaling, feed->rule.target_scaling,
+                                feed->rule.inherited_targets);
     return weir_ring_open(&feed->ring, err);
 }
 

@@ -32,7 +32,7 @@ typedef struct weir_feed_rule {
     /* For another program's model. */
     weir_feed_passes passes;
     bool in_order;
-    bool plain_targets; /* As weir_copy_targets writes them. */
+    bool plain_targets; /* In their own units: see weir_fill_plain_floats. */
 } weir_feed_rule;
 
 typedef struct weir_feed {

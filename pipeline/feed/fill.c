@@ -1,5 +1,7 @@
 #include "pipeline/feed/fill.h"
 
+#include <string.h>
+
 enum { ROWS_AT_ONCE = 32 }; /* Enough for their prefetches to overlap. */
 
 static void prepare_inputs(weir_feed *feed, const weir_binding *binding, const weir_pass *pass,
@@ -21,12 +23,36 @@ static bool is_wanted(const weir_feed *feed, const weir_pass *pass, int64_t posi
     return weir_part_holds(feed->part, rows, row);
 }
 
+int weir_fill_plain_floats(const weir_schema *schema) {
+    size_t bytes = schema->task == WEIR_TASK_CLASSIFICATION ? sizeof(int64_t)
+                   : weir_model_predicts_float64(schema)    ? sizeof(double) + sizeof(float)
+                                                            : sizeof(float);
+    return schema->target_count * (int)(bytes / sizeof(float));
+}
+
+static void copy_targets(const weir_binding *binding, bool float64, const float *y, weir_slot *slot,
+                         int64_t row) {
+    char *to = (char *)slot->y;
+    if (binding->class_of_code) {
+        int64_t class = weir_binding_look_up(binding->class_of_code, binding->class_codes, y[0]);
+        memcpy(to + row * sizeof class, &class, sizeof class);
+        return;
+    }
+    float *floats = (float *)(to + (float64 ? sizeof(double) * slot->rows * binding->targets : 0));
+    for (int i = 0; i < binding->targets; i++) {
+        int64_t at = row * binding->targets + i;
+        double value = weir_binding_target(binding, y, i);
+        if (float64) memcpy(to + at * sizeof value, &value, sizeof value);
+        floats[at] = (float)value;
+    }
+}
+
 static void prepare_targets(const weir_feed *feed, const weir_binding *binding, const float *y,
-                            float *targets) {
+                            weir_slot *slot, int64_t row) {
     if (feed->rule.plain_targets)
-        weir_copy_targets(binding, y, targets);
+        copy_targets(binding, feed->scaling.targets.float64, y, slot, row);
     else
-        weir_prepare_targets(&feed->scaling, binding, y, targets);
+        weir_prepare_targets(&feed->scaling, binding, y, slot->y + row * feed->ring.targets);
 }
 
 static weir_status fail_for_rows(const weir_pass *pass, weir_error *err) {
@@ -47,7 +73,7 @@ static weir_status fill_from_window(weir_feed *feed, const weir_binding *binding
             if (!is_wanted(feed, pass, position + row)) continue;
             prepare_inputs(feed, binding, pass, position + row, rows[i].x,
                            slot->x + row * feed->ring.inputs);
-            prepare_targets(feed, binding, rows[i].y, slot->y + row * feed->ring.targets);
+            prepare_targets(feed, binding, rows[i].y, slot, row);
         }
     }
     return WEIR_OK;
@@ -73,7 +99,7 @@ static weir_status fill_directly(weir_feed *feed, const weir_binding *binding, w
         if (!is_wanted(feed, pass, position + row)) continue;
         weir_window_chunk *chunk = weir_window_turn(window, row);
         WEIR_TRY(weir_window_await(window, chunk, err));
-        prepare_targets(feed, binding, chunk->y, slot->y + row * feed->ring.targets);
+        prepare_targets(feed, binding, chunk->y, slot, row);
     }
     return WEIR_OK;
 }

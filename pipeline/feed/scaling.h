@@ -10,7 +10,9 @@
  * std is infinite for an input that no training row had, so that untrained weights add nothing. */
 typedef struct weir_standards {
     int count;
-    float *mean, *std;
+    double *mean; /* In the source's own units, so it suits a dataset with any offset. */
+    float *std;
+    bool float64; /* Of targets: weir_model_predicts_float64. */
 } weir_standards;
 
 /* A model's last activation works in the targets' own units, which limits what may be done to them.
@@ -24,23 +26,34 @@ typedef enum weir_target_scaling {
 typedef struct weir_scaling {
     weir_standards inputs;  /* Empty where rows are only multiplied by a scale. */
     weir_standards targets; /* Empty for classes. */
+    float *baseline;        /* (targets): the training rows' mean, as a model would output it. */
     int classes;
     int64_t *class_rows; /* (classes): training rows, in the model's order. */
 } weir_scaling;
 
 void weir_scaling_layout(weir_scaling *scaling, const weir_schema *schema, weir_arena *arena);
 
-/* Follows scikit-learn's StandardScaler. */
-void weir_standards_fit(weir_standards *standards, const weir_moments *moments);
+/* Follows scikit-learn's StandardScaler. The moments are of values stored less `offset`. */
+void weir_standards_fit(weir_standards *standards, int index, const weir_moments *moments,
+                        double offset);
+
+/* Scales the fitted targets as far as `how` allows, by `earlier` if that is not NULL and allowed.
+ */
+void weir_scaling_settle_targets(weir_scaling *scaling, weir_target_scaling how,
+                                 const weir_standards *earlier);
 
 /* Takes over those of `earlier`, which may be NULL, but for the inputs that it never saw. */
 void weir_standards_inherit(weir_standards *standards, const weir_standards *earlier);
 
-static inline float weir_standards_undo(const weir_standards *standards, int index, float value) {
-    return (float)((double)value * standards->std[index] + standards->mean[index]);
+/* A model's output in the target's own units. Unless that has an offset, it is a float32. */
+static inline double weir_standards_undo(const weir_standards *standards, int index, float output) {
+    double value = (double)output * standards->std[index] + standards->mean[index];
+    return standards->float64 ? value : (float)value;
 }
 
 json_t *weir_floats_to_json(const float *values, int count);
+json_t *weir_doubles_to_json(const double *values, int count);
+json_t *weir_standards_to_json(const weir_standards *standards);
 json_t *weir_scaling_to_json(const weir_scaling *scaling);
 /* Fills a scaling that is laid out; false if `json` does not fit it. */
 bool weir_scaling_from_json(weir_scaling *scaling, const json_t *json);
@@ -51,7 +64,5 @@ void weir_prepare_inputs(const weir_scaling *scaling, const weir_binding *bindin
 /* Writes its standardised targets, or its class: NaN if the model has no such class. */
 void weir_prepare_targets(const weir_scaling *scaling, const weir_binding *binding, const float *y,
                           float *targets);
-/* Writes its targets as they are, or its class as an int64_t. */
-void weir_copy_targets(const weir_binding *binding, const float *y, float *targets);
 
 #endif

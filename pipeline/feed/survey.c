@@ -61,7 +61,13 @@ weir_status weir_survey_run(weir_survey *survey, const weir_context *context, we
         if (weir_progress_due(&reported_seconds))
             WEIR_TRY(weir_progress_report(context, progress, err));
     }
-    weir_standards_fit(&scaling->inputs, survey->inputs);
-    weir_standards_fit(&scaling->targets, survey->targets);
+    const weir_binding *binding = survey->binding;
+    for (int i = 0; scaling->inputs.count > 0 && i < binding->segment_count; i++) {
+        const weir_segment *segment = &binding->segments[i];
+        for (int j = segment->input; j < segment->input + segment->inputs; j++)
+            weir_standards_fit(&scaling->inputs, j, &survey->inputs[j], segment->offset);
+    }
+    for (int i = 0; i < scaling->targets.count; i++)
+        weir_standards_fit(&scaling->targets, i, &survey->targets[i], binding->target_offsets[i]);
     return WEIR_OK;
 }

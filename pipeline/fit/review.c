@@ -9,7 +9,7 @@ typedef struct reviewer {
     weir_listener *listener;
     int64_t rows, stride;
     int64_t confusion[MOST_MATRIX_CLASSES][MOST_MATRIX_CLASSES]; /* By truth, then by prediction. */
-    float actual[MOST_POINTS], predicted[MOST_POINTS];           /* Of the first target. */
+    double actual[MOST_POINTS], predicted[MOST_POINTS];          /* Of the first target. */
     int points;
 } reviewer;
 
@@ -68,8 +68,8 @@ static json_t *describe_classes(const reviewer *self) {
 
 static json_t *describe(const reviewer *self) {
     if (self->learner->scores.classes) return describe_classes(self);
-    return json_pack("{so so}", "actual", weir_floats_to_json(self->actual, self->points),
-                     "predicted", weir_floats_to_json(self->predicted, self->points));
+    return json_pack("{so so}", "actual", weir_doubles_to_json(self->actual, self->points),
+                     "predicted", weir_doubles_to_json(self->predicted, self->points));
 }
 
 weir_status weir_review(weir_trainer *trainer, weir_listener *listener, json_t **review,

@@ -144,6 +144,19 @@ void weir_loader_close(weir_loader *loader) {
     free(loader);
 }
 
+static weir_batch batch_in(const weir_loader *self, const weir_parcel *parcel, int rows) {
+    const weir_schema *schema = self->data.schema;
+    weir_batch batch = {rows, parcel->memory};
+    void *y = y_of(self, parcel);
+    if (schema->task == WEIR_TASK_CLASSIFICATION) batch.classes = y;
+    if (weir_model_predicts_float64(schema)) {
+        batch.targets_f64 = y;
+        y = batch.targets_f64 + (size_t)rows * schema->target_count;
+    }
+    if (schema->task == WEIR_TASK_REGRESSION) batch.targets = y;
+    return batch;
+}
+
 static weir_status take(weir_loader *self, weir_batch **batch, weir_error *err) {
     weir_ring *ring = &self->feed.ring;
     const weir_slot *slot = NULL;
@@ -151,11 +164,7 @@ static weir_status take(weir_loader *self, weir_batch **batch, weir_error *err) 
     WEIR_TRY(ring->backend->ops->host_wait(ring->backend, slot->copied, err));
     int index = (int)(slot - ring->slots);
     weir_parcel *parcel = self->parcels[index];
-    weir_task task = self->data.schema->task;
-    void *y = y_of(self, parcel);
-    parcel->batch =
-        (weir_batch){slot->rows, parcel->memory, task == WEIR_TASK_REGRESSION ? y : NULL,
-                     task == WEIR_TASK_CLASSIFICATION ? y : NULL};
+    parcel->batch = batch_in(self, parcel, slot->rows);
     WEIR_TRY(equip(self, index, err));
     weir_status status = weir_ring_release(ring, slot, err);
     if (status == WEIR_OK)
@@ -199,15 +208,13 @@ static json_t *describe_shape(const weir_loader *self) {
 }
 
 json_t *weir_loader_describe(const weir_loader *loader) {
-    const weir_standards *inputs = &loader->feed.scaling.inputs;
     json_t *json = json_pack("{sI si sI ss}", "rows", (json_int_t)loader->rows, "batch",
                              loader->feed.batch_rows, "batches", (json_int_t)loader->batches,
                              "device", loader->plan.backend->name);
     weir_json_put(&json, "shape", describe_shape(loader));
     weir_schema_put_names(loader->data.schema, &json);
-    weir_json_put(&json, "scaling",
-                  json_pack("{so so}", "mean", weir_floats_to_json(inputs->mean, inputs->count),
-                            "std", weir_floats_to_json(inputs->std, inputs->count)));
+    weir_json_put(&json, "target_type", json_string(weir_model_output_type(loader->data.schema)));
+    weir_json_put(&json, "scaling", weir_standards_to_json(&loader->feed.scaling.inputs));
     weir_json_put(&json, "plan", weir_plan_to_json(&loader->plan));
     return json;
 }

@@ -7,8 +7,9 @@
 
 typedef struct weir_columns {
     const weir_schema *schema;
-    bool probabilities;
+    bool probabilities, float64;
     int *sorted_classes; /* NULL for regression. */
+    float *logits;       /* Scratch; likewise. */
 } weir_columns;
 
 /* Free the columns even after a failure. */
@@ -21,5 +22,10 @@ weir_status weir_columns_put_heading(const weir_columns *columns, const char *na
 /* `outputs` are logits, or targets that `targets` standardised; NULL says that none did. */
 void weir_columns_put_row(const weir_columns *columns, const float *outputs,
                           const weir_standards *targets, weir_csv *csv);
+/* The same from doubles: logits, or targets in their own units as weir_standards_undo gives them.
+ */
+void weir_columns_put_values(const weir_columns *columns, const double *values, weir_csv *csv);
+/* One cell: a target in its own units, or a class by its place among the sorted ones. */
+void weir_columns_put_target(const weir_columns *columns, double value, weir_csv *csv);
 
 #endif

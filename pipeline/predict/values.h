@@ -5,8 +5,10 @@
 #include "store/rows.h"
 
 typedef struct weir_value_taker {
-    bool (*take)(void *user, const float *values, int count);
     void *user;
+    /* One of these is NULL. */
+    bool (*floats)(void *user, const float *values, int count);
+    bool (*doubles)(void *user, const double *values, int count);
 } weir_value_taker;
 
 /* `name` is the input's, for messages. */

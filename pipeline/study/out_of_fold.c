@@ -15,9 +15,10 @@ static weir_status hear(weir_listener *listener, const float *outputs, weir_erro
         self->next_row++;
     self->record[0] = (float)feed->split.rule.fold;
     for (int i = 0; i < weir_model_outputs(self->data->schema); i++)
-        self->record[1 + i] = feed->scaling.classes
-                                  ? outputs[i]
-                                  : weir_standards_undo(&feed->scaling.targets, i, outputs[i]);
+        self->record[1 + i] =
+            feed->scaling.classes
+                ? outputs[i]
+                : (float)weir_standards_undo(&feed->scaling.targets, i, outputs[i]);
     size_t bytes = record_bytes(self);
     return weir_file_write_at(fileno(self->scratch), self->scratch_path.text, self->record, bytes,
                               self->next_row++ * (int64_t)bytes, err);

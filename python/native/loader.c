@@ -97,6 +97,7 @@ PyObject *native_read_batch(PyObject *module, PyObject *args) {
     }
     const weir_batch *batch = held->batch;
     void *y = batch->classes ? (void *)batch->classes : batch->targets;
+    if (batch->targets_f64) y = batch->targets_f64;
     return Py_BuildValue("NiNN", owner, batch->rows, PyLong_FromVoidPtr(batch->x),
                          PyLong_FromVoidPtr(y));
 }

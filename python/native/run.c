@@ -26,7 +26,7 @@ PyObject *native_open_run(PyObject *module, PyObject *args) {
     return NULL;
 }
 
-/* Each of the calls takes a Call, a run and a path. NULL if they are not that. */
+/* For the calls that take a Call, a run and a path. NULL if they are not that. */
 static const weir_run *parse(PyObject *args, native_call *call, const char **path) {
     PyObject *capsule = NULL;
     if (!PyArg_ParseTuple(args, "O&Oy", native_call_parse, call, &capsule, path)) return NULL;
@@ -56,7 +56,11 @@ PyObject *native_export(PyObject *module, PyObject *args) {
     return native_call_end(&call, status);
 }
 
-static bool write_values(void *stream, const float *values, int count) {
+static bool write_doubles(void *stream, const double *values, int count) {
+    return fwrite(values, sizeof *values, (size_t)count, stream) == (size_t)count;
+}
+
+static bool write_floats(void *stream, const float *values, int count) {
     return fwrite(values, sizeof *values, (size_t)count, stream) == (size_t)count;
 }
 
@@ -64,15 +68,21 @@ PyObject *native_predict(PyObject *module, PyObject *args) {
     (void)module;
     native_call call;
     const char *input = NULL;
-    const weir_run *run = parse(args, &call, &input);
+    PyObject *capsule = NULL;
+    int float64 = 0;
+    if (!PyArg_ParseTuple(args, "O&Oyp", native_call_parse, &call, &capsule, &input, &float64))
+        return NULL;
+    const weir_run *run = PyCapsule_GetPointer(capsule, "weir.run");
     if (!run) return NULL;
     char *bytes = NULL;
     size_t size_bytes = 0;
     FILE *stream = open_memstream(&bytes, &size_bytes);
     if (!stream) return PyErr_NoMemory();
     weir_status status = WEIR_OK;
-    WITHOUT_GIL(status = weir_predict_values(run, input, &call.reading, &call.context, write_values,
-                                             stream, &call.err));
+    WITHOUT_GIL(status = float64 ? weir_predict_values_f64(run, input, &call.reading, &call.context,
+                                                           write_doubles, stream, &call.err)
+                                 : weir_predict_values(run, input, &call.reading, &call.context,
+                                                       write_floats, stream, &call.err));
     PyObject *done = native_call_end(&call, status), *values = NULL;
     bool whole = !ferror(stream);
     if (fclose(stream) != 0 || !whole)

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
 
 _DLPACK_CPU, _DLPACK_CUDA = 1, 2
-_DLPACK_TYPES = {"float32": (2, 32), "int64": (0, 64)}
+_DLPACK_TYPES = {"float32": (2, 32), "float64": (2, 64), "int64": (0, 64)}
 
 
 class DeviceArray:
@@ -73,9 +73,10 @@ class _HostArray(DeviceArray):
 class Loader:
     """Batches `(x, y)` of a dataset. Each pass over it is an epoch, in an order of its own.
 
-    `x` is float32, prepared as for weir's own models. `y` is int64 places in `classes`, or float32
-    (rows, targets) in their own units; a dataset without targets gives `x` alone. They are NumPy
-    arrays or, with `device="cuda"`, DeviceArrays. A batch that is kept is never overwritten.
+    `x` is float32, prepared as for weir's own models. `y` is int64 places in `classes`, or
+    (rows, targets) in their own units: float32, or float64 if one is stored with an offset. A
+    dataset without targets gives `x` alone. They are NumPy arrays or, with `device="cuda"`,
+    DeviceArrays. A batch that is kept is never overwritten.
     """
 
     def __init__(
@@ -131,8 +132,8 @@ class Loader:
         x = self._array(batch, x_address, (rows, *self.shape), "float32")
         if self.classes is not None:
             return x, self._array(batch, y_address, (rows,), "int64")
-        targets = len(self.summary["targets"])
-        return (x, self._array(batch, y_address, (rows, targets), "float32")) if targets else x
+        targets, dtype = len(self.summary["targets"]), self.summary["target_type"]
+        return (x, self._array(batch, y_address, (rows, targets), dtype)) if targets else x
 
     def __iter__(self) -> Iterator[Any]:
         epoch, self.epoch = self.epoch, self.epoch + 1

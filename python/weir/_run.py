@@ -61,6 +61,7 @@ class Run:
         self.result: dict[str, Any] = description["result"]
         self.features: list[str] = description["features"]
         self.targets: list[str] = description["targets"]
+        self._type = np.dtype(description["target_type"])
         self.classes = labels_of(description["classes"])
         best = self.path / "best" if (self.path / "study.json").exists() else self.path
         self._inner = best.relative_to(self.path)
@@ -150,17 +151,18 @@ class Run:
             raise InputError("this model was trained on arrays; give the DataFrame's .to_numpy()")
         return source_of(source, keywords, self.targets)
 
-    def _values(self, source: Any, keywords: Mapping[str, Any]) -> NDArray[np.float32]:
+    def _values(self, source: Any, keywords: Mapping[str, Any]) -> NDArray[Any]:
         read = self._source(source, keywords)
         with self._opened() as run, calling(["source"], read.keywords, read.files) as call:
-            values = _native.predict(call, run, _only(read.names))
+            values = _native.predict(call, run, _only(read.names), self._type == np.float64)
         width = len(self.targets if self.classes is None else self.classes)
-        return np.frombuffer(values, np.float32).reshape(-1, width)
+        return np.frombuffer(values, self._type).reshape(-1, width)
 
     def predict(self, source: Any, **keywords: Unpack[Reading]) -> NDArray[Any]:
         """Each row's class, or its target in its own units; (rows, targets) if there are several.
 
-        `source` is a dataset, or anything that `weir.ingest` reads.
+        `source` is a dataset, or anything that `weir.ingest` reads. Targets are float32, or float64
+        if one is stored with an offset.
         """
         values = self._values(source, keywords)
         if self.classes is not None:
