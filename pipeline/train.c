@@ -6,6 +6,7 @@
 #include "base/context.h"
 #include "pipeline/budget/remedy.h"
 #include "pipeline/loop.h"
+#include "pipeline/options.h"
 #include "pipeline/run/begun.h"
 #include "pipeline/run/result.h"
 
@@ -32,8 +33,19 @@ typedef struct orders {
 
 static bool leads(const training *self) { return weir_ranks_leads(self->company.ranks); }
 
+static weir_status check_needs_no_output(const weir_train_options *options, weir_error *err) {
+    weir_train_options plain = {.header.size_bytes = sizeof plain};
+    weir_option_table_preset(&weir_train_table, &plain.header);
+    if (!options->overwrite && options->checkpoint_minutes == plain.checkpoint_minutes)
+        return WEIR_OK;
+    return weir_fail(err, WEIR_ERR_USAGE,
+                     "--%s does nothing where no run is written; name an output, or leave it out",
+                     options->overwrite ? "overwrite" : "checkpoint-every");
+}
+
 static weir_status describe(training *self, weir_dataset *dataset, const char *output,
                             const weir_train_options *options, weir_error *err) {
+    if (!output && !options->dry_run) WEIR_TRY(check_needs_no_output(options, err));
     WEIR_TRY(weir_origin_open(&self->origin, options->init, err));
     weir_precedent precedent = {.run = weir_origin_run(self->origin)};
     WEIR_TRY(weir_begun_format(output, options, &precedent.format, err));

@@ -1,7 +1,7 @@
 #include "pipeline/feed/pass.h"
 
 static int members_of(const weir_pass *pass, int64_t chunk) {
-    weir_chunk_extent extent = weir_dataset_chunk_extent(pass->window->dataset, chunk);
+    weir_chunk_extent extent = weir_window_extent(pass->window, chunk);
     return weir_subset_count(pass->config.subset, extent.first_row, extent.rows);
 }
 
@@ -48,11 +48,12 @@ static void serve(weir_pass *pass, weir_pass_span span) {
 }
 
 void weir_pass_begin(weir_pass *pass, weir_window *window, weir_pass_config config) {
+    weir_window_begin_pass(window, config.shuffled);
     *pass = (weir_pass){.window = window,
                         .config = config,
-                        .order = {.chunks = window->info->chunks,
-                                  .chunk_rows = window->info->chunk_rows,
-                                  .span_chunks = window->span_chunks,
+                        .order = {.chunks = window->info->chunks * window->cut.per_chunk,
+                                  .chunk_rows = window->cut.rows,
+                                  .span_chunks = window->cut.per_span,
                                   .shuffled = config.shuffled,
                                   .seed = config.seed,
                                   .epoch = config.epoch}};

@@ -1,15 +1,21 @@
 #include "pipeline/feed/window.h"
 
+#include <string.h>
+
 enum {
     MOST_WORKERS = 8,           /* They decode faster than one thread can prepare rows. */
     BYTES_PER_WORKER = 4 << 20, /* Less work than this does not repay a thread. */
     SINGLE_ROWS_PER_WORKER = 2, /* Where a chunk is a row, a span only keeps the workers busy. */
     MOST_SPAN_CHUNKS = 1 << 24,
+    /* A span that draws on this many places gives batches nearly as mixed as a full shuffle. */
+    LEAST_MIXED_CHUNKS = 128,
 };
 
 struct weir_window_worker {
     weir_decoder *decoder;
     weir_mapping_range range; /* Unused by a resident window. */
+    float *x, *y;             /* In a narrow window, the chunk that slices are copied from. */
+    int64_t held_chunk;       /* Its number, or -1. */
     weir_error error; /* Its first failure, which is never overwritten while others read it. */
     bool failed;
 };
@@ -17,6 +23,20 @@ struct weir_window_worker {
 static size_t chunk_bytes(const weir_window *window) {
     size_t row_floats = (size_t)window->row_values + window->info->schema.target_count;
     return row_floats * window->info->chunk_rows * sizeof(float);
+}
+
+static weir_window_cut whole_chunks(const weir_window *window) {
+    return (weir_window_cut){window->info->chunk_rows, 1, window->span_chunks};
+}
+
+static weir_window_cut slices_of(const weir_window *window) {
+    int chunk_rows = window->info->chunk_rows;
+    if (window->resident || chunk_rows == 1 || window->span_chunks >= LEAST_MIXED_CHUNKS)
+        return (weir_window_cut){0};
+    int rows =
+        (int)weir_divide_up(chunk_rows, weir_divide_up(LEAST_MIXED_CHUNKS, window->span_chunks));
+    return (weir_window_cut){rows, (int)weir_divide_up(chunk_rows, rows),
+                             window->span_chunks * chunk_rows / rows};
 }
 
 void weir_window_init(weir_window *window, weir_dataset *dataset, int64_t window_bytes,
@@ -33,29 +53,59 @@ void weir_window_init(weir_window *window, weir_dataset *dataset, int64_t window
     if (!window->resident && info->chunk_rows == 1)
         window->span_chunks =
             WEIR_MIN(window->span_chunks, SINGLE_ROWS_PER_WORKER * window->worker_count);
+    window->cut = whole_chunks(window);
+    window->slices = slices_of(window);
+}
+
+static weir_status read_slice(weir_window_worker *worker, weir_window_chunk *slice) {
+    const weir_window *window = slice->window;
+    int64_t number = slice->number / window->cut.per_chunk;
+    if (worker->held_chunk != number)
+        WEIR_TRY(weir_decoder_read(worker->decoder, number, worker->x, worker->y, &worker->error));
+    worker->held_chunk = number;
+    size_t first = (size_t)(slice->number % window->cut.per_chunk) * window->cut.rows;
+    size_t rows = (size_t)slice->extent.rows, targets = (size_t)window->info->schema.target_count;
+    memcpy(slice->x, worker->x + first * window->row_values,
+           rows * window->row_values * sizeof(float));
+    memcpy(slice->y, worker->y + first * targets, rows * targets * sizeof(float));
+    return WEIR_OK;
+}
+
+static weir_status read_chunk(weir_window_worker *worker, weir_window_chunk *chunk) {
+    if (chunk->window->cut.per_chunk > 1) return read_slice(worker, chunk);
+    return weir_decoder_read_scaled(worker->decoder, chunk->number, chunk->scale, chunk->x_goes_to,
+                                    chunk->y, &worker->error);
 }
 
 static void decode(weir_job *job, int worker_number) {
     weir_window_chunk *chunk = (weir_window_chunk *)job;
     weir_window_worker *worker = &chunk->window->workers[worker_number];
-    if (!worker->failed)
-        worker->failed =
-            weir_decoder_read_scaled(worker->decoder, chunk->number, chunk->scale, chunk->x_goes_to,
-                                     chunk->y, &worker->error) != WEIR_OK;
+    if (!worker->failed) worker->failed = read_chunk(worker, chunk) != WEIR_OK;
     chunk->error = worker->failed ? &worker->error : NULL;
 }
 
+static void take_rows(const weir_window *window, size_t rows, weir_arena *arena, float **x,
+                      float **y) {
+    *x = weir_arena_take(arena, rows, window->row_values * sizeof **x);
+    *y = weir_arena_take(arena, rows, window->info->schema.target_count * sizeof **y);
+}
+
+static void cut_span(weir_window *window, weir_window_chunk *span, float *x, float *y) {
+    size_t rows = (size_t)window->cut.rows;
+    for (size_t i = 0; i < (size_t)window->cut.per_span; i++)
+        span[i] = (weir_window_chunk){.job.run = decode,
+                                      .window = window,
+                                      .x = x + i * rows * window->row_values,
+                                      .y = y + i * rows * window->info->schema.target_count};
+}
+
 static weir_window_chunk *lay_out_span(weir_window *window, weir_arena *arena) {
-    size_t count = (size_t)window->span_chunks, rows = (size_t)window->info->chunk_rows;
-    size_t x_floats = rows * window->row_values,
-           y_floats = rows * window->info->schema.target_count;
-    weir_window_chunk *chunks = weir_arena_take(arena, count, sizeof *chunks);
-    float *x = weir_arena_take(arena, count, x_floats * sizeof *x);
-    float *y = weir_arena_take(arena, count, y_floats * sizeof *y);
-    for (size_t i = 0; chunks && i < count; i++)
-        chunks[i] = (weir_window_chunk){
-            .job.run = decode, .window = window, .x = x + i * x_floats, .y = y + i * y_floats};
-    return chunks;
+    weir_window_chunk *span = weir_arena_take(
+        arena, WEIR_MAX(window->span_chunks, window->slices.per_span), sizeof *span);
+    float *x = NULL, *y = NULL;
+    take_rows(window, (size_t)window->span_chunks * window->info->chunk_rows, arena, &x, &y);
+    if (span) cut_span(window, span, x, y);
+    return span;
 }
 
 void weir_window_layout(weir_window *window, weir_plan *plan) {
@@ -72,8 +122,10 @@ void weir_window_layout(weir_window *window, weir_plan *plan) {
     int workers = window->worker_count;
     window->workers = weir_arena_take(arena, workers, sizeof *window->workers);
     for (int i = 0; i < workers; i++) {
-        weir_decoder *decoder = weir_decoder_layout(window->dataset, arena);
-        if (window->workers) window->workers[i] = (weir_window_worker){.decoder = decoder};
+        weir_window_worker worker = {weir_decoder_layout(window->dataset, arena), .held_chunk = -1};
+        if (window->slices.rows > 0)
+            take_rows(window, (size_t)window->info->chunk_rows, arena, &worker.x, &worker.y);
+        if (window->workers) window->workers[i] = worker;
     }
     weir_plan_name(plan, "decoders", "%d, with their mapped pages", workers);
     size_t worker_bytes = weir_decoder_mapped_bytes(window->dataset) + WEIR_THREAD_BYTES;
@@ -107,11 +159,26 @@ void weir_window_close(weir_window *window) {
     window->pool = NULL;
 }
 
+void weir_window_begin_pass(weir_window *window, bool shuffled) {
+    if (!window->shuffles_slices) return;
+    weir_window_settle(window); /* A pass that was given up may still be writing. */
+    window->cut = shuffled ? window->slices : whole_chunks(window);
+    for (int i = 0; i < 2; i++)
+        cut_span(window, window->spans[i], window->spans[i]->x, window->spans[i]->y);
+}
+
+weir_chunk_extent weir_window_extent(const weir_window *window, int64_t number) {
+    weir_window_cut cut = window->cut;
+    weir_chunk_extent whole = weir_dataset_chunk_extent(window->dataset, number / cut.per_chunk);
+    int first = WEIR_MIN((int)(number % cut.per_chunk) * cut.rows, whole.rows);
+    return (weir_chunk_extent){whole.first_row + first, WEIR_MIN(cut.rows, whole.rows - first)};
+}
+
 void weir_window_request(weir_window *window, weir_window_chunk *chunk, int64_t number, float *x,
                          float scale) {
     weir_pool_wait(window->pool, &chunk->job); /* A pass that was given up may have left it busy. */
     chunk->number = number;
-    chunk->extent = weir_dataset_chunk_extent(window->dataset, number);
+    chunk->extent = weir_window_extent(window, number);
     chunk->x_goes_to = x;
     chunk->scale = scale;
     weir_pool_submit(window->pool, &chunk->job);

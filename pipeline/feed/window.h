@@ -1,6 +1,10 @@
 /* The decoded chunks that a pass draws its rows from. A dataset that fits is resident: it is
  * decoded once, into one span, and any number of threads may then read it. Otherwise there are two
- * spans, so that one is decoded while the other serves, and one thread drives both. */
+ * spans, so that one is decoded while the other serves, and one thread drives both.
+ *
+ * A narrow window holds so few chunks that sorted rows would give batches of a few classes. It can
+ * instead hold a slice of each of many chunks, in the same memory, at the cost of decoding a chunk
+ * once for each of its slices. A pass then sees slices as it otherwise sees chunks. */
 #ifndef WEIR_PIPELINE_FEED_WINDOW_H
 #define WEIR_PIPELINE_FEED_WINDOW_H
 
@@ -21,12 +25,22 @@ typedef struct weir_window_chunk {
     const weir_error *error; /* Once the job is done: NULL, or why it failed. */
 } weir_window_chunk;
 
+/* How a dataset is cut into what a span holds: whole chunks, or slices of them. */
+typedef struct weir_window_cut {
+    int rows;      /* In each, at most. */
+    int per_chunk; /* Those at the end of a short chunk may be empty. */
+    int per_span;
+} weir_window_cut;
+
 struct weir_window {
     weir_dataset *dataset;
     const weir_dataset_info *info;
     int row_values, span_chunks, worker_count;
     bool resident;
-    weir_window_chunk *spans[2]; /* (span_chunks) each; the second is NULL if it is resident. */
+    weir_window_cut slices; /* Zero unless the window is narrow. */
+    bool shuffles_slices;
+    weir_window_cut cut;         /* The one in use. */
+    weir_window_chunk *spans[2]; /* (cut.per_span) each; the second is NULL if it is resident. */
     weir_window_worker *workers;
     weir_pool *pool;
 };
@@ -39,6 +53,10 @@ weir_status weir_window_open(weir_window *window, weir_error *err);
 /* Accepts a zeroed window. */
 void weir_window_close(weir_window *window);
 
+/* Chooses the cut for a pass. The numbers of chunks below are then those of its pieces. */
+void weir_window_begin_pass(weir_window *window, bool shuffled);
+weir_chunk_extent weir_window_extent(const weir_window *window, int64_t number);
+
 /* Starts decoding chunk `number` into `chunk`, one of the window's own. Its values go, multiplied
  * by `scale`, to `x`: the chunk's, or the caller's, or NULL if only the targets are wanted. */
 void weir_window_request(weir_window *window, weir_window_chunk *chunk, int64_t number, float *x,
@@ -48,9 +66,9 @@ weir_status weir_window_await(weir_window *window, weir_window_chunk *chunk, wei
 void weir_window_settle(weir_window *window);
 
 /* Both spans as one ring of chunks, for requests that are awaited in order. */
-static inline int weir_window_depth(const weir_window *window) { return 2 * window->span_chunks; }
+static inline int weir_window_depth(const weir_window *window) { return 2 * window->cut.per_span; }
 static inline weir_window_chunk *weir_window_turn(const weir_window *window, int64_t turn) {
-    return &window->spans[turn % 2][turn / 2 % window->span_chunks];
+    return &window->spans[turn % 2][turn / 2 % window->cut.per_span];
 }
 
 #endif

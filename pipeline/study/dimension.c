@@ -107,6 +107,15 @@ void weir_dimension_free(weir_dimension *dimension) {
     free(dimension->listed);
 }
 
+bool weir_dimension_replaces(const weir_dimension *dimension, const weir_train_options *options) {
+    weir_train_options plain = {.header.size_bytes = sizeof plain};
+    weir_option_table_preset(&weir_train_table, &plain.header);
+    const weir_option *flag = find_flag(dimension->name);
+    bool is_int = flag->type == WEIR_OPTION_INT || flag->type == WEIR_OPTION_CHOICE;
+    return memcmp((const char *)options + flag->at, (const char *)&plain + flag->at,
+                  is_int ? sizeof(int) : sizeof(int64_t)) != 0;
+}
+
 static const char *whole_text(double value, weir_phrase *room) {
     snprintf(room->text, sizeof *room, "%lld", (long long)value);
     return room->text;

@@ -18,6 +18,8 @@ typedef struct weir_dimension {
 /* Free the dimension even after a failure. */
 weir_status weir_dimension_parse(weir_dimension *dimension, const char *typed, weir_error *err);
 void weir_dimension_free(weir_dimension *dimension);
+/* For a flag: whether `options` give it a plain value other than its default. */
+bool weir_dimension_replaces(const weir_dimension *dimension, const weir_train_options *options);
 
 /* Value `index` of `count`. */
 const char *weir_dimension_at(const weir_dimension *dimension, int64_t index, weir_phrase *room);

@@ -160,6 +160,36 @@ static void resolve_epochs(weir_space *space) {
     if (epochs != WEIR_UNLIMITED_EPOCHS) base->epochs = epochs;
 }
 
+static weir_status check_effects(const weir_space *space, weir_error *err) {
+    const weir_train_options *base = &space->base;
+    bool has_momentum = any_trial_takes(space, "optimizer", "sgd", true) ||
+                        any_trial_takes(space, "optimizer", "rmsprop", true);
+    if (!has_momentum && (base->momentum > 0 || weir_space_varies(space, "momentum")))
+        return weir_fail(err, WEIR_ERR_USAGE,
+                         "momentum is for sgd and rmsprop, and --vary optimizer lists neither; add "
+                         "one, or leave momentum out");
+    if (space->halving && space->dimension_count == 0)
+        return weir_fail(
+            err, WEIR_ERR_USAGE,
+            "--prune halving compares trials, and nothing varies; add --vary, or leave "
+            "it out");
+    if (space->halving && base->epochs == 1)
+        return weir_fail(err, WEIR_ERR_USAGE,
+                         "--prune halving cannot divide one epoch; give more, or leave it out");
+    return WEIR_OK;
+}
+
+static void note_replaced_values(const weir_space *space, const weir_context *context) {
+    for (int i = 0; i < space->dimension_count; i++) {
+        const weir_dimension *at = &space->dimensions[i];
+        /* The plain seed still draws the trials and the split. */
+        if (at->typed && at->is_flag && strcmp(at->name, "seed") != 0 &&
+            weir_dimension_replaces(at, &space->base))
+            weir_notice(context, "--%s is ignored, since --vary %s replaces it", at->name,
+                        at->typed);
+    }
+}
+
 static weir_status take_part(weir_space *space, const char *text, weir_error *err) {
     if (space->base.distributed || space->base.ranks > 0)
         return weir_fail(
@@ -194,6 +224,8 @@ weir_status weir_space_init(weir_space *space, const weir_train_options *train,
     for (int i = 0; i < sweep->vary.count; i++)
         WEIR_TRY(add_dimension(space, sweep->vary.items[i], err));
     WEIR_TRY(check_comparable(space, err));
+    if (data->format > 1) WEIR_TRY(check_effects(space, err));
+    note_replaced_values(space, context);
     resolve_epochs(space);
     if (space->paired) return count_pairs(space, sweep->trials, err);
     return count_trials(space, sweep->trials, context, err);

@@ -14,6 +14,7 @@ from weir._call import calling, check_keywords, escaped, is_list, keywords_of, t
 from weir._errors import UsageError
 from weir._keywords import Path, Sweeping
 from weir._run import Run
+from weir._train import check_needs_no_folder
 from weir._workspace import Workspace, workspace
 
 if TYPE_CHECKING:
@@ -83,6 +84,10 @@ def sweep(
     if "dry_run" in keywords:
         raise TypeError("`weir sweep --dry-run` plans a study, and weir.plan one training")
     check_keywords(keywords, Sweeping.__annotations__)
+    if out is None:
+        check_needs_no_folder(keywords)
+        if keywords.get("part") is not None:
+            raise UsageError("the parts of a study need an out= that they share")
     with workspace(dataset, keywords) as work:
         folder = work.folder / "study" if out is None else pathlib.Path(out).absolute()
         summary = sweep_in(work, folder, vary or {}, {"model": model, **work.keywords})

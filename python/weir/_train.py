@@ -7,7 +7,7 @@ import os
 import pathlib
 import warnings
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from weir import _native
@@ -38,6 +38,14 @@ def _warn_if_repeated(run: Run) -> None:
     _recent.append((key, run.path))
 
 
+def check_needs_no_folder(keywords: Mapping[str, Any]) -> None:
+    """For a call whose result is kept in memory, and so can be neither resumed nor replaced."""
+    if keywords.get("checkpoint_every") is not None:
+        raise UsageError("checkpoint_every= does nothing without an out= to resume in")
+    if keywords.get("overwrite"):
+        raise UsageError("overwrite= does nothing without an out= to replace")
+
+
 def train(
     dataset: Any,
     model: str | Sequence[str] | None = None,
@@ -58,6 +66,8 @@ def train(
     check_keywords(keywords, Training.__annotations__)
     if keywords.get("distributed") and out is None:
         raise UsageError("a distributed training needs an out= that all of its ranks can read")
+    if out is None:
+        check_needs_no_folder(keywords)
     with workspace(dataset, keywords) as work:
         folder = work.folder / "run" if out is None else out
         with calling(["train"], {"model": model, **work.keywords}, callback=callback) as call:

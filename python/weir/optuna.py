@@ -17,6 +17,7 @@ from weir._keywords import Scoring
 from weir._progress import Epoch
 from weir._run import Run
 from weir._study import read_trials, sweep_in
+from weir._train import check_needs_no_folder
 from weir._workspace import Workspace, workspace
 
 if TYPE_CHECKING:
@@ -70,13 +71,19 @@ class _Search:
         """One sweep, of trials that set the same keywords."""
         lists = {name: [text_of(name, own[name]) for own in settings] for name in settings[0]}
         keywords = self.shared | {"model": lists.pop("model", self.shared["model"])}
+        # Momentum goes to the optimisers that have it, and these trials may have drawn none.
+        if "optimizer" in lists and not {"sgd", "rmsprop"} & set(
+            map(str.lower, lists["optimizer"])
+        ):
+            keywords["momentum"] = None
+            lists.pop("momentum", None)
         vary: dict[str, list[Any]] = {}
         for name, values in lists.items():
             if len(set(values)) > 1 or f"{{{name}}}" in str(keywords["model"]):
                 vary[name] = values
             else:
                 keywords[name] = values[0]
-        if not isinstance(keywords["model"], list):
+        if len(trials) == 1 or not isinstance(keywords["model"], list):
             vary.setdefault("seed", [keywords.get("seed") or 0] * len(trials))
         folder = self.work.folder / "study"
         try:
@@ -150,6 +157,7 @@ def optimize(
     fit. Returns the best model of these trials.
     """
     check_keywords(keywords, Scoring.__annotations__)
+    check_needs_no_folder(keywords)
     if n_trials < 1 or together < 1:
         raise UsageError("n_trials and together must be at least 1")
     with workspace(dataset, keywords) as work:
