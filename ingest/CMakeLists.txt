@@ -48,6 +48,7 @@ add_library(weir_ingest STATIC
   table/date.c
   table/float.cpp
   table/form.c
+  table/identifiers.c
   table/layout.c
   table/number.c
   table/reader.c

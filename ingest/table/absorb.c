@@ -6,8 +6,10 @@
 #include "base/text.h"
 #include "ingest/table/scan.h"
 
-/* Beyond them a column is taken for free text, unless it is the target or --categorical. */
-enum { MOST_UNASKED_CATEGORIES = 1000 };
+enum {
+    MOST_UNCOUNTED_CATEGORIES = 1000, /* Room for more is given once a column is known to repeat. */
+    SKETCHED_VALUES = 680,
+};
 
 static weir_status refuse(const weir_scan *scan, const weir_block *block, weir_error *err) {
     const weir_reader *reader = &scan->reader;
@@ -39,6 +41,8 @@ static void add_tally(weir_tally *sum, const weir_tally *part) {
     sum->low = WEIR_MIN(sum->low, part->low);
     sum->high = WEIR_MAX(sum->high, part->high);
     sum->currencies |= part->currencies;
+    sum->fewest_digits = WEIR_MIN(sum->fewest_digits, part->fewest_digits);
+    sum->most_padded_digits = WEIR_MAX(sum->most_padded_digits, part->most_padded_digits);
     sum->fractional |= part->fractional;
     if (!sum->word_hash) sum->word_hash = part->word_hash;
     sum->words_differ |=
@@ -59,6 +63,21 @@ static weir_status add_sighting(weir_scan *scan, const weir_block *block, const 
     return WEIR_OK;
 }
 
+static weir_status add_hashes(weir_table *table, const weir_block *block, weir_field *field,
+                              weir_error *err) {
+    if (!field->sketch.hashes) {
+        size_t bytes = weir_sketch_bytes(SKETCHED_VALUES, 0);
+        WEIR_TRY(weir_budget_take(table->budget, bytes, "counting distinct values", err));
+        table->category_bytes += bytes;
+        WEIR_TRY(weir_sketch_init(&field->sketch, SKETCHED_VALUES, 0, err));
+    }
+    for (int row = 0; row < block->rows; row++) {
+        float hash = block->values[field->at + row * field->stride];
+        if (!isnan(hash)) weir_sketch_add(&field->sketch, (uint64_t)hash * 0x9E3779B97F4A7C15);
+    }
+    return WEIR_OK;
+}
+
 weir_status weir_scan_absorb(weir_scan *scan, const weir_block *block, weir_error *err) {
     weir_table *table = scan->table;
     if (block->fault != WEIR_FAULT_NONE && !weir_fault_is_skipped(table, block->fault))
@@ -72,8 +91,11 @@ weir_status weir_scan_absorb(weir_scan *scan, const weir_block *block, weir_erro
     table->total_rows += block->total_rows;
     table->empty_rows += block->empty_rows;
     table->untargeted_rows += block->untargeted_rows;
-    for (int i = 0; i < table->names.count; i++)
-        add_tally(&table->fields[i].tally, &block->tallies[i]);
+    for (int i = 0; i < table->names.count; i++) {
+        weir_field *field = &table->fields[i];
+        add_tally(&field->tally, &block->tallies[i]);
+        if (weir_field_is_hashed(field)) WEIR_TRY(add_hashes(table, block, field, err));
+    }
     for (int i = 0; i < block->note_count; i++)
         WEIR_TRY(add_sighting(scan, block, &block->notes[i], err));
     return WEIR_OK;
@@ -94,8 +116,10 @@ static bool is_asked(const weir_field *field) {
 }
 
 static int room_in(const weir_field *field) {
-    if (field->rule.kind != WEIR_COLUMN_CATEGORY || field->crowded) return 0;
-    int most = is_asked(field) ? WEIR_MOST_CATEGORIES : MOST_UNASKED_CATEGORIES;
+    if (field->rule.kind != WEIR_COLUMN_CATEGORY || weir_field_is_hashed(field) || field->crowded)
+        return 0;
+    int most = field->known_distinct ? WEIR_MOST_UNASKED_CATEGORIES : MOST_UNCOUNTED_CATEGORIES;
+    if (is_asked(field)) most = WEIR_MOST_CATEGORIES;
     return most - field->column->categories.count;
 }
 
@@ -118,6 +142,7 @@ static weir_status learn_name(weir_scan *scan, weir_field *field, const char *na
     weir_dictionary *categories = &field->column->categories;
     int code = weir_dictionary_find(categories, name, length);
     if (code < 0) {
+        if (length > WEIR_LONGEST_CATEGORY_BYTES) field->known_distinct = INT_MAX;
         field->crowded = length > WEIR_LONGEST_CATEGORY_BYTES || room_in(field) == 0;
         if (field->crowded) return is_asked(field) ? refuse_crowd(scan, field, err) : WEIR_OK;
         WEIR_TRY(pay_for_category(scan->table, length, err));
@@ -133,7 +158,7 @@ static weir_status learn_field(weir_scan *scan, weir_block *block, weir_field *f
         float *value = &block->values[field->at + row * field->stride];
         if (!(*value < 0)) continue;
         weir_cursor cursor = weir_block_cursor(block, weir_placeholder_offset(*value));
-        *value = NAN;
+        *value = 0; /* A crowded table will be read again. */
         if (field->crowded) continue;
         weir_cell cell = weir_cursor_cell(&cursor);
         char name[WEIR_CATEGORY_CAPACITY];

@@ -1,5 +1,6 @@
 #include "ingest/table/block.h"
 
+#include <float.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -38,11 +39,18 @@ static inline void tally_number(weir_tally *tally, double number, bool whole) {
     tally->fractional |= !whole;
 }
 
+static inline void tally_digits(weir_tally *tally, const char *text, int length) {
+    tally->fewest_digits = WEIR_MIN(tally->fewest_digits, length);
+    if (text[0] != '0' || length < 2 || !weir_is_digit(text[1])) return;
+    tally->counts[WEIR_FORM_PADDED]++;
+    tally->most_padded_digits = WEIR_MAX(tally->most_padded_digits, length);
+}
+
 /* Most cells of most tables: a bare number. Declines anything else, and what a message may have to
  * quote: the first that float32 rounds, and 1.234 until the column has shown what its mark means.
  */
-static inline bool read_plain_number(weir_cursor *cursor, char decimal, weir_tally *tally,
-                                     float *place) {
+__attribute__((always_inline)) static inline bool
+read_plain_number(weir_cursor *cursor, char decimal, weir_tally *tally, float *place) {
     double number = NAN;
     const char *text = cursor->at, *end = weir_float_read(text, cursor->end, decimal, &number);
     if (*end != cursor->delimiter && !weir_ends_line(*end)) return false;
@@ -50,9 +58,11 @@ static inline bool read_plain_number(weir_cursor *cursor, char decimal, weir_tal
     bool whole = number == (double)(int64_t)number, rounded = (float)number != number;
     if (whole & rounded & (tally->counts[WEIR_FORM_ROUNDED] == 0)) return false;
     weir_form marked = decimal == '.' ? WEIR_FORM_POINT : WEIR_FORM_COMMA;
-    const char *mark = memchr(text, decimal, end - text);
-    if (tally->counts[marked] == 0 && mark && end - mark == 4) return false;
-    tally->counts[mark ? marked : WEIR_FORM_PLAIN]++;
+    const char *mark = text;
+    while (mark < end && *mark != decimal) mark++;
+    if (tally->counts[marked] == 0 && end - mark == 4) return false;
+    if (mark == end) tally_digits(tally, text, (int)(end - text));
+    tally->counts[mark < end ? marked : WEIR_FORM_PLAIN]++;
     tally->counts[WEIR_FORM_ROUNDED] += whole & rounded;
     tally_number(tally, number, whole);
     *place = (float)number;
@@ -77,6 +87,7 @@ static void count_value(weir_block *block, weir_note place, weir_cell cell, weir
         bool whole = value.number == trunc(value.number);
         tally_number(tally, value.number, whole);
         tally->currencies |= value.currency;
+        if (value.form == WEIR_FORM_PLAIN) tally_digits(tally, cell.text, (int)cell.length);
         if (value.percent) count_form(block, place, WEIR_FORM_PERCENT);
         if (whole && (float)value.number != value.number)
             count_form(block, place, WEIR_FORM_ROUNDED);
@@ -87,18 +98,23 @@ static void count_value(weir_block *block, weir_note place, weir_cell cell, weir
     }
 }
 
+static float hash_of(const char *text, size_t length) {
+    return (float)(XXH3_64bits(text, length) >> (64 - FLT_MANT_DIG));
+}
+
 static float code_of(weir_block *block, const weir_field *field, weir_note place, weir_cell cell,
                      weir_value value) {
     bool among_words = weir_form_in(WEIR_FORM_WORD, field->rule.accepts);
-    if (weir_form_in(value.form, among_words ? WEIR_FORM(MISSING) : WEIR_BLANKS) || field->crowded)
-        return NAN;
+    if (weir_form_in(value.form, among_words ? WEIR_FORM(MISSING) : WEIR_BLANKS)) return NAN;
+    if (weir_field_is_hashed(field)) return hash_of(cell.text, cell.length);
     const weir_dictionary *categories = &field->column->categories;
-    bool may_be_own_name = value.form == WEIR_FORM_WORD && !cell.escaped;
+    bool may_be_own_name = weir_form_in(value.form, WEIR_WORDS | WEIR_FORM(PLAIN)) && !cell.escaped;
     int code = may_be_own_name ? weir_dictionary_find(categories, cell.text, cell.length) : -1;
     char name[WEIR_CATEGORY_CAPACITY];
     if (code < 0)
         code = weir_dictionary_find(categories, name, weir_category_name(field, cell, value, name));
     if (code >= 0) return (float)code;
+    if (field->crowded) return 0; /* The table will be read again. */
     if (block->lanes->table->like && !block->lanes->table->appending) {
         count_form(block, place, WEIR_FORM_UNSEEN);
         return NAN;
@@ -123,6 +139,17 @@ static bool read_any_cell(weir_block *block, weir_cursor *cursor, int column, fl
     return accepted;
 }
 
+/* Ids that are left out are counted at the speed of plain numbers. */
+static bool hash_plain_number(weir_cursor *cursor, weir_tally *tally, float *place) {
+    const char *text = cursor->at, *end = text;
+    while (weir_is_digit(*end)) end++;
+    if (end == text || (*end != cursor->delimiter && !weir_ends_line(*end)) ||
+        !read_plain_number(cursor, '.', tally, place))
+        return false;
+    *place = hash_of(text, end - text);
+    return true;
+}
+
 /* Returns the number of cells, not counting empty ones past the last column. */
 static int read_row(weir_block *block, weir_cursor *cursor, bool *sound) {
     const weir_lanes *lanes = block->lanes;
@@ -130,10 +157,11 @@ static int read_row(weir_block *block, weir_cursor *cursor, bool *sound) {
     for (; column < lanes->count && !cursor->row_ended; column++) {
         const weir_column_lane *lane = &lanes->lanes[column];
         float *place = &block->values[lane->at + row * lane->stride];
+        weir_tally *tally = &block->tallies[WEIR_MAX(lane->field, 0)];
+        if (lane->decimal && read_plain_number(cursor, lane->decimal, tally, place)) continue;
         if (lane->field < 0)
             weir_cursor_raw_cell(cursor);
-        else if (!lane->decimal ||
-                 !read_plain_number(cursor, lane->decimal, &block->tallies[lane->field], place))
+        else if (!lane->hashes_plainly || !hash_plain_number(cursor, tally, place))
             *sound &= read_any_cell(block, cursor, column, place);
     }
     int cells = column;
@@ -216,7 +244,7 @@ static void parse(weir_job *job, int worker) {
     weir_block *block = (weir_block *)job;
     const weir_stretch *stretch = &block->stretch;
     for (int field = 0; field < block->lanes->table->names.count; field++)
-        block->tallies[field] = (weir_tally){.low = INFINITY, .high = -INFINITY};
+        block->tallies[field] = WEIR_EMPTY_TALLY;
     block->rows = block->spoilt_rows = block->ragged_rows = block->total_rows = 0;
     block->untargeted_rows = block->empty_rows = block->note_count = block->lines = 0;
     block->has_placeholders = false;

@@ -10,7 +10,8 @@
 typedef struct weir_column_lane {
     int field; /* -1 if the column is not read. */
     int at, stride;
-    char decimal; /* Set if a plain number can go straight to its place. */
+    char decimal;        /* Set if a plain number can go straight to its place. */
+    bool hashes_plainly; /* Likewise, for its hash. */
 } weir_column_lane;
 
 typedef struct weir_lanes {

@@ -8,6 +8,7 @@
 enum {
     LONGEST_MARK = 5,
     LONGEST_CODE = 6,
+    MOST_EXACT_DIGITS = 18,
     SHORTEST_NAMED_DATE = sizeof "May 1 24" - 1,
     LATEST_DAY_BYTES = sizeof "September, 1" - 1
 };
@@ -60,13 +61,26 @@ static bool is_plainly_word(weir_cell cell) {
     return !has_day && first != 'i';
 }
 
+/* Ids and classes are mostly this, and need none of the search for signs and marks. */
+static bool read_digits(weir_cell cell, weir_value *value) {
+    int64_t number = 0;
+    if (cell.length > MOST_EXACT_DIGITS) return false;
+    for (size_t at = 0; at < cell.length; at++) {
+        if (!weir_is_digit(cell.text[at])) return false;
+        number = 10 * number + (cell.text[at] - '0');
+    }
+    *value = (weir_value){WEIR_FORM_PLAIN, (double)number};
+    return true;
+}
+
 weir_value weir_value_of(weir_cell cell, weir_notation notation, const weir_list *missing) {
     const weir_value blank = {WEIR_FORM_MISSING, NAN};
     weir_value value = blank;
     if (cell.length == 0) return blank;
     if (is_plainly_word(cell))
         value.form = WEIR_FORM_WORD;
-    else if (!weir_number_read(cell, notation.decimal_comma, &value) && !read_mark(cell, &value) &&
+    else if (!read_digits(cell, &value) &&
+             !weir_number_read(cell, notation.decimal_comma, &value) && !read_mark(cell, &value) &&
              !weir_date_read(cell, notation.month_first, &value))
         value = (weir_value){is_code(cell) ? WEIR_FORM_CODE : WEIR_FORM_WORD, NAN};
     return missing && is_given_mark(cell, missing, value.number) ? blank : value;

@@ -24,6 +24,7 @@ typedef enum weir_form {
     WEIR_FORM_WORD,
     /* Remarks, which are counted beside a cell's form. */
     WEIR_FORM_PERCENT,
+    WEIR_FORM_PADDED,  /* 01234 */
     WEIR_FORM_ROUNDED, /* A whole number that float32 cannot hold. */
     WEIR_FORM_UNSEEN,  /* A category that the schema being followed does not have. */
     WEIR_FORM_COUNT

@@ -7,7 +7,8 @@
 
 enum {
     FIELD_BYTES = 1024, /* For a name's copies, in JSON too, and for a sighting or two. */
-    MOST_SURVEYS = 4,   /* Kinds, then notations, then what those make of the values. */
+    MOST_SURVEYS = 6,   /* Kinds, then how often text repeats and notations, then what those make of
+                           the values. */
 };
 
 size_t weir_scan_bytes(int fields) {
@@ -80,10 +81,11 @@ static weir_column_lane lane_for(const weir_scan *scan, int index) {
     const weir_field *field = &scan->table->fields[index];
     weir_column_lane lane = {index, field->at, field->stride};
     char decimal = field->rule.notation.decimal_comma ? ',' : '.';
-    bool plain = field->rule.kind == WEIR_COLUMN_NUMBER && decimal != scan->layout.delimiter;
+    bool plain = decimal != scan->layout.delimiter;
     for (int i = 0; i < scan->table->missing.count; i++)
         plain &= !strpbrk(scan->table->missing.items[i], "0123456789");
-    if (plain) lane.decimal = decimal;
+    if (plain && field->rule.kind == WEIR_COLUMN_NUMBER) lane.decimal = decimal;
+    lane.hashes_plainly = plain && weir_field_is_hashed(field);
     return lane;
 }
 

@@ -7,7 +7,7 @@
 #include "base/text.h"
 #include "ingest/table/scan.h"
 
-enum { BLOCKS_PER_WORKER = 3, MOST_READINGS = 6 };
+enum { BLOCKS_PER_WORKER = 3, MOST_READINGS = 8 };
 
 static bool has_targets_of(const weir_layout *layout, const weir_schema *like) {
     for (int i = 0; i < like->target_count; i++)

@@ -1,7 +1,6 @@
 /* A table's fields, and the schema and the places in a block that their rules make. */
 #include "ingest/table/table.h"
 
-#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -132,7 +131,9 @@ weir_status weir_table_follow(weir_table *table, bool with_targets, weir_error *
 static void forget(weir_field *field) {
     for (int form = 0; form < WEIR_FORM_COUNT; form++) free(field->sightings[form]);
     memset(field->sightings, 0, sizeof field->sightings);
-    field->tally = (weir_tally){.low = INFINITY, .high = -INFINITY};
+    field->tally = WEIR_EMPTY_TALLY;
+    field->crowded = false;
+    weir_sketch_free(&field->sketch);
     weir_dictionary_free(&field->spare.categories);
 }
 

@@ -6,18 +6,29 @@
 #ifndef WEIR_INGEST_TABLE_TABLE_H
 #define WEIR_INGEST_TABLE_TABLE_H
 
+#include <limits.h>
+#include <math.h>
+
+#include "base/sketch.h"
 #include "ingest/category.h"
 #include "ingest/sink.h"
 #include "ingest/table/form.h"
 #include "ingest/table/layout.h"
+
+/* Each category is an input of the model, so more than these need --categorical. */
+enum { WEIR_MOST_UNASKED_CATEGORIES = 10000 };
 
 typedef struct weir_tally {
     int64_t counts[WEIR_FORM_COUNT];
     double low, high;   /* Of the numbers. */
     uint64_t word_hash; /* Of the first word; 0 before it. */
     unsigned currencies;
+    int fewest_digits, most_padded_digits; /* Of plain whole numbers, and of those like 01234. */
     bool fractional, words_differ;
 } weir_tally;
+
+#define WEIR_EMPTY_TALLY                                                                           \
+    ((weir_tally){.low = INFINITY, .high = -INFINITY, .fewest_digits = INT_MAX})
 
 /* The first cell of some form, for messages. */
 typedef struct weir_sighting {
@@ -33,6 +44,8 @@ typedef struct weir_rule {
     weir_notation notation;
     unsigned unsettled;   /* Forms whose value nothing has yet settled. */
     const char *left_out; /* Why the column is not stored, or NULL. */
+    bool nominal; /* It holds text or ids, as opposed to numbers that were asked for as categories.
+                   */
 } weir_rule;
 
 typedef enum weir_role { WEIR_ROLE_FEATURE, WEIR_ROLE_TARGET, WEIR_ROLE_DROPPED } weir_role;
@@ -43,7 +56,9 @@ typedef struct weir_field {
     weir_role role;
     int target_index;
     bool categorical; /* By request. */
-    bool crowded;     /* It has had too many categories or too long a one, and keeps none now. */
+    bool crowded; /* This reading met too many categories or too long a one, and keeps none now. */
+    int known_distinct; /* Earlier readings have shown that it has at least so many values. */
+    weir_sketch sketch; /* Counts its values instead of `spare`, while it is hashed. */
     weir_rule rule;
     weir_column *column; /* Holds its categories: in the schema, or else `spare`. */
     weir_column spare;
@@ -51,6 +66,14 @@ typedef struct weir_field {
     weir_tally tally;
     weir_sighting *sightings[WEIR_FORM_COUNT];
 } weir_field;
+
+/* Whether it holds text or ids, and never a plain number, whether it is kept or left out. */
+static inline bool weir_field_is_nominal(const weir_field *field) { return field->rule.nominal; }
+
+/* Text or ids that are left out. A block holds for each cell 24 bits of its hash, or NaN. */
+static inline bool weir_field_is_hashed(const weir_field *field) {
+    return field->rule.nominal && field->rule.left_out;
+}
 
 typedef struct weir_table {
     const weir_source_options *reading;
@@ -89,6 +112,15 @@ weir_status weir_table_arrange(weir_table *table, weir_error *err);
 void weir_table_free(weir_table *table);
 
 int64_t weir_tally_count(const weir_tally *tally, unsigned forms);
+
+/* identifiers.c: what a column of whole numbers holds, told by its name and its tally. */
+bool weir_field_is_padded(const weir_field *field); /* Codes such as 01234. */
+bool weir_field_holds_ids(const weir_field *field);
+bool weir_field_is_row_index(const weir_table *table, const weir_field *field);
+bool weir_field_numbers_rows(const weir_field *field);
+/* Of a column of text or `ids`. The count is a lower bound. */
+int64_t weir_field_distinct(const weir_field *field);
+bool weir_field_seldom_repeats(const weir_table *table, const weir_field *field, bool ids);
 
 /* typing.c: draws the rules from the tallies. True if rows read under the old ones are wrong. */
 bool weir_table_retype(weir_table *table);

@@ -5,8 +5,7 @@
 #include "ingest/table/table.h"
 
 enum {
-    FEWEST_FREE_TEXTS = 20, /* Fewer distinct values are categories, however seldom they repeat. */
-    FEWEST_CODES = 3,       /* One or two are more likely slips of the hand. */
+    FEWEST_CODES = 3, /* One or two are more likely slips of the hand. */
     WIDEST_CODE_RANGE = 100,
 };
 
@@ -44,11 +43,17 @@ static weir_column_kind kind_held(const weir_field *field) {
     return dates > numbers ? WEIR_COLUMN_DATE : WEIR_COLUMN_NUMBER;
 }
 
+static bool holds_ids(const weir_table *table, const weir_field *field) {
+    return kind_held(field) == WEIR_COLUMN_NUMBER && weir_field_holds_ids(field) &&
+           !weir_field_is_row_index(table, field);
+}
+
 static weir_column_kind kind_read(const weir_table *table, const weir_field *field) {
     if (table->like) return field->rule.kind;
     if (field->categorical) return WEIR_COLUMN_CATEGORY;
     weir_column_kind kind = kind_held(field);
-    if (field->role != WEIR_ROLE_TARGET) return kind;
+    if (field->role != WEIR_ROLE_TARGET)
+        return holds_ids(table, field) ? WEIR_COLUMN_CATEGORY : kind;
     if (table->asked_task == WEIR_TASK_CLASSIFICATION) return WEIR_COLUMN_CATEGORY;
     bool regression = table->asked_task == WEIR_TASK_REGRESSION || table->target_count > 1;
     return regression && kind == WEIR_COLUMN_CATEGORY ? WEIR_COLUMN_NUMBER : kind;
@@ -138,56 +143,30 @@ static void choose_date_order(const weir_table *table, const weir_field *field, 
         (*month_first ? WEIR_FORM(MONTH_FIRST) : WEIR_FORM(DAY_FIRST) | WEIR_FORM(SHORT_DATE));
 }
 
-static bool ends_in_id(const char *name) {
-    size_t length = strlen(name);
-    return length > 2 && weir_cell_is_any_case((weir_cell){name + length - 2, 2}, "id");
-}
-
-static bool is_named_as_identifier(const char *name) {
-    static const char *const whole[] = {"id", "index", "rownumber", "row", "rowid", "no."};
-    size_t length = strlen(name);
-    for (int i = 0; i < WEIR_COUNT(whole); i++)
-        if (weir_cell_is_any_case((weir_cell){name, length}, whole[i])) return true;
-    if (!ends_in_id(name)) return false;
-    char before = name[length - 3]; /* user_id and PassengerId, but not acid or PAID. */
-    return strchr("_-. ", before) || (name[length - 2] == 'I' && !(before >= 'A' && before <= 'Z'));
-}
-
-/* Whole numbers that could all differ. A year may also rise by one in each row, so the name has to
- * say it too; one that only may, such as USERID, needs a run without gaps. */
-static bool is_identifier(const weir_field *field) {
-    const weir_tally *tally = &field->tally;
-    double numbers = (double)count(field, WEIR_NUMBERS), range = tally->high - tally->low + 1;
-    if (tally->fractional || numbers < 2) return false;
-    if (is_named_as_identifier(field->name)) return range >= numbers;
-    return ends_in_id(field->name) && numbers >= FEWEST_FREE_TEXTS && range == numbers;
-}
-
-/* Each time pandas reads a table and saves it, the last index stays, as Unnamed: 0, 0.1, 0.2... */
-static bool is_row_index(const weir_table *table, const weir_field *field) {
-    weir_cell name = {field->name, strlen(field->name)};
-    bool is_earlier = weir_cell_take(&name, "Unnamed: 0") && (!*name.text || *name.text == '.');
-    return !field->tally.fractional && (is_earlier || (table->indexed && field == table->fields));
-}
-
 static const char *reason_to_leave_out(const weir_table *table, const weir_field *field,
                                        weir_column_kind kind) {
     if (table->like || field->role != WEIR_ROLE_FEATURE) return NULL;
-    int64_t filled = count(field, WEIR_FILLED);
-    if (filled == 0) return "empty";
+    if (count(field, WEIR_FILLED) == 0) return "empty";
     if (field->categorical) return NULL;
-    if (kind == WEIR_COLUMN_NUMBER && is_row_index(table, field)) return "a row index";
-    if (kind == WEIR_COLUMN_NUMBER && is_identifier(field)) return "an identifier";
+    if (kind == WEIR_COLUMN_NUMBER && weir_field_is_row_index(table, field)) return "a row index";
+    if (kind == WEIR_COLUMN_NUMBER && weir_field_numbers_rows(field)) return "an identifier";
     if (kind != WEIR_COLUMN_CATEGORY) return NULL;
-    int64_t distinct = field->column ? field->column->categories.count : 0;
-    bool seldom_repeats =
-        distinct >= FEWEST_FREE_TEXTS && 2 * distinct > WEIR_MIN(filled, table->rows);
-    return field->crowded || seldom_repeats ? "free text or an identifier" : NULL;
+    bool ids = holds_ids(table, field);
+    if (weir_field_seldom_repeats(table, field, ids))
+        return ids ? "an identifier" : "free text or an identifier";
+    bool too_many = field->crowded || weir_field_distinct(field) > WEIR_MOST_UNASKED_CATEGORIES;
+    return too_many ? "too many distinct values, or too long" : NULL;
+}
+
+static bool is_nominal(const weir_table *table, const weir_field *field, weir_column_kind kind) {
+    if (kind != WEIR_COLUMN_CATEGORY) return false;
+    return table->like || kind_held(field) == WEIR_COLUMN_CATEGORY || holds_ids(table, field);
 }
 
 static weir_rule rule_for(const weir_table *table, const weir_field *field, habits all) {
     weir_rule rule = {kind_read(table, field), .accepts = ~0U};
     rule.left_out = reason_to_leave_out(table, field, rule.kind);
+    rule.nominal = is_nominal(table, field, rule.kind);
     if (rule.kind == WEIR_COLUMN_NUMBER) choose_decimal(table, field, all, &rule);
     if (rule.kind == WEIR_COLUMN_DATE) choose_date_order(table, field, all, &rule);
     if (rule.left_out) {
@@ -208,7 +187,7 @@ static bool reads_differently(const weir_field *field, const weir_rule *now) {
     if (now->notation.decimal_comma != then->notation.decimal_comma)
         affected |= WEIR_UNSURE_NUMBERS;
     if (now->notation.month_first != then->notation.month_first) affected |= WEIR_UNSURE_DATES;
-    return now->kind != then->kind || !now->left_out != !then->left_out ||
+    return now->kind != then->kind || !now->left_out != !then->left_out || field->crowded ||
            count(field, affected & (WEIR_BLANKS | WEIR_FILLED)) > 0;
 }
 
@@ -219,6 +198,7 @@ bool weir_table_retype(weir_table *table) {
         if (field->role == WEIR_ROLE_DROPPED) continue;
         weir_rule rule = rule_for(table, field, all);
         changed |= reads_differently(field, &rule);
+        if (!weir_field_is_hashed(field)) field->known_distinct = (int)weir_field_distinct(field);
         field->rule = rule;
     }
     return changed;

@@ -1,5 +1,7 @@
 """Which columns are stored, as what, and for which task."""
 
+import random
+
 import pytest
 
 
@@ -22,6 +24,7 @@ def test_what_cannot_be_learnt_from_is_left_out(ingest):
     )
     stored = ingest(source, "--target", "y")
     assert stored.features == ["shop_id", "year", "paid"]
+    assert stored.columns()["shop_id"][:2] == ["2", "0"]
     assert list(stored.left_out) == ["user_id", "USERID", "remark", "nothing", "2 rows"]
     assert stored.columns()["year"] == list(range(1982, 2020))
     assert all(word in stored.notices for word in ("user_id", "remark", "nothing", "no target"))
@@ -77,6 +80,63 @@ def test_several_targets_keep_their_order(ingest):
 )
 def test_flags_that_cannot_work(ingest, flags, code, words):
     assert words in ingest.fails("x,y\n1.5,a\n2,b\n", *flags, code=code)
+
+
+@pytest.mark.parametrize(
+    ("name", "values", "order"),
+    [
+        ("store_id", [1, 2, 3, 4, 5], "shuffled"),
+        ("StoreID", [104, 20_517, 998_877, 31, 5_000_000], "sorted"),
+        ("customerid", [2**62 + i for i in range(5)], "shuffled"),
+        ("zip", [94110, 10001, 60614], "shuffled"),
+        ("area", ["02134", "00501", "10001", "2134"], "shuffled"),
+        ("postcode", [f"N{i % 50} {i // 50}AB" for i in range(1500)], "shuffled"),
+        ("postcode", [f"N{i % 50} {i // 50}AB" for i in range(1500)], "sorted"),
+        ("district", [f"{i:05}" for i in range(0, 9000, 3)], "in turn"),
+    ],
+)
+def test_ids_and_codes_that_repeat_are_categories(ingest, name, values, order):
+    cells = [str(value) for value in values] * 12
+    if order == "shuffled":
+        random.Random(0).shuffle(cells)
+    elif order == "sorted":
+        cells.sort()
+    # So wide that the file's head holds too few rows to show the repeats.
+    source = ingest.file(table(**{name: cells}, pad=["x" * 100] * len(cells)))
+    stored = ingest(source, "--threads", 2)
+    assert stored.columns()[name] == cells
+    assert stored.files() == ingest(source, "--threads", 1).files()
+
+
+def test_ids_and_codes_that_do_not_repeat_are_left_out(ingest):
+    rows = range(30_000)
+    source = table(
+        order_id=[2**60 + 3 * i for i in rows],
+        account=[f"{i:07}" for i in rows],
+        visit_id=[i // 2 if i < 20_000 else i for i in rows],
+        user_id=[i // 2 for i in rows],
+        x=[i % 7 for i in rows],
+    )
+    stored = ingest(source)
+    assert stored.features == ["x"]
+    assert stored.left_out["order_id"] == stored.left_out["account"] == "an identifier"
+    assert "too many" in stored.left_out["user_id"]
+    assert ingest(table(id=[7, 3, 5], x=[1, 1, 2])).features == ["x"]
+
+
+def test_amounts_are_not_taken_for_codes(ingest):
+    rows = range(60)
+    stored = ingest(
+        table(
+            minute=[f"{i:02}" for i in rows],
+            age=["07" if i == 9 else i % 12 for i in rows],
+            price=[f"{i % 5 * 1.5:06.2f}" for i in rows],
+            lines_of_code=[i % 4 for i in rows],
+            acid=[i % 4 for i in rows],
+            row=[i % 4 for i in rows],
+        )
+    )
+    assert [column["kind"] for column in stored.schema["features"]] == ["number"] * 6
 
 
 def test_categories_are_bounded(ingest):
