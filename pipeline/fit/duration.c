@@ -33,3 +33,9 @@ int weir_duration_epochs(const weir_data *data, int batch_rows, bool validates, 
     double epochs = validates ? 4000 / sqrt(steps) : fmin(fmax(100, 1e3 / steps), 1e5 / steps);
     return affordable(data, epochs, 0x1p30);
 }
+
+weir_status weir_duration_check(int begun, int most_epochs, weir_error *err) {
+    if (begun <= most_epochs) return WEIR_OK;
+    return weir_fail(err, WEIR_ERR_EXISTS, "it has gone on to epoch %d, past --epochs %d", begun,
+                     most_epochs);
+}

@@ -18,4 +18,7 @@ int weir_duration_patience(const weir_data *data, const weir_train_options *opti
 /* The epochs where --epochs is not given. `needs_total` is for a cosine schedule and halving. */
 int weir_duration_epochs(const weir_data *data, int batch_rows, bool validates, bool needs_total);
 
+/* WEIR_ERR_EXISTS if a stored training has `begun` an epoch past `most_epochs`. */
+weir_status weir_duration_check(int begun, int most_epochs, weir_error *err);
+
 #endif

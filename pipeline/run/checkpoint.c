@@ -113,9 +113,7 @@ weir_status weir_checkpoint_check_epochs(const weir_checkpoint *checkpoint, int 
         return weir_fail(err, WEIR_ERR_EXISTS,
                          "it has gone on to epoch %d, and without --epochs would end at %d", begun,
                          converged);
-    if (begun <= most_epochs) return WEIR_OK;
-    return weir_fail(err, WEIR_ERR_EXISTS, "it has gone on to epoch %d, past --epochs %d", begun,
-                     most_epochs);
+    return weir_duration_check(begun, most_epochs, err);
 }
 
 weir_status weir_checkpoint_restore(const weir_checkpoint *checkpoint, weir_trainer *trainer,
