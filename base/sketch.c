@@ -1,6 +1,5 @@
 #include "base/sketch.h"
 
-#include <stdlib.h>
 #include <string.h>
 
 /* A third or more stay empty, which keeps linear probing short. */
@@ -10,22 +9,27 @@ static int slots_for(int most) {
     return slots;
 }
 
+static void lay_out(weir_sketch *sketch, weir_arena *arena) {
+    sketch->slots = slots_for(sketch->most);
+    sketch->hashes = weir_arena_take(arena, sketch->slots, sizeof *sketch->hashes);
+    sketch->records = weir_arena_take(arena, sketch->slots, WEIR_MAX(sketch->record_bytes, 1));
+}
+
 size_t weir_sketch_bytes(int most, size_t record_bytes) {
-    return slots_for(most) * (sizeof(uint64_t) + record_bytes);
+    weir_arena counter = {0};
+    lay_out(&(weir_sketch){.most = most, .record_bytes = record_bytes}, &counter);
+    return counter.used_bytes;
 }
 
 weir_status weir_sketch_init(weir_sketch *sketch, int most, size_t record_bytes, weir_error *err) {
-    int slots = slots_for(most);
-    uint64_t *memory = calloc(1, weir_sketch_bytes(most, record_bytes));
-    *sketch = (weir_sketch){0};
-    if (!memory) return weir_fail_memory(err);
-    *sketch =
-        (weir_sketch){UINT64_MAX, 0, most, slots, record_bytes, memory, (char *)(memory + slots)};
+    *sketch = (weir_sketch){.limit = UINT64_MAX, .most = most, .record_bytes = record_bytes};
+    WEIR_TRY(weir_arena_open(&sketch->memory, weir_sketch_bytes(most, record_bytes), err));
+    lay_out(sketch, &sketch->memory);
     return WEIR_OK;
 }
 
 void weir_sketch_free(weir_sketch *sketch) {
-    free(sketch->hashes);
+    weir_arena_close(&sketch->memory);
     *sketch = (weir_sketch){0};
 }
 

@@ -5,7 +5,7 @@
 #ifndef WEIR_BASE_SKETCH_H
 #define WEIR_BASE_SKETCH_H
 
-#include "base/error.h"
+#include "base/arena.h"
 
 /* A zeroed one may be freed. */
 typedef struct weir_sketch {
@@ -14,6 +14,7 @@ typedef struct weir_sketch {
     size_t record_bytes;
     uint64_t *hashes; /* (slots), with 0 in those that are empty. */
     char *records;    /* (slots, record_bytes), with zeros likewise. */
+    weir_arena memory;
 } weir_sketch;
 
 size_t weir_sketch_bytes(int most, size_t record_bytes);

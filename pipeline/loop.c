@@ -33,7 +33,7 @@ static weir_status report_slot(weir_loop *self, weir_error *err) {
     bool validating = trainer->validated_rows > 0;
     weir_progress progress = progress_of(self, validating ? "validate" : "train");
     progress.done = validating ? trainer->validated_rows : trainer->position.rows;
-    if (validating) progress.total = trainer->feed.val_rows;
+    if (validating) progress.total = weir_feed_scored_rows(&trainer->feed);
     return weir_progress_report(&self->company->context, progress, err);
 }
 

@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "pipeline/split/audit.h"
+#include "pipeline/split/rule.h"
 #include "store/stage.h"
 
 /* Validation reads in order, so this only keeps workers busy. */
@@ -70,21 +72,26 @@ static weir_status init_val(weir_data *data, const weir_train_options *options,
                              "%s has the class '%s', which the training data lacks; leave its rows "
                              "out, or add some for training",
                              path, info->schema.targets[0].categories.names[code]);
-    return WEIR_OK;
+    return options->dry_run ? WEIR_OK : weir_audit_val_data(data, context, err);
 }
 
 weir_status weir_data_init_any(weir_data *data, weir_dataset *dataset,
                                const weir_train_options *options, weir_precedent precedent,
                                const weir_context *context, weir_error *err) {
     const weir_dataset_info *info = weir_dataset_info_of(dataset);
-    *data = (weir_data){&info->schema, info->path, .window_bytes = options->window_bytes,
-                        .threads = weir_host_threads(context), .format = precedent.format};
+    *data = (weir_data){&info->schema,
+                        info->path,
+                        .window_bytes = options->window_bytes,
+                        .threads = weir_host_threads(context),
+                        .format = precedent.format,
+                        .earlier = precedent.run};
     if (info->rows == 0) return weir_fail(err, WEIR_ERR_INPUT, "%s has no rows", info->path);
     if (stages(options))
         WEIR_TRY(weir_dataset_stage(dataset, options->stage, context, &data->staged, err));
     WEIR_TRY(init_source(&data->main, data->schema, data->staged ? data->staged : dataset,
                          data->window_bytes, data->threads, err));
     WEIR_TRY(count_classes(data, err));
+    WEIR_TRY(weir_split_examine(data, options, context, err));
     weir_status status = options->val_data ? init_val(data, options, context, err) : WEIR_OK;
     if (status != WEIR_OK) weir_error_prefix(err, "--val-data: ");
     return status;
@@ -109,6 +116,8 @@ void weir_data_set_window(weir_data *data, int64_t window_bytes) {
 void weir_data_layout(weir_data *data, weir_plan *plan) {
     weir_window_layout(&data->main.window, plan);
     if (weir_data_has_val(data)) weir_window_layout(&data->val.window, plan);
+    weir_plan_allow(plan, WEIR_MEMORY_HOST, weir_census_bytes(&data->census), "split and scaling",
+                    "a bit or two for each row");
 }
 
 weir_status weir_data_open(weir_data *data, weir_error *err) {
@@ -123,6 +132,7 @@ void weir_data_close(weir_data *data) {
     weir_dataset_close(data->staged);
     weir_binding_free(&data->main.binding);
     weir_binding_free(&data->val.binding);
+    weir_census_free(&data->census);
     free(data->class_rows);
     *data = (weir_data){0};
 }

@@ -4,6 +4,7 @@
 
 #include "pipeline/feed/binding.h"
 #include "pipeline/feed/window.h"
+#include "pipeline/split/census.h"
 
 typedef struct weir_data_source {
     weir_window window; /* Its dataset is NULL if there is none. */
@@ -27,7 +28,10 @@ typedef struct weir_data {
     int64_t *class_rows;  /* (classes) of the main dataset in the model's order, or NULL. */
     int64_t window_bytes;
     int threads;
-    int format; /* The precedent's. */
+    int format;              /* The precedent's, */
+    const weir_run *earlier; /* and its run. */
+    weir_census census;
+    int64_t val_rows_trained_on; /* Of --val-data. */
 } weir_data;
 
 /* Stages the datasets if the options say so. Close the data even after a failure, and before the

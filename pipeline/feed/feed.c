@@ -1,6 +1,7 @@
 #include "pipeline/feed/feed.h"
 
 #include "pipeline/feed/fill.h"
+#include "pipeline/split/audit.h"
 
 weir_status weir_feed_init(weir_feed *feed, weir_data *data, weir_feed_rule rule, weir_error *err) {
     *feed = (weir_feed){.data = data, .rule = rule};
@@ -8,10 +9,12 @@ weir_status weir_feed_init(weir_feed *feed, weir_data *data, weir_feed_rule rule
     feed->ring.inputs = (int)weir_model_inputs(&view);
     feed->ring.targets = rule.plain_targets ? weir_fill_plain_floats(&view) : view.target_count;
     int64_t rows = data->main.window.info->rows;
-    WEIR_TRY(weir_split_init(&feed->split, rule.split, rows, data->class_rows,
+    WEIR_TRY(weir_split_init(&feed->split, rule.split, &data->census, rows, data->class_rows,
                              data->main.binding.class_codes, err));
-    feed->train_rows = rows - feed->split.held_rows;
-    feed->val_rows = weir_data_has_val(data) ? data->val.window.info->rows : feed->split.held_rows;
+    feed->train_rows = feed->split.side_rows[WEIR_SIDE_TRAINING];
+    feed->stopping_rows = feed->split.side_rows[WEIR_SIDE_STOPPING];
+    feed->val_rows = weir_data_has_val(data) ? data->val.window.info->rows
+                                             : feed->split.side_rows[WEIR_SIDE_VALIDATION];
     return WEIR_OK;
 }
 
@@ -22,7 +25,9 @@ void weir_feed_layout(weir_feed *feed, weir_plan *plan) {
     weir_split_layout(&feed->split, host);
     weir_scaling_layout(&feed->scaling, feed->data->schema, host);
     weir_survey_layout(&feed->survey, host);
-    weir_plan_name(plan, "split and scaling", "a bit for each row");
+    weir_plan_name(plan, "split and scaling", "a bit or two for each row");
+    weir_plan_allow(plan, WEIR_MEMORY_HOST, weir_audit_bytes(feed->data), "split and scaling",
+                    "a look at the rows");
     weir_imaging_layout(&feed->imaging, feed->rule.imaging, feed->data->schema, host);
     weir_plan_name(plan, "resizing", "a row of an image");
     weir_ring_layout(&feed->ring, plan);
@@ -30,7 +35,9 @@ void weir_feed_layout(weir_feed *feed, weir_plan *plan) {
 }
 
 weir_status weir_feed_open(weir_feed *feed, const weir_context *context, weir_error *err) {
+    WEIR_TRY(weir_split_begin(&feed->split, context, err));
     WEIR_TRY(weir_survey_run(&feed->survey, context, err));
+    WEIR_TRY(weir_audit_classes(&feed->split, feed->data, feed->scaling.class_rows, context, err));
     weir_standards_inherit(&feed->scaling.inputs, feed->rule.inherited_inputs);
     weir_scaling_settle_targets(&feed->scaling, feed->rule.target_scaling,
                                 feed->rule.inherited_targets);
@@ -57,8 +64,9 @@ static weir_status deliver(weir_feed *feed, weir_data_source *source, weir_pass_
 static weir_status deliver_epochs(weir_feed *feed, weir_error *err) {
     weir_data *data = feed->data;
     weir_data_source *val_source = weir_data_has_val(data) ? &data->val : &data->main;
-    weir_pass_config val = {.subset = {feed->split.held, true}};
-    weir_pass_config train = {.subset = {feed->split.held, false},
+    weir_pass_config val = {weir_split_subset(&feed->split, WEIR_SIDE_VALIDATION)};
+    weir_pass_config stopping = {weir_split_subset(&feed->split, WEIR_SIDE_STOPPING)};
+    weir_pass_config train = {.subset = weir_split_subset(&feed->split, WEIR_SIDE_TRAINING),
                               .shuffled = !feed->rule.in_order,
                               .seed = feed->rule.seed,
                               .epoch = feed->start.epoch,
@@ -68,6 +76,8 @@ static weir_status deliver_epochs(weir_feed *feed, weir_error *err) {
     for (; train.epoch < feed->epochs; train.epoch++, train.skipped_rows = val.skipped_rows = 0) {
         if (passes != WEIR_FEED_VALIDATION)
             WEIR_TRY(deliver(feed, &data->main, train, feed->train_rows, err));
+        if (passes == WEIR_FEED_BOTH)
+            WEIR_TRY(deliver(feed, &data->main, stopping, feed->stopping_rows, err));
         if (passes != WEIR_FEED_TRAINING)
             WEIR_TRY(deliver(feed, val_source, val, feed->val_rows, err));
     }

@@ -1,6 +1,6 @@
 /* The feed: a thread that keeps the ring full. For each epoch it delivers the training rows,
- * shuffled, and then the validation rows, in order. A pass starts in a slot of its own, and only
- * its last slot may be short. */
+ * shuffled, and then in order any stopping rows and the validation rows. A pass starts in a slot of
+ * its own, and only its last slot may be short. */
 #ifndef WEIR_PIPELINE_FEED_FEED_H
 #define WEIR_PIPELINE_FEED_FEED_H
 
@@ -39,7 +39,7 @@ typedef struct weir_feed {
     weir_job job;
     weir_data *data;
     weir_feed_rule rule;
-    int64_t train_rows, val_rows;
+    int64_t train_rows, stopping_rows, val_rows;
     weir_split split;
     weir_scaling scaling;
     weir_imaging imaging;
@@ -59,6 +59,11 @@ void weir_feed_layout(weir_feed *feed, weir_plan *plan);
 /* Surveys the data, which must be open. */
 weir_status weir_feed_open(weir_feed *feed, const weir_context *context, weir_error *err);
 void weir_feed_close(weir_feed *feed);
+
+/* The rows that follow the training rows in each epoch. */
+static inline int64_t weir_feed_scored_rows(const weir_feed *feed) {
+    return feed->stopping_rows + feed->val_rows;
+}
 
 /* A pool of the one thread that a feed runs on. It may serve many feeds in turn. */
 weir_status weir_feed_pool_open(weir_pool **pool, weir_error *err);

@@ -3,8 +3,8 @@
 #define WEIR_PIPELINE_FEED_PASS_H
 
 #include "pipeline/feed/order.h"
-#include "pipeline/feed/split.h"
 #include "pipeline/feed/window.h"
+#include "pipeline/split/split.h"
 
 typedef struct weir_pass_config {
     weir_subset subset;

@@ -35,7 +35,7 @@ static weir_status add_row(weir_survey *survey, int64_t number, weir_stored_row 
     if (class < 0)
         return weir_fail(err, WEIR_ERR_DAMAGED, "row %lld of %s has no class; ingest it again",
                          (long long)number + 1, survey->window->info->path);
-    if (weir_split_assign(survey->split, number, class)) return WEIR_OK;
+    if (weir_split_assign(survey->split, number, class) != WEIR_SIDE_TRAINING) return WEIR_OK;
     if (scaling->classes > 0) scaling->class_rows[class]++;
     for (int i = 0; i < scaling->targets.count; i++)
         weir_moments_add(&survey->targets[i], row.y[i]);

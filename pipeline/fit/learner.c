@@ -21,11 +21,13 @@ static size_t weight_bytes(const weir_learner *learner) {
 void weir_learner_layout(weir_learner *learner, weir_plan *plan) {
     const weir_settings *settings = learner->settings;
     bool wants_auc = settings->options.metric == WEIR_METRIC_AUC;
-    learner->scores = (weir_scores){.loss = settings->options.loss,
-                                    .outputs = settings->model.outputs,
-                                    .scaling = &learner->feed->scaling,
-                                    .ranked_rows = wants_auc ? learner->feed->val_rows : 0,
-                                    .positive = settings->positive.place};
+    learner->scores = (weir_scores){
+        .loss = settings->options.loss,
+        .outputs = settings->model.outputs,
+        .scaling = &learner->feed->scaling,
+        .ranked_rows =
+            wants_auc ? WEIR_MAX(learner->feed->val_rows, learner->feed->stopping_rows) : 0,
+        .positive = settings->positive.place};
     weir_scores_layout(&learner->scores, weir_plan_host(plan));
     learner->best_weights = weir_arena_take(weir_plan_host(plan), weight_bytes(learner), 1);
     weir_plan_name(plan, "results", "outputs, scores and kept weights");
@@ -61,6 +63,7 @@ weir_status weir_learner_start(weir_learner *learner, weir_error *err) {
     learner->tracker = weir_tracker_start(settings);
     learner->epoch = (weir_epoch){.loss = NAN};
     weir_scores_clear(&learner->scores);
+    learner->epoch.choosing = weir_scores_metrics(&learner->scores); /* NaN, as of no rows. */
     weir_tensors_draw(&settings->model, settings->options.seed, learner->best_weights);
     if (settings->origin)
         WEIR_TRY(weir_origin_load(settings->origin, &settings->model, settings->keeps_head,
@@ -124,6 +127,18 @@ weir_status weir_learner_score(weir_learner *learner, const weir_slot *slot, wei
     return WEIR_OK;
 }
 
+/* So few rows often tie in accuracy, F1 or AUC, or lack a class. The loss then decides. */
+void weir_learner_end_stopping_rows(weir_learner *learner) {
+    const double tie_breaking_weight = 1e-9;
+    weir_metric metric = learner->settings->options.metric;
+    weir_metrics metrics = weir_scores_metrics(&learner->scores);
+    if (weir_metric_is_a_gain(metric))
+        metrics.of[metric] =
+            fmax(metrics.of[metric], 0) - tie_breaking_weight * metrics.of[WEIR_METRIC_LOSS];
+    learner->epoch.choosing = metrics;
+    weir_scores_clear(&learner->scores);
+}
+
 /* The rate of the epoch's first step. */
 static double starting_rate(const weir_learner *learner) {
     const weir_train_options *options = &learner->settings->options;
@@ -148,12 +163,15 @@ weir_status weir_learner_end_epoch(weir_learner *learner, weir_error *err) {
     WEIR_TRY(weir_learner_check(learner, learner->feed->train_rows, err));
     epoch->rate = starting_rate(learner);
     epoch->val = weir_scores_metrics(&learner->scores);
+    if (!learner->feed->split.rule.has_stopping_rows) epoch->choosing = epoch->val;
     /* Unlike nodes may round a score differently, and must not then stop at different epochs. */
-    WEIR_TRY(weir_ranks_share(learner->net->config.ranks, 0, &epoch->val, sizeof epoch->val, err));
-    learner->diverged |= !isfinite(learner->scores.loss_sum);
+    WEIR_TRY(weir_ranks_share(learner->net->config.ranks, 0, epoch, sizeof *epoch, err));
+    learner->diverged |=
+        !isfinite(learner->scores.loss_sum) ||
+        (learner->feed->stopping_rows > 0 && !isfinite(epoch->choosing.of[WEIR_METRIC_LOSS]));
     weir_scores_clear(&learner->scores);
     if (learner->diverged) return WEIR_OK;
-    if (isnan(weir_epoch_cost(epoch, options->metric)))
+    if (learner->feed->val_rows > 0 && isnan(epoch->val.of[options->metric]))
         return weir_fail(err, WEIR_ERR_INPUT,
                          "--metric auc needs two classes among the validation rows; hold out more "
                          "with --val, or choose another metric");

@@ -36,6 +36,8 @@ weir_status weir_learner_get_state(weir_learner *learner, weir_step_state *state
 weir_status weir_learner_check(weir_learner *learner, int64_t rows_done, weir_error *err);
 /* Scores a slot of validation rows that the net has inferred. */
 weir_status weir_learner_score(weir_learner *learner, const weir_slot *slot, weir_error *err);
+/* Once the stopping rows are scored, and before the validation rows are. */
+void weir_learner_end_stopping_rows(weir_learner *learner);
 /* Hands the epoch to the tracker, and keeps the weights if they are the best. */
 weir_status weir_learner_end_epoch(weir_learner *learner, weir_error *err);
 

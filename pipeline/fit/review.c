@@ -44,7 +44,8 @@ static weir_status review_rows(reviewer *self, weir_feed *feed, weir_error *err)
     weir_feed_stop(feed);
     WEIR_TRY(weir_net_write(net, 0, net->regions[WEIR_REGION_WEIGHTS], self->learner->best_weights,
                             net->config.model->weight_floats * sizeof(float), err));
-    weir_feed_start(feed, feed->pool, (weir_feed_position){0, feed->train_rows}, 1);
+    feed->rule.passes = WEIR_FEED_VALIDATION;
+    weir_feed_start(feed, feed->pool, (weir_feed_position){0}, 1);
     while (self->rows < feed->val_rows) WEIR_TRY(review_slot(self, &feed->ring, err));
     return WEIR_OK;
 }

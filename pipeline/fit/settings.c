@@ -4,10 +4,10 @@
 #include <string.h>
 
 #include "base/context.h"
-#include "pipeline/feed/split_rule.h"
 #include "pipeline/fit/class_weights.h"
 #include "pipeline/fit/scores.h"
 #include "pipeline/options.h"
+#include "pipeline/split/rule.h"
 
 static weir_phrase choice(const char *flag, int value) {
     return weir_option_choice_name(&weir_train_table, flag, value);

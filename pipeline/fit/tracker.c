@@ -26,12 +26,12 @@ weir_metric weir_metric_shown(weir_metric chosen, weir_task task) {
 }
 
 static bool is_validated(const weir_epoch *epoch) {
-    return !isnan(epoch->val.of[WEIR_METRIC_LOSS]);
+    return !isnan(epoch->choosing.of[WEIR_METRIC_LOSS]);
 }
 
 double weir_epoch_cost(const weir_epoch *epoch, weir_metric metric) {
     if (!is_validated(epoch)) return epoch->loss;
-    return weir_metric_cost(metric, epoch->val.of[metric]);
+    return weir_metric_cost(metric, epoch->choosing.of[metric]);
 }
 
 weir_tracker weir_tracker_start(const weir_settings *settings) {
@@ -133,6 +133,11 @@ json_t *weir_tracker_to_json(const weir_tracker *tracker) {
                              "plateau_epochs", tracker->plateau_epochs);
     weir_json_put(&json, "convergence", convergence_to_json(&tracker->convergence));
     weir_epoch_describe(&tracker->best, &json);
+    json_t *choosing = json_object();
+    for (int metric = 0; metric < WEIR_METRIC_COUNT; metric++)
+        weir_json_put(&choosing, weir_metric_key(metric).text,
+                      weir_json_number(tracker->best.choosing.of[metric]));
+    weir_json_put(&json, "choosing", choosing);
     return json;
 }
 
@@ -145,7 +150,12 @@ weir_tracker weir_tracker_from_json(const json_t *json) {
                             .plateau_level = weir_json_number_at(json, "plateau_level"),
                             .plateau_epochs = weir_json_int_at(json, "plateau_epochs")};
     tracker.convergence = convergence_from_json(json_object_get(json, "convergence"));
-    for (int metric = 0; metric < WEIR_METRIC_COUNT; metric++)
-        tracker.best.val.of[metric] = weir_json_number_at(json, weir_metric_key(metric).text);
+    const json_t *choosing = json_object_get(json, "choosing"); /* Format 1 has none. */
+    for (int metric = 0; metric < WEIR_METRIC_COUNT; metric++) {
+        weir_phrase key = weir_metric_key(metric);
+        tracker.best.val.of[metric] = weir_json_number_at(json, key.text);
+        tracker.best.choosing.of[metric] =
+            weir_json_number_at(choosing ? choosing : json, key.text);
+    }
     return tracker;
 }

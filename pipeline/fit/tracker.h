@@ -12,6 +12,7 @@ typedef struct weir_epoch {
     int number; /* From 1; 0 for the weights of --init, which have no training loss. */
     double loss, rate;
     weir_metrics val;
+    weir_metrics choosing; /* What the best epoch is chosen by: `val`, but for stopping rows. */
 } weir_epoch;
 
 typedef struct weir_convergence {

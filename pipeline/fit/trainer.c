@@ -139,11 +139,20 @@ static weir_status train_slot(weir_trainer *trainer, weir_error *err) {
     return WEIR_OK;
 }
 
+static weir_status validate_slot(weir_trainer *trainer, weir_error *err) {
+    WEIR_TRY(use_slot(trainer, &trainer->validated_rows, err));
+    for (int i = 0;
+         trainer->validated_rows == trainer->feed.stopping_rows && i < trainer->learner_count; i++)
+        if (!weir_learner_is_done(&trainer->learners[i]))
+            weir_learner_end_stopping_rows(&trainer->learners[i]);
+    return WEIR_OK;
+}
+
 weir_status weir_trainer_advance(weir_trainer *trainer, bool *epoch_ended, weir_error *err) {
     *epoch_ended = false;
     if (!is_validating(trainer)) return train_slot(trainer, err);
-    if (trainer->validated_rows < trainer->feed.val_rows)
-        return use_slot(trainer, &trainer->validated_rows, err);
+    if (trainer->validated_rows < weir_feed_scored_rows(&trainer->feed))
+        return validate_slot(trainer, err);
     for (int i = 0; i < trainer->learner_count; i++)
         if (!weir_learner_is_done(&trainer->learners[i]))
             WEIR_TRY(weir_learner_end_epoch(&trainer->learners[i], err));

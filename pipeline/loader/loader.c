@@ -27,7 +27,6 @@ struct weir_loader {
 static weir_status choose_rule(const weir_loader *self, weir_train_options training,
                                const weir_loader_options *options, weir_feed_rule *rule,
                                weir_error *err) {
-    if (training.val < 0) training.val = 0;
     *rule =
         (weir_feed_rule){.passes = options->validation ? WEIR_FEED_VALIDATION : WEIR_FEED_TRAINING,
                          .in_order = options->in_order,
@@ -35,7 +34,9 @@ static weir_status choose_rule(const weir_loader *self, weir_train_options train
     if (options->in_order && training.augment)
         return weir_fail(err, WEIR_ERR_USAGE,
                          "only shuffled rows are augmented; shuffle them, or leave out --augment");
-    return weir_settings_resolve_feed(&training, &self->data, rule, err);
+    WEIR_TRY(weir_settings_resolve_feed(&training, &self->data, rule, err));
+    rule->split.has_stopping_rows = false; /* When to stop is the other program's affair. */
+    return WEIR_OK;
 }
 
 static weir_status size_batches(weir_loader *self, int batch_rows, weir_error *err) {
@@ -109,18 +110,19 @@ static void seek(weir_loader *self, weir_feed_position position) {
 }
 
 weir_status weir_loader_start(weir_loader **loader, weir_dataset *dataset,
-                              const weir_train_options *training,
-                              const weir_loader_options *options, const weir_context *context,
-                              weir_error *err) {
+                              const weir_train_options *given, const weir_loader_options *options,
+                              const weir_context *context, weir_error *err) {
     weir_loader *self = *loader = calloc(1, sizeof *self);
     if (!self) return weir_fail_memory(err);
     self->process = getpid();
+    weir_train_options training = *given;
+    if (training.val < 0) training.val = 0;
     weir_feed_rule rule;
     weir_precedent none = {WEIR_RUN_FORMAT};
-    WEIR_TRY(weir_data_init_any(&self->data, dataset, training, none, context, err));
-    WEIR_TRY(choose_rule(self, *training, options, &rule, err));
+    WEIR_TRY(weir_data_init_any(&self->data, dataset, &training, none, context, err));
+    WEIR_TRY(choose_rule(self, training, options, &rule, err));
     WEIR_TRY(weir_feed_init(&self->feed, &self->data, rule, err));
-    WEIR_TRY(size_batches(self, training->batch, err));
+    WEIR_TRY(size_batches(self, training.batch, err));
     WEIR_TRY(make_plan(self, context, err));
     WEIR_TRY(weir_data_open(&self->data, err));
     WEIR_TRY(weir_feed_open(&self->feed, context, err));

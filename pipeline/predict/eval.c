@@ -5,6 +5,7 @@
 #include "base/context.h"
 #include "pipeline/fit/tracker.h"
 #include "pipeline/predict/predictor.h"
+#include "pipeline/split/seen.h"
 
 typedef struct score_sink {
     weir_prediction_sink sink;
@@ -15,6 +16,9 @@ typedef struct score_sink {
     float *baseline_outputs; /* The log of each class's share, or the standardised mean. */
     int *sorted_classes;
     int64_t unscored_rows;
+    weir_sketch seen;
+    weir_hasher hasher;
+    weir_overlap overlap;
 } score_sink;
 
 static void lay_out(score_sink *self, weir_arena *arena) {
@@ -53,6 +57,8 @@ static weir_status take(weir_prediction_sink *sink, const weir_prediction *predi
         self->unscored_rows++;
         return WEIR_OK;
     }
+    weir_row_view row = {.x = prediction->x, .y = prediction->y};
+    weir_overlap_add(&self->overlap, weir_hash_row(&self->hasher, &row));
     weir_scores_add(&self->model, prediction->outputs, prediction->targets);
     weir_scores_add(&self->baseline, self->baseline_outputs, prediction->targets);
     return WEIR_OK;
@@ -112,6 +118,9 @@ static json_t *describe(score_sink *self) {
     json_t *summary = describe_metrics(&self->model), *baseline = describe_metrics(&self->baseline);
     weir_json_put(&summary, "rows", json_integer(self->model.rows));
     weir_json_put(&summary, "unscored_rows", json_integer(self->unscored_rows));
+    weir_json_put(&summary, "rows_trained_on",
+                  self->seen.count > 0 ? json_integer(weir_overlap_rows(&self->overlap))
+                                       : json_null());
     if (self->model.classes) {
         int commonest = weir_largest_at(self->baseline_outputs, self->model.outputs);
         bool ranked = json_is_number(json_object_get(summary, "auc"));
@@ -133,12 +142,17 @@ static weir_status evaluate(score_sink *self, weir_rows *rows, const char *name,
                             const weir_context *context, weir_error *err) {
     int64_t count = 0;
     WEIR_TRY(start(self, err));
+    WEIR_TRY(weir_seen_init(&self->seen, err));
+    WEIR_TRY(weir_seen_load(&self->seen, self->run, err));
+    WEIR_TRY(weir_hasher_init(&self->hasher, &self->run->schema, rows->schema, err));
+    self->overlap.seen = &self->seen;
     WEIR_TRY(weir_predictor_run(self->run, rows, name, &self->sink, context, &count, err));
     if (self->model.rows == 0)
         return weir_fail(err, WEIR_ERR_INPUT,
                          "%s has no row with a target that the model knows; `weir predict` needs "
                          "none",
                          name);
+    weir_overlap_tell(&self->overlap, name, context);
     if (self->unscored_rows > 0)
         weir_notice(context,
                     "%lld of %lld rows are not scored: they have no target, or a class that the "
@@ -153,5 +167,7 @@ weir_status weir_pipeline_eval(const weir_run *run, weir_rows *rows, const char 
     weir_status status = evaluate(&self, rows, name, context, err);
     *summary = status == WEIR_OK ? describe(&self) : NULL;
     weir_arena_close(&self.memory);
+    weir_sketch_free(&self.seen);
+    weir_hasher_free(&self.hasher);
     return status;
 }

@@ -146,14 +146,16 @@ static weir_status predict_slot(predictor *self, const weir_row_block *block, we
     for (int i = 0; i < self->voter_count; i++) WEIR_TRY(infer(self, &self->voters[i], block, err));
     for (size_t row = 0; row < (size_t)block->rows; row++) {
         if (self->voter_count > 1) average(self, row);
-        if (self->sink->wants_targets)
-            weir_prepare_targets(&self->run->scaling, &self->binding,
-                                 block->y + row * self->rows->schema->target_count, self->targets);
+        const weir_schema *schema = self->rows->schema;
+        const float *y = self->sink->wants_targets ? block->y + row * schema->target_count : NULL;
+        if (y) weir_prepare_targets(&self->run->scaling, &self->binding, y, self->targets);
         weir_prediction prediction = {
             .row = self->done++,
             .outputs = self->voters->net.outputs + row * self->run->model.outputs,
             .targets = self->targets,
-            .kept = block->kept ? block->kept + row * self->rows->kept_count : NULL};
+            .kept = block->kept ? block->kept + row * self->rows->kept_count : NULL,
+            .x = block->x + row * weir_schema_row_values(schema),
+            .y = y};
         WEIR_TRY(hand_over(self, &prediction, err));
     }
     return WEIR_OK;

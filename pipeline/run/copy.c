@@ -18,7 +18,7 @@ static weir_status copy_files(const char *from, const char *to, const char *cons
 
 static weir_status copy_all(const char *from, const char *to, int folds, weir_error *err) {
     static const char *const of_a_run[] = {WEIR_MODEL_FILE, WEIR_HISTORY_FILE, WEIR_CHECKPOINT_FILE,
-                                           WEIR_RUN_FILE, NULL};
+                                           WEIR_SEEN_FILE,  WEIR_RUN_FILE,     NULL};
     static const char *const of_folds[] = {WEIR_OUT_OF_FOLD_FILE, WEIR_BEST_FILE, NULL};
     if (folds == 1) return copy_files(from, to, of_a_run, err);
     for (int fold = 0; fold < folds; fold++) {

@@ -128,7 +128,8 @@ weir_status weir_run_folder_publish(weir_run_folder *folder, weir_trainer *train
                                     weir_error *err) {
     WEIR_TRY(weir_run_folder_save(folder, trainer, err));
     weir_history_close(&folder->history);
-    WEIR_TRY(weir_run_save(weir_output_work_folder(folder->output), trainer, NULL, result, err));
+    WEIR_TRY(weir_run_save(weir_output_work_folder(folder->output), trainer, NULL, folder->context,
+                           result, err));
     return weir_output_publish(folder->output, err);
 }
 

@@ -1,6 +1,7 @@
 #include "pipeline/run/result.h"
 
 #include "pipeline/budget/economy.h"
+#include "pipeline/split/rule.h"
 
 void weir_result_put_device(const weir_backend *backend, json_t **result) {
     weir_json_put(result, "device", json_string(backend->name));
@@ -18,6 +19,11 @@ json_t *weir_result_begin(const weir_trainer *trainer, const weir_plan *plan) {
     weir_result_put_device(net->backend, &result);
     weir_json_put(&result, "train_rows", json_integer(trainer->feed.train_rows));
     weir_json_put(&result, "val_rows", json_integer(trainer->feed.val_rows));
+    weir_json_put(&result, "stopping_rows", json_integer(trainer->feed.stopping_rows));
+    weir_json_put(&result, "split", weir_split_describe(&trainer->feed.split));
+    if (weir_data_has_val(trainer->feed.data))
+        weir_json_put(&result, "val_rows_trained_on",
+                      json_integer(trainer->feed.data->val_rows_trained_on));
     weir_json_put(&result, "batch", json_integer(net->batch_rows));
     weir_settings_describe(trainer->learners->settings, &result);
     weir_model_describe(net->model, &result);

@@ -35,6 +35,7 @@ static weir_status read_description(weir_run *run, const json_t *json, weir_erro
     run->settings = json_incref(json_object_get(json, "settings"));
     run->result = json_incref(json_object_get(json, "result"));
     run->validation = json_incref(json_object_get(json, "validation"));
+    run->seen = json_incref(json_object_get(json, "seen"));
     WEIR_TRY(weir_schema_from_json(&run->schema, json_object_get(json, "schema"), err));
     const char *spec = weir_json_text_at(run->settings, "model");
     const char *loss = weir_json_text_at(run->settings, "loss");
@@ -102,6 +103,7 @@ void weir_run_close(weir_run *run) {
         json_decref(run->settings);
         json_decref(run->result);
         json_decref(run->validation);
+        json_decref(run->seen);
         free(run);
     }
 }

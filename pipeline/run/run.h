@@ -12,11 +12,12 @@
 #define WEIR_MODEL_FILE "model.safetensors"
 #define WEIR_HISTORY_FILE "history.csv"
 #define WEIR_CHECKPOINT_FILE "checkpoint.safetensors"
+#define WEIR_SEEN_FILE "seen-rows.bin"
 #define WEIR_REPORT_FILE "report.html"
 
 #define WEIR_RUN_FILES                                                                             \
     "@(" WEIR_RUN_FILE "|" WEIR_MODEL_FILE "|" WEIR_HISTORY_FILE "|" WEIR_CHECKPOINT_FILE          \
-    "|" WEIR_REPORT_FILE ")"
+    "|" WEIR_SEEN_FILE "|" WEIR_REPORT_FILE ")"
 
 enum { WEIR_RUN_FORMAT = 2 };
 
@@ -26,6 +27,7 @@ struct weir_run {
     int format;
     json_t *settings, *result;
     json_t *validation; /* What weir_review found. */
+    json_t *seen;       /* What describes WEIR_SEEN_FILE; NULL in format 1. */
     weir_schema schema;
     weir_imaging_rule imaging; /* Without augmentation. */
     weir_model model;

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "pipeline/run/result.h"
+#include "pipeline/split/audit.h"
 
 /* What the weights expect of images goes with them, since the file may travel without its run. */
 static weir_status save_model(const char *folder, const weir_learner *learner, uint64_t *checksum,
@@ -18,13 +19,16 @@ static weir_status save_model(const char *folder, const weir_learner *learner, u
 }
 
 weir_status weir_run_save(const char *folder, weir_trainer *trainer, weir_listener *listener,
-                          json_t **result, weir_error *err) {
+                          const weir_context *context, json_t **result, weir_error *err) {
     const weir_learner *learner = trainer->learners;
     const weir_feed *feed = &trainer->feed;
     uint64_t checksum = 0;
     WEIR_TRY(save_model(folder, learner, &checksum, err));
     json_t *review = NULL;
-    WEIR_TRY(weir_review(trainer, listener, &review, err));
+    json_t *seen = json_null();
+    weir_status status = weir_review(trainer, listener, &review, err);
+    if (status == WEIR_OK && feed->data->format > 1)
+        status = weir_audit_save(&feed->split, feed->data, folder, context, &seen, err);
     weir_result_finish(trainer, result);
     json_t *json = json_pack("{si}", "format", feed->data->format);
     weir_json_put(&json, "settings", weir_settings_to_json(learner->settings, feed->data));
@@ -33,8 +37,10 @@ weir_status weir_run_save(const char *folder, weir_trainer *trainer, weir_listen
     weir_json_put(&json, "schema", weir_schema_to_json(feed->data->schema));
     weir_json_put(&json, "scaling", weir_scaling_to_json(&feed->scaling));
     weir_json_put(&json, "validation", review);
-    if (!json) return weir_fail_memory(err);
-    weir_status status = weir_json_save(weir_path_of("%s/" WEIR_RUN_FILE, folder).text, json, err);
+    weir_json_put(&json, "seen", seen);
+    if (status == WEIR_OK && !json) status = weir_fail_memory(err);
+    if (status == WEIR_OK)
+        status = weir_json_save(weir_path_of("%s/" WEIR_RUN_FILE, folder).text, json, err);
     json_decref(json);
     return status;
 }

@@ -5,6 +5,7 @@
 #include <strings.h>
 
 #include "base/context.h"
+#include "pipeline/split/rule.h"
 
 int weir_space_find(const weir_space *space, const char *name, size_t length) {
     for (int i = 0; i < space->dimension_count; i++) {
@@ -122,7 +123,7 @@ static weir_status check_comparable(const weir_space *space, weir_error *err) {
         (base->val > 0 || base->val_data || base->fold || base->split == WEIR_SPLIT_TAIL))
         return weir_fail(err, WEIR_ERR_USAGE,
                          "--folds chooses the validation rows; leave out --val, --val-data, --fold "
-                         "and --split");
+                         "and --split tail");
     if (base->val == 0 && space->folds == 1 && !base->val_data && !base->fold)
         return weir_fail(err, WEIR_ERR_USAGE,
                          "trials are ranked on validation rows; leave out --val 0");
@@ -216,7 +217,9 @@ weir_status weir_space_init(weir_space *space, const weir_train_options *train,
                           .halving = sweep->prune == WEIR_PRUNE_HALVING,
                           .folds = WEIR_MAX(sweep->folds, 1),
                           .repeats = sweep->repeats};
-    if (space->base.split_seed < 0) space->base.split_seed = train->seed;
+    /* Repeats, and a seed that varies, leave the split as it is. */
+    if (train->split_seed < 0 && weir_split_follows_seed(train, data))
+        space->base.split_seed = train->seed;
     WEIR_TRY(take_part(space, sweep->part, err));
     const char *model = train->model ? train->model : weir_origin_model(space->origin);
     weir_list lone_model = {model != NULL, {model}};

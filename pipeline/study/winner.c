@@ -7,6 +7,7 @@
 #include "pipeline/run/checkpoint.h"
 #include "pipeline/run/result.h"
 #include "pipeline/run/save.h"
+#include "pipeline/split/audit.h"
 #include "pipeline/study/out_of_fold.h"
 
 typedef struct writing {
@@ -14,6 +15,7 @@ typedef struct writing {
     weir_lane *lane;
     const char *folder;
     int trial, repeat, folds;
+    weir_context context; /* The lane's, but it hears of a request to stop from the caller. */
     weir_out_of_fold out_of_fold;
 } writing;
 
@@ -40,6 +42,9 @@ static weir_status write_run(writing *self, const char *folder, weir_error *err)
             "trial %d diverged when it was trained again for best/; use the device and "
             "--threads that the study began with",
             self->trial);
+    const weir_feed *feed = &trainer->feed;
+    WEIR_TRY(weir_audit_classes(&feed->split, feed->data, feed->scaling.class_rows,
+                                lane->sizing->context, err));
     weir_history history;
     weir_status status =
         weir_history_open(&history, weir_path_of("%s/" WEIR_HISTORY_FILE, folder).text,
@@ -51,20 +56,28 @@ static weir_status write_run(writing *self, const char *folder, weir_error *err)
     weir_listener *listener =
         self->folds > 1 ? weir_out_of_fold_listen(&self->out_of_fold, &trainer->feed) : NULL;
     json_t *result = weir_result_begin(trainer, lane->plan);
-    status = weir_run_save(folder, trainer, listener, &result, err);
+    status = weir_run_save(folder, trainer, listener, &lane->context, &result, err);
     json_decref(result);
     return status;
+}
+
+/* The same for every stage of the work: the trials are done. A request to stop ends it. */
+static bool report(void *user, const weir_progress *stage) {
+    (void)stage;
+    writing *self = user;
+    weir_error unused;
+    weir_progress progress = {.stage = "sweep", .unit = "trials", .loss = NAN};
+    progress.done = progress.total = self->lane->sizing->space->trials;
+    if (weir_progress_report(self->lane->sizing->context, progress, &unused) != WEIR_OK)
+        self->crew->stopping = true;
+    return !self->crew->stopping;
 }
 
 /* On the crew's thread, so that the caller can still ask to stop. */
 static weir_status train_again(writing *self, weir_error *err) {
     weir_crew_start(self->crew, self->lane);
     for (weir_lane *ended = NULL; !ended;) {
-        weir_error unused;
-        weir_progress progress = {.stage = "sweep", .unit = "trials", .loss = NAN};
-        progress.done = progress.total = self->lane->sizing->space->trials;
-        if (weir_progress_report(self->lane->sizing->context, progress, &unused) != WEIR_OK)
-            self->crew->stopping = true;
+        report(self, NULL);
         WEIR_TRY(weir_crew_collect(self->crew, &ended, err));
     }
     return WEIR_OK;
@@ -87,8 +100,11 @@ static weir_status write_fold(writing *self, int fold, weir_error *err) {
     lane->until_epoch = INT_MAX;
     lane->leading_cost = INFINITY;
     weir_status status = member.done ? WEIR_OK : train_again(self, err);
+    weir_context silent = lane->context;
+    lane->context = self->context; /* From here on the lane is on the caller's thread. */
     if (status == WEIR_OK) status = weir_lane_train(lane, err);
     if (status == WEIR_OK) status = write_run(self, folder.text, err);
+    lane->context = silent;
     lane->seats->member = NULL;
     return weir_lane_vacate(lane, status, err);
 }
@@ -96,8 +112,8 @@ static weir_status write_fold(writing *self, int fold, weir_error *err) {
 static weir_status write_all(writing *self, weir_error *err) {
     bool folded = self->folds > 1;
     if (folded)
-        WEIR_TRY(
-            weir_out_of_fold_open(&self->out_of_fold, self->lane->sizing->data, self->folder, err));
+        WEIR_TRY(weir_out_of_fold_open(&self->out_of_fold, self->lane->sizing->data, self->folder,
+                                       &self->context, err));
     for (int fold = 0; fold < self->folds; fold++) WEIR_TRY(write_fold(self, fold, err));
     if (folded)
         WEIR_TRY(weir_out_of_fold_write(
@@ -116,6 +132,9 @@ weir_status weir_winner_write(weir_crew *crew, const json_t *winner, weir_error 
     writing self = {crew, weir_crew_idle_lane(crew), .trial = weir_json_int_at(winner, "trial"),
                     .repeat = weir_json_int_at(winner, "best_repeat")};
     self.folds = self.lane->sizing->space->folds;
+    self.context = self.lane->context;
+    self.context.progress = report;
+    self.context.user = &self;
     weir_path path = weir_path_of("%s/best", self.lane->ledger->folder.text);
     if (is_written(self.lane->ledger, self.trial)) {
         weir_output_tidy(path.text, &weir_best_output);
@@ -129,5 +148,5 @@ weir_status weir_winner_write(weir_crew *crew, const json_t *winner, weir_error 
     weir_out_of_fold_close(&self.out_of_fold);
     if (status == WEIR_OK) status = weir_output_publish(output, err);
     weir_output_close(output, false);
-    return status;
+    return status == WEIR_STOPPED ? weir_fail(err, WEIR_STOPPED, WEIR_STUDY_STOPPED) : status;
 }

@@ -1,0 +1,106 @@
+#include "pipeline/split/audit.h"
+
+#include "base/context.h"
+#include "pipeline/split/rule.h"
+
+enum { VAL_ROWS_PER_UNLEARNT_ROW = 10 }; /* More rows of unlearnt classes than this are refused. */
+
+typedef struct auditor {
+    const weir_split *split; /* NULL if every row is trained on. */
+    weir_hasher hasher;
+    weir_sketch seen;
+    weir_overlap overlap;
+} auditor;
+
+static weir_status visit(auditor *self, const weir_data *data, weir_dataset *dataset,
+                         weir_row_visitor *visitor, const weir_context *context, weir_error *err) {
+    weir_status status = weir_hasher_init(&self->hasher, data->schema, &dataset->info.schema, err);
+    if (status == WEIR_OK) status = weir_rows_visit(dataset, visitor, self, context, err);
+    weir_hasher_free(&self->hasher);
+    return status;
+}
+
+static weir_status note_use(void *user, const weir_row_view *row, weir_error *err) {
+    (void)err;
+    auditor *self = user;
+    weir_side side =
+        self->split ? weir_split_side_of(self->split, row->number) : WEIR_SIDE_TRAINING;
+    if (side != WEIR_SIDE_UNUSED)
+        weir_seen_add(&self->seen, weir_hash_row(&self->hasher, row),
+                      side == WEIR_SIDE_VALIDATION ? WEIR_USE_VALIDATED : WEIR_USE_TRAINED);
+    return WEIR_OK;
+}
+
+/* The weights also carry what those of --init had seen. */
+static weir_status gather_seen(auditor *self, const weir_data *data, const weir_context *context,
+                               weir_error *err) {
+    WEIR_TRY(weir_seen_init(&self->seen, err));
+    WEIR_TRY(weir_seen_load(&self->seen, data->earlier, err));
+    return visit(self, data, data->main.window.dataset, note_use, context, err);
+}
+
+static weir_status count_overlap(void *user, const weir_row_view *row, weir_error *err) {
+    (void)err;
+    auditor *self = user;
+    weir_overlap_add(&self->overlap, weir_hash_row(&self->hasher, row));
+    return WEIR_OK;
+}
+
+weir_status weir_audit_val_data(weir_data *data, const weir_context *context, weir_error *err) {
+    auditor self = {.overlap = {&self.seen}};
+    weir_status status = gather_seen(&self, data, context, err);
+    if (status == WEIR_OK)
+        status = visit(&self, data, data->val.window.dataset, count_overlap, context, err);
+    if (status == WEIR_OK) weir_overlap_tell(&self.overlap, "--val-data", context);
+    data->val_rows_trained_on = weir_overlap_rows(&self.overlap);
+    weir_sketch_free(&self.seen);
+    return status;
+}
+
+weir_status weir_audit_save(const weir_split *split, const weir_data *data, const char *folder,
+                            const weir_context *context, json_t **about, weir_error *err) {
+    auditor self = {split};
+    *about = NULL;
+    weir_status status = gather_seen(&self, data, context, err);
+    if (status == WEIR_OK) status = weir_seen_save(&self.seen, folder, about, err);
+    weir_json_put(about, "repeatable", json_boolean(weir_split_is_repeatable(data)));
+    weir_sketch_free(&self.seen);
+    return status;
+}
+
+size_t weir_audit_bytes(const weir_data *data) {
+    size_t val_bytes =
+        weir_data_has_val(data) ? weir_rows_visit_bytes(data->val.window.dataset) : 0;
+    return weir_seen_bytes() +
+           WEIR_MAX(weir_rows_visit_bytes(data->main.window.dataset), val_bytes);
+}
+
+weir_status weir_audit_classes(const weir_split *split, const weir_data *data,
+                               const int64_t *class_rows, const weir_context *context,
+                               weir_error *err) {
+    const weir_binding *binding = &data->main.binding;
+    const char *first = NULL;
+    int64_t held_rows = 0;
+    int count = 0;
+    for (int code = 0; code < binding->class_codes; code++) {
+        int class = binding->class_of_code[code];
+        if (class_rows[class] > 0) continue;
+        if (count++ == 0) first = data->schema->targets[0].categories.names[code];
+        held_rows += data->class_rows[class];
+    }
+    if (count == 0) return WEIR_OK;
+    weir_phrase others = {""};
+    if (count > 1) snprintf(others.text, sizeof others, " (nor do %d more)", count - 1);
+    if (data->format > 1 && split->rule.folds == 0 &&
+        VAL_ROWS_PER_UNLEARNT_ROW * held_rows > split->side_rows[WEIR_SIDE_VALIDATION])
+        return weir_fail(
+            err, WEIR_ERR_INPUT,
+            "class '%s' has no training rows%s, since all of its rows are held out, so the model "
+            "could never predict it; use --split random, or add rows of that class",
+            first, others.text);
+    weir_phrase fold = {""};
+    if (split->rule.folds > 0) snprintf(fold.text, sizeof fold, " in fold %d", split->rule.fold);
+    weir_notice(context, "class '%s' has no training rows%s%s, so the model cannot learn it", first,
+                fold.text, others.text);
+    return WEIR_OK;
+}

@@ -1,0 +1,92 @@
+/* Which rows are trained on, and which are held out. How many is known before the plan is made.
+ *
+ * Where each row can go its own way, the counts follow from those of the classes: each class's rows
+ * draw their ranks from a keyed permutation as they go by, so the split is stratified. Otherwise
+ * whole buckets of the census are dealt out. Either way the result is a bit or two for each row. */
+#ifndef WEIR_PIPELINE_SPLIT_SPLIT_H
+#define WEIR_PIPELINE_SPLIT_SPLIT_H
+
+#include "base/arena.h"
+#include "base/random.h"
+#include "pipeline/split/census.h"
+
+typedef enum weir_side {
+    WEIR_SIDE_TRAINING,
+    WEIR_SIDE_VALIDATION,
+    /* Under folds, these rows choose the best epoch. The fold's own rows cannot, since the best of
+     * many scores on them would flatter the model. */
+    WEIR_SIDE_STOPPING,
+    WEIR_SIDE_UNUSED, /* Later in time than the fold. */
+    WEIR_SIDES
+} weir_side;
+
+enum { WEIR_ROWS_PER_STOPPING_ROW = 10 };
+
+typedef struct weir_split_rule {
+    weir_split_kind kind;
+    double fraction;
+    int fold, folds; /* With `folds` above 0, `fraction` is not used. */
+    uint64_t seed;
+    bool has_stopping_rows;
+} weir_split_rule;
+
+typedef struct weir_stratum {
+    int64_t rows, rows_before; /* Its own, and those of all earlier strata. */
+    int64_t quota, seen;
+    weir_permutation ranks;
+} weir_stratum;
+
+typedef struct weir_split {
+    weir_split_rule rule;
+    const weir_census *census;
+    int64_t rows, side_rows[WEIR_SIDES];
+    int strata_count;
+    weir_stratum *strata;
+    uint8_t *bucket_sides; /* (buckets), or NULL if the census has none. */
+    uint64_t *sides;       /* `side_bits` for each row; NULL if all are trained on. */
+    int side_bits;
+} weir_split;
+
+/* How many rows a share holds out, as Keras counts them. */
+int64_t weir_split_share(double fraction, int64_t rows);
+
+/* `class_rows` is (classes), or NULL for one stratum of all rows. Free it even after a failure. */
+weir_status weir_split_init(weir_split *split, weir_split_rule rule, const weir_census *census,
+                            int64_t rows, const int64_t *class_rows, int classes, weir_error *err);
+void weir_split_free(weir_split *split);
+void weir_split_layout(weir_split *split, weir_arena *arena);
+
+/* Call the first once, and then the second for every row, in order. */
+weir_status weir_split_begin(weir_split *split, const weir_context *context, weir_error *err);
+weir_side weir_split_assign(weir_split *split, int64_t row, int stratum);
+
+/* deal.c: fills `bucket_sides`. */
+weir_status weir_split_deal(weir_split *split, weir_error *err);
+
+/* The rows that a pass takes. A zeroed one has all rows. */
+typedef struct weir_subset {
+    const uint64_t *sides;
+    int side_bits;
+    weir_side side;
+} weir_subset;
+
+static inline weir_subset weir_split_subset(const weir_split *split, weir_side side) {
+    return (weir_subset){split->sides, split->side_bits, side};
+}
+
+static inline weir_side weir_side_at(const uint64_t *sides, int side_bits, int64_t row) {
+    int64_t bit = row * side_bits;
+    return (weir_side)(sides[bit >> 6] >> (bit & 63) & ((1U << side_bits) - 1));
+}
+
+static inline weir_side weir_split_side_of(const weir_split *split, int64_t row) {
+    return split->sides ? weir_side_at(split->sides, split->side_bits, row) : WEIR_SIDE_TRAINING;
+}
+
+static inline bool weir_subset_has(weir_subset subset, int64_t row) {
+    return !subset.sides || weir_side_at(subset.sides, subset.side_bits, row) == subset.side;
+}
+
+int weir_subset_count(weir_subset subset, int64_t first_row, int rows);
+
+#endif
