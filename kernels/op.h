@@ -27,6 +27,8 @@ typedef enum weir_op_kind {
     WEIR_OP_BATCHNORM_BACKWARD,
     WEIR_OP_BATCHNORM_INFER,
     WEIR_OP_DROPOUT,
+    WEIR_OP_PAD,
+    WEIR_OP_PAD_BACKWARD,
     WEIR_OP_LOSS,
     WEIR_OP_UPDATE,
 } weir_op_kind;
@@ -47,7 +49,8 @@ typedef struct weir_begin_args {
 } weir_begin_args;
 
 /* FETCH copies `rows` rows from row slot_row + batch_row of the ring, which all models share.
- * EMIT copies them to row batch_row of `to`. */
+ * EMIT copies them to row batch_row of `to`.
+ * PAD puts a zero before each row, and PAD_BACKWARD takes it off again; `width` is that of `to`. */
 typedef struct weir_copy_args {
     int rows, width;
     const float *from;
@@ -131,7 +134,7 @@ typedef struct weir_activation_args {
 } weir_activation_args;
 
 /* Over the rows, for each channel, with the biased variance throughout. BATCHNORM also moves the
- * running statistics; BATCHNORM_INFER normalises by them. */
+ * running statistics; BATCHNORM_INFER normalises by them. BATCHNORM_BACKWARD follows either. */
 typedef struct weir_batchnorm_args {
     int rows, channels;
     float momentum; /* The weight of the old running value. */
@@ -144,7 +147,25 @@ typedef struct weir_batchnorm_args {
     const float *dy;
     float *dx; /* May be dy, or NULL. */
     float *dgamma, *dbeta;
+    /* Going back after BATCHNORM_INFER: the running statistics stand in for the batch's, and do not
+     * depend on x. */
+    int fixed;
+    /* The first step replaces the running statistics, and later ones move them less and less, down
+     * to what `momentum` says. */
+    int warms_up;
+    /* With `warms_up`: how much of a whole batch the step has seen before these rows, and with
+     * them. */
+    float share_before, share_after;
 } weir_batchnorm_args;
+
+/* The weight of the old running value in this operation. A step's slices count by their rows, as if
+ * their statistics had been averaged first, and a short batch counts for less than a whole one. */
+WEIR_EVERYWHERE float weir_batchnorm_momentum(const weir_batchnorm_args *args, int64_t step) {
+    if (!args->warms_up) return args->momentum;
+    float moved =
+        fmaxf(1 - args->momentum, WEIR_WARM_UP_PARTS / (WEIR_WARM_UP_PARTS + (float)(step - 1)));
+    return (1 - moved + moved * args->share_before) / (1 - moved + moved * args->share_after);
+}
 
 /* y = x * (kept ? 1 / (1 - rate) : 0). The mask is drawn, not stored, so the same operation from
  * dy to dx is the backward one. */
@@ -180,7 +201,13 @@ typedef struct weir_update_args {
     float *weights;
     const float *gradients;
     float *first, *second;
+    int new_head; /* These weights learn at head_rate_ratio times the rate. */
 } weir_update_args;
+
+WEIR_EVERYWHERE float weir_update_rate_ratio(const weir_update_args *args,
+                                             const weir_step_state *state) {
+    return args->new_head ? state->head_rate_ratio : 1;
+}
 
 typedef struct weir_op {
     weir_op_kind kind;

@@ -16,6 +16,10 @@
 #define WEIR_LEAKY_SLOPE 0.3F
 #define WEIR_HUBER_DELTA 1.0F
 
+/* While they warm up, running statistics lag behind the weights by one part in this many of the
+ * steps so far. */
+#define WEIR_WARM_UP_PARTS 20.0F
+
 /* Where the next batch is. The host sets it once for each slot of the ring. */
 typedef struct weir_ring_position {
     int32_t slot_row; /* The slot's first row in the ring. */
@@ -29,6 +33,7 @@ typedef struct weir_step_state {
     uint64_t seed;
     int64_t cosine_steps; /* Steps over which the rate falls to 0; 0 keeps it level. */
     float base_rate, momentum, weight_decay;
+    float head_rate_ratio; /* How many times `rate` a new head learns at. */
 
     /* Kept by the program. */
     int32_t batch_row; /* This batch's first row within the slot. */

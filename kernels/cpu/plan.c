@@ -26,6 +26,17 @@ static bool copy(const weir_cpu_task *task, weir_task_part part) {
     return true;
 }
 
+static bool pad(const weir_cpu_task *task, weir_task_part part) {
+    const weir_copy_args *args = &task->op.copy;
+    const int added = task->op.kind == WEIR_OP_PAD ? 1 : -1;
+    const weir_span rows = weir_share(args->rows, 1, part.index, task->parts);
+    for (int64_t row = rows.first; row < rows.end; row++)
+        for (int i = 0; i < args->width; i++)
+            args->to[row * args->width + i] =
+                i < added ? 0 : args->from[row * (args->width - added) + i - added];
+    return true;
+}
+
 /* The grid whose cells are nearest to square, since those read the least of `a` and `b`. */
 static int column_parts_for(const weir_product *product, int parts) {
     int best = 1;
@@ -116,6 +127,8 @@ static void add(weir_cpu_planner *p, const weir_op *op) {
     case WEIR_OP_BATCHNORM_BACKWARD:
     case WEIR_OP_BATCHNORM_INFER: weir_cpu_add_batchnorm(p, op); break;
     case WEIR_OP_DROPOUT: ADD(k->dropout, dropout, width); break;
+    case WEIR_OP_PAD:
+    case WEIR_OP_PAD_BACKWARD: ADD(pad, copy, width); break;
     case WEIR_OP_LOSS: weir_cpu_add_op(p, k->loss, op, 0); break; /* One part, for its one sum. */
     case WEIR_OP_UPDATE: weir_cpu_add_op(p, k->update, op, (double)op->update.count); break;
     }
@@ -132,6 +145,8 @@ static weir_op shifted_op(weir_op op, size_t bytes) {
     switch (op.kind) {
     case WEIR_OP_BEGIN: break;
     case WEIR_OP_FETCH: SHIFT(copy.to); break;
+    case WEIR_OP_PAD:
+    case WEIR_OP_PAD_BACKWARD:
     case WEIR_OP_EMIT: SHIFT(copy.from), SHIFT(copy.to); break;
     case WEIR_OP_DENSE:
     case WEIR_OP_DENSE_BACKWARD:

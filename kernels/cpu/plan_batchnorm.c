@@ -18,7 +18,7 @@ static void add_tall_statistics(weir_cpu_planner *p, const weir_op *op) {
 
 static void add_tall_forward(weir_cpu_planner *p, const weir_op *op, weir_normalise_task t) {
     const int parts = weir_cpu_parts_for(p, count_elements(&t.batchnorm), WEIR_PART_ELEMENTS);
-    t.training = op->kind == WEIR_OP_BATCHNORM;
+    t.batchnorm.fixed = op->kind == WEIR_OP_BATCHNORM_INFER;
     add_tall_statistics(p, op);
     weir_cpu_add_task(
         p, (weir_cpu_task){p->target->kernels->tall_normalise, .parts = parts, .normalise = t});

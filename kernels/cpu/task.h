@@ -34,7 +34,6 @@ typedef struct weir_sum_task {
 /* A tall batch norm's last pass, which may do the work of the activation after it. */
 typedef struct weir_normalise_task {
     weir_batchnorm_args batchnorm;
-    bool training;
     bool rectifies;
     const float *addend; /* Added before the ReLU, or NULL. */
 } weir_normalise_task;

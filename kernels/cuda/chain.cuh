@@ -68,6 +68,16 @@ __device__ inline void emit(const share &my, const weir_copy_args &args) {
     my.each([&](size_t i, int) { to[i] = from[i]; });
 }
 
+/* Adds this many zeros before each row, or takes off as many values. */
+__device__ inline void pad(const share &my, const weir_copy_args &args, int added) {
+    const float *from = my.own(args.from);
+    float *to = my.own(args.to);
+    my.each([&](size_t i, int row) {
+        to[i] =
+            my.column < added ? 0 : from[size_t(row) * (my.width - added) + (my.column - added)];
+    });
+}
+
 __device__ inline void after_product(const share &my, const weir_cuda_bias_args &args) {
     float *y = my.own(args.y), bias = args.bias ? my.of(args.bias) : 0;
     my.each([&](size_t i, int) { y[i] = activate(args.activation, y[i] + bias); });
@@ -123,7 +133,7 @@ __device__ inline float inverse_std_of(const weir_batchnorm_args &args, float va
 
 __device__ inline void keep_statistics(const share &my, const weir_batchnorm_args &args, float mean,
                                        float variance) {
-    float keep = args.momentum;
+    float keep = weir_batchnorm_momentum(&args, my.state->step);
     my.of(args.batch_mean) = mean;
     my.of(args.batch_inverse_std) = inverse_std_of(args, variance);
     my.of(args.running_mean) = keep * my.of(args.running_mean) + (1 - keep) * mean;
@@ -153,9 +163,20 @@ __device__ inline void batchnorm_infer(const share &my, const weir_batchnorm_arg
               inverse_std_of(args, my.of(args.running_variance)));
 }
 
+/* The two that the forward operation normalised by. */
+
+__device__ inline float forward_mean(const share &my, const weir_batchnorm_args &args) {
+    return my.of(args.fixed ? args.running_mean : args.batch_mean);
+}
+
+__device__ inline float forward_inverse_std(const share &my, const weir_batchnorm_args &args) {
+    return args.fixed ? inverse_std_of(args, my.of(args.running_variance))
+                      : my.of(args.batch_inverse_std);
+}
+
 /* This thread's part of dbeta, and of dgamma before it is scaled. */
 __device__ inline two_sums gradient_sums(const share &my, const weir_batchnorm_args &args) {
-    const float *x = my.own(args.x), *dy = my.own(args.dy), mean = my.of(args.batch_mean);
+    const float *x = my.own(args.x), *dy = my.own(args.dy), mean = forward_mean(my, args);
     two_sums sums = {0, 0};
     my.each([&](size_t i, int) { sums = sums + two_sums{dy[i], dy[i] * (x[i] - mean)}; });
     return sums;
@@ -164,15 +185,16 @@ __device__ inline two_sums gradient_sums(const share &my, const weir_batchnorm_a
 __device__ inline void normalise_backward(const share &my, const weir_batchnorm_args &args,
                                           float dbeta, float dgamma) {
     const float *x = my.own(args.x), *dy = my.own(args.dy);
-    float mean = my.of(args.batch_mean), inverse_std = my.of(args.batch_inverse_std);
+    float mean = forward_mean(my, args), inverse_std = forward_inverse_std(my, args);
     float *dx = my.own(args.dx), scale = my.of(args.gamma) * inverse_std;
     float shift = dbeta / float(args.rows), tilt = dgamma * inverse_std / float(args.rows);
+    if (args.fixed) shift = tilt = 0;
     my.each([&](size_t i, int) { dx[i] = scale * (dy[i] - shift - tilt * (x[i] - mean)); });
 }
 
 __device__ inline void batchnorm_backward(const share &my, const weir_batchnorm_args &args) {
     two_sums sums = sum_across_lanes(gradient_sums(my, args));
-    float dbeta = sums.first, dgamma = sums.second * my.of(args.batch_inverse_std);
+    float dbeta = sums.first, dgamma = sums.second * forward_inverse_std(my, args);
     if (my.leads()) {
         my.of(args.dbeta) = dbeta;
         my.of(args.dgamma) = dgamma;
@@ -205,6 +227,8 @@ __device__ inline void run_stage(const share &my, const weir_cuda_stage &op) {
     switch (op.kind) {
     case WEIR_OP_FETCH: return fetch(my, op.copy);
     case WEIR_OP_EMIT: return emit(my, op.copy);
+    case WEIR_OP_PAD: return pad(my, op.copy, 1);
+    case WEIR_OP_PAD_BACKWARD: return pad(my, op.copy, -1);
     case WEIR_OP_DENSE: return after_product(my, op.bias);
     case WEIR_OP_DENSE_BACKWARD: return before_products(my, op.bias);
     case WEIR_OP_ACTIVATION: return activation(my, op.activation);

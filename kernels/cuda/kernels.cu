@@ -83,7 +83,8 @@ __global__ void __launch_bounds__(MOST_THREADS)
 
 __global__ void update_kernel(const weir_cuda_models models, const weir_update_args args) {
     const model my(models);
-    float *weights = my.own(args.weights), decay = my.state->rate * my.state->weight_decay;
+    float *weights = my.own(args.weights);
+    float decay = weir_update_rate_ratio(&args, my.state) * my.state->rate * my.state->weight_decay;
     int64_t step = int64_t(gridDim.x) * blockDim.x;
     for (int64_t i = blockIdx.x * blockDim.x + threadIdx.x; i < args.count; i += step)
         weights[i] = weights[i] - decay * weights[i] + weight_change(my, args, i);

@@ -62,7 +62,7 @@ static weir_status add_convolution(weir_recorder *r, const weir_op *op, weir_err
                                     : add_dense_backward(r, &dense, err);
 }
 
-/* Which rows a copy touches is known only when it runs, so it shares its launch with nothing. */
+/* A copy's two matrices do not match element for element, so it shares its launch with nothing. */
 static weir_status add_copy(weir_recorder *r, const weir_op *op, weir_error *err) {
     weir_cuda_stage stage = {op->kind};
     stage.copy = op->copy;
@@ -97,6 +97,8 @@ static weir_status add_op(weir_recorder *r, const weir_op *op, weir_error *err) 
     case WEIR_OP_UPDATE: return add_kernel(r, op, err);
     case WEIR_OP_CONV:
     case WEIR_OP_CONV_BACKWARD: return add_convolution(r, op, err);
+    case WEIR_OP_PAD:
+    case WEIR_OP_PAD_BACKWARD:
     case WEIR_OP_FETCH:
     case WEIR_OP_EMIT: return add_copy(r, op, err);
     case WEIR_OP_DENSE: return add_dense(r, op, err);

@@ -33,7 +33,8 @@ static footprint footprint_of(const weir_cuda_stage *stage, int rows, int width)
         return (footprint){rows,
                            width,
                            {norm->x, norm->dy, norm->dx, norm->gamma, norm->dgamma, norm->dbeta,
-                            norm->batch_mean, norm->batch_inverse_std}};
+                            norm->fixed ? norm->running_mean : norm->batch_mean,
+                            norm->fixed ? norm->running_variance : norm->batch_inverse_std}};
     case WEIR_OP_DROPOUT: return (footprint){rows, width, {stage->dropout.x, stage->dropout.y}};
     default: return (footprint){rows, width}; /* A copy stands alone. */
     }

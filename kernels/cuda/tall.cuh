@@ -46,7 +46,7 @@ __device__ inline void conclude(const share &my, const weir_cuda_stage &stage, w
         keep_statistics(my, norm, float(mean), float(fabs(sums.second / norm.rows - mean * mean)));
     } else {
         my.of(norm.dbeta) = float(sums.first);
-        my.of(norm.dgamma) = float(sums.second * my.of(norm.batch_inverse_std));
+        my.of(norm.dgamma) = float(sums.second * forward_inverse_std(my, norm));
     }
 }
 

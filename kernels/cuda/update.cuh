@@ -11,7 +11,8 @@ __device__ inline float approach(float &mean, float value, float fraction) {
 
 __device__ inline float weight_change(const model &my, const weir_update_args &args, int64_t i) {
     const float epsilon = WEIR_OPTIMIZER_EPSILON, gradient = my.own(args.gradients)[i];
-    const float rate = my.state->rate, momentum = my.state->momentum;
+    const float ratio = weir_update_rate_ratio(&args, my.state);
+    const float rate = ratio * my.state->rate, momentum = my.state->momentum;
     float *first = my.own(args.first), *second = my.own(args.second);
     switch (args.optimizer) {
     case WEIR_OPTIMIZER_SGD:
@@ -21,7 +22,7 @@ __device__ inline float weight_change(const model &my, const weir_update_args &a
     case WEIR_OPTIMIZER_ADAMW: {
         float mean = approach(first[i], gradient, float(1 - WEIR_ADAM_BETA1));
         float square = approach(second[i], gradient * gradient, float(1 - WEIR_ADAM_BETA2));
-        return -my.state->adam_rate * mean / (sqrtf(square) + epsilon);
+        return -(ratio * my.state->adam_rate) * mean / (sqrtf(square) + epsilon);
     }
     case WEIR_OPTIMIZER_RMSPROP: {
         float square = approach(first[i], gradient * gradient, float(1 - WEIR_RMSPROP_RHO));

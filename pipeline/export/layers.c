@@ -133,6 +133,14 @@ static weir_onnx_value as_vectors(exporter *self, const weir_onnx_value *values,
                            weir_onnx_transpose(self->onnx, values[index], (int[]){0, 2, 3, 1}, 4));
 }
 
+/* From z to the two logits 0 and z. */
+static weir_onnx_value add_log_odds(exporter *self, weir_onnx_value z) {
+    weir_onnx_value factors =
+        weir_onnx_floats(self->onnx, weir_onnx_named("%slog_odds", self->prefix),
+                         (const float[]){0, 1}, (weir_onnx_shape){1, {2}});
+    return weir_onnx_binary(self->onnx, "Mul", z, factors);
+}
+
 /* `values` is indexed by layer, from -1. */
 static weir_onnx_value add_layer(exporter *self, const weir_layer *layer,
                                  const weir_onnx_value *values) {
@@ -153,6 +161,7 @@ static weir_onnx_value add_layer(exporter *self, const weir_layer *layer,
     case WEIR_LAYER_ACTIVATION: return add_activation(onnx, layer->spec.activation, x);
     case WEIR_LAYER_FLATTEN: return as_vectors(self, values, layer->source);
     case WEIR_LAYER_JOIN: return weir_onnx_binary(onnx, "Add", x, values[layer->shortcut]);
+    case WEIR_LAYER_LOG_ODDS: return add_log_odds(self, as_vectors(self, values, layer->source));
     case WEIR_LAYER_DROPOUT:
     case WEIR_LAYER_FORK: break;
     }

@@ -9,6 +9,7 @@ typedef struct builder {
     weir_model *model;
     weir_layer input; /* Stands for the rows as they are fed. */
     int forks[WEIR_MOST_NESTING], depth;
+    int outputs; /* Of a dense layer that has no size. */
 } builder;
 
 static weir_layer *layer_at(builder *self, int index) {
@@ -64,9 +65,10 @@ static weir_status add_layer(builder *self, weir_layer_spec spec, int source, we
     weir_layer *layer = &model->layers[model->layer_count++];
     *layer = (weir_layer){
         spec, source, .depth = self->depth, .flat = from->flat, .in = from->out, .out = from->out};
+    if (spec.keras || model->format == 1) layer->running = WEIR_RUNNING_KERAS;
     if (spec.kind == WEIR_LAYER_CONV || spec.kind == WEIR_LAYER_POOL) WEIR_TRY(slide(layer, err));
     if (spec.kind == WEIR_LAYER_DENSE)
-        layer->out = vector_of(spec.units ? spec.units : model->outputs);
+        layer->out = vector_of(spec.units ? spec.units : self->outputs);
     if (spec.kind == WEIR_LAYER_FLATTEN) layer->out = vector_of(weir_shape_values(layer->in));
     layer->flat |= spec.kind == WEIR_LAYER_DENSE || spec.kind == WEIR_LAYER_FLATTEN || spec.global;
     weir_tensors_add(model);
@@ -139,6 +141,24 @@ static weir_status add(builder *self, weir_layer_spec spec, weir_error *err) {
     return WEIR_OK;
 }
 
+/* Before a loss over classes, a last sigmoid says that its inputs are logits, as in Keras. */
+static bool ends_in_logits(const weir_model *model, const weir_layer_spec *specs, int count,
+                           const weir_schema *schema) {
+    return model->format > 1 && schema->task == WEIR_TASK_CLASSIFICATION && count > 1 &&
+           specs[count - 1].activation == WEIR_ACTIVATION_SIGMOID;
+}
+
+/* The softmax of 0 and z is the sigmoid of z, so all that follows sees two classes as ever. */
+static weir_status add_log_odds(builder *self, weir_error *err) {
+    if (weir_shape_values(layer_at(self, last_of(self))->out) != 1) return WEIR_OK;
+    WEIR_TRY(
+        add_layer(self, (weir_layer_spec){WEIR_LAYER_LOG_ODDS, "sigmoid"}, last_of(self), err));
+    weir_layer *layer = layer_at(self, last_of(self));
+    layer->out = vector_of(2);
+    layer->flat = true;
+    return WEIR_OK;
+}
+
 weir_status weir_model_build(weir_model *model, const weir_layer_spec *specs, int count,
                              const weir_schema *schema, weir_error *err) {
     size_t most_layers = 1 + (size_t)count * 3 / 2; /* A fork and a join become up to three. */
@@ -146,16 +166,19 @@ weir_status weir_model_build(weir_model *model, const weir_layer_spec *specs, in
     model->tensors = calloc(most_layers * WEIR_MOST_TENSORS_IN_A_LAYER, sizeof *model->tensors);
     if (!model->layers || !model->tensors) return weir_fail_memory(err);
     const int *sizes = schema->shape;
-    builder self = {model, {.flat = schema->rank != 3}};
+    const bool logits = ends_in_logits(model, specs, count, schema),
+               binary = logits && model->outputs == 2;
+    builder self = {model, {.flat = schema->rank != 3}, .outputs = binary ? 1 : model->outputs};
     self.input.out =
         self.input.flat ? vector_of(model->inputs) : (weir_shape){sizes[0], sizes[1], sizes[2]};
-    for (int i = 0, number = 0; i < count; i++) {
+    for (int i = 0, number = 0; i < count - logits; i++) {
         number += !weir_layer_spec_is_bracket(&specs[i]);
         if (add(&self, specs[i], err) == WEIR_OK) continue;
         weir_error_prefix(err, "--model, layer %d, '%s': ", number,
                           weir_layer_spec_text(&specs[i]).text);
         return err->status;
     }
+    if (binary) WEIR_TRY(add_log_odds(&self, err));
     weir_tensors_place(model);
     return WEIR_OK;
 }

@@ -109,8 +109,8 @@ static void add_activation(const weir_emitter *self, const weir_stage *at, ends 
 }
 
 static bool takes_statistics(const weir_emitter *self, const weir_stage *at) {
-    return at->layer->spec.kind == WEIR_LAYER_BATCHNORM && self->training &&
-           weir_layer_is_trained(at->layer);
+    return self->training && weir_layer_moves_statistics(at->layer) &&
+           (!self->too_few_rows || at->layer->running == WEIR_RUNNING_KERAS);
 }
 
 /* Slices together move the running statistics as far as their batch would; a repeat does not. */
@@ -118,15 +118,23 @@ static weir_batchnorm_args *add_batchnorm(const weir_emitter *self, const weir_s
                                           weir_op_kind kind, ends with) {
     weir_batchnorm_args *args = &ADD(kind)->batchnorm;
     weir_shape shape = at->layer->in;
-    bool torch = at->layer->spec.torch;
+    double momentum = at->layer->spec.torch ? TORCH_MOMENTUM : KERAS_MOMENTUM;
+    bool warms_up = at->layer->running == WEIR_RUNNING_WARMED_UP && !self->again;
+    if (!warms_up) momentum = pow(momentum, self->again ? 0 : self->share);
     *args = (weir_batchnorm_args){.rows = self->rows * shape.height * shape.width,
                                   .channels = shape.channels,
-                                  .momentum = (float)pow(torch ? TORCH_MOMENTUM : KERAS_MOMENTUM,
-                                                         self->again ? 0 : self->share),
-                                  .epsilon = weir_layer_spec_epsilon(&at->layer->spec)};
+                                  .momentum = (float)momentum,
+                                  .epsilon = weir_layer_spec_epsilon(&at->layer->spec),
+                                  .fixed = !takes_statistics(self, at),
+                                  .warms_up = warms_up,
+                                  .share_before = (float)self->share_before,
+                                  .share_after = (float)self->share_after};
     LINK_ENDS(args);
     LINK(args->gamma, weights_of(at, 0));
     LINK(args->beta, weights_of(at, 1));
+    LINK(args->running_mean, weights_of(at, 2));
+    LINK(args->running_variance, weights_of(at, 3));
+    if (args->fixed) return args;
     LINK(args->batch_mean, at->batch_mean);
     LINK(args->batch_inverse_std, at->batch_inverse_std);
     return args;
@@ -134,9 +142,7 @@ static weir_batchnorm_args *add_batchnorm(const weir_emitter *self, const weir_s
 
 static void add_batchnorm_forward(const weir_emitter *self, const weir_stage *at, ends with) {
     weir_op_kind kind = takes_statistics(self, at) ? WEIR_OP_BATCHNORM : WEIR_OP_BATCHNORM_INFER;
-    weir_batchnorm_args *args = add_batchnorm(self, at, kind, with);
-    LINK(args->running_mean, weights_of(at, 2));
-    LINK(args->running_variance, weights_of(at, 3));
+    add_batchnorm(self, at, kind, with);
 }
 
 /* The operation needs a slice's own gradients for its dx, so they join the batch's afterwards. */
@@ -166,6 +172,13 @@ static void add_dropout(const weir_emitter *self, const weir_stage *at, ends wit
     LINK(args->y, with.forward ? with.y : with.dx);
 }
 
+static void add_log_odds(const weir_emitter *self, ends with) {
+    if (with.forward)
+        weir_emit_copy(self, WEIR_OP_PAD, 2, with.x, with.y);
+    else
+        weir_emit_copy(self, WEIR_OP_PAD_BACKWARD, 1, with.dy, with.dx);
+}
+
 static void add(const weir_emitter *self, const weir_stage *at, ends with) {
     switch (at->layer->spec.kind) {
     case WEIR_LAYER_DENSE: add_dense(self, at, with); break;
@@ -177,6 +190,7 @@ static void add(const weir_emitter *self, const weir_stage *at, ends with) {
         (with.forward ? add_batchnorm_forward : add_batchnorm_backward)(self, at, with);
         break;
     case WEIR_LAYER_DROPOUT: add_dropout(self, at, with); break;
+    case WEIR_LAYER_LOG_ODDS: add_log_odds(self, with); break;
     case WEIR_LAYER_FLATTEN:
     case WEIR_LAYER_FORK: break;
     }

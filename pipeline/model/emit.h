@@ -9,17 +9,19 @@ typedef struct weir_emitter {
     weir_graph *graph;
     const weir_model *model;
     bool training;
-    int first_row, rows; /* Of the slice. */
-    double share;        /* Of this rank's rows of the batch. */
-    bool accumulates;    /* An earlier slice has left its gradients. */
-    bool again;          /* The forward pass is being repeated, so it must leave no trace. */
+    int first_row, rows;              /* Of the slice. */
+    double share;                     /* Of this rank's rows of the batch. */
+    double share_before, share_after; /* Of a whole batch, without the slice and with it. */
+    bool too_few_rows;                /* For statistics, so batch norm uses the running ones. */
+    bool accumulates;                 /* An earlier slice has left its gradients. */
+    bool again; /* The forward pass is being repeated, so it must leave no trace. */
 } weir_emitter;
 
 static inline weir_place weir_emit_buffer(const weir_emitter *self, int width) {
     return weir_graph_temporary(self->graph, (int64_t)self->rows * width);
 }
 
-/* FETCH or EMIT. */
+/* Any operation that takes weir_copy_args. */
 void weir_emit_copy(const weir_emitter *self, weir_op_kind kind, int width, weir_place from,
                     weir_place to);
 /* to = a + b, or a copy of `a` if `b` is nowhere. */

@@ -94,8 +94,8 @@ static void go_back_through_layer(lowering *self, const weir_stage *at) {
         dy = weir_emit_buffer(emitter, weir_shape_values(layer->out));
         weir_emit_sum(emitter, weir_shape_values(layer->out), at->dy, WEIR_NOWHERE, dy);
     }
-    bool in_place =
-        !awaited && !weir_layer_has_kernel(layer) && layer->spec.kind != WEIR_LAYER_POOL;
+    bool in_place = !awaited && !weir_layer_has_kernel(layer) &&
+                    layer->spec.kind != WEIR_LAYER_POOL && layer->spec.kind != WEIR_LAYER_LOG_ODDS;
     if (at->source->wants_gradient)
         dx = in_place ? dy : weir_emit_buffer(emitter, weir_shape_values(layer->in));
     weir_emit_backward(emitter, at, dy, dx);
@@ -133,14 +133,14 @@ static void add_loss(lowering *self) {
     LINK(args->dy, last->dy);
 }
 
-static void add_update(lowering *self) {
+static void add_update(lowering *self, int64_t first, int64_t end, bool new_head) {
+    if (first == end) return;
     weir_update_args *args = &weir_graph_add(self->emitter.graph, WEIR_OP_UPDATE)->update;
-    *args = (weir_update_args){.count = self->emitter.model->trained_floats,
-                               .optimizer = self->form.optimizer};
-    LINK(args->weights, (weir_place){WEIR_REGION_WEIGHTS});
-    LINK(args->gradients, (weir_place){WEIR_REGION_GRADIENTS});
-    LINK(args->first, (weir_place){WEIR_REGION_FIRST_MOMENTS});
-    LINK(args->second, (weir_place){WEIR_REGION_SECOND_MOMENTS});
+    *args = (weir_update_args){end - first, self->form.optimizer, .new_head = new_head};
+    LINK(args->weights, ((weir_place){WEIR_REGION_WEIGHTS, first}));
+    LINK(args->gradients, ((weir_place){WEIR_REGION_GRADIENTS, first}));
+    LINK(args->first, ((weir_place){WEIR_REGION_FIRST_MOMENTS, first}));
+    LINK(args->second, ((weir_place){WEIR_REGION_SECOND_MOMENTS, first}));
 }
 
 static void add_slice(lowering *self) {
@@ -157,6 +157,17 @@ static void add_slice(lowering *self) {
     weir_graph_place(emitter->graph);
 }
 
+/* One row has no spread, and the few that an epoch may leave over have one that is mostly noise. */
+static bool has_too_few_rows(const lowering *self) {
+    const weir_emitter *emitter = &self->emitter;
+    if (emitter->rows == 1) return true;
+    const int ranks = WEIR_MAX(self->form.part.count, 1);
+    const int whole_share = (self->form.rows + self->form.missing_rows) / ranks;
+    return self->form.missing_rows > 0 &&
+           self->form.rows / ranks <
+               WEIR_MIN(whole_share, weir_model_normalised_rows(emitter->model));
+}
+
 static void add_batch(lowering *self) {
     weir_emitter *emitter = &self->emitter;
     const int rows = self->form.rows;
@@ -165,10 +176,14 @@ static void add_batch(lowering *self) {
     weir_graph_add(emitter->graph, WEIR_OP_BEGIN)->begin =
         (weir_begin_args){rows, self->form.training};
     emitter->first_row = begin;
+    emitter->share_after = 0;
     for (int64_t slices = weir_divide_up(end - begin, self->form.slice_rows); slices > 0;
          slices--) {
         emitter->rows = (int)weir_divide_up(end - emitter->first_row, slices);
         emitter->share = (double)emitter->rows / (end - begin);
+        emitter->share_before = emitter->share_after;
+        emitter->share_after += emitter->share * rows / (rows + self->form.missing_rows);
+        emitter->too_few_rows = has_too_few_rows(self);
         emitter->accumulates = emitter->first_row > begin;
         add_slice(self);
         emitter->first_row += emitter->rows;
@@ -177,7 +192,12 @@ static void add_batch(lowering *self) {
 
 static void add_step(lowering *self) {
     if (self->form.rows > 0) add_batch(self);
-    if (self->form.training && self->form.part.count == 0) add_update(self);
+    if (!self->form.training || self->form.part.count > 0) return;
+    const weir_model *model = self->emitter.model;
+    const int64_t head =
+        model->new_head_offset > 0 ? model->new_head_offset : model->trained_floats;
+    add_update(self, 0, head, false);
+    add_update(self, head, model->trained_floats, true);
 }
 
 weir_status weir_lower(weir_graph *graph, const weir_model *model, weir_step_form form,

@@ -16,6 +16,7 @@ typedef struct weir_step_form {
     weir_optimizer optimizer;
     weir_recomputation recomputation;
     weir_part part;
+    int missing_rows; /* That a short batch lacks. */
 } weir_step_form;
 
 /* Free the graph even after a failure. */

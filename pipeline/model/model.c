@@ -4,10 +4,13 @@
 
 #include "pipeline/feed/binding.h"
 #include "pipeline/model/build.h"
+#include "pipeline/model/output.h"
 #include "pipeline/model/tensors.h"
 
 /* With fewer, the statistics of vectors are mostly noise. An image brings many values. */
 enum { LEAST_NORMALISED_IMAGES = 2, LEAST_NORMALISED_VECTORS = 8 };
+
+enum { NEWEST_FORMAT = 2 };
 
 static weir_status check_sizes(const weir_layer_spec *specs, int count, weir_error *err) {
     for (int i = 0, number = 0, unsized = 0; i < count; i++) {
@@ -38,15 +41,22 @@ static weir_status check_outputs(const weir_model *model, const weir_schema *sch
 
 weir_status weir_model_init(weir_model *model, const char *spec, const weir_schema *schema,
                             weir_error *err) {
+    return weir_model_init_as(model, spec, schema, NEWEST_FORMAT, err);
+}
+
+weir_status weir_model_init_as(weir_model *model, const char *spec, const weir_schema *schema,
+                               int format, weir_error *err) {
     *model = (weir_model){.inputs = (int)weir_model_inputs(schema),
                           .outputs = weir_model_outputs(schema),
-                          .targets = schema->target_count};
+                          .targets = schema->target_count,
+                          .format = format};
     weir_layer_spec *specs = NULL;
     int count = 0;
     weir_status status = weir_spec_parse(spec, &specs, &count, err);
     if (status == WEIR_OK) status = check_sizes(specs, count, err);
     if (status == WEIR_OK) status = weir_model_build(model, specs, count, schema, err);
     if (status == WEIR_OK) status = check_outputs(model, schema, err);
+    if (status == WEIR_OK && format > 1) status = weir_output_find_activation(model, schema, err);
     if (status == WEIR_OK && !(model->text = weir_spec_text(specs, count)))
         status = weir_fail_memory(err);
     free(specs);
@@ -67,9 +77,27 @@ const weir_layer *weir_model_head(const weir_model *model) {
 }
 
 void weir_model_freeze(weir_model *model) {
-    for (const weir_layer *at = model->layers, *head = weir_model_head(model); at < head; at++)
+    const weir_layer *head = weir_model_head(model);
+    for (weir_layer *at = model->layers; at < head; at++) {
+        at->running = WEIR_RUNNING_FIXED;
         for (int i = 0; i < at->tensor_count; i++) at->tensors[i].trained = false;
+    }
     weir_tensors_place(model);
+}
+
+/* A random start would be noise to unlearn, and would send the trained layers wrong meanwhile.
+ * Zeros will not do before a further layer, which may have no slope or no spread there. */
+void weir_model_renew_head(weir_model *model, double rate_ratio) {
+    const weir_layer *head = weir_model_head(model), *last = model->layers + model->layer_count - 1;
+    if (head->tensor_count == 0) return;
+    if (head == last - (last->spec.kind == WEIR_LAYER_LOG_ODDS)) head->tensors->spread = 0;
+    model->new_head_offset = head->tensors->offset;
+    model->head_rate_ratio = (float)rate_ratio;
+}
+
+void weir_model_keep_statistics(weir_model *model, const weir_layer *end) {
+    for (weir_layer *at = model->layers; at < end; at++)
+        if (at->running != WEIR_RUNNING_KERAS) at->running = WEIR_RUNNING_FIXED;
 }
 
 static int64_t layer_parameters(const weir_layer *layer) {
@@ -88,7 +116,7 @@ bool weir_model_has(const weir_model *model, weir_layer_kind kind) {
 int weir_model_normalised_rows(const weir_model *model) {
     int rows = 0;
     for (const weir_layer *at = model->layers; at < model->layers + model->layer_count; at++) {
-        if (at->spec.kind != WEIR_LAYER_BATCHNORM || !weir_layer_is_trained(at)) continue;
+        if (!weir_layer_moves_statistics(at)) continue;
         int cells = at->in.height * at->in.width;
         rows = WEIR_MAX(rows, WEIR_MAX(LEAST_NORMALISED_IMAGES, LEAST_NORMALISED_VECTORS / cells));
     }
@@ -97,8 +125,7 @@ int weir_model_normalised_rows(const weir_model *model) {
 
 int64_t weir_model_moving_offset(const weir_model *model) {
     for (const weir_layer *at = model->layers; at < model->layers + model->layer_count; at++)
-        if (at->spec.kind == WEIR_LAYER_BATCHNORM && weir_layer_is_trained(at))
-            return at->tensors[2].offset;
+        if (weir_layer_moves_statistics(at)) return at->tensors[2].offset;
     return model->weight_floats;
 }
 

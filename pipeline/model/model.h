@@ -27,6 +27,14 @@ typedef struct weir_tensor {
     bool normal;
 } weir_tensor;
 
+/* What training does with a batch norm's running statistics. */
+typedef enum weir_running_rule {
+    WEIR_RUNNING_WARMED_UP, /* They forget their arbitrary start at once, and follow closely early
+                               on. */
+    WEIR_RUNNING_KERAS,     /* Every batch, even of one row, moves them by the momentum. */
+    WEIR_RUNNING_FIXED,     /* It normalises by them, and leaves them as they are. */
+} weir_running_rule;
+
 /* A residual is its body's layers, then any that project its shortcut, then a join. */
 typedef struct weir_layer {
     weir_layer_spec spec;
@@ -35,6 +43,7 @@ typedef struct weir_layer {
     bool forks;           /* Two layers read it. */
     bool projects;
     bool flat; /* Its rows are vectors, not images. */
+    weir_running_rule running;
     weir_shape in, out;
     weir_sliding sliding; /* For a convolution or a pooling; without its rows. */
     weir_tensor *tensors; /* kernel and any bias; or gamma, beta, moving_mean, moving_variance */
@@ -49,6 +58,10 @@ static inline bool weir_layer_is_trained(const weir_layer *layer) {
     return layer->tensor_count > 0 && layer->tensors->trained;
 }
 
+static inline bool weir_layer_moves_statistics(const weir_layer *layer) {
+    return layer->spec.kind == WEIR_LAYER_BATCHNORM && layer->running != WEIR_RUNNING_FIXED;
+}
+
 typedef struct weir_model {
     char *text; /* In its one spelling. */
     weir_layer *layers;
@@ -57,20 +70,36 @@ typedef struct weir_model {
     int inputs, outputs;
     int targets;                           /* Values in a row of the loss's target. */
     int64_t trained_floats, weight_floats; /* With the padding between tensors. */
+    int format;                            /* Of the run that it is for. */
+    weir_activation last_activation;       /* If it works in the targets' own units. */
+    /* Where the weights of a new head on trained layers begin, and how many times their rate it
+     * learns at; or 0. */
+    int64_t new_head_offset;
+    float head_rate_ratio;
 } weir_model;
 
 /* Free the model even after a failure. */
 weir_status weir_model_init(weir_model *model, const char *spec, const weir_schema *schema,
                             weir_error *err);
+/* The same, for a run of this format. In format 1, batch norm follows Keras, and a last activation
+ * is a layer like any other. */
+weir_status weir_model_init_as(weir_model *model, const char *spec, const weir_schema *schema,
+                               int format, weir_error *err);
 void weir_model_free(weir_model *model);
 
 /* The last layer with a kernel. Whatever follows it belongs with it. */
 const weir_layer *weir_model_head(const weir_model *model);
 /* Leaves only the head to be trained. Batch norm before it then keeps its statistics. */
 void weir_model_freeze(weir_model *model);
+/* For a head that starts anew on trained layers, and learns `rate_ratio` times as fast as they do.
+ */
+void weir_model_renew_head(weir_model *model, double rate_ratio);
+/* For a model whose layers before `end` start from trained weights: batch norm among them keeps its
+ * statistics, unless it follows Keras. */
+void weir_model_keep_statistics(weir_model *model, const weir_layer *end);
 
 bool weir_model_has(const weir_model *model, weir_layer_kind kind);
-/* The fewest rows that a batch norm in training should see at once; 0 if there is none. */
+/* The fewest rows that batch norm should take its statistics from; 0 if none takes any. */
 int weir_model_normalised_rows(const weir_model *model);
 /* Where the running statistics that training moves begin. They end where the weights do. */
 int64_t weir_model_moving_offset(const weir_model *model);

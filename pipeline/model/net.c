@@ -53,13 +53,29 @@ static weir_status check_slice(const weir_net_config *config, weir_error *err) {
                      config->batch_rows, widest, INT_MAX / widest);
 }
 
+/* Batch norm would make every row the same, or take each image's own level and contrast out. */
+static weir_status check_statistics(const weir_net_config *config, weir_error *err) {
+    const int ranks = config->ranks ? config->ranks->world.count : 1;
+    const int least = weir_model_normalised_rows(config->model);
+    if (config->model->format == 1 || config->pass_rows == 0 || least == 0 ||
+        config->batch_rows / ranks > 1)
+        return WEIR_OK;
+    return weir_fail(err, WEIR_ERR_USAGE,
+                     "batch norm cannot take statistics from the one row that %s; %s %d%s, or a "
+                     "--model without batchnorm",
+                     ranks > 1 ? "a rank has of each batch" : "each batch has",
+                     config->batch_rows < config->pass_rows ? "use --batch" : "use", least * ranks,
+                     config->batch_rows < config->pass_rows ? " or more"
+                                                            : " training rows or more");
+}
+
 static weir_status lower(weir_net *net, weir_net_program program, int rows, weir_part part,
                          weir_error *err) {
     const weir_net_config *config = &net->config;
     bool training = program != WEIR_NET_INFER && program != WEIR_NET_VALIDATE;
-    weir_step_form form = {rows,         config->slice_rows, training,
-                           config->loss, config->optimizer,  config->recomputation,
-                           part};
+    weir_step_form form = {rows,         config->slice_rows,       training,
+                           config->loss, config->optimizer,        config->recomputation,
+                           part,         config->batch_rows - rows};
     return weir_lower(&net->graphs[program], config->model, form, err);
 }
 
@@ -67,6 +83,7 @@ weir_status weir_net_init(weir_net *net, weir_net_config config, weir_error *err
     const int tail_rows = (int)(config.pass_rows % config.batch_rows);
     config.slice_rows = WEIR_MIN(config.slice_rows, weir_net_share_rows(&config));
     *net = (weir_net){.config = config, .slot_rows = choose_slot_rows(&config)};
+    WEIR_TRY(check_statistics(&config, err));
     if (config.slice_rows == 0) WEIR_TRY(choose_slice_rows(&net->config, err));
     WEIR_TRY(check_slice(&net->config, err));
     const weir_part whole = {0}, own = weir_ranks_part(config.ranks);

@@ -111,7 +111,10 @@ static const char *parse_arguments(weir_layer_spec *layer, char *rest) {
         return "a rate from 0 to below 1, as in dropout:0.2";
     case WEIR_LAYER_BATCHNORM:
         layer->torch = first && strcasecmp(first, "torch") == 0;
-        return first && (!layer->torch || rest) ? "no argument, or :torch" : NULL;
+        layer->keras = first && strcasecmp(first, "keras") == 0;
+        return !first || ((layer->torch || layer->keras) && !rest)
+                   ? NULL
+                   : "no argument, :torch or :keras";
     default: return first ? "no argument" : NULL;
     }
 }
@@ -247,6 +250,7 @@ weir_phrase weir_layer_spec_text(const weir_layer_spec *layer) {
     if (layer->no_bias) end = stpcpy(end, ":nobias");
     if (layer->he) end = stpcpy(end, ":he");
     if (layer->torch) end = stpcpy(end, ":torch");
+    if (layer->keras) end = stpcpy(end, ":keras");
     if (layer->kind == WEIR_LAYER_DROPOUT)
         sprintf(end, ":%.24s", weir_float_text(layer->rate).text);
     return phrase;

@@ -13,8 +13,9 @@ typedef enum weir_layer_kind {
     WEIR_LAYER_BATCHNORM,
     WEIR_LAYER_DROPOUT,
     WEIR_LAYER_FLATTEN,
-    WEIR_LAYER_FORK, /* "residual(" */
-    WEIR_LAYER_JOIN, /* ")" */
+    WEIR_LAYER_FORK,     /* "residual(" */
+    WEIR_LAYER_JOIN,     /* ")" */
+    WEIR_LAYER_LOG_ODDS, /* Never parsed. It turns one logit, z, into two classes': 0 and z. */
 } weir_layer_kind;
 
 typedef struct weir_layer_spec {
@@ -30,6 +31,7 @@ typedef struct weir_layer_spec {
     bool no_bias;
     bool he;    /* A convolution starts as torchvision's do, not as Keras'. */
     bool torch; /* Batch norm has PyTorch's momentum and epsilon, not Keras'. */
+    bool keras; /* Batch norm follows Keras to the letter, however short the training. */
     float rate;
     const char *preset; /* In the first layer of one, its name. */
 } weir_layer_spec;

@@ -4,10 +4,12 @@
 #include <string.h>
 
 #include "pipeline/model/preset.h"
+#include "pipeline/origin/timm.h"
 #include "pipeline/origin/torchvision.h"
 #include "pipeline/run/best.h"
 
 #define FIRST_TORCHVISION_NAME "conv1.weight"
+#define PLAIN_RESNETS "resnet18, 34, 50, 101 or 152"
 enum { PIECE_FLOATS = 8192, COLOURS = 3 };
 
 struct weir_origin {
@@ -86,6 +88,14 @@ const char *weir_origin_model(const weir_origin *origin) {
     return NULL;
 }
 
+weir_status weir_origin_refuse_unknown(const weir_origin *origin, weir_error *err) {
+    WEIR_TRY(weir_timm_check(origin->file, err));
+    return weir_fail(err, WEIR_ERR_USAGE,
+                     "--init %s is neither a run nor a plain " PLAIN_RESNETS
+                     " with torchvision's names; use one of those, or name its layers with --model",
+                     origin->given);
+}
+
 weir_phrase weir_origin_other_size(const weir_origin *origin, const weir_model *model) {
     weir_phrase size = {""};
     if (!origin->run || origin->run->schema.rank != 3) return size;
@@ -159,6 +169,36 @@ static weir_status check_body(const weir_origin *origin, const weir_model *model
                      own && !same_layers ? own : "");
 }
 
+/* A count of steps changes no output, and whatever head the file has may be replaced. */
+static bool has_use_for(const weir_origin *origin, const weir_model *model, const char *name) {
+    const char *dot = strrchr(name, '.');
+    size_t length = strlen(origin->prefix);
+    if (strcmp(name, "__metadata__") == 0 || (dot && strcmp(dot, ".num_batches_tracked") == 0) ||
+        (strncmp(name, origin->prefix, length) == 0 && strncmp(name + length, "fc.", 3) == 0))
+        return true;
+    for (const weir_layer *at = model->layers; at < model->layers + model->layer_count; at++)
+        for (int i = 0; i < at->tensor_count; i++)
+            if (strcmp(name, name_of(origin, model, at, i).text) == 0) return true;
+    return false;
+}
+
+/* A variant may have every tensor of the plain ResNet, and compute something else with them. */
+static weir_status check_plain(const weir_origin *origin, const weir_model *model,
+                               weir_error *err) {
+    WEIR_TRY(weir_timm_check(origin->file, err));
+    const char *name = NULL;
+    const json_t *entry = NULL;
+    json_object_foreach(origin->file->header, name, entry) {
+        if (has_use_for(origin, model, name)) continue;
+        return weir_fail(err, WEIR_ERR_INPUT,
+                         "--init %s has the tensor %.100s, which --model has no place for, so it "
+                         "is of another architecture; use a plain " PLAIN_RESNETS
+                         ", or remove that tensor if the network does not use it",
+                         origin->given, name);
+    }
+    return WEIR_OK;
+}
+
 static bool have_same_names(const weir_column *a, const weir_column *b, int count) {
     for (int i = 0; i < count; i++) {
         const weir_dictionary *ours = &a[i].categories, *theirs = &b[i].categories;
@@ -203,11 +243,13 @@ weir_status weir_origin_adapt(const weir_origin *origin, const weir_model *model
         WEIR_TRY(expect_imagenet(origin, schema, feed, err));
     if (run) WEIR_TRY(inherit_scaling(origin, schema, feed, err));
     WEIR_TRY(check_body(origin, model, err));
+    if (origin->torchvision && model->format > 1) WEIR_TRY(check_plain(origin, model, err));
     tensor_name unused;
     *keeps_head =
         !find_missing(origin, model, weir_model_head(model), model->layers + model->layer_count,
                       &unused) &&
-        (!run || (run->schema.target_count == schema->target_count &&
+        (!run || (run->model.last_activation == model->last_activation &&
+                  run->schema.target_count == schema->target_count &&
                   have_same_names(schema->targets, run->schema.targets, schema->target_count)));
     if (run && *keeps_head) feed->inherited_targets = &run->scaling.targets;
     return WEIR_OK;

@@ -17,6 +17,8 @@ const weir_run *weir_origin_run(const weir_origin *origin);
 uint64_t weir_origin_digest(const weir_origin *origin);
 /* The --model that the weights are for, or NULL if there are none or that cannot be told. */
 const char *weir_origin_model(const weir_origin *origin);
+/* The failure for weights whose --model cannot be told, and was not given. */
+weir_status weir_origin_refuse_unknown(const weir_origin *origin, weir_error *err);
 /* The "WxH" of the images that an earlier run saw, if the model's differ. Otherwise empty. */
 weir_phrase weir_origin_other_size(const weir_origin *origin, const weir_model *model);
 

@@ -148,6 +148,38 @@ RIG_TEST(batchnorm_in_training) {
     }
 }
 
+/* Two slices of a short batch. The models are at the first step, warming up, and past that. */
+RIG_TEST(batchnorm_warms_its_running_statistics_up) {
+    for (int rows = 9; rows < 9000; rows *= 400) {
+        rig_start(r, 3, "batch norm of %d rows warming up", rows);
+        weir_batchnorm_args b = batchnorm_on(r, rows, 21, 0);
+        b.warms_up = true;
+        b.share_after = 0.5F;
+        rig_add(r, (weir_op){WEIR_OP_BEGIN, .begin = {rows, true}});
+        rig_add(r, (weir_op){WEIR_OP_BATCHNORM, .batchnorm = b});
+        b.x = rig_input(r, "second x", 21L * rows, 1, 4);
+        b.share_before = 0.5F, b.share_after = 0.8F;
+        rig_add(r, (weir_op){WEIR_OP_BATCHNORM, .batchnorm = b});
+        r->references[1].state.step = 30;
+        r->references[2].state.step = 3000;
+        for (int step = 0; step < 2; step++) rig_check(r, 1, (rig_tolerance){1e-5, 1e-5});
+    }
+}
+
+RIG_TEST(batchnorm_going_back_through_fixed_statistics) {
+    for (int s = 0; s < WEIR_COUNT(shapes) + 4; s++) {
+        bool tall = s >= WEIR_COUNT(shapes);
+        int rows = tall ? 3001 : shapes[s][0], channels = tall ? 21 : shapes[s][1];
+        rig_start(r, 1 + s % 3, "fixed batch norm %dx%d", rows, channels);
+        weir_batchnorm_args b = with_batchnorm_gradients(r, batchnorm_on(r, rows, channels, 0), s);
+        b.fixed = true;
+        b.batch_mean = b.batch_inverse_std = NULL;
+        rig_add(r, (weir_op){WEIR_OP_BATCHNORM_INFER, .batchnorm = b});
+        rig_add(r, (weir_op){WEIR_OP_BATCHNORM_BACKWARD, .batchnorm = b});
+        rig_check(r, 1, (rig_tolerance){1e-5, 2e-7 * (rows + 100)});
+    }
+}
+
 RIG_TEST(batchnorm_in_inference) {
     for (int s = 0; s < WEIR_COUNT(shapes); s++) {
         rig_start(r, 1 + s % 3, "batch norm inference %dx%d", shapes[s][0], shapes[s][1]);
@@ -279,6 +311,8 @@ const struct CMUnitTest layer_cases[] = {
     cmocka_unit_test(sums_in_place_and_apart),
     cmocka_unit_test(activations_keep_their_digits_near_zero_and_far_from_it),
     cmocka_unit_test(batchnorm_in_training),
+    cmocka_unit_test(batchnorm_warms_its_running_statistics_up),
+    cmocka_unit_test(batchnorm_going_back_through_fixed_statistics),
     cmocka_unit_test(batchnorm_in_inference),
     cmocka_unit_test(batchnorm_and_the_activation_after_it),
     cmocka_unit_test(batchnorm_under_a_large_mean),

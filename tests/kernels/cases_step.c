@@ -23,6 +23,21 @@ RIG_TEST(batches_are_fetched_and_emitted_in_turn) {
     }
 }
 
+RIG_TEST(rows_are_padded_and_cut_back) {
+    static const int shapes[][2] = {{1, 1}, {33, 1}, {70001, 1}, {5, 40}};
+    for (int s = 0; s < WEIR_COUNT(shapes); s++) {
+        int rows = shapes[s][0], width = shapes[s][1];
+        int64_t count = (int64_t)rows * width;
+        rig_start(r, 1 + s % 3, "padding %dx%d", rows, width);
+        const float *x = rig_input(r, "x", count, -1, 1),
+                    *dy = rig_input(r, "dy", count + rows, -1, 1);
+        float *y = rig_output(r, "y", count + rows), *dx = rig_output(r, "dx", count);
+        rig_add(r, (weir_op){WEIR_OP_PAD, .copy = {rows, width + 1, x, y}});
+        rig_add(r, (weir_op){WEIR_OP_PAD_BACKWARD, .copy = {rows, width, dy, dx}});
+        rig_check(r, 1, exactly);
+    }
+}
+
 RIG_TEST(the_rate_follows_its_schedule) {
     rig_start(r, 3, "schedules");
     rig_add(r, (weir_op){WEIR_OP_BEGIN, .begin = {4, true}});
@@ -128,6 +143,18 @@ RIG_TEST(rmsprop) { check_optimizer(r, WEIR_OPTIMIZER_RMSPROP, false); }
 RIG_TEST(rmsprop_with_momentum) { check_optimizer(r, WEIR_OPTIMIZER_RMSPROP, true); }
 RIG_TEST(adadelta) { check_optimizer(r, WEIR_OPTIMIZER_ADADELTA, false); }
 
+RIG_TEST(a_new_head_learns_at_its_own_rate) {
+    for (weir_optimizer optimizer = 0; optimizer <= WEIR_OPTIMIZER_ADADELTA; optimizer++) {
+        rig_start(r, 3, "a new head under optimiser %d", optimizer);
+        network net = gradient_stream(r, 33, 5);
+        network_add_update(r, &net, optimizer, true, 0.002F);
+        r->ops[r->op_count - 1].update.new_head = true;
+        for (int model = 0; model < r->models; model++)
+            r->references[model].state.head_rate_ratio = 2 + 4 * (float)model;
+        rig_check(r, 5, (rig_tolerance){1e-5, 1e-6});
+    }
+}
+
 RIG_TEST(optimizers_pass_nan_on) {
     for (weir_optimizer optimizer = 0; optimizer <= WEIR_OPTIMIZER_ADADELTA; optimizer++) {
         rig_start(r, 1, "NaN through optimiser %d", optimizer);
@@ -140,6 +167,7 @@ RIG_TEST(optimizers_pass_nan_on) {
 
 const struct CMUnitTest step_cases[] = {
     cmocka_unit_test(batches_are_fetched_and_emitted_in_turn),
+    cmocka_unit_test(rows_are_padded_and_cut_back),
     cmocka_unit_test(the_rate_follows_its_schedule),
     cmocka_unit_test(losses_and_their_gradients),
     cmocka_unit_test(an_exact_answer_has_no_gradient),
@@ -152,6 +180,7 @@ const struct CMUnitTest step_cases[] = {
     cmocka_unit_test(rmsprop),
     cmocka_unit_test(rmsprop_with_momentum),
     cmocka_unit_test(adadelta),
+    cmocka_unit_test(a_new_head_learns_at_its_own_rate),
     cmocka_unit_test(optimizers_pass_nan_on),
     {0},
 };

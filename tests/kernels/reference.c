@@ -35,6 +35,16 @@ static void emit(const reference_model *m, const weir_copy_args *a) {
     for (int i = 0; i < a->rows * a->width; i++) to[i] = at(m, a->from)[i];
 }
 
+static void pad(const reference_model *m, const weir_copy_args *a) {
+    const double *from = at(m, a->from);
+    for (int i = 0; i < a->rows * a->width; i++) at(m, a->to)[i] = i % a->width ? *from++ : 0;
+}
+
+static void pad_backward(const reference_model *m, const weir_copy_args *a) {
+    for (int i = 0; i < a->rows * a->width; i++)
+        at(m, a->to)[i] = at(m, a->from)[i + i / a->width + 1];
+}
+
 static double normal_below(double x) { return erfc(-x / sqrt(2)) / 2; }
 
 static double activate(weir_activation kind, double x) {
@@ -220,6 +230,13 @@ static double blend(double old, double new, double old_weight) {
     return old_weight * old + (1 - old_weight) * new;
 }
 
+static double old_weight_in(const reference_model *m, const weir_batchnorm_args *a) {
+    if (!a->warms_up) return a->momentum;
+    double earlier_steps = (double)m->state.step - 1;
+    double past = fmin(earlier_steps / 20, a->momentum / (1.0 - a->momentum)); /* In batches. */
+    return (past + a->share_before) / (past + a->share_after);
+}
+
 static void batchnorm(const reference_model *m, const weir_batchnorm_args *a) {
     const double *x = at(m, a->x);
     double *running_mean = at(m, a->running_mean), *running_variance = at(m, a->running_variance);
@@ -230,8 +247,8 @@ static void batchnorm(const reference_model *m, const weir_batchnorm_args *a) {
             variance += pow(x[r * a->channels + c] - mean, 2) / a->rows;
         at(m, a->batch_mean)[c] = mean;
         at(m, a->batch_inverse_std)[c] = 1 / sqrt(variance + a->epsilon);
-        running_mean[c] = blend(running_mean[c], mean, a->momentum);
-        running_variance[c] = blend(running_variance[c], variance, a->momentum);
+        running_mean[c] = blend(running_mean[c], mean, old_weight_in(m, a));
+        running_variance[c] = blend(running_variance[c], variance, old_weight_in(m, a));
         normalise(m, a, c, mean, variance);
     }
 }
@@ -244,7 +261,9 @@ static void batchnorm_infer(const reference_model *m, const weir_batchnorm_args 
 static void batchnorm_backward(const reference_model *m, const weir_batchnorm_args *a) {
     const double *x = at(m, a->x), *dy = at(m, a->dy);
     for (int c = 0; c < a->channels; c++) {
-        double mean = at(m, a->batch_mean)[c], scale = at(m, a->batch_inverse_std)[c];
+        double mean = at(m, a->fixed ? a->running_mean : a->batch_mean)[c];
+        double scale = a->fixed ? 1 / sqrt(at(m, a->running_variance)[c] + a->epsilon)
+                                : at(m, a->batch_inverse_std)[c];
         double dbeta = 0, dgamma = 0;
         for (int i = c; i < a->rows * a->channels; i += a->channels) {
             dbeta += dy[i];
@@ -252,9 +271,11 @@ static void batchnorm_backward(const reference_model *m, const weir_batchnorm_ar
         }
         at(m, a->dbeta)[c] = dbeta;
         at(m, a->dgamma)[c] = dgamma;
-        for (int i = c; a->dx && i < a->rows * a->channels; i += a->channels)
-            at(m, a->dx)[i] = at(m, a->gamma)[c] * scale *
-                              (dy[i] - (dbeta + (x[i] - mean) * scale * dgamma) / a->rows);
+        for (int i = c; a->dx && i < a->rows * a->channels; i += a->channels) {
+            double through_statistics =
+                a->fixed ? 0 : (dbeta + (x[i] - mean) * scale * dgamma) / a->rows;
+            at(m, a->dx)[i] = at(m, a->gamma)[c] * scale * (dy[i] - through_statistics);
+        }
     }
 }
 
@@ -331,9 +352,11 @@ static double optimizer_step(weir_optimizer optimizer, const weir_step_state *s,
 
 static void update(const reference_model *m, const weir_update_args *a) {
     double *weights = at(m, a->weights), *first = at(m, a->first), *second = at(m, a->second);
+    weir_step_state state = m->state;
+    if (a->new_head) state.rate *= state.head_rate_ratio;
     for (int64_t i = 0; i < a->count; i++) {
-        weights[i] *= 1 - (double)m->state.rate * m->state.weight_decay;
-        weights[i] += optimizer_step(a->optimizer, &m->state, at(m, a->gradients)[i],
+        weights[i] *= 1 - (double)state.rate * state.weight_decay;
+        weights[i] += optimizer_step(a->optimizer, &state, at(m, a->gradients)[i],
                                      first ? first + i : NULL, second ? second + i : NULL);
     }
 }
@@ -343,6 +366,8 @@ static void run(reference_model *m, const weir_op *op) {
     case WEIR_OP_BEGIN: begin(m, &op->begin); break;
     case WEIR_OP_FETCH: fetch(m, &op->copy); break;
     case WEIR_OP_EMIT: emit(m, &op->copy); break;
+    case WEIR_OP_PAD: pad(m, &op->copy); break;
+    case WEIR_OP_PAD_BACKWARD: pad_backward(m, &op->copy); break;
     case WEIR_OP_DENSE: dense(m, &op->dense); break;
     case WEIR_OP_DENSE_BACKWARD: dense_backward(m, &op->dense); break;
     case WEIR_OP_ACTIVATION: activation(m, &op->activation); break;

@@ -52,20 +52,26 @@ INLINE void train_strip(weir_batchnorm_args b, column_strip strip) {
     normalise(b, strip, mean, inverse_std);
 }
 
+INLINE vec running_inverse_std(weir_batchnorm_args b, column_strip strip, int64_t v) {
+    return 1 / vec_sqrt(strip_load(strip, b.running_variance, v) + b.epsilon);
+}
+
 INLINE void infer_strip(weir_batchnorm_args b, column_strip strip) {
     vec mean[STRIP_VECTORS], inverse_std[STRIP_VECTORS];
     EACH_OF_STRIP(v) {
         mean[v] = strip_load(strip, b.running_mean, v);
-        inverse_std[v] = 1 / vec_sqrt(strip_load(strip, b.running_variance, v) + b.epsilon);
+        inverse_std[v] = running_inverse_std(b, strip, v);
     }
     normalise(b, strip, mean, inverse_std);
 }
 
-/* With n the normalised x: dx = gamma / std * (dy - mean(dy) - n * mean(dy * n)). */
+/* With n the normalised x: dx = gamma / std * (dy - mean(dy) - n * mean(dy * n)). Fixed
+ * statistics leave out the two means. */
 INLINE void backward_strip(weir_batchnorm_args b, column_strip strip) {
     vec mean[STRIP_VECTORS], level[STRIP_VECTORS] = {0}, tilt[STRIP_VECTORS] = {0};
     vec scale[STRIP_VECTORS];
-    EACH_OF_STRIP(v) mean[v] = strip_load(strip, b.batch_mean, v);
+    const float per_row = b.fixed ? 0 : 1 / (float)b.rows;
+    EACH_OF_STRIP(v) mean[v] = strip_load(strip, b.fixed ? b.running_mean : b.batch_mean, v);
     for (int64_t row = 0; row < b.rows; row++) {
         EACH_OF_STRIP(v) {
             vec dy = strip_load(strip, b.dy + row * b.channels, v);
@@ -74,11 +80,13 @@ INLINE void backward_strip(weir_batchnorm_args b, column_strip strip) {
         }
     }
     EACH_OF_STRIP(v) {
-        vec inverse_std = strip_load(strip, b.batch_inverse_std, v), dgamma = tilt[v] * inverse_std;
+        vec inverse_std =
+            b.fixed ? running_inverse_std(b, strip, v) : strip_load(strip, b.batch_inverse_std, v);
+        vec dgamma = tilt[v] * inverse_std;
         strip_store(strip, b.dbeta, v, level[v]);
         strip_store(strip, b.dgamma, v, dgamma);
-        level[v] *= 1 / (float)b.rows;
-        tilt[v] = dgamma * inverse_std * (1 / (float)b.rows);
+        level[v] *= per_row;
+        tilt[v] = dgamma * inverse_std * per_row;
         scale[v] = strip_load(strip, b.gamma, v) * inverse_std;
     }
     if (!b.dx) return;
@@ -92,8 +100,10 @@ INLINE void backward_strip(weir_batchnorm_args b, column_strip strip) {
 }
 
 bool weir_run_batchnorm(const weir_cpu_task *task, weir_task_part part) {
-    weir_span span = lines_of(task, part, task->op.batchnorm.channels);
-    EACH_STRIP(span.first, span.end, train_strip(task->op.batchnorm, strip));
+    weir_batchnorm_args b = task->op.batchnorm;
+    b.momentum = weir_batchnorm_momentum(&b, task->state->step);
+    weir_span span = lines_of(task, part, b.channels);
+    EACH_STRIP(span.first, span.end, train_strip(b, strip));
     return true;
 }
 

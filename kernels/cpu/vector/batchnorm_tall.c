@@ -28,6 +28,15 @@ static weir_span floats_of(const weir_batchnorm_args *b, const weir_cpu_task *ta
                       task->parts);
 }
 
+static const float *means_of(const weir_batchnorm_args *b) {
+    return b->fixed ? b->running_mean : b->batch_mean;
+}
+
+static float inverse_std_of(const weir_batchnorm_args *b, int64_t channel) {
+    return b->fixed ? 1 / sqrtf(b->running_variance[channel] + b->epsilon)
+                    : b->batch_inverse_std[channel];
+}
+
 /* With dy, of dy and of dy * offset. Without, of the offset and of its square. */
 INLINE void add_row(double *restrict sums, double *restrict products, const float *origin,
                     const float *x, const float *dy, int64_t count) {
@@ -46,7 +55,7 @@ bool weir_run_tall_sums(const weir_cpu_task *task, weir_task_part part) {
     const weir_span span = floats_of(b, task, part);
     memset(c.sums, 0, c.count * sizeof *c.sums);
     memset(c.products, 0, c.count * sizeof *c.products);
-    repeat(c.origin, c.count, backward ? b->batch_mean : b->x, b->channels);
+    repeat(c.origin, c.count, backward ? means_of(b) : b->x, b->channels);
     for (int64_t at = span.first; at < span.end; at += c.count) {
         const int64_t count = WEIR_MIN(c.count, span.end - at);
         if (backward)
@@ -58,9 +67,9 @@ bool weir_run_tall_sums(const weir_cpu_task *task, weir_task_part part) {
 }
 
 static void set_statistics(const weir_batchnorm_args *b, int64_t channel, double sum,
-                           double squares) {
+                           double squares, double kept) {
     const double offset = sum / b->rows, mean = b->x[channel] + offset;
-    const double variance = squares / b->rows - offset * offset, kept = b->momentum;
+    const double variance = squares / b->rows - offset * offset;
     b->batch_mean[channel] = (float)mean;
     b->batch_inverse_std[channel] = (float)(1 / sqrt(variance + b->epsilon));
     b->running_mean[channel] = (float)(kept * b->running_mean[channel] + (1 - kept) * mean);
@@ -79,10 +88,10 @@ bool weir_run_tall_totals(const weir_cpu_task *task, weir_task_part part) {
                 sum += c.sums[at], product += c.products[at];
         }
         if (task->op.kind == WEIR_OP_BATCHNORM) {
-            set_statistics(b, channel, sum, product);
+            set_statistics(b, channel, sum, product, weir_batchnorm_momentum(b, task->state->step));
         } else {
             b->dbeta[channel] = (float)sum;
-            b->dgamma[channel] = (float)(product * b->batch_inverse_std[channel]);
+            b->dgamma[channel] = (float)(product * inverse_std_of(b, channel));
         }
     }
     return true;
@@ -100,11 +109,9 @@ bool weir_run_tall_normalise(const weir_cpu_task *task, weir_task_part part) {
     const weir_batchnorm_args b = t.batchnorm;
     const columns c = columns_in(part.room, b.channels);
     const weir_span span = floats_of(&b, task, part);
-    for (int i = 0; i < b.channels; i++)
-        c.scale[i] = b.gamma[i] * (t.training ? b.batch_inverse_std[i]
-                                              : 1 / sqrtf(b.running_variance[i] + b.epsilon));
+    for (int i = 0; i < b.channels; i++) c.scale[i] = b.gamma[i] * inverse_std_of(&b, i);
     repeat(c.scale, c.count, c.scale, b.channels);
-    repeat(c.origin, c.count, t.training ? b.batch_mean : b.running_mean, b.channels);
+    repeat(c.origin, c.count, means_of(&b), b.channels);
     repeat(c.level, c.count, b.beta, b.channels);
     for (int64_t row = span.first; row < span.end; row += c.count)
         EACH_VECTOR(0, WEIR_MIN(c.count, span.end - row), normalise(c, t, row, at, lanes));
@@ -124,14 +131,14 @@ bool weir_run_tall_dx(const weir_cpu_task *task, weir_task_part part) {
     const columns c = columns_in(part.room, b.channels);
     const weir_span span = floats_of(&b, task, part);
     for (int i = 0; i < b.channels; i++) {
-        c.scale[i] = b.gamma[i] * b.batch_inverse_std[i];
-        c.level[i] = b.dbeta[i] / (float)b.rows;
-        c.tilt[i] = b.dgamma[i] * b.batch_inverse_std[i] / (float)b.rows;
+        c.scale[i] = b.gamma[i] * inverse_std_of(&b, i);
+        c.level[i] = b.fixed ? 0 : b.dbeta[i] / (float)b.rows;
+        c.tilt[i] = b.fixed ? 0 : b.dgamma[i] * b.batch_inverse_std[i] / (float)b.rows;
     }
     repeat(c.scale, c.count, c.scale, b.channels);
     repeat(c.level, c.count, c.level, b.channels);
     repeat(c.tilt, c.count, c.tilt, b.channels);
-    repeat(c.origin, c.count, b.batch_mean, b.channels);
+    repeat(c.origin, c.count, means_of(&b), b.channels);
     for (int64_t row = span.first; row < span.end; row += c.count)
         EACH_VECTOR(0, WEIR_MIN(c.count, span.end - row),
                     pass_back(c, b.x + row, b.dy + row, b.dx + row, at, lanes));

@@ -54,8 +54,9 @@ INLINE void move_weights(const update *u, vec change, int64_t at, int lanes) {
 
 bool weir_run_update(const weir_cpu_task *task, weir_task_part part) {
     const weir_step_state *state = task->state;
-    const update u = {task->op.update, state->rate, state->adam_rate, state->momentum,
-                      state->rate * state->weight_decay};
+    const float ratio = weir_update_rate_ratio(&task->op.update, state), rate = ratio * state->rate;
+    const update u = {task->op.update, rate, ratio * state->adam_rate, state->momentum,
+                      rate * state->weight_decay};
     weir_span span = lines_of(task, part, u.args.count);
 #define STEP_BY(optimizer)                                                                         \
     EACH_VECTOR(span.first, span.end,                                                              \
