@@ -75,6 +75,13 @@ static json_t *offsets_to_json(const weir_schema *schema) {
     return list;
 }
 
+static json_t *derived_to_json(const weir_schema *schema) {
+    json_t *list = json_array();
+    for (int i = 0; i < schema->shape[0]; i++)
+        weir_json_push(&list, json_integer(schema->derived[i]));
+    return list;
+}
+
 json_t *weir_schema_to_json(const weir_schema *schema) {
     json_t *json = json_object(), *shape = json_array();
     for (int axis = 0; axis < schema->rank; axis++)
@@ -87,6 +94,7 @@ json_t *weir_schema_to_json(const weir_schema *schema) {
     weir_json_put(&json, "features",
                   columns_to_json(schema->features, weir_schema_feature_count(schema)));
     if (schema->offsets) weir_json_put(&json, "offsets", offsets_to_json(schema));
+    if (schema->derived) weir_json_put(&json, "derived", derived_to_json(schema));
     weir_json_put(&json, "targets", columns_to_json(schema->targets, schema->target_count));
     if (schema->reading) weir_json_put(&json, "reading", json_deep_copy(schema->reading));
     return json;
@@ -153,11 +161,25 @@ static weir_status read_shape(weir_schema *schema, const json_t *shape, weir_err
                                                                      : WEIR_OK;
 }
 
+static bool has_one_for_each_column(const weir_schema *schema, const json_t *list) {
+    return schema->kind == WEIR_ROWS_ARRAY && schema->rank == 1 &&
+           json_array_size(list) == (size_t)schema->shape[0];
+}
+
+static weir_status read_derived(weir_schema *schema, const json_t *list, weir_error *err) {
+    if (!list) return WEIR_OK;
+    if (!has_one_for_each_column(schema, list)) return refuse("derived", err);
+    schema->derived = calloc((size_t)schema->shape[0], sizeof *schema->derived);
+    if (!schema->derived) return weir_fail_memory(err);
+    for (int i = 0; i < schema->shape[0]; i++)
+        schema->derived[i] = (unsigned)json_integer_value(json_array_get(list, i));
+    return WEIR_OK;
+}
+
 static weir_status read_offsets(weir_schema *schema, const json_t *list, weir_error *err) {
     if (!list) return WEIR_OK;
     size_t count = json_array_size(list);
-    if (schema->kind != WEIR_ROWS_ARRAY || schema->rank != 1 || count != (size_t)schema->shape[0])
-        return refuse("offsets", err);
+    if (!has_one_for_each_column(schema, list)) return refuse("offsets", err);
     schema->offsets = calloc(count, sizeof *schema->offsets);
     if (!schema->offsets) return weir_fail_memory(err);
     for (size_t i = 0; i < count; i++)
@@ -194,6 +216,7 @@ weir_status weir_schema_from_json(weir_schema *schema, const json_t *json, weir_
         return refuse("features", err);
     WEIR_TRY(read_columns(&schema->features, features, err));
     WEIR_TRY(read_offsets(schema, json_object_get(json, "offsets"), err));
+    WEIR_TRY(read_derived(schema, json_object_get(json, "derived"), err));
     const json_t *targets = json_object_get(json, "targets");
     schema->target_count = (int)json_array_size(targets);
     WEIR_TRY(read_columns(&schema->targets, targets, err));
@@ -224,6 +247,7 @@ void weir_schema_free(weir_schema *schema) {
     free_columns(schema->features, schema->shape[0]);
     free_columns(schema->targets, schema->target_count);
     free(schema->offsets);
+    free(schema->derived);
     json_decref(schema->reading);
     *schema = (weir_schema){0};
 }
