@@ -3,6 +3,7 @@ add_library(weir_base STATIC
   cgroup.c
   context.c
   csv.c
+  detour.c
   dictionary.c
   error.c
   file.c
@@ -12,6 +13,7 @@ add_library(weir_base STATIC
   name_index.c
   option.c
   output.c
+  output_files.c
   pool.c
   random.c
   resample.c

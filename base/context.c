@@ -3,7 +3,6 @@
 #include <stdarg.h>
 
 #include "base/host.h"
-#include "base/text.h"
 
 #define AT(field) .at = offsetof(weir_context, field)
 
@@ -39,7 +38,7 @@ void weir_notice(const weir_context *context, const char *format, ...) {
     va_start(args, format);
     vsnprintf(message, sizeof message, format, args);
     va_end(args);
-    weir_text_make_printable(message);
+    weir_message_tidy(message);
     context->notice(context->user, message);
 }
 

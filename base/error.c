@@ -5,12 +5,18 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/detour.h"
 #include "base/text.h"
+
+void weir_message_tidy(char *message) {
+    weir_detours_remove(message);
+    weir_text_make_printable(message);
+}
 
 static void append(weir_error *err, const char *text) {
     size_t used = strlen(err->message);
     snprintf(err->message + used, sizeof err->message - used, "%s", text);
-    weir_text_make_printable(err->message);
+    weir_message_tidy(err->message);
 }
 
 void weir_error_set(weir_error *err, weir_status status, const char *format, ...) {
@@ -18,7 +24,7 @@ void weir_error_set(weir_error *err, weir_status status, const char *format, ...
     va_start(args, format);
     vsnprintf(err->message, sizeof err->message, format, args);
     va_end(args);
-    weir_text_make_printable(err->message);
+    weir_message_tidy(err->message);
     err->status = status;
 }
 

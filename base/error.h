@@ -16,6 +16,9 @@
         if (weir_try_status != WEIR_OK) return weir_try_status;                                    \
     } while (0)
 
+/* Makes an error or a notice fit to be shown. */
+void weir_message_tidy(char *message);
+
 WEIR_PRINTF(3) void weir_error_set(weir_error *err, weir_status status, const char *format, ...);
 /* Ends the message with ": " and the text of errno. */
 WEIR_PRINTF(2) void weir_error_set_errno(weir_error *err, const char *format, ...);

@@ -1,10 +1,7 @@
 #include "base/file.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <fnmatch.h>
-#include <libgen.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
@@ -14,6 +11,7 @@
 #include <unistd.h>
 
 #include "base/context.h"
+#include "base/detour.h"
 #include "base/text.h"
 
 weir_path weir_path_of(const char *format, ...) {
@@ -30,6 +28,12 @@ void weir_path_trim(weir_path *path) {
         path->text[end - 1] = '\0';
 }
 
+weir_path weir_path_parent(const char *path) {
+    const char *slash = strrchr(path, '/');
+    if (!slash) return weir_path_of(".");
+    return weir_path_of("%.*s", (int)WEIR_MAX(slash - path, 1), path);
+}
+
 bool weir_path_exists(const char *path) { return access(path, F_OK) == 0; }
 
 bool weir_path_is_folder(const char *path) {
@@ -37,8 +41,9 @@ bool weir_path_is_folder(const char *path) {
     return stat(path, &st) == 0 && S_ISDIR(st.st_mode);
 }
 
+/* A folder on a detour is never made: that would revive a lease that has lapsed. */
 weir_status weir_folders_make(weir_path path, weir_error *err) {
-    for (char *end = path.text; *end;) {
+    for (char *end = path.text + weir_detour_end(path.text); *end;) {
         end += 1 + strcspn(end + 1, "/");
         char kept = *end;
         *end = '\0';
@@ -102,6 +107,11 @@ weir_status weir_file_remove(const char *path, weir_error *err) {
     return weir_fail_errno(err, "cannot remove %s", path);
 }
 
+weir_status weir_file_rename(const char *from, const char *to, weir_error *err) {
+    if (rename(from, to) == 0) return WEIR_OK;
+    return weir_fail_errno(err, "cannot rename %s to %s", from, to);
+}
+
 weir_status weir_file_copy(int folder_fd, const char *from, const char *to,
                            const weir_context *context, weir_progress *progress, weir_error *err) {
     enum { PIECE_BYTES = 16 << 20 };
@@ -152,22 +162,7 @@ weir_status weir_draft_close(weir_draft *draft, weir_status status, weir_error *
     draft->stream = NULL;
     if (status == WEIR_OK && rename(draft->draft_path.text, path) != 0)
         status = weir_fail_errno(err, "cannot write %s", path);
-    if (status == WEIR_OK) return weir_file_sync(dirname(draft->draft_path.text), err);
+    if (status == WEIR_OK) return weir_file_sync(weir_path_parent(path).text, err);
     unlink(draft->draft_path.text);
-    return status;
-}
-
-weir_status weir_drafts_remove(const char *folder, weir_error *err) {
-    DIR *listing = opendir(folder);
-    if (!listing) return weir_fail_errno(err, "cannot read %s", folder);
-    weir_status status = WEIR_OK;
-    for (const struct dirent *entry; status == WEIR_OK && (entry = readdir(listing));) {
-        errno = 0;
-        if (fnmatch("*" WEIR_DRAFT_SUFFIX, entry->d_name, FNM_EXTMATCH) == 0)
-            status = weir_file_remove(weir_path_of("%s/%s", folder, entry->d_name).text, err);
-        else if (weir_errno_shows_no_memory())
-            status = weir_fail_memory(err);
-    }
-    closedir(listing);
     return status;
 }

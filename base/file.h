@@ -3,6 +3,7 @@
 #define WEIR_BASE_FILE_H
 
 #include <limits.h>
+#include <sys/stat.h>
 
 #include "base/error.h"
 
@@ -12,6 +13,7 @@ typedef struct weir_path {
 
 WEIR_PRINTF(1) weir_path weir_path_of(const char *format, ...);
 void weir_path_trim(weir_path *path); /* Of the slashes that a shell's completion leaves. */
+weir_path weir_path_parent(const char *path);
 bool weir_path_exists(const char *path);
 bool weir_path_is_folder(const char *path);
 weir_status weir_folders_make(weir_path path, weir_error *err); /* With any missing parents. */
@@ -25,6 +27,11 @@ void weir_file_peek(const char *path, char *text, size_t size_bytes);
 weir_status weir_file_write_at(int fd, const char *path, const void *bytes, size_t size_bytes,
                                int64_t offset, weir_error *err);
 weir_status weir_file_remove(const char *path, weir_error *err); /* If it is there. */
+weir_status weir_file_rename(const char *from, const char *to, weir_error *err);
+
+static inline bool weir_file_is_same(const struct stat *a, const struct stat *b) {
+    return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
+}
 
 /* The copy appears whole or not at all. `from` is found as openat finds it. Unless `progress` is
  * NULL, it gains the bytes as they are copied, and is reported to `context`. */
@@ -46,7 +53,5 @@ typedef struct weir_draft {
 weir_status weir_draft_open(weir_draft *draft, const char *path, weir_error *err);
 /* Publishes the draft if `status` is WEIR_OK and removes it otherwise; returns the outcome. */
 weir_status weir_draft_close(weir_draft *draft, weir_status status, weir_error *err);
-/* Removes the drafts that killed processes left in a folder. No other may be writing there. */
-weir_status weir_drafts_remove(const char *folder, weir_error *err);
 
 #endif

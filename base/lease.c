@@ -1,6 +1,6 @@
-/* A contender first adds a claim, an empty file that names it, and then looks for other claims. Of
- * two contenders at least one sees the other, so they cannot both win. Lapsed claims are removed by
- * their own names, so taking over can never remove a newer one. */
+/* A contender first adds a claim, an empty folder that names it, and then looks for other claims.
+ * Of two contenders at least one sees the other, so they cannot both win. Lapsed claims are removed
+ * by their own names, so taking over can never remove a newer one. */
 #include "base/lease.h"
 
 #include <dirent.h>
@@ -16,7 +16,6 @@
 #include <xxhash.h>
 
 #include "base/context.h"
-#include "base/file.h"
 #include "base/pool.h"
 #include "base/random.h"
 
@@ -62,6 +61,21 @@ static bool has_lapsed(const weir_lease *lease, const char *name, time_t age_sec
     return age_seconds > WEIR_LEASE_SECONDS || (is_local && is_dead(pid));
 }
 
+/* A user may keep other things in a folder that happens to have the lease's name. */
+static bool is_claim(const char *name, const struct stat *st) {
+    const char *end = name + strspn(name, "0123456789abcdef.+");
+    return *end == '@' && memchr(name, '.', end - name) &&
+           (S_ISDIR(st->st_mode) || st->st_size == 0);
+}
+
+/* Its holder is fenced off once this succeeds. Format 1's claims were files. */
+static weir_status revoke_claim(const weir_lease *lease, const char *name, weir_error *err) {
+    weir_path claim = weir_path_of("%s/%s", lease->folder.text, name);
+    if (rmdir(claim.text) == 0 || errno == ENOENT) return WEIR_OK;
+    return errno == ENOTDIR ? weir_file_remove(claim.text, err)
+                            : weir_fail_errno(err, "cannot remove %s", claim.text);
+}
+
 static bool is_teammate(const weir_lease *lease, const char *name) {
     char *end = strchr(name, '+');
     return end && lease->role.team != 0 && strtoull(end + 1, &end, 16) == lease->role.team &&
@@ -76,37 +90,40 @@ static weir_status outlast_rivals(const weir_lease *lease, const char *subject, 
     if (!folder) return weir_fail_errno(err, "cannot read %s", lease->folder.text);
     weir_status status = WEIR_OK;
     for (struct dirent *entry; status == WEIR_OK && (entry = readdir(folder));) {
-        const char *name = entry->d_name, *host = strchr(name, '@');
-        if (!host || strcmp(name, basename(lease->claim.text)) == 0 ||
-            fstatat(dirfd(folder), name, &theirs, 0) != 0)
+        const char *name = entry->d_name;
+        if (strcmp(name, basename(lease->claim.text)) == 0 ||
+            fstatat(dirfd(folder), name, &theirs, 0) != 0 || !is_claim(name, &theirs))
             continue;
         if (has_lapsed(lease, name, ours.st_mtime - theirs.st_mtime))
-            unlinkat(dirfd(folder), name, 0);
+            status = revoke_claim(lease, name, err);
         else if (!spares_team || !is_teammate(lease, name))
             status = weir_fail(err, WEIR_ERR_EXISTS,
                                "%s is being written by process %ld on %s; wait for it or choose "
                                "another -o (if that process has died, try again in %d s)",
-                               subject, strtol(name, NULL, 10), host + 1, WEIR_LEASE_SECONDS);
+                               subject, strtol(name, NULL, 10), strchr(name, '@') + 1,
+                               WEIR_LEASE_SECONDS);
     }
     closedir(folder);
     return status;
 }
 
 static void withdraw(const weir_lease *lease) {
-    unlink(lease->claim.text);
+    rmdir(lease->claim.text);
     rmdir(lease->folder.text); /* Fails, rightly, while another claim is in it. */
 }
 
+static bool make_folder(const weir_path *path) {
+    return mkdir(path->text, 0777) == 0 || errno == EEXIST;
+}
+
 static weir_status contend(const weir_lease *lease, const char *subject, weir_error *err) {
-    int fd = -1;
+    bool claimed = false;
     /* Another contender that withdraws may remove the folder between the two calls. */
-    for (int tries = 0; fd < 0 && tries < ATTEMPTS; tries++)
-        if (mkdir(lease->folder.text, 0777) == 0 || errno == EEXIST)
-            fd = open(lease->claim.text, O_WRONLY | O_CREAT | O_CLOEXEC, 0666);
+    for (int tries = 0; !claimed && tries < ATTEMPTS; tries++)
+        claimed = make_folder(&lease->folder) && make_folder(&lease->claim);
     weir_status status =
-        fd >= 0 ? outlast_rivals(lease, subject, true, err)
+        claimed ? outlast_rivals(lease, subject, true, err)
                 : weir_fail_errno(err, "cannot write %s by way of %s", subject, lease->folder.text);
-    if (fd >= 0) close(fd);
     if (status != WEIR_OK) withdraw(lease);
     return status;
 }
@@ -150,6 +167,13 @@ static weir_status win(weir_lease *lease, const char *subject, weir_error *err) 
 
 weir_status weir_lease_take(weir_lease **lease, const char *path, const char *subject,
                             weir_lease_role role, weir_error *err) {
+    struct stat st; /* A route through a link would not lead back. */
+    *lease = NULL;
+    if (lstat(path, &st) == 0 && !S_ISDIR(st.st_mode))
+        return weir_fail(err, WEIR_ERR_INPUT,
+                         "%s is in the way: weir needs that name while it writes %s; move it, or "
+                         "choose another -o",
+                         path, subject);
     weir_lease *made = *lease = malloc(sizeof *made);
     if (!made) return weir_fail_memory(err);
     *made = (weir_lease){.folder = weir_path_of("%s", path),
@@ -179,6 +203,11 @@ weir_status weir_lease_await(weir_lease **lease, const char *path, const char *s
         WEIR_TRY(weir_progress_report(context, progress, err));
         usleep((useconds_t)(draw_nonce() % longest));
     }
+}
+
+weir_path weir_lease_route(const weir_lease *lease) {
+    if (!lease) return weir_path_of(".");
+    return weir_path_of("%s/%s/../..", basename(lease->folder.text), basename(lease->claim.text));
 }
 
 bool weir_lease_is_shared(const weir_lease *lease) {

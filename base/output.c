@@ -1,30 +1,31 @@
-/* Replacing a result swaps the two folders, and then settles: it empties the old one, now at the
- * work folder's place, deleting weir's files and moving all others over. A flag file travels with
- * the new result and goes last. So if PATH holds the flag, the swap happened and settling is owed;
- * if not, PATH and the work are as they were. Whoever takes the lease next finishes the job. */
+/* The work folder holds a flag file from the start, which tells it from a user's folder that has
+ * the same name. Replacing a result swaps the two folders, and then settles: it empties the old
+ * one, now at the work folder's place, deleting weir's files and moving all others over. The flag
+ * travels with the new result and goes last. So if PATH holds the flag, the swap happened and
+ * settling is owed; if not, PATH and the work are as they were. Whoever takes the lease next
+ * finishes the job. */
 #include "base/output.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/detour.h"
 #include "base/json.h"
 
-#define FLAG_FILE ".weir-unsettled"
 enum { MOST_LINKS = 40 };
 
 struct weir_output {
     const weir_output_kind *kind;
-    weir_path given;  /* For messages. */
-    weir_path path;   /* Absolute, and through any symbolic links, which therefore stay. */
-    weir_path parent; /* Of that. */
-    weir_path work;
-    weir_path aside; /* Where the old result waits, if the file system cannot swap in one step. */
+    weir_path given;
+    weir_path resolved; /* Absolute, and through any symbolic links, which therefore stay. */
+    /* From here on, paths are fenced by the leases that are held. */
+    weir_path parent, path, work;
+    weir_path aside;  /* Where the old result waits, if the file system cannot swap in one step. */
+    weir_path result; /* The same folder as `path`, which messages call by its given name. */
     weir_lease *lease, *turn;
     bool replaces, owns_work;
 };
@@ -33,14 +34,24 @@ static weir_path inside(const weir_path *folder, const char *name) {
     return weir_path_of("%s/%s", folder->text, name);
 }
 
-static weir_path lease_path(const weir_output *output) {
-    return weir_path_of("%s.lease", output->work.text);
+static bool holds(const weir_path *folder, const char *name) {
+    return weir_path_exists(inside(folder, name).text);
 }
 
-static weir_path parent_of(const weir_path *path) {
-    const char *slash = strrchr(path->text, '/');
-    if (!slash) return weir_path_of(".");
-    return weir_path_of("%.*s", (int)WEIR_MAX(slash - path->text, 1), path->text);
+static weir_path lease_path(const weir_output *output, const char *suffix) {
+    return weir_path_of("%s.partial.%s", output->resolved.text, suffix);
+}
+
+static void update_paths(weir_output *output) {
+    const char *name = basename(output->resolved.text);
+    weir_path route = weir_path_of("%s/%s", weir_lease_route(output->turn).text,
+                                   weir_lease_route(output->lease).text);
+    output->parent = weir_detour_add(weir_path_parent(output->resolved.text).text, route.text);
+    output->path = inside(&output->parent, name);
+    output->work = weir_path_of("%s.partial", output->path.text);
+    output->aside = weir_path_of("%s.partial.old", output->path.text);
+    output->result =
+        weir_detour_add(output->given.text, weir_path_of("../%s/%s", route.text, name).text);
 }
 
 /* realpath would not do: a link may lead to a result that is yet to be made. */
@@ -49,23 +60,23 @@ static weir_path follow_links(weir_path path) {
         weir_path target = {{0}};
         weir_path_trim(&path);
         if (readlink(path.text, target.text, sizeof target.text - 1) < 0) break;
-        weir_path parent = parent_of(&path);
+        weir_path parent = weir_path_parent(path.text);
         path = target.text[0] == '/' ? target : inside(&parent, target.text);
     }
     return path;
 }
 
+/* A path within another output stays as it is, so that the other's lease fences this one too. */
 static weir_status resolve(weir_output *output, weir_error *err) {
-    weir_path path = follow_links(output->given), parent = parent_of(&path);
-    WEIR_TRY(weir_folders_make(parent, err));
-    if (!realpath(path.text, output->path.text)) {
-        if (errno != ENOENT || !realpath(parent.text, output->parent.text))
+    weir_path path = follow_links(output->given), parent;
+    if (weir_detour_end(path.text) > 0) {
+        output->resolved = path;
+    } else if (!realpath(path.text, output->resolved.text)) {
+        if (errno != ENOENT || !realpath(weir_path_parent(path.text).text, parent.text))
             return weir_fail_errno(err, "cannot write %s", output->given.text);
-        output->path = inside(&output->parent, basename(path.text));
+        output->resolved = inside(&parent, basename(path.text));
     }
-    output->parent = parent_of(&output->path);
-    output->work = weir_path_of("%s.partial", output->path.text);
-    output->aside = weir_path_of("%s.partial.old", output->path.text);
+    update_paths(output);
     return WEIR_OK;
 }
 
@@ -77,8 +88,7 @@ static weir_status check_movable(const weir_output *output, weir_error *err) {
     if (!S_ISDIR(folder.st_mode))
         return weir_fail(err, WEIR_ERR_EXISTS,
                          "%s is a file, and a %s is a folder; choose another -o", given, noun);
-    bool is_current = stat(".", &current) == 0 && current.st_dev == folder.st_dev &&
-                      current.st_ino == folder.st_ino;
+    bool is_current = stat(".", &current) == 0 && weir_file_is_same(&current, &folder);
     bool is_mounted = stat(output->parent.text, &parent) == 0 &&
                       (parent.st_dev != folder.st_dev || parent.st_ino == folder.st_ino);
     if (is_current || is_mounted)
@@ -91,110 +101,98 @@ static weir_status check_movable(const weir_output *output, weir_error *err) {
     return WEIR_OK;
 }
 
-static bool is_dots(const char *name) { return strcmp(name, ".") == 0 || strcmp(name, "..") == 0; }
-
-/* A folder that is absent holds nothing. */
-static weir_status holds_anything(const char *path, bool *holds, weir_error *err) {
-    *holds = false;
-    DIR *folder = opendir(path);
-    if (!folder) return errno == ENOENT ? WEIR_OK : weir_fail_errno(err, "cannot read %s", path);
-    const struct dirent *entry = readdir(folder);
-    while (entry && is_dots(entry->d_name)) entry = readdir(folder);
-    *holds = entry != NULL;
-    closedir(folder);
-    return WEIR_OK;
-}
-
-/* `name` is relative to the work folder, and a folder's ends in a slash. */
-static bool is_weirs(const weir_output *output, const char *name) {
-    enum { FLAGS = FNM_EXTMATCH | FNM_PATHNAME };
-    for (const char *const *pattern = output->kind->files; *pattern; pattern++)
-        if (fnmatch(*pattern, name, FLAGS) == 0 ||
-            fnmatch(weir_path_of("%s" WEIR_DRAFT_SUFFIX, *pattern).text, name, FLAGS) == 0)
-            return true;
-    return strcmp(basename(name), FLAG_FILE) == 0;
-}
-
-static weir_status move(const weir_path *from, const weir_path *to, weir_error *err) {
-    if (rename(from->text, to->text) == 0) return WEIR_OK;
-    return weir_fail_errno(err, "cannot rename %s to %s", from->text, to->text);
-}
-
-/* Should the result hold that name already, the file gains a tilde, as a backup would. */
-static weir_status move_into_result(const weir_output *output, const char *name, weir_error *err) {
-    weir_path from = inside(&output->work, name), to = inside(&output->path, name);
-    WEIR_TRY(weir_folders_make(parent_of(&to), err));
-    for (struct stat st; lstat(to.text, &st) == 0;) to = weir_path_of("%s~", to.text);
-    return move(&from, &to, err);
-}
-
-/* `within` is "", or one of weir's folders, whose globs bound the depth. */
-/* NOLINTNEXTLINE(misc-no-recursion) */
-static weir_status sweep_folder(const weir_output *output, const char *within, bool move_others,
-                                weir_error *err) {
-    weir_path path = inside(&output->work, within);
-    DIR *folder = opendir(path.text);
-    if (!folder)
-        return errno == ENOENT ? WEIR_OK : weir_fail_errno(err, "cannot read %s", path.text);
-    weir_status status = WEIR_OK;
-    for (const struct dirent *entry; status == WEIR_OK && (entry = readdir(folder));) {
-        struct stat st;
-        const char *own = entry->d_name;
-        if (is_dots(own) || fstatat(dirfd(folder), own, &st, AT_SYMLINK_NOFOLLOW) != 0) continue;
-        weir_path name = weir_path_of("%s%s%s", within, own, S_ISDIR(st.st_mode) ? "/" : "");
-        errno = 0;
-        bool is_own = is_weirs(output, name.text);
-        if (weir_errno_shows_no_memory()) { /* Globs take some. */
-            status = weir_fail_memory(err);
-        } else if (!is_own) {
-            weir_path_trim(&name);
-            if (move_others) status = move_into_result(output, name.text, err);
-        } else if (S_ISDIR(st.st_mode)) {
-            status = sweep_folder(output, name.text, move_others, err);
-            unlinkat(dirfd(folder), own, AT_REMOVEDIR); /* Only if nothing is left in it. */
-        } else if (unlinkat(dirfd(folder), own, 0) != 0 && errno != ENOENT) {
-            status = weir_fail_errno(err, "cannot remove %s%s", path.text, own);
-        }
-    }
-    closedir(folder);
+static weir_status holds_anything(const weir_output *output, const weir_path *folder, bool *holds,
+                                  weir_error *err) {
+    weir_output_contents contents;
+    weir_status status = weir_output_files_count(output->kind, folder->text, &contents, err);
+    *holds = contents.own + contents.others > 0;
     return status;
 }
 
-static weir_status sweep_work(const weir_output *output, bool move_others, weir_error *err) {
-    return sweep_folder(output, "", move_others, err);
+static weir_status move(const weir_path *from, const weir_path *to, weir_error *err) {
+    return weir_file_rename(from->text, to->text, err);
+}
+
+static bool is_whole_and_flagged(const weir_output *output, const weir_path *folder) {
+    return holds(folder, WEIR_FLAG_FILE) && holds(folder, output->kind->marker);
+}
+
+/* Whether a process died between the two renames that stand for a swap. */
+static bool is_set_aside(const weir_output *output) {
+    return !weir_path_exists(output->path.text) && weir_path_exists(output->aside.text) &&
+           is_whole_and_flagged(output, &output->work);
 }
 
 static weir_status settle(const weir_output *output, weir_error *err) {
-    if (weir_path_exists(output->aside.text) && !weir_path_exists(output->path.text))
-        return move(&output->aside, &output->path, err);
-    weir_path flag = inside(&output->path, FLAG_FILE);
-    if (!weir_path_exists(flag.text)) return WEIR_OK;
+    if (is_set_aside(output)) return move(&output->aside, &output->path, err);
+    if (!is_whole_and_flagged(output, &output->path)) return WEIR_OK;
     WEIR_TRY(weir_file_sync(output->parent.text, err)); /* Before any of the old result goes. */
     if (weir_path_exists(output->aside.text)) WEIR_TRY(move(&output->aside, &output->work, err));
-    WEIR_TRY(sweep_work(output, true, err));
+    WEIR_TRY(weir_output_files_remove(output->kind, output->work.text, output->path.text, err));
     rmdir(output->work.text);
-    if (unlink(flag.text) != 0) return weir_fail_errno(err, "cannot remove %s", flag.text);
+    WEIR_TRY(weir_file_remove(inside(&output->path, WEIR_FLAG_FILE).text, err));
     return weir_file_sync(output->path.text, err);
+}
+
+static weir_status refuse_obstacle(const weir_output *output, const weir_path *obstacle,
+                                   weir_error *err) {
+    return weir_fail(err, WEIR_ERR_EXISTS,
+                     "%s is in the way: weir needs that name while it writes %s, and what is there "
+                     "is not its unfinished work; move it, or choose another -o",
+                     obstacle->text, output->given.text);
+}
+
+static weir_status check_aside_is_free(const weir_output *output, weir_error *err) {
+    struct stat st;
+    return lstat(output->aside.text, &st) != 0 ? WEIR_OK
+                                               : refuse_obstacle(output, &output->aside, err);
+}
+
+/* Fails with WEIR_ERR_EXISTS unless the work folder is absent, empty or weir's. */
+static weir_status check_work_is_own(const weir_output *output, weir_error *err) {
+    const weir_output_kind *kind = output->kind;
+    struct stat st;
+    if (lstat(output->work.text, &st) != 0) return WEIR_OK;
+    if (!S_ISDIR(st.st_mode)) return refuse_obstacle(output, &output->work, err);
+    if (holds(&output->work, WEIR_FLAG_FILE)) return WEIR_OK;
+    weir_output_contents contents;
+    WEIR_TRY(weir_output_files_count(kind, output->work.text, &contents, err));
+    if (contents.own + contents.others == 0) return WEIR_OK;
+    bool is_own = kind->is_unfinished ? kind->is_unfinished(output->work.text)
+                                      : contents.others == 0 && !holds(&output->work, kind->marker);
+    return is_own ? WEIR_OK : refuse_obstacle(output, &output->work, err);
 }
 
 static weir_status make_work_folder(const weir_output *output, weir_error *err) {
     const char *work = output->work.text;
-    struct stat st;
     if (mkdir(work, 0777) != 0 && errno != EEXIST)
         return weir_fail_errno(err, "cannot make the folder %s", work);
-    if (lstat(work, &st) != 0 || !S_ISDIR(st.st_mode))
-        return weir_fail(err, WEIR_ERR_EXISTS, "%s is in the way; move it, or choose another -o",
-                         work);
     /* A folder that was made private, or shared with a group, stays so. */
+    struct stat st;
     if (stat(output->path.text, &st) == 0 && chown(work, (uid_t)-1, st.st_gid) == 0)
         chmod(work, (st.st_mode & ALLPERMS) | S_IRWXU);
+    int fd = open(inside(&output->work, WEIR_FLAG_FILE).text, O_RDONLY | O_CREAT | O_CLOEXEC, 0666);
+    if (fd < 0) return weir_fail_errno(err, "cannot write %s", work);
+    close(fd);
     return WEIR_OK;
+}
+
+/* While anything is left in it, it keeps its flag. */
+static void remove_work_folder(weir_output *output) {
+    weir_error ignored;
+    bool occupied = false;
+    output->owns_work = false;
+    if (holds_anything(output, &output->work, &occupied, &ignored) != WEIR_OK || occupied) return;
+    unlink(inside(&output->work, WEIR_FLAG_FILE).text);
+    rmdir(output->work.text);
 }
 
 weir_status weir_output_await_turn(weir_output *output, const weir_context *context,
                                    weir_error *err) {
-    weir_path turn = weir_path_of("%s.turn", output->work.text);
-    return weir_lease_await(&output->turn, turn.text, output->given.text, context, err);
+    WEIR_TRY(weir_lease_await(&output->turn, lease_path(output, "turn").text, output->given.text,
+                              context, err));
+    update_paths(output);
+    return WEIR_OK;
 }
 
 /* Other programs write a manifest.json too, so the marker must also look like weir's. */
@@ -205,8 +203,8 @@ static weir_status check_replaceable(weir_output *output, weir_error *err) {
     output->replaces = weir_json_looks_sealed(inside(&output->path, marker).text);
     if (output->replaces) return WEIR_OK;
     WEIR_TRY(weir_errno_check_reading(inside(&output->given, marker).text, err));
-    WEIR_TRY(holds_anything(output->path.text, &occupied, err));
-    if (!occupied) return WEIR_OK;
+    WEIR_TRY(holds_anything(output, &output->path, &occupied, err));
+    if (!occupied && !holds(&output->path, WEIR_FLAG_FILE)) return WEIR_OK;
     return weir_fail(err, WEIR_ERR_EXISTS,
                      "%s holds files and is not a weir %s (%s/%s is missing or is not weir's), so "
                      "it is never overwritten; choose another -o, or remove it",
@@ -218,15 +216,24 @@ static weir_status claim(weir_output *output, weir_lease_role role, const weir_c
                          weir_error *err) {
     const char *given = output->given.text;
     if (!given[0]) return weir_fail(err, WEIR_ERR_USAGE, "-o needs the name of a folder");
+    WEIR_TRY(weir_folders_make(weir_path_parent(follow_links(output->given).text), err));
     WEIR_TRY(resolve(output, err));
     WEIR_TRY(check_movable(output, err));
     if (context) WEIR_TRY(weir_output_await_turn(output, context, err));
-    WEIR_TRY(weir_lease_take(&output->lease, lease_path(output).text, given, role, err));
+    WEIR_TRY(weir_lease_take(&output->lease, lease_path(output, "lease").text, given, role, err));
+    update_paths(output);
     WEIR_TRY(settle(output, err));
     WEIR_TRY(check_replaceable(output, err));
-    WEIR_TRY(make_work_folder(output, err));
+    WEIR_TRY(check_aside_is_free(output, err));
+    WEIR_TRY(check_work_is_own(output, err));
     output->owns_work = true;
-    return WEIR_OK;
+    return make_work_folder(output, err);
+}
+
+static weir_output output_of(const char *path, const weir_output_kind *kind) {
+    weir_output output = {.kind = kind, .given = weir_path_of("%s", path)};
+    weir_path_trim(&output.given);
+    return output;
 }
 
 weir_status weir_output_open_in_turn(weir_output **output, const char *path,
@@ -234,9 +241,8 @@ weir_status weir_output_open_in_turn(weir_output **output, const char *path,
                                      const weir_context *context, weir_error *err) {
     weir_output *made = *output = malloc(sizeof *made);
     if (!made) return weir_fail_memory(err);
-    *made = (weir_output){.kind = kind, .given = weir_path_of("%s", path)};
-    weir_path_trim(&made->given);
-    weir_status status = claim(made, role, context, err);
+    *made = output_of(path, kind);
+    weir_status status = weir_output_explain(made, claim(made, role, context, err), err);
     if (status != WEIR_OK) {
         weir_output_close(made, true);
         *output = NULL;
@@ -251,19 +257,32 @@ weir_status weir_output_open(weir_output **output, const char *path, const weir_
 
 void weir_output_tidy(const char *path, const weir_output_kind *kind) {
     weir_error ignored;
-    weir_output found = {.given = weir_path_of("%s", path)}, *output = NULL;
+    weir_output found = output_of(path, kind), *output = NULL;
     if (resolve(&found, &ignored) != WEIR_OK) return;
-    if (weir_path_exists(inside(&found.path, FLAG_FILE).text) ||
-        weir_path_exists(found.work.text) || weir_path_exists(lease_path(&found).text))
+    if (holds(&found.path, WEIR_FLAG_FILE) || weir_path_exists(found.work.text) ||
+        weir_path_exists(lease_path(&found, "lease").text))
         weir_output_open(&output, path, kind, &ignored);
     weir_output_close(output, true);
 }
 
+weir_status weir_output_locate(const char *path, const weir_output_kind *kind,
+                               weir_output_places *places, weir_error *err) {
+    weir_output found = output_of(path, kind);
+    *places = (weir_output_places){.result = found.given};
+    errno = 0;
+    if (!*path || resolve(&found, err) != WEIR_OK) return weir_errno_check_reading(path, err);
+    if (is_set_aside(&found)) places->result = found.aside;
+    if (is_whole_and_flagged(&found, &found.path)) return WEIR_OK; /* The work is the old result. */
+    weir_status status = check_work_is_own(&found, err);
+    if (status == WEIR_OK && weir_path_exists(found.work.text)) places->work = found.work;
+    return status == WEIR_ERR_EXISTS ? WEIR_OK : status;
+}
+
 void weir_output_pass_turn(weir_output *output) {
-    if (output->owns_work) rmdir(output->work.text);
-    output->owns_work = false;
+    if (output->owns_work) remove_work_folder(output);
     weir_lease_release(output->turn);
     output->turn = NULL;
+    update_paths(output);
 }
 
 bool weir_output_is_shared(const weir_output *output) {
@@ -272,24 +291,48 @@ bool weir_output_is_shared(const weir_output *output) {
 
 const char *weir_output_work_folder(const weir_output *output) { return output->work.text; }
 
+const char *weir_output_result_folder(const weir_output *output) { return output->result.text; }
+
 bool weir_output_replaces(const weir_output *output) { return output->replaces; }
 
+weir_status weir_output_check_source(const weir_output *output, const char *source,
+                                     weir_error *err) {
+    weir_path real;
+    size_t length = strlen(output->resolved.text);
+    if (!realpath(source, real.text) || strncmp(real.text, output->resolved.text, length) != 0)
+        return WEIR_OK;
+    const char *rest = real.text + length;
+    if (strncmp(rest, ".partial/", strlen(".partial/")) == 0) rest += strlen(".partial");
+    bool is_own = false;
+    if (*rest == '/') WEIR_TRY(weir_output_files_match(output->kind, rest + 1, &is_own, err));
+    if (!is_own) return WEIR_OK;
+    return weir_fail(err, WEIR_ERR_USAGE,
+                     "writing %s would replace %s, which it is made from; choose another -o",
+                     output->given.text, source);
+}
+
 weir_status weir_output_check(const weir_output *output, weir_error *err) {
-    if (weir_lease_is_held(output->lease)) return WEIR_OK;
+    if ((!output->lease || weir_lease_is_held(output->lease)) &&
+        (!output->turn || weir_lease_is_held(output->turn)))
+        return WEIR_OK;
     return weir_fail(err, WEIR_ERR_EXISTS,
                      "another process took over %s while this one stood still for more than %d s",
                      output->given.text, WEIR_LEASE_SECONDS);
 }
 
+weir_status weir_output_explain(const weir_output *output, weir_status status, weir_error *err) {
+    if (output && status != WEIR_OK) WEIR_TRY(weir_output_check(output, err));
+    return status;
+}
+
 weir_status weir_output_clear(weir_output *output, weir_error *err) {
-    WEIR_TRY(weir_output_check(output, err));
-    return sweep_work(output, false, err);
+    return weir_output_files_remove(output->kind, output->work.text, NULL, err);
 }
 
 static weir_status swap(const weir_output *output, weir_error *err) {
     const weir_path *work = &output->work, *path = &output->path;
     bool occupied = false;
-    WEIR_TRY(holds_anything(path->text, &occupied, err));
+    WEIR_TRY(holds_anything(output, path, &occupied, err));
     if (!occupied) return move(work, path, err);
     if (renameat2(AT_FDCWD, work->text, AT_FDCWD, path->text, RENAME_EXCHANGE) == 0) return WEIR_OK;
     if (errno != EINVAL && errno != ENOSYS && errno != ENOTSUP)
@@ -301,26 +344,23 @@ static weir_status swap(const weir_output *output, weir_error *err) {
 }
 
 weir_status weir_output_publish(weir_output *output, weir_error *err) {
-    WEIR_TRY(weir_output_check(output, err));
-    if (!output->replaces && weir_path_exists(inside(&output->path, output->kind->marker).text))
+    if (!output->replaces &&
+        (holds(&output->path, output->kind->marker) || holds(&output->path, WEIR_FLAG_FILE)))
         return weir_fail(err, WEIR_ERR_EXISTS,
                          "%s was filled by another program; choose another -o", output->given.text);
-    int fd = open(inside(&output->work, FLAG_FILE).text, O_WRONLY | O_CREAT | O_CLOEXEC, 0666);
-    if (fd < 0) return weir_fail_errno(err, "cannot write %s", output->work.text);
-    close(fd);
+    WEIR_TRY(check_aside_is_free(output, err));
     WEIR_TRY(weir_file_sync(output->work.text, err));
-    WEIR_TRY(swap(output, err));
-    output->owns_work = false;
-    return settle(output, err);
+    weir_status status = swap(output, err);
+    /* The next holder knows a result that is still set aside by the whole work beside it. */
+    if (status == WEIR_OK || is_set_aside(output)) output->owns_work = false;
+    return status == WEIR_OK ? settle(output, err) : status;
 }
 
 void weir_output_close(weir_output *output, bool keep_work) {
     if (!output) return;
     weir_error ignored;
-    if (output->owns_work && weir_lease_is_held(output->lease)) {
-        if (!keep_work) sweep_work(output, false, &ignored);
-        rmdir(output->work.text); /* Only if nothing is left in it. */
-    }
+    if (output->owns_work && !keep_work) weir_output_clear(output, &ignored);
+    if (output->owns_work) remove_work_folder(output);
     weir_lease_release(output->lease);
     weir_lease_release(output->turn);
     free(output);

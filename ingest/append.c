@@ -48,8 +48,8 @@ static weir_status append(weir_sink *sink, const weir_source_kind *kind, weir_er
         return WEIR_OK;
     }
     WEIR_TRY(kind->store(sink, err));
-    WEIR_TRY(weir_output_check(sink->output, err));
-    return weir_append_commit(weir_output_work_folder(sink->output), job->output, sink->base, err);
+    return weir_append_commit(weir_output_work_folder(sink->output),
+                              weir_output_result_folder(sink->output), sink->base, err);
 }
 
 weir_status weir_append_run(weir_sink *sink, const weir_source_kind *kind, weir_error *err) {

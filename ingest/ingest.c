@@ -81,10 +81,19 @@ static weir_status check_flags(const weir_sink *sink, const weir_source_kind *ki
     return weir_source_check_flags(kind, name, job->reading, err);
 }
 
+static weir_status check_sources(const weir_sink *sink, weir_error *err) {
+    const weir_ingest_job *job = sink->job;
+    for (int i = 0; i < job->source_count; i++)
+        WEIR_TRY(weir_output_check_source(sink->output, job->sources[i], err));
+    const char *labels = job->reading->labels;
+    return labels ? weir_output_check_source(sink->output, labels, err) : WEIR_OK;
+}
+
 static weir_status ingest(weir_sink *sink, weir_error *err) {
     const weir_ingest_job *job = sink->job;
     const weir_source_kind *kind = NULL;
     WEIR_TRY(weir_output_open(&sink->output, job->output, &weir_dataset_output, err));
+    WEIR_TRY(check_sources(sink, err));
     WEIR_TRY(list_inputs(sink, err));
     WEIR_TRY(common_kind(sink, &kind, err));
     WEIR_TRY(check_flags(sink, kind, err));
@@ -107,6 +116,7 @@ weir_status weir_ingest_run(const weir_ingest_job *job, weir_error *err) {
     weir_sink sink = {
         .job = job, .budget = weir_budget_of(job->context), .chooser = {job->context}};
     weir_status status = ingest(&sink, err);
+    status = weir_output_explain(sink.output, status, err);
     weir_pool_close(sink.pool);
     for (int i = 0; i < sink.input_count; i++) weir_input_close(&sink.inputs[i]);
     free(sink.inputs);

@@ -1,10 +1,12 @@
 #include "store/stage.h"
 
 #include <inttypes.h>
+#include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/context.h"
+#include "base/detour.h"
 #include "store/reader.h"
 #include "store/writer.h"
 
@@ -49,32 +51,34 @@ static bool open_copy(const staging *self, weir_dataset **staged) {
 }
 
 /* The copy is weir's own, so what is left of a damaged one need not look like a dataset. */
-static void remove_remains(const staging *self) {
-    const weir_manifest *manifest = &self->dataset->manifest;
-    unlink(weir_path_of("%s/" WEIR_MANIFEST_FILE, self->path.text).text);
-    for (int i = 0; i < manifest->shard_count; i++)
-        unlink(weir_path_of("%s/%s", self->path.text, manifest->shards[i].file).text);
-}
-
-static weir_status make_copy(const staging *self, weir_dataset **staged, weir_error *err) {
+static weir_status make_copy(const staging *self, const weir_lease *turn, weir_dataset **staged,
+                             weir_error *err) {
+    weir_path folder =
+        weir_detour_add(weir_path_parent(self->path.text).text, weir_lease_route(turn).text);
+    weir_path fenced = weir_path_of("%s/%s", folder.text, basename(self->path.text));
     weir_output *output = NULL;
-    remove_remains(self);
-    WEIR_TRY(weir_output_open(&output, self->path.text, &weir_dataset_output, err));
+    WEIR_TRY(weir_output_files_remove(&weir_dataset_output, fenced.text, NULL, err));
+    WEIR_TRY(weir_file_remove(weir_path_of("%s/" WEIR_FLAG_FILE, fenced.text).text, err));
+    WEIR_TRY(weir_output_open(&output, fenced.text, &weir_dataset_output, err));
     weir_status status = copy_all(self, output, err);
     weir_output_close(output, false);
     return status == WEIR_OK ? weir_dataset_open(staged, self->path.text, err) : status;
 }
 
+/* A job that was suspended and lost its turn has lost nothing else, so it waits for another. */
 static weir_status stage(const staging *self, const char *folder, weir_dataset **staged,
                          weir_error *err) {
-    if (open_copy(self, staged)) return WEIR_OK;
-    weir_lease *turn = NULL;
-    WEIR_TRY(weir_folders_make(weir_path_of("%s", folder), err));
-    WEIR_TRY(weir_lease_await(&turn, weir_path_of("%s.turn", self->path.text).text, self->path.text,
-                              self->context, err));
-    weir_status status = open_copy(self, staged) ? WEIR_OK : make_copy(self, staged, err);
-    weir_lease_release(turn);
-    return status;
+    while (!open_copy(self, staged)) {
+        weir_lease *turn = NULL;
+        WEIR_TRY(weir_folders_make(weir_path_of("%s", folder), err));
+        WEIR_TRY(weir_lease_await(&turn, weir_path_of("%s.turn", self->path.text).text,
+                                  self->path.text, self->context, err));
+        weir_status status = open_copy(self, staged) ? WEIR_OK : make_copy(self, turn, staged, err);
+        bool lapsed = !weir_lease_is_held(turn);
+        weir_lease_release(turn);
+        if (status == WEIR_OK || status == WEIR_STOPPED || !lapsed) return status;
+    }
+    return WEIR_OK;
 }
 
 weir_status weir_dataset_stage(const weir_dataset *dataset, const char *folder,

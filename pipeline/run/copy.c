@@ -51,6 +51,7 @@ weir_status weir_best_copy(const char *path, const char *output, bool overwrite,
     weir_status status = weir_output_clear(to, err);
     if (status == WEIR_OK) status = copy_all(from.text, work, folds, err);
     if (status == WEIR_OK) status = weir_output_publish(to, err);
+    status = weir_output_explain(to, status, err);
     weir_output_close(to, false);
     return status;
 }

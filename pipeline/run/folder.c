@@ -5,6 +5,27 @@
 #include "base/context.h"
 #include "pipeline/run/save.h"
 
+static bool is_checkpoint(const char *path) {
+    weir_error ignored;
+    weir_checkpoint checkpoint;
+    weir_status status = weir_checkpoint_open(&checkpoint, path, &ignored);
+    weir_checkpoint_close(&checkpoint);
+    return status != WEIR_ERR_DAMAGED;
+}
+
+/* The names are common ones, so the files' contents decide. */
+bool weir_run_folder_is_unfinished(const char *folder) {
+    if (weir_run_exists(folder)) return false;
+    weir_path checkpoint = weir_path_of("%s/" WEIR_CHECKPOINT_FILE, folder);
+    bool has_history = weir_history_is_weirs(weir_path_of("%s/" WEIR_HISTORY_FILE, folder).text);
+    if (weir_path_exists(checkpoint.text)) return has_history || is_checkpoint(checkpoint.text);
+    weir_error ignored;
+    weir_output_contents contents;
+    return has_history && !weir_path_exists(weir_path_of("%s/" WEIR_MODEL_FILE, folder).text) &&
+           weir_output_files_count(&weir_run_output, folder, &contents, &ignored) == WEIR_OK &&
+           contents.others == 0;
+}
+
 static weir_path work_file(const weir_run_folder *folder, const char *name) {
     return weir_path_of("%s/%s", weir_output_work_folder(folder->output), name);
 }
@@ -112,13 +133,13 @@ weir_status weir_run_folder_begin(weir_run_folder *folder, weir_trainer *trainer
     if (weir_checkpoint_is_open(&folder->checkpoint))
         WEIR_TRY(resume(folder, trainer, context, err));
     if (!folder->output) return WEIR_OK;
-    WEIR_TRY(weir_drafts_remove(weir_output_work_folder(folder->output), err));
+    WEIR_TRY(weir_output_files_remove_drafts(&weir_run_output,
+                                             weir_output_work_folder(folder->output), err));
     return weir_history_open(&folder->history, work_file(folder, WEIR_HISTORY_FILE).text,
                              folder->earlier_history.text, trainer->position.epoch, err);
 }
 
 weir_status weir_run_folder_save(weir_run_folder *folder, weir_trainer *trainer, weir_error *err) {
-    WEIR_TRY(weir_output_check(folder->output, err));
     WEIR_TRY(weir_file_sync(folder->history.path.text, err));
     return weir_checkpoint_save(work_file(folder, WEIR_CHECKPOINT_FILE).text, trainer,
                                 trainer->learners, folder->context, err);

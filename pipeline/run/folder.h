@@ -18,6 +18,9 @@ typedef struct weir_run_folder {
     const weir_context *context;
 } weir_run_folder;
 
+/* The `is_unfinished` of weir_run_output. */
+bool weir_run_folder_is_unfinished(const char *folder);
+
 /* Sets `*result`, for the caller to release, if this very training is already finished; otherwise
  * takes the lease. Close the folder even after a failure. */
 weir_status weir_run_folder_open(weir_run_folder *folder, const char *path, json_t *settings,

@@ -6,6 +6,8 @@
 #include <string.h>
 #include <xxhash.h>
 
+#define LAST_HEADINGS "lr,train_seconds,checksum\n"
+
 /* Of a line's first `bytes`. It is short and decimal, so that every column is a plain number. */
 static weir_phrase line_ending(const char *heading, const char *line, size_t bytes) {
     uint64_t checksum = XXH3_64bits_withSeed(line, bytes, XXH3_64bits(heading, strlen(heading)));
@@ -46,6 +48,13 @@ weir_status weir_history_visit(const char *path, int epochs, weir_history_visito
     return status;
 }
 
+bool weir_history_is_weirs(const char *path) {
+    struct stat st;
+    char start[WEIR_HISTORY_LINE_BYTES];
+    weir_file_peek(path, start, sizeof start);
+    return strstr(start, LAST_HEADINGS) || (stat(path, &st) == 0 && st.st_size == 0);
+}
+
 static void copy_line(void *stream, const char *heading, const char *line) {
     if (ftell(stream) == 0) fputs(heading, stream);
     fputs(line, stream);
@@ -54,11 +63,14 @@ static void copy_line(void *stream, const char *heading, const char *line) {
 weir_status weir_history_open(weir_history *history, const char *path, const char *earlier_path,
                               int epochs, weir_error *err) {
     *history = (weir_history){.path = weir_path_of("%s", path)};
+    /* Always a new file: a process that lost the lease may still have the earlier one open. */
     if (epochs > 0) {
         weir_draft draft;
         WEIR_TRY(weir_draft_open(&draft, path, err));
         weir_status status = weir_history_visit(earlier_path, epochs, copy_line, draft.stream, err);
         WEIR_TRY(weir_draft_close(&draft, status, err));
+    } else {
+        WEIR_TRY(weir_file_remove(path, err));
     }
     history->stream = fopen(path, epochs > 0 ? "r+be" : "wbe");
     if (history->stream && fseek(history->stream, 0, SEEK_END) == 0) return WEIR_OK;
@@ -79,7 +91,7 @@ weir_status weir_history_add(weir_history *history, const weir_epoch *epoch, dou
         add_cell(heading, "val_", weir_metric_name(metric).text);
         add_cell(line, "", weir_double_text(epoch->val.of[metric]).text);
     }
-    add_cell(heading, "", "lr,train_seconds,checksum\n");
+    add_cell(heading, "", LAST_HEADINGS);
     add_cell(line, "", weir_float_text((float)epoch->rate).text);
     add_cell(line, "", weir_double_text(round(train_seconds * 1e3) / 1e3).text);
     FILE *stream = history->stream;

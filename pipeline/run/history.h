@@ -21,6 +21,9 @@ weir_status weir_history_add(weir_history *history, const weir_epoch *epoch, dou
                              weir_error *err);
 void weir_history_close(weir_history *history);
 
+/* Whether the file starts as weir's do, or is empty, as they are until an epoch has ended. */
+bool weir_history_is_weirs(const char *path);
+
 /* Both texts end in a line feed. */
 typedef void weir_history_visitor(void *user, const char *heading, const char *line);
 /* Checks and visits the lines up to epoch `epochs`. A missing history has none: nothing else

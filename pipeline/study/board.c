@@ -87,7 +87,6 @@ static weir_status put_table(weir_board *board, const weir_ledger *ledger, FILE 
 weir_status weir_board_rebuild(weir_board *board, const weir_ledger *ledger, weir_error *err) {
     *board = (weir_board){0};
     weir_draft draft;
-    WEIR_TRY(weir_output_check(ledger->output, err));
     WEIR_TRY(weir_draft_open(&draft, weir_path_of("%s/trials.csv", ledger->folder.text).text, err));
     return weir_draft_close(&draft, put_table(board, ledger, draft.stream, err), err);
 }

@@ -1,15 +1,25 @@
 #include "pipeline/study/ledger.h"
 
+#include <string.h>
+
 #include "pipeline/study/description.h"
 
 #define BEST_FOLDERS "best?(.partial|.partial.old)/"
 
-static const weir_output_kind study_output = {
+/* Only a replacement waits in the work folder, and it is published as soon as it has its best/. */
+static bool is_unfinished(const char *folder) {
+    weir_path replaced = weir_path_of("%.*s", (int)(strrchr(folder, '.') - folder), folder);
+    return weir_study_exists(replaced.text) && weir_study_exists(folder) &&
+           !weir_path_exists(weir_path_of("%s/best/" WEIR_BEST_FILE, folder).text);
+}
+
+const weir_output_kind weir_study_output = {
     "study", WEIR_STUDY_FILE,
     (const char *const[]){WEIR_STUDY_FILE, "trials.csv", WEIR_REPORT_FILE, "trials/",
                           "trials/+([0-9-]).@(json|csv|safetensors)", "best.partial.lease/",
-                          "best.partial.lease/*@*", BEST_FOLDERS, WEIR_BEST_FILES(BEST_FOLDERS),
-                          NULL}};
+                          "best.partial.lease/*@*", "best.partial.lease/*@*/", BEST_FOLDERS,
+                          WEIR_BEST_FILES(BEST_FOLDERS), NULL},
+    is_unfinished};
 
 weir_path weir_ledger_trial_path(const char *folder, int trial) {
     return weir_path_of("%s/trials/%06d.json", folder, trial);
@@ -21,6 +31,10 @@ weir_path weir_ledger_history_path(const char *folder, int trial, int member) {
 
 weir_path weir_ledger_checkpoint_path(const char *folder, int trial, int member) {
     return weir_path_of("%s/trials/%06d-%d.safetensors", folder, trial, member);
+}
+
+static void write_in_place(weir_ledger *ledger) {
+    ledger->folder = weir_path_of("%s", weir_output_result_folder(ledger->output));
 }
 
 static weir_path description_path(const weir_ledger *ledger) {
@@ -88,13 +102,12 @@ static weir_status begin_work(weir_ledger *ledger, const json_t *description, we
 
 static weir_status remove_drafts(const weir_ledger *ledger, weir_error *err) {
     if (weir_output_is_shared(ledger->output)) return WEIR_OK;
-    WEIR_TRY(weir_drafts_remove(ledger->folder.text, err));
-    return weir_drafts_remove(weir_path_of("%s/trials", ledger->folder.text).text, err);
+    return weir_output_files_remove_drafts(&weir_study_output, ledger->folder.text, err);
 }
 
 /* A new study is published while it is still empty, and then grows in place. */
 static weir_status set_up(weir_ledger *ledger, json_t *description, weir_error *err) {
-    const weir_path own = ledger->folder;
+    write_in_place(ledger);
     bool exists = weir_output_replaces(ledger->output);
     ledger->replacing = exists && ledger->space->base.overwrite;
     WEIR_TRY(exists && !ledger->replacing ? resume(ledger, description, err)
@@ -103,30 +116,30 @@ static weir_status set_up(weir_ledger *ledger, json_t *description, weir_error *
     WEIR_TRY(remove_drafts(ledger, err));
     WEIR_TRY(weir_json_save(description_path(ledger).text, description, err));
     if (exists) return WEIR_OK;
-    ledger->folder = own;
+    write_in_place(ledger);
     return weir_output_publish(ledger->output, err);
 }
 
 /* Only the parts of one command, divided in one way, may run together. */
-static weir_status join_team(weir_ledger *ledger, const json_t *description,
+static weir_status join_team(weir_ledger *ledger, const char *path, const json_t *description,
                              const weir_context *context, weir_error *err) {
     const weir_space *space = ledger->space;
     uint64_t key = 0, division = (uint64_t)space->trials << 32 | (uint64_t)space->part.count;
     WEIR_TRY(weir_settings_key(json_object_get(description, "settings"), &key, err));
     weir_lease_role role = {weir_random_at(key, division) | 1, space->part.index};
-    return weir_output_open_in_turn(&ledger->output, ledger->folder.text, &study_output, role,
-                                    context, err);
+    return weir_output_open_in_turn(&ledger->output, path, &weir_study_output, role, context, err);
 }
 
 weir_status weir_ledger_open(weir_ledger *ledger, const char *path, const weir_space *space,
                              json_t *description, const weir_context *context, weir_error *err) {
-    *ledger = (weir_ledger){.space = space, .folder = weir_path_of("%s", path)};
-    weir_path_trim(&ledger->folder);
+    *ledger = (weir_ledger){.space = space};
     bool is_part = space->part.count > 0;
-    WEIR_TRY(is_part ? join_team(ledger, description, context, err)
-                     : weir_output_open(&ledger->output, path, &study_output, err));
+    WEIR_TRY(is_part ? join_team(ledger, path, description, context, err)
+                     : weir_output_open(&ledger->output, path, &weir_study_output, err));
     WEIR_TRY(set_up(ledger, description, err));
-    if (is_part) weir_output_pass_turn(ledger->output);
+    if (!is_part) return WEIR_OK;
+    weir_output_pass_turn(ledger->output);
+    write_in_place(ledger);
     return WEIR_OK;
 }
 
@@ -134,6 +147,7 @@ weir_status weir_ledger_begin_finishing(weir_ledger *ledger, const weir_context 
                                         weir_error *err) {
     if (ledger->space->part.count == 0) return WEIR_OK;
     WEIR_TRY(weir_output_await_turn(ledger->output, context, err));
+    write_in_place(ledger);
     return remove_drafts(ledger, err);
 }
 
@@ -169,7 +183,6 @@ weir_status weir_ledger_load(const char *folder, int trial, json_t **record, wei
 weir_status weir_ledger_save(const weir_ledger *ledger, int trial, const json_t *record,
                              weir_error *err) {
     if (!record) return weir_fail_memory(err);
-    WEIR_TRY(weir_output_check(ledger->output, err));
     return weir_json_save(weir_ledger_trial_path(ledger->folder.text, trial).text, record, err);
 }
 

@@ -8,10 +8,13 @@
 #include "pipeline/run/best.h"
 #include "pipeline/study/space.h"
 
+extern const weir_output_kind weir_study_output;
+
 typedef struct weir_ledger {
     const weir_space *space;
     weir_output *output;
-    weir_path folder; /* The study's own or, until a replacement is finished, the work folder. */
+    /* The study's own or, until a replacement is finished, the work folder. The lease fences it. */
+    weir_path folder;
     bool replacing;
 } weir_ledger;
 

@@ -112,7 +112,8 @@ TEST(work_is_kept_only_on_request) {
         weir_output *output = NULL;
         assert_ok(weir_output_open(&output, "out", &kind, &err));
         assert_false(weir_output_replaces(output));
-        assert_string_equal(listing("out.partial").text, keep ? "" : "part-1 part-1.77.draft");
+        assert_string_equal(listing("out.partial").text,
+                            keep ? WEIR_FLAG_FILE : WEIR_FLAG_FILE " part-1 part-1.77.draft");
         put_file("out.partial/part-1", "rows");
         put_file("out.partial/part-1.77.draft", "rows");
         assert_fails(make("out", 1), WEIR_ERR_EXISTS, "out is being written by process");
@@ -121,14 +122,52 @@ TEST(work_is_kept_only_on_request) {
     }
 }
 
-TEST(a_process_that_lost_its_lease_touches_nothing) {
+TEST(what_only_has_the_name_of_a_work_folder_is_refused_and_kept) {
+    const char *const names[] = {"out.partial", "out.partial.old"};
+    for (int i = 0; i < WEIR_COUNT(names); i++) {
+        assert_ok(make(names[i], 1));
+        assert_fails(make("out", 2), WEIR_ERR_EXISTS, "is in the way");
+        assert_string_equal(listing(names[i]).text, "part-1 result.json");
+        assert_int_equal(unlink(weir_path_of("%s/result.json", names[i]).text), 0);
+        put_file(weir_path_of("%s/notes.txt", names[i]).text, "mine");
+        assert_fails(make("out", 2), WEIR_ERR_EXISTS, "is in the way");
+        assert_string_equal(listing(".").text, names[i]);
+        assert_string_equal(listing(names[i]).text, "notes.txt part-1");
+        remove_tree(names[i]);
+    }
+}
+
+TEST(another_outputs_work_folder_is_refused) {
     weir_output *output = NULL;
     assert_ok(weir_output_open(&output, "out", &kind, &err));
-    remove_tree("out.partial.lease");
-    put_file("out.partial/part-1", "the successor's");
-    assert_fails(weir_output_publish(output, &err), WEIR_ERR_EXISTS, "took over");
+    assert_fails(make("out.partial", 1), WEIR_ERR_EXISTS, "is never overwritten");
     weir_output_close(output, false);
-    assert_string_equal(listing("out.partial").text, "part-1");
+    assert_string_equal(listing(".").text, "");
+}
+
+TEST(a_process_that_lost_its_lease_reaches_nothing) {
+    weir_output *stale = NULL, *within = NULL, *successor = NULL;
+    assert_ok(make("out", 1));
+    assert_ok(weir_output_open(&stale, "out", &kind, &err));
+    const char *result = weir_output_result_folder(stale);
+    assert_ok(weir_output_open(&within, weir_path_of("%s/inner", result).text, &kind, &err));
+    remove_tree("out.partial.lease");
+    assert_ok(weir_output_open(&successor, "out", &kind, &err));
+    put_file("out.partial/part-2", "the successor's");
+
+    assert_null(fopen(weir_path_of("%s/part-2", weir_output_work_folder(stale)).text, "w"));
+    assert_int_equal(unlink(weir_path_of("%s/part-1", result).text), -1);
+    assert_fails(weir_folders_make(weir_path_of("%s/new", result), &err), WEIR_ERR_IO,
+                 "cannot make the folder out/new: No such");
+    assert_int_equal(weir_output_publish(within, &err), WEIR_ERR_IO);
+    assert_fails(weir_output_explain(stale, weir_output_publish(stale, &err), &err),
+                 WEIR_ERR_EXISTS, "took over");
+    weir_output_close(within, false);
+    weir_output_close(stale, false);
+    assert_string_equal(listing("out.partial").text, WEIR_FLAG_FILE " part-2");
+    assert_string_equal(listing("out").text,
+                        "inner.partial inner.partial.lease part-1 result.json");
+    weir_output_close(successor, false);
 }
 
 /* Replaces version 1 by 2 in a child that meets a fault at its Nth call. False if it met none. */
@@ -179,7 +218,9 @@ int main(void) {
         scratch_test(other_peoples_folders_and_files_are_refused),
         scratch_test(a_link_stays_and_its_target_is_written),
         scratch_test(work_is_kept_only_on_request),
-        scratch_test(a_process_that_lost_its_lease_touches_nothing),
+        scratch_test(what_only_has_the_name_of_a_work_folder_is_refused_and_kept),
+        scratch_test(another_outputs_work_folder_is_refused),
+        scratch_test(a_process_that_lost_its_lease_reaches_nothing),
         scratch_test(no_fault_loses_a_result_and_the_next_attempt_clears_up),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

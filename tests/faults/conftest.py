@@ -3,11 +3,14 @@ from conftest import PROGRAM
 from faults.faulty import Faulty, Server
 
 
-@pytest.fixture(scope="session")
-def server(tmp_path_factory):
+def serve(tmp_path_factory):
     server = Server(f"{PROGRAM}_faulty", tmp_path_factory.mktemp("server"))
     yield server
     server.process.communicate()
+
+
+server = pytest.fixture(serve, scope="session", name="server")
+second_server = pytest.fixture(serve, scope="session", name="second_server")
 
 
 @pytest.fixture

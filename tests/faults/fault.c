@@ -20,7 +20,7 @@ typedef struct fault {
     const char *name;
     int calls;
     int error; /* 0 kills the process. */
-    bool lasts, tears;
+    bool lasts, tears, stalls;
 } fault;
 
 static const fault faults[] = {
@@ -34,6 +34,7 @@ static const fault faults[] = {
     {"remove", CALL_REMOVE, EIO},
     {"full", TAKES_ROOM, ENOSPC, .lasts = true, .tears = true},
     {"kill", CHANGES_DISK, 0, .lasts = true, .tears = true},
+    {"stall", CHANGES_DISK, .stalls = true},
     {"allocate", CALL_ALLOCATE, ENOMEM},
     {"starve", CALL_ALLOCATE, ENOMEM, .lasts = true},
     {"cut", CALL_MAP},
@@ -96,6 +97,7 @@ verdict fault_judge(call_kind kind) {
     fault_spared = false;
     if (struck_number == 0 || number < struck_number || (number > struck_number && !self->lasts))
         return VERDICT_PASS;
+    if (self->stalls) return raise(SIGSTOP), VERDICT_PASS;
     if (kind == CALL_MAP) return VERDICT_CUT;
     if (kind == CALL_WRITE && self->tears && number == struck_number) return VERDICT_TEAR;
     if (self->error == 0) raise(SIGKILL);

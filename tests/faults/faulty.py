@@ -53,9 +53,15 @@ class Server:
             text=True,
         )
 
-    def run(self, *words):
+    def run(self, *words, meanwhile=None):
+        """`meanwhile` is called if the command stalls."""
         print(*words, sep="\t", file=self.process.stdin, flush=True)
-        code = os.waitstatus_to_exitcode(int(self.process.stdout.readline()))
+        while os.WIFSTOPPED(status := int(self.process.stdout.readline())):
+            try:
+                meanwhile()
+            finally:
+                print(file=self.process.stdin, flush=True)
+        code = os.waitstatus_to_exitcode(status)
         names = ("stdout", "stderr", "log", "crash")
         return Outcome(code, *((self.room / name).read_text(errors="replace") for name in names))
 
@@ -68,9 +74,10 @@ class Faulty:
     folder: Path
     lacks_exchange: bool = False  # As NFS does.
 
-    def __call__(self, command, fault="none", number=0):
+    def __call__(self, command, fault="none", number=0, meanwhile=None):
         variable = "LACKS_EXCHANGE=1" if self.lacks_exchange else "HAS_EXCHANGE=1"
-        return self.server.run(self.folder, variable, fault, number, "weir", *command.split())
+        words = self.folder, variable, fault, number, "weir", *command.split()
+        return self.server.run(*words, meanwhile=meanwhile)
 
     def succeeds(self, command, *fault):
         outcome = self(command, *fault)

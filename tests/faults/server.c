@@ -2,7 +2,8 @@
  * anew would take longer than a tiny command does.
  *
  * A request is a line of words between tabs: FOLDER, NAME=VALUE, FAULT, NUMBER and the command's
- * own. The reply is a line with its wait status. The files stdin, stdout, stderr, log and crash are
+ * own. The reply is a line with its wait status. A command that has stalled goes on at the next line,
+ * and there is then a second reply. The files stdin, stdout, stderr, log and crash are
  * in the server's folder. */
 #include <execinfo.h>
 #include <fcntl.h>
@@ -78,9 +79,12 @@ int __wrap_main(void) {
         request[strcspn(request, "\n")] = '\0';
         pid_t child = fork();
         if (child == 0) return run(request);
-        int status = 0;
-        if (child < 0 || waitpid(child, &status, 0) != child) return EXIT_FAILURE;
-        dprintf(STDOUT_FILENO, "%d\n", status);
+        for (int status = 0;; kill(child, SIGCONT)) {
+            if (child < 0 || waitpid(child, &status, WUNTRACED) != child) return EXIT_FAILURE;
+            dprintf(STDOUT_FILENO, "%d\n", status);
+            if (!WIFSTOPPED(status)) break;
+            getchar();
+        }
     }
     return EXIT_SUCCESS;
 }
