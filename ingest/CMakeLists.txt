@@ -48,6 +48,7 @@ add_library(weir_ingest STATIC
   table/date.c
   table/float.cpp
   table/form.c
+  table/groups.c
   table/identifiers.c
   table/layout.c
   table/number.c
@@ -56,8 +57,10 @@ add_library(weir_ingest STATIC
   table/rows.c
   table/scan.c
   table/store.c
+  table/structure.c
   table/table.c
-  table/typing.c)
+  table/typing.c
+  ties.c)
 target_include_directories(weir_ingest SYSTEM PRIVATE "${FAST_FLOAT_INCLUDE_DIR}")
 target_link_libraries(weir_ingest PUBLIC weir_store weir_base
   PRIVATE PkgConfig::libzip ZLIB::ZLIB Iconv::Iconv PkgConfig::utf8proc)

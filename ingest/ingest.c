@@ -78,6 +78,18 @@ static weir_status check_flags(const weir_sink *sink, const weir_source_kind *ki
     if (flag && kind != &weir_image_source)
         return weir_fail(err, WEIR_ERR_USAGE, "--%s is for image files, and %s is %s; leave it out",
                          flag, name, kind->noun);
+    const weir_ingest_options *options = job->options;
+    if (kind != &weir_table_source && options->time.count > 0 && !weir_time_is_row(&options->time))
+        return weir_fail(
+            err, WEIR_ERR_USAGE,
+            "%s is %s, and has no columns for --time; if its rows are in order, use --time row",
+            name, kind->noun);
+    if (options->group && kind != &weir_table_source &&
+        (kind != &weir_image_source || !job->reading->labels))
+        return weir_fail(
+            err, WEIR_ERR_USAGE,
+            "--group names a column of a table, or of the --labels of image files, and %s has none",
+            name);
     return weir_source_check_flags(kind, name, job->reading, err);
 }
 

@@ -1,5 +1,7 @@
 #include "ingest/options.h"
 
+#include <string.h>
+
 #define READING(field) .at = offsetof(weir_source_options, field)
 #define INGEST(field) .at = offsetof(weir_ingest_options, field)
 
@@ -42,6 +44,15 @@ static const weir_option ingest_rows[] = {
     {{"categorical", "COLS", NULL, "columns", "columns to keep as categories, whatever they hold"},
      WEIR_OPTION_LIST,
      INGEST(categorical)},
+    {{"group", "COL", NULL, "columns",
+      "rows with one value there stay on one side of every split (default: told from the rows)"},
+     WEIR_OPTION_TEXT,
+     INGEST(group)},
+    {{"time", "COL[,COL]|row", NULL, "columns",
+      "what orders the rows, so that the latest are validated on (default: a date that they are "
+      "sorted by)"},
+     WEIR_OPTION_LIST,
+     INGEST(time)},
     {{"size", "WxH|N", NULL, "images", "resize each to this (default: the size that they share)"},
      WEIR_OPTION_TEXT,
      INGEST(size)},
@@ -87,6 +98,10 @@ const weir_option_table weir_source_table = {source_rows, WEIR_COUNT(source_rows
                                              sizeof(weir_source_options)};
 const weir_option_table weir_ingest_table = {ingest_rows, WEIR_COUNT(ingest_rows),
                                              sizeof(weir_ingest_options)};
+
+bool weir_time_is_row(const weir_list *time) {
+    return time->count == 1 && strcmp(time->items[0], "row") == 0;
+}
 
 weir_status weir_refuse_table_flags(const weir_source_options *reading, const char *name,
                                     const char *noun, weir_error *err) {

@@ -11,4 +11,7 @@ extern const weir_option_table weir_source_table, weir_ingest_table;
 weir_status weir_refuse_table_flags(const weir_source_options *reading, const char *name,
                                     const char *noun, weir_error *err);
 
+/* Whether --time says that the rows are in the order of their source. */
+bool weir_time_is_row(const weir_list *time);
+
 #endif

@@ -70,14 +70,26 @@ static weir_status report_progress(weir_sink *sink, weir_error *err) {
     return weir_progress_report(sink->job->context, progress, err);
 }
 
-weir_status weir_sink_append(weir_sink *sink, const float *x, const float *y, int rows,
-                             weir_error *err) {
-    return weir_sink_append_named(sink, x, y, NULL, rows, err);
+static weir_status append_run(weir_sink *sink, const weir_sink_rows *rows, size_t first, int count,
+                              weir_error *err) {
+    return weir_writer_append(sink->writer, rows->x + first * weir_schema_row_values(sink->schema),
+                              rows->y ? rows->y + first * sink->schema->target_count : NULL,
+                              rows->names ? rows->names + first : NULL,
+                              rows->groups ? rows->groups + first : NULL, count, err);
 }
 
-weir_status weir_sink_append_named(weir_sink *sink, const float *x, const float *y,
-                                   const char *const *names, int rows, weir_error *err) {
-    if (rows > 0) WEIR_TRY(weir_writer_append(sink->writer, x, y, names, NULL, rows, err));
+weir_status weir_sink_append(weir_sink *sink, weir_sink_rows rows, weir_error *err) {
+    bool has_gaps = rows.source_count > rows.count;
+    int skipped = 0;
+    for (int first = 0, end = 0; first < rows.count; first = end) {
+        int before = has_gaps ? rows.places[first] - first : 0;
+        end = has_gaps ? first + 1 : rows.count;
+        while (end < rows.count && rows.places[end] - end == before) end++;
+        weir_writer_skip(sink->writer, before - skipped);
+        skipped = before;
+        WEIR_TRY(append_run(sink, &rows, (size_t)first, end - first, err));
+    }
+    if (has_gaps) weir_writer_skip(sink->writer, rows.source_count - rows.count - skipped);
     return weir_progress_due(&sink->reported_seconds) ? report_progress(sink, err) : WEIR_OK;
 }
 
@@ -91,10 +103,23 @@ static void tell_new_classes(const weir_sink *sink) {
                     added == 1 ? "" : "es", classes->names[known], added == 1 ? "" : ", ...");
 }
 
+/* A table sees to --time itself. Any other source can only be in the order of its rows. */
+static weir_status note_order(const weir_sink *sink, weir_error *err) {
+    json_t *reading = sink->schema->reading;
+    if (sink->schema->kind == WEIR_ROWS_TABLE || sink->job->options->time.count == 0 ||
+        json_object_get(reading, "time"))
+        return WEIR_OK;
+    if (sink->base)
+        return weir_fail(err, WEIR_ERR_USAGE, "--time is at odds with the dataset; leave it out");
+    return json_object_set_new(reading, "time", json_array()) == 0 ? WEIR_OK
+                                                                   : weir_fail_memory(err);
+}
+
 weir_status weir_sink_finish(weir_sink *sink, json_t *left_out, weir_error *err) {
     tell_new_classes(sink);
     json_t *sources = weir_provenance_of(sink->job, sink->inputs, sink->input_count);
     weir_status status = left_out && sources ? report_progress(sink, err) : weir_fail_memory(err);
+    if (status == WEIR_OK) status = note_order(sink, err);
     if (status == WEIR_OK) status = weir_writer_finish(sink->writer, left_out, sources, err);
     json_decref(sources);
     json_decref(left_out);

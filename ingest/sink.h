@@ -30,11 +30,19 @@ weir_status weir_sink_reserve(weir_sink *sink, int row_values, size_t fixed_byte
                               size_t worker_bytes, weir_error *err);
 /* `schema` must last until weir_sink_end. */
 weir_status weir_sink_begin(weir_sink *sink, const weir_schema *schema, weir_error *err);
+
+/* Some rows of a source, less those that are left out. Only `x` is needed. */
+typedef struct weir_sink_rows {
+    int count;
+    const float *x, *y;
+    const char *const *names;
+    const uint32_t *groups;
+    const int *places; /* (count): where each was among the `source_count` rows that were read. */
+    int source_count;
+} weir_sink_rows;
+
 /* Also reports progress, and fails with WEIR_STOPPED if the caller asks to stop. */
-weir_status weir_sink_append(weir_sink *sink, const float *x, const float *y, int rows,
-                             weir_error *err);
-weir_status weir_sink_append_named(weir_sink *sink, const float *x, const float *y,
-                                   const char *const *names, int rows, weir_error *err);
+weir_status weir_sink_append(weir_sink *sink, weir_sink_rows rows, weir_error *err);
 /* `left_out` is a list of {name, reason}, which this takes over; NULL means that memory ran out. */
 weir_status weir_sink_finish(weir_sink *sink, json_t *left_out, weir_error *err);
 /* Lets go of the schema, finished or not. */

@@ -66,7 +66,7 @@ static weir_status deal_tile(weir_array_file *array, tile part, weir_error *err)
             return weir_fail_errno(err, "cannot write a temporary file in %s, to reorder %s",
                                    weir_input_scratch_folder(array->input), array->input->name);
     }
-    return array->sink ? weir_sink_append(array->sink, NULL, NULL, 0, err) : WEIR_OK;
+    return array->sink ? weir_sink_append(array->sink, (weir_sink_rows){0}, err) : WEIR_OK;
 }
 
 static weir_status spill(weir_array_file *array, weir_error *err) {

@@ -18,7 +18,8 @@ typedef struct storing {
     int label_count; /* None, one for all the sources, or one for each. */
     weir_units units;
     int batch_rows;
-    float *x; /* (batch_rows, row values) */
+    float *x;    /* (batch_rows, row values) */
+    int *places; /* (batch_rows): where each row that is kept was in its batch. */
     int64_t claimed_rows, rows, bad_rows;
     int64_t float64_values, rounded_values;
 } storing;
@@ -102,12 +103,14 @@ static weir_status prepare(storing *self, weir_error *err) {
     WEIR_TRY(survey_sources(self, &reading_bytes, err));
     int values = weir_schema_row_values(&self->schema), targets = self->schema.target_count;
     size_t x_bytes = (size_t)self->batch_rows * values * sizeof(float);
+    size_t place_bytes = self->batch_rows * sizeof *self->places;
     size_t column_bytes =
         weir_writer_column_bytes(targets, weir_host_threads(self->sink->job->context));
-    WEIR_TRY(weir_sink_reserve(self->sink, values + targets, x_bytes + reading_bytes + column_bytes,
-                               0, err));
+    WEIR_TRY(weir_sink_reserve(self->sink, values + targets,
+                               x_bytes + place_bytes + reading_bytes + column_bytes, 0, err));
     self->x = malloc(x_bytes);
-    return self->x ? WEIR_OK : weir_fail_memory(err);
+    self->places = malloc(place_bytes);
+    return self->x && self->places ? WEIR_OK : weir_fail_memory(err);
 }
 
 /* Why a row cannot be stored, or NULL. */
@@ -141,6 +144,7 @@ static weir_status sift(storing *self, int *rows, weir_error *err) {
             memcpy(x + kept * width, x + row * width, width * sizeof(float));
             if (y) memcpy(y + kept * targets, y + row * targets, targets * sizeof(float));
         }
+        self->places[kept] = row;
         kept += !fault;
     }
     self->bad_rows += *rows - kept;
@@ -165,7 +169,7 @@ static weir_status check_bytes(const storing *self, int rows, weir_error *err) {
 
 static weir_status store_batch(storing *self, weir_error *err) {
     weir_array_file *array = &self->array;
-    int rows = weir_array_rows_left(array, self->batch_rows);
+    int rows = weir_array_rows_left(array, self->batch_rows), read_rows = rows;
     WEIR_TRY(weir_array_read(array, self->x, rows, err));
     if (self->labels.y) WEIR_TRY(weir_labels_read(&self->labels, rows, err));
     weir_values_multiply(self->x, (size_t)rows * array->row_values, self->units.factor,
@@ -176,7 +180,10 @@ static weir_status store_batch(storing *self, weir_error *err) {
     /* Not before a whole row has come, since a tiny file may claim a huge one. */
     if (!self->sink->writer) WEIR_TRY(weir_sink_begin(self->sink, &self->schema, err));
     self->rows += rows;
-    return weir_sink_append(self->sink, self->x, self->labels.y, rows, err);
+    return weir_sink_append(self->sink,
+                            (weir_sink_rows){rows, self->x, self->labels.y, .places = self->places,
+                                             .source_count = read_rows},
+                            err);
 }
 
 static weir_status store_source(storing *self, int index, weir_error *err) {
@@ -265,5 +272,6 @@ weir_status weir_array_store(weir_sink *sink, weir_error *err) {
     weir_labels_close(&self.labels);
     weir_schema_free(&self.schema);
     free(self.x);
+    free(self.places);
     return status;
 }

@@ -51,4 +51,6 @@ const char *weir_image_labels_class(const weir_image_labels *labels, const weir_
 void weir_image_labels_free(weir_image_labels *labels) {
     weir_schema_free(&labels->schema);
     free(labels->y);
+    free(labels->groups);
+    free(labels->found_group);
 }

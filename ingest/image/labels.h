@@ -12,6 +12,9 @@ typedef struct weir_image_labels {
     const weir_schema *like; /* NULL, or one with a task, whose targets these must answer to. */
     weir_task asked;         /* `like`'s, if there is one. */
     weir_schema schema;      /* Only the task, which may be none, and the targets are set here. */
+    const char *group;       /* NULL, or the column of groups of the dataset that is added to. */
+    char *found_group;       /* NULL, or the table's column of groups. */
+    uint32_t *groups;        /* (files), if there is such a column. */
     float *y;                /* (files, target_count) */
     int64_t strays;          /* Rows of a table that name no file. */
 } weir_image_labels;

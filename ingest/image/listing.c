@@ -12,8 +12,10 @@
 enum { MOST_READINGS = 6 };
 
 static weir_status adopt(weir_listing *self, const weir_ingest_options *options, weir_error *err) {
-    weir_ingest_options columns = {
-        .target = options->target, .drop = options->drop, .categorical = options->categorical};
+    weir_ingest_options columns = {.target = options->target,
+                                   .drop = options->drop,
+                                   .categorical = options->categorical,
+                                   .group = options->group};
     WEIR_TRY(weir_scan_start(&self->scan, self->input, err));
     int fields = self->scan.layout.names.count;
     WEIR_TRY(weir_budget_take(self->table.budget,
@@ -42,19 +44,21 @@ static weir_status choose_columns(weir_listing *self, const weir_source_options 
     WEIR_TRY(
         weir_choose_label_columns(table, self->name_column, self->labels->like, &self->scan, err));
     table->predicting = true;
+    if (!table->group) table->group = self->labels->group;
     if (table->target_count == 1) table->asked_task = self->labels->asked;
     return WEIR_OK;
 }
 
 /* A row whose path leads elsewhere counts only for a file that no other row names. */
-static void enter(weir_listing *self, weir_match match, int64_t line, const float *label) {
+static void enter(weir_listing *self, weir_match match, int64_t line, const float *label,
+                  uint32_t group) {
     size_t file = match.file - self->labels->album->files;
     size_t label_bytes = self->table.target_count * sizeof *label;
     weir_entry *entry = &self->entries[file];
     self->knows_source |= match.likeness == WEIR_LIKENESS_SOURCE;
     if (match.likeness == WEIR_LIKENESS_ELSEWHERE && entry->likeness > match.likeness) return;
     if (entry->likeness <= WEIR_LIKENESS_ELSEWHERE && entry->likeness < match.likeness) {
-        *entry = (weir_entry){match.likeness, .line = line};
+        *entry = (weir_entry){match.likeness, .group = group, .line = line};
         memcpy(weir_listing_values(self, file), label, label_bytes);
     }
     entry->rows++;
@@ -89,7 +93,8 @@ static weir_status enter_block(weir_listing *self, const weir_block *block, weir
                              self->input->name, line, (int)name.length, name.text, match.file->name,
                              match.rival->name);
         if (match.file)
-            enter(self, match, line, weir_block_targets(block) + row * self->table.target_count);
+            enter(self, match, line, weir_block_targets(block) + row * self->table.target_count,
+                  self->table.group ? block->groups[row] : 0);
         else
             note_stray(self, name, line);
     }
@@ -100,12 +105,14 @@ static weir_status read_once(weir_listing *self, weir_error *err) {
     memset(self->entries, 0, self->labels->album->count * sizeof *self->entries);
     self->rows = self->stray.line = 0;
     WEIR_TRY(weir_table_arrange(&self->table, err));
+    WEIR_TRY(weir_group_finder_begin(&self->groups, &self->table, err));
     WEIR_TRY(weir_scan_start(&self->scan, self->input, err));
     WEIR_TRY(weir_scan_bind(&self->scan, err));
     for (;;) {
         const weir_block *block = NULL;
         WEIR_TRY(weir_scan_next(&self->scan, &block, err));
         if (!block) return WEIR_OK;
+        weir_group_finder_add(&self->groups, block);
         WEIR_TRY(enter_block(self, block, err));
     }
 }
@@ -157,12 +164,27 @@ static weir_status read_labels(weir_listing *self, weir_error *err) {
     return read_until_settled(self, err);
 }
 
+/* Several photos of one patient, say, which another column of the table tells. */
+static weir_status find_groups(weir_listing *self, weir_error *err) {
+    weir_table *table = &self->table;
+    if (table->group || self->labels->like || table->names.count == 1 + table->target_count)
+        return WEIR_OK;
+    bool found = false;
+    self->groups.of_images = true;
+    weir_group_watch_dropped(table);
+    WEIR_TRY(read_until_settled(self, err));
+    WEIR_TRY(weir_group_finder_decide(&self->groups, table, &found, err));
+    weir_group_stop_watching(table, true);
+    return read_once(self, err);
+}
+
 weir_status weir_listing_read(weir_listing *listing, const weir_source_options *flags,
                               const weir_ingest_options *options, weir_error *err) {
     listing->scan.table = &listing->table;
     WEIR_TRY(weir_finder_open(&listing->finder, listing->labels->album, err));
     WEIR_TRY(choose_columns(listing, flags, options, err));
     WEIR_TRY(read_labels(listing, err));
+    WEIR_TRY(find_groups(listing, err));
     for (int i = 0; listing->knows_source && i < listing->labels->album->count; i++)
         if (listing->entries[i].likeness == WEIR_LIKENESS_ELSEWHERE)
             listing->entries[i] = (weir_entry){0};
@@ -172,6 +194,7 @@ weir_status weir_listing_read(weir_listing *listing, const weir_source_options *
 void weir_listing_close(weir_listing *listing) {
     weir_scan_close(&listing->scan);
     weir_pool_close(listing->pool);
+    weir_group_finder_free(&listing->groups, &listing->table);
     weir_table_free(&listing->table);
     weir_finder_close(&listing->finder);
     free(listing->entries);

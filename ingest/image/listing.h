@@ -5,12 +5,14 @@
 
 #include "ingest/image/finder.h"
 #include "ingest/image/labels.h"
+#include "ingest/table/groups.h"
 #include "ingest/table/scan.h"
 
 /* The rows that name one file. */
 typedef struct weir_entry {
     weir_likeness likeness;
     int rows;
+    uint32_t group;
     int64_t line, other_line; /* The second is 0, or that of a row with another label. */
 } weir_entry;
 
@@ -21,6 +23,7 @@ typedef struct weir_listing {
     weir_finder finder;
     weir_table table;
     weir_scan scan;
+    weir_group_finder groups;
     weir_pool *pool;
     int name_column;
     weir_entry *entries; /* (files) */

@@ -34,6 +34,9 @@ static weir_status find_labels(storing *self, weir_error *err) {
     weir_image_labels *labels = &self->labels;
     const weir_schema *like = job->like && job->like->task ? job->like : NULL;
     *labels = (weir_image_labels){&self->album, like, like ? like->task : job->options->task};
+    if (self->sink->base) labels->group = weir_json_text_at(job->like->reading, "group");
+    if (self->sink->base && !labels->group && job->options->group)
+        return weir_fail(err, WEIR_ERR_USAGE, "--group is at odds with the dataset; leave it out");
     if (self->sink->base && !like)
         return job->reading->labels ? weir_fail(err, WEIR_ERR_USAGE,
                                                 "%s has no target; leave out --labels", job->output)
@@ -88,7 +91,10 @@ static weir_status make_schema(storing *self, weir_error *err) {
     self->schema.dtype = job->options->dtype;
     self->is_fractional = self->sink->base && weir_schema_white(job->like) == 1;
     if (self->is_fractional) return WEIR_OK;
-    return weir_frame_describe(frame, job->like, &self->schema, err);
+    WEIR_TRY(weir_frame_describe(frame, job->like, &self->schema, err));
+    if (labels->found_group)
+        weir_json_put(&self->schema.reading, "group", weir_json_text(labels->found_group));
+    return self->schema.reading ? WEIR_OK : weir_fail_memory(err);
 }
 
 static weir_status prepare(storing *self, weir_error *err) {
@@ -153,7 +159,9 @@ static weir_status append(storing *self, weir_image image, weir_error *err) {
     /* Not before a whole image has come, since a tiny file may claim a huge one. */
     if (image.x && !self->sink->writer) WEIR_TRY(weir_sink_begin(self->sink, &self->schema, err));
     self->album.sources[image.file->source].done_bytes += image.file->size_bytes;
-    return weir_sink_append_named(self->sink, image.x, y, &image.file->name, image.x != NULL, err);
+    weir_sink_rows row = {image.x != NULL, image.x, y, &image.file->name};
+    if (self->labels.groups) row.groups = &self->labels.groups[image.file - self->album.files];
+    return weir_sink_append(self->sink, row, err);
 }
 
 static weir_status store(storing *self, weir_error *err) {

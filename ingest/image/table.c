@@ -5,6 +5,7 @@
  */
 #include <inttypes.h>
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/context.h"
@@ -118,10 +119,23 @@ static weir_status take_amounts(weir_image_labels *labels, const weir_listing *l
     return WEIR_OK;
 }
 
+static weir_status take_groups(weir_image_labels *labels, const weir_listing *listing,
+                               weir_error *err) {
+    const weir_album *album = labels->album;
+    WEIR_TRY(weir_budget_take(album->budget, album->count * sizeof(uint32_t), "holding the groups",
+                              err));
+    labels->groups = calloc((size_t)album->count, sizeof(uint32_t));
+    labels->found_group = strdup(listing->table.group);
+    if (!labels->groups || !labels->found_group) return weir_fail_memory(err);
+    for (int i = 0; i < album->count; i++) labels->groups[i] = listing->entries[i].group;
+    return WEIR_OK;
+}
+
 static weir_status take_labels(weir_image_labels *labels, const weir_listing *listing,
                                weir_error *err) {
     weir_table_give_notices(&listing->table);
     WEIR_TRY(judge_all(labels, listing, err));
+    if (listing->table.group) WEIR_TRY(take_groups(labels, listing, err));
     bool classes = listing->table.schema.task == WEIR_TASK_CLASSIFICATION || is_one_hot(listing);
     return classes ? take_classes(labels, listing, err) : take_amounts(labels, listing, err);
 }

@@ -13,6 +13,7 @@ static const unsigned quoted_forms = WEIR_WORDS | WEIR_UNSURE_NUMBERS | WEIR_UNS
                                      WEIR_FORM(PERCENT) | WEIR_FORM(ROUNDED) | WEIR_FORM(UNSEEN);
 
 static size_t value_capacity(int fields) { return WEIR_STRETCH_BYTES + 2 * (size_t)fields; }
+static size_t row_capacity(int fields) { return WEIR_STRETCH_BYTES / WEIR_MAX(fields, 1) + 2; }
 static int note_capacity(int fields) { return 4 * fields + 256; }
 
 size_t weir_category_name(const weir_field *field, weir_cell cell, weir_value value,
@@ -218,8 +219,21 @@ static bool is_ruling(const weir_cursor *row) {
     return several && weir_ends_line(*at);
 }
 
+/* A hash of the row's group under its one spelling, or 0 if that is missing. */
+static uint32_t group_of(const weir_lanes *lanes, weir_cursor row) {
+    for (int column = 0; column < lanes->group_column; column++) weir_cursor_raw_cell(&row);
+    weir_cell cell = weir_cursor_cell(&row);
+    weir_value value = weir_value_of(cell, (weir_notation){0}, &lanes->table->missing);
+    if (value.form == WEIR_FORM_MISSING) return 0;
+    static const weir_field feature;
+    char name[WEIR_CATEGORY_CAPACITY];
+    size_t length = weir_category_name(&feature, cell, value, name);
+    return (uint32_t)XXH3_64bits(name, length) | 1;
+}
+
 static bool take_row(weir_block *block, weir_cursor *cursor) {
     const weir_cursor start = *cursor;
+    block->places[block->rows] = block->source_rows++ + cursor->empty_rows;
     bool sound = true, predicting = block->lanes->table->predicting;
     if (!predicting && is_ruling(cursor)) {
         while (!cursor->row_ended) weir_cursor_raw_cell(cursor);
@@ -232,6 +246,7 @@ static bool take_row(weir_block *block, weir_cursor *cursor) {
     if (block->stretch.last && !predicting && !weir_cursor_find_row(cursor) &&
         is_total(block, start))
         return meet_fault(block, WEIR_FAULT_TOTAL, start.lines, cells);
+    if (block->lanes->group_column >= 0) block->groups[block->rows] = group_of(block->lanes, start);
     bool targeted = has_targets(block);
     block->spoilt_rows += !sound;
     block->untargeted_rows += sound && !targeted;
@@ -247,6 +262,7 @@ static void parse(weir_job *job, int worker) {
         block->tallies[field] = WEIR_EMPTY_TALLY;
     block->rows = block->spoilt_rows = block->ragged_rows = block->total_rows = 0;
     block->untargeted_rows = block->empty_rows = block->note_count = block->lines = 0;
+    block->source_rows = 0;
     block->has_placeholders = false;
     block->fault = WEIR_FAULT_NONE;
     size_t sound = weir_text_prefix(stretch->text, stretch->length);
@@ -260,11 +276,13 @@ static void parse(weir_job *job, int worker) {
     }
     block->lines = cursor.lines;
     block->empty_rows = cursor.empty_rows;
+    block->source_rows += cursor.empty_rows;
 }
 
 size_t weir_block_bytes(int fields) {
     return WEIR_STRETCH_BYTES + value_capacity(fields) * sizeof(float) +
-           fields * sizeof(weir_tally) + note_capacity(fields) * sizeof(weir_note);
+           row_capacity(fields) * (sizeof(uint32_t) + sizeof(int)) + fields * sizeof(weir_tally) +
+           note_capacity(fields) * sizeof(weir_note);
 }
 
 weir_status weir_block_init(weir_block *block, const weir_lanes *lanes, weir_error *err) {
@@ -274,8 +292,11 @@ weir_status weir_block_init(weir_block *block, const weir_lanes *lanes, weir_err
                           .text = malloc(WEIR_STRETCH_BYTES),
                           .values = malloc(value_capacity(fields) * sizeof(float)),
                           .tallies = malloc(fields * sizeof(weir_tally)),
+                          .groups = malloc(row_capacity(fields) * sizeof(uint32_t)),
+                          .places = malloc(row_capacity(fields) * sizeof(int)),
                           .notes = malloc(note_capacity(fields) * sizeof(weir_note))};
-    bool whole = block->text && block->values && block->tallies && block->notes;
+    bool whole = block->text && block->values && block->tallies && block->groups && block->places &&
+                 block->notes;
     return whole ? WEIR_OK : weir_fail_memory(err);
 }
 
@@ -283,5 +304,7 @@ void weir_block_free(weir_block *block) {
     free(block->text);
     free(block->values);
     free(block->tallies);
+    free(block->groups);
+    free(block->places);
     free(block->notes);
 }

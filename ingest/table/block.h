@@ -19,6 +19,7 @@ typedef struct weir_lanes {
     char delimiter;
     int count;
     weir_column_lane *lanes;
+    int group_column; /* -1 if there is none. */
 } weir_lanes;
 
 /* Where a field's first cell of a form worth quoting starts. */
@@ -47,6 +48,9 @@ typedef struct weir_block {
     char *text;          /* (WEIR_STRETCH_BYTES): room for the stretch, unless it is a long row. */
     float *values;       /* Laid out by the fields' `at` and `stride`. */
     weir_tally *tallies; /* (fields) */
+    uint32_t *groups;    /* (rows), if there is a column of groups. */
+    int *places;         /* (rows): where each was among `source_rows`. */
+    int source_rows;     /* All but blank lines, whether they are kept or not. */
     weir_note *notes;
     int note_count;
     int lines, rows, spoilt_rows, ragged_rows, total_rows, untargeted_rows, empty_rows;

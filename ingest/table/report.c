@@ -270,6 +270,7 @@ json_t *weir_table_left_out(const weir_table *table) {
     for (const weir_field *field = table->fields; field < table->fields + table->names.count;
          field++) {
         const char *reason = field->role == WEIR_ROLE_DROPPED ? "--drop" : field->rule.left_out;
+        if (reason && field->names_groups) reason = "a group";
         if (reason) weir_left_out_add(&list, field->name, reason);
     }
     weir_left_out_add_rows(&list, table->untargeted_rows, "no target");

@@ -147,6 +147,7 @@ weir_status weir_scan_bind(weir_scan *scan, weir_error *err) {
     weir_name_index columns = {0}, fields = {0};
     weir_status status = place_fields(scan, &columns, err);
     if (status == WEIR_OK && !table->like) status = refuse_extra(scan, &fields, err);
+    if (status == WEIR_OK) status = weir_scan_bind_group(scan, err);
     weir_name_index_free(&columns);
     weir_name_index_free(&fields);
     return status;

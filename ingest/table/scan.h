@@ -39,4 +39,10 @@ weir_status weir_scan_absorb(weir_scan *scan, const weir_block *block, weir_erro
 /* Turns a finished block's placeholders into codes. No block may be running. */
 weir_status weir_scan_learn(weir_scan *scan, weir_block *block, weir_error *err);
 
+/* structure.c: takes the groups and the order from `like`, which the flags may only repeat. */
+weir_status weir_scan_follow_structure(weir_scan *scan, const weir_ingest_options *options,
+                                       weir_error *err);
+/* Finds the column of groups in the current file. */
+weir_status weir_scan_bind_group(weir_scan *scan, weir_error *err);
+
 #endif

@@ -5,6 +5,7 @@
 
 #include "base/context.h"
 #include "base/text.h"
+#include "ingest/table/groups.h"
 #include "ingest/table/scan.h"
 
 enum { BLOCKS_PER_WORKER = 3, MOST_READINGS = 8 };
@@ -52,6 +53,7 @@ static weir_status follow(weir_scan *scan, const weir_ingest_options *options, w
                     scan->reader.input->name, table->like->targets[0].name);
     WEIR_TRY(weir_table_follow(table, with_targets, err));
     table->schema.dtype = options->dtype;
+    WEIR_TRY(weir_scan_follow_structure(scan, options, err));
     WEIR_TRY(check_settled(scan, &options->drop, true, err));
     return check_settled(scan, &options->categorical, false, err);
 }
@@ -74,7 +76,10 @@ static weir_status prepare(weir_scan *scan, weir_sink *sink, weir_error *err) {
                  : weir_table_adopt(table, &scan->layout, options, sink->inputs[0].name, err));
     WEIR_TRY(
         weir_scan_equip(scan, sink->pool, BLOCKS_PER_WORKER * weir_pool_workers(sink->pool), err));
-    return weir_scan_survey(scan, err);
+    if (sink->input_count == 1) weir_group_watch_dropped(table); /* Later files may lack them. */
+    WEIR_TRY(weir_scan_survey(scan, err));
+    weir_group_stop_watching(table, false);
+    return WEIR_OK;
 }
 
 static weir_status check_bytes(const weir_table *table, const weir_block *block, weir_error *err) {
@@ -91,17 +96,25 @@ static weir_status check_bytes(const weir_table *table, const weir_block *block,
 static weir_status write_block(const weir_table *table, const weir_block *block, weir_sink *sink,
                                weir_error *err) {
     int features = table->schema.shape[0];
-    if (features == 0) return weir_sink_append(sink, NULL, NULL, 0, err);
+    if (features == 0) return weir_sink_append(sink, (weir_sink_rows){0}, err);
     if (table->schema.dtype == WEIR_DTYPE_UINT8) WEIR_TRY(check_bytes(table, block, err));
-    return weir_sink_append(sink, block->values, weir_block_targets(block), block->rows, err);
+    weir_sink_rows rows = {block->rows,
+                           block->values,
+                           weir_block_targets(block),
+                           .groups = block->lanes->group_column >= 0 ? block->groups : NULL,
+                           .places = block->places,
+                           .source_count = block->source_rows};
+    return weir_sink_append(sink, rows, err);
 }
 
-static weir_status read_file(weir_scan *scan, weir_sink *sink, weir_error *err) {
+static weir_status read_file(weir_scan *scan, weir_group_finder *finder, weir_sink *sink,
+                             weir_error *err) {
     WEIR_TRY(weir_scan_bind(scan, err));
     for (;;) {
         const weir_block *block = NULL;
         WEIR_TRY(weir_scan_next(scan, &block, err));
         if (!block) break;
+        weir_group_finder_add(finder, block);
         WEIR_TRY(write_block(scan->table, block, sink, err));
     }
     weir_input_rest(scan->reader.input);
@@ -149,17 +162,19 @@ static weir_status tell_new_columns(const weir_scan *scan, weir_error *err) {
 }
 
 /* The first reading finds the first file where the survey left it. */
-static weir_status read_files(weir_scan *scan, weir_sink *sink, bool first, weir_error *err) {
+static weir_status read_files(weir_scan *scan, weir_group_finder *finder, weir_sink *sink,
+                              bool first, weir_error *err) {
     weir_table *table = scan->table;
     weir_sink_end(sink);
     WEIR_TRY(weir_table_arrange(table, err));
+    WEIR_TRY(weir_group_finder_begin(finder, table, err));
     WEIR_TRY(remember(table, err));
     if (table->schema.shape[0] > 0) WEIR_TRY(weir_sink_begin(sink, &table->schema, err));
     for (int i = 0; i < sink->input_count; i++) {
         if (!first || i > 0) WEIR_TRY(weir_scan_start(scan, &sink->inputs[i], err));
         if (first && i > 0)
             weir_layout_give_notices(&scan->layout, sink->inputs[i].name, table->context);
-        WEIR_TRY(read_file(scan, sink, err));
+        WEIR_TRY(read_file(scan, finder, sink, err));
         if (first && table->appending) WEIR_TRY(tell_new_columns(scan, err));
     }
     return WEIR_OK;
@@ -182,7 +197,8 @@ static weir_status check_substance(const weir_scan *scan, const char *file, weir
                                              : "--categorical keeps one that was left out");
 }
 
-static weir_status store(weir_scan *scan, weir_sink *sink, weir_error *err) {
+static weir_status store(weir_scan *scan, weir_group_finder *finder, weir_sink *sink,
+                         weir_error *err) {
     const weir_ingest_job *job = sink->job;
     weir_table *table = scan->table;
     WEIR_TRY(weir_table_init(table, job->reading, job->like, job->context, &sink->budget, err));
@@ -192,9 +208,14 @@ static weir_status store(weir_scan *scan, weir_sink *sink, weir_error *err) {
             return weir_fail(err, WEIR_ERR_INPUT,
                              "%s reads differently each time; ingest it once nothing is writing it",
                              sink->inputs[0].name);
-        WEIR_TRY(read_files(scan, sink, reading == 0, err));
+        WEIR_TRY(read_files(scan, finder, sink, reading == 0, err));
     }
     WEIR_TRY(weir_table_check(table, err));
+    WEIR_TRY(weir_table_check_time(table, err));
+    bool found_group = false;
+    WEIR_TRY(weir_group_finder_decide(finder, table, &found_group, err));
+    weir_group_stop_watching(table, true);
+    if (found_group) WEIR_TRY(read_files(scan, finder, sink, false, err));
     WEIR_TRY(check_substance(scan, sink->inputs[0].name, err));
     WEIR_TRY(remember(table, err));
     return weir_sink_finish(sink, weir_table_left_out(table), err);
@@ -203,9 +224,11 @@ static weir_status store(weir_scan *scan, weir_sink *sink, weir_error *err) {
 weir_status weir_table_store(weir_sink *sink, weir_error *err) {
     weir_table table = {0};
     weir_scan scan = {.table = &table};
-    weir_status status = store(&scan, sink, err);
+    weir_group_finder finder = {0};
+    weir_status status = store(&scan, &finder, sink, err);
     weir_scan_close(&scan);
     weir_sink_end(sink);
+    weir_group_finder_free(&finder, &table);
     weir_table_free(&table);
     return status;
 }

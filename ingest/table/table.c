@@ -103,7 +103,7 @@ weir_status weir_table_adopt(weir_table *table, const weir_layout *layout,
     if (options->task == WEIR_TASK_CLASSIFICATION && table->target_count > 1)
         return weir_fail(err, WEIR_ERR_USAGE, "classification takes one --target, not %d",
                          table->target_count);
-    return WEIR_OK;
+    return weir_table_adopt_structure(table, options, &columns, err);
 }
 
 weir_status weir_table_follow(weir_table *table, bool with_targets, weir_error *err) {

@@ -56,7 +56,10 @@ typedef struct weir_field {
     weir_role role;
     int target_index;
     bool categorical; /* By request. */
-    bool crowded; /* This reading met too many categories or too long a one, and keeps none now. */
+    bool names_groups;
+    bool watched;  /* It is dropped, but is read for now in case it names groups. */
+    int time_part; /* Its place in --time, from 1; or 0. */
+    bool crowded;  /* This reading met too many categories or too long a one, and keeps none now. */
     int known_distinct; /* Earlier readings have shown that it has at least so many values. */
     weir_sketch sketch; /* Counts its values instead of `spare`, while it is hashed. */
     weir_rule rule;
@@ -83,6 +86,8 @@ typedef struct weir_table {
     bool appending;          /* The categories of `like` may grow. */
     bool predicting;         /* Every row is kept, with NaN for what cannot be read. */
     weir_task asked_task;
+    const char *group; /* The name of the column of groups, or NULL. */
+    bool has_time;     /* --time was given. */
     weir_list missing;
     bool has_header, indexed;
     bool mixed_delimiters;
@@ -126,6 +131,12 @@ bool weir_field_seldom_repeats(const weir_table *table, const weir_field *field,
 bool weir_table_retype(weir_table *table);
 /* The schema's `reading`, which keeps them for later files. NULL if memory runs out. */
 json_t *weir_table_reading_to_json(const weir_table *table);
+
+/* structure.c: --group and --time, once the fields have their other roles. */
+weir_status weir_table_adopt_structure(weir_table *table, const weir_ingest_options *options,
+                                       const weir_column_names *among, weir_error *err);
+weir_status weir_table_check_time(const weir_table *table, weir_error *err);
+void weir_table_put_structure(const weir_table *table, json_t **reading);
 
 /* report.c: fails for the first cell that was not read, or was read on a guess. */
 weir_status weir_table_check(const weir_table *table, weir_error *err);

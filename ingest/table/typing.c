@@ -45,7 +45,7 @@ static weir_column_kind kind_held(const weir_field *field) {
 
 static bool holds_ids(const weir_table *table, const weir_field *field) {
     return kind_held(field) == WEIR_COLUMN_NUMBER && weir_field_holds_ids(field) &&
-           !weir_field_is_row_index(table, field);
+           !weir_field_is_row_index(table, field) && !field->time_part;
 }
 
 static weir_column_kind kind_read(const weir_table *table, const weir_field *field) {
@@ -64,7 +64,7 @@ static habits habits_of(const weir_table *table) {
     for (const weir_field *field = table->fields; field < table->fields + table->names.count;
          field++) {
         weir_column_kind kind = kind_read(table, field);
-        if (kind == WEIR_COLUMN_CATEGORY) continue;
+        if (kind == WEIR_COLUMN_CATEGORY || field->watched) continue;
         all.points += count(field, WEIR_FORM(POINT));
         all.commas += count(field, WEIR_FORM(COMMA));
         all.days_first += count(field, WEIR_FORM(DAY_FIRST));
@@ -146,8 +146,9 @@ static void choose_date_order(const weir_table *table, const weir_field *field, 
 static const char *reason_to_leave_out(const weir_table *table, const weir_field *field,
                                        weir_column_kind kind) {
     if (table->like || field->role != WEIR_ROLE_FEATURE) return NULL;
+    if (field->watched) return "--drop";
     if (count(field, WEIR_FILLED) == 0) return "empty";
-    if (field->categorical) return NULL;
+    if (field->categorical || (field->time_part && kind != WEIR_COLUMN_CATEGORY)) return NULL;
     if (kind == WEIR_COLUMN_NUMBER && weir_field_is_row_index(table, field)) return "a row index";
     if (kind == WEIR_COLUMN_NUMBER && weir_field_numbers_rows(field)) return "an identifier";
     if (kind != WEIR_COLUMN_CATEGORY) return NULL;
@@ -230,5 +231,6 @@ json_t *weir_table_reading_to_json(const weir_table *table) {
     weir_json_put(&json, "columns", columns);
     weir_json_put(&json, "na", marks);
     weir_json_put(&json, "notations", notations);
+    weir_table_put_structure(table, &json);
     return json;
 }

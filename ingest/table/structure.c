@@ -1,0 +1,129 @@
+/* --group and --time: the columns that say how a table's rows are related. The schema's `reading`
+ * keeps their names, for the split and for later files. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "ingest/table/scan.h"
+
+enum { MOST_TIME_COLUMNS = 6 };
+
+static weir_status choose_group(weir_table *table, const char *given,
+                                const weir_column_names *among, weir_error *err) {
+    weir_selection chosen;
+    weir_status status =
+        weir_selection_parse(&chosen, &(weir_list){1, {given}}, "group", among, err);
+    weir_field *field =
+        status == WEIR_OK && chosen.count == 1 ? &table->fields[chosen.columns[0]] : NULL;
+    free(chosen.columns);
+    WEIR_TRY(status);
+    if (!field) return weir_fail(err, WEIR_ERR_USAGE, "--group takes one column, not '%s'", given);
+    if (field->role == WEIR_ROLE_TARGET)
+        return weir_fail(err, WEIR_ERR_USAGE, "'%s' is in both --target and --group", field->name);
+    table->group = field->name;
+    field->names_groups = true;
+    if (!field->categorical) field->role = WEIR_ROLE_DROPPED;
+    return WEIR_OK;
+}
+
+static weir_status choose_time(weir_table *table, const weir_list *given,
+                               const weir_column_names *among, weir_error *err) {
+    table->has_time = true;
+    if (weir_time_is_row(given) && weir_names_find(&table->names, "row") < 0) return WEIR_OK;
+    weir_selection chosen;
+    weir_status status = weir_selection_parse(&chosen, given, "time", among, err);
+    if (status == WEIR_OK && chosen.count > MOST_TIME_COLUMNS)
+        status = weir_fail(err, WEIR_ERR_USAGE,
+                           "--time takes at most %d columns, such as year,month,day,hour",
+                           MOST_TIME_COLUMNS);
+    for (int i = 0; status == WEIR_OK && i < chosen.count; i++) {
+        weir_field *field = &table->fields[chosen.columns[i]];
+        field->time_part = i + 1;
+        if (field->role != WEIR_ROLE_FEATURE)
+            status = weir_fail(err, WEIR_ERR_USAGE,
+                               "--time needs '%s' as a feature, so it cannot also be in --target, "
+                               "--drop or --group; if the rows are in order, use --time row",
+                               field->name);
+    }
+    free(chosen.columns);
+    return status;
+}
+
+weir_status weir_table_adopt_structure(weir_table *table, const weir_ingest_options *options,
+                                       const weir_column_names *among, weir_error *err) {
+    if (options->group) WEIR_TRY(choose_group(table, options->group, among, err));
+    return options->time.count > 0 ? choose_time(table, &options->time, among, err) : WEIR_OK;
+}
+
+/* Whether a flag names just the columns in `kept`, a list of names, in that order. */
+static weir_status check_repeated(const weir_scan *scan, const char *flag, const weir_list *given,
+                                  const json_t *kept, weir_error *err) {
+    if (given->count == 0 || (weir_time_is_row(given) && kept && json_array_size(kept) == 0))
+        return WEIR_OK;
+    const weir_column_names among = weir_layout_columns(&scan->layout, scan->reader.input->name);
+    weir_selection chosen = {0};
+    weir_status status = kept ? weir_selection_parse(&chosen, given, flag, &among, err) : WEIR_OK;
+    bool same = kept && (size_t)chosen.count == json_array_size(kept);
+    for (int i = 0; status == WEIR_OK && same && i < chosen.count; i++) {
+        const char *name = json_string_value(json_array_get(kept, i));
+        same = name && weir_names_find(&scan->layout.names, name) == chosen.columns[i];
+    }
+    free(chosen.columns);
+    if (status != WEIR_OK || same) return status;
+    return weir_fail(err, WEIR_ERR_USAGE, "--%s is at odds with %s; leave it out", flag,
+                     scan->table->appending ? "the dataset" : "--like");
+}
+
+weir_status weir_scan_follow_structure(weir_scan *scan, const weir_ingest_options *options,
+                                       weir_error *err) {
+    weir_table *table = scan->table;
+    const json_t *reading = table->like->reading;
+    table->group = weir_json_text_at(reading, "group");
+    WEIR_TRY(check_repeated(scan, "time", &options->time, json_object_get(reading, "time"), err));
+    json_t *group = table->group ? json_pack("[s]", table->group) : NULL;
+    weir_status status =
+        table->group && !group
+            ? weir_fail_memory(err)
+            : check_repeated(scan, "group", &(weir_list){options->group != NULL, {options->group}},
+                             group, err);
+    json_decref(group);
+    return status;
+}
+
+/* Rows that only follow another dataset's columns may do without groups. */
+weir_status weir_scan_bind_group(weir_scan *scan, weir_error *err) {
+    const weir_table *table = scan->table;
+    scan->lanes.group_column =
+        table->group ? weir_names_find(&scan->layout.names, table->group) : -1;
+    if (!table->group || scan->lanes.group_column >= 0 || (table->like && !table->appending))
+        return WEIR_OK;
+    const weir_column_names among = weir_layout_columns(&scan->layout, scan->reader.input->name);
+    weir_status status = weir_column_refuse(&among, table->group, err);
+    weir_error_prefix(err, "the column of groups is missing: ");
+    return status;
+}
+
+weir_status weir_table_check_time(const weir_table *table, weir_error *err) {
+    for (const weir_field *field = table->fields; field < table->fields + table->names.count;
+         field++)
+        if (field->time_part &&
+            (field->rule.left_out ||
+             weir_tally_count(&field->tally, WEIR_WORDS & field->rule.accepts) > 0))
+            return weir_fail(err, WEIR_ERR_INPUT,
+                             "--time needs dates or numbers, and column '%s' %s; write them as "
+                             "2024-01-31, or use --time row if the rows are in order",
+                             field->name,
+                             weir_tally_count(&field->tally, WEIR_FILLED) ? "holds text"
+                                                                          : "is empty");
+    return WEIR_OK;
+}
+
+void weir_table_put_structure(const weir_table *table, json_t **reading) {
+    if (table->group) weir_json_put(reading, "group", weir_json_text(table->group));
+    if (!table->has_time) return;
+    json_t *names = json_array();
+    for (int part = 1; part <= MOST_TIME_COLUMNS; part++)
+        for (int i = 0; i < table->names.count; i++)
+            if (table->fields[i].time_part == part)
+                weir_json_push(&names, weir_json_text(table->fields[i].name));
+    weir_json_put(reading, "time", names);
+}
