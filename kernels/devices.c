@@ -80,6 +80,12 @@ weir_status weir_backend_open_for(weir_backend **backend, const weir_context *co
     *backend = NULL;
     const char *device = context->device ? context->device : "auto";
     if (strcmp(device, "auto") == 0) return open_auto(backend, context, use, err);
+    bool tf32 = context->precision == WEIR_PRECISION_TF32;
+    if (strcmp(device, "cpu") == 0 && (tf32 || context->device_budget_bytes > 0))
+        return weir_fail(
+            err, WEIR_ERR_USAGE,
+            "%s is for a GPU, and the device is the CPU; leave it out, or give --device cuda",
+            tf32 ? "--precision tf32" : "--gpu-mem");
     if (strcmp(device, "cpu") == 0) return open_cpu(backend, context, err);
     int index = card_index(device);
     if (index == NO_CARD)
