@@ -38,12 +38,6 @@ static weir_status refuse(const char *path, const char *state, weir_error *err) 
                      path, state, reason.message);
 }
 
-static weir_status check_epochs(int begun, int wanted, weir_error *err) {
-    if (begun <= wanted) return WEIR_OK;
-    return weir_fail(err, WEIR_ERR_EXISTS, "it has gone on to epoch %d, past --epochs %d", begun,
-                     wanted);
-}
-
 /* Sets `*result` unless more epochs are wanted. */
 static weir_status judge_finished(const weir_run_folder *folder, int epochs, json_t **result,
                                   weir_error *err) {
@@ -51,10 +45,14 @@ static weir_status judge_finished(const weir_run_folder *folder, int epochs, jso
     WEIR_TRY(weir_run_open_one(&run, folder->path, err));
     int done = weir_json_int_at(run->result, "epochs");
     weir_status status = weir_settings_compare(run->settings, folder->settings, true, err);
-    if (status == WEIR_OK) status = check_epochs(done, epochs, err);
+    if (status == WEIR_OK) status = weir_duration_check(done, epochs, err);
+    /* Convergence ends only a training that has no total. */
+    bool gains_total =
+        epochs != WEIR_UNLIMITED_EPOCHS && weir_json_int_at(run->settings, "epochs") == 0;
+    bool stopped = !gains_total && json_is_true(json_object_get(run->result, "stopped_early"));
     if (status != WEIR_OK)
         status = refuse(folder->path, "", err);
-    else if (done == epochs || json_is_true(json_object_get(run->result, "stopped_early")))
+    else if (done == epochs || stopped)
         *result = json_incref(run->result);
     weir_run_close(run);
     return status;
@@ -66,11 +64,10 @@ static weir_status open_checkpoint(weir_run_folder *folder, const char *where, i
     folder->checkpoint_path = weir_path_of("%s/" WEIR_CHECKPOINT_FILE, where);
     WEIR_TRY(weir_checkpoint_open(checkpoint, folder->checkpoint_path.text, err));
     folder->earlier_history = weir_path_of("%s/" WEIR_HISTORY_FILE, where);
-    int begun = checkpoint->position.epoch + (checkpoint->position.rows > 0);
     if (weir_settings_compare(checkpoint->settings, folder->settings, true, err) == WEIR_OK &&
-        check_epochs(begun, epochs, err) == WEIR_OK)
+        weir_checkpoint_check_epochs(checkpoint, epochs, err) == WEIR_OK)
         return WEIR_OK;
-    return refuse(where, ", not yet finished", err);
+    return refuse(where, where == folder->path ? "" : ", not yet finished", err);
 }
 
 static weir_status continue_finished(weir_run_folder *folder, int epochs, weir_error *err) {
