@@ -153,7 +153,19 @@ static weir_status start(training *self, weir_error *err) {
     return WEIR_OK;
 }
 
+static void note_if_still_improving(const training *self) {
+    const weir_tracker *tracker = &self->outfit.trainer.learners->tracker;
+    int idle_epochs = tracker->epochs - tracker->convergence.gain_epoch;
+    if (weir_settings_run_to_convergence(&self->settings) && !tracker->stopped_early &&
+        idle_epochs < self->settings.convergence_patience)
+        weir_notice(self->context,
+                    "it was still improving after %d epochs; more --epochs continue it, and a "
+                    "higher --lr would be quicker",
+                    tracker->epochs);
+}
+
 static weir_status finish(training *self, json_t **summary, weir_error *err) {
+    note_if_still_improving(self);
     if (self->folder.output)
         WEIR_TRY(weir_run_folder_publish(&self->folder, &self->outfit.trainer, summary, err));
     else

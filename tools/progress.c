@@ -39,7 +39,7 @@ static void show_notice(void *user, const char *message) {
     fprintf(stderr, "note: %s\n", message);
 }
 
-/* Updates the rate, and returns the seconds left: NaN where they are not known. */
+/* Updates the rate, and returns the seconds left or NaN. With no total they are the epoch's. */
 static double measure(const weir_progress *progress, const char *stage) {
     double total = (double)progress->total, now = seconds_now();
     double done = (double)progress->done + total * fmax(0, progress->epoch - 1);
@@ -49,9 +49,8 @@ static double measure(const weir_progress *progress, const char *stage) {
         display.first_done = done;
     }
     display.rate = (done - display.first_done) / (now - display.first_seconds);
-    if (progress->epoch > 0 && progress->epochs == 0) return NAN;
-    return total > 0 && display.rate > 0 ? (total * fmax(1, progress->epochs) - done) / display.rate
-                                         : NAN;
+    double epochs = fmax(1, fmax(progress->epoch, progress->epochs));
+    return total > 0 && display.rate > 0 ? (total * epochs - done) / display.rate : NAN;
 }
 
 static void write_title(FILE *line, const weir_progress *progress) {

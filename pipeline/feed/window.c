@@ -8,7 +8,7 @@ enum {
     SINGLE_ROWS_PER_WORKER = 2, /* Where a chunk is a row, a span only keeps the workers busy. */
     MOST_SPAN_CHUNKS = 1 << 24,
     /* A span that draws on this many places gives batches nearly as mixed as a full shuffle. */
-    LEAST_MIXED_CHUNKS = 128,
+    LEAST_MIXED_CHUNKS = 192,
 };
 
 struct weir_window_worker {

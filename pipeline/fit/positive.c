@@ -15,11 +15,15 @@ static weir_status list_both(const weir_schema *schema, weir_positive both[2], w
     return WEIR_OK;
 }
 
-/* Programs write the same label as 1 or 1.0, and as true or True. */
+static bool value_of(const char *label, double *value) {
+    *value = strcasecmp(label, "true") == 0;
+    return *value == 1 || strcasecmp(label, "false") == 0 || weir_number_parse(label, value);
+}
+
+/* Programs write the same label as 1, 1.0, true or True. */
 static bool is_alike(const char *name, const char *given) {
     double a = 0, b = 0;
-    return strcasecmp(name, given) == 0 ||
-           (weir_number_parse(name, &a) && weir_number_parse(given, &b) && a == b);
+    return strcmp(name, given) == 0 || (value_of(name, &a) && value_of(given, &b) && a == b);
 }
 
 weir_status weir_positive_named(weir_positive *positive, const weir_schema *schema,

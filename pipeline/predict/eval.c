@@ -13,7 +13,7 @@ typedef struct score_sink {
     weir_arena memory; /* Its own, since the scores outlive the predictor's. */
     weir_positive positive;
     weir_scores model, baseline;
-    float *baseline_outputs; /* The log of each class's share, or the standardised mean. */
+    float *baseline_outputs; /* The log of each class's share, or the mean target as it is fed. */
     int *sorted_classes;
     int64_t unscored_rows;
     weir_sketch seen;
@@ -41,6 +41,8 @@ static weir_status start(score_sink *self, weir_error *err) {
     WEIR_TRY(weir_arena_open(&self->memory, counter.used_bytes, err));
     lay_out(self, &self->memory);
     const weir_scaling *scaling = &self->run->scaling;
+    for (int i = 0; i < scaling->targets.count; i++)
+        self->baseline_outputs[i] = scaling->baseline[i];
     if (scaling->classes == 0) return WEIR_OK;
     /* A class with no training row gets half of one, to keep the loss finite. */
     for (int i = 0; i < scaling->classes; i++)

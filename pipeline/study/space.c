@@ -169,11 +169,6 @@ static weir_status check_effects(const weir_space *space, weir_error *err) {
         return weir_fail(err, WEIR_ERR_USAGE,
                          "momentum is for sgd and rmsprop, and --vary optimizer lists neither; add "
                          "one, or leave momentum out");
-    if (space->halving && space->dimension_count == 0)
-        return weir_fail(
-            err, WEIR_ERR_USAGE,
-            "--prune halving compares trials, and nothing varies; add --vary, or leave "
-            "it out");
     if (space->halving && base->epochs == 1)
         return weir_fail(err, WEIR_ERR_USAGE,
                          "--prune halving cannot divide one epoch; give more, or leave it out");

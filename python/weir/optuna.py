@@ -83,7 +83,7 @@ class _Search:
                 vary[name] = values
             else:
                 keywords[name] = values[0]
-        if len(trials) == 1 or not isinstance(keywords["model"], list):
+        if not isinstance(keywords["model"], list):
             vary.setdefault("seed", [keywords.get("seed") or 0] * len(trials))
         folder = self.work.folder / "study"
         try:

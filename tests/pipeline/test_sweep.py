@@ -1,7 +1,11 @@
 """What a study tries, how it scores it, and what it leaves in best/."""
 
 import json
+import os
+import pty
+import re
 import shlex
+import subprocess
 
 import numpy as np
 import pandas as pd
@@ -230,3 +234,21 @@ def test_paired_lists_give_a_trial_for_each_place(lab):
         assert words in lab.weir.fails(
             "sweep", "data", *flags, "--vary", f"lr={values}", "-o", "other", code=2
         )
+
+
+@pytest.mark.parametrize("flags", [("--folds", 5, "--epochs", 1), ("--repeats", 2), ()])
+def test_progress_moves_within_a_trial(lab, flags):
+    lab.table("price", rows=3000)
+    screen, terminal = pty.openpty()
+    words = lab.sweeping(*flags, "--batch", 1, "--threads", 1, model="dense:500,dense:500,dense")
+    environment = os.environ | {"TERM": "xterm"}
+    with subprocess.Popen(
+        lab.weir.command(*words), cwd=lab.folder, stderr=terminal, env=environment
+    ) as process:
+        os.close(terminal)
+        shown = b""
+        while b"trial 0" not in shown and not re.search(rb"\] +[1-9]\d?%", shown):
+            shown += os.read(screen, 4096)
+        process.kill()
+    os.close(screen)
+    assert b"trial 0" not in shown

@@ -181,4 +181,4 @@ def test_a_log_gets_plain_lines_and_a_terminal_a_bar(lab):
             shown += os.read(screen, 4096)
         process.kill()
     os.close(screen)
-    assert re.search(rb"\repoch +\d+/10 \[=[= ]*\] +\d+% .*rows/s .* left +[\d.]+ .iB", shown)
+    assert re.search(rb"\repoch +\d+ \[=[= ]*\] +\d+% .*rows/s .* left +[\d.]+ .iB", shown)

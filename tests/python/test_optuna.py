@@ -143,3 +143,19 @@ def test_two_hundred_trials_stay_level(sizes, python):
     training = 'weir.train("sizes", model, optimizer="sgd", lr=lr, epochs=2, val=0.2, quiet=True)'
     grown, alone = (json.loads(python(SEARCH % value)) for value in (f"{training}.val_loss", "1.0"))
     assert grown - alone < 5
+
+
+def test_momentum_is_dropped_from_a_batch_that_drew_no_use_for_it(frame):
+    study, data = optuna.create_study(), (frame[["a"]].to_numpy(), frame["size"].to_numpy())
+    names = ["adam", "adamw", "sgd"]
+    run = weir.optuna.optimize(
+        study,
+        lambda trial: {"optimizer": names[trial.number]},
+        data,
+        "dense",
+        n_trials=3,
+        together=2,
+        momentum=0.9,
+    )
+    assert [trial.user_attrs["weir_state"] for trial in study.trials] == ["done"] * 3
+    assert run.result["stopped_early"] and run.val_loss == study.best_value

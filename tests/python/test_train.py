@@ -246,3 +246,31 @@ def test_the_typed_keywords_are_the_librarys():
     own = {"model", "vary", "dry_run", "append"}
     flags = _call.keywords_of("context", "source", "ingest", "train", "sweep").keys() - own
     assert typing.get_type_hints(_keywords.Sweeping).keys() - {"quiet"} == flags
+
+
+def test_a_folded_result_is_the_mean_of_the_folds(sizes):
+    study = weir.sweep(sizes, MODEL, folds=3, epochs=3, quiet=True)
+    for key in "loss", "val_loss", "val_rmse", "val_mae":
+        scores = [fold.result[key] for fold in study.best.folds]
+        assert len(set(scores)) == 3
+        assert study.best.result[key] == pytest.approx(np.mean(scores))
+    assert study.best.result["val_rmse"] == study.summary["best"]["val_rmse"]
+    old = weir.load(Path(__file__).parents[1] / "formats/1/study")
+    assert old.result["val_loss"] == pytest.approx(np.mean([f.val_loss for f in old.folds]))
+
+
+@pytest.mark.parametrize(("labels", "positive"), [((False, True), False), ((0, 1), 0.0)])
+def test_the_positive_class_is_given_as_a_label(frame, labels, positive):
+    data = frame[["a"]].to_numpy(), np.where(frame["size"] > 120, labels[1], labels[0])
+    rarer = weir.train(data, MODEL, epochs=30, quiet=True)
+    named = weir.train(data, MODEL, epochs=30, positive=positive, quiet=True)
+    for run, label in (rarer, 1), (named, 0):
+        scores = run.evaluate(data)
+        assert scores["f1"] == scores["classes"][label]["f1"] != scores["classes"][1 - label]["f1"]
+
+
+@pytest.mark.parametrize("keywords", [{"checkpoint_every": 1}, {"overwrite": True}])
+def test_keywords_that_need_a_folder(sizes, keywords):
+    for call in weir.train, weir.sweep:
+        with pytest.raises(weir.UsageError, match="does nothing without an out="):
+            call(sizes, MODEL, **keywords)
