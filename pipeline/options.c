@@ -17,8 +17,8 @@ static const weir_option train_rows[] = {
      WEIR_OPTION_CHOICE,
      TRAIN(optimizer)},
     {{"lr", "RATE", NULL, "fitting",
-      "learning rate (default: 0.01 for sgd, 1 for adadelta, otherwise 0.001; with --init, 0.0001, "
-      "and 0.1 for adadelta)"},
+      "learning rate (default: 0.01 for sgd, 1 for adadelta, otherwise 0.001; with --init, lower "
+      "for trained layers and higher for a new last one)"},
      WEIR_OPTION_REAL,
      TRAIN(lr),
      .max = 1e30,

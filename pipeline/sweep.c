@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "base/context.h"
-#include "pipeline/run/begun.h"
+#include "pipeline/precedent.h"
 #include "pipeline/run/result.h"
 #include "pipeline/study/command.h"
 #include "pipeline/study/description.h"
@@ -46,6 +46,24 @@ static bool any_trial_convolves(const weir_space *space) {
         weir_settings_free(&settings);
     }
     return found;
+}
+
+/* A last activation decides how the targets are scaled, and so the units of the loss. */
+static weir_status check_loss_units(const weir_space *space, weir_error *err) {
+    if (space->base.metric != WEIR_METRIC_LOSS || space->data->schema->task != WEIR_TASK_REGRESSION)
+        return WEIR_OK;
+    unsigned scalings = 0;
+    for (int trial = 0; trial < space->trials; trial++) {
+        weir_settings settings;
+        weir_error ignored;
+        if (weir_trial_settings(space, trial, 0, &settings, &ignored) == WEIR_OK)
+            scalings |= 1U << settings.feed.target_scaling;
+        weir_settings_free(&settings);
+    }
+    if (__builtin_popcount(scalings) < 2) return WEIR_OK;
+    return weir_fail(err, WEIR_ERR_USAGE,
+                     "models that end in different activations have losses in different units; "
+                     "rank them with --metric rmse or mae");
 }
 
 static weir_status make_plan(study *self, weir_error *err) {
@@ -219,8 +237,9 @@ static weir_status describe(study *self, weir_dataset *dataset, const char *outp
                             const weir_train_options *training, const weir_sweep_options *options,
                             weir_error *err) {
     WEIR_TRY(weir_origin_open(&self->origin, training->init, err));
-    weir_precedent precedent = {.run = weir_origin_run(self->origin)};
-    WEIR_TRY(weir_begun_format(output, training, &precedent.format, err));
+    weir_request request = {dataset, output, training, options, self->origin, self->context};
+    weir_precedent precedent;
+    WEIR_TRY(weir_precedent_find(&precedent, &request, err));
     WEIR_TRY(weir_data_init(&self->data, dataset, training, precedent, self->context, err));
     return weir_space_init(&self->space, training, options, &self->data, self->origin,
                            self->context, err);
@@ -228,6 +247,7 @@ static weir_status describe(study *self, weir_dataset *dataset, const char *outp
 
 static weir_status run(study *self, const char *output, bool epochs_given, json_t **summary,
                        weir_error *err) {
+    WEIR_TRY(check_loss_units(&self->space, err));
     WEIR_TRY(make_plan(self, err));
     *summary = describe_plan(self);
     WEIR_TRY(advise(self, epochs_given, summary, err));
@@ -249,6 +269,7 @@ weir_status weir_pipeline_sweep(weir_dataset *dataset, const char *output,
     self->context = context;
     weir_status status = describe(self, dataset, output, training, options, err);
     if (status == WEIR_OK) status = run(self, output, training->epochs > 0, summary, err);
+    status = weir_output_explain(self->ledger.output, status, err);
     weir_crew_close(&self->crew);
     weir_data_close(&self->data);
     weir_sizing_close(&self->sizing);

@@ -7,7 +7,7 @@
 #include "pipeline/budget/remedy.h"
 #include "pipeline/loop.h"
 #include "pipeline/options.h"
-#include "pipeline/run/begun.h"
+#include "pipeline/precedent.h"
 #include "pipeline/run/result.h"
 
 typedef struct training {
@@ -47,8 +47,9 @@ static weir_status describe(training *self, weir_dataset *dataset, const char *o
                             const weir_train_options *options, weir_error *err) {
     if (!output && !options->dry_run) WEIR_TRY(check_needs_no_output(options, err));
     WEIR_TRY(weir_origin_open(&self->origin, options->init, err));
-    weir_precedent precedent = {.run = weir_origin_run(self->origin)};
-    WEIR_TRY(weir_begun_format(output, options, &precedent.format, err));
+    weir_request request = {dataset, output, options, NULL, self->origin, self->context};
+    weir_precedent precedent;
+    WEIR_TRY(weir_precedent_find(&precedent, &request, err));
     WEIR_TRY(weir_data_init(&self->data, dataset, options, precedent, self->context, err));
     WEIR_TRY(weir_settings_init(&self->settings, options, &self->data, self->origin, err));
     weir_settings_advise(&self->settings, self->context);
@@ -205,6 +206,7 @@ weir_status weir_pipeline_train(weir_dataset *dataset, const char *output,
     self->context = &self->company.context;
     weir_status status = weir_company_join(&self->company, options, context, err);
     if (status == WEIR_OK) status = run(self, dataset, output, options, summary, err);
+    status = weir_output_explain(self->folder.output, status, err);
     if (!leads(self)) {
         json_decref(*summary);
         *summary = json_pack("{si}", "rank", self->company.ranks->world.index);

@@ -1,7 +1,7 @@
 #include "pipeline/fit/learner.h"
 
 #include "pipeline/fit/class_weights.h"
-#include "pipeline/model/tensors.h"
+#include "pipeline/fit/first_weights.h"
 
 weir_net_config weir_learner_net_config(const weir_settings *settings, const weir_feed *feed) {
     const weir_train_options *options = &settings->options;
@@ -64,10 +64,7 @@ weir_status weir_learner_start(weir_learner *learner, weir_error *err) {
     learner->epoch = (weir_epoch){.loss = NAN};
     weir_scores_clear(&learner->scores);
     learner->epoch.choosing = weir_scores_metrics(&learner->scores); /* NaN, as of no rows. */
-    weir_tensors_draw(&settings->model, settings->options.seed, learner->best_weights);
-    if (settings->origin)
-        WEIR_TRY(weir_origin_load(settings->origin, &settings->model, settings->keeps_head,
-                                  learner->best_weights, err));
+    WEIR_TRY(weir_first_weights(settings, &learner->feed->scaling, learner->best_weights, err));
     WEIR_TRY(weir_net_write(net, learner->index, net->regions[WEIR_REGION_WEIGHTS],
                             learner->best_weights, weight_bytes(learner), err));
     WEIR_TRY(write_constants(learner, err));
@@ -86,6 +83,7 @@ weir_status weir_learner_set_state(weir_learner *learner, int64_t steps, double 
         .seed = (uint64_t)options->seed,
         .cosine_steps = cosine ? weir_learner_steps_in(learner, options->epochs) : 0,
         .base_rate = (float)learner->tracker.rate,
+        .head_rate_ratio = learner->settings->model.head_rate_ratio,
         .momentum = (float)options->momentum,
         .weight_decay = (float)options->weight_decay,
         .step = steps,

@@ -106,7 +106,6 @@ static weir_status save(weir_lane *lane, weir_seat *seat, weir_learner *learner,
     if (trainer->position.rows > 0)
         WEIR_TRY(weir_learner_check(learner, trainer->position.rows, err));
     if (learner->diverged) return WEIR_OK;
-    WEIR_TRY(weir_output_check(lane->ledger->output, err));
     WEIR_TRY(weir_file_sync(seat->history.path.text, err));
     seat->member->saved = true;
     return weir_checkpoint_save(checkpoint_path(lane, seat->member).text, trainer, learner,

@@ -18,15 +18,16 @@ uint64_t weir_member_kinship(const weir_settings *settings, bool fused) {
     const weir_train_options *options = &settings->options;
     weir_imaging_rule imaging = settings->feed.imaging;
     uint64_t key = STIR(0, options->seed, options->batch, settings->feed.split.fold, imaging.height,
-                        imaging.width, imaging.flip, imaging.crop);
+                        imaging.width, imaging.flip, imaging.crop, settings->feed.target_scaling);
     if (!fused) return key;
     key = STIR(key, options->loss, options->optimizer, options->momentum > 0,
-               options->class_weight != NULL);
+               options->class_weight != NULL, settings->model.new_head_offset);
     for (int i = 0; i < settings->model.layer_count; i++) {
         weir_layer_spec layer = settings->model.layers[i].spec;
         key = STIR(key, layer.kind, layer.activation, layer.pooling, layer.global, layer.units,
                    layer.window, layer.stride, layer.same, layer.pad, layer.no_bias, layer.torch,
-                   settings->model.layers[i].source, settings->model.layers[i].shortcut);
+                   settings->model.layers[i].source, settings->model.layers[i].shortcut,
+                   settings->model.layers[i].running);
     }
     return key;
 }

@@ -252,3 +252,12 @@ def test_progress_moves_within_a_trial(lab, flags):
         process.kill()
     os.close(screen)
     assert b"trial 0" not in shown
+
+
+def test_losses_in_different_units_are_not_compared(lab):
+    lab.table("price")
+    flags = ("--model", "dense,relu", "--epochs", 1)
+    assert "losses in different units" in lab.weir.fails(*lab.sweeping(*flags), code=2)
+    lab.sweep(*flags, "--metric", "rmse")
+    alone = lab.train("--epochs", 1, model="dense,relu")
+    assert lab.trials()["val_rmse"][1] == pytest.approx(alone["val_rmse"], rel=1e-4)
