@@ -123,7 +123,7 @@ weir_status weir_encoder_choose_masks(weir_encoder *encoder, weir_chunk *chunk,
 weir_status weir_encoder_run(weir_encoder *encoder, weir_chunk *chunk, weir_error *err) {
     const weir_chunk_form *form = encoder->form;
     size_t rows = (size_t)chunk->rows;
-    if (form->is_table)
+    if (form->is_table || form->spread_count > 1 + (int)form->target_count)
         weir_spreads_measure(chunk->spreads, chunk->x, rows, form->row_values);
     else
         chunk->spreads[0] = weir_spread_of_all(chunk->x, rows * form->row_values);

@@ -25,13 +25,17 @@ void weir_group_watch_dropped(weir_table *table) {
     }
 }
 
+/* As --drop leaves a field: with no rule, under which nothing looks for its values in a block. */
+static void drop(weir_field *field) {
+    field->watched = false;
+    field->role = WEIR_ROLE_DROPPED;
+    field->rule = (weir_rule){0};
+    field->tally = WEIR_EMPTY_TALLY;
+}
+
 void weir_group_stop_watching(weir_table *table, bool all) {
     for (weir_field *field = table->fields; field < table->fields + table->names.count; field++) {
-        if (!field->watched || (!all && weir_field_is_nominal(field))) continue;
-        field->watched = false;
-        field->role = WEIR_ROLE_DROPPED;
-        field->rule = (weir_rule){0};
-        field->tally = WEIR_EMPTY_TALLY;
+        if (field->watched && (all || !weir_field_is_nominal(field))) drop(field);
     }
 }
 
@@ -134,7 +138,6 @@ weir_status weir_group_finder_decide(const weir_group_finder *finder, weir_table
         weir_field *field = finder->candidates[i];
         if (verdicts[i].fixing == WEIR_FIXES_NOT) continue;
         if (!verdicts[i].restates_target && features_cluster(finder, verdicts, i)) {
-            field->role = WEIR_ROLE_DROPPED;
             field->names_groups = true;
             if (coarsest < 0 || verdicts[i].names < verdicts[coarsest].names) coarsest = i;
         } else if (verdicts[i].fixing == WEIR_FIXES_FULLY && !field->watched &&
@@ -152,5 +155,7 @@ weir_status weir_group_finder_decide(const weir_group_finder *finder, weir_table
         table->group,
         finder->candidates[coarsest]->watched ? "training with --split random overrides that"
                                               : "--categorical would make it a feature instead");
+    for (int i = 0; i < finder->count; i++)
+        if (finder->candidates[i]->names_groups) drop(finder->candidates[i]);
     return WEIR_OK;
 }
