@@ -5,31 +5,52 @@
 #include "pipeline/options.h"
 #include "store/manifest.h"
 
-/* Default rates. A head that is alone in learning, or new, is a linear model and takes long steps;
- * trained layers forget what they know unless theirs are short. */
-typedef struct rates {
-    double untrained, trained, head;
-} rates;
-
-static const rates default_rates[] = {
-    [WEIR_OPTIMIZER_SGD] = {0.01, 1e-4, 0.1},     [WEIR_OPTIMIZER_ADAM] = {0.001, 1e-4, 0.01},
-    [WEIR_OPTIMIZER_ADAMW] = {0.001, 1e-4, 0.01}, [WEIR_OPTIMIZER_RMSPROP] = {0.001, 1e-4, 0.01},
-    [WEIR_OPTIMIZER_ADADELTA] = {1, 0.1, 1},
-};
-
-static double default_rate(const weir_settings *settings) {
-    const rates own = default_rates[settings->options.optimizer];
-    if (!settings->origin) return own.untrained;
-    if (settings->model.format == 1)
-        return settings->options.optimizer == WEIR_OPTIMIZER_ADADELTA ? 0.1 : 1e-4;
-    if (!settings->options.freeze) return own.trained;
-    return settings->keeps_head ? own.untrained : own.head;
+static bool has_classes(const weir_settings *settings) {
+    return settings->options.loss == WEIR_LOSS_CROSS_ENTROPY;
 }
 
-/* It follows from --lr alone, so a command that spells the default out gives the same run. */
-static double head_rate_ratio(const weir_train_options *options) {
-    const rates own = default_rates[options->optimizer];
-    return fmax(1, own.head / fmax(options->lr, own.trained));
+/* Default rates. Trained layers forget what they know unless their steps are short. A new head on
+ * them is a linear model, and needs long ones. */
+static const struct {
+    double untrained, trained, head_for_classes, head_for_amounts;
+} rates[] = {
+    [WEIR_OPTIMIZER_SGD] = {0.01, 1e-4, 0.1, 0.002},
+    [WEIR_OPTIMIZER_ADAM] = {0.001, 1e-4, 0.01, 0.003},
+    [WEIR_OPTIMIZER_ADAMW] = {0.001, 1e-4, 0.01, 0.003},
+    [WEIR_OPTIMIZER_RMSPROP] = {0.001, 1e-4, 0.01, 0.002},
+    [WEIR_OPTIMIZER_ADADELTA] = {1, 0.1, 10, 2},
+};
+
+/* The table is for a head of 512 inputs, as ResNet-18 has. More inputs move the outputs further in
+ * a step, and so does momentum. SGD on squared errors diverges beyond about 1 / inputs. */
+static double new_head_rate(const weir_settings *settings) {
+    const weir_train_options *options = &settings->options;
+    const weir_layer *head = weir_model_head(&settings->model);
+    const double weights = head->tensors ? (double)head->tensors->count : 1;
+    const double narrowness = 512.0 * head->out.channels / weights;
+    const bool classes = has_classes(settings);
+    double rate = classes ? rates[options->optimizer].head_for_classes
+                          : rates[options->optimizer].head_for_amounts;
+    if (!classes && options->optimizer == WEIR_OPTIMIZER_SGD)
+        return fmin(rate * narrowness, rates[WEIR_OPTIMIZER_SGD].untrained);
+    return rate * sqrt(fmin(narrowness, 1)) * fmax(1 - options->momentum, 0.1);
+}
+
+static double default_rate(const weir_settings *settings) {
+    const weir_train_options *options = &settings->options;
+    if (!settings->origin) return rates[options->optimizer].untrained;
+    if (!options->freeze || settings->model.format == 1) return rates[options->optimizer].trained;
+    return settings->keeps_head ? fmin(rates[options->optimizer].untrained, new_head_rate(settings))
+                                : new_head_rate(settings);
+}
+
+/* It follows from --lr, so a command that spells the default out gives the same run. Under
+ * --freeze,
+ * --lr is the head's own. */
+static double head_rate_ratio(const weir_settings *settings) {
+    const weir_train_options *options = &settings->options;
+    if (options->freeze) return 1;
+    return fmax(1, new_head_rate(settings) / fmax(options->lr, rates[options->optimizer].trained));
 }
 
 static weir_status resolve_optimizer(weir_settings *settings, weir_error *err) {
@@ -66,7 +87,7 @@ static void prepare_fine_tuning(weir_settings *settings) {
     weir_model *model = &settings->model;
     weir_model_keep_statistics(model, settings->keeps_head ? model->layers + model->layer_count
                                                            : weir_model_head(model));
-    if (!settings->keeps_head) weir_model_renew_head(model, head_rate_ratio(&settings->options));
+    if (!settings->keeps_head) weir_model_renew_head(model, head_rate_ratio(settings));
 }
 
 weir_status weir_settings_resolve_model(weir_settings *settings, const weir_data *data,
@@ -93,10 +114,6 @@ weir_status weir_settings_resolve_model(weir_settings *settings, const weir_data
     WEIR_TRY(resolve_optimizer(settings, err));
     if (origin && data->format > 1) prepare_fine_tuning(settings);
     return WEIR_OK;
-}
-
-static bool has_classes(const weir_settings *settings) {
-    return settings->options.loss == WEIR_LOSS_CROSS_ENTROPY;
 }
 
 static void advise_of_origin(const weir_settings *settings, const weir_context *context) {
