@@ -90,7 +90,7 @@ def test_without_out_nothing_is_left(frame, tmp_path):
         weir.train(frame, MODEL, target="size", optimizer="sgd", lr=1e9)
     copy = pickle.loads(pickle.dumps(run))
     np.testing.assert_array_equal(copy.predict_proba(frame), run.predict_proba(frame))
-    tuned = weir.train(frame, target="kind", init=run, lr=0, epochs=1)
+    tuned = weir.train(frame, target="kind", init=run, lr=0, epochs=1, val=0)
     np.testing.assert_array_equal(tuned.predict_proba(frame), run.predict_proba(frame))
     assert [path.name for path in tmp_path.rglob("*")] == ["scratch"]
     assert len(os.listdir("/proc/self/fd")) == descriptors
