@@ -1,15 +1,12 @@
 """What a study tries, how it scores it, and what it leaves in best/."""
 
 import json
-import os
-import pty
-import re
 import shlex
-import subprocess
 
 import numpy as np
 import pandas as pd
 import pytest
+from pipeline.terminal import shown_until
 from scipy import stats
 
 WIDE = "dense:{n},relu,batchnorm,dropout:{p},dense"
@@ -102,7 +99,9 @@ def test_folds_are_stratified_and_predict_each_row_once(lab):
         truth = [each[-1].loc[row, f"probability_{table['size'][row]}"] for row in held.index[own]]
         losses.append(-np.log(truth).mean())
         scaling = json.loads((lab.folder / folder / "run.json").read_text())["scaling"]
-        assert scaling["inputs"]["mean"][1] == pytest.approx(table.b[~own].mean(), rel=1e-6)
+        # Of the other folds' rows, a tenth choose the epoch and the rest are fitted on.
+        others = table["size"][~own].value_counts().sort_index()
+        np.testing.assert_allclose(scaling["class_rows"], 0.9 * others, atol=1)
     assert best["val_loss"] == pytest.approx(np.mean(losses), rel=1e-5)
     assert best["val_loss_std"] == pytest.approx(np.std(losses), rel=1e-3)
     averaged = lab.predict("data.csv", "--proba", run="study")
@@ -239,18 +238,8 @@ def test_paired_lists_give_a_trial_for_each_place(lab):
 @pytest.mark.parametrize("flags", [("--folds", 5, "--epochs", 1), ("--repeats", 2), ()])
 def test_progress_moves_within_a_trial(lab, flags):
     lab.table("price", rows=3000)
-    screen, terminal = pty.openpty()
     words = lab.sweeping(*flags, "--batch", 1, "--threads", 1, model="dense:500,dense:500,dense")
-    environment = os.environ | {"TERM": "xterm"}
-    with subprocess.Popen(
-        lab.weir.command(*words), cwd=lab.folder, stderr=terminal, env=environment
-    ) as process:
-        os.close(terminal)
-        shown = b""
-        while b"trial 0" not in shown and not re.search(rb"\] +[1-9]\d?%", shown):
-            shown += os.read(screen, 4096)
-        process.kill()
-    os.close(screen)
+    shown = shown_until(lab.weir, words, rb"trial 0|\] +[1-9]\d?%")
     assert b"trial 0" not in shown
 
 

@@ -1,14 +1,12 @@
 """`weir train`: early stopping, schedules, validation, and what it refuses."""
 
 import json
-import os
-import pty
 import re
 import statistics
-import subprocess
 
 import numpy as np
 import pytest
+from pipeline.terminal import shown_until
 
 LOOP = (
     "dense:128,relu,batchnorm,dropout:0.2,dense:64,relu,batchnorm,dropout:0.2,dense:32,relu,dense"
@@ -169,16 +167,6 @@ def test_a_log_gets_plain_lines_and_a_terminal_a_bar(lab):
     log = lab.weir(*lab.arguments("--epochs", 2)).stderr
     assert "epoch 2/2  loss" in log and "\r" not in log and "\x1b" not in log
 
-    screen, terminal = pty.openpty()  # Of no stated size, so 80 columns are assumed.
     slow = lab.arguments("--batch", 1, model="dense:700,dense:700,dense", out="slow")
-    environment = os.environ | {"TERM": "xterm"}
-    with subprocess.Popen(
-        lab.weir.command(*slow), cwd=lab.folder, stderr=terminal, env=environment
-    ) as process:
-        os.close(terminal)
-        shown = b""
-        while b" left" not in shown:
-            shown += os.read(screen, 4096)
-        process.kill()
-    os.close(screen)
+    shown = shown_until(lab.weir, slow, b" left")
     assert re.search(rb"\repoch +\d+ \[=[= ]*\] +\d+% .*rows/s .* left +[\d.]+ .iB", shown)
