@@ -146,7 +146,7 @@ weir_status weir_dataset_to_json(weir_dataset *dataset, int head_rows, json_t **
     const weir_manifest *manifest = &dataset->manifest;
     *json = json_object();
     weir_json_put(json, "path", weir_json_text(dataset->info.path));
-    weir_json_put(json, "format", json_integer(WEIR_DATASET_FORMAT));
+    weir_json_put(json, "format", json_integer(dataset->manifest.format));
     weir_json_put(json, "rows", json_integer(manifest->rows));
     put_row_form(json, &manifest->schema);
     put_contents(json, manifest);

@@ -143,6 +143,7 @@ static weir_status read_shards(weir_manifest *manifest, const json_t *list, weir
 
 static weir_status read_members(weir_manifest *manifest, const json_t *json, weir_error *err) {
     int64_t chunk_rows = 0;
+    manifest->format = weir_json_int_at(json, "format");
     WEIR_TRY(weir_schema_from_json(&manifest->schema, json_object_get(json, "schema"), err));
     WEIR_TRY(read_count(json, "rows", 1, largest_count, &manifest->rows, err));
     if (json_object_get(json, "skipped_rows"))

@@ -25,6 +25,7 @@ typedef struct weir_shard_record {
 
 /* One that was read owns all that it points to. A zeroed one may be freed. */
 typedef struct weir_manifest {
+    int format; /* As it was read. One is always written in the newest. */
     weir_schema schema;
     int64_t rows, chunks;
     int64_t skipped_rows; /* Of the sources, left out between or after those that are stored. */

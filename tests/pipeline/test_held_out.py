@@ -1,5 +1,6 @@
 """A score comes from rows that had no part in making the model, or says how many did."""
 
+import os
 import signal
 import time
 
@@ -73,18 +74,23 @@ def test_an_arrays_rows_keep_their_numbers_past_a_bad_one(lab):
     assert len(rows) == 48 and (rows["row"] == rows["actual"] + 0.5).all()
 
 
+def has_out_of_fold_file(lab):
+    """Finished or not. os.walk passes over a folder that is renamed meanwhile."""
+    return any("out-of-fold.csv" in name for *_, names in os.walk(lab.folder) for name in names)
+
+
 def test_a_signal_stops_the_writing_of_out_of_fold_rows(lab):
     random = np.random.default_rng(0)
     np.savez(lab.folder / "a.npz", x=random.random((200000, 2), "f4"), y=np.arange(200000) % 40)
     lab.weir("ingest", "a.npz", "-o", "data")
     arguments = lab.sweeping("--folds", 2, "--epochs", 1, "--batch", 4096, model="dense")
     with lab.start(arguments) as process:
-        while not list(lab.folder.glob("study*/**/out-of-fold.csv*")):
+        while not has_out_of_fold_file(lab):
             assert process.poll() is None
             time.sleep(0.005)
         process.send_signal(signal.SIGTERM)
         assert "the same command resumes it" in process.stderr.read()
-    assert not list(lab.folder.glob("study*/**/out-of-fold.csv*"))
+    assert not has_out_of_fold_file(lab)
 
 
 def validation_rows(lab, run):

@@ -50,15 +50,25 @@ def decode_piece(file, description):
     return plain if mask == 1 else np.frombuffer(plain, "u1").reshape(4, -1).T.tobytes()
 
 
-def read_index(file, shard, chunk_rows):
-    key = int(shard["index_checksum"], 16)
-    starts = [shard["index_offset"] + 80 * n for n in range(math.ceil(shard["rows"] / chunk_rows))]
-    entries = [file[start : start + 80] for start in starts]
-    assert key == xxh3_64_intdigest(b"".join(entry[:72] + bytes(8) for entry in entries))
+def read_index(file, shard, chunk_rows, name="index", size=80):
+    key = int(shard[f"{name}_checksum"], 16)
+    chunks = math.ceil(shard["rows"] / chunk_rows)
+    entries = [file[shard[f"{name}_offset"] + size * n :][:size] for n in range(chunks)]
+    assert key == xxh3_64_intdigest(b"".join(entry[:-8] + bytes(8) for entry in entries))
     for n, entry in enumerate(entries):
-        seal = xxh3_64_intdigest(entry[:72], seed=(key + n) % 2**64)
-        assert entry[72:] == struct.pack("<Q", seal)
+        seal = xxh3_64_intdigest(entry[:-8], seed=(key + n) % 2**64)
+        assert entry[-8:] == struct.pack("<Q", seal)
     return entries
+
+
+def read_keys(file, manifest, shard):
+    shape, chunk_rows = manifest["schema"]["shape"], manifest["chunk_rows"]
+    words = 4 if len(shape) > 1 and math.prod(shape) >= 256 else 2
+    pieces = [
+        decode_piece(file, entry[:24]) if any(entry[:24]) else bytes(4 * words * chunk_rows)
+        for entry in read_index(file, shard, chunk_rows, "key_index", 32)
+    ]
+    return np.frombuffer(b"".join(pieces), "<u4").reshape(-1, words)[: shard["rows"]]
 
 
 def read_shard(file, manifest, shard):
@@ -75,6 +85,8 @@ def read_shard(file, manifest, shard):
             for each in descriptions
         ]
         arrays[name] = np.concatenate(pieces)[: shard["rows"]]
+    if "key_index_offset" in shard:
+        arrays["keys"] = read_keys(file, manifest, shard)
     return arrays
 
 

@@ -24,7 +24,9 @@ def read_with_h5py(folder):
     for path in sorted(folder.glob("shard-*.h5")):
         with h5py.File(path) as shard:
             assert shard["x"].fletcher32
-            parts.append({name: shard[name][:] for name in ("x", "y", "names") if name in shard})
+            parts.append(
+                {name: shard[name][:] for name in ("x", "y", "names", "keys") if name in shard}
+            )
     return plain_reader.join(parts)
 
 
@@ -84,6 +86,23 @@ def test_images_keep_their_pixels_targets_and_names(weir, read):
     assert [name.decode() for name in small["names"]] == [f"猫/{row}.jpg" for row in rows]
     values = weir.json("inspect", "uint8")["values"]
     assert_allclose([values["mean"], values["std"]], [small["x"].mean(), small["x"].std()], 1e-12)
+
+
+@both_readers
+def test_keys_trace_rows_to_their_source_and_fingerprint_images(weir, read):
+    table = pd.DataFrame({"x": np.arange(30_000) / 8, "y": np.arange(30_000) / 2})
+    table.loc[[20_000, 20_001, 29_000], "y"] = np.nan  # The first chunks then have no keys.
+    table.to_csv(weir.folder / "gaps.csv", index=False)
+    weir("ingest", "gaps.csv", "--target", "y", "-o", "gaps")
+    groups, skipped = read(weir.folder / "gaps")["keys"].T
+    assert not groups.any()
+    assert_array_equal(np.arange(len(skipped)) + skipped, table.dropna().index)
+
+    pixels = np.random.default_rng(0).integers(0, 255, (70, 16, 16, 1), "u1")
+    np.save(weir.folder / "pixels.npy", pixels)
+    weir("ingest", "pixels.npy", "--dtype", "uint8", "-o", "pixels")
+    fingerprints = read(weir.folder / "pixels")["keys"].view("<u8")[:, 1]
+    assert fingerprints.tolist() == [xxh3_64_intdigest(row.astype("<f4")) for row in pixels]
 
 
 def test_each_shard_describes_itself(weir):
@@ -161,16 +180,16 @@ def test_unknown_keys_change_nothing(weir):
 def test_a_newer_format_is_named_and_left_alone(weir):
     make_houses(weir, rows=100)
     folder = weir.folder / "houses"
-    rewrite_manifest(folder, lambda manifest: manifest.update(format=2, schema=None))
+    rewrite_manifest(folder, lambda manifest: manifest.update(format=3, schema=None))
     before = {path: path.read_bytes() for path in folder.iterdir()}
-    shard = bytearray(before[folder / "shard-00000.h5"].replace(b'"format":1', b'"format":2'))
+    shard = bytearray(before[folder / "shard-00000.h5"].replace(b'"format":2', b'"format":3'))
     offset, size = struct.unpack("<QQ", shard[-40:-24])
     shard[-24:-16] = struct.pack("<Q", xxh3_64_intdigest(shard[offset : offset + size]))
     (weir.folder / "alone.h5").write_bytes(shard)
     ingest = "ingest", "houses.csv", "-o", "houses"
     for command in ("inspect", "houses"), ("inspect", "alone.h5"), ingest, (*ingest, "--append"):
         message = weir.fails(*command)
-        assert message.endswith("is in format 2, and this weir reads up to 1; upgrade weir\n")
+        assert message.endswith("is in format 3, and this weir reads up to 2; upgrade weir\n")
     assert {path: path.read_bytes() for path in folder.iterdir()} == before
 
 

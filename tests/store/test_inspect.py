@@ -28,7 +28,7 @@ def screen_width(text):
 
 def test_json_describes_the_dataset(weir, shops):
     found = weir.json("inspect", shops, "--head", 3)
-    assert (found["format"], found["rows"], found["shape"]) == (1, 4, [3])
+    assert (found["format"], found["rows"], found["shape"]) == (2, 4, [3])
     assert (found["dtype"], found["task"]) == ("float32", "classification")
     assert found["stored_bytes"] == (weir.folder / "shops/shard-00000.h5").stat().st_size
     assert (found["float32_bytes"], found["float64_bytes"]) == (64, 128)
