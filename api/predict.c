@@ -43,7 +43,10 @@ static weir_status open_input(opened_input *self, const char *path,
         return weir_fail(err, WEIR_ERR_USAGE,
                          "--labels is for arrays and images, and %s is a dataset; leave it out",
                          path);
-    return weir_dataset_rows_open(&self->rows, path, &self->request, err);
+    WEIR_TRY(weir_dataset_rows_open(&self->rows, path, &self->request, err));
+    weir_status status = weir_binding_check_preparation(self->request.like, self->rows->schema, err);
+    if (status != WEIR_OK) weir_error_prefix(err, "%s ", path);
+    return status;
 }
 
 static weir_status check_distinct(const char *output, const char *input, weir_error *err) {

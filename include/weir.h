@@ -112,13 +112,14 @@ typedef struct weir_progress {
     /* "ingest", "verify", "stage", "wait", "survey", "train", "validate", "epoch", "sweep",
      * "trial", "predict" or "export". Later releases may add others. */
     const char *stage;
-    const char *unit;    /* "bytes", "rows", "trials" or "tries" */
+    const char *unit;    /* "bytes", "rows", "trials", "millitrials" or "tries" */
     int64_t done, total; /* Within the stage; a total of 0 is unknown. */
     int64_t resident_bytes;
     int64_t planned_bytes; /* 0 where there is no plan. */
-    int epoch, epochs;     /* From 1; 0 outside training. */
+    int epoch, epochs;     /* From 1; 0 outside training, and `epochs` without a total. */
     double loss;           /* In training, the mean over the epoch so far. */
-    /* The stage "epoch" comes once as each epoch ends. Without validation these are NaN. */
+    /* The stage "epoch" comes once as each epoch ends. Without validation these are NaN. With
+     * `init` it first comes for epoch 0, the starting weights, whose `loss` is NaN. */
     double val_loss, val_metric;
     const char *metric; /* What val_metric measures. */
     bool best;          /* No earlier epoch, or trial, was as good. */
@@ -292,8 +293,9 @@ typedef struct weir_train_options {
     double momentum;
     double weight_decay;      /* 0.004 for AdamW, otherwise 0. */
     const char *class_weight; /* NULL, "balanced" or "NAME=WEIGHT,..." */
-    int batch, epochs;
-    int patience; /* No early stopping. */
+    int batch;
+    int epochs;   /* 0: until validation stops improving, or a total that suits the rows. */
+    int patience; /* With `epochs`, no early stopping. */
     weir_split_kind split;
     int64_t seed;
     int64_t split_seed; /* `seed`. */
@@ -316,9 +318,9 @@ typedef struct weir_train_options {
 WEIR_DEFINE_DEFAULTS(weir_train_defaults, weir_train_options, WEIR_OPTIONS_TRAIN)
 
 /* Trains into the run folder `output`, or carries on with the same training there. With a NULL
- * `output` nothing is written. `summary` may be NULL. Of a distributed training's ranks, the first
- * writes and gets the summary; the others' hold only "rank", and a failure that all share leaves
- * their message empty. */
+ * `output` nothing is written, and `overwrite` and `checkpoint_minutes` are refused. `summary` may
+ * be NULL. Of a distributed training's ranks, the first writes and gets the summary; the others'
+ * hold only "rank", and a failure that all share leaves their message empty. */
 WEIR_API weir_status weir_train(weir_dataset *dataset, const char *output,
                                 const weir_train_options *options, const weir_context *context,
                                 weir_summary **summary, weir_error *err);
@@ -372,8 +374,8 @@ typedef struct weir_loader weir_loader;
 /* Of `training` it takes the batch, the seed and the flags of the group "data", and holds no rows
  * out unless they say so. The device "auto" is the CPU. The dataset must outlive the loader, which
  * serves one thread at a time and only the process that opened it. The summary, which may be NULL,
- * has "rows", "batch", "batches", "shape", "targets", "target_type", "classes", "scaling", "device"
- * and "plan". */
+ * has "rows", "batch", "batches", "shape", "targets", "target_type", "classes", "scaling",
+ * "derived", "far_cells", "device" and "plan". */
 WEIR_API weir_status weir_loader_open(weir_loader **loader, weir_dataset *dataset,
                                       const weir_train_options *training,
                                       const weir_loader_options *options,
@@ -394,7 +396,7 @@ WEIR_API weir_status weir_run_open(weir_run **run, const char *path, weir_error 
 WEIR_API void weir_run_close(weir_run *run);
 /* Its "settings" and "result", the names of its "features", "targets" and sorted "classes", a
  * "digest" that changes with any weight, and the "target_type" that predictions need: "float32", or
- * "float64" if a target has an offset. */
+ * "float64" if a target has an offset. The "result" of a study with folds is their mean. */
 WEIR_API weir_status weir_run_describe(const weir_run *run, weir_summary **summary,
                                        weir_error *err);
 /* The history of the one run at `path`: for each column of history.csv, a list by epoch. */

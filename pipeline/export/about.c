@@ -1,13 +1,16 @@
 #include "pipeline/export/about.h"
 
 #include "pipeline/export/inputs.h"
-#include "pipeline/export/table.h"
 
 /* The shape's null is the rows. */
 static json_t *describe(const char *name, const char *type, const int *sizes, int rank) {
     json_t *shape = json_pack("[n]");
     for (int i = 0; i < rank; i++) weir_json_push(&shape, json_integer(sizes[i]));
     return json_pack("{ss ss so}", "name", name, "type", type, "shape", shape);
+}
+
+static const char *input_type(const weir_schema *schema) {
+    return weir_export_takes_float64(schema) ? "float64" : "float32";
 }
 
 /* Adds the input that takes the categories, or the one that takes the other columns, if any. */
@@ -23,7 +26,7 @@ static void add_matrix(json_t **inputs, const weir_schema *schema, bool categori
         if (column->kind == WEIR_COLUMN_DATE) weir_json_push(&more, weir_json_text(column->name));
     }
     json_t *input = categories ? describe(WEIR_EXPORT_CATEGORIES, "str", &count, 1)
-                               : describe(WEIR_EXPORT_NUMBERS, "float32", &count, 1);
+                               : describe(WEIR_EXPORT_NUMBERS, input_type(schema), &count, 1);
     weir_json_put(&input, "columns", columns);
     weir_json_put(&input, categories ? "categories" : "dates", more);
     if (count > 0)
@@ -39,8 +42,8 @@ static json_t *describe_inputs(const weir_schema *schema, int white) {
         add_matrix(&inputs, schema, true);
         return inputs;
     }
-    json_t *input =
-        describe(weir_export_array_name(schema), "float32", schema->shape, schema->rank);
+    json_t *input = describe(weir_export_input_name(schema), input_type(schema), schema->shape,
+                             weir_export_rank(schema));
     json_t *fit = json_object_get(schema->reading, "fit");
     if (white) weir_json_put(&input, "white", json_integer(white));
     if (fit) weir_json_put(&input, "fit", json_incref(fit));

@@ -1,15 +1,13 @@
 #include "pipeline/export/inputs.h"
 
+#include <float.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "pipeline/export/table.h"
-
 /* (out_size, size): each output cell's weights. ONNX's own Resize has no antialiasing before opset
  * 18, and runtimes differ at the edges. */
-static weir_onnx_value add_blend(weir_onnx *onnx, const char *name, int size, int out_size) {
+static weir_onnx_value add_blend(weir_onnx *onnx, weir_onnx_value blend, int size, int out_size) {
     const weir_axis axis = {size, 0, size, out_size};
-    weir_onnx_value blend = weir_onnx_named("%s", name);
     float *weights = calloc((size_t)weir_axis_most_taps(axis), sizeof *weights);
     float *row = calloc((size_t)size, sizeof *row);
     if (!weights || !row) weir_onnx_fail_memory(onnx);
@@ -25,64 +23,131 @@ static weir_onnx_value add_blend(weir_onnx *onnx, const char *name, int size, in
     return blend;
 }
 
-static weir_onnx_value resize(weir_onnx *onnx, const weir_run *run, weir_onnx_value images) {
+static weir_onnx_value resize(weir_onnx *onnx, const weir_run *run, const char *prefix,
+                              weir_onnx_value images) {
     const int *stored = run->schema.shape;
-    weir_onnx_value rows = add_blend(onnx, "resize.rows", stored[0], run->imaging.height);
-    weir_onnx_value columns = add_blend(onnx, "resize.columns", stored[1], run->imaging.width);
+    weir_onnx_value rows =
+        add_blend(onnx, weir_onnx_named("%sresize.rows", prefix), stored[0], run->imaging.height);
+    weir_onnx_value columns =
+        add_blend(onnx, weir_onnx_named("%sresize.columns", prefix), stored[1], run->imaging.width);
     images = weir_onnx_binary(onnx, "MatMul", rows, images);
     return weir_onnx_binary(onnx, "MatMul", images,
                             weir_onnx_transpose(onnx, columns, (int[]){1, 0}, 2));
 }
 
-static weir_onnx_value standardise(weir_onnx *onnx, const char *prefix, weir_onnx_value x,
-                                   const float *mean, const float *std, weir_onnx_shape shape) {
-    x = weir_onnx_binary(
-        onnx, "Sub", x,
-        weir_onnx_floats(onnx, weir_onnx_named("%sinputs.mean", prefix), mean, shape));
-    return weir_onnx_binary(
-        onnx, "Div", x,
-        weir_onnx_floats(onnx, weir_onnx_named("%sinputs.std", prefix), std, shape));
-}
-
-static weir_onnx_value prepare_images(weir_onnx *onnx, const weir_run *run,
-                                      weir_onnx_value images) {
-    images = weir_onnx_transpose(onnx, images, (int[]){0, 3, 1, 2}, 4);
-    if (run->imaging.height > 0) images = resize(onnx, run, images);
+/* `images` have their channels first. */
+static weir_onnx_value apply_imaging(weir_onnx *onnx, const weir_run *run, const char *prefix,
+                                     weir_onnx_value images) {
+    if (run->imaging.height > 0) images = resize(onnx, run, prefix, images);
     if (!run->imaging.imagenet) return images;
-    const int channels = run->schema.shape[2];
-    weir_imagenet_figures figures = weir_imagenet_figures_for(channels);
-    return standardise(onnx, "", images, figures.mean, figures.std,
-                       (weir_onnx_shape){3, {channels, 1, 1}});
+    const weir_onnx_shape shape = {3, {run->schema.shape[2], 1, 1}};
+    weir_imagenet_figures figures = weir_imagenet_figures_for(run->schema.shape[2]);
+    images = weir_onnx_binary(
+        onnx, "Sub", images,
+        weir_onnx_floats(onnx, weir_onnx_named("%simagenet.mean", prefix), figures.mean, shape));
+    return weir_onnx_binary(
+        onnx, "Div", images,
+        weir_onnx_floats(onnx, weir_onnx_named("%simagenet.std", prefix), figures.std, shape));
 }
 
 weir_onnx_value weir_export_inputs(weir_onnx *onnx, const weir_run *run) {
     const weir_schema *schema = &run->schema;
-    if (schema->features) return weir_export_table(onnx, schema);
-    weir_onnx_shape shape = {schema->rank};
+    const char *name = weir_export_input_name(schema);
+    if (schema->rank == 1 && weir_model_standardises(schema))
+        return weir_export_table(onnx, schema, name);
+    weir_onnx_shape shape = {weir_export_rank(schema)};
     memcpy(shape.sizes, schema->shape, sizeof shape.sizes);
-    weir_onnx_value x =
-        weir_onnx_input(onnx, weir_export_array_name(schema), WEIR_ONNX_FLOAT, shape);
+    weir_onnx_value x = weir_onnx_input(onnx, name, WEIR_ONNX_FLOAT, shape);
     if (schema->scale != 1)
         x = weir_onnx_binary(onnx, "Mul", x, weir_onnx_float(onnx, (float)schema->scale));
-    if (schema->rank == 3) return prepare_images(onnx, run, x);
-    return schema->rank == 1 ? x : weir_onnx_unary(onnx, "Flatten", x);
+    if (shape.rank == 3)
+        return apply_imaging(onnx, run, "", weir_onnx_transpose(onnx, x, (int[]){0, 3, 1, 2}, 4));
+    return schema->rank == 1 || schema->kind == WEIR_ROWS_SIGNAL
+               ? x
+               : weir_onnx_unary(onnx, "Flatten", x);
 }
 
-/* A one-hot input has a mean of 0, so it needs no way of its own. */
+/* Of values as they are stored. */
+static weir_onnx_value add_means(weir_onnx *onnx, const weir_run *run, const char *prefix) {
+    const weir_standards *standards = &run->scaling.inputs;
+    const weir_schema *schema = &run->schema;
+    weir_onnx_value means = weir_onnx_named("%sinputs.mean", prefix);
+    weir_onnx_tensor(onnx, means, WEIR_ONNX_FLOAT, (weir_onnx_shape){1, {standards->count}});
+    for (int column = 0, input = 0; input < standards->count; column++) {
+        bool is_stored = schema->rank == 1 && column < schema->shape[0];
+        double offset = is_stored ? weir_schema_offset(schema, column) : 0;
+        for (int left = is_stored ? weir_column_inputs(schema, column) : 1; left > 0; left--)
+            weir_onnx_put(onnx, &(float){(float)(standards->mean[input++] - offset)},
+                          sizeof(float));
+    }
+    return means;
+}
+
+static bool is_clipped(const weir_standards *standards, int input) {
+    return isfinite(standards->low[input]) && isfinite(standards->std[input]);
+}
+
+/* In standard deviations, with `none` for an input that has no bounds. */
+static weir_onnx_value add_bounds(weir_onnx *onnx, weir_onnx_value name,
+                                  const weir_standards *standards, const double *bounds,
+                                  float none) {
+    weir_onnx_tensor(onnx, name, WEIR_ONNX_FLOAT, (weir_onnx_shape){1, {standards->count}});
+    for (int i = 0; i < standards->count; i++) {
+        float bound = is_clipped(standards, i)
+                          ? (float)((bounds[i] - standards->mean[i]) / standards->std[i])
+                          : none;
+        weir_onnx_put(onnx, &bound, sizeof bound);
+    }
+    return name;
+}
+
+/* WEIR_CLIP_ROOM has the formula. */
+static weir_onnx_value clip(weir_onnx *onnx, const weir_standards *standards, const char *prefix,
+                            weir_onnx_value x) {
+    bool any = false;
+    for (int i = 0; i < standards->count; i++) any |= is_clipped(standards, i);
+    if (!any) return x;
+    weir_onnx_value bound =
+        weir_onnx_binary(onnx, "Max", x,
+                         add_bounds(onnx, weir_onnx_named("%sinputs.low", prefix), standards,
+                                    standards->low, -FLT_MAX));
+    bound = weir_onnx_binary(onnx, "Min", bound,
+                             add_bounds(onnx, weir_onnx_named("%sinputs.high", prefix), standards,
+                                        standards->high, FLT_MAX));
+    weir_onnx_value excess = weir_onnx_binary(onnx, "Sub", x, bound),
+                    one = weir_onnx_float(onnx, 1);
+    weir_onnx_value rate = weir_onnx_float(onnx, 4 / WEIR_CLIP_ROOM),
+                    room = weir_onnx_float(onnx, WEIR_CLIP_ROOM);
+    x = weir_onnx_binary(onnx, "Mul", weir_onnx_unary(onnx, "Abs", excess), rate);
+    x = weir_onnx_unary(onnx, "Sqrt",
+                        weir_onnx_unary(onnx, "Sqrt", weir_onnx_binary(onnx, "Add", x, one)));
+    x = weir_onnx_binary(onnx, "Sub", room, weir_onnx_binary(onnx, "Div", room, x));
+    x = weir_onnx_binary(onnx, "Mul", x, weir_onnx_unary(onnx, "Sign", excess));
+    return weir_onnx_binary(onnx, "Add", bound, x);
+}
+
+/* A one-hot or derived input has a mean of 0, so it needs no way of its own. */
+static weir_onnx_value standardise(weir_onnx *onnx, const weir_run *run, const char *prefix,
+                                   weir_onnx_value x) {
+    const weir_standards *standards = &run->scaling.inputs;
+    x = weir_onnx_binary(onnx, "Sub", x, add_means(onnx, run, prefix));
+    x = weir_onnx_binary(onnx, "Div", x,
+                         weir_onnx_floats(onnx, weir_onnx_named("%sinputs.std", prefix),
+                                          standards->std,
+                                          (weir_onnx_shape){1, {standards->count}}));
+    weir_onnx_value zero = weir_onnx_float(onnx, 0);
+    weir_onnx_begin(onnx, "Where", weir_onnx_unary(onnx, "IsNaN", x));
+    weir_onnx_and(onnx, zero);
+    weir_onnx_and(onnx, x);
+    return clip(onnx, standards, prefix, weir_onnx_end(onnx));
+}
+
 weir_onnx_value weir_export_standardise(weir_onnx *onnx, const weir_run *run, const char *prefix,
                                         weir_onnx_value inputs) {
-    const weir_standards *standards = &run->scaling.inputs;
-    if (standards->count == 0) return inputs;
-    inputs = weir_onnx_binary(onnx, "Sub", inputs,
-                              weir_onnx_reals(onnx, weir_onnx_named("%sinputs.mean", prefix),
-                                              WEIR_ONNX_FLOAT, standards->mean, standards->count));
-    inputs = weir_onnx_binary(onnx, "Div", inputs,
-                              weir_onnx_floats(onnx, weir_onnx_named("%sinputs.std", prefix),
-                                               standards->std,
-                                               (weir_onnx_shape){1, {standards->count}}));
-    weir_onnx_value zero = weir_onnx_float(onnx, 0);
-    weir_onnx_begin(onnx, "Where", weir_onnx_unary(onnx, "IsNaN", inputs));
-    weir_onnx_and(onnx, zero);
-    weir_onnx_and(onnx, inputs);
-    return weir_onnx_end(onnx);
+    if (run->scaling.inputs.count > 0) inputs = standardise(onnx, run, prefix, inputs);
+    if (run->schema.kind != WEIR_ROWS_SIGNAL) return inputs;
+    weir_onnx_value axes = weir_onnx_named("%sinputs.axis", prefix);
+    weir_onnx_tensor(onnx, axes, WEIR_ONNX_INT64, (weir_onnx_shape){1, {1}});
+    weir_onnx_put(onnx, &(int64_t){1}, sizeof(int64_t));
+    return apply_imaging(onnx, run, prefix, weir_onnx_binary(onnx, "Unsqueeze", inputs, axes));
 }

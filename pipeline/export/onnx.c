@@ -180,6 +180,10 @@ weir_onnx_value weir_onnx_reals(weir_onnx *onnx, weir_onnx_value name, weir_onnx
     return name;
 }
 
+weir_onnx_value weir_onnx_list(weir_onnx *onnx, const float *values, int count) {
+    return weir_onnx_floats(onnx, made_up(onnx, "constant"), values, (weir_onnx_shape){1, {count}});
+}
+
 weir_onnx_value weir_onnx_double(weir_onnx *onnx, double value) {
     return add_constant(onnx, made_up(onnx, "constant"), WEIR_ONNX_DOUBLE, &value,
                         (weir_onnx_shape){0});

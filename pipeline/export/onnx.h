@@ -66,9 +66,10 @@ void weir_onnx_put(weir_onnx *onnx, const void *values, size_t size_bytes);
 /* Whole constants. */
 weir_onnx_value weir_onnx_floats(weir_onnx *onnx, weir_onnx_value name, const float *values,
                                  weir_onnx_shape shape);
-/* It is rounded to `type`, which is one of the two for reals. */
+/* They are rounded if `type` is WEIR_ONNX_FLOAT. */
 weir_onnx_value weir_onnx_reals(weir_onnx *onnx, weir_onnx_value name, weir_onnx_type type,
                                 const double *values, int count);
+weir_onnx_value weir_onnx_list(weir_onnx *onnx, const float *values, int count);
 weir_onnx_value weir_onnx_double(weir_onnx *onnx, double value);
 weir_onnx_value weir_onnx_float(weir_onnx *onnx, float value);
 weir_onnx_value weir_onnx_integer(weir_onnx *onnx, int64_t value);

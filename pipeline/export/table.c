@@ -1,5 +1,6 @@
 #include "pipeline/export/table.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -13,7 +14,9 @@ typedef struct spellings {
 
 enum { MOST_SPELLINGS = 3 };
 
-static bool is_category(const weir_column *column) { return column->kind == WEIR_COLUMN_CATEGORY; }
+static bool is_category(const weir_schema *schema, int column) {
+    return schema->features && schema->features[column].kind == WEIR_COLUMN_CATEGORY;
+}
 
 /* Of two categories that one text could stand for, the first keeps it. */
 static weir_status add_spelling(spellings *self, const char *text, int place, weir_error *err) {
@@ -79,8 +82,8 @@ static weir_onnx_value take_columns(weir_onnx *onnx, weir_onnx_value x, weir_onn
 
 static weir_onnx_value one_hot_name(int feature) { return weir_onnx_named("one_hot_%d", feature); }
 
-static bool is_expanded(const weir_column *column) {
-    return is_category(column) && column->categories.count > 0;
+static bool is_expanded(const weir_schema *schema, int column) {
+    return is_category(schema, column) && weir_column_inputs(schema, column) > 0;
 }
 
 static void expand_categories(weir_onnx *onnx, const weir_schema *schema, int count) {
@@ -90,8 +93,8 @@ static void expand_categories(weir_onnx *onnx, const weir_schema *schema, int co
                                               (weir_onnx_shape){1, {2}});
     for (int i = 0, at = -1; i < schema->shape[0]; i++) {
         const weir_column *column = &schema->features[i];
-        at += is_category(column);
-        if (!is_expanded(column)) continue;
+        at += is_category(schema, i);
+        if (!is_expanded(schema, i)) continue;
         weir_onnx_value cells = take_columns(onnx, texts, weir_onnx_integer(onnx, at));
         weir_onnx_value places = look_up(onnx, column, cells);
         weir_onnx_value depth = weir_onnx_integer(onnx, column->categories.count);
@@ -107,7 +110,7 @@ static weir_onnx_value join(weir_onnx *onnx, const weir_schema *schema, weir_onn
     bool begun = *numbers.name;
     if (begun) weir_onnx_begin(onnx, "Concat", numbers);
     for (int i = 0; i < schema->shape[0]; i++) {
-        if (!is_expanded(&schema->features[i])) continue;
+        if (!is_expanded(schema, i)) continue;
         if (begun)
             weir_onnx_and(onnx, one_hot_name(i));
         else
@@ -118,16 +121,16 @@ static weir_onnx_value join(weir_onnx *onnx, const weir_schema *schema, weir_onn
     return weir_onnx_end(onnx);
 }
 
-/* Where each of the model's inputs lies when the numbers come first. */
+/* Where each of the columns' own inputs lies when the numbers come first. */
 static weir_onnx_value add_order(weir_onnx *onnx, const weir_schema *schema, int numbers) {
     weir_onnx_value order = weir_onnx_named("inputs.order");
-    weir_onnx_tensor(onnx, order, WEIR_ONNX_INT64,
-                     (weir_onnx_shape){1, {(int)weir_model_inputs(schema)}});
+    int inputs = 0;
+    for (int i = 0; i < schema->shape[0]; i++) inputs += weir_column_inputs(schema, i);
+    weir_onnx_tensor(onnx, order, WEIR_ONNX_INT64, (weir_onnx_shape){1, {inputs}});
     int64_t number = 0, one_hot = numbers;
     for (int i = 0; i < schema->shape[0]; i++) {
-        const weir_column *column = &schema->features[i];
-        int64_t *next = is_category(column) ? &one_hot : &number;
-        for (int left = is_category(column) ? column->categories.count : 1; left > 0; left--) {
+        int64_t *next = is_category(schema, i) ? &one_hot : &number;
+        for (int left = weir_column_inputs(schema, i); left > 0; left--) {
             weir_onnx_put(onnx, next, sizeof *next);
             ++*next;
         }
@@ -135,16 +138,126 @@ static weir_onnx_value add_order(weir_onnx *onnx, const weir_schema *schema, int
     return order;
 }
 
-weir_onnx_value weir_export_table(weir_onnx *onnx, const weir_schema *schema) {
+bool weir_export_takes_float64(const weir_schema *schema) {
+    for (int i = 0; schema->rank == 1 && i < schema->shape[0]; i++)
+        if (weir_schema_offset(schema, i) != 0) return true;
+    return false;
+}
+
+static weir_onnx_value declare_numbers(weir_onnx *onnx, const weir_schema *schema, const char *name,
+                                       int count) {
+    weir_onnx_shape shape = {1, {count}};
+    if (!weir_export_takes_float64(schema))
+        return weir_onnx_input(onnx, name, WEIR_ONNX_FLOAT, shape);
+    weir_onnx_value numbers = weir_onnx_input(onnx, name, WEIR_ONNX_DOUBLE, shape),
+                    offsets = weir_onnx_named("inputs.offset");
+    weir_onnx_tensor(onnx, offsets, WEIR_ONNX_DOUBLE, shape);
+    for (int i = 0; i < schema->shape[0]; i++)
+        if (!is_category(schema, i))
+            weir_onnx_put(onnx, &(double){weir_schema_offset(schema, i)}, sizeof(double));
+    return weir_onnx_cast(onnx, weir_onnx_binary(onnx, "Sub", numbers, offsets), WEIR_ONNX_FLOAT);
+}
+
+/* ---- Derived inputs, as pipeline/feed/derived.c makes them ----------------------------------- */
+
+/* The days since a cycle began, in float64. */
+static weir_onnx_value into_cycle(weir_onnx *onnx, weir_onnx_value cells, double shift,
+                                  double period_days) {
+    cells = weir_onnx_cast(onnx, cells, WEIR_ONNX_DOUBLE);
+    cells = weir_onnx_binary(onnx, "Add", cells, weir_onnx_double(onnx, shift));
+    weir_onnx_value period = weir_onnx_double(onnx, period_days);
+    weir_onnx_begin(onnx, "Mod", cells);
+    weir_onnx_and(onnx, period);
+    weir_onnx_set_int(onnx, "fmod", 1);
+    return weir_onnx_end(onnx);
+}
+
+/* A table has a row for each day of the period, and a last one for a missing date. */
+static weir_onnx_value look_up_days(weir_onnx *onnx, weir_onnx_value cells, double offset, const weir_derivation *cycle, weir_onnx_value table) {
+    int days = (int)cycle->period_days;
+    weir_onnx_tensor(onnx, table, WEIR_ONNX_FLOAT, (weir_onnx_shape){2, {days + 1, cycle->inputs}});
+    for (int day = 0; day <= days; day++) {
+        float inputs[WEIR_MOST_DERIVED_INPUTS];
+        weir_derive(cycle->bit, day < days ? (double)day : NAN, inputs);
+        weir_onnx_put(onnx, inputs, cycle->inputs * sizeof *inputs);
+    }
+    cells = into_cycle(onnx, cells, offset + weir_derivation_shift(cycle), days);
+    weir_onnx_value last = weir_onnx_double(onnx, days);
+    weir_onnx_begin(onnx, "Where", weir_onnx_unary(onnx, "IsNaN", cells));
+    weir_onnx_and(onnx, last);
+    weir_onnx_and(onnx, cells);
+    cells = weir_onnx_cast(onnx, weir_onnx_end(onnx), WEIR_ONNX_INT64);
+    return weir_onnx_unary(onnx, "Flatten", weir_onnx_binary(onnx, "Gather", table, cells));
+}
+
+/* A cosine is the sine of a quarter turn more. */
+static weir_onnx_value add_harmonics(weir_onnx *onnx, weir_onnx_value cells, double offset,
+                                     const weir_derivation *cycle) {
+    float rates[WEIR_MOST_DERIVED_INPUTS], phases[WEIR_MOST_DERIVED_INPUTS];
+    for (int i = 0, multiple = 1; i < cycle->inputs; multiple += i++ % 2) {
+        rates[i] = (float)(2 * M_PI * multiple / cycle->period_days);
+        phases[i] = i % 2 ? (float)M_PI_2 : 0;
+    }
+    cells = weir_onnx_cast(onnx, into_cycle(onnx, cells, offset, cycle->period_days), WEIR_ONNX_FLOAT);
+    cells = weir_onnx_binary(onnx, "Mul", cells, weir_onnx_list(onnx, rates, cycle->inputs));
+    cells = weir_onnx_binary(onnx, "Add", cells, weir_onnx_list(onnx, phases, cycle->inputs));
+    return weir_onnx_unary(onnx, "Sin", cells);
+}
+
+static weir_onnx_value derived_name(int column, const weir_derivation *each) {
+    return weir_onnx_named("%s_%d", each->name, column);
+}
+
+/* `at` is the column's place among the numbers. */
+static void derive(weir_onnx *onnx, const weir_schema *schema, int column, weir_onnx_value numbers,
+                   int at) {
+    weir_onnx_value place = weir_onnx_named("place_%d", column);
+    weir_onnx_tensor(onnx, place, WEIR_ONNX_INT64, (weir_onnx_shape){1, {1}});
+    weir_onnx_put(onnx, &(int64_t){at}, sizeof(int64_t));
+    weir_onnx_value cells = take_columns(onnx, numbers, place);
+    double offset = weir_schema_offset(schema, column);
+    for (const weir_derivation *each = weir_derivations;
+         each < weir_derivations + WEIR_DERIVATION_COUNT; each++) {
+        if (!(weir_model_derived(schema, column) & each->bit)) continue;
+        weir_onnx_begin(
+            onnx, "Cast",
+            each->encoding == WEIR_ENCODING_INDICATOR  ? weir_onnx_unary(onnx, "IsNaN", cells)
+            : each->encoding == WEIR_ENCODING_WEEKDAYS ? add_weekdays(onnx, cells, offset)
+                                                       : add_harmonics(onnx, cells, offset, each));
+        weir_onnx_set_int(onnx, "to", WEIR_ONNX_FLOAT);
+        weir_onnx_end_as(onnx, derived_name(column, each));
+    }
+}
+
+static weir_onnx_value append_derived(weir_onnx *onnx, const weir_schema *schema,
+                                      weir_onnx_value numbers, weir_onnx_value inputs) {
+    bool any = false;
+    for (int i = 0, at = 0; i < schema->shape[0]; at += !is_category(schema, i++)) {
+        if (!weir_model_derived(schema, i)) continue;
+        derive(onnx, schema, i, numbers, at);
+        any = true;
+    }
+    if (!any) return inputs;
+    weir_onnx_begin(onnx, "Concat", inputs);
+    for (int i = 0; i < schema->shape[0]; i++)
+        for (int j = 0; j < WEIR_DERIVATION_COUNT; j++)
+            if (weir_model_derived(schema, i) & weir_derivations[j].bit)
+                weir_onnx_and(onnx, derived_name(i, &weir_derivations[j]));
+    weir_onnx_set_int(onnx, "axis", 1);
+    return weir_onnx_end(onnx);
+}
+
+weir_onnx_value weir_export_table(weir_onnx *onnx, const weir_schema *schema, const char *name) {
     int categories = 0;
-    for (int i = 0; i < schema->shape[0]; i++) categories += is_category(&schema->features[i]);
+    for (int i = 0; i < schema->shape[0]; i++) categories += is_category(schema, i);
     const int count = schema->shape[0] - categories;
-    weir_onnx_value numbers = {""};
-    if (count > 0)
-        numbers = weir_onnx_input(onnx, WEIR_EXPORT_NUMBERS, WEIR_ONNX_FLOAT,
-                                  (weir_onnx_shape){1, {count}});
-    if (categories == 0) return numbers;
-    expand_categories(onnx, schema, categories);
-    weir_onnx_value joined = join(onnx, schema, numbers);
-    return count == 0 ? joined : take_columns(onnx, joined, add_order(onnx, schema, count));
+    weir_onnx_value numbers =
+        count > 0 ? declare_numbers(onnx, schema, name, count) : (weir_onnx_value){""};
+    weir_onnx_value inputs = numbers;
+    if (categories > 0) {
+        expand_categories(onnx, schema, categories);
+        inputs = join(onnx, schema, numbers);
+        if (count > 0) inputs = take_columns(onnx, inputs, add_order(onnx, schema, count));
+    }
+    return append_derived(onnx, schema, numbers, inputs);
 }

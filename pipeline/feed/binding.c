@@ -1,6 +1,7 @@
 #include "pipeline/feed/binding.h"
 
 #include <limits.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -11,11 +12,20 @@
 
 static bool is_category(const weir_column *column) { return column->kind == WEIR_COLUMN_CATEGORY; }
 
+int weir_column_inputs(const weir_schema *schema, int column) {
+    return schema->features && is_category(&schema->features[column]) ? schema->features[column].categories.count : 1;
+}
+
+unsigned weir_model_derived(const weir_schema *schema, int column) {
+    if (schema->rank != 1 || !weir_model_standardises(schema) || (schema->features && is_category(&schema->features[column]))) return 0;
+    return weir_schema_derived(schema, column);
+}
+
 int64_t weir_model_inputs(const weir_schema *schema) {
-    if (!schema->features) return weir_schema_row_values(schema);
+    if (schema->rank != 1 || !weir_model_standardises(schema)) return weir_schema_row_values(schema);
     int64_t inputs = 0;
     for (int i = 0; i < schema->shape[0]; i++)
-        inputs += is_category(&schema->features[i]) ? schema->features[i].categories.count : 1;
+        inputs += weir_column_inputs(schema, i) + weir_derived_inputs(weir_model_derived(schema, i));
     return inputs;
 }
 
@@ -25,7 +35,7 @@ int weir_model_outputs(const weir_schema *schema) {
 }
 
 bool weir_model_standardises(const weir_schema *schema) {
-    return schema->rank == 1 && schema->scale == 1;
+    return schema->features || ((schema->rank == 1 || schema->kind == WEIR_ROWS_SIGNAL) && schema->scale == 1);
 }
 
 bool weir_model_predicts_float64(const weir_schema *schema) {
@@ -79,47 +89,59 @@ static weir_status find_column(const weir_column *wanted, column_list *list, int
                      wanted->name, kinds[wanted->kind]);
 }
 
-static weir_status bind_columns(weir_binding *binding, const weir_schema *model,
-                                column_list *source, weir_error *err) {
-    weir_segment *last = NULL;
-    for (int i = 0, input = 0, at = 0; i < model->shape[0]; i++) {
-        const weir_column *column = &model->features[i];
-        WEIR_TRY(find_column(column, source, i, &at, err));
-        double offset = source->columns[at].offset;
-        bool extends = last && !last->input_of_code && last->source + last->inputs == at &&
-                       last->offset == offset;
-        if (is_category(column) || !extends) {
-            last = &binding->segments[binding->segment_count++];
-            *last = (weir_segment){.source = at, .input = input, .offset = offset};
-        }
-        if (is_category(column)) {
-            last->codes = source->columns[at].categories.count;
-            WEIR_TRY(map_codes(column, &source->columns[at], input, &last->input_of_code, err));
-        }
-        int inputs = is_category(column) ? column->categories.count : 1;
-        last->inputs += inputs;
-        input += inputs;
+/* Gives the model's next column the source's value `at`. */
+static weir_status bind_column(weir_binding *binding, const weir_schema *model, int column, const weir_schema *source, int at, weir_error *err) {
+    weir_segment *last = binding->segment_count ? &binding->segments[binding->segment_count - 1] : NULL;
+    bool is_number = !model->features || !is_category(&model->features[column]);
+    double offset = weir_schema_offset(source, at);
+    if (!is_number || !last || last->input_of_code || last->source + last->inputs != at || last->offset != offset) {
+        int input = last ? last->input + last->inputs : 0;
+        last = &binding->segments[binding->segment_count++];
+        *last = (weir_segment){.source = at, .input = input, .offset = offset};
     }
-    return WEIR_OK;
+    last->inputs += weir_column_inputs(model, column);
+    unsigned derived = weir_model_derived(model, column);
+    if (derived) {
+        int inputs = weir_derived_inputs(derived);
+        binding->derived[binding->derived_count++] = (weir_derived_source){at, binding->derived_inputs, inputs, derived, offset};
+        binding->derived_inputs += inputs;
+    }
+    if (is_number) return WEIR_OK;
+    last->codes = source->features[at].categories.count;
+    return map_codes(&model->features[column], &source->features[at], last->input, &last->input_of_code, err);
+}
+
+static weir_status bind_columns(weir_binding *binding, const weir_schema *model, const weir_schema *source, weir_error *err) {
+    size_t derived = 0;
+    for (int i = 0; i < model->shape[0]; i++) derived += weir_model_derived(model, i) != 0;
+    binding->segments = calloc(source->features || source->offsets ? model->shape[0] : 1, sizeof *binding->segments);
+    binding->derived = calloc(derived + 1, sizeof *binding->derived);
+    weir_status status = binding->segments && binding->derived ? WEIR_OK : weir_fail_memory(err);
+    column_list features = {source->features, source->shape[0]};
+    for (int i = 0; status == WEIR_OK && i < model->shape[0]; i++) {
+        int at = i;
+        if (model->features) status = find_column(&model->features[i], &features, i, &at, err);
+        if (status == WEIR_OK) status = bind_column(binding, model, i, source, at, err);
+    }
+    weir_name_index_free(&features.index);
+    for (int i = 0; i < binding->derived_count; i++) binding->derived[i].input += binding->inputs - binding->derived_inputs;
+    return status;
 }
 
 static weir_status bind_features(weir_binding *binding, const weir_schema *model,
                                  const weir_schema *source, weir_error *err) {
-    binding->segments = calloc(model->features ? model->shape[0] : 1, sizeof *binding->segments);
-    if (!binding->segments) return weir_fail_memory(err);
-    if (model->features && source->features) {
-        column_list features = {source->features, source->shape[0]};
-        weir_status status = bind_columns(binding, model, &features, err);
-        weir_name_index_free(&features.index);
-        return status;
-    }
-    if (model->features || source->features)
+    if (!model->features != !source->features)
         return weir_fail(err, WEIR_ERR_INPUT, "is %sa table, but the model was %strained on one",
                          source->features ? "" : "not ", model->features ? "" : "not ");
-    if (strcmp(weir_schema_shape_text(model).text, weir_schema_shape_text(source).text) != 0)
+    if (!model->features && strcmp(weir_schema_shape_text(model).text, weir_schema_shape_text(source).text) != 0)
         return weir_fail(err, WEIR_ERR_INPUT, "has rows of %s, where the model takes %s; " USE_LIKE,
                          weir_schema_shape_text(source).text, weir_schema_shape_text(model).text);
-    binding->segments[binding->segment_count++] = (weir_segment){.inputs = binding->inputs};
+    binding->steps = model->kind == WEIR_ROWS_SIGNAL ? model->shape[0] : 1;
+    binding->step_values = weir_schema_row_values(source) / binding->steps;
+    if (model->rank == 1 && weir_model_standardises(model)) return bind_columns(binding, model, source, err);
+    binding->segments = calloc(1, sizeof *binding->segments);
+    if (!binding->segments) return weir_fail_memory(err);
+    binding->segments[binding->segment_count++] = (weir_segment){.inputs = binding->step_values};
     return WEIR_OK;
 }
 
@@ -164,8 +186,36 @@ weir_status weir_binding_init(weir_binding *binding, const weir_schema *model,
 void weir_binding_free(weir_binding *binding) {
     for (int i = 0; i < binding->segment_count; i++) free(binding->segments[i].input_of_code);
     free(binding->segments);
+    free(binding->derived);
     free(binding->target_sources);
     free(binding->target_offsets);
     free(binding->class_of_code);
     *binding = (weir_binding){0};
+}
+
+static bool is_close(double a, double b) { return fabs(a - b) <= 1e-6 * fabs(b); }
+
+/* 0 for values that are not an image's. Those decoded from image files may leave it unsaid. */
+static int white_of(const weir_schema *schema) {
+    const json_t *white = json_object_get(schema->reading, "white");
+    return white ? (int)json_integer_value(white) : schema->kind == WEIR_ROWS_IMAGE ? 255 : 0;
+}
+
+/* Images may be written as 0..1 or as 0..255. Any other white is only the most that was seen, so it
+ * says nothing of the camera's. */
+static bool have_same_scale(const weir_schema *model, const weir_schema *source) {
+    int ours = white_of(model), theirs = white_of(source);
+    if (source->offsets && !weir_model_standardises(model)) return false;
+    if (ours * theirs == 255) return is_close(source->scale * theirs, model->scale * ours);
+    bool made_bytes = ours == 0 && theirs == 255 && source->dtype == WEIR_DTYPE_UINT8 && !weir_model_standardises(model);
+    return is_close(source->scale, model->scale) || (made_bytes && is_close(source->scale * 255, model->scale));
+}
+
+weir_status weir_binding_check_preparation(const weir_schema *model, const weir_schema *source, weir_error *err) {
+    if (model->features || source->features) return WEIR_OK;
+    const char *ours = weir_json_text_at(model->reading, "fit"), *theirs = weir_json_text_at(source->reading, "fit");
+    if (ours && theirs && strcmp(ours, theirs) != 0)
+        return weir_fail(err, WEIR_ERR_INPUT, "was made with --fit %s, and the model's images with --fit %s; " USE_LIKE, theirs, ours);
+    if (have_same_scale(model, source)) return WEIR_OK;
+    return weir_fail(err, WEIR_ERR_INPUT, "has a white of %d and a --scale of %g, where the model has %d and %g; " USE_LIKE, white_of(source), source->scale, white_of(model), model->scale);
 }

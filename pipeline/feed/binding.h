@@ -4,7 +4,7 @@
 #ifndef WEIR_PIPELINE_FEED_BINDING_H
 #define WEIR_PIPELINE_FEED_BINDING_H
 
-#include "store/schema.h"
+#include "pipeline/feed/derived.h"
 
 /* Consecutive numbers that are stored less the same offset, or one category. */
 typedef struct weir_segment {
@@ -14,21 +14,36 @@ typedef struct weir_segment {
     double offset;
 } weir_segment;
 
+/* A column that further inputs are derived from. */
+typedef struct weir_derived_source {
+    int source, input, inputs;
+    unsigned derived;
+    double offset;
+} weir_derived_source;
+
 typedef struct weir_binding {
     int inputs;
+    /* The segments describe one step, and a signal repeats them. Other rows are one step. */
+    int steps, step_values;
     int targets; /* 0 if they were not asked for. */
     float scale; /* What an input that is not standardised is multiplied by. */
     weir_segment *segments;
     int segment_count;
+    weir_derived_source *derived; /* (derived_count) */
+    int derived_count, derived_inputs;
     int *target_sources;    /* (targets) */
     double *target_offsets; /* (targets): the source's own. */
     int *class_of_code;     /* (class_codes), with -1 likewise; NULL for regression. */
     int class_codes;
 } weir_binding;
 
+/* A column's own inputs, and the bits of those that are derived from it. */
+int weir_column_inputs(const weir_schema *schema, int column);
+unsigned weir_model_derived(const weir_schema *schema, int column);
+
 int64_t weir_model_inputs(const weir_schema *schema);
 int weir_model_outputs(const weir_schema *schema);
-/* Tables and plain vectors are imputed and standardised; other rows are multiplied by a scale. */
+/* Tables, plain vectors and signals are standardised; other rows are multiplied by a scale. */
 bool weir_model_standardises(const weir_schema *schema);
 
 /* Whether a target has an offset, so that float32 would lose a prediction's detail. */
@@ -43,6 +58,8 @@ static inline const char *weir_model_output_type(const weir_schema *schema) {
 weir_status weir_binding_init(weir_binding *binding, const weir_schema *model,
                               const weir_schema *source, bool targets, weir_error *err);
 void weir_binding_free(weir_binding *binding);
+/* Refuses a dataset whose images were fitted or scaled otherwise than the model's. Likewise. */
+weir_status weir_binding_check_preparation(const weir_schema *model, const weir_schema *source, weir_error *err);
 
 /* What a stored code, or NaN, maps to; -1 for nothing. */
 static inline int weir_binding_look_up(const int *map, int codes, float code) {

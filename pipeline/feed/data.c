@@ -2,6 +2,9 @@
 
 #include <stdlib.h>
 
+#include "pipeline/feed/model_schema.h"
+#include "pipeline/feed/sorted.h"
+#include "pipeline/run/run.h"
 #include "pipeline/split/audit.h"
 #include "pipeline/split/rule.h"
 #include "store/stage.h"
@@ -66,6 +69,10 @@ static weir_status init_val(weir_data *data, const weir_train_options *options,
                          WEIR_MIN(data->window_bytes, VAL_WINDOW_BYTES), data->threads, err));
     const weir_dataset_info *info = data->val.window.info;
     if (info->rows == 0) return weir_fail(err, WEIR_ERR_INPUT, "%s has no rows", path);
+    if (data->format > 1 && weir_binding_check_preparation(data->schema, &info->schema, err) != WEIR_OK) {
+        weir_error_prefix(err, "%s ", path);
+        return err->status;
+    }
     for (int code = 0; code < data->val.binding.class_codes; code++)
         if (data->val.binding.class_of_code[code] < 0 && info->class_rows[code] > 0)
             return weir_fail(err, WEIR_ERR_INPUT,
@@ -75,11 +82,18 @@ static weir_status init_val(weir_data *data, const weir_train_options *options,
     return options->dry_run ? WEIR_OK : weir_audit_val_data(data, context, err);
 }
 
+static weir_status choose_inputs(weir_data *data, weir_dataset *dataset, const weir_context *context, weir_error *err) {
+    weir_schema *model = &data->model_schema;
+    WEIR_TRY(weir_model_schema_init(model, dataset, err));
+    if (data->earlier) return weir_model_schema_follow(model, &data->earlier->schema, err);
+    return data->format == 1 ? WEIR_OK : weir_model_schema_derive(model, dataset, context, err);
+}
+
 weir_status weir_data_init_any(weir_data *data, weir_dataset *dataset,
                                const weir_train_options *options, weir_precedent precedent,
                                const weir_context *context, weir_error *err) {
     const weir_dataset_info *info = weir_dataset_info_of(dataset);
-    *data = (weir_data){&info->schema,
+    *data = (weir_data){&data->model_schema,
                         info->path,
                         .window_bytes = options->window_bytes,
                         .threads = weir_host_threads(context),
@@ -88,6 +102,7 @@ weir_status weir_data_init_any(weir_data *data, weir_dataset *dataset,
     if (info->rows == 0) return weir_fail(err, WEIR_ERR_INPUT, "%s has no rows", info->path);
     if (stages(options))
         WEIR_TRY(weir_dataset_stage(dataset, options->stage, context, &data->staged, err));
+    WEIR_TRY(choose_inputs(data, data->staged ? data->staged : dataset, context, err));
     WEIR_TRY(init_source(&data->main, data->schema, data->staged ? data->staged : dataset,
                          data->window_bytes, data->threads, err));
     WEIR_TRY(count_classes(data, err));
@@ -122,6 +137,7 @@ void weir_data_layout(weir_data *data, weir_plan *plan) {
 
 weir_status weir_data_open(weir_data *data, weir_error *err) {
     WEIR_TRY(weir_window_open(&data->main.window, err));
+    if (data->format > 1) WEIR_TRY(weir_window_slice_if_sorted(&data->main.window, err));
     return weir_data_has_val(data) ? weir_window_open(&data->val.window, err) : WEIR_OK;
 }
 
@@ -133,6 +149,7 @@ void weir_data_close(weir_data *data) {
     weir_binding_free(&data->main.binding);
     weir_binding_free(&data->val.binding);
     weir_census_free(&data->census);
+    weir_model_schema_free(&data->model_schema);
     free(data->class_rows);
     *data = (weir_data){0};
 }

@@ -20,7 +20,7 @@ typedef struct weir_precedent {
 } weir_precedent;
 
 typedef struct weir_data {
-    const weir_schema *schema;
+    const weir_schema *schema; /* The model's. */
     const char *path;     /* Of the main dataset, as it was given. */
     weir_dataset *staged; /* Its copy, which the data owns; or NULL. */
     weir_data_source main;
@@ -32,6 +32,7 @@ typedef struct weir_data {
     const weir_run *earlier; /* and its run. */
     weir_census census;
     int64_t val_rows_trained_on; /* Of --val-data. */
+    weir_schema model_schema; /* What `schema` points to. */
 } weir_data;
 
 /* Stages the datasets if the options say so. Close the data even after a failure, and before the

@@ -19,9 +19,8 @@ weir_status weir_feed_init(weir_feed *feed, weir_data *data, weir_feed_rule rule
 }
 
 void weir_feed_layout(weir_feed *feed, weir_plan *plan) {
-    weir_data_source *main = &feed->data->main;
     weir_arena *host = weir_plan_host(plan);
-    feed->survey = (weir_survey){&main->window, &main->binding, &feed->split, &feed->scaling};
+    feed->survey = (weir_survey){feed->data, &feed->split, &feed->scaling};
     weir_split_layout(&feed->split, host);
     weir_scaling_layout(&feed->scaling, feed->data->schema, host);
     weir_survey_layout(&feed->survey, host);
@@ -41,6 +40,7 @@ weir_status weir_feed_open(weir_feed *feed, const weir_context *context, weir_er
     weir_standards_inherit(&feed->scaling.inputs, feed->rule.inherited_inputs);
     weir_scaling_settle_targets(&feed->scaling, feed->rule.target_scaling,
                                 feed->rule.inherited_targets);
+    WEIR_TRY(weir_survey_far_cells(&feed->survey, context, err));
     return weir_ring_open(&feed->ring, err);
 }
 

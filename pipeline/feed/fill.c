@@ -6,14 +6,13 @@ enum { ROWS_AT_ONCE = 32 }; /* Enough for their prefetches to overlap. */
 
 static void prepare_inputs(weir_feed *feed, const weir_binding *binding, const weir_pass *pass,
                            int64_t position, const float *x, float *inputs) {
-    if (weir_imaging_rule_is_empty(feed->rule.imaging)) {
-        weir_prepare_inputs(&feed->scaling, binding, x, inputs);
-        return;
+    bool augments = pass->config.shuffled && !weir_imaging_rule_is_empty(feed->rule.imaging);
+    uint64_t key = 0;
+    if (augments) {
+        uint64_t stream = weir_random_at(feed->rule.seed, WEIR_STREAM_AUGMENT);
+        key = weir_random_at(weir_random_at(stream, pass->config.epoch), position);
     }
-    uint64_t stream = weir_random_at(feed->rule.seed, WEIR_STREAM_AUGMENT);
-    uint64_t key = weir_random_at(weir_random_at(stream, pass->config.epoch), position);
-    weir_imaging_apply(&feed->imaging, x, binding->scale, pass->config.shuffled ? &key : NULL,
-                       inputs);
+    weir_imaging_prepare(&feed->imaging, &feed->scaling, binding, x, augments ? &key : NULL, inputs);
 }
 
 static bool is_wanted(const weir_feed *feed, const weir_pass *pass, int64_t position) {
@@ -47,12 +46,12 @@ static void copy_targets(const weir_binding *binding, bool float64, const float 
     }
 }
 
-static void prepare_targets(const weir_feed *feed, const weir_binding *binding, const float *y,
+static void prepare_targets(const weir_feed *feed, const weir_binding *binding, const weir_pass *pass, const float *y,
                             weir_slot *slot, int64_t row) {
     if (feed->rule.plain_targets)
         copy_targets(binding, feed->scaling.targets.float64, y, slot, row);
     else
-        weir_prepare_targets(&feed->scaling, binding, y, slot->y + row * feed->ring.targets);
+        weir_prepare_targets(&feed->scaling, binding, y, pass->config.shuffled, slot->y + row * feed->ring.targets);
 }
 
 static weir_status fail_for_rows(const weir_pass *pass, weir_error *err) {
@@ -73,7 +72,7 @@ static weir_status fill_from_window(weir_feed *feed, const weir_binding *binding
             if (!is_wanted(feed, pass, position + row)) continue;
             prepare_inputs(feed, binding, pass, position + row, rows[i].x,
                            slot->x + row * feed->ring.inputs);
-            prepare_targets(feed, binding, rows[i].y, slot, row);
+            prepare_targets(feed, binding, pass, rows[i].y, slot, row);
         }
     }
     return WEIR_OK;
@@ -99,7 +98,7 @@ static weir_status fill_directly(weir_feed *feed, const weir_binding *binding, w
         if (!is_wanted(feed, pass, position + row)) continue;
         weir_window_chunk *chunk = weir_window_turn(window, row);
         WEIR_TRY(weir_window_await(window, chunk, err));
-        prepare_targets(feed, binding, chunk->y, slot, row);
+        prepare_targets(feed, binding, pass, chunk->y, slot, row);
     }
     return WEIR_OK;
 }

@@ -90,6 +90,8 @@ void weir_imaging_layout(weir_imaging *imaging, weir_imaging_rule rule, const we
     weir_schema view = weir_imaging_view(rule, stored);
     *imaging = (weir_imaging){rule,          stored->shape[0], stored->shape[1],
                               view.shape[0], view.shape[1],    view.shape[2]};
+    if (stored->rank == 3 && weir_model_standardises(stored) && !weir_imaging_rule_is_empty(rule))
+        imaging->standardised = weir_arena_take(arena, weir_schema_row_values(stored), sizeof(float));
     if (rule.height == 0) return;
     size_t pixel_bytes = imaging->channels * sizeof(float);
     size_t most_taps = (size_t)weir_axis_most_taps(columns_of(imaging));
@@ -171,7 +173,7 @@ static void standardise(const weir_imaging *imaging, float *values) {
             *values = (*values - figures.mean[i]) / figures.std[i];
 }
 
-void weir_imaging_apply(weir_imaging *imaging, const float *image, float scale, const uint64_t *key,
+static void apply(weir_imaging *imaging, const float *image, float scale, const uint64_t *key,
                         float *inputs) {
     augmentation drawn = key ? draw(imaging->rule, *key) : (augmentation){0};
     size_t row_values = (size_t)imaging->width * imaging->channels;
@@ -186,4 +188,16 @@ void weir_imaging_apply(weir_imaging *imaging, const float *image, float scale, 
         place_row(imaging, row, scale, drawn, to);
     }
     if (imaging->rule.imagenet) standardise(imaging, inputs);
+}
+
+void weir_imaging_prepare(weir_imaging *imaging, const weir_scaling *scaling, const weir_binding *binding, const float *x, const uint64_t *key,
+                        float *inputs) {
+    if (weir_imaging_rule_is_empty(imaging->rule)) {
+        weir_prepare_inputs(scaling, binding, x, inputs);
+    } else if (imaging->standardised) {
+        weir_prepare_inputs(scaling, binding, x, imaging->standardised);
+        apply(imaging, imaging->standardised, 1, key, inputs);
+    } else {
+        apply(imaging, x, binding->scale, key, inputs);
+    }
 }

@@ -4,7 +4,7 @@
 
 #include "base/arena.h"
 #include "base/resample.h"
-#include "store/schema.h"
+#include "pipeline/feed/scaling.h"
 
 typedef struct weir_imaging_rule {
     int height, width; /* 0 to keep the stored size. */
@@ -36,6 +36,7 @@ typedef struct weir_imaging {
     float *row_weights;     /* (most taps) */
     float *blended_row;     /* (stored_width, channels) */
     float *resized_row;     /* (width, channels) */
+    float *standardised; /* A signal's stored row; NULL for images, and if the rule is empty. */
 } weir_imaging;
 
 void weir_imaging_layout(weir_imaging *imaging, weir_imaging_rule rule, const weir_schema *stored,
@@ -45,8 +46,8 @@ static inline bool weir_imaging_rule_is_empty(weir_imaging_rule rule) {
     return rule.height == 0 && !rule.flip && rule.crop == 0 && !rule.imagenet;
 }
 
-/* Writes the image times `scale`, augmented as `key` says, or not at all if that is NULL. */
-void weir_imaging_apply(weir_imaging *imaging, const float *image, float scale, const uint64_t *key,
+/* weir_prepare_inputs, and then the rule: augmented as `key` says, or not at all if that is NULL. */
+void weir_imaging_prepare(weir_imaging *imaging, const weir_scaling *scaling, const weir_binding *binding, const float *x, const uint64_t *key,
                         float *inputs);
 
 #endif

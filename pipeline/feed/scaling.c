@@ -1,6 +1,5 @@
 #include "pipeline/feed/scaling.h"
 
-#include <float.h>
 #include <string.h>
 
 #include "base/wide.h"
@@ -8,26 +7,24 @@
 static void lay_out_standards(weir_standards *standards, int count, weir_arena *arena) {
     standards->count = count;
     standards->mean = weir_arena_take(arena, count, sizeof(double));
+    standards->low = weir_arena_take(arena, count, sizeof(double));
+    standards->high = weir_arena_take(arena, count, sizeof(double));
     standards->std = weir_arena_take(arena, count, sizeof(float));
+}
+
+int weir_scaled_inputs(const weir_schema *schema) {
+    if (!weir_model_standardises(schema)) return 0;
+    return schema->kind == WEIR_ROWS_SIGNAL ? schema->shape[1] : (int)weir_model_inputs(schema);
 }
 
 void weir_scaling_layout(weir_scaling *scaling, const weir_schema *schema, weir_arena *arena) {
     bool classifies = schema->task == WEIR_TASK_CLASSIFICATION;
-    int inputs = weir_model_standardises(schema) ? (int)weir_model_inputs(schema) : 0;
-    lay_out_standards(&scaling->inputs, inputs, arena);
+    lay_out_standards(&scaling->inputs, weir_scaled_inputs(schema), arena);
     lay_out_standards(&scaling->targets, classifies ? 0 : schema->target_count, arena);
     scaling->targets.float64 = weir_model_predicts_float64(schema);
     scaling->baseline = weir_arena_take(arena, scaling->targets.count, sizeof(float));
     scaling->classes = classifies ? weir_model_outputs(schema) : 0;
     scaling->class_rows = weir_arena_take(arena, scaling->classes, sizeof *scaling->class_rows);
-}
-
-void weir_standards_fit(weir_standards *standards, int index, const weir_moments *moments,
-                        double offset) {
-    bool seen = moments->count > 0;
-    float std = (float)sqrt(weir_moments_variance(moments));
-    standards->mean[index] = seen ? (float)weir_moments_mean(moments) + offset : 0;
-    standards->std[index] = !seen ? INFINITY : std < FLT_MIN ? 1 : std;
 }
 
 void weir_scaling_settle_targets(weir_scaling *scaling, weir_target_scaling how,
@@ -51,6 +48,12 @@ void weir_scaling_settle_targets(weir_scaling *scaling, weir_target_scaling how,
 void weir_standards_inherit(weir_standards *standards, const weir_standards *earlier) {
     for (int i = 0; earlier && i < standards->count; i++) {
         if (isinf(earlier->std[i])) continue;
+        /* Format 1 has no bounds. */
+        double low = isinf(earlier->low[i]) ? earlier->mean[i] : earlier->low[i];
+        double high = isinf(earlier->high[i]) ? earlier->mean[i] : earlier->high[i];
+        bool varies = isfinite(standards->std[i]);
+        standards->low[i] = varies ? fmin(standards->low[i], low) : earlier->low[i];
+        standards->high[i] = varies ? fmax(standards->high[i], high) : earlier->high[i];
         standards->mean[i] = earlier->mean[i];
         standards->std[i] = earlier->std[i];
     }
@@ -69,8 +72,11 @@ json_t *weir_doubles_to_json(const double *values, int count) {
 }
 
 json_t *weir_standards_to_json(const weir_standards *standards) {
-    return json_pack("{so so}", "mean", weir_doubles_to_json(standards->mean, standards->count),
-                     "std", weir_floats_to_json(standards->std, standards->count));
+    return json_pack("{so so so so}", "mean",
+                     weir_doubles_to_json(standards->mean, standards->count), "std",
+                     weir_floats_to_json(standards->std, standards->count), "low",
+                     weir_doubles_to_json(standards->low, standards->count), "high",
+                     weir_doubles_to_json(standards->high, standards->count));
 }
 
 json_t *weir_scaling_to_json(const weir_scaling *scaling) {
@@ -83,41 +89,74 @@ json_t *weir_scaling_to_json(const weir_scaling *scaling) {
                      class_rows);
 }
 
-static bool floats_from_json(float *values, int count, const json_t *json) {
-    if (json_array_size(json) != (size_t)count) return false;
-    for (int i = 0; i < count; i++) {
-        const json_t *value = json_array_get(json, i);
-        values[i] = json_is_number(value) ? (float)json_number_value(value) : INFINITY;
-    }
-    return true;
+static double number_in(const json_t *json, const char *key, int index, double otherwise) {
+    const json_t *value = json_array_get(json_object_get(json, key), (size_t)index);
+    return json_is_number(value) ? json_number_value(value) : otherwise;
 }
 
 static bool standards_from_json(weir_standards *standards, const json_t *json) {
-    const json_t *mean = json_object_get(json, "mean");
-    for (int i = 0; i < standards->count; i++)
-        standards->mean[i] = json_number_value(json_array_get(mean, i));
-    return json_array_size(mean) == (size_t)standards->count &&
-           floats_from_json(standards->std, standards->count, json_object_get(json, "std"));
+    for (int i = 0; i < standards->count; i++) {
+        standards->mean[i] = number_in(json, "mean", i, 0);
+        standards->std[i] = (float)number_in(json, "std", i, INFINITY);
+        standards->low[i] = number_in(json, "low", i, -INFINITY);
+        standards->high[i] = number_in(json, "high", i, INFINITY);
+    }
+    return json_array_size(json_object_get(json, "mean")) == (size_t)standards->count &&
+           json_array_size(json_object_get(json, "std")) == (size_t)standards->count;
 }
 
 bool weir_scaling_from_json(weir_scaling *scaling, const json_t *json) {
     const json_t *class_rows = json_object_get(json, "class_rows");
     for (int i = 0; i < scaling->classes; i++)
         scaling->class_rows[i] = json_integer_value(json_array_get(class_rows, i));
-    for (int i = 0; i < scaling->targets.count; i++) /* Format 1 has none, which reads as 0. */
-        scaling->baseline[i] =
-            (float)json_number_value(json_array_get(json_object_get(json, "baseline"), i));
+    for (int i = 0; i < scaling->targets.count; i++)
+        scaling->baseline[i] = (float)number_in(json, "baseline", i, 0);
     return json_array_size(class_rows) == (size_t)scaling->classes &&
            standards_from_json(&scaling->inputs, json_object_get(json, "inputs")) &&
            standards_from_json(&scaling->targets, json_object_get(json, "targets"));
 }
 
-static void standardise(const float *x, double offset, const double *mean, const float *std,
-                        int count, float *restrict inputs) {
-    for (int i = 0; i < count; i++) {
-        float value = (float)(x[i] + offset - mean[i]) / std[i];
-        inputs[i] = value == value ? value : 0;
+/* True if any value lies beyond its bounds. That is rare, so the clip is left to a loop of its own.
+ */
+WEIR_WIDE static bool standardise(const weir_standards *standards, const weir_segment *segment,
+                                  const float *x, float *restrict inputs) {
+    const double *mean = standards->mean + segment->input, *low = standards->low + segment->input,
+                 *high = standards->high + segment->input;
+    const float *std = standards->std + segment->input;
+    double offset = segment->offset;
+    int beyond = 0;
+    for (int i = 0, count = segment->inputs; i < count; i++) {
+        double value = x[i] + offset;
+        float input = (float)(value - mean[i]) / std[i];
+        inputs[i] = input == input ? input : 0;
+        beyond |= (value < low[i]) | (value > high[i]);
     }
+    return beyond;
+}
+
+static void clip(const weir_standards *standards, const weir_segment *segment, const float *x,
+                 float *inputs) {
+    for (int i = 0, at = segment->input; i < segment->inputs; i++, at++) {
+        double value = x[i] + segment->offset, std = standards->std[at];
+        double bound = WEIR_MIN(WEIR_MAX(value, standards->low[at]), standards->high[at]);
+        if (isnan(value) || bound == value || isinf(std)) continue;
+        double excess = WEIR_CLIP_ROOM *
+                        (1 - 1 / sqrt(sqrt(1 + 4 / WEIR_CLIP_ROOM * fabs(value - bound) / std)));
+        inputs[i] = (float)((bound - standards->mean[at]) / std + copysign(excess, value - bound));
+    }
+}
+
+static void prepare_segment(const weir_standards *standards, const weir_segment *segment,
+                            const float *x, float *inputs) {
+    const float *from = x + segment->source;
+    float *to = inputs + segment->input;
+    if (!segment->input_of_code) {
+        if (standardise(standards, segment, from, to)) clip(standards, segment, from, to);
+        return;
+    }
+    memset(to, 0, (size_t)segment->inputs * sizeof *to);
+    int hot = weir_binding_look_up(segment->input_of_code, segment->codes, *from);
+    if (hot >= 0) inputs[hot] = 1 / standards->std[hot];
 }
 
 WEIR_WIDE static void multiply(const float *x, float scale, int count, float *restrict inputs) {
@@ -126,34 +165,34 @@ WEIR_WIDE static void multiply(const float *x, float scale, int count, float *re
 
 void weir_prepare_inputs(const weir_scaling *scaling, const weir_binding *binding, const float *x,
                          float *inputs) {
-    const double *mean = scaling->inputs.mean;
-    const float *std = scaling->inputs.std;
-    if (scaling->inputs.count == 0) {
+    const weir_standards *standards = &scaling->inputs;
+    if (standards->count == 0) {
         multiply(x, binding->scale, binding->inputs, inputs);
         return;
     }
-    for (int i = 0; i < binding->segment_count; i++) {
-        const weir_segment *segment = &binding->segments[i];
-        int first = segment->input;
-        if (!segment->input_of_code) {
-            standardise(x + segment->source, segment->offset, mean + first, std + first,
-                        segment->inputs, inputs + first);
-            continue;
-        }
-        memset(inputs + first, 0, (size_t)segment->inputs * sizeof *inputs);
-        int hot = weir_binding_look_up(segment->input_of_code, segment->codes, x[segment->source]);
-        if (hot >= 0) inputs[hot] = 1 / std[hot];
+    for (size_t step = 0; step < (size_t)binding->steps; step++)
+        for (int i = 0; i < binding->segment_count; i++)
+            prepare_segment(standards, &binding->segments[i], x + step * binding->step_values,
+                            inputs + step * binding->step_values);
+    for (int i = 0; i < binding->derived_count; i++) {
+        const weir_derived_source *from = &binding->derived[i];
+        weir_derive(from->derived, x[from->source] + from->offset, inputs + from->input);
+        for (int at = from->input; at < from->input + from->inputs; at++)
+            inputs[at] /= standards->std[at];
     }
 }
 
 void weir_prepare_targets(const weir_scaling *scaling, const weir_binding *binding, const float *y,
-                          float *targets) {
+                          bool to_learn, float *targets) {
     if (binding->class_of_code) {
         int class = weir_binding_look_up(binding->class_of_code, binding->class_codes, y[0]);
         targets[0] = class >= 0 ? (float)class : NAN;
         return;
     }
-    for (int i = 0; i < binding->targets; i++)
-        targets[i] = (float)(weir_binding_target(binding, y, i) - scaling->targets.mean[i]) /
-                     scaling->targets.std[i];
+    const weir_standards *standards = &scaling->targets;
+    for (int i = 0; i < binding->targets; i++) {
+        double value = weir_binding_target(binding, y, i);
+        if (to_learn) value = WEIR_MIN(WEIR_MAX(value, standards->low[i]), standards->high[i]);
+        targets[i] = (float)(value - standards->mean[i]) / standards->std[i];
+    }
 }

@@ -6,14 +6,21 @@
 #include "base/moments.h"
 #include "pipeline/feed/binding.h"
 
-/* A value becomes (value - mean) / std, and a missing one 0. A one-hot input has a std of 1. The
- * std is infinite for an input that no training row had, so that untrained weights add nothing. */
+/* A value from `low` to `high` becomes (value - mean) / std, and a missing one 0. Beyond them an
+ * input is clipped smoothly, and a training target sharply. A one-hot or derived input has a std of
+ * 1. The std is infinite for an input that never varied in the training rows, so that untrained
+ * weights add nothing. */
 typedef struct weir_standards {
     int count;
-    double *mean; /* In the source's own units, so it suits a dataset with any offset. */
+    double *mean, *low, *high; /* In the source's own units, so they suit any offset. */
     float *std;
     bool float64; /* Of targets: weir_model_predicts_float64. */
 } weir_standards;
+
+/* The most that the clip lets an input exceed its bounds by, in standard deviations. An excess e
+ * becomes ROOM (1 - (1 + 4 e / ROOM)^(-1/4)). That starts with a slope of 1, keeps values apart
+ * over several powers of ten, and needs only square roots, which every processor rounds alike. */
+#define WEIR_CLIP_ROOM 2.0
 
 /* A model's last activation works in the targets' own units, which limits what may be done to them.
  */
@@ -24,25 +31,23 @@ typedef enum weir_target_scaling {
 } weir_target_scaling;
 
 typedef struct weir_scaling {
-    weir_standards inputs;  /* Empty where rows are only multiplied by a scale. */
+    weir_standards inputs;  /* A signal has one for each channel, and an image none. */
     weir_standards targets; /* Empty for classes. */
     float *baseline;        /* (targets): the training rows' mean, as a model would output it. */
     int classes;
     int64_t *class_rows; /* (classes): training rows, in the model's order. */
 } weir_scaling;
 
+/* The count of a scaling's inputs. */
+int weir_scaled_inputs(const weir_schema *schema);
 void weir_scaling_layout(weir_scaling *scaling, const weir_schema *schema, weir_arena *arena);
-
-/* Follows scikit-learn's StandardScaler. The moments are of values stored less `offset`. */
-void weir_standards_fit(weir_standards *standards, int index, const weir_moments *moments,
-                        double offset);
 
 /* Scales the fitted targets as far as `how` allows, by `earlier` if that is not NULL and allowed.
  */
 void weir_scaling_settle_targets(weir_scaling *scaling, weir_target_scaling how,
                                  const weir_standards *earlier);
 
-/* Takes over those of `earlier`, which may be NULL, but for the inputs that it never saw. */
+/* Takes over those of `earlier`, which may be NULL, but for the inputs that never varied for it. The bounds cover the rows of both. */
 void weir_standards_inherit(weir_standards *standards, const weir_standards *earlier);
 
 /* A model's output in the target's own units. Unless that has an offset, it is a float32. */
@@ -61,8 +66,9 @@ bool weir_scaling_from_json(weir_scaling *scaling, const json_t *json);
 /* Writes a stored row's inputs, (binding->inputs). */
 void weir_prepare_inputs(const weir_scaling *scaling, const weir_binding *binding, const float *x,
                          float *inputs);
-/* Writes its standardised targets, or its class: NaN if the model has no such class. */
-void weir_prepare_targets(const weir_scaling *scaling, const weir_binding *binding, const float *y,
+/* Writes its standardised targets, or its class: NaN if the model has no such class. They are
+ * clipped only `to_learn` from, so that scores are true. */
+void weir_prepare_targets(const weir_scaling *scaling, const weir_binding *binding, const float *y, bool to_learn,
                           float *targets);
 
 #endif

@@ -3,71 +3,116 @@
 #include <string.h>
 
 #include "base/context.h"
+#include "base/wide.h"
 
 enum { ROWS_AT_ONCE = 256 };
 
 void weir_survey_layout(weir_survey *survey, weir_arena *arena) {
-    survey->inputs = weir_arena_take(arena, survey->scaling->inputs.count, sizeof(weir_moments));
-    survey->targets = weir_arena_take(arena, survey->scaling->targets.count, sizeof(weir_moments));
+    const weir_binding *binding = &survey->data->main.binding;
+    survey->scaler = (weir_scaler){binding, survey->scaling, survey->split->rows, .plain = survey->data->format == 1};
+    weir_scaler_layout(&survey->scaler, arena);
+    weir_far_cells_layout(&survey->far, survey->scaling, arena);
+    survey->extreme_values = survey->scaling->inputs.count > 0 ? binding->step_values : 0;
+    survey->lowest = weir_arena_take(arena, survey->extreme_values, sizeof(float));
+    survey->highest = weir_arena_take(arena, survey->extreme_values, sizeof(float));
 }
 
-static void add_inputs(weir_survey *survey, const float *x) {
-    for (int i = 0; i < survey->binding->segment_count; i++) {
-        const weir_segment *segment = &survey->binding->segments[i];
-        const float *values = x + segment->source;
-        if (segment->input_of_code) {
-            int hot = weir_binding_look_up(segment->input_of_code, segment->codes, *values);
-            if (hot >= 0) weir_moments_add(&survey->inputs[hot], 0); /* Constant, so not scaled. */
-            continue;
-        }
-        for (int j = 0; j < segment->inputs; j++)
-            if (!isnan(values[j])) weir_moments_add(&survey->inputs[segment->input + j], values[j]);
+/* What a pass does with each row of a source. */
+typedef weir_status row_visitor(weir_survey *survey, const weir_data_source *source, int64_t number, weir_stored_row row, weir_error *err);
+
+static weir_status visit(weir_survey *survey, weir_data_source *source, row_visitor *visitor, const weir_context *context, weir_error *err) {
+    weir_pass pass;
+    weir_pass_begin(&pass, &source->window, (weir_pass_config){.targets_only = survey->scaling->inputs.count == 0});
+    weir_progress progress = {.stage = "survey", .unit = "rows", .total = source->window.info->rows};
+    double reported_seconds = weir_host_seconds();
+    for (int count = 1; count > 0;) {
+        weir_stored_row rows[ROWS_AT_ONCE];
+        WEIR_TRY(weir_pass_next(&pass, rows, ROWS_AT_ONCE, &count, err));
+        for (int i = 0; i < count; i++) WEIR_TRY(visitor(survey, source, progress.done++, rows[i], err));
+        if (weir_progress_due(&reported_seconds))
+            WEIR_TRY(weir_progress_report(context, progress, err));
+    }
+    return WEIR_OK;
+}
+
+WEIR_WIDE static void widen(float *restrict lowest, float *restrict highest, const float *x, int count) {
+    for (int i = 0; i < count; i++) {
+        lowest[i] = x[i] < lowest[i] ? x[i] : lowest[i];
+        highest[i] = x[i] > highest[i] ? x[i] : highest[i];
     }
 }
 
-static weir_status add_row(weir_survey *survey, int64_t number, weir_stored_row row,
+static weir_status add_row(weir_survey *survey, const weir_data_source *source, int64_t number, weir_stored_row row,
                            weir_error *err) {
-    const weir_binding *binding = survey->binding;
+    const weir_binding *binding = &source->binding;
     weir_scaling *scaling = survey->scaling;
-    int class = 0;
+    int class = 0, values = survey->extreme_values;
     if (binding->class_of_code)
         class = weir_binding_look_up(binding->class_of_code, binding->class_codes, row.y[0]);
     if (class < 0)
         return weir_fail(err, WEIR_ERR_DAMAGED, "row %lld of %s has no class; ingest it again",
-                         (long long)number + 1, survey->window->info->path);
+                         (long long)number + 1, source->window.info->path);
+    for (size_t step = 0; values > 0 && step < (size_t)binding->steps; step++)
+        widen(survey->lowest, survey->highest, row.x + step * values, values);
     if (weir_split_assign(survey->split, number, class) != WEIR_SIDE_TRAINING) return WEIR_OK;
     if (scaling->classes > 0) scaling->class_rows[class]++;
-    for (int i = 0; i < scaling->targets.count; i++)
-        weir_moments_add(&survey->targets[i], row.y[i]);
-    if (scaling->inputs.count > 0) add_inputs(survey, row.x);
+    weir_scaler_add(&survey->scaler, row.x, row.y);
+    return WEIR_OK;
+}
+
+static weir_status add_row_again(weir_survey *survey, const weir_data_source *source, int64_t number, weir_stored_row row,
+                           weir_error *err) {
+    (void)source, (void)err;
+    if (weir_split_side_of(survey->split, number) == WEIR_SIDE_TRAINING)
+        weir_scaler_add_again(&survey->scaler, row.x, row.y);
     return WEIR_OK;
 }
 
 weir_status weir_survey_run(weir_survey *survey, const weir_context *context, weir_error *err) {
     weir_scaling *scaling = survey->scaling;
-    memset(survey->inputs, 0, scaling->inputs.count * sizeof *survey->inputs);
-    memset(survey->targets, 0, scaling->targets.count * sizeof *survey->targets);
+    weir_data_source *main = &survey->data->main;
     memset(scaling->class_rows, 0, scaling->classes * sizeof *scaling->class_rows);
-
-    weir_pass pass;
-    weir_pass_begin(&pass, survey->window,
-                    (weir_pass_config){.targets_only = scaling->inputs.count == 0});
-    weir_progress progress = {.stage = "survey", .unit = "rows", .total = survey->split->rows};
-    double reported_seconds = weir_host_seconds();
-    for (int count = 1; count > 0;) {
-        weir_stored_row rows[ROWS_AT_ONCE];
-        WEIR_TRY(weir_pass_next(&pass, rows, ROWS_AT_ONCE, &count, err));
-        for (int i = 0; i < count; i++) WEIR_TRY(add_row(survey, progress.done++, rows[i], err));
-        if (weir_progress_due(&reported_seconds))
-            WEIR_TRY(weir_progress_report(context, progress, err));
+    for (int i = 0; i < survey->extreme_values; i++) {
+        survey->lowest[i] = INFINITY;
+        survey->highest[i] = -INFINITY;
     }
-    const weir_binding *binding = survey->binding;
-    for (int i = 0; scaling->inputs.count > 0 && i < binding->segment_count; i++) {
-        const weir_segment *segment = &binding->segments[i];
-        for (int j = segment->input; j < segment->input + segment->inputs; j++)
-            weir_standards_fit(&scaling->inputs, j, &survey->inputs[j], segment->offset);
-    }
-    for (int i = 0; i < scaling->targets.count; i++)
-        weir_standards_fit(&scaling->targets, i, &survey->targets[i], binding->target_offsets[i]);
+    weir_scaler_begin(&survey->scaler);
+    WEIR_TRY(visit(survey, main, add_row, context, err));
+    if (weir_scaler_needs_more(&survey->scaler)) WEIR_TRY(visit(survey, main, add_row_again, context, err));
+    weir_scaler_finish(&survey->scaler, survey->data->schema, context);
     return WEIR_OK;
+}
+
+static weir_status count_row(weir_survey *survey, const weir_data_source *source, int64_t number, weir_stored_row row,
+                           weir_error *err) {
+    (void)err;
+    if (source == &survey->data->val || weir_split_side_of(survey->split, number) != WEIR_SIDE_UNUSED)
+        weir_far_cells_add(&survey->far, survey->scaling, &source->binding, row.x);
+    return WEIR_OK;
+}
+
+static weir_status count_far_cells(weir_survey *survey, weir_data_source *source, const char *name, const weir_context *context, weir_error *err) {
+    weir_far_cells_clear(&survey->far);
+    WEIR_TRY(visit(survey, source, count_row, context, err));
+    weir_far_cells_tell(&survey->far, survey->scaling, survey->data->schema, name, context);
+    survey->far_cells += survey->far.total;
+    return WEIR_OK;
+}
+
+/* The columns' extremes mostly show that no pass is needed. */
+static bool extremes_are_far(weir_survey *survey) {
+    weir_binding one_step = survey->data->main.binding;
+    one_step.steps = 1;
+    weir_far_cells_clear(&survey->far);
+    weir_far_cells_add(&survey->far, survey->scaling, &one_step, survey->lowest);
+    weir_far_cells_add(&survey->far, survey->scaling, &one_step, survey->highest);
+    return survey->far.total > 0;
+}
+
+weir_status weir_survey_far_cells(weir_survey *survey, const weir_context *context, weir_error *err) {
+    weir_data *data = survey->data;
+    survey->far_cells = 0;
+    if (survey->scaler.plain || survey->scaling->inputs.count == 0) return WEIR_OK;
+    if (extremes_are_far(survey)) WEIR_TRY(count_far_cells(survey, &data->main, data->path, context, err));
+    return weir_data_has_val(data) ? count_far_cells(survey, &data->val, "--val-data", context, err) : WEIR_OK;
 }

@@ -1,21 +1,31 @@
-/* The one pass before training. It assigns each row to training or validation, and fits the
- * scaling to the training rows alone. Images are not decoded for it. */
+/* The passes before training. The first assigns each row to its side of the split. The scaling is
+ * fitted to the training rows alone, which takes a second pass if a column has outliers. Images are
+ * not decoded for either. */
 #ifndef WEIR_PIPELINE_FEED_SURVEY_H
 #define WEIR_PIPELINE_FEED_SURVEY_H
 
+#include "pipeline/feed/data.h"
+#include "pipeline/feed/far.h"
 #include "pipeline/feed/pass.h"
-#include "pipeline/feed/scaling.h"
+#include "pipeline/feed/scaler.h"
 
 typedef struct weir_survey {
-    weir_window *window;
-    const weir_binding *binding;
+    /* Set before the layout. */
+    weir_data *data;
     weir_split *split;
     weir_scaling *scaling;
-    weir_moments *inputs, *targets; /* Scratch: one for each of the scaling's. */
+
+    weir_scaler scaler;
+    weir_far_cells far;
+    int64_t far_cells; /* In all the rows that the training uses. */
+    int extreme_values; /* Those of a stored row, or of one step of a signal; 0 for images. */
+    float *lowest, *highest; /* (extreme_values), over all rows. */
 } weir_survey;
 
 /* After the scaling's own layout. */
 void weir_survey_layout(weir_survey *survey, weir_arena *arena);
 weir_status weir_survey_run(weir_survey *survey, const weir_context *context, weir_error *err);
+/* Once the scaling is final: counts the cells that lie far outside it, and tells of them. */
+weir_status weir_survey_far_cells(weir_survey *survey, const weir_context *context, weir_error *err);
 
 #endif

@@ -80,6 +80,8 @@ static void lay_out(weir_loader *self) {
 
 static weir_status make_plan(weir_loader *self, const weir_context *given, weir_error *err) {
     weir_context context = *given;
+    if (context.precision == WEIR_PRECISION_TF32)
+        return weir_fail(err, WEIR_ERR_USAGE, "--precision is for a model's products, and a loader computes none; leave it out");
     if (!context.device || strcmp(context.device, "auto") == 0) context.device = "cpu";
     WEIR_TRY(weir_plan_begin(&self->plan, &context, (weir_device_use){0}, err));
     lay_out(self);
@@ -203,10 +205,26 @@ weir_status weir_loader_read(weir_loader *loader, int epoch, int64_t index, weir
 
 static json_t *describe_shape(const weir_loader *self) {
     weir_schema view = weir_imaging_view(self->feed.rule.imaging, self->data.schema);
-    if (view.kind == WEIR_ROWS_TABLE) return json_pack("[i]", self->feed.ring.inputs);
+    if (view.rank == 1) return json_pack("[i]", self->feed.ring.inputs);
     json_t *shape = json_array();
     for (int i = 0; i < view.rank; i++) weir_json_push(&shape, json_integer(view.shape[i]));
     return shape;
+}
+
+/* For each group of derived inputs: its column, what it is, and where it lies. */
+static json_t *describe_derived(const weir_loader *self) {
+    const weir_binding *binding = &self->data.main.binding;
+    const weir_column *columns = self->data.schema->features;
+    json_t *list = json_array();
+    for (const weir_derived_source *from = binding->derived; from < binding->derived + binding->derived_count; from++)
+        for (int i = 0, input = from->input; i < WEIR_DERIVATION_COUNT; i++) {
+            const weir_derivation *each = &weir_derivations[i];
+            if (!(from->derived & each->bit)) continue;
+            json_t *column = columns ? weir_json_text(columns[from->source].name) : json_integer(from->source);
+            weir_json_push(&list, json_pack("{so ss si si}", "column", column, "kind", each->name, "first", input, "count", each->inputs));
+            input += each->inputs;
+        }
+    return list;
 }
 
 json_t *weir_loader_describe(const weir_loader *loader) {
@@ -217,6 +235,8 @@ json_t *weir_loader_describe(const weir_loader *loader) {
     weir_schema_put_names(loader->data.schema, &json);
     weir_json_put(&json, "target_type", json_string(weir_model_output_type(loader->data.schema)));
     weir_json_put(&json, "scaling", weir_standards_to_json(&loader->feed.scaling.inputs));
+    weir_json_put(&json, "derived", describe_derived(loader));
+    weir_json_put(&json, "far_cells", json_integer(loader->feed.survey.far_cells));
     weir_json_put(&json, "plan", weir_plan_to_json(&loader->plan));
     return json;
 }

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/context.h"
+#include "pipeline/feed/far.h"
 
 enum { MOST_BATCH_ROWS = 256, BATCH_FLOATS = 1 << 19 };
 
@@ -26,6 +27,7 @@ typedef struct predictor {
     weir_ring ring; /* One slot, which this thread both fills and uses. */
     double *sums;   /* (outputs): a row's probabilities or targets, over the runs. */
     float *targets; /* (target_count) */
+    weir_far_cells far; /* By the first run's scaling. */
     weir_plan plan;
     int64_t done;
 } predictor;
@@ -39,6 +41,7 @@ static void lay_out(predictor *self) {
     weir_ring_layout(&self->ring, plan);
     for (int i = 0; i < self->voter_count; i++) weir_net_layout(&self->voters[i].net, plan);
     weir_imaging_layout(&self->imaging, self->run->imaging, &self->run->schema, host);
+    weir_far_cells_layout(&self->far, &self->run->scaling, host);
     self->targets = weir_arena_take(host, model->targets, sizeof *self->targets);
     self->sums = weir_arena_take(host, model->outputs, sizeof *self->sums);
     weir_plan_name(plan, "results", "outputs");
@@ -72,6 +75,7 @@ static weir_status start(predictor *self, const weir_context *context, weir_erro
     if (weir_plan_excess_bytes(&self->plan) > 0) return weir_plan_refuse(&self->plan, "", err);
     WEIR_TRY(weir_plan_open(&self->plan, err));
     lay_out(self);
+    weir_far_cells_clear(&self->far);
     WEIR_TRY(weir_ring_open(&self->ring, err));
     for (voter *at = self->voters; at < self->voters + self->voter_count; at++) {
         WEIR_TRY(weir_net_open(&at->net, &self->ring, err));
@@ -90,10 +94,8 @@ static weir_status stage(predictor *self, const weir_run *run, const weir_row_bl
     for (size_t row = 0; row < (size_t)block->rows; row++) {
         const float *x = block->x + row * row_values;
         float *inputs = slot->x + row * run->model.inputs;
-        if (weir_imaging_rule_is_empty(run->imaging))
-            weir_prepare_inputs(&run->scaling, &self->binding, x, inputs);
-        else
-            weir_imaging_apply(&self->imaging, x, self->binding.scale, NULL, inputs);
+        weir_imaging_prepare(&self->imaging, &run->scaling, &self->binding, x, NULL, inputs);
+        if (run == self->run) weir_far_cells_add(&self->far, &run->scaling, &self->binding, x);
     }
     return weir_ring_publish(&self->ring, slot, err);
 }
@@ -148,7 +150,7 @@ static weir_status predict_slot(predictor *self, const weir_row_block *block, we
         if (self->voter_count > 1) average(self, row);
         const weir_schema *schema = self->rows->schema;
         const float *y = self->sink->wants_targets ? block->y + row * schema->target_count : NULL;
-        if (y) weir_prepare_targets(&self->run->scaling, &self->binding, y, self->targets);
+        if (y) weir_prepare_targets(&self->run->scaling, &self->binding, y, false, self->targets);
         weir_prediction prediction = {
             .row = self->done++,
             .outputs = self->voters->net.outputs + row * self->run->model.outputs,
@@ -198,7 +200,9 @@ weir_status weir_predictor_run(const weir_run *run, weir_rows *rows, const char 
     predictor self = {run, rows, name, sink};
     weir_status status = start(&self, context, err);
     if (status == WEIR_OK) status = predict_all(&self, context, err);
+    if (status == WEIR_OK) weir_far_cells_tell(&self.far, &run->scaling, &run->schema, name, context);
     *count = self.done;
+    sink->far_cells = self.far.total;
     weir_plan_close(&self.plan);
     for (int i = 0; i < self.voter_count; i++) weir_net_free(&self.voters[i].net);
     free(self.voters);

@@ -20,6 +20,7 @@ typedef struct weir_prediction_sink {
     bool wants_targets;
     weir_status (*take)(struct weir_prediction_sink *self, const weir_prediction *prediction,
                         weir_error *err);
+    int64_t far_cells; /* Set at the end: how many lay far outside the training rows' range. */
 } weir_prediction_sink;
 
 /* `name` is the input's, for messages. `*count` becomes the number of rows. */

@@ -3,9 +3,11 @@
 #include <stdlib.h>
 
 #include "pipeline/options.h"
+#include "pipeline/run/folder.h"
 
 const weir_output_kind weir_run_output = {"run", WEIR_RUN_FILE,
-                                          (const char *const[]){WEIR_RUN_FILES, NULL}};
+                                          (const char *const[]){WEIR_RUN_FILES, NULL},
+                                          weir_run_folder_is_unfinished};
 
 bool weir_run_exists(const char *path) {
     return weir_path_exists(weir_path_of("%s/" WEIR_RUN_FILE, path).text);
@@ -48,7 +50,7 @@ static weir_status read_description(weir_run *run, const json_t *json, weir_erro
     const char *resize = weir_json_text_at(run->settings, "resize");
     WEIR_TRY(weir_imaging_rule_parse(&run->imaging, resize, NULL, &run->schema, err));
     weir_schema view = weir_imaging_view(run->imaging, &run->schema);
-    WEIR_TRY(weir_model_init(&run->model, spec, &view, err));
+    WEIR_TRY(weir_model_init_as(&run->model, spec, &view, run->format, err));
     return read_scaling(run, json_object_get(json, "scaling"), err);
 }
 
@@ -69,7 +71,9 @@ static weir_status read_run(weir_run *run, const char *path, const json_t *json,
 }
 
 static weir_status refuse_missing(const char *path, weir_error *err) {
-    if (weir_path_exists(weir_path_of("%s.partial", path).text))
+    weir_output_places places;
+    WEIR_TRY(weir_output_locate(path, &weir_run_output, &places, err));
+    if (*places.work.text)
         return weir_fail(err, WEIR_ERR_INPUT,
                          "%s has not finished training; the same `weir train` command resumes it",
                          path);

@@ -57,10 +57,10 @@ static size_t column_bytes(const weir_column *column) {
 }
 
 size_t weir_run_save_bytes(const weir_schema *schema, const weir_model *model) {
-    enum { BYTES_PER_INPUT = 256, BYTES_PER_TENSOR = 6144 };
+    enum { BYTES_PER_INPUT = 512, BYTES_PER_TENSOR = 6144 };
     size_t bytes = WEIR_REVIEW_BYTES + (size_t)model->tensor_count * BYTES_PER_TENSOR;
     bytes += (size_t)model->outputs * BYTES_PER_INPUT;
-    if (weir_model_standardises(schema)) bytes += (size_t)model->inputs * BYTES_PER_INPUT;
+    bytes += (size_t)weir_scaled_inputs(schema) * BYTES_PER_INPUT;
     for (int i = 0; schema->features && i < schema->shape[0]; i++)
         bytes += column_bytes(&schema->features[i]);
     for (int i = 0; i < schema->target_count; i++) bytes += column_bytes(&schema->targets[i]);

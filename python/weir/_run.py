@@ -7,7 +7,6 @@ import math
 import os
 import pathlib
 import re
-import statistics
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -116,8 +115,8 @@ class Run:
 
     def _score(self, key: str) -> float:
         """Of a study's folds, the mean."""
-        scores = [run.result.get(key) for run in self.folds or [self]]
-        return statistics.fmean(math.nan if score is None else score for score in scores)
+        score = self.result.get(key)
+        return math.nan if score is None else float(score)
 
     @property
     def val_loss(self) -> float:
@@ -139,7 +138,11 @@ class Run:
         if self.folds:
             raise UsageError("this model averages several folds; each of its .folds has a history")
         with self._folder() as folder:
-            return dict(json.loads(_native.history(os.fsencode(folder))))
+            columns = json.loads(_native.history(os.fsencode(folder)))
+        return {
+            name: [math.nan if value is None else value for value in values]
+            for name, values in columns.items()
+        }
 
     def _source(self, source: Any, keywords: Mapping[str, Any]) -> Source:
         x = source[0] if isinstance(source, tuple) and source else source

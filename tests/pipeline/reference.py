@@ -24,19 +24,31 @@ ACTIVATIONS = {  # The function and its slope.
 }
 
 
+def scaled(column, fitted):
+    """For a column whose `fitted` rows have no outliers: standardised, and smoothly clipped from
+    one standard deviation beyond their range."""
+    mean, std = np.nanmean(fitted), np.nanstd(fitted)
+    bounded = np.clip(column, np.nanmin(fitted) - std, np.nanmax(fitted) + std)
+    excess = (column - bounded) / std
+    clipped = (bounded - mean) / std + np.sign(excess) * 2 * (1 - (1 + 2 * abs(excess)) ** -0.25)
+    return np.nan_to_num(clipped)
+
+
 def prepare(table, target, train_rows):
     """Inputs and targets, scaled by the first `train_rows` rows."""
-
-    def standardised(column):
-        fitted = column[:train_rows]
-        return ((column - fitted.mean()) / fitted.std(ddof=0)).fillna(0)
-
-    def encoded(column):
-        return standardised(column) if column.dtype == np.float64 else pd.get_dummies(column)
-
-    x = pd.concat([encoded(table[name]) for name in table if name != target], axis=1)
-    y = pd.DataFrame(encoded(table[target]))
-    return x.to_numpy(np.float64), y.to_numpy(np.float64)
+    features, y = table.drop(columns=target), table[target]
+    numbers = features.select_dtypes(np.float64)
+    x = [
+        scaled(column, column[:train_rows]) if name in numbers else pd.get_dummies(column)
+        for name, column in features.items()
+    ]
+    gaps = [column.isna() for _, column in numbers.items() if column.hasnans]
+    x += [missing * missing[:train_rows].any() for missing in gaps]
+    if y.dtype == np.float64:
+        y = pd.DataFrame((y - y[:train_rows].mean()) / y[:train_rows].std(ddof=0))
+    else:
+        y = pd.get_dummies(y)
+    return np.column_stack(x).astype(np.float64), y.to_numpy(np.float64)
 
 
 def stored_rows(dataset):
@@ -97,6 +109,9 @@ class Network:
         self.weights = {name: values.astype(np.float64) for name, values in weights.items()}
         self.seed = seed
         self.gradients = {}
+        self.batch = math.inf  # The rows of a whole one.
+        self.least_rows = 2  # That batch norm takes statistics from; more if it sees vectors.
+        self.fixed = False  # Whether it keeps its statistics.
 
     def dense(self, x, name):
         kernel, flat = self.weights[name + "kernel"], x.reshape(len(x), -1)
@@ -121,11 +136,17 @@ class Network:
         y = np.einsum("nhwcij,ijcf->nhwf", cells, kernel, optimize=True)
         return y + self.weights.get(name + "bias", 0), backward
 
-    def batchnorm(self, x, name, argument, training):
+    def batchnorm(self, x, name, argument, step, rows):
+        """`x` has a row for each pixel of the batch's `rows`."""
         novelty, epsilon = (0.1, 1e-5) if argument == "torch" else (0.01, 1e-3)
         weights = self.weights
         mean, variance = weights[name + "moving_mean"], weights[name + "moving_variance"]
-        if training:
+        enough = argument == "keras" or rows >= min(self.batch, self.least_rows)
+        takes = step is not None and not self.fixed and enough
+        if takes:
+            if argument != "keras":  # The running statistics warm up.
+                past, share = min((step - 1) / 20, 1 / novelty - 1), rows / self.batch
+                novelty = share / (past + share)
             mean += novelty * (x.mean(0) - mean)
             variance += novelty * (x.var(0) - variance)
             mean, variance = x.mean(0), x.var(0)
@@ -134,7 +155,7 @@ class Network:
 
         def backward(dy):
             self.gradients |= {name + "gamma": (dy * normal).sum(0), name + "beta": dy.sum(0)}
-            centred = dy - dy.mean(0) - normal * (dy * normal).mean(0)
+            centred = dy - dy.mean(0) - normal * (dy * normal).mean(0) if takes else dy
             return weights[name + "gamma"] / std * centred
 
         return normal * weights[name + "gamma"] + weights[name + "beta"], backward
@@ -154,9 +175,8 @@ class Network:
         if kind == "dense":
             return self.dense(x, name)
         if kind == "batchnorm":
-            y, backward = self.batchnorm(
-                x.reshape(-1, x.shape[-1]), name, argument, step is not None
-            )
+            self.least_rows = max(self.least_rows, 8 if x.ndim == 2 else 2)
+            y, backward = self.batchnorm(x.reshape(-1, x.shape[-1]), name, argument, step, len(x))
             return y.reshape(x.shape), lambda dy: backward(dy.reshape(y.shape)).reshape(x.shape)
         if kind == "conv":
             return self.conv(x, name, argument)
@@ -225,6 +245,7 @@ def change(optimizer, gradient, first, second, rate, momentum, step):
 def fit(network, x, y, epochs, flags, row_weights):
     """`epochs` lists each epoch's batches. Yields each epoch's mean loss."""
     moments = {name: np.zeros((2, *values.shape)) for name, values in network.weights.items()}
+    network.batch = len(epochs[0][0])
     step, steps = 0, sum(map(len, epochs))
     for batches in epochs:
         total = 0

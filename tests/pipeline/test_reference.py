@@ -124,7 +124,8 @@ def keras_model(keras, case):
 @pytest.mark.parametrize("name", CASES)
 def test_twenty_steps_match_keras(lab, name):
     pytest.importorskip("tensorflow")
-    case = Case(lab, *CASES[name])
+    target, layers, flags = CASES[name]
+    case = Case(lab, target, layers.replace("batchnorm", "batchnorm:keras"), flags)
     model, variables = keras_model(pytest.importorskip("keras"), case)
     for epoch, batches in enumerate(case.epochs):
         order = np.concatenate(batches)

@@ -1,0 +1,34 @@
+/* Fitting a scaling to the training rows, which it is shown once or twice. */
+#ifndef WEIR_PIPELINE_FEED_SCALER_H
+#define WEIR_PIPELINE_FEED_SCALER_H
+
+#include "pipeline/feed/profile.h"
+#include "pipeline/feed/scaling.h"
+
+typedef struct weir_scaler {
+    /* Set before the layout. */
+    const weir_binding *binding;
+    weir_scaling *scaling;
+    int64_t rows; /* The most that it will be shown. */
+    bool plain;   /* Format 1's: scikit-learn's StandardScaler, and no more. */
+
+    int number_count;
+    weir_profile *numbers;   /* (number_count), in the order of the inputs. */
+    weir_profile *targets;   /* (targets) */
+    int64_t *hot_rows;       /* (inputs): of a category's, the rows in which it is 1. */
+    weir_interval *derived;  /* (derived inputs) */
+    int64_t added_rows;
+} weir_scaler;
+
+/* After the scaling's own layout. */
+void weir_scaler_layout(weir_scaler *scaler, weir_arena *arena);
+
+void weir_scaler_begin(weir_scaler *scaler);
+void weir_scaler_add(weir_scaler *scaler, const float *x, const float *y);
+/* Ends the first pass. True if it needs the same rows again. */
+bool weir_scaler_needs_more(weir_scaler *scaler);
+void weir_scaler_add_again(weir_scaler *scaler, const float *x, const float *y);
+/* Fills the scaling's inputs and targets, and tells of any targets that training will clip. */
+void weir_scaler_finish(weir_scaler *scaler, const weir_schema *schema, const weir_context *context);
+
+#endif
