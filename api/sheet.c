@@ -8,6 +8,7 @@
 
 #include "api/api.h"
 #include "api/canvas.h"
+#include "api/destination.h"
 #include "api/font.h"
 #include "base/context.h"
 #include "ingest/array/range.h"
@@ -192,6 +193,28 @@ static json_t *describe(const sheet *self, const char *path) {
     return json;
 }
 
+static bool ends_in(const char *path, const char *name) {
+    size_t length = strlen(path), own = strlen(name);
+    return own < length && path[length - own - 1] == '/' && strcmp(path + length - own, name) == 0;
+}
+
+/* The sheet must not replace an image that the dataset was made from. */
+static weir_status check_not_a_source(sheet *self, const char *path, weir_error *err) {
+    weir_dataset_cursor *cursor = &self->cursor;
+    weir_path real;
+    if (!cursor->chunk.names || !realpath(path, real.text)) return WEIR_OK;
+    do {
+        WEIR_TRY(weir_dataset_cursor_next(cursor, err));
+        for (int row = 0; row < cursor->rows; row++)
+            if (ends_in(real.text, weir_dataset_cursor_name(cursor, row)))
+                return weir_fail(err, WEIR_ERR_USAGE,
+                                 "--sheet %s would replace an image that %s was made from; choose "
+                                 "another file",
+                                 path, self->dataset->info.path);
+    } while (cursor->rows > 0);
+    return WEIR_OK;
+}
+
 static void close_sheet(sheet *self) {
     for (int cell = 0; cell < self->cells; cell++) json_decref(self->tiles[cell]);
     weir_dataset_cursor_close(&self->cursor);
@@ -214,8 +237,10 @@ weir_status weir_dataset_sheet(weir_dataset *dataset, const char *path, int head
                          "--sheet draws images, and %s holds none; --head shows its rows",
                          dataset->info.path);
 
+    WEIR_TRY(weir_destination_check_input(path, NULL, dataset->info.path, err));
     sheet self = {dataset, schema, schema->task == WEIR_TASK_CLASSIFICATION};
     weir_status status = draw(&self, &adopted, err);
+    if (status == WEIR_OK) status = check_not_a_source(&self, path, err);
     if (status == WEIR_OK) status = weir_canvas_save(&self.canvas, path, err);
     json_t *json = NULL;
     if (status == WEIR_OK) status = weir_dataset_to_json(dataset, head_rows, &json, err);

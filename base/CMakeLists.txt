@@ -7,6 +7,7 @@ add_library(weir_base STATIC
   dictionary.c
   error.c
   file.c
+  fork.c
   host.c
   json.c
   lease.c

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/file.h"
+#include "base/fork.h"
 
 /* Reads one group's limit from its folder. */
 typedef size_t reader(const char *folder);
@@ -58,7 +59,7 @@ static bool lists(char *controllers, const char *wanted) {
 
 /* A line of /proc/self/cgroup is NUMBER:CONTROLLERS:GROUP, with no controllers in version 2. */
 static size_t least_limit(const char *root, const char *controller, reader *v1, reader *v2) {
-    FILE *file = fopen(weir_path_of("%s/proc/self/cgroup", root).text, "re");
+    FILE *file = weir_stream_open(weir_path_of("%s/proc/self/cgroup", root).text, "re");
     if (!file) return SIZE_MAX;
     size_t least = SIZE_MAX;
     for (char line[PATH_MAX]; fgets(line, sizeof line, file);) {
@@ -72,7 +73,7 @@ static size_t least_limit(const char *root, const char *controller, reader *v1, 
         size_t limit = least_above(mount.text, group, unified ? v2 : v1);
         least = WEIR_MIN(least, limit);
     }
-    fclose(file);
+    weir_stream_close(file);
     return least;
 }
 

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/terminal.h"
 #include "base/text.h"
 
 static void begin_cell(weir_csv *csv) {
@@ -26,15 +27,23 @@ static bool is_formula(const char *text) {
     return rest && !weir_number_parse(text, &number) && rest[strspn(rest, "0123456789.,% ")];
 }
 
+static void guard(weir_csv *csv, const char *text) {
+    putc('\'', csv->stream);
+    if (csv->guarded_cells++ == 0)
+        snprintf(csv->first_guarded, sizeof csv->first_guarded, "%s", text);
+}
+
 void weir_csv_text(weir_csv *csv, const char *text) {
     begin_cell(csv);
     /* Some locales' spreadsheets split at semicolons and tabs, which could start a cell anew. */
     bool quoted = strpbrk(text, "\",;\t\r\n");
     if (quoted) putc('"', csv->stream);
-    if (is_formula(text)) putc('\'', csv->stream);
+    if (!csv->as_typed && is_formula(text)) guard(csv, text);
     for (; *text; text++) {
         if (*text == '"') putc('"', csv->stream);
-        putc(*text, csv->stream);
+        int masked_bytes = csv->on_terminal ? weir_control_bytes(text) : 0;
+        putc(masked_bytes ? '?' : *text, csv->stream);
+        if (masked_bytes) text += masked_bytes - 1;
     }
     if (quoted) putc('"', csv->stream);
 }

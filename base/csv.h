@@ -4,11 +4,16 @@
 #define WEIR_BASE_CSV_H
 
 #include <stdbool.h>
+#include <stdint.h>
 #include <stdio.h>
 
 /* Start one as (weir_csv){stream}. */
 typedef struct weir_csv {
     FILE *stream;
+    bool as_typed;    /* No apostrophes are added. */
+    bool on_terminal; /* What could drive a terminal becomes '?'. */
+    int64_t guarded_cells;
+    char first_guarded[48]; /* The start of the first of those. */
     bool in_row;
 } weir_csv;
 

@@ -13,18 +13,24 @@ void weir_message_tidy(char *message) {
     weir_text_make_printable(message);
 }
 
+/* `text` has been tidied. It may be cut in the middle of a character. */
 static void append(weir_error *err, const char *text) {
     size_t used = strlen(err->message);
     snprintf(err->message + used, sizeof err->message - used, "%s", text);
+    weir_utf8_repair(err->message);
+}
+
+__attribute__((format(printf, 2, 0))) static void compose(weir_error *err, const char *format,
+                                                          va_list args) {
+    vsnprintf(err->message, sizeof err->message, format, args);
     weir_message_tidy(err->message);
 }
 
 void weir_error_set(weir_error *err, weir_status status, const char *format, ...) {
     va_list args;
     va_start(args, format);
-    vsnprintf(err->message, sizeof err->message, format, args);
+    compose(err, format, args);
     va_end(args);
-    weir_message_tidy(err->message);
     err->status = status;
 }
 
@@ -32,7 +38,7 @@ void weir_error_set_errno(weir_error *err, const char *format, ...) {
     const char *cause = strerror(errno);
     va_list args;
     va_start(args, format);
-    vsnprintf(err->message, sizeof err->message, format, args);
+    compose(err, format, args);
     va_end(args);
     append(err, ": ");
     append(err, cause);
@@ -43,9 +49,19 @@ void weir_error_prefix(weir_error *err, const char *format, ...) {
     weir_error inner = *err;
     va_list args;
     va_start(args, format);
-    vsnprintf(err->message, sizeof err->message, format, args);
+    compose(err, format, args);
     va_end(args);
     append(err, inner.message);
+}
+
+void weir_error_add_line(weir_error *err, const char *format, ...) {
+    weir_error line;
+    va_list args;
+    va_start(args, format);
+    compose(&line, format, args);
+    va_end(args);
+    append(err, "\n");
+    append(err, line.message);
 }
 
 /* Under `ulimit -v`, a thread that glibc can give no heap of its own sets errno at every

@@ -24,6 +24,8 @@ WEIR_PRINTF(3) void weir_error_set(weir_error *err, weir_status status, const ch
 WEIR_PRINTF(2) void weir_error_set_errno(weir_error *err, const char *format, ...);
 /* Puts what the caller knows, such as a file's name, in front of a callee's message. */
 WEIR_PRINTF(2) void weir_error_prefix(weir_error *err, const char *format, ...);
+/* The only way to break a line: any other line feed could be part of a name, and is masked. */
+WEIR_PRINTF(2) void weir_error_add_line(weir_error *err, const char *format, ...);
 
 /* Some libraries carry on when an allocation or a read fails, or blame their input. To find out,
  * clear errno, call them, and then call one of these. */

@@ -12,6 +12,7 @@
 
 #include "base/context.h"
 #include "base/detour.h"
+#include "base/fork.h"
 #include "base/text.h"
 
 weir_path weir_path_of(const char *format, ...) {
@@ -72,10 +73,10 @@ static weir_status read_open_file(FILE *file, const char *path, size_t limit_byt
 weir_status weir_file_read(const char *path, size_t limit_bytes, char **bytes, size_t *size_bytes,
                            weir_error *err) {
     *bytes = NULL;
-    FILE *file = fopen(path, "rbe");
+    FILE *file = weir_stream_open(path, "rbe");
     if (!file) return weir_fail_errno(err, "cannot open %s", path);
     weir_status status = read_open_file(file, path, limit_bytes, bytes, size_bytes, err);
-    fclose(file);
+    weir_stream_close(file);
     if (status != WEIR_OK) {
         free(*bytes);
         *bytes = NULL;
@@ -147,7 +148,7 @@ weir_status weir_draft_open(weir_draft *draft, const char *path, weir_error *err
     struct timespec now; /* Processes on two nodes may have the same number. */
     clock_gettime(CLOCK_REALTIME, &now);
     draft->draft_path = weir_path_of("%s.%d%09ld.draft", path, (int)getpid(), now.tv_nsec);
-    draft->stream = fopen(draft->draft_path.text, "wbe");
+    draft->stream = weir_stream_open(draft->draft_path.text, "wbe");
     return draft->stream ? WEIR_OK : weir_fail_errno(err, "cannot write %s", path);
 }
 
@@ -157,7 +158,7 @@ weir_status weir_draft_close(weir_draft *draft, weir_status status, weir_error *
     if (status == WEIR_OK &&
         (fflush(draft->stream) != 0 || ferror(draft->stream) || !synced(fileno(draft->stream))))
         status = weir_fail_errno(err, "cannot write %s", path);
-    if (fclose(draft->stream) != 0 && status == WEIR_OK)
+    if (weir_stream_close(draft->stream) != 0 && status == WEIR_OK)
         status = weir_fail_errno(err, "cannot write %s", path);
     draft->stream = NULL;
     if (status == WEIR_OK && rename(draft->draft_path.text, path) != 0)

@@ -7,10 +7,11 @@
 #include <unistd.h>
 
 #include "base/cgroup.h"
+#include "base/fork.h"
 
 /* The number after `label` on the first line that starts with it, or `otherwise`. */
 static size_t read_number(const char *path, const char *label, size_t unit, size_t otherwise) {
-    FILE *file = fopen(path, "re");
+    FILE *file = weir_stream_open(path, "re");
     if (!file) return otherwise;
     size_t value = otherwise, label_length = strlen(label);
     for (char line[256]; fgets(line, sizeof line, file);) {
@@ -20,7 +21,7 @@ static size_t read_number(const char *path, const char *label, size_t unit, size
         if (end != line + label_length) value = number * unit;
         break;
     }
-    fclose(file);
+    weir_stream_close(file);
     return value;
 }
 

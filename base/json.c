@@ -10,6 +10,7 @@
 #include <xxhash.h>
 
 #include "base/file.h"
+#include "base/fork.h"
 #include "base/text.h"
 
 #define SEAL_START "{\"checksum\": \""
@@ -27,7 +28,7 @@ json_t *weir_json_text(const char *text) {
     size_t length = strlen(text);
     if (weir_utf8_prefix(text, length) == length) return json_string(text);
     char *copy = strdup(text);
-    if (copy) weir_text_make_printable(copy);
+    if (copy) weir_utf8_repair(copy);
     json_t *json = json_string(copy);
     free(copy);
     return json;
@@ -141,10 +142,10 @@ static bool is_sealed(const char *text, size_t size_bytes) {
 bool weir_json_looks_sealed(const char *path) {
     static const char form[] = SEAL_START "################\",\n";
     char start[SEAL_BYTES];
-    FILE *file = fopen(path, "rbe");
+    FILE *file = weir_stream_open(path, "rbe");
     if (!file) return false;
     bool whole = fread(start, sizeof start, 1, file) == 1;
-    fclose(file);
+    weir_stream_close(file);
     int wrong_bytes = 0;
     for (int i = 0; whole && i < SEAL_BYTES; i++)
         wrong_bytes += form[i] == '#' ? !isxdigit((unsigned char)start[i]) : start[i] != form[i];

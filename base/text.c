@@ -7,6 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/terminal.h"
+
 weir_phrase weir_size_text(uint64_t bytes) {
     static const char *const units[] = {"KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
     weir_phrase phrase;
@@ -53,13 +55,14 @@ size_t weir_utf8_prefix(const char *text, size_t length) {
     return at;
 }
 
-void weir_text_make_printable(char *text) {
+void weir_utf8_repair(char *text) {
     size_t length = strlen(text);
     for (size_t at = 0; (at += weir_utf8_prefix(text + at, length - at)) < length;) text[at] = '?';
-    for (unsigned char *at = (unsigned char *)text; *at; at++) {
-        if ((*at < ' ' && *at != '\n') || *at == 0x7F) *at = '?';
-        if (at[0] == 0xC2 && at[1] < 0xA0) at[0] = at[1] = '?'; /* The C1 controls. */
-    }
+}
+
+void weir_text_make_printable(char *text) {
+    weir_utf8_repair(text);
+    weir_controls_mask(text);
 }
 
 static locale_t c_locale_handle;

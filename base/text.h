@@ -22,8 +22,10 @@ static inline int weir_ascii_lower(unsigned char c) {
 /* The length of the longest prefix that is whole, valid UTF-8. */
 size_t weir_utf8_prefix(const char *text, size_t length);
 
-/* Turns bytes that are not UTF-8, and control characters other than a line feed, into '?', so that
- * users' text in a message cannot drive a terminal. */
+/* Turns bytes that are not UTF-8 into '?'. */
+void weir_utf8_repair(char *text);
+/* The same, and so too the characters by which users' text could drive a terminal or forge a line.
+ */
 void weir_text_make_printable(char *text);
 
 /* Numbers in the C locale, whatever locale the calling program has set. */

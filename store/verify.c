@@ -7,8 +7,14 @@
 #include "base/host.h"
 #include "base/pool.h"
 #include "store/reader.h"
+#include "store/writer.h"
 
-enum { CHUNKS_PER_JOB = 64, JOBS_PER_WORKER = 2, CHECKSUM_BUFFER_BYTES = 128 << 10 };
+enum {
+    CHUNKS_PER_JOB = 64,
+    JOBS_PER_WORKER = 2,
+    CHECKSUM_BUFFER_BYTES = 128 << 10,
+    DRIFT_BYTES = 2 << 20, /* What is resident differs a little from one process to the next. */
+};
 
 /* A run of chunks in one shard. The job that reaches the shard's end checks the file too. */
 typedef struct check_job {
@@ -103,11 +109,16 @@ static weir_status choose_workers(checker *self, const weir_context *context, we
     lay_out(self, &one);
     size_t worker_bytes = one.used_bytes + weir_decoder_mapped_bytes(self->dataset) +
                           WEIR_THREAD_BYTES + CHECKSUM_BUFFER_BYTES;
-    size_t held_bytes = context->owns_process ? weir_host_resident_bytes() : 0;
+    /* Opening the dataset took memory too, which may have been given back since. */
+    int columns = weir_schema_column_count(&self->dataset->info.schema);
+    size_t held_bytes =
+        context->owns_process ? weir_host_resident_bytes() : weir_writer_column_bytes(columns, 1);
+    size_t peak_bytes = context->owns_process ? weir_host_peak_resident_bytes() : 0;
+    size_t least_bytes = WEIR_MAX(peak_bytes, held_bytes + worker_bytes);
     weir_limit budget = weir_host_budget(context);
-    if (held_bytes + worker_bytes > budget.bytes)
+    if (least_bytes > budget.bytes)
         return weir_fail(err, WEIR_ERR_BUDGET, "verifying needs --mem %s, and %s is %s",
-                         weir_size_flag(held_bytes + worker_bytes).text, budget.origin,
+                         weir_size_flag(least_bytes + DRIFT_BYTES).text, budget.origin,
                          weir_size_text(budget.bytes).text);
     int64_t jobs = weir_divide_up(self->dataset->info.chunks, CHUNKS_PER_JOB);
     size_t useful = (size_t)WEIR_MIN(weir_host_threads(context), jobs);

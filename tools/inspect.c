@@ -24,11 +24,8 @@ static void print_sheet(const json_t *summary) {
     cli_table_print(&table);
 }
 
-static weir_status show_sheet(const cli_call *cli, weir_dataset *dataset, const char *path,
-                              int head_rows, weir_error *err) {
-    weir_summary *summary = NULL;
-    weir_status status = weir_dataset_sheet(dataset, path, head_rows, &cli->context, &summary, err);
-    return status == WEIR_OK ? cli_show(cli, summary, print_sheet, err) : status;
+static weir_status check_all(const cli_call *cli, void *dataset, weir_error *err) {
+    return weir_dataset_verify(dataset, &cli->context, err);
 }
 
 weir_status cli_inspect(cli_call *cli, weir_error *err) {
@@ -44,15 +41,19 @@ weir_status cli_inspect(cli_call *cli, weir_error *err) {
         .takes_limits = true,
     };
     weir_dataset *dataset = NULL;
+    weir_summary *summary = NULL;
     int head_rows = 0;
     weir_status status = cli_parse(cli, &syntax, err);
     if (status == WEIR_OK && !cli_parse_count(head, 0, INT_MAX, &head_rows))
         status = cli_fail(err, WEIR_ERR_USAGE, "--head takes a number of rows, such as 10");
     if (status == WEIR_OK) status = weir_dataset_open(&dataset, cli->operands[0], err);
-    if (status == WEIR_OK && verify) status = weir_dataset_verify(dataset, &cli->context, err);
     if (status == WEIR_OK)
-        status = sheet ? show_sheet(cli, dataset, sheet, head_rows, err)
-                       : cli_show_dataset(cli, dataset, head_rows, err);
+        status = sheet ? weir_dataset_sheet(dataset, sheet, head_rows, &cli->context, &summary, err)
+                       : weir_dataset_describe(dataset, head_rows, &summary, err);
+    /* Verifying comes last, so that the budget which it names covers the whole command. */
+    if (status == WEIR_OK)
+        status = cli_show_after(cli, summary, sheet ? print_sheet : cli_print_dataset,
+                                (cli_step){verify ? check_all : NULL, dataset}, err);
     if (status == WEIR_OK && verify && !cli->json)
         puts("\nVerified: every byte matches its checksum, and every chunk decodes.");
     weir_dataset_close(dataset);

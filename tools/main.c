@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/terminal.h"
 #include "tools/commands.h"
 #include "tools/progress.h"
 #include "tools/signals.h"
@@ -16,6 +17,7 @@ weir_status cli_fail(weir_error *err, weir_status status, const char *format, ..
     va_start(args, format);
     vsnprintf(err->message, sizeof err->message, format, args);
     va_end(args);
+    weir_controls_mask(err->message);
     return err->status = status;
 }
 
@@ -83,6 +85,7 @@ int main(int argc, char **argv) {
     }
     for (const cli_command *at = cli_commands; at->name; at++)
         if (strcmp(at->name, name) == 0) return run(at, argc - 2, argv + 2);
+    weir_controls_mask(argv[1]);
     fprintf(stderr, "weir: there is no command '%s'; `weir --help` lists them\n", name);
     return EXIT_USAGE;
 }

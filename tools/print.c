@@ -8,6 +8,7 @@
 #include <string.h>
 #include <wchar.h>
 
+#include "base/terminal.h"
 #include "tools/commands.h"
 #include "tools/progress.h"
 
@@ -73,7 +74,7 @@ static size_t next_character(const char *text, int *columns) {
     wchar_t character = 0;
     mbstate_t state = {0};
     size_t length = mbrtowc(&character, text, strnlen(text, 4), &state);
-    *columns = length <= 4 ? wcwidth(character) : -1;
+    *columns = length <= 4 && !weir_control_bytes(text) ? wcwidth(character) : -1;
     return length <= 4 ? length : 1;
 }
 
@@ -152,14 +153,35 @@ json_t *cli_read_summary(const weir_summary *summary) {
     return json;
 }
 
-weir_status cli_show(const cli_call *cli, weir_summary *summary,
-                     void (*print)(const json_t *summary), weir_error *err) {
-    cli_progress_clear();
+/* Jansson escapes only ASCII's controls. The others can be nowhere but in a string. */
+void cli_print_json(const char *text) {
+    for (size_t length = 0; *text; text += length) {
+        wchar_t character = 0;
+        length = *text == '\n' ? 0 : (size_t)weir_control_bytes(text);
+        if (length > 0 && mbrtowc(&character, text, length, &(mbstate_t){0}) == length) {
+            printf("\\u%04x", (unsigned)character);
+        } else {
+            putchar(*text);
+            length = 1;
+        }
+    }
+    putchar('\n');
+}
+
+weir_status cli_show_after(const cli_call *cli, weir_summary *summary,
+                           void (*print)(const json_t *summary), cli_step step, weir_error *err) {
     json_t *json = cli->json ? NULL : cli_read_summary(summary);
-    if (json) print(json);
-    if (cli->json) puts(weir_summary_json(summary));
-    bool shown = cli->json || json;
+    weir_status status = cli->json || json ? WEIR_OK : cli_fail_memory(err);
+    if (status == WEIR_OK && step.run) status = step.run(cli, step.user, err);
+    cli_progress_clear();
+    if (status == WEIR_OK && json) print(json);
+    if (status == WEIR_OK && !json) cli_print_json(weir_summary_json(summary));
     json_decref(json);
     weir_summary_free(summary);
-    return shown ? WEIR_OK : cli_fail_memory(err);
+    return status;
+}
+
+weir_status cli_show(const cli_call *cli, weir_summary *summary,
+                     void (*print)(const json_t *summary), weir_error *err) {
+    return cli_show_after(cli, summary, print, (cli_step){0}, err);
 }

@@ -5,7 +5,7 @@
 #include <jansson.h>
 #include <stdint.h>
 
-#include "weir.h"
+#include "tools/cli.h"
 
 typedef struct cli_phrase {
     char text[48];
@@ -22,6 +22,7 @@ cli_phrase cli_count_at(const json_t *object, const char *key);
 
 /* Prints all of `text`, which may be a user's, and ends the line. */
 void cli_print_line(const char *text);
+void cli_print_json(const char *text);
 
 /* Start one as (cli_table){.alignment = "lrr"}: a letter for each column, left or right. */
 typedef struct cli_table {
@@ -39,5 +40,15 @@ void cli_table_print(cli_table *table);
 
 /* The summary as a tree, for the caller to release. */
 json_t *cli_read_summary(const weir_summary *summary);
+
+typedef struct cli_step {
+    weir_status (*run)(const cli_call *cli, void *user, weir_error *err);
+    void *user;
+} cli_step;
+
+/* cli_show, with a step that runs once showing has all the memory that it needs. Nothing is shown
+ * if the step fails. */
+weir_status cli_show_after(const cli_call *cli, weir_summary *summary,
+                           void (*print)(const json_t *summary), cli_step step, weir_error *err);
 
 #endif

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/shell.h"
+#include "base/terminal.h"
 #include "tools/print.h"
 
 enum {
@@ -20,7 +21,8 @@ enum {
 #define MIB 1048576.0
 
 /* A shell runs no trap while it waits for a command in the foreground, and a trap ends `wait`
- * early. SIGTERM is also what scancel sends, so the job is not requeued after that. */
+ * early. SIGTERM is also what scancel sends, so the job is not requeued after that.
+ * One task of an array has the whole array's id as its own, so a task is named by its index. */
 static const char supervision[] =
     " &\n"
     "weir=$!\n"
@@ -32,7 +34,8 @@ static const char supervision[] =
     "    wait \"$weir\"\n"
     "    status=$?\n"
     "done\n"
-    "if ((status == 75 && !cancelled)); then scontrol requeue \"$SLURM_JOB_ID\"; fi\n"
+    "job=${SLURM_ARRAY_JOB_ID:+${SLURM_ARRAY_JOB_ID}_$SLURM_ARRAY_TASK_ID}\n"
+    "if ((status == 75 && !cancelled)); then scontrol requeue \"${job:-$SLURM_JOB_ID}\"; fi\n"
     "exit \"$status\"\n";
 
 typedef struct script {
@@ -95,13 +98,28 @@ static bool is_for_the_job(const char *flag) {
     return true;
 }
 
+/* Controls are spelled in bash's $'...', so that the script can be shown as it is. */
+static void put_word(FILE *stream, const char *word) {
+    const char *control = word;
+    while (*control && !weir_control_bytes(control)) control++;
+    if (!*control) {
+        weir_shell_quote(stream, word);
+        return;
+    }
+    fputs("$'", stream);
+    for (const unsigned char *at = (const unsigned char *)word; *at; at++)
+        fprintf(stream, *at < ' ' || *at > '~' || *at == '\'' || *at == '\\' ? "\\x%02x" : "%c",
+                *at);
+    fputc('\'', stream);
+}
+
 static void put_flags(FILE *stream, const cli_given *given) {
     for (; given->name; given++) {
         if (!is_for_the_job(given->name)) continue;
         fprintf(stream, " \\\n    --%s", given->name);
         if (!given->value) continue;
         fputc(strncmp(given->value, "--", 2) == 0 ? '=' : ' ', stream);
-        weir_shell_quote(stream, given->value);
+        put_word(stream, given->value);
     }
 }
 
@@ -110,15 +128,16 @@ static void put_flags(FILE *stream, const cli_given *given) {
 static void put_script(FILE *stream, const script *self) {
     const cli_call *cli = self->cli;
     put_requests(stream, self);
-    fputs("cd", stream);
-    weir_shell_put(stream, self->folder);
+    fputs("cd ", stream);
+    put_word(stream, self->folder);
     fputs(" || exit\n", stream);
+    /* --gpus-per-task would hide the other ranks' cards, which NCCL must see. */
     if (self->job.ranks > 0)
-        fprintf(stream, "srun --cpus-per-task=%d --kill-on-bad-exit=0 --wait=30 ",
-                cli->context.threads);
-    weir_shell_quote(stream, self->program);
+        fprintf(stream, "srun --cpus-per-task=%d --kill-on-bad-exit=0 --wait=30 %s",
+                cli->context.threads, self->on_gpu ? "--gpu-bind=none " : "");
+    put_word(stream, self->program);
     fprintf(stream, " %s %s", cli->command, *cli->operands[0] == '-' ? "./" : "");
-    weir_shell_quote(stream, cli->operands[0]);
+    put_word(stream, cli->operands[0]);
     put_flags(stream, cli->given);
     fprintf(stream, " \\\n    --device %s --threads %d --mem %lldM", self->on_gpu ? "cuda" : "cpu",
             cli->context.threads, (long long)self->budget_mib);
@@ -136,7 +155,7 @@ static bool print_json(json_t *summary, const script *self) {
     if (stream) put_script(stream, self);
     bool printed = stream && fclose(stream) == 0 &&
                    json_object_set_new(summary, "script", json_string(text)) == 0 &&
-                   json_dumpf(summary, stdout, 0) == 0 && putchar('\n') != EOF;
+                   json_dumpf(summary, stdout, JSON_ENSURE_ASCII) == 0 && putchar('\n') != EOF;
     free(text);
     return printed;
 }

@@ -1,5 +1,8 @@
 #include "pipeline/predict/predict.h"
 
+#include <unistd.h>
+
+#include "base/context.h"
 #include "pipeline/predict/columns.h"
 #include "pipeline/predict/predictor.h"
 
@@ -33,6 +36,14 @@ static weir_status take(weir_prediction_sink *sink, const weir_prediction *predi
                                     : WEIR_OK;
 }
 
+static void tell_of_apostrophes(const weir_csv *csv, const weir_context *context) {
+    if (csv->guarded_cells == 0) return;
+    weir_notice(context,
+                "put an apostrophe before %lld cell%s that a spreadsheet would run as a formula, "
+                "such as %s; to join on them, --as-typed writes cells unchanged",
+                (long long)csv->guarded_cells, weir_plural(csv->guarded_cells), csv->first_guarded);
+}
+
 weir_status weir_pipeline_predict(const weir_run *run, weir_rows *rows, const char *name,
                                   FILE *stream, const weir_predict_options *options,
                                   const weir_context *context, int64_t *count, weir_error *err) {
@@ -42,12 +53,17 @@ weir_status weir_pipeline_predict(const weir_run *run, weir_rows *rows, const ch
     /* Rows that come with names unasked are image files, which people read with probabilities. */
     bool named = options->keep.count == 0 && rows->kept_count > 0;
     csv_sink self = {
-        {.take = take}, run, rows, options->name ? options->name : "prediction", {stream}};
+        {.take = take},
+        run,
+        rows,
+        options->name ? options->name : "prediction",
+        {stream, .as_typed = options->as_typed, .on_terminal = isatty(fileno(stream))}};
     weir_status status =
         weir_columns_init(&self.columns, &run->schema, options->proba || named, err);
     if (status == WEIR_OK)
         status = weir_predictor_run(run, rows, name, &self.sink, context, count, err);
     if (status == WEIR_OK && *count == 0) status = put_heading(&self, err);
+    if (status == WEIR_OK) tell_of_apostrophes(&self.csv, context);
     weir_columns_free(&self.columns);
     return status;
 }

@@ -6,6 +6,8 @@
 #include <string.h>
 #include <xxhash.h>
 
+#include "base/fork.h"
+
 #define LAST_HEADINGS "lr,train_seconds,checksum\n"
 
 /* Of a line's first `bytes`. It is short and decimal, so that every column is a plain number. */
@@ -41,10 +43,10 @@ static weir_status visit_lines(FILE *file, const char *path, int epochs,
 
 weir_status weir_history_visit(const char *path, int epochs, weir_history_visitor *visit,
                                void *user, weir_error *err) {
-    FILE *file = fopen(path, "rbe");
+    FILE *file = weir_stream_open(path, "rbe");
     if (!file) return errno == ENOENT ? WEIR_OK : weir_fail_errno(err, "cannot open %s", path);
     weir_status status = visit_lines(file, path, epochs, visit, user, err);
-    fclose(file);
+    weir_stream_close(file);
     return status;
 }
 
@@ -72,7 +74,7 @@ weir_status weir_history_open(weir_history *history, const char *path, const cha
     } else {
         WEIR_TRY(weir_file_remove(path, err));
     }
-    history->stream = fopen(path, epochs > 0 ? "r+be" : "wbe");
+    history->stream = weir_stream_open(path, epochs > 0 ? "r+be" : "wbe");
     if (history->stream && fseek(history->stream, 0, SEEK_END) == 0) return WEIR_OK;
     return weir_fail_errno(err, "cannot write %s", path);
 }
@@ -102,6 +104,6 @@ weir_status weir_history_add(weir_history *history, const weir_epoch *epoch, dou
 }
 
 void weir_history_close(weir_history *history) {
-    if (history->stream) fclose(history->stream);
+    if (history->stream) weir_stream_close(history->stream);
     history->stream = NULL;
 }

@@ -4,6 +4,7 @@
 #include <unistd.h>
 #include <xxhash.h>
 
+#include "base/fork.h"
 #include "base/half.h"
 #include "pipeline/run/safetensors_layout.h"
 
@@ -68,10 +69,12 @@ static weir_status open_file(weir_safetensors *file, const char *path, bool seal
                              weir_error *err) {
     *file = (weir_safetensors){.path = strdup(path)};
     if (!file->path) return weir_fail_memory(err);
-    file->stream = fopen(path, "rbe");
+    file->stream = weir_stream_open(path, "rbe");
     if (!file->stream) return weir_fail_errno(err, "cannot open %s", path);
     WEIR_TRY(check_seal(file, sealed, err));
-    return read_header(file, err);
+    WEIR_TRY(read_header(file, err));
+    weir_stream_share(file->stream); /* An open run may be used after a fork. */
+    return WEIR_OK;
 }
 
 weir_status weir_safetensors_open(weir_safetensors *file, const char *path, weir_error *err) {
@@ -159,7 +162,7 @@ weir_status weir_safetensors_load(const weir_safetensors *file, const weir_model
 }
 
 void weir_safetensors_close(weir_safetensors *file) {
-    if (file->stream) fclose(file->stream);
+    if (file->stream) weir_stream_close(file->stream);
     free(file->path);
     json_decref(file->header);
     json_decref(file->notes);

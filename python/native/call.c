@@ -76,6 +76,7 @@ static void set_defaults(native_call *call) {
                           .ingest = weir_ingest_defaults(),
                           .training = weir_train_defaults(),
                           .sweep = weir_sweep_defaults(),
+                          .predict = weir_predict_defaults(),
                           .loader = weir_loader_defaults()};
 }
 
@@ -87,6 +88,7 @@ static weir_options *options_called(native_call *call, const char *kind) {
         {"context", &call->context.header}, {"source", &call->reading.header},
         {"ingest", &call->ingest.header},   {"train", &call->training.header},
         {"sweep", &call->sweep.header},     {"loader", &call->loader.header},
+        {"predict", &call->predict.header},
     };
     for (size_t i = 0; i < sizeof all / sizeof *all; i++)
         if (strcmp(all[i].kind, kind) == 0) return all[i].options;

@@ -109,6 +109,21 @@ static PyObject *report(PyObject *module, PyObject *args) {
     return native_call_end(&call, status);
 }
 
+static PyObject *predict_csv(PyObject *module, PyObject *args) {
+    (void)module;
+    native_call call;
+    PyObject *capsule = NULL;
+    const char *input = NULL, *output = NULL;
+    if (!PyArg_ParseTuple(args, "O&Oyy", native_call_parse, &call, &capsule, &input, &output))
+        return NULL;
+    const weir_run *run = PyCapsule_GetPointer(capsule, "weir.run");
+    if (!run) return NULL;
+    weir_status status = WEIR_OK;
+    WITHOUT_GIL(status = weir_predict(run, input, output, NULL, &call.reading, &call.predict,
+                                      &call.context, &call.summary, &call.err));
+    return native_call_end(&call, status);
+}
+
 static PyObject *devices(PyObject *module, PyObject *args) {
     (void)module, (void)args;
     native_call call = {0};
@@ -127,6 +142,7 @@ static PyMethodDef functions[] = {
     {"sweep", sweep, METH_VARARGS},
     {"open_run", native_open_run, METH_VARARGS},
     {"predict", native_predict, METH_VARARGS},
+    {"predict_csv", predict_csv, METH_VARARGS},
     {"evaluate", native_evaluate, METH_VARARGS},
     {"export", native_export, METH_VARARGS},
     {"history", history, METH_VARARGS},

@@ -22,6 +22,7 @@ struct native_call {
     weir_ingest_options ingest;
     weir_train_options training;
     weir_sweep_options sweep;
+    weir_predict_options predict;
     weir_loader_options loader;
     weir_virtual_file virtual_files[MOST_VIRTUAL_FILES];
     native_file files[MOST_VIRTUAL_FILES];

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import pathlib
-import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from typing import Any, NamedTuple
@@ -14,6 +13,7 @@ from weir._dataset import Dataset, ingest_as
 from weir._keywords import Limits, Parsing
 from weir._run import Run
 from weir._sources import is_path
+from weir._temporary import temporary_folder
 
 
 class Workspace(NamedTuple):
@@ -36,7 +36,7 @@ def workspace(dataset: Any, given: Mapping[str, Any]) -> Iterator[Workspace]:
     }
     running = {name: given.get(name) for name in Limits.__annotations__}
     with ExitStack() as stack:
-        folder = pathlib.Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="weir-")))
+        folder = stack.enter_context(temporary_folder())
         if not is_path(dataset):
             dataset = ingest_as(dataset, folder / "X", ingesting | running)
         elif ingesting:

@@ -48,7 +48,12 @@ TEST(only_valid_utf8_passes) {
     }
     char message[] = "日\x1B[2J\xFF\xC2\x9B\n";
     weir_text_make_printable(message);
-    assert_string_equal(message, "日?[2J???\n");
+    assert_string_equal(message, "日?[2J????");
+    char reordering[] = "a\xE2\x80\xAE"
+                        "b\xE2\x81\xA9"
+                        "c…\xE2\x80";
+    weir_text_make_printable(reordering);
+    assert_string_equal(reordering, "a???b???c…??");
 }
 
 TEST(numbers_print_short_and_read_back) {

@@ -59,6 +59,7 @@ def test_a_login_node_without_a_card_plans_for_one(lab):
         script_for(lab, lab.arguments(*flags, "--distributed", "--ranks", 8), env=absent)
     )
     assert (asked["ntasks"], asked["gpus-per-task"]) == ("8", "1") and "mem-per-cpu" in asked
+    assert "--gpu-bind=none" in (lab.folder / "job.sh").read_text()
 
 
 def test_an_array_has_no_idle_parts(lab):
@@ -110,6 +111,23 @@ def test_a_warned_job_is_requeued_and_ends_as_if_it_had_not_been(lab, slurm, req
     assert slurm.outcome(job) == {"COMPLETED"}, log(lab) + slurm.log()
     assert log(lab).count("resuming") == 1
     assert lab.model_bytes() == lab.model_bytes("calm")
+
+
+def test_a_warned_task_of_an_array_requeues_itself_alone(lab, slurm):
+    lab.table("price")
+    flags = ("--vary", "lr=0.001,0.002", "--epochs", 10**8, "--threads", 1, "--parts", 2)
+    job = slurm.submit(script_for(lab, lab.sweeping(*flags)))
+    try:
+        assert eventually(lambda: len(list(lab.folder.glob("study/trials/*.csv"))) == 2), log(lab)
+        first, last = f"{job}_0", f"{job}_1"
+        assert f"JobId={job} " in slurm("scontrol", "show", "job", last)  # The array's own id.
+        slurm("scancel", "--batch", "--signal=USR1", last)
+        assert eventually(lambda: "Restarts=1" in slurm("scontrol", "show", "job", last)), log(lab)
+        assert "Restarts=0" in slurm("scontrol", "show", "job", first)
+        assert slurm.states(first) == {"RUNNING"}
+    finally:
+        slurm("scancel", job)
+        slurm.outcome(job)
 
 
 def test_a_cancelled_job_saves_and_stays_cancelled(lab, slurm):
