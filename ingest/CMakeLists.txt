@@ -4,12 +4,15 @@ add_library(weir_ingest STATIC
   budget.c
   ingest.c
   input.c
+  offset.c
   options.c
   provenance.c
   sink.c
   source.c
   spelling.c
+  task.c
   array/array.c
+  array/columns.c
   array/element.c
   array/idx.c
   array/labels.c
@@ -18,6 +21,7 @@ add_library(weir_ingest STATIC
   array/range.c
   array/reorder.c
   array/rows.c
+  array/signal.c
   array/store.c
   array/units.c
   image/album.c
@@ -29,6 +33,7 @@ add_library(weir_ingest STATIC
   image/codec/tiff.c
   image/codec/webp.c
   image/columns.c
+  image/depth.c
   image/finder.c
   image/folders.c
   image/frame.c
@@ -51,6 +56,7 @@ add_library(weir_ingest STATIC
   table/groups.c
   table/identifiers.c
   table/layout.c
+  table/leak.c
   table/number.c
   table/reader.c
   table/report.c

@@ -1,9 +1,10 @@
 #include "store/cursor.h"
 
 #include <math.h>
+#include <stdio.h>
 #include <time.h>
 
-enum { SECONDS_PER_DAY = 86400, LAST_DAY = 2932896 /* 9999-12-31 */, FIRST_DAY = -719162 };
+enum { LAST_DAY = 2932896 /* 9999-12-31 */, FIRST_DAY = -719162 };
 
 weir_status weir_dataset_cursor_open(weir_dataset_cursor *cursor, weir_dataset *dataset,
                                      weir_error *err) {
@@ -37,20 +38,53 @@ const char *weir_dataset_cursor_name(const weir_dataset_cursor *cursor, int row)
     return cursor->chunk.names ? cursor->chunk.names + row * stride : NULL;
 }
 
-/* float32 resolves a present-day date to about three minutes, so seconds are not shown. */
-static weir_phrase date_text(float days) {
-    weir_phrase phrase;
-    time_t seconds = (time_t)llround((double)days * SECONDS_PER_DAY / 60) * 60;
+static bool is_stored_as(double value, double offset, float stored) {
+    return (float)(value - offset) == stored;
+}
+
+double weir_true_value(float stored, double offset) {
+    double value = stored + offset, shortest = value;
+    if (offset == 0)
+        return weir_number_parse(weir_float_text(stored).text, &shortest) ? shortest : value;
+    if (value == trunc(value) && stored == truncf(stored)) return value;
+    for (double scale = 1; scale < 1e22 && !isnan(value); scale *= 10) {
+        shortest = round(value * scale) / scale;
+        if (is_stored_as(shortest, offset, stored)) return shortest;
+    }
+    return value;
+}
+
+/* The roundest time that would have been stored so, to the millisecond. */
+static weir_phrase date_text(float stored, double offset) {
+    static const int64_t units_ms[] = {86400000, 3600000, 60000, 1000, 100, 10, 1};
+    const double day_ms = (double)units_ms[0];
+    int64_t ms = 0;
+    for (int i = 0; i < WEIR_COUNT(units_ms); i++) {
+        ms = llround((stored + offset) * day_ms / (double)units_ms[i]) * units_ms[i];
+        /* Ingest's own sum of days and seconds is rounded in float64. */
+        double error = fabs((double)ms / day_ms - offset - stored);
+        if (is_stored_as((double)ms / day_ms, offset, stored) || error < 1e-10) break;
+    }
+    int fraction = (int)((ms % 1000 + 1000) % 1000);
+    time_t seconds = (ms - fraction) / 1000;
     struct tm parts;
     gmtime_r(&seconds, &parts);
-    strftime(phrase.text, sizeof phrase.text, days == floorf(days) ? "%F" : "%F %R", &parts);
+    weir_phrase phrase;
+    const char *format = ms % units_ms[0] == 0 ? "%F" : ms % units_ms[2] == 0 ? "%F %R" : "%F %T";
+    size_t length = strftime(phrase.text, sizeof phrase.text, format, &parts);
+    if (fraction) snprintf(phrase.text + length, sizeof phrase.text - length, ".%03d", fraction);
     return phrase;
 }
 
 const char *weir_column_text(const weir_column *column, float value, weir_phrase *room) {
     if (isnan(value)) return "";
     if (column->kind == WEIR_COLUMN_CATEGORY) return column->categories.names[(int)value];
-    bool is_date = column->kind == WEIR_COLUMN_DATE && value >= FIRST_DAY && value <= LAST_DAY;
-    *room = is_date ? date_text(value) : weir_float_text(value);
+    double whole = value + column->offset;
+    if (column->kind == WEIR_COLUMN_DATE && whole >= FIRST_DAY && whole <= LAST_DAY)
+        *room = date_text(value, column->offset);
+    else if (column->offset != 0)
+        *room = weir_double_text(weir_true_value(value, column->offset));
+    else
+        *room = weir_float_text(value);
     return room->text;
 }

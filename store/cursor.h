@@ -23,6 +23,8 @@ float weir_dataset_cursor_value(const weir_dataset_cursor *cursor, int row, int 
 const char *weir_dataset_cursor_name(const weir_dataset_cursor *cursor,
                                      int row); /* NULL if rows have none. */
 
+/* The number with the fewest digits that would have been stored so: 0.1, not 0.10000000149. */
+double weir_true_value(float stored, double offset);
 /* A category's name, an ISO date or a number; empty for NaN. The text may be in `room`. */
 const char *weir_column_text(const weir_column *column, float value, weir_phrase *room);
 

@@ -5,24 +5,40 @@
 
 enum { HEAD_VALUES = 8 }; /* Shown of an image or an array. */
 
-/* The double that prints as the float does: 0.1, not 0.10000000149. */
-static json_t *float_to_json(double value) {
-    double shortest = NAN;
-    weir_number_parse(weir_float_text((float)value).text, &shortest);
-    return weir_json_number(shortest);
-}
-
 static json_t *cell_to_json(const weir_column *column, float value) {
     weir_phrase room;
-    if (isnan(value) || column->kind == WEIR_COLUMN_NUMBER) return float_to_json(value);
+    if (isnan(value) || column->kind == WEIR_COLUMN_NUMBER)
+        return weir_json_number(weir_true_value(value, column->offset));
     return json_string(weir_column_text(column, value, &room));
 }
 
-static void put_spread(json_t **json, const weir_spread *spread) {
-    weir_json_put(json, "mean", weir_json_number(spread->mean));
-    weir_json_put(json, "std", weir_json_number(sqrt(spread->m2 / (double)spread->count)));
-    weir_json_put(json, "min", float_to_json(spread->min));
-    weir_json_put(json, "max", float_to_json(spread->max));
+static weir_spread true_spread(weir_spread spread, double offset) {
+    spread.mean += offset;
+    spread.min = weir_true_value((float)spread.min, offset);
+    spread.max = weir_true_value((float)spread.max, offset);
+    return spread;
+}
+
+static void put_spread(json_t **json, weir_spread spread) {
+    weir_json_put(json, "mean", weir_json_number(spread.mean));
+    weir_json_put(json, "std", weir_json_number(sqrt(spread.m2 / (double)spread.count)));
+    weir_json_put(json, "min", weir_json_number(spread.min));
+    weir_json_put(json, "max", weir_json_number(spread.max));
+}
+
+/* Of all the values of images or arrays. */
+static json_t *values_to_json(const weir_manifest *manifest) {
+    const weir_schema *schema = &manifest->schema;
+    weir_spread all = {0, NAN, NAN, NAN, NAN};
+    for (int i = 0; i < weir_spread_index(schema, 0); i++) {
+        weir_spread one =
+            true_spread(manifest->statistics.spreads[i], weir_schema_offset(schema, i));
+        weir_spread_merge(&all, &one);
+    }
+    json_int_t missing = manifest->rows * weir_schema_row_values(schema) - all.count;
+    json_t *json = json_pack("{sI}", "missing", missing);
+    put_spread(&json, all);
+    return json;
 }
 
 static json_t *classes_to_json(const weir_column *target, const int64_t *class_rows) {
@@ -49,7 +65,8 @@ static json_t *column_to_json(const weir_manifest *manifest, int index) {
     if (column->kind == WEIR_COLUMN_CATEGORY)
         weir_json_put(&json, "categories", weir_column_sorted_names(column));
     else
-        put_spread(&json, spread);
+        put_spread(&json, true_spread(*spread, column->offset));
+    if (column->offset != 0) weir_json_put(&json, "offset", json_real(column->offset));
     if (column->kind == WEIR_COLUMN_DATE) {
         weir_json_put(&json, "earliest", cell_to_json(column, (float)spread->min));
         weir_json_put(&json, "latest", cell_to_json(column, (float)spread->max));
@@ -92,15 +109,7 @@ static void put_contents(json_t **json, const weir_manifest *manifest) {
     for (int i = 0; i < weir_schema_column_count(schema); i++)
         weir_json_push(&columns, column_to_json(manifest, i));
     weir_json_put(json, "columns", columns);
-    if (schema->kind != WEIR_ROWS_TABLE) {
-        const weir_spread *spread = &manifest->statistics.spreads[0];
-        json_t *values = json_object();
-        weir_json_put(
-            &values, "missing",
-            json_integer(manifest->rows * weir_schema_row_values(schema) - spread->count));
-        put_spread(&values, spread);
-        weir_json_put(json, "values", values);
-    }
+    if (schema->kind != WEIR_ROWS_TABLE) weir_json_put(json, "values", values_to_json(manifest));
     const int64_t *class_rows = manifest->statistics.class_rows;
     weir_json_put(json, "classes",
                   class_rows ? classes_to_json(&schema->targets[0], class_rows) : json_array());
@@ -117,7 +126,9 @@ static json_t *row_to_json(const weir_dataset_cursor *cursor, int row) {
         size_t row_values = (size_t)weir_schema_row_values(schema);
         json_t *values = json_array();
         for (size_t i = 0; i < WEIR_MIN(row_values, HEAD_VALUES); i++)
-            weir_json_push(&values, float_to_json(cursor->chunk.x[row * row_values + i]));
+            weir_json_push(&values,
+                           weir_json_number(weir_true_value(cursor->chunk.x[row * row_values + i],
+                                                            weir_schema_offset(schema, (int)i))));
         weir_json_put(&json, "first_values", values);
     }
     for (int i = 0; i < weir_schema_column_count(schema); i++)

@@ -6,7 +6,7 @@
 #include "base/json.h"
 #include "base/text.h"
 
-enum { WEIR_MAX_RANK = 4, WEIR_MAX_ROW_VALUES = 1 << 28 };
+enum { WEIR_DAY_SECONDS = 86400, WEIR_MAX_RANK = 4, WEIR_MAX_ROW_VALUES = 1 << 28 };
 
 typedef enum weir_row_kind {
     WEIR_ROWS_TABLE,

@@ -24,11 +24,12 @@ static double *measure_of(weir_spread *spread, int measure) {
 }
 
 int weir_spread_count(const weir_schema *schema) {
-    return WEIR_MAX(weir_schema_feature_count(schema), 1) + schema->target_count;
+    bool by_column = schema->kind == WEIR_ROWS_TABLE || schema->offsets;
+    return (by_column ? schema->shape[0] : 1) + schema->target_count;
 }
 
 int weir_spread_index(const weir_schema *schema, int column) {
-    return column + (schema->kind != WEIR_ROWS_TABLE);
+    return column + weir_spread_count(schema) - weir_schema_column_count(schema);
 }
 
 /* Two passes, so that a column whose mean dwarfs its spread loses nothing to cancellation. */

@@ -12,8 +12,8 @@ typedef struct weir_spread {
     double min, max;
 } weir_spread;
 
-/* Rows have a spread for each feature of a table, or one for all of an image's or array's values,
- * and then one for each target. */
+/* Rows have a spread for each feature of a table or of an array that has offsets, or else one for
+ * all of their values, and then one for each target. They are of the values as stored. */
 int weir_spread_count(const weir_schema *schema);
 /* Where the spread of weir_schema_column(schema, column) stands. */
 int weir_spread_index(const weir_schema *schema, int column);

@@ -51,17 +51,34 @@ static void print_sizes(const json_t *summary) {
            50 * stored / float32, cli_size(cli_number_at(summary, "float64_bytes")).text);
 }
 
+static cli_phrase exact_number(const json_t *item) {
+    cli_phrase phrase = {"-"};
+    if (json_is_number(item))
+        snprintf(phrase.text, sizeof phrase.text, "%.15g", json_number_value(item));
+    return phrase;
+}
+
 /* The first of a list's names or numbers, on one line. */
 static void add_excerpt(cli_table *table, const json_t *list, size_t limit) {
     char text[512] = "";
     size_t shown = at_most(list, limit);
     for (size_t i = 0, used = 0; i < shown && used < sizeof text; i++) {
         const json_t *item = json_array_get(list, i);
-        cli_phrase number = cli_number(json_is_number(item) ? json_number_value(item) : NAN);
+        cli_phrase number = exact_number(item);
         used += snprintf(text + used, sizeof text - used, "%s%s", i ? ", " : "",
                          json_is_string(item) ? json_string_value(item) : number.text);
     }
     cli_table_add(table, "%s%s", text, shown < json_array_size(list) ? ", ..." : "");
+}
+
+/* A column with an offset varies only in its later digits. */
+static cli_phrase statistic(const json_t *column, const char *key) {
+    double value = cli_number_at(column, key),
+           digits = log10(fabs(value) / cli_number_at(column, "std"));
+    cli_phrase phrase = cli_number(value);
+    if (json_object_get(column, "offset") && digits > 3)
+        snprintf(phrase.text, sizeof phrase.text, "%.*g", (int)fmin(16, digits + 4), value);
+    return phrase;
 }
 
 static void add_statistics(cli_table *table, const json_t *column) {
@@ -74,8 +91,7 @@ static void add_statistics(cli_table *table, const json_t *column) {
     } else {
         static const char *const keys[] = {"mean", "std", "min", "max"};
         for (size_t i = 0; i < sizeof keys / sizeof *keys; i++)
-            cli_table_add(table, "%s",
-                          categories ? "" : cli_number(cli_number_at(column, keys[i])).text);
+            cli_table_add(table, "%s", categories ? "" : statistic(column, keys[i]).text);
     }
     add_excerpt(table, categories, NAMED_CATEGORIES);
 }
@@ -154,10 +170,8 @@ static void print_shards(const json_t *shards) {
 }
 
 static void add_cell(cli_table *table, const json_t *cell) {
-    if (json_is_number(cell))
-        cli_table_add(table, "%.9g", json_number_value(cell));
-    else
-        cli_table_add(table, "%s", json_is_string(cell) ? json_string_value(cell) : "-");
+    cli_table_add(table, "%s",
+                  json_is_string(cell) ? json_string_value(cell) : exact_number(cell).text);
 }
 
 static void print_head(const json_t *summary) {

@@ -118,10 +118,13 @@ weir_status weir_array_next(weir_array_file *array, int rows, weir_error *err) {
     return WEIR_OK;
 }
 
-weir_status weir_array_read(weir_array_file *array, float *values, int rows, weir_error *err) {
+weir_status weir_array_read(weir_array_file *array, const double *offsets, float *values, int rows,
+                            weir_error *err) {
     WEIR_TRY(weir_array_next(array, rows, err));
-    array->rounded += weir_elements_narrow(array->element, array->batch,
-                                           (size_t)rows * array->row_values, values);
+    size_t width = array->row_values, count = rows * width;
+    array->rounded += offsets ? weir_elements_narrow_less(array->element, array->batch, count,
+                                                          offsets, width, values)
+                              : weir_elements_narrow(array->element, array->batch, count, values);
     return WEIR_OK;
 }
 

@@ -51,11 +51,18 @@ weir_status weir_array_take(weir_array_file *array, void *bytes, size_t size_byt
                             weir_error *err);
 /* Fills `batch` with the next rows, in C order and this machine's byte order. */
 weir_status weir_array_next(weir_array_file *array, int rows, weir_error *err);
-/* The same, narrowed into values (rows, row_values). */
-weir_status weir_array_read(weir_array_file *array, float *values, int rows, weir_error *err);
+/* The same, narrowed into values (rows, row_values), less any `offsets` (row_values). */
+weir_status weir_array_read(weir_array_file *array, const double *offsets, float *values, int rows,
+                            weir_error *err);
 
 static inline int weir_array_rows_left(const weir_array_file *array, int most_rows) {
     return (int)WEIR_MIN(most_rows, array->rows - array->done_rows);
+}
+
+/* Of the batch, exactly. */
+static inline long double weir_array_value(const weir_array_file *array, int row, int column) {
+    return weir_element_value(array->element, array->batch,
+                              (size_t)row * array->row_values + column);
 }
 
 /* Sets the kind, rank and shape that the array's rows are stored with. */
@@ -66,6 +73,10 @@ weir_status weir_array_check_rows(const weir_array_file *array, const weir_schem
                                   const char *whose, weir_error *err);
 /* A notice, if its axes are or may be other than height, width and channels. */
 void weir_array_tell_axes(const weir_array_file *array, const weir_context *context);
+
+/* signal.c: reads a first batch into `values` (batch_rows, row_values) to tell. */
+weir_status weir_array_holds_signals(weir_array_file *array, float *values, int batch_rows,
+                                     bool *signals, weir_error *err);
 
 /* reorder.c: weir_array_next, for Fortran order and for channels first. */
 bool weir_reorder_is_needed(const weir_array_file *array);

@@ -103,6 +103,20 @@ int64_t weir_elements_narrow(weir_element element, const void *elements, size_t 
     return type_of(element)->narrow(elements, count, values);
 }
 
+int64_t weir_elements_narrow_less(weir_element element, const void *elements, size_t count,
+                                  const double *offsets, size_t width, float *values) {
+    const number_type *type = type_of(element);
+    int64_t rounded = type->narrow(elements, count, values);
+    for (size_t column = 0; column < width; column++)
+        for (size_t i = column; offsets[column] != 0 && i < count; i += width) {
+            long double value = type->value(elements, i), rest = value - offsets[column];
+            rounded -= values[i] != value;
+            values[i] = (float)rest;
+            rounded += values[i] != rest;
+        }
+    return rounded;
+}
+
 long double weir_element_value(weir_element element, const void *elements, size_t index) {
     return type_of(element)->value(elements, index);
 }

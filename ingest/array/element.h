@@ -31,6 +31,9 @@ void weir_elements_swap(weir_element element, void *elements, size_t count);
 /* Returns how many of them float32 does not hold exactly. */
 int64_t weir_elements_narrow(weir_element element, const void *elements, size_t count,
                              float *values);
+/* The same, for rows of `width` from which `offsets` (width) are taken first. */
+int64_t weir_elements_narrow_less(weir_element element, const void *elements, size_t count,
+                                  const double *offsets, size_t width, float *values);
 /* One number, exactly: as float32, two large labels could become one. */
 long double weir_element_value(weir_element element, const void *elements, size_t index);
 

@@ -6,8 +6,9 @@
 #include <string.h>
 #include <utf8proc.h>
 
-#include "ingest/category.h"
+#include "ingest/array/columns.h"
 #include "ingest/spelling.h"
+#include "ingest/task.h"
 
 static weir_status open_input(weir_labels *labels, weir_input *input, weir_error *err) {
     weir_array_file *array = &labels->array;
@@ -21,26 +22,21 @@ static weir_status open_input(weir_labels *labels, weir_input *input, weir_error
         input->name);
 }
 
-static long double number_at(const weir_array_file *array, int row, int column) {
-    return weir_element_value(array->element, array->batch,
-                              (size_t)row * array->row_values + column);
-}
-
 static bool is_missing(const weir_array_file *array, int row) {
     for (int i = 0; i < array->row_values; i++)
-        if (!isfinite(number_at(array, row, i))) return true;
+        if (!isfinite(weir_array_value(array, row, i))) return true;
     return false;
 }
 
 /* The class that a row of numbers names, or NaN. */
 static long double class_of(const weir_array_file *array, int row) {
     if (array->row_values == 1) {
-        long double value = number_at(array, row, 0);
+        long double value = weir_array_value(array, row, 0);
         return value == truncl(value) && fabsl(value) < 0x1p64L ? value + 0 : NAN; /* -0 is 0. */
     }
     int hot = -1;
     for (int i = 0; i < array->row_values; i++) {
-        long double value = number_at(array, row, i);
+        long double value = weir_array_value(array, row, i);
         if (value == 0) continue;
         if (value != 1 || hot >= 0) return NAN;
         hot = i;
@@ -48,13 +44,26 @@ static long double class_of(const weir_array_file *array, int row) {
     return hot >= 0 ? (long double)hot : NAN;
 }
 
-/* Clears `all` at the first row that names no class. */
-static weir_status look_for_amounts(weir_array_file *array, bool *all, weir_error *err) {
-    while (*all && !weir_element_is_text(array->element) && array->done_rows < array->rows) {
+typedef struct survey {
+    bool may_be_classes; /* Every row so far names one. */
+    weir_histogram histogram;
+    weir_array_columns columns;
+} survey;
+
+static weir_status survey_input(survey *self, weir_array_file *array, weir_error *err) {
+    if (weir_element_is_text(array->element)) return WEIR_OK;
+    if (!self->columns.count)
+        WEIR_TRY(weir_array_columns_open(&self->columns, array->row_values, err));
+    while (array->done_rows < array->rows && (self->may_be_classes || weir_array_is_wide(array))) {
         int rows = weir_array_rows_left(array, array->batch_rows);
         WEIR_TRY(weir_array_next(array, rows, err));
-        for (int row = 0; row < rows && *all; row++)
-            *all = !isnan(class_of(array, row)) || is_missing(array, row);
+        weir_array_columns_sample(&self->columns, array, rows);
+        for (int row = 0; row < rows && self->may_be_classes; row++) {
+            long double class = class_of(array, row);
+            self->may_be_classes = !isnan(class) || is_missing(array, row);
+            if (array->row_values == 1)
+                WEIR_TRY(weir_histogram_add(&self->histogram, (double)class, err));
+        }
     }
     return WEIR_OK;
 }
@@ -73,22 +82,41 @@ static weir_status name_targets(weir_schema *schema, int count, weir_column_kind
     return WEIR_OK;
 }
 
-weir_status weir_labels_survey(weir_labels *labels, weir_input *inputs, int input_count,
-                               weir_task asked, weir_error *err) {
-    bool classes = asked != WEIR_TASK_REGRESSION;
-    for (int i = 0; i == 0 || (i < input_count && classes); i++) {
-        WEIR_TRY(open_input(labels, &inputs[i], err));
-        WEIR_TRY(look_for_amounts(&labels->array, &classes, err));
-        weir_input_rest(&inputs[i]);
-    }
+static weir_status choose_targets(weir_labels *labels, const survey *found, weir_task asked,
+                                  const weir_context *context, weir_error *err) {
+    weir_schema *schema = labels->schema;
+    bool classes = found->may_be_classes;
     if (asked == WEIR_TASK_CLASSIFICATION && !classes)
         return weir_fail(err, WEIR_ERR_INPUT,
                          "%s holds neither whole numbers nor one-hot rows, so it names no classes; "
                          "leave out --task",
                          labels->array.input->name);
-    labels->schema->task = classes ? WEIR_TASK_CLASSIFICATION : WEIR_TASK_REGRESSION;
-    return name_targets(labels->schema, classes ? 1 : labels->array.row_values,
-                        classes ? WEIR_COLUMN_CATEGORY : WEIR_COLUMN_NUMBER, err);
+    if (asked == WEIR_TASK_NONE && classes && found->histogram.rows > 0) {
+        classes = weir_histogram_finds_classes(&found->histogram, schema->rank > 1);
+        if (labels->array.element.kind != WEIR_ELEMENT_BOOL)
+            weir_histogram_tell(&found->histogram, classes, "label", context);
+    }
+    schema->task = classes ? WEIR_TASK_CLASSIFICATION : WEIR_TASK_REGRESSION;
+    WEIR_TRY(name_targets(schema, classes ? 1 : labels->array.row_values,
+                          classes ? WEIR_COLUMN_CATEGORY : WEIR_COLUMN_NUMBER, err));
+    for (int i = 0; !classes && i < schema->target_count; i++)
+        schema->targets[i].offset = weir_array_columns_offset(&found->columns, i);
+    return WEIR_OK;
+}
+
+weir_status weir_labels_survey(weir_labels *labels, weir_input *inputs, int input_count,
+                               weir_task asked, const weir_context *context, weir_error *err) {
+    survey found = {.may_be_classes = asked != WEIR_TASK_REGRESSION};
+    weir_status status = WEIR_OK;
+    for (int i = 0; status == WEIR_OK && i < input_count; i++) {
+        status = open_input(labels, &inputs[i], err);
+        if (status == WEIR_OK) status = survey_input(&found, &labels->array, err);
+        weir_input_rest(&inputs[i]);
+    }
+    if (status == WEIR_OK) status = choose_targets(labels, &found, asked, context, err);
+    weir_histogram_clear(&found.histogram);
+    weir_array_columns_close(&found.columns);
+    return status;
 }
 
 static size_t y_bytes(const weir_labels *labels) {
@@ -112,8 +140,13 @@ weir_status weir_labels_start(weir_labels *labels, weir_input *input, int64_t ro
         return weir_fail(err, WEIR_ERR_INPUT, "%s has %d numbers for each row, where %d are needed",
                          input->name, array->row_values, labels->schema->target_count);
     free(labels->y);
+    free(labels->offsets);
     labels->y = malloc(y_bytes(labels));
-    return labels->y ? WEIR_OK : weir_fail_memory(err);
+    labels->offsets = calloc((size_t)labels->schema->target_count, sizeof *labels->offsets);
+    if (!labels->y || !labels->offsets) return weir_fail_memory(err);
+    for (int i = 0; i < labels->schema->target_count; i++)
+        labels->offsets[i] = labels->schema->targets[i].offset;
+    return WEIR_OK;
 }
 
 size_t weir_labels_bytes(const weir_labels *labels) {
@@ -196,7 +229,7 @@ static weir_status read_classes(weir_labels *labels, int rows, weir_error *err) 
 
 weir_status weir_labels_read(weir_labels *labels, int rows, weir_error *err) {
     if (labels->schema->task == WEIR_TASK_CLASSIFICATION) return read_classes(labels, rows, err);
-    WEIR_TRY(weir_array_read(&labels->array, labels->y, rows, err));
+    WEIR_TRY(weir_array_read(&labels->array, labels->offsets, labels->y, rows, err));
     for (int i = 0; i < rows * labels->array.row_values; i++)
         if (isinf(labels->y[i])) labels->y[i] = NAN;
     return WEIR_OK;
@@ -204,5 +237,6 @@ weir_status weir_labels_read(weir_labels *labels, int rows, weir_error *err) {
 
 void weir_labels_close(weir_labels *labels) {
     weir_array_close(&labels->array);
+    free(labels->offsets);
     free(labels->y);
 }

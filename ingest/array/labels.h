@@ -1,5 +1,5 @@
 /* The labels of an array's rows, from other arrays: one for all the sources, or one for each.
- * Text, whole numbers and one-hot rows are classes, and anything else is amounts. */
+ * Text and one-hot rows are classes, whole numbers may be, and anything else is amounts. */
 #ifndef WEIR_INGEST_ARRAY_LABELS_H
 #define WEIR_INGEST_ARRAY_LABELS_H
 
@@ -11,12 +11,13 @@ typedef struct weir_labels {
     weir_schema *schema; /* Its task and its classes say what the labels become. */
     bool fixed;          /* The classes are another dataset's, and any other is NaN. */
     weir_budget *budget; /* Pays for new classes; needed unless they are fixed. */
+    double *offsets;     /* (target_count) */
     float *y;            /* (array.batch_rows, target_count) */
 } weir_labels;
 
 /* Reads the inputs once, to give the schema its task and its targets. */
 weir_status weir_labels_survey(weir_labels *labels, weir_input *inputs, int input_count,
-                               weir_task asked, weir_error *err);
+                               weir_task asked, const weir_context *context, weir_error *err);
 /* Begins to read an input, which must suit the schema's targets and have `rows` labels. */
 weir_status weir_labels_start(weir_labels *labels, weir_input *input, int64_t rows,
                               weir_error *err);

@@ -24,16 +24,25 @@ weir_range weir_range_join(weir_range a, weir_range b) {
     return (weir_range){WEIR_MIN(a.low, b.low), WEIR_MAX(a.high, b.high)};
 }
 
+double weir_full_scale(double value) { return exp2(ceil(log2(value + 1))) - 1; }
+
 int weir_range_white(weir_range range) {
-    if (range.low < 0 || range.low > range.high || range.high > brightest_byte) return 0;
+    if (range.low < 0 || range.low > range.high || rintf(range.high) > UINT16_MAX) return 0;
+    if (range.high > brightest_byte) return (int)weir_full_scale(rintf(range.high));
     return range.high <= brightest_one ? 1 : 255;
+}
+
+int weir_white_beside(int seen, weir_element element, int theirs) {
+    if (!weir_white_is_deep(theirs)) return weir_white_is_deep(seen) ? 0 : seen;
+    if (element.bytes == 1) return element.kind == WEIR_ELEMENT_BOOL ? 1 : 255;
+    return seen == 1 && element.kind == WEIR_ELEMENT_FLOAT ? 1 : theirs;
 }
 
 int weir_schema_white(const weir_schema *schema) {
     const json_t *recorded = json_object_get(schema->reading, "white");
     if (!recorded) return schema->kind == WEIR_ROWS_IMAGE ? 255 : 0; /* Decoded from image files. */
     json_int_t white = json_integer_value(recorded);
-    return white == 1 || white == 255 ? (int)white : 0;
+    return white > 0 && white <= UINT16_MAX ? (int)white : 0;
 }
 
 bool weir_schema_imputes(const weir_schema *schema) {
@@ -57,7 +66,7 @@ weir_status weir_array_glimpse(weir_array_file *array, float *values, int batch_
     *glimpse = (weir_glimpse){0};
     while (!glimpse->is_telling && array->done_rows < array->rows) {
         int rows = weir_array_rows_left(array, batch_rows);
-        WEIR_TRY(weir_array_read(array, values, rows, err));
+        WEIR_TRY(weir_array_read(array, NULL, values, rows, err));
         *glimpse = weir_glimpse_of(values, (size_t)rows * array->row_values);
     }
     WEIR_TRY(weir_array_open(array, array->input, err));
@@ -69,7 +78,8 @@ weir_status weir_array_glimpse(weir_array_file *array, float *values, int batch_
 double weir_glimpse_factor(weir_glimpse glimpse, weir_element element, int white) {
     bool is_integer = element.kind == WEIR_ELEMENT_UNSIGNED || element.kind == WEIR_ELEMENT_SIGNED;
     bool may_be_dark = is_integer && !glimpse.is_telling;
-    return glimpse.white && white && !may_be_dark ? (double)white / glimpse.white : 1;
+    int own = weir_white_beside(glimpse.white, element, white);
+    return own && white && !(own == 1 && may_be_dark) ? (double)white / own : 1;
 }
 
 void weir_values_multiply(float *values, size_t count, double factor, weir_element element) {

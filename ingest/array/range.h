@@ -1,5 +1,5 @@
-/* The range of an array's values, and what it says of an image's white: 1, 255, or 0 for neither.
- */
+/* The range of an array's values, and what it says of an image's white: 1, 255, the end of the
+ * fewest bits up to 16 that hold the values, such as 4095, or 0 for none of those. */
 #ifndef WEIR_INGEST_ARRAY_RANGE_H
 #define WEIR_INGEST_ARRAY_RANGE_H
 
@@ -18,7 +18,15 @@ typedef struct weir_range {
 const char *weir_range_add(weir_range *range, const float *values, int count, bool allows_nan);
 weir_range weir_range_join(weir_range a, weir_range b);
 
+static inline float weir_range_reach(weir_range range) { return WEIR_MAX(-range.low, range.high); }
+
+/* The least of 1, 3, 7, 15, ... that is not below `value`. */
+double weir_full_scale(double value);
 int weir_range_white(weir_range range);
+static inline bool weir_white_is_deep(int white) { return white > UINT8_MAX; }
+/* The white of an array whose range shows `seen`, beside images whose white is `theirs`. A dark
+ * image of 12 bits can pass for one of 8 or of 10, so depth is never told from the range here. */
+int weir_white_beside(int seen, weir_element element, int theirs);
 /* As it was found for a stored dataset. */
 int weir_schema_white(const weir_schema *schema);
 /* Whether training fills in its NaN. */

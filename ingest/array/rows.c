@@ -1,5 +1,5 @@
-/* An array straight to a model. Images of 0..1 are brought to 0..255, or the other way, if the
- * model was trained on those; the first telling values decide, and later ones must agree. */
+/* An array straight to a model. Images of 0..1 or 0..255 are brought to the white that the
+ * model was trained on; the first telling values decide, and later ones must agree. */
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -27,14 +27,15 @@ typedef struct array_rows {
 static void settle(array_rows *self) {
     const char *name = self->input.name;
     self->is_settled = true;
-    if (self->glimpse.white == 0)
+    int white = weir_white_beside(self->glimpse.white, self->array.element, self->white);
+    if (white == 0)
         weir_notice(self->chooser.context,
                     "%s is neither 0..1 nor 0..255, and is taken as it is, though the model was "
                     "trained on 0..%d",
                     name, self->white);
     else if (weir_glimpse_factor(self->glimpse, self->array.element, self->white) != 1)
         weir_notice(self->chooser.context, "%s runs to %d, and is scaled to the model's %d", name,
-                    self->glimpse.white, self->white);
+                    white, self->white);
 }
 
 static weir_status match_white(array_rows *self, weir_range range, size_t count, weir_error *err) {
@@ -42,12 +43,13 @@ static weir_status match_white(array_rows *self, weir_range range, size_t count,
         self->glimpse = weir_glimpse_of(self->x, count);
         if (self->glimpse.is_telling) settle(self);
     }
-    if (self->glimpse.white == 1 && range.high > FAR_BEYOND_ONE)
+    weir_element element = self->array.element;
+    if (weir_white_beside(self->glimpse.white, element, self->white) == 1 &&
+        range.high > FAR_BEYOND_ONE)
         return weir_fail(err, WEIR_ERR_INPUT,
                          "%s starts with values of 0..1 but later goes higher; ingest it with "
                          "--like, and use that dataset",
                          self->input.name);
-    weir_element element = self->array.element;
     weir_values_multiply(self->x, count, weir_glimpse_factor(self->glimpse, element, self->white),
                          element);
     return WEIR_OK;
@@ -59,7 +61,7 @@ static weir_status read_rows(weir_rows *rows, weir_row_block *block, weir_error 
     int count = weir_array_rows_left(array, self->batch_rows), width = array->row_values;
     *block = (weir_row_block){0};
     if (count == 0) return WEIR_OK;
-    WEIR_TRY(weir_array_read(array, self->x, count, err));
+    WEIR_TRY(weir_array_read(array, self->schema.offsets, self->x, count, err));
     weir_range range = WEIR_EMPTY_RANGE;
     bool allows_nan = weir_schema_imputes(&self->schema);
     for (int row = 0; row < count; row++) {

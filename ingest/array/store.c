@@ -1,13 +1,14 @@
-/* Arrays into a dataset, a batch of rows at a time. */
+/* Arrays into a dataset, a batch of rows at a time. They are read again if some column proves
+ * to need an offset, or to be the label. */
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/context.h"
+#include "ingest/array/columns.h"
 #include "ingest/array/labels.h"
 #include "ingest/array/units.h"
-
-enum { FEWEST_DOUBTED_CLASSES = 20 };
+#include "ingest/task.h"
 
 typedef struct storing {
     weir_sink *sink;
@@ -17,6 +18,7 @@ typedef struct storing {
     weir_input *label_inputs;
     int label_count; /* None, one for all the sources, or one for each. */
     weir_units units;
+    weir_array_columns columns; /* Open for the first reading of features. */
     int batch_rows;
     float *x;    /* (batch_rows, row values) */
     int *places; /* (batch_rows): where each row that is kept was in its batch. */
@@ -34,6 +36,11 @@ static weir_status check_flags(const storing *self, weir_error *err) {
             "from --labels");
     if (options->task != WEIR_TASK_NONE && self->label_count == 0)
         return weir_fail(err, WEIR_ERR_USAGE, "--task needs --labels");
+    const weir_schema *like = self->sink->job->like;
+    if (options->scale != 0 && like && (like->offsets || like->kind == WEIR_ROWS_SIGNAL))
+        return weir_fail(err, WEIR_ERR_USAGE,
+                         "--scale is at odds with %s, whose values are standardised; leave it out",
+                         base ? "the dataset" : "--like");
     if (!base || base->schema.kind == WEIR_ROWS_TABLE ||
         (base->schema.task != WEIR_TASK_NONE) == (self->label_count > 0))
         return WEIR_OK;
@@ -65,7 +72,7 @@ static weir_status choose_schema(storing *self, weir_error *err) {
     WEIR_TRY(open_source(self, 0, err));
     if (self->label_count == 0 || schema->task != WEIR_TASK_NONE) return WEIR_OK;
     return weir_labels_survey(&self->labels, self->label_inputs, self->label_count,
-                              job->options->task, err);
+                              job->options->task, job->context, err);
 }
 
 static weir_status start_labels(storing *self, int source, weir_error *err) {
@@ -96,6 +103,21 @@ static weir_status survey_sources(storing *self, size_t *reading_bytes, weir_err
     return WEIR_OK;
 }
 
+/* Whether it is left to weir to find how the values should be scaled. */
+static bool is_unscaled(const storing *self) {
+    const weir_ingest_job *job = self->sink->job;
+    return !job->like && job->options->scale == 0 && self->schema.dtype == WEIR_DTYPE_FLOAT32;
+}
+
+static weir_status look_for_signals(storing *self, weir_error *err) {
+    bool signals = false;
+    if (!is_unscaled(self)) return WEIR_OK;
+    WEIR_TRY(open_source(self, 0, err));
+    WEIR_TRY(weir_array_holds_signals(&self->array, self->x, self->batch_rows, &signals, err));
+    if (signals) self->schema.kind = WEIR_ROWS_SIGNAL;
+    return WEIR_OK;
+}
+
 static weir_status prepare(storing *self, weir_error *err) {
     size_t reading_bytes = 0;
     WEIR_TRY(check_flags(self, err));
@@ -104,13 +126,20 @@ static weir_status prepare(storing *self, weir_error *err) {
     int values = weir_schema_row_values(&self->schema), targets = self->schema.target_count;
     size_t x_bytes = (size_t)self->batch_rows * values * sizeof(float);
     size_t place_bytes = self->batch_rows * sizeof *self->places;
-    size_t column_bytes =
-        weir_writer_column_bytes(targets, weir_host_threads(self->sink->job->context));
-    WEIR_TRY(weir_sink_reserve(self->sink, values + targets,
-                               x_bytes + place_bytes + reading_bytes + column_bytes, 0, err));
+    bool watches = self->schema.rank == 1 && !self->sink->job->like;
+    size_t watching_bytes = watches ? weir_array_columns_bytes(values) : 0;
+    bool by_column =
+        self->schema.offsets || (watching_bytes > 0 && weir_array_is_wide(&self->array));
+    size_t column_bytes = weir_writer_column_bytes(targets + (by_column ? values : 0),
+                                                   weir_host_threads(self->sink->job->context));
+    WEIR_TRY(weir_sink_reserve(
+        self->sink, values + targets,
+        x_bytes + place_bytes + reading_bytes + watching_bytes + column_bytes, 0, err));
     self->x = malloc(x_bytes);
     self->places = malloc(place_bytes);
-    return self->x && self->places ? WEIR_OK : weir_fail_memory(err);
+    if (!self->x || !self->places) return weir_fail_memory(err);
+    return watches ? weir_array_columns_open(&self->columns, values, err)
+                   : look_for_signals(self, err);
 }
 
 /* Why a row cannot be stored, or NULL. */
@@ -167,11 +196,26 @@ static weir_status check_bytes(const storing *self, int rows, weir_error *err) {
         self->sink->base ? "ingest all the sources again as float32" : "leave the flag out");
 }
 
+/* A column cannot be taken out of an array, but training makes no use of one that is constant. */
+static void blank_copies(storing *self, int rows) {
+    const json_t *copies = json_object_get(self->schema.reading, "copies");
+    size_t width = self->array.row_values;
+    for (size_t i = 0; i < json_array_size(copies); i++) {
+        size_t column = (size_t)json_integer_value(json_array_get(copies, i));
+        for (size_t row = 0; column < width && row < (size_t)rows; row++)
+            self->x[row * width + column] = 0;
+    }
+}
+
 static weir_status store_batch(storing *self, weir_error *err) {
     weir_array_file *array = &self->array;
     int rows = weir_array_rows_left(array, self->batch_rows), read_rows = rows;
-    WEIR_TRY(weir_array_read(array, self->x, rows, err));
+    WEIR_TRY(weir_array_read(array, self->schema.offsets, self->x, rows, err));
     if (self->labels.y) WEIR_TRY(weir_labels_read(&self->labels, rows, err));
+    if (is_unscaled(self)) weir_array_columns_sample(&self->columns, array, rows);
+    if (self->labels.y)
+        weir_array_columns_compare(&self->columns, array, &self->labels.array, rows);
+    blank_copies(self, rows);
     weir_values_multiply(self->x, (size_t)rows * array->row_values, self->units.factor,
                          array->element);
     WEIR_TRY(sift(self, &rows, err));
@@ -201,18 +245,32 @@ static weir_status store_source(storing *self, int index, weir_error *err) {
     return weir_units_end(&self->units, array->input->name, err);
 }
 
+static weir_phrase scale_text(double scale) {
+    weir_phrase phrase = weir_double_text(scale);
+    if (scale < 1 && scale == 1 / weir_full_scale(round(1 / scale)))
+        snprintf(phrase.text, sizeof phrase.text, "1/%.0f", 1 / scale);
+    return phrase;
+}
+
 static void tell_values(const storing *self) {
     const weir_ingest_job *job = self->sink->job;
     const weir_schema *schema = &self->schema;
     weir_phrase low = weir_float_text(self->units.earlier.low);
     weir_phrase high = weir_float_text(self->units.earlier.high);
-    if (weir_schema_imputes(schema))
+    if (schema->offsets)
+        weir_notice(job->context, "some columns are stored less an offset, which keeps their "
+                                  "detail; training standardises each column");
+    else if (schema->kind == WEIR_ROWS_SIGNAL)
+        weir_notice(job->context,
+                    "the rows are taken as signals of %d steps, and training standardises each of "
+                    "their %d channel%s; if they are images, give their --scale",
+                    schema->shape[0], schema->shape[1], weir_plural(schema->shape[1]));
+    else if (weir_schema_imputes(schema))
         weir_notice(job->context, "values run from %s to %s; training standardises each column",
                     low.text, high.text);
     else
         weir_notice(job->context, "values run from %s to %s; training multiplies them by %s%s",
-                    low.text, high.text,
-                    schema->scale == 1.0 / 255 ? "1/255" : weir_double_text(schema->scale).text,
+                    low.text, high.text, scale_text(schema->scale).text,
                     job->options->scale != 0 || self->sink->base ? "" : " (--scale changes that)");
     bool as_bytes = schema->dtype == WEIR_DTYPE_UINT8;
     uint64_t wide_bytes = self->float64_values * sizeof(double);
@@ -226,36 +284,69 @@ static void tell_values(const storing *self) {
                     self->rounded_values == 1 ? " was" : "s were");
 }
 
-static void tell_rows(const storing *self) {
-    const weir_ingest_job *job = self->sink->job;
-    bool guessed = self->schema.task == WEIR_TASK_CLASSIFICATION && !job->like &&
-                   job->options->task == WEIR_TASK_NONE &&
-                   !weir_element_is_text(self->labels.array.element);
-    int classes = guessed ? self->schema.targets[0].categories.count : 0;
-    if (classes >= FEWEST_DOUBTED_CLASSES && classes > self->rows / 10)
-        weir_notice(
-            job->context,
-            "the labels are taken as %d classes; if they are amounts, add --task regression",
-            classes);
+static json_t *tell_left_out(const storing *self) {
+    const weir_context *context = self->sink->job->context;
+    const json_t *copies =
+        self->sink->job->like ? NULL : json_object_get(self->schema.reading, "copies");
+    json_t *left_out = json_array();
+    for (size_t i = 0; i < json_array_size(copies); i++) {
+        weir_phrase name;
+        snprintf(name.text, sizeof name.text, "column%d",
+                 (int)json_integer_value(json_array_get(copies, i)) + 1);
+        weir_notice(context, "left out '%s' of %s, by storing 0 in it: it is " WEIR_COPY_OF_TARGET,
+                    name.text, self->sink->inputs[0].name);
+        weir_left_out_add(&left_out, name.text, WEIR_COPY_OF_TARGET);
+    }
     if (self->bad_rows > 0)
-        weir_notice(job->context, "left out %" PRId64 " row%s with a bad value or label",
-                    self->bad_rows, weir_plural(self->bad_rows));
+        weir_notice(context, "left out %" PRId64 " row%s with a bad value or label", self->bad_rows,
+                    weir_plural(self->bad_rows));
+    weir_left_out_add_rows(&left_out, self->bad_rows, "a bad value or label");
+    return left_out;
+}
+
+static weir_status read_sources(storing *self, weir_error *err) {
+    weir_sink_end(self->sink);
+    self->units = weir_units_of(self->sink, &self->schema);
+    self->rows = self->bad_rows = self->float64_values = self->rounded_values = 0;
+    for (int i = 0; i < self->sink->job->source_count; i++) WEIR_TRY(store_source(self, i, err));
+    return WEIR_OK;
+}
+
+/* Enters in the schema what the first reading has shown of the columns. */
+static weir_status revise(storing *self, bool *revised, weir_error *err) {
+    weir_schema *schema = &self->schema;
+    json_t *copies = weir_array_columns_copies(&self->columns);
+    *revised = json_array_size(copies) > 0;
+    if (*revised) weir_json_put(&schema->reading, "copies", json_incref(copies));
+    json_decref(copies);
+    if (!copies || (*revised && !schema->reading)) return weir_fail_memory(err);
+    for (int i = 0; i < self->columns.count; i++) {
+        double offset = weir_array_columns_offset(&self->columns, i);
+        if (offset == 0) continue;
+        weir_sink_end(self->sink);
+        if (!schema->offsets) schema->offsets = calloc((size_t)self->columns.count, sizeof(double));
+        if (!schema->offsets) return weir_fail_memory(err);
+        schema->offsets[i] = offset;
+        *revised = true;
+    }
+    return WEIR_OK;
 }
 
 static weir_status store(storing *self, weir_error *err) {
     weir_sink *sink = self->sink;
+    bool revised = false;
     WEIR_TRY(prepare(self, err));
-    for (int i = 0; i < sink->job->source_count; i++) WEIR_TRY(store_source(self, i, err));
+    WEIR_TRY(read_sources(self, err));
+    WEIR_TRY(revise(self, &revised, err));
+    weir_array_columns_close(&self->columns);
+    if (revised) WEIR_TRY(read_sources(self, err));
     if (self->rows == 0)
         return weir_fail(err, WEIR_ERR_INPUT, "every row of %s has a bad value or label",
                          sink->inputs[0].name);
     if (self->units.earlier.low > self->units.earlier.high)
         return weir_fail(err, WEIR_ERR_INPUT, "%s holds nothing but NaN", sink->inputs[0].name);
     tell_values(self);
-    tell_rows(self);
-    json_t *left_out = json_array();
-    weir_left_out_add_rows(&left_out, self->bad_rows, "a bad value or label");
-    return weir_sink_finish(sink, left_out, err);
+    return weir_sink_finish(sink, tell_left_out(self), err);
 }
 
 weir_status weir_array_store(weir_sink *sink, weir_error *err) {
@@ -264,12 +355,12 @@ weir_status weir_array_store(weir_sink *sink, weir_error *err) {
                     .array = {.sink = sink},
                     .labels = {.schema = &self.schema, .budget = &sink->budget},
                     .label_inputs = sink->inputs + sources,
-                    .label_count = sink->input_count - sources,
-                    .units = weir_units_of(sink, &self.schema)};
+                    .label_count = sink->input_count - sources};
     weir_status status = store(&self, err);
     weir_sink_end(sink);
     weir_array_close(&self.array);
     weir_labels_close(&self.labels);
+    weir_array_columns_close(&self.columns);
     weir_schema_free(&self.schema);
     free(self.x);
     free(self.places);

@@ -2,7 +2,10 @@
 
 #include "base/context.h"
 
-enum { WIDEST_RATIO = 64 }; /* Between the reaches of two ranges that are on one scale. */
+enum {
+    WIDEST_RATIO = 64,    /* Between the reaches of two ranges that are on one scale. */
+    WIDEST_UNSCALED = 16, /* Images that were standardised stay within it. */
+};
 
 weir_units weir_units_of(const weir_sink *sink, weir_schema *schema) {
     weir_units units = {sink, schema, WEIR_EMPTY_RANGE, WEIR_EMPTY_RANGE, .factor = 1};
@@ -20,7 +23,12 @@ static int stored_white(const weir_units *units) {
     if (units->made_bytes) return 255;
     if (units->schema->kind != WEIR_ROWS_IMAGE && !like_white) return 0;
     int white = weir_range_white(weir_range_join(units->earlier, units->current));
-    return white == 1 && units->may_be_dark && like_white ? like_white : white;
+    if (!like) return white;
+    white = weir_white_beside(white, units->element, like_white);
+    /* Integers that reach only 1 may just be dark. */
+    weir_element_kind kind = units->element.kind;
+    bool is_integer = kind == WEIR_ELEMENT_UNSIGNED || kind == WEIR_ELEMENT_SIGNED;
+    return white == 1 && is_integer && like_white ? like_white : white;
 }
 
 /* A --scale that was typed in decimals stands for the factor that it is next to. */
@@ -35,10 +43,10 @@ static weir_status begin_first(weir_units *units, weir_array_file *array, float 
                                int batch_rows, weir_error *err) {
     const weir_schema *like = units->sink->job->like;
     weir_element_kind kind = array->element.kind;
-    units->may_be_dark = kind == WEIR_ELEMENT_UNSIGNED || kind == WEIR_ELEMENT_SIGNED;
+    units->element = array->element;
     /* Standardising takes no notice of a scale, which therefore could not undo the 255. */
     if (units->schema->dtype != WEIR_DTYPE_UINT8 || kind != WEIR_ELEMENT_FLOAT ||
-        (like && weir_schema_imputes(like)))
+        (like && (weir_schema_imputes(like) || like->kind == WEIR_ROWS_SIGNAL)))
         return WEIR_OK;
     weir_glimpse glimpse;
     WEIR_TRY(weir_array_glimpse(array, values, batch_rows, &glimpse, err));
@@ -63,12 +71,20 @@ weir_status weir_units_begin(weir_units *units, weir_array_file *array, float *v
     return weir_units_record(units, err);
 }
 
+/* Images that have no white, such as CT scans of -1000 to 3000, are still brought to about 1. */
+static double full_scale_of(const weir_units *units) {
+    float reach = weir_range_reach(weir_range_join(units->earlier, units->current));
+    return units->schema->kind == WEIR_ROWS_IMAGE && reach > WIDEST_UNSCALED
+               ? weir_full_scale(reach)
+               : 1;
+}
+
 /* With --like, white must come out as it does there, whichever way each source writes it. */
 static double scale_for(const weir_units *units, int white) {
     const weir_ingest_job *job = units->sink->job;
     double undoing = units->made_bytes ? 255 : 1;
     if (job->options->scale != 0) return job->options->scale / undoing;
-    if (!job->like) return white ? 1.0 / white : 1;
+    if (!job->like) return 1 / (white ? white : full_scale_of(units));
     int like_white = weir_schema_white(job->like);
     if (!white || !like_white) return job->like->scale / undoing;
     return white == like_white ? job->like->scale : job->like->scale * like_white / white;
@@ -83,14 +99,19 @@ weir_status weir_units_record(weir_units *units, weir_error *err) {
     return schema->reading ? WEIR_OK : weir_fail_memory(err);
 }
 
-static float reach(weir_range range) { return WEIR_MAX(-range.low, range.high); }
-
 static bool are_apart(const weir_units *units) {
     weir_range then = units->earlier, now = units->current;
-    if (!(reach(then) > 0 && reach(now) > 0)) return false;
-    bool far = WEIR_MAX(reach(then), reach(now)) > WIDEST_RATIO * WEIR_MIN(reach(then), reach(now));
+    float before = weir_range_reach(then), after = weir_range_reach(now);
+    if (!(before > 0 && after > 0) || units->schema->offsets ||
+        units->schema->kind == WEIR_ROWS_SIGNAL)
+        return false;
+    bool far = WEIR_MAX(before, after) > WIDEST_RATIO * WEIR_MIN(before, after);
     int white = units->sink->base ? weir_schema_white(units->schema) : weir_range_white(then);
     int own_white = weir_range_white(now);
+    /* Deep images may prove to use another bit or two. */
+    if (units->schema->kind == WEIR_ROWS_IMAGE && weir_white_is_deep(white))
+        return !own_white || own_white > 4 * white + 3;
+    if (weir_white_is_deep(own_white)) own_white = 0;
     if (units->schema->kind == WEIR_ROWS_IMAGE || weir_schema_white(units->schema))
         return white ? !own_white || own_white > white : own_white || far;
     /* Features may have any range, so only flattened images of both kinds stand out. */

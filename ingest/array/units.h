@@ -1,6 +1,6 @@
 /* The units of an array dataset's values, which are the same in all of its rows. The first source
  * sets them, and is stored as it is unless --dtype uint8 needs it as 0..255. A later one, in the
- * same ingest or appended, is converted if both are images of 0..1 or 0..255, and is refused if it
+ * same ingest or appended, is converted if both are images with a known white, and is refused if it
  * seems to be on some other scale. --scale overrules all guesses. */
 #ifndef WEIR_INGEST_ARRAY_UNITS_H
 #define WEIR_INGEST_ARRAY_UNITS_H
@@ -13,7 +13,7 @@ typedef struct weir_units {
     weir_range earlier, current; /* As stored: of the sources before this one, and of this one. */
     bool joins;                  /* There are earlier rows. */
     bool made_bytes;             /* The first source was multiplied by 255. */
-    bool may_be_dark;            /* It holds integers, so reaching only 1 does not make 1 white. */
+    weir_element element;        /* Of the first source. */
     double factor;               /* What this source is multiplied by. */
 } weir_units;
 

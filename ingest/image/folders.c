@@ -112,7 +112,7 @@ static weir_status label_file(weir_image_labels *labels, weir_image_file *file, 
                          "a regression needs numbers, and the folder '%s' is not named by one; "
                          "list each image's number in a table, and give it with --labels",
                          name.text);
-    labels->y[index] = (float)number;
+    labels->y[index] = (float)(number - labels->schema.targets[0].offset);
     return WEIR_OK;
 }
 
@@ -158,6 +158,7 @@ weir_status weir_image_labels_from_folders(weir_image_labels *labels, weir_error
     WEIR_TRY(weir_image_labels_begin(
         labels, labels->asked ? labels->asked : WEIR_TASK_CLASSIFICATION, 1, err));
     WEIR_TRY(weir_image_labels_name(labels, 0, name, err));
+    if (labels->like) labels->schema.targets[0].offset = labels->like->targets[0].offset;
     for (weir_image_file *file = album->files; file < album->files + album->count;) {
         tree self = tree_at(labels, file);
         WEIR_TRY(label_tree(labels, &self, err));

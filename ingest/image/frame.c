@@ -20,7 +20,7 @@ static int take_side(const char **text) {
 }
 
 weir_status weir_frame_ask(weir_frame *frame, const weir_ingest_options *options, weir_error *err) {
-    *frame = (weir_frame){.channels = options->channels, .fit = options->fit};
+    *frame = (weir_frame){.channels = options->channels, .fit = options->fit, .white = WHITE};
     if (frame->channels == 2)
         return weir_fail(err, WEIR_ERR_USAGE, "--channels takes 1 for grey or 3 for colour, not 2");
     const char *text = options->size;
@@ -49,24 +49,32 @@ weir_status weir_frame_follow(weir_frame *frame, const weir_schema *like, const 
     if (like->kind != WEIR_ROWS_IMAGE)
         return weir_fail(err, WEIR_ERR_INPUT, "the source holds images, but %s takes %s", whose,
                          like->kind == WEIR_ROWS_TABLE ? "a table; give a CSV file"
-                                                       : "arrays of another shape; give an array");
+                                                       : "other arrays; give an array");
     const weir_frame then = {like->shape[1], like->shape[0], like->shape[2], fit_of(like)};
     if (then.channels != 1 && then.channels != 3)
         return weir_fail(err, WEIR_ERR_INPUT,
                          "%s takes %d channels, and image files give 1 or 3; give an array", whose,
                          then.channels);
-    if (weir_schema_white(like) == 0)
-        return weir_fail(err, WEIR_ERR_INPUT,
-                         "%s takes values beyond 0..255, so pixels cannot be matched to them; give "
-                         "an array prepared in the same way",
-                         whose);
+    int white = weir_schema_white(like);
+    if (white == 0)
+        return weir_fail(
+            err, WEIR_ERR_INPUT,
+            "%s takes values that have no white, so pixels cannot be matched to them; give "
+            "an array prepared in the same way",
+            whose);
     const char *flag = NULL;
     if (frame->width && (frame->width != then.width || frame->height != then.height)) flag = "size";
     if (frame->channels && frame->channels != then.channels) flag = "channels";
     if (frame->fit && then.fit && frame->fit != then.fit) flag = "fit";
     if (flag)
         return weir_fail(err, WEIR_ERR_USAGE, "--%s is at odds with %s; leave it out", flag, whose);
-    *frame = (weir_frame){then.width, then.height, then.channels, then.fit ? then.fit : frame->fit};
+    *frame = (weir_frame){then.width,
+                          then.height,
+                          then.channels,
+                          then.fit ? then.fit : frame->fit,
+                          WEIR_MAX(white, WHITE),
+                          weir_white_is_deep(white) ||
+                              json_is_true(json_object_get(like->reading, "keeps_samples"))};
     return WEIR_OK;
 }
 
@@ -155,8 +163,9 @@ weir_status weir_frame_describe(const weir_frame *frame, const weir_schema *like
     memcpy(schema->shape, (int[]){frame->height, frame->width, frame->channels}, 3 * sizeof(int));
     /* White must reach the model as it did in training, even if that was on an array of 0..1. */
     schema->scale = like ? like->scale : 1;
-    if (!like || weir_schema_white(like) == 1) schema->scale /= WHITE;
+    if (!like || weir_schema_white(like) == 1) schema->scale /= frame->white;
     json_decref(schema->reading);
-    schema->reading = json_pack("{siss}", "white", WHITE, "fit", fit_name(frame->fit).text);
+    schema->reading = json_pack("{siss}", "white", frame->white, "fit", fit_name(frame->fit).text);
+    if (frame->keeps_samples) weir_json_put(&schema->reading, "keeps_samples", json_true());
     return schema->reading ? WEIR_OK : weir_fail_memory(err);
 }

@@ -25,6 +25,11 @@ weir_status weir_frame_settle(weir_frame *frame, const weir_album *album, weir_e
 weir_status weir_frame_describe(const weir_frame *frame, const weir_schema *like,
                                 weir_schema *schema, weir_error *err);
 
+/* depth.c: decodes some of the files of 16 bits, to see how many of those they use. */
+weir_status weir_frame_find_white(weir_frame *frame, const weir_album *album, weir_error *err);
+/* Raises white to cover one more image, whose samples were kept. */
+void weir_frame_widen(weir_frame *frame, const float *x);
+
 /* stream.c: gives a source the checksum that ingesting it would. */
 weir_status weir_image_fingerprint(weir_input *source, const weir_context *context,
                                    weir_error *err);

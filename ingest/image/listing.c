@@ -9,7 +9,7 @@
 #include "base/text.h"
 #include "ingest/image/columns.h"
 
-enum { MOST_READINGS = 6 };
+enum { MOST_READINGS = 8 };
 
 static weir_status adopt(weir_listing *self, const weir_ingest_options *options, weir_error *err) {
     weir_ingest_options columns = {.target = options->target,
@@ -22,6 +22,15 @@ static weir_status adopt(weir_listing *self, const weir_ingest_options *options,
                               weir_scan_bytes(fields) + weir_block_bytes(fields),
                               "reading the labels", err));
     return weir_table_adopt(&self->table, &self->scan.layout, &columns, self->input->name, err);
+}
+
+static void take_offsets(weir_table *table, const weir_schema *like) {
+    table->keeps_offsets = like && like->task == WEIR_TASK_REGRESSION;
+    for (int i = 0; table->keeps_offsets && i < table->names.count; i++) {
+        weir_field *field = &table->fields[i];
+        if (field->role == WEIR_ROLE_TARGET)
+            field->rule.offset = like->targets[field->target_index].offset;
+    }
 }
 
 static weir_status choose_columns(weir_listing *self, const weir_source_options *flags,
@@ -43,8 +52,9 @@ static weir_status choose_columns(weir_listing *self, const weir_source_options 
     weir_layout_give_notices(&self->scan.layout, self->input->name, album->context);
     WEIR_TRY(
         weir_choose_label_columns(table, self->name_column, self->labels->like, &self->scan, err));
-    table->predicting = true;
     if (!table->group) table->group = self->labels->group;
+    table->predicting = table->labels_samples = true;
+    take_offsets(table, self->labels->like);
     if (table->target_count == 1) table->asked_task = self->labels->asked;
     return WEIR_OK;
 }
@@ -117,20 +127,6 @@ static weir_status read_once(weir_listing *self, weir_error *err) {
     }
 }
 
-static const weir_field *target_field(const weir_table *table) {
-    const weir_field *field = table->fields;
-    while (field->role != WEIR_ROLE_TARGET) field++;
-    return field;
-}
-
-/* Stray words are still refused: this runs only once the column has passed as numbers. */
-static bool holds_whole_numbers(const weir_table *table) {
-    const weir_field *field = target_field(table);
-    return table->target_count == 1 && !table->asked_task &&
-           field->rule.kind == WEIR_COLUMN_NUMBER && !field->tally.fractional &&
-           weir_tally_count(&field->tally, WEIR_NUMBERS) > 0;
-}
-
 static weir_status read_until_settled(weir_listing *self, weir_error *err) {
     for (int count = 0; count == 0 || weir_table_retype(&self->table); count++) {
         if (count == MOST_READINGS)
@@ -153,14 +149,6 @@ static weir_status read_labels(weir_listing *self, weir_error *err) {
     WEIR_TRY(weir_scan_equip(&self->scan, self->pool, 1, err));
     WEIR_TRY(weir_scan_start(&self->scan, self->input, err));
     WEIR_TRY(weir_scan_survey(&self->scan, err));
-    WEIR_TRY(read_until_settled(self, err));
-    if (!holds_whole_numbers(table) || table->spoilt_rows > 0) return WEIR_OK;
-    weir_notice(table->context,
-                "the labels in '%s' are whole numbers, taken as classes; if they are amounts, add "
-                "--task regression",
-                target_field(table)->name);
-    table->asked_task = WEIR_TASK_CLASSIFICATION;
-    weir_table_retype(table);
     return read_until_settled(self, err);
 }
 

@@ -25,6 +25,7 @@ struct weir_resizer {
     filter across, down;
     int channels, out_channels;
     bool deep;
+    float deep_divisor;
     int row_values, sums_step, open_rows;
     float *row;  /* (row_values) */
     float *sums; /* (open_rows, sums_step): output row n is in n % open_rows. */
@@ -75,7 +76,8 @@ static weir_resizer outline(const weir_raster *raster, int reduction, const weir
                          .down.axis = turned ? wide : tall,
                          .channels = raster->grey ? 1 : 3,
                          .out_channels = frame->channels,
-                         .deep = raster->deep};
+                         .deep = raster->deep,
+                         .deep_divisor = frame->keeps_samples ? 1 : 257};
     self.row_values = self.across.axis.size * self.channels;
     int read_values =
         self.row_values + weir_axis_most_taps(self.across.axis) * self.channels + LANES;
@@ -165,7 +167,8 @@ WEIR_WIDE static void widen(const weir_resizer *self, const void *row, size_t sa
     }
     for (size_t to = 0, from = 0; to < count; to += channels, from += samples)
         for (size_t c = 0; c < channels; c++)
-            values[to + c] = self->deep ? (float)words[from + c] / 257 : (float)bytes[from + c];
+            values[to + c] =
+                self->deep ? (float)words[from + c] / self->deep_divisor : (float)bytes[from + c];
 }
 
 static float *sums_of(const weir_resizer *self, int out_row) {

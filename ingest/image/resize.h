@@ -10,6 +10,8 @@
 typedef struct weir_frame {
     int width, height, channels;
     weir_fit fit;
+    int white;          /* 255, unless samples of 16 bits are kept. */
+    bool keeps_samples; /* As they are, instead of dividing them by 257. */
 } weir_frame;
 
 /* A picture as its file stores it. */

@@ -1,4 +1,4 @@
-/* Images into a dataset, as whole numbers 0..255 with a scale of 1/255. */
+/* Images into a dataset, as whole numbers 0..255 with a scale of 1/255, unless they are deeper. */
 #include <string.h>
 
 #include "base/context.h"
@@ -137,9 +137,21 @@ static weir_status start(storing *self, weir_error *err) {
     WEIR_TRY(weir_image_stream_plan(stream, weir_writer_bytes(values, 1), err));
     size_t fixed_bytes = stream->shared_bytes + classes_bytes(&self->labels.schema);
     WEIR_TRY(weir_sink_reserve(sink, values, fixed_bytes, stream->worker_bytes, err));
+    if (!sink->job->like) {
+        WEIR_TRY(weir_frame_find_white(&stream->frame, album, err));
+        WEIR_TRY(weir_frame_describe(&stream->frame, NULL, &self->schema, err));
+    }
     WEIR_TRY(weir_image_stream_open(stream, sink->pool, err));
     sink->name_bytes = album->name_bytes;
     return WEIR_OK;
+}
+
+static weir_status follow_white(storing *self, weir_image image, weir_error *err) {
+    weir_frame *frame = &self->stream.frame;
+    if (!frame->keeps_samples || self->sink->job->like || !image.file->header.raster.deep)
+        return WEIR_OK;
+    weir_frame_widen(frame, image.x);
+    return weir_frame_describe(frame, NULL, &self->schema, err);
 }
 
 static weir_status append(storing *self, weir_image image, weir_error *err) {
@@ -156,6 +168,7 @@ static weir_status append(storing *self, weir_image image, weir_error *err) {
     for (int i = 0; image.x && self->is_fractional && i < weir_frame_values(&self->stream.frame);
          i++)
         image.x[i] /= UINT8_MAX;
+    if (image.x) WEIR_TRY(follow_white(self, image, err));
     /* Not before a whole image has come, since a tiny file may claim a huge one. */
     if (image.x && !self->sink->writer) WEIR_TRY(weir_sink_begin(self->sink, &self->schema, err));
     self->album.sources[image.file->source].done_bytes += image.file->size_bytes;
@@ -175,6 +188,10 @@ static weir_status store(storing *self, weir_error *err) {
     }
     if (!self->sink->writer)
         return weir_fail(err, WEIR_ERR_INPUT, "there are no rows to make a dataset of");
+    if (self->stream.frame.keeps_samples && !self->sink->job->like)
+        weir_notice(self->album.context,
+                    "the samples of 16 bits reach no higher than %d, which is taken as white",
+                    self->stream.frame.white);
     json_t *left_out = weir_album_left_out(&self->album);
     weir_left_out_add_rows(&left_out, self->labels.strays, "a label for no image");
     return weir_sink_finish(self->sink, left_out, err);

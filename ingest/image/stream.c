@@ -71,6 +71,10 @@ static weir_status decode(image_job *self, weir_picture *picture, weir_error *er
     if (is_large) pthread_mutex_lock(&stream->large);
     weir_status status = weir_picture_decode(picture, header, &stream->frame, self->x, err);
     if (is_large) pthread_mutex_unlock(&stream->large);
+    if (status == WEIR_OK && !header->raster.deep)
+        for (int i = 0; stream->frame.white != UINT8_MAX && i < weir_frame_values(&stream->frame);
+             i++)
+            self->x[i] = self->x[i] * (float)stream->frame.white / UINT8_MAX;
     return status;
 }
 

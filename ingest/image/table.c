@@ -1,4 +1,4 @@
-/* Labels from a table. As for arrays, text, whole numbers and one-hot rows are classes.
+/* Labels from a table. As for arrays, text and one-hot rows are classes, and whole numbers may be.
  *
  * A table may list a part of a folder, and a folder may hold a part of a table, so either is only
  * counted. When both happen, names are more likely misspelt, and the unlisted files are at fault.
@@ -112,8 +112,10 @@ static weir_status take_amounts(weir_image_labels *labels, const weir_listing *l
                          "%s: several columns give classes only if each row has one 1 among 0s",
                          listing->input->name);
     WEIR_TRY(weir_image_labels_begin(labels, WEIR_TASK_REGRESSION, schema->target_count, err));
-    for (int i = 0; i < schema->target_count; i++)
+    for (int i = 0; i < schema->target_count; i++) {
         WEIR_TRY(weir_image_labels_name(labels, i, schema->targets[i].name, err));
+        labels->schema.targets[i].offset = schema->targets[i].offset;
+    }
     memcpy(labels->y, listing->values,
            (size_t)labels->album->count * schema->target_count * sizeof(float));
     return WEIR_OK;

@@ -49,6 +49,12 @@ static void add_tally(weir_tally *sum, const weir_tally *part) {
         part->words_differ || (part->word_hash && part->word_hash != sum->word_hash);
 }
 
+static void add_samples(weir_field *field, const double *samples, size_t count, size_t stride) {
+    for (size_t i = 0; i < count; i++) weir_value_sample_add(&field->sample, samples[i * stride]);
+    weir_value_sample_widen(&field->sample, field->tally.low);
+    weir_value_sample_widen(&field->sample, field->tally.high);
+}
+
 static weir_status add_sighting(weir_scan *scan, const weir_block *block, const weir_note *note,
                                 weir_error *err) {
     weir_field *field = &scan->table->fields[scan->lanes.lanes[note->column].field];
@@ -94,8 +100,12 @@ weir_status weir_scan_absorb(weir_scan *scan, const weir_block *block, weir_erro
     for (int i = 0; i < table->names.count; i++) {
         weir_field *field = &table->fields[i];
         add_tally(&field->tally, &block->tallies[i]);
+        add_samples(field, block->samples + i, block->sample_count, table->names.count);
         if (weir_field_is_hashed(field)) WEIR_TRY(add_hashes(table, block, field, err));
     }
+    for (int row = 0; scan->lanes.histogram_field >= 0 && row < block->rows; row++)
+        WEIR_TRY(weir_histogram_add(&table->histogram, block->labels[row], err));
+    weir_scan_compare_with_targets(scan, block);
     for (int i = 0; i < block->note_count; i++)
         WEIR_TRY(add_sighting(scan, block, &block->notes[i], err));
     return WEIR_OK;
@@ -112,13 +122,15 @@ static weir_status refuse_crowd(const weir_scan *scan, const weir_field *field, 
 }
 
 static bool is_asked(const weir_field *field) {
-    return field->categorical || field->role == WEIR_ROLE_TARGET;
+    return field->categorical || (field->role == WEIR_ROLE_TARGET && !field->rule.guessed_classes);
 }
 
 static int room_in(const weir_field *field) {
     if (field->rule.kind != WEIR_COLUMN_CATEGORY || weir_field_is_hashed(field) || field->crowded)
         return 0;
     int most = field->known_distinct ? WEIR_MOST_UNASKED_CATEGORIES : MOST_UNCOUNTED_CATEGORIES;
+    if (field->rule.guessed_classes)
+        most = WEIR_MAX(field->known_distinct, MOST_UNCOUNTED_CATEGORIES);
     if (is_asked(field)) most = WEIR_MOST_CATEGORIES;
     return most - field->column->categories.count;
 }

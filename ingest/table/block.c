@@ -16,6 +16,11 @@ static size_t value_capacity(int fields) { return WEIR_STRETCH_BYTES + 2 * (size
 static size_t row_capacity(int fields) { return WEIR_STRETCH_BYTES / WEIR_MAX(fields, 1) + 2; }
 static int note_capacity(int fields) { return 4 * fields + 256; }
 
+/* A wide table has few rows to a block, and so needs few samples of each. */
+static int sample_capacity(int fields) {
+    return WEIR_MAX(1, WEIR_MIN(WEIR_SAMPLED_ROWS, WEIR_STRETCH_BYTES / 8 / fields));
+}
+
 size_t weir_category_name(const weir_field *field, weir_cell cell, weir_value value,
                           char name[WEIR_CATEGORY_CAPACITY]) {
     if (value.form == WEIR_FORM_BOOLEAN)
@@ -38,6 +43,7 @@ static inline void tally_number(weir_tally *tally, double number, bool whole) {
     tally->low = number < tally->low ? number : tally->low;
     tally->high = number > tally->high ? number : tally->high;
     tally->fractional |= !whole;
+    tally->last = number;
 }
 
 static inline void tally_digits(weir_tally *tally, const char *text, int length) {
@@ -50,23 +56,26 @@ static inline void tally_digits(weir_tally *tally, const char *text, int length)
 /* Most cells of most tables: a bare number. Declines anything else, and what a message may have to
  * quote: the first that float32 rounds, and 1.234 until the column has shown what its mark means.
  */
-__attribute__((always_inline)) static inline bool
-read_plain_number(weir_cursor *cursor, char decimal, weir_tally *tally, float *place) {
+__attribute__((always_inline)) static inline bool read_plain_number(weir_cursor *cursor,
+                                                                    char decimal, double offset,
+                                                                    weir_tally *tally,
+                                                                    float *place) {
     double number = NAN;
     const char *text = cursor->at, *end = weir_float_read(text, cursor->end, decimal, &number);
     if (*end != cursor->delimiter && !weir_ends_line(*end)) return false;
     if (!(fabs(number) < 0x1p62)) return false;
-    bool whole = number == (double)(int64_t)number, rounded = (float)number != number;
-    if (whole & rounded & (tally->counts[WEIR_FORM_ROUNDED] == 0)) return false;
+    float stored = (float)(number - offset);
+    bool whole = number == (double)(int64_t)number, rounded = whole && stored + offset != number;
+    if (rounded && tally->counts[WEIR_FORM_ROUNDED] == 0) return false;
     weir_form marked = decimal == '.' ? WEIR_FORM_POINT : WEIR_FORM_COMMA;
     const char *mark = text;
     while (mark < end && *mark != decimal) mark++;
     if (tally->counts[marked] == 0 && end - mark == 4) return false;
     if (mark == end) tally_digits(tally, text, (int)(end - text));
     tally->counts[mark < end ? marked : WEIR_FORM_PLAIN]++;
-    tally->counts[WEIR_FORM_ROUNDED] += whole & rounded;
+    if (rounded) tally->counts[WEIR_FORM_ROUNDED]++;
     tally_number(tally, number, whole);
-    *place = (float)number;
+    *place = stored;
     weir_cursor_pass(cursor, end);
     return true;
 }
@@ -82,7 +91,8 @@ static void count_form(weir_block *block, weir_note place, weir_form form) {
 }
 
 static void count_value(weir_block *block, weir_note place, weir_cell cell, weir_value value) {
-    weir_tally *tally = &block->tallies[block->lanes->lanes[place.column].field];
+    const weir_column_lane *lane = &block->lanes->lanes[place.column];
+    weir_tally *tally = &block->tallies[lane->field];
     count_form(block, place, value.form);
     if (weir_form_in(value.form, WEIR_NUMBERS & ~WEIR_FORM(HUGE))) {
         bool whole = value.number == trunc(value.number);
@@ -90,8 +100,10 @@ static void count_value(weir_block *block, weir_note place, weir_cell cell, weir
         tally->currencies |= value.currency;
         if (value.form == WEIR_FORM_PLAIN) tally_digits(tally, cell.text, (int)cell.length);
         if (value.percent) count_form(block, place, WEIR_FORM_PERCENT);
-        if (whole && (float)value.number != value.number)
+        if (whole && (float)(value.number - lane->offset) + lane->offset != value.number)
             count_form(block, place, WEIR_FORM_ROUNDED);
+    } else if (weir_form_in(value.form, WEIR_DATES | WEIR_FORM(BOOLEAN))) {
+        tally->last = value.number;
     } else if (weir_form_in(value.form, WEIR_WORDS) && !tally->words_differ) {
         uint64_t hash = XXH3_64bits(cell.text, cell.length) | 1;
         tally->words_differ = tally->word_hash && tally->word_hash != hash;
@@ -136,7 +148,7 @@ static bool read_any_cell(weir_block *block, weir_cursor *cursor, int column, fl
     if (!accepted || value.form == WEIR_FORM_HUGE) value.number = NAN;
     *value_place = accepted && field->rule.kind == WEIR_COLUMN_CATEGORY
                        ? code_of(block, field, place, cell, value)
-                       : (float)value.number;
+                       : (float)(value.number - field->rule.offset);
     return accepted;
 }
 
@@ -145,7 +157,7 @@ static bool hash_plain_number(weir_cursor *cursor, weir_tally *tally, float *pla
     const char *text = cursor->at, *end = text;
     while (weir_is_digit(*end)) end++;
     if (end == text || (*end != cursor->delimiter && !weir_ends_line(*end)) ||
-        !read_plain_number(cursor, '.', tally, place))
+        !read_plain_number(cursor, '.', 0, tally, place))
         return false;
     *place = hash_of(text, end - text);
     return true;
@@ -159,7 +171,8 @@ static int read_row(weir_block *block, weir_cursor *cursor, bool *sound) {
         const weir_column_lane *lane = &lanes->lanes[column];
         float *place = &block->values[lane->at + row * lane->stride];
         weir_tally *tally = &block->tallies[WEIR_MAX(lane->field, 0)];
-        if (lane->decimal && read_plain_number(cursor, lane->decimal, tally, place)) continue;
+        if (lane->decimal && read_plain_number(cursor, lane->decimal, lane->offset, tally, place))
+            continue;
         if (lane->field < 0)
             weir_cursor_raw_cell(cursor);
         else if (!lane->hashes_plainly || !hash_plain_number(cursor, tally, place))
@@ -231,6 +244,14 @@ static uint32_t group_of(const weir_lanes *lanes, weir_cursor row) {
     return (uint32_t)XXH3_64bits(name, length) | 1;
 }
 
+static void sample_row(weir_block *block, const weir_cursor *after) {
+    int fields = block->lanes->table->names.count;
+    size_t passed = after->at - block->stretch.text;
+    if (passed * block->sample_capacity <= block->sample_count * block->stretch.length) return;
+    double *sample = block->samples + (size_t)block->sample_count++ * fields;
+    for (int field = 0; field < fields; field++) sample[field] = block->tallies[field].last;
+}
+
 static bool take_row(weir_block *block, weir_cursor *cursor) {
     const weir_cursor start = *cursor;
     block->places[block->rows] = block->source_rows++ + cursor->empty_rows;
@@ -248,6 +269,10 @@ static bool take_row(weir_block *block, weir_cursor *cursor) {
         return meet_fault(block, WEIR_FAULT_TOTAL, start.lines, cells);
     if (block->lanes->group_column >= 0) block->groups[block->rows] = group_of(block->lanes, start);
     bool targeted = has_targets(block);
+    int histogram_field = block->lanes->histogram_field;
+    if (histogram_field >= 0)
+        block->labels[block->rows] = targeted ? block->tallies[histogram_field].last : NAN;
+    sample_row(block, cursor);
     block->spoilt_rows += !sound;
     block->untargeted_rows += sound && !targeted;
     block->rows += predicting || (sound && targeted);
@@ -263,6 +288,7 @@ static void parse(weir_job *job, int worker) {
     block->rows = block->spoilt_rows = block->ragged_rows = block->total_rows = 0;
     block->untargeted_rows = block->empty_rows = block->note_count = block->lines = 0;
     block->source_rows = 0;
+    block->sample_count = 0;
     block->has_placeholders = false;
     block->fault = WEIR_FAULT_NONE;
     size_t sound = weir_text_prefix(stretch->text, stretch->length);
@@ -280,23 +306,33 @@ static void parse(weir_job *job, int worker) {
 }
 
 size_t weir_block_bytes(int fields) {
+    size_t row_bytes = sizeof(uint32_t) + sizeof(int) + sizeof(double);
+    size_t field_bytes = sizeof(weir_tally) + sample_capacity(fields) * sizeof(double);
     return WEIR_STRETCH_BYTES + value_capacity(fields) * sizeof(float) +
-           row_capacity(fields) * (sizeof(uint32_t) + sizeof(int)) + fields * sizeof(weir_tally) +
+           row_capacity(fields) * row_bytes + fields * field_bytes +
            note_capacity(fields) * sizeof(weir_note);
 }
 
 weir_status weir_block_init(weir_block *block, const weir_lanes *lanes, weir_error *err) {
     int fields = lanes->table->names.count;
-    *block = (weir_block){.job.run = parse,
-                          .lanes = lanes,
-                          .text = malloc(WEIR_STRETCH_BYTES),
-                          .values = malloc(value_capacity(fields) * sizeof(float)),
-                          .tallies = malloc(fields * sizeof(weir_tally)),
-                          .groups = malloc(row_capacity(fields) * sizeof(uint32_t)),
-                          .places = malloc(row_capacity(fields) * sizeof(int)),
-                          .notes = malloc(note_capacity(fields) * sizeof(weir_note))};
-    bool whole = block->text && block->values && block->tallies && block->groups && block->places &&
-                 block->notes;
+    int read_fields = 0; /* A later file may lack the others. */
+    for (int i = 0; i < fields; i++)
+        read_fields += lanes->table->fields[i].role != WEIR_ROLE_DROPPED;
+    size_t rows = row_capacity(read_fields);
+    *block =
+        (weir_block){.job.run = parse,
+                     .lanes = lanes,
+                     .text = malloc(WEIR_STRETCH_BYTES),
+                     .values = malloc(value_capacity(fields) * sizeof(float)),
+                     .tallies = malloc(fields * sizeof(weir_tally)),
+                     .samples = malloc((size_t)sample_capacity(fields) * fields * sizeof(double)),
+                     .sample_capacity = sample_capacity(fields),
+                     .labels = malloc(rows * sizeof(double)),
+                     .groups = malloc(rows * sizeof(uint32_t)),
+                     .places = malloc(rows * sizeof(int)),
+                     .notes = malloc(note_capacity(fields) * sizeof(weir_note))};
+    bool whole = block->text && block->values && block->tallies && block->samples &&
+                 block->labels && block->groups && block->places && block->notes;
     return whole ? WEIR_OK : weir_fail_memory(err);
 }
 
@@ -306,5 +342,7 @@ void weir_block_free(weir_block *block) {
     free(block->tallies);
     free(block->groups);
     free(block->places);
+    free(block->samples);
+    free(block->labels);
     free(block->notes);
 }

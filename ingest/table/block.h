@@ -12,6 +12,7 @@ typedef struct weir_column_lane {
     int at, stride;
     char decimal;        /* Set if a plain number can go straight to its place. */
     bool hashes_plainly; /* Likewise, for its hash. */
+    double offset;
 } weir_column_lane;
 
 typedef struct weir_lanes {
@@ -19,7 +20,8 @@ typedef struct weir_lanes {
     char delimiter;
     int count;
     weir_column_lane *lanes;
-    int group_column; /* -1 if there is none. */
+    int group_column;    /* -1 if there is none. */
+    int histogram_field; /* The target whose values tell the task, or -1. */
 } weir_lanes;
 
 /* Where a field's first cell of a form worth quoting starts. */
@@ -51,6 +53,9 @@ typedef struct weir_block {
     uint32_t *groups;    /* (rows), if there is a column of groups. */
     int *places;         /* (rows): where each was among `source_rows`. */
     int source_rows;     /* All but blank lines, whether they are kept or not. */
+    double *samples;     /* (sample_count, fields): the tallies' `last` after evenly spaced rows. */
+    int sample_count, sample_capacity;
+    double *labels; /* (rows): the values of `histogram_field`, as they were written. */
     weir_note *notes;
     int note_count;
     int lines, rows, spoilt_rows, ragged_rows, total_rows, untargeted_rows, empty_rows;

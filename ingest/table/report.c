@@ -6,7 +6,7 @@
 #include "ingest/spelling.h"
 #include "ingest/table/table.h"
 
-enum { MOST_ALIKE_NOTICES = 12, FEW_INTEGERS = 20 };
+enum { MOST_ALIKE_NOTICES = 12 };
 
 typedef struct place_text {
     char text[1024];
@@ -126,6 +126,9 @@ static bool tell_left_out(const weir_table *table, const weir_field *field) {
     if (!field->rule.left_out) return false;
     if (count(field, WEIR_FILLED) == 0)
         weir_notice(table->context, "left out column '%s': it is empty", field->name);
+    else if (weir_field_copies_target(table, field))
+        weir_notice(table->context, "left out column '%s': it is %s", field->name,
+                    field->rule.left_out);
     else if (count(field, WEIR_WORDS) > 0)
         weir_notice(table->context, "left out column '%s' ('%s', ...): %s; --categorical keeps it",
                     field->name, first_of(field, WEIR_WORDS, NULL).text, field->rule.left_out);
@@ -167,7 +170,7 @@ static bool tell_rounded(const weir_table *table, const weir_field *field) {
     int64_t cells = count(field, WEIR_FORM(ROUNDED));
     if (table->predicting || !stores_numbers(field) || cells == 0) return false;
     weir_notice(table->context,
-                "%s is rounded, since float32 holds whole numbers exactly only up to 16777216 "
+                "%s is rounded, since float32 tells apart only 33554432 consecutive whole numbers "
                 "(%" PRId64 " such cell%s)",
                 place_of(field, WEIR_FORM(ROUNDED), NULL).text, cells, weir_plural(cells));
     return true;
@@ -209,19 +212,15 @@ static bool tell_unseen(const weir_table *table, const weir_field *field) {
 }
 
 static bool tell_task(const weir_table *table, const weir_field *field) {
-    const weir_tally *tally = &field->tally;
     if (table->like || field->role != WEIR_ROLE_TARGET || table->target_count > 1) return false;
     if (field->rule.kind == WEIR_COLUMN_CATEGORY && field->column->categories.count == 1) {
         weir_notice(table->context, "the target '%s' has only one class", field->name);
         return true;
     }
-    if (table->asked_task != WEIR_TASK_NONE || !stores_numbers(field) || tally->fractional ||
-        tally->high - tally->low >= FEW_INTEGERS)
-        return false;
-    weir_notice(table->context,
-                "the target '%s' holds whole numbers from %s to %s, taken as amounts; if they are "
-                "classes, add --task classification",
-                field->name, weir_double_text(tally->low).text, weir_double_text(tally->high).text);
+    if (!field->rule.guessed_classes && !stores_numbers(field)) return false;
+    if (count(field, WEIR_NUMBERS) > 0)
+        weir_histogram_tell(&table->histogram, field->rule.guessed_classes, field->name,
+                            table->context);
     return true;
 }
 

@@ -12,7 +12,8 @@ enum {
 };
 
 size_t weir_scan_bytes(int fields) {
-    return WEIR_STRETCH_BYTES + (sizeof(weir_field) + FIELD_BYTES) * (size_t)fields;
+    return WEIR_STRETCH_BYTES + WEIR_HISTOGRAM_BYTES +
+           (sizeof(weir_field) + FIELD_BYTES) * (size_t)fields;
 }
 
 /* A file without a header has the training file's columns, with or without the targets. */
@@ -79,7 +80,7 @@ weir_status weir_scan_equip(weir_scan *scan, weir_pool *pool, int block_count, w
 
 static weir_column_lane lane_for(const weir_scan *scan, int index) {
     const weir_field *field = &scan->table->fields[index];
-    weir_column_lane lane = {index, field->at, field->stride};
+    weir_column_lane lane = {index, field->at, field->stride, .offset = field->rule.offset};
     char decimal = field->rule.notation.decimal_comma ? ',' : '.';
     bool plain = decimal != scan->layout.delimiter;
     for (int i = 0; i < scan->table->missing.count; i++)
@@ -126,12 +127,15 @@ static weir_status refuse_extra(const weir_scan *scan, weir_name_index *fields, 
 
 static weir_status place_fields(weir_scan *scan, weir_name_index *columns, weir_error *err) {
     weir_column_lane *lanes = scan->lanes.lanes;
+    scan->lanes.histogram_field = -1;
     for (int index = 0, column = 0; index < scan->table->names.count; index++) {
         const weir_field *field = &scan->table->fields[index];
         if (field->role == WEIR_ROLE_DROPPED) continue;
         WEIR_TRY(find_name(&scan->layout.names, columns, field->name, &column, err));
         if (column < 0 || lanes[column].field >= 0) return refuse_absent(scan, field, err);
         lanes[column] = lane_for(scan, index);
+        if (field->role == WEIR_ROLE_TARGET && weir_table_guesses_task(scan->table))
+            scan->lanes.histogram_field = index;
     }
     return WEIR_OK;
 }

@@ -45,4 +45,7 @@ weir_status weir_scan_follow_structure(weir_scan *scan, const weir_ingest_option
 /* Finds the column of groups in the current file. */
 weir_status weir_scan_bind_group(weir_scan *scan, weir_error *err);
 
+/* leak.c: clears each feature that one of a finished block's rows tells apart from the targets. */
+void weir_scan_compare_with_targets(const weir_scan *scan, const weir_block *block);
+
 #endif

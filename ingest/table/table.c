@@ -84,6 +84,7 @@ weir_status weir_table_adopt(weir_table *table, const weir_layout *layout,
     for (int i = 0; i < layout->names.count; i++)
         WEIR_TRY(add_field(table, layout->names.names[i], err));
     table->indexed = layout->indexed;
+    table->repeats_names = layout->repeated > 0;
     table->asked_task = options->task;
     table->schema.dtype = options->dtype;
     const weir_column_names columns = weir_layout_columns(layout, file);
@@ -114,6 +115,7 @@ weir_status weir_table_follow(weir_table *table, bool with_targets, weir_error *
         schema->target_count = 0;
         schema->targets = NULL;
     }
+    table->keeps_offsets = true;
     int features = schema->shape[0], count = features + schema->target_count;
     table->fields = calloc((size_t)count, sizeof *table->fields);
     if (!table->fields) return weir_fail_memory(err);
@@ -121,6 +123,7 @@ weir_status weir_table_follow(weir_table *table, bool with_targets, weir_error *
         weir_field *field = &table->fields[i];
         field->column = i < features ? &schema->features[i] : &schema->targets[i - features];
         field->rule.kind = field->column->kind;
+        field->rule.offset = field->column->offset;
         field->categorical = table->appending; /* It is too late to take one for free text. */
         WEIR_TRY(add_field(table, field->column->name, err));
         if (i >= features) WEIR_TRY(grant(table, field, ASK_TARGET, err));
@@ -132,6 +135,7 @@ static void forget(weir_field *field) {
     for (int form = 0; form < WEIR_FORM_COUNT; form++) free(field->sightings[form]);
     memset(field->sightings, 0, sizeof field->sightings);
     field->tally = WEIR_EMPTY_TALLY;
+    field->sample = (weir_value_sample){0};
     field->crowded = false;
     weir_sketch_free(&field->sketch);
     weir_dictionary_free(&field->spare.categories);
@@ -159,7 +163,8 @@ static weir_status make_schema(weir_table *table, int features, weir_error *err)
             schema->task = classes ? WEIR_TASK_CLASSIFICATION : WEIR_TASK_REGRESSION;
         }
         if (field->column == &field->spare) continue;
-        *field->column = (weir_column){strdup(field->name), field->rule.kind};
+        *field->column =
+            (weir_column){strdup(field->name), field->rule.kind, .offset = field->rule.offset};
         if (!field->column->name) return weir_fail_memory(err);
     }
     return WEIR_OK;
@@ -196,6 +201,8 @@ weir_status weir_table_arrange(weir_table *table, weir_error *err) {
     table->rows = table->spoilt_rows = table->ragged_rows = 0;
     table->total_rows = table->untargeted_rows = table->empty_rows = 0;
     table->first_skipped = (weir_sighting){0};
+    weir_histogram_clear(&table->histogram);
+    weir_table_suspect_features(table);
     place_values(table, features, values);
     return table->like ? WEIR_OK : make_schema(table, features, err);
 }
@@ -203,6 +210,7 @@ weir_status weir_table_arrange(weir_table *table, weir_error *err) {
 void weir_table_free(weir_table *table) {
     for (int i = 0; i < table->names.count; i++) forget(&table->fields[i]);
     free(table->fields);
+    weir_histogram_clear(&table->histogram);
     weir_dictionary_free(&table->names);
     if (!table->like) weir_schema_free(&table->schema);
 }

@@ -11,9 +11,11 @@
 
 #include "base/sketch.h"
 #include "ingest/category.h"
+#include "ingest/offset.h"
 #include "ingest/sink.h"
 #include "ingest/table/form.h"
 #include "ingest/table/layout.h"
+#include "ingest/task.h"
 
 /* Each category is an input of the model, so more than these need --categorical. */
 enum { WEIR_MOST_UNASKED_CATEGORIES = 10000 };
@@ -21,6 +23,7 @@ enum { WEIR_MOST_UNASKED_CATEGORIES = 10000 };
 typedef struct weir_tally {
     int64_t counts[WEIR_FORM_COUNT];
     double low, high;   /* Of the numbers. */
+    double last;        /* In a block: the latest number, boolean or date, as it was written. */
     uint64_t word_hash; /* Of the first word; 0 before it. */
     unsigned currencies;
     int fewest_digits, most_padded_digits; /* Of plain whole numbers, and of those like 01234. */
@@ -28,7 +31,7 @@ typedef struct weir_tally {
 } weir_tally;
 
 #define WEIR_EMPTY_TALLY                                                                           \
-    ((weir_tally){.low = INFINITY, .high = -INFINITY, .fewest_digits = INT_MAX})
+    ((weir_tally){.low = INFINITY, .high = -INFINITY, .last = NAN, .fewest_digits = INT_MAX})
 
 /* The first cell of some form, for messages. */
 typedef struct weir_sighting {
@@ -42,10 +45,12 @@ typedef struct weir_rule {
     weir_column_kind kind;
     unsigned accepts; /* A cell of any other form spoils its row. */
     weir_notation notation;
+    double offset;
     unsigned unsettled;   /* Forms whose value nothing has yet settled. */
     const char *left_out; /* Why the column is not stored, or NULL. */
     bool nominal; /* It holds text or ids, as opposed to numbers that were asked for as categories.
                    */
+    bool guessed_classes; /* Whole numbers, which later rows may yet show to be amounts. */
 } weir_rule;
 
 typedef enum weir_role { WEIR_ROLE_FEATURE, WEIR_ROLE_TARGET, WEIR_ROLE_DROPPED } weir_role;
@@ -67,6 +72,8 @@ typedef struct weir_field {
     weir_column spare;
     int at, stride; /* Its values in a block: row r's is at `at + r * stride`. */
     weir_tally tally;
+    weir_value_sample sample;
+    uint64_t equal_targets; /* A bit for each target that it has equalled in every row so far. */
     weir_sighting *sightings[WEIR_FORM_COUNT];
 } weir_field;
 
@@ -85,6 +92,9 @@ typedef struct weir_table {
     const weir_schema *like; /* NULL, or what fixes the fields, their kinds and categories. */
     bool appending;          /* The categories of `like` may grow. */
     bool predicting;         /* Every row is kept, with NaN for what cannot be read. */
+    bool labels_samples;     /* Its rows only label images. */
+    bool keeps_offsets;      /* Those of the rules are given. */
+    bool repeats_names;      /* The first file's header does. */
     weir_task asked_task;
     const char *group; /* The name of the column of groups, or NULL. */
     bool has_time;     /* --time was given. */
@@ -99,9 +109,15 @@ typedef struct weir_table {
     int block_rows;     /* The most that a block can hold; y starts after as many rows of x. */
     size_t category_bytes;
     /* Of this reading. */
+    weir_histogram histogram; /* Of the target, if the task is to be told from it. */
+    int suspects;             /* Fields that still have `equal_targets`. */
     int64_t rows, spoilt_rows, ragged_rows, total_rows, untargeted_rows, empty_rows;
     weir_sighting first_skipped; /* Of the ragged rows and the rows of totals. */
 } weir_table;
+
+static inline bool weir_table_guesses_task(const weir_table *table) {
+    return !table->like && table->target_count == 1 && table->asked_task == WEIR_TASK_NONE;
+}
 
 /* table.c: the fields, and the schema that their rules make. */
 weir_status weir_table_init(weir_table *table, const weir_source_options *reading,
@@ -126,6 +142,11 @@ bool weir_field_numbers_rows(const weir_field *field);
 /* Of a column of text or `ids`. The count is a lower bound. */
 int64_t weir_field_distinct(const weir_field *field);
 bool weir_field_seldom_repeats(const weir_table *table, const weir_field *field, bool ids);
+
+/* leak.c: readies the search for a target among the features, and gives its verdict. */
+enum { WEIR_COMPARED_TARGETS = 64 };
+void weir_table_suspect_features(weir_table *table);
+bool weir_field_copies_target(const weir_table *table, const weir_field *field);
 
 /* typing.c: draws the rules from the tallies. True if rows read under the old ones are wrong. */
 bool weir_table_retype(weir_table *table);

@@ -9,6 +9,8 @@ enum {
     WIDEST_CODE_RANGE = 100,
 };
 
+static const char copy_of_target[] = WEIR_COPY_OF_TARGET;
+
 /* What the table as a whole says, for the columns that do not say it themselves. */
 typedef struct habits {
     int64_t points, commas, days_first, months_first;
@@ -149,6 +151,7 @@ static const char *reason_to_leave_out(const weir_table *table, const weir_field
     if (field->watched) return "--drop";
     if (count(field, WEIR_FILLED) == 0) return "empty";
     if (field->categorical || (field->time_part && kind != WEIR_COLUMN_CATEGORY)) return NULL;
+    if (weir_field_copies_target(table, field)) return copy_of_target;
     if (kind == WEIR_COLUMN_NUMBER && weir_field_is_row_index(table, field)) return "a row index";
     if (kind == WEIR_COLUMN_NUMBER && weir_field_numbers_rows(field)) return "an identifier";
     if (kind != WEIR_COLUMN_CATEGORY) return NULL;
@@ -164,9 +167,26 @@ static bool is_nominal(const weir_table *table, const weir_field *field, weir_co
     return table->like || kind_held(field) == WEIR_COLUMN_CATEGORY || holds_ids(table, field);
 }
 
+static bool holds_classes(const weir_table *table, const weir_field *field) {
+    const weir_tally *tally = &field->tally;
+    if (field->role != WEIR_ROLE_TARGET || !weir_table_guesses_task(table)) return false;
+    if (is_binary(tally)) return true;
+    if (tally->fractional || tally->currencies || count(field, WEIR_FORM(PERCENT))) return false;
+    return weir_histogram_finds_classes(&table->histogram,
+                                        table->labels_samples || weir_field_is_padded(field));
+}
+
+static double offset_for(const weir_table *table, const weir_field *field, weir_column_kind kind) {
+    if (table->keeps_offsets) return field->rule.offset;
+    if (table->schema.dtype == WEIR_DTYPE_UINT8 && field->role == WEIR_ROLE_FEATURE) return 0;
+    double unit = kind == WEIR_COLUMN_DATE ? 1.0 / WEIR_DAY_SECONDS : 1;
+    return weir_offset_choose(&field->sample, unit, field->rule.offset);
+}
+
 static weir_rule rule_for(const weir_table *table, const weir_field *field, habits all) {
     weir_rule rule = {kind_read(table, field), .accepts = ~0U};
     rule.left_out = reason_to_leave_out(table, field, rule.kind);
+    if (rule.left_out == copy_of_target) rule.kind = WEIR_COLUMN_NUMBER; /* Which keeps no names. */
     rule.nominal = is_nominal(table, field, rule.kind);
     if (rule.kind == WEIR_COLUMN_NUMBER) choose_decimal(table, field, all, &rule);
     if (rule.kind == WEIR_COLUMN_DATE) choose_date_order(table, field, all, &rule);
@@ -174,11 +194,11 @@ static weir_rule rule_for(const weir_table *table, const weir_field *field, habi
         rule.accepts = ~0U;
         rule.unsettled = 0;
     }
-    /* Classes 0 and 1 still accept only numbers, so that a stray word does not become a third. */
-    bool may_classify = !table->like && field->role == WEIR_ROLE_TARGET &&
-                        table->target_count == 1 && table->asked_task == WEIR_TASK_NONE;
-    if (may_classify && rule.kind == WEIR_COLUMN_NUMBER && is_binary(&field->tally))
-        rule.kind = WEIR_COLUMN_CATEGORY;
+    /* Such classes still accept only numbers, so that a stray word does not become one more. */
+    rule.guessed_classes = rule.kind == WEIR_COLUMN_NUMBER && holds_classes(table, field);
+    if (rule.guessed_classes) rule.kind = WEIR_COLUMN_CATEGORY;
+    if (rule.kind != WEIR_COLUMN_CATEGORY && !rule.left_out)
+        rule.offset = offset_for(table, field, rule.kind);
     return rule;
 }
 
@@ -189,7 +209,16 @@ static bool reads_differently(const weir_field *field, const weir_rule *now) {
         affected |= WEIR_UNSURE_NUMBERS;
     if (now->notation.month_first != then->notation.month_first) affected |= WEIR_UNSURE_DATES;
     return now->kind != then->kind || !now->left_out != !then->left_out || field->crowded ||
-           count(field, affected & (WEIR_BLANKS | WEIR_FILLED)) > 0;
+           now->offset != then->offset || count(field, affected & (WEIR_BLANKS | WEIR_FILLED)) > 0;
+}
+
+/* Classes get room for twice as many as are known, since 7 and 07 make two. */
+static int distinct_known(const weir_table *table, const weir_field *field, const weir_rule *next) {
+    if (weir_field_is_hashed(field)) return field->known_distinct; /* The sketch only estimates. */
+    int64_t distinct = weir_field_distinct(field);
+    if (!next->guessed_classes) return (int)distinct;
+    distinct = WEIR_MAX(field->crowded ? distinct : 0, table->histogram.distinct);
+    return (int)WEIR_MIN(2 * distinct, WEIR_MOST_CATEGORIES);
 }
 
 bool weir_table_retype(weir_table *table) {
@@ -199,7 +228,7 @@ bool weir_table_retype(weir_table *table) {
         if (field->role == WEIR_ROLE_DROPPED) continue;
         weir_rule rule = rule_for(table, field, all);
         changed |= reads_differently(field, &rule);
-        if (!weir_field_is_hashed(field)) field->known_distinct = (int)weir_field_distinct(field);
+        field->known_distinct = distinct_known(table, field, &rule);
         field->rule = rule;
     }
     return changed;

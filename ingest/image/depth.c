@@ -1,0 +1,50 @@
+/* Files of 16 bits often use only 10, 12 or 14 of them, and would be nearly black if 65,535 were
+ * white. Such samples are stored as they are, and white follows the range that is seen. */
+#include <stdlib.h>
+
+#include "ingest/array/range.h"
+#include "ingest/image/image.h"
+
+enum { LOOKED_AT_FILES = 8 };
+
+void weir_frame_widen(weir_frame *frame, const float *x) {
+    weir_range range = WEIR_EMPTY_RANGE;
+    weir_range_add(&range, x, weir_frame_values(frame), false);
+    int white = weir_range_white(range);
+    if (white > frame->white) frame->white = white;
+}
+
+/* What is wrong with a file is for the real reading to say. */
+static weir_status look_at(weir_frame *frame, const weir_album *album, const weir_image_file *file,
+                           float *x, weir_error *err) {
+    weir_path path = weir_album_path(album, file);
+    weir_picture picture;
+    weir_error cause;
+    weir_status status = weir_picture_open(&picture, path.text, &cause);
+    if (status == WEIR_OK) status = weir_picture_decode(&picture, &file->header, frame, x, &cause);
+    if (status == WEIR_OK) weir_frame_widen(frame, x);
+    WEIR_TRY(weir_picture_close(&picture, path.text, err));
+    return status == WEIR_ERR_MEMORY ? weir_fail_memory(err) : WEIR_OK;
+}
+
+weir_status weir_frame_find_white(weir_frame *frame, const weir_album *album, weir_error *err) {
+    int deep = 0, shallow = 0;
+    for (const weir_image_file *file = album->files; file < album->files + album->count; file++)
+        if (weir_image_file_gives_row(file)) ++*(file->header.raster.deep ? &deep : &shallow);
+    if (deep == 0) return WEIR_OK;
+    float *x = malloc(weir_frame_values(frame) * sizeof *x);
+    weir_status status = x ? WEIR_OK : weir_fail_memory(err);
+    /* Files of 8 bits are multiplied to match, so with those about, white must be final. */
+    int step = shallow > 0 ? 1 : WEIR_MAX(deep / LOOKED_AT_FILES, 1);
+    frame->keeps_samples = true;
+    for (int i = 0, seen = 0; status == WEIR_OK && i < album->count && frame->white < UINT16_MAX;
+         i++) {
+        const weir_image_file *file = &album->files[i];
+        if (weir_image_file_gives_row(file) && file->header.raster.deep && seen++ % step == 0)
+            status = look_at(frame, album, file, x, err);
+    }
+    free(x);
+    frame->keeps_samples = frame->white < UINT16_MAX;
+    if (!frame->keeps_samples) frame->white = UINT8_MAX;
+    return status;
+}
