@@ -173,7 +173,8 @@ static weir_onnx_value into_cycle(weir_onnx *onnx, weir_onnx_value cells, double
 }
 
 /* A table has a row for each day of the period, and a last one for a missing date. */
-static weir_onnx_value look_up_days(weir_onnx *onnx, weir_onnx_value cells, double offset, const weir_derivation *cycle, weir_onnx_value table) {
+static weir_onnx_value look_up_days(weir_onnx *onnx, weir_onnx_value cells, double offset,
+                                    const weir_derivation *cycle, weir_onnx_value table) {
     int days = (int)cycle->period_days;
     weir_onnx_tensor(onnx, table, WEIR_ONNX_FLOAT, (weir_onnx_shape){2, {days + 1, cycle->inputs}});
     for (int day = 0; day <= days; day++) {
@@ -198,7 +199,8 @@ static weir_onnx_value add_harmonics(weir_onnx *onnx, weir_onnx_value cells, dou
         rates[i] = (float)(2 * M_PI * multiple / cycle->period_days);
         phases[i] = i % 2 ? (float)M_PI_2 : 0;
     }
-    cells = weir_onnx_cast(onnx, into_cycle(onnx, cells, offset, cycle->period_days), WEIR_ONNX_FLOAT);
+    cells =
+        weir_onnx_cast(onnx, into_cycle(onnx, cells, offset, cycle->period_days), WEIR_ONNX_FLOAT);
     cells = weir_onnx_binary(onnx, "Mul", cells, weir_onnx_list(onnx, rates, cycle->inputs));
     cells = weir_onnx_binary(onnx, "Add", cells, weir_onnx_list(onnx, phases, cycle->inputs));
     return weir_onnx_unary(onnx, "Sin", cells);
@@ -219,11 +221,12 @@ static void derive(weir_onnx *onnx, const weir_schema *schema, int column, weir_
     for (const weir_derivation *each = weir_derivations;
          each < weir_derivations + WEIR_DERIVATION_COUNT; each++) {
         if (!(weir_model_derived(schema, column) & each->bit)) continue;
-        weir_onnx_begin(
-            onnx, "Cast",
-            each->encoding == WEIR_ENCODING_INDICATOR  ? weir_onnx_unary(onnx, "IsNaN", cells)
-            : each->encoding == WEIR_ENCODING_WEEKDAYS ? add_weekdays(onnx, cells, offset)
-                                                       : add_harmonics(onnx, cells, offset, each));
+        weir_onnx_value table = weir_onnx_named("%s_table_%d", each->name, column);
+        weir_onnx_value inputs = each->bit == WEIR_DERIVED_MISSING
+                                     ? weir_onnx_unary(onnx, "IsNaN", cells)
+                                 : each->by_day ? look_up_days(onnx, cells, offset, each, table)
+                                                : add_harmonics(onnx, cells, offset, each);
+        weir_onnx_begin(onnx, "Cast", inputs);
         weir_onnx_set_int(onnx, "to", WEIR_ONNX_FLOAT);
         weir_onnx_end_as(onnx, derived_name(column, each));
     }

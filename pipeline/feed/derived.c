@@ -5,7 +5,8 @@
 
 enum { DAYS_IN_FOUR_YEARS = 1461, THURSDAY = 3 /* 1970-01-01, counted from Monday. */ };
 
-/* Four harmonics draw a morning and an evening peak. Weekdays are one-hot, since a weekend is a step. */
+/* Four harmonics draw a morning and an evening peak. Weekdays are one-hot, since a weekend is a
+ * step. */
 const weir_derivation weir_derivations[WEIR_DERIVATION_COUNT] = {
     {WEIR_DERIVED_MISSING, "missing", 1},
     {WEIR_DERIVED_DAY, "day", 8, 1, 1.5},

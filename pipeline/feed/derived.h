@@ -20,9 +20,10 @@ typedef struct weir_derivation {
     const char *name;
     int inputs;
     /* Of a cycle; otherwise 0. */
-    double period_days; /* After which its inputs repeat. */
+    double period_days;     /* After which its inputs repeat. */
     double least_span_days; /* Over less, it cannot be told from a trend. */
-    bool by_day; /* It depends on the whole day alone. If not, it is sines and cosines of its period. */
+    bool by_day; /* It depends on the whole day alone. If not, it is sines and cosines of its
+                    period. */
 } weir_derivation;
 
 enum { WEIR_DERIVATION_COUNT = 5, WEIR_MOST_DERIVED_INPUTS = 26 };

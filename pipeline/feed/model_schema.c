@@ -98,8 +98,7 @@ static unsigned supported_cycles(calendar_marks marks, double span_days) {
     if (__builtin_popcount(marks.weekdays) > 1 && __builtin_popcount(marks.days) > MONTHLY_DAYS)
         cycles |= WEIR_DERIVED_WEEK;
     if (__builtin_popcount(marks.months) > 2) cycles |= WEIR_DERIVED_YEAR;
-    if (__builtin_popcount(marks.days) > MONTHLY_DAYS)
-        cycles |= WEIR_DERIVED_MONTH;
+    if (__builtin_popcount(marks.days) > MONTHLY_DAYS) cycles |= WEIR_DERIVED_MONTH;
     for (int i = 0; i < WEIR_DERIVATION_COUNT; i++)
         if (span_days < weir_derivations[i].least_span_days) cycles &= ~weir_derivations[i].bit;
     return cycles;
