@@ -4,6 +4,8 @@
 #include <string.h>
 #include <zip.h>
 
+#include "base/fork.h"
+
 #define SUFFIX ".npy"
 
 const char *weir_archive_split(const char *path, weir_path *file) {
@@ -52,15 +54,28 @@ static weir_status list_keys(weir_archive *archive, weir_error *err) {
                      archive->file.text);
 }
 
+/* libzip takes the stream over. It converts its members' times, and the time zone has a lock. */
+static zip_t *open_zip(FILE *stream, zip_error_t *cause) {
+    zip_source_t *source = zip_source_filep_create(stream, 0, -1, cause);
+    weir_fork_defer();
+    zip_t *zip = source ? zip_open_from_source(source, ZIP_RDONLY, cause) : NULL;
+    weir_fork_allow();
+    if (zip) return zip;
+    weir_stream_share(stream);
+    if (!source) fclose(stream);
+    zip_source_free(source);
+    return NULL;
+}
+
 weir_status weir_archive_open(weir_archive *archive, const char *file, weir_error *err) {
-    int code = 0;
     archive->file = weir_path_of("%s", file);
-    errno = 0;
-    archive->zip = zip_open(file, ZIP_RDONLY, &code);
-    if (archive->zip) return list_keys(archive, err);
+    archive->stream = weir_stream_open(file, "rbe");
+    if (!archive->stream) return weir_fail_errno(err, "cannot read %s", file);
     zip_error_t cause;
-    zip_error_init_with_code(&cause, code);
-    weir_status status = refuse(archive, &cause, err);
+    zip_error_init(&cause);
+    errno = 0;
+    archive->zip = open_zip(archive->stream, &cause);
+    weir_status status = archive->zip ? list_keys(archive, err) : refuse(archive, &cause, err);
     zip_error_fini(&cause);
     return status;
 }
@@ -89,6 +104,7 @@ weir_status weir_archive_read(weir_archive *archive, void *bytes, size_t size_by
 
 void weir_archive_close(weir_archive *archive) {
     if (archive->member) zip_fclose(archive->member);
+    if (archive->zip) weir_stream_share(archive->stream);
     if (archive->zip) zip_discard(archive->zip);
     weir_dictionary_free(&archive->keys);
 }

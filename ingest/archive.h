@@ -10,6 +10,7 @@
 typedef struct weir_archive {
     weir_path file;
     weir_dictionary keys; /* At least one. */
+    FILE *stream;         /* The zip's own. */
     struct zip *zip;
     struct zip_file *member;
 } weir_archive;

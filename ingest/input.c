@@ -9,6 +9,7 @@
 #include <xxhash.h>
 #include <zlib.h>
 
+#include "base/fork.h"
 #include "ingest/archive.h"
 
 typedef struct weir_input_state {
@@ -48,7 +49,7 @@ weir_status weir_input_open_scratch(const weir_input *input, FILE **file, weir_e
     const char *folder = weir_input_scratch_folder(input);
     weir_path path = weir_path_of("%s/" WEIR_SCRATCH_PREFIX "XXXXXX", folder);
     int fd = mkostemp(path.text, O_CLOEXEC);
-    *file = fd >= 0 && unlink(path.text) == 0 ? fdopen(fd, "w+") : NULL;
+    *file = fd >= 0 && unlink(path.text) == 0 ? weir_stream_adopt(fd, "w+") : NULL;
     if (*file) return WEIR_OK;
     weir_status status = weir_fail_errno(err, "cannot make a file in %s", folder);
     if (fd >= 0) close(fd);
@@ -237,7 +238,7 @@ void weir_input_close(weir_input *input) {
     stream *state = input->state;
     if (!state) return;
     if (state->fd >= 0) close(state->fd);
-    if (state->spool) fclose(state->spool);
+    if (state->spool) weir_stream_close(state->spool);
     weir_archive_close(&state->archive);
     XXH3_freeState(state->hash);
     inflateEnd(&state->zlib);

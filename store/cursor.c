@@ -4,6 +4,8 @@
 #include <stdio.h>
 #include <time.h>
 
+#include "base/fork.h"
+
 enum { LAST_DAY = 2932896 /* 9999-12-31 */, FIRST_DAY = -719162 };
 
 weir_status weir_dataset_cursor_open(weir_dataset_cursor *cursor, weir_dataset *dataset,
@@ -68,10 +70,12 @@ static weir_phrase date_text(float stored, double offset) {
     int fraction = (int)((ms % 1000 + 1000) % 1000);
     time_t seconds = (ms - fraction) / 1000;
     struct tm parts;
+    weir_fork_defer(); /* The time zone has a lock. */
     gmtime_r(&seconds, &parts);
     weir_phrase phrase;
     const char *format = ms % units_ms[0] == 0 ? "%F" : ms % units_ms[2] == 0 ? "%F %R" : "%F %T";
     size_t length = strftime(phrase.text, sizeof phrase.text, format, &parts);
+    weir_fork_allow();
     if (fraction) snprintf(phrase.text + length, sizeof phrase.text - length, ".%03d", fraction);
     return phrase;
 }

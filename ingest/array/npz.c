@@ -63,22 +63,25 @@ static int named_by(const weir_dictionary *keys, const char *const *words) {
     return found;
 }
 
-static void print_array(FILE *text, const weir_archive *archive, const char *key) {
+static void list_array(const weir_archive *archive, const char *key, weir_error *err) {
     weir_path path = weir_path_of("%s:%s", archive->file.text, key);
     weir_input input = weir_input_of(path.text, NULL);
     weir_array_file array = {.input = &input};
     weir_error unread;
-    fprintf(text, "\n  %.60s", key);
+    weir_path line = weir_path_of("  %.60s", key);
     if (weir_input_start(&input, &unread) == WEIR_OK && weir_npy_recognise(&input) &&
         weir_npy_read_header(&array, &unread) == WEIR_OK) {
-        fprintf(text, "  %s (%lld", weir_element_name(array.element).text, (long long)array.rows);
-        for (int i = 0; i < array.rank; i++) fprintf(text, ", %lld", (long long)array.shape[i]);
-        fputs(array.rank ? ")" : ",)", text);
+        line = weir_path_of("%s  %s (%lld", line.text, weir_element_name(array.element).text,
+                            (long long)array.rows);
+        for (int i = 0; i < array.rank; i++)
+            line = weir_path_of("%s, %lld", line.text, (long long)array.shape[i]);
+        line = weir_path_of("%s%s", line.text, array.rank ? ")" : ",)");
     }
+    weir_error_add_line(err, "%s", line.text);
     weir_input_close(&input);
 }
 
-static void print_example(FILE *text, const weir_archive *archive, bool with_labels) {
+static void add_example(const weir_archive *archive, bool with_labels, weir_error *err) {
     const weir_dictionary *keys = &archive->keys;
     const char *rows = "KEY", *labels = "KEY";
     for (int i = keys->count - 1, preferred = false; i >= 0; i--) {
@@ -88,26 +91,23 @@ static void print_example(FILE *text, const weir_archive *archive, bool with_lab
         labels = keys->names[partner];
         preferred = strcasestr(rows, "train") != NULL;
     }
-    fprintf(text, "\nName what to read, as in: %s:%s", archive->file.text, rows);
-    if (with_labels) fprintf(text, " --labels %s:%s", archive->file.text, labels);
+    const char *file = archive->file.text;
+    weir_error_add_line(err, "Name what to read, as in: %s:%s%s", file, rows,
+                        with_labels ? weir_path_of(" --labels %s:%s", file, labels).text : "");
 }
 
 /* `unknown` is a key that was asked for in vain, or NULL. */
 static weir_status list_arrays(const weir_archive *archive, const char *unknown, bool with_labels,
                                weir_error *err) {
-    char message[sizeof err->message] = {0};
-    FILE *text = fmemopen(message, sizeof message - 1, "w");
-    if (!text) return weir_fail_memory(err);
     int count = archive->keys.count;
-    fputs(archive->file.text, text);
-    if (unknown) fprintf(text, " has no array '%s'. It", unknown);
-    fprintf(text, " holds %d array%s:", count, weir_plural(count));
+    weir_error_set(err, WEIR_ERR_INPUT, "%s%s holds %d array%s:", archive->file.text,
+                   unknown ? weir_path_of(" has no array '%s'. It", unknown).text : "", count,
+                   weir_plural(count));
     for (int i = 0; i < WEIR_MIN(count, MOST_LISTED); i++)
-        print_array(text, archive, archive->keys.names[i]);
-    if (count > MOST_LISTED) fputs("\n  ...", text);
-    print_example(text, archive, with_labels);
-    fclose(text);
-    return weir_fail(err, WEIR_ERR_INPUT, "%s", message);
+        list_array(archive, archive->keys.names[i], err);
+    if (count > MOST_LISTED) weir_error_add_line(err, "  ...");
+    add_example(archive, with_labels, err);
+    return WEIR_ERR_INPUT;
 }
 
 /* What an input has to do with an archive. */

@@ -7,6 +7,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/fork.h"
 #include "ingest/array/array.h"
 
 enum { BAND_BYTES = 8 << 20, SPILL_BUFFER_BYTES = 64 << 10 };
@@ -157,7 +158,7 @@ weir_status weir_reorder_next(weir_array_file *array, int rows, weir_error *err)
 
 void weir_reorder_close(weir_array_file *array) {
     if (!array->band) return;
-    if (array->band->spill) fclose(array->band->spill);
+    if (array->band->spill) weir_stream_close(array->band->spill);
     free(array->band->bytes);
     free(array->band);
     array->band = NULL;

@@ -127,15 +127,15 @@ static weir_status take_only_size(weir_frame *frame, const size_count *sizes, in
         return weir_fail(err, WEIR_ERR_INPUT,
                          "the images are %dx%d, and a stored side may have %d; give a --size",
                          frame->width, frame->height, LONGEST_FRAME_SIDE);
-    char list[sizeof err->message] = "";
-    for (int i = 0, used = 0; i < WEIR_MIN(distinct, LISTED_SIZES); i++)
-        used += snprintf(list + used, sizeof list - used, "\n  %dx%d: %d, such as %.200s",
-                         sizes[i].width, sizes[i].height, sizes[i].count, sizes[i].first->name);
-    return weir_fail(
-        err, WEIR_ERR_INPUT,
-        "the images come in %d sizes; choose one with --size, such as --size %dx%d, and "
-        "add --fit crop or --fit pad to keep their proportions%s%s",
-        distinct, frame->width, frame->height, list, distinct > LISTED_SIZES ? "\n  ..." : "");
+    weir_error_set(err, WEIR_ERR_INPUT,
+                   "the images come in %d sizes; choose one with --size, such as --size %dx%d, and "
+                   "add --fit crop or --fit pad to keep their proportions",
+                   distinct, frame->width, frame->height);
+    for (int i = 0; i < WEIR_MIN(distinct, LISTED_SIZES); i++)
+        weir_error_add_line(err, "  %dx%d: %d, such as %.200s", sizes[i].width, sizes[i].height,
+                            sizes[i].count, sizes[i].first->name);
+    if (distinct > LISTED_SIZES) weir_error_add_line(err, "  ...");
+    return WEIR_ERR_INPUT;
 }
 
 weir_status weir_frame_settle(weir_frame *frame, const weir_album *album, weir_error *err) {

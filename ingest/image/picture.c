@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/arena.h"
+#include "base/fork.h"
 #include "ingest/image/codec/codec.h"
 
 enum {
@@ -76,7 +77,7 @@ size_t weir_picture_bytes(const weir_header *header, const weir_frame *frame) {
 
 weir_status weir_picture_open(weir_picture *picture, const char *path, weir_error *err) {
     errno = 0;
-    *picture = (weir_picture){.file = fopen(path, "rbe")};
+    *picture = (weir_picture){.file = weir_stream_open(path, "rbe")};
     struct stat facts;
     if (!picture->file && errno == ENOENT && lstat(path, &facts) == 0)
         return weir_fail(err, WEIR_ERR_INPUT, "it is a link to a file that is not there");
@@ -113,7 +114,7 @@ weir_status weir_picture_decode(weir_picture *picture, const weir_header *planne
 
 weir_status weir_picture_close(weir_picture *picture, const char *path, weir_error *err) {
     weir_status status = weir_errno_check_reading(path, err);
-    if (picture->file) fclose(picture->file);
+    if (picture->file) weir_stream_close(picture->file);
     free(picture->resizer);
     free(picture->buffer);
     return status;

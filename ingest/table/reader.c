@@ -5,18 +5,23 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/fork.h"
 #include "base/text.h"
 #include "ingest/table/cursor.h"
 
 enum { WIDEST_CHARACTER_BYTES = 8 }; /* That iconv may write at once. */
 
 static void close_converter(weir_reader *reader) {
+    weir_fork_defer();
     if (reader->encoding) iconv_close(reader->converter);
+    weir_fork_allow();
     reader->encoding = NULL;
 }
 
 static weir_status open_converter(weir_reader *reader, const char *encoding, weir_error *err) {
+    weir_fork_defer(); /* Its table of converters has a lock. */
     reader->converter = iconv_open("UTF-8", encoding);
+    weir_fork_allow();
     if ((intptr_t)reader->converter == -1)
         return weir_fail(err, WEIR_ERR_USAGE,
                          "--encoding %s is not known; try cp932, cp1252, latin1 or utf-16, or see "

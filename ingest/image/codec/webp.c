@@ -4,6 +4,7 @@
 #include <webp/decode.h>
 #include <webp/demux.h>
 
+#include "base/fork.h"
 #include "ingest/image/codec/codec.h"
 
 enum {
@@ -86,8 +87,10 @@ weir_status weir_webp_read(weir_picture *picture, weir_error *err) {
     if (memcmp(bytes, head, WEIR_MIN(size_bytes, (size_t)got)) != 0)
         return weir_fail(err, WEIR_ERR_INPUT, "it changed while it was read");
     const WebPData data = {bytes, size_bytes};
+    weir_fork_defer(); /* Each decoding takes locks to set up its tables. */
     bool decoded = features.has_animation
                        ? decode_first_frame(picture, &data)
                        : decode_still(picture, &data, bytes + size_bytes, rgb_bytes);
+    weir_fork_allow();
     return decoded ? WEIR_OK : weir_picture_refuse(picture, "bad WebP data", err);
 }
