@@ -66,7 +66,9 @@ def test_batch_norm_is_sliced_last_and_with_a_notice(lab):
     weights = lab.weights()
     for name in network.gradients:
         np.testing.assert_allclose(weights[name], expected[name], atol=2e-5, err_msg=name)
-    assert weights["batchnorm_1.moving_variance"] == pytest.approx(0.99, abs=1e-3)
+    convolved, _ = network.conv(pixels / 255, "conv_1.", "32:3")
+    variance = np.mean([convolved[half].var((0, 1, 2)) for half in halves], 0)
+    np.testing.assert_allclose(weights["batchnorm_1.moving_variance"], variance, rtol=1e-5)
 
 
 def test_a_narrower_window_is_announced_and_kept_on_resuming(lab):

@@ -7,9 +7,9 @@ import shutil
 import numpy as np
 import pytest
 from pipeline.test_residual import MEAN, STD
-from safetensors.numpy import save_file
+from safetensors.numpy import load_file, save_file
 
-from pipeline import images, reference
+from pipeline import images, reference, streams
 
 BLOCK = "residual(conv:{}:3:pad=1:nobias{},batchnorm:torch),relu,"
 SMALL_RESNET = (
@@ -173,3 +173,106 @@ def test_a_run_that_was_resized_names_its_size(lab):
         assert "--resize 6x5 matches" in lab.weir(*command(*flags, model=shallow)).stderr
         matched = lab.weir(*command(*flags, "--resize", "6x5", model=shallow)).stderr
         assert "--init" not in matched
+
+
+def pretrain(lab):
+    """A run that tells three brightnesses apart, and the same images under other class names."""
+    pixels, y = images.ingest(lab, (9, 8, 3), rows=120)
+    lab.train("--epochs", 20, "--lr", 0.01, "--val", 0, model=SMALL_RESNET, out="earlier")
+    np.savez(lab.folder / "later.npz", x=pixels, y=np.array(list("cab"))[y.argmax(1)])
+    lab.weir("ingest", "later.npz", "-o", "later")
+
+
+@pytest.mark.parametrize("freeze", [("--freeze",), ()], ids=["frozen", "whole"])
+def test_a_new_last_layer_learns_at_the_default_rate_of_every_optimiser(lab, freeze):
+    pretrain(lab)
+    flags = ("--init", "earlier", *freeze, "--val", 0, "--epochs", 10, "--overwrite")
+    for optimizer in ("sgd", "sgd --momentum 0.9", "adam", "adamw", "rmsprop", "adadelta"):
+        lab.train(*flags, "--optimizer", *optimizer.split(), model=SMALL_RESNET, data="later")
+        scores = lab.evaluate("later")
+        assert scores["accuracy"] > 0.9 and scores["loss"] < 0.7, optimizer
+
+
+@pytest.mark.parametrize("batch", [40, 1])
+def test_fine_tuning_normalises_by_the_trained_statistics_and_keeps_them(lab, batch):
+    """SGD on a new head, which learns at 0.1, and on the layers before it."""
+    pixels, y = images.ingest(lab, (9, 8, 3))
+    weights = write_torchvision_file(lab, classes=1000)
+    flags = ("--val", 0, "--batch", batch, "--optimizer", "sgd", "--lr", 0.02, "--epochs", 2)
+    lab.train("--init", "start.safetensors", *flags, model=SMALL_RESNET)
+    zeros = {"dense_1.kernel": np.zeros((6, 3)), "dense_1.bias": np.zeros(3)}
+    network, x = reference.Network(SMALL_RESNET, weights | zeros, 0), (pixels / 255 - MEAN) / STD
+    network.fixed = True
+    stored = reference.stored_rows(lab.folder / "data")
+    for rows in (rows for e in range(2) for rows in streams.batches(0, e, 40, stored, batch)):
+        _, slopes = reference.row_losses("crossentropy", network(x[rows], 1), y[rows])
+        network.backward(slopes / batch)
+        for name, gradient in network.gradients.items():
+            network.weights[name] -= (0.1 if name in zeros else 0.02) * gradient
+    for name, values in lab.weights().items():
+        np.testing.assert_allclose(values, network.weights[name], atol=2e-6, err_msg=name)
+        assert np.array_equal(values, weights[name]) == ("moving" in name), name
+
+
+def test_an_earlier_run_s_statistics_are_kept_too(lab):
+    pretrain(lab)
+    start(lab, "--val", 0, init="earlier")
+    for name, values in lab.weights("earlier").items():
+        assert np.array_equal(lab.weights()[name], values) == ("moving" in name), name
+
+
+def rewrite(lab, path, tensors=(), metadata=None, config=None):
+    """start.safetensors with more tensors, at `path`."""
+    (lab.folder / path).parent.mkdir(parents=True, exist_ok=True)
+    more = {name: np.ones(shape, np.float32) for name, shape in dict(tensors).items()}
+    save_file(load_file(lab.folder / "start.safetensors") | more, lab.folder / path, metadata)
+    if config:
+        (lab.folder / path).with_name("config.json").write_text(json.dumps(config))
+    return path
+
+
+PLAIN = {"architecture": "resnet18", "pretrained_cfg": {"mean": list(MEAN), "std": list(STD)}}
+VARIANTS = {  # What the refusal names, and what sets the file apart.
+    "resnetblur18": {"config": PLAIN | {"architecture": "resnetblur18"}},
+    "resnetaa50": {"metadata": {"architecture": "resnetaa50.a1h_in1k"}},
+    "'aa_layer'": {"config": PLAIN | {"model_args": {"aa_layer": "blur"}}},
+    "'output_stride'": {"config": PLAIN | {"model_args": {"output_stride": 8}}},
+    "'global_pool'": {"config": PLAIN | {"global_pool": "max"}},
+    "'mean'": {"config": PLAIN | {"pretrained_cfg": {"mean": [0.5] * 3}}},
+    "layer1.0.se.conv.weight": {"tensors": {"layer1.0.se.conv.weight": (1, 1, 3)}},
+    "layer2.0.se.fc1.weight": {"tensors": {"layer2.0.se.fc1.weight": (2, 6)}},
+    "layer1.0.relu.weight": {"tensors": {"layer1.0.relu.weight": 1}},
+    "conv1.bias": {"tensors": {"conv1.bias": 4}},
+    "other layers": {"tensors": {"maxpool.1.filt": (4, 1, 3, 3)}},
+}
+
+
+def test_a_variant_is_not_taken_for_the_plain_resnet(lab):
+    images.ingest(lab, (9, 8, 3))
+    write_torchvision_file(lab)
+    for number, (named, difference) in enumerate(VARIANTS.items()):
+        path = rewrite(lab, f"{number}/model.safetensors", **difference)
+        assert named in lab.refused("--init", path, model=SMALL_RESNET)
+    for path in (
+        "resnetblur18.safetensors",
+        "resnetblur18/model.safetensors",
+        "hub/models--timm--resnetblur50.bt_in1k/snapshots/0a1b/model.safetensors",
+    ):
+        assert "anti-aliased" in lab.refused("--init", rewrite(lab, path), model=SMALL_RESNET)
+    deep_stem = rewrite(lab, "d/model.safetensors", {"conv1.0.weight": (4, 3, 3, 3)})
+    assert "nor a plain resnet18" in lab.weir.fails(
+        "train", "data", "--init", deep_stem, "-o", "run", code=2
+    )
+
+
+def test_a_plain_resnet_is_taken_with_whatever_describes_it(lab):
+    images.ingest(lab, (9, 8, 3))
+    write_torchvision_file(lab)
+    harmless = {"num_classes": 3, "drop_path_rate": 0.1, "aa_layer": None, "act_layer": "relu"}
+    for path in (
+        rewrite(lab, "a/model.safetensors", config=PLAIN | {"model_args": harmless}),
+        rewrite(lab, "b/model.safetensors", config={"architecture": "x86_64"}),
+        rewrite(lab, "c/model.safetensors", {"fc.1.weight": (3, 6)}, {"format": "pt"}),
+        rewrite(lab, "resnetblur18/model.safetensors", config=PLAIN),
+    ):
+        assert start(lab, "--overwrite", init=path)["epochs"] == 1
