@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#define LEAST_RELATIVE_SPAN 1e-3
+
 /* A ReLU and its relatives keep their shape when targets are divided. GELU counts as a smooth ReLU.
  */
 static const struct {
@@ -57,14 +59,19 @@ weir_status weir_output_check_target(const weir_model *model, const char *name, 
                                      double most, weir_error *err) {
     const double rounding = 1e-6; /* Of a share that was computed in float32. */
     const weir_activation activation = model->last_activation;
-    if (least >= outputs[activation].least - rounding &&
-        most <= outputs[activation].most + rounding)
-        return WEIR_OK;
+    const char *range = outputs[activation].range;
+    bool reached = least >= outputs[activation].least - rounding &&
+                   most <= outputs[activation].most + rounding;
+    /* Targets that keep their zero would lose their differences to their distance from it. */
+    bool too_far = outputs[activation].scaling == WEIR_TARGETS_DIVIDED && most > least &&
+                   most - least < LEAST_RELATIVE_SPAN * fabs(least);
+    if (reached && !too_far) return WEIR_OK;
     return weir_fail(
         err, WEIR_ERR_USAGE,
-        "--model ends in %s, which is for targets %s, but '%s' runs from %.7g to %.7g; "
+        "--model ends in %s, which is for targets %s, but '%s' runs from %.*g to %.*g; "
         "end it with dense instead",
-        last_layer(model)->spec.name, outputs[activation].range, name, least, most);
+        last_layer(model)->spec.name, reached ? "that come near 0" : range, name, reached ? 12 : 7,
+        least, reached ? 12 : 7, most);
 }
 
 /* The input for which the activation gives about `y`. */

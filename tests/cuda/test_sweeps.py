@@ -2,6 +2,7 @@
 
 import csv
 
+import numpy as np
 import pytest
 
 MODEL = "dense:12,tanh,dropout:{drop},dense:7,tanh,dense"
@@ -46,3 +47,18 @@ def test_convolutional_trials_fuse_too(weir, pictures, card):
     model = "conv:5:2:same,batchnorm,tanh,maxpool:2,conv:4:1,tanh,dense"
     for trial in sweep(weir, dataset, card, model, "--vary", "lr=0.01,0.03,0.1", *flags):
         assert_as_if_alone(weir, dataset, card, trial, model, *flags)
+
+
+def test_fused_fine_tunings_keep_the_statistics_and_have_their_own_heads(weir, pictures, card):
+    """The new head is a sigmoid's, and its rate is another multiple of each trial's."""
+    dataset, model = pictures(), "conv:5:2:same,batchnorm,tanh,maxpool:2,dense:4,batchnorm,dense"
+    weir("train", dataset, "--model", model, "--epochs", 2, "--val", 0, "-o", "earlier")
+    noise = np.random.default_rng(1).integers(0, 196, (40, 13, 10, 3))
+    labels = np.arange(40) % 2
+    pixels = (noise + 50 * labels[:, None, None, None]).astype(np.uint8)
+    np.savez(weir.folder / "two.npz", x=pixels, y=labels)
+    weir("ingest", "two.npz", "-o", "two")
+    flags, model = ("--init", "earlier", "--optimizer", "sgd", "--epochs", 2), f"{model},sigmoid"
+    for trial in sweep(weir, "two", card, model, "--vary", "lr=0.001,0.03", *flags):
+        assert int(trial["best_epoch"]) > 0
+        assert_as_if_alone(weir, "two", "cpu", trial, model, *flags)

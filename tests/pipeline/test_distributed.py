@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from pipeline import images
+from pipeline import images, reference, streams
 
 SGD = ("--optimizer", "sgd", "--momentum", 0.9, "--lr", 0.02)
 NORMED = "dense:256,relu,batchnorm,dropout:0.2,dense:256,relu,dense"
@@ -54,12 +54,29 @@ def test_augmented_images_give_one_process_s_weights(lab, ranks):
 
 
 def test_running_statistics_are_the_ranks_average(lab, ranks):
-    """Standardised inputs have mean 0 and variance 1. A rank of one row sees no variance at all."""
-    lab.table("price", rows=3, change=lambda table: table[["b", "c", "price"]])
-    ranks(3).train("--distributed", "--val", 0, "--epochs", 1, model="batchnorm,dense")
-    weights = lab.weights()
-    np.testing.assert_allclose(weights["batchnorm_1.moving_mean"], 0, atol=1e-7)
-    np.testing.assert_allclose(weights["batchnorm_1.moving_variance"], 0.99, rtol=1e-6)
+    """Of one step, which replaces those that the model starts with."""
+    pixels, _ = images.ingest(lab, (2, 2, 3), rows=6)
+    flags, model = ("--distributed", "--val", 0, "--epochs", 1), "batchnorm,dense"
+    assert "--batch 6 or more" in ranks(3).refused(*flags, "--batch", 5, model=model, code=2)
+    ranks(3).train(*flags, model=model)
+    (order,) = streams.batches(0, 0, 6, reference.stored_rows(lab.folder / "data"), 6)
+    shares, weights = pixels[order].reshape(3, 8, 3) / 255, lab.weights()
+    np.testing.assert_allclose(weights["batchnorm_1.moving_mean"], shares.mean((0, 1)), 1e-6)
+    np.testing.assert_allclose(weights["batchnorm_1.moving_variance"], shares.var(1).mean(0), 1e-5)
+
+
+def test_ranks_fine_tune_as_one_process_does(lab, ranks):
+    """Trained statistics do not depend on the rows at hand, so a rank may have just one."""
+    lab.table("size")
+    lab.table("sold", name="other")
+    model = "dense:8,tanh,batchnorm,dense"
+    lab.train("--epochs", 2, model=model, out="earlier")
+    flags = ("--init", "earlier", "--optimizer", "sgd", "--batch", 3, "--epochs", 1)
+    lab.train(*flags, model=f"{model},sigmoid", data="other", out="alone")
+    ranks(2).train(*flags, "--distributed", model=f"{model},sigmoid", data="other")
+    assert_close(lab.weights(), lab.weights("alone"))
+    for name in ("batchnorm_1.moving_mean", "batchnorm_1.moving_variance"):
+        np.testing.assert_array_equal(lab.weights()[name], lab.weights("earlier")[name])
 
 
 def start(lab, *flags, **environment):

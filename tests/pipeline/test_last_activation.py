@@ -45,7 +45,7 @@ def test_a_last_activation_works_in_the_target_s_units(lab, ending, target_of, l
     predicted = lab.predict("data.csv").prediction
     assert np.sqrt(np.mean((predicted - table.y) ** 2)) < 0.1 * table.y.std()
     assert predicted.between(least, most).all()
-    np.testing.assert_allclose(Exported(lab)(table)[:, 0], predicted, atol=1e-5 * table.y.max())
+    np.testing.assert_allclose(Exported(lab)(table).iloc[:, 0], predicted, atol=1e-5 * table.y.max())
 
 
 def test_a_last_relu_learns_from_every_seed(lab):
@@ -71,6 +71,11 @@ def test_targets_out_of_reach_are_refused(lab, ending, target_of, reach):
     table = ingest(lab, target_of)
     message = lab.refused(model=f"dense,{ending}", code=2)
     assert reach in message and f"'y' runs from {np.float32(table.y.min()):.7g}" in message
+
+
+def test_a_relu_is_refused_on_targets_whose_distance_from_zero_would_hide_them(lab):
+    ingest(lab, lambda z: 1.7e9 + 10 * z)
+    assert "targets that come near 0" in lab.refused(model="dense,relu", code=2)
 
 
 def two_classes(lab):
