@@ -3,7 +3,6 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <sys/stat.h>
 
 #include "api/api.h"
 #include "api/destination.h"
@@ -44,18 +43,10 @@ static weir_status open_input(opened_input *self, const char *path,
                          "--labels is for arrays and images, and %s is a dataset; leave it out",
                          path);
     WEIR_TRY(weir_dataset_rows_open(&self->rows, path, &self->request, err));
-    weir_status status = weir_binding_check_preparation(self->request.like, self->rows->schema, err);
+    weir_status status =
+        weir_binding_check_preparation(self->request.like, self->rows->schema, err);
     if (status != WEIR_OK) weir_error_prefix(err, "%s ", path);
     return status;
-}
-
-static weir_status check_distinct(const char *output, const char *input, weir_error *err) {
-    struct stat to, from;
-    if (!output || stat(output, &to) != 0 || stat(input, &from) != 0 || to.st_dev != from.st_dev ||
-        to.st_ino != from.st_ino)
-        return WEIR_OK;
-    return weir_fail(err, WEIR_ERR_USAGE, "-o %s would replace the input; choose another file",
-                     output);
 }
 
 weir_status weir_predict(const weir_run *run, const char *input, const char *output, FILE *stream,
@@ -63,7 +54,8 @@ weir_status weir_predict(const weir_run *run, const char *input, const char *out
                          const weir_context *context, weir_summary **summary, weir_error *err) {
     weir_predict_options full_options = weir_predict_defaults();
     WEIR_TRY(weir_options_adopt(&full_options.header, options, err));
-    WEIR_TRY(check_distinct(output, input, err));
+    WEIR_TRY(weir_destination_check_input(output, stream, input, err));
+    WEIR_TRY(weir_destination_check_input(output, stream, reading ? reading->labels : NULL, err));
     if (output)
         WEIR_TRY(weir_destination_check(output, "*.@(csv|tsv|txt)", "a table", ".csv", err));
     const weir_list *keep = full_options.keep.count > 0 ? &full_options.keep : NULL;

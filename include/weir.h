@@ -410,7 +410,7 @@ typedef struct weir_predict_options {
     weir_list keep;   /* Input columns to copy in front of the prediction. */
     const char *name; /* The prediction's heading. */
     bool proba;
-    /* Kept cells get no apostrophe, even if a spreadsheet would run them. It is aligned so as to
+    /* Cells get no apostrophe, even if a spreadsheet would run them. It is aligned so as to
      * lie beyond the padding at the end of earlier releases' struct. */
     alignas(8) bool as_typed;
 } weir_predict_options;

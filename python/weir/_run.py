@@ -7,7 +7,6 @@ import math
 import os
 import pathlib
 import re
-import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
@@ -18,8 +17,9 @@ from numpy.typing import NDArray
 from weir import _native
 from weir._call import calling
 from weir._errors import InputError, UsageError
-from weir._keywords import Path, Reading
+from weir._keywords import Columns, Path, Reading
 from weir._sources import Source, is_frame, source_of
+from weir._temporary import temporary_folder
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -84,19 +84,19 @@ class Run:
         if self.path:
             yield self.path
             return
-        with tempfile.TemporaryDirectory(prefix="weir-") as name:
+        with temporary_folder() as folder:
             for file, data in self._files.items():
-                path = pathlib.Path(name, file)
+                path = folder / file
                 path.parent.mkdir(exist_ok=True)
                 path.write_bytes(data)
-            yield pathlib.Path(name)
+            yield folder
 
     def _open(self, folder: pathlib.Path) -> object:
         handle, description = _open(folder)
         if description["digest"] != self._digest:
             raise InputError(
-                f"{folder} now holds another model; weir.load opens that one, and a run that is "
-                "trained without out= keeps its own"
+                f"{str(folder)!r} now holds another model; weir.load opens that one, and a run "
+                "that is trained without out= keeps its own"
             )
         return handle
 
@@ -178,6 +178,24 @@ class Run:
             raise UsageError("predict_proba is for classes, and this model predicts numbers")
         return self._values(source, keywords)
 
+    def predict_csv(
+        self,
+        source: Any,
+        path: Path,
+        *,
+        keep: Columns | None = None,
+        name: str | None = None,
+        proba: bool = False,
+        as_typed: bool = False,
+        **keywords: Unpack[Reading],
+    ) -> int:
+        """Writes the file that `weir predict -o` does, in level memory, and gives its rows."""
+        read = self._source(source, keywords)
+        flags = {**read.keywords, "keep": keep, "name": name, "proba": proba, "as_typed": as_typed}
+        with self._opened() as run, calling(["source", "predict"], flags, read.files) as call:
+            written = _native.predict_csv(call, run, _only(read.names), os.fsencode(path))
+        return int(json.loads(written)["rows"])
+
     def evaluate(self, source: Any, **keywords: Unpack[Reading]) -> dict[str, Any]:
         """What `weir eval --json` prints. `source` has the targets, or is `(X, y)`."""
         read = self._source(source, keywords)
@@ -200,7 +218,7 @@ class Run:
             _native.report(os.fsencode(folder), os.fsencode(path))
 
     def __repr__(self) -> str:
-        place = self.path or "in memory"
+        place = repr(str(self.path))[1:-1] if self.path else "in memory"
         return f"<weir.Run {place}: {self.settings['model']}, val_loss {self.val_loss:.4f}>"
 
 
