@@ -13,19 +13,25 @@
 static bool is_category(const weir_column *column) { return column->kind == WEIR_COLUMN_CATEGORY; }
 
 int weir_column_inputs(const weir_schema *schema, int column) {
-    return schema->features && is_category(&schema->features[column]) ? schema->features[column].categories.count : 1;
+    return schema->features && is_category(&schema->features[column])
+               ? schema->features[column].categories.count
+               : 1;
 }
 
 unsigned weir_model_derived(const weir_schema *schema, int column) {
-    if (schema->rank != 1 || !weir_model_standardises(schema) || (schema->features && is_category(&schema->features[column]))) return 0;
+    if (schema->rank != 1 || !weir_model_standardises(schema) ||
+        (schema->features && is_category(&schema->features[column])))
+        return 0;
     return weir_schema_derived(schema, column);
 }
 
 int64_t weir_model_inputs(const weir_schema *schema) {
-    if (schema->rank != 1 || !weir_model_standardises(schema)) return weir_schema_row_values(schema);
+    if (schema->rank != 1 || !weir_model_standardises(schema))
+        return weir_schema_row_values(schema);
     int64_t inputs = 0;
     for (int i = 0; i < schema->shape[0]; i++)
-        inputs += weir_column_inputs(schema, i) + weir_derived_inputs(weir_model_derived(schema, i));
+        inputs +=
+            weir_column_inputs(schema, i) + weir_derived_inputs(weir_model_derived(schema, i));
     return inputs;
 }
 
@@ -35,7 +41,8 @@ int weir_model_outputs(const weir_schema *schema) {
 }
 
 bool weir_model_standardises(const weir_schema *schema) {
-    return schema->features || ((schema->rank == 1 || schema->kind == WEIR_ROWS_SIGNAL) && schema->scale == 1);
+    return schema->features ||
+           ((schema->rank == 1 || schema->kind == WEIR_ROWS_SIGNAL) && schema->scale == 1);
 }
 
 bool weir_model_predicts_float64(const weir_schema *schema) {
@@ -90,11 +97,14 @@ static weir_status find_column(const weir_column *wanted, column_list *list, int
 }
 
 /* Gives the model's next column the source's value `at`. */
-static weir_status bind_column(weir_binding *binding, const weir_schema *model, int column, const weir_schema *source, int at, weir_error *err) {
-    weir_segment *last = binding->segment_count ? &binding->segments[binding->segment_count - 1] : NULL;
+static weir_status bind_column(weir_binding *binding, const weir_schema *model, int column,
+                               const weir_schema *source, int at, weir_error *err) {
+    weir_segment *last =
+        binding->segment_count ? &binding->segments[binding->segment_count - 1] : NULL;
     bool is_number = !model->features || !is_category(&model->features[column]);
     double offset = weir_schema_offset(source, at);
-    if (!is_number || !last || last->input_of_code || last->source + last->inputs != at || last->offset != offset) {
+    if (!is_number || !last || last->input_of_code || last->source + last->inputs != at ||
+        last->offset != offset) {
         int input = last ? last->input + last->inputs : 0;
         last = &binding->segments[binding->segment_count++];
         *last = (weir_segment){.source = at, .input = input, .offset = offset};
@@ -103,18 +113,22 @@ static weir_status bind_column(weir_binding *binding, const weir_schema *model, 
     unsigned derived = weir_model_derived(model, column);
     if (derived) {
         int inputs = weir_derived_inputs(derived);
-        binding->derived[binding->derived_count++] = (weir_derived_source){at, binding->derived_inputs, inputs, derived, offset};
+        binding->derived[binding->derived_count++] =
+            (weir_derived_source){at, binding->derived_inputs, inputs, derived, offset};
         binding->derived_inputs += inputs;
     }
     if (is_number) return WEIR_OK;
     last->codes = source->features[at].categories.count;
-    return map_codes(&model->features[column], &source->features[at], last->input, &last->input_of_code, err);
+    return map_codes(&model->features[column], &source->features[at], last->input,
+                     &last->input_of_code, err);
 }
 
-static weir_status bind_columns(weir_binding *binding, const weir_schema *model, const weir_schema *source, weir_error *err) {
+static weir_status bind_columns(weir_binding *binding, const weir_schema *model,
+                                const weir_schema *source, weir_error *err) {
     size_t derived = 0;
     for (int i = 0; i < model->shape[0]; i++) derived += weir_model_derived(model, i) != 0;
-    binding->segments = calloc(source->features || source->offsets ? model->shape[0] : 1, sizeof *binding->segments);
+    binding->segments = calloc(source->features || source->offsets ? model->shape[0] : 1,
+                               sizeof *binding->segments);
     binding->derived = calloc(derived + 1, sizeof *binding->derived);
     weir_status status = binding->segments && binding->derived ? WEIR_OK : weir_fail_memory(err);
     column_list features = {source->features, source->shape[0]};
@@ -124,7 +138,8 @@ static weir_status bind_columns(weir_binding *binding, const weir_schema *model,
         if (status == WEIR_OK) status = bind_column(binding, model, i, source, at, err);
     }
     weir_name_index_free(&features.index);
-    for (int i = 0; i < binding->derived_count; i++) binding->derived[i].input += binding->inputs - binding->derived_inputs;
+    for (int i = 0; i < binding->derived_count; i++)
+        binding->derived[i].input += binding->inputs - binding->derived_inputs;
     return status;
 }
 
@@ -133,12 +148,14 @@ static weir_status bind_features(weir_binding *binding, const weir_schema *model
     if (!model->features != !source->features)
         return weir_fail(err, WEIR_ERR_INPUT, "is %sa table, but the model was %strained on one",
                          source->features ? "" : "not ", model->features ? "" : "not ");
-    if (!model->features && strcmp(weir_schema_shape_text(model).text, weir_schema_shape_text(source).text) != 0)
+    if (!model->features &&
+        strcmp(weir_schema_shape_text(model).text, weir_schema_shape_text(source).text) != 0)
         return weir_fail(err, WEIR_ERR_INPUT, "has rows of %s, where the model takes %s; " USE_LIKE,
                          weir_schema_shape_text(source).text, weir_schema_shape_text(model).text);
     binding->steps = model->kind == WEIR_ROWS_SIGNAL ? model->shape[0] : 1;
     binding->step_values = weir_schema_row_values(source) / binding->steps;
-    if (model->rank == 1 && weir_model_standardises(model)) return bind_columns(binding, model, source, err);
+    if (model->rank == 1 && weir_model_standardises(model))
+        return bind_columns(binding, model, source, err);
     binding->segments = calloc(1, sizeof *binding->segments);
     if (!binding->segments) return weir_fail_memory(err);
     binding->segments[binding->segment_count++] = (weir_segment){.inputs = binding->step_values};
@@ -201,21 +218,31 @@ static int white_of(const weir_schema *schema) {
     return white ? (int)json_integer_value(white) : schema->kind == WEIR_ROWS_IMAGE ? 255 : 0;
 }
 
-/* Images may be written as 0..1 or as 0..255. Any other white is only the most that was seen, so it
- * says nothing of the camera's. */
+/* Images of 0..1 or 0..255 suit any white, once their scale has brought them to it. Another white
+ * is only the most that was seen, so equal values must be scaled alike. */
 static bool have_same_scale(const weir_schema *model, const weir_schema *source) {
     int ours = white_of(model), theirs = white_of(source);
     if (source->offsets && !weir_model_standardises(model)) return false;
-    if (ours * theirs == 255) return is_close(source->scale * theirs, model->scale * ours);
-    bool made_bytes = ours == 0 && theirs == 255 && source->dtype == WEIR_DTYPE_UINT8 && !weir_model_standardises(model);
-    return is_close(source->scale, model->scale) || (made_bytes && is_close(source->scale * 255, model->scale));
+    if (ours > 0 && (theirs == 1 || theirs == 255))
+        return is_close(source->scale * theirs, model->scale * ours);
+    bool made_bytes = ours == 0 && theirs == 255 && source->dtype == WEIR_DTYPE_UINT8 &&
+                      !weir_model_standardises(model);
+    return is_close(source->scale, model->scale) ||
+           (made_bytes && is_close(source->scale * 255, model->scale));
 }
 
-weir_status weir_binding_check_preparation(const weir_schema *model, const weir_schema *source, weir_error *err) {
+weir_status weir_binding_check_preparation(const weir_schema *model, const weir_schema *source,
+                                           weir_error *err) {
     if (model->features || source->features) return WEIR_OK;
-    const char *ours = weir_json_text_at(model->reading, "fit"), *theirs = weir_json_text_at(source->reading, "fit");
+    const char *ours = weir_json_text_at(model->reading, "fit"),
+               *theirs = weir_json_text_at(source->reading, "fit");
     if (ours && theirs && strcmp(ours, theirs) != 0)
-        return weir_fail(err, WEIR_ERR_INPUT, "was made with --fit %s, and the model's images with --fit %s; " USE_LIKE, theirs, ours);
+        return weir_fail(err, WEIR_ERR_INPUT,
+                         "was made with --fit %s, and the model's images with --fit %s; " USE_LIKE,
+                         theirs, ours);
     if (have_same_scale(model, source)) return WEIR_OK;
-    return weir_fail(err, WEIR_ERR_INPUT, "has a white of %d and a --scale of %g, where the model has %d and %g; " USE_LIKE, white_of(source), source->scale, white_of(model), model->scale);
+    return weir_fail(
+        err, WEIR_ERR_INPUT,
+        "has a white of %d and a --scale of %g, where the model has %d and %g; " USE_LIKE,
+        white_of(source), source->scale, white_of(model), model->scale);
 }

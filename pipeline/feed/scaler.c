@@ -26,7 +26,8 @@ static weir_profile *lay_out_profiles(int count, int capacity, int targets, weir
     float *samples = weir_arena_take(arena, count, capacity * sizeof *samples);
     weir_covariance *covariances = weir_arena_take(arena, count, targets * sizeof *covariances);
     for (size_t i = 0; profiles && i < (size_t)count; i++)
-        profiles[i] = (weir_profile){capacity ? samples + i * capacity : NULL, capacity, targets ? covariances + i * targets : NULL, targets};
+        profiles[i] = (weir_profile){capacity ? samples + i * capacity : NULL, capacity,
+                                     targets ? covariances + i * targets : NULL, targets};
     return profiles;
 }
 
@@ -35,14 +36,19 @@ void weir_scaler_layout(weir_scaler *scaler, weir_arena *arena) {
     int targets = scaler->scaling->targets.count;
     scaler->number_count = 0;
     for (int i = 0; i < segment_count(scaler); i++)
-        if (!binding->segments[i].input_of_code) scaler->number_count += binding->segments[i].inputs;
+        if (!binding->segments[i].input_of_code)
+            scaler->number_count += binding->segments[i].inputs;
     int64_t capacity = ALL_SAMPLES / WEIR_MAX(scaler->number_count + targets, 1);
-    capacity = WEIR_MIN(WEIR_MAX(capacity, LEAST_SAMPLE), WEIR_MIN(MOST_SAMPLE, scaler->rows * binding->steps + 2));
+    capacity = WEIR_MIN(WEIR_MAX(capacity, LEAST_SAMPLE),
+                        WEIR_MIN(MOST_SAMPLE, scaler->rows * binding->steps + 2));
     int even = scaler->plain ? 0 : (int)capacity / 2 * 2;
-    scaler->numbers = lay_out_profiles(scaler->number_count, even, scaler->plain ? 0 : WEIR_MIN(targets, MOST_FOLLOWED_TARGETS), arena);
+    scaler->numbers =
+        lay_out_profiles(scaler->number_count, even,
+                         scaler->plain ? 0 : WEIR_MIN(targets, MOST_FOLLOWED_TARGETS), arena);
     scaler->targets = lay_out_profiles(targets, even, 0, arena);
     scaler->hot_rows = weir_arena_take(arena, scaler->scaling->inputs.count, sizeof(int64_t));
-    scaler->derived = weir_arena_take(arena, scaler->binding->derived_inputs, sizeof(weir_interval));
+    scaler->derived =
+        weir_arena_take(arena, scaler->binding->derived_inputs, sizeof(weir_interval));
 }
 
 /* ---- The passes ----------------------------------------------------------------------------- */
@@ -50,7 +56,8 @@ void weir_scaler_layout(weir_scaler *scaler, weir_arena *arena) {
 void weir_scaler_begin(weir_scaler *scaler) {
     scaler->added_rows = 0;
     for (int i = 0; i < scaler->number_count; i++) weir_profile_begin(&scaler->numbers[i]);
-    for (int i = 0; i < scaler->scaling->targets.count; i++) weir_profile_begin(&scaler->targets[i]);
+    for (int i = 0; i < scaler->scaling->targets.count; i++)
+        weir_profile_begin(&scaler->targets[i]);
     for (int i = 0; i < scaler->scaling->inputs.count; i++) scaler->hot_rows[i] = 0;
     for (int i = 0; i < scaler->binding->derived_inputs; i++) scaler->derived[i] = WEIR_NO_VALUES;
 }
@@ -68,7 +75,8 @@ static void add_derived(weir_scaler *self, const float *x) {
 void weir_scaler_add(weir_scaler *scaler, const float *x, const float *y) {
     const weir_binding *binding = scaler->binding;
     scaler->added_rows++;
-    for (int i = 0; i < scaler->scaling->targets.count; i++) weir_profile_add(&scaler->targets[i], y[i]);
+    for (int i = 0; i < scaler->scaling->targets.count; i++)
+        weir_profile_add(&scaler->targets[i], y[i]);
     weir_profile *profiles = scaler->numbers;
     for (int i = 0; i < segment_count(scaler); i++) {
         const weir_segment *segment = &binding->segments[i];
@@ -79,7 +87,8 @@ void weir_scaler_add(weir_scaler *scaler, const float *x, const float *y) {
             continue;
         }
         for (int step = 0; step < binding->steps; step++)
-            for (int j = 0; j < segment->inputs; j++) weir_profile_add(&profiles[j], value[step * binding->step_values + j]);
+            for (int j = 0; j < segment->inputs; j++)
+                weir_profile_add(&profiles[j], value[step * binding->step_values + j]);
         profiles += segment->inputs;
     }
     add_derived(scaler, x);
@@ -101,19 +110,22 @@ bool weir_scaler_needs_more(weir_scaler *scaler) {
 
 void weir_scaler_add_again(weir_scaler *scaler, const float *x, const float *y) {
     const weir_binding *binding = scaler->binding;
-    for (int i = 0; i < scaler->scaling->targets.count; i++) weir_profile_add_again(&scaler->targets[i], y[i], NULL);
+    for (int i = 0; i < scaler->scaling->targets.count; i++)
+        weir_profile_add_again(&scaler->targets[i], y[i], NULL);
     weir_profile *profile = scaler->numbers;
     for (int i = 0; i < segment_count(scaler); i++) {
         const weir_segment *segment = &binding->segments[i];
         for (int j = 0; !segment->input_of_code && j < segment->inputs; j++, profile++)
             for (int step = 0; step < binding->steps && weir_profile_has_outliers(profile); step++)
-                weir_profile_add_again(profile, x[step * binding->step_values + segment->source + j], y);
+                weir_profile_add_again(profile,
+                                       x[step * binding->step_values + segment->source + j], y);
     }
 }
 
 /* ---- The outcome ---------------------------------------------------------------------------- */
 
-static void set_bounds(weir_standards *standards, int index, weir_interval range, double offset, double margin) {
+static void set_bounds(weir_standards *standards, int index, weir_interval range, double offset,
+                       double margin) {
     standards->low[index] = range.low + offset - margin;
     standards->high[index] = range.high + offset + margin;
 }
@@ -126,7 +138,8 @@ static void set_switch(weir_standards *inputs, int index, bool is_fed) {
     inputs->high[index] = INFINITY;
 }
 
-static void standardise(weir_standards *standards, int index, const weir_moments *moments, double offset) {
+static void standardise(weir_standards *standards, int index, const weir_moments *moments,
+                        double offset) {
     set_switch(standards, index, moments->count > 0);
     if (moments->count == 0) return;
     float std = (float)sqrt(weir_moments_variance(moments));
@@ -147,22 +160,27 @@ static bool fit_number(weir_scaler *self, int input, const weir_profile *profile
     if (profile->is_flat) {
         /* The bounds only say which later cells to tell of. */
         inputs->std[input] = INFINITY;
-        set_bounds(inputs, input, range, offset, FARTHEST_INPUT * fmax(reach, fabs(mean) * FLT_EPSILON));
+        set_bounds(inputs, input, range, offset,
+                   FARTHEST_INPUT * fmax(reach, fabs(mean) * FLT_EPSILON));
         return false;
     }
     inputs->std[input] = fmaxf(inputs->std[input], (float)(reach / FARTHEST_INPUT));
-    set_bounds(inputs, input, range, offset, MARGIN * inputs->std[input]);
+    /* A tail that matters will go on beyond the rows at hand. */
+    set_bounds(inputs, input, range, offset, followed ? reach : MARGIN * inputs->std[input]);
     return followed;
 }
 
-static void fit_derived(weir_scaler *self, const weir_derived_source *from, const weir_profile *column) {
+static void fit_derived(weir_scaler *self, const weir_derived_source *from,
+                        const weir_profile *column) {
     weir_interval dates = weir_profile_has_outliers(column) ? column->inside_range : column->range;
     const weir_interval *range = &self->derived[from->input - self->binding->derived->input];
     for (int i = 0, input = from->input; i < WEIR_DERIVATION_COUNT; i++) {
         const weir_derivation *each = &weir_derivations[i];
-        bool spanned = each->least_span_days == 0 || dates.high - dates.low >= each->least_span_days;
+        bool spanned =
+            each->least_span_days == 0 || dates.high - dates.low >= each->least_span_days;
         for (int j = 0; from->derived & each->bit && j < each->inputs; j++, range++)
-            set_switch(&self->scaling->inputs, input++, spanned && range->high - range->low > 0.01F);
+            set_switch(&self->scaling->inputs, input++,
+                       spanned && range->high - range->low > 0.01F);
     }
 }
 
@@ -177,30 +195,39 @@ static bool fit_inputs(weir_scaler *self) {
         for (int j = 0, input = segment->input; j < segment->inputs; j++, input++) {
             if (segment->input_of_code) {
                 int64_t rows = self->hot_rows[input];
-                set_switch(&self->scaling->inputs, input, rows > 0 && (self->plain || rows < self->added_rows));
+                set_switch(&self->scaling->inputs, input,
+                           rows > 0 && (self->plain || rows < self->added_rows));
                 continue;
             }
             followed |= fit_number(self, input, profile, segment->offset);
-            if (from < end && from->source == segment->source + j) fit_derived(self, from++, profile);
+            if (from < end && from->source == segment->source + j)
+                fit_derived(self, from++, profile);
             profile++;
         }
     }
     return followed;
 }
 
-void weir_scaler_finish(weir_scaler *scaler, const weir_schema *schema, const weir_context *context) {
+void weir_scaler_finish(weir_scaler *scaler, const weir_schema *schema,
+                        const weir_context *context) {
     weir_standards *targets = &scaler->scaling->targets;
     bool explained = fit_inputs(scaler);
     for (int i = 0; i < targets->count; i++) {
         const weir_profile *profile = &scaler->targets[i];
         double offset = scaler->binding->target_offsets[i];
-        bool clips = !explained && weir_profile_has_outliers(profile) && weir_profile_has_strays(profile);
+        bool clips =
+            !explained && weir_profile_has_outliers(profile) && weir_profile_has_strays(profile);
         weir_moments moments = clips ? weir_profile_winsorised(profile) : profile->all;
         standardise(targets, i, &moments, offset);
         if (!clips) continue;
         set_bounds(targets, i, profile->inside_range, offset, 0);
         int64_t rows = profile->below + profile->above;
-        weir_notice(context, "the target '%s' runs from %g to %g, but for %lld training row%s as far out as %g; training takes the nearer end of that range instead, and scores take the values as they are",
-                    schema->targets[i].name, targets->low[i], targets->high[i], (long long)rows, weir_plural(rows), (profile->above ? profile->range.high : profile->range.low) + offset);
+        weir_notice(context,
+                    "the target '%s' runs from %g to %g, but for %lld training row%s as far out as "
+                    "%g; training takes the nearer end of that range instead, and scores take the "
+                    "values as they are",
+                    schema->targets[i].name, targets->low[i], targets->high[i], (long long)rows,
+                    weir_plural(rows),
+                    (profile->above ? profile->range.high : profile->range.low) + offset);
     }
 }
