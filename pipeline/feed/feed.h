@@ -29,6 +29,7 @@ typedef struct weir_feed_rule {
     weir_target_scaling target_scaling;
     /* Those that the first weights were trained with, in place of the fitted ones; or NULL. */
     const weir_standards *inherited_inputs, *inherited_targets;
+    bool keeps_bounds; /* The inherited clip stays as it is, since no weight will adapt. */
     /* For another program's model. */
     weir_feed_passes passes;
     bool in_order;

@@ -15,10 +15,21 @@
 /* In median distances. A heavier tail would squeeze an input's ordinary values together. */
 #define LONGEST_TAIL 50.0F
 
+enum {
+    MANY_ROWS = 30, /* Among fewer, no value can be called an exception. */
+    ROWS_PER_STRAY = 2000,
+};
+
 void weir_profile_begin(weir_profile *profile) {
-    *profile = (weir_profile){profile->sample, profile->capacity, profile->covariances, profile->targets,
-                              .range = WEIR_NO_VALUES, .stride = 1, .fence = {-INFINITY, INFINITY},
-                              .inside_range = WEIR_NO_VALUES, .nearest_outside = INFINITY};
+    *profile = (weir_profile){profile->sample,
+                              profile->capacity,
+                              profile->covariances,
+                              profile->targets,
+                              .range = WEIR_NO_VALUES,
+                              .stride = 1,
+                              .fence = {-INFINITY, INFINITY},
+                              .inside_range = WEIR_NO_VALUES,
+                              .nearest_outside = INFINITY};
     for (int i = 0; i < profile->targets; i++) profile->covariances[i] = (weir_covariance){0};
 }
 
@@ -32,14 +43,16 @@ static void take_sample(weir_profile *self, float value) {
         for (int i = 0; i < self->sampled; i++)
             self->sample[i] = self->sample[2 * i + (int)(weir_random_at(self->stride, i) % 2)];
     }
-    self->next_sampled = self->sampled * self->stride + (int64_t)(weir_random_at(0, self->others) % self->stride);
+    self->next_sampled =
+        self->sampled * self->stride + (int64_t)(weir_random_at(0, self->others) % self->stride);
 }
 
 void weir_profile_add(weir_profile *profile, float value) {
     if (isnan(value)) return;
     weir_moments_add(&profile->all, value);
     weir_interval_cover(&profile->range, value);
-    if (value != profile->all.origin && profile->others++ == profile->next_sampled && profile->capacity > 0)
+    if (value != profile->all.origin && profile->others++ == profile->next_sampled &&
+        profile->capacity > 0)
         take_sample(profile, value);
 }
 
@@ -83,7 +96,8 @@ static distribution sort_distances(weir_profile *self, distribution values) {
     distribution distances = values;
     distances.count = 0;
     for (int i = 0; i < values.count; i++)
-        if (values.values[i] != self->median) self->sample[distances.count++] = fabsf(values.values[i] - self->median);
+        if (values.values[i] != self->median)
+            self->sample[distances.count++] = fabsf(values.values[i] - self->median);
     qsort(self->sample, (size_t)distances.count, sizeof *self->sample, by_value);
     distances.extra = fabsf(values.extra - self->median);
     if (distances.extra == 0) distances.extra_weight = 0;
@@ -112,19 +126,28 @@ static bool is_noise(weir_interval range, distribution values) {
     return size < 1e-13F || has_binary_unit(values);
 }
 
+/* A lone exception to a constant can only be learnt by heart. */
+static bool has_lone_exception(const weir_profile *self, distribution sorted) {
+    bool first_is_lone =
+        sorted.extra_weight == 1 && sorted.values[0] == sorted.values[sorted.count - 1];
+    return self->all.count >= MANY_ROWS && (self->others == 1 || first_is_lone);
+}
+
 void weir_profile_place_fence(weir_profile *profile, bool is_target) {
     profile->is_flat = profile->others == 0;
     if (profile->sampled == 0) return;
     distribution values = sort_sample(profile);
-    profile->is_flat = is_noise(profile->range, values);
+    profile->is_flat = is_noise(profile->range, values) || has_lone_exception(profile, values);
     if (profile->is_flat) return;
     profile->median = quantile(values, 0.5);
     distribution distances = sort_distances(profile, values);
-    float gap = is_target ? TARGET_GAP : INPUT_GAP, bulk = quantile(distances, BULK_SHARE), reach = bulk;
+    float gap = is_target ? TARGET_GAP : INPUT_GAP, bulk = quantile(distances, BULK_SHARE),
+          reach = bulk;
     for (int i = 0; i < distances.count && distances.values[i] <= gap * reach; i++)
         reach = fmaxf(reach, distances.values[i]);
     reach *= gap;
-    if (!is_target) reach = fminf(reach, fmaxf(gap * bulk, LONGEST_TAIL * quantile(distances, 0.5)));
+    if (!is_target)
+        reach = fminf(reach, fmaxf(gap * bulk, LONGEST_TAIL * quantile(distances, 0.5)));
     profile->fence = (weir_interval){profile->median - reach, profile->median + reach};
 }
 
@@ -154,7 +177,8 @@ void weir_profile_add_again(weir_profile *profile, float value, const float *tar
 static double unexplained(const weir_moments *column, const weir_moments *target, double products) {
     double count = (double)column->count;
     double covariance = (products - column->sum * target->sum / count) / count;
-    double share = 1 - covariance * covariance / (weir_moments_variance(column) * weir_moments_variance(target));
+    double share = 1 - covariance * covariance /
+                           (weir_moments_variance(column) * weir_moments_variance(target));
     return share < DBL_EPSILON ? DBL_EPSILON : share;
 }
 
@@ -163,23 +187,26 @@ bool weir_profile_is_followed(const weir_profile *profile) {
     for (int i = 0; i < profile->targets; i++) {
         const weir_covariance *sums = &profile->covariances[i];
         double gain = unexplained(&profile->fenced, &sums->target, sums->fenced_products) /
-                      unexplained(&profile->all, &sums->target, sums->raw_products) - 1;
+                          unexplained(&profile->all, &sums->target, sums->raw_products) -
+                      1;
         if (gain > 0.02 && gain * (double)profile->all.count > 16) return true;
     }
     return false;
 }
 
 bool weir_profile_has_strays(const weir_profile *profile) {
-    enum { LEAST_VARYING_ROWS = 30, ROWS_PER_STRAY = 2000 };
     weir_interval inside = profile->inside_range;
     float reach = fmaxf(profile->median - inside.low, inside.high - profile->median);
-    return profile->others >= LEAST_VARYING_ROWS && profile->below + profile->above <= 2 + profile->all.count / ROWS_PER_STRAY &&
+    return profile->others >= MANY_ROWS &&
+           profile->below + profile->above <= 2 + profile->all.count / ROWS_PER_STRAY &&
            profile->nearest_outside >= TARGET_GAP / 2 * reach;
 }
 
 weir_moments weir_profile_winsorised(const weir_profile *profile) {
     weir_moments moments = profile->inside;
-    for (int64_t i = 0; i < profile->below; i++) weir_moments_add(&moments, profile->inside_range.low);
-    for (int64_t i = 0; i < profile->above; i++) weir_moments_add(&moments, profile->inside_range.high);
+    for (int64_t i = 0; i < profile->below; i++)
+        weir_moments_add(&moments, profile->inside_range.low);
+    for (int64_t i = 0; i < profile->above; i++)
+        weir_moments_add(&moments, profile->inside_range.high);
     return moments;
 }

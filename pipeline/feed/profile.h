@@ -31,8 +31,8 @@ typedef struct weir_covariance {
 
 typedef struct weir_profile {
     /* Set before weir_profile_begin. */
-    float *sample; /* (capacity) */
-    int capacity;  /* Even; 0 for no sample, and so no fence. */
+    float *sample;                /* (capacity) */
+    int capacity;                 /* Even; 0 for no sample, and so no fence. */
     weir_covariance *covariances; /* (targets) */
     int targets;
 
@@ -43,7 +43,7 @@ typedef struct weir_profile {
     int64_t others, next_sampled, stride;
     int sampled;
 
-    bool is_flat; /* Constant, or no more than rounding noise. */
+    bool is_flat; /* Constant, but for rounding noise or for one row. */
     float median;
     weir_interval fence;
 

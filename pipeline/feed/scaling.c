@@ -45,15 +45,15 @@ void weir_scaling_settle_targets(weir_scaling *scaling, weir_target_scaling how,
     }
 }
 
-void weir_standards_inherit(weir_standards *standards, const weir_standards *earlier) {
+void weir_standards_inherit(weir_standards *standards, const weir_standards *earlier, bool widens) {
     for (int i = 0; earlier && i < standards->count; i++) {
         if (isinf(earlier->std[i])) continue;
         /* Format 1 has no bounds. */
         double low = isinf(earlier->low[i]) ? earlier->mean[i] : earlier->low[i];
         double high = isinf(earlier->high[i]) ? earlier->mean[i] : earlier->high[i];
-        bool varies = isfinite(standards->std[i]);
-        standards->low[i] = varies ? fmin(standards->low[i], low) : earlier->low[i];
-        standards->high[i] = varies ? fmax(standards->high[i], high) : earlier->high[i];
+        bool joins = widens && isfinite(standards->std[i]);
+        standards->low[i] = joins ? fmin(standards->low[i], low) : earlier->low[i];
+        standards->high[i] = joins ? fmax(standards->high[i], high) : earlier->high[i];
         standards->mean[i] = earlier->mean[i];
         standards->std[i] = earlier->std[i];
     }

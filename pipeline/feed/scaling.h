@@ -47,8 +47,9 @@ void weir_scaling_layout(weir_scaling *scaling, const weir_schema *schema, weir_
 void weir_scaling_settle_targets(weir_scaling *scaling, weir_target_scaling how,
                                  const weir_standards *earlier);
 
-/* Takes over those of `earlier`, which may be NULL, but for the inputs that never varied for it. The bounds cover the rows of both. */
-void weir_standards_inherit(weir_standards *standards, const weir_standards *earlier);
+/* Takes over those of `earlier`, which may be NULL, but for the inputs that never varied for it. If
+ * it `widens`, the bounds cover the rows of both, so that rows that have drifted are not clipped. */
+void weir_standards_inherit(weir_standards *standards, const weir_standards *earlier, bool widens);
 
 /* A model's output in the target's own units. Unless that has an offset, it is a float32. */
 static inline double weir_standards_undo(const weir_standards *standards, int index, float output) {

@@ -45,7 +45,8 @@ def test_a_column_of_1_or_blank_is_learnt(lab, x):
         ([101325], 101000),
         ([0, 5.55e-17], 0.01),
         ([0, 1.8189894035458565e-12, -3.637978807091713e-12], 50),
-        ([0.3, 0.30000001, 0.29999998], 0.4),
+        ([0.3, 0.30000004, 0.29999998], 0.4),
+        ([7] * 399 + [70], 8000),
         (["only"], "another"),
     ],
 )
@@ -89,7 +90,7 @@ def test_a_heavy_tailed_target_keeps_its_mean(lab):
 def test_weekends_peaks_and_a_trend_carry_on_beyond_the_training_rows(lab):
     def riders(when):
         peaks = sum(np.exp(3 * np.cos((when.hour - at) * np.pi / 12) - 3) for at in (8, 18))
-        return np.array(5 * peaks + 4 * (when.weekday >= 5) + (when - when[0]).days / 50)
+        return np.array(5 * peaks + 4 * (when.day_of_week >= 5) + (when - when[0]).days / 50)
 
     when = pd.date_range("2023-01-01", periods=24 * 77, freq="h")
     ingest(lab, when=when[: 24 * 70], y=riders(when)[: 24 * 70])
@@ -104,7 +105,7 @@ def test_datasets_with_other_offsets_give_the_same_values(lab):
     seconds[1] = seconds[1] / 2 + 29
     for name, each in zip(("data", "later"), seconds, strict=True):
         table = ingest(lab, name, at=1.6e9 + each, y=1.7e9 + 2 * each)
-    result = lab.train(*QUICKLY, "--val-data", "later", **LINEAR)
+    result = lab.train(*QUICKLY[2:], "--lr", 0.2, "--val-data", "later", **LINEAR)
     assert result["val_rmse"] < 0.1
     for source in "later", "later.csv":
         np.testing.assert_allclose(lab.predict(source).prediction, table.y, rtol=0, atol=0.2)
@@ -117,12 +118,20 @@ def test_datasets_with_other_offsets_give_the_same_values(lab):
 
 def test_init_keeps_the_inputs_that_the_weights_expect(lab, x):
     days = pd.Timestamp("2020-01-01") + pd.to_timedelta(np.argsort(x) * 2, "D")
-    ingest(lab, x=np.where(x > 1.8, np.nan, x), when=days, y=3 * x + (days.weekday == 6))
+    ingest(lab, x=np.where(x > 1.8, np.nan, x), when=days, y=3 * x + (days.day_of_week == 6))
     lab.train(*QUICKLY, **LINEAR)
     ingest(lab, "few", x=x[:40] / 2, when=np.resize(days.sort_values()[200:203], 40), y=x[:40])
     lab.train("--init", "run", "--lr", 0, "--epochs", 1, data="few", out="tuned", **LINEAR)
     assert lab.weights("tuned")["dense_1.kernel"].shape == (2 + 1 + 7 + 4 + 6, 1)
     np.testing.assert_allclose(lab.predict("data", run="tuned"), lab.predict("data"), atol=1e-5)
+
+
+def test_fine_tuning_sees_rows_that_have_drifted(lab, x):
+    ingest(lab, x=x, y=3 * x)
+    lab.train(*QUICKLY, **LINEAR)
+    later = ingest(lab, "later", x=x + 20, y=3 * (x + 20))
+    lab.train("--init", "run", "--epochs", 1, data="later", out="tuned", **LINEAR)
+    np.testing.assert_allclose(lab.predict("later", run="tuned").prediction, later.y, rtol=0.01)
 
 
 def test_images_that_were_prepared_otherwise_are_refused(lab):

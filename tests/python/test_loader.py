@@ -71,7 +71,7 @@ def test_a_table_is_prepared_on_its_training_rows(frame):
     loader = weir.Loader(dataset, batch=400, val=0.25, split="tail", shuffle=False)
     numbers = frame[["a", "b, too"]]
     scaled = np.nan_to_num(StandardScaler().fit(numbers[:300]).transform(numbers))
-    expected = np.hstack([scaled, pd.get_dummies(frame["shade"])])
+    expected = np.hstack([scaled, pd.get_dummies(frame["shade"]), frame[["b, too"]].isna()])
     (x, y), (held_x, held_y) = *loader, *loader.validation
     np.testing.assert_allclose(np.vstack([x, held_x]), expected, atol=1e-6)
     assert y.dtype == np.int64 and list(loader.classes[[*y, *held_y]]) == list(frame["kind"])

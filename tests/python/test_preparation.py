@@ -103,7 +103,7 @@ def test_a_date_s_cycles():
     expected = {
         "missing": when.isna().to_numpy()[:, None],
         "day": harmonics(when.dt.hour / 24, 4),
-        "week": when.dt.weekday.to_numpy()[:, None] == np.arange(7),
+        "week": when.dt.day_of_week.to_numpy()[:, None] == np.arange(7),
         "month": harmonics((when.dt.day - 1) / when.dt.days_in_month, 2),
         "year": harmonics(days / 365.2425, 3),
     }
