@@ -163,6 +163,13 @@ static weir_status check_work_is_own(const weir_output *output, weir_error *err)
     return is_own ? WEIR_OK : refuse_obstacle(output, &output->work, err);
 }
 
+static weir_status flag_work(const weir_output *output, weir_error *err) {
+    int fd = open(inside(&output->work, WEIR_FLAG_FILE).text, O_RDONLY | O_CREAT | O_CLOEXEC, 0666);
+    if (fd < 0) return weir_fail_errno(err, "cannot write %s", output->work.text);
+    close(fd);
+    return WEIR_OK;
+}
+
 static weir_status make_work_folder(const weir_output *output, weir_error *err) {
     const char *work = output->work.text;
     if (mkdir(work, 0777) != 0 && errno != EEXIST)
@@ -171,10 +178,7 @@ static weir_status make_work_folder(const weir_output *output, weir_error *err) 
     struct stat st;
     if (stat(output->path.text, &st) == 0 && chown(work, (uid_t)-1, st.st_gid) == 0)
         chmod(work, (st.st_mode & ALLPERMS) | S_IRWXU);
-    int fd = open(inside(&output->work, WEIR_FLAG_FILE).text, O_RDONLY | O_CREAT | O_CLOEXEC, 0666);
-    if (fd < 0) return weir_fail_errno(err, "cannot write %s", work);
-    close(fd);
-    return WEIR_OK;
+    return flag_work(output, err);
 }
 
 /* While anything is left in it, it keeps its flag. */
@@ -349,6 +353,7 @@ weir_status weir_output_publish(weir_output *output, weir_error *err) {
         return weir_fail(err, WEIR_ERR_EXISTS,
                          "%s was filled by another program; choose another -o", output->given.text);
     WEIR_TRY(check_aside_is_free(output, err));
+    WEIR_TRY(flag_work(output, err)); /* A cleaner of old files may have been by. */
     WEIR_TRY(weir_file_sync(output->work.text, err));
     weir_status status = swap(output, err);
     /* The next holder knows a result that is still set aside by the whole work beside it. */

@@ -124,5 +124,6 @@ def test_nothing_is_lost_and_the_next_run_works(bench, fault, record_property):
     if failures:
         pytest.fail("\n".join(failures), pytrace=False)
     assert tally.total() > 0
-    # A sample may hold only calls whose failure is harmless, such as closing a lease's empty file.
+    # A sample may hold only calls whose failure is harmless, such as claiming a lease, which is
+    # tried again.
     assert tally.keys() - {0} or fault == "remove" or (fault in SOMETIMES_HARMLESS and not THOROUGH)
