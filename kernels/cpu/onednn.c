@@ -7,6 +7,7 @@
 #include <stdlib.h>
 
 #include "base/arena.h"
+#include "base/fork.h"
 #include "base/host.h"
 #include "kernels/cpu/isa.h"
 
@@ -23,10 +24,10 @@ bool weir_onednn_cap(weir_isa isa) {
     if (weir_isa_widest() == WEIR_ISA_PORTABLE) return false;
     if (isa == weir_isa_widest()) return true;
     dnnl_cpu_isa_t cap = isa == WEIR_ISA_AVX2 ? dnnl_cpu_isa_avx2 : dnnl_cpu_isa_sse41;
-    pthread_mutex_lock(&lock);
+    weir_fork_lock(&lock);
     if (dnnl_set_max_cpu_isa(cap) == dnnl_success) capped_at = isa;
     bool capped = capped_at <= isa;
-    pthread_mutex_unlock(&lock);
+    weir_fork_unlock(&lock);
     return capped;
 }
 
@@ -37,6 +38,7 @@ static int64_t leading_step(weir_matrix m) { return WEIR_MAX(m.row_step, m.colum
 bool weir_onednn_multiply(const weir_product *p) {
     int callers_threads = omp_get_max_threads();
     omp_set_num_threads(1);
+    weir_fork_defer(); /* It makes its kernels as they are first needed, under locks. */
     dnnl_status_t status = dnnl_success;
     int slices = (int)weir_divide_up(p->columns, SLICE_COLUMNS);
     for (int i = 0; i < slices && status == dnnl_success; i++) {
@@ -46,6 +48,7 @@ bool weir_onednn_multiply(const weir_product *p) {
                             weir_matrix_from(p->b, 0, slice.first).at, leading_step(p->b),
                             p->accumulates ? 1 : 0, p->c + slice.first, p->c_row_step);
     }
+    weir_fork_allow();
     omp_set_num_threads(callers_threads);
     return status == dnnl_success;
 }
