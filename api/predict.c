@@ -38,6 +38,11 @@ static weir_status open_input(opened_input *self, const char *path,
         return weir_source_rows_open(&self->rows, path, &self->request, &self->reading,
                                      &self->context, err);
     WEIR_TRY(weir_refuse_table_flags(&self->reading, path, "a dataset", err));
+    if (self->reading.skip_bad)
+        return weir_fail(
+            err, WEIR_ERR_USAGE,
+            "--skip-bad is for sources, and %s is a dataset, which has no bad rows; leave it out",
+            path);
     if (self->reading.labels)
         return weir_fail(err, WEIR_ERR_USAGE,
                          "--labels is for arrays and images, and %s is a dataset; leave it out",

@@ -32,10 +32,11 @@ void weir_scaling_settle_targets(weir_scaling *scaling, weir_target_scaling how,
     weir_standards *targets = &scaling->targets;
     for (int i = 0; i < targets->count; i++) {
         double mean = targets->mean[i];
-        if (how != WEIR_TARGETS_STANDARDISED) {
-            targets->mean[i] = 0;
-            targets->std[i] = how == WEIR_TARGETS_DIVIDED ? (float)hypot(mean, targets->std[i]) : 1;
-        }
+        if (how != WEIR_TARGETS_STANDARDISED) targets->mean[i] = 0;
+        if (how == WEIR_TARGETS_UNSCALED) targets->std[i] = 1;
+        /* The head starts at the mean, and this keeps its bias small. */
+        if (how == WEIR_TARGETS_DIVIDED)
+            targets->std[i] = (float)fmax(targets->std[i], fabs(mean) / 64);
         if (earlier && how != WEIR_TARGETS_UNSCALED &&
             (how == WEIR_TARGETS_STANDARDISED || earlier->mean[i] == 0)) {
             targets->mean[i] = earlier->mean[i];
@@ -46,7 +47,8 @@ void weir_scaling_settle_targets(weir_scaling *scaling, weir_target_scaling how,
 }
 
 void weir_standards_inherit(weir_standards *standards, const weir_standards *earlier, bool widens) {
-    for (int i = 0; earlier && i < standards->count; i++) {
+    if (!earlier || earlier->count != standards->count) return; /* A signal of other channels. */
+    for (int i = 0; i < standards->count; i++) {
         if (isinf(earlier->std[i])) continue;
         /* Format 1 has no bounds. */
         double low = isinf(earlier->low[i]) ? earlier->mean[i] : earlier->low[i];

@@ -168,3 +168,10 @@ def test_rows_of_an_unknown_class_are_counted_and_not_scored(lab):
     scores = lab.evaluate("novel.csv")
     assert scores["unscored_rows"] == (table["size"] == "large").sum()
     assert scores["rows"] + scores["unscored_rows"] == len(table)
+
+
+def test_skip_bad_is_refused_for_a_dataset(lab):
+    lab.table("price")
+    lab.train("--epochs", 1)
+    for command in "predict", "eval":
+        assert "--skip-bad" in lab.weir.fails(command, "run", "data", "--skip-bad", code=2)
