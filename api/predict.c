@@ -66,15 +66,16 @@ weir_status weir_predict(const weir_run *run, const char *input, const char *out
     const weir_list *keep = full_options.keep.count > 0 ? &full_options.keep : NULL;
     opened_input from = {.request = {.like = &run->schema, .keep = keep}};
     weir_destination to = {0};
-    int64_t rows = 0;
+    int64_t rows = 0, far_cells = 0;
     weir_status status = open_input(&from, input, reading, context, err);
     if (status == WEIR_OK) status = weir_destination_open(&to, output, stream, err);
     if (status == WEIR_OK)
         status = weir_pipeline_predict(run, from.rows, input, to.stream, &full_options,
-                                       &from.context, &rows, err);
+                                       &from.context, &rows, &far_cells, err);
     weir_rows_close(from.rows);
     WEIR_TRY(weir_destination_close(&to, status, err));
     json_t *json = json_pack("{sI so}", "rows", (json_int_t)rows, "file", weir_json_text(output));
+    if (far_cells > 0) weir_json_put(&json, "far_cells", json_integer(far_cells));
     return weir_summary_make(summary, json, err);
 }
 

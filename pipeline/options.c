@@ -179,7 +179,7 @@ static const weir_option predict_rows[] = {
      WEIR_OPTION_LIST,
      PREDICT(keep)},
     {{"as-typed", NULL, NULL, "columns",
-      "copy kept cells exactly, with no apostrophe before what a spreadsheet would run"},
+      "write cells exactly, with no apostrophe before what a spreadsheet would run"},
      WEIR_OPTION_SWITCH,
      PREDICT(as_typed)},
     {{"name", "NAME", "prediction", "columns", "the prediction's heading"},

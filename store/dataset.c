@@ -11,6 +11,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/fork.h"
+
 weir_path weir_dataset_shard_path(const weir_dataset *dataset, const weir_shard_record *shard) {
     if (dataset->is_lone_shard) return dataset->path;
     return weir_path_of("%s/%s", dataset->path.text, shard->file);
@@ -145,11 +147,11 @@ static weir_open_shard *slot_of(weir_dataset *dataset, const weir_shard_record *
 weir_status weir_dataset_borrow_shard(weir_dataset *dataset, const weir_shard_record *shard,
                                       int *fd, weir_error *err) {
     weir_open_shard *slot = slot_of(dataset, shard);
-    pthread_mutex_lock(&dataset->lock);
+    weir_fork_lock(&dataset->lock);
     bool is_open = slot->shard == shard;
     slot->users += is_open;
     *fd = slot->fd;
-    pthread_mutex_unlock(&dataset->lock);
+    weir_fork_unlock(&dataset->lock);
     if (is_open) return WEIR_OK;
 
     *fd = openat(dataset->folder_fd, shard->file, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
@@ -162,7 +164,7 @@ weir_status weir_dataset_borrow_shard(weir_dataset *dataset, const weir_shard_re
 void weir_dataset_return_shard(weir_dataset *dataset, const weir_shard_record *shard, int fd) {
     weir_open_shard *slot = slot_of(dataset, shard);
     int spare = -1;
-    pthread_mutex_lock(&dataset->lock);
+    weir_fork_lock(&dataset->lock);
     if (slot->shard && slot->fd == fd) {
         slot->users--;
     } else if (slot->users > 0) {
@@ -171,6 +173,6 @@ void weir_dataset_return_shard(weir_dataset *dataset, const weir_shard_record *s
         if (slot->shard) spare = slot->fd;
         *slot = (weir_open_shard){.shard = shard, .fd = fd};
     }
-    pthread_mutex_unlock(&dataset->lock);
+    weir_fork_unlock(&dataset->lock);
     if (spare >= 0) close(spare);
 }

@@ -15,6 +15,7 @@
 #include <xxhash.h>
 
 #include "base/file.h"
+#include "base/fork.h"
 #include "store/flusher.h"
 
 enum { ZSTD_FILTER = 32015, HDF5_HEAP_BYTES = 2 << 20 };
@@ -53,7 +54,7 @@ static weir_status check_room(weir_error *err) {
 
 /* False if the library could not start. Leave it even so. */
 static bool enter_hdf5(void) {
-    pthread_mutex_lock(&hdf5_lock);
+    weir_fork_lock(&hdf5_lock);
     H5dont_atexit(); /* Its exit handler crashes on a file that failed to close. */
     errno = 0;
     if (H5Eget_auto2(H5E_DEFAULT, &callers_printer, &callers_printer_data) < 0) return false;
@@ -69,7 +70,7 @@ static weir_status leave_hdf5(const weir_shard *shard, bool succeeded, weir_erro
                              ? weir_fail_memory(err)
                              : weir_fail_errno(err, "cannot write %s", shard->path.text);
     H5Eset_auto2(H5E_DEFAULT, callers_printer, callers_printer_data);
-    pthread_mutex_unlock(&hdf5_lock);
+    weir_fork_unlock(&hdf5_lock);
     return status;
 }
 

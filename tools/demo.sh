@@ -49,7 +49,7 @@ table_demo() {
     generate_table 10000 2 >held-out.csv
     weir ingest flats.csv --target rent -o flats >/dev/null
     weir inspect flats --verify --head 3
-    weir train flats --model dense:64,relu,dense:64,relu,dense --schedule cosine -o run
+    weir train flats --model dense:64,relu,dense:64,relu,dense --schedule cosine --epochs 10 -o run
     weir eval run held-out.csv
     search flats
 }

@@ -106,6 +106,7 @@ weir_status weir_settings_resolve_model(weir_settings *settings, const weir_data
     weir_schema view = weir_imaging_view(settings->feed.imaging, data->schema);
     WEIR_TRY(weir_model_init_as(model, spec, &view, data->format, err));
     WEIR_TRY(check_targets(model, data, err));
+    settings->feed.keeps_bounds = origin && options->lr == 0;
     settings->feed.target_scaling = weir_output_target_scaling(model);
     if (options->freeze) weir_model_freeze(model);
     if (origin)

@@ -119,6 +119,7 @@ static json_t *describe_targets(const score_sink *self) {
 static json_t *describe(score_sink *self) {
     json_t *summary = describe_metrics(&self->model), *baseline = describe_metrics(&self->baseline);
     weir_json_put(&summary, "rows", json_integer(self->model.rows));
+    weir_json_put(&summary, "far_cells", json_integer(self->sink.far_cells));
     weir_json_put(&summary, "unscored_rows", json_integer(self->unscored_rows));
     weir_json_put(&summary, "rows_trained_on",
                   self->seen.count > 0 ? json_integer(weir_overlap_rows(&self->overlap))

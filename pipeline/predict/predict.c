@@ -46,7 +46,8 @@ static void tell_of_apostrophes(const weir_csv *csv, const weir_context *context
 
 weir_status weir_pipeline_predict(const weir_run *run, weir_rows *rows, const char *name,
                                   FILE *stream, const weir_predict_options *options,
-                                  const weir_context *context, int64_t *count, weir_error *err) {
+                                  const weir_context *context, int64_t *count, int64_t *far_cells,
+                                  weir_error *err) {
     if (options->proba && run->schema.task != WEIR_TASK_CLASSIFICATION)
         return weir_fail(err, WEIR_ERR_USAGE,
                          "--proba is for classes, and this model predicts numbers; leave it out");
@@ -64,6 +65,7 @@ weir_status weir_pipeline_predict(const weir_run *run, weir_rows *rows, const ch
         status = weir_predictor_run(run, rows, name, &self.sink, context, count, err);
     if (status == WEIR_OK && *count == 0) status = put_heading(&self, err);
     if (status == WEIR_OK) tell_of_apostrophes(&self.csv, context);
+    *far_cells = self.sink.far_cells;
     weir_columns_free(&self.columns);
     return status;
 }

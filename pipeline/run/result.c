@@ -37,6 +37,7 @@ json_t *weir_result_begin(const weir_trainer *trainer, const weir_plan *plan) {
 void weir_result_finish(const weir_trainer *trainer, json_t **result) {
     const weir_learner *learner = trainer->learners;
     const weir_tracker *tracker = &learner->tracker;
+    weir_json_put(result, "far_cells", json_integer(trainer->feed.survey.far_cells));
     weir_json_put(result, "epochs", json_integer(tracker->epochs));
     weir_json_put(result, "best_epoch", json_integer(tracker->best.number));
     weir_json_put(

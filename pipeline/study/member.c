@@ -18,7 +18,8 @@ uint64_t weir_member_kinship(const weir_settings *settings, bool fused) {
     const weir_train_options *options = &settings->options;
     weir_imaging_rule imaging = settings->feed.imaging;
     uint64_t key = STIR(0, options->seed, options->batch, settings->feed.split.fold, imaging.height,
-                        imaging.width, imaging.flip, imaging.crop, settings->feed.target_scaling);
+                        imaging.width, imaging.flip, imaging.crop, settings->feed.target_scaling,
+                        settings->feed.keeps_bounds);
     if (!fused) return key;
     key = STIR(key, options->loss, options->optimizer, options->momentum > 0,
                options->class_weight != NULL, settings->model.new_head_offset);

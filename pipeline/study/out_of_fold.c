@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/context.h"
+#include "base/fork.h"
 #include "pipeline/predict/columns.h"
 
 static size_t record_bytes(const weir_out_of_fold *self) {
@@ -37,7 +38,7 @@ weir_status weir_out_of_fold_open(weir_out_of_fold *self, const weir_data *data,
                                .scratch_path = weir_path_of("%s/out-of-fold.f32", folder)};
     self->record = malloc(record_bytes(self));
     if (!self->record) return weir_fail_memory(err);
-    self->scratch = fopen(self->scratch_path.text, "w+be");
+    self->scratch = weir_stream_open(self->scratch_path.text, "w+be");
     off_t size_bytes = data->main.window.info->rows * (off_t)record_bytes(self);
     if (!self->scratch || ftruncate(fileno(self->scratch), size_bytes) != 0)
         return weir_fail_errno(err, "cannot write %s", self->scratch_path.text);
@@ -116,7 +117,7 @@ weir_status weir_out_of_fold_write(weir_out_of_fold *self, const char *path, wei
 }
 
 void weir_out_of_fold_close(weir_out_of_fold *self) {
-    if (self->scratch) fclose(self->scratch);
+    if (self->scratch) weir_stream_close(self->scratch);
     free(self->record);
     self->scratch = NULL;
     self->record = NULL;

@@ -67,6 +67,9 @@ def test_a_typo_spoils_neither_training_nor_its_own_prediction(lab, x):
     assert 6 < predictions[2] < 18 and -18 < predictions[3] < -6
     assert "2 cells of new.csv lie far outside" in said
     assert "1 in 'x'" in lab.weir("eval", "run", "data.csv", "--device", lab.device).stderr
+    assert lab.weir.json("predict", "run", "new.csv", "-o", "out.csv")["far_cells"] == 2
+    result = json.loads((lab.folder / "run/run.json").read_text())["result"]
+    assert result["far_cells"] == lab.evaluate("data")["far_cells"] == 1
 
 
 def test_a_typo_in_the_target_is_not_learnt_but_is_scored(lab, x):
