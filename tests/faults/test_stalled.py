@@ -21,7 +21,7 @@ def let_leases_lapse(folder):
     claims = list(folder.rglob("*@*"))
     for claim in claims:
         os.utime(claim, (time.time() - 120,) * 2)
-    return bool(claims)
+    return claims
 
 
 def without_leases(files):
@@ -42,15 +42,17 @@ class Takeover:
         self.end = steady(contents(folder))
 
     def check(self, stalled_at, killed_at):
-        """Whether a lease was held at that call. The successor finishes if `killed_at` is 0."""
+        """Whether a lease was lost at that call. The successor finishes if `killed_at` is 0."""
         seen = []
 
         def take_over():
-            if let_leases_lapse(self.folder):
+            if claims := let_leases_lapse(self.folder):
                 seen.append(without_leases(contents(self.folder)))
                 fault = ("kill", killed_at) if killed_at else ()
                 seen.append(self.successor(self.job.command, *fault))
                 seen.append(without_leases(contents(self.folder)))
+                if all(claim.exists() for claim in claims):  # The successor had no need of them.
+                    seen.clear()
 
         restore(self.folder, self.start, contents(self.folder))
         outcome = self.stale(self.job.command, "stall", stalled_at, take_over)
