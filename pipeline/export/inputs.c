@@ -116,7 +116,7 @@ static weir_onnx_value clip(weir_onnx *onnx, const weir_standards *standards, co
                                         standards->high, FLT_MAX));
     weir_onnx_value excess = weir_onnx_binary(onnx, "Sub", x, bound),
                     one = weir_onnx_float(onnx, 1);
-    weir_onnx_value rate = weir_onnx_float(onnx, 4 / WEIR_CLIP_ROOM),
+    weir_onnx_value rate = weir_onnx_float(onnx, (float)(4 / WEIR_CLIP_ROOM)),
                     room = weir_onnx_float(onnx, WEIR_CLIP_ROOM);
     x = weir_onnx_binary(onnx, "Mul", weir_onnx_unary(onnx, "Abs", excess), rate);
     x = weir_onnx_unary(onnx, "Sqrt",

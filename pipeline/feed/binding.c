@@ -1,5 +1,6 @@
 #include "pipeline/feed/binding.h"
 
+#include <assert.h>
 #include <limits.h>
 #include <math.h>
 #include <stdlib.h>
@@ -125,16 +126,19 @@ static weir_status bind_column(weir_binding *binding, const weir_schema *model, 
 
 static weir_status bind_columns(weir_binding *binding, const weir_schema *model,
                                 const weir_schema *source, weir_error *err) {
+    assert(source->features || source->kind != WEIR_ROWS_TABLE);
     size_t derived = 0;
     for (int i = 0; i < model->shape[0]; i++) derived += weir_model_derived(model, i) != 0;
     binding->segments = calloc(source->features || source->offsets ? model->shape[0] : 1,
                                sizeof *binding->segments);
     binding->derived = calloc(derived + 1, sizeof *binding->derived);
-    weir_status status = binding->segments && binding->derived ? WEIR_OK : weir_fail_memory(err);
+    if (!binding->segments || !binding->derived) return weir_fail_memory(err);
+    weir_status status = WEIR_OK;
     column_list features = {source->features, source->shape[0]};
     for (int i = 0; status == WEIR_OK && i < model->shape[0]; i++) {
         int at = i;
-        if (model->features) status = find_column(&model->features[i], &features, i, &at, err);
+        if (model->features && source->features)
+            status = find_column(&model->features[i], &features, i, &at, err);
         if (status == WEIR_OK) status = bind_column(binding, model, i, source, at, err);
     }
     weir_name_index_free(&features.index);

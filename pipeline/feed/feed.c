@@ -37,9 +37,12 @@ weir_status weir_feed_open(weir_feed *feed, const weir_context *context, weir_er
     WEIR_TRY(weir_split_begin(&feed->split, context, err));
     WEIR_TRY(weir_survey_run(&feed->survey, context, err));
     WEIR_TRY(weir_audit_classes(&feed->split, feed->data, feed->scaling.class_rows, context, err));
-    weir_standards_inherit(&feed->scaling.inputs, feed->rule.inherited_inputs, !feed->rule.keeps_bounds);
+    weir_standards_inherit(&feed->scaling.inputs, feed->rule.inherited_inputs,
+                           !feed->rule.keeps_bounds);
     weir_scaling_settle_targets(&feed->scaling, feed->rule.target_scaling,
                                 feed->rule.inherited_targets);
+    if (!feed->rule.plain_targets)
+        weir_scaler_tell_strays(&feed->survey.scaler, feed->data->schema, context);
     WEIR_TRY(weir_survey_far_cells(&feed->survey, context, err));
     return weir_ring_open(&feed->ring, err);
 }

@@ -137,7 +137,7 @@ weir_status weir_model_schema_derive(weir_schema *model, weir_dataset *dataset,
     const weir_spread *spreads = dataset->manifest.statistics.spreads;
     int64_t rows = dataset->info.rows;
     bool needs_rows = !model->features && spreads->count < rows * model->shape[0];
-    for (int i = 0; i < weir_schema_feature_count(model); i++) {
+    for (int i = 0; model->features && i < model->shape[0]; i++) {
         weir_column *column = &model->features[i];
         /* A missing category shows already, as the only case in which none of its inputs is 1. */
         if (column->kind != WEIR_COLUMN_CATEGORY && spreads[i].count < rows)

@@ -208,8 +208,7 @@ static bool fit_inputs(weir_scaler *self) {
     return followed;
 }
 
-void weir_scaler_finish(weir_scaler *scaler, const weir_schema *schema,
-                        const weir_context *context) {
+void weir_scaler_finish(weir_scaler *scaler) {
     weir_standards *targets = &scaler->scaling->targets;
     bool explained = fit_inputs(scaler);
     for (int i = 0; i < targets->count; i++) {
@@ -219,8 +218,17 @@ void weir_scaler_finish(weir_scaler *scaler, const weir_schema *schema,
             !explained && weir_profile_has_outliers(profile) && weir_profile_has_strays(profile);
         weir_moments moments = clips ? weir_profile_winsorised(profile) : profile->all;
         standardise(targets, i, &moments, offset);
-        if (!clips) continue;
-        set_bounds(targets, i, profile->inside_range, offset, 0);
+        if (clips) set_bounds(targets, i, profile->inside_range, offset, 0);
+    }
+}
+
+void weir_scaler_tell_strays(const weir_scaler *scaler, const weir_schema *schema,
+                             const weir_context *context) {
+    const weir_standards *targets = &scaler->scaling->targets;
+    for (int i = 0; i < targets->count; i++) {
+        if (isinf(targets->low[i])) continue;
+        const weir_profile *profile = &scaler->targets[i];
+        double offset = scaler->binding->target_offsets[i];
         int64_t rows = profile->below + profile->above;
         weir_notice(context,
                     "the target '%s' runs from %g to %g, but for %lld training row%s as far out as "

@@ -13,10 +13,10 @@ typedef struct weir_scaler {
     bool plain;   /* Format 1's: scikit-learn's StandardScaler, and no more. */
 
     int number_count;
-    weir_profile *numbers;   /* (number_count), in the order of the inputs. */
-    weir_profile *targets;   /* (targets) */
-    int64_t *hot_rows;       /* (inputs): of a category's, the rows in which it is 1. */
-    weir_interval *derived;  /* (derived inputs) */
+    weir_profile *numbers;  /* (number_count), in the order of the inputs. */
+    weir_profile *targets;  /* (targets) */
+    int64_t *hot_rows;      /* (inputs): of a category's, the rows in which it is 1. */
+    weir_interval *derived; /* (derived inputs) */
     int64_t added_rows;
 } weir_scaler;
 
@@ -28,7 +28,10 @@ void weir_scaler_add(weir_scaler *scaler, const float *x, const float *y);
 /* Ends the first pass. True if it needs the same rows again. */
 bool weir_scaler_needs_more(weir_scaler *scaler);
 void weir_scaler_add_again(weir_scaler *scaler, const float *x, const float *y);
-/* Fills the scaling's inputs and targets, and tells of any targets that training will clip. */
-void weir_scaler_finish(weir_scaler *scaler, const weir_schema *schema, const weir_context *context);
+/* Fills the scaling's inputs and targets. */
+void weir_scaler_finish(weir_scaler *scaler);
+/* Then tells of any targets that training will clip. */
+void weir_scaler_tell_strays(const weir_scaler *scaler, const weir_schema *schema,
+                             const weir_context *context);
 
 #endif

@@ -9,7 +9,8 @@ enum { ROWS_AT_ONCE = 256 };
 
 void weir_survey_layout(weir_survey *survey, weir_arena *arena) {
     const weir_binding *binding = &survey->data->main.binding;
-    survey->scaler = (weir_scaler){binding, survey->scaling, survey->split->rows, .plain = survey->data->format == 1};
+    survey->scaler = (weir_scaler){binding, survey->scaling, survey->split->rows,
+                                   .plain = survey->data->format == 1};
     weir_scaler_layout(&survey->scaler, arena);
     weir_far_cells_layout(&survey->far, survey->scaling, arena);
     survey->extreme_values = survey->scaling->inputs.count > 0 ? binding->step_values : 0;
@@ -18,32 +19,38 @@ void weir_survey_layout(weir_survey *survey, weir_arena *arena) {
 }
 
 /* What a pass does with each row of a source. */
-typedef weir_status row_visitor(weir_survey *survey, const weir_data_source *source, int64_t number, weir_stored_row row, weir_error *err);
+typedef weir_status row_visitor(weir_survey *survey, const weir_data_source *source, int64_t number,
+                                weir_stored_row row, weir_error *err);
 
-static weir_status visit(weir_survey *survey, weir_data_source *source, row_visitor *visitor, const weir_context *context, weir_error *err) {
+static weir_status visit(weir_survey *survey, weir_data_source *source, row_visitor *visitor,
+                         const weir_context *context, weir_error *err) {
     weir_pass pass;
-    weir_pass_begin(&pass, &source->window, (weir_pass_config){.targets_only = survey->scaling->inputs.count == 0});
-    weir_progress progress = {.stage = "survey", .unit = "rows", .total = source->window.info->rows};
+    weir_pass_begin(&pass, &source->window,
+                    (weir_pass_config){.targets_only = survey->scaling->inputs.count == 0});
+    weir_progress progress = {
+        .stage = "survey", .unit = "rows", .total = source->window.info->rows};
     double reported_seconds = weir_host_seconds();
     for (int count = 1; count > 0;) {
         weir_stored_row rows[ROWS_AT_ONCE];
         WEIR_TRY(weir_pass_next(&pass, rows, ROWS_AT_ONCE, &count, err));
-        for (int i = 0; i < count; i++) WEIR_TRY(visitor(survey, source, progress.done++, rows[i], err));
+        for (int i = 0; i < count; i++)
+            WEIR_TRY(visitor(survey, source, progress.done++, rows[i], err));
         if (weir_progress_due(&reported_seconds))
             WEIR_TRY(weir_progress_report(context, progress, err));
     }
     return WEIR_OK;
 }
 
-WEIR_WIDE static void widen(float *restrict lowest, float *restrict highest, const float *x, int count) {
+WEIR_WIDE static void widen(float *restrict lowest, float *restrict highest, const float *x,
+                            int count) {
     for (int i = 0; i < count; i++) {
         lowest[i] = x[i] < lowest[i] ? x[i] : lowest[i];
         highest[i] = x[i] > highest[i] ? x[i] : highest[i];
     }
 }
 
-static weir_status add_row(weir_survey *survey, const weir_data_source *source, int64_t number, weir_stored_row row,
-                           weir_error *err) {
+static weir_status add_row(weir_survey *survey, const weir_data_source *source, int64_t number,
+                           weir_stored_row row, weir_error *err) {
     const weir_binding *binding = &source->binding;
     weir_scaling *scaling = survey->scaling;
     int class = 0, values = survey->extreme_values;
@@ -60,8 +67,8 @@ static weir_status add_row(weir_survey *survey, const weir_data_source *source, 
     return WEIR_OK;
 }
 
-static weir_status add_row_again(weir_survey *survey, const weir_data_source *source, int64_t number, weir_stored_row row,
-                           weir_error *err) {
+static weir_status add_row_again(weir_survey *survey, const weir_data_source *source,
+                                 int64_t number, weir_stored_row row, weir_error *err) {
     (void)source, (void)err;
     if (weir_split_side_of(survey->split, number) == WEIR_SIDE_TRAINING)
         weir_scaler_add_again(&survey->scaler, row.x, row.y);
@@ -78,20 +85,23 @@ weir_status weir_survey_run(weir_survey *survey, const weir_context *context, we
     }
     weir_scaler_begin(&survey->scaler);
     WEIR_TRY(visit(survey, main, add_row, context, err));
-    if (weir_scaler_needs_more(&survey->scaler)) WEIR_TRY(visit(survey, main, add_row_again, context, err));
-    weir_scaler_finish(&survey->scaler, survey->data->schema, context);
+    if (weir_scaler_needs_more(&survey->scaler))
+        WEIR_TRY(visit(survey, main, add_row_again, context, err));
+    weir_scaler_finish(&survey->scaler);
     return WEIR_OK;
 }
 
-static weir_status count_row(weir_survey *survey, const weir_data_source *source, int64_t number, weir_stored_row row,
-                           weir_error *err) {
+static weir_status count_row(weir_survey *survey, const weir_data_source *source, int64_t number,
+                             weir_stored_row row, weir_error *err) {
     (void)err;
-    if (source == &survey->data->val || weir_split_side_of(survey->split, number) != WEIR_SIDE_UNUSED)
+    if (source == &survey->data->val ||
+        weir_split_side_of(survey->split, number) != WEIR_SIDE_UNUSED)
         weir_far_cells_add(&survey->far, survey->scaling, &source->binding, row.x);
     return WEIR_OK;
 }
 
-static weir_status count_far_cells(weir_survey *survey, weir_data_source *source, const char *name, const weir_context *context, weir_error *err) {
+static weir_status count_far_cells(weir_survey *survey, weir_data_source *source, const char *name,
+                                   const weir_context *context, weir_error *err) {
     weir_far_cells_clear(&survey->far);
     WEIR_TRY(visit(survey, source, count_row, context, err));
     weir_far_cells_tell(&survey->far, survey->scaling, survey->data->schema, name, context);
@@ -109,10 +119,13 @@ static bool extremes_are_far(weir_survey *survey) {
     return survey->far.total > 0;
 }
 
-weir_status weir_survey_far_cells(weir_survey *survey, const weir_context *context, weir_error *err) {
+weir_status weir_survey_far_cells(weir_survey *survey, const weir_context *context,
+                                  weir_error *err) {
     weir_data *data = survey->data;
     survey->far_cells = 0;
     if (survey->scaler.plain || survey->scaling->inputs.count == 0) return WEIR_OK;
-    if (extremes_are_far(survey)) WEIR_TRY(count_far_cells(survey, &data->main, data->path, context, err));
-    return weir_data_has_val(data) ? count_far_cells(survey, &data->val, "--val-data", context, err) : WEIR_OK;
+    if (extremes_are_far(survey))
+        WEIR_TRY(count_far_cells(survey, &data->main, data->path, context, err));
+    return weir_data_has_val(data) ? count_far_cells(survey, &data->val, "--val-data", context, err)
+                                   : WEIR_OK;
 }

@@ -6,9 +6,8 @@
 
 /* Close the loader even after a failure. */
 weir_status weir_loader_start(weir_loader **loader, weir_dataset *dataset,
-                              const weir_train_options *training,
-                              const weir_loader_options *options, const weir_context *context,
-                              weir_error *err);
+                              const weir_train_options *given, const weir_loader_options *options,
+                              const weir_context *context, weir_error *err);
 json_t *weir_loader_describe(const weir_loader *loader);
 
 #endif

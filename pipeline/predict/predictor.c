@@ -27,7 +27,8 @@ typedef struct predictor {
     weir_ring ring; /* One slot, which this thread both fills and uses. */
     double *sums;   /* (outputs): a row's probabilities or targets, over the runs. */
     float *targets; /* (target_count) */
-    weir_far_cells far; /* By the first run's scaling. */
+    weir_far_cells
+        far; /* By the last fold's scaling, which has seen the most if folds move in time. */
     weir_plan plan;
     int64_t done;
 } predictor;
@@ -95,7 +96,7 @@ static weir_status stage(predictor *self, const weir_run *run, const weir_row_bl
         const float *x = block->x + row * row_values;
         float *inputs = slot->x + row * run->model.inputs;
         weir_imaging_prepare(&self->imaging, &run->scaling, &self->binding, x, NULL, inputs);
-        if (run == self->run) weir_far_cells_add(&self->far, &run->scaling, &self->binding, x);
+        if (!run->next) weir_far_cells_add(&self->far, &run->scaling, &self->binding, x);
     }
     return weir_ring_publish(&self->ring, slot, err);
 }
@@ -200,7 +201,9 @@ weir_status weir_predictor_run(const weir_run *run, weir_rows *rows, const char 
     predictor self = {run, rows, name, sink};
     weir_status status = start(&self, context, err);
     if (status == WEIR_OK) status = predict_all(&self, context, err);
-    if (status == WEIR_OK) weir_far_cells_tell(&self.far, &run->scaling, &run->schema, name, context);
+    if (status == WEIR_OK)
+        weir_far_cells_tell(&self.far, &self.voters[self.voter_count - 1].run->scaling,
+                            &run->schema, name, context);
     *count = self.done;
     sink->far_cells = self.far.total;
     weir_plan_close(&self.plan);

@@ -188,7 +188,7 @@ def test_the_manual_s_recipe_gives_what_predict_does(lab, monkeypatch, folds):
 
 
 def test_an_array_with_gaps_and_offsets_is_exported(lab):
-    rows = np.random.default_rng(0).normal(size=(200, 4)) + [0, 1.7e9, 0, 0]
+    rows = np.random.default_rng(0).normal([0, 1.7e9, 0, 0], size=(200, 4))
     classes = (rows[:, 0] > 0).astype(int)
     rows[::9, 2] = np.nan
     np.savez(lab.folder / "data.npz", x=rows, y=classes)
