@@ -17,15 +17,22 @@ bool weir_budget_admits(const weir_budget *budget, size_t bytes) {
     return weir_size_add(budget->planned_bytes, bytes) <= budget->limit.bytes;
 }
 
+weir_status weir_budget_refuse(const weir_budget *budget, weir_error *err) {
+    return weir_fail(err, WEIR_ERR_BUDGET,
+                     "%s needs %s in all, but %s allows %s; give it --mem %s or more",
+                     budget->refused, weir_size_text(budget->peak_bytes).text, budget->limit.origin,
+                     weir_size_text(budget->limit.bytes).text,
+                     weir_size_flag(weir_size_add(budget->peak_bytes, ADVICE_MARGIN_BYTES)).text);
+}
+
 weir_status weir_budget_take(weir_budget *budget, size_t bytes, const char *purpose,
                              weir_error *err) {
     size_t total_bytes = weir_size_add(budget->planned_bytes, bytes);
-    if (total_bytes > budget->limit.bytes)
-        return weir_fail(err, WEIR_ERR_BUDGET,
-                         "%s needs %s in all, but %s allows %s; give it --mem %s or more", purpose,
-                         weir_size_text(total_bytes).text, budget->limit.origin,
-                         weir_size_text(budget->limit.bytes).text,
-                         weir_size_flag(weir_size_add(total_bytes, ADVICE_MARGIN_BYTES)).text);
+    budget->peak_bytes = WEIR_MAX(budget->peak_bytes, total_bytes);
+    if (total_bytes > budget->limit.bytes) {
+        snprintf(budget->refused, sizeof budget->refused, "%s", purpose);
+        return weir_budget_refuse(budget, err);
+    }
     budget->planned_bytes = total_bytes;
     return WEIR_OK;
 }

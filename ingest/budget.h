@@ -8,6 +8,8 @@
 typedef struct weir_budget {
     weir_limit limit;
     size_t planned_bytes;
+    size_t peak_bytes; /* The most that has been asked for. */
+    char refused[512]; /* The purpose of the last refusal. */
 } weir_budget;
 
 weir_budget weir_budget_of(const weir_context *context);
@@ -15,5 +17,7 @@ bool weir_budget_admits(const weir_budget *budget, size_t bytes);
 /* `purpose` is the subject of the refusal: "a row this long". */
 weir_status weir_budget_take(weir_budget *budget, size_t bytes, const char *purpose,
                              weir_error *err);
+/* The last refusal again, for a total of `peak_bytes`. */
+weir_status weir_budget_refuse(const weir_budget *budget, weir_error *err);
 
 #endif

@@ -1,6 +1,7 @@
 #include "ingest/sink.h"
 
 #include <inttypes.h>
+#include <malloc.h>
 #include <string.h>
 
 #include "base/arena.h"
@@ -33,17 +34,61 @@ weir_status weir_sink_reserve(weir_sink *sink, int row_values, size_t fixed_byte
     fixed_bytes = weir_size_add(fixed_bytes, sources_bytes(sink));
     int workers = weir_host_threads(context);
     if (context->threads == 0) workers = WEIR_MIN(workers, MOST_WORKERS);
+    if (sink->measuring) workers = 1;
+    size_t spare_bytes = WEIR_MAX(SPARE_BYTES, sink->later_bytes);
     while (workers > 1 &&
-           !weir_budget_admits(&sink->budget, bytes_with(workers, row_values,
-                                                         fixed_bytes + SPARE_BYTES, worker_bytes)))
+           !weir_budget_admits(&sink->budget,
+                               bytes_with(workers, row_values,
+                                          weir_size_add(fixed_bytes, spare_bytes), worker_bytes)))
         workers--;
     WEIR_TRY(weir_budget_take(&sink->budget,
                               bytes_with(workers, row_values, fixed_bytes, worker_bytes),
                               "this ingest", err));
+    sink->reserved_bytes = sink->budget.planned_bytes;
     return weir_pool_open(&sink->pool, workers, err);
 }
 
+static void start_again(weir_sink *sink, const weir_ingest_job *job, weir_budget budget) {
+    weir_pool_close(sink->pool);
+    sink->pool = NULL;
+    sink->job = job;
+    sink->budget = budget;
+    malloc_trim(0);
+}
+
+weir_status weir_sink_fill(weir_sink *sink, weir_status (*store)(weir_sink *sink, weir_error *err),
+                           weir_error *err) {
+    const weir_ingest_job *job = sink->job;
+    const weir_budget unspent = sink->budget;
+    weir_status status = store(sink, err);
+    if (status != WEIR_ERR_BUDGET) return status;
+
+    weir_budget refusal = sink->budget;
+    weir_context silent = *job->context;
+    weir_ingest_job trial = *job;
+    silent.notice = NULL;
+    silent.budget_bytes = 0;
+    trial.context = &silent;
+    weir_budget machine = {weir_host_budget(&silent), unspent.planned_bytes};
+    machine.limit.bytes = WEIR_MAX(machine.limit.bytes, unspent.limit.bytes);
+    start_again(sink, &trial, machine);
+    sink->measuring = true;
+    status = store(sink, err);
+    sink->measuring = false;
+    size_t needed_bytes = sink->budget.peak_bytes;
+    start_again(sink, job, unspent);
+    if (status == WEIR_STOPPED) return status;
+    if (needed_bytes > unspent.limit.bytes) {
+        refusal.peak_bytes = needed_bytes;
+        return weir_budget_refuse(&refusal, err);
+    }
+    WEIR_TRY(status);
+    sink->later_bytes = needed_bytes - sink->reserved_bytes;
+    return store(sink, err);
+}
+
 weir_status weir_sink_begin(weir_sink *sink, const weir_schema *schema, weir_error *err) {
+    if (sink->measuring) return WEIR_OK;
     weir_sink_end(sink);
     WEIR_TRY(weir_output_clear(sink->output, err));
     sink->schema = schema;
@@ -79,6 +124,7 @@ static weir_status append_run(weir_sink *sink, const weir_sink_rows *rows, size_
 }
 
 weir_status weir_sink_append(weir_sink *sink, weir_sink_rows rows, weir_error *err) {
+    if (sink->measuring) rows = (weir_sink_rows){0};
     bool has_gaps = rows.source_count > rows.count;
     int skipped = 0;
     for (int first = 0, end = 0; first < rows.count; first = end) {

@@ -23,7 +23,16 @@ typedef struct weir_sink {
     const weir_schema *schema; /* The writer's. */
     int name_bytes;            /* Set it before beginning, if rows have names: the longest. */
     double reported_seconds;
+    bool
+        measuring; /* The source is read only for what it needs, by one worker and for no writer. */
+    size_t later_bytes;    /* What it is then known to need after it has reserved. */
+    size_t reserved_bytes; /* The whole plan at that point. */
 } weir_sink;
+
+/* Runs `store`. What a source needs shows only as it is read, so after a refusal it is measured to
+ * its end. It is then stored by fewer workers if that fits, or refused for all that it needs. */
+weir_status weir_sink_fill(weir_sink *sink, weir_status (*store)(weir_sink *sink, weir_error *err),
+                           weir_error *err);
 
 /* Starts as many workers as the budget has room for, beside the source's own needs. */
 weir_status weir_sink_reserve(weir_sink *sink, int row_values, size_t fixed_bytes,

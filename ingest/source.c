@@ -63,6 +63,22 @@ weir_status weir_source_check_flags(const weir_source_kind *kind, const char *na
     return weir_refuse_table_flags(reading, name, kind->noun, err);
 }
 
+static weir_status check_reading(const weir_source_kind *kind, const char *name,
+                                 const weir_rows_request *request,
+                                 const weir_source_options *reading, weir_error *err) {
+    if (reading->labels && !request->targets)
+        return weir_fail(err, WEIR_ERR_USAGE,
+                         "--labels does nothing in predicting; leave it out, or score the model "
+                         "with `weir eval`");
+    if (reading->skip_bad && kind == &weir_array_source)
+        return weir_fail(
+            err, WEIR_ERR_USAGE,
+            "--skip-bad does nothing here, since a model is given every row of an array; "
+            "leave it out, or ingest %s with --like and --skip-bad",
+            name);
+    return weir_source_check_flags(kind, name, reading, err);
+}
+
 weir_status weir_source_rows_open(weir_rows **rows, const char *path,
                                   const weir_rows_request *request,
                                   const weir_source_options *reading, const weir_context *context,
@@ -71,7 +87,7 @@ weir_status weir_source_rows_open(weir_rows **rows, const char *path,
     weir_input input = weir_input_named(path, reading, NULL);
     const weir_source_kind *kind = NULL;
     weir_status status = weir_source_kind_of(&input, &kind, err);
-    if (status == WEIR_OK) status = weir_source_check_flags(kind, input.name, reading, err);
+    if (status == WEIR_OK) status = check_reading(kind, input.name, request, reading, err);
     if (status == WEIR_OK) status = kind->open_rows(rows, &input, request, reading, context, err);
     if (status == WEIR_OK) return WEIR_OK;
     weir_input_close(&input);

@@ -205,11 +205,8 @@ static weir_status add_class(weir_labels *labels, const class_name *name, int *c
             err, WEIR_ERR_INPUT,
             "%s names more than %d classes; if they are amounts, add --task regression",
             labels->array.input->name, WEIR_MOST_CATEGORIES);
-    /* A refusal counts all that may still come, so that the budget it names is not refused too. */
-    size_t bytes = weir_category_bytes(name->length);
-    if (!weir_budget_admits(labels->budget, bytes)) bytes *= WEIR_MOST_CATEGORIES - classes->count;
-    WEIR_TRY(
-        weir_budget_take(labels->budget, bytes, "room for all the classes that may come", err));
+    WEIR_TRY(weir_budget_take(labels->budget, weir_category_bytes(name->length),
+                              "holding the classes", err));
     return weir_dictionary_add(classes, name->text, name->length, code, err);
 }
 

@@ -135,6 +135,7 @@ static weir_status prepare(storing *self, weir_error *err) {
     WEIR_TRY(weir_sink_reserve(
         self->sink, values + targets,
         x_bytes + place_bytes + reading_bytes + watching_bytes + column_bytes, 0, err));
+    if (self->sink->measuring) return WEIR_OK;
     self->x = malloc(x_bytes);
     self->places = malloc(place_bytes);
     if (!self->x || !self->places) return weir_fail_memory(err);
@@ -332,10 +333,28 @@ static weir_status revise(storing *self, bool *revised, weir_error *err) {
     return WEIR_OK;
 }
 
+/* They are all that the headers do not show the cost of. */
+static weir_status measure_classes(storing *self, weir_error *err) {
+    weir_array_file *labels = &self->labels.array;
+    for (int i = 0; i < self->label_count && self->schema.task == WEIR_TASK_CLASSIFICATION; i++) {
+        WEIR_TRY(open_source(self, i, err));
+        weir_input_rest(self->array.input);
+        WEIR_TRY(start_labels(self, i, err));
+        while (labels->done_rows < labels->rows) {
+            WEIR_TRY(weir_labels_read(&self->labels,
+                                      weir_array_rows_left(labels, labels->batch_rows), err));
+            WEIR_TRY(weir_sink_append(self->sink, (weir_sink_rows){0}, err));
+        }
+        weir_input_rest(labels->input);
+    }
+    return WEIR_OK;
+}
+
 static weir_status store(storing *self, weir_error *err) {
     weir_sink *sink = self->sink;
     bool revised = false;
     WEIR_TRY(prepare(self, err));
+    if (sink->measuring) return measure_classes(self, err);
     WEIR_TRY(read_sources(self, err));
     WEIR_TRY(revise(self, &revised, err));
     weir_array_columns_close(&self->columns);
@@ -349,7 +368,7 @@ static weir_status store(storing *self, weir_error *err) {
     return weir_sink_finish(sink, tell_left_out(self), err);
 }
 
-weir_status weir_array_store(weir_sink *sink, weir_error *err) {
+static weir_status attempt(weir_sink *sink, weir_error *err) {
     int sources = sink->job->source_count;
     storing self = {.sink = sink,
                     .array = {.sink = sink},
@@ -365,4 +384,8 @@ weir_status weir_array_store(weir_sink *sink, weir_error *err) {
     free(self.x);
     free(self.places);
     return status;
+}
+
+weir_status weir_array_store(weir_sink *sink, weir_error *err) {
+    return weir_sink_fill(sink, attempt, err);
 }

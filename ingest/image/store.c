@@ -137,6 +137,7 @@ static weir_status start(storing *self, weir_error *err) {
     WEIR_TRY(weir_image_stream_plan(stream, weir_writer_bytes(values, 1), err));
     size_t fixed_bytes = stream->shared_bytes + classes_bytes(&self->labels.schema);
     WEIR_TRY(weir_sink_reserve(sink, values, fixed_bytes, stream->worker_bytes, err));
+    if (sink->measuring) return WEIR_OK;
     if (!sink->job->like) {
         WEIR_TRY(weir_frame_find_white(&stream->frame, album, err));
         WEIR_TRY(weir_frame_describe(&stream->frame, NULL, &self->schema, err));
@@ -180,6 +181,7 @@ static weir_status append(storing *self, weir_image image, weir_error *err) {
 static weir_status store(storing *self, weir_error *err) {
     WEIR_TRY(prepare(self, err));
     WEIR_TRY(start(self, err));
+    if (self->sink->measuring) return WEIR_OK;
     for (;;) {
         weir_image image;
         WEIR_TRY(weir_image_stream_next(&self->stream, &image, err));
@@ -197,7 +199,7 @@ static weir_status store(storing *self, weir_error *err) {
     return weir_sink_finish(self->sink, left_out, err);
 }
 
-weir_status weir_image_store(weir_sink *sink, weir_error *err) {
+static weir_status attempt(weir_sink *sink, weir_error *err) {
     const weir_ingest_job *job = sink->job;
     storing self = {sink, {sink->inputs, job->source_count, &sink->budget, job->context}};
     self.stream =
@@ -209,4 +211,8 @@ weir_status weir_image_store(weir_sink *sink, weir_error *err) {
     weir_image_labels_free(&self.labels);
     weir_album_free(&self.album);
     return status;
+}
+
+weir_status weir_image_store(weir_sink *sink, weir_error *err) {
+    return weir_sink_fill(sink, attempt, err);
 }

@@ -122,12 +122,13 @@ weir_status weir_image_stream_plan(weir_image_stream *stream, size_t other_bytes
     stream->shared_bytes = CODE_BYTES + (largest_bytes > LARGE_BYTES ? largest_bytes : 0);
     stream->worker_bytes = ordinary_bytes + jobs_per_worker(stream) * row_bytes_of(stream);
     if (!largest || largest_bytes < other_bytes) return WEIR_OK;
-    weir_budget trial = *album->budget;
     const weir_raster *raster = &largest->header.raster;
     weir_path purpose = weir_path_of("decoding %s (%dx%d)", weir_album_path(album, largest).text,
                                      raster->width, raster->height);
-    return weir_budget_take(&trial, stream->shared_bytes + stream->worker_bytes + other_bytes,
-                            purpose.text, err);
+    size_t bytes = stream->shared_bytes + stream->worker_bytes + other_bytes;
+    WEIR_TRY(weir_budget_take(album->budget, bytes, purpose.text, err));
+    album->budget->planned_bytes -= bytes; /* The caller enters it, with its other needs. */
+    return WEIR_OK;
 }
 
 weir_status weir_image_stream_open(weir_image_stream *stream, weir_pool *pool, weir_error *err) {

@@ -69,12 +69,17 @@ static weir_status add_sighting(weir_scan *scan, const weir_block *block, const 
     return WEIR_OK;
 }
 
+/* For what the next arrangement frees. */
+static weir_status pay(weir_table *table, size_t bytes, weir_error *err) {
+    WEIR_TRY(weir_budget_take(table->budget, bytes, "holding the categories", err));
+    table->category_bytes += bytes;
+    return WEIR_OK;
+}
+
 static weir_status add_hashes(weir_table *table, const weir_block *block, weir_field *field,
                               weir_error *err) {
     if (!field->sketch.hashes) {
-        size_t bytes = weir_sketch_bytes(SKETCHED_VALUES, 0);
-        WEIR_TRY(weir_budget_take(table->budget, bytes, "counting distinct values", err));
-        table->category_bytes += bytes;
+        WEIR_TRY(pay(table, weir_sketch_bytes(SKETCHED_VALUES, 0), err));
         WEIR_TRY(weir_sketch_init(&field->sketch, SKETCHED_VALUES, 0, err));
     }
     for (int row = 0; row < block->rows; row++) {
@@ -95,6 +100,7 @@ weir_status weir_scan_absorb(weir_scan *scan, const weir_block *block, weir_erro
     table->spoilt_rows += block->spoilt_rows;
     table->ragged_rows += block->ragged_rows;
     table->total_rows += block->total_rows;
+    table->ruling_rows += block->ruling_rows;
     table->empty_rows += block->empty_rows;
     table->untargeted_rows += block->untargeted_rows;
     for (int i = 0; i < table->names.count; i++) {
@@ -125,28 +131,11 @@ static bool is_asked(const weir_field *field) {
     return field->categorical || (field->role == WEIR_ROLE_TARGET && !field->rule.guessed_classes);
 }
 
-static int room_in(const weir_field *field) {
-    if (field->rule.kind != WEIR_COLUMN_CATEGORY || weir_field_is_hashed(field) || field->crowded)
-        return 0;
-    int most = field->known_distinct ? WEIR_MOST_UNASKED_CATEGORIES : MOST_UNCOUNTED_CATEGORIES;
+static int most_categories(const weir_field *field) {
+    if (is_asked(field)) return WEIR_MOST_CATEGORIES;
     if (field->rule.guessed_classes)
-        most = WEIR_MAX(field->known_distinct, MOST_UNCOUNTED_CATEGORIES);
-    if (is_asked(field)) most = WEIR_MOST_CATEGORIES;
-    return most - field->column->categories.count;
-}
-
-/* A refusal counts all that may still come, so that the budget it names is not refused in turn. */
-static weir_status pay_for_category(weir_table *table, size_t length, weir_error *err) {
-    size_t bytes = weir_category_bytes(length);
-    if (!weir_budget_admits(table->budget, bytes)) {
-        size_t more = 1;
-        for (int i = 0; i < table->names.count; i++) more += room_in(&table->fields[i]);
-        bytes *= more;
-    }
-    WEIR_TRY(
-        weir_budget_take(table->budget, bytes, "room for all the categories that may come", err));
-    table->category_bytes += bytes;
-    return WEIR_OK;
+        return WEIR_MAX(field->known_distinct, MOST_UNCOUNTED_CATEGORIES);
+    return field->known_distinct ? WEIR_MOST_UNASKED_CATEGORIES : MOST_UNCOUNTED_CATEGORIES;
 }
 
 static weir_status learn_name(weir_scan *scan, weir_field *field, const char *name, size_t length,
@@ -155,9 +144,10 @@ static weir_status learn_name(weir_scan *scan, weir_field *field, const char *na
     int code = weir_dictionary_find(categories, name, length);
     if (code < 0) {
         if (length > WEIR_LONGEST_CATEGORY_BYTES) field->known_distinct = INT_MAX;
-        field->crowded = length > WEIR_LONGEST_CATEGORY_BYTES || room_in(field) == 0;
+        field->crowded =
+            length > WEIR_LONGEST_CATEGORY_BYTES || categories->count >= most_categories(field);
         if (field->crowded) return is_asked(field) ? refuse_crowd(scan, field, err) : WEIR_OK;
-        WEIR_TRY(pay_for_category(scan->table, length, err));
+        WEIR_TRY(pay(scan->table, weir_category_bytes(length), err));
         WEIR_TRY(weir_dictionary_add(categories, name, length, &code, err));
     }
     *value = (float)code;

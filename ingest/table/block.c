@@ -198,16 +198,27 @@ static bool has_targets(const weir_block *block) {
     return true;
 }
 
-/* A last row that opens with a word for "total" which no row near it has. */
+static bool is_known_category(const weir_block *block, int column, weir_cell cell) {
+    const weir_table *table = block->lanes->table;
+    int field = column < block->lanes->count ? block->lanes->lanes[column].field : -1;
+    return table->like && field >= 0 &&
+           weir_dictionary_find(&table->fields[field].column->categories, cell.text, cell.length) >=
+               0;
+}
+
+/* A last row that opens with a word for "total" which no row near it has, and no training row had.
+ */
 static bool is_total(const weir_block *block, weir_cursor row) {
     static const char *const words[] = {"total", "totals", "total:", "grand total", "sum",
                                         "summe", "gesamt", "合計",   "総計"};
     weir_cell first = {row.at};
     size_t above = row.at - block->stretch.text;
-    while (first.length == 0 && !row.row_ended) first = weir_cursor_cell(&row);
+    int column = -1;
+    for (; first.length == 0 && !row.row_ended; column++) first = weir_cursor_cell(&row);
     for (int i = 0; i < WEIR_COUNT(words); i++)
         if (weir_cell_is_any_case(first, words[i]))
-            return above > 0 && !memmem(block->stretch.text, above, first.text, first.length);
+            return above > 0 && !memmem(block->stretch.text, above, first.text, first.length) &&
+                   !is_known_category(block, column, first);
     return false;
 }
 
@@ -230,6 +241,21 @@ static bool is_ruling(const weir_cursor *row) {
     for (; *at == '-' || *at == ' ' || *at == row->delimiter; at++)
         several |= *at == row->delimiter;
     return several && weir_ends_line(*at);
+}
+
+/* Likewise -,-,mm, of which a prediction reads only the dashes. */
+static bool gives_no_units(const weir_block *block, const weir_cursor *row) {
+    const weir_table *table = block->lanes->table;
+    if (!table->predicting || !block->follows_header || block->source_rows > 1 ||
+        table->names.count < 2)
+        return false;
+    for (const char *at = row->at; !weir_ends_line(*at); at++)
+        if (weir_is_digit(*at)) return false;
+    for (int i = 0; i < table->names.count; i++)
+        if (block->tallies[i].counts[WEIR_FORM_DASH] == 0 ||
+            !isnan(block->values[table->fields[i].at]))
+            return false;
+    return true;
 }
 
 /* A hash of the row's group under its one spelling, or 0 if that is missing. */
@@ -256,16 +282,21 @@ static bool take_row(weir_block *block, weir_cursor *cursor) {
     const weir_cursor start = *cursor;
     block->places[block->rows] = block->source_rows++ + cursor->empty_rows;
     bool sound = true, predicting = block->lanes->table->predicting;
-    if (!predicting && is_ruling(cursor)) {
+    bool sifts = !block->lanes->table->labels_samples; /* Such a row names no image anyway. */
+    if (sifts && is_ruling(cursor)) {
         while (!cursor->row_ended) weir_cursor_raw_cell(cursor);
+        block->ruling_rows++;
         return true;
     }
     int cells = read_row(block, cursor, &sound);
     if (cursor->unclosed) return meet_fault(block, WEIR_FAULT_QUOTE, cursor->lines, cells);
     if (cells != block->lanes->count)
         return meet_fault(block, WEIR_FAULT_RAGGED, start.lines, cells);
-    if (block->stretch.last && !predicting && !weir_cursor_find_row(cursor) &&
-        is_total(block, start))
+    if (sifts && gives_no_units(block, &start)) {
+        block->ruling_rows++;
+        return true;
+    }
+    if (block->stretch.last && sifts && !weir_cursor_find_row(cursor) && is_total(block, start))
         return meet_fault(block, WEIR_FAULT_TOTAL, start.lines, cells);
     if (block->lanes->group_column >= 0) block->groups[block->rows] = group_of(block->lanes, start);
     bool targeted = has_targets(block);
@@ -287,7 +318,7 @@ static void parse(weir_job *job, int worker) {
         block->tallies[field] = WEIR_EMPTY_TALLY;
     block->rows = block->spoilt_rows = block->ragged_rows = block->total_rows = 0;
     block->untargeted_rows = block->empty_rows = block->note_count = block->lines = 0;
-    block->source_rows = 0;
+    block->source_rows = block->ruling_rows = 0;
     block->sample_count = 0;
     block->has_placeholders = false;
     block->fault = WEIR_FAULT_NONE;

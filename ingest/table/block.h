@@ -32,7 +32,7 @@ typedef struct weir_note {
 
 typedef enum weir_fault {
     WEIR_FAULT_NONE,
-    WEIR_FAULT_RAGGED, /* These two can be skipped. */
+    WEIR_FAULT_RAGGED, /* These two can be skipped, but this one not in prediction. */
     WEIR_FAULT_TOTAL,
     WEIR_FAULT_BYTES,
     WEIR_FAULT_QUOTE,
@@ -40,13 +40,15 @@ typedef enum weir_fault {
 } weir_fault;
 
 static inline bool weir_fault_is_skipped(const weir_table *table, weir_fault fault) {
-    return fault <= WEIR_FAULT_TOTAL && table->reading->skip_bad && !table->predicting;
+    return table->reading->skip_bad &&
+           (fault == WEIR_FAULT_TOTAL || (fault == WEIR_FAULT_RAGGED && !table->predicting));
 }
 
 typedef struct weir_block {
     weir_job job;
     const weir_lanes *lanes;
     weir_stretch stretch;
+    bool follows_header;
     char *text;          /* (WEIR_STRETCH_BYTES): room for the stretch, unless it is a long row. */
     float *values;       /* Laid out by the fields' `at` and `stride`. */
     weir_tally *tallies; /* (fields) */
@@ -58,7 +60,7 @@ typedef struct weir_block {
     double *labels; /* (rows): the values of `histogram_field`, as they were written. */
     weir_note *notes;
     int note_count;
-    int lines, rows, spoilt_rows, ragged_rows, total_rows, untargeted_rows, empty_rows;
+    int lines, rows, spoilt_rows, ragged_rows, total_rows, untargeted_rows, empty_rows, ruling_rows;
     bool has_placeholders;
     weir_fault fault; /* The one that ended the block, or else the first that was skipped. */
     int fault_line, fault_cells;

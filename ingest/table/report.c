@@ -170,7 +170,7 @@ static bool tell_rounded(const weir_table *table, const weir_field *field) {
     int64_t cells = count(field, WEIR_FORM(ROUNDED));
     if (table->predicting || !stores_numbers(field) || cells == 0) return false;
     weir_notice(table->context,
-                "%s is rounded, since float32 tells apart only 33554432 consecutive whole numbers "
+                "%s is rounded, since float32 holds whole numbers exactly only up to 16777216 "
                 "(%" PRId64 " such cell%s)",
                 place_of(field, WEIR_FORM(ROUNDED), NULL).text, cells, weir_plural(cells));
     return true;
@@ -242,6 +242,11 @@ static void tell_rows(const weir_table *table) {
     if (table->untargeted_rows > 0 && !table->predicting)
         weir_notice(context, "left out %" PRId64 " row%s with no target", table->untargeted_rows,
                     weir_plural(table->untargeted_rows));
+    if (table->ruling_rows > 0 && table->predicting)
+        weir_notice(context,
+                    "passed over %" PRId64
+                    " row%s of dashes; to have such a row predicted, write NA in it",
+                    table->ruling_rows, weir_plural(table->ruling_rows));
     /* That is also how pandas writes a row whose features are all missing. */
     if (table->empty_rows > 0 && table->predicting)
         weir_notice(context,
@@ -272,6 +277,8 @@ json_t *weir_table_left_out(const weir_table *table) {
         if (reason && field->names_groups) reason = "a group";
         if (reason) weir_left_out_add(&list, field->name, reason);
     }
+    for (int i = 0; i < table->new_names.count; i++)
+        weir_left_out_add(&list, table->new_names.names[i], "not in the dataset");
     weir_left_out_add_rows(&list, table->untargeted_rows, "no target");
     weir_left_out_add_rows(&list, table->spoilt_rows, "a cell that cannot be read");
     weir_left_out_add_rows(&list, table->ragged_rows, "the wrong number of cells");

@@ -16,7 +16,8 @@ typedef struct table_rows {
     weir_scan scan;
     weir_pool *pool;
     const weir_block *block;
-    int row; /* The block's next, at which `cursor` stands. */
+    int row;    /* The block's next. */
+    int passed; /* Rows before `cursor`, whether they are kept or not, apart from empty ones. */
     weir_cursor cursor;
     bool ended;
     weir_selection kept;
@@ -37,9 +38,17 @@ static weir_status make_room(table_rows *self, size_t bytes, weir_error *err) {
     return self->kept_text ? WEIR_OK : weir_fail_memory(err);
 }
 
+static void find_row(table_rows *self, int row) {
+    weir_cursor *cursor = &self->cursor;
+    while (weir_cursor_find_row(cursor) &&
+           self->passed++ + cursor->empty_rows < self->block->places[row])
+        while (!cursor->row_ended) weir_cursor_raw_cell(cursor);
+}
+
 static void copy_kept(table_rows *self, int rows) {
     char *text = self->kept_text;
-    for (int row = 0; row < rows && weir_cursor_find_row(&self->cursor); row++) {
+    for (int row = 0; row < rows; row++) {
+        find_row(self, self->row + row);
         for (int column = 0; !self->cursor.row_ended; column++) {
             weir_cell cell = weir_cursor_raw_cell(&self->cursor);
             int kept = column < self->scan.lanes.count ? self->kept_of_column[column] : -1;
@@ -58,7 +67,7 @@ static weir_status next_block(table_rows *self, weir_error *err) {
         weir_table_give_notices(&self->table);
         return WEIR_OK;
     }
-    self->row = 0;
+    self->row = self->passed = 0;
     self->cursor = weir_block_cursor(self->block, 0);
     WEIR_TRY(weir_table_check(&self->table, err));
     return self->rows.kept_count ? make_room(self, self->block->stretch.length, err) : WEIR_OK;

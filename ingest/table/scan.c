@@ -165,6 +165,7 @@ weir_status weir_scan_survey(weir_scan *scan, weir_error *err) {
     for (int survey = 0; survey < MOST_SURVEYS; survey++) {
         WEIR_TRY(weir_table_arrange(scan->table, err));
         WEIR_TRY(weir_scan_bind(scan, err));
+        block->follows_header = true;
         block->job.run(&block->job, 0);
         WEIR_TRY(weir_scan_absorb(scan, block, err));
         WEIR_TRY(weir_scan_learn(scan, block, err));
@@ -185,6 +186,7 @@ static weir_status submit_blocks(weir_scan *scan, weir_error *err) {
         WEIR_TRY(weir_reader_peek(&scan->reader, scan->layout.delimiter, stretch, err));
         if (stretch->length == 0 && !stretch->overlong) break;
         weir_reader_skip(&scan->reader, stretch->length);
+        block->follows_header = scan->pending == 0 && scan->lines == scan->layout.lines;
         scan->lent = stretch->length > WEIR_STRETCH_BYTES || stretch->overlong;
         if (!scan->lent) stretch->text = memcpy(block->text, stretch->text, stretch->length);
         weir_pool_submit(scan->pool, &block->job);

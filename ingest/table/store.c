@@ -35,19 +35,40 @@ static weir_status check_settled(const weir_scan *scan, const weir_list *values,
     return status;
 }
 
+/* Likewise --target, which may name the targets even if this file lacks them. */
+static weir_status check_targets(const weir_scan *scan, const weir_list *given, bool present,
+                                 weir_error *err) {
+    const weir_schema *like = scan->table->like;
+    if (given->count == 0) return WEIR_OK;
+    const char **names = calloc((size_t)like->target_count + 1, sizeof *names);
+    if (!names) return weir_fail_memory(err);
+    for (int i = 0; i < like->target_count; i++) names[i] = like->targets[i].name;
+    const weir_column_names own = weir_layout_columns(&scan->layout, scan->reader.input->name);
+    const weir_column_names among =
+        present ? own : (weir_column_names){names, like->target_count, "--like"};
+    weir_selection chosen;
+    weir_status status = weir_selection_parse(&chosen, given, "target", &among, err);
+    bool agrees = status == WEIR_OK && chosen.count == like->target_count;
+    for (int i = 0, found = 0; agrees && present && i < like->target_count; i++, found = 0) {
+        int column = weir_names_find(&scan->layout.names, names[i]);
+        while (found < chosen.count && chosen.columns[found] != column) found++;
+        agrees = found < chosen.count;
+    }
+    free(chosen.columns);
+    free(names);
+    bool is_by_number = !present && weir_is_digit(given->items[0][0]); /* In the training file. */
+    if (status == WEIR_ERR_MEMORY) return status;
+    if (agrees || (is_by_number && like->target_count > 0)) return WEIR_OK;
+    return weir_fail(err, WEIR_ERR_USAGE, "--target is at odds with %s; leave it out",
+                     scan->table->appending ? "the dataset" : "--like");
+}
+
 static weir_status follow(weir_scan *scan, const weir_ingest_options *options, weir_error *err) {
     weir_table *table = scan->table;
     table->appending = options->append;
     bool with_targets = table->appending ? table->like->target_count > 0
                                          : has_targets_of(&scan->layout, table->like);
-    for (int i = 0; i < options->target.count && table->like->target_count <= 1; i++) {
-        const weir_dictionary *names = &scan->layout.names;
-        int named = weir_names_find(names, options->target.items[i]);
-        if (named >= 0 &&
-            (!with_targets || named != weir_names_find(names, table->like->targets->name)))
-            return weir_fail(err, WEIR_ERR_USAGE, "--target is at odds with %s; leave it out",
-                             table->appending ? "the dataset" : "--like");
-    }
+    WEIR_TRY(check_targets(scan, &options->target, with_targets, err));
     if (!with_targets && table->like->target_count > 0)
         weir_notice(table->context, "%s has no column '%s', so the dataset has no target",
                     scan->reader.input->name, table->like->targets[0].name);
@@ -141,7 +162,7 @@ static weir_status list_known(const weir_table *table, weir_dictionary *known, w
 
 /* Columns that the dataset's own sources had, and it left out, need no second notice. */
 static weir_status tell_new_columns(const weir_scan *scan, weir_error *err) {
-    const weir_table *table = scan->table;
+    weir_table *table = scan->table;
     weir_dictionary known = {0};
     weir_status status = WEIR_OK;
     const char *first = NULL;
@@ -150,7 +171,10 @@ static weir_status tell_new_columns(const weir_scan *scan, weir_error *err) {
         const char *name = scan->layout.names.names[column];
         if (scan->lanes.lanes[column].field >= 0) continue;
         if (known.count == 0) status = list_known(table, &known, err);
-        if (weir_dictionary_find(&known, name, strlen(name)) < 0 && count++ == 0) first = name;
+        if (status != WEIR_OK || weir_dictionary_find(&known, name, strlen(name)) >= 0) continue;
+        if (count++ == 0) first = name;
+        int code = 0;
+        status = weir_dictionary_add(&table->new_names, name, strlen(name), &code, err);
     }
     weir_dictionary_free(&known);
     WEIR_TRY(status);
@@ -216,12 +240,13 @@ static weir_status store(weir_scan *scan, weir_group_finder *finder, weir_sink *
     WEIR_TRY(weir_group_finder_decide(finder, table, &found_group, err));
     weir_group_stop_watching(table, true);
     if (found_group) WEIR_TRY(read_files(scan, finder, sink, false, err));
+    if (sink->measuring) return WEIR_OK;
     WEIR_TRY(check_substance(scan, sink->inputs[0].name, err));
     WEIR_TRY(remember(table, err));
     return weir_sink_finish(sink, weir_table_left_out(table), err);
 }
 
-weir_status weir_table_store(weir_sink *sink, weir_error *err) {
+static weir_status attempt(weir_sink *sink, weir_error *err) {
     weir_table table = {0};
     weir_scan scan = {.table = &table};
     weir_group_finder finder = {0};
@@ -231,4 +256,8 @@ weir_status weir_table_store(weir_sink *sink, weir_error *err) {
     weir_group_finder_free(&finder, &table);
     weir_table_free(&table);
     return status;
+}
+
+weir_status weir_table_store(weir_sink *sink, weir_error *err) {
+    return weir_sink_fill(sink, attempt, err);
 }

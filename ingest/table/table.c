@@ -64,6 +64,14 @@ typedef enum request { ASK_TARGET, ASK_DROP, ASK_CATEGORICAL } request;
 
 static weir_status grant(weir_table *table, weir_field *field, request asked, weir_error *err) {
     if (asked == ASK_CATEGORICAL) {
+        if (field->role == WEIR_ROLE_DROPPED)
+            return weir_fail(err, WEIR_ERR_USAGE, "'%s' is in both --drop and --categorical",
+                             field->name);
+        bool is_amount = table->asked_task == WEIR_TASK_REGRESSION || table->target_count > 1;
+        if (field->role == WEIR_ROLE_TARGET && is_amount)
+            return weir_fail(err, WEIR_ERR_USAGE,
+                             "'%s' is the target of a regression, so it cannot be --categorical",
+                             field->name);
         field->categorical = true;
     } else if (field->role == WEIR_ROLE_TARGET) {
         return weir_fail(err, WEIR_ERR_USAGE, "'%s' is in both --target and --drop", field->name);
@@ -199,7 +207,7 @@ weir_status weir_table_arrange(weir_table *table, weir_error *err) {
     table->budget->planned_bytes -= table->category_bytes;
     table->category_bytes = 0;
     table->rows = table->spoilt_rows = table->ragged_rows = 0;
-    table->total_rows = table->untargeted_rows = table->empty_rows = 0;
+    table->total_rows = table->untargeted_rows = table->empty_rows = table->ruling_rows = 0;
     table->first_skipped = (weir_sighting){0};
     weir_histogram_clear(&table->histogram);
     weir_table_suspect_features(table);
@@ -212,5 +220,6 @@ void weir_table_free(weir_table *table) {
     free(table->fields);
     weir_histogram_clear(&table->histogram);
     weir_dictionary_free(&table->names);
+    weir_dictionary_free(&table->new_names);
     if (!table->like) weir_schema_free(&table->schema);
 }

@@ -91,7 +91,7 @@ typedef struct weir_table {
     weir_budget *budget;
     const weir_schema *like; /* NULL, or what fixes the fields, their kinds and categories. */
     bool appending;          /* The categories of `like` may grow. */
-    bool predicting;         /* Every row is kept, with NaN for what cannot be read. */
+    bool predicting;         /* Every row of data is kept, with NaN for what cannot be read. */
     bool labels_samples;     /* Its rows only label images. */
     bool keeps_offsets;      /* Those of the rules are given. */
     bool repeats_names;      /* The first file's header does. */
@@ -103,6 +103,7 @@ typedef struct weir_table {
     bool mixed_delimiters;
     char asked_delimiter, delimiter; /* The second is the first file's. */
     weir_dictionary names;           /* Of the fields, in their order. */
+    weir_dictionary new_names;       /* Of appended columns that the dataset lacks. */
     weir_field *fields;
     int target_count;
     weir_schema schema; /* Of what the rules store. With `like`, it borrows all from there. */
@@ -111,7 +112,7 @@ typedef struct weir_table {
     /* Of this reading. */
     weir_histogram histogram; /* Of the target, if the task is to be told from it. */
     int suspects;             /* Fields that still have `equal_targets`. */
-    int64_t rows, spoilt_rows, ragged_rows, total_rows, untargeted_rows, empty_rows;
+    int64_t rows, spoilt_rows, ragged_rows, total_rows, untargeted_rows, empty_rows, ruling_rows;
     weir_sighting first_skipped; /* Of the ragged rows and the rows of totals. */
 } weir_table;
 

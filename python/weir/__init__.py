@@ -21,6 +21,7 @@ from weir._errors import (
     ExistsError,
     FileError,
     InputError,
+    LeftOutWarning,
     SameSeedWarning,
     UsageError,
 )
@@ -43,6 +44,7 @@ __all__ = [
     "ExistsError",
     "FileError",
     "InputError",
+    "LeftOutWarning",
     "Loader",
     "Run",
     "SameSeedWarning",

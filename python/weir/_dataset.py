@@ -5,13 +5,15 @@ from __future__ import annotations
 import json
 import os
 import pathlib
+import re
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from weir import _native
 from weir._call import calling, check_keywords, is_list
+from weir._errors import warn_left_out
 from weir._keywords import Ingesting, Limits, Path
-from weir._sources import categories_of, source_of, task_of
+from weir._sources import categories_of, declares_classes, source_of
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -53,30 +55,52 @@ class Dataset:
         )
 
 
+def _listed(keywords: Mapping[str, Any], *names: str) -> list[Any]:
+    given = [keywords[name] for name in names if keywords.get(name) is not None]
+    return [item for value in given for item in (value if is_list(value) else [value])]
+
+
 def _categorical(source: Any, keywords: Mapping[str, Any]) -> list[Any] | None:
     """The keyword, with a DataFrame's own categories that no other keyword has spoken for."""
+    others = ["drop", "categorical", "group", "time", *["target"] * bool(keywords.get("task"))]
+    named = {
+        part for item in _listed(keywords, *others) for part in [str(item), *str(item).split(",")]
+    }
+    own = [
+        name for number, name in categories_of(source).items() if not {name, str(number)} & named
+    ]
+    return _listed(keywords, "categorical") + own if own else keywords.get("categorical")
 
-    def listed(keyword: str) -> list[Any]:
-        given = keywords.get(keyword)
-        return [] if given is None else list(given) if is_list(given) else [given]
 
-    named = {str(name) for keyword in ("drop", "categorical") for name in listed(keyword)}
-    own = [name for name in categories_of(source) if name not in named]
-    return listed("categorical") + own if own else keywords.get("categorical")
+def _left_out_columns(dataset: Dataset, first: int, keywords: Mapping[str, Any]) -> dict[str, str]:
+    """From entry `first` on, with the reasons, less those that were asked for."""
+    asked = ["--drop", *["a group"] * (keywords.get("group") is not None)]
+    return {
+        entry["name"]: entry["reason"]
+        for entry in dataset.summary["left_out"][first:]
+        if dataset.summary["kind"] != "image"
+        and entry["reason"] not in asked
+        and not re.fullmatch(r"\d+ rows?", entry["name"])
+    }
 
 
 def ingest_as(
     source: Any, out: Path, keywords: Mapping[str, Any], targets: list[str] | None = None
 ) -> Dataset:
+    appends = keywords.get("append") and os.path.exists(os.path.join(out, "manifest.json"))
+    known = len(Dataset(out).summary["left_out"]) if appends else 0
     if keywords.get("like") is None:
         keywords = {**keywords, "categorical": _categorical(source, keywords)}
-        if not (keywords.get("task") or (keywords.get("append") and os.path.exists(out))):
-            is_pair = isinstance(source, tuple) and len(source) == 2
-            keywords["task"] = task_of(source[1] if is_pair else keywords.get("labels"))
+        is_pair = isinstance(source, tuple) and len(source) == 2
+        y = source[1] if is_pair else keywords.get("labels")
+        if not keywords.get("task") and not appends and declares_classes(y):
+            keywords["task"] = "classification"
     read = source_of(source, keywords, targets)
     with calling(["source", "ingest"], read.keywords, read.files) as call:
         _native.ingest(call, tuple(read.names), os.fsencode(out))
-    return Dataset(out)
+    dataset = Dataset(out)
+    warn_left_out(_left_out_columns(dataset, known, keywords))
+    return dataset
 
 
 def ingest(source: Any, out: Path, **keywords: Unpack[Ingesting]) -> Dataset:

@@ -1,4 +1,10 @@
-"""An exception for each weir_status."""
+"""An exception for each weir_status, and the warnings."""
+
+import inspect
+import warnings
+from collections.abc import Mapping
+
+_MOST_NAMED = 12
 
 
 class Error(Exception):
@@ -39,6 +45,27 @@ class DivergedError(Error):
 
 class SameSeedWarning(UserWarning):
     """A training has repeated an earlier one, and so gave the same model."""
+
+
+class LeftOutWarning(UserWarning):
+    """A column was left out, and so the model will not learn from it."""
+
+
+def warn_left_out(reasons: Mapping[str, str]) -> None:
+    """The warning points at the first caller outside this package."""
+    if not reasons:
+        return
+    level, frame = 1, inspect.currentframe()
+    while frame and frame.f_globals.get("__name__", "").split(".")[0] in ("weir", "contextlib"):
+        level, frame = level + 1, frame.f_back
+    named = [f"{name!r} ({reason})" for name, reason in reasons.items()][:_MOST_NAMED]
+    more = f", and {len(reasons) - len(named)} more" if len(reasons) > len(named) else ""
+    warnings.warn(
+        f"left out column{'s' * (len(reasons) > 1)} {', '.join(named)}{more}; for a table, "
+        "drop= does that without this warning, and categorical= keeps text or ids",
+        LeftOutWarning,
+        stacklevel=level,
+    )
 
 
 _BY_STATUS: dict[int, type[Error]] = {

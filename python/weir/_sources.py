@@ -3,32 +3,27 @@ time, and never exists whole."""
 
 from __future__ import annotations
 
-import csv
 import io
 import os
-import sys
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
+from numbers import Real
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from weir._errors import InputError, UsageError
+from weir._errors import InputError, UsageError, warn_left_out
+from weir._frames import Column, Frame, cells_of, columns_of, csv_text, is_categorical, is_frame
 
 if TYPE_CHECKING:
     from weir._native import VirtualFile
 
 _PIECE_BYTES = 512 << 10
-_FEW_CLASSES, _ROWS_OF_A_CLASS = 20, 10
+_GLANCE_ROWS = 1000
 
 
 def is_path(value: object) -> bool:
     return isinstance(value, str | bytes | os.PathLike)
-
-
-def is_frame(value: object) -> bool:
-    """pandas is not imported for this: whoever has a DataFrame has done that."""
-    return isinstance(value, getattr(sys.modules.get("pandas"), "DataFrame", ()))
 
 
 class _Pieces:
@@ -91,18 +86,9 @@ def _labels(value: Any) -> Any:
     return array
 
 
-def _csv(frames: list[Any], names: list[str]) -> Iterator[bytes]:
-    header = io.StringIO()
-    csv.writer(header).writerow(names)
-    yield header.getvalue().encode()
-
-    def encode(rows: slice) -> bytes:
-        parts = [frame.iloc[rows].reset_index(drop=True) for frame in frames]
-        piece = sys.modules["pandas"].concat(parts, axis=1)
-        text: str = piece.to_csv(header=False, index=False, na_rep="NA", lineterminator="\r\n")
-        return text.encode()
-
-    yield from _in_pieces(len(frames[0]), encode)
+def _csv(frame: Frame, names: list[str], rows: int) -> Iterator[bytes]:
+    yield csv_text([names]).encode()
+    yield from _in_pieces(rows, frame.csv)
 
 
 @dataclass
@@ -118,40 +104,83 @@ class Source:
         return name.encode()
 
 
-def _target_names(y: Any, features: list[str]) -> list[str]:
-    names = [name if isinstance(name, str) else "" for name in y.columns]
-    for i, name in enumerate(names):
-        names[i] = name or ("target" if len(names) == 1 else f"target{i + 1}")
-        while names[i] in features:
+def _follows_from(target: Any, feature: Any) -> bool:
+    """Whether the target is the feature in another form, as its logarithm or its code is. The same
+    column a day later is not."""
+    pairs = [
+        (x, y)
+        for x, y in zip(cells_of(feature), cells_of(target), strict=True)
+        if not {str(x), str(y)} & {"None", "nan", "<NA>", "NaT"}
+    ]
+    target_of = dict(pairs)
+    if any(target_of[x] != y for x, y in pairs):
+        return False
+    if all(isinstance(cell, Real) for pair in pairs for cell in pair):
+        ordered = [target_of[x] for x in sorted(target_of)]
+        if sorted(ordered) in (ordered, ordered[::-1]):
+            return True
+    return 2 * len(target_of) <= len(pairs) or all(x == y for x, y in pairs)
+
+
+def _own_names(y: list[Column]) -> list[str]:
+    return [
+        name if name and isinstance(name, str) else f"target{i + 1 if len(y) > 1 else ''}"
+        for i, (name, _) in enumerate(y)
+    ]
+
+
+def _name_targets(x: list[Column], y: list[Column]) -> tuple[list[int], list[str]]:
+    """The places of the features that are not a target over again, and names that they lack."""
+    places, names = list(range(len(x))), _own_names(y)
+    for i, (_, target) in enumerate(y):
+        for place in [place for place in places if str(x[place].name) == names[i]]:
+            if _follows_from(target, x[place].values):
+                places.remove(place)
+                warn_left_out({names[i]: "the target is made from it"})
+        while any(str(x[place].name) == names[i] for place in places):
             names[i] += "_"
-    return names
+    return places, names
 
 
-def _add_frame(source: Source, x: Any, y: Any, targets: list[str] | None) -> None:
+def _match_targets(
+    x: list[Column], y: list[Column], targets: list[str]
+) -> tuple[list[int], list[str]]:
+    """The same, where the targets' names are settled."""
+    if len(y) != len(targets):
+        raise InputError(f"y has {len(y)} columns, where {len(targets)} are needed")
+    own = _own_names(y)
+    places = [place for place, column in enumerate(x) if str(column.name) not in targets]
+    return places, own if set(own) == set(targets) else targets
+
+
+def _add_frame(source: Source, table: Any, given: Any, targets: list[str] | None) -> None:
     for keyword in ("delimiter", "decimal", "encoding", "no_header"):
         if source.keywords.get(keyword):
             raise UsageError(f"{keyword}= is for a file's text, not a DataFrame; leave it out")
-    pandas = sys.modules["pandas"]
-    frames, names = [x], [str(name) for name in x.columns]
-    if y is not None:
-        y = pandas.DataFrame(y)
-        if len(y) != len(x):
-            raise InputError(f"there are {len(y)} targets for {len(x)} rows")
+    x, further = columns_of(table), [] if given is None else columns_of(given)
+    rows = len(x[0].values) if x else 0
+    for name, values in x:
+        if len(values) != rows:
+            raise InputError(f"column {name!r} has {len(values)} values, and the first has {rows}")
+    places, names = list(range(len(x))), list[str]()
+    if further:
+        if len(further[0].values) != rows:
+            raise InputError(f"there are {len(further[0].values)} targets for {rows} rows")
         if source.keywords.get("target") is not None:
             raise UsageError("give the targets either as y or by target=, not both")
-        own = _target_names(y, names)
         if targets is None:
-            source.keywords["target"] = own
-        elif len(own) != len(targets):
-            raise InputError(f"y has {len(own)} columns, where {len(targets)} are needed")
-        frames.append(y)
-        names += own if targets is None or set(own) == set(targets) else targets
+            places, names = _name_targets(x, further)
+            source.keywords["target"] = list(names)
+        else:
+            places, names = _match_targets(x, further, targets)
     if targets is not None:
         # A model ignores this column, but a row of blank text is then no blank line to pass over.
-        frames.append(pandas.DataFrame(np.broadcast_to(np.int8(1), len(x)), copy=False))
-        names.append("a row of a DataFrame")
+        further.append(Column("a row of a DataFrame", np.broadcast_to(np.int8(1), rows)))
+        names = [*names, further[-1].name]
+    names = [str(x[place].name) for place in places] + names
+    frame = Frame(table, places, further)
     source.keywords |= {"delimiter": ",", "decimal": "."}
-    source.names = [source.add("the DataFrame", lambda: _csv(frames, names))]
+    source.names = [source.add("the DataFrame", lambda: _csv(frame, names, rows))]
 
 
 def source_of(data: Any, keywords: Mapping[str, Any], targets: list[str] | None = None) -> Source:
@@ -182,29 +211,29 @@ def source_of(data: Any, keywords: Mapping[str, Any], targets: list[str] | None 
     return source
 
 
-def categories_of(data: Any) -> list[str]:
-    """The columns that pandas holds as categories, which their CSV would not show."""
+def _is_word(cell: Any) -> bool:
+    return isinstance(cell, str) and cell[:1].isalpha()
+
+
+def categories_of(data: Any) -> dict[int, str]:
+    """By number from 1, the columns whose type is categories but whose CSV would not show it. Words
+    are left for ingest to judge, since they may be groups."""
     x = data[0] if isinstance(data, tuple) and data else data
-    if not is_frame(x):
-        return []
-    return [str(name) for name, dtype in x.dtypes.items() if dtype.name == "category"]
+    return {
+        number: str(name)
+        for number, (name, values) in enumerate(columns_of(x) if is_frame(x) else [], 1)
+        if is_categorical(values) and not any(map(_is_word, cells_of(values, slice(_GLANCE_ROWS))))
+    }
 
 
-def task_of(y: Any) -> str | None:
-    """One rule for a `y` in memory, whatever holds X. None leaves it to the library."""
-    if y is None or is_path(y):
-        return None
-    if getattr(getattr(y, "dtype", None), "name", None) == "category":
-        return "classification"
-    labels = np.asarray(_labels(y))
-    if labels.size != len(np.atleast_1d(labels)):
-        return None
-    if labels.dtype.kind in "iu":
-        distinct = len(np.unique(labels))
-        are_classes = distinct < _FEW_CLASSES or distinct <= labels.size / _ROWS_OF_A_CLASS
-    elif labels.dtype.kind in "fO":
-        values = labels.astype(float)
-        are_classes = bool(np.all((values == 0) | (values == 1) | np.isnan(values)))
-    else:
-        are_classes = labels.dtype.kind in "bSU"
-    return "classification" if are_classes else "regression"
+def declares_classes(y: Any) -> bool:
+    """Whether the type of a `y` in memory is categories or text, even if they look like numbers."""
+    if y is None or is_path(y) or not (is_frame(y) or np.ndim(y) in (1, 2)):
+        return False
+    columns = columns_of(y)
+    if len(columns) != 1:
+        return False
+    first_cells = cells_of(columns[0].values, slice(_GLANCE_ROWS))
+    is_date = getattr(getattr(columns[0].values, "dtype", None), "kind", "") == "M"
+    is_text = not is_date and any(isinstance(cell, str) for cell in first_cells)
+    return is_text or is_categorical(columns[0].values)

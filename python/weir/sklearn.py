@@ -13,13 +13,47 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
 from weir._errors import SameSeedWarning, UsageError
-from weir._sources import is_frame
+from weir._frames import cells_of, columns_of, is_frame
+from weir._keywords import Columns
 from weir._train import train
 
 if TYPE_CHECKING:
     from typing_extensions import Self
 
 __all__ = ["Classifier", "Regressor"]
+
+_GLANCE_ROWS = 100
+_FEWEST_TELLING_ROWS = 20  # As in ingest.
+
+
+def _names_of(y: Any) -> list[Any]:
+    return [name for name, _ in columns_of(y)] if is_frame(y) else [getattr(y, "name", None)]
+
+
+def _with_places(X: Any, y: NDArray[Any], places: NDArray[Any]) -> Any:
+    """A Classifier trains on the places of y's classes. A column that is y is given them too, so
+    that ingest sees that it is the target."""
+    if np.array_equal(y, places) or not (is_frame(X) or X.ndim == 2):
+        return X
+    columns, head = columns_of(X), y[:_GLANCE_ROWS].tolist()
+    copies = [
+        i
+        for i, (_, values) in enumerate(columns)
+        if list(map(_plain, cells_of(values, slice(_GLANCE_ROWS)))) == head
+        and list(map(_plain, cells_of(values))) == y.tolist()
+    ]
+    if len(copies) in (0, len(columns)) or len(y) < _FEWEST_TELLING_ROWS:
+        return X
+    if is_frame(X):
+        return {name: places if i in copies else own for i, (name, own) in enumerate(columns)}
+    X = X.astype(np.result_type(X, places))
+    X[:, copies] = places[:, None]
+    return X
+
+
+def _plain(cell: Any) -> Any:
+    """pandas.NA cannot be compared."""
+    return cell if isinstance(cell, str | int | float) else None
 
 
 class _Estimator(BaseEstimator):  # type: ignore[misc]
@@ -37,10 +71,17 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         loss: str | None = None,
         class_weight: str | Mapping[Any, float] | None = None,
         batch: int = 32,
-        epochs: int = 10,
+        epochs: int | None = None,
         patience: int | None = None,
         metric: str | None = None,
         val: float | None = None,
+        split: str | None = None,
+        split_seed: int | None = None,
+        group: str | int | None = None,
+        time: Columns | None = None,
+        categorical: Columns | None = None,
+        drop: Columns | None = None,
+        positive: Any = None,
         seed: int = 0,
         augment: str | None = None,
         resize: int | str | None = None,
@@ -65,6 +106,13 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         self.patience = patience
         self.metric = metric
         self.val = val
+        self.split = split
+        self.split_seed = split_seed
+        self.group = group
+        self.time = time
+        self.categorical = categorical
+        self.drop = drop
+        self.positive = positive
         self.seed = seed
         self.augment = augment
         self.resize = resize
@@ -81,16 +129,25 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         tags.input_tags.allow_nan = tags.input_tags.three_d_array = True
         return tags
 
-    def _rows(self, X: Any, *, fitting: bool) -> Any:
-        """A DataFrame stays one, so that weir sees its names and its text."""
-        as_frame = is_frame(X) and all(isinstance(name, str) for name in X.columns)
-        if as_frame and (fitting or self.run_.features):
-            return validate_data(self, X, reset=fitting, skip_check_array=True)
-        if not fitting and self.run_.features:
-            import pandas
+    def _names_columns(self) -> bool:
+        given = self.group, self.categorical, self.drop, None if self.time == "row" else self.time
+        return any(columns is not None for columns in given)
 
-            X = validate_data(self, X, reset=False, dtype=None, ensure_all_finite=False)
-            return pandas.DataFrame(X, columns=self.feature_names_in_)
+    def _rows(self, X: Any, *, fitting: bool) -> Any:
+        """A frame stays one, so that weir sees its names and its text. An array becomes one if the
+        parameters name its columns."""
+        as_table = bool(self._names_columns() if fitting else self.run_.features)
+        names = [name for name, _ in columns_of(X)] if is_frame(X) else [None]
+        if all(isinstance(name, str) for name in names) and (fitting or as_table):
+            if fitting:
+                self._column_names = names
+                self.feature_names_in_, self.n_features_in_ = np.array(names, object), len(names)
+            return X
+        if as_table:
+            X = validate_data(self, X, reset=fitting, dtype=None, ensure_all_finite=False)
+            if fitting:
+                self._column_names = [f"column{i + 1}" for i in range(X.shape[1])]
+            return dict(zip(self._column_names, X.T, strict=True))
         return validate_data(
             self,
             X,
@@ -100,7 +157,10 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
             ensure_min_samples=2 if fitting else 1,
         )
 
-    def _fit(self, X: Any, y: Any, **own: Any) -> None:
+    def _fit(self, X: Any, y: NDArray[Any], names: list[Any], **own: Any) -> None:
+        """`names` are those that y came with, by which it is known if it is still in X."""
+        if is_frame(X) and all(isinstance(name, str) and name for name in names):
+            y = dict(zip(names, y.reshape(len(y), -1).T, strict=True))  # type: ignore[assignment]
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", SameSeedWarning)  # Fitting again is routine here.
             self.run_ = train((X, y), **(self.get_params(deep=False) | own))
@@ -122,9 +182,9 @@ class Regressor(RegressorMixin, _Estimator):  # type: ignore[misc]
         return tags
 
     def fit(self, X: Any, y: Any) -> Self:
-        y = validate_data(self, y=y, multi_output=True, y_numeric=True)
+        given, y = y, validate_data(self, y=y, multi_output=True, y_numeric=True)
         self._has_one_target = y.ndim == 1
-        self._fit(self._rows(X, fitting=True), y, task="regression")
+        self._fit(self._rows(X, fitting=True), y, _names_of(given), task="regression")
         return self
 
     def predict(self, X: Any) -> NDArray[np.float64]:
@@ -136,16 +196,24 @@ class Classifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
     __doc__ = _Estimator.__doc__
 
     def fit(self, X: Any, y: Any) -> Self:
-        y = column_or_1d(validate_data(self, y=y), warn=True)
+        given, y = y, column_or_1d(validate_data(self, y=y), warn=True)
         check_classification_targets(y)
         self.classes_, places = np.unique(y, return_inverse=True)
         weights = self.class_weight
         if isinstance(weights, Mapping):
-            if unknown := [label for label in weights if label not in self.classes_.tolist()]:
-                raise UsageError(f"class_weight names {unknown[0]!r}, which is not a class of y")
+            for label in weights:
+                self._place_of(label, "class_weight")
             weights = {place: weights.get(label, 1) for place, label in enumerate(self.classes_)}
-        self._fit(self._rows(X, fitting=True), places, task="classification", class_weight=weights)
+        positive = None if self.positive is None else self._place_of(self.positive, "positive")
+        X = _with_places(self._rows(X, fitting=True), y, places)
+        own = {"task": "classification", "class_weight": weights, "positive": positive}
+        self._fit(X, places, _names_of(given), **own)
         return self
+
+    def _place_of(self, label: Any, parameter: str) -> int:
+        if label not in self.classes_.tolist():
+            raise UsageError(f"{parameter} names {label!r}, which is not a class of y")
+        return int(self.classes_.tolist().index(label))
 
     def predict_proba(self, X: Any) -> NDArray[np.float64]:
         return self._outputs(X)

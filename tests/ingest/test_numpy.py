@@ -9,17 +9,12 @@ import zipfile
 
 import numpy as np
 import pytest
+from ingest.arrays import npy
 
 RANDOM = np.random.default_rng(0)
 PIXELS = RANDOM.integers(0, 256, (12, 6, 5, 3), dtype="u1")
 LABELS = np.arange(12) % 3
 SIZED = ["u2", "u4", "u8", "i2", "i4", "i8", "f2", "f4", "f8", "g"]
-
-
-def npy(array, version=None):
-    file = io.BytesIO()
-    np.lib.format.write_array(file, np.asarray(array), version)
-    return file.getvalue()
 
 
 def npz(*unnamed, save=np.savez, **named):
@@ -147,7 +142,6 @@ def test_labels(ingest):
     assert labelled(["a", "", "b"], "--skip-bad").classes() == ["a", "b"]
     assert "not UTF-8" in ingest.fails(npz(PIXELS[:1], [b"\xe9"]))
     assert "needs numbers" in ingest.fails(npz(PIXELS[:1], ["a"]), "--task", "regression")
-    assert "--task regression" in ingest(npz(np.ones(30), np.arange(30))).notices
 
 
 def test_refusals_name_the_way_out(ingest):

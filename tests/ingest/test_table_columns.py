@@ -41,9 +41,11 @@ def test_what_cannot_be_learnt_from_is_left_out(ingest):
         (["1.0", "0", "1.000e+00"], [], "classification", ["1", "0", "1"]),
         (["TRUE", "False", "true"], [], "classification", ["true", "false", "true"]),
         ([1, 0, 1], ["--task", "regression"], "regression", [1, 0, 1]),
-        ([3, 1, 2], [], "regression", [3, 1, 2]),
-        ([3, 1, 2], ["--task", "classification"], "classification", ["3", "1", "2"]),
-        ([3, 1, 2], ["--categorical", "y"], "classification", ["3", "1", "2"]),
+        ([3, 1, 2], [], "classification", ["3", "1", "2"]),
+        (["$3", "$1", "$2"], [], "regression", [3, 1, 2]),
+        ([4, 1, 2], [], "regression", [4, 1, 2]),
+        ([4, 1, 2], ["--task", "classification"], "classification", ["4", "1", "2"]),
+        ([4, 1, 2], ["--categorical", "y"], "classification", ["4", "1", "2"]),
     ],
 )
 def test_the_task_follows_the_target(ingest, cells, flags, task, values):
@@ -70,6 +72,8 @@ def test_several_targets_keep_their_order(ingest):
         (["--target", "y", "--drop", "x"], 1, "no column left"),
         (["--target", "y", "--drop", "y"], 2, "both --target and --drop"),
         (["--target", "x,y", "--task", "classification"], 2, "one --target"),
+        (["--drop", "y", "--categorical", "y"], 2, "both --drop and --categorical"),
+        (["--target", "x", "--task", "regression", "--categorical", "x"], 2, "of a regression"),
         (["--task", "regression"], 2, "needs a --target"),
         (["--delimiter", "::"], 2, "--delimiter takes"),
         (["--decimal", "comma"], 2, "--decimal takes"),

@@ -210,8 +210,8 @@ def test_a_workbook_is_named(ingest):
 
 def test_whole_numbers_that_float32_rounds_get_a_notice(ingest):
     assert "rounded" not in ingest(column([2**24, 2**25, 0.1])).notices
-    stored = ingest(column([5, 2**24 + 1, "16,777,219"]))
-    assert stored.columns()["v"] == [5, 2**24, 2**24 + 4]
+    stored = ingest(column([5, 2**24 + 1, "-16,777,219"]))
+    assert stored.columns()["v"] == [5, 2**24, -(2**24) - 4]
     assert "line 3, column 1 ('v'): '16777217' is rounded" in stored.notices
     assert "(2 such cells)" in stored.notices
 

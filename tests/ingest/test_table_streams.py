@@ -104,8 +104,8 @@ def test_damaged_tables_never_crash(ingest):
 
 @pytest.mark.parametrize("zeros", [1, 70_000])
 def test_zeros_after_a_gzip_file_are_padding(ingest, zeros):
-    content = gzip.compress(b"a,y\n1,2\n3,4\n") + bytes(zeros)
-    assert ingest(content, "--target", "y").columns() == {"a": [1, 3], "y": [2, 4]}
+    content = gzip.compress(b"a,y\n1,2\n3,4.5\n") + bytes(zeros)
+    assert ingest(content, "--target", "y").columns() == {"a": [1, 3], "y": [2, 4.5]}
     assert "damaged gzip" in ingest.fails(content + b"more", "--target", "y")
 
 

@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 
 weir = pytest.importorskip("weir", reason="a build under sanitizers has no Python package")
+pytestmark = pytest.mark.filterwarnings("ignore::weir.SameSeedWarning")
 
 
 def stored(dataset, name):
@@ -88,15 +89,97 @@ def test_arrays_in_any_form(form):
     [
         (np.arange(60) % 3, "classification"),
         (np.arange(60), "regression"),
-        (np.arange(60.0) % 3, "regression"),
+        (np.arange(60.0) % 3, "classification"),
+        (np.arange(60) % 3 + 3, "regression"),
         (np.arange(60.0) % 2, "classification"),
         (pd.Series(np.arange(60) % 30, dtype="category"), "classification"),
-        (["1", "2", "3"] * 20, "classification"),
+        (["1", "5", "9"] * 20, "classification"),
     ],
 )
 def test_y_alone_decides_the_task(frame, y, task):
     x = frame[["a"]][:60]
     assert weir.ingest((x, y), "frame").task == weir.ingest((x.to_numpy(), y), "array").task == task
+
+
+def test_a_count_is_an_amount_however_many_rows_there_are(command):
+    draw = np.random.default_rng(0)
+    x, y = draw.normal(size=(12_000, 1)), draw.negative_binomial(2, 0.02, 12_000)
+    table = pd.DataFrame({"x": x[:, 0], "y": y})
+    table.to_csv("table.csv", index=False)
+    assert command.json("ingest", "table.csv", "--target", "y", "-o", "a")["task"] == "regression"
+    assert weir.ingest((x, y), "b").task == weir.ingest((table[["x"]], y), "c").task == "regression"
+
+
+def table_of(library, columns):
+    if library == "dict":
+        return columns
+    if library == "records":
+        return np.rec.fromarrays(list(columns.values()), names=list(columns))
+    module = pytest.importorskip(library)
+    return module.table(columns) if library == "pyarrow" else module.DataFrame(columns)
+
+
+@pytest.mark.parametrize("library", ["polars", "pyarrow", "dict", "records"])
+def test_any_frame_is_read_by_name(library):
+    draw = np.random.default_rng(0)
+    columns = {
+        "at": 1.7e9 + draw.integers(0, 60, 200),
+        "shade": draw.choice(["pale", 'd"ark,\n', "mid"], 200),
+        "day": np.datetime64("2024-01-01", "ms") + draw.integers(0, 9, 200) * 86_400_000,
+        "gaps": np.where(np.arange(200) % 9, draw.normal(size=200), np.nan),
+    }
+    y = columns["at"] - 1.7e9 + 20 * (columns["shade"] == "mid") + 0.5
+    ours, theirs = table_of(library, columns), pd.DataFrame(columns)
+    datasets = weir.ingest((ours, y), "ours"), weir.ingest((theirs, y), "theirs")
+    assert datasets[0].summary["columns"] == datasets[1].summary["columns"]
+    assert [row["cells"][0] for row in datasets[0].head(9)] == columns["at"][:9].tolist()
+    run = weir.train(datasets[0], "dense", epochs=2, quiet=True)
+    reversed_columns = table_of(library, dict(reversed(columns.items())))
+    np.testing.assert_array_equal(run.predict(reversed_columns), run.predict(theirs))
+
+
+@pytest.mark.parametrize("library", ["pandas", "polars"])
+@pytest.mark.parametrize("made", [lambda y: y, lambda y: -2 * y, lambda y: y > 120])
+def test_a_target_left_in_x_is_not_trained_on(frame, library, made):
+    x = table_of(library, {name: frame[name].to_numpy() for name in ("a", "size")})
+    with pytest.warns(weir.LeftOutWarning, match="'size'"):
+        run = weir.train((x, made(x["size"])), "dense", epochs=1, quiet=True)
+    assert (run.features, run.targets) == (["a"], ["size"])
+    without = table_of(library, {"a": frame["a"].to_numpy()})
+    assert run.evaluate((x, made(x["size"]))) == run.evaluate((without, made(x["size"])))
+
+
+def test_a_target_without_a_name_is_known_by_its_values(frame):
+    x, y = frame[["a", "size"]], frame["size"].to_numpy()
+    with pytest.warns(weir.LeftOutWarning, match="'size' .a copy of the target"):
+        assert weir.ingest((x, y), "frame").shape == (1,)
+    with pytest.warns(weir.LeftOutWarning, match="'column2'"):
+        assert not stored(weir.ingest((x.to_numpy(), y), "array"), "x")[:, 1].any()
+
+
+def test_the_next_value_of_a_feature_is_a_fair_target(frame):
+    x = frame[["a", "size"]]
+    assert weir.ingest((x, x["size"].shift(-1)), "held").shape == (2,)
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_column_that_is_left_out_warns_even_when_quiet(frame):
+    frame = frame[["a", "size"]].assign(note=[f"note {i}" for i in range(len(frame))])
+    frame.loc[0, "size"] = np.nan
+    keywords = {"target": "size", "quiet": True}
+    for call in (
+        lambda: weir.ingest(frame, "held", **keywords),
+        lambda: weir.ingest(frame, "held", **keywords),
+        lambda: weir.train(frame, "dense", epochs=1, **keywords),
+        lambda: weir.sweep(frame, "dense", vary={"lr": [0.1]}, epochs=1, **keywords),
+    ):
+        with pytest.warns(weir.LeftOutWarning, match="column 'note' .free text") as caught:
+            call()
+        assert [warning.filename for warning in caught] == [__file__]
+    weir.ingest(frame, "asked", drop="note", **keywords)
+    weir.ingest(frame[1:9], "held", append=True, quiet=True)
+    with pytest.warns(weir.LeftOutWarning, match="column 'extra'"):
+        weir.ingest(frame.assign(extra=1), "held", append=True, quiet=True)
 
 
 def test_the_same_call_again_and_another(pictures):
