@@ -58,7 +58,7 @@ def test_batch_norm_is_sliced_last_and_with_a_notice(lab):
     network, expected = reference.Network(model, first, 0), dict(first)
     (order,) = streams.batches(images.SEED, 0, 8, reference.stored_rows(lab.folder / "data"), 8)
     rows = np.array(order)
-    halves = [rows[:4], rows[4:]]
+    halves, network.batch = [rows[:4], rows[4:]], 4
     for half in halves:
         _, slopes = reference.row_losses("crossentropy", network(pixels[half] / 255, 1), y[half])
         network.backward(slopes / 8)
