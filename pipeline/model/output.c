@@ -19,7 +19,7 @@ static const struct {
     [WEIR_ACTIVATION_SIGMOID] = {0, 1, WEIR_TARGETS_UNSCALED, "from 0 to 1"},
 };
 
-static bool keeps_bounds(const weir_layer *layer) {
+static bool keeps_range(const weir_layer *layer) {
     weir_layer_kind kind = layer->spec.kind;
     return kind == WEIR_LAYER_FLATTEN || kind == WEIR_LAYER_DROPOUT || kind == WEIR_LAYER_POOL ||
            kind == WEIR_LAYER_LOG_ODDS;
@@ -27,7 +27,7 @@ static bool keeps_bounds(const weir_layer *layer) {
 
 /* The last layer up to `layer` that decides the range of its values. */
 static const weir_layer *bounding_layer(const weir_model *model, const weir_layer *layer) {
-    while (layer > model->layers && keeps_bounds(layer)) layer--;
+    while (layer > model->layers && keeps_range(layer)) layer--;
     return layer;
 }
 

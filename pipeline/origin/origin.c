@@ -155,6 +155,12 @@ static weir_status check_body(const weir_origin *origin, const weir_model *model
     if (!missing && !spare) return WEIR_OK;
     const char *own = weir_origin_model(origin);
     bool same_layers = own && strcmp(own, model->text) == 0;
+    /* A variant may have as many kernels as a deeper ResNet: seresnet18 has those of resnet34. */
+    if (same_layers && origin->torchvision)
+        return weir_fail(err, WEIR_ERR_INPUT,
+                         "--init %s is of another architecture than torchvision's ResNets; use a "
+                         "plain " PLAIN_RESNETS,
+                         origin->given);
     weir_phrase size = weir_origin_other_size(origin, model);
     if (same_layers && *size.text)
         return weir_fail(err, WEIR_ERR_INPUT,
@@ -183,9 +189,8 @@ static bool has_use_for(const weir_origin *origin, const weir_model *model, cons
 }
 
 /* A variant may have every tensor of the plain ResNet, and compute something else with them. */
-static weir_status check_plain(const weir_origin *origin, const weir_model *model,
-                               weir_error *err) {
-    WEIR_TRY(weir_timm_check(origin->file, err));
+static weir_status check_leftovers(const weir_origin *origin, const weir_model *model,
+                                   weir_error *err) {
     const char *name = NULL;
     const json_t *entry = NULL;
     json_object_foreach(origin->file->header, name, entry) {
@@ -242,8 +247,10 @@ weir_status weir_origin_adapt(const weir_origin *origin, const weir_model *model
     if (origin->torchvision || weir_run_notes_say_imagenet(origin->file->notes))
         WEIR_TRY(expect_imagenet(origin, schema, feed, err));
     if (run) WEIR_TRY(inherit_scaling(origin, schema, feed, err));
+    bool may_be_variant = origin->torchvision && model->format > 1;
+    if (may_be_variant) WEIR_TRY(weir_timm_check(origin->file, err));
     WEIR_TRY(check_body(origin, model, err));
-    if (origin->torchvision && model->format > 1) WEIR_TRY(check_plain(origin, model, err));
+    if (may_be_variant) WEIR_TRY(check_leftovers(origin, model, err));
     tensor_name unused;
     *keeps_head =
         !find_missing(origin, model, weir_model_head(model), model->layers + model->layer_count,

@@ -36,8 +36,8 @@ static void emit(const reference_model *m, const weir_copy_args *a) {
 }
 
 static void pad(const reference_model *m, const weir_copy_args *a) {
-    const double *from = at(m, a->from);
-    for (int i = 0; i < a->rows * a->width; i++) at(m, a->to)[i] = i % a->width ? *from++ : 0;
+    for (int i = 0; i < a->rows * a->width; i++)
+        at(m, a->to)[i] = i % a->width ? at(m, a->from)[i - i / a->width - 1] : 0;
 }
 
 static void pad_backward(const reference_model *m, const weir_copy_args *a) {

@@ -259,6 +259,9 @@ def test_a_variant_is_not_taken_for_the_plain_resnet(lab):
         "hub/models--timm--resnetblur50.bt_in1k/snapshots/0a1b/model.safetensors",
     ):
         assert "anti-aliased" in lab.refused("--init", rewrite(lab, path), model=SMALL_RESNET)
+    excited = {f"layer1.0.se.{number}.weight": (1, 1, 1, 1) for number in range(15)}
+    as_many_as_resnet18 = rewrite(lab, "se/model.safetensors", excited)
+    assert "another architecture" in lab.refused("--init", as_many_as_resnet18, model="resnet18")
     deep_stem = rewrite(lab, "d/model.safetensors", {"conv1.0.weight": (4, 3, 3, 3)})
     assert "nor a plain resnet18" in lab.weir.fails(
         "train", "data", "--init", deep_stem, "-o", "run", code=2

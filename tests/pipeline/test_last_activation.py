@@ -1,4 +1,4 @@
-"""A model that ends in an activation: in the targets' own units, or as Keras' sigmoid on classes."""
+"""A last activation: in the targets' own units, or as Keras' sigmoid on classes."""
 
 import json
 import shutil
@@ -45,7 +45,9 @@ def test_a_last_activation_works_in_the_target_s_units(lab, ending, target_of, l
     predicted = lab.predict("data.csv").prediction
     assert np.sqrt(np.mean((predicted - table.y) ** 2)) < 0.1 * table.y.std()
     assert predicted.between(least, most).all()
-    np.testing.assert_allclose(Exported(lab)(table).iloc[:, 0], predicted, atol=1e-5 * table.y.max())
+    np.testing.assert_allclose(
+        Exported(lab)(table).iloc[:, 0], predicted, atol=1e-5 * table.y.max()
+    )
 
 
 def test_a_last_relu_learns_from_every_seed(lab):
@@ -153,4 +155,6 @@ def test_a_format_1_run_keeps_its_sigmoid_on_standardised_targets(lab):
         assert result["epochs"] == epochs
         y = reference.Network(model, lab.weights("sigmoid"), 0)(x)[:, 0]
         expected = y * scaling["targets"]["std"] + scaling["targets"]["mean"]
-        np.testing.assert_allclose(lab.predict("table.csv", run="sigmoid").prediction, expected, 1e-5)
+        np.testing.assert_allclose(
+            lab.predict("table.csv", run="sigmoid").prediction, expected, 1e-5
+        )

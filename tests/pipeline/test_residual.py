@@ -99,7 +99,7 @@ def start_from_torchvision(lab, torch, depth):
 def torch_gradients(torch, network, x, y):
     """The loss, and the gradients under weir's names and in its layouts."""
     network.to(x.dtype).zero_grad()
-    loss = torch.nn.functional.cross_entropy(network.train()(x), y.to(x.dtype))
+    loss = torch.nn.functional.cross_entropy(network(x), y.to(x.dtype))
     loss.backward()
     kinds = {"conv": torch.nn.Conv2d, "batchnorm": torch.nn.BatchNorm2d, "dense": torch.nn.Linear}
     gradients = {}
@@ -158,6 +158,10 @@ def test_without_its_kinks_a_preset_s_gradients_agree_closely(lab, torch, depth)
     for module in list(network.modules()):
         if hasattr(module, "relu"):
             module.relu = torch.nn.GELU()
+        if isinstance(module, torch.nn.BatchNorm2d):
+            module.eps = 1e-3
     model = spelt_out(lab.train("--dry-run", model=f"resnet{depth}")["layers"])
-    _, gradients = weir_gradients(lab, model.replace("relu", "gelu").replace("maxpool", "avgpool"))
-    assert worst_error(gradients, torch_gradients(torch, network, x, y)[1]) < 1e-4
+    model = model.replace("relu", "gelu").replace("maxpool", "avgpool")
+    # Keras' batch norm takes the batch's statistics even under --init, as PyTorch's does here.
+    _, gradients = weir_gradients(lab, model.replace(":torch", ":keras"))
+    assert worst_error(gradients, torch_gradients(torch, network.train(), x, y)[1]) < 1e-4
