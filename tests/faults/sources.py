@@ -12,7 +12,7 @@ def table(rows, seed=0):
     for row in range(rows):
         colour, kind = random.choice(["red", "blue", f"shade{seed}"]), "ab"[row % 2]
         lines.append(
-            f"row{seed}x{row},{random.normal() + row % 2:.3f},{colour},2020-01-0{row % 9 + 1},{kind}"
+            f"r{seed}x{row},{random.normal() + row % 2:.3f},{colour},2020-01-0{row % 9 + 1},{kind}"
         )
     return "\n".join(lines).encode() + b"\n"
 
