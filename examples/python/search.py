@@ -15,7 +15,7 @@ def objective(trial: optuna.Trial) -> float:
     width = trial.suggest_int("width", 8, 64)
     model = f"dense:{width},relu,dense"
     return weir.train(
-        dataset, model, lr=lr, callback=weir.optuna.pruning(trial), quiet=True
+        dataset, model, lr=lr, epochs=10, callback=weir.optuna.pruning(trial), quiet=True
     ).val_loss
 
 

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <time.h>
 
+#include "base/fork.h"
 #include "base/context.h"
 #include "base/host.h"
 #include "pipeline/feed/binding.h"
@@ -85,7 +86,9 @@ static void mark(calendar_marks *marks, double days) {
     if (!(fabs(days) < 1e7)) return;
     time_t seconds = (time_t)llround(days * SECONDS_PER_DAY / 60) * 60;
     struct tm parts;
+    weir_fork_defer();
     gmtime_r(&seconds, &parts);
+    weir_fork_allow();
     marks->hours |= 1U << parts.tm_hour;
     marks->weekdays |= 1U << parts.tm_wday;
     marks->days |= 1U << parts.tm_mday;
