@@ -77,7 +77,7 @@ static const weir_option ingest_rows[] = {
      WEIR_OPTION_CHOICE,
      INGEST(dtype)},
     {{"scale", "X", NULL, "dataset",
-      "what training multiplies an array by (default: 1/255 for images of 0..255, otherwise 1)"},
+      "what training multiplies an array by (default: for images, what makes white 1)"},
      WEIR_OPTION_REAL,
      INGEST(scale),
      .min = 1e-30,

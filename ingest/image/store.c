@@ -20,7 +20,7 @@ static weir_status check_flags(const weir_ingest_job *job, weir_error *err) {
     const weir_ingest_options *options = job->options;
     if (options->scale != 0)
         return weir_fail(err, WEIR_ERR_USAGE,
-                         "--scale is for arrays; training divides pixels by 255");
+                         "--scale is for arrays; training divides pixels by their white");
     if (!job->reading->labels &&
         options->target.count + options->drop.count + options->categorical.count > 0)
         return weir_fail(err, WEIR_ERR_USAGE,

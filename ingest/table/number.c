@@ -34,6 +34,7 @@ static bool take_minus(weir_cell *cell) {
 /* Each row is one currency. CP932 has its yen sign where ASCII has the backslash. */
 static void take_currency(weir_cell *cell, weir_value *value) {
     if (cell->length == 0 || (*cell->text > '$' && *cell->text < 'A')) return; /* No sign. */
+    if (weir_is_letter(*cell->text) && !memchr(cell->text, '$', WEIR_MIN(cell->length, 3))) return;
     static const char *const signs[][5] = {{"$", "＄", "US$"},
                                            {"€"},
                                            {"£", "￡"},

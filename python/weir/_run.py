@@ -17,8 +17,9 @@ from numpy.typing import NDArray
 from weir import _native
 from weir._call import calling
 from weir._errors import InputError, UsageError
+from weir._frames import is_frame
 from weir._keywords import Columns, Path, Reading
-from weir._sources import Source, is_frame, source_of
+from weir._sources import Source, source_of
 from weir._temporary import temporary_folder
 
 if TYPE_CHECKING:
@@ -146,7 +147,7 @@ class Run:
 
     def _source(self, source: Any, keywords: Mapping[str, Any]) -> Source:
         x = source[0] if isinstance(source, tuple) and source else source
-        if self.features and isinstance(x, np.ndarray):
+        if self.features and isinstance(x, np.ndarray) and not is_frame(x):
             raise InputError(
                 "this model takes named columns; give pandas.DataFrame(X, columns=run.features)"
             )

@@ -228,7 +228,7 @@ def categories_of(data: Any) -> dict[int, str]:
 
 def declares_classes(y: Any) -> bool:
     """Whether the type of a `y` in memory is categories or text, even if they look like numbers."""
-    if y is None or is_path(y) or not (is_frame(y) or np.ndim(y) in (1, 2)):
+    if y is None or is_path(y) or not (is_frame(y) or _sliceable(y).ndim in (1, 2)):
         return False
     columns = columns_of(y)
     if len(columns) != 1:
