@@ -61,7 +61,7 @@ weir_status weir_learner_start(weir_learner *learner, weir_error *err) {
     const weir_settings *settings = learner->settings;
     weir_net *net = learner->net;
     learner->tracker = weir_tracker_start(settings);
-    learner->epoch = (weir_epoch){.loss = NAN};
+    learner->epoch = (weir_epoch){.loss = NAN, .loss_unit = 1};
     weir_scores_clear(&learner->scores);
     learner->epoch.choosing = weir_scores_metrics(&learner->scores); /* NaN, as of no rows. */
     WEIR_TRY(weir_first_weights(settings, &learner->feed->scaling, learner->best_weights, err));
@@ -125,6 +125,17 @@ weir_status weir_learner_score(weir_learner *learner, const weir_slot *slot, wei
     return WEIR_OK;
 }
 
+/* About what the mean would score on the rows just scored, where no scaling has made that 1. */
+static double loss_unit(const weir_learner *learner) {
+    const weir_scores *scores = &learner->scores;
+    if (!scores->targets || learner->feed->rule.target_scaling != WEIR_TARGETS_UNSCALED) return 1;
+    double variance = 0;
+    for (int i = 0; i < scores->outputs; i++)
+        variance += weir_moments_variance(&scores->targets[i].truth) / scores->outputs;
+    if (!(variance > 0)) return 1;
+    return scores->loss == WEIR_LOSS_MAE ? sqrt(variance) : variance;
+}
+
 /* So few rows often tie in accuracy, F1 or AUC, or lack a class. The loss then decides. */
 void weir_learner_end_stopping_rows(weir_learner *learner) {
     const double tie_breaking_weight = 1e-9;
@@ -134,6 +145,7 @@ void weir_learner_end_stopping_rows(weir_learner *learner) {
         metrics.of[metric] =
             fmax(metrics.of[metric], 0) - tie_breaking_weight * metrics.of[WEIR_METRIC_LOSS];
     learner->epoch.choosing = metrics;
+    learner->epoch.loss_unit = loss_unit(learner);
     weir_scores_clear(&learner->scores);
 }
 
@@ -161,7 +173,10 @@ weir_status weir_learner_end_epoch(weir_learner *learner, weir_error *err) {
     WEIR_TRY(weir_learner_check(learner, learner->feed->train_rows, err));
     epoch->rate = starting_rate(learner);
     epoch->val = weir_scores_metrics(&learner->scores);
-    if (!learner->feed->split.rule.has_stopping_rows) epoch->choosing = epoch->val;
+    if (!learner->feed->split.rule.has_stopping_rows) {
+        epoch->choosing = epoch->val;
+        epoch->loss_unit = loss_unit(learner);
+    }
     /* Unlike nodes may round a score differently, and must not then stop at different epochs. */
     WEIR_TRY(weir_ranks_share(learner->net->config.ranks, 0, epoch, sizeof *epoch, err));
     learner->diverged |=

@@ -51,8 +51,8 @@ static void watch_for_plateau(weir_tracker *tracker, int patience, double cost) 
     }
 }
 
-static bool lowers(double *level, double cost, bool first) {
-    bool gains = first || cost < *level - LEAST_RELATIVE_GAIN * fabs(*level) - LEAST_GAIN;
+static bool lowers(double *level, double cost, double unit, bool first) {
+    bool gains = first || cost < *level - LEAST_RELATIVE_GAIN * fabs(*level) - LEAST_GAIN * unit;
     if (gains) *level = cost;
     return gains;
 }
@@ -63,9 +63,10 @@ static void watch_for_convergence(weir_convergence *self, const weir_settings *s
                                   const weir_epoch *epoch) {
     weir_metric metric = settings->options.metric;
     bool first = epoch->number == 1;
-    bool gains = lowers(&self->loss, weir_epoch_cost(epoch, WEIR_METRIC_LOSS), first);
+    bool gains =
+        lowers(&self->loss, weir_epoch_cost(epoch, WEIR_METRIC_LOSS), epoch->loss_unit, first);
     if (weir_metric_is_a_gain(metric))
-        gains |= lowers(&self->cost, weir_epoch_cost(epoch, metric), first);
+        gains |= lowers(&self->cost, weir_epoch_cost(epoch, metric), 1, first);
     if (gains) self->gain_epoch = epoch->number;
     int patience = settings->convergence_patience;
     if (epoch->number - self->gain_epoch >= patience || epoch->number / MOST_PATIENCES >= patience)

@@ -13,6 +13,7 @@ typedef struct weir_epoch {
     double loss, rate;
     weir_metrics val;
     weir_metrics choosing; /* What the best epoch is chosen by: `val`, but for stopping rows. */
+    double loss_unit;      /* 1, but for targets that are left in their own units. */
 } weir_epoch;
 
 typedef struct weir_convergence {

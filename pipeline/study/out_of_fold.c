@@ -112,6 +112,9 @@ weir_status weir_out_of_fold_write(weir_out_of_fold *self, const char *path, wei
     if (status == WEIR_OK)
         status =
             weir_rows_visit(self->data->main.window.dataset, put_row, &rows, self->context, err);
+    if (status == WEIR_OK && rows.csv.guarded_cells > 0)
+        weir_notice(self->context, "in out-of-fold.csv, names that a spreadsheet would run as a "
+                                   "formula have an apostrophe in front");
     weir_columns_free(&rows.columns);
     return weir_draft_close(&draft, status, err);
 }

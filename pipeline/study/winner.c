@@ -1,13 +1,13 @@
 #include "pipeline/study/winner.h"
 
 #include <errno.h>
+#include <string.h>
 #include <sys/stat.h>
 
 #include "base/context.h"
 #include "pipeline/run/checkpoint.h"
 #include "pipeline/run/result.h"
 #include "pipeline/run/save.h"
-#include "pipeline/split/audit.h"
 #include "pipeline/study/out_of_fold.h"
 
 typedef struct writing {
@@ -15,7 +15,8 @@ typedef struct writing {
     weir_lane *lane;
     const char *folder;
     int trial, repeat, folds;
-    weir_context context; /* The lane's, but it hears of a request to stop from the caller. */
+    weir_context context; /* The lane's, but it speaks to the caller. */
+    weir_dictionary notices;
     weir_out_of_fold out_of_fold;
 } writing;
 
@@ -42,9 +43,6 @@ static weir_status write_run(writing *self, const char *folder, weir_error *err)
             "trial %d diverged when it was trained again for best/; use the device and "
             "--threads that the study began with",
             self->trial);
-    const weir_feed *feed = &trainer->feed;
-    WEIR_TRY(weir_audit_classes(&feed->split, feed->data, feed->scaling.class_rows,
-                                lane->sizing->context, err));
     weir_history history;
     weir_status status =
         weir_history_open(&history, weir_path_of("%s/" WEIR_HISTORY_FILE, folder).text,
@@ -59,6 +57,16 @@ static weir_status write_run(writing *self, const char *folder, weir_error *err)
     status = weir_run_save(folder, trainer, listener, &lane->context, &result, err);
     json_decref(result);
     return status;
+}
+
+/* The trials' lanes are silent, so this is when their notices are heard. Folds repeat most. */
+static void pass_on(void *user, const char *message) {
+    writing *self = user;
+    weir_error unused;
+    int known = self->notices.count, code = 0;
+    if (weir_dictionary_add(&self->notices, message, strlen(message), &code, &unused) != WEIR_OK ||
+        code == known)
+        weir_notice(self->lane->sizing->context, "%s", message);
 }
 
 /* The same for every stage of the work: the trials are done. A request to stop ends it. */
@@ -133,6 +141,7 @@ weir_status weir_winner_write(weir_crew *crew, const json_t *winner, weir_error 
                     .repeat = weir_json_int_at(winner, "best_repeat")};
     self.folds = self.lane->sizing->space->folds;
     self.context = self.lane->context;
+    self.context.notice = pass_on;
     self.context.progress = report;
     self.context.user = &self;
     weir_path path = weir_path_of("%s/best", self.lane->ledger->folder.text);
@@ -146,6 +155,7 @@ weir_status weir_winner_write(weir_crew *crew, const json_t *winner, weir_error 
     weir_status status = weir_output_clear(output, err);
     if (status == WEIR_OK) status = write_all(&self, err);
     weir_out_of_fold_close(&self.out_of_fold);
+    weir_dictionary_free(&self.notices);
     if (status == WEIR_OK) status = weir_output_publish(output, err);
     weir_output_close(output, false);
     return status == WEIR_STOPPED ? weir_fail(err, WEIR_STOPPED, WEIR_STUDY_STOPPED) : status;

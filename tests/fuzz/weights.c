@@ -164,9 +164,9 @@ static bool predict(const weir_run *run, FILE *stream) {
     const weir_rows_request request = {&run->schema};
     bool predicted = fuzz_accepts(weir_source_rows_open(&rows, "table.csv", &request, &reading,
                                                         &fuzz_context, &err)) &&
-                     fuzz_accepts(weir_pipeline_predict(run, rows, "table.csv", stream,
-                                                        &(weir_predict_options){.proba = true},
-                                                        &fuzz_context, &count, &err));
+                     fuzz_accepts(weir_pipeline_predict(
+                         run, rows, "table.csv", stream, &(weir_predict_options){.proba = true},
+                         &fuzz_context, &count, &(int64_t){0}, &err));
     weir_rows_close(rows);
     return predicted;
 }
