@@ -248,11 +248,11 @@ TEST(a_random_split_is_stratified_and_follows_its_own_seed) {
 
 TEST(a_tail_split_holds_out_the_last_rows) {
     trial spec = streamed;
-    spec.split = (weir_split_rule){WEIR_SPLIT_TAIL, 0.25};
+    spec.split = (weir_split_rule){WEIR_SPLIT_TAIL, 1.0 / 32}; /* Less than the last class. */
     delivery got = deliver(spec);
     assert_each_row_once(&spec, got);
-    assert_int_equal(got.val_rows, 15000);
-    for (int i = 0; i < got.val_rows; i++) assert_int_equal(got.val[i], 45000 + i);
+    assert_int_equal(got.val_rows, 1875);
+    for (int i = 0; i < got.val_rows; i++) assert_int_equal(got.val[i], 58125 + i);
     discard(got);
 }
 
