@@ -7,6 +7,7 @@
 #include "base/fork.h"
 
 enum { LAST_DAY = 2932896 /* 9999-12-31 */, FIRST_DAY = -719162 };
+enum { MOST_DECIMALS = 22 }; /* Higher powers of ten are not exact in float64. */
 
 weir_status weir_dataset_cursor_open(weir_dataset_cursor *cursor, weir_dataset *dataset,
                                      weir_error *err) {
@@ -49,7 +50,8 @@ double weir_true_value(float stored, double offset) {
     if (offset == 0)
         return weir_number_parse(weir_float_text(stored).text, &shortest) ? shortest : value;
     if (value == trunc(value) && stored == truncf(stored)) return value;
-    for (double scale = 1; scale < 1e22 && !isnan(value); scale *= 10) {
+    for (int decimals = 0; decimals <= MOST_DECIMALS && !isnan(value); decimals++) {
+        double scale = pow(10, decimals);
         shortest = round(value * scale) / scale;
         if (is_stored_as(shortest, offset, stored)) return shortest;
     }

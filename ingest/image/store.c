@@ -34,7 +34,8 @@ static weir_status find_labels(storing *self, weir_error *err) {
     weir_image_labels *labels = &self->labels;
     const weir_schema *like = job->like && job->like->task ? job->like : NULL;
     *labels = (weir_image_labels){&self->album, like, like ? like->task : job->options->task};
-    if (self->sink->base) labels->group = weir_json_text_at(job->like->reading, "group");
+    if (self->sink->base)
+        labels->group = weir_json_text_at(self->sink->base->schema.reading, "group");
     if (self->sink->base && !labels->group && job->options->group)
         return weir_fail(err, WEIR_ERR_USAGE, "--group is at odds with the dataset; leave it out");
     if (self->sink->base && !like)

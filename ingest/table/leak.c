@@ -4,15 +4,14 @@
 
 #include "ingest/table/scan.h"
 
-static bool are_same(const weir_field *target, weir_cell a, weir_cell b) {
-    if (a.length == b.length && memcmp(a.text, b.text, a.length) == 0) return true;
-    return weir_value_of(a, target->rule.notation, NULL).number ==
-           weir_value_of(b, target->rule.notation, NULL).number;
+static bool are_same(const weir_field *field, weir_cell a, weir_cell b) {
+    if (a.length > 0 && a.length == b.length && memcmp(a.text, b.text, a.length) == 0) return true;
+    return weir_value_of(a, field->rule.notation, NULL).number ==
+           weir_value_of(b, field->rule.notation, NULL).number;
 }
 
 /* The cells of the row's first `count` targets. False if the row is not whole. */
-static bool read_targets(const weir_scan *scan, weir_cursor row, const weir_field **targets,
-                         weir_cell *cells, int count) {
+static bool read_targets(const weir_scan *scan, weir_cursor row, weir_cell *cells, int count) {
     int column = 0;
     for (; column < scan->lanes.count && !row.row_ended; column++) {
         weir_cell cell = weir_cursor_cell(&row);
@@ -21,7 +20,6 @@ static bool read_targets(const weir_scan *scan, weir_cursor row, const weir_fiel
         if (scan->lanes.lanes[column].field < 0 || field->role != WEIR_ROLE_TARGET ||
             field->target_index >= count)
             continue;
-        targets[field->target_index] = field;
         cells[field->target_index] = cell;
         weir_form form = weir_value_of(cell, field->rule.notation, &scan->table->missing).form;
         if (weir_form_in(form, WEIR_BLANKS)) return false;
@@ -31,10 +29,9 @@ static bool read_targets(const weir_scan *scan, weir_cursor row, const weir_fiel
 
 static void compare_row(const weir_scan *scan, weir_cursor *row) {
     weir_table *table = scan->table;
-    const weir_field *targets[WEIR_COMPARED_TARGETS];
-    weir_cell cells[WEIR_COMPARED_TARGETS];
+    weir_cell cells[WEIR_COMPARED_TARGETS] = {0};
     int count = WEIR_MIN(table->target_count, WEIR_COMPARED_TARGETS);
-    bool is_whole = read_targets(scan, *row, targets, cells, count);
+    bool is_whole = read_targets(scan, *row, cells, count);
     for (int column = 0; !row->row_ended; column++) {
         weir_cell cell = weir_cursor_cell(row);
         if (!is_whole || column >= scan->lanes.count || scan->lanes.lanes[column].field < 0)
@@ -42,29 +39,27 @@ static void compare_row(const weir_scan *scan, weir_cursor *row) {
         weir_field *field = &table->fields[scan->lanes.lanes[column].field];
         if (!field->equal_targets) continue;
         for (int i = 0; i < count; i++)
-            if (field->equal_targets >> i & 1 && !are_same(targets[i], cell, cells[i]))
+            if (field->equal_targets >> i & 1 && !are_same(field, cell, cells[i]))
                 field->equal_targets &= ~((uint64_t)1 << i);
-        table->suspects -= !field->equal_targets;
+        table->cleared += !field->equal_targets;
     }
 }
 
 void weir_scan_compare_with_targets(const weir_scan *scan, const weir_block *block) {
     weir_cursor row = weir_block_cursor(block, 0);
-    while (scan->table->suspects > 0 && weir_cursor_find_row(&row)) compare_row(scan, &row);
-}
-
-static bool is_offered(const weir_field *field) {
-    return field->role == WEIR_ROLE_FEATURE && !field->watched;
+    while (scan->table->cleared < scan->table->suspects && weir_cursor_find_row(&row))
+        compare_row(scan, &row);
 }
 
 void weir_table_suspect_features(weir_table *table) {
     int targets = table->like ? 0 : WEIR_MIN(table->target_count, WEIR_COMPARED_TARGETS);
     table->suspects = 0;
     for (weir_field *field = table->fields; field < table->fields + table->names.count; field++) {
-        bool is_suspect = targets > 0 && is_offered(field);
+        bool is_suspect = targets > 0 && field->role == WEIR_ROLE_FEATURE && !field->watched;
         field->equal_targets = is_suspect ? UINT64_MAX >> (WEIR_COMPARED_TARGETS - targets) : 0;
         table->suspects += is_suspect;
     }
+    table->cleared = 0;
 }
 
 /* A header that has a target's name twice gives the second a number: y.1. */
@@ -83,10 +78,7 @@ static bool varies(const weir_field *field) {
 
 bool weir_field_copies_target(const weir_table *table, const weir_field *field) {
     if (is_named_after_target(table, field)) return true;
-    if (!field->equal_targets || table->rows < WEIR_FEWEST_TELLING_ROWS || !varies(field))
-        return false;
-    for (const weir_field *other = table->fields; other < table->fields + table->names.count;
-         other++)
-        if (other != field && is_offered(other)) return true;
-    return false; /* On its own it was not left in by mistake. */
+    /* With no other feature, it was not left in by mistake. */
+    return field->equal_targets && table->cleared > 0 && table->rows >= WEIR_FEWEST_TELLING_ROWS &&
+           varies(field);
 }

@@ -111,7 +111,7 @@ typedef struct weir_table {
     size_t category_bytes;
     /* Of this reading. */
     weir_histogram histogram; /* Of the target, if the task is to be told from it. */
-    int suspects;             /* Fields that still have `equal_targets`. */
+    int suspects, cleared;    /* Features, and those of them that have no `equal_targets` left. */
     int64_t rows, spoilt_rows, ragged_rows, total_rows, untargeted_rows, empty_rows, ruling_rows;
     weir_sighting first_skipped; /* Of the ragged rows and the rows of totals. */
 } weir_table;
