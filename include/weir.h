@@ -169,7 +169,12 @@ WEIR_API weir_status weir_devices(weir_summary **summary, weir_error *err);
 
 typedef enum weir_task { WEIR_TASK_NONE, WEIR_TASK_REGRESSION, WEIR_TASK_CLASSIFICATION } weir_task;
 typedef enum weir_dtype { WEIR_DTYPE_FLOAT32, WEIR_DTYPE_UINT8 } weir_dtype;
-typedef enum weir_date_order { WEIR_DATES_AUTO, WEIR_DATES_DMY, WEIR_DATES_MDY } weir_date_order;
+typedef enum weir_date_order {
+    WEIR_DATES_AUTO,
+    WEIR_DATES_DMY,
+    WEIR_DATES_MDY,
+    WEIR_DATES_YMD
+} weir_date_order;
 typedef enum weir_fit { WEIR_FIT_AUTO, WEIR_FIT_STRETCH, WEIR_FIT_CROP, WEIR_FIT_PAD } weir_fit;
 
 /* Bytes of the caller's, such as an array in memory, that stand in for the file `name`. */
@@ -194,6 +199,8 @@ typedef struct weir_source_options {
     /* Tables and .npy arrays that a source or `labels` may name. */
     const weir_virtual_file *virtual_files;
     int virtual_file_count;
+    weir_list
+        not_na; /* Cells that are real values, although they look like marks of missing ones. */
 } weir_source_options;
 WEIR_DEFINE_DEFAULTS(weir_source_defaults, weir_source_options, WEIR_OPTIONS_SOURCE)
 
@@ -213,6 +220,7 @@ typedef struct weir_ingest_options {
     int channels;
     const char *group; /* A column; rows that agree in it stay on one side of every split. */
     weir_list time;    /* The columns that order the rows, or "row" for the source's own order. */
+    int class_depth; /* How many levels of folders name an image's class; 0 to tell it from them. */
 } weir_ingest_options;
 WEIR_DEFINE_DEFAULTS(weir_ingest_defaults, weir_ingest_options, WEIR_OPTIONS_INGEST)
 

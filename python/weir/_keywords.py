@@ -28,7 +28,8 @@ class Parsing(TypedDict, total=False):
     decimal: str | None
     encoding: str | None
     na: str | Sequence[str] | None
-    date_order: Literal["dmy", "mdy"] | None
+    not_na: str | Sequence[str] | None
+    date_order: Literal["dmy", "mdy", "ymd"] | None
     no_header: bool
     skip_bad: bool
     labels: Any
@@ -47,6 +48,7 @@ class Storing(Parsing, Limits, total=False):
     size: int | str | None
     fit: Literal["stretch", "crop", "pad"] | None
     channels: int | None
+    class_depth: int | None
     task: Literal["regression", "classification"] | None
     like: Path | None
     dtype: Literal["float32", "uint8"] | None
