@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import subprocess
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -23,6 +24,11 @@ OPEN_MPI = {
     "OMPI_MCA_mpi_yield_when_idle": "0",
     "OMPI_MCA_plm_rsh_agent": "false",
 }
+
+# The package of the build under test. With xdist, the first process too imports it, to report
+# the warnings that a test raised.
+PACKAGES = PROGRAM.parents[1] / "python"
+sys.path.insert(0, str(PACKAGES))
 
 
 @dataclass

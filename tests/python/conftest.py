@@ -1,19 +1,13 @@
-"""Makes the package of the build under test importable, and data for it."""
+"""Folders and data for the tests of the Python package."""
 
-import os
 import subprocess
 import sys
 import tempfile
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-
-BUILD = Path(
-    os.environ.get("WEIR_PROGRAM", Path(__file__).parents[2] / "build/test/bin/weir")
-).parents[1]
-sys.path.insert(0, str(BUILD / "python"))
+from conftest import PACKAGES
 
 
 @pytest.fixture
@@ -29,7 +23,7 @@ def scratch(tmp_path, monkeypatch):
     folder.mkdir()
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("TMPDIR", str(folder))
-    monkeypatch.setenv("PYTHONPATH", str(BUILD / "python"), prepend=":")
+    monkeypatch.setenv("PYTHONPATH", str(PACKAGES), prepend=":")
     monkeypatch.setattr(tempfile, "tempdir", None)
     return folder
 
