@@ -23,6 +23,10 @@ set_target_properties(weir PROPERTIES
   INSTALL_RPATH_USE_LINK_PATH ON LINK_DEPENDS "${CMAKE_CURRENT_SOURCE_DIR}/weir.map")
 target_link_options(weir PRIVATE "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/weir.map")
 add_library(weir::weir ALIAS weir)
+get_property(modules GLOBAL PROPERTY weir_modules)
+if(modules)
+  add_dependencies(weir ${modules})
+endif()
 
 install(TARGETS weir EXPORT weir
   LIBRARY COMPONENT runtime NAMELINK_COMPONENT development

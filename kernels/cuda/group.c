@@ -1,15 +1,15 @@
 /* A card among those of a distributed training. */
 #include "base/arena.h"
 #include "base/host.h"
+#include "base/module.h"
 #include "kernels/cuda/card.h"
-#include "kernels/modules.h"
 
 /* An estimate, for the connections that NCCL makes when a sum of another size first needs them. */
 enum { LATER_BYTES = 128 << 20, WARM_UP_FLOATS = 1 << 20 };
 
 static weir_status load(weir_card *card, weir_error *err) {
-    card->nccl =
-        weir_module_load("weir_nccl", RTLD_LOCAL, "training on several GPUs needs NCCL", err);
+    card->nccl = weir_module_load("weir_nccl", RTLD_LOCAL, "training on several GPUs needs NCCL",
+                                  WEIR_ERR_DEVICE, err);
     return card->nccl ? weir_card_select(card, err) : WEIR_ERR_DEVICE;
 }
 

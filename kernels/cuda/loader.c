@@ -4,8 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/module.h"
 #include "kernels/cuda/module.h"
-#include "kernels/modules.h"
 
 /* From cuda.h; the driver's interface never changes them. */
 enum { DRIVER_SUCCESS = 0, DRIVER_IS_STUB = 34, DRIVER_HAS_NO_DEVICE = 100 };

@@ -5,8 +5,8 @@
 
 #include "base/arena.h"
 #include "base/host.h"
+#include "base/module.h"
 #include "kernels/cuda/card.h"
-#include "kernels/modules.h"
 
 static const char starting[] = "starting";
 
@@ -74,7 +74,8 @@ static weir_status create_handles(weir_card *card, weir_error *err) {
 }
 
 static weir_status open_cudnn(weir_card *card, weir_error *err) {
-    card->cudnn = weir_module_load("weir_cudnn", RTLD_LOCAL, "convolutions need cuDNN 9", err);
+    card->cudnn = weir_module_load("weir_cudnn", RTLD_LOCAL, "convolutions need cuDNN 9",
+                                   WEIR_ERR_DEVICE, err);
     if (!card->cudnn) return WEIR_ERR_DEVICE;
     return card->cudnn->open(&card->dnn, card->base.name, card->recording, err);
 }

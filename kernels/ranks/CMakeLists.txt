@@ -11,9 +11,5 @@ if(NOT MPI_C_FOUND) # The target is defined even when nothing was found.
   return()
 endif()
 
-add_library(weir_mpi MODULE mpi.c)
-target_compile_definitions(weir_mpi PRIVATE WEIR_RELEASE="${PROJECT_VERSION}")
-target_link_libraries(weir_mpi PRIVATE weir_base MPI::MPI_C)
-target_link_options(weir_mpi PRIVATE "LINKER:--as-needed,--exclude-libs,ALL")
-set_target_properties(weir_mpi PROPERTIES PREFIX "" INSTALL_RPATH_USE_LINK_PATH ON)
-install(TARGETS weir_mpi LIBRARY DESTINATION "${CMAKE_INSTALL_LIBDIR}" COMPONENT runtime)
+weir_add_module(weir_mpi mpi.c)
+target_link_libraries(weir_mpi PRIVATE MPI::MPI_C)

@@ -4,7 +4,7 @@
 #include <unistd.h>
 #include <xxhash.h>
 
-#include "kernels/modules.h"
+#include "base/module.h"
 #include "kernels/ranks/module.h"
 
 /* MPI allocates a buffer as large as what it sums. From 128 KiB on, malloc maps a new one each
@@ -30,7 +30,8 @@ static weir_status find_alike(const weir_ranks *ranks, uint64_t key, weir_part *
 weir_status weir_ranks_open(weir_ranks *ranks, weir_error *err) {
     *ranks = (weir_ranks){0};
     /* Global, because Open MPI's plug-ins look for its symbols there. */
-    ranks->mpi = weir_module_load("weir_mpi", RTLD_GLOBAL, "--distributed needs MPI", err);
+    ranks->mpi =
+        weir_module_load("weir_mpi", RTLD_GLOBAL, "--distributed needs MPI", WEIR_ERR_DEVICE, err);
     if (!ranks->mpi) return WEIR_ERR_DEVICE;
     WEIR_TRY(ranks->mpi->open(&ranks->world, err));
     char host[HOST_NAME_MAX + 1] = {0};
