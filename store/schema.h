@@ -50,6 +50,13 @@ weir_phrase weir_schema_shape_text(const weir_schema *schema); /* "28x28x1" */
 /* Floats in a row of x; at most WEIR_MAX_ROW_VALUES. */
 int weir_schema_row_values(const weir_schema *schema);
 
+/* Images that hold measurements, such as temperatures or a satellite's bands. They have no white,
+ * each channel is in units of its own, and NaN is a missing value. */
+static inline bool weir_schema_is_measured(const weir_schema *schema) {
+    return schema->kind == WEIR_ROWS_IMAGE && schema->scale == 1 &&
+           json_is_true(json_object_get(schema->reading, "measured"));
+}
+
 /* Features, which only tables have, and then targets, numbered as one list. */
 static inline int weir_schema_feature_count(const weir_schema *schema) {
     return schema->kind == WEIR_ROWS_TABLE ? schema->shape[0] : 0;

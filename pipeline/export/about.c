@@ -44,9 +44,11 @@ static json_t *describe_inputs(const weir_schema *schema, int white) {
     }
     json_t *input = describe(weir_export_input_name(schema), input_type(schema), schema->shape,
                              weir_export_rank(schema));
-    json_t *fit = json_object_get(schema->reading, "fit");
+    json_t *fit = json_object_get(schema->reading, "fit"),
+           *alpha = json_object_get(schema->reading, "alpha");
     if (white) weir_json_put(&input, "white", json_integer(white));
     if (fit) weir_json_put(&input, "fit", json_incref(fit));
+    if (alpha) weir_json_put(&input, "alpha", json_incref(alpha));
     weir_json_push(&inputs, input);
     return inputs;
 }

@@ -35,6 +35,10 @@ static weir_onnx_value resize(weir_onnx *onnx, const weir_run *run, const char *
                             weir_onnx_transpose(onnx, columns, (int[]){1, 0}, 2));
 }
 
+static weir_onnx_value put_channels_first(weir_onnx *onnx, weir_onnx_value images) {
+    return weir_onnx_transpose(onnx, images, (int[]){0, 3, 1, 2}, 4);
+}
+
 /* `images` have their channels first. */
 static weir_onnx_value apply_imaging(weir_onnx *onnx, const weir_run *run, const char *prefix,
                                      weir_onnx_value images) {
@@ -60,8 +64,8 @@ weir_onnx_value weir_export_inputs(weir_onnx *onnx, const weir_run *run) {
     weir_onnx_value x = weir_onnx_input(onnx, name, WEIR_ONNX_FLOAT, shape);
     if (schema->scale != 1)
         x = weir_onnx_binary(onnx, "Mul", x, weir_onnx_float(onnx, (float)schema->scale));
-    if (shape.rank == 3)
-        return apply_imaging(onnx, run, "", weir_onnx_transpose(onnx, x, (int[]){0, 3, 1, 2}, 4));
+    if (weir_schema_is_measured(schema)) return x; /* Each fold standardises it first. */
+    if (shape.rank == 3) return apply_imaging(onnx, run, "", put_channels_first(onnx, x));
     return schema->rank == 1 || schema->kind == WEIR_ROWS_SIGNAL
                ? x
                : weir_onnx_unary(onnx, "Flatten", x);
@@ -145,6 +149,8 @@ static weir_onnx_value standardise(weir_onnx *onnx, const weir_run *run, const c
 weir_onnx_value weir_export_standardise(weir_onnx *onnx, const weir_run *run, const char *prefix,
                                         weir_onnx_value inputs) {
     if (run->scaling.inputs.count > 0) inputs = standardise(onnx, run, prefix, inputs);
+    if (weir_schema_is_measured(&run->schema))
+        return apply_imaging(onnx, run, prefix, put_channels_first(onnx, inputs));
     if (run->schema.kind != WEIR_ROWS_SIGNAL) return inputs;
     weir_onnx_value axes = weir_onnx_named("%sinputs.axis", prefix);
     weir_onnx_tensor(onnx, axes, WEIR_ONNX_INT64, (weir_onnx_shape){1, {1}});

@@ -42,8 +42,13 @@ int weir_model_outputs(const weir_schema *schema) {
 }
 
 bool weir_model_standardises(const weir_schema *schema) {
-    return schema->features ||
+    return schema->features || weir_schema_is_measured(schema) ||
            ((schema->rank == 1 || schema->kind == WEIR_ROWS_SIGNAL) && schema->scale == 1);
+}
+
+int weir_model_steps(const weir_schema *schema) {
+    if (weir_schema_is_measured(schema)) return schema->shape[0] * schema->shape[1];
+    return schema->kind == WEIR_ROWS_SIGNAL ? schema->shape[0] : 1;
 }
 
 bool weir_model_predicts_float64(const weir_schema *schema) {
@@ -156,7 +161,11 @@ static weir_status bind_features(weir_binding *binding, const weir_schema *model
         strcmp(weir_schema_shape_text(model).text, weir_schema_shape_text(source).text) != 0)
         return weir_fail(err, WEIR_ERR_INPUT, "has rows of %s, where the model takes %s; " USE_LIKE,
                          weir_schema_shape_text(source).text, weir_schema_shape_text(model).text);
-    binding->steps = model->kind == WEIR_ROWS_SIGNAL ? model->shape[0] : 1;
+    if (weir_schema_is_measured(model) ? source->scale != 1 : weir_schema_is_measured(source))
+        return weir_fail(err, WEIR_ERR_INPUT, "holds %s, where the model takes %s; " USE_LIKE,
+                         source->scale == 1 ? "measurements" : "pixels",
+                         source->scale == 1 ? "pixels" : "measurements");
+    binding->steps = weir_model_steps(model);
     binding->step_values = weir_schema_row_values(source) / binding->steps;
     if (model->rank == 1 && weir_model_standardises(model))
         return bind_columns(binding, model, source, err);

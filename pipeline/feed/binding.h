@@ -43,8 +43,12 @@ unsigned weir_model_derived(const weir_schema *schema, int column);
 
 int64_t weir_model_inputs(const weir_schema *schema);
 int weir_model_outputs(const weir_schema *schema);
-/* Tables, plain vectors and signals are standardised; other rows are multiplied by a scale. */
+/* Tables, plain vectors, signals and measured images are standardised; other rows are multiplied by
+ * a scale. */
 bool weir_model_standardises(const weir_schema *schema);
+/* The places in a row that share their scaling: a signal's steps, a measured image's pixels, or 1.
+ */
+int weir_model_steps(const weir_schema *schema);
 
 /* Whether a target has an offset, so that float32 would lose a prediction's detail. */
 bool weir_model_predicts_float64(const weir_schema *schema);
@@ -59,7 +63,8 @@ weir_status weir_binding_init(weir_binding *binding, const weir_schema *model,
                               const weir_schema *source, bool targets, weir_error *err);
 void weir_binding_free(weir_binding *binding);
 /* Refuses a dataset whose images were fitted or scaled otherwise than the model's. Likewise. */
-weir_status weir_binding_check_preparation(const weir_schema *model, const weir_schema *source, weir_error *err);
+weir_status weir_binding_check_preparation(const weir_schema *model, const weir_schema *source,
+                                           weir_error *err);
 
 /* What a stored code, or NaN, maps to; -1 for nothing. */
 static inline int weir_binding_look_up(const int *map, int codes, float code) {

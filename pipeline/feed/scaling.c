@@ -14,7 +14,7 @@ static void lay_out_standards(weir_standards *standards, int count, weir_arena *
 
 int weir_scaled_inputs(const weir_schema *schema) {
     if (!weir_model_standardises(schema)) return 0;
-    return schema->kind == WEIR_ROWS_SIGNAL ? schema->shape[1] : (int)weir_model_inputs(schema);
+    return (int)(weir_model_inputs(schema) / weir_model_steps(schema));
 }
 
 void weir_scaling_layout(weir_scaling *scaling, const weir_schema *schema, weir_arena *arena) {

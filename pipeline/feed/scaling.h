@@ -31,7 +31,7 @@ typedef enum weir_target_scaling {
 } weir_target_scaling;
 
 typedef struct weir_scaling {
-    weir_standards inputs;  /* A signal has one for each channel, and an image none. */
+    weir_standards inputs;  /* One for each channel of a signal or a measured image. */
     weir_standards targets; /* Empty for classes. */
     float *baseline;        /* (targets): the training rows' mean, as a model would output it. */
     int classes;
@@ -48,7 +48,8 @@ void weir_scaling_settle_targets(weir_scaling *scaling, weir_target_scaling how,
                                  const weir_standards *earlier);
 
 /* Takes over those of `earlier`, which may be NULL, but for the inputs that never varied for it. If
- * it `widens`, the bounds cover the rows of both, so that rows that have drifted are not clipped. */
+ * it `widens`, the bounds cover the rows of both, so that rows that have drifted are not clipped.
+ */
 void weir_standards_inherit(weir_standards *standards, const weir_standards *earlier, bool widens);
 
 /* A model's output in the target's own units. Unless that has an offset, it is a float32. */
@@ -69,7 +70,7 @@ void weir_prepare_inputs(const weir_scaling *scaling, const weir_binding *bindin
                          float *inputs);
 /* Writes its standardised targets, or its class: NaN if the model has no such class. They are
  * clipped only `to_learn` from, so that scores are true. */
-void weir_prepare_targets(const weir_scaling *scaling, const weir_binding *binding, const float *y, bool to_learn,
-                          float *targets);
+void weir_prepare_targets(const weir_scaling *scaling, const weir_binding *binding, const float *y,
+                          bool to_learn, float *targets);
 
 #endif
