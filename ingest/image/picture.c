@@ -59,9 +59,20 @@ static const format *format_of(const unsigned char *head, size_t head_bytes) {
     return NULL;
 }
 
+ssize_t weir_picture_read_at(const weir_picture *picture, void *bytes, size_t size_bytes,
+                             off_t at) {
+    if (at < 0 || at >= picture->file_bytes) return 0;
+    int fd = fileno(picture->file);
+    if (fd >= 0) return pread(fd, bytes, size_bytes, at);
+    if (fseeko(picture->file, at, SEEK_SET) != 0) return -1;
+    size_t got =
+        fread(bytes, 1, WEIR_MIN(size_bytes, (size_t)(picture->file_bytes - at)), picture->file);
+    return ferror(picture->file) ? -1 : (ssize_t)got;
+}
+
 static const format *format_in(const weir_picture *picture) {
     unsigned char head[HEAD_BYTES];
-    ssize_t got = picture->file ? pread(fileno(picture->file), head, sizeof head, 0) : 0;
+    ssize_t got = picture->file ? weir_picture_read_at(picture, head, sizeof head, 0) : 0;
     return got > 0 ? format_of(head, got) : NULL;
 }
 
@@ -96,6 +107,7 @@ bool weir_picture_is_meant(const weir_picture *picture, const char *path) {
 
 weir_status weir_picture_read_header(weir_picture *picture, weir_error *err) {
     const format *found = format_in(picture);
+    if (found && ftello(picture->file) != 0) rewind(picture->file);
     if (found && found->read) return found->read(picture, err);
     if (found)
         return weir_fail(err, WEIR_ERR_INPUT, "weir does not read %s; convert it to JPEG or PNG",

@@ -4,6 +4,8 @@
 #ifndef WEIR_INGEST_IMAGE_PICTURE_H
 #define WEIR_INGEST_IMAGE_PICTURE_H
 
+#include <sys/types.h>
+
 #include "ingest/image/resize.h"
 
 enum { WEIR_LONGEST_SIDE = 65535, WEIR_MOST_PIXELS = 1 << 28 };
@@ -14,7 +16,7 @@ typedef struct weir_header {
 } weir_header;
 
 typedef struct weir_picture {
-    FILE *file;
+    FILE *file; /* Any stream that can seek. */
     int64_t file_bytes;
     weir_header header;
     bool has_more_frames; /* Known once it is decoded. */
@@ -30,6 +32,8 @@ bool weir_picture_recognise(const unsigned char *head, size_t head_bytes);
 size_t weir_picture_bytes(const weir_header *header, const weir_frame *frame);
 
 weir_status weir_picture_open(weir_picture *picture, const char *path, weir_error *err);
+/* As pread, for a file that may have no descriptor. It may move the file's position. */
+ssize_t weir_picture_read_at(const weir_picture *picture, void *bytes, size_t size_bytes, off_t at);
 /* False for a file that has neither an image's content nor an image's extension. */
 bool weir_picture_is_meant(const weir_picture *picture, const char *path);
 weir_status weir_picture_read_header(weir_picture *picture, weir_error *err);

@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 #include <xxhash.h>
 
 #include "base/arena.h"
@@ -34,7 +33,7 @@ static uint64_t checksum_of(const weir_picture *picture, const weir_image_file *
     uint64_t checksum = XXH3_64bits(file->key, strlen(file->key));
     ssize_t got = 0;
     for (off_t at = 0; at < picture->file_bytes; at += got) {
-        got = pread(fileno(picture->file), piece, sizeof piece, at);
+        got = weir_picture_read_at(picture, piece, sizeof piece, at);
         if (got <= 0) break;
         checksum = XXH3_64bits_withSeed(piece, got, checksum);
     }

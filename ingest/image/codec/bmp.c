@@ -3,7 +3,6 @@
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
-#include <unistd.h>
 
 #include "ingest/image/codec/codec.h"
 
@@ -46,7 +45,7 @@ static void read_palette(bitmap *self, const uint8_t *entry, int entry_bytes, ui
 static weir_status read_head(bitmap *self, const weir_picture *picture, weir_error *err) {
     static const uint32_t five_bits[] = {0x7C00, 0x3E0, 0x1F}, bytes[] = {0xFF0000, 0xFF00, 0xFF};
     const uint8_t *head = self->head;
-    ssize_t got = pread(fileno(picture->file), self->head, sizeof self->head, 0);
+    ssize_t got = weir_picture_read_at(picture, self->head, sizeof self->head, 0);
     uint32_t info_bytes = number_at(head + INFO_AT, 4);
     bool is_os2 = info_bytes == OS2_INFO_BYTES;
     if (!is_os2 && (info_bytes < LEAST_INFO_BYTES || info_bytes > MOST_INFO_BYTES))
@@ -105,7 +104,7 @@ weir_status weir_bmp_read(weir_picture *picture, weir_error *err) {
     for (int y = 0; y < height; y++) {
         off_t at =
             number_at(self.head + PIXELS_AT, 4) + stride * (self.height < 0 ? y : height - 1 - y);
-        ssize_t got = pread(fileno(picture->file), stored, row_bytes, at);
+        ssize_t got = weir_picture_read_at(picture, stored, row_bytes, at);
         if (got < 0) return weir_fail_errno(err, "it cannot be read");
         if (got < row_bytes) return weir_picture_refuse(picture, NULL, err);
         to_rgb(&self, stored, rgb);

@@ -4,7 +4,6 @@
 #include <pthread.h>
 #include <string.h>
 #include <tiffio.h>
-#include <unistd.h>
 
 #include "base/arena.h"
 #include "ingest/image/codec/codec.h"
@@ -14,6 +13,7 @@ enum { COMPLAINT_BYTES = 1024 /* As TIFFRGBAImageBegin wants. */ };
 typedef struct decoding {
     weir_picture *picture;
     TIFF *tiff;
+    toff_t position; /* In the file. */
     uint16_t bits, samples, photometric;
     bool is_plain;
     uint32_t band_rows;
@@ -39,6 +39,26 @@ static void hear_warning(const char *module, const char *format, va_list argumen
 static void install_handlers(void) {
     earlier_error_handler = TIFFSetErrorHandler(hear_error);
     earlier_warning_handler = TIFFSetWarningHandler(hear_warning);
+}
+
+static tmsize_t read_bytes(thandle_t handle, void *bytes, tmsize_t size_bytes) {
+    decoding *self = handle;
+    ssize_t got = weir_picture_read_at(self->picture, bytes, size_bytes, (off_t)self->position);
+    self->position += WEIR_MAX(got, 0);
+    return got;
+}
+
+static toff_t size_of(thandle_t handle) { return ((decoding *)handle)->picture->file_bytes; }
+
+static toff_t seek(thandle_t handle, toff_t offset, int whence) {
+    decoding *self = handle;
+    toff_t from = whence == SEEK_CUR ? self->position : whence == SEEK_END ? size_of(handle) : 0;
+    return self->position = from + offset;
+}
+
+static int leave_open(thandle_t handle) {
+    (void)handle;
+    return 0;
 }
 
 static weir_status refuse(const decoding *self, weir_error *err) {
@@ -203,9 +223,11 @@ weir_status weir_tiff_read(weir_picture *picture, weir_error *err) {
     pthread_once(&once, install_handlers);
     decoding self = {picture};
     current = &self;
-    self.tiff = TIFFFdOpen(fileno(picture->file), "TIFF", "rmO"); /* Unmapped, and read lazily. */
+    /* Unmapped, and read lazily. Nothing is written, but libtiff wants a function for that too. */
+    self.tiff = TIFFClientOpen("TIFF", "rmO", &self, read_bytes, read_bytes, seek, leave_open,
+                               size_of, NULL, NULL);
     weir_status status = self.tiff ? decode(&self, err) : refuse(&self, err);
-    if (self.tiff) TIFFCleanup(self.tiff); /* TIFFClose would close the descriptor too. */
+    if (self.tiff) TIFFClose(self.tiff);
     current = NULL;
     return status;
 }

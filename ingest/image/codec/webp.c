@@ -1,6 +1,5 @@
 /* WebP, through libwebp, which decodes a picture whole. */
 #include <string.h>
-#include <unistd.h>
 #include <webp/decode.h>
 #include <webp/demux.h>
 
@@ -22,14 +21,17 @@ typedef struct chunk_header {
 } chunk_header;
 
 /* EXIF follows the pixels, and libwebp would find it only with the whole file in memory. */
-static int find_orientation(int fd) {
+static int find_orientation(const weir_picture *picture) {
     chunk_header chunk;
     off_t at = RIFF_HEADER_BYTES;
-    for (int i = 0; i < MOST_CHUNKS && pread(fd, &chunk, sizeof chunk, at) == sizeof chunk; i++) {
+    for (int i = 0;
+         i < MOST_CHUNKS && weir_picture_read_at(picture, &chunk, sizeof chunk, at) == sizeof chunk;
+         i++) {
         at += sizeof chunk;
         if (memcmp(chunk.tag, "EXIF", sizeof chunk.tag) == 0) {
             unsigned char exif[MOST_EXIF_BYTES];
-            ssize_t got = pread(fd, exif, WEIR_MIN(chunk.size_bytes, sizeof exif), at);
+            ssize_t got =
+                weir_picture_read_at(picture, exif, WEIR_MIN(chunk.size_bytes, sizeof exif), at);
             return got > 0 ? weir_exif_orientation(exif, got) : 1;
         }
         at += (off_t)chunk.size_bytes + chunk.size_bytes % 2;
@@ -61,10 +63,9 @@ static bool decode_still(weir_picture *picture, const WebPData *data, uint8_t *r
 }
 
 weir_status weir_webp_read(weir_picture *picture, weir_error *err) {
-    int fd = fileno(picture->file);
     uint8_t head[FEATURES_BYTES];
     chunk_header riff;
-    ssize_t got = pread(fd, head, sizeof head, 0);
+    ssize_t got = weir_picture_read_at(picture, head, sizeof head, 0);
     if (got < RIFF_HEADER_BYTES) return weir_picture_refuse(picture, NULL, err);
     memcpy(&riff, head, sizeof riff);
     size_t size_bytes = sizeof riff + riff.size_bytes;
@@ -74,7 +75,7 @@ weir_status weir_webp_read(weir_picture *picture, weir_error *err) {
         return weir_picture_refuse(picture, "a bad WebP header", err);
     size_t pixels = (size_t)features.width * features.height;
     size_t pixel_bytes = features.has_animation ? ANIMATED_PIXEL_BYTES : STILL_PIXEL_BYTES;
-    const weir_header header = {{features.width, features.height, find_orientation(fd)},
+    const weir_header header = {{features.width, features.height, find_orientation(picture)},
                                 size_bytes + pixels * pixel_bytes};
     WEIR_TRY(weir_picture_announce(picture, header, err));
     if (!picture->out) return WEIR_OK;
@@ -82,7 +83,7 @@ weir_status weir_webp_read(weir_picture *picture, weir_error *err) {
     size_t rgb_bytes = features.has_animation ? 0 : 3 * pixels;
     WEIR_TRY(weir_picture_start(picture, 1, size_bytes + rgb_bytes, err));
     uint8_t *bytes = picture->buffer;
-    if (fread(bytes, 1, size_bytes, picture->file) != size_bytes)
+    if (weir_picture_read_at(picture, bytes, size_bytes, 0) != (ssize_t)size_bytes)
         return weir_picture_refuse(picture, NULL, err);
     if (memcmp(bytes, head, WEIR_MIN(size_bytes, (size_t)got)) != 0)
         return weir_fail(err, WEIR_ERR_INPUT, "it changed while it was read");
