@@ -201,6 +201,7 @@ typedef struct weir_source_options {
     int virtual_file_count;
     weir_list
         not_na; /* Cells that are real values, although they look like marks of missing ones. */
+    int header_line, data_line; /* Of the names and of the first row, from 1; 0 to find them. */
 } weir_source_options;
 WEIR_DEFINE_DEFAULTS(weir_source_defaults, weir_source_options, WEIR_OPTIONS_SOURCE)
 

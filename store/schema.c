@@ -10,7 +10,7 @@
 static const char *const row_kinds[] = {"table", "image", "array", "signal", NULL};
 static const char *const tasks[] = {"none", "regression", "classification", NULL};
 static const char *const dtypes[] = {"float32", "uint8", NULL};
-static const char *const column_kinds[] = {"number", "category", "date", NULL};
+static const char *const column_kinds[] = {"number", "category", "date", "time", NULL};
 
 const char *weir_column_kind_name(weir_column_kind kind) { return column_kinds[kind]; }
 

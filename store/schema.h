@@ -19,7 +19,22 @@ typedef enum weir_column_kind {
     WEIR_COLUMN_NUMBER,
     WEIR_COLUMN_CATEGORY, /* Stored as its code. */
     WEIR_COLUMN_DATE,     /* Stored as days since 1970-01-01. */
+    WEIR_COLUMN_TIME,     /* A time of day, stored as a fraction of the day. */
 } weir_column_kind;
+
+/* Numbers such as -9999 that a source writes where it has no value. */
+enum { WEIR_MOST_SENTINELS = 6 };
+typedef struct weir_sentinels {
+    int count;
+    double values[WEIR_MOST_SENTINELS];
+} weir_sentinels;
+
+/* Whether a value that is stored less `offset` is one of them. */
+static inline bool weir_is_sentinel(const weir_sentinels *sentinels, double offset, float stored) {
+    for (int i = 0; i < sentinels->count; i++)
+        if (stored == (float)(sentinels->values[i] - offset)) return true;
+    return false;
+}
 
 typedef struct weir_column {
     char *name;
@@ -27,6 +42,7 @@ typedef struct weir_column {
     weir_dictionary categories; /* Codes follow first appearance and are only ever extended. */
     double offset; /* A number or a date is stored less this, so that float32 keeps its detail. */
     unsigned derived; /* In a model's schema: the further inputs that the feed makes of it. */
+    weir_sentinels sentinels; /* Of a feature of numbers. They are stored, and fed, as missing. */
 } weir_column;
 
 /* It owns all that it points to, by malloc. A zeroed schema may be freed. */

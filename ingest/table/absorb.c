@@ -36,19 +36,6 @@ static weir_status refuse(const weir_scan *scan, const weir_block *block, weir_e
                      reader->input->name, line, width + 1, cells, width, ending);
 }
 
-static void add_tally(weir_tally *sum, const weir_tally *part) {
-    for (int form = 0; form < WEIR_FORM_COUNT; form++) sum->counts[form] += part->counts[form];
-    sum->low = WEIR_MIN(sum->low, part->low);
-    sum->high = WEIR_MAX(sum->high, part->high);
-    sum->currencies |= part->currencies;
-    sum->fewest_digits = WEIR_MIN(sum->fewest_digits, part->fewest_digits);
-    sum->most_padded_digits = WEIR_MAX(sum->most_padded_digits, part->most_padded_digits);
-    sum->fractional |= part->fractional;
-    if (!sum->word_hash) sum->word_hash = part->word_hash;
-    sum->words_differ |=
-        part->words_differ || (part->word_hash && part->word_hash != sum->word_hash);
-}
-
 static void add_samples(weir_field *field, const double *samples, size_t count, size_t stride) {
     for (size_t i = 0; i < count; i++) weir_value_sample_add(&field->sample, samples[i * stride]);
     weir_value_sample_widen(&field->sample, field->tally.low);
@@ -105,7 +92,7 @@ weir_status weir_scan_absorb(weir_scan *scan, const weir_block *block, weir_erro
     table->untargeted_rows += block->untargeted_rows;
     for (int i = 0; i < table->names.count; i++) {
         weir_field *field = &table->fields[i];
-        add_tally(&field->tally, &block->tallies[i]);
+        weir_tally_merge(&field->tally, &block->tallies[i]);
         add_samples(field, block->samples + i, block->sample_count, table->names.count);
         if (weir_field_is_hashed(field)) WEIR_TRY(add_hashes(table, block, field, err));
     }

@@ -9,9 +9,6 @@
 #include "ingest/spelling.h"
 #include "ingest/table/float.h"
 
-static const unsigned quoted_forms = WEIR_WORDS | WEIR_UNSURE_NUMBERS | WEIR_UNSURE_DATES |
-                                     WEIR_FORM(PERCENT) | WEIR_FORM(ROUNDED) | WEIR_FORM(UNSEEN);
-
 static size_t value_capacity(int fields) { return WEIR_STRETCH_BYTES + 2 * (size_t)fields; }
 static size_t row_capacity(int fields) { return WEIR_STRETCH_BYTES / WEIR_MAX(fields, 1) + 2; }
 static int note_capacity(int fields) { return 4 * fields + 256; }
@@ -39,20 +36,6 @@ size_t weir_category_name(const weir_field *field, weir_cell cell, weir_value va
     return length > WEIR_LONGEST_CATEGORY_BYTES ? length : weir_spelling_normalise(name, length);
 }
 
-static inline void tally_number(weir_tally *tally, double number, bool whole) {
-    tally->low = number < tally->low ? number : tally->low;
-    tally->high = number > tally->high ? number : tally->high;
-    tally->fractional |= !whole;
-    tally->last = number;
-}
-
-static inline void tally_digits(weir_tally *tally, const char *text, int length) {
-    tally->fewest_digits = WEIR_MIN(tally->fewest_digits, length);
-    if (text[0] != '0' || length < 2 || !weir_is_digit(text[1])) return;
-    tally->counts[WEIR_FORM_PADDED]++;
-    tally->most_padded_digits = WEIR_MAX(tally->most_padded_digits, length);
-}
-
 /* Most cells of most tables: a bare number. Declines anything else, and what a message may have to
  * quote: the first that float32 rounds, and 1.234 until the column has shown what its mark means.
  */
@@ -71,43 +54,23 @@ __attribute__((always_inline)) static inline bool read_plain_number(weir_cursor 
     const char *mark = text;
     while (mark < end && *mark != decimal) mark++;
     if (tally->counts[marked] == 0 && end - mark == 4) return false;
-    if (mark == end) tally_digits(tally, text, (int)(end - text));
+    if (mark == end) weir_tally_digits(tally, text, (int)(end - text));
     tally->counts[mark < end ? marked : WEIR_FORM_PLAIN]++;
     if (rounded) tally->counts[WEIR_FORM_ROUNDED]++;
-    tally_number(tally, number, whole);
+    weir_tally_number(tally, number, whole);
     *place = stored;
     weir_cursor_pass(cursor, end);
     return true;
 }
 
-static void count_form(weir_block *block, weir_note place, weir_form form) {
-    const weir_table *table = block->lanes->table;
-    int field = block->lanes->lanes[place.column].field;
-    if (block->tallies[field].counts[form]++ > 0) return;
-    bool worth_quoting = weir_form_in(form, quoted_forms | ~table->fields[field].rule.accepts);
-    place.form = form;
-    if (worth_quoting && block->note_count < note_capacity(table->names.count))
-        block->notes[block->note_count++] = place;
-}
-
-static void count_value(weir_block *block, weir_note place, weir_cell cell, weir_value value) {
-    const weir_column_lane *lane = &block->lanes->lanes[place.column];
-    weir_tally *tally = &block->tallies[lane->field];
-    count_form(block, place, value.form);
-    if (weir_form_in(value.form, WEIR_NUMBERS & ~WEIR_FORM(HUGE))) {
-        bool whole = value.number == trunc(value.number);
-        tally_number(tally, value.number, whole);
-        tally->currencies |= value.currency;
-        if (value.form == WEIR_FORM_PLAIN) tally_digits(tally, cell.text, (int)cell.length);
-        if (value.percent) count_form(block, place, WEIR_FORM_PERCENT);
-        if (whole && (float)(value.number - lane->offset) + lane->offset != value.number)
-            count_form(block, place, WEIR_FORM_ROUNDED);
-    } else if (weir_form_in(value.form, WEIR_DATES | WEIR_FORM(BOOLEAN))) {
-        tally->last = value.number;
-    } else if (weir_form_in(value.form, WEIR_WORDS) && !tally->words_differ) {
-        uint64_t hash = XXH3_64bits(cell.text, cell.length) | 1;
-        tally->words_differ = tally->word_hash && tally->word_hash != hash;
-        tally->word_hash = hash;
+/* `forms` are those that this cell is its field's first to have. */
+static void note_forms(weir_block *block, const weir_field *field, weir_note place,
+                       unsigned forms) {
+    for (; forms; forms &= forms - 1) {
+        place.form = __builtin_ctz(forms);
+        if (weir_field_quotes(field, place.form) &&
+            block->note_count < note_capacity(block->lanes->table->names.count))
+            block->notes[block->note_count++] = place;
     }
 }
 
@@ -117,8 +80,7 @@ static float hash_of(const char *text, size_t length) {
 
 static float code_of(weir_block *block, const weir_field *field, weir_note place, weir_cell cell,
                      weir_value value) {
-    bool among_words = weir_form_in(WEIR_FORM_WORD, field->rule.accepts);
-    if (weir_form_in(value.form, among_words ? WEIR_FORM(MISSING) : WEIR_BLANKS)) return NAN;
+    if (weir_field_lacks(field, value.form)) return NAN;
     if (weir_field_is_hashed(field)) return hash_of(cell.text, cell.length);
     const weir_dictionary *categories = &field->column->categories;
     bool may_be_own_name = weir_form_in(value.form, WEIR_WORDS | WEIR_FORM(PLAIN)) && !cell.escaped;
@@ -129,7 +91,9 @@ static float code_of(weir_block *block, const weir_field *field, weir_note place
     if (code >= 0) return (float)code;
     if (field->crowded) return 0; /* The table will be read again. */
     if (block->lanes->table->like && !block->lanes->table->appending) {
-        count_form(block, place, WEIR_FORM_UNSEEN);
+        weir_tally *tally = &block->tallies[block->lanes->lanes[place.column].field];
+        if (tally->counts[WEIR_FORM_UNSEEN]++ == 0)
+            note_forms(block, field, place, WEIR_FORM(UNSEEN));
         return NAN;
     }
     block->has_placeholders = true;
@@ -139,11 +103,13 @@ static float code_of(weir_block *block, const weir_field *field, weir_note place
 /* False if the cell spoils its row. */
 static bool read_any_cell(weir_block *block, weir_cursor *cursor, int column, float *value_place) {
     const weir_table *table = block->lanes->table;
-    const weir_field *field = &table->fields[block->lanes->lanes[column].field];
+    int index = block->lanes->lanes[column].field;
+    const weir_field *field = &table->fields[index];
     weir_note place = {(int)(cursor->at - block->stretch.text), cursor->lines, column};
     weir_cell cell = weir_cursor_cell(cursor);
-    weir_value value = weir_value_of(cell, field->rule.notation, &table->missing);
-    count_value(block, place, cell, value);
+    weir_value value = weir_table_value(table, field, cell);
+    unsigned first = weir_tally_cell(&block->tallies[index], cell, value, field->rule.offset);
+    if (first) note_forms(block, field, place, first);
     bool accepted = weir_form_in(value.form, field->rule.accepts);
     if (!accepted || value.form == WEIR_FORM_HUGE) value.number = NAN;
     *value_place = accepted && field->rule.kind == WEIR_COLUMN_CATEGORY
@@ -331,6 +297,8 @@ static void parse(weir_job *job, int worker) {
     weir_cursor cursor = weir_block_cursor(block, 0);
     while (weir_cursor_find_row(&cursor) && take_row(block, &cursor)) {
     }
+    for (int field = 0; field < block->lanes->table->names.count; field++)
+        weir_field_mask(&block->lanes->table->fields[field], block->values, block->rows);
     block->lines = cursor.lines;
     block->empty_rows = cursor.empty_rows;
     block->source_rows += cursor.empty_rows;

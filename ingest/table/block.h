@@ -22,6 +22,7 @@ typedef struct weir_lanes {
     weir_column_lane *lanes;
     int group_column;    /* -1 if there is none. */
     int histogram_field; /* The target whose values tell the task, or -1. */
+    const weir_layout *layout;
 } weir_lanes;
 
 /* Where a field's first cell of a form worth quoting starts. */

@@ -51,7 +51,7 @@ static weir_cell abandon(weir_cursor *cursor) {
 }
 
 static weir_cell quoted_cell(weir_cursor *cursor, const char *quote) {
-    weir_cell cell = {.text = quote + 1};
+    weir_cell cell = {.text = quote + 1, .quoted = true};
     const char *close = closing_quote(cell.text, cursor->end, &cell.escaped);
     if (!close) return abandon(cursor);
     cell.length = close - cell.text;

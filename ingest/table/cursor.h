@@ -10,6 +10,7 @@ typedef struct weir_cell {
     const char *text; /* Without its quotes or the spaces round it. */
     size_t length;
     bool escaped; /* Each quote in it is still doubled. */
+    bool quoted;
 } weir_cell;
 
 typedef struct weir_cursor {

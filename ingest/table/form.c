@@ -13,8 +13,7 @@ enum {
     LATEST_DAY_BYTES = sizeof "September, 1" - 1
 };
 
-/* A mark that is a number also stands for its other spellings: -999 for -999.0. */
-static bool is_given_mark(weir_cell cell, const weir_list *marks, double number) {
+bool weir_marks_have(const weir_list *marks, weir_cell cell, double number) {
     for (int i = 0; i < marks->count; i++) {
         const char *mark = marks->items[i], *end = mark + strlen(mark);
         double marked = NAN;
@@ -83,5 +82,5 @@ weir_value weir_value_of(weir_cell cell, weir_notation notation, const weir_list
              !weir_number_read(cell, notation.decimal_comma, &value) && !read_mark(cell, &value) &&
              !weir_date_read(cell, notation.month_first, &value))
         value = (weir_value){is_code(cell) ? WEIR_FORM_CODE : WEIR_FORM_WORD, NAN};
-    return missing && is_given_mark(cell, missing, value.number) ? blank : value;
+    return missing && weir_marks_have(missing, cell, value.number) ? blank : value;
 }

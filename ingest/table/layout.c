@@ -182,8 +182,8 @@ static weir_status read_header(weir_layout *layout, weir_reader *reader, const s
     return WEIR_OK;
 }
 
-weir_status weir_layout_read(weir_layout *layout, weir_reader *reader, char delimiter,
-                             bool has_header, weir_error *err) {
+weir_status weir_layout_read(weir_layout *layout, weir_reader *reader,
+                             const weir_layout_request *request, weir_error *err) {
     *layout = (weir_layout){0};
     weir_stretch head;
     WEIR_TRY(weir_reader_peek(reader, 0, &head, err));
@@ -191,13 +191,13 @@ weir_status weir_layout_read(weir_layout *layout, weir_reader *reader, char deli
     size_t sound = weir_text_prefix(head.text, head.length);
     if (sound < head.length)
         return weir_reader_refuse_bytes(reader, weir_count_lines(head.text, sound) + 1, err);
-    layout->delimiter = delimiter;
-    if (!delimiter) layout->delimiter = find_delimiter(head);
+    layout->delimiter = request->delimiter;
+    if (!layout->delimiter) layout->delimiter = find_delimiter(head);
     sample taken;
     take_sample(&taken, head, layout->delimiter);
     if (taken.count == 0)
         return weir_fail(err, WEIR_ERR_INPUT, "%s has only blank lines", reader->input->name);
-    return read_header(layout, reader, &taken, has_header, err);
+    return read_header(layout, reader, &taken, request->has_header, err);
 }
 
 void weir_layout_give_notices(const weir_layout *layout, const char *file,

@@ -4,6 +4,7 @@
 
 #include "base/dictionary.h"
 #include "ingest/table/reader.h"
+#include "store/schema.h"
 #include "store/selection.h"
 
 enum { WEIR_MOST_COLUMNS = 1000000 };
@@ -18,9 +19,18 @@ typedef struct weir_layout {
     int repeated;          /* The first column that was renamed for having another's name, or 0. */
 } weir_layout;
 
-/* Reads up to the first row. A `delimiter` of 0 is told from the text. The caller frees `names`. */
-weir_status weir_layout_read(weir_layout *layout, weir_reader *reader, char delimiter,
-                             bool has_header, weir_error *err);
+typedef struct weir_layout_request {
+    char delimiter; /* 0 to tell it from the text. */
+    bool has_header;
+    int header_line; /* From 1; 0 to tell it from the text. */
+    /* Either may be NULL. Of two rows that could be the header, it is the one with these names. */
+    const weir_schema *like;
+    const weir_list *targets;
+} weir_layout_request;
+
+/* Reads up to the first row. The caller frees `names`. */
+weir_status weir_layout_read(weir_layout *layout, weir_reader *reader,
+                             const weir_layout_request *request, weir_error *err);
 
 void weir_layout_give_notices(const weir_layout *layout, const char *file,
                               const weir_context *context);

@@ -60,8 +60,10 @@ weir_status weir_scan_start(weir_scan *scan, weir_input *input, weir_error *err)
     weir_dictionary_free(&scan->layout.names);
     WEIR_TRY(weir_reader_start(&scan->reader, input, table->reading->encoding, table->budget, err));
     WEIR_TRY(inherit_header(scan, err));
-    WEIR_TRY(weir_layout_read(&scan->layout, &scan->reader, table->asked_delimiter,
-                              table->has_header, err));
+    const weir_layout_request request = {table->asked_delimiter, table->has_header,
+                                         table->reading->header_line, table->like,
+                                         table->asked_targets};
+    WEIR_TRY(weir_layout_read(&scan->layout, &scan->reader, &request, err));
     if (!table->delimiter) table->delimiter = scan->layout.delimiter;
     table->mixed_delimiters |= scan->layout.delimiter != table->delimiter;
     scan->lines = scan->layout.lines;
@@ -144,7 +146,8 @@ weir_status weir_scan_bind(weir_scan *scan, weir_error *err) {
     const weir_table *table = scan->table;
     weir_lanes *lanes = &scan->lanes;
     free(lanes->lanes);
-    *lanes = (weir_lanes){table, scan->layout.delimiter, scan->layout.names.count};
+    *lanes = (weir_lanes){table, scan->layout.delimiter, scan->layout.names.count,
+                          .layout = &scan->layout};
     lanes->lanes = calloc((size_t)lanes->count + 1, sizeof *lanes->lanes);
     if (!lanes->lanes) return weir_fail_memory(err);
     for (int column = 0; column < lanes->count; column++) lanes->lanes[column].field = -1;

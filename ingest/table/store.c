@@ -85,6 +85,7 @@ static weir_status prepare(weir_scan *scan, weir_sink *sink, weir_error *err) {
     if (options->scale != 0)
         return weir_fail(err, WEIR_ERR_USAGE,
                          "--scale is for arrays; training standardises a table's columns");
+    table->asked_targets = &options->target;
     WEIR_TRY(weir_scan_start(scan, &sink->inputs[0], err));
     weir_layout_give_notices(&scan->layout, sink->inputs[0].name, table->context);
     int fields = scan->layout.names.count;

@@ -4,12 +4,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-int64_t weir_tally_count(const weir_tally *tally, unsigned forms) {
-    int64_t count = 0;
-    for (; forms; forms &= forms - 1) count += tally->counts[__builtin_ctz(forms)];
-    return count;
-}
-
 static weir_status read_delimiter(const char *text, char *delimiter, weir_error *err) {
     if (strcmp(text, "tab") == 0 || strcmp(text, "\\t") == 0) text = "\t";
     if (strcmp(text, "space") == 0) text = " ";
@@ -33,8 +27,13 @@ static void inherit_marks(weir_list *marks, const json_t *inherited) {
 weir_status weir_table_init(weir_table *table, const weir_source_options *reading,
                             const weir_schema *like, const weir_context *context,
                             weir_budget *budget, weir_error *err) {
-    *table = (weir_table){
-        reading, context, budget, like, .missing = reading->na, .has_header = !reading->no_header};
+    *table = (weir_table){reading,
+                          context,
+                          budget,
+                          like,
+                          .missing = reading->na,
+                          .real = reading->not_na,
+                          .has_header = !reading->no_header};
     if (reading->labels)
         return weir_fail(
             err, WEIR_ERR_USAGE,
@@ -50,6 +49,13 @@ weir_status weir_table_init(weir_table *table, const weir_source_options *readin
                          "the source is a table, but images or arrays are needed");
     inherit_marks(&table->missing, json_object_get(like->reading, "na"));
     return WEIR_OK;
+}
+
+weir_form weir_table_mark_form(const weir_table *table, weir_cell cell) {
+    if (weir_marks_have(&table->missing, cell, NAN)) return WEIR_FORM_MISSING;
+    if (weir_marks_have(&table->real, cell, NAN)) return WEIR_FORM_DASH;
+    if (!weir_cell_is(cell, "NA")) return WEIR_FORM_MISSING;
+    return cell.quoted ? WEIR_FORM_QUOTED_NA : WEIR_FORM_NA;
 }
 
 static weir_status add_field(weir_table *table, const char *name, weir_error *err) {
@@ -139,16 +145,6 @@ weir_status weir_table_follow(weir_table *table, bool with_targets, weir_error *
     return WEIR_OK;
 }
 
-static void forget(weir_field *field) {
-    for (int form = 0; form < WEIR_FORM_COUNT; form++) free(field->sightings[form]);
-    memset(field->sightings, 0, sizeof field->sightings);
-    field->tally = WEIR_EMPTY_TALLY;
-    field->sample = (weir_value_sample){0};
-    field->crowded = false;
-    weir_sketch_free(&field->sketch);
-    weir_dictionary_free(&field->spare.categories);
-}
-
 static bool is_feature(const weir_field *field) {
     return field->role == WEIR_ROLE_FEATURE && !field->rule.left_out;
 }
@@ -171,8 +167,7 @@ static weir_status make_schema(weir_table *table, int features, weir_error *err)
             schema->task = classes ? WEIR_TASK_CLASSIFICATION : WEIR_TASK_REGRESSION;
         }
         if (field->column == &field->spare) continue;
-        *field->column =
-            (weir_column){strdup(field->name), field->rule.kind, .offset = field->rule.offset};
+        *field->column = weir_field_to_column(field);
         if (!field->column->name) return weir_fail_memory(err);
     }
     return WEIR_OK;
@@ -200,13 +195,13 @@ static void place_values(weir_table *table, int features, int values) {
 weir_status weir_table_arrange(weir_table *table, weir_error *err) {
     int features = 0, values = 0;
     for (weir_field *field = table->fields; field < table->fields + table->names.count; field++) {
-        forget(field);
+        weir_field_forget(field);
         features += is_feature(field);
         values += field->role != WEIR_ROLE_DROPPED;
     }
     table->budget->planned_bytes -= table->category_bytes;
     table->category_bytes = 0;
-    table->rows = table->spoilt_rows = table->ragged_rows = 0;
+    table->rows = table->spoilt_rows = table->ragged_rows = table->note_rows = 0;
     table->total_rows = table->untargeted_rows = table->empty_rows = table->ruling_rows = 0;
     table->first_skipped = (weir_sighting){0};
     weir_histogram_clear(&table->histogram);
@@ -216,7 +211,7 @@ weir_status weir_table_arrange(weir_table *table, weir_error *err) {
 }
 
 void weir_table_free(weir_table *table) {
-    for (int i = 0; i < table->names.count; i++) forget(&table->fields[i]);
+    for (int i = 0; i < table->names.count; i++) weir_field_forget(&table->fields[i]);
     free(table->fields);
     weir_histogram_clear(&table->histogram);
     weir_dictionary_free(&table->names);

@@ -6,84 +6,14 @@
 #ifndef WEIR_INGEST_TABLE_TABLE_H
 #define WEIR_INGEST_TABLE_TABLE_H
 
-#include <limits.h>
-#include <math.h>
-
-#include "base/sketch.h"
 #include "ingest/category.h"
-#include "ingest/offset.h"
 #include "ingest/sink.h"
-#include "ingest/table/form.h"
+#include "ingest/table/field.h"
 #include "ingest/table/layout.h"
 #include "ingest/task.h"
 
 /* Each category is an input of the model, so more than these need --categorical. */
 enum { WEIR_MOST_UNASKED_CATEGORIES = 10000 };
-
-typedef struct weir_tally {
-    int64_t counts[WEIR_FORM_COUNT];
-    double low, high;   /* Of the numbers. */
-    double last;        /* In a block: the latest number, boolean or date, as it was written. */
-    uint64_t word_hash; /* Of the first word; 0 before it. */
-    unsigned currencies;
-    int fewest_digits, most_padded_digits; /* Of plain whole numbers, and of those like 01234. */
-    bool fractional, words_differ;
-} weir_tally;
-
-#define WEIR_EMPTY_TALLY                                                                           \
-    ((weir_tally){.low = INFINITY, .high = -INFINITY, .last = NAN, .fewest_digits = INT_MAX})
-
-/* The first cell of some form, for messages. */
-typedef struct weir_sighting {
-    const char *file;
-    int64_t line;
-    int column; /* From 1; 0 for a whole row. */
-    char text[64];
-} weir_sighting;
-
-typedef struct weir_rule {
-    weir_column_kind kind;
-    unsigned accepts; /* A cell of any other form spoils its row. */
-    weir_notation notation;
-    double offset;
-    unsigned unsettled;   /* Forms whose value nothing has yet settled. */
-    const char *left_out; /* Why the column is not stored, or NULL. */
-    bool nominal; /* It holds text or ids, as opposed to numbers that were asked for as categories.
-                   */
-    bool guessed_classes; /* Whole numbers, which later rows may yet show to be amounts. */
-} weir_rule;
-
-typedef enum weir_role { WEIR_ROLE_FEATURE, WEIR_ROLE_TARGET, WEIR_ROLE_DROPPED } weir_role;
-
-/* A column of the table, wherever each file puts it. */
-typedef struct weir_field {
-    const char *name;
-    weir_role role;
-    int target_index;
-    bool categorical; /* By request. */
-    bool names_groups;
-    bool watched;  /* It is dropped, but is read for now in case it names groups. */
-    int time_part; /* Its place in --time, from 1; or 0. */
-    bool crowded;  /* This reading met too many categories or too long a one, and keeps none now. */
-    int known_distinct; /* Earlier readings have shown that it has at least so many values. */
-    weir_sketch sketch; /* Counts its values instead of `spare`, while it is hashed. */
-    weir_rule rule;
-    weir_column *column; /* Holds its categories: in the schema, or else `spare`. */
-    weir_column spare;
-    int at, stride; /* Its values in a block: row r's is at `at + r * stride`. */
-    weir_tally tally;
-    weir_value_sample sample;
-    uint64_t equal_targets; /* A bit for each target that it has equalled in every row so far. */
-    weir_sighting *sightings[WEIR_FORM_COUNT];
-} weir_field;
-
-/* Whether it holds text or ids, and never a plain number, whether it is kept or left out. */
-static inline bool weir_field_is_nominal(const weir_field *field) { return field->rule.nominal; }
-
-/* Text or ids that are left out. A block holds for each cell 24 bits of its hash, or NaN. */
-static inline bool weir_field_is_hashed(const weir_field *field) {
-    return field->rule.nominal && field->rule.left_out;
-}
 
 typedef struct weir_table {
     const weir_source_options *reading;
@@ -96,9 +26,10 @@ typedef struct weir_table {
     bool keeps_offsets;      /* Those of the rules are given. */
     bool repeats_names;      /* The first file's header does. */
     weir_task asked_task;
-    const char *group; /* The name of the column of groups, or NULL. */
-    bool has_time;     /* --time was given. */
-    weir_list missing;
+    const weir_list *asked_targets; /* NULL, or --target, which helps to find the header. */
+    const char *group;              /* The name of the column of groups, or NULL. */
+    bool has_time;                  /* --time was given. */
+    weir_list missing, real;        /* --na and --not-na, with those of `like`. */
     bool has_header, indexed;
     bool mixed_delimiters;
     char asked_delimiter, delimiter; /* The second is the first file's. */
@@ -114,10 +45,24 @@ typedef struct weir_table {
     int suspects, cleared;    /* Features, and those of them that have no `equal_targets` left. */
     int64_t rows, spoilt_rows, ragged_rows, total_rows, untargeted_rows, empty_rows, ruling_rows;
     weir_sighting first_skipped; /* Of the ragged rows and the rows of totals. */
+    int64_t note_rows;           /* Comments and footnotes. */
+    weir_sighting first_note;
 } weir_table;
 
 static inline bool weir_table_guesses_task(const weir_table *table) {
     return !table->like && table->target_count == 1 && table->asked_task == WEIR_TASK_NONE;
+}
+
+/* The form of a cell that weir_value_of calls missing, although it is not empty. */
+weir_form weir_table_mark_form(const weir_table *table, weir_cell cell);
+
+/* What a cell of text holds, under its field's rule and the table's marks. */
+static inline weir_value weir_table_value(const weir_table *table, const weir_field *field,
+                                          weir_cell cell) {
+    weir_value value = weir_value_of(cell, field->rule.notation, &table->missing);
+    if (value.form == WEIR_FORM_MISSING && cell.length > 0)
+        value.form = weir_table_mark_form(table, cell);
+    return value;
 }
 
 /* table.c: the fields, and the schema that their rules make. */
@@ -132,8 +77,6 @@ weir_status weir_table_follow(weir_table *table, bool with_targets, weir_error *
 /* Readies a reading under the present rules, with nothing counted and no category learnt. */
 weir_status weir_table_arrange(weir_table *table, weir_error *err);
 void weir_table_free(weir_table *table);
-
-int64_t weir_tally_count(const weir_tally *tally, unsigned forms);
 
 /* identifiers.c: what a column of whole numbers holds, told by its name and its tally. */
 bool weir_field_is_padded(const weir_field *field); /* Codes such as 01234. */

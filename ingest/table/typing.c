@@ -190,6 +190,7 @@ static weir_rule rule_for(const weir_table *table, const weir_field *field, habi
     rule.nominal = is_nominal(table, field, rule.kind);
     if (rule.kind == WEIR_COLUMN_NUMBER) choose_decimal(table, field, all, &rule);
     if (rule.kind == WEIR_COLUMN_DATE) choose_date_order(table, field, all, &rule);
+    if (rule.accepts == ~0U || rule.left_out) rule.named_blanks = WEIR_FORM(DASH);
     if (rule.left_out) {
         rule.accepts = ~0U;
         rule.unsettled = 0;

@@ -84,7 +84,7 @@ typedef struct column_list {
 
 static weir_status find_column(const weir_column *wanted, column_list *list, int usual_place,
                                int *found, weir_error *err) {
-    static const char *const kinds[] = {"numbers", "categories", "dates"};
+    static const char *const kinds[] = {"numbers", "categories", "dates", "times of day"};
     *found = usual_place;
     if (*found >= list->count || strcmp(list->columns[*found].name, wanted->name) != 0) {
         if (!list->index.sorted)

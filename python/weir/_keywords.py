@@ -31,6 +31,8 @@ class Parsing(TypedDict, total=False):
     not_na: str | Sequence[str] | None
     date_order: Literal["dmy", "mdy", "ymd"] | None
     no_header: bool
+    header_line: int | None
+    data_line: int | None
     skip_bad: bool
     labels: Any
 
