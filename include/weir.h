@@ -12,7 +12,9 @@
  *
  * Later releases only add. Enums gain values and summaries gain keys. Options, and the structs that
  * the library points to (weir_progress, weir_batch, weir_option_info), gain fields at their end.
- * weir_error, weir_list and weir_virtual_file keep their size. */
+ * weir_error, weir_list, weir_virtual_file, weir_virtual_table and weir_file_reader keep their
+ * size.
+ */
 #ifndef WEIR_H
 #define WEIR_H
 
@@ -186,6 +188,28 @@ typedef struct weir_virtual_file {
     void *user;
 } weir_virtual_file;
 
+/* Of Arrow's C stream interface, which any Arrow library defines. Its batches are structs of
+ * columns. weir releases each batch before it asks for the next, and then the stream. */
+struct ArrowArrayStream;
+
+/* Columns of the caller's, such as a DataFrame's, that stand in for the file `name`. */
+typedef struct weir_virtual_table {
+    const char *name;
+    /* Starts a stream at the first row, on the calling thread. Returns false to fail the call. */
+    bool (*open)(void *user, struct ArrowArrayStream *stream);
+    void *user;
+    bool once; /* It can be opened only once, so an ingest keeps a copy beside its output. */
+} weir_virtual_table;
+
+/* Reads Parquet and Feather files with an Arrow library of the caller's, in place of weir's. */
+typedef struct weir_file_reader {
+    /* It is called on the calling thread. Until the stream is released, it may keep `*held_bytes`
+     * at the memory that it uses, which then counts against the budget. */
+    weir_status (*open)(void *user, const char *path, struct ArrowArrayStream *stream,
+                        int64_t *held_bytes, weir_error *err);
+    void *user;
+} weir_file_reader;
+
 /* How a source file is read, whether to ingest it or to predict on it. */
 typedef struct weir_source_options {
     weir_options header;
@@ -202,6 +226,10 @@ typedef struct weir_source_options {
     weir_list
         not_na; /* Cells that are real values, although they look like marks of missing ones. */
     int header_line, data_line; /* Of the names and of the first row, from 1; 0 to find them. */
+    /* Tables that a source may name. */
+    const weir_virtual_table *virtual_tables;
+    int virtual_table_count;
+    const weir_file_reader *file_reader; /* NULL for weir's own. */
 } weir_source_options;
 WEIR_DEFINE_DEFAULTS(weir_source_defaults, weir_source_options, WEIR_OPTIONS_SOURCE)
 
