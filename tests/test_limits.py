@@ -78,7 +78,7 @@ def test_categories_in_a_table(weir):
 
 def test_classes_of_an_array(weir):
     np.savez(weir.folder / "a.npz", x=np.zeros(65_537, np.uint8), y=np.arange(65_537))
-    assert_refused(weir, "more than 65536 classes", "ingest", "a.npz")
+    assert_refused(weir, "more than 65536 classes", "ingest", "a.npz", "--task", "classification")
 
 
 @pytest.mark.parametrize(
@@ -179,7 +179,8 @@ def peaks(weir, name, *ingest_words):
 
 def test_memory_is_level_over_ten_times_the_shards(weir):
     def shards(count):
-        images = npy_header((count, 128, 128), "|u1") + bytes(count * 128 * 128)
+        pixels = np.tri(count, 128 * 128, dtype=np.uint8)  # No two images are the same.
+        images = npy_header((count, 128, 128), "|u1") + pixels.tobytes()
         labels = npy_header((count,), "|u1") + b"\0\1" * (count // 2)
         flags = "--labels", put(weir, labels, "labels"), "--shard-size", "64K"
         found = peaks(weir, f"data{count}", put(weir, images), *flags)

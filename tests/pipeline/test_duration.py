@@ -136,7 +136,7 @@ def test_a_sweep_prints_the_command_that_stops_where_it_did(lab, flags):
     flags = ("--vary", "lr=0.01,0.02,0.03", *flags)
     best = lab.sweep(*flags)["best"]
     again = lab.weir.json(*shlex.split(best["command"])[1:])
-    assert again["epochs"] == best["trained_epochs"] > 10
+    assert again["epochs"] == best["trained_epochs"] > (5 if "--patience" in flags else 10)
     assert again["val_loss"] == pytest.approx(best["val_loss"], rel=1e-4)
     written = (lab.folder / "study/best/run.json").stat().st_mtime_ns
     assert "3 of the 3 trials are already finished" in lab.weir(*lab.sweeping(*flags)).stderr

@@ -24,12 +24,12 @@ def test_a_newer_format_is_named_and_left_alone(lab, name, verbs):
     making = lab.arguments if folder == "run" else lab.sweeping
     lab.weir(*making("--epochs", 1))
     change = change_json if name.endswith(".json") else change_notes
-    change(lab.folder / name, lambda document: document.update(format=2))
+    change(lab.folder / name, lambda document: document.update(format=3))
     before = files_in(lab.folder / folder)
     using = {"predict": ("predict", folder, "data"), "report": ("report", folder)}
     for verb in verbs:
         message = lab.weir.fails(*using.get(verb, making("--epochs", 2)))
-        assert f"{name} is in format 2, and this weir reads up to 1; upgrade weir" in message
+        assert f"{name} is in format 3, and this weir reads up to 2; upgrade weir" in message
     assert files_in(lab.folder / folder) == before
 
 

@@ -46,13 +46,14 @@ def test_a_training_is_the_commands(sizes, frame, command):
     assert (
         Path("saved/model.safetensors").read_bytes() == Path("typed/model.safetensors").read_bytes()
     )
-    assert load_file("saved/model.safetensors")["dense_1.kernel"].shape == (5, 16)
+    inputs = 2 + 3 + 1  # Numbers, shades, and where "b, too" is missing.
+    assert load_file("saved/model.safetensors")["dense_1.kernel"].shape == (inputs, 16)
     assert command("predict", "saved", "sizes").stdout == Path("typed.csv").read_text()
 
 
 def test_classes_keep_their_type_and_order(frame, pictures):
     x = frame[["a", "b, too", "shade"]]
-    for y in (frame["kind"], frame["a"] > 0, np.where(frame["a"] > 0, 10, 9)):
+    for y in (frame["kind"], (frame["a"] > 0).rename("up"), np.where(frame["a"] > 0, 10, 9)):
         run = weir.train((x, y), MODEL, lr=0.02, task="classification", quiet=True)
         assert list(run.classes) == sorted(set(y))
         probabilities = run.predict_proba(x)
@@ -174,7 +175,7 @@ def test_progress_in_a_log_and_in_a_notebook(sizes, capsys, monkeypatch):
 
 def test_the_plan_and_its_refusal(sizes):
     plan = weir.plan(sizes, "dense:2048,dense:2048,dense")
-    assert plan["parameters"] == 6 * 2048 + 2049 * 2048 + 2049
+    assert plan["parameters"] == 7 * 2048 + 2049 * 2048 + 2049
     with pytest.raises(weir.BudgetError, match="It would run with --mem"):
         weir.train(sizes, "dense:2048,dense:2048,dense", mem=plan["plan"]["host_bytes"] // 2)
 

@@ -63,7 +63,9 @@ def test_a_table_reads_as_pandas_has_it(weir, read):
     manifest = plain_reader.read_manifest(weir.folder / "houses")
     assert len(manifest["shards"]) > 2
     stored = read(weir.folder / "houses")
-    assert_array_equal(stored["x"][:, :3], table.iloc[:, :3].to_numpy(np.float32))
+    offsets = [column.get("offset", 0) for column in manifest["schema"]["features"][:3]]
+    assert offsets == [0, pytest.approx(1.7e9, abs=5000), 0]
+    assert_array_equal(stored["x"][:, :3], (table.iloc[:, :3] - offsets).to_numpy(np.float32))
     assert_array_equal(stored["y"], table[["price"]].to_numpy(np.float32))
     wards = np.array(manifest["schema"]["features"][3]["categories"])
     assert list(wards[stored["x"][:, 3].astype(int)]) == list(table["ward"])
