@@ -393,6 +393,11 @@ typedef struct weir_loader_options {
     weir_options header;
     bool in_order;   /* Training rows come as they are stored, and not shuffled. */
     bool validation; /* The validation rows, in order, in place of the training rows. */
+    /* This process reads share `rank`, from 0, of `world_size` equal shares of each epoch's
+     * training rows. The few rows that are left over sit that epoch out. Validation rows are not
+     * shared out. */
+    int rank, world_size;
+    double scale; /* What stored pixels are multiplied by, or 0 for the dataset's own scale. */
 } weir_loader_options;
 WEIR_DEFINE_DEFAULTS(weir_loader_defaults, weir_loader_options, WEIR_OPTIONS_LOADER)
 

@@ -18,8 +18,33 @@ weir_path weir_dataset_shard_path(const weir_dataset *dataset, const weir_shard_
     return weir_path_of("%s/%s", dataset->path.text, shard->file);
 }
 
-void weir_dataset_blame(const weir_dataset *dataset, const weir_shard_record *shard,
+/* "removed", "replaced", or NULL if the dataset's path still leads to one that lists the shard. */
+static const char *fate_of(const weir_dataset *dataset, const weir_shard_record *shard) {
+    if (dataset->is_lone_shard) return NULL;
+    if (access(dataset->manifest_path.text, F_OK) != 0 && errno == ENOENT) return "removed";
+    weir_manifest now = {0};
+    weir_error unread;
+    struct stat opened, current;
+    bool is_same = fstat(dataset->folder_fd, &opened) == 0 &&
+                   stat(weir_path_parent(dataset->manifest_path.text).text, &current) == 0 &&
+                   weir_file_is_same(&opened, &current);
+    int number = (int)(shard - dataset->manifest.shards);
+    if (is_same && weir_manifest_load(&now, dataset->manifest_path.text, &unread) == WEIR_OK)
+        is_same = number < now.shard_count && now.shards[number].checksum == shard->checksum;
+    weir_manifest_free(&now);
+    return is_same ? NULL : "replaced";
+}
+
+bool weir_dataset_blame(const weir_dataset *dataset, const weir_shard_record *shard,
                         weir_error *err, const char *cause, ...) {
+    const char *fate = fate_of(dataset, shard);
+    if (fate) {
+        weir_error_set(err, WEIR_ERR_INPUT,
+                       "%s was %s while it was being read; start again once it is in place, and "
+                       "ingest new data under another name while a dataset is in use",
+                       dataset->path.text, fate);
+        return false;
+    }
     char text[256];
     va_list args;
     va_start(args, cause);
@@ -29,15 +54,23 @@ void weir_dataset_blame(const weir_dataset *dataset, const weir_shard_record *sh
                    "%s is damaged: %s; restore it from a copy, or ingest the data again with "
                    "--overwrite",
                    weir_dataset_shard_path(dataset, shard).text, text);
+    return true;
+}
+
+/* NFS gives ESTALE for an open file that another machine has deleted. */
+weir_status weir_dataset_fail_errno(const weir_dataset *dataset, const weir_shard_record *shard,
+                                    const char *action, weir_error *err) {
+    if (errno == ENOENT || errno == ESTALE)
+        return weir_fail_shard(dataset, shard, err, "the file is missing");
+    return weir_fail_errno(err, "cannot %s %s", action,
+                           weir_dataset_shard_path(dataset, shard).text);
 }
 
 static weir_status check_shard_file(const weir_dataset *dataset, const weir_shard_record *shard,
                                     weir_error *err) {
     struct stat st;
-    if (fstatat(dataset->folder_fd, shard->file, &st, 0) != 0) {
-        if (errno == ENOENT) return weir_fail_shard(dataset, shard, err, "the file is missing");
-        return weir_fail_errno(err, "cannot open %s", weir_dataset_shard_path(dataset, shard).text);
-    }
+    if (fstatat(dataset->folder_fd, shard->file, &st, 0) != 0)
+        return weir_dataset_fail_errno(dataset, shard, "open", err);
     if (S_ISREG(st.st_mode) && st.st_size == shard->bytes) return WEIR_OK;
     return weir_fail_shard(dataset, shard, err,
                            "it has %" PRId64 " bytes instead of %" PRId64
@@ -68,7 +101,21 @@ static weir_status load_manifest(weir_dataset *dataset, weir_error *err) {
         return weir_fail(
             err, WEIR_ERR_INPUT,
             "%s is not a dataset: it has no " WEIR_MANIFEST_FILE "; `weir ingest` makes one", path);
+    weir_path here = {""};
+    if (*path != '/' && !getcwd(here.text, sizeof here.text))
+        return weir_fail_errno(err, "cannot open %s", path);
+    dataset->manifest_path = weir_path_of("%s/%s", here.text, file.text);
     return weir_manifest_load(&dataset->manifest, file.text, err);
+}
+
+/* An open file outlives its name, so a reader carries on if the dataset is replaced or removed. */
+static weir_status hold_shards(weir_dataset *dataset, weir_error *err) {
+    for (int i = 0; i < WEIR_MIN(dataset->manifest.shard_count, WEIR_OPEN_SHARDS); i++) {
+        int fd = -1;
+        WEIR_TRY(weir_dataset_borrow_shard(dataset, &dataset->manifest.shards[i], &fd, err));
+        weir_dataset_return_shard(dataset, &dataset->manifest.shards[i], fd);
+    }
+    return WEIR_OK;
 }
 
 static weir_status load(weir_dataset *dataset, weir_error *err) {
@@ -89,7 +136,7 @@ static weir_status load(weir_dataset *dataset, weir_error *err) {
                                         .chunk_rows = manifest->chunk_rows,
                                         .class_rows = manifest->statistics.class_rows,
                                         .digest = manifest->digest};
-    return WEIR_OK;
+    return hold_shards(dataset, err);
 }
 
 weir_status weir_dataset_open(weir_dataset **dataset, const char *path, weir_error *err) {
@@ -155,9 +202,7 @@ weir_status weir_dataset_borrow_shard(weir_dataset *dataset, const weir_shard_re
     if (is_open) return WEIR_OK;
 
     *fd = openat(dataset->folder_fd, shard->file, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    if (*fd >= 0) return WEIR_OK;
-    if (errno == ENOENT) return weir_fail_shard(dataset, shard, err, "the file is missing");
-    return weir_fail_errno(err, "cannot open %s", weir_dataset_shard_path(dataset, shard).text);
+    return *fd >= 0 ? WEIR_OK : weir_dataset_fail_errno(dataset, shard, "open", err);
 }
 
 /* A descriptor that was opened for the occasion takes over its slot, unless that is in use. */

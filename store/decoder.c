@@ -78,8 +78,7 @@ static weir_status read_entry(const weir_dataset *dataset, located_chunk *chunk,
     const size_t piece_bytes = count * sizeof(weir_piece);
     const ssize_t size_bytes = (ssize_t)(piece_bytes + sizeof *entry);
     ssize_t got = pread(chunk->fd, entry, size_bytes, index.offset + chunk->number * size_bytes);
-    if (got < 0)
-        return weir_fail_errno(err, "cannot read %s", weir_dataset_shard_path(dataset, shard).text);
+    if (got < 0) return weir_dataset_fail_errno(dataset, shard, "read", err);
     if (got < size_bytes) return weir_fail_shard(dataset, shard, err, "it was truncated");
     memcpy(&chunk->pieces[first], entry, piece_bytes);
     if (entry[piece_bytes / sizeof *entry] ==
@@ -130,8 +129,7 @@ static weir_status read_piece(weir_decoder *decoder, const located_chunk *chunk,
                                chunk->number);
 
     switch (fetch(decoder, chunk->fd, &job)) {
-    case WEIR_VISIT_REFUSED:
-        return weir_fail_errno(err, "cannot read %s", weir_dataset_shard_path(dataset, shard).text);
+    case WEIR_VISIT_REFUSED: return weir_dataset_fail_errno(dataset, shard, "read", err);
     case WEIR_VISIT_FAULTED:
         return weir_fail_shard(dataset, shard, err,
                                "it was truncated while in use, or its disk failed");

@@ -20,6 +20,7 @@ struct weir_dataset {
     weir_dataset_info info; /* It borrows from the manifest. */
     weir_manifest manifest;
     weir_path path;
+    weir_path manifest_path; /* Absolute, to see later whether the dataset is still there. */
     bool is_lone_shard;
     int folder_fd; /* Shards are opened through it, so the program may change its own folder. */
     pthread_mutex_t lock;
@@ -34,11 +35,15 @@ weir_status weir_dataset_borrow_shard(weir_dataset *dataset, const weir_shard_re
                                       int *fd, weir_error *err);
 void weir_dataset_return_shard(weir_dataset *dataset, const weir_shard_record *shard, int fd);
 
-/* "PATH is damaged: CAUSE; the way out". */
+/* "PATH is damaged: CAUSE; the way out". If the whole dataset has instead been replaced or removed
+ * since it was opened, the message says that, and the result is false. */
 WEIR_PRINTF(4)
-void weir_dataset_blame(const weir_dataset *dataset, const weir_shard_record *shard,
+bool weir_dataset_blame(const weir_dataset *dataset, const weir_shard_record *shard,
                         weir_error *err, const char *cause, ...);
-#define weir_fail_shard(...) (weir_dataset_blame(__VA_ARGS__), WEIR_ERR_DAMAGED)
+#define weir_fail_shard(...) (weir_dataset_blame(__VA_ARGS__) ? WEIR_ERR_DAMAGED : WEIR_ERR_INPUT)
+/* For a call on the shard that set errno. `action` is "open" or "read". */
+weir_status weir_dataset_fail_errno(const weir_dataset *dataset, const weir_shard_record *shard,
+                                    const char *action, weir_error *err);
 
 /* A decoder with room for one chunk, for reading outside a training's arena. */
 typedef struct weir_chunk_buffer {

@@ -47,9 +47,10 @@ weir_status weir_feed_open(weir_feed *feed, const weir_context *context, weir_er
     return weir_ring_open(&feed->ring, err);
 }
 
+/* The pass's rows from those that are skipped up to `end`. */
 static weir_status deliver(weir_feed *feed, weir_data_source *source, weir_pass_config config,
-                           int64_t rows, weir_error *err) {
-    int64_t left = rows - config.skipped_rows;
+                           int64_t end, weir_error *err) {
+    int64_t left = config.wanted_rows = end - config.skipped_rows;
     if (left == 0) return WEIR_OK;
     weir_pass pass;
     config.direct = weir_fill_goes_direct(feed, &source->window);
@@ -58,7 +59,7 @@ static weir_status deliver(weir_feed *feed, weir_data_source *source, weir_pass_
         weir_slot *slot = NULL;
         WEIR_TRY(weir_ring_claim(&feed->ring, &slot, err));
         slot->rows = (int)WEIR_MIN(left, feed->ring.slot_rows);
-        WEIR_TRY(weir_fill_slot(feed, &source->binding, &pass, rows - left, slot, err));
+        WEIR_TRY(weir_fill_slot(feed, &source->binding, &pass, end - left, slot, err));
         WEIR_TRY(weir_ring_publish(&feed->ring, slot, err));
     }
     return WEIR_OK;
@@ -69,16 +70,18 @@ static weir_status deliver_epochs(weir_feed *feed, weir_error *err) {
     weir_data_source *val_source = weir_data_has_val(data) ? &data->val : &data->main;
     weir_pass_config val = {weir_split_subset(&feed->split, WEIR_SIDE_VALIDATION)};
     weir_pass_config stopping = {weir_split_subset(&feed->split, WEIR_SIDE_STOPPING)};
+    int64_t share_rows = weir_feed_share_rows(feed), first = feed->rule.share.index * share_rows;
     weir_pass_config train = {.subset = weir_split_subset(&feed->split, WEIR_SIDE_TRAINING),
                               .shuffled = !feed->rule.in_order,
                               .seed = feed->rule.seed,
                               .epoch = feed->start.epoch,
-                              .skipped_rows = feed->start.rows};
+                              .skipped_rows = first + feed->start.rows};
     weir_feed_passes passes = feed->rule.passes;
     if (passes == WEIR_FEED_VALIDATION) val.skipped_rows = feed->start.rows;
-    for (; train.epoch < feed->epochs; train.epoch++, train.skipped_rows = val.skipped_rows = 0) {
+    for (; train.epoch < feed->epochs;
+         train.epoch++, train.skipped_rows = first, val.skipped_rows = 0) {
         if (passes != WEIR_FEED_VALIDATION)
-            WEIR_TRY(deliver(feed, &data->main, train, feed->train_rows, err));
+            WEIR_TRY(deliver(feed, &data->main, train, first + share_rows, err));
         if (passes == WEIR_FEED_BOTH)
             WEIR_TRY(deliver(feed, &data->main, stopping, feed->stopping_rows, err));
         if (passes != WEIR_FEED_TRAINING)

@@ -32,6 +32,7 @@ typedef struct weir_feed_rule {
     bool keeps_bounds; /* The inherited clip stays as it is, since no weight will adapt. */
     /* For another program's model. */
     weir_feed_passes passes;
+    weir_part share; /* Of the training rows, in each epoch's order. */
     bool in_order;
     bool plain_targets; /* In their own units: see weir_fill_plain_floats. */
 } weir_feed_rule;
@@ -60,6 +61,11 @@ void weir_feed_layout(weir_feed *feed, weir_plan *plan);
 /* Surveys the data, which must be open. */
 weir_status weir_feed_open(weir_feed *feed, const weir_context *context, weir_error *err);
 void weir_feed_close(weir_feed *feed);
+
+/* Shares are equal, so the last few rows of an epoch's order may be in none. */
+static inline int64_t weir_feed_share_rows(const weir_feed *feed) {
+    return feed->train_rows / WEIR_MAX(feed->rule.share.count, 1);
+}
 
 /* The rows that follow the training rows in each epoch. */
 static inline int64_t weir_feed_scored_rows(const weir_feed *feed) {

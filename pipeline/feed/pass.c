@@ -25,10 +25,13 @@ static void request_span(weir_pass *pass, weir_window_chunk *chunks) {
     const weir_order *order = &pass->order;
     int64_t places = weir_order_places(order);
     weir_pass_span span = {.chunks = chunks};
-    while (pass->next_place < places && span.count < order->span_chunks) {
+    bool is_wanted = pass->unrequested_rows > 0;
+    while (is_wanted && pass->next_place < places && span.count < order->span_chunks) {
         span.number = pass->next_place / order->span_chunks;
         int64_t chunk = weir_order_chunk_at(order, pass->next_place++);
-        if (chunk >= 0 && members_of(pass, chunk) > 0) {
+        int members = chunk >= 0 ? members_of(pass, chunk) : 0;
+        pass->unrequested_rows -= members;
+        if (members > 0) {
             weir_window_chunk *into = &chunks[span.count++];
             weir_window_request(pass->window, into, chunk,
                                 pass->config.targets_only ? NULL : into->x, 1);
@@ -62,6 +65,8 @@ void weir_pass_begin(weir_pass *pass, weir_window *window, weir_pass_config conf
         return;
     }
     skip_ahead(pass);
+    pass->unrequested_rows =
+        config.wanted_rows ? pass->config.skipped_rows + config.wanted_rows : INT64_MAX;
     if (!config.direct) request_span(pass, window->spans[0]);
 }
 

@@ -12,6 +12,7 @@ typedef struct weir_pass_config {
     uint64_t seed;
     int epoch;
     int64_t skipped_rows; /* To resume: whole spans of them are not even decoded. */
+    int64_t wanted_rows;  /* After those. Spans beyond them are not decoded either. 0 is all. */
     bool targets_only;
     bool direct; /* The caller decodes: see weir_pass_next_chunk. */
 } weir_pass_config;
@@ -27,6 +28,7 @@ typedef struct weir_pass {
     weir_pass_config config;
     weir_order order;
     int64_t next_place;
+    int64_t unrequested_rows; /* Of those that are skipped or wanted. */
     weir_pass_span serving, coming;
     int coming_awaited;
     weir_permutation rows; /* Of the serving span; its count includes the ends of short chunks. */

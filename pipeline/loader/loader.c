@@ -11,6 +11,10 @@
 #include "pipeline/loader/depot.h"
 #include "pipeline/run/run.h"
 
+/* Keras has each of its processes read every nth batch. To prepare those between and drop them
+ * costs less than to decode a span again. */
+enum { MOST_DROPPED_BATCHES = 64 };
+
 struct weir_loader {
     pid_t process;
     weir_plan plan;
@@ -29,13 +33,34 @@ static weir_status choose_rule(const weir_loader *self, weir_train_options train
                                weir_error *err) {
     *rule =
         (weir_feed_rule){.passes = options->validation ? WEIR_FEED_VALIDATION : WEIR_FEED_TRAINING,
+                         .share = {options->rank, options->world_size},
                          .in_order = options->in_order,
                          .plain_targets = true};
+    if (options->rank >= options->world_size)
+        return weir_fail(err, WEIR_ERR_USAGE,
+                         "--rank counts from 0, so %d needs a --world-size above it, not %d",
+                         options->rank, options->world_size);
+    if (options->validation) rule->share = (weir_part){0, 1};
     if (options->in_order && training.augment)
         return weir_fail(err, WEIR_ERR_USAGE,
                          "only shuffled rows are augmented; shuffle them, or leave out --augment");
     WEIR_TRY(weir_settings_resolve_feed(&training, &self->data, rule, err));
     rule->split.has_stopping_rows = false; /* When to stop is the other program's affair. */
+    return WEIR_OK;
+}
+
+/* --val-data may be stored on another scale, and comes out in the units of the training rows. */
+static weir_status override_scale(weir_data *data, double scale, weir_error *err) {
+    if (scale == 0) return WEIR_OK;
+    if (weir_model_standardises(data->schema))
+        return weir_fail(err, WEIR_ERR_USAGE,
+                         "--scale is for images and other rows that are only multiplied, and those "
+                         "of %s are standardised; leave it out",
+                         data->path);
+    data->main.binding.scale = (float)scale;
+    if (weir_data_has_val(data))
+        data->val.binding.scale = (float)(scale * data->val.window.info->schema.scale /
+                                          data->main.window.info->schema.scale);
     return WEIR_OK;
 }
 
@@ -47,6 +72,11 @@ static weir_status size_batches(weir_loader *self, int batch_rows, weir_error *e
         return weir_fail(err, WEIR_ERR_USAGE,
                          "there are no %s rows; see --val, --val-data and --fold",
                          validates ? "validation" : "training");
+    if (!validates) self->rows = weir_feed_share_rows(&self->feed);
+    if (self->rows == 0)
+        return weir_fail(err, WEIR_ERR_USAGE,
+                         "%lld training rows are too few for a --world-size of %d",
+                         (long long)self->feed.train_rows, self->feed.rule.share.count);
     self->batches = weir_divide_up(self->rows, batch_rows);
     self->feed.batch_rows = batch_rows;
     ring->lends = true;
@@ -81,7 +111,9 @@ static void lay_out(weir_loader *self) {
 static weir_status make_plan(weir_loader *self, const weir_context *given, weir_error *err) {
     weir_context context = *given;
     if (context.precision == WEIR_PRECISION_TF32)
-        return weir_fail(err, WEIR_ERR_USAGE, "--precision is for a model's products, and a loader computes none; leave it out");
+        return weir_fail(
+            err, WEIR_ERR_USAGE,
+            "--precision is for a model's products, and a loader computes none; leave it out");
     if (!context.device || strcmp(context.device, "auto") == 0) context.device = "cpu";
     WEIR_TRY(weir_plan_begin(&self->plan, &context, (weir_device_use){0}, err));
     lay_out(self);
@@ -122,6 +154,7 @@ weir_status weir_loader_start(weir_loader **loader, weir_dataset *dataset,
     weir_feed_rule rule;
     weir_precedent none = {WEIR_RUN_FORMAT};
     WEIR_TRY(weir_data_init_any(&self->data, dataset, &training, none, context, err));
+    WEIR_TRY(override_scale(&self->data, options->scale, err));
     WEIR_TRY(choose_rule(self, training, options, &rule, err));
     WEIR_TRY(weir_feed_init(&self->feed, &self->data, rule, err));
     WEIR_TRY(size_batches(self, training.batch, err));
@@ -178,6 +211,13 @@ static weir_status take(weir_loader *self, weir_batch **batch, weir_error *err) 
     return status;
 }
 
+/* Where a chunk is a row, a seek decodes nothing in vain. */
+static bool is_near(const weir_loader *self, weir_feed_position wanted) {
+    int64_t ahead = (wanted.rows - self->next.rows) / self->feed.ring.slot_rows;
+    int most = self->data.main.window.info->chunk_rows > 1 ? MOST_DROPPED_BATCHES : 0;
+    return wanted.epoch == self->next.epoch && ahead >= 0 && ahead <= most;
+}
+
 weir_status weir_loader_read(weir_loader *loader, int epoch, int64_t index, weir_batch **batch,
                              weir_error *err) {
     *batch = NULL;
@@ -193,9 +233,13 @@ weir_status weir_loader_read(weir_loader *loader, int epoch, int64_t index, weir
             (long long)index, epoch, (long long)loader->batches);
     int batch_rows = loader->feed.ring.slot_rows;
     weir_feed_position wanted = {epoch, index * batch_rows};
-    if (wanted.epoch != loader->next.epoch || wanted.rows != loader->next.rows)
-        seek(loader, wanted);
+    if (!is_near(loader, wanted)) seek(loader, wanted);
     loader->next.epoch = -1;
+    for (; loader->next.rows < wanted.rows; loader->next.rows += batch_rows) {
+        weir_batch *dropped = NULL;
+        WEIR_TRY(take(loader, &dropped, err));
+        weir_batch_release(dropped);
+    }
     WEIR_TRY(take(loader, batch, err));
     loader->next = index + 1 < loader->batches
                        ? (weir_feed_position){epoch, wanted.rows + batch_rows}
@@ -216,12 +260,15 @@ static json_t *describe_derived(const weir_loader *self) {
     const weir_binding *binding = &self->data.main.binding;
     const weir_column *columns = self->data.schema->features;
     json_t *list = json_array();
-    for (const weir_derived_source *from = binding->derived; from < binding->derived + binding->derived_count; from++)
+    for (const weir_derived_source *from = binding->derived;
+         from < binding->derived + binding->derived_count; from++)
         for (int i = 0, input = from->input; i < WEIR_DERIVATION_COUNT; i++) {
             const weir_derivation *each = &weir_derivations[i];
             if (!(from->derived & each->bit)) continue;
-            json_t *column = columns ? weir_json_text(columns[from->source].name) : json_integer(from->source);
-            weir_json_push(&list, json_pack("{so ss si si}", "column", column, "kind", each->name, "first", input, "count", each->inputs));
+            json_t *column =
+                columns ? weir_json_text(columns[from->source].name) : json_integer(from->source);
+            weir_json_push(&list, json_pack("{so ss si si}", "column", column, "kind", each->name,
+                                            "first", input, "count", each->inputs));
             input += each->inputs;
         }
     return list;
@@ -231,6 +278,9 @@ json_t *weir_loader_describe(const weir_loader *loader) {
     json_t *json = json_pack("{sI si sI ss}", "rows", (json_int_t)loader->rows, "batch",
                              loader->feed.batch_rows, "batches", (json_int_t)loader->batches,
                              "device", loader->plan.backend->name);
+    weir_json_put(&json, "rank", json_integer(loader->feed.rule.share.index));
+    weir_json_put(&json, "world_size", json_integer(loader->feed.rule.share.count));
+    weir_json_put(&json, "digest", weir_json_checksum(loader->data.main.window.info->digest));
     weir_json_put(&json, "shape", describe_shape(loader));
     weir_schema_put_names(loader->data.schema, &json);
     weir_json_put(&json, "target_type", json_string(weir_model_output_type(loader->data.schema)));

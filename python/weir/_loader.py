@@ -14,7 +14,7 @@ import numpy as np
 
 from weir import _native
 from weir._call import calling, check_keywords
-from weir._errors import UsageError
+from weir._errors import InputError, UsageError
 from weir._keywords import Feeding, Path
 from weir._run import labels_of
 from weir._sources import is_path
@@ -70,6 +70,19 @@ class _HostArray(DeviceArray):
         }
 
 
+def _share(rank: int | None, world_size: int | None) -> dict[str, object]:
+    """Slurm's variables are left alone, since its tasks are as often separate trainings."""
+    launched = "RANK" in os.environ and "WORLD_SIZE" in os.environ and world_size != 1
+    if launched:
+        return {
+            "rank": os.environ["RANK"] if rank is None else rank,
+            "world_size": os.environ["WORLD_SIZE"] if world_size is None else world_size,
+        }
+    if rank is None and world_size not in (None, 1):
+        raise UsageError("world_size= needs rank=, or every process would read the same share")
+    return {"rank": rank, "world_size": world_size}
+
+
 class Loader:
     """Batches `(x, y)` of a dataset. Each pass over it is an epoch, in an order of its own.
 
@@ -77,6 +90,9 @@ class Loader:
     (rows, targets) in their own units: float32, or float64 if one is stored with an offset. A
     dataset without targets gives `x` alone. They are NumPy arrays or, with `device="cuda"`,
     DeviceArrays. A batch that is kept is never overwritten.
+
+    `scale` multiplies stored pixels in place of the dataset's own, so 1 gives them raw. Process
+    `rank` of `world_size` reads its own equal share of each epoch; both default to torchrun's.
     """
 
     def __init__(
@@ -85,36 +101,55 @@ class Loader:
         *,
         shuffle: bool = True,
         drop_last: bool = False,
+        scale: float | None = None,
+        rank: int | None = None,
+        world_size: int | None = None,
         **keywords: Unpack[Feeding],
     ) -> None:
         check_keywords(keywords, Feeding.__annotations__)
         if not all(path is None or is_path(path) for path in (dataset, keywords.get("val_data"))):
             raise TypeError("a loader streams a dataset from disk; make one with weir.ingest")
-        self._open(os.path.abspath(dataset), {**keywords, "in_order": not shuffle}, drop_last)
+        options = {**keywords, **_share(rank, world_size), "in_order": not shuffle, "scale": scale}
+        self._open(os.path.abspath(dataset), options, drop_last)
+        self._was_given_share = rank is not None or world_size is not None
 
     def _open(self, dataset: str, keywords: dict[str, Any], drop_last: bool) -> None:
         with calling(["loader", "train"], keywords) as call:
             self._handle, text = _native.open_loader(call, os.fsencode(dataset))
-        self._dataset, self._keywords = dataset, keywords
+        self._dataset, self._keywords, self._drop_last = dataset, keywords, drop_last
         # By process, since a fork may leave a lock held by a thread that is gone.
         self._locks: dict[int, threading.Lock] = defaultdict(threading.Lock)
         self.summary: dict[str, Any] = json.loads(text)
         self.epoch = 0  # That of the next pass. Set it to resume.
         self.shuffled = not keywords["in_order"]
         self.rows: int = self.summary["rows"]
+        self.rank: int = self.summary["rank"]
+        self.world_size: int = self.summary["world_size"]
         self.shape: tuple[int, ...] = tuple(self.summary["shape"])
         self.classes = labels_of(self.summary["classes"])
         whole_batches = self.rows // self.summary["batch"]
         self._batches: int = whole_batches if drop_last else self.summary["batches"]
 
+    def _reopen(self, drop_last: bool, **changes: object) -> Loader:
+        other = Loader.__new__(Loader)
+        other._open(self._dataset, {**self._keywords, **changes}, drop_last)
+        if other.summary["digest"] != self.summary["digest"]:
+            raise InputError(
+                f"{self._dataset} was replaced or added to after this loader was opened; "
+                "open a new one"
+            )
+        return other
+
     @cached_property
     def validation(self) -> Loader:
-        """A loader of the rows that `val`, `fold` or `val_data` holds out: in order, without
+        """A loader of all the rows that `val`, `fold` or `val_data` holds out: in order, without
         augmentation, and prepared as the training rows are."""
-        other = Loader.__new__(Loader)
-        keywords = {**self._keywords, "validation": True, "in_order": True, "augment": None}
-        other._open(self._dataset, keywords, drop_last=False)
-        return other
+        return self._reopen(drop_last=False, validation=True, in_order=True, augment=None)
+
+    @cached_property
+    def _whole(self) -> Loader:
+        """A loader of every rank's share."""
+        return self._reopen(self._drop_last, rank=0, world_size=1)
 
     def _array(self, batch: object, address: int, shape: tuple[int, ...], dtype: str) -> Any:
         device = self.summary["device"]
@@ -145,8 +180,9 @@ class Loader:
     def close(self) -> None:
         """Ends its threads and frees its memory now. Batches that are kept stay as they are."""
         self._handle = None
-        if validation := self.__dict__.pop("validation", None):
-            validation.close()
+        for name in ("validation", "_whole"):
+            if other := self.__dict__.pop(name, None):
+                other.close()
 
     def __enter__(self) -> Self:
         return self

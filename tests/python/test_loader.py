@@ -4,7 +4,12 @@ import gc
 import json
 import os
 import pickle
+import random
+import runpy
+import shutil
+import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -64,6 +69,99 @@ def test_orders_and_splits(numbered):
         loader.read(0, 15)
     with pytest.raises(TypeError, match="lr"):
         weir.Loader(dataset, lr=0.1)
+
+
+def test_scale_gives_raw_pixels(numbered, frame):
+    x, dataset = numbered
+    loader = weir.Loader(dataset, scale=1, batch=150, val=0.2)
+    held = weir.Loader(dataset, scale=1, batch=150, val_data=dataset).validation
+    for images, y in (*loader, *loader.validation, *held):
+        np.testing.assert_array_equal(images, x[y[:, 0].astype(int)])
+    with pytest.raises(weir.UsageError, match="standardised"):
+        weir.Loader(weir.ingest(frame, "kinds", target="kind"), scale=1)
+
+
+@pytest.mark.parametrize("keywords", [{}, {"window": "400K"}, {"window": "400K", "shuffle": False}])
+def test_shares_are_disjoint_and_equal(numbered, keywords):
+    keywords = {"batch": 4, "val": 0.2, **keywords}
+    whole = weir.Loader(numbered[1], **keywords)
+    shares = [weir.Loader(numbered[1], rank=rank, world_size=7, **keywords) for rank in range(7)]
+    assert {(len(share), share.rows) for share in shares} == {(5, 17)}
+    for _ in range(3):
+        assert [row for share in shares for row in rows_of(share)] == list(rows_of(whole))[:119]
+    assert list(rows_of(shares[3].validation)) == list(rows_of(whole.validation))
+
+
+def test_shares_follow_torchrun_and_not_slurm(numbered, monkeypatch):
+    def share(**keywords):
+        loader = weir.Loader(numbered[1], **keywords)
+        return loader.rank, loader.world_size, loader.rows
+
+    monkeypatch.setenv("SLURM_PROCID", "1")
+    monkeypatch.setenv("SLURM_NTASKS", "2")
+    assert share() == (0, 1, 150)
+    for keywords in (
+        {"rank": 2, "world_size": 2},
+        {"world_size": 2},
+        {"rank": 0, "world_size": 151},
+    ):
+        with pytest.raises(weir.UsageError, match=r"world.size"):
+            share(**keywords)
+    monkeypatch.setenv("RANK", "2")
+    monkeypatch.setenv("WORLD_SIZE", "4")
+    assert share() == (2, 4, 37)
+    assert share(world_size=1) == (0, 1, 150)
+    assert share(rank=1, world_size=2) == (1, 2, 75)
+
+
+@pytest.mark.parametrize("seekable_rows", [1000, 0])
+@pytest.mark.parametrize("dealt_by", ["keras", "torch"])
+def test_processes_of_keras_read_different_batches(numbered, monkeypatch, dealt_by, seekable_rows):
+    """Keras is a stand-in here, which deals out indices as its PyDatasetAdapter does in 3.16."""
+    orders = [[], []]
+    for rank in range(3):
+        monkeypatch.setenv("RANK", str(rank))
+        monkeypatch.setenv("WORLD_SIZE", "3")
+        shards = SimpleNamespace(auto_shard_dataset=True, data_shard_id=rank, num_data_shards=3)
+        shards = shards if dealt_by == "keras" else None
+        keras = SimpleNamespace(
+            utils=SimpleNamespace(PyDataset=object),
+            distribution=SimpleNamespace(distribution=lambda shards=shards: shards),
+        )
+        group = SimpleNamespace(is_available=lambda: True, is_initialized=lambda: True)
+        monkeypatch.setitem(sys.modules, "keras", keras)
+        monkeypatch.setitem(sys.modules, "torch.distributed", group)
+        kind = runpy.run_path(str(Path(weir.__file__).with_name("keras.py")))["Batches"]
+        kind.__getitem__.__globals__["_MOST_SEEKABLE_ROWS"] = seekable_rows
+        batches = kind(weir.Loader(numbered[1], batch=8, window="400K"))
+        for epoch, order in enumerate(orders):
+            batches.on_epoch_begin()
+            indices = random.Random(epoch).sample(range(len(batches)), len(batches))
+            order.extend(rows_of(batches[i] for i in (indices[rank::3] if shards else indices)))
+    assert orders[0] != orders[1] and sorted(orders[0]) == sorted(orders[1]) == list(range(150))
+
+
+def test_a_dataset_that_is_replaced_is_not_called_damaged(numbered):
+    x, dataset = numbered
+    loader = weir.Loader(dataset, window="400K", val=0.2)
+    weir.ingest((x[:9], np.arange(9)), "numbered", task="regression", overwrite=True)
+    assert len(set(rows_of(loader))) == 120
+    with pytest.raises(weir.InputError, match="was replaced"):
+        _ = loader.validation
+
+    for i in range(66):  # More shards than are held open.
+        weir.ingest((x[9 + i : 10 + i], [i]), "numbered", append=True)
+    replaced, removed = (weir.Loader("numbered", batch=1, window="400K") for _ in range(2))
+    os.remove("numbered/shard-00000.h5")
+    os.remove("numbered/shard-00066.h5")
+    with pytest.raises(weir.DamagedError, match="the file is missing"):
+        list(replaced)
+    weir.ingest((x, np.arange(150)), "numbered", task="regression", overwrite=True)
+    with pytest.raises(weir.InputError, match="numbered was replaced while"):
+        list(replaced)
+    shutil.rmtree("numbered")
+    with pytest.raises(weir.InputError, match="numbered was removed while"):
+        list(removed)
 
 
 def test_a_table_is_prepared_on_its_training_rows(frame):

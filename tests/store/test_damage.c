@@ -73,8 +73,7 @@ TEST(a_shard_that_changes_after_opening_is_named) {
     assert_ok(sample_write(&three_shards, "data", &err));
     assert_ok(weir_dataset_open(&dataset, "data", &err));
     assert_int_equal(unlink("data/shard-00002.h5"), 0);
-    assert_fails(sample_compare(&three_shards, dataset, &err), WEIR_ERR_DAMAGED,
-                 "shard-00002.h5 is damaged: the file is missing");
+    assert_ok(sample_compare(&three_shards, dataset, &err)); /* It is held open. */
     assert_int_equal(truncate("data/shard-00001.h5", 5000), 0);
     assert_fails(sample_compare(&three_shards, dataset, &err), WEIR_ERR_DAMAGED,
                  "shard-00001.h5 is damaged: it was truncated");
