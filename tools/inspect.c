@@ -1,8 +1,30 @@
 #include <limits.h>
+#include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "tools/describe.h"
 #include "tools/print.h"
+
+/* A JSON string is also a Python one. */
+static void print_with_h5py_line(const json_t *summary) {
+    const char *path = cli_text_at(summary, "path");
+    const json_t *shard = json_array_get(json_object_get(summary, "shards"), 0);
+    struct stat facts;
+    bool is_folder = stat(path, &facts) == 0 && S_ISDIR(facts.st_mode);
+    json_t *file =
+        is_folder ? json_sprintf("%s/%s", path, cli_text_at(shard, "file")) : json_string(path);
+    char *quoted = shard ? json_dumps(file, JSON_ENCODE_ANY) : NULL;
+    cli_print_dataset(summary);
+    if (quoted)
+        printf(
+            "\nTo read a shard in Python, after `pip install h5py hdf5plugin`:\n"
+            "  import h5py, hdf5plugin; x = h5py.File(%s)[\"x\"][:]\n"
+            "Values are as stored: categories as codes, and numbers before any scale or offset.\n",
+            quoted);
+    free(quoted);
+    json_decref(file);
+}
 
 /* Only a label that its caption does not show whole needs a key. */
 static void print_sheet(const json_t *summary) {
@@ -52,7 +74,7 @@ weir_status cli_inspect(cli_call *cli, weir_error *err) {
                        : weir_dataset_describe(dataset, head_rows, &summary, err);
     /* Verifying comes last, so that the budget which it names covers the whole command. */
     if (status == WEIR_OK)
-        status = cli_show_after(cli, summary, sheet ? print_sheet : cli_print_dataset,
+        status = cli_show_after(cli, summary, sheet ? print_sheet : print_with_h5py_line,
                                 (cli_step){verify ? check_all : NULL, dataset}, err);
     if (status == WEIR_OK && verify && !cli->json)
         puts("\nVerified: every byte matches its checksum, and every chunk decodes.");
