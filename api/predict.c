@@ -12,6 +12,7 @@
 #include "pipeline/predict/values.h"
 #include "pipeline/run/run.h"
 #include "store/dataset.h"
+#include "store/manifest.h"
 #include "store/writer.h"
 
 typedef struct opened_input {
@@ -22,9 +23,8 @@ typedef struct opened_input {
 } opened_input;
 
 static bool is_stored(const char *path) {
-    const char *suffix = strrchr(path, '.');
     return weir_path_exists(weir_path_of("%s/%s", path, weir_dataset_output.marker).text) ||
-           (suffix && strcmp(suffix, ".h5") == 0);
+           weir_is_shard(path);
 }
 
 static weir_status open_input(opened_input *self, const char *path,

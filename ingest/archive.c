@@ -5,6 +5,9 @@
 #include <zip.h>
 
 #include "base/fork.h"
+#include "ingest/array/hdf5/file.h"
+#include "ingest/foreign.h"
+#include "ingest/input.h"
 
 #define SUFFIX ".npy"
 
@@ -18,6 +21,19 @@ const char *weir_archive_split(const char *path, weir_path *file) {
     return NULL;
 }
 
+static weir_status refuse_other_format(const char *file, weir_error *err) {
+    unsigned char head[WEIR_HEAD_BYTES] = {0};
+    weir_file_peek(file, (char *)head, sizeof head);
+    WEIR_TRY(weir_foreign_check(file, head, sizeof head, err));
+    if (memcmp(head, "PK", 2) == 0)
+        return weir_fail(err, WEIR_ERR_INPUT,
+                         "%s is not a whole zip archive; if it is cut short, fetch it again", file);
+    return weir_fail(err, WEIR_ERR_INPUT,
+                     "%s is neither an .npz nor an HDF5 file, so it has no named arrays; "
+                     "unpack it if it is compressed, or leave out the colon and the name",
+                     file);
+}
+
 static weir_status refuse(const weir_archive *archive, zip_error_t *cause, weir_error *err) {
     const char *file = archive->file.text, *text = zip_error_strerror(cause);
     WEIR_TRY(weir_errno_check_reading(file, err));
@@ -25,11 +41,7 @@ static weir_status refuse(const weir_archive *archive, zip_error_t *cause, weir_
     case ZIP_ER_MEMORY: return weir_fail_memory(err);
     case ZIP_ER_OPEN:
     case ZIP_ER_READ: return weir_fail(err, WEIR_ERR_IO, "cannot read %s: %s", file, text);
-    case ZIP_ER_NOZIP:
-        return weir_fail(err, WEIR_ERR_INPUT,
-                         "%s is not a whole zip archive, as an .npz or an .xlsx is; if it is cut "
-                         "short, fetch it again",
-                         file);
+    case ZIP_ER_NOZIP: return refuse_other_format(file, err);
     case ZIP_ER_COMPNOTSUPP:
     case ZIP_ER_NOPASSWD:
         return weir_fail(err, WEIR_ERR_INPUT, "cannot read %s (%s); unpack it", file, text);
@@ -38,7 +50,9 @@ static weir_status refuse(const weir_archive *archive, zip_error_t *cause, weir_
     }
 }
 
-static weir_status list_keys(weir_archive *archive, weir_error *err) {
+weir_status weir_archive_list(weir_archive *archive, const char *group, weir_error *err) {
+    if (archive->hdf5)
+        return weir_hdf5_list(archive->hdf5, group ? group : "/", &archive->keys, err);
     for (zip_int64_t i = 0; i < zip_get_num_entries(archive->zip, 0); i++) {
         const char *name = zip_get_name(archive->zip, i, 0);
         if (!name) return refuse(archive, zip_get_error(archive->zip), err);
@@ -52,6 +66,15 @@ static weir_status list_keys(weir_archive *archive, weir_error *err) {
                      "%s is a zip archive without NumPy arrays, such as an Excel workbook (.xlsx); "
                      "save the sheet as CSV UTF-8, or unpack the archive",
                      archive->file.text);
+}
+
+bool weir_archive_has(const weir_archive *archive, const char *key) {
+    if (archive->hdf5) return weir_hdf5_has(archive->hdf5, key);
+    return weir_dictionary_find(&archive->keys, key, strlen(key)) >= 0;
+}
+
+bool weir_archive_has_group(const weir_archive *archive, const char *key) {
+    return archive->hdf5 && weir_hdf5_has_group(archive->hdf5, key);
 }
 
 /* libzip takes the stream over. It converts its members' times, and the time zone has a lock. */
@@ -69,19 +92,23 @@ static zip_t *open_zip(FILE *stream, zip_error_t *cause) {
 
 weir_status weir_archive_open(weir_archive *archive, const char *file, weir_error *err) {
     archive->file = weir_path_of("%s", file);
+    if (weir_hdf5_is_file(file)) return weir_hdf5_open(&archive->hdf5, file, err);
     archive->stream = weir_stream_open(file, "rbe");
     if (!archive->stream) return weir_fail_errno(err, "cannot read %s", file);
     zip_error_t cause;
     zip_error_init(&cause);
     errno = 0;
     archive->zip = open_zip(archive->stream, &cause);
-    weir_status status = archive->zip ? list_keys(archive, err) : refuse(archive, &cause, err);
+    weir_status status = archive->zip ? WEIR_OK : refuse(archive, &cause, err);
     zip_error_fini(&cause);
     return status;
 }
 
-weir_status weir_archive_start(weir_archive *archive, const char *key, int64_t *size_bytes,
-                               weir_error *err) {
+weir_status weir_archive_start(weir_archive *archive, const char *key, const char *scratch_folder,
+                               int64_t *size_bytes, weir_error *err) {
+    if (archive->hdf5)
+        return weir_hdf5_start(archive->hdf5, key, scratch_folder, size_bytes,
+                               &archive->reading_bytes, err);
     zip_stat_t facts;
     if (archive->member) zip_fclose(archive->member);
     archive->member = NULL;
@@ -97,6 +124,7 @@ weir_status weir_archive_start(weir_archive *archive, const char *key, int64_t *
 
 weir_status weir_archive_read(weir_archive *archive, void *bytes, size_t size_bytes, ssize_t *got,
                               weir_error *err) {
+    if (archive->hdf5) return weir_hdf5_read(archive->hdf5, bytes, size_bytes, got, err);
     errno = 0;
     *got = zip_fread(archive->member, bytes, size_bytes);
     return *got >= 0 ? WEIR_OK : refuse(archive, zip_file_get_error(archive->member), err);
@@ -106,5 +134,6 @@ void weir_archive_close(weir_archive *archive) {
     if (archive->member) zip_fclose(archive->member);
     if (archive->zip) weir_stream_share(archive->stream);
     if (archive->zip) zip_discard(archive->zip);
+    weir_hdf5_close(archive->hdf5);
     weir_dictionary_free(&archive->keys);
 }

@@ -131,13 +131,17 @@ static weir_status read_stored(weir_input *input, unsigned char *bytes, size_t s
     return WEIR_OK;
 }
 
-static weir_status refill(weir_input *input, weir_error *err) {
+static weir_status refill_with(weir_input *input, size_t size_bytes, weir_error *err) {
     stream *state = input->state;
     size_t got_bytes = 0;
-    WEIR_TRY(read_stored(input, state->stored, sizeof state->stored, &got_bytes, err));
+    WEIR_TRY(read_stored(input, state->stored, size_bytes, &got_bytes, err));
     state->zlib.next_in = state->stored;
     state->zlib.avail_in = (uInt)got_bytes;
     return WEIR_OK;
+}
+
+static weir_status refill(weir_input *input, weir_error *err) {
+    return refill_with(input, sizeof input->state->stored, err);
 }
 
 static weir_status read_plain(weir_input *input, unsigned char *bytes, size_t size_bytes,
@@ -191,12 +195,15 @@ weir_status weir_input_start(weir_input *input, weir_error *err) {
     if (input->is_folder) return WEIR_OK;
     stream *state = input->state;
     if (state->key)
-        WEIR_TRY(weir_archive_start(&state->archive, state->key, &input->size_bytes, err));
+        WEIR_TRY(weir_archive_start(&state->archive, state->key, weir_input_scratch_folder(input),
+                                    &input->size_bytes, err));
+    input->archive_bytes = state->archive.reading_bytes;
     input->done_bytes = 0;
     state->head_given_bytes = 0;
     state->inside_member = false;
     XXH3_64bits_reset(state->hash);
-    WEIR_TRY(refill(input, err));
+    /* An archive's first values may cost much, and often only the header is wanted. */
+    WEIR_TRY(refill_with(input, state->key ? sizeof input->head : sizeof state->stored, err));
     state->gzip = state->zlib.avail_in >= 2 && memcmp(state->stored, "\x1F\x8B", 2) == 0;
     return read_decoded(input, input->head, sizeof input->head, &input->head_bytes, err);
 }

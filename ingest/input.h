@@ -1,12 +1,12 @@
-/* The bytes of a source: a file, a pipe, standard input, FILE.npz:KEY or a caller's virtual file,
- * inflated if they are gzip. An input can be read again from its start. A pipe allows that by
- * keeping a copy, in a nameless file, of what has come through it. */
+/* The bytes of a source: a file, a pipe, standard input, FILE:KEY of an archive of arrays or a
+ * caller's virtual file, inflated if they are gzip. An input can be read again from its start. A
+ * pipe allows that by keeping a copy, in a nameless file, of what has come through it. */
 #ifndef WEIR_INGEST_INPUT_H
 #define WEIR_INGEST_INPUT_H
 
 #include "base/error.h"
 
-enum { WEIR_HEAD_BYTES = 16 };
+enum { WEIR_HEAD_BYTES = 64 };
 
 typedef struct weir_input {
     const char *path;
@@ -16,6 +16,7 @@ typedef struct weir_input {
     int64_t size_bytes;       /* As stored; 0 for a pipe, until it ends. */
     int64_t done_bytes;       /* Of those, in this reading. */
     uint64_t checksum;        /* Of those, once a reading has reached their end. */
+    size_t archive_bytes;     /* The memory that its archive takes to read it, once started. */
     bool is_folder;
     unsigned char head[WEIR_HEAD_BYTES]; /* The first bytes, inflated, which tell the format. */
     size_t head_bytes;

@@ -1,8 +1,7 @@
 #include "ingest/source.h"
 
-#include <string.h>
-
 #include "ingest/array/array.h"
+#include "ingest/foreign.h"
 #include "ingest/image/image.h"
 #include "ingest/table/table.h"
 
@@ -11,47 +10,13 @@ const weir_source_kind weir_array_source = {"an array", weir_array_store, weir_a
 const weir_source_kind weir_image_source = {"an image source", weir_image_store,
                                             weir_image_rows_open};
 
-#define MAGIC(text) text, sizeof(text) - 1
-
-static const char pickle[] = "a Python pickle, which weir never loads";
-static const char save_npy[] = "save the array with numpy.save, or the table as CSV";
-static const char unpack[] = "unpack it, or pipe it in and give - as the source";
-
-static const struct {
-    const char *magic;
-    size_t magic_bytes;
-    const char *format, *way_out;
-} unread[] = {
-    {MAGIC("\xD0\xCF\x11\xE0"), "an Excel workbook (.xls)", "save the sheet as CSV UTF-8"},
-    {MAGIC("PAR1\x15"), "a Parquet file", "export it as CSV"},
-    {MAGIC("ARROW1\0"), "an Arrow file", "export it as CSV"},
-    {MAGIC("SQLite format 3"), "an SQLite database", "export the table as CSV"},
-    {MAGIC("{\""), "JSON", "export the table as CSV"},
-    {MAGIC("[{"), "JSON", "export the table as CSV"},
-    {MAGIC("%PDF-"), "a PDF document", "export the table as CSV"},
-    {MAGIC("\x89HDF"), "an HDF5 file", "export it as CSV or .npy"},
-    {MAGIC("\x80\2"), pickle, save_npy},
-    {MAGIC("\x80\3"), pickle, save_npy},
-    {MAGIC("\x80\4"), pickle, save_npy},
-    {MAGIC("\x80\5"), pickle, save_npy},
-    {MAGIC("\x28\xB5\x2F\xFD"), "compressed with zstd", unpack},
-    {MAGIC("\xFD\x37zXZ"), "compressed with xz", unpack},
-    {MAGIC("BZh91AY"), "compressed with bzip2", unpack},
-    {MAGIC("version https://"), "a Git LFS pointer", "fetch the data with `git lfs pull`"},
-    {MAGIC("<!DOCTYPE"), "a web page", "download the raw file"},
-    {MAGIC("<!doctype"), "a web page", "download the raw file"},
-};
-
 weir_status weir_source_kind_of(weir_input *input, const weir_source_kind **kind, weir_error *err) {
     WEIR_TRY(weir_input_start(input, err));
+    WEIR_TRY(weir_foreign_check(input->name, input->head, input->head_bytes, err));
     *kind = &weir_image_source;
     if (weir_image_recognise(input)) return WEIR_OK;
     if (input->head_bytes == 0) return weir_fail(err, WEIR_ERR_INPUT, "%s is empty", input->name);
-    for (int i = 0; i < WEIR_COUNT(unread); i++)
-        if (input->head_bytes >= unread[i].magic_bytes &&
-            memcmp(input->head, unread[i].magic, unread[i].magic_bytes) == 0)
-            return weir_fail(err, WEIR_ERR_INPUT, "%s is %s; %s", input->name, unread[i].format,
-                             unread[i].way_out);
+    WEIR_TRY(weir_foreign_check_compression(input->name, input->head, input->head_bytes, err));
     *kind = weir_array_recognise(input) ? &weir_array_source : &weir_table_source;
     return WEIR_OK;
 }

@@ -1,24 +1,6 @@
-add_library(weir_store STATIC
-  append.c
-  codec.c
-  cursor.c
-  dataset.c
-  decoder.c
-  describe.c
-  encoder.c
-  flusher.c
-  format.c
-  manifest.c
-  mapping.c
-  rows.c
-  schema.c
-  selection.c
-  shard.c
-  stage.c
-  statistics.c
-  verify.c
-  writer.c)
-target_link_libraries(weir_store PUBLIC weir_base PRIVATE PkgConfig::zstd HDF5::HDF5)
+file(GLOB sources CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" *.c)
+add_library(weir_store STATIC ${sources})
+target_link_libraries(weir_store PUBLIC weir_base HDF5::HDF5 PRIVATE PkgConfig::zstd)
 
 # Lets loops that step over NaN vectorise. It changes no result.
 set_source_files_properties(codec.c statistics.c PROPERTIES COMPILE_OPTIONS -fno-trapping-math)

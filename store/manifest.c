@@ -197,13 +197,28 @@ static weir_status follow_trailer(int fd, const weir_trailer *trailer, int64_t f
     return status;
 }
 
+static bool read_trailer(int fd, off_t file_bytes, weir_trailer *trailer) {
+    return pread(fd, trailer, sizeof *trailer, file_bytes - (off_t)sizeof *trailer) ==
+               sizeof *trailer &&
+           memcmp(trailer->magic, WEIR_TRAILER_MAGIC, sizeof trailer->magic) == 0;
+}
+
+bool weir_is_shard(const char *path) {
+    struct stat st;
+    weir_trailer trailer;
+    int fd = stat(path, &st) == 0 && S_ISREG(st.st_mode) ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+    if (fd < 0) return false;
+    bool found = read_trailer(fd, st.st_size, &trailer);
+    close(fd);
+    return found;
+}
+
 /* The shard's own manifest, completed with what only the file can say. */
 static weir_status read_own_json(int fd, const char *path, json_t **json, weir_error *err) {
     struct stat st;
     weir_trailer trailer;
     if (fstat(fd, &st) != 0) return weir_fail_errno(err, "cannot read %s", path);
-    if (pread(fd, &trailer, sizeof trailer, st.st_size - (off_t)sizeof trailer) != sizeof trailer ||
-        memcmp(trailer.magic, WEIR_TRAILER_MAGIC, sizeof trailer.magic) != 0)
+    if (!read_trailer(fd, st.st_size, &trailer))
         return weir_fail(err, WEIR_ERR_INPUT,
                          "%s is not a dataset or a shard as weir wrote it; `weir ingest` makes a "
                          "dataset from source files",

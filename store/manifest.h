@@ -51,6 +51,8 @@ weir_status weir_manifest_load(weir_manifest *manifest, const char *path, weir_e
 /* Likewise, from the trailer of the shard at `path`. */
 weir_status weir_manifest_load_from_shard(weir_manifest *manifest, const char *path,
                                           weir_error *err);
+/* Whether the file ends in such a trailer, as no other HDF5 file does. */
+bool weir_is_shard(const char *path);
 void weir_manifest_free(weir_manifest *manifest);
 
 #endif

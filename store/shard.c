@@ -6,19 +6,16 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <hdf5.h>
-#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <unistd.h>
 #include <xxhash.h>
 
 #include "base/file.h"
-#include "base/fork.h"
 #include "store/flusher.h"
+#include "store/hdf5.h"
 
-enum { ZSTD_FILTER = 32015, HDF5_HEAP_BYTES = 2 << 20 };
+enum { ZSTD_FILTER = 32015 };
 
 typedef struct chunked_array {
     hid_t id; /* 0 if the shard lacks it. */
@@ -37,48 +34,14 @@ struct weir_shard {
     weir_key_entry *key_index; /* Likewise. */
 };
 
-/* HDF5 is not always built for threads, and prints its errors unless told not to. */
-static pthread_mutex_t hdf5_lock = PTHREAD_MUTEX_INITIALIZER;
-static H5E_auto2_t callers_printer;
-static void *callers_printer_data;
-
-/* HDF5 may crash when it is refused memory, so what it takes to begin or end a file is tried first.
- */
-static weir_status check_room(weir_error *err) {
-    void *room =
-        mmap(NULL, HDF5_HEAP_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (room == MAP_FAILED) return weir_fail_memory(err);
-    munmap(room, HDF5_HEAP_BYTES);
-    return WEIR_OK;
-}
-
-/* False if the library could not start. Leave it even so. */
-static bool enter_hdf5(void) {
-    weir_fork_lock(&hdf5_lock);
-    H5dont_atexit(); /* Its exit handler crashes on a file that failed to close. */
-    errno = 0;
-    if (H5Eget_auto2(H5E_DEFAULT, &callers_printer, &callers_printer_data) < 0) return false;
-    H5Eset_auto2(H5E_DEFAULT, NULL, NULL);
-    errno = 0;
-    return true;
-}
-
 static weir_status leave_hdf5(const weir_shard *shard, bool succeeded, weir_error *err) {
     if (errno == 0) errno = EIO;
     weir_status status = succeeded ? WEIR_OK
                          : errno == ENOMEM
                              ? weir_fail_memory(err)
                              : weir_fail_errno(err, "cannot write %s", shard->path.text);
-    H5Eset_auto2(H5E_DEFAULT, callers_printer, callers_printer_data);
-    weir_fork_unlock(&hdf5_lock);
+    weir_hdf5_leave();
     return status;
-}
-
-/* Closes any kind of handle, once. */
-static bool release(hid_t *id) {
-    bool closed = *id <= 0 || H5Idec_ref(*id) >= 0;
-    *id = 0;
-    return closed;
 }
 
 /* With no sieve buffer, closing a dataset writes nothing and so cannot fail. A failed close would
@@ -90,8 +53,8 @@ static bool create_file(weir_shard *shard) {
         H5Pset_fapl_sec2(access) >= 0 && H5Pset_file_locking(access, false, true) >= 0 &&
         H5Pset_libver_bounds(access, H5F_LIBVER_V110, H5F_LIBVER_V110) >= 0)
         shard->file = H5Fcreate(shard->path.text, H5F_ACC_TRUNC, creation, access);
-    release(&creation);
-    release(&access);
+    weir_hdf5_release(&creation);
+    weir_hdf5_release(&access);
     return shard->file > 0;
 }
 
@@ -99,7 +62,7 @@ static hid_t text_type(size_t size_bytes) {
     hid_t type = H5Tcopy(H5T_C_S1);
     if (H5Tset_size(type, size_bytes) < 0 || H5Tset_strpad(type, H5T_STR_NULLPAD) < 0 ||
         H5Tset_cset(type, H5T_CSET_UTF8) < 0)
-        release(&type);
+        weir_hdf5_release(&type);
     return type;
 }
 
@@ -118,8 +81,8 @@ static bool create_array(hid_t file, chunked_array *array, const char *name, hid
         H5Pset_filter(creation, ZSTD_FILTER, H5Z_FLAG_OPTIONAL, 0, NULL) >= 0 &&
         H5Pset_fletcher32(creation) >= 0)
         array->id = H5Dcreate2(file, name, type, space, H5P_DEFAULT, creation, H5P_DEFAULT);
-    release(&space);
-    release(&creation);
+    weir_hdf5_release(&space);
+    weir_hdf5_release(&creation);
     return array->id > 0;
 }
 
@@ -141,7 +104,7 @@ static bool create_arrays(weir_shard *shard, const weir_schema *schema, int chun
     bool made = create_array(shard->file, x, "x", x_type, chunk_rows) &&
                 (!schema->target_count || create_array(shard->file, y, "y", y_type, chunk_rows)) &&
                 (!name_bytes || create_array(shard->file, names, "names", name_type, chunk_rows));
-    release(&name_type);
+    weir_hdf5_release(&name_type);
     return made;
 }
 
@@ -153,9 +116,9 @@ weir_status weir_shard_create(weir_shard **shard, const char *path, const weir_s
     if (!made || !made->index || !made->key_index) return weir_fail_memory(err);
     made->chunk_rows = chunk_rows;
     made->path = weir_path_of("%s", path);
-    WEIR_TRY(check_room(err));
-    bool created =
-        enter_hdf5() && create_file(made) && create_arrays(made, schema, chunk_rows, name_bytes);
+    WEIR_TRY(weir_hdf5_check_room(err));
+    bool created = weir_hdf5_enter() && create_file(made) &&
+                   create_arrays(made, schema, chunk_rows, name_bytes);
     return leave_hdf5(made, created, err);
 }
 
@@ -198,7 +161,7 @@ weir_status weir_shard_add_chunk(weir_shard *shard, int rows, const weir_piece p
     memcpy(added->pieces, pieces, sizeof added->pieces);
     *keys = pieces[WEIR_ARRAY_KEYS];
     shard->rows += rows;
-    enter_hdf5();
+    weir_hdf5_enter();
     bool written = true;
     for (int i = 0; written && i < WEIR_ARRAY_KEYS; i++)
         if (shard->arrays[i].id)
@@ -218,9 +181,9 @@ static bool write_whole(hid_t file, const char *name, hid_t type, hid_t space, c
         id = H5Dcreate2(file, name, type, space, H5P_DEFAULT, creation, H5P_DEFAULT);
     bool written = id > 0 && H5Dwrite(id, type, H5S_ALL, H5S_ALL, H5P_DEFAULT, values) >= 0;
     *offset = written ? H5Dget_offset(id) : HADDR_UNDEF;
-    release(&space);
-    release(&creation);
-    return release(&id) && *offset != HADDR_UNDEF;
+    weir_hdf5_release(&space);
+    weir_hdf5_release(&creation);
+    return weir_hdf5_release(&id) && *offset != HADDR_UNDEF;
 }
 
 /* Seals the entries, each of which ends in a seal that is still 0, and writes them. */
@@ -241,9 +204,9 @@ static bool write_index(const weir_shard *shard, const char *name, void *entries
 }
 
 weir_status weir_shard_write_index(weir_shard *shard, weir_shard_record *record, weir_error *err) {
-    WEIR_TRY(check_room(err));
+    WEIR_TRY(weir_hdf5_check_room(err));
     record->rows = shard->rows;
-    enter_hdf5();
+    weir_hdf5_enter();
     bool written = write_index(shard, "index", shard->index, sizeof *shard->index, &record->index);
     if (written && shard->arrays[WEIR_ARRAY_KEYS].id)
         written = write_index(shard, "key_index", shard->key_index, sizeof *shard->key_index,
@@ -253,8 +216,8 @@ weir_status weir_shard_write_index(weir_shard *shard, weir_shard_record *record,
 
 static bool close_file(weir_shard *shard) {
     bool closed = true;
-    for (int i = 0; i < WEIR_ARRAYS; i++) closed &= release(&shard->arrays[i].id);
-    return release(&shard->file) && closed;
+    for (int i = 0; i < WEIR_ARRAYS; i++) closed &= weir_hdf5_release(&shard->arrays[i].id);
+    return weir_hdf5_release(&shard->file) && closed;
 }
 
 static bool write_ending(weir_shard *shard, const char *manifest, int64_t *file_bytes) {
@@ -268,7 +231,7 @@ static bool write_ending(weir_shard *shard, const char *manifest, int64_t *file_
                                &trailer.manifest_offset) &&
                    write_whole(shard->file, "trailer", H5T_STD_U64LE,
                                H5Screate_simple(1, &words, NULL), &trailer, &offset);
-    release(&type);
+    weir_hdf5_release(&type);
     *file_bytes = (int64_t)(offset + sizeof trailer);
     return written && close_file(shard);
 }
@@ -291,7 +254,7 @@ weir_status weir_shard_finish(weir_shard *shard, const char *own_manifest,
     const char *path = shard->path.text;
     errno = weir_flusher_close(&shard->flusher);
     if (errno) return weir_fail_errno(err, "cannot write %s", path);
-    enter_hdf5();
+    weir_hdf5_enter();
     WEIR_TRY(leave_hdf5(shard, write_ending(shard, own_manifest, &record->bytes), err));
     int fd = open(path, O_RDWR | O_CLOEXEC);
     if (fd < 0) return weir_fail_errno(err, "cannot write %s", path);
@@ -303,7 +266,7 @@ weir_status weir_shard_finish(weir_shard *shard, const char *own_manifest,
 void weir_shard_close(weir_shard *shard) {
     if (!shard) return;
     weir_flusher_close(&shard->flusher);
-    enter_hdf5();
+    weir_hdf5_enter();
     close_file(shard);
     leave_hdf5(shard, true, NULL);
     free(shard->index);

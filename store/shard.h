@@ -1,4 +1,4 @@
-/* Writing one shard: the only code that calls libhdf5. Pieces arrive already filtered. */
+/* Writing one shard, through libhdf5. Pieces arrive already filtered. */
 #ifndef WEIR_STORE_SHARD_H
 #define WEIR_STORE_SHARD_H
 

@@ -77,7 +77,8 @@ void weir_array_close(weir_array_file *array) {
 }
 
 size_t weir_array_bytes(const weir_array_file *array) {
-    return array->batch_rows * array->row_bytes + weir_reorder_bytes(array);
+    return array->batch_rows * array->row_bytes + weir_reorder_bytes(array) +
+           array->input->archive_bytes;
 }
 
 static weir_status refuse_short(const weir_array_file *array, weir_error *err) {

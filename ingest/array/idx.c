@@ -21,7 +21,7 @@ bool weir_idx_recognise(const weir_input *input) { return type_of(input) >= 0; }
 weir_status weir_idx_read_header(weir_array_file *array, weir_error *err) {
     int type = type_of(array->input), dimensions = array->input->head[3];
     if (type < 0)
-        return weir_fail(err, WEIR_ERR_INPUT, "%s is not an .npy, .npz or IDX file",
+        return weir_fail(err, WEIR_ERR_INPUT, "%s is not an .npy, .npz, HDF5 or IDX file",
                          array->input->name);
     array->element = (weir_element){types[type].kind, types[type].bytes, .big_endian = true};
     unsigned char word[4];

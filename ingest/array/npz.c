@@ -9,6 +9,9 @@
 #include "base/context.h"
 #include "ingest/archive.h"
 #include "ingest/array/array.h"
+#include "ingest/array/hdf5/file.h"
+#include "ingest/foreign.h"
+#include "store/manifest.h"
 
 enum { MOST_LISTED = 12, MOST_PAIRED = 256, NONE = -1, SEVERAL = -2 };
 
@@ -22,8 +25,8 @@ typedef struct affixes {
     const char *after;
 } affixes;
 
-static affixes affixes_of(const char *key, const char *const *words) {
-    for (const char *at = key; *at; at += *at != '\0') {
+static affixes affixes_from(const char *key, const char *from, const char *const *words) {
+    for (const char *at = from; *at; at += *at != '\0') {
         const char *start = at;
         while (isalpha((unsigned char)*at)) at++;
         for (const char *const *word = words; *word; word++)
@@ -33,10 +36,18 @@ static affixes affixes_of(const char *key, const char *const *words) {
     return (affixes){0};
 }
 
+/* A dataset's own name says more than its group's: /data/labels holds no rows. */
+static affixes affixes_of(const char *key, const char *const *words) {
+    const char *own = strrchr(key, '/') ? strrchr(key, '/') : key;
+    bool is_telling =
+        affixes_from(key, own, row_words).after || affixes_from(key, own, label_words).after;
+    return affixes_from(key, is_telling ? own : key, words);
+}
+
 static bool are_pair(const weir_dictionary *keys, const char *rows, const char *labels) {
     if (strcmp(rows, "arr_0") == 0) return keys->count == 2 && strcmp(labels, "arr_1") == 0;
     affixes a = affixes_of(rows, row_words), b = affixes_of(labels, label_words);
-    return a.after && b.after && rows != labels && a.before_length == b.before_length &&
+    return a.after && b.after && strcmp(rows, labels) != 0 && a.before_length == b.before_length &&
            strncasecmp(rows, labels, a.before_length) == 0 && strcasecmp(a.after, b.after) == 0;
 }
 
@@ -100,8 +111,9 @@ static void add_example(const weir_archive *archive, bool with_labels, weir_erro
 static weir_status list_arrays(const weir_archive *archive, const char *unknown, bool with_labels,
                                weir_error *err) {
     int count = archive->keys.count;
-    weir_error_set(err, WEIR_ERR_INPUT, "%s%s holds %d array%s:", archive->file.text,
-                   unknown ? weir_path_of(" has no array '%s'. It", unknown).text : "", count,
+    weir_error_set(err, WEIR_ERR_INPUT, "%s%s holds %s%d array%s:", archive->file.text,
+                   unknown ? weir_path_of(" has no array '%s'. It", unknown).text : "",
+                   archive->hdf5 && count == WEIR_HDF5_MOST_LISTED ? "at least " : "", count,
                    weir_plural(count));
     for (int i = 0; i < WEIR_MIN(count, MOST_LISTED); i++)
         list_array(archive, archive->keys.names[i], err);
@@ -116,31 +128,82 @@ typedef struct opened {
     const char *key;      /* NULL if none was named. */
 } opened;
 
-bool weir_npz_recognise(const weir_input *input) {
+static bool starts_as_hdf5(const weir_input *input) {
+    size_t length = strlen(WEIR_HDF5_SIGNATURE);
+    return input->head_bytes >= length && memcmp(input->head, WEIR_HDF5_SIGNATURE, length) == 0;
+}
+
+static bool starts_as_zip(const weir_input *input) {
     return input->head_bytes >= 4 &&
            (memcmp(input->head, "PK\3\4", 4) == 0 || memcmp(input->head, "PK\5\6", 4) == 0);
 }
 
+bool weir_npz_recognise(const weir_input *input) {
+    return starts_as_zip(input) || starts_as_hdf5(input) ||
+           (weir_input_is_plain_file(input) && weir_hdf5_is_file(input->path));
+}
+
+static bool has_own_name(const weir_dictionary *keys, const char *name) {
+    for (int i = 0; i < keys->count; i++) {
+        const char *slash = strrchr(keys->names[i], '/');
+        if (strcmp(slash ? slash + 1 : keys->names[i], name) == 0) return true;
+    }
+    return false;
+}
+
+/* Some libraries save one object as several arrays, none of which is its rows. */
+static weir_status check_parts(const weir_archive *archive, weir_error *err) {
+    const weir_dictionary *keys = &archive->keys;
+    if (has_own_name(keys, "block0_values") && has_own_name(keys, "axis0"))
+        return weir_fail(err, WEIR_ERR_INPUT,
+                         "%s holds a table as pandas saves it; give weir.ingest the DataFrame from "
+                         "pandas.read_hdf",
+                         archive->file.text);
+    if (has_own_name(keys, "data") && has_own_name(keys, "indices") && has_own_name(keys, "indptr"))
+        return weir_fail(err, WEIR_ERR_INPUT,
+                         "%s holds a sparse matrix; save its .toarray() with numpy.save",
+                         archive->file.text);
+    return WEIR_OK;
+}
+
+/* Whether a file that is named without a key is an archive. */
+static weir_status examine_whole(weir_input *input, bool *is_archive, weir_error *err) {
+    WEIR_TRY(weir_input_start(input, err));
+    WEIR_TRY(weir_foreign_check(input->name, input->head, input->head_bytes, err));
+    *is_archive = weir_npz_recognise(input);
+    bool is_plain_file = weir_input_is_plain_file(input);
+    weir_input_rest(input);
+    if (!*is_archive) return WEIR_OK;
+    if (!is_plain_file)
+        return weir_fail(err, WEIR_ERR_INPUT,
+                         "%s is %s, which cannot be read from a pipe or through gzip; give the "
+                         "file itself, unpacked",
+                         input->name, starts_as_zip(input) ? "a zip archive" : "an HDF5 file");
+    if (!weir_is_shard(input->path)) return WEIR_OK;
+    return weir_fail(err, WEIR_ERR_INPUT,
+                     "%s is a shard of a dataset, and needs no ingesting; give it or its folder to "
+                     "train, predict or eval",
+                     input->name);
+}
+
+/* A key that names a group of an HDF5 file stands for an archive of what is in that group. */
 static weir_status open_archive(opened *self, weir_input *input, weir_error *err) {
     weir_path file;
+    weir_archive *archive = &self->archive;
+    bool is_archive = true;
     self->key = weir_archive_split(input->path, &file);
-    if (self->key) return weir_archive_open(&self->archive, file.text, err);
-    WEIR_TRY(weir_input_start(input, err));
-    bool is_zip = weir_npz_recognise(input), is_plain_file = weir_input_is_plain_file(input);
-    weir_input_rest(input);
-    if (!is_zip) return WEIR_OK;
-    if (is_plain_file) return weir_archive_open(&self->archive, file.text, err);
-    return weir_fail(
-        err, WEIR_ERR_INPUT,
-        "%s is a zip archive, such as an .npz or an .xlsx, which cannot be read from a "
-        "pipe or through gzip; give the file itself",
-        input->name);
+    if (!self->key) WEIR_TRY(examine_whole(input, &is_archive, err));
+    if (!is_archive) return WEIR_OK;
+    WEIR_TRY(weir_archive_open(archive, file.text, err));
+    const char *group = self->key && weir_archive_has_group(archive, self->key) ? self->key : NULL;
+    if (group) self->key = NULL;
+    WEIR_TRY(weir_archive_list(archive, group, err));
+    return self->key ? WEIR_OK : check_parts(archive, err);
 }
 
 static weir_status path_to(weir_npz_chooser *chooser, const weir_archive *archive, const char *key,
                            const char **path, weir_error *err) {
-    if (weir_dictionary_find(&archive->keys, key, strlen(key)) < 0)
-        return list_arrays(archive, key, true, err);
+    if (!weir_archive_has(archive, key)) return list_arrays(archive, key, true, err);
     weir_path whole = weir_path_of("%s:%s", archive->file.text, key);
     int code = 0;
     WEIR_TRY(weir_dictionary_add(&chooser->paths, whole.text, strlen(whole.text), &code, err));
@@ -169,7 +232,8 @@ static weir_status choose_rows(weir_npz_chooser *chooser, const opened *self, we
     WEIR_TRY(redirect(chooser, archive, key, source, err));
     if (labels && *labels && **labels == ':')
         return path_to(chooser, archive, *labels + 1, labels, err);
-    int partner = seeks_labels ? labels_for(keys, key) : NONE;
+    weir_path listed = weir_path_of("%s%s", archive->hdf5 && *key != '/' ? "/" : "", key);
+    int partner = seeks_labels ? labels_for(keys, listed.text) : NONE;
     if (partner < 0) return WEIR_OK;
     if (self->key) {
         weir_notice(chooser->context, "%s is read without labels; --labels :%s would add them",
@@ -188,9 +252,10 @@ weir_status weir_npz_choose_rows(weir_npz_chooser *chooser, weir_input *source, 
     if (status == WEIR_OK && self.archive.keys.count > 0)
         status = choose_rows(chooser, &self, source, labels, err);
     else if (status == WEIR_OK && labels && *labels && **labels == ':')
-        status = weir_fail(err, WEIR_ERR_USAGE,
-                           "--labels %s is an array of the source's own, but %s is not an .npz",
-                           *labels, source->name);
+        status = weir_fail(
+            err, WEIR_ERR_USAGE,
+            "--labels %s is an array of the source's own, but %s is not an .npz or HDF5 file",
+            *labels, source->name);
     weir_archive_close(&self.archive);
     return status;
 }

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from weir import _hdf5
 from weir._errors import InputError, UsageError, warn_left_out
 from weir._frames import Column, Frame, cells_of, columns_of, csv_text, is_categorical, is_frame
 
@@ -67,12 +68,16 @@ def _sliceable(value: Any) -> Any:
 
 def _npy(array: Any) -> Iterator[bytes]:
     dtype = np.dtype(np.float64) if array.dtype == object else array.dtype
+    dtype = _hdf5.dtype_of(array) if _hdf5.is_dataset(array) else dtype
     header = io.BytesIO()
     description = np.lib.format.dtype_to_descr(dtype)
     np.lib.format.write_array_header_1_0(
         header, {"descr": description, "fortran_order": False, "shape": tuple(array.shape)}
     )
     yield header.getvalue()
+    if _hdf5.is_dataset(array):
+        yield from _hdf5.pieces(array)
+        return
     count = array.shape[0] if array.shape else 0
     yield from _in_pieces(count, lambda rows: np.asarray(array[rows], dtype).tobytes())
 
@@ -80,6 +85,8 @@ def _npy(array: Any) -> Iterator[bytes]:
 def _labels(value: Any) -> Any:
     """Among names, which pandas holds as objects, anything else is a missing label."""
     array = _sliceable(value)
+    if _hdf5.is_dataset(array):
+        return array
     if array.dtype.kind in "OT" and any(isinstance(label, str) for label in np.ravel(array)):
         names = [label if isinstance(label, str) else "" for label in np.ravel(array)]
         return np.array(names).reshape(array.shape)
@@ -228,6 +235,8 @@ def categories_of(data: Any) -> dict[int, str]:
 
 def declares_classes(y: Any) -> bool:
     """Whether the type of a `y` in memory is categories or text, even if they look like numbers."""
+    if _hdf5.is_dataset(y):
+        return _hdf5.holds_text(y)
     if y is None or is_path(y) or not (is_frame(y) or _sliceable(y).ndim in (1, 2)):
         return False
     columns = columns_of(y)

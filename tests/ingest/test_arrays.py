@@ -78,7 +78,7 @@ def test_refusals_name_their_cause(ingest):
     assert "claims" in ingest.fails(struct.pack(">2xBB3I", 8, 3, 1, 1 << 31, 1 << 31))
     assert "2 labels for 6 rows" in ingest.fails(images, "--labels", ingest.file(idx([1, 2])))
     assert "swapped" in ingest.fails(idx(range(6)), "--labels", ingest.file(images))
-    assert "not an .npy, .npz or IDX file" in ingest.fails(
+    assert "not an .npy, .npz, HDF5 or IDX file" in ingest.fails(
         images, "--labels", ingest.file("y\n1\n")
     )
     assert "has 0.5" in ingest.fails(idx([[0.5]], "f4"), "--dtype", "uint8")

@@ -177,7 +177,7 @@ def test_a_bad_row_is_placed_or_skipped(ingest, row, words):
         (b"a,b\n1,2\n3,\xe9\n", "line 3: not UTF-8"),
         (b"a,b\n1,x\0\n", "line 2: not UTF-8"),
         (column(["HK$5", "$6"]), "several currencies"),
-        (b"PK\3\4\x14\0\6\0", ".xlsx"),
+        (b"PK\3\4\x14\0\6\0", "zip archive"),
         (b"\x93NUMPY\1\0", ".npy"),
         (gzip.compress(CLEAN.encode())[:-9], "damaged gzip"),
         (column(["5%", "6"]), "line 2, column 1 ('v'): '5%' has a percent sign"),
