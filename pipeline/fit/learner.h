@@ -3,9 +3,9 @@
 #define WEIR_PIPELINE_FIT_LEARNER_H
 
 #include "pipeline/feed/feed.h"
+#include "pipeline/fit/net.h"
 #include "pipeline/fit/settings.h"
 #include "pipeline/fit/tracker.h"
-#include "pipeline/model/net.h"
 
 typedef struct weir_learner {
     /* Set before the layout. */

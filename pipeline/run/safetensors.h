@@ -4,8 +4,8 @@
 #ifndef WEIR_PIPELINE_RUN_SAFETENSORS_H
 #define WEIR_PIPELINE_RUN_SAFETENSORS_H
 
+#include "pipeline/fit/net.h"
 #include "pipeline/model/model.h"
-#include "pipeline/model/net.h"
 
 /* One array that is laid out as a model's weights are. */
 typedef struct weir_tensor_group {

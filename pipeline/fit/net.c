@@ -1,5 +1,5 @@
 /* Setting a net up: its slots and slices, its memory and its programs. */
-#include "pipeline/model/net.h"
+#include "pipeline/fit/net.h"
 
 #include <limits.h>
 

@@ -1,7 +1,7 @@
 /* Taking slots through a net that is open. */
 #include <string.h>
 
-#include "pipeline/model/net.h"
+#include "pipeline/fit/net.h"
 
 weir_status weir_net_write(weir_net *net, int model, void *at, const void *from, size_t bytes,
                            weir_error *err) {

@@ -1,7 +1,7 @@
 /* Models of one shape on a back end: their memory, and the programs that run a slot of the ring
  * through all of them at once. Each model has a block of its own, and the blocks are alike. */
-#ifndef WEIR_PIPELINE_MODEL_NET_H
-#define WEIR_PIPELINE_MODEL_NET_H
+#ifndef WEIR_PIPELINE_FIT_NET_H
+#define WEIR_PIPELINE_FIT_NET_H
 
 #include "kernels/ranks/ranks.h"
 #include "pipeline/feed/ring.h"
