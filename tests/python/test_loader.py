@@ -151,11 +151,11 @@ def test_a_dataset_that_is_replaced_is_not_called_damaged(numbered):
 
     for i in range(66):  # More shards than are held open.
         weir.ingest((x[9 + i : 10 + i], [i]), "numbered", append=True)
-    replaced, removed = (weir.Loader("numbered", batch=1, window="400K") for _ in range(2))
+    damaged, replaced, removed = (weir.Loader("numbered", batch=1, window="400K") for _ in range(3))
     os.remove("numbered/shard-00000.h5")
     os.remove("numbered/shard-00066.h5")
     with pytest.raises(weir.DamagedError, match="the file is missing"):
-        list(replaced)
+        list(damaged)
     weir.ingest((x, np.arange(150)), "numbered", task="regression", overwrite=True)
     with pytest.raises(weir.InputError, match="numbered was replaced while"):
         list(replaced)
