@@ -7,7 +7,7 @@
 #include <unistd.h>
 
 #include "base/fork.h"
-#include "pipeline/study/ledger.h"
+#include "pipeline/study/folder.h"
 #include "store/writer.h"
 
 enum { DEEPEST_FILE = 3 }; /* As in best/fold-0/history.csv. */

@@ -1,7 +1,7 @@
-#include "pipeline/train.h"
+#include "pipeline/train/train.h"
 
 #include "api/api.h"
-#include "pipeline/sweep.h"
+#include "pipeline/study/sweep.h"
 
 static weir_status hand_over(weir_status status, json_t *json, weir_summary **summary,
                              weir_error *err) {

@@ -3,8 +3,8 @@
 #ifndef WEIR_PIPELINE_LOOP_H
 #define WEIR_PIPELINE_LOOP_H
 
-#include "pipeline/company.h"
-#include "pipeline/run/folder.h"
+#include "pipeline/fit/distributed.h"
+#include "pipeline/train/folder.h"
 
 typedef struct weir_loop {
     weir_trainer *trainer;

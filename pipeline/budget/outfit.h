@@ -2,7 +2,7 @@
 #ifndef WEIR_PIPELINE_BUDGET_OUTFIT_H
 #define WEIR_PIPELINE_BUDGET_OUTFIT_H
 
-#include "pipeline/budget/economy.h"
+#include "pipeline/fit/budget.h"
 
 typedef struct weir_outfit {
     weir_scales scales;

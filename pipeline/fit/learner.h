@@ -5,7 +5,7 @@
 #include "pipeline/feed/feed.h"
 #include "pipeline/fit/net.h"
 #include "pipeline/fit/settings.h"
-#include "pipeline/fit/tracker.h"
+#include "pipeline/score/tracker.h"
 
 typedef struct weir_learner {
     /* Set before the layout. */

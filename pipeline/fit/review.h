@@ -3,7 +3,7 @@
 #ifndef WEIR_PIPELINE_FIT_REVIEW_H
 #define WEIR_PIPELINE_FIT_REVIEW_H
 
-#include "pipeline/fit/trainer.h"
+#include "pipeline/fit/session.h"
 
 enum { WEIR_REVIEW_BYTES = 512 << 10 }; /* The most that it takes from the heap. */
 

@@ -5,8 +5,8 @@
 
 #include "base/context.h"
 #include "pipeline/fit/class_weights.h"
-#include "pipeline/fit/scores.h"
 #include "pipeline/options.h"
+#include "pipeline/score/scores.h"
 #include "pipeline/split/rule.h"
 
 static weir_phrase choice(const char *flag, int value) {

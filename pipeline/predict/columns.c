@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "pipeline/fit/scores.h"
+#include "pipeline/score/scores.h"
 
 weir_status weir_columns_init(weir_columns *columns, const weir_schema *schema, bool probabilities,
                               weir_error *err) {

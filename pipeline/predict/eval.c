@@ -3,8 +3,8 @@
 #include <stdlib.h>
 
 #include "base/context.h"
-#include "pipeline/fit/tracker.h"
 #include "pipeline/predict/predictor.h"
+#include "pipeline/score/tracker.h"
 #include "pipeline/split/seen.h"
 
 typedef struct score_sink {

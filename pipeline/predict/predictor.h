@@ -2,8 +2,8 @@
 #ifndef WEIR_PIPELINE_PREDICT_PREDICTOR_H
 #define WEIR_PIPELINE_PREDICT_PREDICTOR_H
 
-#include "pipeline/fit/scores.h"
 #include "pipeline/run/run.h"
+#include "pipeline/score/scores.h"
 #include "store/rows.h"
 
 /* One row's worth. The pointers hold until the sink returns. */

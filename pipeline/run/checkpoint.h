@@ -3,7 +3,7 @@
 #ifndef WEIR_PIPELINE_RUN_CHECKPOINT_H
 #define WEIR_PIPELINE_RUN_CHECKPOINT_H
 
-#include "pipeline/fit/trainer.h"
+#include "pipeline/fit/session.h"
 #include "pipeline/run/safetensors.h"
 
 typedef struct weir_checkpoint {

@@ -4,7 +4,7 @@
 #define WEIR_PIPELINE_RUN_HISTORY_H
 
 #include "base/file.h"
-#include "pipeline/fit/tracker.h"
+#include "pipeline/score/tracker.h"
 
 enum { WEIR_HISTORY_LINE_BYTES = 1024 };
 

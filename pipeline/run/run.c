@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "pipeline/options.h"
-#include "pipeline/run/folder.h"
+#include "pipeline/train/folder.h"
 
 const weir_output_kind weir_run_output = {"run", WEIR_RUN_FILE,
                                           (const char *const[]){WEIR_RUN_FILES, NULL},

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "pipeline/run/result.h"
+#include "pipeline/fit/result.h"
 #include "pipeline/split/audit.h"
 
 /* What the weights expect of images goes with them, since the file may travel without its run. */

@@ -3,8 +3,8 @@
 #ifndef WEIR_PIPELINE_STUDY_BOARD_H
 #define WEIR_PIPELINE_STUDY_BOARD_H
 
-#include "pipeline/study/ledger.h"
-#include "pipeline/study/record.h"
+#include "pipeline/study/folder.h"
+#include "pipeline/study/results.h"
 
 enum { WEIR_MOST_LEADERS = 10 };
 

@@ -5,7 +5,7 @@
 
 #include <semaphore.h>
 
-#include "pipeline/study/lane.h"
+#include "pipeline/study/workers.h"
 
 typedef struct weir_crew weir_crew;
 

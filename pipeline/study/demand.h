@@ -2,7 +2,7 @@
 #ifndef WEIR_PIPELINE_STUDY_DEMAND_H
 #define WEIR_PIPELINE_STUDY_DEMAND_H
 
-#include "pipeline/fit/trainer.h"
+#include "pipeline/fit/session.h"
 
 /* What an arena holds, and what comes on top of it. */
 typedef struct weir_footprint {

@@ -4,7 +4,7 @@
 
 #include <stdatomic.h>
 
-#include "pipeline/fit/trainer.h"
+#include "pipeline/fit/session.h"
 
 typedef struct weir_member {
     int trial, number;

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "kernels/devices.h"
-#include "pipeline/budget/economy.h"
+#include "pipeline/fit/budget.h"
 #include "pipeline/study/trial.h"
 
 /* Models larger than this together fill a GPU without fusing. */

@@ -3,7 +3,7 @@
 
 #include "ingest/ingest.h"
 #include "pipeline/options.h"
-#include "pipeline/train.h"
+#include "pipeline/train/train.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/scratch.h"
 

@@ -10,7 +10,7 @@
 #include "pipeline/report/report.h"
 #include "pipeline/run/run.h"
 #include "pipeline/run/safetensors_layout.h"
-#include "pipeline/train.h"
+#include "pipeline/train/train.h"
 #include "tests/fuzz/fuzz.h"
 
 #define MODEL "dense:2,batchnorm,dense"

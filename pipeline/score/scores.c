@@ -1,0 +1,156 @@
+#include "pipeline/score/scores.h"
+
+#include <string.h>
+
+#include "kernels/step.h"
+
+enum { LEAST_CURVE_POINTS = 1 << 10, MOST_CURVE_POINTS = 1 << 16, ALL_CURVES_POINTS = 1 << 19 };
+
+static bool classifies(const weir_scores *scores) {
+    return scores->loss == WEIR_LOSS_CROSS_ENTROPY;
+}
+
+static void lay_out_curves(weir_scores *scores, weir_arena *arena) {
+    scores->curve_count = scores->outputs == 2 ? 1 : scores->outputs;
+    int64_t points = WEIR_MIN(ALL_CURVES_POINTS / scores->curve_count, MOST_CURVE_POINTS);
+    points = WEIR_MAX(WEIR_MIN(points, scores->ranked_rows), LEAST_CURVE_POINTS);
+    scores->curves = weir_arena_take(arena, scores->curve_count, sizeof *scores->curves);
+    for (int i = 0; i < scores->curve_count; i++) {
+        weir_roc curve = {weir_arena_take(arena, points, sizeof(weir_roc_point)), (int)points};
+        if (scores->curves) scores->curves[i] = curve;
+    }
+}
+
+void weir_scores_layout(weir_scores *scores, weir_arena *arena) {
+    if (!classifies(scores)) {
+        scores->targets = weir_arena_take(arena, scores->outputs, sizeof *scores->targets);
+        return;
+    }
+    scores->classes = weir_arena_take(arena, scores->outputs, sizeof *scores->classes);
+    if (scores->ranked_rows > 0) lay_out_curves(scores, arena);
+}
+
+void weir_scores_clear(weir_scores *scores) {
+    scores->rows = 0;
+    scores->loss_sum = 0;
+    if (scores->classes) memset(scores->classes, 0, scores->outputs * sizeof *scores->classes);
+    if (scores->targets) memset(scores->targets, 0, scores->outputs * sizeof *scores->targets);
+    for (int i = 0; i < scores->curve_count; i++)
+        scores->curves[i] = (weir_roc){scores->curves[i].points, scores->curves[i].capacity};
+}
+
+int weir_largest_at(const float *values, int count) {
+    int largest = 0;
+    for (int i = 1; i < count; i++)
+        if (values[i] > values[largest]) largest = i;
+    return largest;
+}
+
+double weir_log_sum_exp(const float *values, int count, int except) {
+    double largest = -INFINITY, sum = 0;
+    for (int i = 0; i < count; i++)
+        if (i != except && values[i] > largest) largest = values[i];
+    for (int i = 0; i < count; i++)
+        if (i != except) sum += exp(values[i] - largest);
+    return largest + log(sum);
+}
+
+static void add_class(weir_scores *scores, const float *logits, int truth) {
+    int classes = scores->outputs, predicted = weir_largest_at(logits, classes);
+    double log_total = weir_log_sum_exp(logits, classes, -1);
+    scores->loss_sum += log_total - logits[truth];
+    scores->classes[truth].rows++;
+    scores->classes[truth].correct += predicted == truth;
+    scores->classes[predicted].predicted++;
+    /* Log-odds rank as probabilities do, but do not run together near 1. */
+    for (int i = 0; i < scores->curve_count; i++) {
+        int class = classes - scores->curve_count + i;
+        double log_others = class == predicted ? weir_log_sum_exp(logits, classes, class)
+                                               : log_total + log1p(-exp(logits[class] - log_total));
+        weir_roc_add(&scores->curves[i], (float)(logits[class] - log_others), class == truth);
+    }
+}
+
+static double regression_loss(weir_loss loss, double distance) {
+    if (loss == WEIR_LOSS_MSE) return distance * distance;
+    if (loss == WEIR_LOSS_MAE) return distance;
+    double near = fmin(distance, WEIR_HUBER_DELTA);
+    return near * (distance - near / 2);
+}
+
+void weir_scores_add(weir_scores *scores, const float *outputs, const float *targets) {
+    scores->rows++;
+    if (classifies(scores)) {
+        add_class(scores, outputs, (int)targets[0]);
+        return;
+    }
+    for (int i = 0; i < scores->outputs; i++) {
+        double distance = fabs((double)outputs[i] - targets[i]);
+        scores->loss_sum += regression_loss(scores->loss, distance) / scores->outputs;
+        scores->targets[i].squared_error += distance * distance;
+        scores->targets[i].absolute_error += distance;
+        weir_moments_add(&scores->targets[i].truth, targets[i]);
+    }
+}
+
+static double ratio(int64_t part, int64_t whole) {
+    return whole > 0 ? (double)part / (double)whole : NAN;
+}
+
+weir_class_scores weir_scores_of_class(weir_scores *scores, int index) {
+    const weir_class_tally *tally = &scores->classes[index];
+    int curve = WEIR_MIN(index, scores->curve_count - 1);
+    return (weir_class_scores){.recall = ratio(tally->correct, tally->rows),
+                               .precision = ratio(tally->correct, tally->predicted),
+                               .f1 = ratio(2 * tally->correct, tally->rows + tally->predicted),
+                               .auc = curve < 0 ? NAN : weir_roc_area(&scores->curves[curve])};
+}
+
+weir_target_scores weir_scores_of_target(const weir_scores *scores, int index) {
+    const weir_target_tally *tally = &scores->targets[index];
+    double rows = (double)scores->rows, std = scores->scaling->targets.std[index];
+    double variance = weir_moments_variance(&tally->truth);
+    return (weir_target_scores){.rmse = sqrt(tally->squared_error / rows) * std,
+                                .mae = tally->absolute_error / rows * std,
+                                .r2 = variance > 0 ? 1 - tally->squared_error / rows / variance
+                                                   : NAN};
+}
+
+/* With two classes, F1 is the positive one's; with more, F1 and AUC are means over the classes. */
+static void measure_classes(weir_scores *scores, weir_metrics *metrics) {
+    weir_moments f1 = {0}, auc = {0};
+    int64_t correct = 0;
+    for (int i = 0; i < scores->outputs; i++) {
+        correct += scores->classes[i].correct;
+        if (scores->outputs == 2 && i != scores->positive) continue;
+        weir_class_scores own = weir_scores_of_class(scores, i);
+        if (!isnan(own.f1)) weir_moments_add(&f1, own.f1);
+        if (!isnan(own.auc)) weir_moments_add(&auc, own.auc);
+    }
+    metrics->of[WEIR_METRIC_ACCURACY] = ratio(correct, scores->rows);
+    metrics->of[WEIR_METRIC_F1] = f1.count > 0 ? weir_moments_mean(&f1) : 0;
+    metrics->of[WEIR_METRIC_AUC] = weir_moments_mean(&auc);
+}
+
+static void measure_targets(const weir_scores *scores, weir_metrics *metrics) {
+    double squared_error = 0, absolute_error = 0;
+    for (int i = 0; i < scores->outputs; i++) {
+        weir_target_scores own = weir_scores_of_target(scores, i);
+        squared_error += own.rmse * own.rmse;
+        absolute_error += own.mae;
+    }
+    metrics->of[WEIR_METRIC_RMSE] = sqrt(squared_error / scores->outputs);
+    metrics->of[WEIR_METRIC_MAE] = absolute_error / scores->outputs;
+}
+
+weir_metrics weir_scores_metrics(weir_scores *scores) {
+    weir_metrics metrics;
+    for (int i = 0; i < WEIR_METRIC_COUNT; i++) metrics.of[i] = NAN;
+    if (scores->rows == 0) return metrics;
+    metrics.of[WEIR_METRIC_LOSS] = scores->loss_sum / (double)scores->rows;
+    if (classifies(scores))
+        measure_classes(scores, &metrics);
+    else
+        measure_targets(scores, &metrics);
+    return metrics;
+}

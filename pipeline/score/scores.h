@@ -1,0 +1,78 @@
+/* A model's scores over a stream of rows, on the host and in double precision, so that they are the
+ * same for every device. They follow scikit-learn's definitions. */
+#ifndef WEIR_PIPELINE_SCORE_SCORES_H
+#define WEIR_PIPELINE_SCORE_SCORES_H
+
+#include "pipeline/feed/scaling.h"
+#include "pipeline/score/roc.h"
+
+enum { WEIR_METRIC_COUNT = WEIR_METRIC_MAE + 1 };
+
+static inline bool weir_metric_is_a_gain(weir_metric metric) {
+    return metric == WEIR_METRIC_ACCURACY || metric == WEIR_METRIC_AUC || metric == WEIR_METRIC_F1;
+}
+
+static inline bool weir_metric_suits(weir_metric metric, bool classifies) {
+    return metric == WEIR_METRIC_LOSS || weir_metric_is_a_gain(metric) == classifies;
+}
+
+/* Lower is better. */
+static inline double weir_metric_cost(weir_metric metric, double value) {
+    return weir_metric_is_a_gain(metric) ? -value : value;
+}
+
+/* NaN for one that does not apply. */
+typedef struct weir_metrics {
+    double of[WEIR_METRIC_COUNT];
+} weir_metrics;
+
+typedef struct weir_class_tally {
+    int64_t rows, predicted, correct;
+} weir_class_tally;
+
+/* In standardised units. */
+typedef struct weir_target_tally {
+    double squared_error, absolute_error;
+    weir_moments truth;
+} weir_target_tally;
+
+typedef struct weir_scores {
+    /* Set before the layout. */
+    weir_loss loss;
+    int outputs;
+    const weir_scaling *scaling;
+    int64_t ranked_rows; /* The most rows that AUC is wanted for; 0 for no AUC. */
+    int positive;        /* Of two classes, the one that F1 is of. */
+
+    int64_t rows;
+    double loss_sum;
+    weir_class_tally *classes;  /* (outputs) or NULL */
+    weir_target_tally *targets; /* Likewise. */
+    weir_roc *curves;           /* One for each class, but only one for two. */
+    int curve_count;
+} weir_scores;
+
+void weir_scores_layout(weir_scores *scores, weir_arena *arena);
+void weir_scores_clear(weir_scores *scores);
+/* One row: the model's outputs, and the targets as weir_prepare_targets wrote them. */
+void weir_scores_add(weir_scores *scores, const float *outputs, const float *targets);
+
+weir_metrics weir_scores_metrics(weir_scores *scores);
+
+typedef struct weir_class_scores {
+    double recall, precision, f1, auc;
+} weir_class_scores;
+
+typedef struct weir_target_scores {
+    double rmse, mae, r2;
+} weir_target_scores;
+
+weir_class_scores weir_scores_of_class(weir_scores *scores, int index);
+weir_target_scores weir_scores_of_target(const weir_scores *scores, int index);
+
+/* The first of the largest. */
+int weir_largest_at(const float *values, int count);
+/* log(sum(exp(values))), leaving out the one at `except`, if that is not -1. */
+double weir_log_sum_exp(const float *values, int count, int except);
+
+#endif

@@ -1,0 +1,282 @@
+#include "pipeline/study/sweep.h"
+
+#include <stdlib.h>
+
+#include "base/context.h"
+#include "pipeline/fit/result.h"
+#include "pipeline/fit/startup.h"
+#include "pipeline/study/best.h"
+#include "pipeline/study/command.h"
+#include "pipeline/study/description.h"
+#include "pipeline/study/scheduler.h"
+#include "pipeline/study/trial.h"
+
+/* A member's part of its trial's record, as a tree and as text. */
+enum { RECORD_BYTES_PER_MEMBER = 4096 };
+
+typedef struct study {
+    const weir_context *context;
+    weir_origin *origin;
+    weir_data data;
+    weir_space space;
+    weir_plan plan;
+    weir_sizing sizing;
+    weir_ledger ledger;
+    weir_board board;
+    weir_crew crew;
+    weir_scheduler scheduler;
+} study;
+
+static void lay_out_shared(study *self) {
+    weir_data_layout(&self->data, &self->plan);
+    weir_scheduler_layout(&self->scheduler, &self->space, &self->plan);
+    weir_plan_allow(&self->plan, WEIR_MEMORY_HOST,
+                    (size_t)weir_space_members(&self->space) * RECORD_BYTES_PER_MEMBER,
+                    "bookkeeping", "of a trial");
+}
+
+/* Settings that fail here fail again when the trials are sized, and are reported then. */
+static bool any_trial_convolves(const weir_space *space) {
+    bool found = false;
+    for (int trial = 0; trial < space->trials && !found; trial++) {
+        weir_settings settings;
+        weir_error ignored;
+        found = weir_trial_settings(space, trial, 0, &settings, &ignored) == WEIR_OK &&
+                weir_model_has(&settings.model, WEIR_LAYER_CONV);
+        weir_settings_free(&settings);
+    }
+    return found;
+}
+
+/* A last activation decides how the targets are scaled, and so the units of the loss. */
+static weir_status check_loss_units(const weir_space *space, weir_error *err) {
+    if (space->base.metric != WEIR_METRIC_LOSS || space->data->schema->task != WEIR_TASK_REGRESSION)
+        return WEIR_OK;
+    unsigned scalings = 0;
+    for (int trial = 0; trial < space->trials; trial++) {
+        weir_settings settings;
+        weir_error ignored;
+        if (weir_trial_settings(space, trial, 0, &settings, &ignored) == WEIR_OK)
+            scalings |= 1U << settings.feed.target_scaling;
+        weir_settings_free(&settings);
+    }
+    if (__builtin_popcount(scalings) < 2) return WEIR_OK;
+    return weir_fail(err, WEIR_ERR_USAGE,
+                     "models that end in different activations have losses in different units; "
+                     "rank them with --metric rmse or mae");
+}
+
+static weir_status make_plan(study *self, weir_error *err) {
+    weir_device_use use =
+        weir_device_use_in_training(any_trial_convolves(&self->space), self->space.base.dry_run);
+    WEIR_TRY(weir_plan_begin(&self->plan, self->context, use, err));
+    lay_out_shared(self);
+    WEIR_TRY(weir_sizing_init(&self->sizing, &self->space, &self->data, &self->plan, self->context,
+                              err));
+    weir_crew_layout(&self->crew, &self->sizing, &self->plan);
+    if (weir_plan_excess_bytes(&self->plan) > 0) {
+        weir_status status = weir_plan_refuse(
+            &self->plan, ", and needs less with a smaller --window, --batch or --model", err);
+        if (self->space.trials > 1) weir_error_prefix(err, "no trial fits. For the smallest, ");
+        return status;
+    }
+    if (self->sizing.too_big > 0)
+        weir_notice(self->context,
+                    "%d of the %d trials do not fit the budget, and are marked too_big",
+                    self->sizing.too_big, self->space.trials);
+    if (self->sizing.sliced > 0)
+        weir_notice(
+            self->context,
+            "to fit the budget, %d of the %d trials run in micro-batches; the mathematics is "
+            "the same, but `weir train` may give other last digits",
+            self->sizing.sliced, self->space.trials);
+    return WEIR_OK;
+}
+
+/* What `weir train` would say of the first trial. */
+static weir_status advise(const study *self, bool epochs_given, json_t **summary, weir_error *err) {
+    weir_settings first;
+    weir_status status = weir_trial_settings(&self->space, 0, 0, &first, err);
+    const weir_space *space = &self->space;
+    bool stop_alike =
+        !weir_space_varies(space, "epochs") && !weir_space_varies(space, "patience") &&
+        (space->base.epochs > 0 ||
+         (!weir_space_varies(space, "batch") && !weir_space_varies(space, "schedule")));
+    if (status == WEIR_OK) weir_settings_advise(&first, self->context);
+    if (status == WEIR_OK && stop_alike)
+        weir_settings_announce_duration(&first, epochs_given, self->context);
+    weir_json_put(summary, "most_epochs",
+                  space->base.epochs > 0 ? json_integer(space->base.epochs) : json_null());
+    weir_positive_describe(first.positive, summary);
+    weir_settings_free(&first);
+    return status;
+}
+
+static json_t *describe_plan(const study *self) {
+    const weir_space *space = &self->space;
+    json_t *summary = json_object(), *plan = weir_plan_to_json(&self->plan), *varied = json_array();
+    for (int i = 0; i < space->dimension_count; i++)
+        weir_json_push(&varied, weir_json_text(space->dimensions[i].name));
+    weir_result_put_device(self->plan.backend, &summary);
+    weir_json_put(&summary, "trials", json_integer(space->trials));
+    weir_json_put(&summary, "folds", json_integer(space->folds));
+    weir_json_put(&summary, "repeats", json_integer(space->repeats));
+    weir_json_put(&summary, "metric", json_string(weir_metric_name(space->base.metric).text));
+    weir_json_put(&summary, "varied", varied);
+    weir_json_put(&plan, "micro_batch", json_integer(self->sizing.slice_rows));
+    weir_json_put(&plan, "side_by_side",
+                  json_integer((json_int_t)self->sizing.lanes * self->sizing.width));
+    weir_json_put(&plan, "most_parts",
+                  json_integer(weir_divide_up(space->trials, weir_space_portion(space))));
+    weir_json_put(&plan, "too_big", json_integer(self->sizing.too_big));
+    weir_json_put(&summary, "plan", plan);
+    return summary;
+}
+
+static weir_status open_ledger(study *self, const char *output, json_t *summary, weir_error *err) {
+    json_t *description = NULL;
+    weir_status status =
+        weir_description_make(&self->space, &self->data, summary, &description, err);
+    if (status == WEIR_OK)
+        status =
+            weir_ledger_open(&self->ledger, output, &self->space, description, self->context, err);
+    json_decref(description);
+    return status;
+}
+
+static weir_status start(study *self, weir_error *err) {
+    const weir_space *space = &self->space;
+    if ((int64_t)space->part.index * weir_space_portion(space) >= space->trials)
+        weir_notice(self->context, "this part has no trials, since %s",
+                    space->halving ? "halving deals them out in brackets of 81"
+                                   : "there are fewer than parts");
+    WEIR_TRY(weir_board_rebuild(&self->board, &self->ledger, err));
+    if (self->board.finished > 0)
+        weir_notice(self->context, "%d of the %d trials are already finished", self->board.finished,
+                    self->space.trials);
+    WEIR_TRY(weir_plan_open(&self->plan, err));
+    self->scheduler = (weir_scheduler){&self->sizing, &self->ledger, &self->board, &self->crew,
+                                       weir_plan_bytes(&self->plan, WEIR_MEMORY_HOST)};
+    lay_out_shared(self);
+    weir_crew_layout(&self->crew, &self->sizing, &self->plan);
+    WEIR_TRY(weir_data_open(&self->data, err));
+    return weir_crew_open(&self->crew, &self->ledger, err);
+}
+
+static bool is_complete(const study *self) { return self->board.finished == self->space.trials; }
+
+/* trials.csv is brought up to date however the trials end. */
+static weir_status run_trials(study *self, weir_error *err) {
+    weir_status status = weir_scheduler_run(&self->scheduler, err);
+    if (status == WEIR_OK) status = weir_ledger_begin_finishing(&self->ledger, self->context, err);
+    weir_error later;
+    weir_status table =
+        weir_board_rebuild(&self->board, &self->ledger, status == WEIR_OK ? err : &later);
+    WEIR_TRY(status);
+    WEIR_TRY(table);
+    if (!is_complete(self) || weir_board_winner(&self->board) >= 0) return WEIR_OK;
+    return weir_fail(
+        err, WEIR_ERR_DIVERGED,
+        "no trial succeeded: %d diverged and %d did not fit, as %s/trials.csv lists. Try "
+        "lower rates",
+        self->board.counts[WEIR_TRIAL_DIVERGED], self->board.counts[WEIR_TRIAL_TOO_BIG],
+        self->ledger.folder.text);
+}
+
+/* The leaders come without their members, and the best with the command that repeats it. */
+static weir_status describe_leaders(study *self, json_t **summary, weir_error *err) {
+    json_t *leaders = json_array(), *record = NULL, *command = NULL;
+    weir_json_put(summary, "leaders", leaders);
+    if (!*summary) return weir_fail_memory(err);
+    for (int place = 0; place < self->board.leader_count; place++) {
+        WEIR_TRY(weir_ledger_load(self->ledger.folder.text, self->board.leaders[place].trial,
+                                  &record, err));
+        json_object_del(record, "format");
+        if (place == 0) weir_json_put(summary, "best", json_deep_copy(record));
+        json_object_del(record, "members");
+        if (!*summary) json_decref(record);
+        if (!*summary || json_array_append_new(leaders, record) != 0) return weir_fail_memory(err);
+    }
+    json_t *best = json_object_get(*summary, "best");
+    if (!best)
+        return json_object_set_new(*summary, "best", json_null()) == 0 ? WEIR_OK
+                                                                       : weir_fail_memory(err);
+    int repeat = weir_json_int_at(best, "best_repeat");
+    WEIR_TRY(weir_command_for(&self->sizing, weir_board_winner(&self->board),
+                              repeat * self->space.folds, &command, err));
+    return json_object_set_new(best, "command", command) == 0 ? WEIR_OK : weir_fail_memory(err);
+}
+
+/* Each part has kept the checkpoints of the best trial that it knew of. */
+static weir_status drop_losers(const study *self, weir_error *err) {
+    for (int trial = 0; self->space.part.count > 0 && trial < self->space.trials; trial++)
+        if (trial != weir_board_winner(&self->board))
+            WEIR_TRY(weir_ledger_drop_checkpoints(&self->ledger, trial, err));
+    return WEIR_OK;
+}
+
+/* The part that finds every trial finished writes best/. */
+static weir_status finish(study *self, json_t **summary, weir_error *err) {
+    json_t *states = json_object();
+    for (int state = 0; state < WEIR_TRIAL_STATES; state++)
+        weir_json_put(&states, weir_trial_state_names[state],
+                      json_integer(self->board.counts[state]));
+    weir_json_put(summary, "states", states);
+    weir_json_put(summary, "unfinished", json_integer(self->space.trials - self->board.finished));
+    WEIR_TRY(describe_leaders(self, summary, err));
+    if (is_complete(self)) {
+        WEIR_TRY(drop_losers(self, err));
+        WEIR_TRY(weir_winner_write(&self->crew, json_object_get(*summary, "best"), err));
+    }
+    WEIR_TRY(weir_ledger_publish(&self->ledger, err));
+    weir_result_put_peak(summary);
+    return WEIR_OK;
+}
+
+static weir_status describe(study *self, weir_dataset *dataset, const char *output,
+                            const weir_train_options *training, const weir_sweep_options *options,
+                            weir_error *err) {
+    WEIR_TRY(weir_origin_open(&self->origin, training->init, err));
+    weir_request request = {dataset, output, training, options, self->origin, self->context};
+    weir_precedent precedent;
+    WEIR_TRY(weir_precedent_find(&precedent, &request, err));
+    WEIR_TRY(weir_data_init(&self->data, dataset, training, precedent, self->context, err));
+    return weir_space_init(&self->space, training, options, &self->data, self->origin,
+                           self->context, err);
+}
+
+static weir_status run(study *self, const char *output, bool epochs_given, json_t **summary,
+                       weir_error *err) {
+    WEIR_TRY(check_loss_units(&self->space, err));
+    WEIR_TRY(make_plan(self, err));
+    *summary = describe_plan(self);
+    WEIR_TRY(advise(self, epochs_given, summary, err));
+    if (self->space.base.dry_run) return WEIR_OK;
+    if (!output) return weir_fail(err, WEIR_ERR_USAGE, "name the study's folder with -o");
+    WEIR_TRY(open_ledger(self, output, *summary, err));
+    WEIR_TRY(start(self, err));
+    WEIR_TRY(run_trials(self, err));
+    return finish(self, summary, err);
+}
+
+weir_status weir_pipeline_sweep(weir_dataset *dataset, const char *output,
+                                const weir_train_options *training,
+                                const weir_sweep_options *options, const weir_context *context,
+                                json_t **summary, weir_error *err) {
+    *summary = NULL;
+    study *self = calloc(1, sizeof *self);
+    if (!self) return weir_fail_memory(err);
+    self->context = context;
+    weir_status status = describe(self, dataset, output, training, options, err);
+    if (status == WEIR_OK) status = run(self, output, training->epochs > 0, summary, err);
+    status = weir_output_explain(self->ledger.output, status, err);
+    weir_crew_close(&self->crew);
+    weir_data_close(&self->data);
+    weir_sizing_close(&self->sizing);
+    weir_plan_close(&self->plan);
+    weir_ledger_close(&self->ledger);
+    weir_space_free(&self->space);
+    weir_origin_close(self->origin);
+    free(self);
+    return status;
+}
