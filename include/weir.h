@@ -316,6 +316,7 @@ typedef enum weir_split_kind {
     WEIR_SPLIT_TAIL,
     WEIR_SPLIT_TIME,
     WEIR_SPLIT_GROUP,
+    WEIR_SPLIT_GIVEN, /* The val set that the dataset came with, which AUTO takes before all. */
 } weir_split_kind;
 
 /* A field that is negative by default takes the default that its comment gives. */

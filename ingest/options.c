@@ -82,8 +82,8 @@ static const weir_option ingest_rows[] = {
      .min = 1,
      .max = 4096},
     {{"class-depth", "N", NULL, "images",
-      "levels of folders that name a class, as Fruit/Apple has two (default: told from the "
-      "folders)"},
+      "levels of folders that name a class, as Fruit/Apple has two (default: 1, or as in "
+      "--like)"},
      WEIR_OPTION_INT,
      INGEST(class_depth),
      .min = 1,

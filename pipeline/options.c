@@ -90,9 +90,9 @@ static const weir_option train_rows[] = {
     {{"fold", "I/K", NULL, "data", "validate on fold I, from 0, of K"},
      WEIR_OPTION_TEXT,
      TRAIN(fold)},
-    {{"split", "random|tail|time|group", NULL, "data",
-      "hold out random rows, the last rows, the latest rows or whole groups (default: what the "
-      "dataset calls for)"},
+    {{"split", "random|tail|time|group|given", NULL, "data",
+      "hold out random rows, the last rows, the latest rows, whole groups or the val set "
+      "(default: what the dataset calls for)"},
      WEIR_OPTION_CHOICE,
      TRAIN(split),
      .unset = WEIR_SPLIT_AUTO},

@@ -159,6 +159,8 @@ weir_status weir_dataset_to_json(weir_dataset *dataset, int head_rows, json_t **
     weir_json_put(json, "path", weir_json_text(dataset->info.path));
     weir_json_put(json, "format", json_integer(dataset->manifest.format));
     weir_json_put(json, "rows", json_integer(manifest->rows));
+    if (manifest->sets.count > 0)
+        weir_json_put(json, "sets", weir_sets_describe(&manifest->sets, manifest->rows));
     put_row_form(json, &manifest->schema);
     put_contents(json, manifest);
     put_storage(json, manifest);

@@ -58,6 +58,11 @@ static json_t *digest_of(const weir_manifest *manifest, const json_t *schema) {
         uint64_t words[] = {shard->index.checksum ^ shard->key_index.checksum, shard->rows};
         digest = XXH3_64bits_withSeed(words, sizeof words, digest);
     }
+    for (int i = 0; i < manifest->sets.count; i++) {
+        const weir_set_range *range = &manifest->sets.ranges[i];
+        uint64_t words[] = {range->set, range->end_row};
+        digest = XXH3_64bits_withSeed(words, sizeof words, digest);
+    }
     return weir_json_checksum(digest);
 }
 
@@ -72,6 +77,7 @@ json_t *weir_manifest_to_json(const weir_manifest *manifest) {
     weir_json_put(&json, "rows", json_integer(manifest->rows));
     if (manifest->skipped_rows)
         weir_json_put(&json, "skipped_rows", json_integer(manifest->skipped_rows));
+    if (manifest->sets.count > 0) weir_json_put(&json, "sets", weir_sets_to_json(&manifest->sets));
     weir_json_put(&json, "chunk_rows", json_integer(manifest->chunk_rows));
     weir_json_put(&json, "digest", digest_of(manifest, schema));
     weir_json_put(&json, "schema", schema);
@@ -148,6 +154,8 @@ static weir_status read_members(weir_manifest *manifest, const json_t *json, wei
     WEIR_TRY(read_count(json, "rows", 1, largest_count, &manifest->rows, err));
     if (json_object_get(json, "skipped_rows"))
         WEIR_TRY(read_count(json, "skipped_rows", 0, largest_count, &manifest->skipped_rows, err));
+    WEIR_TRY(
+        weir_sets_from_json(&manifest->sets, json_object_get(json, "sets"), manifest->rows, err));
     WEIR_TRY(read_count(json, "chunk_rows", 1, INT_MAX, &chunk_rows, err));
     manifest->chunk_rows = (int)chunk_rows;
     WEIR_TRY(read_checksum(json, "digest", &manifest->digest, err));
@@ -249,6 +257,7 @@ weir_status weir_manifest_load_from_shard(weir_manifest *manifest, const char *p
 void weir_manifest_free(weir_manifest *manifest) {
     weir_schema_free(&manifest->schema);
     weir_statistics_free(&manifest->statistics);
+    weir_sets_free(&manifest->sets);
     for (int i = 0; i < manifest->shard_count; i++) free(manifest->shards[i].file);
     free(manifest->shards);
     json_decref(manifest->left_out);

@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "store/format.h"
+#include "store/sets.h"
 #include "store/statistics.h"
 
 typedef struct weir_index_place {
@@ -35,10 +36,15 @@ typedef struct weir_manifest {
      * Jansson may spell the schema differently. */
     uint64_t digest;
     weir_statistics statistics;
+    weir_sets sets;
     int shard_count;
     weir_shard_record *shards;
     json_t *left_out, *sources; /* Lists; one to be written may leave them NULL. */
 } weir_manifest;
+
+static inline int64_t weir_manifest_rows_in(const weir_manifest *manifest, weir_set set) {
+    return weir_sets_count(&manifest->sets, set, manifest->rows);
+}
 
 weir_phrase weir_shard_file(int number); /* "shard-00003.h5" */
 /* The number after those of all its shards. */

@@ -1,4 +1,4 @@
-/* A dataset as a source of rows for prediction: a block is a chunk. */
+/* A dataset as a source of rows for prediction: a block is a chunk, or a part of one. */
 #include <stdlib.h>
 
 #include "store/cursor.h"
@@ -15,12 +15,34 @@ typedef struct dataset_rows {
     weir_phrase *texts;      /* Likewise: room for the cells that are not categories. */
 } dataset_rows;
 
+static bool is_wanted(const dataset_rows *self, int64_t row) {
+    const weir_sets *sets = &self->dataset->manifest.sets;
+    return !self->rows.set || weir_sets_at(sets, row) == weir_sets_scored(sets);
+}
+
+/* Passes the next rows that are wanted, which are then [*first, *end) of the cursor's chunk. */
+static weir_status advance(dataset_rows *self, int *first, int *end, weir_error *err) {
+    weir_dataset_cursor *cursor = &self->cursor;
+    int64_t *row = &self->rows.done;
+    while (*row < self->rows.total && !is_wanted(self, *row)) ++*row;
+    if (*row == self->rows.total) return WEIR_OK;
+    weir_chunk_extent extent = weir_dataset_chunk_extent(self->dataset, cursor->next_chunk);
+    while (extent.first_row + extent.rows <= *row)
+        extent = weir_dataset_chunk_extent(self->dataset, ++cursor->next_chunk);
+    WEIR_TRY(weir_dataset_cursor_next(cursor, err));
+    *first = *end = (int)(*row - extent.first_row);
+    for (; *end < extent.rows && is_wanted(self, *row); ++*end) ++*row;
+    cursor->next_chunk -= *end < extent.rows; /* More of it may be wanted. */
+    return WEIR_OK;
+}
+
 static weir_status read_block(weir_rows *rows, weir_row_block *block, weir_error *err) {
     dataset_rows *self = (dataset_rows *)rows;
     weir_dataset_cursor *cursor = &self->cursor;
-    WEIR_TRY(weir_dataset_cursor_next(cursor, err));
+    int first = 0, end = 0;
+    WEIR_TRY(advance(self, &first, &end, err));
     size_t cell = 0;
-    for (int row = 0; row < cursor->rows; row++)
+    for (int row = first; row < end; row++)
         for (int i = 0; i < self->kept.count; i++, cell++) {
             int column = self->kept.columns[i];
             if (column == weir_schema_column_count(rows->schema))
@@ -30,9 +52,10 @@ static weir_status read_block(weir_rows *rows, weir_row_block *block, weir_error
                                                      weir_dataset_cursor_value(cursor, row, column),
                                                      &self->texts[cell]);
         }
-    rows->done += cursor->rows;
-    *block = (weir_row_block){cursor->rows, cursor->chunk.x,
-                              self->with_targets ? cursor->chunk.y : NULL, self->cells};
+    *block = (weir_row_block){
+        end - first, cursor->chunk.x + (size_t)first * weir_schema_row_values(rows->schema),
+        self->with_targets ? cursor->chunk.y + (size_t)first * rows->schema->target_count : NULL,
+        self->cells};
     return WEIR_OK;
 }
 
@@ -78,6 +101,8 @@ static weir_status prepare(dataset_rows *self, const weir_rows_request *request,
     self->texts = calloc(cells + 1, sizeof *self->texts);
     if (!self->cells || !self->texts) return weir_fail_memory(err);
     self->with_targets = request->targets;
+    const weir_sets *sets = &self->dataset->manifest.sets;
+    if (request->targets && sets->count > 0) self->rows.set = weir_set_name(weir_sets_scored(sets));
     self->rows.schema = &info->schema;
     self->rows.kept_count = self->kept.count;
     self->rows.kept_names = self->kept_names;

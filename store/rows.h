@@ -21,6 +21,7 @@ typedef struct weir_rows {
     int64_t done, total; /* For progress; a total of 0 is unknown. */
     const char *unit;    /* "rows" or "bytes" */
     size_t growth_bytes; /* The most that reading adds to the memory held once it is open. */
+    const char *set;     /* NULL, or the one set that is scored, of an input that has several. */
     weir_status (*read)(struct weir_rows *self, weir_row_block *block, weir_error *err);
     void (*close)(struct weir_rows *self);
 } weir_rows;

@@ -42,7 +42,9 @@ struct weir_writer {
     weir_encoder *encoders; /* (workers) */
     chunk_job *jobs;        /* (job_count); chunk n is in job n % job_count. */
     int64_t submitted, written;
-    int filled_rows; /* Of the chunk after the last one submitted. */
+    int filled_rows;  /* Of the chunk after the last one submitted. */
+    int64_t next_row; /* In the whole dataset. */
+    weir_set set;
 
     weir_shard *shard; /* NULL between shards. */
     int next_shard;    /* The number in its name. */
@@ -122,7 +124,8 @@ static weir_status carry_on_from(weir_writer *writer, const weir_manifest *base,
     WEIR_TRY(weir_append_check(&base->schema, writer->config.schema, err));
     writer->form.rows = (size_t)base->chunk_rows;
     writer->next_shard = weir_manifest_next_shard(base);
-    manifest->rows = base->rows;
+    writer->next_row = manifest->rows = base->rows;
+    WEIR_TRY(weir_sets_slice(&manifest->sets, &base->sets, 0, base->rows, err));
     manifest->skipped_rows = base->skipped_rows;
     manifest->shards = calloc((size_t)base->shard_count, sizeof *manifest->shards);
     if (!manifest->shards) return weir_fail_memory(err);
@@ -219,7 +222,11 @@ static char *own_manifest_text(const weir_writer *writer, weir_shard_record *rec
     own.schema.features = columns;
     own.schema.targets = columns + features;
     if (writer->form.has_classes) own.statistics.class_count = columns[features].categories.count;
-    json_t *json = weir_manifest_to_json(&own);
+    weir_error no_memory;
+    weir_status status = weir_sets_slice(&own.sets, &writer->manifest.sets, writer->manifest.rows,
+                                         record->rows, &no_memory);
+    json_t *json = status == WEIR_OK ? weir_manifest_to_json(&own) : NULL;
+    weir_sets_free(&own.sets);
     char *text = weir_json_dump(json, JSON_COMPACT);
     json_decref(json);
     free(columns);
@@ -291,6 +298,8 @@ static void put_keys(const weir_writer *writer, weir_chunk *chunk, const uint32_
 
 void weir_writer_skip(weir_writer *writer, int64_t rows) { writer->manifest.skipped_rows += rows; }
 
+void weir_writer_choose_set(weir_writer *writer, weir_set set) { writer->set = set; }
+
 weir_status weir_writer_append(weir_writer *writer, const float *x, const float *y,
                                const char *const *names, const uint32_t *groups, int rows,
                                weir_error *err) {
@@ -298,6 +307,9 @@ weir_status weir_writer_append(weir_writer *writer, const float *x, const float 
     if (bad)
         return weir_fail(err, WEIR_ERR_INPUT, "column '%s' holds a value that is not a category",
                          bad->name);
+    WEIR_TRY(weir_sets_add(&writer->manifest.sets, writer->set, writer->next_row,
+                           writer->next_row + rows, err));
+    writer->next_row += rows;
     const weir_chunk_form *form = &writer->form;
     size_t x_values = form->row_values, y_values = form->target_count;
     size_t name_bytes = form->row_bytes.of[WEIR_ARRAY_NAMES];

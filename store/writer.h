@@ -39,6 +39,8 @@ weir_status weir_writer_append(weir_writer *writer, const float *x, const float 
                                weir_error *err);
 /* Records that this many rows of the source are left out here, so that later rows can be traced. */
 void weir_writer_skip(weir_writer *writer, int64_t rows);
+/* Puts the rows that are appended from now on in `set`. At first they are for training. */
+void weir_writer_choose_set(weir_writer *writer, weir_set set);
 /* Finishes the last shard and writes the manifest. `left_out` is a list of {name, reason} and
  * `sources` a list of objects that describe what was read; both are borrowed, and follow a base's.
  */

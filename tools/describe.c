@@ -43,6 +43,12 @@ static void print_overview(const json_t *summary) {
         printf(", for %s\n", task);
 }
 
+static void print_sets(const json_t *sets) {
+    printf("%s in the train set, %s in the val set and %s in the test set\n",
+           cli_count_at(sets, "train").text, cli_count_at(sets, "val").text,
+           cli_count_at(sets, "test").text);
+}
+
 static void print_sizes(const json_t *summary) {
     double stored = cli_number_at(summary, "stored_bytes");
     double float32 = cli_number_at(summary, "float32_bytes");
@@ -211,6 +217,7 @@ static void print_head(const json_t *summary) {
 
 void cli_print_dataset(const json_t *summary) {
     print_overview(summary);
+    if (json_object_get(summary, "sets")) print_sets(json_object_get(summary, "sets"));
     print_sizes(summary);
     print_columns(summary);
     print_classes(summary);

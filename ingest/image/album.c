@@ -189,7 +189,7 @@ static weir_status list_source(walk *self, weir_error *err) {
     return WEIR_OK;
 }
 
-static int in_order(const void *a, const void *b) {
+int weir_image_file_order(const void *a, const void *b) {
     const weir_image_file *left = a, *right = b;
     if (left->source != right->source) return left->source - right->source;
     int order = strcmp(left->key, right->key);
@@ -204,8 +204,17 @@ weir_status weir_album_list(weir_album *album, weir_error *err) {
     while (self.depth > 0) closedir(self.levels[--self.depth].folder);
     WEIR_TRY(status);
     WEIR_TRY(weir_budget_take(album->budget, self.wanted_bytes, "the list of files", err));
-    if (album->count > 0) qsort(album->files, album->count, sizeof *album->files, in_order);
-    return WEIR_OK;
+    if (album->count > 0)
+        qsort(album->files, album->count, sizeof *album->files, weir_image_file_order);
+    return weir_album_drop_masks(album, err);
+}
+
+bool weir_album_next_source(const weir_album *album, weir_image_files *files) {
+    if (album->count == 0) return false;
+    weir_image_file *first = files->end ? files->end : album->files, *end = first;
+    while (end < album->files + album->count && end->source == first->source) end++;
+    *files = (weir_image_files){first, end};
+    return first < end;
 }
 
 weir_status weir_image_file_blame(weir_image_file *file, weir_error *err, const char *format, ...) {
@@ -222,7 +231,7 @@ weir_status weir_image_file_blame(weir_image_file *file, weir_error *err, const 
 void weir_image_file_pass_over(weir_image_file *file) {
     free(file->fault);
     file->fault = NULL;
-    file->is_unlabelled = true;
+    file->is_passed_over = true;
 }
 
 void weir_album_free(weir_album *album) {

@@ -1,13 +1,16 @@
-/* The image files under some folders, in the order of their rows: by source, then by the bytes of
- * their paths with accents composed. The list is in memory, and is entered in the budget. */
+/* The image files under some folders, in the order of their rows: by source, then by any set, then
+ * by the bytes of their paths with accents composed. The list is in memory, and is entered in the
+ * budget. */
 #ifndef WEIR_INGEST_IMAGE_ALBUM_H
 #define WEIR_INGEST_IMAGE_ALBUM_H
 
 #include "base/file.h"
 #include "base/json.h"
 #include "ingest/budget.h"
+#include "ingest/image/folder.h"
 #include "ingest/image/picture.h"
 #include "ingest/input.h"
+#include "store/sets.h"
 
 typedef struct weir_image_file {
     char *path;       /* Below its source, as on disk; empty if the source is the file itself. */
@@ -17,12 +20,18 @@ typedef struct weir_image_file {
     weir_header header;
     int64_t size_bytes;
     int source;
+    weir_set set;      /* WEIR_SETS if it lies beside the sets' folders. */
+    int set_level; /* Of those folders in its key, from 1; 0 if its source has none. */
     bool is_image;
-    bool is_unlabelled; /* It then gives no row, and is no one's fault. */
+    bool is_passed_over; /* It then gives no row, and is no one's fault. */
 } weir_image_file;
 
+typedef struct weir_image_files {
+    weir_image_file *first, *end;
+} weir_image_files;
+
 static inline bool weir_image_file_gives_row(const weir_image_file *file) {
-    return !file->fault && !file->is_unlabelled;
+    return !file->fault && !file->is_passed_over;
 }
 
 /* Zero it, and set the first four. */
@@ -34,18 +43,28 @@ typedef struct weir_album {
     weir_image_file *files;
     int count, capacity;
     int name_bytes; /* The longest. */
-    int64_t hidden, loops, others, misspelt;
+    int64_t hidden, loops, others, masks, misspelt;
+    weir_path first_mask;
 } weir_album;
 
-/* album.c: lists every file that is not hidden. */
+/* album.c: lists every file that is neither hidden nor a mask. */
 weir_status weir_album_list(weir_album *album, weir_error *err);
 void weir_album_free(weir_album *album);
 weir_path weir_album_path(const weir_album *album, const weir_image_file *file);
+/* Moves `files`, which starts zeroed, to those of the next source. False at the end. */
+bool weir_album_next_source(const weir_album *album, weir_image_files *files);
+int weir_image_file_order(const void *a, const void *b); /* For qsort. */
 /* Gives the file a fault, unless it has one. Any thread may, for a file of its own. */
 WEIR_PRINTF(3)
 weir_status weir_image_file_blame(weir_image_file *file, weir_error *err, const char *format, ...);
-/* Marks it as unlabelled, after which nothing that is wrong with it matters. */
+/* After this, nothing that is wrong with it matters. */
 void weir_image_file_pass_over(weir_image_file *file);
+
+/* masks.c: drops the files that are surely annotations of others. */
+weir_status weir_album_drop_masks(weir_album *album, weir_error *err);
+/* Whether the files of one folder, which was kept, may yet be annotations of those of the other. */
+bool weir_folders_may_be_masks(weir_image_files one, weir_folder folder, weir_image_files other,
+                               weir_folder other_folder);
 
 /* survey.c: reads the headers on all cores, and drops the files that are not images. */
 weir_status weir_album_survey(weir_album *album, weir_error *err);

@@ -39,6 +39,11 @@ weir_status weir_image_labels_set_class(weir_image_labels *labels, int file, con
                      labels->album->sources[0].name, WEIR_MOST_CATEGORIES);
 }
 
+bool weir_image_labels_know(const weir_image_labels *labels, const char *name, size_t length) {
+    return labels->like &&
+           weir_dictionary_find(&labels->like->targets[0].categories, name, length) >= 0;
+}
+
 const float *weir_image_labels_of(const weir_image_labels *labels, const weir_image_file *file) {
     if (!labels->y) return NULL;
     return labels->y + (file - labels->album->files) * labels->schema.target_count;

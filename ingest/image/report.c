@@ -33,16 +33,17 @@ weir_status weir_album_check(const weir_album *album, bool skip_bad, weir_error 
 
 typedef struct passed_over {
     int64_t count;
-    const char *noun, *reason;
+    const char *noun, *reason, *example;
 } passed_over;
 
-enum { KINDS_PASSED_OVER = 3 };
+enum { KINDS_PASSED_OVER = 4 };
 
 static passed_over passed_over_of(const weir_album *album, int kind) {
     const passed_over kinds[KINDS_PASSED_OVER] = {
         {album->others, "file", "not an image"},
         {album->hidden, "item", "hidden"},
         {album->loops, "link", "leads back to a folder above it"},
+        {album->masks, "file", "a mask or another annotation", album->first_mask.text},
     };
     return kinds[kind];
 }
@@ -58,7 +59,9 @@ void weir_album_give_notices(const weir_album *album) {
     for (int kind = 0; kind < KINDS_PASSED_OVER; kind++) {
         passed_over some = passed_over_of(album, kind);
         if (some.count > 0)
-            weir_notice(album->context, "passed over %s: %s", count_text(some).text, some.reason);
+            weir_notice(album->context, "passed over %s: %s%s%s", count_text(some).text,
+                        some.reason, some.example ? ", such as " : "",
+                        some.example ? some.example : "");
     }
     if (album->misspelt > 0)
         weir_notice(album->context,
@@ -70,7 +73,7 @@ json_t *weir_album_left_out(const weir_album *album) {
     json_t *list = json_array();
     int bad = 0, unlabelled = 0;
     for (const weir_image_file *file = album->files; file < album->files + album->count; file++) {
-        unlabelled += file->is_unlabelled;
+        unlabelled += file->is_passed_over;
         if (file->fault && ++bad <= MOST_RECORDED)
             weir_left_out_add(&list, file->name, file->fault);
     }

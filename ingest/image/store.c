@@ -13,7 +13,9 @@ typedef struct storing {
     weir_image_labels labels;
     weir_image_stream stream;
     weir_schema schema;
-    bool is_fractional; /* The rows join an array's, whose white is 1. */
+    bool is_fractional;    /* The rows join an array's, whose white is 1. */
+    int untrained_classes; /* Those that only the val and test sets have. */
+    const weir_image_file *first_untrained;
 } storing;
 
 static weir_status check_flags(const weir_ingest_job *job, weir_error *err) {
@@ -26,6 +28,10 @@ static weir_status check_flags(const weir_ingest_job *job, weir_error *err) {
         return weir_fail(err, WEIR_ERR_USAGE,
                          "--target, --drop and --categorical name a table's columns; give the "
                          "table with --labels");
+    if (job->reading->labels && options->class_depth)
+        return weir_fail(err, WEIR_ERR_USAGE,
+                         "--class-depth takes the classes from folders, and --labels from a table; "
+                         "leave one out");
     return WEIR_OK;
 }
 
@@ -33,7 +39,8 @@ static weir_status find_labels(storing *self, weir_error *err) {
     const weir_ingest_job *job = self->sink->job;
     weir_image_labels *labels = &self->labels;
     const weir_schema *like = job->like && job->like->task ? job->like : NULL;
-    *labels = (weir_image_labels){&self->album, like, like ? like->task : job->options->task};
+    *labels = (weir_image_labels){&self->album, like, like ? like->task : job->options->task,
+                                  job->options->class_depth};
     if (self->sink->base)
         labels->group = weir_json_text_at(self->sink->base->schema.reading, "group");
     if (self->sink->base && !labels->group && job->options->group)
@@ -54,6 +61,8 @@ static weir_status find_labels(storing *self, weir_error *err) {
                          self->album.sources[0].name, job->output);
     if (job->options->task)
         return weir_fail(err, WEIR_ERR_USAGE, "--task needs a folder for each class, or --labels");
+    if (job->options->class_depth)
+        return weir_fail(err, WEIR_ERR_USAGE, "--class-depth needs a folder for each class");
     weir_notice(job->context,
                 "the dataset has no target, so it serves only for prediction; training "
                 "needs a folder that has a folder for each class, or --labels");
@@ -109,6 +118,7 @@ static weir_status prepare(storing *self, weir_error *err) {
     WEIR_TRY(weir_album_list(&self->album, err));
     WEIR_TRY(weir_album_survey(&self->album, err));
     WEIR_TRY(find_labels(self, err));
+    WEIR_TRY(weir_album_check_sets(&self->album, err));
     WEIR_TRY(vet(self, err));
     WEIR_TRY(weir_frame_settle(frame, &self->album, err));
     return make_schema(self, err);
@@ -162,8 +172,11 @@ static weir_status append(storing *self, weir_image image, weir_error *err) {
     if (image.x && self->schema.task == WEIR_TASK_CLASSIFICATION) {
         const char *name = weir_image_labels_class(&self->labels, image.file);
         int code = 0;
-        WEIR_TRY(weir_dictionary_add(&self->schema.targets[0].categories, name, strlen(name), &code,
-                                     err));
+        weir_dictionary *classes = &self->schema.targets[0].categories;
+        int known = classes->count;
+        WEIR_TRY(weir_dictionary_add(classes, name, strlen(name), &code, err));
+        if (code == known && image.file->set != WEIR_SET_TRAIN && self->untrained_classes++ == 0)
+            self->first_untrained = image.file;
         class = (float)code;
         y = &class;
     }
@@ -173,6 +186,7 @@ static weir_status append(storing *self, weir_image image, weir_error *err) {
     if (image.x) WEIR_TRY(follow_white(self, image, err));
     /* Not before a whole image has come, since a tiny file may claim a huge one. */
     if (image.x && !self->sink->writer) WEIR_TRY(weir_sink_begin(self->sink, &self->schema, err));
+    if (image.x) weir_writer_choose_set(self->sink->writer, image.file->set);
     self->album.sources[image.file->source].done_bytes += image.file->size_bytes;
     weir_sink_rows row = {image.x != NULL, image.x, y, &image.file->name};
     if (self->labels.groups) row.groups = &self->labels.groups[image.file - self->album.files];
@@ -195,6 +209,10 @@ static weir_status store(storing *self, weir_error *err) {
         weir_notice(self->album.context,
                     "the samples of 16 bits reach no higher than %d, which is taken as white",
                     self->stream.frame.white);
+    if (self->untrained_classes > 0)
+        weir_notice(self->album.context, "the train set lacks %d class%s, such as that of %s",
+                    self->untrained_classes, self->untrained_classes == 1 ? "" : "es",
+                    self->first_untrained->name);
     json_t *left_out = weir_album_left_out(&self->album);
     weir_left_out_add_rows(&left_out, self->labels.strays, "a label for no image");
     return weir_sink_finish(self->sink, left_out, err);

@@ -46,7 +46,7 @@ static weir_status judge_all(weir_image_labels *labels, const weir_listing *list
     for (int i = 0; i < album->count; i++) {
         WEIR_TRY(judge(listing, i, err));
         labels->strays -= listing->entries[i].rows;
-        if (album->files[i].is_unlabelled && count++ == 0) unlabelled = &album->files[i];
+        if (album->files[i].is_passed_over && count++ == 0) unlabelled = &album->files[i];
     }
     if (count == album->count)
         return weir_fail(err, WEIR_ERR_INPUT,
@@ -151,6 +151,7 @@ weir_status weir_image_labels_from_table(weir_image_labels *labels, weir_input *
         return weir_fail(err, WEIR_ERR_INPUT,
                          "--labels %s is %s; images take a table with a column of their names",
                          input->name, kind->noun);
+    WEIR_TRY(weir_image_labels_find_sets(labels, false, err));
     weir_source_options table_flags = *flags;
     table_flags.labels = NULL;
     weir_listing listing = {labels, input};

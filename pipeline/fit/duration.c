@@ -4,14 +4,18 @@
 
 enum { LEAST_EPOCHS = 10, FORMAT_1_EPOCHS = 10 };
 
+static int64_t rows_of(const weir_data *data) {
+    return weir_manifest_rows_in(&data->main.window.dataset->manifest, WEIR_SET_TRAIN);
+}
+
 static double steps_per_epoch(const weir_data *data, int batch_rows) {
-    return (double)weir_divide_up(data->main.window.info->rows, batch_rows);
+    return (double)weir_divide_up(rows_of(data), batch_rows);
 }
 
 /* Many epochs are cheap only while the data is small: 250 photos are as much work as millions of a
  * table's rows. So the epochs may read `most_values` values in all. */
 static int affordable(const weir_data *data, double epochs, double most_values) {
-    double values = (double)data->main.window.info->rows * weir_schema_row_values(data->schema);
+    double values = (double)rows_of(data) * weir_schema_row_values(data->schema);
     return (int)ceil(fmax(LEAST_EPOCHS, fmin(epochs, most_values / values)));
 }
 

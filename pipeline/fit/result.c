@@ -21,7 +21,7 @@ json_t *weir_result_begin(const weir_trainer *trainer, const weir_plan *plan) {
     weir_json_put(&result, "val_rows", json_integer(trainer->feed.val_rows));
     weir_json_put(&result, "stopping_rows", json_integer(trainer->feed.stopping_rows));
     weir_json_put(&result, "split", weir_split_describe(&trainer->feed.split));
-    if (weir_data_has_val(trainer->feed.data))
+    if (weir_data_has_val(trainer->feed.data) || trainer->feed.rule.split.kind == WEIR_SPLIT_GIVEN)
         weir_json_put(&result, "val_rows_trained_on",
                       json_integer(trainer->feed.data->val_rows_trained_on));
     weir_json_put(&result, "batch", json_integer(net->batch_rows));

@@ -10,6 +10,7 @@
 #include "pipeline/fit/settings.h"
 #include "pipeline/loader/depot.h"
 #include "pipeline/run/run.h"
+#include "pipeline/split/rule.h"
 
 /* Keras has each of its processes read every nth batch. To prepare those between and drop them
  * costs less than to decode a span again. */
@@ -150,7 +151,7 @@ weir_status weir_loader_start(weir_loader **loader, weir_dataset *dataset,
     if (!self) return weir_fail_memory(err);
     self->process = getpid();
     weir_train_options training = *given;
-    if (training.val < 0) training.val = 0;
+    if (training.val < 0 && !weir_split_is_given(&training, dataset)) training.val = 0;
     weir_feed_rule rule;
     weir_precedent none = {WEIR_RUN_FORMAT};
     WEIR_TRY(weir_data_init_any(&self->data, dataset, &training, none, context, err));

@@ -155,6 +155,7 @@ static weir_status evaluate(score_sink *self, weir_rows *rows, const char *name,
                          "%s has no row with a target that the model knows; `weir predict` needs "
                          "none",
                          name);
+    if (rows->set) weir_notice(context, "scored only the %s set of %s", rows->set, name);
     weir_overlap_tell(&self->overlap, name, context);
     if (self->unscored_rows > 0)
         weir_notice(context,
@@ -169,6 +170,7 @@ weir_status weir_pipeline_eval(const weir_run *run, weir_rows *rows, const char 
     score_sink self = {{.wants_targets = true, .take = take}, run};
     weir_status status = evaluate(&self, rows, name, context, err);
     *summary = status == WEIR_OK ? describe(&self) : NULL;
+    if (*summary && rows->set) weir_json_put(summary, "set", json_string(rows->set));
     weir_arena_close(&self.memory);
     weir_sketch_free(&self.seen);
     weir_hasher_free(&self.hasher);

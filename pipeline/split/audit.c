@@ -6,16 +6,20 @@
 enum { VAL_ROWS_PER_UNLEARNT_ROW = 10 }; /* More rows of unlearnt classes than this are refused. */
 
 typedef struct auditor {
-    const weir_split *split; /* NULL if every row is trained on. */
+    const weir_split *split; /* NULL if the whole training set is trained on. */
+    const weir_data *data;
     weir_hasher hasher;
     weir_sketch seen;
     weir_overlap overlap;
+    int64_t unlearnt_rows; /* Of the validation set, with a class that the training set lacks. */
+    int unlearnt_code;
 } auditor;
 
-static weir_status visit(auditor *self, const weir_data *data, weir_dataset *dataset,
+static weir_status visit(auditor *self, weir_dataset *dataset, weir_set set,
                          weir_row_visitor *visitor, const weir_context *context, weir_error *err) {
-    weir_status status = weir_hasher_init(&self->hasher, data->schema, &dataset->info.schema, err);
-    if (status == WEIR_OK) status = weir_rows_visit(dataset, visitor, self, context, err);
+    weir_status status =
+        weir_hasher_init(&self->hasher, self->data->schema, &dataset->info.schema, err);
+    if (status == WEIR_OK) status = weir_set_visit(dataset, set, visitor, self, context, err);
     weir_hasher_free(&self->hasher);
     return status;
 }
@@ -32,11 +36,13 @@ static weir_status note_use(void *user, const weir_row_view *row, weir_error *er
 }
 
 /* The weights also carry what those of --init had seen. */
-static weir_status gather_seen(auditor *self, const weir_data *data, const weir_context *context,
-                               weir_error *err) {
+static weir_status gather_seen(auditor *self, const weir_context *context, weir_error *err) {
     WEIR_TRY(weir_seen_init(&self->seen, err));
-    WEIR_TRY(weir_seen_load(&self->seen, data->earlier, err));
-    return visit(self, data, data->main.window.dataset, note_use, context, err);
+    WEIR_TRY(weir_seen_load(&self->seen, self->data->earlier, err));
+    weir_dataset *dataset = self->data->main.window.dataset;
+    if (self->split && self->split->rule.kind == WEIR_SPLIT_GIVEN)
+        WEIR_TRY(visit(self, dataset, WEIR_SET_VAL, note_use, context, err));
+    return visit(self, dataset, WEIR_SET_TRAIN, note_use, context, err);
 }
 
 static weir_status count_overlap(void *user, const weir_row_view *row, weir_error *err) {
@@ -46,22 +52,58 @@ static weir_status count_overlap(void *user, const weir_row_view *row, weir_erro
     return WEIR_OK;
 }
 
-weir_status weir_audit_val_data(weir_data *data, const weir_context *context, weir_error *err) {
-    auditor self = {.overlap = {&self.seen}};
-    weir_status status = gather_seen(&self, data, context, err);
-    if (status == WEIR_OK)
-        status = visit(&self, data, data->val.window.dataset, count_overlap, context, err);
-    if (status == WEIR_OK) weir_overlap_tell(&self.overlap, "--val-data", context);
+static weir_status audit_overlap(weir_data *data, weir_dataset *dataset, weir_set set,
+                                 const char *name, const weir_context *context, weir_error *err) {
+    auditor self = {.data = data, .overlap = {&self.seen}};
+    weir_status status = gather_seen(&self, context, err);
+    if (status == WEIR_OK) status = visit(&self, dataset, set, count_overlap, context, err);
+    if (status == WEIR_OK) weir_overlap_tell(&self.overlap, name, context);
     data->val_rows_trained_on = weir_overlap_rows(&self.overlap);
     weir_sketch_free(&self.seen);
     return status;
 }
 
+weir_status weir_audit_val_data(weir_data *data, const weir_context *context, weir_error *err) {
+    weir_dataset *dataset = data->val.window.dataset;
+    if (dataset->manifest.sets.count > 0)
+        return weir_fail(err, WEIR_ERR_INPUT,
+                         "%s is divided into sets, which would all be validated on; ingest its val "
+                         "folder alone, with --like",
+                         dataset->info.path);
+    return audit_overlap(data, dataset, WEIR_SET_TRAIN, "--val-data", context, err);
+}
+
+static weir_status count_unlearnt(void *user, const weir_row_view *row, weir_error *err) {
+    (void)err;
+    auditor *self = user;
+    int code = (int)row->y[0];
+    if (self->data->class_rows[self->data->main.binding.class_of_code[code]] > 0) return WEIR_OK;
+    if (self->unlearnt_rows++ == 0) self->unlearnt_code = code;
+    return WEIR_OK;
+}
+
+weir_status weir_audit_val_set(weir_data *data, const weir_context *context, weir_error *err) {
+    weir_dataset *dataset = data->main.window.dataset;
+    long long rows = weir_manifest_rows_in(&dataset->manifest, WEIR_SET_VAL);
+    if (rows == 0) return WEIR_OK;
+    auditor self = {.data = data};
+    if (data->class_rows)
+        WEIR_TRY(weir_set_visit(dataset, WEIR_SET_VAL, count_unlearnt, &self, context, err));
+    if (VAL_ROWS_PER_UNLEARNT_ROW * self.unlearnt_rows > rows)
+        return weir_fail(err, WEIR_ERR_INPUT,
+                         "%lld of the %lld rows of the val set have a class that the train set "
+                         "lacks, such as '%s', so the model could never predict it; spell the "
+                         "folders alike, or hold rows out of the train set with --val",
+                         (long long)self.unlearnt_rows, rows,
+                         dataset->info.schema.targets[0].categories.names[self.unlearnt_code]);
+    return audit_overlap(data, dataset, WEIR_SET_VAL, "the val set", context, err);
+}
+
 weir_status weir_audit_save(const weir_split *split, const weir_data *data, const char *folder,
                             const weir_context *context, json_t **about, weir_error *err) {
-    auditor self = {split};
+    auditor self = {split, data};
     *about = NULL;
-    weir_status status = gather_seen(&self, data, context, err);
+    weir_status status = gather_seen(&self, context, err);
     if (status == WEIR_OK) status = weir_seen_save(&self.seen, folder, about, err);
     weir_json_put(about, "repeatable", json_boolean(weir_split_is_repeatable(data)));
     weir_sketch_free(&self.seen);

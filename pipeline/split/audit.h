@@ -8,6 +8,9 @@
 
 /* Counts the rows of --val-data that are trained on too, by this training or by that of --init. */
 weir_status weir_audit_val_data(weir_data *data, const weir_context *context, weir_error *err);
+/* The same for the validation set of the main dataset. It fails if too many of those rows have
+ * classes that the training set lacks. */
+weir_status weir_audit_val_set(weir_data *data, const weir_context *context, weir_error *err);
 
 /* `class_rows` (classes) are the training rows. A class that has none gets a notice, or a refusal
  * if it would spoil the score. */

@@ -12,7 +12,7 @@ enum { MOST_UNITS = 10000, MOST_INSTANTS = 16384, DEALING_BYTES_PER_BUCKET = 40 
 /* The first look at the rows. */
 typedef struct examination {
     weir_census *census;
-    int64_t first_tail_row;
+    int64_t rows_before_tail; /* That are still to come. */
     weir_repeats repeats;
     weir_overlap all, tail;
     bool has_groups;
@@ -29,7 +29,7 @@ static weir_status examine(void *user, const weir_row_view *row, weir_error *err
     self->has_groups |= row->keys.group != 0;
     if (census->seen.count == 0) return WEIR_OK;
     weir_overlap_add(&self->all, features + targets);
-    if (row->number >= self->first_tail_row) weir_overlap_add(&self->tail, features + targets);
+    if (self->rows_before_tail-- <= 0) weir_overlap_add(&self->tail, features + targets);
     return WEIR_OK;
 }
 
@@ -42,7 +42,7 @@ static void conclude(weir_census *census, const examination *found, weir_split_k
                                         : WEIR_SPLIT_RANDOM;
     census->kind = asked == WEIR_SPLIT_AUTO ? census->natural : asked;
     /* Where most rows repeat by chance, so do those of fresh data, and a match shows nothing. */
-    if (!repeats.are_copies && 2 * repeats.rows > census->dataset->info.rows) return;
+    if (!repeats.are_copies && 2 * repeats.rows > census->rows) return;
     census->trained_rows = weir_overlap_rows(&found->all);
     census->trained_tail_rows = weir_overlap_rows(&found->tail);
     census->follows_seen = census->trained_rows > 0 && weir_sketch_is_complete(&census->seen) &&
@@ -52,10 +52,11 @@ static void conclude(weir_census *census, const examination *found, weir_split_k
 static weir_status examine_all(weir_census *census, weir_census_request request,
                                const weir_context *context, weir_error *err) {
     const weir_dataset_info *info = &census->dataset->info;
-    examination found = {census, info->rows - request.tail_rows, .all = {&census->seen},
+    examination found = {census, census->rows - request.tail_rows, .all = {&census->seen},
                          .tail = {&census->seen}};
     weir_status status = weir_repeats_init(&found.repeats, info, err);
-    if (status == WEIR_OK) status = weir_rows_visit(census->dataset, examine, &found, context, err);
+    if (status == WEIR_OK)
+        status = weir_set_visit(census->dataset, WEIR_SET_TRAIN, examine, &found, context, err);
     if (status == WEIR_OK) conclude(census, &found, request.kind);
     if (census->trained_rows == 0) weir_sketch_free(&census->seen);
     weir_repeats_free(&found.repeats);
@@ -90,10 +91,9 @@ static weir_status note_unit(void *user, const weir_row_view *row, weir_error *e
 }
 
 static weir_status list_units(weir_census *census, const weir_context *context, weir_error *err) {
-    WEIR_TRY(weir_sketch_init(&census->units, (int)WEIR_MIN(census->dataset->info.rows, MOST_UNITS),
-                              0, err));
+    WEIR_TRY(weir_sketch_init(&census->units, (int)WEIR_MIN(census->rows, MOST_UNITS), 0, err));
     census->bucket_count = WEIR_FIRST_FREE_BUCKET + census->units.slots;
-    return weir_rows_visit(census->dataset, note_unit, census, context, err);
+    return weir_set_visit(census->dataset, WEIR_SET_TRAIN, note_unit, census, context, err);
 }
 
 static weir_status note_instant(void *user, const weir_row_view *row, weir_error *err) {
@@ -116,7 +116,7 @@ static weir_status list_instants(weir_census *census, const weir_context *contex
     census->instants =
         calloc((size_t)WEIR_MIN(census->dataset->info.rows, MOST_INSTANTS), sizeof(double));
     if (!census->instants) return weir_fail_memory(err);
-    WEIR_TRY(weir_rows_visit(census->dataset, note_instant, census, context, err));
+    WEIR_TRY(weir_set_visit(census->dataset, WEIR_SET_TRAIN, note_instant, census, context, err));
     qsort(census->instants, (size_t)census->instant_count, sizeof(double), compare_instants);
     census->bucket_count = WEIR_FIRST_FREE_BUCKET + WEIR_MAX(census->instant_count, 1);
     return WEIR_OK;
@@ -174,13 +174,13 @@ static weir_status fill_buckets(weir_census *census, const weir_context *context
     census->buckets = calloc((size_t)census->bucket_count, sizeof *census->buckets);
     if (!census->buckets) return weir_fail_memory(err);
     census->buckets[WEIR_USE_TRAINED].use = WEIR_USE_TRAINED;
-    return weir_rows_visit(census->dataset, count_row, census, context, err);
+    return weir_set_visit(census->dataset, WEIR_SET_TRAIN, count_row, census, context, err);
 }
 
 weir_status weir_census_take(weir_census *census, weir_dataset *dataset,
                              weir_census_request request, const weir_context *context,
                              weir_error *err) {
-    *census = (weir_census){dataset};
+    *census = (weir_census){dataset, weir_manifest_rows_in(&dataset->manifest, WEIR_SET_TRAIN)};
     const weir_schema *schema = &dataset->info.schema;
     WEIR_TRY(weir_hasher_init(&census->hasher, schema, schema, err));
     WEIR_TRY(weir_clocks_init(&census->clocks, dataset, err));

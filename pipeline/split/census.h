@@ -19,6 +19,7 @@ typedef struct weir_bucket {
 /* A zeroed one leaves every row free, and may be freed. */
 typedef struct weir_census {
     weir_dataset *dataset;
+    int64_t rows;            /* Those of its training set. No others are counted. */
     weir_split_kind natural; /* What the dataset calls for. */
     weir_split_kind kind;    /* What the buckets are for. */
     weir_hasher hasher;

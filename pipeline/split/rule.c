@@ -1,8 +1,12 @@
 #include "pipeline/split/rule.h"
 
+#include <string.h>
+
+#include "base/context.h"
 #include "base/part.h"
 #include "pipeline/options.h"
 #include "pipeline/run/run.h"
+#include "pipeline/split/audit.h"
 
 #define DEFAULT_FRACTION 0.1
 
@@ -17,6 +21,21 @@ json_t *weir_split_describe(const weir_split *split) {
 
 static bool holds_rows_out(const weir_train_options *options) {
     return options->fold || (options->val != 0 && !options->val_data);
+}
+
+bool weir_split_is_given(const weir_train_options *options, const weir_dataset *dataset) {
+    if (options->split != WEIR_SPLIT_AUTO) return options->split == WEIR_SPLIT_GIVEN;
+    return options->val < 0 && !options->val_data && !options->fold &&
+           weir_manifest_rows_in(&dataset->manifest, WEIR_SET_VAL) > 0;
+}
+
+static const weir_manifest *manifest_of(const weir_data *data) {
+    return &data->main.window.dataset->manifest;
+}
+
+static double given_share(const weir_data *data) {
+    double rows = (double)weir_manifest_rows_in(manifest_of(data), WEIR_SET_VAL);
+    return rows / (rows + (double)weir_manifest_rows_in(manifest_of(data), WEIR_SET_TRAIN));
 }
 
 /* The run of --init, if it was trained on this very dataset. */
@@ -37,7 +56,8 @@ static weir_status refuse_other_split(const char *flag, const char *then, weir_e
 
 static weir_status inherit(weir_train_options *options, const weir_data *data, weir_error *err) {
     const weir_run *run = run_to_follow(data);
-    if (!run || !holds_rows_out(options)) return WEIR_OK;
+    if (!run || !holds_rows_out(options) || weir_split_is_given(options, data->main.window.dataset))
+        return WEIR_OK;
     weir_train_options then = *options;
     then.val = weir_json_number_at(run->settings, "val");
     then.fold = weir_json_text_at(run->settings, "fold");
@@ -50,6 +70,8 @@ static weir_status inherit(weir_train_options *options, const weir_data *data, w
                          "--init was trained on every row of %s, so none is left to validate on; "
                          "give other rows with --val-data, or use --val 0",
                          data->path);
+    if (then.split == WEIR_SPLIT_GIVEN)
+        return refuse_other_split("split", "given, by the dataset's val set", err);
     weir_part now = {0}, earlier = {0};
     if (options->fold && !(then.fold && weir_part_parse(then.fold, &earlier) &&
                            weir_part_parse(options->fold, &now) && now.index == earlier.index &&
@@ -70,6 +92,7 @@ static weir_status inherit(weir_train_options *options, const weir_data *data, w
 }
 
 static weir_split_kind kind_of(const weir_train_options *options, const weir_data *data) {
+    if (weir_split_is_given(options, data->main.window.dataset)) return WEIR_SPLIT_GIVEN;
     return options->split == WEIR_SPLIT_AUTO ? data->census.natural : options->split;
 }
 
@@ -78,8 +101,11 @@ static bool is_drawn(const weir_train_options *options, const weir_data *data) {
     return holds_rows_out(options) && (kind == WEIR_SPLIT_RANDOM || kind == WEIR_SPLIT_GROUP);
 }
 
-bool weir_split_follows_seed(const weir_train_options *options, const weir_data *data) {
-    return data->format == 1 || (is_drawn(options, data) && !run_to_follow(data));
+bool weir_split_follows_seed(const weir_train_options *options, bool has_folds,
+                             const weir_data *data) {
+    weir_train_options member = *options;
+    if (has_folds) member.fold = "0/2"; /* Any will do. */
+    return data->format == 1 || (is_drawn(&member, data) && !run_to_follow(data));
 }
 
 static weir_status check_flags(const weir_train_options *options, weir_error *err) {
@@ -95,8 +121,29 @@ static weir_status check_flags(const weir_train_options *options, weir_error *er
     return WEIR_OK;
 }
 
+static weir_status check_given(const weir_train_options *options, const weir_data *data,
+                               weir_error *err) {
+    if (given_share(data) == 0)
+        return weir_fail(err, WEIR_ERR_USAGE,
+                         "--split given needs a validation set, and %s has none; ingest a folder "
+                         "that holds train and val",
+                         data->path);
+    if (options->fold || options->val_data ||
+        (options->val >= 0 && options->val != given_share(data)))
+        return weir_fail(err, WEIR_ERR_USAGE,
+                         "--split given validates on the dataset's own val set; leave it out, or "
+                         "--val, --val-data, --fold and --folds");
+    if (options->split_seed >= 0)
+        return weir_fail(err, WEIR_ERR_USAGE,
+                         "--split-seed has no effect, since %s came with its validation set; leave "
+                         "it out, or give --val",
+                         data->path);
+    return WEIR_OK;
+}
+
 static weir_status check_effects(const weir_train_options *options, const weir_data *data,
                                  weir_error *err) {
+    if (kind_of(options, data) == WEIR_SPLIT_GIVEN) return check_given(options, data, err);
     const char *why =
         options->val_data ? "--val-data gives the validation rows" : "no rows are held out";
     if (options->split != WEIR_SPLIT_AUTO && !holds_rows_out(options))
@@ -130,12 +177,14 @@ weir_status weir_split_rule_resolve(weir_train_options *options, const weir_data
     WEIR_TRY(inherit(options, data, err));
     if (data->format > 1) WEIR_TRY(check_effects(options, data, err));
     options->split = kind_of(options, data);
+    if (options->split == WEIR_SPLIT_GIVEN) options->val = given_share(data);
     if (options->val < 0) options->val = options->val_data || options->fold ? 0 : DEFAULT_FRACTION;
     if (options->split_seed < 0) options->split_seed = options->seed;
     *split = (weir_split_rule){.kind = options->split,
                                .fraction = options->val,
                                .seed = (uint64_t)options->split_seed,
-                               .has_stopping_rows = options->fold && data->format > 1};
+                               .has_stopping_rows = options->fold && data->format > 1,
+                               .sets = manifest_of(data)->sets};
     return options->fold ? parse_fold(options->fold, split, err) : WEIR_OK;
 }
 
@@ -149,22 +198,51 @@ bool weir_split_is_repeatable(const weir_data *data) {
     return !follows_format_1(data) && !data->census.follows_seen;
 }
 
+static weir_status count_class(void *user, const weir_row_view *row, weir_error *err) {
+    (void)err;
+    weir_data *data = user;
+    data->class_rows[data->main.binding.class_of_code[(int)row->y[0]]]++;
+    return WEIR_OK;
+}
+
+/* From here on, the data's counts of classes are those of its training set. */
+static weir_status examine_sets(weir_data *data, const weir_context *context, weir_error *err) {
+    const weir_manifest *manifest = manifest_of(data);
+    if (weir_manifest_rows_in(manifest, WEIR_SET_TRAIN) == 0)
+        return weir_fail(
+            err, WEIR_ERR_INPUT,
+            "%s has no train set, and no other is trained on; ingest a folder that holds train too",
+            data->path);
+    int64_t test_rows = weir_manifest_rows_in(manifest, WEIR_SET_TEST);
+    if (test_rows > 0)
+        weir_notice(context, "the test set, of %lld row%s, is left for `weir eval`",
+                    (long long)test_rows, weir_plural(test_rows));
+    if (!data->class_rows) return WEIR_OK;
+    memset(data->class_rows, 0, data->main.binding.class_codes * sizeof *data->class_rows);
+    return weir_set_visit(data->main.window.dataset, WEIR_SET_TRAIN, count_class, data, context,
+                          err);
+}
+
 weir_status weir_split_examine(weir_data *data, const weir_train_options *given,
                                const weir_context *context, weir_error *err) {
     weir_train_options options = *given;
     WEIR_TRY(check_flags(&options, err));
     WEIR_TRY(inherit(&options, data, err));
+    if (manifest_of(data)->sets.count > 0) WEIR_TRY(examine_sets(data, context, err));
+    bool is_given = weir_split_is_given(&options, data->main.window.dataset);
+    if (is_given) WEIR_TRY(weir_audit_val_set(data, context, err));
     const weir_run *run = run_to_follow(data);
     bool repeats = run && json_is_true(json_object_get(run->seen, "repeatable"));
     weir_census_request request = {
         options.split,
         weir_split_share(options.val < 0 ? DEFAULT_FRACTION : options.val,
-                         data->main.window.info->rows),
+                         weir_manifest_rows_in(manifest_of(data), WEIR_SET_TRAIN)),
         repeats ? NULL : data->earlier};
-    if (follows_format_1(data) || !holds_rows_out(&options) ||
+    if (follows_format_1(data) || !holds_rows_out(&options) || options.split == WEIR_SPLIT_GIVEN ||
         (options.split == WEIR_SPLIT_TAIL && !request.earlier))
         return WEIR_OK;
+    /* Even beside a validation set, since a study may yet make folds. */
     WEIR_TRY(weir_census_take(&data->census, data->main.window.dataset, request, context, err));
-    weir_census_tell(&data->census, context);
+    if (!is_given) weir_census_tell(&data->census, context);
     return WEIR_OK;
 }

@@ -20,8 +20,8 @@ static int64_t quota_of(const weir_split *split, const weir_stratum *stratum) {
     int64_t begin = stratum->rows_before, end = begin + stratum->rows;
     if (split->rule.folds > 0)
         return fold_share(&split->rule, end) - fold_share(&split->rule, begin);
-    double share =
-        (double)weir_split_share(split->rule.fraction, split->rows) / (double)split->rows;
+    double share = (double)weir_split_share(split->rule.fraction, split->divided_rows) /
+                   (double)split->divided_rows;
     int64_t quota = llround(share * (double)end) - llround(share * (double)begin);
     return WEIR_MAX(0, WEIR_MIN(quota, stratum->rows - 1)); /* A class keeps a row to learn from. */
 }
@@ -35,7 +35,7 @@ static weir_status count_strata(weir_split *split, const int64_t *class_rows, in
     int64_t rows_before = 0, *held = &split->side_rows[WEIR_SIDE_VALIDATION];
     for (int i = 0; i < split->strata_count; i++) {
         weir_stratum *stratum = &split->strata[i];
-        stratum->rows = class_rows ? class_rows[i] : split->rows;
+        stratum->rows = class_rows ? class_rows[i] : split->divided_rows;
         stratum->rows_before = rows_before;
         stratum->quota = quota_of(split, stratum);
         stratum->ranks = weir_permutation_of(weir_random_at(key, i), stratum->rows);
@@ -43,7 +43,8 @@ static weir_status count_strata(weir_split *split, const int64_t *class_rows, in
         rows_before += stratum->rows;
     }
     if (split->rule.has_stopping_rows)
-        split->side_rows[WEIR_SIDE_STOPPING] = (split->rows - *held) / WEIR_ROWS_PER_STOPPING_ROW;
+        split->side_rows[WEIR_SIDE_STOPPING] =
+            (split->divided_rows - *held) / WEIR_ROWS_PER_STOPPING_ROW;
     return WEIR_OK;
 }
 
@@ -59,7 +60,7 @@ static weir_status count_buckets(weir_split *split, weir_error *err) {
 
 static weir_status check_sizes(const weir_split *split, weir_error *err) {
     const weir_split_rule *rule = &split->rule;
-    long long rows = split->rows;
+    long long rows = split->divided_rows;
     if (rule->folds > rows)
         return weir_fail(err, WEIR_ERR_INPUT, "%lld rows cannot make %d folds; use fewer", rows,
                          rule->folds);
@@ -81,7 +82,7 @@ static double trained_share(const weir_split *split) {
     const weir_census *census = split->census;
     double held = (double)split->side_rows[WEIR_SIDE_VALIDATION], sampled = 0;
     if (split->rule.kind == WEIR_SPLIT_TAIL) return (double)census->trained_tail_rows / held;
-    if (!split->bucket_sides) return (double)census->trained_rows / (double)split->rows;
+    if (!split->bucket_sides) return (double)census->trained_rows / (double)split->divided_rows;
     for (int i = 0; i < census->bucket_count; i++)
         if (split->bucket_sides[i] == WEIR_SIDE_VALIDATION)
             sampled += (double)census->buckets[i].trained_rows;
@@ -95,22 +96,37 @@ static weir_status check_unseen(const weir_split *split, weir_error *err) {
     bool has_none = split->side_rows[WEIR_SIDE_VALIDATION] == 0;
     if (census->trained_rows == 0 || (split->rule.folds == 0 && split->rule.fraction == 0))
         return WEIR_OK;
-    if (!has_none && (split->rule.folds == 0 || 2 * census->trained_rows <= split->rows) &&
+    if (!has_none && (split->rule.folds == 0 || 2 * census->trained_rows <= split->divided_rows) &&
         trained_share(split) <= HARMLESS_TRAINED_SHARE)
         return WEIR_OK;
     return weir_fail(
         err, WEIR_ERR_USAGE,
         "--init was trained on %.0f%% of the rows of %s, and this split would validate on "
         "such rows; give rows that it has not seen with --val-data, or use --val 0",
-        100.0 * (double)census->trained_rows / (double)split->rows, census->dataset->info.path);
+        100.0 * (double)census->trained_rows / (double)split->divided_rows,
+        census->dataset->info.path);
+}
+
+static weir_side side_of_set(const weir_split_rule *rule, weir_set set) {
+    if (set == WEIR_SET_TRAIN) return WEIR_SIDE_TRAINING;
+    return set == WEIR_SET_VAL && rule->kind == WEIR_SPLIT_GIVEN ? WEIR_SIDE_VALIDATION
+                                                                 : WEIR_SIDE_UNUSED;
 }
 
 weir_status weir_split_init(weir_split *split, weir_split_rule rule, const weir_census *census,
                             int64_t rows, const int64_t *class_rows, int classes, weir_error *err) {
-    *split = (weir_split){rule, census, rows, .side_bits = rule.folds > 0 ? 2 : 1};
+    *split = (weir_split){rule, census, rows,
+                          .divided_rows = weir_sets_count(&rule.sets, WEIR_SET_TRAIN, rows),
+                          .side_bits = rule.folds > 0 || rule.sets.count > 0 ? 2 : 1};
     int64_t *side_rows = split->side_rows;
+    for (weir_set set = WEIR_SET_VAL; set < WEIR_SETS; set++)
+        side_rows[side_of_set(&rule, set)] += weir_sets_count(&rule.sets, set, rows);
+    if (rule.kind == WEIR_SPLIT_GIVEN) {
+        side_rows[WEIR_SIDE_TRAINING] = split->divided_rows;
+        return WEIR_OK;
+    }
     if (rule.kind == WEIR_SPLIT_TAIL)
-        side_rows[WEIR_SIDE_VALIDATION] = weir_split_share(rule.fraction, rows);
+        side_rows[WEIR_SIDE_VALIDATION] = weir_split_share(rule.fraction, split->divided_rows);
     else if (census->bucket_count > 0 && (rule.folds > 0 || rule.fraction > 0))
         WEIR_TRY(count_buckets(split, err));
     else
@@ -152,7 +168,8 @@ weir_status weir_split_begin(weir_split *split, const weir_context *context, wei
     if (!split->sides) return WEIR_OK;
     memset(split->sides, 0, side_words(split) * sizeof *split->sides);
     if (!split->bucket_sides) return WEIR_OK;
-    return weir_rows_visit(split->census->dataset, assign_by_bucket, split, context, err);
+    return weir_set_visit(split->census->dataset, WEIR_SET_TRAIN, assign_by_bucket, split, context,
+                          err);
 }
 
 /* Under folds, the rows of all strata in the order of their ranks are dealt out in turn. */
@@ -169,12 +186,16 @@ static weir_side draw_side(const weir_split_rule *rule, weir_stratum *stratum) {
 }
 
 weir_side weir_split_assign(weir_split *split, int64_t row, int stratum) {
-    if (!split->sides || split->bucket_sides) return weir_split_side_of(split, row);
+    if (!split->sides) return WEIR_SIDE_TRAINING;
+    weir_set set = weir_sets_at(&split->rule.sets, row);
+    if (set != WEIR_SET_TRAIN || split->rule.kind == WEIR_SPLIT_GIVEN)
+        return set_side(split, row, side_of_set(&split->rule, set));
+    if (split->bucket_sides) return weir_split_side_of(split, row);
     if (split->rule.kind != WEIR_SPLIT_TAIL)
         return set_side(split, row, draw_side(&split->rule, &split->strata[stratum]));
-    return set_side(split, row,
-                    row < split->side_rows[WEIR_SIDE_TRAINING] ? WEIR_SIDE_TRAINING
-                                                               : WEIR_SIDE_VALIDATION);
+    bool is_tail = weir_sets_count(&split->rule.sets, WEIR_SET_TRAIN, row) >=
+                   split->side_rows[WEIR_SIDE_TRAINING];
+    return set_side(split, row, is_tail ? WEIR_SIDE_VALIDATION : WEIR_SIDE_TRAINING);
 }
 
 int weir_subset_count(weir_subset subset, int64_t first_row, int rows) {

@@ -2,7 +2,9 @@
  *
  * Where each row can go its own way, the counts follow from those of the classes: each class's rows
  * draw their ranks from a keyed permutation as they go by, so the split is stratified. Otherwise
- * whole buckets of the census are dealt out. Either way the result is a bit or two for each row. */
+ * whole buckets of the census are dealt out. Either way the result is a bit or two for each row.
+ *
+ * Of a dataset that came in sets, only the training set is divided so. */
 #ifndef WEIR_PIPELINE_SPLIT_SPLIT_H
 #define WEIR_PIPELINE_SPLIT_SPLIT_H
 
@@ -16,7 +18,7 @@ typedef enum weir_side {
     /* Under folds, these rows choose the best epoch. The fold's own rows cannot, since the best of
      * many scores on them would flatter the model. */
     WEIR_SIDE_STOPPING,
-    WEIR_SIDE_UNUSED, /* Later in time than the fold. */
+    WEIR_SIDE_UNUSED, /* Later in time than the fold, or in a set that is left alone. */
     WEIR_SIDES
 } weir_side;
 
@@ -28,6 +30,7 @@ typedef struct weir_split_rule {
     int fold, folds; /* With `folds` above 0, `fraction` is not used. */
     uint64_t seed;
     bool has_stopping_rows;
+    weir_sets sets; /* The dataset's, borrowed. */
 } weir_split_rule;
 
 typedef struct weir_stratum {
@@ -40,6 +43,7 @@ typedef struct weir_split {
     weir_split_rule rule;
     const weir_census *census;
     int64_t rows, side_rows[WEIR_SIDES];
+    int64_t divided_rows; /* Those of the training set. */
     int strata_count;
     weir_stratum *strata;
     uint8_t *bucket_sides; /* (buckets), or NULL if the census has none. */
@@ -50,7 +54,8 @@ typedef struct weir_split {
 /* How many rows a share holds out, as Keras counts them. */
 int64_t weir_split_share(double fraction, int64_t rows);
 
-/* `class_rows` is (classes), or NULL for one stratum of all rows. Free it even after a failure. */
+/* `class_rows` is (classes), of the training set, or NULL for one stratum. Free it even after a
+ * failure. */
 weir_status weir_split_init(weir_split *split, weir_split_rule rule, const weir_census *census,
                             int64_t rows, const int64_t *class_rows, int classes, weir_error *err);
 void weir_split_free(weir_split *split);

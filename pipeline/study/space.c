@@ -213,7 +213,7 @@ weir_status weir_space_init(weir_space *space, const weir_train_options *train,
                           .folds = WEIR_MAX(sweep->folds, 1),
                           .repeats = sweep->repeats};
     /* Repeats, and a seed that varies, leave the split as it is. */
-    if (train->split_seed < 0 && weir_split_follows_seed(train, data))
+    if (train->split_seed < 0 && weir_split_follows_seed(train, sweep->folds > 1, data))
         space->base.split_seed = train->seed;
     WEIR_TRY(take_part(space, sweep->part, err));
     const char *model = train->model ? train->model : weir_origin_model(space->origin);

@@ -69,7 +69,7 @@ class Feeding(Running, total=False):
     val: float | None
     val_data: Any
     fold: str | None
-    split: Literal["random", "tail", "time", "group"] | None
+    split: Literal["random", "tail", "time", "group", "given"] | None
     split_seed: int | None
     window: Size | None
     augment: str | Sequence[str] | None

@@ -34,8 +34,6 @@ def test_a_folder_without_classes(ingest, tmp_path, prefix):
 
 
 def test_folders_that_are_not_classes(ingest, tmp_path):
-    sets = {f"{part}/{name}": image for part in ("train", "val") for name, image in PETS.items()}
-    assert "sets/train on its own" in ingest.fails(write(tmp_path / "sets", sets))
     loose = write(tmp_path / "loose", PETS | {"stray.png": flat(9)})
     assert "stray.png: it is in no class's folder" in ingest.fails(loose)
     assert "holds no JPEG" in ingest.fails(write(tmp_path / "none", {"a.txt": b"text"}))

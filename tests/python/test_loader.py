@@ -14,6 +14,7 @@ from types import SimpleNamespace
 import numpy as np
 import pandas as pd
 import pytest
+from ingest.pictures import flat, write
 from sklearn.preprocessing import StandardScaler
 
 weir = pytest.importorskip("weir", reason="a build under sanitizers has no Python package")
@@ -290,3 +291,11 @@ def test_it_feeds_keras(pictures):
     assert history.history["val_accuracy"][-1] == 1
     in_order = weir.keras.Batches(weir.Loader(dataset, batch=16, shuffle=False))
     np.testing.assert_array_equal(model.predict(in_order, verbose=0).argmax(1), pictures[1])
+
+
+def test_a_loader_follows_the_sets_of_a_tree(tmp_path):
+    names = ["train/a", "train/b", "val/a", "val/b", "test/a", "test/b"]
+    write(tmp_path / "in", {f"{name}/1.png": flat(level) for level, name in enumerate(names)})
+    loader = weir.Loader(weir.ingest("in", "sets"), shuffle=False)
+    for each, levels in ((loader, [0, 1]), (loader.validation, [2, 3])):
+        assert [round(255 * image[0, 0, 0]) for x, _ in each for image in x] == levels
