@@ -59,7 +59,7 @@ double weir_true_value(float stored, double offset) {
 }
 
 /* The roundest time that would have been stored so, to the millisecond. */
-static weir_phrase date_text(float stored, double offset) {
+static weir_phrase date_text(float stored, double offset, bool has_day) {
     static const int64_t units_ms[] = {86400000, 3600000, 60000, 1000, 100, 10, 1};
     const double day_ms = (double)units_ms[0];
     int64_t ms = 0;
@@ -76,6 +76,7 @@ static weir_phrase date_text(float stored, double offset) {
     gmtime_r(&seconds, &parts);
     weir_phrase phrase;
     const char *format = ms % units_ms[0] == 0 ? "%F" : ms % units_ms[2] == 0 ? "%F %R" : "%F %T";
+    if (!has_day) format = ms == units_ms[0] ? "24:00" : ms % units_ms[2] == 0 ? "%R" : "%T";
     size_t length = strftime(phrase.text, sizeof phrase.text, format, &parts);
     weir_fork_allow();
     if (fraction) snprintf(phrase.text + length, sizeof phrase.text - length, ".%03d", fraction);
@@ -87,7 +88,9 @@ const char *weir_column_text(const weir_column *column, float value, weir_phrase
     if (column->kind == WEIR_COLUMN_CATEGORY) return column->categories.names[(int)value];
     double whole = value + column->offset;
     if (column->kind == WEIR_COLUMN_DATE && whole >= FIRST_DAY && whole <= LAST_DAY)
-        *room = date_text(value, column->offset);
+        *room = date_text(value, column->offset, true);
+    else if (column->kind == WEIR_COLUMN_TIME && whole > -1e-6 && whole < 1 + 1e-6)
+        *room = date_text(value, column->offset, false);
     else if (column->offset != 0)
         *room = weir_double_text(weir_true_value(value, column->offset));
     else

@@ -67,7 +67,9 @@ static json_t *column_to_json(const weir_manifest *manifest, int index) {
     else
         put_spread(&json, true_spread(*spread, column->offset));
     if (column->offset != 0) weir_json_put(&json, "offset", json_real(column->offset));
-    if (column->kind == WEIR_COLUMN_DATE) {
+    if (column->sentinels.count > 0)
+        weir_json_put(&json, "sentinels", weir_sentinels_to_json(&column->sentinels));
+    if (column->kind == WEIR_COLUMN_DATE || column->kind == WEIR_COLUMN_TIME) {
         weir_json_put(&json, "earliest", cell_to_json(column, (float)spread->min));
         weir_json_put(&json, "latest", cell_to_json(column, (float)spread->max));
     }

@@ -49,6 +49,13 @@ const weir_column *weir_schema_find_bad_code(const weir_schema *schema, const fl
     return bad ? bad : find_bad_code(schema->targets, schema->target_count, y, rows, false);
 }
 
+json_t *weir_sentinels_to_json(const weir_sentinels *sentinels) {
+    json_t *list = json_array();
+    for (int i = 0; i < sentinels->count; i++)
+        weir_json_push(&list, json_real(sentinels->values[i]));
+    return list;
+}
+
 static json_t *columns_to_json(const weir_column *columns, int count) {
     json_t *list = json_array();
     for (int i = 0; i < count; i++) {
@@ -57,6 +64,8 @@ static json_t *columns_to_json(const weir_column *columns, int count) {
         weir_json_put(&entry, "name", weir_json_text(column->name));
         weir_json_put(&entry, "kind", json_string(column_kinds[column->kind]));
         if (column->offset != 0) weir_json_put(&entry, "offset", json_real(column->offset));
+        if (column->sentinels.count > 0)
+            weir_json_put(&entry, "sentinels", weir_sentinels_to_json(&column->sentinels));
         if (column->derived) weir_json_put(&entry, "derived", json_integer(column->derived));
         if (column->kind == WEIR_COLUMN_CATEGORY) {
             json_t *names = json_array();
@@ -122,6 +131,12 @@ static weir_status read_column(weir_column *column, const json_t *json, weir_err
     column->kind = (weir_column_kind)kind;
     column->offset = json_number_value(json_object_get(json, "offset"));
     column->derived = (unsigned)json_integer_value(json_object_get(json, "derived"));
+    const json_t *sentinels = json_object_get(json, "sentinels");
+    if (json_array_size(sentinels) > (kind == WEIR_COLUMN_NUMBER ? WEIR_MOST_SENTINELS : 0))
+        return refuse("sentinels", err);
+    column->sentinels.count = (int)json_array_size(sentinels);
+    for (int i = 0; i < column->sentinels.count; i++)
+        column->sentinels.values[i] = json_number_value(json_array_get(sentinels, i));
     if (column->kind != WEIR_COLUMN_CATEGORY) return WEIR_OK;
 
     const json_t *names = json_object_get(json, "categories");

@@ -110,6 +110,7 @@ weir_status weir_schema_copy(weir_schema *copy, const weir_schema *schema, weir_
 void weir_schema_free(weir_schema *schema);
 
 const char *weir_column_kind_name(weir_column_kind kind);
+json_t *weir_sentinels_to_json(const weir_sentinels *sentinels);
 
 /* Fills `codes` (categories.count) with the codes in the order that models and people see:
  * by value if every name is a number, otherwise by name, byte by byte. */

@@ -18,9 +18,13 @@ static void print_columns(const json_t *tensor) {
     for (size_t i = 0; i < count && i < MOST_LISTED; i++) {
         const char *name = json_string_value(json_array_get(columns, i));
         bool is_date = holds(json_object_get(tensor, "dates"), name);
+        bool is_time = holds(json_object_get(tensor, "times"), name);
         cli_table_add(&table, "%zu", i);
         cli_table_add(&table, "%s", name);
-        cli_table_add(&table, "%s", is_date ? "in days since 1970-01-01" : "");
+        cli_table_add(&table, "%s",
+                      is_date   ? "in days since 1970-01-01"
+                      : is_time ? "as a fraction of the day"
+                                : "");
     }
     cli_table_print(&table);
     if (count > MOST_LISTED)

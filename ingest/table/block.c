@@ -228,9 +228,9 @@ static bool gives_no_units(const weir_block *block, const weir_cursor *row) {
 static uint32_t group_of(const weir_lanes *lanes, weir_cursor row) {
     for (int column = 0; column < lanes->group_column; column++) weir_cursor_raw_cell(&row);
     weir_cell cell = weir_cursor_cell(&row);
-    weir_value value = weir_value_of(cell, (weir_notation){0}, &lanes->table->missing);
-    if (value.form == WEIR_FORM_MISSING) return 0;
     static const weir_field feature;
+    weir_value value = weir_table_value(lanes->table, &feature, cell);
+    if (weir_form_in(value.form, WEIR_FORM(MISSING) | WEIR_FORM(NA))) return 0;
     char name[WEIR_CATEGORY_CAPACITY];
     size_t length = weir_category_name(&feature, cell, value, name);
     return (uint32_t)XXH3_64bits(name, length) | 1;

@@ -54,6 +54,7 @@ typedef struct weir_rule {
     weir_sentinels sentinels;
     double offset;
     unsigned unsettled;   /* Forms whose value nothing has yet settled. */
+    bool may_be_lists;    /* Which is why numbers such as 2,4 are unsettled. */
     const char *left_out; /* Why the column is not stored, or NULL. */
     bool nominal; /* It holds text or ids, and not numbers that were asked for as categories. */
     bool guessed_classes; /* Whole numbers, which later rows may yet show to be amounts. */
@@ -74,6 +75,7 @@ typedef struct weir_field {
     int known_distinct; /* Earlier readings have shown that it has at least so many values. */
     weir_sketch sketch; /* Counts its values instead of `spare`, while it is hashed. */
     weir_rule rule;
+    int given_sentinels; /* So many of the rule's come from the schema being followed. */
     weir_column *column; /* Holds its categories: in the schema, or else `spare`. */
     weir_column spare;
     int at, stride; /* Its values in a block: row r's is at `at + r * stride`. */

@@ -9,6 +9,7 @@ enum {
     LONGEST_MARK = 5,
     LONGEST_CODE = 6,
     MOST_EXACT_DIGITS = 18,
+    SHORTEST_NAMED_MONTH = sizeof "May-24" - 1,
     SHORTEST_NAMED_DATE = sizeof "May 1 24" - 1,
     LATEST_DAY_BYTES = sizeof "September, 1" - 1
 };
@@ -27,8 +28,9 @@ bool weir_marks_have(const weir_list *marks, weir_cell cell, double number) {
 static bool read_mark(weir_cell cell, weir_value *value) {
     static const char *const missing[] = {"NA",   "N/A",  "n/a",  "NaN", "nan", "null",
                                           "NULL", "#N/A", "<NA>", "?",   "\\N", "NaT"};
-    static const char *const dashes[] = {"-",  "--",  ".",   "–",    "—",    "－",
-                                         "na", "n/a", "nan", "-nan", "null", "none"};
+    static const char *const dashes[] = {"-",   "--",  "---", "----", ".",    "..",
+                                         "...", "…",   ":",   "–",    "—",    "－",
+                                         "na",  "n/a", "nan", "-nan", "null", "none"};
     if (cell.length > LONGEST_MARK) return false;
     for (int i = 0; i < WEIR_COUNT(missing); i++)
         if (weir_cell_is(cell, missing[i])) return true;
@@ -41,16 +43,34 @@ static bool read_mark(weir_cell cell, weir_value *value) {
     return true;
 }
 
-static bool is_code(weir_cell cell) {
-    return cell.length <= LONGEST_CODE && weir_is_digit(cell.text[0]) &&
-           !memchr(cell.text, ' ', cell.length);
+/* Whole numbers with commas, semicolons or bars between them. */
+static bool is_list(weir_cell cell) {
+    for (int items = 1;; items++) {
+        size_t before = cell.length;
+        for (; cell.length > 0 && weir_is_digit(*cell.text); cell.length--) cell.text++;
+        if (cell.length == before || cell.length == 0) return cell.length < before && items > 1;
+        if (!weir_cell_take(&cell, ",") && !weir_cell_take(&cell, ";") &&
+            !weir_cell_take(&cell, "|"))
+            return false;
+        weir_cell_take(&cell, " ");
+    }
 }
 
-/* Most text can be told at a glance from NA, true, false, inf, R$5 and Jan 31, 2024 10:00 PM. */
+static weir_form word_form(weir_cell cell) {
+    if (!weir_is_digit(cell.text[0])) return WEIR_FORM_WORD;
+    if (is_list(cell)) return WEIR_FORM_LIST;
+    bool is_code = cell.length <= LONGEST_CODE && !memchr(cell.text, ' ', cell.length);
+    return is_code ? WEIR_FORM_CODE : WEIR_FORM_WORD;
+}
+
+/* Most text can be told at a glance from NA, true, false, inf, R$5, Q1 2024 and Jan 31, 2024. */
 static bool is_plainly_word(weir_cell cell) {
     char first = (char)(cell.text[0] | 0x20);
     if (!weir_is_letter(first)) return false;
     if (cell.length > 2 && (cell.text[1] == '$' || cell.text[2] == '$')) return false;
+    if (cell.length >= SHORTEST_NAMED_MONTH && weir_is_digit(cell.text[cell.length - 1]) &&
+        (first == 'q' || cell.text[3] == '-'))
+        return false;
     if (cell.length < SHORTEST_NAMED_DATE)
         return first != 'i' &&
                (cell.length > LONGEST_MARK || (first != 'n' && first != 't' && first != 'f'));
@@ -80,7 +100,7 @@ weir_value weir_value_of(weir_cell cell, weir_notation notation, const weir_list
         value.form = WEIR_FORM_WORD;
     else if (!read_digits(cell, &value) &&
              !weir_number_read(cell, notation.decimal_comma, &value) && !read_mark(cell, &value) &&
-             !weir_date_read(cell, notation.month_first, &value))
-        value = (weir_value){is_code(cell) ? WEIR_FORM_CODE : WEIR_FORM_WORD, NAN};
+             !weir_date_read(cell, notation, &value))
+        value = (weir_value){word_form(cell), NAN};
     return missing && weir_marks_have(missing, cell, value.number) ? blank : value;
 }

@@ -87,7 +87,7 @@ weir_value weir_value_of(weir_cell cell, weir_notation notation, const weir_list
 
 /* Each is false if the cell is no such thing. */
 bool weir_number_read(weir_cell cell, bool decimal_comma, weir_value *value);
-bool weir_date_read(weir_cell cell, bool month_first, weir_value *value);
+bool weir_date_read(weir_cell cell, weir_notation notation, weir_value *value); /* Or a time. */
 
 /* Takes `prefix` off the front of `cell`, if it is there. */
 static inline bool weir_cell_take(weir_cell *cell, const char *prefix) {

@@ -21,8 +21,7 @@ static bool read_targets(const weir_scan *scan, weir_cursor row, weir_cell *cell
             field->target_index >= count)
             continue;
         cells[field->target_index] = cell;
-        weir_form form = weir_value_of(cell, field->rule.notation, &scan->table->missing).form;
-        if (weir_form_in(form, WEIR_BLANKS)) return false;
+        if (weir_field_lacks(field, weir_table_value(scan->table, field, cell).form)) return false;
     }
     return column == scan->lanes.count;
 }
@@ -73,7 +72,7 @@ static bool is_named_after_target(const weir_table *table, const weir_field *fie
 
 static bool varies(const weir_field *field) {
     return field->tally.low < field->tally.high || field->tally.words_differ ||
-           weir_tally_count(&field->tally, WEIR_DATES | WEIR_FORM(BOOLEAN)) > 0;
+           weir_tally_count(&field->tally, WEIR_VALUES & ~WEIR_NUMBERS) > 0;
 }
 
 bool weir_field_copies_target(const weir_table *table, const weir_field *field) {

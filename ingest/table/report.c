@@ -4,7 +4,7 @@
 #include "base/context.h"
 #include "base/text.h"
 #include "ingest/spelling.h"
-#include "ingest/table/table.h"
+#include "ingest/table/sentinel.h"
 
 enum { MOST_ALIKE_NOTICES = 12 };
 
@@ -59,6 +59,9 @@ static const weir_field *first_spoilt(const weir_table *table) {
 }
 
 static const char *complaint_about(const weir_field *field, weir_form form) {
+    if (field->rule.kind == WEIR_COLUMN_TIME) return "is not a time of day";
+    if (field->rule.kind == WEIR_COLUMN_DATE && form == WEIR_FORM_YEAR_FIRST)
+        return "is not a date, unless its year comes first, as under --date-order ymd";
     if (field->rule.kind == WEIR_COLUMN_DATE)
         return weir_form_in(form, WEIR_DATES)
                    ? "has its day and month in the other order than the rest; see --date-order"
@@ -83,14 +86,27 @@ static weir_status refuse_spoilt(const weir_table *table, const weir_field *fiel
                      place.text, complaint_about(field, form), cells, weir_plural(cells), way_out);
 }
 
+static const char *way_to_settle(const weir_field *field) {
+    const weir_rule *rule = &field->rule;
+    if (rule->unsettled & WEIR_NAS)
+        return "give --not-na NA if it is a class, or --na NA if it is missing, as in other "
+               "columns";
+    if (rule->may_be_lists)
+        return "keep lists of codes with --categorical, or give the numbers' decimal mark with "
+               "--decimal , or --decimal .";
+    if (rule->kind != WEIR_COLUMN_DATE)
+        return "give the decimal mark with --decimal . or --decimal ,";
+    if (weir_is_letter(first_of(field, rule->unsettled, NULL).text[0]))
+        return "give --date-order mdy if that is a month and a year, or keep days without a year "
+               "with --categorical";
+    return "give --date-order dmy, mdy or ymd, or write 2024-01-31";
+}
+
 static weir_status check_field(const weir_table *table, const weir_field *field, weir_error *err) {
     const weir_rule *rule = &field->rule;
     if (count(field, rule->unsettled) > 0)
         return weir_fail(err, WEIR_ERR_INPUT, "%s can be read in two ways; %s",
-                         place_of(field, rule->unsettled, NULL).text,
-                         rule->kind == WEIR_COLUMN_DATE
-                             ? "give --date-order dmy or --date-order mdy, or write 2024-01-31"
-                             : "give the decimal mark with --decimal . or --decimal ,");
+                         place_of(field, rule->unsettled, NULL).text, way_to_settle(field));
     if (field->role == WEIR_ROLE_TARGET && !table->predicting && !table->reading->skip_bad &&
         count(field, WEIR_FORM(UNSEEN)) > 0)
         return weir_fail(
@@ -119,6 +135,35 @@ weir_status weir_table_check(const weir_table *table, weir_error *err) {
     return WEIR_OK;
 }
 
+/* "-9999 and -8888" */
+static place_text list_sentinels(const weir_sentinels *sentinels) {
+    place_text list = {""};
+    for (int i = 0, length = 0; i < sentinels->count; i++)
+        length += snprintf(list.text + length, sizeof list.text - length, "%s%s",
+                           i == 0                     ? ""
+                           : i + 1 < sentinels->count ? ", "
+                                                      : " and ",
+                           weir_double_text(sentinels->values[i]).text);
+    return list;
+}
+
+weir_status weir_table_check_targets(const weir_table *table, weir_error *err) {
+    for (const weir_field *field = table->fields; field < table->fields + table->names.count;
+         field++) {
+        if (field->role != WEIR_ROLE_TARGET || field->rule.kind != WEIR_COLUMN_NUMBER) continue;
+        weir_sentinel_finding found = weir_field_find_sentinels(table, field, &table->sentinels);
+        if (found.sentinels.count == 0) continue;
+        weir_phrase first = weir_double_text(found.sentinels.values[0]);
+        return weir_fail(
+            err, WEIR_ERR_INPUT,
+            "the target '%s' has %s in %" PRId64 " row%s, and is otherwise from %g to "
+            "%g. Give --na=%s if that marks a missing value, or --not-na=%s if it is real",
+            field->name, list_sentinels(&found.sentinels).text, found.cells,
+            weir_plural(found.cells), found.low, found.high, first.text, first.text);
+    }
+    return WEIR_OK;
+}
+
 /* Each of these gives a notice if it has one to give, and says whether it did. */
 typedef bool notifier(const weir_table *table, const weir_field *field);
 
@@ -144,7 +189,14 @@ static bool tell_mixed(const weir_table *table, const weir_field *field) {
     /* Ticket and invoice numbers mix digits and words, and being left out says enough. */
     if (field->rule.left_out && !field->tally.fractional && count(field, WEIR_DATES) == 0)
         return false;
-    if (4 * count(field, WEIR_NUMBERS | WEIR_DATES) < count(field, WEIR_FILLED)) return false;
+    if (count(field, WEIR_FORM(LIST)) > 0 && !field->rule.left_out) {
+        weir_notice(table->context,
+                    "%s is a list, so each different cell of the column is a category",
+                    place_of(field, WEIR_FORM(LIST), NULL).text);
+        return true;
+    }
+    if (4 * count(field, WEIR_VALUES & ~WEIR_FORM(BOOLEAN)) < count(field, WEIR_FILLED))
+        return false;
     weir_notice(table->context,
                 "%s is among numbers or dates, so the column is taken as text; --na marks such "
                 "words as missing",
@@ -173,6 +225,35 @@ static bool tell_rounded(const weir_table *table, const weir_field *field) {
                 "%s is rounded, since float32 holds whole numbers exactly only up to 16777216 "
                 "(%" PRId64 " such cell%s)",
                 place_of(field, WEIR_FORM(ROUNDED), NULL).text, cells, weir_plural(cells));
+    return true;
+}
+
+static bool tell_sentinels(const weir_table *table, const weir_field *field) {
+    const weir_sentinels *taken = &field->rule.sentinels;
+    if (taken->count == 0) return false;
+    weir_sentinel_finding found = weir_field_find_sentinels(table, field, taken);
+    if (taken->count > field->given_sentinels)
+        weir_notice(table->context,
+                    "column '%s' has %s in %" PRId64 " row%s, and is otherwise from %g to %g, so "
+                    "that is taken as missing; --not-na keeps a value that is real",
+                    field->name, list_sentinels(&found.sentinels).text, found.cells,
+                    weir_plural(found.cells), found.low, found.high);
+    else if (weir_is_sentinel(taken, 0, (float)field->tally.low) ||
+             weir_is_sentinel(taken, 0, (float)field->tally.high))
+        weir_notice(table->context, "in column '%s', %s %s missing, as in %s", field->name,
+                    list_sentinels(taken).text, taken->count == 1 ? "is" : "are",
+                    table->predicting ? "training" : "the dataset");
+    else
+        return false;
+    return true;
+}
+
+static bool tell_named_na(const weir_table *table, const weir_field *field) {
+    unsigned named = field->rule.named_blanks & WEIR_NAS;
+    if (table->like || field->rule.left_out || count(field, named) == 0) return false;
+    weir_notice(table->context, "%s is %s, so it is taken as a name; --na NA makes it missing",
+                place_of(field, named, NULL).text,
+                named == WEIR_NAS ? "among codes like it" : "quoted as the text is");
     return true;
 }
 
@@ -256,9 +337,10 @@ static void tell_rows(const weir_table *table) {
 }
 
 void weir_table_give_notices(const weir_table *table) {
-    static notifier *const notifiers[] = {tell_left_out,      tell_mixed,   tell_twins,
-                                          tell_rounded,       tell_percent, tell_thousands,
-                                          tell_decimal_comma, tell_unseen,  tell_task};
+    static notifier *const notifiers[] = {tell_left_out,      tell_mixed,     tell_twins,
+                                          tell_rounded,       tell_percent,   tell_thousands,
+                                          tell_decimal_comma, tell_sentinels, tell_named_na,
+                                          tell_unseen,        tell_task};
     for (int kind = 0; kind < WEIR_COUNT(notifiers); kind++) {
         int given = 0, field = 0;
         for (; field < table->names.count && given < MOST_ALIKE_NOTICES; field++)

@@ -64,6 +64,7 @@ static weir_status next_block(table_rows *self, weir_error *err) {
     self->rows.done = self->input.done_bytes;
     self->ended = !self->block;
     if (self->ended) {
+        WEIR_TRY(weir_table_check_targets(&self->table, err));
         weir_table_give_notices(&self->table);
         return WEIR_OK;
     }

@@ -1,9 +1,10 @@
 /* Sentinels: numbers such as -200 or -9999 that a source writes where it has no value. One is known
- * by recurring far outside the rest of its column, and the more readily if it has a usual look. */
+ * by recurring far outside the rest of its column, and the more readily if it has a usual look.
+ * Taking a real value for one costs a feature little, since the model still sees where it stood. */
 #ifndef WEIR_INGEST_TABLE_SENTINEL_H
 #define WEIR_INGEST_TABLE_SENTINEL_H
 
-#include "ingest/table/field.h"
+#include "ingest/table/table.h"
 
 /* 999, -99.9, 9998, -6999, -8888 or 1e30, whatever the sign. */
 bool weir_has_sentinel_digits(double number);
@@ -12,5 +13,21 @@ bool weir_has_sentinel_digits(double number);
 static inline bool weir_may_be_sentinel(double number, int rank) {
     return fabs(number) >= 9 && (rank == 0 || weir_has_sentinel_digits(number));
 }
+
+typedef struct weir_sentinel_finding {
+    weir_sentinels sentinels;
+    int64_t cells;
+    double low, high; /* Of the column's other numbers. */
+} weir_sentinel_finding;
+
+/* From the field's tally. One of `known`, which other columns have, needs less evidence. */
+weir_sentinel_finding weir_field_find_sentinels(const weir_table *table, const weir_field *field,
+                                                const weir_sentinels *known);
+
+/* Adds those that it lacks, while there is room. */
+void weir_sentinels_join(weir_sentinels *all, const weir_sentinels *more);
+
+/* Leaves them out of a column's sample, whose range becomes that of the other numbers. */
+void weir_sentinels_strip(const weir_sentinel_finding *found, weir_value_sample *sample);
 
 #endif

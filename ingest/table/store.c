@@ -236,6 +236,7 @@ static weir_status store(weir_scan *scan, weir_group_finder *finder, weir_sink *
         WEIR_TRY(read_files(scan, finder, sink, reading == 0, err));
     }
     WEIR_TRY(weir_table_check(table, err));
+    WEIR_TRY(weir_table_check_targets(table, err));
     WEIR_TRY(weir_table_check_time(table, err));
     bool found_group = false;
     WEIR_TRY(weir_group_finder_decide(finder, table, &found_group, err));

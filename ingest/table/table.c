@@ -16,7 +16,7 @@ static weir_status read_delimiter(const char *text, char *delimiter, weir_error 
                      "--delimiter takes tab, space or one mark such as ';' or '|', not '%s'", text);
 }
 
-/* Marks that were missing in the training file are missing here too. */
+/* Marks mean here what they meant in the training file. */
 static void inherit_marks(weir_list *marks, const json_t *inherited) {
     for (size_t i = 0; i < json_array_size(inherited) && marks->count < WEIR_LIST_CAPACITY; i++) {
         const char *mark = json_string_value(json_array_get(inherited, i));
@@ -43,11 +43,17 @@ weir_status weir_table_init(weir_table *table, const weir_source_options *readin
         return weir_fail(err, WEIR_ERR_USAGE, "--decimal takes . or , not '%s'", reading->decimal);
     if (reading->delimiter)
         WEIR_TRY(read_delimiter(reading->delimiter, &table->asked_delimiter, err));
+    for (int i = 0; i < reading->na.count; i++) {
+        const char *mark = reading->na.items[i];
+        if (weir_marks_have(&reading->not_na, (weir_cell){mark, strlen(mark)}, NAN))
+            return weir_fail(err, WEIR_ERR_USAGE, "'%s' is in both --na and --not-na", mark);
+    }
     if (!like) return WEIR_OK;
     if (like->kind != WEIR_ROWS_TABLE)
         return weir_fail(err, WEIR_ERR_INPUT,
                          "the source is a table, but images or arrays are needed");
     inherit_marks(&table->missing, json_object_get(like->reading, "na"));
+    inherit_marks(&table->real, json_object_get(like->reading, "not_na"));
     return WEIR_OK;
 }
 
@@ -138,6 +144,8 @@ weir_status weir_table_follow(weir_table *table, bool with_targets, weir_error *
         field->column = i < features ? &schema->features[i] : &schema->targets[i - features];
         field->rule.kind = field->column->kind;
         field->rule.offset = field->column->offset;
+        field->rule.sentinels = field->column->sentinels;
+        field->given_sentinels = field->column->sentinels.count;
         field->categorical = table->appending; /* It is too late to take one for free text. */
         WEIR_TRY(add_field(table, field->column->name, err));
         if (i >= features) WEIR_TRY(grant(table, field, ASK_TARGET, err));
@@ -196,6 +204,7 @@ weir_status weir_table_arrange(weir_table *table, weir_error *err) {
     int features = 0, values = 0;
     for (weir_field *field = table->fields; field < table->fields + table->names.count; field++) {
         weir_field_forget(field);
+        if (table->appending) field->column->sentinels = field->rule.sentinels;
         features += is_feature(field);
         values += field->role != WEIR_ROLE_DROPPED;
     }

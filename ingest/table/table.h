@@ -32,6 +32,8 @@ typedef struct weir_table {
     weir_list missing, real;        /* --na and --not-na, with those of `like`. */
     bool has_header, indexed;
     bool mixed_delimiters;
+    bool quotes_text; /* A file leaves some cells bare, so quotes round others say something. */
+    weir_sentinels sentinels;        /* Those that any column shows by itself. */
     char asked_delimiter, delimiter; /* The second is the first file's. */
     weir_dictionary names;           /* Of the fields, in their order. */
     weir_dictionary new_names;       /* Of appended columns that the dataset lacks. */
@@ -105,6 +107,8 @@ void weir_table_put_structure(const weir_table *table, json_t **reading);
 
 /* report.c: fails for the first cell that was not read, or was read on a guess. */
 weir_status weir_table_check(const weir_table *table, weir_error *err);
+/* Fails for a sentinel in a target, once all rows are counted. */
+weir_status weir_table_check_targets(const weir_table *table, weir_error *err);
 void weir_table_give_notices(const weir_table *table);
 json_t *weir_table_left_out(const weir_table *table);
 

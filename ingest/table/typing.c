@@ -2,7 +2,7 @@
  * decisions for users; a column that none of them fits plainly ends in a message, not a guess. */
 #include <string.h>
 
-#include "ingest/table/table.h"
+#include "ingest/table/sentinel.h"
 
 enum {
     FEWEST_CODES = 3, /* One or two are more likely slips of the hand. */
@@ -14,6 +14,9 @@ static const char copy_of_target[] = WEIR_COPY_OF_TARGET;
 /* What the table as a whole says, for the columns that do not say it themselves. */
 typedef struct habits {
     int64_t points, commas, days_first, months_first;
+    int64_t decimal_commas; /* Commas in the columns that can hardly be lists. */
+    int64_t nas;            /* Among numbers and dates, where NA can only be missing. */
+    weir_sentinels sentinels;
 } habits;
 
 static int64_t count(const weir_field *field, unsigned forms) {
@@ -32,17 +35,30 @@ static bool holds_codes(const weir_field *field) {
            tally->high - tally->low <= WIDEST_CODE_RANGE;
 }
 
-/* Words are strays among numbers or dates if they are few, or are one word over and over. */
+/* 3, "2,4" and "1,2,4": the last is no number, so neither is the second. */
+static bool holds_lists(const weir_field *field) {
+    int64_t lists = count(field, WEIR_FORM(LIST)), pairs = count(field, WEIR_FORM(PAIR));
+    bool all_pairs =
+        pairs > 0 && pairs == count(field, WEIR_FORM(COMMA) | WEIR_FORM(COMMA_OR_GROUP));
+    return field->tally.low >= 0 && (lists >= FEWEST_CODES || (lists > 0 && all_pairs));
+}
+
+/* Words are strays among values if they are few, or are one word over and over. */
 static weir_column_kind kind_held(const weir_field *field) {
     int64_t numbers = count(field, WEIR_NUMBERS | WEIR_FORM(BOOLEAN));
-    int64_t dates = count(field, WEIR_DATES), filled = count(field, WEIR_FILLED);
-    int64_t values = WEIR_MAX(numbers, dates), words = count(field, WEIR_WORDS);
+    int64_t dates = count(field, WEIR_DATES), times = count(field, WEIR_FORM(TIME));
+    int64_t filled = count(field, WEIR_FILLED), words = count(field, WEIR_WORDS);
+    int64_t values = WEIR_MAX(numbers, WEIR_MAX(dates, times));
     bool few = words <= 2 && values > words;
     bool one_mark = !field->tally.words_differ && 4 * values >= filled && words < filled - 1;
     bool answers = 2 * count(field, WEIR_FORM(BOOLEAN)) >= values; /* true, false and maybe */
     bool strays = 10 * words <= filled || ((few || one_mark) && !answers);
-    if (!strays || holds_codes(field)) return WEIR_COLUMN_CATEGORY;
-    return dates > numbers ? WEIR_COLUMN_DATE : WEIR_COLUMN_NUMBER;
+    if (!strays || holds_codes(field) || holds_lists(field)) return WEIR_COLUMN_CATEGORY;
+    if (numbers == values) return WEIR_COLUMN_NUMBER;
+    if (dates == values)
+        return count(field, WEIR_FORM(SEASON)) < dates ? WEIR_COLUMN_DATE : WEIR_COLUMN_CATEGORY;
+    bool durations = count(field, WEIR_FORM(CODE)) >= FEWEST_CODES;
+    return durations ? WEIR_COLUMN_CATEGORY : WEIR_COLUMN_TIME;
 }
 
 static bool holds_ids(const weir_table *table, const weir_field *field) {
@@ -61,6 +77,17 @@ static weir_column_kind kind_read(const weir_table *table, const weir_field *fie
     return regression && kind == WEIR_COLUMN_CATEGORY ? WEIR_COLUMN_NUMBER : kind;
 }
 
+/* Lists of codes have no sign or unit. They are rare among single codes, or else are in order. */
+static bool has_signs(const weir_field *field) {
+    return field->tally.low < 0 || field->tally.currencies || count(field, WEIR_FORM(PERCENT));
+}
+
+static bool has_decimal_commas(const weir_field *field) {
+    int64_t commas = count(field, WEIR_FORM(COMMA) | WEIR_FORM(COMMA_OR_GROUP));
+    return has_signs(field) ||
+           (2 * commas >= count(field, WEIR_NUMBERS) && count(field, WEIR_FORM(PAIR)) < commas);
+}
+
 static habits habits_of(const weir_table *table) {
     habits all = {0};
     for (const weir_field *field = table->fields; field < table->fields + table->names.count;
@@ -69,6 +96,13 @@ static habits habits_of(const weir_table *table) {
         if (kind == WEIR_COLUMN_CATEGORY || field->watched) continue;
         all.points += count(field, WEIR_FORM(POINT));
         all.commas += count(field, WEIR_FORM(COMMA));
+        if (has_decimal_commas(field)) all.decimal_commas += count(field, WEIR_FORM(COMMA));
+        all.nas += count(field, WEIR_NAS);
+        const weir_sentinel_finding own =
+            weir_field_find_sentinels(table, field, &(weir_sentinels){0});
+        weir_sentinels_join(&all.sentinels, &own.sentinels);
+        if (table->like && !table->appending)
+            weir_sentinels_join(&all.sentinels, &field->rule.sentinels);
         all.days_first += count(field, WEIR_FORM(DAY_FIRST));
         all.months_first += count(field, WEIR_FORM(MONTH_FIRST));
     }
@@ -79,7 +113,8 @@ static const char *remembered(const weir_table *table, const char *key) {
     return table->like ? weir_json_text_at(table->like->reading, key) : NULL;
 }
 
-/* How the training file wrote this column: ".", ",", "dmy", "mdy", or "" if it did not tell. */
+/* How the training file wrote this column: ".", ",", "dmy", "mdy", "ymd", or "" if it did not tell.
+ */
 static const char *remembered_notation(const weir_table *table, const weir_field *field) {
     const json_t *all = table->like ? json_object_get(table->like->reading, "notations") : NULL;
     const char *notation = weir_json_text_at(all, field->name);
@@ -96,6 +131,19 @@ static bool doubts_thousands(const weir_table *table, const weir_field *field, h
         dissent > support || (support == own && table->delimiter == (comma ? ',' : ';'));
     return table->mixed_delimiters ||
            (against_habit && own > 0 && count(field, weir_thousands(comma)) > own);
+}
+
+/* Whether cells such as "2,4" or "356,064" could as well be two codes each. */
+static bool may_be_lists(const weir_table *table, const weir_field *field, habits all) {
+    if (table->like || table->reading->decimal || has_signs(field)) return false;
+    if (table->delimiter == ';' && all.points == 0) return false;
+    int64_t commas = count(field, WEIR_FORM(COMMA)), pairs = count(field, WEIR_FORM(PAIR));
+    if (commas > count(field, WEIR_FORM(POINT)))
+        return all.points > 0 ? table->delimiter == ',' || !has_decimal_commas(field)
+                              : all.decimal_commas == 0;
+    /* Amounts would not leap from three digits to six, with none between. */
+    return commas == 0 && pairs > 0 && pairs == count(field, WEIR_FORM(COMMA_OR_GROUP)) &&
+           pairs <= count(field, WEIR_FORM(PLAIN)) && field->tally.low > 0;
 }
 
 /* The flag decides; then the column, the other columns, the training file and the delimiter. */
@@ -119,6 +167,8 @@ static void choose_decimal(const weir_table *table, const weir_field *field, hab
         rule->unsettled = WEIR_FORM(COMMA_OR_GROUP);
     if (!table->reading->decimal && doubts_thousands(table, field, all, *comma))
         rule->unsettled |= weir_thousands(*comma);
+    rule->may_be_lists = may_be_lists(table, field, all);
+    if (rule->may_be_lists) rule->unsettled = WEIR_FORM(COMMA) | WEIR_FORM(COMMA_OR_GROUP);
     rule->accepts = WEIR_BLANKS | WEIR_FORM(PLAIN) | WEIR_UNSURE_NUMBERS |
                     (*comma ? WEIR_FORM(COMMA) : WEIR_FORM(POINT));
     if (table->like || is_binary(&field->tally)) rule->accepts |= WEIR_FORM(BOOLEAN);
@@ -129,20 +179,44 @@ static void choose_date_order(const weir_table *table, const weir_field *field, 
     int64_t days = count(field, WEIR_FORM(DAY_FIRST)),
             months = count(field, WEIR_FORM(MONTH_FIRST));
     const char *then = remembered_notation(table, field);
+    weir_date_order asked = table->reading->date_order;
     bool *month_first = &rule->notation.month_first;
-    if (table->reading->date_order != WEIR_DATES_AUTO)
-        *month_first = table->reading->date_order == WEIR_DATES_MDY;
+    if (asked == WEIR_DATES_DMY || asked == WEIR_DATES_MDY)
+        *month_first = asked == WEIR_DATES_MDY;
     else if (days + months > 0)
         *month_first = months > days;
     else if ((all.days_first > 0) != (all.months_first > 0))
         *month_first = all.months_first > 0;
-    else if (*then)
+    else if (*then && *then != 'y')
         *month_first = *then == 'm';
     else
         rule->unsettled = WEIR_UNSURE_DATES;
     rule->accepts =
-        WEIR_BLANKS | WEIR_FORM(DATE) | WEIR_FORM(EITHER_FIRST) |
+        WEIR_BLANKS | WEIR_FORM(DATE) | WEIR_FORM(SEASON) | WEIR_FORM(EITHER_FIRST) |
         (*month_first ? WEIR_FORM(MONTH_FIRST) : WEIR_FORM(DAY_FIRST) | WEIR_FORM(SHORT_DATE));
+}
+
+/* It is never guessed, since one slip such as 32/01/24 would then turn a whole column round. */
+static bool has_year_first(const weir_table *table, const weir_field *field) {
+    weir_date_order asked = table->reading->date_order;
+    return asked == WEIR_DATES_YMD ||
+           (asked == WEIR_DATES_AUTO && *remembered_notation(table, field) == 'y');
+}
+
+/* Among text, NA is a name if it is quoted as the text is, or stands among codes such as EU. */
+static void choose_blanks(const weir_table *table, const weir_field *field, habits all,
+                          weir_rule *rule) {
+    int64_t words = count(field, WEIR_WORDS);
+    bool quoted = table->quotes_text && words > 0 && count(field, WEIR_FORM(QUOTED)) == words;
+    bool coded = field->tally.words_differ && 5 * count(field, WEIR_FORM(INITIALS)) >= 4 * words;
+    if (table->like) {
+        bool known = weir_dictionary_find(&field->column->categories, "NA", 2) >= 0;
+        if (!known && !table->appending) quoted = false;
+        coded = known || (coded && table->appending);
+    }
+    rule->named_blanks = WEIR_FORM(DASH) | (quoted ? WEIR_FORM(QUOTED_NA) : coded ? WEIR_NAS : 0);
+    if (coded && !quoted && all.nas > 0 && field->role == WEIR_ROLE_TARGET && !table->like)
+        rule->unsettled = WEIR_NAS;
 }
 
 static const char *reason_to_leave_out(const weir_table *table, const weir_field *field,
@@ -176,11 +250,27 @@ static bool holds_classes(const weir_table *table, const weir_field *field) {
                                         table->labels_samples || weir_field_is_padded(field));
 }
 
-static double offset_for(const weir_table *table, const weir_field *field, weir_column_kind kind) {
+static double offset_for(const weir_table *table, const weir_field *field, weir_column_kind kind,
+                         const weir_sentinel_finding *found) {
     if (table->keeps_offsets) return field->rule.offset;
     if (table->schema.dtype == WEIR_DTYPE_UINT8 && field->role == WEIR_ROLE_FEATURE) return 0;
-    double unit = kind == WEIR_COLUMN_DATE ? 1.0 / WEIR_DAY_SECONDS : 1;
-    return weir_offset_choose(&field->sample, unit, field->rule.offset);
+    weir_value_sample sample = field->sample;
+    weir_sentinels_strip(found, &sample);
+    double unit = kind == WEIR_COLUMN_NUMBER ? 1 : 1.0 / WEIR_DAY_SECONDS;
+    return weir_offset_choose(&sample, unit, field->rule.offset);
+}
+
+/* A model takes only the sentinels that it was trained with, and bytes cannot be missing. */
+static void choose_storage(const weir_table *table, const weir_field *field, habits all,
+                           weir_rule *rule) {
+    weir_sentinel_finding found = {0};
+    if (rule->kind == WEIR_COLUMN_NUMBER && field->role == WEIR_ROLE_FEATURE &&
+        (!table->like || table->appending) && table->schema.dtype != WEIR_DTYPE_UINT8)
+        found = weir_field_find_sentinels(table, field, &all.sentinels);
+    rule->sentinels = field->rule.sentinels;
+    rule->sentinels.count = field->given_sentinels;
+    weir_sentinels_join(&rule->sentinels, &found.sentinels);
+    rule->offset = offset_for(table, field, rule->kind, &found);
 }
 
 static weir_rule rule_for(const weir_table *table, const weir_field *field, habits all) {
@@ -188,9 +278,14 @@ static weir_rule rule_for(const weir_table *table, const weir_field *field, habi
     rule.left_out = reason_to_leave_out(table, field, rule.kind);
     if (rule.left_out == copy_of_target) rule.kind = WEIR_COLUMN_NUMBER; /* Which keeps no names. */
     rule.nominal = is_nominal(table, field, rule.kind);
-    if (rule.kind == WEIR_COLUMN_NUMBER) choose_decimal(table, field, all, &rule);
-    if (rule.kind == WEIR_COLUMN_DATE) choose_date_order(table, field, all, &rule);
-    if (rule.accepts == ~0U || rule.left_out) rule.named_blanks = WEIR_FORM(DASH);
+    rule.notation.year_first = has_year_first(table, field);
+    rule.notation.clock = rule.kind == WEIR_COLUMN_TIME;
+    switch (rule.kind) {
+    case WEIR_COLUMN_NUMBER: choose_decimal(table, field, all, &rule); break;
+    case WEIR_COLUMN_CATEGORY: choose_blanks(table, field, all, &rule); break;
+    case WEIR_COLUMN_DATE: choose_date_order(table, field, all, &rule); break;
+    case WEIR_COLUMN_TIME: rule.accepts = WEIR_BLANKS | WEIR_FORM(TIME); break;
+    }
     if (rule.left_out) {
         rule.accepts = ~0U;
         rule.unsettled = 0;
@@ -199,18 +294,25 @@ static weir_rule rule_for(const weir_table *table, const weir_field *field, habi
     rule.guessed_classes = rule.kind == WEIR_COLUMN_NUMBER && holds_classes(table, field);
     if (rule.guessed_classes) rule.kind = WEIR_COLUMN_CATEGORY;
     if (rule.kind != WEIR_COLUMN_CATEGORY && !rule.left_out)
-        rule.offset = offset_for(table, field, rule.kind);
+        choose_storage(table, field, all, &rule);
     return rule;
+}
+
+static bool are_same(const weir_sentinels *a, const weir_sentinels *b) {
+    bool same = a->count == b->count;
+    for (int i = 0; same && i < a->count; i++) same = a->values[i] == b->values[i];
+    return same;
 }
 
 static bool reads_differently(const weir_field *field, const weir_rule *now) {
     const weir_rule *then = &field->rule;
-    unsigned affected = now->accepts ^ then->accepts;
+    unsigned affected = (now->accepts ^ then->accepts) | (now->named_blanks ^ then->named_blanks);
     if (now->notation.decimal_comma != then->notation.decimal_comma)
         affected |= WEIR_UNSURE_NUMBERS;
     if (now->notation.month_first != then->notation.month_first) affected |= WEIR_UNSURE_DATES;
     return now->kind != then->kind || !now->left_out != !then->left_out || field->crowded ||
-           now->offset != then->offset || count(field, affected & (WEIR_BLANKS | WEIR_FILLED)) > 0;
+           now->offset != then->offset || !are_same(&now->sentinels, &then->sentinels) ||
+           count(field, affected & (WEIR_BLANKS | WEIR_FILLED)) > 0;
 }
 
 /* Classes get room for twice as many as are known, since 7 and 07 make two. */
@@ -224,6 +326,7 @@ static int distinct_known(const weir_table *table, const weir_field *field, cons
 
 bool weir_table_retype(weir_table *table) {
     habits all = habits_of(table);
+    table->sentinels = all.sentinels;
     bool changed = false;
     for (weir_field *field = table->fields; field < table->fields + table->names.count; field++) {
         if (field->role == WEIR_ROLE_DROPPED) continue;
@@ -238,18 +341,23 @@ bool weir_table_retype(weir_table *table) {
 /* Only what is settled, and could not be told again from the delimiter. */
 static const char *notation_to_remember(const weir_table *table, const weir_field *field) {
     const weir_rule *rule = &field->rule;
-    if (field->role == WEIR_ROLE_DROPPED || rule->left_out || rule->unsettled) return NULL;
+    if (field->role == WEIR_ROLE_DROPPED || rule->left_out) return NULL;
+    if (rule->kind == WEIR_COLUMN_DATE && rule->notation.year_first) return "ymd";
+    if (rule->unsettled) return NULL;
     if (rule->kind == WEIR_COLUMN_DATE) return rule->notation.month_first ? "mdy" : "dmy";
-    if (rule->kind == WEIR_COLUMN_CATEGORY) return NULL;
+    if (rule->kind != WEIR_COLUMN_NUMBER) return NULL;
     if (rule->notation.decimal_comma) return ",";
     return table->delimiter == ',' ? NULL : ".";
 }
 
+static json_t *marks_to_json(const weir_list *marks) {
+    json_t *json = json_array();
+    for (int i = 0; i < marks->count; i++) weir_json_push(&json, weir_json_text(marks->items[i]));
+    return json;
+}
+
 json_t *weir_table_reading_to_json(const weir_table *table) {
-    json_t *json = json_object(), *marks = json_array(), *notations = json_object();
-    json_t *columns = json_array();
-    for (int i = 0; i < table->missing.count; i++)
-        weir_json_push(&marks, weir_json_text(table->missing.items[i]));
+    json_t *json = json_object(), *notations = json_object(), *columns = json_array();
     for (const weir_field *field = table->fields; field < table->fields + table->names.count;
          field++) {
         const char *notation = notation_to_remember(table, field);
@@ -259,7 +367,8 @@ json_t *weir_table_reading_to_json(const weir_table *table) {
     weir_json_put(&json, "delimiter", json_stringn(&table->delimiter, 1));
     weir_json_put(&json, "header", json_boolean(table->has_header));
     weir_json_put(&json, "columns", columns);
-    weir_json_put(&json, "na", marks);
+    weir_json_put(&json, "na", marks_to_json(&table->missing));
+    if (table->real.count > 0) weir_json_put(&json, "not_na", marks_to_json(&table->real));
     weir_json_put(&json, "notations", notations);
     weir_table_put_structure(table, &json);
     return json;

@@ -16,6 +16,7 @@ static const char *input_type(const weir_schema *schema) {
 /* Adds the input that takes the categories, or the one that takes the other columns, if any. */
 static void add_matrix(json_t **inputs, const weir_schema *schema, bool categories) {
     json_t *columns = json_array(), *more = categories ? json_object() : json_array();
+    json_t *times = json_array();
     int count = 0;
     for (int i = 0; i < schema->shape[0]; i++) {
         const weir_column *column = &schema->features[i];
@@ -24,11 +25,16 @@ static void add_matrix(json_t **inputs, const weir_schema *schema, bool categori
         weir_json_push(&columns, weir_json_text(column->name));
         if (categories) weir_json_put(&more, column->name, weir_column_sorted_names(column));
         if (column->kind == WEIR_COLUMN_DATE) weir_json_push(&more, weir_json_text(column->name));
+        if (column->kind == WEIR_COLUMN_TIME) weir_json_push(&times, weir_json_text(column->name));
     }
     json_t *input = categories ? describe(WEIR_EXPORT_CATEGORIES, "str", &count, 1)
                                : describe(WEIR_EXPORT_NUMBERS, input_type(schema), &count, 1);
     weir_json_put(&input, "columns", columns);
     weir_json_put(&input, categories ? "categories" : "dates", more);
+    if (!times || json_array_size(times) > 0)
+        weir_json_put(&input, "times", times);
+    else
+        json_decref(times);
     if (count > 0)
         weir_json_push(inputs, input);
     else

@@ -158,6 +158,31 @@ static weir_onnx_value declare_numbers(weir_onnx *onnx, const weir_schema *schem
     return weir_onnx_cast(onnx, weir_onnx_binary(onnx, "Sub", numbers, offsets), WEIR_ONNX_FLOAT);
 }
 
+/* Each round compares the columns with one sentinel each, or with NaN, which equals nothing. */
+static weir_onnx_value mask_sentinels(weir_onnx *onnx, const weir_schema *schema,
+                                      weir_onnx_value numbers, int count) {
+    int rounds = 0;
+    for (int i = 0; i < weir_schema_feature_count(schema); i++)
+        rounds = WEIR_MAX(rounds, schema->features[i].sentinels.count);
+    for (int round = 0; round < rounds; round++) {
+        weir_onnx_value sentinels = weir_onnx_named("inputs.sentinels_%d", round);
+        weir_onnx_tensor(onnx, sentinels, WEIR_ONNX_FLOAT, (weir_onnx_shape){1, {count}});
+        for (int i = 0; i < schema->shape[0]; i++) {
+            const weir_column *column = &schema->features[i];
+            float stored = round < column->sentinels.count
+                               ? (float)(column->sentinels.values[round] - column->offset)
+                               : NAN;
+            if (!is_category(schema, i)) weir_onnx_put(onnx, &stored, sizeof stored);
+        }
+        weir_onnx_value missing = weir_onnx_float(onnx, NAN);
+        weir_onnx_begin(onnx, "Where", weir_onnx_binary(onnx, "Equal", numbers, sentinels));
+        weir_onnx_and(onnx, missing);
+        weir_onnx_and(onnx, numbers);
+        numbers = weir_onnx_end(onnx);
+    }
+    return numbers;
+}
+
 /* ---- Derived inputs, as pipeline/feed/derived.c makes them ----------------------------------- */
 
 /* The days since a cycle began, in float64. */
@@ -256,6 +281,7 @@ weir_onnx_value weir_export_table(weir_onnx *onnx, const weir_schema *schema, co
     const int count = schema->shape[0] - categories;
     weir_onnx_value numbers =
         count > 0 ? declare_numbers(onnx, schema, name, count) : (weir_onnx_value){""};
+    numbers = mask_sentinels(onnx, schema, numbers, count);
     weir_onnx_value inputs = numbers;
     if (categories > 0) {
         expand_categories(onnx, schema, categories);

@@ -102,6 +102,13 @@ static weir_status find_column(const weir_column *wanted, column_list *list, int
                      wanted->name, kinds[wanted->kind]);
 }
 
+static bool lacks_sentinels(const weir_column *source, const weir_column *model) {
+    for (int i = 0; i < model->sentinels.count; i++)
+        if (!weir_is_sentinel(&source->sentinels, 0, (float)model->sentinels.values[i]))
+            return true;
+    return false;
+}
+
 /* Gives the model's next column the source's value `at`. */
 static weir_status bind_column(weir_binding *binding, const weir_schema *model, int column,
                                const weir_schema *source, int at, weir_error *err) {
@@ -119,10 +126,17 @@ static weir_status bind_column(weir_binding *binding, const weir_schema *model, 
     unsigned derived = weir_model_derived(model, column);
     if (derived) {
         int inputs = weir_derived_inputs(derived);
-        binding->derived[binding->derived_count++] =
-            (weir_derived_source){at, binding->derived_inputs, inputs, derived, offset};
+        binding->derived[binding->derived_count++] = (weir_derived_source){
+            at,     binding->derived_inputs,
+            inputs, derived,
+            offset, model->features && model->features[column].kind == WEIR_COLUMN_TIME};
         binding->derived_inputs += inputs;
     }
+    if (model->features && source->features &&
+        lacks_sentinels(&source->features[at], &model->features[column]))
+        binding->masked[binding->masked_count++] = (weir_masked_source){
+            at, last->input + last->inputs - 1, derived ? binding->derived_count - 1 : -1, offset,
+            model->features[column].sentinels};
     if (is_number) return WEIR_OK;
     last->codes = source->features[at].categories.count;
     return map_codes(&model->features[column], &source->features[at], last->input,
@@ -132,12 +146,16 @@ static weir_status bind_column(weir_binding *binding, const weir_schema *model, 
 static weir_status bind_columns(weir_binding *binding, const weir_schema *model,
                                 const weir_schema *source, weir_error *err) {
     assert(source->features || source->kind != WEIR_ROWS_TABLE);
-    size_t derived = 0;
-    for (int i = 0; i < model->shape[0]; i++) derived += weir_model_derived(model, i) != 0;
+    size_t derived = 0, masked = 0;
+    for (int i = 0; i < model->shape[0]; i++) {
+        derived += weir_model_derived(model, i) != 0;
+        masked += model->features && model->features[i].sentinels.count > 0;
+    }
+    binding->masked = calloc(masked + 1, sizeof *binding->masked);
     binding->segments = calloc(source->features || source->offsets ? model->shape[0] : 1,
                                sizeof *binding->segments);
     binding->derived = calloc(derived + 1, sizeof *binding->derived);
-    if (!binding->segments || !binding->derived) return weir_fail_memory(err);
+    if (!binding->segments || !binding->derived || !binding->masked) return weir_fail_memory(err);
     weir_status status = WEIR_OK;
     column_list features = {source->features, source->shape[0]};
     for (int i = 0; status == WEIR_OK && i < model->shape[0]; i++) {
@@ -217,6 +235,7 @@ void weir_binding_free(weir_binding *binding) {
     for (int i = 0; i < binding->segment_count; i++) free(binding->segments[i].input_of_code);
     free(binding->segments);
     free(binding->derived);
+    free(binding->masked);
     free(binding->target_sources);
     free(binding->target_offsets);
     free(binding->class_of_code);

@@ -19,7 +19,16 @@ typedef struct weir_derived_source {
     int source, input, inputs;
     unsigned derived;
     double offset;
+    bool is_time; /* Of day, which has its cycle however short its span. */
 } weir_derived_source;
+
+/* A column in which the source may still hold what the model knows as sentinels. */
+typedef struct weir_masked_source {
+    int source, input;
+    int derived; /* Its place among the derived sources, or -1. */
+    double offset;
+    weir_sentinels sentinels;
+} weir_masked_source;
 
 typedef struct weir_binding {
     int inputs;
@@ -31,6 +40,8 @@ typedef struct weir_binding {
     int segment_count;
     weir_derived_source *derived; /* (derived_count) */
     int derived_count, derived_inputs;
+    weir_masked_source *masked; /* (masked_count) */
+    int masked_count;
     int *target_sources;    /* (targets) */
     double *target_offsets; /* (targets): the source's own. */
     int *class_of_code;     /* (class_codes), with -1 likewise; NULL for regression. */

@@ -5,8 +5,8 @@
 #include <string.h>
 #include <time.h>
 
-#include "base/fork.h"
 #include "base/context.h"
+#include "base/fork.h"
 #include "base/host.h"
 #include "pipeline/feed/binding.h"
 #include "store/cursor.h"
@@ -95,9 +95,10 @@ static void mark(calendar_marks *marks, double days) {
     marks->months |= 1U << parts.tm_mon;
 }
 
-static unsigned supported_cycles(calendar_marks marks, double span_days) {
+static unsigned supported_cycles(weir_column_kind kind, calendar_marks marks, double span_days) {
     unsigned cycles = 0;
     if (__builtin_popcount(marks.hours) > 1) cycles |= WEIR_DERIVED_DAY;
+    if (kind == WEIR_COLUMN_TIME) return cycles;
     if (__builtin_popcount(marks.weekdays) > 1 && __builtin_popcount(marks.days) > MONTHLY_DAYS)
         cycles |= WEIR_DERIVED_WEEK;
     if (__builtin_popcount(marks.months) > 2) cycles |= WEIR_DERIVED_YEAR;
@@ -107,7 +108,9 @@ static unsigned supported_cycles(calendar_marks marks, double span_days) {
     return cycles;
 }
 
-static bool is_date(const weir_column *column) { return column->kind == WEIR_COLUMN_DATE; }
+static bool has_cycles(const weir_column *column) {
+    return column->kind == WEIR_COLUMN_DATE || column->kind == WEIR_COLUMN_TIME;
+}
 
 /* `marks` is (columns). */
 static weir_status mark_dates(const weir_schema *model, weir_dataset_cursor *cursor,
@@ -117,7 +120,7 @@ static weir_status mark_dates(const weir_schema *model, weir_dataset_cursor *cur
         cursor->next_chunk = i * chunks / sampled;
         WEIR_TRY(weir_dataset_cursor_next(cursor, err));
         for (int column = 0; column < model->shape[0]; column++)
-            for (int row = 0; is_date(&model->features[column]) && row < cursor->rows; row++)
+            for (int row = 0; has_cycles(&model->features[column]) && row < cursor->rows; row++)
                 mark(&marks[column], weir_dataset_cursor_value(cursor, row, column) +
                                          model->features[column].offset);
     }
@@ -129,7 +132,8 @@ static weir_status find_cycles(weir_schema *model, weir_dataset_cursor *cursor, 
     calendar_marks *marks = calloc((size_t)model->shape[0], sizeof *marks);
     weir_status status = marks ? mark_dates(model, cursor, marks, err) : weir_fail_memory(err);
     for (int i = 0; status == WEIR_OK && i < model->shape[0]; i++)
-        model->features[i].derived |= supported_cycles(marks[i], spreads[i].max - spreads[i].min);
+        model->features[i].derived |=
+            supported_cycles(model->features[i].kind, marks[i], spreads[i].max - spreads[i].min);
     free(marks);
     return status;
 }
@@ -145,7 +149,7 @@ weir_status weir_model_schema_derive(weir_schema *model, weir_dataset *dataset,
         /* A missing category shows already, as the only case in which none of its inputs is 1. */
         if (column->kind != WEIR_COLUMN_CATEGORY && spreads[i].count < rows)
             column->derived = WEIR_DERIVED_MISSING;
-        needs_rows |= is_date(column);
+        needs_rows |= has_cycles(column);
     }
     if (!needs_rows) return WEIR_OK;
     weir_dataset_cursor cursor;

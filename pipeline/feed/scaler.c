@@ -176,8 +176,8 @@ static void fit_derived(weir_scaler *self, const weir_derived_source *from,
     const weir_interval *range = &self->derived[from->input - self->binding->derived->input];
     for (int i = 0, input = from->input; i < WEIR_DERIVATION_COUNT; i++) {
         const weir_derivation *each = &weir_derivations[i];
-        bool spanned =
-            each->least_span_days == 0 || dates.high - dates.low >= each->least_span_days;
+        bool spanned = from->is_time || each->least_span_days == 0 ||
+                       dates.high - dates.low >= each->least_span_days;
         for (int j = 0; from->derived & each->bit && j < each->inputs; j++, range++)
             set_switch(&self->scaling->inputs, input++,
                        spanned && range->high - range->low > 0.01F);

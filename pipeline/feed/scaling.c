@@ -165,6 +165,13 @@ WEIR_WIDE static void multiply(const float *x, float scale, int count, float *re
     for (int i = 0; i < count; i++) inputs[i] = x[i] * scale;
 }
 
+static void derive(const weir_standards *standards, const weir_derived_source *from, float value,
+                   float *inputs) {
+    weir_derive(from->derived, value + from->offset, inputs + from->input);
+    for (int at = from->input; at < from->input + from->inputs; at++)
+        inputs[at] /= standards->std[at];
+}
+
 void weir_prepare_inputs(const weir_scaling *scaling, const weir_binding *binding, const float *x,
                          float *inputs) {
     const weir_standards *standards = &scaling->inputs;
@@ -176,11 +183,13 @@ void weir_prepare_inputs(const weir_scaling *scaling, const weir_binding *bindin
         for (int i = 0; i < binding->segment_count; i++)
             prepare_segment(standards, &binding->segments[i], x + step * binding->step_values,
                             inputs + step * binding->step_values);
-    for (int i = 0; i < binding->derived_count; i++) {
-        const weir_derived_source *from = &binding->derived[i];
-        weir_derive(from->derived, x[from->source] + from->offset, inputs + from->input);
-        for (int at = from->input; at < from->input + from->inputs; at++)
-            inputs[at] /= standards->std[at];
+    for (int i = 0; i < binding->derived_count; i++)
+        derive(standards, &binding->derived[i], x[binding->derived[i].source], inputs);
+    for (const weir_masked_source *from = binding->masked;
+         from && from < binding->masked + binding->masked_count; from++) {
+        if (!weir_is_sentinel(&from->sentinels, from->offset, x[from->source])) continue;
+        inputs[from->input] = 0;
+        if (from->derived >= 0) derive(standards, &binding->derived[from->derived], NAN, inputs);
     }
 }
 
