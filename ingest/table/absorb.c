@@ -83,6 +83,10 @@ weir_status weir_scan_absorb(weir_scan *scan, const weir_block *block, weir_erro
     if (block->fault != WEIR_FAULT_NONE && !table->first_skipped.file)
         table->first_skipped =
             (weir_sighting){scan->reader.input->name, scan->lines + block->fault_line + 1};
+    if (block->comment_rows > 0 && table->note_rows == 0)
+        table->first_note =
+            (weir_sighting){scan->reader.input->name, scan->lines + block->comment_line + 1};
+    table->note_rows += block->comment_rows;
     table->rows += block->rows;
     table->spoilt_rows += block->spoilt_rows;
     table->ragged_rows += block->ragged_rows;

@@ -209,21 +209,6 @@ static bool is_ruling(const weir_cursor *row) {
     return several && weir_ends_line(*at);
 }
 
-/* Likewise -,-,mm, of which a prediction reads only the dashes. */
-static bool gives_no_units(const weir_block *block, const weir_cursor *row) {
-    const weir_table *table = block->lanes->table;
-    if (!table->predicting || !block->follows_header || block->source_rows > 1 ||
-        table->names.count < 2)
-        return false;
-    for (const char *at = row->at; !weir_ends_line(*at); at++)
-        if (weir_is_digit(*at)) return false;
-    for (int i = 0; i < table->names.count; i++)
-        if (block->tallies[i].counts[WEIR_FORM_DASH] == 0 ||
-            !isnan(block->values[table->fields[i].at]))
-            return false;
-    return true;
-}
-
 /* A hash of the row's group under its one spelling, or 0 if that is missing. */
 static uint32_t group_of(const weir_lanes *lanes, weir_cursor row) {
     for (int column = 0; column < lanes->group_column; column++) weir_cursor_raw_cell(&row);
@@ -254,14 +239,15 @@ static bool take_row(weir_block *block, weir_cursor *cursor) {
         block->ruling_rows++;
         return true;
     }
+    if (sifts && *cursor->at < '0' && weir_row_is_comment(start, &block->lanes->layout->body)) {
+        while (!cursor->row_ended) weir_cursor_raw_cell(cursor);
+        if (block->comment_rows++ == 0) block->comment_line = start.lines;
+        return true;
+    }
     int cells = read_row(block, cursor, &sound);
     if (cursor->unclosed) return meet_fault(block, WEIR_FAULT_QUOTE, cursor->lines, cells);
     if (cells != block->lanes->count)
         return meet_fault(block, WEIR_FAULT_RAGGED, start.lines, cells);
-    if (sifts && gives_no_units(block, &start)) {
-        block->ruling_rows++;
-        return true;
-    }
     if (block->stretch.last && sifts && !weir_cursor_find_row(cursor) && is_total(block, start))
         return meet_fault(block, WEIR_FAULT_TOTAL, start.lines, cells);
     if (block->lanes->group_column >= 0) block->groups[block->rows] = group_of(block->lanes, start);
@@ -276,6 +262,16 @@ static bool take_row(weir_block *block, weir_cursor *cursor) {
     return true;
 }
 
+/* The stretch ends above them from now on, for all who walk it. Returns their number. */
+static int cut_footnotes(weir_block *block) {
+    const weir_lanes *lanes = block->lanes;
+    if (!block->stretch.last || lanes->table->labels_samples) return 0;
+    weir_footnotes notes =
+        weir_footnotes_find(block->stretch, lanes->delimiter, &lanes->layout->body);
+    block->stretch.length = notes.offset;
+    return notes.rows;
+}
+
 static void parse(weir_job *job, int worker) {
     (void)worker;
     weir_block *block = (weir_block *)job;
@@ -284,7 +280,7 @@ static void parse(weir_job *job, int worker) {
         block->tallies[field] = WEIR_EMPTY_TALLY;
     block->rows = block->spoilt_rows = block->ragged_rows = block->total_rows = 0;
     block->untargeted_rows = block->empty_rows = block->note_count = block->lines = 0;
-    block->source_rows = block->ruling_rows = 0;
+    block->source_rows = block->ruling_rows = block->comment_rows = 0;
     block->sample_count = 0;
     block->has_placeholders = false;
     block->fault = WEIR_FAULT_NONE;
@@ -294,11 +290,14 @@ static void parse(weir_job *job, int worker) {
                    weir_count_lines(stretch->text, sound), 0);
         return;
     }
+    int footnotes = cut_footnotes(block);
     weir_cursor cursor = weir_block_cursor(block, 0);
     while (weir_cursor_find_row(&cursor) && take_row(block, &cursor)) {
     }
     for (int field = 0; field < block->lanes->table->names.count; field++)
         weir_field_mask(&block->lanes->table->fields[field], block->values, block->rows);
+    if (block->comment_rows == 0) block->comment_line = cursor.lines;
+    block->comment_rows += footnotes;
     block->lines = cursor.lines;
     block->empty_rows = cursor.empty_rows;
     block->source_rows += cursor.empty_rows;

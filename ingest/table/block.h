@@ -49,7 +49,6 @@ typedef struct weir_block {
     weir_job job;
     const weir_lanes *lanes;
     weir_stretch stretch;
-    bool follows_header;
     char *text;          /* (WEIR_STRETCH_BYTES): room for the stretch, unless it is a long row. */
     float *values;       /* Laid out by the fields' `at` and `stride`. */
     weir_tally *tallies; /* (fields) */
@@ -62,6 +61,7 @@ typedef struct weir_block {
     weir_note *notes;
     int note_count;
     int lines, rows, spoilt_rows, ragged_rows, total_rows, untargeted_rows, empty_rows, ruling_rows;
+    int comment_rows, comment_line; /* Footnotes count too. The line is the first one's. */
     bool has_placeholders;
     weir_fault fault; /* The one that ended the block, or else the first that was skipped. */
     int fault_line, fault_cells;

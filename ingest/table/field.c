@@ -70,15 +70,17 @@ void weir_tally_extreme(weir_tally *tally, double number) {
     add_to_tail(&tally->tails[1], -number, 1);
 }
 
-/* Two codes of three digits, or two that rise, as the boxes ticked in a form do. */
-static bool is_pair(weir_cell cell) {
+/* Of a number with a comma. A pair is two codes of three digits, or two that rise, as the boxes
+ * ticked in a form do. */
+static bool tally_comma(weir_tally *tally, weir_cell cell) {
     const char *end = cell.text + cell.length, *at = cell.text;
     int codes[2] = {0}, digits[2] = {0};
     for (int i = 0; i < 2; i++) {
         for (; at < end && weir_is_digit(*at) && digits[i] < 6; digits[i]++)
             codes[i] = 10 * codes[i] + (*at++ - '0');
-        if (i == 0 && (at == end || *at++ != ',')) return false;
+        at += i == 0 && at < end && *at == ',';
     }
+    tally->has_amounts |= at < end;
     if (at < end || codes[0] == 0) return false;
     return digits[1] == 3 ? digits[0] == 3 : codes[0] <= codes[1];
 }
@@ -102,7 +104,8 @@ static unsigned tally_amount(weir_tally *tally, weir_cell cell, weir_value value
     unsigned remarks = value.percent ? WEIR_FORM(PERCENT) : 0;
     if (whole && (float)(value.number - offset) + offset != value.number)
         remarks |= WEIR_FORM(ROUNDED);
-    if (weir_form_in(value.form, WEIR_FORM(COMMA) | WEIR_FORM(COMMA_OR_GROUP)) && is_pair(cell))
+    if (weir_form_in(value.form, WEIR_FORM(COMMA) | WEIR_FORM(COMMA_OR_GROUP)) &&
+        tally_comma(tally, cell))
         remarks |= WEIR_FORM(PAIR);
     return remarks;
 }
@@ -142,6 +145,7 @@ void weir_tally_merge(weir_tally *sum, const weir_tally *part) {
     sum->currencies |= part->currencies;
     sum->fewest_digits = WEIR_MIN(sum->fewest_digits, part->fewest_digits);
     sum->most_padded_digits = WEIR_MAX(sum->most_padded_digits, part->most_padded_digits);
+    sum->has_amounts |= part->has_amounts;
     sum->fractional |= part->fractional;
     if (!sum->word_hash) sum->word_hash = part->word_hash;
     sum->words_differ |=

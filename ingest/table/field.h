@@ -29,6 +29,7 @@ typedef struct weir_tally {
     unsigned currencies;
     int fewest_digits, most_padded_digits; /* Of plain whole numbers, and of those like 01234. */
     bool fractional, words_differ;
+    bool has_amounts; /* Some comma cannot be a list's, as in 1.234,5 or 2,5 %. */
 } weir_tally;
 
 #define WEIR_EMPTY_TALLY                                                                           \

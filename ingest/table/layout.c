@@ -1,129 +1,16 @@
 #include "ingest/table/layout.h"
 
 #include <inttypes.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/context.h"
 #include "base/text.h"
 #include "ingest/spelling.h"
-#include "ingest/table/form.h"
+#include "ingest/table/header.h"
 
-enum { SAMPLE_ROWS = 128, LONGEST_NAME_BYTES = 1024 };
-
-typedef struct row_shape {
-    weir_cursor start;
-    int width;  /* Cells. */
-    int extent; /* Cells up to the last that is filled. */
-    int filled;
-} row_shape;
-
-typedef struct sample {
-    int count;
-    row_shape rows[SAMPLE_ROWS];
-} sample;
-
-static row_shape measure_row(weir_cursor *cursor) {
-    row_shape shape = {.start = *cursor};
-    while (!cursor->row_ended) {
-        shape.width++;
-        if (weir_cursor_cell(cursor).length == 0) continue;
-        shape.extent = shape.width;
-        shape.filled++;
-    }
-    return shape;
-}
-
-static void take_sample(sample *taken, weir_stretch head, char delimiter) {
-    weir_cursor cursor = {head.text, head.text + head.length, delimiter};
-    for (taken->count = 0; taken->count < SAMPLE_ROWS && weir_cursor_find_row(&cursor);)
-        taken->rows[taken->count++] = measure_row(&cursor);
-}
-
-/* The most rows that have one and the same number of cells, above one. */
-static int agreement(const sample *taken) {
-    int most = 0;
-    for (int i = 0; i < taken->count; i++) {
-        int alike = 0;
-        for (int j = i; j < taken->count; j++)
-            alike += taken->rows[j].width == taken->rows[i].width;
-        if (taken->rows[i].width > 1) most = WEIR_MAX(most, alike);
-    }
-    return most;
-}
-
-/* A comma loses ties, since it is the one that also turns up inside cells. */
-static char find_delimiter(weir_stretch head) {
-    char best = ',';
-    int best_agreement = 0;
-    for (const char *candidate = "\t;|,"; *candidate; candidate++) {
-        sample taken = {0};
-        take_sample(&taken, head, *candidate);
-        int rows = agreement(&taken);
-        if (rows <= best_agreement) continue;
-        if (2 * rows <= taken.count && taken.rows[0].width == 1) continue;
-        best = *candidate;
-        best_agreement = rows;
-    }
-    return best;
-}
-
-static int count_forms(const row_shape *row, unsigned forms) {
-    int count = 0;
-    for (weir_cursor cursor = row->start; !cursor.row_ended;)
-        count += weir_form_in(
-            weir_value_of(weir_cursor_cell(&cursor), (weir_notation){0}, NULL).form, forms);
-    return count;
-}
-
-static int compare_ints(const void *a, const void *b) { return *(const int *)a - *(const int *)b; }
-
-/* The median of the later half of the sample, which is clear of any title. */
-static int usual_extent(const sample *taken) {
-    int extents[SAMPLE_ROWS], count = 0;
-    for (int i = taken->count / 2; i < taken->count; i++) extents[count++] = taken->rows[i].extent;
-    qsort(extents, count, sizeof *extents, compare_ints);
-    return extents[(count - 1) / 2];
-}
-
-static bool is_title(const row_shape *row, int extent) {
-    bool names_all_but_index = row->extent == extent && row->filled == extent - 1;
-    bool comment = *row->start.at == '#' && row->extent > extent;
-    return comment || row->width < extent || (2 * row->filled <= extent && !names_all_but_index);
-}
-
-/* Rows too narrow or too empty to name the columns are a title, if names do follow them. */
-static int find_header(const sample *taken) {
-    int extent = usual_extent(taken), header = 0;
-    while (header < taken->count && is_title(&taken->rows[header], extent)) header++;
-    if (header == 0 || header == taken->count) return 0;
-    const row_shape *row = &taken->rows[header];
-    int values = count_forms(row, WEIR_NUMBERS | WEIR_DATES);
-    bool has_years = taken->rows[0].filled == 1 && values < row->filled;
-    return values == 0 || has_years ? header : 0;
-}
-
-/* Whether `row` has half of the header's cells in their own columns, without being its copy. */
-static bool resembles(const row_shape *header, const row_shape *row) {
-    int same = 0;
-    for (weir_cursor names = header->start, cells = row->start;
-         !names.row_ended && !cells.row_ended;) {
-        weir_cell name = weir_cursor_cell(&names), cell = weir_cursor_cell(&cells);
-        same += name.length > 0 && name.length == cell.length &&
-                memcmp(name.text, cell.text, name.length) == 0;
-    }
-    return 2 * same >= header->filled && same < header->filled;
-}
-
-/* Names may well be years or 0, 1, 2, but seldom fractions, and never only where numbers are. Nor
- * do they come again as categories. */
-static bool looks_like_data(const row_shape *header, const row_shape *end) {
-    const row_shape *next = header + 1;
-    int values = count_forms(header, WEIR_NUMBERS | WEIR_DATES);
-    if (values > 0) return next == end || values >= count_forms(next, WEIR_NUMBERS | WEIR_DATES);
-    while (next < end && !resembles(header, next)) next++;
-    return next < end;
-}
+enum { LONGEST_NAME_BYTES = 1024 };
 
 /* A name that is taken gains .1, .2 and so on, as in pandas. `repeats` counts them by column. */
 static weir_status add_name(weir_layout *layout, weir_cell cell, int *repeats, weir_error *err) {
@@ -144,7 +31,8 @@ static weir_status add_names(weir_layout *layout, weir_cursor *header, int width
     int *repeats = calloc((size_t)width + 1, sizeof *repeats);
     weir_status status = repeats ? WEIR_OK : weir_fail_memory(err);
     for (int column = 0; column < width && status == WEIR_OK; column++) {
-        weir_cell cell = header ? weir_cursor_cell(header) : (weir_cell){0};
+        bool is_named = header && (column > 0 || !layout->row_names);
+        weir_cell cell = is_named ? weir_cursor_cell(header) : (weir_cell){0};
         if (header && column == 0)
             layout->indexed = cell.length == 0 || weir_cell_is(cell, "Unnamed: 0");
         status = add_name(layout, cell, repeats, err);
@@ -153,58 +41,254 @@ static weir_status add_names(weir_layout *layout, weir_cursor *header, int width
     return status;
 }
 
-/* Unnamed columns at the end count only as far as there is something in them. */
-static int used_width(const sample *taken, int header) {
-    int extent = 0;
-    for (int i = header; i < taken->count; i++) extent = WEIR_MAX(extent, taken->rows[i].extent);
-    return WEIR_MIN(extent, taken->rows[header].width);
+/* ---- Moving down the file ------------------------------------------------------------------- */
+
+/* Whole lines, from the first that is unread. */
+static weir_status peek(const weir_layout *layout, weir_reader *reader, weir_stretch *text,
+                        weir_error *err) {
+    WEIR_TRY(weir_reader_peek(reader, 0, text, err));
+    if (text->overlong) return weir_layout_refuse_length(reader, layout->lines + 1, err);
+    size_t sound = weir_text_prefix(text->text, text->length);
+    if (sound == text->length) return WEIR_OK;
+    return weir_reader_refuse_bytes(reader, layout->lines + weir_count_lines(text->text, sound) + 1,
+                                    err);
 }
 
-static weir_status read_header(weir_layout *layout, weir_reader *reader, const sample *taken,
-                               bool has_header, weir_error *err) {
-    int header = has_header ? find_header(taken) : 0;
-    const row_shape *row = &taken->rows[header];
-    int width = has_header ? used_width(taken, header) : row->width;
-    weir_cursor names = row->start, after = row->start;
-    measure_row(&after);
-    if (after.unclosed) return weir_layout_refuse_quote(reader, names.lines + 1, err);
+static void pass_to(weir_layout *layout, weir_reader *reader, const char *at) {
+    const char *text = reader->text + reader->start;
+    layout->lines += weir_count_lines(text, at - text);
+    weir_reader_skip(reader, at - text);
+}
+
+static const char *next_line(const char *at, const char *end) {
+    while (!weir_ends_line(*at)) at++;
+    return at + 1 + (*at == '\r' && at + 1 < end && at[1] == '\n');
+}
+
+static weir_status pass_to_line(weir_layout *layout, weir_reader *reader, int line,
+                                const char *flag, weir_error *err) {
+    for (weir_stretch text;;) {
+        WEIR_TRY(peek(layout, reader, &text, err));
+        const char *at = text.text, *end = at + text.length;
+        for (int left = line - 1 - layout->lines; left > 0 && at < end; left--)
+            at = next_line(at, end);
+        bool is_blank = end - at < 2 && text.last;
+        if (is_blank)
+            return weir_fail(err, WEIR_ERR_INPUT, "%s ends before line %d, which --%s names",
+                             reader->input->name, line, flag);
+        pass_to(layout, reader, at);
+        if (layout->lines >= line - 1) return WEIR_OK;
+    }
+}
+
+/* All of a file's opening comments but the last two, which may be its names and their units. */
+static weir_status pass_comments(weir_layout *layout, weir_reader *reader, weir_stretch *text,
+                                 weir_error *err) {
+    for (;;) {
+        WEIR_TRY(peek(layout, reader, text, err));
+        const char *kept = text->text, *last = kept, *end = kept + text->length;
+        for (const char *at = kept; at < end && (weir_ends_line(*at) || weir_line_is_comment(at));
+             at = next_line(at, end)) {
+            if (weir_ends_line(*at)) continue;
+            kept = last;
+            last = at;
+        }
+        if (kept == text->text || layout->lines > INT_MAX / 2) return WEIR_OK;
+        pass_to(layout, reader, kept);
+    }
+}
+
+/* ---- The header ----------------------------------------------------------------------------- */
+
+static weir_cell name_cell(const char *name, const char *ends) {
+    return (weir_cell){name, strcspn(name, ends)};
+}
+
+static void choose_wanted(weir_head *head, const weir_layout_request *request) {
+    const weir_schema *like = request->like;
+    if (like && like->shape[0] > 0) {
+        /* The first may be an index without a name. */
+        head->wanted[0] = name_cell(like->features[like->shape[0] - 1].name, "");
+        head->wanted[1] = name_cell(like->features[like->shape[0] / 2].name, "");
+    } else if (request->targets && request->targets->count > 0) {
+        const char *target = request->targets->items[0];
+        if (!weir_is_digit(*target)) head->wanted[0] = name_cell(target, ",:");
+    }
+}
+
+/* Whether the training file, or --target, has this very name. */
+static bool is_asked_for(const weir_layout_request *request, weir_cell name) {
+    for (int i = 0; request->like && i < weir_schema_column_count(request->like); i++)
+        if (weir_cell_is(name, weir_schema_column(request->like, i)->name)) return true;
+    for (int i = 0; request->targets && i < request->targets->count; i++)
+        if (weir_cell_is(name, request->targets->items[i])) return true;
+    return false;
+}
+
+/* NumPy writes "# x,y" for the names x and y. But "# of rooms" is a name, and so may "#id" be. */
+static weir_cursor names_of(const weir_head *head, int header, const weir_layout_request *request) {
+    const weir_head_row *row = &head->rows[header];
+    weir_cursor whole = row->shape.start, bare = whole;
+    whole.at = row->line;
+    if (*row->line != '#') return whole;
+    bare.at += bare.at == row->line;
+    weir_cursor whole_name = whole, bare_name = bare;
+    weir_cell name = weir_cursor_cell(&bare_name);
+    if (is_asked_for(request, name) || (row->comment && head->delimiter == ' '))
+        return row->comment || name.length ? bare : whole;
+    bool opens_name = bare.at == row->line + 1 || name.length == 0 || weir_cell_take(&name, "of ");
+    return opens_name || is_asked_for(request, weir_cursor_cell(&whole_name)) ? whole : bare;
+}
+
+/* Unnamed columns at the end count only as far as there is something in them. */
+static int used_width(const weir_head *head, int header, int width) {
+    int extent = 0;
+    for (int i = header; i < head->count; i++)
+        extent = WEIR_MAX(extent, head->rows[i].shape.extent);
+    return WEIR_MIN(extent, width);
+}
+
+static int line_of(const weir_layout *layout, const weir_head *head, int row) {
+    return layout->lines + head->rows[row].shape.start.lines + 1;
+}
+
+static const char *end_of(const weir_head *head, int row) {
+    const char *end = head->text.text + head->text.length;
+    if (head->rows[row].comment) return next_line(head->rows[row].line, end);
+    weir_cursor cursor = head->rows[row].shape.start;
+    weir_row_measure(&cursor);
+    return cursor.at;
+}
+
+static weir_status name_columns(weir_layout *layout, const weir_reader *reader,
+                                const weir_head *head, int row, const weir_layout_request *request,
+                                weir_error *err) {
+    weir_cursor names = names_of(head, row, request), after = names;
+    int width = weir_row_measure(&after).width + layout->row_names;
+    if (after.unclosed) return weir_layout_refuse_quote(reader, line_of(layout, head, row), err);
+    if (request->has_header) width = used_width(head, row, width);
     if (width > WEIR_MOST_COLUMNS)
         return weir_fail(err, WEIR_ERR_INPUT, "%s has %d columns, and a table may have %d",
                          reader->input->name, width, WEIR_MOST_COLUMNS);
-    WEIR_TRY(add_names(layout, has_header ? &names : NULL, width, err));
-    if (!has_header) return WEIR_OK;
-    layout->title_lines = header > 0 ? row->start.lines : 0;
+    layout->has_bare_cells = weir_head_has_bare_cell(head, row + request->has_header);
+    return add_names(layout, request->has_header ? &names : NULL, width, err);
+}
+
+static weir_status choose_header(const weir_layout *layout, const weir_head *head, const char *file,
+                                 const weir_layout_request *request, int *row, weir_error *err) {
+    int limit = 0;
+    while (limit < head->count &&
+           (!request->data_line || line_of(layout, head, limit) < request->data_line))
+        limit++;
+    weir_header header =
+        request->header_line ? (weir_header){0, -1} : weir_head_find_header(head, limit);
+    *row = header.row;
+    if (header.row >= limit)
+        return weir_fail(err, WEIR_ERR_INPUT,
+                         "%s has no header above line %d, which --data-line names; add --no-header",
+                         file, request->data_line);
+    if (header.rival < 0) return WEIR_OK;
+    int upper = line_of(layout, head, header.rival), lower = line_of(layout, head, header.row);
+    return weir_fail(
+        err, WEIR_ERR_INPUT,
+        "%s: line %d or line %d could be the header; give --header-line %d or --header-line %d",
+        file, upper, lower, upper, lower);
+}
+
+static weir_status read_header(weir_layout *layout, weir_reader *reader, const weir_head *head,
+                               const weir_layout_request *request, weir_error *err) {
+    const char *file = reader->input->name;
+    int row = 0;
+    WEIR_TRY(choose_header(layout, head, file, request, &row, err));
+    layout->row_names = weir_head_has_row_names(head, row);
+    WEIR_TRY(name_columns(layout, reader, head, row, request, err));
+    if (!request->header_line && row + layout->lines > 0)
+        layout->header_line = line_of(layout, head, row);
     /* A program that hands a table over knows whether it gave names. */
-    layout->header_is_data =
-        !reader->input->virtual_file && looks_like_data(row, taken->rows + taken->count);
-    layout->lines = after.lines;
-    weir_reader_skip(reader, after.at - (reader->text + reader->start));
+    layout->header_is_data = !reader->input->virtual_file && !request->header_line &&
+                             weir_head_looks_like_data(head, row);
+    const weir_subheader below =
+        request->data_line ? (weir_subheader){row} : weir_head_find_subheader(head, row);
+    if (below.doubtful) {
+        int line = line_of(layout, head, below.last + 1);
+        return weir_fail(err, WEIR_ERR_INPUT,
+                         "%s, line %d: the row could be data, or could number the columns; give "
+                         "--data-line %d to keep it, or --data-line %d",
+                         file, line, line, line + 1);
+    }
+    layout->subheader = below.what;
+    if (below.what) layout->subheader_line = line_of(layout, head, below.first);
+    pass_to(layout, reader, end_of(head, below.last));
+    return request->data_line ? pass_to_line(layout, reader, request->data_line, "data-line", err)
+                              : WEIR_OK;
+}
+
+static weir_status read_head(weir_layout *layout, weir_reader *reader, weir_head *head,
+                             const weir_layout_request *request, weir_error *err) {
+    int first_line = request->has_header ? request->header_line : request->data_line;
+    if (first_line) {
+        WEIR_TRY(pass_to_line(layout, reader, first_line,
+                              request->has_header ? "header-line" : "data-line", err));
+        WEIR_TRY(peek(layout, reader, &head->text, err));
+    } else {
+        WEIR_TRY(pass_comments(layout, reader, &head->text, err));
+    }
+    choose_wanted(head, request);
+    weir_status status = weir_head_survey(head, request->delimiter, err);
+    layout->body = head->body;
+    layout->delimiter = head->delimiter;
+    WEIR_TRY(status);
+    if (head->count == 0)
+        return weir_fail(err, WEIR_ERR_INPUT, "%s has only blank lines", reader->input->name);
+    if (request->has_header) return read_header(layout, reader, head, request, err);
+    int row = first_line ? 0 : weir_head_find_data(head);
+    WEIR_TRY(name_columns(layout, reader, head, row, request, err));
+    if (row == 0) return WEIR_OK;
+    pass_to(layout, reader, head->rows[row].line);
+    layout->title_lines = layout->lines;
     return WEIR_OK;
 }
 
 weir_status weir_layout_read(weir_layout *layout, weir_reader *reader,
                              const weir_layout_request *request, weir_error *err) {
     *layout = (weir_layout){0};
-    weir_stretch head;
-    WEIR_TRY(weir_reader_peek(reader, 0, &head, err));
-    if (head.overlong) return weir_layout_refuse_length(reader, 1, err);
-    size_t sound = weir_text_prefix(head.text, head.length);
-    if (sound < head.length)
-        return weir_reader_refuse_bytes(reader, weir_count_lines(head.text, sound) + 1, err);
-    layout->delimiter = request->delimiter;
-    if (!layout->delimiter) layout->delimiter = find_delimiter(head);
-    sample taken;
-    take_sample(&taken, head, layout->delimiter);
-    if (taken.count == 0)
-        return weir_fail(err, WEIR_ERR_INPUT, "%s has only blank lines", reader->input->name);
-    return read_header(layout, reader, &taken, request->has_header, err);
+    weir_head *head = calloc(1, sizeof *head);
+    weir_status status =
+        head ? read_head(layout, reader, head, request, err) : weir_fail_memory(err);
+    free(head);
+    /* Empty cells at the end of each row are no columns. */
+    layout->body.width = WEIR_MIN(layout->body.width, layout->names.count);
+    return status;
+}
+
+void weir_layout_free(weir_layout *layout) {
+    weir_dictionary_free(&layout->names);
+    free(layout->body.valued);
+    layout->body = (weir_body){0};
 }
 
 void weir_layout_give_notices(const weir_layout *layout, const char *file,
                               const weir_context *context) {
+    if (layout->header_line > 0)
+        weir_notice(
+            context,
+            "%s: took line %d as the header, and passed over what is above it; see --header-line",
+            file, layout->header_line);
     if (layout->title_lines > 0)
-        weir_notice(context, "%s: took line %d as the header, and what is above it as a title",
-                    file, layout->title_lines + 1);
+        weir_notice(
+            context,
+            "%s: took line %d as the first row, and passed over what is above it; see --data-line",
+            file, layout->title_lines + 1);
+    if (layout->subheader)
+        weir_notice(context,
+                    "%s: passed over line %d, which gives the columns' %s%s; see --data-line", file,
+                    layout->subheader_line, layout->subheader,
+                    layout->lines > layout->subheader_line ? ", and the like below it" : "");
+    if (layout->row_names)
+        weir_notice(
+            context,
+            "%s: the header is one cell short, so each row's first cell is taken as its name",
+            file);
     if (layout->header_is_data)
         weir_notice(context,
                     "%s: the first row looks like data, but was taken as the columns' "
@@ -216,7 +300,8 @@ void weir_layout_give_notices(const weir_layout *layout, const char *file,
 }
 
 weir_column_names weir_layout_columns(const weir_layout *layout, const char *file) {
-    const char *hint = NULL;
+    const char *hint =
+        layout->header_line > 0 ? ". If the header is another line, give --header-line" : NULL;
     if (layout->names.count == 1) hint = ". If that should be several, give --delimiter";
     if (layout->header_is_data) hint = ". If that first row is data, add --no-header";
     return (weir_column_names){(const char *const *)layout->names.names, layout->names.count, file,

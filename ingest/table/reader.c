@@ -117,7 +117,13 @@ weir_status weir_reader_peek(weir_reader *reader, char delimiter, weir_stretch *
         const char *text = reader->text + reader->start;
         size_t held = reader->end - reader->start, length = WEIR_MIN(held, window);
         bool all = reader->ended && length == held;
-        if (delimiter)
+        size_t shortened =
+            delimiter && !all && window == WEIR_STRETCH_BYTES && length > WEIR_FOOTNOTE_BYTES
+                ? weir_rows_length(text, length - WEIR_FOOTNOTE_BYTES, delimiter, false)
+                : 0;
+        if (shortened > 0)
+            length = shortened;
+        else if (delimiter)
             length = weir_rows_length(text, length, delimiter, window > WEIR_STRETCH_BYTES);
         else
             length = lines_length(text, length, window == WEIR_LONGEST_ROW_BYTES);

@@ -10,6 +10,7 @@
 
 enum {
     WEIR_STRETCH_BYTES = 256 << 10,
+    WEIR_FOOTNOTE_BYTES = 16 << 10, /* So much of a file's end, at least, is in its last stretch. */
     WEIR_LONGEST_ROW_BYTES = 16 << 20, /* So that an offset into a row is exact as a float. */
 };
 

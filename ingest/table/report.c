@@ -320,6 +320,12 @@ static void tell_rows(const weir_table *table) {
                     "%s, line %" PRId64,
                     skipped, weir_plural(skipped), table->first_skipped.file,
                     table->first_skipped.line);
+    if (table->note_rows > 0)
+        weir_notice(context,
+                    "passed over %" PRId64
+                    " line%s of footnotes or comments; the first is in %s, line %" PRId64,
+                    table->note_rows, weir_plural(table->note_rows), table->first_note.file,
+                    table->first_note.line);
     if (table->untargeted_rows > 0 && !table->predicting)
         weir_notice(context, "left out %" PRId64 " row%s with no target", table->untargeted_rows,
                     weir_plural(table->untargeted_rows));

@@ -57,15 +57,16 @@ static weir_status inherit_header(weir_scan *scan, weir_error *err) {
 
 weir_status weir_scan_start(weir_scan *scan, weir_input *input, weir_error *err) {
     weir_table *table = scan->table;
-    weir_dictionary_free(&scan->layout.names);
+    weir_layout_free(&scan->layout);
     WEIR_TRY(weir_reader_start(&scan->reader, input, table->reading->encoding, table->budget, err));
     WEIR_TRY(inherit_header(scan, err));
-    const weir_layout_request request = {table->asked_delimiter, table->has_header,
-                                         table->reading->header_line, table->like,
-                                         table->asked_targets};
+    const weir_layout_request request = {
+        table->asked_delimiter,    table->has_header, table->reading->header_line,
+        table->reading->data_line, table->like,       table->asked_targets};
     WEIR_TRY(weir_layout_read(&scan->layout, &scan->reader, &request, err));
     if (!table->delimiter) table->delimiter = scan->layout.delimiter;
     table->mixed_delimiters |= scan->layout.delimiter != table->delimiter;
+    table->quotes_text |= scan->layout.has_bare_cells;
     scan->lines = scan->layout.lines;
     return table->like && !table->has_header ? borrow_names(scan, err) : WEIR_OK;
 }
@@ -168,7 +169,6 @@ weir_status weir_scan_survey(weir_scan *scan, weir_error *err) {
     for (int survey = 0; survey < MOST_SURVEYS; survey++) {
         WEIR_TRY(weir_table_arrange(scan->table, err));
         WEIR_TRY(weir_scan_bind(scan, err));
-        block->follows_header = true;
         block->job.run(&block->job, 0);
         WEIR_TRY(weir_scan_absorb(scan, block, err));
         WEIR_TRY(weir_scan_learn(scan, block, err));
@@ -189,7 +189,6 @@ static weir_status submit_blocks(weir_scan *scan, weir_error *err) {
         WEIR_TRY(weir_reader_peek(&scan->reader, scan->layout.delimiter, stretch, err));
         if (stretch->length == 0 && !stretch->overlong) break;
         weir_reader_skip(&scan->reader, stretch->length);
-        block->follows_header = scan->pending == 0 && scan->lines == scan->layout.lines;
         scan->lent = stretch->length > WEIR_STRETCH_BYTES || stretch->overlong;
         if (!scan->lent) stretch->text = memcpy(block->text, stretch->text, stretch->length);
         weir_pool_submit(scan->pool, &block->job);
@@ -227,6 +226,6 @@ void weir_scan_close(weir_scan *scan) {
     for (int i = 0; i < scan->block_count; i++) weir_block_free(&scan->blocks[i]);
     free(scan->blocks);
     free(scan->lanes.lanes);
-    weir_dictionary_free(&scan->layout.names);
+    weir_layout_free(&scan->layout);
     weir_reader_close(&scan->reader);
 }

@@ -41,6 +41,12 @@ weir_status weir_table_init(weir_table *table, const weir_source_options *readin
     if (reading->decimal && strcmp(reading->decimal, ".") != 0 &&
         strcmp(reading->decimal, ",") != 0)
         return weir_fail(err, WEIR_ERR_USAGE, "--decimal takes . or , not '%s'", reading->decimal);
+    if (reading->header_line && reading->no_header)
+        return weir_fail(
+            err, WEIR_ERR_USAGE,
+            "--header-line is at odds with --no-header; --data-line names the first row");
+    if (reading->data_line && reading->data_line <= reading->header_line)
+        return weir_fail(err, WEIR_ERR_USAGE, "--data-line must be below --header-line");
     if (reading->delimiter)
         WEIR_TRY(read_delimiter(reading->delimiter, &table->asked_delimiter, err));
     for (int i = 0; i < reading->na.count; i++) {
@@ -104,6 +110,7 @@ weir_status weir_table_adopt(weir_table *table, const weir_layout *layout,
     for (int i = 0; i < layout->names.count; i++)
         WEIR_TRY(add_field(table, layout->names.names[i], err));
     table->indexed = layout->indexed;
+    table->row_names = layout->row_names;
     table->repeats_names = layout->repeated > 0;
     table->asked_task = options->task;
     table->schema.dtype = options->dtype;
@@ -212,7 +219,7 @@ weir_status weir_table_arrange(weir_table *table, weir_error *err) {
     table->category_bytes = 0;
     table->rows = table->spoilt_rows = table->ragged_rows = table->note_rows = 0;
     table->total_rows = table->untargeted_rows = table->empty_rows = table->ruling_rows = 0;
-    table->first_skipped = (weir_sighting){0};
+    table->first_skipped = table->first_note = (weir_sighting){0};
     weir_histogram_clear(&table->histogram);
     weir_table_suspect_features(table);
     place_values(table, features, values);

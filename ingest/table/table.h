@@ -30,7 +30,7 @@ typedef struct weir_table {
     const char *group;              /* The name of the column of groups, or NULL. */
     bool has_time;                  /* --time was given. */
     weir_list missing, real;        /* --na and --not-na, with those of `like`. */
-    bool has_header, indexed;
+    bool has_header, indexed, row_names;
     bool mixed_delimiters;
     bool quotes_text; /* A file leaves some cells bare, so quotes round others say something. */
     weir_sentinels sentinels;        /* Those that any column shows by itself. */

@@ -77,14 +77,16 @@ static weir_column_kind kind_read(const weir_table *table, const weir_field *fie
     return regression && kind == WEIR_COLUMN_CATEGORY ? WEIR_COLUMN_NUMBER : kind;
 }
 
-/* Lists of codes have no sign or unit. They are rare among single codes, or else are in order. */
-static bool has_signs(const weir_field *field) {
-    return field->tally.low < 0 || field->tally.currencies || count(field, WEIR_FORM(PERCENT));
+/* Lists of codes have no sign, unit or point. */
+static bool has_amounts(const weir_field *field) {
+    return field->tally.low < 0 || field->tally.currencies || field->tally.has_amounts ||
+           count(field, WEIR_FORM(PERCENT) | WEIR_FORM(POINT_OR_GROUP)) > 0;
 }
 
+/* They are also rare among single codes, or else are all in order. */
 static bool has_decimal_commas(const weir_field *field) {
     int64_t commas = count(field, WEIR_FORM(COMMA) | WEIR_FORM(COMMA_OR_GROUP));
-    return has_signs(field) ||
+    return has_amounts(field) ||
            (2 * commas >= count(field, WEIR_NUMBERS) && count(field, WEIR_FORM(PAIR)) < commas);
 }
 
@@ -135,7 +137,7 @@ static bool doubts_thousands(const weir_table *table, const weir_field *field, h
 
 /* Whether cells such as "2,4" or "356,064" could as well be two codes each. */
 static bool may_be_lists(const weir_table *table, const weir_field *field, habits all) {
-    if (table->like || table->reading->decimal || has_signs(field)) return false;
+    if (table->like || table->reading->decimal || has_amounts(field)) return false;
     if (table->delimiter == ';' && all.points == 0) return false;
     int64_t commas = count(field, WEIR_FORM(COMMA)), pairs = count(field, WEIR_FORM(PAIR));
     if (commas > count(field, WEIR_FORM(POINT)))
@@ -226,6 +228,7 @@ static const char *reason_to_leave_out(const weir_table *table, const weir_field
     if (count(field, WEIR_FILLED) == 0) return "empty";
     if (field->categorical || (field->time_part && kind != WEIR_COLUMN_CATEGORY)) return NULL;
     if (weir_field_copies_target(table, field)) return copy_of_target;
+    if (table->row_names && field == table->fields) return "the rows' names";
     if (kind == WEIR_COLUMN_NUMBER && weir_field_is_row_index(table, field)) return "a row index";
     if (kind == WEIR_COLUMN_NUMBER && weir_field_numbers_rows(field)) return "an identifier";
     if (kind != WEIR_COLUMN_CATEGORY) return NULL;

@@ -28,11 +28,8 @@ def test_a_row_that_rules_a_line_or_gives_no_units(ingest, weir, run, row):
     plain, ruled = ingest.file(HEADER + ROWS), ingest.file(HEADER + row + "\n,,,\n" + ROWS)
     done = weir("predict", run, ruled, "--keep", "name")
     assert done.stdout == weir("predict", run, plain, "--keep", "name").stdout
-    assert "passed over 1 row of dashes" in done.stderr
-    if "mm" in row:
-        assert "'mm' is not a number" in weir.fails("eval", run, ruled)
-    else:
-        assert weir("eval", run, ruled).stdout == weir("eval", run, plain).stdout
+    assert ("units" if "mm" in row else "passed over 1 row of dashes") in done.stderr
+    assert weir("eval", run, ruled).stdout == weir("eval", run, plain).stdout
 
 
 def test_a_category_called_sum_is_no_total(ingest, weir):

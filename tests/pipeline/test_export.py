@@ -91,6 +91,48 @@ def test_a_table_s_raw_cells_give_targets_in_their_own_units(lab):
             assert [str(place), name] in [words[:2] for words in shown]
 
 
+def test_sentinels_are_missing_to_the_model_and_to_its_export(lab):
+    table = make_table(300).drop(columns=["size", "sold"])
+    table["stamp"] = 1_700_000_000.0 + np.arange(300)
+    marks = {"a": [-200], "b": [-9999, -8888], "stamp": [-9999]}
+    blank = table.copy()
+    for first, (name, values) in enumerate(marks.items()):
+        table.loc[first::5, name] = np.resize(values, 60)
+        blank.loc[first::5, name] = np.nan
+    predicted = {}
+    for name, rows in (("blank", blank), ("data", table)):
+        rows.to_csv(lab.folder / f"{name}.csv", index=False)
+        lab.weir("ingest", f"{name}.csv", "--target", "price", "-o", name)
+        lab.train("--epochs", 3, "--split", "tail", data=name, out=f"{name}-run")
+        predicted[name] = lab.predict(f"{name}.csv", run=f"{name}-run")
+    expected = predicted["blank"]
+    np.testing.assert_array_equal(predicted["data"], expected)
+
+    real = [f"--not-na={value}" for value in (-200, -9999, -8888)]
+    lab.weir("ingest", "data.csv", "--drop", "price", *real, "-o", "kept")
+    for actual in (lab.predict("kept", run="data-run"), Exported(lab, "data-run")(table)):
+        np.testing.assert_allclose(
+            actual / expected.std().item(), expected / expected.std(), 0, 1e-2
+        )
+    table.loc[:5, "price"] = -9999
+    table.to_csv(lab.folder / "new.csv", index=False)
+    assert "--na=-9999" in lab.weir.fails("eval", "data-run", "new.csv")
+
+
+def test_a_time_of_day_has_a_daily_cycle(lab):
+    minutes = np.random.default_rng(0).integers(0, 1440, 400)
+    table = pd.DataFrame({"at": [f"{m // 60:02}:{m % 60:02}" for m in minutes]})
+    table["y"] = np.cos(2 * np.pi * minutes / 720)
+    table.to_csv(lab.folder / "data.csv", index=False)
+    lab.weir("ingest", "data.csv", "--target", "y", "-o", "data")
+    lab.train("--epochs", 60, "--lr", 0.03, model="dense")
+    predicted = lab.predict("data.csv").to_numpy()[:, 0]
+    np.testing.assert_allclose(predicted, table.y, atol=0.05)  # No straight line comes near.
+    exported = Exported(lab)
+    assert exported.about["inputs"][0]["times"] == ["at"]
+    np.testing.assert_allclose(exported(table.assign(at=minutes / 1440)).y, predicted, atol=1e-4)
+
+
 @pytest.mark.parametrize("columns", [["a", "b"], ["colour"]])
 def test_a_table_of_one_kind_of_column_has_one_input(lab, columns):
     table = lab.table("size", change=lambda table: table[[*columns, "size"]])
