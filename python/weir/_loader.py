@@ -133,6 +133,7 @@ class Loader:
     def _reopen(self, drop_last: bool, **changes: object) -> Loader:
         other = Loader.__new__(Loader)
         other._open(self._dataset, {**self._keywords, **changes}, drop_last)
+        other._was_given_share = self._was_given_share
         if other.summary["digest"] != self.summary["digest"]:
             raise InputError(
                 f"{self._dataset} was replaced or added to after this loader was opened; "
