@@ -1,6 +1,7 @@
 """Tables to train on, and the command bound to the device under test."""
 
 import os
+import shutil
 import subprocess
 from dataclasses import dataclass
 
@@ -68,6 +69,19 @@ class Lab:
             stderr=subprocess.PIPE,
             text=True,
         )
+
+    def stop(self, arguments, wait):
+        """Stops a training into "run" by SIGTERM, once `wait(process)` has returned true. On a busy
+        machine the training may finish first, so there are several tries."""
+        for _ in range(5):
+            with self.start(arguments) as process:
+                assert wait(process)
+                process.terminate()
+                message = process.stderr.read()
+            if process.returncode != 0:
+                break
+            shutil.rmtree(self.folder / "run")
+        assert process.returncode == 75, message
 
     def sweeping(self, *flags, out="study", **keywords):
         return ("sweep", *self.arguments(*flags, out=out, **keywords)[1:])

@@ -3,7 +3,6 @@
 import math
 import shlex
 import shutil
-import signal
 
 import numpy as np
 import pandas as pd
@@ -105,13 +104,14 @@ def test_large_rows_get_few_epochs(lab):
     assert lab.train("--dry-run", model="globalavgpool,dense")["patience"] == 10
 
 
+def printed(start):
+    return lambda process: any(line.startswith(start) for line in process.stderr)
+
+
 def test_the_same_command_resumes_and_then_reports(lab):
     lab.table("price", rows=3000)
     calm = lab.train(model=WIDE, out="calm")
-    with lab.start(lab.arguments(model=WIDE)) as process:
-        assert any(line.startswith("epoch   5  loss") for line in process.stderr)
-        process.send_signal(signal.SIGTERM)
-        process.stderr.read()
+    lab.stop(lab.arguments(model=WIDE), printed("epoch   5  loss"))
     assert lab.train(model=WIDE)["epochs"] == calm["epochs"]
     assert lab.model_bytes() == lab.model_bytes("calm")
     assert "already trained" in lab.weir(*lab.arguments(model=WIDE)).stderr
@@ -209,10 +209,7 @@ def test_a_stop_after_epoch_0_changes_nothing(lab):
     )
     lab.train("--epochs", 1, model=model, out="first")
     lab.train(*flags, model=model, out="calm")
-    with lab.start(lab.arguments(*flags, model=model)) as process:
-        assert any(line.startswith("epoch 0/1") for line in process.stderr)
-        process.terminate()
-        process.stderr.read()
+    lab.stop(lab.arguments(*flags, model=model), printed("epoch 0/1"))
     lab.train(*flags, model=model)
     assert lab.model_bytes() == lab.model_bytes("calm")
     assert scores(lab, "run").equals(scores(lab, "calm"))

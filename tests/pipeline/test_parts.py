@@ -82,12 +82,13 @@ def test_signals_at_random_moments_change_nothing(lab):
     )
     for _ in range(5):
         processes = [start(lab, f"{index}/2", *flags) for index in range(2)]
-        for process in processes:
+        numbers = moments.choices([signal.SIGKILL, signal.SIGTERM, signal.SIGUSR1], k=2)
+        for process, number in zip(processes, numbers, strict=True):
             time.sleep(moments.uniform(0.02, 0.06))
-            process.send_signal(moments.choice([signal.SIGKILL, signal.SIGTERM, signal.SIGUSR1]))
-        for process in processes:
+            process.send_signal(number)
+        for process, number in zip(processes, numbers, strict=True):
             message = process.communicate()[1]
-            assert process.returncode in (0, 75) or process.returncode < 0, message
+            assert process.returncode in (0, 75, -number), message
             codes.add(process.returncode)
     assert codes != {0}
     run_together(lab, 2, *flags)

@@ -18,6 +18,26 @@ def scores(lab, run):
     return lab.history(run).drop(columns=["train_seconds", "checksum"])
 
 
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGUSR1])
+@pytest.mark.parametrize(
+    "words",
+    [["train"], ["sweep", "--vary", "lr=0.01,0.02"], ["sweep", "--repeats", 4, "--part", "0/2"]],
+    ids=["train", "sweep", "part"],
+)
+def test_each_signal_stops_work_that_would_never_end(lab, words, number):
+    lab.table("price")
+    arguments = *words, *lab.arguments("--epochs", 10**8, "--checkpoint-every", 0)[1:]
+    with lab.start(arguments) as process:
+        try:
+            while process.poll() is None and not list(lab.folder.glob("run*/*.csv")):
+                time.sleep(0.002)
+            process.send_signal(number)
+            message = process.communicate(timeout=60)[1]
+        finally:
+            process.kill()
+    assert process.returncode == 75 and "the same command resumes it" in message
+
+
 @pytest.mark.parametrize("window", ["64M", "256K"])
 def test_signals_at_random_moments_change_nothing(lab, window):
     lab.table("size", rows=20000)
@@ -43,12 +63,13 @@ def test_a_stop_within_an_epoch_resumes_there(lab):
     lab.table("price", rows=4000)
     flags, model = ("--epochs", 1, "--batch", 2), "dense:400,relu,dropout:0.1,dense:400,relu,dense"
     lab.train(*flags, model=model, out="calm")
-    with lab.start(lab.arguments(*flags, "--checkpoint-every", 0, model=model)) as process:
+
+    def wait_for_a_checkpoint(process):
         while process.poll() is None and not list(lab.folder.glob("run*/checkpoint.safetensors")):
             time.sleep(0.002)
-        process.terminate()
-    if process.returncode == 0:
-        pytest.skip("the epoch was over before the signal came")
+        return process.returncode in (None, 0)
+
+    lab.stop(lab.arguments(*flags, "--checkpoint-every", 0, model=model), wait_for_a_checkpoint)
     assert "not finished" in lab.weir.fails("predict", "run", "data")
     assert "not yet finished: its --batch was 2" in lab.refused("--epochs", 1, model=model)
     assert "after 0 epochs and" in lab.weir(*lab.arguments(*flags, model=model)).stderr
