@@ -1,5 +1,6 @@
 """Fixtures for the tests that run the real `weir` command."""
 
+import importlib
 import json
 import os
 import shutil
@@ -15,6 +16,7 @@ PROGRAM = Path(os.environ.get("WEIR_PROGRAM", ROOT / "build/test/bin/weir"))
 DATA = Path(os.environ.get("WEIR_DATA", ROOT.parent / "shared/data"))
 SANITIZED = bool(os.environ.get("WEIR_SANITIZED"))
 THOROUGH = bool(os.environ.get("WEIR_THOROUGH"))  # Tests take all their cases, at full size.
+ALL_PACKAGES = bool(os.environ.get("WEIR_ALL_PACKAGES"))  # A missing one fails, and does not skip.
 OPEN_MPI = {
     "OMPI_ALLOW_RUN_AS_ROOT": "1",
     "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
@@ -91,6 +93,14 @@ def data():
     return DATA
 
 
+@pytest.fixture(scope="session")
+def keras():
+    """On PyTorch, which other tests need anyway, unless KERAS_BACKEND names another back end."""
+    os.environ["KERAS_TORCH_DEVICE"] = "cpu"  # A card is for weir.
+    pytest.importorskip(os.environ.setdefault("KERAS_BACKEND", "torch"))
+    return pytest.importorskip("keras")
+
+
 @pytest.fixture
 def mpirun(weir, monkeypatch):
     """Makes a Weir whose commands run in this many ranks of Open MPI, on this machine alone."""
@@ -102,6 +112,11 @@ def mpirun(weir, monkeypatch):
     return lambda ranks, *flags: Weir(
         weir.folder, ("mpirun", "--oversubscribe", "-n", ranks, *flags)
     )
+
+
+def pytest_configure():
+    if ALL_PACKAGES:
+        pytest.importorskip = lambda name, **_: importlib.import_module(name)
 
 
 def pytest_runtest_setup(item):

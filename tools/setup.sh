@@ -3,7 +3,7 @@
 #
 #   tools/setup.sh          what weir needs to build
 #   tools/setup.sh test     and what its tests need, with their Python packages in build/venv
-#   tools/setup.sh lint     and the formatters and analysers, Open MPI and Slurm too
+#   tools/setup.sh lint     and the formatters, analysers, Keras, PyTorch, Open MPI and Slurm too
 #   tools/setup.sh fuzz     what weir needs to build, and clang with libFuzzer
 #   tools/setup.sh demo     what weir needs to build, and Fashion-MNIST if it can be had
 #

@@ -1,9 +1,9 @@
-"""Convolutional models through the command, against NumPy and against PyTorch."""
+"""Convolutional models through the command, against NumPy."""
 
 import numpy as np
 import pytest
 
-from pipeline import images, reference, test_memory, windows
+from pipeline import images, test_memory
 
 PHOTOS = (
     "conv:16:3,relu,maxpool:2,conv:32:3,relu,maxpool:2,conv:64:3,relu,maxpool:2,"
@@ -45,52 +45,6 @@ def test_training_matches_numpy(lab, name):
     shape, model = (CASES | DROPOUT_CASES)[name]
     pixels, y = images.ingest(lab, shape)
     images.check_training(lab, model, pixels / 255, y)
-
-
-def torch_layer(torch, x, kind, argument, tensors):
-    """`x` has its channels first, or is flat."""
-    functions = torch.nn.functional
-    if kind in ("dense", "flatten"):
-        x = x.permute(0, 2, 3, 1).flatten(1) if x.dim() == 4 else x
-        return x @ tensors("kernel") + tensors("bias") if kind == "dense" else x
-    if kind == "batchnorm":
-        gamma, beta = tensors("gamma"), tensors("beta")
-        return functions.batch_norm(x, None, None, gamma, beta, training=True, eps=1e-3)
-    if kind == "globalavgpool":
-        return x.mean((2, 3))
-    if kind in reference.ACTIVATIONS:
-        return functions.leaky_relu(x, 0.3) if kind == "leakyrelu" else getattr(functions, kind)(x)
-    side, stride, *_ = window = windows.parse(kind, argument)
-    margins = *window.padding(x.shape[3]), *window.padding(x.shape[2])
-    if kind == "conv":
-        kernel = tensors("kernel").permute(3, 2, 0, 1).contiguous()
-        return functions.conv2d(functions.pad(x, margins), kernel, tensors("bias"), stride)
-    if kind == "maxpool":
-        return functions.max_pool2d(functions.pad(x, margins, value=-np.inf), side, stride)
-    values, inside = (functions.pad(part, margins) for part in (x, torch.ones_like(x)))
-    return functions.avg_pool2d(values, side, stride) / functions.avg_pool2d(inside, side, stride)
-
-
-@pytest.mark.parametrize("name", CASES)
-def test_gradients_match_pytorch(lab, name):
-    torch = pytest.importorskip("torch")
-    shape, model = CASES[name]
-    pixels, y = images.ingest(lab, shape, rows=7)
-    first = reference.first_weights(lab, model, "--val", 0)
-    rate = 1024  # So that one step dwarfs the weights' own rounding.
-    lab.train("--val", 0, "--epochs", 1, "--optimizer", "sgd", "--lr", rate, model=model)
-    stepped = lab.weights()
-
-    trained = {name: values for name, values in first.items() if "moving" not in name}
-    tensors = {name: torch.tensor(v).double().requires_grad_() for name, v in trained.items()}
-    x = torch.tensor(pixels / 255).permute(0, 3, 1, 2)
-    for kind, argument, prefix in reference.named_layers(model):
-        x = torch_layer(torch, x, kind, argument, lambda name, at=prefix: tensors[at + name])
-    torch.nn.functional.cross_entropy(x, torch.tensor(y)).backward()
-    largest = max(float(tensor.grad.abs().max()) for tensor in tensors.values())
-    for name, tensor in tensors.items():
-        gradient = (first[name] - stepped[name]) / rate
-        np.testing.assert_allclose(gradient, tensor.grad, 1e-4, 2e-6 * largest, err_msg=name)
 
 
 def test_a_batch_in_slices_gives_the_whole_batch_s_weights(lab):

@@ -26,6 +26,7 @@ CASES = {
     "balanced": ("size", DEEP, {"optimizer": "adam", "lr": 0.003, "class-weight": "balanced"}),
     "weights": ("sold", PLAIN, {"optimizer": "sgd", "lr": 0.1, "class-weight": "yes=3,no=0.5"}),
 }
+KERAS_CASES = CASES  # And any whose layers the reference in NumPy lacks.
 DROPOUT_CASES = {"dropout": ("price", DROPPING, {"optimizer": "adam", "lr": 0.003})}
 
 
@@ -89,19 +90,21 @@ def test_first_weights_are_glorot_uniform(lab):
     assert not weights["dense_2.bias"].any()
 
 
+def keras_layer(layers, kind, argument, outputs):
+    """A new layer adds a row here and a case to KERAS_CASES. An activation needs no row."""
+    special = {
+        "batchnorm": layers.BatchNormalization,
+        "dense": lambda: layers.Dense(int(argument or outputs)),
+        "flatten": layers.Flatten,
+        "leakyrelu": layers.LeakyReLU,
+    }
+    return special[kind]() if kind in special else layers.Activation(kind)
+
+
 def keras_model(keras, case):
-    layers = keras.layers
     model, variables = keras.Sequential([keras.Input(case.x.shape[1:])]), {}
     for kind, argument, name in reference.named_layers(case.model):
-        if kind == "dense":
-            model.add(layers.Dense(int(argument or case.y.shape[1])))
-        else:
-            special = {
-                "batchnorm": layers.BatchNormalization,
-                "leakyrelu": layers.LeakyReLU,
-                "flatten": layers.Flatten,
-            }
-            model.add(special[kind]() if kind in special else layers.Activation(kind))
+        model.add(keras_layer(keras.layers, kind, argument, case.y.shape[1]))
         variables |= {name + variable.name: variable for variable in model.layers[-1].weights}
     for name, variable in variables.items():
         variable.assign(case.first[name])
@@ -121,12 +124,11 @@ def keras_model(keras, case):
     return model, variables
 
 
-@pytest.mark.parametrize("name", CASES)
-def test_twenty_steps_match_keras(lab, name):
-    pytest.importorskip("tensorflow")
-    target, layers, flags = CASES[name]
+@pytest.mark.parametrize("name", KERAS_CASES)
+def test_twenty_steps_match_keras(lab, keras, name):
+    target, layers, flags = KERAS_CASES[name]
     case = Case(lab, target, layers.replace("batchnorm", "batchnorm:keras"), flags)
-    model, variables = keras_model(pytest.importorskip("keras"), case)
+    model, variables = keras_model(keras, case)
     for epoch, batches in enumerate(case.epochs):
         order = np.concatenate(batches)
         history = model.fit(

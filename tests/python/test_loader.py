@@ -265,8 +265,7 @@ def test_it_feeds_pytorch(pictures):
     np.testing.assert_array_equal(model(images).argmax(1), pictures[1])
 
 
-def test_it_feeds_keras(pictures):
-    keras = pytest.importorskip("keras")
+def test_it_feeds_keras(pictures, keras):
     dataset = weir.ingest(pictures, "pictures")
     loader = weir.Loader(dataset, batch=16, val=0.2)
     keras.utils.set_random_seed(0)

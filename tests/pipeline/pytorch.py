@@ -1,0 +1,119 @@
+"""A --model in PyTorch and float64, to hold weir's predictions and gradients against.
+
+Values have their channels last and tensors have weir's names and layouts, so a layer is one row of
+LAYERS. An activation that torch.nn.functional has under weir's name needs no row.
+"""
+
+from collections import Counter
+from functools import partial
+
+import numpy as np
+import pytest
+
+from pipeline import reference, windows
+
+torch = pytest.importorskip("torch")
+F = torch.nn.functional
+
+
+def slide(kind, x, argument, function, fill=0.0):
+    """Pads `x`, and calls `function(padded, side, stride)` with the channels first."""
+    window = windows.parse(kind, argument)
+    margins = *window.padding(x.shape[2]), *window.padding(x.shape[1])
+    padded = F.pad(x.permute(0, 3, 1, 2), margins, value=fill)
+    return function(padded, window.side, window.stride).permute(0, 2, 3, 1)
+
+
+def conv(x, argument, tensors):
+    kernel, bias = tensors["kernel"].permute(3, 2, 0, 1).contiguous(), tensors.get("bias")
+    return slide("conv", x, argument, lambda x, _, stride: F.conv2d(x, kernel, bias, stride))
+
+
+def avgpool(x, argument, _):
+    """Padding does not count."""
+    inside = torch.ones_like(x)
+    return torch.div(*(slide("avgpool", part, argument, F.avg_pool2d) for part in (x, inside)))
+
+
+def batchnorm(x, argument, tensors):
+    """By the batch's statistics where gradients are taken, and otherwise by the running ones."""
+    training = torch.is_grad_enabled()
+    running = (None, None) if training else (tensors["moving_mean"], tensors["moving_variance"])
+    epsilon = 1e-5 if argument == "torch" else 1e-3
+    flat = x.reshape(-1, x.shape[-1])
+    y = F.batch_norm(flat, *running, tensors["gamma"], tensors["beta"], training, eps=epsilon)
+    return y.reshape(x.shape)
+
+
+LAYERS = {  # Each takes the input, the text after the first colon, and its own tensors.
+    "avgpool": avgpool,
+    "batchnorm": batchnorm,
+    "conv": conv,
+    "dense": lambda x, _, tensors: x.flatten(1) @ tensors["kernel"] + tensors["bias"],
+    "flatten": lambda x, *_: x.flatten(1),
+    "globalavgpool": lambda x, *_: x.mean((1, 2)),
+    "leakyrelu": lambda x, *_: F.leaky_relu(x, 0.3),
+    "maxpool": lambda x, argument, _: slide("maxpool", x, argument, F.max_pool2d, -np.inf),
+}
+
+
+class Layers:
+    """Applies layers that are written as in --model. Each takes the next tensors of its kind."""
+
+    def __init__(self, tensors):
+        self.tensors, self.seen = tensors, Counter()
+
+    def __call__(self, model, x):
+        return self.chain(reference.nested_layers(model), x)
+
+    def chain(self, layers, x):
+        for layer in layers:
+            x = self.residual(layer, x) if isinstance(layer, list) else self.apply(*layer, x)
+        return x
+
+    def residual(self, body, x):
+        y = self.chain(body, x)
+        return y + self.chain(reference.shortcut_layers(body, x, y), x)
+
+    def apply(self, kind, argument, x):
+        if kind not in LAYERS:
+            return getattr(F, kind)(x)
+        self.seen[kind] += 1
+        prefix = f"{kind}_{self.seen[kind]}."
+        names = [name for name in self.tensors if name.startswith(prefix)]
+        own = {name.removeprefix(prefix): self.tensors[name] for name in names}
+        return LAYERS[kind](x, argument, own)
+
+
+def check(lab, model, x, y, forward=None):
+    """Compares the gradients and predictions of `model` on the dataset "data", as one batch.
+    `x` is its inputs as prepared, and `y` its one-hot classes.
+
+    A model that is not a chain brings its own `forward(layers, x)`, where `layers` is a Layers.
+    """
+    forward = forward or (lambda layers, x: layers(model, x))
+    x, y = torch.tensor(x), torch.tensor(y)
+    step = partial(lab.train, "--val", 0, "--batch", len(y), "--optimizer", "sgd", model=model)
+
+    def tensors_of(weights):
+        return {name: torch.tensor(values).double() for name, values in weights.items()}
+
+    first = reference.first_weights(lab, model, "--val", 0)
+    rate = 1024  # So that one step dwarfs the weights' own rounding.
+    result, stepped = step("--epochs", 1, "--lr", rate, out="stepped"), lab.weights("stepped")
+    tensors = tensors_of(first)
+    trained = {name: t.requires_grad_() for name, t in tensors.items() if "moving" not in name}
+    loss = F.cross_entropy(forward(Layers(tensors), x), y)
+    loss.backward()
+    np.testing.assert_allclose(result["loss"], loss.item(), 1e-5)
+    largest = max(float(tensor.grad.abs().max()) for tensor in trained.values())
+    for name, tensor in trained.items():
+        gradient = (first[name] - stepped[name]) / rate
+        np.testing.assert_allclose(gradient, tensor.grad, 1e-4, 2e-6 * largest, err_msg=name)
+
+    # After a few steps no bias is still 0 and no scale 1, either of which could hide a fault.
+    step("--epochs", 3, "--lr", 0.02)
+    with torch.no_grad():
+        expected = forward(Layers(tensors_of(lab.weights())), x).softmax(1)
+    shares = lab.predict("data", "--proba").iloc[:, -y.shape[1] :]
+    np.testing.assert_allclose(shares, expected, atol=1e-5)
