@@ -56,7 +56,24 @@ typedef struct footprint {
     float *across_weights, *down_weights;
 } footprint;
 
-static uint8_t level_under(const weir_canvas_picture *picture, const footprint *at, int channel) {
+typedef struct span {
+    float black, white;
+} span;
+
+static void find_spans(const weir_canvas_picture *picture, span *spans) {
+    size_t channels = picture->channels, count = channels * picture->width * picture->height;
+    for (size_t c = 0; c < channels; c++)
+        spans[c] = picture->is_measured ? (span){INFINITY, -INFINITY}
+                                        : (span){picture->black, picture->white};
+    for (size_t i = 0; picture->is_measured && i < count; i++) {
+        span *own = &spans[i % channels];
+        *own = (span){fminf(own->black, picture->values[i]), fmaxf(own->white, picture->values[i])};
+    }
+}
+
+/* From 0 to 1; 0 where a value is missing. */
+static float share_under(const weir_canvas_picture *picture, const footprint *at, const span *spans,
+                         int channel) {
     float sum = 0;
     for (int y = 0; y < at->down.count; y++) {
         size_t first = (size_t)(at->down.first + y) * picture->width + at->across.first;
@@ -64,8 +81,20 @@ static uint8_t level_under(const weir_canvas_picture *picture, const footprint *
             sum += at->down_weights[y] * at->across_weights[x] *
                    picture->values[(first + x) * picture->channels + channel];
     }
-    float share = (sum - picture->black) / (picture->white - picture->black);
-    return (uint8_t)lrintf(UINT8_MAX * fminf(fmaxf(share, 0), 1));
+    span own = spans[channel];
+    return own.white > own.black ? fminf(fmaxf((sum - own.black) / (own.white - own.black), 0), 1)
+                                 : 0;
+}
+
+/* Channels are dealt out to red, green and blue in turn, so that each of them shows. */
+static uint8_t level_under(const weir_canvas_picture *picture, const footprint *at,
+                           const span *spans, int colour, float background) {
+    int channels = picture->channels - picture->has_alpha, count = 0;
+    float sum = 0;
+    for (int c = colour % channels; c < channels; c += 3, count++)
+        sum += share_under(picture, at, spans, c);
+    float cover = picture->has_alpha ? share_under(picture, at, spans, channels) : 1;
+    return (uint8_t)lrintf(UINT8_MAX * (cover * sum / (float)count + (1 - cover) * background));
 }
 
 weir_status weir_canvas_draw(weir_canvas *canvas, int cell, const weir_canvas_picture *picture,
@@ -77,7 +106,13 @@ weir_status weir_canvas_draw(weir_canvas *canvas, int cell, const weir_canvas_pi
                             (int)fmax(1, rint(picture->height * zoom))};
     float *weights =
         calloc((size_t)weir_axis_most_taps(across) + weir_axis_most_taps(down), sizeof *weights);
-    if (!weights) return weir_fail_memory(err);
+    span *spans = calloc(picture->channels, sizeof *spans);
+    if (!weights || !spans) {
+        free(weights);
+        free(spans);
+        return weir_fail_memory(err);
+    }
+    find_spans(picture, spans);
     footprint at = {.across_weights = weights,
                     .down_weights = weights + weir_axis_most_taps(across)};
     for (int y = 0; y < down.out_size; y++) {
@@ -85,11 +120,12 @@ weir_status weir_canvas_draw(weir_canvas *canvas, int cell, const weir_canvas_pi
         for (int x = 0; x < across.out_size; x++) {
             at.across = taps_at(across, x, at.across_weights);
             uint8_t *pixel = pixel_at(canvas, cell, x, SIDE - down.out_size + y);
-            for (int c = 0; c < 3; c++)
-                pixel[c] = level_under(picture, &at, picture->channels < 3 ? 0 : c);
+            float chequer = (x / 8 + y / 8) % 2 ? 0.6F : 0.7F;
+            for (int c = 0; c < 3; c++) pixel[c] = level_under(picture, &at, spans, c, chequer);
         }
     }
     free(weights);
+    free(spans);
     return WEIR_OK;
 }
 

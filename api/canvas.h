@@ -18,6 +18,8 @@ typedef struct weir_canvas_picture {
     const float *values; /* (height, width, channels) */
     int height, width, channels;
     float black, white;
+    bool has_alpha;   /* The last channel, which is shown over a grey chequer. */
+    bool is_measured; /* Each channel then runs from its own least value to its greatest. */
 } weir_canvas_picture;
 
 size_t weir_canvas_bytes(int cells);

@@ -123,7 +123,9 @@ static weir_canvas_picture picture_of(const sheet *self, int row) {
                                  shape[1],
                                  shape[2],
                                  white ? 0 : (float)values->min,
-                                 white ? (float)white : (float)values->max};
+                                 white ? (float)white : (float)values->max,
+                                 weir_schema_has_alpha(self->schema),
+                                 weir_schema_is_measured(self->schema)};
 }
 
 static weir_status add_tile(sheet *self, group *of, int row, int64_t number, weir_error *err) {

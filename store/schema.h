@@ -2,6 +2,8 @@
 #ifndef WEIR_STORE_SCHEMA_H
 #define WEIR_STORE_SCHEMA_H
 
+#include <string.h>
+
 #include "base/dictionary.h"
 #include "base/json.h"
 #include "base/text.h"
@@ -71,6 +73,13 @@ int weir_schema_row_values(const weir_schema *schema);
 static inline bool weir_schema_is_measured(const weir_schema *schema) {
     return schema->kind == WEIR_ROWS_IMAGE && schema->scale == 1 &&
            json_is_true(json_object_get(schema->reading, "measured"));
+}
+
+/* Images whose last channel is their transparency, after grey or RGB. */
+static inline bool weir_schema_has_alpha(const weir_schema *schema) {
+    const char *rule = json_string_value(json_object_get(schema->reading, "alpha"));
+    return rule && strcmp(rule, "kept") == 0 && schema->kind == WEIR_ROWS_IMAGE &&
+           (schema->shape[2] == 2 || schema->shape[2] == 4);
 }
 
 /* Features, which only tables have, and then targets, numbered as one list. */

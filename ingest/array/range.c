@@ -46,7 +46,8 @@ int weir_schema_white(const weir_schema *schema) {
 }
 
 bool weir_schema_imputes(const weir_schema *schema) {
-    return schema->rank == 1 && schema->scale == 1 && weir_schema_white(schema) == 0;
+    return weir_schema_is_measured(schema) ||
+           (schema->rank == 1 && schema->scale == 1 && weir_schema_white(schema) == 0);
 }
 
 weir_glimpse weir_glimpse_of(const float *values, size_t count) {

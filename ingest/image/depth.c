@@ -1,5 +1,6 @@
 /* Files of 16 bits often use only 10, 12 or 14 of them, and would be nearly black if 65,535 were
- * white. Such samples are stored as they are, and white follows the range that is seen. */
+ * white. Such samples are stored as they are, and white follows the range that is seen.
+ * Files that state their own white need no looking at, and are scaled to the frame's. */
 #include <stdlib.h>
 
 #include "ingest/array/range.h"
@@ -28,19 +29,29 @@ static weir_status look_at(weir_frame *frame, const weir_album *album, const wei
 }
 
 weir_status weir_frame_find_white(weir_frame *frame, const weir_album *album, weir_error *err) {
-    int deep = 0, shallow = 0;
-    for (const weir_image_file *file = album->files; file < album->files + album->count; file++)
-        if (weir_image_file_gives_row(file)) ++*(file->header.raster.deep ? &deep : &shallow);
-    if (deep == 0) return WEIR_OK;
+    if (frame->measured_bits) return WEIR_OK;
+    int unknown = 0, stated_white = UINT8_MAX;
+    bool any_bytes = false, must_be_final = frame->alpha == WEIR_ALPHA_KEPT;
+    for (const weir_image_file *file = album->files; file < album->files + album->count; file++) {
+        const weir_raster *raster = &file->header.raster;
+        if (!weir_image_file_gives_row(file)) continue;
+        unknown += weir_raster_has_unknown_white(raster);
+        stated_white = WEIR_MAX(stated_white, raster->white);
+        any_bytes |= !raster->deep;
+        /* Other files are multiplied to match it, and a background or an alpha is made from it. */
+        must_be_final |= !weir_raster_has_unknown_white(raster) || raster->alpha;
+    }
+    frame->white = unknown == 0 && any_bytes ? UINT8_MAX : stated_white;
+    frame->keeps_samples = unknown > 0 || frame->white > UINT8_MAX;
+    if (unknown == 0) return WEIR_OK;
     float *x = malloc(weir_frame_values(frame) * sizeof *x);
     weir_status status = x ? WEIR_OK : weir_fail_memory(err);
-    /* Files of 8 bits are multiplied to match, so with those about, white must be final. */
-    int step = shallow > 0 ? 1 : WEIR_MAX(deep / LOOKED_AT_FILES, 1);
-    frame->keeps_samples = true;
+    int step = must_be_final ? 1 : WEIR_MAX(unknown / LOOKED_AT_FILES, 1);
     for (int i = 0, seen = 0; status == WEIR_OK && i < album->count && frame->white < UINT16_MAX;
          i++) {
         const weir_image_file *file = &album->files[i];
-        if (weir_image_file_gives_row(file) && file->header.raster.deep && seen++ % step == 0)
+        if (weir_image_file_gives_row(file) &&
+            weir_raster_has_unknown_white(&file->header.raster) && seen++ % step == 0)
             status = look_at(frame, album, file, x, err);
     }
     free(x);

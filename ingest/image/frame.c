@@ -21,8 +21,6 @@ static int take_side(const char **text) {
 
 weir_status weir_frame_ask(weir_frame *frame, const weir_ingest_options *options, weir_error *err) {
     *frame = (weir_frame){.channels = options->channels, .fit = options->fit, .white = WHITE};
-    if (frame->channels == 2)
-        return weir_fail(err, WEIR_ERR_USAGE, "--channels takes 1 for grey or 3 for colour, not 2");
     const char *text = options->size;
     if (!text) return WEIR_OK;
     frame->width = frame->height = take_side(&text);
@@ -44,6 +42,22 @@ static weir_fit fit_of(const weir_schema *schema) {
     return WEIR_FIT_AUTO;
 }
 
+static const char *const alpha_names[] = {
+    [WEIR_ALPHA_BLENDED] = "blended", [WEIR_ALPHA_KEPT] = "kept", [WEIR_ALPHA_DROPPED] = "dropped"};
+
+/* Image files that were stored with no rule had their alpha dropped. Only they have a fit. */
+static weir_alpha_rule alpha_of(const weir_schema *schema) {
+    const char *name = weir_json_text_at(schema->reading, "alpha");
+    if (weir_schema_has_alpha(schema)) return WEIR_ALPHA_KEPT;
+    bool blends = name ? strcmp(name, alpha_names[WEIR_ALPHA_DROPPED]) != 0 : !fit_of(schema);
+    return blends ? WEIR_ALPHA_BLENDED : WEIR_ALPHA_DROPPED;
+}
+
+static int measured_bits_of(const weir_schema *schema) {
+    json_int_t bits = json_integer_value(json_object_get(schema->reading, "bits"));
+    return !weir_schema_is_measured(schema) ? 0 : bits == 8 || bits == 16 ? (int)bits : 32;
+}
+
 weir_status weir_frame_follow(weir_frame *frame, const weir_schema *like, const char *whose,
                               weir_error *err) {
     if (like->kind != WEIR_ROWS_IMAGE)
@@ -51,12 +65,9 @@ weir_status weir_frame_follow(weir_frame *frame, const weir_schema *like, const 
                          like->kind == WEIR_ROWS_TABLE ? "a table; give a CSV file"
                                                        : "other arrays; give an array");
     const weir_frame then = {like->shape[1], like->shape[0], like->shape[2], fit_of(like)};
-    if (then.channels != 1 && then.channels != 3)
-        return weir_fail(err, WEIR_ERR_INPUT,
-                         "%s takes %d channels, and image files give 1 or 3; give an array", whose,
-                         then.channels);
     int white = weir_schema_white(like);
-    if (white == 0)
+    int measured_bits = measured_bits_of(like);
+    if (white == 0 && !measured_bits)
         return weir_fail(
             err, WEIR_ERR_INPUT,
             "%s takes values that have no white, so pixels cannot be matched to them; give "
@@ -72,9 +83,11 @@ weir_status weir_frame_follow(weir_frame *frame, const weir_schema *like, const 
                           then.height,
                           then.channels,
                           then.fit ? then.fit : frame->fit,
-                          WEIR_MAX(white, WHITE),
+                          measured_bits ? 0 : WEIR_MAX(white, WHITE),
                           weir_white_is_deep(white) ||
-                              json_is_true(json_object_get(like->reading, "keeps_samples"))};
+                              json_is_true(json_object_get(like->reading, "keeps_samples")),
+                          alpha_of(like),
+                          measured_bits};
     return WEIR_OK;
 }
 
@@ -138,22 +151,29 @@ static weir_status take_only_size(weir_frame *frame, const size_count *sizes, in
     return WEIR_ERR_INPUT;
 }
 
-weir_status weir_frame_settle(weir_frame *frame, const weir_album *album, weir_error *err) {
-    bool any_sound = false, any_colour = false;
-    for (const weir_image_file *file = album->files; file < album->files + album->count; file++) {
-        if (!weir_image_file_gives_row(file)) continue;
-        any_sound = true;
-        any_colour |= !file->header.raster.grey;
-    }
-    if (!any_sound) return weir_album_check(album, false, err);
-    if (!frame->channels) frame->channels = any_colour ? 3 : 1;
-    if (!frame->fit) frame->fit = WEIR_FIT_STRETCH;
-    if (frame->width) return WEIR_OK;
+static weir_status find_size(weir_frame *frame, const weir_album *album, weir_error *err) {
     size_count *sizes = calloc(album->count, sizeof *sizes);
     if (!sizes) return weir_fail_memory(err);
     weir_status status = take_only_size(frame, sizes, count_sizes(album, sizes), err);
     free(sizes);
     return status;
+}
+
+weir_status weir_frame_settle(weir_frame *frame, const weir_album *album, const weir_schema *like,
+                              weir_error *err) {
+    bool has_channels = frame->channels > 0, any_sound = false;
+    if (!like) weir_frame_choose_channels(frame, album);
+    WEIR_TRY(weir_frame_vet(frame, album, has_channels, err));
+    for (int i = 0; i < album->count; i++) any_sound |= weir_image_file_gives_row(&album->files[i]);
+    if (!any_sound) return weir_album_check(album, false, err);
+    if (!frame->fit) frame->fit = WEIR_FIT_STRETCH;
+    if (!frame->width) WEIR_TRY(find_size(frame, album, err));
+    if ((int64_t)frame->width * frame->height * frame->channels <= WEIR_MAX_ROW_VALUES)
+        return WEIR_OK;
+    return weir_fail(err, WEIR_ERR_INPUT,
+                     "images of %dx%d in %d channels are over the limit of %d values; give a "
+                     "smaller --size",
+                     frame->width, frame->height, frame->channels, WEIR_MAX_ROW_VALUES);
 }
 
 weir_status weir_frame_describe(const weir_frame *frame, const weir_schema *like,
@@ -163,9 +183,14 @@ weir_status weir_frame_describe(const weir_frame *frame, const weir_schema *like
     memcpy(schema->shape, (int[]){frame->height, frame->width, frame->channels}, 3 * sizeof(int));
     /* White must reach the model as it did in training, even if that was on an array of 0..1. */
     schema->scale = like ? like->scale : 1;
-    if (!like || weir_schema_white(like) == 1) schema->scale /= frame->white;
+    if (frame->white && (!like || weir_schema_white(like) == 1)) schema->scale /= frame->white;
     json_decref(schema->reading);
     schema->reading = json_pack("{siss}", "white", frame->white, "fit", fit_name(frame->fit).text);
     if (frame->keeps_samples) weir_json_put(&schema->reading, "keeps_samples", json_true());
+    if (frame->measured_bits) {
+        weir_json_put(&schema->reading, "measured", json_true());
+        weir_json_put(&schema->reading, "bits", json_integer(frame->measured_bits));
+    }
+    weir_json_put(&schema->reading, "alpha", json_string(alpha_names[frame->alpha]));
     return schema->reading ? WEIR_OK : weir_fail_memory(err);
 }

@@ -19,13 +19,24 @@ weir_status weir_frame_ask(weir_frame *frame, const weir_ingest_options *options
 /* Fills those gaps from another schema, with which the rest must agree. `whose` names it. */
 weir_status weir_frame_follow(weir_frame *frame, const weir_schema *like, const char *whose,
                               weir_error *err);
-/* Fills them from the images. */
-weir_status weir_frame_settle(weir_frame *frame, const weir_album *album, weir_error *err);
+/* Fills them from the images, and finds the files that do not suit it. `like` is NULL unless the
+ * frame follows it. */
+weir_status weir_frame_settle(weir_frame *frame, const weir_album *album, const weir_schema *like,
+                              weir_error *err);
 /* Sets the schema's kind, shape, scale and `reading`. `like` may be NULL. */
 weir_status weir_frame_describe(const weir_frame *frame, const weir_schema *like,
                                 weir_schema *schema, weir_error *err);
 
-/* depth.c: decodes some of the files of 16 bits, to see how many of those they use. */
+/* channels.c: sets the channels, if no flag has, and what they hold. An alpha is kept if any file
+ * has one, though it may prove to be opaque. */
+void weir_frame_choose_channels(weir_frame *frame, const weir_album *album);
+/* Blames the files that the frame cannot hold. If its channels `were_given`, by a flag or a model,
+ * a picture's colours may be taken without its bands. */
+weir_status weir_frame_vet(const weir_frame *frame, const weir_album *album, bool were_given,
+                           weir_error *err);
+
+/* depth.c: sets white. It decodes some of the files of 16 bits, to see how many of those they use.
+ */
 weir_status weir_frame_find_white(weir_frame *frame, const weir_album *album, weir_error *err);
 /* Raises white to cover one more image, whose samples were kept. */
 void weir_frame_widen(weir_frame *frame, const float *x);

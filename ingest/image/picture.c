@@ -12,7 +12,8 @@
 #include "ingest/image/codec/codec.h"
 
 enum {
-    HEAD_BYTES = 16,
+    HEAD_BYTES = 32,
+    MOST_ROW_SAMPLES = 1 << 24,
     LIBRARY_BYTES = 512 << 10, /* Tables, an inflater's window and metadata. */
     COLUMN_BYTES = 192,        /* JPEG, which needs most, keeps about 48 rows of 4 samples. */
 };
@@ -38,16 +39,23 @@ static const format formats[] = {
     {PATTERN("GIF87a"), "GIF", weir_gif_read},
     {PATTERN("GIF89a"), "GIF", weir_gif_read},
     {PATTERN("BM??????????\0\0?\0"), "BMP", weir_bmp_read},
-    {PATTERN("????ftyphei"), "HEIC"},
-    {PATTERN("????ftypmif1"), "HEIC"},
-    {PATTERN("????ftypavi"), "AVIF"},
+    {PATTERN("????ftyphei"), "HEIC", weir_heif_read},
+    {PATTERN("????ftyphev"), "HEIC", weir_heif_read},
+    {PATTERN("????ftypmif1"), "HEIC", weir_heif_read},
+    {PATTERN("????ftypmsf1"), "HEIC", weir_heif_read},
+    {PATTERN("????ftypavi"), "AVIF", weir_heif_read},
+    {PATTERN("P7\nWIDTH"), "PAM"},
     {PATTERN("\0\0\0\x0CjP  "), "JPEG 2000"},
     {PATTERN("\0\0\0\x0CJXL "), "JPEG XL"},
     {PATTERN("\xFF\x0A"), "JPEG XL"},
 };
 
-static const char *const extensions[] = {".jpg",  ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".tif",
-                                         ".tiff", ".bmp",  ".gif", ".pbm",  ".pgm", ".ppm"};
+/* Text may start as it does, so it has a test of its own. */
+static const format netpbm = {.name = "Netpbm", .read = weir_netpbm_read};
+
+static const char *const extensions[] = {".jpg", ".jpeg", ".jpe",  ".jfif", ".png", ".webp",
+                                         ".tif", ".tiff", ".bmp",  ".gif",  ".pbm", ".pgm",
+                                         ".ppm", ".pnm",  ".heic", ".heif", ".hif", ".avif"};
 
 static const format *format_of(const unsigned char *head, size_t head_bytes) {
     for (const format *row = formats; row < formats + WEIR_COUNT(formats); row++) {
@@ -56,18 +64,13 @@ static const format *format_of(const unsigned char *head, size_t head_bytes) {
             matches = row->pattern[i] == '?' || (unsigned char)row->pattern[i] == head[i];
         if (matches) return row;
     }
-    return NULL;
+    return weir_netpbm_recognise(head, head_bytes) ? &netpbm : NULL;
 }
 
 ssize_t weir_picture_read_at(const weir_picture *picture, void *bytes, size_t size_bytes,
                              off_t at) {
     if (at < 0 || at >= picture->file_bytes) return 0;
-    int fd = fileno(picture->file);
-    if (fd >= 0) return pread(fd, bytes, size_bytes, at);
-    if (fseeko(picture->file, at, SEEK_SET) != 0) return -1;
-    size_t got =
-        fread(bytes, 1, WEIR_MIN(size_bytes, (size_t)(picture->file_bytes - at)), picture->file);
-    return ferror(picture->file) ? -1 : (ssize_t)got;
+    return pread(fileno(picture->file), bytes, size_bytes, at);
 }
 
 static const format *format_in(const weir_picture *picture) {
@@ -107,13 +110,24 @@ bool weir_picture_is_meant(const weir_picture *picture, const char *path) {
 
 weir_status weir_picture_read_header(weir_picture *picture, weir_error *err) {
     const format *found = format_in(picture);
-    if (found && ftello(picture->file) != 0) rewind(picture->file);
     if (found && found->read) return found->read(picture, err);
     if (found)
         return weir_fail(err, WEIR_ERR_INPUT, "weir does not read %s; convert it to JPEG or PNG",
                          found->name);
     if (picture->file_bytes == 0) return weir_fail(err, WEIR_ERR_INPUT, "it is empty");
-    return weir_fail(err, WEIR_ERR_INPUT, "its content is not JPEG, PNG, WebP, TIFF, BMP or GIF");
+    unsigned char head[2];
+    if (weir_picture_read_at(picture, head, sizeof head, 0) == sizeof head &&
+        weir_netpbm_has_magic(head))
+        return weir_netpbm_read(picture, err); /* Its extension has settled the doubt. */
+    return weir_fail(err, WEIR_ERR_INPUT, "its content is not " WEIR_PICTURE_FORMATS);
+}
+
+static weir_status decode_again(weir_picture *picture, weir_error *err) {
+    free(picture->resizer);
+    free(picture->buffer);
+    picture->resizer = picture->buffer = NULL;
+    if (fseek(picture->file, 0, SEEK_SET) != 0) return weir_fail_errno(err, "it cannot be read");
+    return weir_picture_read_header(picture, err);
 }
 
 weir_status weir_picture_decode(weir_picture *picture, const weir_header *planned,
@@ -121,7 +135,13 @@ weir_status weir_picture_decode(weir_picture *picture, const weir_header *planne
     picture->header = *planned;
     picture->frame = frame;
     picture->out = out;
-    return weir_picture_read_header(picture, err);
+    WEIR_TRY(weir_picture_read_header(picture, err));
+    picture->found[WEIR_FOUND_MORE_BANDS] =
+        planned->raster.bands > 0 && !weir_raster_matches(&planned->raster, frame);
+    picture->found[WEIR_FOUND_TRANSPARENCY] = weir_flattener_saw_transparency(&picture->flattener);
+    bool blends =
+        frame->alpha == WEIR_ALPHA_BLENDED && weir_flattener_choose_blending(&picture->flattener);
+    return blends ? decode_again(picture, err) : WEIR_OK;
 }
 
 weir_status weir_picture_close(weir_picture *picture, const char *path, weir_error *err) {
@@ -135,7 +155,9 @@ weir_status weir_picture_close(weir_picture *picture, const char *path, weir_err
 static bool is_as_planned(const weir_header *now, const weir_header *planned) {
     const weir_raster *a = &now->raster, *b = &planned->raster;
     return a->width == b->width && a->height == b->height && a->orientation == b->orientation &&
-           a->grey == b->grey && a->deep == b->deep && now->decoder_bytes <= planned->decoder_bytes;
+           a->colours == b->colours && a->bands == b->bands && a->alpha == b->alpha &&
+           a->layers == b->layers && weir_raster_bits(a) == weir_raster_bits(b) &&
+           a->white == b->white && now->decoder_bytes <= planned->decoder_bytes;
 }
 
 weir_status weir_picture_announce(weir_picture *picture, weir_header header, weir_error *err) {
@@ -148,6 +170,10 @@ weir_status weir_picture_announce(weir_picture *picture, weir_header header, wei
         return weir_fail(err, WEIR_ERR_INPUT,
                          "it claims to be %dx%d, and the limits are %d a side and %d pixels",
                          raster->width, raster->height, WEIR_LONGEST_SIDE, WEIR_MOST_PIXELS);
+    if ((int64_t)raster->width * weir_raster_channels(raster) > MOST_ROW_SAMPLES)
+        return weir_fail(err, WEIR_ERR_INPUT,
+                         "it claims rows of %d pixels in %d channels, and the limit is %d samples",
+                         raster->width, weir_raster_channels(raster), MOST_ROW_SAMPLES);
     if (picture->out && !is_as_planned(&header, &picture->header))
         return weir_fail(err, WEIR_ERR_INPUT, "it changed while it was read");
     picture->header = header;
@@ -163,8 +189,8 @@ weir_status weir_picture_expect(const weir_picture *picture, size_t least_bytes,
 
 weir_status weir_picture_start(weir_picture *picture, int reduction, size_t buffer_bytes,
                                weir_error *err) {
-    picture->resizer =
-        weir_resizer_new(&picture->header.raster, reduction, picture->frame, picture->out);
+    picture->resizer = weir_resizer_new(&picture->header.raster, reduction, picture->frame,
+                                        &picture->flattener, picture->out);
     picture->buffer = calloc(1, WEIR_MAX(buffer_bytes, 1));
     return picture->resizer && picture->buffer ? WEIR_OK : weir_fail_memory(err);
 }

@@ -8,7 +8,18 @@
 
 #include "ingest/image/resize.h"
 
-enum { WEIR_LONGEST_SIDE = 65535, WEIR_MOST_PIXELS = 1 << 28 };
+enum { WEIR_LONGEST_SIDE = 65535, WEIR_MOST_PIXELS = 1 << 28, WEIR_MOST_CHANNELS = 4096 };
+
+#define WEIR_PICTURE_FORMATS "JPEG, PNG, WebP, TIFF, HEIC, AVIF, BMP, GIF or Netpbm"
+
+/* What decoding may show of a picture that its reader should be told. */
+typedef enum weir_finding {
+    WEIR_FOUND_MORE_FRAMES,
+    WEIR_FOUND_TRANSPARENCY, /* That the frame does not keep. */
+    WEIR_FOUND_MORE_BANDS,   /* Likewise. */
+    WEIR_FOUND_MISSING_VALUES,
+    WEIR_FINDING_COUNT,
+} weir_finding;
 
 typedef struct weir_header {
     weir_raster raster;
@@ -16,10 +27,11 @@ typedef struct weir_header {
 } weir_header;
 
 typedef struct weir_picture {
-    FILE *file; /* Any stream that can seek. */
+    FILE *file; /* With a descriptor, but perhaps with no path. */
     int64_t file_bytes;
     weir_header header;
-    bool has_more_frames; /* Known once it is decoded. */
+    bool found[WEIR_FINDING_COUNT];
+    weir_flattener flattener;
     const weir_frame *frame;
     float *out; /* NULL while only the header is wanted. */
     weir_resizer *resizer;
@@ -32,7 +44,7 @@ bool weir_picture_recognise(const unsigned char *head, size_t head_bytes);
 size_t weir_picture_bytes(const weir_header *header, const weir_frame *frame);
 
 weir_status weir_picture_open(weir_picture *picture, const char *path, weir_error *err);
-/* As pread, for a file that may have no descriptor. It may move the file's position. */
+/* As pread. */
 ssize_t weir_picture_read_at(const weir_picture *picture, void *bytes, size_t size_bytes, off_t at);
 /* False for a file that has neither an image's content nor an image's extension. */
 bool weir_picture_is_meant(const weir_picture *picture, const char *path);

@@ -1,5 +1,8 @@
 /* All work is in the picture's stored orientation, and the steps between output pixels turn it.
- * Rows are blended first, because that runs along memory and leaves fewer rows to narrow. */
+ * Rows are blended first, because that runs along memory and leaves fewer rows to narrow.
+ *
+ * Each channel is resized on its own. A measurement takes two sums, of the values that are present
+ * and of their weights, so that a missing value does not spread to its neighbours. */
 #include "ingest/image/resize.h"
 
 #include <math.h>
@@ -13,6 +16,9 @@
 enum { LANES = 4, LINE_VALUES = WEIR_ARENA_ALIGNMENT / sizeof(float), MOST_REDUCTION = 8 };
 typedef float colour __attribute__((vector_size(LANES * sizeof(float))));
 
+/* An output pixel is missing unless this share of what it covers is present. */
+static const float least_weight = 1e-4F;
+
 typedef struct filter {
     weir_axis axis;
     int stride;
@@ -23,11 +29,20 @@ typedef struct filter {
 
 struct weir_resizer {
     filter across, down;
-    int channels, out_channels;
-    bool deep;
+    int channels; /* Those that are resized: of one layer, with the alpha if that is kept. */
+    int summed;   /* Floats in a pixel of `row` and `sums`: the channels, twice if measured. */
+    int colours, out_colours, out_channels; /* The first two are 0 if channels go as they come. */
+    bool deep, rounds, measured;
+    bool ends_in_alpha; /* Whether it is kept or flattened. */
+    bool is_ordinary;   /* Grey or RGB alone, on both sides, with no change of white. */
     float deep_divisor;
+    float white, out_white;    /* Both 1 if values are stored as they are. */
+    float opaque;              /* The alpha of a picture that has none; 0 if none is wanted. */
+    weir_flattener *flattener; /* NULL unless there is an alpha that is not kept. */
+    weir_alpha_row alpha_row;
+    float *pixel; /* (summed + LANES) */
     int row_values, sums_step, open_rows;
-    float *row;  /* (row_values) */
+    float *row;  /* (row_values), and room for an alpha. */
     float *sums; /* (open_rows, sums_step): output row n is in n % open_rows. */
     int pushed, finished;
     float *origin;
@@ -65,6 +80,25 @@ static weir_axis axis_of(int size, int reduction, double share, int out_size) {
 
 static double step_of(weir_axis axis) { return (axis.end - axis.begin) / axis.out_size; }
 
+static bool flattens(const weir_raster *raster, const weir_frame *frame) {
+    return raster->alpha && frame->alpha != WEIR_ALPHA_KEPT && !weir_raster_matches(raster, frame);
+}
+
+static void choose_channels(weir_resizer *self, const weir_raster *raster,
+                            const weir_frame *frame) {
+    self->out_channels = frame->channels;
+    self->ends_in_alpha = raster->alpha;
+    self->measured = frame->measured_bits > 0;
+    if (weir_raster_matches(raster, frame)) {
+        self->channels = frame->channels / WEIR_MAX(raster->layers, 1);
+    } else {
+        self->colours = raster->colours;
+        self->out_colours = weir_frame_colours(frame);
+        self->channels = raster->colours + (raster->alpha && !flattens(raster, frame));
+    }
+    self->summed = self->channels * (self->measured ? 2 : 1);
+}
+
 static weir_resizer outline(const weir_raster *raster, int reduction, const weir_frame *frame) {
     placement at = place(raster, frame);
     bool turned = weir_raster_is_turned(raster);
@@ -72,15 +106,10 @@ static weir_resizer outline(const weir_raster *raster, int reduction, const weir
         axis_of(turned ? raster->height : raster->width, reduction, at.width_share, at.width);
     weir_axis tall =
         axis_of(turned ? raster->width : raster->height, reduction, at.height_share, at.height);
-    weir_resizer self = {.across.axis = turned ? tall : wide,
-                         .down.axis = turned ? wide : tall,
-                         .channels = raster->grey ? 1 : 3,
-                         .out_channels = frame->channels,
-                         .deep = raster->deep,
-                         .deep_divisor = frame->keeps_samples ? 1 : 257};
-    self.row_values = self.across.axis.size * self.channels;
-    int read_values =
-        self.row_values + weir_axis_most_taps(self.across.axis) * self.channels + LANES;
+    weir_resizer self = {.across.axis = turned ? tall : wide, .down.axis = turned ? wide : tall};
+    choose_channels(&self, raster, frame);
+    self.row_values = self.across.axis.size * self.summed;
+    int read_values = self.row_values + weir_axis_most_taps(self.across.axis) * self.summed + LANES;
     self.sums_step = (int)weir_divide_up(read_values, LINE_VALUES) * LINE_VALUES;
     self.open_rows = (int)fmin(self.down.axis.out_size, 2 * ceil(1 / step_of(self.down.axis)) + 2);
     return self;
@@ -109,7 +138,9 @@ static weir_resizer *lay_out(weir_resizer *self, weir_arena *arena) {
     weir_resizer *home = weir_arena_take(arena, 1, sizeof *home);
     lay_out_filter(&self->across, arena);
     lay_out_filter(&self->down, arena);
-    self->row = weir_arena_take(arena, self->row_values, sizeof(float));
+    int alphas = self->ends_in_alpha ? self->across.axis.size : 0;
+    self->row = weir_arena_take(arena, self->row_values + alphas, sizeof(float));
+    self->pixel = weir_arena_take(arena, self->summed + LANES, sizeof(float));
     self->sums = weir_arena_take(arena, self->open_rows, self->sums_step * sizeof(float));
     return home;
 }
@@ -143,8 +174,41 @@ static void aim(weir_resizer *self, const weir_raster *raster, const weir_frame 
     self->y_step = weir_raster_is_turned(raster) ? right : down;
 }
 
+/* The frame's white is read only where it is needed. It is then final, whereas it may still be
+ * rising, on another thread, if every file has 16 bits and no white of its own. */
+static void choose_units(weir_resizer *self, const weir_raster *raster, const weir_frame *frame,
+                         weir_flattener *flattener) {
+    int own_white = raster->deep ? raster->white : UINT8_MAX;
+    self->deep = raster->deep;
+    self->rounds = weir_raster_bits(raster) == 8;
+    self->deep_divisor = own_white || frame->keeps_samples || self->measured ? 1 : 257;
+    self->white = self->out_white = 1;
+    if (own_white && !self->measured && own_white != frame->white) {
+        self->white = (float)own_white;
+        self->out_white = (float)frame->white;
+    }
+    if (frame->alpha == WEIR_ALPHA_KEPT && self->colours && !raster->alpha)
+        self->opaque = (float)frame->white;
+    if (flattens(raster, frame)) {
+        float opaque = own_white ? (float)own_white : UINT16_MAX / self->deep_divisor;
+        float white = own_white || self->measured ? opaque : (float)frame->white;
+        self->flattener = flattener;
+        self->alpha_row = (weir_alpha_row){self->across.axis.size, raster->colours, white, opaque,
+                                           raster->premultiplied};
+    }
+    self->is_ordinary = self->channels == raster->colours && self->white == self->out_white &&
+                        frame->channels == weir_frame_colours(frame) && !self->measured &&
+                        !(raster->layers > 1 && self->colours == 0);
+}
+
+static void fill_padding(const weir_frame *frame, float *out) {
+    int count = weir_frame_values(frame);
+    if (!frame->measured_bits) memset(out, 0, count * sizeof *out);
+    for (int i = 0; frame->measured_bits && i < count; i++) out[i] = NAN;
+}
+
 weir_resizer *weir_resizer_new(const weir_raster *raster, int reduction, const weir_frame *frame,
-                               float *out) {
+                               weir_flattener *flattener, float *out) {
     weir_resizer self = outline(raster, reduction, frame);
     size_t size_bytes = bytes_of(self);
     void *memory = NULL;
@@ -152,23 +216,53 @@ weir_resizer *weir_resizer_new(const weir_raster *raster, int reduction, const w
     weir_arena arena = weir_arena_over(memset(memory, 0, size_bytes), size_bytes);
     lay_out(&self, &arena);
     aim(&self, raster, frame, out);
-    if (frame->fit == WEIR_FIT_PAD) memset(out, 0, weir_frame_values(frame) * sizeof *out);
+    choose_units(&self, raster, frame, flattener);
+    if (frame->fit == WEIR_FIT_PAD) fill_padding(frame, out);
     return memcpy(memory, &self, sizeof self);
+}
+
+/* Floats in a pixel as it is first put in `row`. */
+static size_t taken_samples(const weir_resizer *self) {
+    return self->channels + (self->flattener != NULL);
+}
+
+/* Where the `c`th of those lies among a decoder's `samples`. */
+static size_t sample_for(const weir_resizer *self, size_t c, size_t samples) {
+    return self->ends_in_alpha && c + 1 == taken_samples(self) ? samples - 1 : c;
 }
 
 WEIR_WIDE static void widen(const weir_resizer *self, const void *row, size_t samples) {
     const uint8_t *restrict bytes = row;
     const uint16_t *restrict words = row;
     float *restrict values = self->row;
-    size_t channels = self->channels, count = self->row_values;
-    if (!self->deep && samples == channels) { /* Most pictures, in a loop that vectorises. */
+    size_t taken = taken_samples(self), count = taken * self->across.axis.size;
+    if (!self->deep && samples == taken) { /* Most pictures, in a loop that vectorises. */
         for (size_t i = 0; i < count; i++) values[i] = bytes[i];
         return;
     }
-    for (size_t to = 0, from = 0; to < count; to += channels, from += samples)
-        for (size_t c = 0; c < channels; c++)
-            values[to + c] =
-                self->deep ? (float)words[from + c] / self->deep_divisor : (float)bytes[from + c];
+    for (size_t c = 0; c < taken; c++)
+        for (size_t to = c, from = sample_for(self, c, samples); to < count;
+             to += taken, from += samples)
+            values[to] = self->deep ? (float)words[from] / self->deep_divisor : (float)bytes[from];
+}
+
+static void take_floats(const weir_resizer *self, const float *row, size_t samples) {
+    float *value = self->row, divisor = self->deep ? self->deep_divisor : 1;
+    for (int x = 0; x < self->across.axis.size; x++, row += samples)
+        for (size_t c = 0; c < taken_samples(self); c++)
+            *value++ = row[sample_for(self, c, samples)] / divisor;
+}
+
+/* Follows each pixel's values, 0 where they are missing, with their weights of 1 or 0. It works in
+ * place, and so from the end. */
+static void add_weights(const weir_resizer *self) {
+    size_t channels = self->channels;
+    for (size_t x = self->across.axis.size; x-- > 0;)
+        for (size_t c = channels; c-- > 0;) {
+            float value = self->row[x * channels + c], *to = self->row + 2 * x * channels + c;
+            to[0] = isnan(value) ? 0 : value;
+            to[channels] = isnan(value) ? 0.0F : 1.0F;
+        }
 }
 
 static float *sums_of(const weir_resizer *self, int out_row) {
@@ -230,7 +324,7 @@ WEIR_WIDE static int finish_plain_row(const weir_resizer *self, int out_row) {
     return self->across.axis.out_size - 1;
 }
 
-static void finish_row(const weir_resizer *self, int out_row) {
+static void finish_ordinary_row(const weir_resizer *self, int out_row) {
     const filter across = self->across;
     const float *sums = sums_of(self, out_row);
     const int channels = self->channels, out_channels = self->out_channels;
@@ -249,15 +343,71 @@ static void finish_row(const weir_resizer *self, int out_row) {
     }
 }
 
-void weir_resizer_push(weir_resizer *resizer, const void *row, int samples) {
-    const filter *down = &resizer->down;
-    int y = resizer->pushed++;
-    widen(resizer, row, samples);
-    for (int out = resizer->finished; out < down->axis.out_size && down->taps[out].first <= y;
-         out++) {
-        int tap = y - down->taps[out].first;
-        blend(sums_of(resizer, out), resizer->row, resizer->row_values,
-              down->weights[(size_t)out * down->stride + tap], tap == 0);
-        if (tap + 1 == down->taps[out].count) finish_row(resizer, resizer->finished++);
+/* Leaves the channels of output pixel `x` in `self->pixel`. */
+static void resize_pixel(const weir_resizer *self, const float *sums, int x) {
+    const filter *across = &self->across;
+    weir_taps taps = across->taps[x];
+    float *pixel = self->pixel;
+    for (int c = 0; c < self->summed; c += LANES) {
+        colour value = gather(sums + (size_t)taps.first * self->summed + c, self->summed,
+                              across->weights + (size_t)x * across->stride, taps.count);
+        memcpy(pixel + c, &value, sizeof value);
     }
+    for (int c = 0; self->measured && c < self->channels; c++) {
+        float weight = pixel[self->channels + c];
+        pixel[c] = weight > least_weight ? pixel[c] / weight : NAN;
+    }
+}
+
+/* Between grey and RGB. The alpha, if there is one, moves to follow them. */
+static void convert_colours(const weir_resizer *self, float *pixel) {
+    float alpha = pixel[self->colours];
+    if (self->colours == 1) pixel[1] = pixel[2] = pixel[0];
+    if (self->colours == 3) pixel[0] = luma_of((colour){pixel[0], pixel[1], pixel[2]});
+    pixel[self->out_colours] = alpha;
+}
+
+static void finish_row(const weir_resizer *self, int out_row) {
+    const float *sums = sums_of(self, out_row);
+    float *pixel = self->pixel;
+    int count = self->channels - self->colours + self->out_colours;
+    for (int x = 0; x < self->across.axis.out_size; x++) {
+        float *out = self->origin + out_row * self->y_step + x * self->x_step;
+        resize_pixel(self, sums, x);
+        if (self->colours != self->out_colours) convert_colours(self, pixel);
+        for (int c = 0; c < count; c++)
+            out[c] =
+                (self->rounds ? floorf(pixel[c] + 0.5F) : pixel[c]) * self->out_white / self->white;
+        if (self->opaque != 0) out[count] = self->opaque;
+    }
+}
+
+static void add_row(weir_resizer *self) {
+    const filter *down = &self->down;
+    int y = self->pushed++;
+    if (self->flattener) weir_flattener_apply(self->flattener, &self->alpha_row, self->row);
+    if (self->measured) add_weights(self);
+    for (int out = self->finished; out < down->axis.out_size && down->taps[out].first <= y; out++) {
+        int tap = y - down->taps[out].first;
+        blend(sums_of(self, out), self->row, self->row_values,
+              down->weights[(size_t)out * down->stride + tap], tap == 0);
+        if (tap + 1 < down->taps[out].count) continue;
+        if (self->is_ordinary)
+            finish_ordinary_row(self, self->finished++);
+        else
+            finish_row(self, self->finished++);
+    }
+    if (self->pushed < down->axis.size) return;
+    self->pushed = self->finished = 0; /* The next layer, if there is one. */
+    self->origin += self->channels;
+}
+
+void weir_resizer_push(weir_resizer *resizer, const void *row, int samples) {
+    widen(resizer, row, samples);
+    add_row(resizer);
+}
+
+void weir_resizer_push_floats(weir_resizer *resizer, const float *row, int samples) {
+    take_floats(resizer, row, samples);
+    add_row(resizer);
 }

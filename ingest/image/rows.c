@@ -134,7 +134,7 @@ weir_status weir_image_rows_open(weir_rows **rows, weir_input *input,
         WEIR_TRY(find_labels(self, reading, err));
         self->rows.set = weir_album_keep_scored_set(&self->album);
     }
-    WEIR_TRY(weir_frame_settle(frame, &self->album, err));
+    WEIR_TRY(weir_frame_settle(frame, &self->album, request->like, err));
     WEIR_TRY(weir_frame_describe(frame, request->like, &self->labels.schema, err));
     return start(self, context, err);
 }

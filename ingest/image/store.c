@@ -1,4 +1,5 @@
-/* Images into a dataset, as whole numbers 0..255 with a scale of 1/255, unless they are deeper. */
+/* Images into a dataset, as whole numbers 0..255 with a scale of 1/255, unless they are deeper
+ * or hold measurements. */
 #include <string.h>
 
 #include "base/context.h"
@@ -16,6 +17,7 @@ typedef struct storing {
     bool is_fractional;    /* The rows join an array's, whose white is 1. */
     int untrained_classes; /* Those that only the val and test sets have. */
     const weir_image_file *first_untrained;
+    bool defers_alpha;
 } storing;
 
 static weir_status check_flags(const weir_ingest_job *job, weir_error *err) {
@@ -77,16 +79,39 @@ static weir_status vet(storing *self, weir_error *err) {
                          self->labels.schema.task == WEIR_TASK_CLASSIFICATION;
     for (weir_image_file *file = album->files; file < album->files + album->count; file++) {
         if (!weir_image_file_gives_row(file)) continue;
-        if (file->header.raster.deep && self->sink->job->options->dtype == WEIR_DTYPE_UINT8)
-            return weir_fail(
-                err, WEIR_ERR_INPUT,
-                "--dtype uint8 would round the 16-bit samples of %s; leave the flag out",
-                weir_album_path(album, file).text);
         const char *class = classes_fixed ? weir_image_labels_class(&self->labels, file) : NULL;
         if (class && weir_dictionary_find(&like->targets[0].categories, class, strlen(class)) < 0)
             WEIR_TRY(weir_image_file_blame(file, err, "--like has no class '%s'", class));
     }
     return WEIR_OK;
+}
+
+static weir_status check_bytes(const storing *self, weir_error *err) {
+    const weir_album *album = &self->album;
+    const weir_frame *frame = &self->stream.frame;
+    bool may_be_missing = frame->fit == WEIR_FIT_PAD;
+    for (const weir_image_file *file = album->files; file < album->files + album->count; file++) {
+        const weir_raster *raster = &file->header.raster;
+        if (!weir_image_file_gives_row(file)) continue;
+        may_be_missing |= raster->has_no_data;
+        if (weir_raster_bits(raster) > 8)
+            return weir_fail(err, WEIR_ERR_INPUT,
+                             "--dtype uint8 would round the %s samples of %s; leave the flag out",
+                             raster->deep ? "16-bit" : "signed, floating-point or 32-bit",
+                             weir_album_path(album, file).text);
+    }
+    if (!frame->measured_bits || !may_be_missing) return WEIR_OK;
+    return weir_fail(err, WEIR_ERR_INPUT,
+                     "--dtype uint8 has no NaN for the no-data values or the padding of "
+                     "measurements; leave the flag out");
+}
+
+/* Again whenever the frame changes. */
+static weir_status describe(storing *self, weir_error *err) {
+    WEIR_TRY(weir_frame_describe(&self->stream.frame, self->sink->job->like, &self->schema, err));
+    if (self->labels.found_group)
+        weir_json_put(&self->schema.reading, "group", weir_json_text(self->labels.found_group));
+    return self->schema.reading ? WEIR_OK : weir_fail_memory(err);
 }
 
 /* Classes are entered as their rows are stored, so that none is left without rows. */
@@ -100,11 +125,7 @@ static weir_status make_schema(storing *self, weir_error *err) {
     if (!follows && labels->y) weir_dictionary_free(&self->schema.targets[0].categories);
     self->schema.dtype = job->options->dtype;
     self->is_fractional = self->sink->base && weir_schema_white(job->like) == 1;
-    if (self->is_fractional) return WEIR_OK;
-    WEIR_TRY(weir_frame_describe(frame, job->like, &self->schema, err));
-    if (labels->found_group)
-        weir_json_put(&self->schema.reading, "group", weir_json_text(labels->found_group));
-    return self->schema.reading ? WEIR_OK : weir_fail_memory(err);
+    return self->is_fractional ? WEIR_OK : describe(self, err);
 }
 
 static weir_status prepare(storing *self, weir_error *err) {
@@ -120,7 +141,8 @@ static weir_status prepare(storing *self, weir_error *err) {
     WEIR_TRY(find_labels(self, err));
     WEIR_TRY(weir_album_check_sets(&self->album, err));
     WEIR_TRY(vet(self, err));
-    WEIR_TRY(weir_frame_settle(frame, &self->album, err));
+    WEIR_TRY(weir_frame_settle(frame, &self->album, job->like, err));
+    if (job->options->dtype == WEIR_DTYPE_UINT8) WEIR_TRY(check_bytes(self, err));
     return make_schema(self, err);
 }
 
@@ -133,6 +155,36 @@ static size_t classes_bytes(const weir_schema *schema) {
     for (int code = 0; code < classes->count; code++)
         bytes += CLASS_BYTES + NAME_COPIES * strlen(classes->names[code]);
     return bytes;
+}
+
+static weir_status settle_white(storing *self, weir_error *err) {
+    WEIR_TRY(weir_frame_find_white(&self->stream.frame, &self->album, err));
+    return describe(self, err);
+}
+
+/* Many files have an alpha that is opaque throughout, which only decoding them shows. So memory is
+ * planned for the alpha, but it gets no channel until a picture needs one. */
+static void defer_alpha(storing *self) {
+    weir_frame *frame = &self->stream.frame;
+    self->defers_alpha = frame->alpha == WEIR_ALPHA_KEPT && !self->sink->job->options->channels;
+    if (!self->defers_alpha) return;
+    frame->channels--;
+    frame->alpha = WEIR_ALPHA_BLENDED;
+}
+
+/* Discards what has been stored, to start again with the alpha. */
+static weir_status keep_alpha(storing *self, const weir_image_file *needing, weir_error *err) {
+    weir_frame *frame = &self->stream.frame;
+    weir_image_stream_rewind(&self->stream);
+    weir_sink_end(self->sink);
+    self->defers_alpha = false;
+    frame->channels++;
+    frame->alpha = WEIR_ALPHA_KEPT;
+    weir_notice(self->album.context,
+                "%s has transparency, so every image gets its alpha as channel %d; --channels %d "
+                "blends it into the colours instead",
+                needing->name, frame->channels, frame->channels - 1);
+    return settle_white(self, err);
 }
 
 static weir_status start(storing *self, weir_error *err) {
@@ -149,21 +201,20 @@ static weir_status start(storing *self, weir_error *err) {
     size_t fixed_bytes = stream->shared_bytes + classes_bytes(&self->labels.schema);
     WEIR_TRY(weir_sink_reserve(sink, values, fixed_bytes, stream->worker_bytes, err));
     if (sink->measuring) return WEIR_OK;
-    if (!sink->job->like) {
-        WEIR_TRY(weir_frame_find_white(&stream->frame, album, err));
-        WEIR_TRY(weir_frame_describe(&stream->frame, NULL, &self->schema, err));
-    }
     WEIR_TRY(weir_image_stream_open(stream, sink->pool, err));
     sink->name_bytes = album->name_bytes;
-    return WEIR_OK;
+    if (sink->job->like) return WEIR_OK;
+    defer_alpha(self);
+    return settle_white(self, err);
 }
 
 static weir_status follow_white(storing *self, weir_image image, weir_error *err) {
     weir_frame *frame = &self->stream.frame;
-    if (!frame->keeps_samples || self->sink->job->like || !image.file->header.raster.deep)
+    if (!frame->keeps_samples || self->sink->job->like ||
+        !weir_raster_has_unknown_white(&image.file->header.raster))
         return WEIR_OK;
     weir_frame_widen(frame, image.x);
-    return weir_frame_describe(frame, NULL, &self->schema, err);
+    return describe(self, err);
 }
 
 static weir_status append(storing *self, weir_image image, weir_error *err) {
@@ -201,7 +252,9 @@ static weir_status store(storing *self, weir_error *err) {
         weir_image image;
         WEIR_TRY(weir_image_stream_next(&self->stream, &image, err));
         if (!image.file) break;
-        WEIR_TRY(append(self, image, err));
+        bool needs_alpha =
+            self->defers_alpha && self->stream.found[WEIR_FOUND_TRANSPARENCY].count > 0;
+        WEIR_TRY(needs_alpha ? keep_alpha(self, image.file, err) : append(self, image, err));
     }
     if (!self->sink->writer)
         return weir_fail(err, WEIR_ERR_INPUT, "there are no rows to make a dataset of");
@@ -213,6 +266,10 @@ static weir_status store(storing *self, weir_error *err) {
         weir_notice(self->album.context, "the train set lacks %d class%s, such as that of %s",
                     self->untrained_classes, self->untrained_classes == 1 ? "" : "es",
                     self->first_untrained->name);
+    if (self->stream.frame.measured_bits && !self->sink->job->like)
+        weir_notice(self->album.context,
+                    "the images hold measurements, which are stored as they are; training "
+                    "standardises each channel");
     json_t *left_out = weir_album_left_out(&self->album);
     weir_left_out_add_rows(&left_out, self->labels.strays, "a label for no image");
     return weir_sink_finish(self->sink, left_out, err);

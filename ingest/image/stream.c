@@ -13,6 +13,7 @@ enum {
     CODE_BYTES = 3 << 20,   /* The decoders', which is not yet paged in. */
     QUEUED_BYTES = 2 << 20, /* For each worker. */
     MOST_QUEUED = 32,
+    MANY_LARGE = 8,
     HASHED_BYTES = 32 << 10,
 };
 
@@ -22,7 +23,7 @@ typedef struct weir_image_job {
     weir_image_file *file;
     float *x;
     uint64_t checksum;
-    bool has_more_frames;
+    bool found[WEIR_FINDING_COUNT];
     weir_status status; /* A bad file is not a failure. */
     weir_error err;
 } image_job;
@@ -66,14 +67,10 @@ weir_status weir_image_fingerprint(weir_input *source, const weir_context *conte
 static weir_status decode(image_job *self, weir_picture *picture, weir_error *err) {
     weir_image_stream *stream = self->stream;
     const weir_header *header = &self->file->header;
-    bool is_large = weir_picture_bytes(header, &stream->frame) > LARGE_BYTES;
+    bool is_large = weir_picture_bytes(header, &stream->frame) > stream->large_bytes;
     if (is_large) pthread_mutex_lock(&stream->large);
     weir_status status = weir_picture_decode(picture, header, &stream->frame, self->x, err);
     if (is_large) pthread_mutex_unlock(&stream->large);
-    if (status == WEIR_OK && !header->raster.deep)
-        for (int i = 0; stream->frame.white != UINT8_MAX && i < weir_frame_values(&stream->frame);
-             i++)
-            self->x[i] = self->x[i] * (float)stream->frame.white / UINT8_MAX;
     return status;
 }
 
@@ -86,7 +83,7 @@ static weir_status read_file(image_job *self, weir_error *err) {
     if (self->stream->fingerprints) self->checksum = checksum_of(&picture, file);
     if (status == WEIR_OK && weir_image_file_gives_row(file))
         status = decode(self, &picture, &cause);
-    self->has_more_frames = picture.has_more_frames;
+    memcpy(self->found, picture.found, sizeof self->found);
     WEIR_TRY(weir_picture_close(&picture, path.text, err));
     if (status == WEIR_ERR_MEMORY) return weir_fail_memory(err);
     return status == WEIR_OK ? WEIR_OK : weir_image_file_blame(file, err, "%s", cause.message);
@@ -106,19 +103,37 @@ static int jobs_per_worker(const weir_image_stream *stream) {
     return (int)WEIR_MAX(2, WEIR_MIN(MOST_QUEUED, QUEUED_BYTES / row_bytes_of(stream)));
 }
 
+/* Taking turns saves each worker from planning for a rare large image. Where most are large, as a
+ * phone's HEICs are, it would leave all cores idle but one, so the budget decides instead. */
+static size_t large_bytes_of(const weir_image_stream *stream) {
+    const weir_album *album = stream->album;
+    int files = 0, large = 0;
+    double total_bytes = 0;
+    for (const weir_image_file *file = album->files; file < album->files + album->count; file++) {
+        if (!weir_image_file_gives_row(file)) continue;
+        size_t bytes = weir_picture_bytes(&file->header, &stream->frame);
+        files++;
+        large += bytes > LARGE_BYTES;
+        total_bytes += (double)bytes;
+    }
+    return large >= MANY_LARGE && 2 * large > files ? (size_t)(2 * total_bytes / files)
+                                                    : LARGE_BYTES;
+}
+
 weir_status weir_image_stream_plan(weir_image_stream *stream, size_t other_bytes, weir_error *err) {
     const weir_album *album = stream->album;
     const weir_image_file *largest = NULL;
     size_t largest_bytes = 0, ordinary_bytes = 0;
+    stream->large_bytes = large_bytes_of(stream);
     for (const weir_image_file *file = album->files; file < album->files + album->count; file++) {
         size_t bytes =
             weir_image_file_gives_row(file) ? weir_picture_bytes(&file->header, &stream->frame) : 0;
         stream->spoilt |= file->fault && !stream->skip_bad;
-        if (bytes <= LARGE_BYTES) ordinary_bytes = WEIR_MAX(ordinary_bytes, bytes);
+        if (bytes <= stream->large_bytes) ordinary_bytes = WEIR_MAX(ordinary_bytes, bytes);
         if (bytes > largest_bytes) largest = file;
         largest_bytes = WEIR_MAX(largest_bytes, bytes);
     }
-    stream->shared_bytes = CODE_BYTES + (largest_bytes > LARGE_BYTES ? largest_bytes : 0);
+    stream->shared_bytes = CODE_BYTES + (largest_bytes > stream->large_bytes ? largest_bytes : 0);
     stream->worker_bytes = ordinary_bytes + jobs_per_worker(stream) * row_bytes_of(stream);
     if (!largest || largest_bytes < other_bytes) return WEIR_OK;
     const weir_raster *raster = &largest->header.raster;
@@ -144,13 +159,23 @@ weir_status weir_image_stream_open(weir_image_stream *stream, weir_pool *pool, w
     return WEIR_OK;
 }
 
+static void tell_findings(const weir_image_stream *stream) {
+    static const char *const texts[WEIR_FINDING_COUNT] = {
+        [WEIR_FOUND_MORE_FRAMES] = "took only the first frame or page of",
+        [WEIR_FOUND_TRANSPARENCY] = "had no channel for the transparency of",
+        [WEIR_FOUND_MORE_BANDS] = "had no room for the further channels or pages of",
+        [WEIR_FOUND_MISSING_VALUES] = "took NaN and no-data values as missing in"};
+    for (int i = 0; i < WEIR_FINDING_COUNT; i++)
+        if (stream->found[i].count > 0)
+            weir_notice(stream->album->context, "%s %d file%s, such as %s", texts[i],
+                        stream->found[i].count, weir_plural(stream->found[i].count),
+                        stream->found[i].first->name);
+}
+
 static weir_status finish(const weir_image_stream *stream, weir_error *err) {
     const weir_album *album = stream->album;
     weir_album_give_notices(album);
-    if (stream->animations > 0)
-        weir_notice(album->context, "took only the first frame or page of %d file%s, such as %s",
-                    stream->animations, stream->animations == 1 ? "" : "s",
-                    stream->first_animation->name);
+    tell_findings(stream);
     return weir_album_check(album, stream->skip_bad, err);
 }
 
@@ -170,10 +195,18 @@ weir_status weir_image_stream_next(weir_image_stream *stream, weir_image *image,
     const weir_image_file *file = job->file;
     album->sources[file->source].checksum += job->checksum;
     stream->spoilt |= file->fault && !stream->skip_bad;
-    if (!file->fault && job->has_more_frames && stream->animations++ == 0)
-        stream->first_animation = file;
+    for (int i = 0; !file->fault && i < WEIR_FINDING_COUNT; i++)
+        if (job->found[i] && stream->found[i].count++ == 0) stream->found[i].first = file;
     *image = (weir_image){file, weir_image_file_gives_row(file) && !stream->spoilt ? job->x : NULL};
     return WEIR_OK;
+}
+
+void weir_image_stream_rewind(weir_image_stream *stream) {
+    for (int i = 0; i < stream->job_count; i++) weir_pool_wait(stream->pool, &stream->jobs[i].job);
+    for (int i = 0; i < stream->album->source_count; i++)
+        stream->album->sources[i].checksum = stream->album->sources[i].done_bytes = 0;
+    stream->submitted = stream->taken = 0;
+    memset(stream->found, 0, sizeof stream->found);
 }
 
 void weir_image_stream_close(weir_image_stream *stream) {

@@ -14,12 +14,15 @@ typedef struct weir_image_stream {
     bool fingerprints; /* Adds each image's checksum to its source's. */
     size_t shared_bytes, worker_bytes;
     weir_pool *pool;
+    size_t large_bytes;
     pthread_mutex_t large; /* Large images are decoded one at a time. */
     struct weir_image_job *jobs;
     int job_count, submitted, taken;
     bool spoilt;
-    int animations;
-    const weir_image_file *first_animation;
+    struct {
+        int count;
+        const weir_image_file *first;
+    } found[WEIR_FINDING_COUNT];
 } weir_image_stream;
 
 typedef struct weir_image {
@@ -32,6 +35,9 @@ weir_status weir_image_stream_plan(weir_image_stream *stream, size_t other_bytes
 weir_status weir_image_stream_open(weir_image_stream *stream, weir_pool *pool, weir_error *err);
 /* At the end it gives the notices, and fails for the faults. */
 weir_status weir_image_stream_next(weir_image_stream *stream, weir_image *image, weir_error *err);
+/* Goes back to the first file. The frame may then change, within the size that it was opened with.
+ */
+void weir_image_stream_rewind(weir_image_stream *stream);
 /* Before the pool is closed. */
 void weir_image_stream_close(weir_image_stream *stream);
 

@@ -83,7 +83,7 @@ weir_status weir_album_survey(weir_album *album, weir_error *err) {
     if (album->count > 0) drop_others(album);
     if (album->count > 0) return WEIR_OK;
     return weir_fail(err, WEIR_ERR_INPUT,
-                     "%s holds no JPEG, PNG, WebP, TIFF, BMP or GIF image; for tables or arrays, "
+                     "%s holds no " WEIR_PICTURE_FORMATS " image; for tables or arrays, "
                      "name the files",
                      album->sources[0].name);
 }

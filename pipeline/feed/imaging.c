@@ -91,7 +91,8 @@ void weir_imaging_layout(weir_imaging *imaging, weir_imaging_rule rule, const we
     *imaging = (weir_imaging){rule,          stored->shape[0], stored->shape[1],
                               view.shape[0], view.shape[1],    view.shape[2]};
     if (stored->rank == 3 && weir_model_standardises(stored) && !weir_imaging_rule_is_empty(rule))
-        imaging->standardised = weir_arena_take(arena, weir_schema_row_values(stored), sizeof(float));
+        imaging->standardised =
+            weir_arena_take(arena, weir_schema_row_values(stored), sizeof(float));
     if (rule.height == 0) return;
     size_t pixel_bytes = imaging->channels * sizeof(float);
     size_t most_taps = (size_t)weir_axis_most_taps(columns_of(imaging));
@@ -158,11 +159,11 @@ static void place_row(const weir_imaging *imaging, const float *row, float scale
                 row[(width - 1 - x - drawn.right) * channels + channel] * scale;
 }
 
-/* Grey takes the means of the colours' figures. */
+/* Grey takes the means of the colours' figures. An alpha becomes 0 where it is opaque. */
 weir_imagenet_figures weir_imagenet_figures_for(int channels) {
-    static const float means[] = {0.485F, 0.456F, 0.406F, 0.449F},
-                       stds[] = {0.229F, 0.224F, 0.225F, 0.226F};
-    int first = channels == 1 ? 3 : 0;
+    static const float means[] = {0.485F, 0.456F, 0.406F, 1, 0.449F, 1},
+                       stds[] = {0.229F, 0.224F, 0.225F, 0.226F, 0.226F, 0.226F};
+    int first = channels <= 2 ? 4 : 0;
     return (weir_imagenet_figures){means + first, stds + first};
 }
 
@@ -174,7 +175,7 @@ static void standardise(const weir_imaging *imaging, float *values) {
 }
 
 static void apply(weir_imaging *imaging, const float *image, float scale, const uint64_t *key,
-                        float *inputs) {
+                  float *inputs) {
     augmentation drawn = key ? draw(imaging->rule, *key) : (augmentation){0};
     size_t row_values = (size_t)imaging->width * imaging->channels;
     for (int y = 0; y < imaging->height; y++) {
@@ -190,8 +191,9 @@ static void apply(weir_imaging *imaging, const float *image, float scale, const 
     if (imaging->rule.imagenet) standardise(imaging, inputs);
 }
 
-void weir_imaging_prepare(weir_imaging *imaging, const weir_scaling *scaling, const weir_binding *binding, const float *x, const uint64_t *key,
-                        float *inputs) {
+void weir_imaging_prepare(weir_imaging *imaging, const weir_scaling *scaling,
+                          const weir_binding *binding, const float *x, const uint64_t *key,
+                          float *inputs) {
     if (weir_imaging_rule_is_empty(imaging->rule)) {
         weir_prepare_inputs(scaling, binding, x, inputs);
     } else if (imaging->standardised) {

@@ -20,7 +20,7 @@ weir_status weir_imaging_rule_parse(weir_imaging_rule *rule, const char *resize,
 /* The schema as the model sees it. It borrows all that `stored` points to. */
 weir_schema weir_imaging_view(weir_imaging_rule rule, const weir_schema *stored);
 
-/* Of ImageNet's images, for one channel or for three. */
+/* Of ImageNet's images, for grey or RGB, with or without an alpha. */
 typedef struct weir_imagenet_figures {
     const float *mean, *std; /* (channels) */
 } weir_imagenet_figures;
@@ -36,7 +36,7 @@ typedef struct weir_imaging {
     float *row_weights;     /* (most taps) */
     float *blended_row;     /* (stored_width, channels) */
     float *resized_row;     /* (width, channels) */
-    float *standardised; /* A signal's stored row; NULL for images, and if the rule is empty. */
+    float *standardised;    /* A signal's stored row; NULL for images, and if the rule is empty. */
 } weir_imaging;
 
 void weir_imaging_layout(weir_imaging *imaging, weir_imaging_rule rule, const weir_schema *stored,
@@ -46,8 +46,10 @@ static inline bool weir_imaging_rule_is_empty(weir_imaging_rule rule) {
     return rule.height == 0 && !rule.flip && rule.crop == 0 && !rule.imagenet;
 }
 
-/* weir_prepare_inputs, and then the rule: augmented as `key` says, or not at all if that is NULL. */
-void weir_imaging_prepare(weir_imaging *imaging, const weir_scaling *scaling, const weir_binding *binding, const float *x, const uint64_t *key,
-                        float *inputs);
+/* weir_prepare_inputs, and then the rule: augmented as `key` says, or not at all if that is NULL.
+ */
+void weir_imaging_prepare(weir_imaging *imaging, const weir_scaling *scaling,
+                          const weir_binding *binding, const float *x, const uint64_t *key,
+                          float *inputs);
 
 #endif

@@ -114,10 +114,11 @@ static tensor_name name_of(const weir_origin *origin, const weir_model *model,
     return name;
 }
 
-/* Grey images take the sum of a first kernel's three colours. */
-static bool merges_colours(const weir_origin *origin, const weir_layer *layer,
+/* A first kernel for RGB, where the images are grey or have an alpha. */
+static bool adapts_colours(const weir_origin *origin, const weir_layer *layer,
                            const weir_tensor *tensor) {
-    return origin->torchvision && layer->source < 0 && tensor->rank == 4 && layer->in.channels == 1;
+    return origin->torchvision && layer->source < 0 && tensor->rank == 4 &&
+           layer->in.channels != COLOURS;
 }
 
 static bool has_tensor(const weir_origin *origin, const weir_model *model, const weir_layer *layer,
@@ -126,7 +127,7 @@ static bool has_tensor(const weir_origin *origin, const weir_model *model, const
     int shape[WEIR_MAX_RANK];
     memcpy(shape, tensor->shape, sizeof shape);
     if (origin->torchvision) weir_torchvision_shape(tensor, shape);
-    if (merges_colours(origin, layer, tensor)) shape[1] = COLOURS;
+    if (adapts_colours(origin, layer, tensor)) shape[1] = COLOURS;
     return weir_safetensors_has(origin->file, name_of(origin, model, layer, index).text, shape,
                                 tensor->rank);
 }
@@ -234,8 +235,14 @@ static weir_status inherit_scaling(const weir_origin *origin, const weir_schema 
 
 static weir_status expect_imagenet(const weir_origin *origin, const weir_schema *schema,
                                    weir_feed_rule *feed, weir_error *err) {
-    feed->imaging.imagenet = true;
-    if (schema->rank == 3 && (schema->shape[2] == 1 || schema->shape[2] == COLOURS)) return WEIR_OK;
+    feed->imaging.imagenet = !weir_schema_is_measured(schema); /* Those are standardised already. */
+    int colours = schema->shape[2] - weir_schema_has_alpha(schema);
+    if (schema->rank == 3 && (colours == 1 || colours == COLOURS)) return WEIR_OK;
+    if (weir_schema_is_measured(schema))
+        return weir_fail(err, WEIR_ERR_INPUT,
+                         "--init %s expects grey or RGB images, and has no weights for these %d "
+                         "channels; leave it out, or start from a run on the same channels",
+                         origin->given, colours);
     return weir_fail(err, WEIR_ERR_INPUT,
                      "--init %s expects grey or RGB images, and these rows are not", origin->given);
 }
@@ -262,25 +269,39 @@ weir_status weir_origin_adapt(const weir_origin *origin, const weir_model *model
     return WEIR_OK;
 }
 
+/* Adds a weight of torchvision's first kernel to ours. Grey takes the sum of the three colours. An
+ * alpha takes minus half of that sum, so that the network starts by seeing opaque images just as it
+ * would without one, and the clear parts of others as if they lay over mid grey. */
+static void add_adapted(const weir_tensor *tensor, int64_t index, float weight, float *to) {
+    int64_t outputs = tensor->shape[3], channels = tensor->shape[2];
+    int64_t cells = tensor->count / outputs / channels, colour = index / cells % COLOURS;
+    float *first = to + index % cells * channels * outputs + index / cells / COLOURS;
+    first[(channels > COLOURS ? colour : 0) * outputs] += weight;
+    if (channels > 1) first[(channels - 1) * outputs] -= weight / 2;
+}
+
 static weir_status load_tensor(const weir_origin *origin, const weir_model *model,
                                const weir_layer *layer, int index, float *weights,
                                weir_error *err) {
     const weir_tensor *tensor = &layer->tensors[index];
     tensor_name name = name_of(origin, model, layer, index);
-    int copies = merges_colours(origin, layer, tensor) ? COLOURS : 1;
-    int inputs = tensor->rank > 1 ? tensor->shape[tensor->rank - 2] * copies : 1;
+    bool adapts = adapts_colours(origin, layer, tensor);
+    int64_t stored = adapts ? tensor->count / layer->in.channels * COLOURS : tensor->count;
     float piece[PIECE_FLOATS], *to = weights + tensor->offset;
     memset(to, 0, tensor->count * sizeof *to);
-    for (int64_t done = 0; done < tensor->count * copies; done += PIECE_FLOATS) {
-        int count = (int)WEIR_MIN(PIECE_FLOATS, tensor->count * copies - done);
+    for (int64_t done = 0; done < stored; done += PIECE_FLOATS) {
+        int count = (int)WEIR_MIN(PIECE_FLOATS, stored - done);
         WEIR_TRY(weir_safetensors_read(origin->file, name.text, done, count, piece, err));
         for (int i = 0; i < count; i++) {
             if (!isfinite(piece[i]))
                 return weir_fail(err, WEIR_ERR_INPUT,
                                  "--init %s: %s is not finite; use other weights", origin->given,
                                  name.text);
-            to[origin->torchvision ? weir_torchvision_place(tensor, inputs, done + i) : done + i] +=
-                piece[i];
+            if (adapts)
+                add_adapted(tensor, done + i, piece[i], to);
+            else
+                to[origin->torchvision ? weir_torchvision_place(tensor, done + i) : done + i] =
+                    piece[i];
         }
     }
     return WEIR_OK;

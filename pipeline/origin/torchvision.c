@@ -43,10 +43,10 @@ void weir_torchvision_shape(const weir_tensor *tensor, int shape[WEIR_MAX_RANK])
     for (int i = 0; i < tensor->rank; i++) shape[i] = tensor->shape[tensor->rank - 1 - i];
 }
 
-int64_t weir_torchvision_place(const weir_tensor *tensor, int inputs, int64_t index) {
+int64_t weir_torchvision_place(const weir_tensor *tensor, int64_t index) {
     if (tensor->rank == 1) return index;
-    int64_t outputs = tensor->shape[tensor->rank - 1], own_inputs = tensor->shape[tensor->rank - 2];
-    int64_t cells = tensor->count / outputs / own_inputs;
+    int64_t outputs = tensor->shape[tensor->rank - 1], inputs = tensor->shape[tensor->rank - 2];
+    int64_t cells = tensor->count / outputs / inputs;
     int64_t cell = index % cells, input = index / cells % inputs, output = index / cells / inputs;
-    return (cell * own_inputs + input % own_inputs) * outputs + output;
+    return (cell * inputs + input) * outputs + output;
 }

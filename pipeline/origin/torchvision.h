@@ -9,8 +9,7 @@ weir_phrase weir_torchvision_name(const weir_model *model, const weir_layer *lay
 
 /* Ours put the outputs last, and theirs first. */
 void weir_torchvision_shape(const weir_tensor *tensor, int shape[WEIR_MAX_RANK]);
-/* Where their element `index` lies in ours. Theirs has `inputs` channels; if ours has one, all of
- * them come to the same place. */
-int64_t weir_torchvision_place(const weir_tensor *tensor, int inputs, int64_t index);
+/* Where their element `index` lies in ours. */
+int64_t weir_torchvision_place(const weir_tensor *tensor, int64_t index);
 
 #endif

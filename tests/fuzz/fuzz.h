@@ -29,12 +29,12 @@ typedef struct fuzz_target {
     const char *words;                        /* Worth inserting, with spaces between. */
 } fuzz_target;
 
-extern const fuzz_target fuzz_csv, fuzz_npy, fuzz_idx, fuzz_bmp, fuzz_spec, fuzz_shard,
-    fuzz_safetensors, fuzz_checkpoint, fuzz_run;
+extern const fuzz_target fuzz_csv, fuzz_npy, fuzz_idx, fuzz_bmp, fuzz_netpbm, fuzz_tiff, fuzz_spec,
+    fuzz_shard, fuzz_safetensors, fuzz_checkpoint, fuzz_run;
 
 #define FUZZ_TARGETS                                                                               \
-    &fuzz_csv, &fuzz_npy, &fuzz_idx, &fuzz_bmp, &fuzz_spec, &fuzz_shard, &fuzz_safetensors,        \
-        &fuzz_checkpoint, &fuzz_run
+    &fuzz_csv, &fuzz_npy, &fuzz_idx, &fuzz_bmp, &fuzz_netpbm, &fuzz_tiff, &fuzz_spec, &fuzz_shard, \
+        &fuzz_safetensors, &fuzz_checkpoint, &fuzz_run
 
 /* mutate.c: one change, which is a function of `key`. */
 void fuzz_mutate(fuzz_input *input, const char *words, uint64_t key);

@@ -1,4 +1,4 @@
-/* CSV, .npy, IDX and BMP. An input is a byte of flags and then the file. Whatever ingest accepts
+/* CSV, arrays and images. An input is a byte of flags and then the file. Whatever ingest accepts
  * must verify, and prediction must read the same values from the file as were stored. */
 #include <math.h>
 #include <stdlib.h>
@@ -207,7 +207,7 @@ static void prepare_idx(fuzz_seeds *seeds) {
 
 const fuzz_target fuzz_idx = {"idx", prepare_idx, attempt_array, "\x08 \x09 \x0B \x0C \x0D \x0E"};
 
-/* ---- BMP ------------------------------------------------------------------------------------ */
+/* ---- Images --------------------------------------------------------------------------------- */
 
 enum { CROP = 4, PAD = 8 };
 
@@ -246,7 +246,7 @@ static void prepare_bmp(fuzz_seeds *seeds) {
                      "BM\0\0\0\0\0\0\0\0\x1A\0\0\0\x0C\0\0\0\1\0\1\0\1\0\x18\0\1\2\3\0");
 }
 
-static bool attempt_bmp(const fuzz_input *input) {
+static bool attempt_picture(const fuzz_input *input) {
     int flags = write_file(input);
     weir_ingest_options options = fuzz_ingest_options();
     options.size = "4x3";
@@ -254,4 +254,81 @@ static bool attempt_bmp(const fuzz_input *input) {
     return take(flags, (weir_source_options){0}, &options);
 }
 
-const fuzz_target fuzz_bmp = {"bmp", prepare_bmp, attempt_bmp, "\1 \4 \x08 \x0C \x10 \x18 \x7C"};
+const fuzz_target fuzz_bmp = {"bmp", prepare_bmp, attempt_picture,
+                              "\1 \4 \x08 \x0C \x10 \x18 \x7C"};
+
+#define add_picture(seeds, flags, text) fuzz_add_literal(new_seed(seeds, flags), text)
+
+static void prepare_netpbm(fuzz_seeds *seeds) {
+    model_schema = &weir_dataset_info_of(fuzz_images())->schema;
+    add_picture(seeds, 0, "P1\n# A comment\n3 2\n101\n0 1 0\n");
+    add_picture(seeds, CROP, "P2\n2 2\n15\n0 7\n15 3");
+    add_picture(seeds, PREDICT, "P3 1 2 1000\n1 2 3 # Another\n1000 0 500\n");
+    add_picture(seeds, PAD, "P4\n9 2\n\xAA\x80\x55\0");
+    add_picture(seeds, 0, "P5\r\n2 1\r\n65535\r\n\1\2\xFF\xFF");
+    add_picture(seeds, PREDICT, "P5\n2 2\n255\n\1\2\3\4P5\n1 1\n255\n\0");
+    add_picture(seeds, 0, "P6\n1 1\n1023\n\3\xFF\0\1\2\0");
+}
+
+const fuzz_target fuzz_netpbm = {"netpbm", prepare_netpbm, attempt_picture,
+                                 "P1 P2 P3 P4 P5 P6 # \n \r\n 0 1 255 256 65535 65536"};
+
+typedef struct tiff_seed {
+    uint16_t bits, samples, photometric, format, planar, extra, pages;
+    const char *description, *no_data;
+} tiff_seed;
+
+static void add_entry(fuzz_input *seed, uint16_t tag, uint16_t type, uint32_t count,
+                      uint32_t value) {
+    fuzz_add(seed, (uint16_t[]){tag, type}, 2 * sizeof(uint16_t));
+    fuzz_add(seed, (uint32_t[]){count, value}, 2 * sizeof(uint32_t));
+}
+
+/* Pages of 2x3 pixels, whose strips all lie at the same bytes. */
+static void add_tiff(fuzz_input *seed, tiff_seed kind) {
+    enum { TEXT = 2, SHORT = 3, ENTRIES = 13, PIXELS_AT = 8, TEXT_AT = 200, TEXT_BYTES = 48 };
+    enum { FIRST_PAGE_AT = TEXT_AT + 2 * TEXT_BYTES, PAGE_BYTES = 2 + 12 * ENTRIES + 4 };
+    char texts[2][TEXT_BYTES] = {""};
+    snprintf(texts[0], TEXT_BYTES, "%s", kind.description ? kind.description : "");
+    snprintf(texts[1], TEXT_BYTES, "%s", kind.no_data ? kind.no_data : "");
+    fuzz_add_literal(seed, "II*\0");
+    fuzz_add(seed, &(uint32_t){FIRST_PAGE_AT}, sizeof(uint32_t));
+    add_values(seed, VALUES("\0\x40\x80\x3F\xFF\1", (TEXT_AT - PIXELS_AT) / 6));
+    fuzz_add(seed, texts, sizeof texts);
+    uint32_t strips = kind.planar ? 2 : 1, each = kind.planar ? 0x10001 : 1;
+    uint32_t strip_bytes = 3 * ((2 * kind.bits * kind.samples / strips + 7) / 8);
+    for (uint32_t page = 1; page <= kind.pages; page++) {
+        fuzz_add(seed, &(uint16_t){ENTRIES}, sizeof(uint16_t));
+        add_entry(seed, 256, SHORT, 1, 2);
+        add_entry(seed, 257, SHORT, 1, 3);
+        add_entry(seed, 258, SHORT, 1, kind.bits);
+        add_entry(seed, 262, SHORT, 1, kind.photometric);
+        add_entry(seed, 270, TEXT, TEXT_BYTES, TEXT_AT);
+        add_entry(seed, 273, SHORT, strips, PIXELS_AT * each);
+        add_entry(seed, 274, SHORT, 1, 6);
+        add_entry(seed, 277, SHORT, 1, kind.samples);
+        add_entry(seed, 279, SHORT, strips, strip_bytes * each);
+        add_entry(seed, 284, SHORT, 1, 1 + kind.planar);
+        add_entry(seed, 338, SHORT, kind.extra > 0, kind.extra);
+        add_entry(seed, 339, SHORT, 1, kind.format);
+        add_entry(seed, 42113, TEXT, TEXT_BYTES, TEXT_AT + TEXT_BYTES);
+        uint32_t next = page < kind.pages ? FIRST_PAGE_AT + page * PAGE_BYTES : 0;
+        fuzz_add(seed, &next, sizeof next);
+    }
+}
+
+static void prepare_tiff(fuzz_seeds *seeds) {
+    model_schema = &weir_dataset_info_of(fuzz_images())->schema;
+    add_tiff(new_seed(seeds, 0), (tiff_seed){8, 4, 2, 1, .extra = 2, .pages = 1});
+    add_tiff(new_seed(seeds, PAD), (tiff_seed){32, 5, 1, 3, .pages = 1, .no_data = "-1e9"});
+    add_tiff(new_seed(seeds, CROP), (tiff_seed){16, 2, 1, 2, .planar = 1, .pages = 2, "<OME>"});
+    add_tiff(new_seed(seeds, 0), (tiff_seed){16, 1, 1, 1, .pages = 3, "ImageJ=1\nimages=3\n"});
+    add_tiff(new_seed(seeds, 0), (tiff_seed){8, 1, 1, 1, .pages = 4, "{\"shape\": [4, 3, 2]}"});
+    add_tiff(new_seed(seeds, PREDICT), (tiff_seed){12, 1, 0, 1, .pages = 2});
+    add_tiff(new_seed(seeds, PREDICT),
+             (tiff_seed){4, 2, 1, 1, .planar = 1, .extra = 1, .pages = 1});
+    add_tiff(new_seed(seeds, PREDICT), (tiff_seed){8, 5, 5, 1, .extra = 2, .pages = 1});
+}
+
+const fuzz_target fuzz_tiff = {"tiff", prepare_tiff, attempt_picture,
+                               "\1 \2 \3 \5 \x08 \x10 \x20 \x40 images= axes YXC nan"};

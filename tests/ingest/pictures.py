@@ -6,6 +6,7 @@ import zlib
 from pathlib import Path
 
 import numpy as np
+import tifffile
 from PIL import Image, ImageOps
 
 
@@ -23,6 +24,12 @@ def flat(level):
 def encode(image, form="PNG", **options):
     file = io.BytesIO()
     image.save(file, form, **options)
+    return file.getvalue()
+
+
+def tiff(array, **options):
+    file = io.BytesIO()
+    tifffile.imwrite(file, array, **options)
     return file.getvalue()
 
 
@@ -57,9 +64,9 @@ def write(folder, files):
     return folder
 
 
-def upright(content):
+def upright(content, mode="RGB"):
     image = ImageOps.exif_transpose(Image.open(io.BytesIO(content)))
-    return image.convert("RGBA").convert("RGB")
+    return image.convert("RGBA").convert(mode)
 
 
 def names_of(stored):

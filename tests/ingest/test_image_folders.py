@@ -77,7 +77,7 @@ def test_every_bad_file_is_named_in_one_pass(ingest, tmp_path):
         "flipped.png": (bytes(flipped), "damaged"),
         "empty.jpg": (b"", "empty"),
         "page.jpg": (b"<html>Not found</html>", "is not JPEG"),
-        "phone.jpg": (b"\0\0\0\x18ftypheic" + bytes(20), "HEIC; convert it"),
+        "phone.jpg": (b"\0\0\0\x0cJXL " + bytes(20), "JPEG XL; convert it"),
         "float.tif": (encode(noise.convert("F"), "TIFF"), "floating-point"),
     }
     bad = {f"broken/{name}": value for name, value in bad.items()}

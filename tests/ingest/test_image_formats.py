@@ -56,6 +56,7 @@ SAVED = {
         ("P", {"transparency": 3}),
         ("RGB", FRAMES),
     ],
+    "PPM": [(kind, {}) for kind in ("1", "L", "RGB")],
 }
 
 
@@ -80,11 +81,15 @@ def test_each_kind_is_told_by_content(ingest, tmp_path, form):
     }
     stored = ingest(write(tmp_path / "in", files))
     inks = {name for name in files if "CMYK" in name}
-    for name, image in images_of(stored).items():  # Libraries round ink times black their own way.
-        np.testing.assert_allclose(image, upright(files[name]), 0, int(name in inks), err_msg=name)
+    for name, image in images_of(stored).items():
+        expected = np.array(upright(files[name], "RGB" if form in ("JPEG", "PPM") else "RGBA"))
+        if form == "BMP" and "RGBA" in name:  # Pillow writes this alpha, but does not read it.
+            expected = LUCENT
+        most = int(name in inks)  # Libraries round ink times black their own way.
+        np.testing.assert_allclose(image, expected, 0, most, err_msg=name)
     assert stored.manifest["rows"] == len(files)
     assert stored.schema["scale"] == 1 / 255
-    assert ("only the first frame" in stored.notices) == (form not in ("JPEG", "BMP"))
+    assert ("only the first frame" in stored.notices) == (form not in ("JPEG", "BMP", "PPM"))
 
 
 @pytest.mark.parametrize("form", ["JPEG", "PNG", "WEBP", "TIFF"])
@@ -166,8 +171,74 @@ def test_16_bits_are_divided_and_not_rounded(ingest, tmp_path):
     assert "would round the 16-bit samples" in ingest.fails(folder, "--dtype", "uint8")
 
 
+def netpbm(kind, samples, white):
+    height, width = samples.shape[:2]
+    header = f"P{kind} # Made here.\n{width}\t{height}\n#\n{white}\n".encode()
+    if kind > 3:
+        return header + samples.astype(">u2" if white > 255 else "u1").tobytes()
+    return header + " \r\n".join(map(str, samples.ravel())).encode()
+
+
+@pytest.mark.parametrize("white", [1, 15, 100, 255, 256, 1023, 65535])
+def test_netpbm_of_any_maxval(ingest, tmp_path, white):
+    samples = np.random.default_rng(0).integers(0, white + 1, (5, 7, 3))
+    arrays = {kind: samples if kind % 3 == 0 else samples[..., :1] for kind in (2, 3, 5, 6)}
+    files = {f"P{kind}": netpbm(kind, array, white) for kind, array in arrays.items()}
+    stored = ingest(write(tmp_path / "in", files))
+    if white <= 255:
+        assert_like_pillow(stored, files)
+    for kind, array in arrays.items():
+        shares = images_of(stored)[f"P{kind}"] * stored.schema["scale"]
+        most = 0.501 / 255 if white < 255 else 1e-6
+        np.testing.assert_allclose(shares, np.broadcast_to(array / white, shares.shape), 0, most)
+
+
+def test_netpbm_files_of_different_whites_are_matched(ingest, tmp_path):
+    whites = [255, 1000, 4095, 65535]
+    files = {f"{w}.pgm": netpbm(5, np.array([[0, w // 5, w]]), w) for w in whites}
+    for count in (2, 3, 4):
+        some = dict(list(files.items())[4 - count :])
+        stored = ingest(write(tmp_path / str(count), some))
+        shares = stored.array("x").reshape(count, 3) * stored.schema["scale"]
+        np.testing.assert_allclose(shares, [[0, 0.2, 1]] * count, 1e-6)
+
+
+def test_netpbm_as_it_is_really_saved(ingest, tmp_path):
+    files = {
+        "packed.pbm": b"P1\n3 1\n010",
+        "windows.pgm": b"P5\r\n3 1\r\n255\r\n\xff\0\xff",
+        "lines.pgm": b"P2\n3\n1\n9\n9\n0\n9\n",
+        "two.pgm": b"P5 3 1 255 \xff\0\xff" * 2,
+    }
+    stored = ingest(write(tmp_path / "in", files))
+    assert stored.array("x").reshape(4, 3).tolist() == [[255, 0, 255]] * 4
+    assert "first frame or page of 1 file, such as two.pgm" in stored.notices
+    assert ingest(b"P5\n2\n1\n255\n\n\x80").array("x").ravel().tolist() == [10, 128]
+
+
+@pytest.mark.parametrize("table", ["P1,P2\n1,2\n3,4\n", "P2\n3\n1\n9\n", "P5\n12\n13\n1.5\nNA\n"])
+def test_a_table_is_not_taken_for_netpbm(ingest, table):
+    assert ingest(table).schema["kind"] == "table"
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b"P5\n3 2\n255\n12345", "cut short"),
+        (b"P2\n3 2\n255\n100 200 250 100", "cut short"),
+        (b"P2\n2 1\n9\n1 10", "above its maxval"),
+        (b"P2\n2 1\n9\n1 -1", "bad Netpbm number"),
+        (b"P5\n1 1\n0\n\0", "maxval is not"),
+        (b"P5\n99999999999 1\n255\n\0", "the limits are"),
+    ],
+)
+def test_bad_netpbm(ingest, content, cause):
+    assert cause in ingest.fails(content)
+
+
 def test_channels(ingest, tmp_path):
-    greys = {"a": encode(KINDS["L"]), "b": encode(KINDS["LA"]), "c": encode(KINDS["L"], "JPEG")}
+    opaque = KINDS["L"].convert("LA")
+    greys = {"a": encode(KINDS["L"]), "b": encode(opaque), "c": encode(KINDS["L"], "JPEG")}
     colours = {"a": encode(SCENE), "b": encode(KINDS["P"])}
 
     def luma(content):
@@ -230,10 +301,10 @@ def test_real_files_give_their_published_means(ingest, data, large):
     for size in {row[2:4] for row in rows if (int(row[2]) > 1000) == large}:
         alike = [row for row in rows if row[2:4] == size]
         dtype = "float32" if any("16" in row[0] for row in alike) else "uint8"  # It is quicker.
-        stored = ingest([folder / row[0] for row in alike], "--channels", 3, "--dtype", dtype)
+        stored = ingest([folder / row[0] for row in alike], "--channels", 4, "--dtype", dtype)
         width, height = map(int, size)
-        assert stored.schema["shape"] == [height, width, 3]
-        for (name, _, _, _, *means), image in zip(alike, stored.array("x"), strict=True):
+        assert stored.schema["shape"] == [height, width, 4]
+        for (name, _, _, _, *means), image in zip(alike, stored.array("x")[..., :3], strict=True):
             rounds_its_own_way = re.search(r"16|lossy|jpg", name)
             for listed, part in zip(
                 means, [image, image[: height // 2, : width // 2]], strict=True

@@ -6,6 +6,7 @@ import shutil
 
 import numpy as np
 import pytest
+from PIL import Image
 from pipeline.test_residual import MEAN, STD
 from safetensors.numpy import load_file, save_file
 
@@ -76,6 +77,23 @@ def test_grey_images_count_as_three_equal_colours(lab):
     weights = write_torchvision_file(lab)
     start(lab, "--freeze", "--lr", 0)
     x = (pixels.repeat(3, -1) / 255 - MEAN.mean()) / STD.mean()
+    expected = reference.softmax(reference.Network(SMALL_RESNET, weights, 0)(x))
+    np.testing.assert_allclose(probabilities(lab), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("colours", [1, 3])
+def test_the_clear_parts_of_images_count_as_lying_over_grey(lab, colours):
+    pixels = np.random.default_rng(0).integers(0, 256, (9, 9, 8, colours + 1), np.uint8)
+    pixels[:3, ..., -1] = 255
+    for i, image in enumerate(pixels):
+        (lab.folder / f"in/{i // 3}").mkdir(parents=True, exist_ok=True)
+        Image.fromarray(image).save(lab.folder / f"in/{i // 3}/{i}.png")
+    lab.weir("ingest", "in", "-o", "data")
+    weights = write_torchvision_file(lab)
+    start(lab, "--freeze", "--lr", 0, "--val", 0)
+    mean, std = (MEAN, STD) if colours == 3 else (MEAN.mean(), STD.mean())
+    x = (pixels[..., :-1].repeat(3 // colours, -1) / 255 - mean) / std
+    x += (1 - pixels[..., -1:] / 255) / 2 / STD.mean()
     expected = reference.softmax(reference.Network(SMALL_RESNET, weights, 0)(x))
     np.testing.assert_allclose(probabilities(lab), expected, atol=1e-5)
 

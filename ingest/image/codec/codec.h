@@ -8,10 +8,17 @@
 
 weir_status weir_bmp_read(weir_picture *picture, weir_error *err);
 weir_status weir_gif_read(weir_picture *picture, weir_error *err);
+weir_status weir_heif_read(weir_picture *picture, weir_error *err);
 weir_status weir_jpeg_read(weir_picture *picture, weir_error *err);
+weir_status weir_netpbm_read(weir_picture *picture, weir_error *err);
 weir_status weir_png_read(weir_picture *picture, weir_error *err);
 weir_status weir_tiff_read(weir_picture *picture, weir_error *err);
 weir_status weir_webp_read(weir_picture *picture, weir_error *err);
+
+/* Whether these two bytes are P1 to P6. */
+bool weir_netpbm_has_magic(const unsigned char *head);
+/* Whether a file that starts so is Netpbm, and cannot be a table with a column of such a name. */
+bool weir_netpbm_recognise(const unsigned char *head, size_t head_bytes);
 
 /* Refuses a picture beyond the limits. */
 weir_status weir_picture_announce(weir_picture *picture, weir_header header, weir_error *err);

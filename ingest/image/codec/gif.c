@@ -1,10 +1,16 @@
 /* A GIF's first frame, through giflib. It is held whole, at a byte a pixel. */
 #include <gif_lib.h>
-#include <string.h>
 
 #include "ingest/image/codec/codec.h"
 
 enum { BEST_RATIO = 2731 }; /* A code of 12 bits stands for 4096 pixels at most. */
+
+enum { MOST_COLOURS = 256 };
+
+typedef struct rgba {
+    GifColorType rgb;
+    GifByteType alpha;
+} rgba;
 
 static int read_bytes(GifFileType *gif, GifByteType *bytes, int count) {
     return (int)fread(bytes, 1, count, gif->UserData);
@@ -25,7 +31,7 @@ static bool find_frame(GifFileType *gif, int *transparent) {
         if (!DGifGetExtension(gif, &code, &block)) return false;
         if (code == GRAPHICS_EXT_FUNC_CODE && block &&
             DGifExtensionToGCB(block[0], block + 1, &control))
-            *transparent = WEIR_MAX(control.TransparentColor, 0);
+            *transparent = control.TransparentColor;
         while (block)
             if (!DGifGetExtensionNext(gif, &block)) return false;
     }
@@ -49,15 +55,17 @@ static bool read_frame(GifFileType *gif, GifPixelType *codes) {
 
 /* The frame may cover only a part of the picture. */
 static void push_screen(weir_picture *picture, const GifImageDesc *frame,
-                        const ColorMapObject *palette, int blank) {
+                        const ColorMapObject *palette, int transparent) {
     const weir_raster *raster = &picture->header.raster;
     GifPixelType *codes = picture->buffer;
-    GifColorType *row = (GifColorType *)(codes + (size_t)frame->Width * frame->Height),
-                 colours[256] = {0};
-    memcpy(colours, palette->Colors, palette->ColorCount * sizeof *colours);
+    rgba *row = (rgba *)(codes + (size_t)frame->Width * frame->Height), colours[MOST_COLOURS];
+    for (int code = 0; code < MOST_COLOURS; code++)
+        colours[code] =
+            (rgba){code < palette->ColorCount ? palette->Colors[code] : (GifColorType){0},
+                   code == transparent ? 0 : UINT8_MAX};
     for (int y = 0; y < raster->height; y++) {
         bool in_frame = y >= frame->Top && y < frame->Top + frame->Height;
-        for (int x = 0; x < raster->width; x++) row[x] = colours[blank];
+        for (int x = 0; x < raster->width; x++) row[x] = colours[WEIR_MAX(transparent, 0)];
         for (int x = 0; in_frame && x < frame->Width; x++) row[frame->Left + x] = colours[*codes++];
         weir_resizer_push(picture->resizer, row, sizeof *row);
     }
@@ -65,22 +73,24 @@ static void push_screen(weir_picture *picture, const GifImageDesc *frame,
 
 static weir_status decode(GifFileType *gif, weir_picture *picture, weir_error *err) {
     const GifImageDesc *frame = &gif->Image;
-    int blank = 0;
-    if (!find_frame(gif, &blank) || !DGifGetImageDesc(gif)) return refuse(picture, gif->Error, err);
+    int transparent = NO_TRANSPARENT_COLOR;
+    if (!find_frame(gif, &transparent) || !DGifGetImageDesc(gif))
+        return refuse(picture, gif->Error, err);
     const ColorMapObject *palette = frame->ColorMap ? frame->ColorMap : gif->SColorMap;
     if (!palette) return refuse(picture, D_GIF_ERR_NO_COLOR_MAP, err);
     const weir_raster raster = {WEIR_MAX(gif->SWidth, frame->Left + frame->Width),
                                 WEIR_MAX(gif->SHeight, frame->Top + frame->Height),
-                                .grey = is_grey(palette)};
+                                .colours = is_grey(palette) ? 1 : 3,
+                                .alpha = transparent != NO_TRANSPARENT_COLOR};
     size_t pixels = (size_t)frame->Width * frame->Height;
     WEIR_TRY(weir_picture_announce(picture, (weir_header){raster, pixels}, err));
     WEIR_TRY(weir_picture_expect(picture, pixels / BEST_RATIO, err));
     if (!picture->out) return WEIR_OK;
 
-    WEIR_TRY(weir_picture_start(picture, 1, pixels + raster.width * sizeof(GifColorType), err));
+    WEIR_TRY(weir_picture_start(picture, 1, pixels + raster.width * sizeof(rgba), err));
     if (!read_frame(gif, picture->buffer)) return refuse(picture, gif->Error, err);
-    push_screen(picture, frame, palette, blank);
-    picture->has_more_frames = find_frame(gif, &blank);
+    push_screen(picture, frame, palette, transparent);
+    picture->found[WEIR_FOUND_MORE_FRAMES] = find_frame(gif, &transparent);
     return WEIR_OK;
 }
 

@@ -91,8 +91,8 @@ static void read_from_file(decoding *self) {
 }
 
 static weir_header header_of(struct jpeg_decompress_struct *jpeg) {
-    weir_header header = {
-        {(int)jpeg->image_width, (int)jpeg->image_height, .grey = jpeg->num_components == 1}};
+    weir_header header = {{(int)jpeg->image_width, (int)jpeg->image_height,
+                           .colours = jpeg->num_components == 1 ? 1 : 3}};
     for (jpeg_saved_marker_ptr marker = jpeg->marker_list; marker; marker = marker->next) {
         bool is_exif = marker->data_length > 4 && memcmp(marker->data, "Exif", 4) == 0;
         if (is_exif && !header.raster.orientation)

@@ -31,14 +31,17 @@ static void choose_chunks(png_structp png) {
 }
 
 static weir_header header_of(png_structp png, png_infop info) {
+    int type = png_get_color_type(png, info);
     weir_raster raster = {(int)png_get_image_width(png, info), (int)png_get_image_height(png, info),
-                          .grey = !(png_get_color_type(png, info) & PNG_COLOR_MASK_COLOR),
+                          .colours = type & PNG_COLOR_MASK_COLOR ? 3 : 1,
+                          .alpha = type & PNG_COLOR_MASK_ALPHA ||
+                                   png_get_valid(png, info, PNG_INFO_tRNS),
                           .deep = png_get_bit_depth(png, info) == 16};
     png_uint_32 exif_bytes = 0;
     png_bytep exif = NULL;
     if (png_get_eXIf_1(png, info, &exif_bytes, &exif))
         raster.orientation = weir_exif_orientation(exif, exif_bytes);
-    size_t whole_bytes = (size_t)raster.width * raster.height * (raster.grey ? 1 : 3)
+    size_t whole_bytes = (size_t)raster.width * raster.height * weir_raster_channels(&raster)
                          << raster.deep;
     return (weir_header){raster, png_get_interlace_type(png, info) ? whole_bytes : 0};
 }
@@ -54,9 +57,8 @@ static weir_status decode(png_structp png, png_infop info, weir_picture *picture
     if (!picture->out) return WEIR_OK;
 
     png_unknown_chunkp kept = NULL;
-    picture->has_more_frames = png_get_unknown_chunks(png, info, &kept) > 0;
+    picture->found[WEIR_FOUND_MORE_FRAMES] = png_get_unknown_chunks(png, info, &kept) > 0;
     png_set_expand(png);
-    png_set_strip_alpha(png);
     png_set_swap(png);
     int passes = png_set_interlace_handling(png), height = picture->header.raster.height;
     png_read_update_info(png, info);

@@ -1,23 +1,31 @@
-/* A TIFF's first page, through libtiff, a strip or a row of tiles at a time. Grey and RGB of 8 or
- * 16 bits are read as they are stored; libtiff turns every other kind into 8-bit RGBA. */
-#include <limits.h>
+/* TIFF, through libtiff, a band of rows at a time: a strip, or a row of tiles. Each page of a stack
+ * is a layer, and so is each plane that is not a colour, so memory does not grow with their number.
+ */
+#include <math.h>
 #include <pthread.h>
 #include <string.h>
-#include <tiffio.h>
+#include <unistd.h>
 
 #include "base/arena.h"
 #include "ingest/image/codec/codec.h"
+#include "ingest/image/codec/tiff_layout.h"
 
 enum { COMPLAINT_BYTES = 1024 /* As TIFFRGBAImageBegin wants. */ };
+
+/* How files mark a missing float without declaring it: -9999, or the ends of float32 and the
+ * 9.97e36 of netCDF. */
+static const float usual_no_data = -9999, least_fill_value = 1e36F;
 
 typedef struct decoding {
     weir_picture *picture;
     TIFF *tiff;
-    toff_t position; /* In the file. */
-    uint16_t bits, samples, photometric;
-    bool is_plain;
+    weir_tiff_layout layout;
     uint32_t band_rows;
-    size_t band_bytes, piece_bytes; /* A piece is a strip or a tile, decoded. */
+    size_t row_bytes, tile_bytes; /* Of one plane. */
+    uint8_t *band;                /* (planes_together, band_rows, row_bytes) */
+    uint8_t *tile;
+    float *plane_row; /* A row of one plane, widened. */
+    float *row;       /* (width, samples + 2), as a palette needs. */
     char complaint[COMPLAINT_BYTES];
 } decoding;
 
@@ -41,193 +49,275 @@ static void install_handlers(void) {
     earlier_warning_handler = TIFFSetWarningHandler(hear_warning);
 }
 
-static tmsize_t read_bytes(thandle_t handle, void *bytes, tmsize_t size_bytes) {
-    decoding *self = handle;
-    ssize_t got = weir_picture_read_at(self->picture, bytes, size_bytes, (off_t)self->position);
-    self->position += WEIR_MAX(got, 0);
-    return got;
-}
-
-static toff_t size_of(thandle_t handle) { return ((decoding *)handle)->picture->file_bytes; }
-
-static toff_t seek(thandle_t handle, toff_t offset, int whence) {
-    decoding *self = handle;
-    toff_t from = whence == SEEK_CUR ? self->position : whence == SEEK_END ? size_of(handle) : 0;
-    return self->position = from + offset;
-}
-
-static int leave_open(thandle_t handle) {
-    (void)handle;
-    return 0;
-}
-
 static weir_status refuse(const decoding *self, weir_error *err) {
     return weir_picture_refuse(self->picture, *self->complaint ? self->complaint : "bad TIFF data",
                                err);
 }
 
-static uint16_t short_field(TIFF *tiff, uint32_t tag) {
-    uint16_t value = 0;
-    TIFFGetFieldDefaulted(tiff, tag, &value);
-    return value;
+/* Those that a pixel has in a band. */
+static size_t band_samples(const decoding *self) {
+    const weir_tiff_page *page = &self->layout.page;
+    return (size_t)page->samples / page->planes * self->layout.planes_together;
 }
 
-static uint32_t long_field(TIFF *tiff, uint32_t tag) {
-    uint32_t value = 0;
-    TIFFGetFieldDefaulted(tiff, tag, &value);
-    return value;
+static size_t band_bytes(const decoding *self) {
+    return weir_size_multiply(self->row_bytes * self->layout.planes_together, self->band_rows);
 }
 
-static weir_status check_kind(decoding *self, weir_error *err) {
-    uint16_t format = short_field(self->tiff, TIFFTAG_SAMPLEFORMAT);
-    const uint8_t *version = NULL;
-    if (long_field(self->tiff, TIFFTAG_SUBFILETYPE) & FILETYPE_REDUCEDIMAGE ||
-        TIFFGetField(self->tiff, TIFFTAG_DNGVERSION, &version))
-        return weir_fail(
-            err, WEIR_ERR_INPUT,
-            "it starts with a preview, as a camera's raw file does; export it as JPEG");
-    if ((format != SAMPLEFORMAT_UINT && format != SAMPLEFORMAT_VOID) || self->bits > 16)
-        return weir_fail(err, WEIR_ERR_INPUT,
-                         "its samples are signed, floating-point or above 16 bits, so white is "
-                         "unknown; save such images as a NumPy array");
-    if (self->photometric == PHOTOMETRIC_MINISBLACK && self->samples > 2)
-        return weir_fail(err, WEIR_ERR_INPUT,
-                         "it has %d bands and not colours; save such images as a NumPy array",
-                         self->samples);
-    if (self->is_plain || TIFFRGBAImageOK(self->tiff, self->complaint)) return WEIR_OK;
-    return weir_fail(err, WEIR_ERR_INPUT, "weir does not read this kind of TIFF (%s)",
-                     self->complaint);
+static void lay_out(decoding *self, weir_arena *arena) {
+    const weir_tiff_layout *layout = &self->layout;
+    const weir_tiff_page *page = &layout->page;
+    bool is_converted = layout->colouring == WEIR_TIFF_CONVERTED;
+    size_t pixels = (size_t)page->width * (layout->pages_are_rows ? page->height : 1);
+    self->band_rows = WEIR_MIN(page->piece_height, page->height);
+    self->row_bytes =
+        is_converted ? page->width * sizeof(uint32_t) : weir_tiff_row_bytes(page, page->width);
+    self->tile_bytes = TIFFIsTiled(self->tiff) ? TIFFTileSize64(self->tiff) : 0;
+    self->band = weir_arena_take(arena, band_bytes(self), 1);
+    self->tile = weir_arena_take(arena, self->tile_bytes, 1);
+    self->plane_row = weir_arena_take(arena, page->width, sizeof(float));
+    self->row = weir_arena_take(arena, pixels, (band_samples(self) + 2) * sizeof(float));
 }
 
-/* libtiff 4.5 checks an uncompressed tile's size against that of its own buffer, which it rounds up
- * to 1 KiB, and so refuses sound tiles unless it is lent a buffer that fits. */
-static bool lends_tile(const decoding *self) {
-    return !self->is_plain && TIFFIsTiled(self->tiff) &&
-           short_field(self->tiff, TIFFTAG_COMPRESSION) == COMPRESSION_NONE;
-}
+/* ---- Reading a band ------------------------------------------------------------------------- */
 
-/* libtiff holds a piece's stored bytes whole, and 16 bytes for each piece. */
-static weir_status measure_stored(const decoding *self, size_t *bytes, weir_error *err) {
+static bool read_piece(const decoding *self, uint32_t piece, uint8_t *bytes, size_t size_bytes) {
     TIFF *tiff = self->tiff;
-    uint32_t pieces = TIFFIsTiled(tiff) ? TIFFNumberOfTiles(tiff) : TIFFNumberOfStrips(tiff);
-    uint64_t largest = 0, file_bytes = self->picture->file_bytes;
-    if (pieces > file_bytes) return weir_picture_refuse(self->picture, NULL, err);
-    for (uint32_t i = 0; i < pieces; i++) {
-        uint64_t size = TIFFGetStrileByteCount(tiff, i);
-        if (weir_size_add(TIFFGetStrileOffset(tiff, i), size) > file_bytes ||
-            (lends_tile(self) && size < self->piece_bytes))
-            return weir_picture_refuse(self->picture, NULL, err);
-        largest = WEIR_MAX(largest, size);
-    }
-    *bytes = largest + (size_t)16 * pieces;
-    return WEIR_OK;
+    tmsize_t wanted = (tmsize_t)size_bytes;
+    return (TIFFIsTiled(tiff) ? TIFFReadEncodedTile : TIFFReadEncodedStrip)(tiff, piece, bytes,
+                                                                            wanted) == wanted;
 }
 
-static weir_status announce(decoding *self, weir_error *err) {
+static bool read_plane(const decoding *self, uint16_t plane, uint32_t top, uint32_t rows,
+                       uint8_t *band) {
     TIFF *tiff = self->tiff;
-    self->bits = short_field(tiff, TIFFTAG_BITSPERSAMPLE);
-    self->samples = short_field(tiff, TIFFTAG_SAMPLESPERPIXEL);
-    self->photometric = short_field(tiff, TIFFTAG_PHOTOMETRIC);
-    bool grey = self->photometric <= PHOTOMETRIC_MINISBLACK && self->samples <= 2;
-    bool rgb = self->photometric == PHOTOMETRIC_RGB && self->samples >= 3;
-    bool packed =
-        self->samples == 1 || short_field(tiff, TIFFTAG_PLANARCONFIG) == PLANARCONFIG_CONTIG;
-    self->is_plain = (grey || rgb) && packed && (self->bits == 8 || self->bits == 16);
-    WEIR_TRY(check_kind(self, err));
-
-    uint32_t width = long_field(tiff, TIFFTAG_IMAGEWIDTH),
-             height = long_field(tiff, TIFFTAG_IMAGELENGTH);
-    uint32_t rows = long_field(tiff, TIFFIsTiled(tiff) ? TIFFTAG_TILELENGTH : TIFFTAG_ROWSPERSTRIP);
-    size_t pixel_bytes = self->is_plain ? self->samples * self->bits / 8 : sizeof(uint32_t);
-    size_t stored_bytes = 0;
-    self->band_rows = WEIR_MAX(1, WEIR_MIN(rows, height));
-    self->band_bytes = weir_size_multiply(width * pixel_bytes, self->band_rows);
-    self->piece_bytes = TIFFIsTiled(tiff) ? TIFFTileSize64(tiff) : TIFFStripSize64(tiff);
-    size_t pieces_bytes = weir_size_multiply(self->piece_bytes, packed ? 1 : self->samples);
-    if (pieces_bytes == 0 || pieces_bytes / 8 > WEIR_MOST_PIXELS)
-        return weir_picture_refuse(self->picture, "it claims impossible strips or tiles", err);
-    WEIR_TRY(measure_stored(self, &stored_bytes, err));
-    const weir_raster raster = {(int)WEIR_MIN(width, INT_MAX), (int)WEIR_MIN(height, INT_MAX),
-                                short_field(tiff, TIFFTAG_ORIENTATION), grey,
-                                self->is_plain && self->bits == 16};
-    return weir_picture_announce(
-        self->picture, (weir_header){raster, self->band_bytes + pieces_bytes + stored_bytes}, err);
-}
-
-static bool read_plain_band(const decoding *self, uint32_t top, uint32_t rows, uint8_t *band) {
-    TIFF *tiff = self->tiff;
-    size_t pixel_bytes = self->samples * self->bits / 8, width = self->picture->header.raster.width;
-    if (!TIFFIsTiled(tiff)) {
-        tmsize_t wanted = (tmsize_t)(rows * width * pixel_bytes);
-        return TIFFReadEncodedStrip(tiff, TIFFComputeStrip(tiff, top, 0), band, wanted) == wanted;
-    }
-    uint8_t *tile = band + self->band_bytes;
-    size_t tile_width = long_field(tiff, TIFFTAG_TILEWIDTH);
-    for (size_t left = 0; left < width; left += tile_width) {
-        if (TIFFReadTile(tiff, tile, (uint32_t)left, top, 0, 0) < 0) return false;
+    const weir_tiff_page *page = &self->layout.page;
+    if (!TIFFIsTiled(tiff))
+        return read_piece(self, TIFFComputeStrip(tiff, top, plane), band, rows * self->row_bytes);
+    size_t tile_row_bytes = weir_tiff_row_bytes(page, page->piece_width);
+    for (size_t left = 0, at = 0; left < page->width;
+         left += page->piece_width, at += tile_row_bytes) {
+        if (!read_piece(self, TIFFComputeTile(tiff, (uint32_t)left, top, 0, plane), self->tile,
+                        self->tile_bytes))
+            return false;
         for (size_t y = 0; y < rows; y++)
-            memcpy(band + (y * width + left) * pixel_bytes, tile + y * tile_width * pixel_bytes,
-                   WEIR_MIN(tile_width, width - left) * pixel_bytes);
+            memcpy(band + y * self->row_bytes + at, self->tile + y * tile_row_bytes,
+                   WEIR_MIN(tile_row_bytes, self->row_bytes - at));
     }
     return true;
 }
 
-static bool push_bands(const decoding *self, TIFFRGBAImage *converter) {
-    weir_picture *picture = self->picture;
-    uint32_t width = picture->header.raster.width, height = picture->header.raster.height;
-    uint8_t *band = picture->buffer;
+/* For a page that libtiff does not know of. */
+static bool read_run_on(const decoding *self, int page, uint32_t top, uint32_t rows) {
+    const weir_tiff_layout *layout = &self->layout;
+    size_t size_bytes = rows * self->row_bytes;
+    uint64_t at = TIFFGetStrileOffset(self->tiff, 0) +
+                  ((uint64_t)page * layout->page.height + top) * self->row_bytes;
+    if (weir_picture_read_at(self->picture, self->band, size_bytes, (off_t)at) !=
+        (ssize_t)size_bytes)
+        return false;
+    weir_elements_swap(layout->element, self->band, size_bytes / layout->element.bytes);
+    return true;
+}
+
+static bool read_band(const decoding *self, int page, int plane, uint32_t top, uint32_t rows) {
+    if (self->layout.pages_run_on) return read_run_on(self, page, top, rows);
+    for (int i = 0; i < self->layout.planes_together; i++)
+        if (!read_plane(self, (uint16_t)(plane + i), top, rows,
+                        self->band + i * self->row_bytes * self->band_rows))
+            return false;
+    return true;
+}
+
+/* ---- From samples to values ----------------------------------------------------------------- */
+
+/* Packed samples start at a byte's highest bit. */
+static void widen(const decoding *self, const uint8_t *stored, size_t count, float *values) {
+    if (self->layout.element.bytes > 0) {
+        weir_elements_narrow(self->layout.element, stored, count, values);
+        return;
+    }
+    int bits = self->layout.page.bits, held_bits = 0;
+    uint32_t held = 0;
+    for (size_t i = 0; i < count; i++) {
+        for (; held_bits < bits; held_bits += 8) held = held << 8 | *stored++;
+        held_bits -= bits;
+        values[i] = (float)(held >> held_bits & ((1U << bits) - 1));
+    }
+}
+
+static void gather_row(const decoding *self, uint32_t y, float *row) {
+    size_t width = self->layout.page.width, planes = self->layout.planes_together;
+    const uint8_t *stored = self->band + y * self->row_bytes;
+    if (planes == 1) widen(self, stored, width * band_samples(self), row);
+    for (size_t plane = 0; planes > 1 && plane < planes; plane++) {
+        widen(self, stored + plane * self->band_rows * self->row_bytes, width, self->plane_row);
+        for (size_t x = 0; x < width; x++) row[x * planes + plane] = self->plane_row[x];
+    }
+}
+
+static void mark_missing(const decoding *self, float *values, size_t count) {
+    const weir_tiff_layout *layout = &self->layout;
+    float no_data = layout->no_data;
+    if (isnan(no_data) && layout->element.kind == WEIR_ELEMENT_FLOAT) no_data = usual_no_data;
+    bool any = false;
+    for (size_t i = 0; i < count; i++) {
+        bool is_missing = values[i] == no_data || !(fabsf(values[i]) < least_fill_value);
+        values[i] = is_missing ? NAN : values[i];
+        any |= is_missing;
+    }
+    self->picture->found[WEIR_FOUND_MISSING_VALUES] |= any;
+}
+
+/* In place, and so from the end. Some writers give the palette 8 bits, where it should have 16. */
+static bool look_up_colours(const decoding *self, float *row, size_t samples, float alpha_factor) {
+    uint16_t *maps[3];
+    int most = 0;
+    if (!TIFFGetField(self->tiff, TIFFTAG_COLORMAP, &maps[0], &maps[1], &maps[2])) return false;
+    for (int code = 0; code < 1 << self->layout.page.bits; code++)
+        most |= maps[0][code] | maps[1][code] | maps[2][code];
+    for (size_t x = self->layout.page.width; x-- > 0;) {
+        size_t code = (size_t)row[x * samples];
+        float *pixel = row + x * (samples + 2);
+        if (samples == 2) pixel[3] = row[x * samples + 1] * alpha_factor;
+        for (int c = 0; c < 3; c++) pixel[c] = (float)(maps[c][code] >> (most > UINT8_MAX ? 8 : 0));
+    }
+    return true;
+}
+
+static void inks_to_rgb(float *row, size_t width, size_t samples, float white) {
+    float *to = row;
+    for (const float *pixel = row; pixel < row + width * samples; pixel += samples) {
+        float light = (white - pixel[3]) / white;
+        for (size_t c = 0; c < 3; c++) *to++ = (white - pixel[c]) * light;
+        for (size_t c = 4; c < samples; c++) *to++ = pixel[c];
+    }
+}
+
+/* Returns the samples that a pixel then has, or 0. */
+static size_t colour_row(const decoding *self, int plane, float *row) {
+    const weir_tiff_layout *layout = &self->layout;
+    size_t width = layout->page.width, samples = band_samples(self);
+    float white = exp2f(layout->page.bits) - 1, factor = fmaxf(UINT8_MAX / white, 1);
+    if (layout->colouring == WEIR_TIFF_PALETTE)
+        return look_up_colours(self, row, samples, factor) ? samples + 2 : 0;
+    if (self->picture->frame->measured_bits) mark_missing(self, row, width * samples);
+    for (size_t x = 0; layout->colouring == WEIR_TIFF_INVERTED && plane == 0 && x < width; x++)
+        row[x * samples] = white - row[x * samples];
+    if (layout->colouring == WEIR_TIFF_INKS) inks_to_rgb(row, width, samples--, white);
+    for (size_t i = 0; factor > 1 && i < width * samples; i++) row[i] *= factor;
+    return samples;
+}
+
+/* ---- Pushing -------------------------------------------------------------------------------- */
+
+static bool needs_no_change(const decoding *self) {
+    const weir_tiff_layout *layout = &self->layout;
+    return layout->colouring == WEIR_TIFF_AS_STORED && !layout->raster.numeric &&
+           layout->element.bytes > 0 && layout->planes_together == 1 && !layout->pages_are_rows &&
+           !(layout->raster.has_no_data && self->picture->frame->measured_bits);
+}
+
+static bool push_band(const decoding *self, int plane, uint32_t top, uint32_t rows) {
+    const weir_tiff_layout *layout = &self->layout;
+    weir_resizer *resizer = self->picture->resizer;
+    if (needs_no_change(self)) {
+        weir_picture_push_rows(self->picture, self->band, (int)rows, (int)band_samples(self));
+        return true;
+    }
+    for (uint32_t y = 0; y < rows; y++) {
+        float *row =
+            self->row + (layout->pages_are_rows ? (size_t)(top + y) * layout->page.width : 0);
+        gather_row(self, y, row);
+        size_t samples = colour_row(self, plane, row);
+        if (samples == 0) return false;
+        if (!layout->pages_are_rows) weir_resizer_push_floats(resizer, row, (int)samples);
+    }
+    if (layout->pages_are_rows && top + rows == layout->page.height)
+        weir_resizer_push_floats(resizer, self->row, (int)layout->page.width);
+    return true;
+}
+
+static bool push_layer(const decoding *self, int page, int plane) {
+    uint32_t height = self->layout.page.height;
     for (uint32_t top = 0; top < height; top += self->band_rows) {
         uint32_t rows = WEIR_MIN(self->band_rows, height - top);
-        if (converter) converter->row_offset = (int)top;
-        if (converter ? !TIFFRGBAImageGet(converter, picture->buffer, width, rows)
-                      : !read_plain_band(self, top, rows, band))
+        if (!read_band(self, page, plane, top, rows) || !push_band(self, plane, top, rows))
             return false;
-        if (!converter && self->photometric == PHOTOMETRIC_MINISWHITE)
-            for (size_t i = 0; i < self->band_bytes; i++) band[i] = (uint8_t)~band[i];
-        weir_picture_push_rows(picture, band, (int)rows, converter ? 4 : self->samples);
     }
     return true;
 }
 
 static bool push_converted(decoding *self) {
-    uint8_t *tile = (uint8_t *)self->picture->buffer + self->band_bytes;
-    if (lends_tile(self) && !TIFFReadBufferSetup(self->tiff, tile, (tmsize_t)self->piece_bytes))
+    const weir_tiff_page *page = &self->layout.page;
+    /* libtiff 4.5 checks an uncompressed tile's size against that of its own buffer, which it
+     * rounds up to 1 KiB, and so refuses sound tiles unless it is lent a buffer that fits. */
+    if (self->tile_bytes > 0 && page->compression == COMPRESSION_NONE &&
+        !TIFFReadBufferSetup(self->tiff, self->tile, (tmsize_t)self->tile_bytes))
         return false;
-    /* libtiff would multiply the colours by an alpha that is not yet in them. */
-    uint16_t extra_count = 0, *extras = NULL, associated = EXTRASAMPLE_ASSOCALPHA;
-    if (TIFFGetField(self->tiff, TIFFTAG_EXTRASAMPLES, &extra_count, &extras) && extra_count == 1)
-        TIFFSetField(self->tiff, TIFFTAG_EXTRASAMPLES, 1, &associated);
     TIFFRGBAImage converter;
     if (!TIFFRGBAImageBegin(&converter, self->tiff, true, self->complaint)) return false;
     converter.req_orientation = converter.orientation; /* The resizer turns it. */
-    bool pushed = push_bands(self, &converter);
+    bool got = true;
+    for (uint32_t top = 0; got && top < page->height; top += self->band_rows) {
+        uint32_t rows = WEIR_MIN(self->band_rows, page->height - top);
+        converter.row_offset = (int)top;
+        got = TIFFRGBAImageGet(&converter, (void *)self->band, page->width, rows);
+        if (got) weir_picture_push_rows(self->picture, self->band, (int)rows, 4);
+    }
     TIFFRGBAImageEnd(&converter);
-    return pushed;
+    return got;
+}
+
+static bool push_pages(decoding *self) {
+    const weir_tiff_layout *layout = &self->layout;
+    bool takes_all = weir_raster_matches(&layout->raster, self->picture->frame);
+    int pages = takes_all || layout->pages_are_rows ? layout->pages : 1;
+    int planes = takes_all ? layout->page.planes : 1;
+    for (int page = 0; page < pages; page++) {
+        if (page > 0 && !layout->pages_run_on && !weir_tiff_turn_page(layout, self->tiff))
+            return false;
+        self->complaint[0] = '\0';
+        for (int plane = 0; plane < planes; plane += layout->planes_together)
+            if (!(layout->colouring == WEIR_TIFF_CONVERTED ? push_converted(self)
+                                                           : push_layer(self, page, plane)))
+                return false;
+        if (self->complaint[0]) return false;
+    }
+    return true;
 }
 
 static weir_status decode(decoding *self, weir_error *err) {
     weir_picture *picture = self->picture;
-    WEIR_TRY(announce(self, err));
+    const weir_tiff_layout *layout = &self->layout;
+    WEIR_TRY(weir_tiff_layout_read(&self->layout, self->tiff, picture, err));
+    weir_arena arena = {0};
+    lay_out(self, &arena);
+    size_t own_bytes = arena.used_bytes;
+    /* libtiff's converter has a piece of its own, and so have some of its codecs. */
+    size_t piece_bytes = self->tile_bytes ? self->tile_bytes : TIFFStripSize64(self->tiff);
+    size_t library_bytes = layout->stored_bytes + piece_bytes * layout->planes_together;
+    WEIR_TRY(weir_picture_announce(
+        picture, (weir_header){layout->raster, weir_size_add(own_bytes, library_bytes)}, err));
     if (!picture->out) return WEIR_OK;
-    bool holds_tile = self->is_plain ? TIFFIsTiled(self->tiff) : lends_tile(self);
-    size_t tile_bytes = holds_tile ? self->piece_bytes : 0;
-    WEIR_TRY(weir_picture_start(picture, 1, self->band_bytes + tile_bytes, err));
-    picture->has_more_frames = !TIFFLastDirectory(self->tiff);
-    self->complaint[0] = '\0';
-    bool pushed = self->is_plain ? push_bands(self, NULL) : push_converted(self);
-    return pushed && !self->complaint[0] ? WEIR_OK : refuse(self, err);
+
+    WEIR_TRY(weir_picture_start(picture, 1, own_bytes, err));
+    arena = weir_arena_over(picture->buffer, own_bytes);
+    lay_out(self, &arena);
+    picture->found[WEIR_FOUND_MORE_FRAMES] = layout->has_more_pages;
+    return push_pages(self) ? WEIR_OK : refuse(self, err);
 }
 
 weir_status weir_tiff_read(weir_picture *picture, weir_error *err) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, install_handlers);
+    int fd = fileno(picture->file);
+    if (lseek(fd, 0, SEEK_SET) != 0) return weir_fail_errno(err, "it cannot be read");
     decoding self = {picture};
     current = &self;
-    /* Unmapped, and read lazily. Nothing is written, but libtiff wants a function for that too. */
-    self.tiff = TIFFClientOpen("TIFF", "rmO", &self, read_bytes, read_bytes, seek, leave_open,
-                               size_of, NULL, NULL);
+    self.tiff = TIFFFdOpen(fd, "TIFF", "rmO"); /* Unmapped, and read lazily. */
     weir_status status = self.tiff ? decode(&self, err) : refuse(&self, err);
-    if (self.tiff) TIFFClose(self.tiff);
+    if (self.tiff) TIFFCleanup(self.tiff); /* TIFFClose would close the descriptor too. */
     current = NULL;
     return status;
 }

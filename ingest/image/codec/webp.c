@@ -11,8 +11,8 @@ enum {
     FEATURES_BYTES = 64,
     MOST_EXIF_BYTES = 64 << 10,
     MOST_CHUNKS = 4096,
-    STILL_PIXEL_BYTES = 9,     /* Our three, and the decoder's own ARGB and alpha planes. */
-    ANIMATED_PIXEL_BYTES = 14, /* Two canvases in place of the three. */
+    STILL_PIXEL_BYTES = 10,    /* Our four, and the decoder's own ARGB and alpha planes. */
+    ANIMATED_PIXEL_BYTES = 14, /* Two canvases in place of the four. */
 };
 
 typedef struct chunk_header {
@@ -47,7 +47,7 @@ static bool decode_first_frame(weir_picture *picture, const WebPData *data) {
     bool decoded = decoder && WebPAnimDecoderGetNext(decoder, &canvas, &milliseconds);
     if (decoded) {
         weir_picture_push_rows(picture, canvas, raster->height, 4);
-        picture->has_more_frames = WebPAnimDecoderHasMoreFrames(decoder);
+        picture->found[WEIR_FOUND_MORE_FRAMES] = WebPAnimDecoderHasMoreFrames(decoder);
     }
     WebPAnimDecoderDelete(decoder);
     return decoded;
@@ -56,9 +56,11 @@ static bool decode_first_frame(weir_picture *picture, const WebPData *data) {
 static bool decode_still(weir_picture *picture, const WebPData *data, uint8_t *rgb,
                          size_t rgb_bytes) {
     const weir_raster *raster = &picture->header.raster;
-    if (!WebPDecodeRGBInto(data->bytes, data->size, rgb, rgb_bytes, 3 * raster->width))
+    int channels = weir_raster_channels(raster);
+    if (!(raster->alpha ? WebPDecodeRGBAInto : WebPDecodeRGBInto)(
+            data->bytes, data->size, rgb, rgb_bytes, channels * raster->width))
         return false;
-    weir_picture_push_rows(picture, rgb, raster->height, 3);
+    weir_picture_push_rows(picture, rgb, raster->height, channels);
     return true;
 }
 
@@ -75,12 +77,13 @@ weir_status weir_webp_read(weir_picture *picture, weir_error *err) {
         return weir_picture_refuse(picture, "a bad WebP header", err);
     size_t pixels = (size_t)features.width * features.height;
     size_t pixel_bytes = features.has_animation ? ANIMATED_PIXEL_BYTES : STILL_PIXEL_BYTES;
-    const weir_header header = {{features.width, features.height, find_orientation(picture)},
+    const weir_header header = {{features.width, features.height, find_orientation(picture),
+                                 .colours = 3, .alpha = features.has_alpha},
                                 size_bytes + pixels * pixel_bytes};
     WEIR_TRY(weir_picture_announce(picture, header, err));
     if (!picture->out) return WEIR_OK;
 
-    size_t rgb_bytes = features.has_animation ? 0 : 3 * pixels;
+    size_t rgb_bytes = features.has_animation ? 0 : weir_raster_channels(&header.raster) * pixels;
     WEIR_TRY(weir_picture_start(picture, 1, size_bytes + rgb_bytes, err));
     uint8_t *bytes = picture->buffer;
     if (weir_picture_read_at(picture, bytes, size_bytes, 0) != (ssize_t)size_bytes)

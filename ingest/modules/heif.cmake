@@ -1,0 +1,7 @@
+pkg_check_modules(heif QUIET IMPORTED_TARGET libheif>=1.13)
+if(heif_FOUND)
+  weir_add_module(weir_heif "${CMAKE_CURRENT_LIST_DIR}/heif.c")
+  target_link_libraries(weir_heif PRIVATE PkgConfig::heif)
+else()
+  message(STATUS "Without libheif 1.13 or later, weir will not read HEIC or AVIF")
+endif()
