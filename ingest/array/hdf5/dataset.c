@@ -33,10 +33,14 @@ weir_status weir_hdf5_fail(const char *name, weir_error *err) {
         return weir_fail(
             err, WEIR_ERR_IO,
             "%s is on a file system that refuses locks; set HDF5_USE_FILE_LOCKING=FALSE", name);
+    if (strstr(cause.text, "version number"))
+        return weir_fail(
+            err, WEIR_ERR_INPUT,
+            "%s is in a newer form than libhdf5 %d.%d reads, or is damaged (%s); give weir.ingest "
+            "the h5py dataset itself, or save it again without libver='latest'",
+            name, H5_VERS_MAJOR, H5_VERS_MINOR, cause.text);
     return weir_fail(err, WEIR_ERR_INPUT,
-                     "%s is damaged, unfinished or too new for HDF5 %d.%d (%s); fetch it again, or "
-                     "save it again with h5py",
-                     name, H5_VERS_MAJOR, H5_VERS_MINOR, cause.text);
+                     "%s is damaged or unfinished (%s); fetch or save it again", name, cause.text);
 }
 
 /* The cache of metadata would otherwise grow with the number of chunks. */
