@@ -16,6 +16,7 @@ typedef struct weir_input_state {
     int fd;
     const char *key; /* Set if the bytes come from `archive` instead. */
     weir_archive archive;
+    weir_bundle *bundle; /* Or from this. */
     bool seekable;
     FILE *spool;
     int64_t spooled_bytes;
@@ -71,15 +72,35 @@ static weir_status open_file(weir_input *input, weir_error *err) {
     return spools ? weir_input_open_scratch(input, &state->spool, err) : WEIR_OK;
 }
 
+weir_status weir_input_look(weir_input *input, weir_error *err) {
+    if (input->virtual_file || strcmp(input->path, "-") == 0) input->bundle.kind = WEIR_BUNDLE_NONE;
+    if (input->bundle.kind != WEIR_BUNDLE_UNKNOWN) return WEIR_OK;
+    weir_bundle_contents contents;
+    WEIR_TRY(weir_bundle_look(input->path, &contents, err));
+    input->bundle = contents;
+    return WEIR_OK;
+}
+
+static weir_status start_member(weir_input *input, weir_error *err) {
+    stream *state = input->state;
+    if (!state->bundle) state->bundle = calloc(1, sizeof *state->bundle);
+    if (!state->bundle) return weir_fail_memory(err);
+    weir_bundle_close(state->bundle);
+    WEIR_TRY(weir_bundle_open_member(state->bundle, input->path, input->bundle.member, err));
+    input->size_bytes = state->bundle->member.size_bytes;
+    return WEIR_OK;
+}
+
 static weir_status open_stream(weir_input *input, weir_error *err) {
+    WEIR_TRY(weir_input_look(input, err));
     stream *state = input->state = calloc(1, sizeof *state);
     if (!state) return weir_fail_memory(err);
     state->fd = -1;
     state->hash = XXH3_createState();
     if (!state->hash || inflateInit2(&state->zlib, MAX_WBITS + 16) != Z_OK)
         return weir_fail_memory(err);
-    state->seekable = input->virtual_file != NULL;
-    if (input->virtual_file) return WEIR_OK;
+    state->seekable = input->virtual_file || input->bundle.kind != WEIR_BUNDLE_NONE;
+    if (state->seekable) return WEIR_OK;
     weir_path file;
     state->key = weir_archive_split(input->path, &file);
     state->seekable = state->key != NULL;
@@ -99,6 +120,7 @@ static weir_status read_some(weir_input *input, void *bytes, size_t size_bytes, 
     stream *state = input->state;
     if (input->virtual_file) return read_virtual(input, bytes, size_bytes, got, err);
     if (state->key) return weir_archive_read(&state->archive, bytes, size_bytes, got, err);
+    if (state->bundle) return weir_bundle_read(state->bundle, bytes, size_bytes, got, err);
     bool replays = input->done_bytes < state->spooled_bytes;
     int fd = replays ? fileno(state->spool) : state->fd;
     do {
@@ -192,7 +214,8 @@ weir_status weir_input_start(weir_input *input, weir_error *err) {
     bool untouched = input->state && input->state->head_given_bytes == 0;
     if (untouched) return WEIR_OK;
     if (!input->state) WEIR_TRY(open_stream(input, err));
-    if (input->is_folder) return WEIR_OK;
+    if (input->is_folder || input->bundle.kind == WEIR_BUNDLE_IMAGES) return WEIR_OK;
+    if (input->bundle.kind == WEIR_BUNDLE_FILE) WEIR_TRY(start_member(input, err));
     stream *state = input->state;
     if (state->key)
         WEIR_TRY(weir_archive_start(&state->archive, state->key, weir_input_scratch_folder(input),
@@ -234,7 +257,7 @@ bool weir_input_can_restart(const weir_input *input) {
 bool weir_input_is_plain_file(const weir_input *input) {
     const stream *state = input->state;
     return state->seekable && !state->gzip && !state->key && !input->virtual_file &&
-           strcmp(input->path, "-") != 0;
+           input->bundle.kind == WEIR_BUNDLE_NONE && strcmp(input->path, "-") != 0;
 }
 
 void weir_input_rest(weir_input *input) {
@@ -247,6 +270,8 @@ void weir_input_close(weir_input *input) {
     if (state->fd >= 0) close(state->fd);
     if (state->spool) weir_stream_close(state->spool);
     weir_archive_close(&state->archive);
+    if (state->bundle) weir_bundle_close(state->bundle);
+    free(state->bundle);
     XXH3_freeState(state->hash);
     inflateEnd(&state->zlib);
     free(state);

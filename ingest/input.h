@@ -1,12 +1,13 @@
-/* The bytes of a source: a file, a pipe, standard input, FILE:KEY of an archive of arrays or a
- * caller's virtual file, inflated if they are gzip. An input can be read again from its start. A
- * pipe allows that by keeping a copy, in a nameless file, of what has come through it. */
+/* The bytes of a source: a file, a pipe, standard input, FILE:KEY of an archive of arrays, a member
+ * of a zip or a tar, or a caller's virtual file, inflated if they are gzip. An input can be read
+ * again from its start. A pipe allows that by keeping a copy, in a nameless file, of what has come
+ * through it. */
 #ifndef WEIR_INGEST_INPUT_H
 #define WEIR_INGEST_INPUT_H
 
-#include "base/error.h"
+#include "ingest/bundle.h"
 
-enum { WEIR_HEAD_BYTES = 64 };
+enum { WEIR_HEAD_BYTES = WEIR_TAR_HEAD_BYTES };
 
 typedef struct weir_input {
     const char *path;
@@ -18,6 +19,7 @@ typedef struct weir_input {
     uint64_t checksum;        /* Of those, once a reading has reached their end. */
     size_t archive_bytes;     /* The memory that its archive takes to read it, once started. */
     bool is_folder;
+    weir_bundle_contents bundle; /* One of images has no bytes to give, as a folder has none. */
     unsigned char head[WEIR_HEAD_BYTES]; /* The first bytes, inflated, which tell the format. */
     size_t head_bytes;
     struct weir_input_state *state; /* NULL at rest. */
@@ -27,6 +29,8 @@ weir_input weir_input_of(const char *path, const char *spool_folder);
 /* The same for a name that the caller gave, which may be that of a virtual file. */
 weir_input weir_input_named(const char *name, const weir_source_options *reading,
                             const char *spool_folder);
+/* Fills `bundle`, once. Starting does so too. */
+weir_status weir_input_look(weir_input *input, weir_error *err);
 /* Begins a reading, and fills `head`. */
 weir_status weir_input_start(weir_input *input, weir_error *err);
 /* Gives fewer bytes than asked for only at the end. */

@@ -22,6 +22,17 @@ static size_t sources_bytes(const weir_sink *sink) {
     return bytes;
 }
 
+/* One source is read at a time, beside any labels. Images see to their own archives. */
+static size_t bundles_bytes(const weir_sink *sink) {
+    size_t of_sources = 0, of_labels = 0;
+    for (int i = 0; i < sink->input_count; i++) {
+        size_t *most = i < sink->job->source_count ? &of_sources : &of_labels;
+        if (sink->inputs[i].bundle.kind == WEIR_BUNDLE_FILE)
+            *most = WEIR_MAX(*most, weir_bundle_bytes(&sink->inputs[i].bundle));
+    }
+    return of_sources + of_labels;
+}
+
 static size_t bytes_with(int workers, int row_values, size_t fixed_bytes, size_t worker_bytes) {
     size_t all_workers = weir_size_multiply(workers, worker_bytes + WEIR_THREAD_BYTES);
     return weir_size_add(weir_size_add(fixed_bytes, all_workers),
@@ -31,7 +42,7 @@ static size_t bytes_with(int workers, int row_values, size_t fixed_bytes, size_t
 weir_status weir_sink_reserve(weir_sink *sink, int row_values, size_t fixed_bytes,
                               size_t worker_bytes, weir_error *err) {
     const weir_context *context = sink->job->context;
-    fixed_bytes = weir_size_add(fixed_bytes, sources_bytes(sink));
+    fixed_bytes = weir_size_add(fixed_bytes, sources_bytes(sink) + bundles_bytes(sink));
     int workers = weir_host_threads(context);
     if (context->threads == 0) workers = WEIR_MIN(workers, MOST_WORKERS);
     if (sink->measuring) workers = 1;

@@ -16,6 +16,11 @@ weir_status weir_source_kind_of(weir_input *input, const weir_source_kind **kind
     *kind = &weir_image_source;
     if (weir_image_recognise(input)) return WEIR_OK;
     if (input->head_bytes == 0) return weir_fail(err, WEIR_ERR_INPUT, "%s is empty", input->name);
+    if (weir_tar_recognise(input->head, input->head_bytes))
+        return weir_fail(err, WEIR_ERR_INPUT,
+                         "%s is a tar archive, which cannot be read from a pipe or from another "
+                         "archive; save it to a file, and give that",
+                         input->name);
     WEIR_TRY(weir_foreign_check_compression(input->name, input->head, input->head_bytes, err));
     *kind = weir_array_recognise(input) ? &weir_array_source : &weir_table_source;
     return WEIR_OK;
@@ -54,7 +59,10 @@ weir_status weir_source_rows_open(weir_rows **rows, const char *path,
     weir_status status = weir_source_kind_of(&input, &kind, err);
     if (status == WEIR_OK) status = check_reading(kind, input.name, request, reading, err);
     if (status == WEIR_OK) status = kind->open_rows(rows, &input, request, reading, context, err);
-    if (status == WEIR_OK) return WEIR_OK;
+    if (status == WEIR_OK) {
+        (*rows)->growth_bytes += kind == &weir_image_source ? 0 : input.bundle.window_bytes;
+        return WEIR_OK;
+    }
     weir_input_close(&input);
     weir_rows_close(*rows);
     *rows = NULL;

@@ -66,6 +66,8 @@ weir_status weir_array_open(weir_array_file *array, weir_input *input, weir_erro
     *array = (weir_array_file){.sink = array->sink, .input = input};
     WEIR_TRY(weir_input_start(input, err));
     if (input->is_folder) return weir_fail(err, WEIR_ERR_INPUT, "%s is a folder", input->name);
+    if (input->bundle.kind == WEIR_BUNDLE_IMAGES)
+        return weir_fail(err, WEIR_ERR_INPUT, "%s is an archive of images", input->name);
     WEIR_TRY((weir_npy_recognise(input) ? weir_npy_read_header : weir_idx_read_header)(array, err));
     return measure(array, err);
 }

@@ -191,6 +191,8 @@ static weir_status open_archive(opened *self, weir_input *input, weir_error *err
     weir_path file;
     weir_archive *archive = &self->archive;
     bool is_archive = true;
+    WEIR_TRY(weir_input_look(input, err));
+    if (input->bundle.kind != WEIR_BUNDLE_NONE) return WEIR_OK;
     self->key = weir_archive_split(input->path, &file);
     if (!self->key) WEIR_TRY(examine_whole(input, &is_archive, err));
     if (!is_archive) return WEIR_OK;

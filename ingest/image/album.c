@@ -3,17 +3,16 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <fnmatch.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 
 #include "base/context.h"
+#include "base/fork.h"
 #include "ingest/spelling.h"
 
 enum {
-    MOST_DEPTH = 64,
     MOST_FILES = 1 << 30,
     FILE_BYTES = 2 * sizeof(weir_image_file) + 32, /* Sorting and growing copy it; malloc's own. */
     ESCAPE_BYTES = 4,
@@ -29,20 +28,10 @@ typedef struct level {
 typedef struct walk {
     weir_album *album;
     int source, depth;
-    level levels[MOST_DEPTH];
+    level levels[WEIR_MOST_DEPTH];
     weir_path path; /* Below the source. */
     double reported_seconds;
-    size_t wanted_bytes; /* Still counted once the budget is spent, to name one that would do. */
 } walk;
-
-/* What systems and weir itself leave among people's files. */
-static bool is_hidden(const char *name) {
-    static const char *const patterns[] = {".*",           "__MACOSX",  "@eaDir",
-                                           "$RECYCLE.BIN", "*.partial", "*.partial.lease"};
-    for (int i = 0; i < WEIR_COUNT(patterns); i++)
-        if (fnmatch(patterns[i], name, 0) == 0) return true;
-    return false;
-}
 
 /* Writes a byte that is not UTF-8 as \xE9, which keeps distinct names distinct. */
 static size_t escape(char *into, const char *text) {
@@ -85,9 +74,7 @@ static size_t share(const char *texts, size_t *used, size_t length) {
     return *used - length - 1;
 }
 
-static weir_status add_file(walk *self, weir_error *err) {
-    weir_album *album = self->album;
-    weir_image_file file = {.path = self->path.text, .source = self->source};
+weir_status weir_album_add(weir_album *album, weir_image_file file, weir_error *err) {
     bool is_whole = !*file.path; /* With several sources too, a name says which. */
     weir_path full = weir_album_path(album, &file);
     char texts[(1 + 2 * ESCAPE_BYTES) * sizeof(weir_path)];
@@ -99,8 +86,8 @@ static weir_status add_file(walk *self, weir_error *err) {
     texts[used + key_length] = '\0';
     size_t key_at = share(texts, &used, key_length);
 
-    self->wanted_bytes += FILE_BYTES + used;
-    if (!weir_budget_admits(album->budget, self->wanted_bytes)) return WEIR_OK;
+    album->wanted_bytes += FILE_BYTES + used;
+    if (!weir_budget_admits(album->budget, album->wanted_bytes)) return WEIR_OK;
     WEIR_TRY(make_room(album, err));
     file.path = malloc(used);
     if (!file.path) return weir_fail_memory(err);
@@ -110,6 +97,11 @@ static weir_status add_file(walk *self, weir_error *err) {
     album->files[album->count++] = file;
     album->misspelt += name_length != strlen(named);
     return WEIR_OK;
+}
+
+static weir_status add_file(walk *self, weir_error *err) {
+    return weir_album_add(self->album, (weir_image_file){self->path.text, .source = self->source},
+                          err);
 }
 
 static weir_path walked_path(walk *self) {
@@ -126,9 +118,9 @@ static weir_status enter(walk *self, weir_error *err) {
         self->album->loops++;
         return WEIR_OK;
     }
-    if (self->depth == MOST_DEPTH)
-        return weir_fail(err, WEIR_ERR_INPUT, "folders are nested over %d deep at %s", MOST_DEPTH,
-                         path.text);
+    if (self->depth == WEIR_MOST_DEPTH)
+        return weir_fail(err, WEIR_ERR_INPUT, "folders are nested over %d deep at %s",
+                         WEIR_MOST_DEPTH, path.text);
     DIR *folder = opendir(path.text);
     if (!folder) return weir_fail_errno(err, "cannot open %s", path.text);
     self->levels[self->depth++] =
@@ -155,7 +147,7 @@ static weir_status step(walk *self, weir_error *err) {
         closedir(self->levels[--self->depth].folder);
         return WEIR_OK;
     }
-    if (is_hidden(entry->d_name)) {
+    if (weir_name_is_hidden(entry->d_name)) {
         bool is_own = strcmp(entry->d_name, ".") == 0 || strcmp(entry->d_name, "..") == 0 ||
                       strstr(entry->d_name, ".partial");
         self->album->hidden += !is_own;
@@ -174,6 +166,8 @@ static weir_status list_source(walk *self, weir_error *err) {
     const weir_input *source = &self->album->sources[self->source];
     struct stat facts;
     self->path.text[0] = '\0';
+    if (source->bundle.kind == WEIR_BUNDLE_IMAGES)
+        return weir_album_list_members(self->album, self->source, err);
     if (strcmp(source->path, "-") == 0 || stat(source->path, &facts) != 0 ||
         !(S_ISREG(facts.st_mode) || S_ISDIR(facts.st_mode)))
         return weir_fail(err, WEIR_ERR_INPUT, "%s is an image in a pipe; save it to a file",
@@ -203,7 +197,7 @@ weir_status weir_album_list(weir_album *album, weir_error *err) {
         status = list_source(&self, err);
     while (self.depth > 0) closedir(self.levels[--self.depth].folder);
     WEIR_TRY(status);
-    WEIR_TRY(weir_budget_take(album->budget, self.wanted_bytes, "the list of files", err));
+    WEIR_TRY(weir_budget_take(album->budget, album->wanted_bytes, "the list of files", err));
     if (album->count > 0)
         qsort(album->files, album->count, sizeof *album->files, weir_image_file_order);
     return weir_album_drop_masks(album, err);
@@ -240,4 +234,7 @@ void weir_album_free(weir_album *album) {
         free(album->files[i].fault);
     }
     free(album->files);
+    for (int i = 0; album->roots && i < album->source_count; i++) free(album->roots[i]);
+    free(album->roots);
+    if (album->spool) weir_stream_close(album->spool);
 }

@@ -16,13 +16,15 @@ void weir_frame_widen(weir_frame *frame, const float *x) {
 }
 
 /* What is wrong with a file is for the real reading to say. */
-static weir_status look_at(weir_frame *frame, const weir_album *album, const weir_image_file *file,
+static weir_status look_at(weir_frame *frame, const weir_album *album, weir_image_file *file,
                            float *x, weir_error *err) {
     weir_path path = weir_album_path(album, file);
     weir_picture picture;
     weir_error cause;
-    weir_status status = weir_picture_open(&picture, path.text, &cause);
-    if (status == WEIR_OK) status = weir_picture_decode(&picture, &file->header, frame, x, &cause);
+    WEIR_TRY(weir_album_open(album, file, &picture, err));
+    weir_status status = picture.file
+                             ? weir_picture_decode(&picture, &file->header, frame, x, &cause)
+                             : WEIR_ERR_INPUT;
     if (status == WEIR_OK) weir_frame_widen(frame, x);
     WEIR_TRY(weir_picture_close(&picture, path.text, err));
     return status == WEIR_ERR_MEMORY ? weir_fail_memory(err) : WEIR_OK;
@@ -49,7 +51,7 @@ weir_status weir_frame_find_white(weir_frame *frame, const weir_album *album, we
     int step = must_be_final ? 1 : WEIR_MAX(unknown / LOOKED_AT_FILES, 1);
     for (int i = 0, seen = 0; status == WEIR_OK && i < album->count && frame->white < UINT16_MAX;
          i++) {
-        const weir_image_file *file = &album->files[i];
+        weir_image_file *file = &album->files[i];
         if (weir_image_file_gives_row(file) &&
             weir_raster_has_unknown_white(&file->header.raster) && seen++ % step == 0)
             status = look_at(frame, album, file, x, err);

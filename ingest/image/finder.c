@@ -45,9 +45,11 @@ weir_status weir_finder_open(weir_finder *finder, const weir_album *album, weir_
     }
     qsort(finder->stems, album->count, sizeof *finder->stems, from_the_end);
     for (int i = 0; i < album->source_count; i++) {
-        char *folder = finder->folders[i] = realpath(album->sources[i].path, NULL);
+        const char *root = album->roots ? album->roots[i] : NULL;
+        char *folder = finder->folders[i] =
+            root ? strdup(root) : realpath(album->sources[i].path, NULL);
         if (!folder) return weir_fail_errno(err, "cannot open %s", album->sources[i].name);
-        if (!album->sources[i].is_folder) *strrchr(folder, '/') = '\0';
+        if (!root && !album->sources[i].is_folder) *strrchr(folder, '/') = '\0';
     }
     return WEIR_OK;
 }

@@ -25,7 +25,7 @@ typedef struct weir_match {
 typedef struct weir_finder {
     const weir_album *album;
     struct weir_stem *stems; /* (files), sorted from their ends. */
-    char **folders;          /* (sources): the real path of each. */
+    char **folders;          /* (sources): the real path of each, or its root in an archive. */
 } weir_finder;
 
 weir_status weir_finder_open(weir_finder *finder, const weir_album *album, weir_error *err);

@@ -1,4 +1,4 @@
-/* Images as a kind of source: folders of them, or single files.
+/* Images as a kind of source: folders or archives of them, or single files.
  *
  * The files are listed and their headers read (album.h), which settles the frame and the memory
  * before any pixel is decoded. They are labelled by their folders or from a table (labels.h), and
@@ -11,7 +11,8 @@
 
 /* `input` has been started. */
 static inline bool weir_image_recognise(const weir_input *input) {
-    return input->is_folder || weir_picture_recognise(input->head, input->head_bytes);
+    return input->is_folder || input->bundle.kind == WEIR_BUNDLE_IMAGES ||
+           weir_picture_recognise(input->head, input->head_bytes);
 }
 
 /* frame.c: takes the frame from the flags, and leaves 0 where they do not say. */

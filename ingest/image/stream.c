@@ -51,8 +51,9 @@ weir_status weir_image_fingerprint(weir_input *source, const weir_context *conte
     for (int i = 0; status == WEIR_OK && i < album.count; i++) {
         weir_path path = weir_album_path(&album, &album.files[i]);
         weir_picture picture;
-        weir_error ignored; /* A file that cannot be opened counts by its name. */
-        weir_picture_open(&picture, path.text, &ignored);
+        status = weir_album_open(&album, &album.files[i], &picture, err);
+        if (status != WEIR_OK) break;
+        /* A file that cannot be opened counts by its name. */
         if (weir_picture_is_meant(&picture, path.text))
             source->checksum += checksum_of(&picture, &album.files[i]);
         status = weir_picture_close(&picture, path.text, err);
@@ -79,10 +80,11 @@ static weir_status read_file(image_job *self, weir_error *err) {
     weir_path path = weir_album_path(self->stream->album, file);
     weir_picture picture;
     weir_error cause;
-    weir_status status = weir_picture_open(&picture, path.text, &cause);
+    weir_status status = WEIR_OK;
+    if (!self->stream->fingerprints && !weir_image_file_gives_row(file)) return WEIR_OK;
+    WEIR_TRY(weir_album_open(self->stream->album, file, &picture, err));
     if (self->stream->fingerprints) self->checksum = checksum_of(&picture, file);
-    if (status == WEIR_OK && weir_image_file_gives_row(file))
-        status = decode(self, &picture, &cause);
+    if (weir_image_file_gives_row(file)) status = decode(self, &picture, &cause);
     memcpy(self->found, picture.found, sizeof self->found);
     WEIR_TRY(weir_picture_close(&picture, path.text, err));
     if (status == WEIR_ERR_MEMORY) return weir_fail_memory(err);
@@ -134,7 +136,8 @@ weir_status weir_image_stream_plan(weir_image_stream *stream, size_t other_bytes
         largest_bytes = WEIR_MAX(largest_bytes, bytes);
     }
     stream->shared_bytes = CODE_BYTES + (largest_bytes > stream->large_bytes ? largest_bytes : 0);
-    stream->worker_bytes = ordinary_bytes + jobs_per_worker(stream) * row_bytes_of(stream);
+    stream->worker_bytes =
+        ordinary_bytes + album->opening_bytes + jobs_per_worker(stream) * row_bytes_of(stream);
     if (!largest || largest_bytes < other_bytes) return WEIR_OK;
     const weir_raster *raster = &largest->header.raster;
     weir_path purpose = weir_path_of("decoding %s (%dx%d)", weir_album_path(album, largest).text,
@@ -195,7 +198,7 @@ weir_status weir_image_stream_next(weir_image_stream *stream, weir_image *image,
     const weir_image_file *file = job->file;
     album->sources[file->source].checksum += job->checksum;
     stream->spoilt |= file->fault && !stream->skip_bad;
-    for (int i = 0; !file->fault && i < WEIR_FINDING_COUNT; i++)
+    for (int i = 0; weir_image_file_gives_row(file) && i < WEIR_FINDING_COUNT; i++)
         if (job->found[i] && stream->found[i].count++ == 0) stream->found[i].first = file;
     *image = (weir_image){file, weir_image_file_gives_row(file) && !stream->spoilt ? job->x : NULL};
     return WEIR_OK;

@@ -21,9 +21,10 @@ static weir_status look_at(const weir_album *album, weir_image_file *file, weir_
     weir_picture picture;
     weir_error cause;
     weir_path path = weir_album_path(album, file);
-    weir_status status = weir_picture_open(&picture, path.text, &cause);
-    file->is_image = weir_picture_is_meant(&picture, path.text);
-    if (status == WEIR_OK && file->is_image) status = weir_picture_read_header(&picture, &cause);
+    WEIR_TRY(weir_album_open(album, file, &picture, err));
+    weir_status status = WEIR_OK;
+    file->is_image = weir_picture_is_meant(&picture, path.text) || file->place == WEIR_PLACE_ZIP;
+    if (picture.file && file->is_image) status = weir_picture_read_header(&picture, &cause);
     file->header = picture.header;
     file->size_bytes = picture.file_bytes;
     WEIR_TRY(weir_picture_close(&picture, path.text, err));
@@ -72,7 +73,8 @@ static void drop_others(weir_album *album) {
 
 weir_status weir_album_survey(weir_album *album, weir_error *err) {
     int workers = WEIR_MIN(weir_host_threads(album->context), MOST_WORKERS);
-    while (workers > 1 && !weir_budget_admits(album->budget, (size_t)workers * WORKER_BYTES))
+    while (workers > 1 &&
+           !weir_budget_admits(album->budget, workers * (WORKER_BYTES + album->opening_bytes)))
         workers--;
     survey_job jobs[JOBS] = {0};
     weir_pool *pool = NULL;

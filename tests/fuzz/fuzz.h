@@ -29,12 +29,17 @@ typedef struct fuzz_target {
     const char *words;                        /* Worth inserting, with spaces between. */
 } fuzz_target;
 
-extern const fuzz_target fuzz_csv, fuzz_npy, fuzz_idx, fuzz_bmp, fuzz_netpbm, fuzz_tiff, fuzz_spec,
-    fuzz_shard, fuzz_safetensors, fuzz_checkpoint, fuzz_run;
+extern const fuzz_target fuzz_csv, fuzz_npy, fuzz_idx, fuzz_bmp, fuzz_netpbm, fuzz_tiff,
+    fuzz_archive, fuzz_spec, fuzz_shard, fuzz_safetensors, fuzz_checkpoint, fuzz_run;
 
+#ifdef FUZZ_ARCHIVES
+#define FUZZ_OPTIONAL_TARGETS &fuzz_archive,
+#else
+#define FUZZ_OPTIONAL_TARGETS
+#endif
 #define FUZZ_TARGETS                                                                               \
-    &fuzz_csv, &fuzz_npy, &fuzz_idx, &fuzz_bmp, &fuzz_netpbm, &fuzz_tiff, &fuzz_spec, &fuzz_shard, \
-        &fuzz_safetensors, &fuzz_checkpoint, &fuzz_run
+    FUZZ_OPTIONAL_TARGETS &fuzz_csv, &fuzz_npy, &fuzz_idx, &fuzz_bmp, &fuzz_netpbm, &fuzz_tiff,    \
+        &fuzz_spec, &fuzz_shard, &fuzz_safetensors, &fuzz_checkpoint, &fuzz_run
 
 /* mutate.c: one change, which is a function of `key`. */
 void fuzz_mutate(fuzz_input *input, const char *words, uint64_t key);

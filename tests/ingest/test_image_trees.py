@@ -89,7 +89,15 @@ def test_appended_rows_keep_their_own_sets(ingest, tmp_path):
     stored = ingest(tree(tmp_path / "a", *TRAIN, "test/cat/1.png"), "--shard-size", "1K")
     ingest.append(stored, tree(tmp_path / "b", "cat/2.png", "dog/2.png"))
     stored = ingest.append(stored, tree(tmp_path / "c", "train/dog/3.png", "val/dog/3.png"))
-    assert list(sets_of(stored).values()) == "train train test train train train val".split()
+    assert list(sets_of(stored).values()) == [
+        "train",
+        "train",
+        "test",
+        "train",
+        "train",
+        "train",
+        "val",
+    ]
 
 
 SHOP = "Fruit/Apple/Fuji", "Fruit/Apple/Gala", "Fruit/Banana", "Veg/Leek"

@@ -1,0 +1,15 @@
+set(WEIR_LIBARCHIVE AUTO CACHE STRING "Read zip and tar: ON, OFF, or AUTO for where libarchive is found")
+set_property(CACHE WEIR_LIBARCHIVE PROPERTY STRINGS AUTO ON OFF)
+
+if(WEIR_LIBARCHIVE STREQUAL "AUTO")
+  pkg_check_modules(libarchive QUIET IMPORTED_TARGET libarchive>=3.4)
+elseif(WEIR_LIBARCHIVE)
+  pkg_check_modules(libarchive REQUIRED IMPORTED_TARGET libarchive>=3.4)
+endif()
+if(NOT TARGET PkgConfig::libarchive)
+  message(STATUS "Leaving out zip and tar archives, which need libarchive")
+  return()
+endif()
+
+weir_add_module(weir_libarchive modules/libarchive.c)
+target_link_libraries(weir_libarchive PRIVATE PkgConfig::libarchive ZLIB::ZLIB)
