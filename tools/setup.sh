@@ -14,7 +14,8 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 build_packages=(gcc g++ cmake ninja-build pkg-config libhdf5-dev libzstd-dev libxxhash-dev libzip-dev
     libjansson-dev libfast-float-dev libdnnl-dev zlib1g-dev libutf8proc-dev
-    libjpeg-dev libpng-dev libtiff-dev libgif-dev libwebp-dev libexif-dev libheif-dev libarchive-dev)
+    libjpeg-dev libpng-dev libtiff-dev libgif-dev libwebp-dev libexif-dev libheif-dev libarchive-dev
+    liblzf-dev)
 test_packages=(libcmocka-dev hdf5-tools python3 python3-dev python3-venv strace time)
 lint_packages=(clang-format clang-tidy git groff-base jq libomp-dev shellcheck zsh)
 fuzz_packages=(clang libclang-rt-dev libomp-dev libcmocka-dev)

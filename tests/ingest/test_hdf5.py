@@ -78,6 +78,30 @@ def test_text_labels(ingest, labels):
     assert ingest(Path("f.h5:/x"), "--labels", ":/y").classes() == list(NAMES)
 
 
+def test_lzf(ingest, weir):
+    if not (Path(weir.command()[0]).parents[1] / "lib/weir_lzf.so").exists():
+        pytest.skip("weir was built without liblzf")
+    options = {"compression": "lzf", "shuffle": True}
+    names = np.tile(NAMES, 9)
+    x = np.tile(PIXELS // 50, (9, 1, 1, 1))
+    x[:100] = RANDOM.integers(0, 256, x[:100].shape)  # Such chunks are stored as they are.
+    save(options=options | {"chunks": (50, 4, 11, 3)}, x=x)
+    save(options=options, y=names.astype(h5py.string_dtype()))
+    stored = ingest(Path("f.h5"))
+    np.testing.assert_array_equal(stored.array("x"), x)
+    assert stored.classes() == list(names)
+    with h5py.File("f.h5", "a") as file:
+        file["x"].id.write_direct_chunk((0, 0, 0, 0), b"\xff" * 9)
+    assert "damaged" in ingest.fails(Path("f.h5"))
+
+
+def test_a_filter_from_a_plugin(ingest):
+    save(options=dict(hdf5plugin.Zstd()), x=PIXELS)
+    assert "HDF5_PLUGIN_PATH" in ingest.fails(Path("f.h5"), env={"HDF5_PLUGIN_PATH": "none"})
+    stored = ingest(Path("f.h5"), env={"HDF5_PLUGIN_PATH": hdf5plugin.PLUGIN_PATH})
+    np.testing.assert_array_equal(stored.array("x"), PIXELS)
+
+
 def test_what_is_read_without_a_key(ingest):
     clean = ingest(npy(PIXELS), "--labels", ingest.file(npy(CODES)))
     save("a", **{"data/images": PIXELS, "data/labels": CODES, "classes": [b"a"], "version": 2})
@@ -119,7 +143,6 @@ def test_links_and_virtual_datasets_need_their_files(ingest):
 
 def test_refusals_name_their_cause(ingest):
     save(records=np.zeros(3, "i4,f4"), empty=np.zeros((0, 3)), names=np.char.encode(NAMES))
-    save(options=dict(hdf5plugin.SZ3(absolute=0.1)), lossy=FEATURES)
     with h5py.File("f.h5", "a") as file:
         file.create_dataset("ragged", (3,), h5py.vlen_dtype("f4"))
         file.create_dataset("unwritten", (10**12, 100), "f4", chunks=True)
@@ -128,7 +151,6 @@ def test_refusals_name_their_cause(ingest):
         "records": "DataFrame",
         "empty": "no values",
         "names": "only be --labels",
-        "lossy": "filter 32024",
         "ragged": "varying length",
         "unwritten": "no values were ever written",
     }.items():

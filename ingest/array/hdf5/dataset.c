@@ -9,7 +9,6 @@
 
 enum {
     METADATA_CACHE_BYTES = 128 << 10, /* As stored. In memory it is many times that. */
-    LZF_FILTER = 32000,
     OPEN_FILE_BYTES = 2 << 20,
     MOST_SOURCES = 256, /* HDF5 keeps them all open. */
 };
@@ -58,25 +57,6 @@ hid_t weir_hdf5_open_file(const char *path) {
     return file;
 }
 
-static weir_status check_filters(const weir_hdf5_dataset *dataset, hid_t creation,
-                                 weir_error *err) {
-    for (int i = 0; i < H5Pget_nfilters(creation); i++) {
-        char name[64] = "";
-        H5Z_filter_t filter =
-            H5Pget_filter2(creation, i, NULL, NULL, NULL, sizeof name, name, NULL);
-        if (H5Zfilter_avail(filter) > 0) continue;
-        name[strcspn(name, ";")] = '\0'; /* hdf5plugin's go on with an address. */
-        return weir_fail(err, WEIR_ERR_INPUT,
-                         "%s is compressed with filter %d%s, which this libhdf5 lacks; give "
-                         "weir.ingest the h5py dataset itself, save it again with "
-                         "compression='gzip', or install the filter's plugin%s",
-                         dataset->name.text, filter, *name ? weir_path_of(" (%s)", name).text : "",
-                         filter == LZF_FILTER ? " (Debian's hdf5-plugin-lzf)"
-                                              : " and set HDF5_PLUGIN_PATH");
-    }
-    return WEIR_OK;
-}
-
 /* Of the dataset itself, or of one of its sources. The first with chunks gives their shape. */
 static weir_status examine_chunks(weir_hdf5_dataset *dataset, hid_t creation, size_t *chunk_bytes,
                                   weir_error *err) {
@@ -98,7 +78,7 @@ static weir_status examine_chunks(weir_hdf5_dataset *dataset, hid_t creation, si
             err, WEIR_ERR_INPUT,
             "%s keeps its values in raw files of their own, which weir does not read; " COPY_IT,
             dataset->name.text);
-    return check_filters(dataset, creation, err);
+    return weir_hdf5_find_filters(dataset, creation, err);
 }
 
 /* Where HDF5 looks: at an absolute name, then beside the file that names it, then here. */

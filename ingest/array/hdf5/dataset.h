@@ -42,6 +42,10 @@ void weir_hdf5_dataset_close(weir_hdf5_dataset *dataset);
 /* Why the last call of the library failed. Any other call in between forgets that. */
 weir_status weir_hdf5_fail(const char *name, weir_error *err);
 
+/* filters.c: fails unless every filter that `creation` lists can be run. */
+weir_status weir_hdf5_find_filters(const weir_hdf5_dataset *dataset, hid_t creation,
+                                   weir_error *err);
+
 /* type.c */
 weir_status weir_hdf5_type_open(weir_hdf5_dataset *dataset, weir_error *err);
 void weir_hdf5_type_close(weir_hdf5_type *type);
