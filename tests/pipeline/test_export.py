@@ -111,9 +111,7 @@ def test_sentinels_are_missing_to_the_model_and_to_its_export(lab):
     real = [f"--not-na={value}" for value in (-200, -9999, -8888)]
     lab.weir("ingest", "data.csv", "--drop", "price", *real, "-o", "kept")
     for actual in (lab.predict("kept", run="data-run"), Exported(lab, "data-run")(table)):
-        np.testing.assert_allclose(
-            actual / expected.std().item(), expected / expected.std(), 0, 1e-2
-        )
+        np.testing.assert_allclose(actual, expected, 0, 2e-5 * expected.std().item())
     table.loc[:5, "price"] = -9999
     table.to_csv(lab.folder / "new.csv", index=False)
     assert "--na=-9999" in lab.weir.fails("eval", "data-run", "new.csv")
