@@ -18,8 +18,9 @@ target_compile_definitions(weir PRIVATE WEIR_VERSION="${PROJECT_VERSION}")
 target_include_directories(weir PUBLIC
   "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>" "$<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>")
 target_link_libraries(weir PRIVATE weir_ingest weir_pipeline PNG::PNG)
+# Raise SOVERSION in a release that changes a size, an offset or a value in weir.h.
 set_target_properties(weir PROPERTIES
-  VERSION ${PROJECT_VERSION} SOVERSION 0 PUBLIC_HEADER "${PROJECT_SOURCE_DIR}/include/weir.h"
+  SOVERSION 1 PUBLIC_HEADER "${PROJECT_SOURCE_DIR}/include/weir.h"
   INSTALL_RPATH_USE_LINK_PATH ON LINK_DEPENDS "${CMAKE_CURRENT_SOURCE_DIR}/weir.map")
 target_link_options(weir PRIVATE "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/weir.map")
 add_library(weir::weir ALIAS weir)

@@ -4,9 +4,8 @@
 
 #include "base/json.h"
 
-/* Copies a caller's options, which may be NULL or from an earlier header, over `defaults`, a whole
- * struct of today's, and checks their ranges. */
-weir_status weir_options_adopt(weir_options *defaults, const void *given, weir_error *err);
+/* Copies a caller's options over `defaults`, unless they are NULL, and checks their ranges. */
+weir_status weir_options_copy(weir_options *defaults, const void *given, weir_error *err);
 
 /* Takes `json` over; NULL means that memory ran out. `summary` may be NULL. */
 weir_status weir_summary_make(weir_summary **summary, json_t *json, weir_error *err);

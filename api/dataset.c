@@ -11,7 +11,7 @@ weir_status weir_dataset_describe(weir_dataset *dataset, int head_rows, weir_sum
 
 weir_status weir_dataset_verify(weir_dataset *dataset, const weir_context *context,
                                 weir_error *err) {
-    weir_context adopted = weir_context_defaults();
-    WEIR_TRY(weir_options_adopt(&adopted.header, context, err));
-    return weir_dataset_check(dataset, &adopted, err);
+    weir_context own_context = weir_context_defaults();
+    WEIR_TRY(weir_options_copy(&own_context.header, context, err));
+    return weir_dataset_check(dataset, &own_context, err);
 }

@@ -7,8 +7,8 @@
 
 weir_status weir_export(const weir_run *run, const char *output, const weir_context *context,
                         weir_summary **summary, weir_error *err) {
-    weir_context full_context = weir_context_defaults();
-    WEIR_TRY(weir_options_adopt(&full_context.header, context, err));
+    weir_context own_context = weir_context_defaults();
+    WEIR_TRY(weir_options_copy(&own_context.header, context, err));
     if (!output) return weir_fail(err, WEIR_ERR_USAGE, "name the file to write with -o FILE.onnx");
     WEIR_TRY(weir_destination_check(output, "*.onnx", "an ONNX model", ".onnx", err));
     json_t *about = weir_export_about(run, weir_schema_white(&run->schema));
@@ -17,7 +17,7 @@ weir_status weir_export(const weir_run *run, const char *output, const weir_cont
     int64_t size_bytes = 0;
     weir_status status = weir_destination_open(&to, output, NULL, err);
     if (status == WEIR_OK)
-        status = weir_pipeline_export(run, weir_version(), about, to.stream, &full_context,
+        status = weir_pipeline_export(run, weir_version(), about, to.stream, &own_context,
                                       &size_bytes, err);
     status = weir_destination_close(&to, status, err);
     if (status != WEIR_OK) {

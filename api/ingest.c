@@ -24,12 +24,12 @@ static weir_status load_like(weir_schema *schema, const char *path, weir_error *
 weir_status weir_ingest(const char *const *sources, int source_count, const char *output,
                         const weir_source_options *reading, const weir_ingest_options *options,
                         const weir_context *context, weir_error *err) {
-    weir_source_options full_reading = weir_source_defaults();
-    weir_ingest_options full_options = weir_ingest_defaults();
-    weir_context full_context = weir_context_defaults();
-    WEIR_TRY(weir_options_adopt(&full_reading.header, reading, err));
-    WEIR_TRY(weir_options_adopt(&full_options.header, options, err));
-    WEIR_TRY(weir_options_adopt(&full_context.header, context, err));
+    weir_source_options own_reading = weir_source_defaults();
+    weir_ingest_options own_options = weir_ingest_defaults();
+    weir_context own_context = weir_context_defaults();
+    WEIR_TRY(weir_options_copy(&own_reading.header, reading, err));
+    WEIR_TRY(weir_options_copy(&own_options.header, options, err));
+    WEIR_TRY(weir_options_copy(&own_context.header, context, err));
     if (source_count < 1) return weir_fail(err, WEIR_ERR_USAGE, "name a file to ingest");
     if (!output) return weir_fail(err, WEIR_ERR_USAGE, "name the dataset's folder with -o");
 
@@ -37,11 +37,11 @@ weir_status weir_ingest(const char *const *sources, int source_count, const char
     weir_ingest_job job = {.sources = sources,
                            .source_count = source_count,
                            .output = output,
-                           .like = full_options.like ? &like : NULL,
-                           .reading = &full_reading,
-                           .options = &full_options,
-                           .context = &full_context};
-    weir_status status = job.like ? load_like(&like, full_options.like, err) : WEIR_OK;
+                           .like = own_options.like ? &like : NULL,
+                           .reading = &own_reading,
+                           .options = &own_options,
+                           .context = &own_context};
+    weir_status status = job.like ? load_like(&like, own_options.like, err) : WEIR_OK;
     if (status == WEIR_OK) status = weir_ingest_run(&job, err);
     weir_schema_free(&like);
     return status;

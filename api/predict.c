@@ -32,8 +32,8 @@ static weir_status open_input(opened_input *self, const char *path,
                               weir_error *err) {
     self->reading = weir_source_defaults();
     self->context = weir_context_defaults();
-    WEIR_TRY(weir_options_adopt(&self->reading.header, reading, err));
-    WEIR_TRY(weir_options_adopt(&self->context.header, context, err));
+    WEIR_TRY(weir_options_copy(&self->reading.header, reading, err));
+    WEIR_TRY(weir_options_copy(&self->context.header, context, err));
     if (!is_stored(path))
         return weir_source_rows_open(&self->rows, path, &self->request, &self->reading,
                                      &self->context, err);
@@ -57,20 +57,20 @@ static weir_status open_input(opened_input *self, const char *path,
 weir_status weir_predict(const weir_run *run, const char *input, const char *output, FILE *stream,
                          const weir_source_options *reading, const weir_predict_options *options,
                          const weir_context *context, weir_summary **summary, weir_error *err) {
-    weir_predict_options full_options = weir_predict_defaults();
-    WEIR_TRY(weir_options_adopt(&full_options.header, options, err));
+    weir_predict_options own_options = weir_predict_defaults();
+    WEIR_TRY(weir_options_copy(&own_options.header, options, err));
     WEIR_TRY(weir_destination_check_input(output, stream, input, err));
     WEIR_TRY(weir_destination_check_input(output, stream, reading ? reading->labels : NULL, err));
     if (output)
         WEIR_TRY(weir_destination_check(output, "*.@(csv|tsv|txt)", "a table", ".csv", err));
-    const weir_list *keep = full_options.keep.count > 0 ? &full_options.keep : NULL;
+    const weir_list *keep = own_options.keep.count > 0 ? &own_options.keep : NULL;
     opened_input from = {.request = {.like = &run->schema, .keep = keep}};
     weir_destination to = {0};
     int64_t rows = 0, far_cells = 0;
     weir_status status = open_input(&from, input, reading, context, err);
     if (status == WEIR_OK) status = weir_destination_open(&to, output, stream, err);
     if (status == WEIR_OK)
-        status = weir_pipeline_predict(run, from.rows, input, to.stream, &full_options,
+        status = weir_pipeline_predict(run, from.rows, input, to.stream, &own_options,
                                        &from.context, &rows, &far_cells, err);
     weir_rows_close(from.rows);
     WEIR_TRY(weir_destination_close(&to, status, err));

@@ -227,8 +227,8 @@ static void close_sheet(sheet *self) {
 weir_status weir_dataset_sheet(weir_dataset *dataset, const char *path, int head_rows,
                                const weir_context *context, weir_summary **summary,
                                weir_error *err) {
-    weir_context adopted = weir_context_defaults();
-    WEIR_TRY(weir_options_adopt(&adopted.header, context, err));
+    weir_context own_context = weir_context_defaults();
+    WEIR_TRY(weir_options_copy(&own_context.header, context, err));
     const weir_schema *schema = &dataset->info.schema;
     const char *extension = strrchr(path, '.');
     if (!extension || strcasecmp(extension, ".png") != 0)
@@ -241,7 +241,7 @@ weir_status weir_dataset_sheet(weir_dataset *dataset, const char *path, int head
 
     WEIR_TRY(weir_destination_check_input(path, NULL, dataset->info.path, err));
     sheet self = {dataset, schema, schema->task == WEIR_TASK_CLASSIFICATION};
-    weir_status status = draw(&self, &adopted, err);
+    weir_status status = draw(&self, &own_context, err);
     if (status == WEIR_OK) status = check_not_a_source(&self, path, err);
     if (status == WEIR_OK) status = weir_canvas_save(&self.canvas, path, err);
     json_t *json = NULL;

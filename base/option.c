@@ -144,7 +144,6 @@ static weir_status set(const weir_option *row, weir_options *options, const char
 void weir_option_table_preset(const weir_option_table *table, weir_options *options) {
     for (int i = 0; i < table->count; i++) {
         const weir_option *row = &table->rows[i];
-        if (row->at >= options->size_bytes) continue;
         weir_error unused;
         if (row->info.preset)
             set(row, options, row->info.preset, &unused);
@@ -156,8 +155,7 @@ void weir_option_table_preset(const weir_option_table *table, weir_options *opti
 weir_status weir_option_table_set(const weir_option_table *table, weir_options *options,
                                   const char *name, const char *value, weir_error *err) {
     const weir_option *row = find(table, name);
-    if (!row || row->at >= options->size_bytes)
-        return weir_fail(err, WEIR_ERR_USAGE, "there is no option --%s", name);
+    if (!row) return weir_fail(err, WEIR_ERR_USAGE, "there is no option --%s", name);
     return set(row, options, value, err);
 }
 

@@ -32,7 +32,7 @@ typedef struct weir_option_table {
     size_t struct_bytes;
 } weir_option_table;
 
-/* `options->size_bytes` may be less than the table's struct: later fields are then left alone. */
+/* Gives a zeroed struct its defaults. */
 void weir_option_table_preset(const weir_option_table *table, weir_options *options);
 weir_status weir_option_table_set(const weir_option_table *table, weir_options *options,
                                   const char *name, const char *value, weir_error *err);

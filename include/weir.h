@@ -10,15 +10,12 @@
  * Threads may make calls at the same time, and may share a dataset, a run, a summary and options
  * that none of them closes or changes.
  *
- * Later releases only add. Enums gain values and summaries gain keys. Options, and the structs that
- * the library points to (weir_progress, weir_batch, weir_option_info), gain fields at their end.
- * weir_error, weir_list, weir_virtual_file, weir_virtual_table and weir_file_reader keep their
- * size.
+ * Programs compile against later releases, which only add: enums gain values, structs gain fields
+ * and summaries gain keys. A release that changes a struct's layout has a new soname.
  */
 #ifndef WEIR_H
 #define WEIR_H
 
-#include <stdalign.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
@@ -55,10 +52,9 @@ typedef struct weir_error {
 } weir_error;
 
 /* ---- Options --------------------------------------------------------------------------------
- * Each options struct starts with its kind and size, so that it can grow without breaking
- * programs built against an earlier header; one that is larger than the library's is refused. Start
- * from its weir_*_defaults(), then assign fields, or set them by the name of their command-line
- * flag, which `weir COMMAND --help` explains. NULL stands for the defaults. */
+ * Start an options struct from its weir_*_defaults(), then assign fields, or set them by the name
+ * of their command-line flag, which `weir COMMAND --help` explains. NULL stands for the defaults.
+ * Its header holds its kind and size, and a struct whose size is not the library's is refused. */
 
 typedef enum weir_options_kind {
     WEIR_OPTIONS_CONTEXT,
@@ -216,16 +212,15 @@ typedef struct weir_source_options {
     const char *delimiter, *decimal; /* NULL to tell them from the file. */
     const char *encoding;
     weir_list na;
+    weir_list not_na; /* Cells that are values, although they look like marks of missing ones. */
     weir_date_order date_order;
     bool no_header;
+    int header_line, data_line; /* Of the names and of the first row, from 1; 0 to find them. */
     bool skip_bad;
     const char *labels; /* A table for images; another array for an array. */
     /* Tables and .npy arrays that a source or `labels` may name. */
     const weir_virtual_file *virtual_files;
     int virtual_file_count;
-    weir_list
-        not_na; /* Cells that are real values, although they look like marks of missing ones. */
-    int header_line, data_line; /* Of the names and of the first row, from 1; 0 to find them. */
     /* Tables that a source may name. */
     const weir_virtual_table *virtual_tables;
     int virtual_table_count;
@@ -453,9 +448,7 @@ typedef struct weir_predict_options {
     weir_list keep;   /* Input columns to copy in front of the prediction. */
     const char *name; /* The prediction's heading. */
     bool proba;
-    /* Cells get no apostrophe, even if a spreadsheet would run them. It is aligned so as to
-     * lie beyond the padding at the end of earlier releases' struct. */
-    alignas(8) bool as_typed;
+    bool as_typed; /* Cells get no apostrophe, even if a spreadsheet would run them. */
 } weir_predict_options;
 WEIR_DEFINE_DEFAULTS(weir_predict_defaults, weir_predict_options, WEIR_OPTIONS_PREDICT)
 

@@ -30,7 +30,6 @@ static json_t *value_json(const weir_option *row, const weir_options *options) {
 
 static void put_given(json_t **settings, const weir_option_table *table,
                       const weir_options *options, weir_options *defaults) {
-    defaults->size_bytes = (uint32_t)table->struct_bytes;
     weir_option_table_preset(table, defaults);
     for (const weir_option *row = table->rows; row < table->rows + table->count; row++) {
         json_t *value = value_json(row, options), *preset = value_json(row, defaults);

@@ -14,8 +14,7 @@ set_target_properties(weir_python PROPERTIES
 if(SKBUILD)
   install(TARGETS weir_python LIBRARY DESTINATION . COMPONENT python)
   install(FILES weir_command.py DESTINATION "${SKBUILD_PLATLIB_DIR}" COMPONENT python)
-  # A wheel holds no links, and would hold the library three times.
-  set_property(TARGET weir PROPERTY VERSION)
+  # A wheel holds no links, and would hold the library twice.
   set_property(TARGET weir PROPERTY SOVERSION)
   # pip's NVIDIA packages come first, by their layouts for CUDA 13 and 12, and then the system's.
   set(cuda_folders cu13 cublas cudnn nccl)

@@ -59,10 +59,9 @@ def helps(prefix):
 
 def test_the_runtime_is_the_command_the_library_and_the_modules(tmp_path):
     install(tmp_path, "runtime")
-    version = run(tmp_path / "bin/weir", "--version").stdout.split()[1]
     modules = {path.name for path in PROGRAM.parents[1].glob("lib/weir_*.so")}
     installed = {path.name for path in tmp_path.rglob("*") if path.is_file()}
-    assert installed == {"weir", "libweir.so.0", f"libweir.so.{version}"} | modules
+    assert installed == {"weir", "libweir.so.1"} | modules
     assert str(tmp_path) in run("ldd", tmp_path / "bin/weir").stdout
 
 
@@ -75,12 +74,12 @@ def test_the_library_exports_what_the_header_declares(prefix):
     assert sorted(line.split()[-1] for line in symbols) == sorted(declared)
 
 
-def build_by_cmake(prefix, folder):
-    run("cmake", "-S", ROOT / "examples/c", "-B", folder, "-GNinja", CMAKE_PREFIX_PATH=prefix)
+def build_by_cmake(prefix, project, folder):
+    run("cmake", "-S", project, "-B", folder, "-GNinja", CMAKE_PREFIX_PATH=prefix)
     run("cmake", "--build", folder)
 
 
-def build_by_pkg_config(prefix, folder):
+def build_by_pkg_config(prefix, project, folder):
     (package,) = prefix.rglob("weir.pc")
 
     def ask(*flags):
@@ -88,12 +87,14 @@ def build_by_pkg_config(prefix, folder):
 
     flags = *ask("--cflags", "--libs"), f"-Wl,-rpath,{ask('--variable=libdir')[0]}"
     strict = "-std=c11", "-Wall", "-Wextra", "-Wpedantic", "-Werror"
-    run("cc", *strict, ROOT / "examples/c/fit.c", "-o", folder / "fit", *flags)
+    run("cc", *strict, project / "fit.c", "-o", folder / "fit", *flags)
 
 
 @pytest.mark.parametrize("build", [build_by_cmake, build_by_pkg_config])
-def test_another_project_builds_against_it(prefix, tmp_path, build):
-    build(prefix, tmp_path)
+@pytest.mark.parametrize("project", ["examples/c", "tests/surface/0.1.0"])
+def test_another_project_builds_against_it(prefix, tmp_path, project, build):
+    """tests/surface/0.1.0 is that release's example, which must never need a change."""
+    build(prefix, ROOT / project, tmp_path)
     assert str(prefix) in run("ldd", tmp_path / "fit").stdout
     table = pd.DataFrame(np.random.default_rng(0).normal(size=(500, 2)), columns=["a", "b"])
     table["y"] = 100 + 10 * table.a - 5 * table.b

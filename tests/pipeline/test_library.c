@@ -81,15 +81,6 @@ TEST(a_callback_stops_a_training_and_the_same_call_resumes_it) {
     weir_dataset_close(dataset);
 }
 
-TEST(options_from_an_earlier_header_keep_later_defaults) {
-    weir_dataset *dataset = open_table();
-    weir_train_options whole = small_training(), earlier = whole;
-    earlier.header.size_bytes = offsetof(weir_train_options, seed);
-    memset(&earlier.seed, 0xFF, sizeof earlier - earlier.header.size_bytes);
-    assert_true(val_loss_of(dataset, NULL, &earlier) == val_loss_of(dataset, NULL, &whole));
-    weir_dataset_close(dataset);
-}
-
 TEST(assigned_options_are_checked_like_flags) {
     weir_error err;
     weir_dataset *dataset = open_table();
@@ -179,7 +170,6 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(trainings_in_a_loop_leave_nothing_behind),
         cmocka_unit_test(a_callback_stops_a_training_and_the_same_call_resumes_it),
-        cmocka_unit_test(options_from_an_earlier_header_keep_later_defaults),
         cmocka_unit_test(assigned_options_are_checked_like_flags),
         cmocka_unit_test(a_copied_run_predicts_rows_in_memory),
         cmocka_unit_test(a_loaders_batches_outlast_it),

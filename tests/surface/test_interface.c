@@ -1,4 +1,4 @@
-/* What weir.h promises to programs of another release, and to their threads. */
+/* What weir.h promises to programs, and to their threads. */
 #include <math.h>
 #include <pthread.h>
 
@@ -22,40 +22,24 @@ static weir_dataset *open_table(void) {
     return dataset;
 }
 
-TEST(an_earlier_struct_is_never_touched_beyond_its_size) {
-    const size_t earlier_bytes = offsetof(weir_train_options, seed);
-    weir_error err;
-    weir_train_options options, before;
-    memset(&before, 0xFF, sizeof before);
-    memcpy(&options, &before, sizeof options);
-    weir_options_init(&options.header, WEIR_OPTIONS_TRAIN, earlier_bytes);
-    assert_int_equal(options.batch, 32);
-    assert_ok(weir_options_set(&options.header, "batch", "8", &err));
-    assert_fails(weir_options_set(&options.header, "seed", "1", &err), WEIR_ERR_USAGE, "no option");
-    assert_memory_equal((char *)&options + earlier_bytes, &before, sizeof options - earlier_bytes);
-
-    const weir_option_info *info = NULL;
-    int count = 0;
-    for (; (info = weir_options_at(&options.header, count)); count++)
-        assert_string_not_equal(info->name, "seed");
-    assert_int_equal(count, 13); /* From `model` to `split`. */
-}
-
-TEST(a_later_struct_or_kind_is_refused) {
+/* As a binding might declare it. */
+TEST(a_struct_of_another_size_or_kind_is_refused) {
+    const weir_options headers[] = {{WEIR_OPTIONS_CONTEXT, offsetof(weir_context, device)},
+                                    {WEIR_OPTIONS_CONTEXT, sizeof(weir_context) + 8},
+                                    {1000, sizeof(weir_context)}};
     weir_error err;
     weir_dataset *dataset = open_table();
-    struct {
-        weir_context context;
-        int64_t added;
-    } later = {.added = -1};
-    weir_options_init(&later.context.header, WEIR_OPTIONS_CONTEXT, sizeof later);
-    assert_int_equal(later.added, 0);
-    assert_fails(weir_dataset_verify(dataset, &later.context, &err), WEIR_ERR_USAGE, "upgrade");
-
-    weir_options_init(&later.context.header, (weir_options_kind)1000, sizeof later);
-    assert_null(weir_options_at(&later.context.header, 0));
-    assert_fails(weir_options_set(&later.context.header, "mem", "1G", &err), WEIR_ERR_USAGE,
-                 "no option");
+    for (int i = 0; i < WEIR_COUNT(headers); i++) {
+        weir_options *options = test_malloc(headers[i].size_bytes); /* With guards at its ends. */
+        weir_options_init(options, headers[i].kind, headers[i].size_bytes);
+        assert_null(weir_options_at(options, 0));
+        assert_fails(weir_options_set(options, "threads", "1", &err), WEIR_ERR_USAGE, "weir.h");
+        assert_fails(weir_dataset_verify(dataset, (void *)options, &err), WEIR_ERR_USAGE, "weir.h");
+        test_free(options);
+    }
+    const weir_train_options other = weir_train_defaults();
+    assert_fails(weir_dataset_verify(dataset, (const void *)&other, &err), WEIR_ERR_USAGE,
+                 "weir.h");
     weir_dataset_close(dataset);
 }
 
@@ -133,8 +117,7 @@ TEST(threads_share_a_dataset_and_a_run) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(an_earlier_struct_is_never_touched_beyond_its_size),
-        cmocka_unit_test(a_later_struct_or_kind_is_refused),
+        cmocka_unit_test(a_struct_of_another_size_or_kind_is_refused),
         cmocka_unit_test(a_list_that_is_miscounted_is_refused),
         cmocka_unit_test(a_summary_is_read_by_paths),
         cmocka_unit_test(threads_share_a_dataset_and_a_run),
