@@ -1,23 +1,20 @@
 add_library(weir SHARED
   about.c
-  canvas.c
   dataset.c
   destination.c
   export.c
-  font.c
   ingest.c
   loader.c
   options.c
   predict.c
   report.c
   run.c
-  sheet.c
   summary.c
   train.c)
 target_compile_definitions(weir PRIVATE WEIR_VERSION="${PROJECT_VERSION}")
 target_include_directories(weir PUBLIC
   "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>" "$<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>")
-target_link_libraries(weir PRIVATE weir_ingest weir_pipeline PNG::PNG)
+target_link_libraries(weir PRIVATE weir_ingest weir_pipeline)
 # Raise SOVERSION in a release that changes a size, an offset or a value in weir.h.
 set_target_properties(weir PROPERTIES
   SOVERSION 1 PUBLIC_HEADER "${PROJECT_SOURCE_DIR}/include/weir.h"

@@ -1,6 +1,6 @@
 /* The drawing behind a contact sheet: a grid of pictures, each over two lines of text. */
-#ifndef WEIR_API_CANVAS_H
-#define WEIR_API_CANVAS_H
+#ifndef WEIR_INGEST_SHEET_CANVAS_H
+#define WEIR_INGEST_SHEET_CANVAS_H
 
 #include "base/error.h"
 
@@ -26,7 +26,8 @@ size_t weir_canvas_bytes(int cells);
 weir_status weir_canvas_open(weir_canvas *canvas, int cells, weir_error *err);
 weir_status weir_canvas_draw(weir_canvas *canvas, int cell, const weir_canvas_picture *picture,
                              weir_error *err);
-/* `text` is printable ASCII, and `line` is 0 or 1. */
+static inline bool weir_canvas_has_letter(char letter) { return letter >= ' ' && letter <= '~'; }
+/* `text` has only such letters, and `line` is 0 or 1. */
 void weir_canvas_write(weir_canvas *canvas, int cell, int line, const char *text);
 /* As PNG, whole or not at all. */
 weir_status weir_canvas_save(const weir_canvas *canvas, const char *path, weir_error *err);

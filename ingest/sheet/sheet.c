@@ -1,18 +1,14 @@
-/* A contact sheet: rows spread evenly through each class, or through the dataset, drawn from their
- * stored values. A label that the font cannot show whole is drawn after its class's number, and the
- * summary says what each number stands for. */
+#include "ingest/sheet/sheet.h"
+
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 
-#include "api/api.h"
-#include "api/canvas.h"
-#include "api/destination.h"
-#include "api/font.h"
 #include "base/context.h"
 #include "ingest/array/range.h"
 #include "ingest/budget.h"
+#include "ingest/sheet/canvas.h"
 #include "store/cursor.h"
 #include "store/dataset.h"
 
@@ -73,9 +69,10 @@ static bool put_drawable(char *caption, const char *text) {
     bool whole = true;
     size_t length = strlen(caption);
     for (; *text && length < WEIR_CAPTION_LETTERS; text++) {
-        whole &= weir_font_has(*text);
+        whole &= weir_canvas_has_letter(*text);
         bool continues_letter = (*text & 0xC0) == 0x80;
-        if (!continues_letter) caption[length++] = (char)(weir_font_has(*text) ? *text : '?');
+        if (!continues_letter)
+            caption[length++] = (char)(weir_canvas_has_letter(*text) ? *text : '?');
     }
     caption[length] = '\0';
     if (*text) memset(caption + length - 2, '.', 2);
@@ -224,11 +221,8 @@ static void close_sheet(sheet *self) {
     free(self->groups);
 }
 
-weir_status weir_dataset_sheet(weir_dataset *dataset, const char *path, int head_rows,
-                               const weir_context *context, weir_summary **summary,
-                               weir_error *err) {
-    weir_context own_context = weir_context_defaults();
-    WEIR_TRY(weir_options_copy(&own_context.header, context, err));
+weir_status weir_sheet_write(weir_dataset *dataset, const char *path, const weir_context *context,
+                             json_t **json, weir_error *err) {
     const weir_schema *schema = &dataset->info.schema;
     const char *extension = strrchr(path, '.');
     if (!extension || strcasecmp(extension, ".png") != 0)
@@ -239,14 +233,11 @@ weir_status weir_dataset_sheet(weir_dataset *dataset, const char *path, int head
                          "--sheet draws images, and %s holds none; --head shows its rows",
                          dataset->info.path);
 
-    WEIR_TRY(weir_destination_check_input(path, NULL, dataset->info.path, err));
     sheet self = {dataset, schema, schema->task == WEIR_TASK_CLASSIFICATION};
-    weir_status status = draw(&self, &own_context, err);
+    weir_status status = draw(&self, context, err);
     if (status == WEIR_OK) status = check_not_a_source(&self, path, err);
     if (status == WEIR_OK) status = weir_canvas_save(&self.canvas, path, err);
-    json_t *json = NULL;
-    if (status == WEIR_OK) status = weir_dataset_to_json(dataset, head_rows, &json, err);
-    if (status == WEIR_OK) weir_json_put(&json, "sheet", describe(&self, path));
+    if (status == WEIR_OK) *json = describe(&self, path);
     close_sheet(&self);
-    return status == WEIR_OK ? weir_summary_make(summary, json, err) : status;
+    return status;
 }
