@@ -2,23 +2,31 @@
 # Installs what is missing, builds weir, and runs the library's tests and the command's.
 #
 #   tools/test.sh [test|asan|asan-quick|tsan] [CMAKE_OPTION...]
+#   tools/test.sh snapshots [CMAKE_OPTION...]    only writes tests/surface/snapshots again
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
-preset="test"
+preset="test" snapshots=false
 case ${1:-} in
 test | asan | asan-quick | tsan) preset=$1 && shift ;;
+snapshots) snapshots=true && shift ;;
 "" | -D*) ;;
-*) echo "usage: tools/test.sh [test|asan|asan-quick|tsan] [-DNAME=VALUE...]" >&2 && exit 2 ;;
+*) echo "usage: tools/test.sh [test|asan|asan-quick|tsan|snapshots] [-DNAME=VALUE...]" >&2 && exit 2 ;;
 esac
 
 tools/setup.sh test
 cmake --preset "$preset" "$@"
 cmake --build --preset "$preset"
 
+export WEIR_PROGRAM=$PWD/build/$preset/bin/weir
+# The packages are installed uncompiled, and each new Python would otherwise compile them again.
+unset PYTHONDONTWRITEBYTECODE
+if $snapshots; then
+    WEIR_WRITE_SNAPSHOTS=1 exec build/venv/bin/python -m pytest --quiet tests/surface/test_snapshots.py
+fi
+
 # Tests start threads of their own, so more of them at once would only get in each other's way.
 jobs=$(($(nproc) < 8 ? $(nproc) : 8))
-export WEIR_PROGRAM=$PWD/build/$preset/bin/weir
 if [[ $preset == *san* ]]; then export WEIR_SANITIZED=1; fi
 selection=()
 if [[ $preset == tsan ]]; then
@@ -28,6 +36,4 @@ if [[ $preset == tsan ]]; then
 fi
 ctest --preset "$preset" --parallel "$jobs" --no-tests=error
 if [[ $preset == asan-quick ]]; then exit; fi
-# The packages are installed uncompiled, and each new Python would otherwise compile them again.
-unset PYTHONDONTWRITEBYTECODE
 build/venv/bin/python -m pytest --quiet --numprocesses "$jobs" --dist worksteal "${selection[@]}"

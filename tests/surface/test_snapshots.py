@@ -1,38 +1,41 @@
-"""What a release has offered, every later one offers: frozen/ has a line for each such fact.
+"""The surface that docs/commands.md promises to keep, with a line in snapshots/ for each fact.
 
-Additions pass. At a release, WEIR_FREEZE=1 adds them to frozen/, from which a line goes only
-with an upgrade step in CHANGELOG.md.
+Any difference fails, so that every change is seen in review. `tools/test.sh snapshots` writes the
+files again. A line may go only with an upgrade step in CHANGELOG.md.
 """
 
+import difflib
 import importlib
 import inspect
 import os
 import re
+import runpy
 import subprocess
+import sys
 from pathlib import Path
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
-from conftest import PROGRAM, ROOT, SANITIZED
+from conftest import PACKAGES, PROGRAM, ROOT, SANITIZED
+from PIL import Image
 
-FROZEN = Path(__file__).parent / "frozen"
+SNAPSHOTS = Path(__file__).parent / "snapshots"
 KEPT = ROOT / "tests/formats/1"
-
-
-def frozen(name):
-    return (FROZEN / f"{name}.txt").read_text().splitlines()
+PROTOCOLS = "__array__", "__dlpack__", "__enter__", "__getitem__", "__iter__", "__len__"
 
 
 def check(name, facts):
-    facts, earlier = list(dict.fromkeys(facts)), frozen(name)
-    if os.environ.get("WEIR_FREEZE"):
-        lines = dict.fromkeys([*earlier, *facts])
-        (FROZEN / f"{name}.txt").write_text("".join(f"{line}\n" for line in lines))
-    assert frozen(name) and [fact for fact in earlier if fact not in facts] == []
+    path, lines = SNAPSHOTS / f"{name}.txt", [f"{fact}\n" for fact in dict.fromkeys(facts)]
+    if os.environ.get("WEIR_WRITE_SNAPSHOTS"):
+        path.write_text("".join(lines))
+    kept = path.read_text().splitlines(keepends=True)
+    if changes := "".join(difflib.unified_diff(kept, lines, path.name, "this build", n=0)):
+        pytest.fail(f"{changes}If this is meant, run tools/test.sh snapshots", pytrace=False)
 
 
 def fields_of(body):
     """The type and name of each field. A function's type is its whole declaration."""
-    body = re.sub(r"alignas\(\d+\)", "", body)
     for declaration in filter(None, map(str.strip, body.split(";"))):
         if function := re.search(r"\(\*(\w+)\)", declaration):
             yield declaration.replace(function[0], "(*)"), function[1]
@@ -43,7 +46,7 @@ def fields_of(body):
 
 
 def header_facts(folder):
-    """Values, offsets and sizes are the compiler's."""
+    """In the header's order, which is the fields' layout. Values and sizes are the compiler's."""
     text = re.sub(r"/\*.*?\*/", "", (ROOT / "include/weir.h").read_text(), flags=re.DOTALL)
     text = " ".join(text.split()).split("const char *weir_version")[1]
     shown = ['"function %s", "const char *weir_version(void)"']
@@ -54,9 +57,7 @@ def header_facts(folder):
         shown += [f'"value {name} %d", {name}' for name in re.findall(r"WEIR_\w+", body)]
     for struct, body in re.findall(r"struct (\w+) {(.*?)}", text):
         shown.append(f'"size {struct} %zu", sizeof({struct})')
-        for kind, name in fields_of(body):
-            place = f"offsetof({struct}, {name})"
-            shown.append(f'"field {struct} %zu {name}: {kind}", {place}')
+        shown += [f'"field {struct}.{name}: {kind}"' for kind, name in fields_of(body)]
     calls = "".join(f'printf({what}); puts("");\n' for what in shown)
     (folder / "facts.c").write_text(f"#include <weir.h>\nint main(void) {{\n{calls}}}\n")
     subprocess.run(["cc", f"-I{ROOT}/include", "facts.c", "-o", "facts"], cwd=folder, check=True)
@@ -64,15 +65,8 @@ def header_facts(folder):
 
 
 def test_the_header(tmp_path):
-    facts, earlier = header_facts(tmp_path), frozen("header")
-    sizes = dict(fact.split()[1:] for fact in earlier if fact.startswith("size "))
-    for struct in "weir_error", "weir_list", "weir_options", "weir_virtual_file":
-        assert struct not in sizes or f"size {struct} {sizes[struct]}" in facts
-    for fact in facts:
-        kind, struct, offset, *_ = [*fact.split(), ""]
-        if kind == "field" and fact not in earlier:
-            assert int(offset) >= int(sizes.get(struct, 0)), f"{fact} is in an earlier padding"
-    check("header", facts + [fact for fact in earlier if fact.startswith("size ")])
+    soname = (PROGRAM.parents[1] / "lib/libweir.so").readlink()
+    check("header", [f"soname {soname}", *header_facts(tmp_path)])
 
 
 def flag_facts(weir):
@@ -90,7 +84,7 @@ def flag_facts(weir):
 
 
 def test_the_flags(weir):
-    check("flags", flag_facts(weir))
+    check("flags", sorted(flag_facts(weir)))
 
 
 def keys_of(value, path):
@@ -104,27 +98,54 @@ def keys_of(value, path):
             yield from keys_of(item, f"{path}.{key}")
 
 
-def test_the_json_keys(weir, tmp_path):
+def commands_on_tables(folder):
     rows = (f"{row},{'uv'[row % 2]},{row % 7}.5,same,{row % 3 == 0:d}\n" for row in range(40))
-    (tmp_path / "table.csv").write_text("x,text,amount,constant,flag\n" + "".join(rows))
-    fit = "--model", "dense", "--epochs", 1, "--device", "cpu"
-    commands = [["devices"]]
+    (folder / "table.csv").write_text("x,text,amount,constant,flag\n" + "".join(rows))
+    fit = "--model dense --epochs 1 --device cpu"
     for target, metric in ("amount", "mae"), ("flag", "auc"):
-        run = f"{target}-run"
-        commands += [
-            ["ingest", "table.csv", "--target", target, "--drop", "constant", "-o", target],
-            ["train", target, *fit, "--metric", metric, "-o", run],
-            ["eval", run, target, "--device", "cpu"],
-            ["export", run, "-o", "model.onnx"],
-        ]
-    commands += [
-        ["inspect", "flag"],
-        ["sweep", "amount", *fit, "--vary", "lr=0.1,0.01", "--folds", 2, "-o", "study"],
-        ["predict", "study", "amount", "--device", "cpu", "-o", "predictions.csv"],
-        ["report", "study"],
-    ]
-    facts = (key for words in commands for key in keys_of(weir.json(*words), f"{words[0]} "))
-    check("json", (fact.replace(" .", " ") for fact in facts if ".cards[]" not in fact))
+        yield f"ingest table.csv --target {target} --drop constant -o {target}"
+        yield f"train {target} {fit} --metric {metric} -o {target}-run"
+        yield f"eval {target}-run {target} --device cpu"
+        yield f"export {target}-run -o model.onnx"
+    yield "inspect flag --verify"
+    yield f"sweep amount {fit} --vary lr=0.1,0.01 --folds 2 -o study"
+    yield "predict study amount --device cpu -o predictions.csv"
+    yield "report study"
+
+
+def commands_on_images(folder):
+    for index, pixels in enumerate(np.random.default_rng(0).integers(0, 256, (20, 9, 8, 3), "u1")):
+        path = folder / f"photos/{'ab'[index % 2]}/{index}.png"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        Image.fromarray(pixels).save(path)
+    fit = "--model conv:2:3,batchnorm,dense --epochs 1 --augment flip --device cpu"
+    yield "ingest photos -o images"
+    yield "inspect images --sheet sheet.png"
+    yield f"train images {fit} -o image-run"
+    yield f"train images {fit} --init image-run --freeze -o tuned"
+    yield "eval image-run photos --device cpu"
+    yield "predict image-run photos --device cpu -o predictions.csv"
+    yield "export image-run -o model.onnx"
+
+
+def commands_on_a_card():
+    fit = "--model dense --epochs 1 --device cuda"
+    yield "devices"
+    yield f"train flag {fit} --dry-run"
+    yield f"train flag {fit} -o card-run"
+    yield "eval card-run flag --device cuda"
+    yield f"sweep flag {fit} --vary lr=0.1,0.01 --dry-run"
+    yield f"sweep flag {fit} --vary lr=0.1,0.01 -o card-study"
+
+
+def test_the_json_keys(weir, tmp_path):
+    double = PROGRAM.parents[1] / "double"  # Of CUDA, so that every machine has the same cards.
+    env = {"LD_LIBRARY_PATH": str(double), "WEIR_CUDA_MODULE": str(double / "weir_cuda.so")}
+    facts = []
+    for line in *commands_on_tables(tmp_path), *commands_on_images(tmp_path), *commands_on_a_card():
+        words = line.split()
+        facts += keys_of(weir.json(*words, env=env), f"{words[0]} ")
+    check("json", sorted(fact.replace(" .", " ") for fact in facts))
 
 
 def call_facts(name, function):
@@ -150,20 +171,30 @@ def member_facts(name, kind, example):
     for word, member in (dict.fromkeys(fields) | members).items():
         if word == "__init__" and kind.__name__ not in ("DeviceArray", "Epoch", "Run", "Study"):
             yield from call_facts(name, member)
+        elif word in PROTOCOLS:
+            yield f"{name}.{word}"
         elif not word.startswith(("_", "set_")):  # scikit-learn adds setters of its own.
             yield f"{name}.{word}"
             if inspect.isfunction(member):
                 yield from call_facts(f"{name}.{word}", member)
 
 
+def keras_module(monkeypatch):
+    """weir.keras on a stand-in for Keras, which need not be installed."""
+    stand_in = SimpleNamespace(utils=SimpleNamespace(PyDataset=object))
+    monkeypatch.setitem(sys.modules, "keras", stand_in)
+    return SimpleNamespace(**runpy.run_path(PACKAGES / "weir/keras.py", run_name="weir.keras"))
+
+
 @pytest.mark.skipif(SANITIZED, reason="a build under sanitizers has no Python package")
 def test_the_python_package(monkeypatch):
-    monkeypatch.syspath_prepend(PROGRAM.parents[1] / "python")
     package, facts = importlib.import_module("weir"), []
     with package.Loader(KEPT / "table") as loader:
         lent = loader.read(0, 0)[0].base
     examples = [package.Dataset(KEPT / "table"), package.load(KEPT / "run"), loader, lent]
-    for module in package, package.optuna, package.sklearn:
+    keras = keras_module(monkeypatch)
+    examples.append(keras.Batches(loader))
+    for module in package, keras, package.optuna, package.sklearn:
         for word in module.__all__:
             name, item = f"{module.__name__}.{word}", getattr(module, word)
             facts.append(name)
@@ -172,4 +203,4 @@ def test_the_python_package(monkeypatch):
                 facts += member_facts(name, item, example)
             else:
                 facts += call_facts(name, item)
-    check("python", facts)
+    check("python", sorted(facts))
