@@ -93,6 +93,8 @@ static fuzz_input *new_seed(fuzz_seeds *seeds, int flags) {
 /* ---- CSV ------------------------------------------------------------------------------------ */
 
 enum { TARGET = 4, NO_HEADER = 8, CATEGORICAL = 16, CP932 = 32, DAY_FIRST = 64, ALIGNED = 128 };
+/* The byte is full, so rarer flags take pairs of bits. */
+enum { YEAR_FIRST = DAY_FIRST | CP932, LINES = ALIGNED | CP932 };
 
 static void prepare_csv(fuzz_seeds *seeds) {
     static const struct {
@@ -107,6 +109,13 @@ static void prepare_csv(fuzz_seeds *seeds) {
         {NO_HEADER | ALIGNED, " 1  2.0   true\n 3  4.5   FALSE\n"},
         {CP932, "\x96\xBC|n\n\x82\xA0|\x82\x50\n\x82\xA0|2\n\x82\xA2|3\n"},
         {SKIP_BAD, "a,b\r\"x \"\"y\"\"\n\",1\rshort\r\"x \"\"y\"\"\n\",2\r-,-\rtotal,3\r"},
+        {0, "# a, b\n# c\nSite,Lat\nHill,40.5\nt,v,w\ns,kN,[mm]\n(1),(2),(3)\n1,2.5,3\n# off\n2,3.5,4\n"
+            "4,1,1\n\nSource: x, y\n* z\n"},
+        {0, "\"a\" \"b\"\n\"1\" 2.5 \"NA\"\n\"2\" NA \"EU\"\n\"3\" 1 \"AS\"\n"},
+        {NO_HEADER, "% rig\nBench 4\n1,06:00,2015-01\n2,6:30 PM,Jan-18\n3,18.00.00,2015-W07\n"},
+        {TARGET, "y,a,b,c\n1,-9999,97,EU\n2,1.5,1,NA\n1,-9999,99,AS\n2,2,2,EU\n1,-8888,99,NA\n2,3,3,AS\n"},
+        {YEAR_FIRST, "day,codes\n98/01/31,\"1,2,4\"\n05.06.07,\"2,4\"\n24-Jan-31,3\n"},
+        {PREDICT | LINES, "Title\nday,colour,size\n,,mm\n2024-03-01,red,1.5\nNote: x\n"},
         {PREDICT, "day,colour,size\n2024-03-01,red,1.5\n,\"gre\"\"en\",?\n"},
         {PREDICT | DAY_FIRST, "SIZE;colour;day;y\n1,5;blue;3/4/2024;1\n"},
         {PREDICT | NO_HEADER, "1,red,2024-03-01\n2,blue,2024-03-02\n"},
@@ -121,18 +130,26 @@ static bool attempt_csv(const fuzz_input *input) {
     weir_ingest_options options = fuzz_ingest_options();
     options.target = (weir_list){(flags & TARGET) != 0, {"1"}};
     options.categorical = (weir_list){(flags & CATEGORICAL) != 0, {"2"}};
-    return take(flags,
-                (weir_source_options){.no_header = flags & NO_HEADER,
-                                      .encoding = flags & CP932 ? "cp932" : NULL,
-                                      .date_order = flags & DAY_FIRST ? WEIR_DATES_DMY : 0,
-                                      .delimiter = flags & ALIGNED ? "space" : NULL},
-                &options);
+    weir_source_options reading = {.no_header = flags & NO_HEADER};
+    if ((flags & YEAR_FIRST) == YEAR_FIRST) {
+        reading.date_order = WEIR_DATES_YMD;
+        reading.not_na = (weir_list){2, {"NA", "-9999"}};
+    } else if ((flags & LINES) == LINES) {
+        reading.header_line = reading.no_header ? 0 : 2;
+        reading.data_line = 4;
+    } else {
+        reading.encoding = flags & CP932 ? "cp932" : NULL;
+        reading.date_order = flags & DAY_FIRST ? WEIR_DATES_DMY : WEIR_DATES_AUTO;
+        reading.delimiter = flags & ALIGNED ? "space" : NULL;
+    }
+    return take(flags, reading, &options);
 }
 
 const fuzz_target fuzz_csv = {
     "csv", prepare_csv, attempt_csv,
     ", ; \t | \" \"\" \n \r \r\n # - NA null true inf 1,5 1.234 1,234.5 "
-    "(5) 5% $ € ¥ １ 　 2024-02-29 31/12/99 12:30 Jan 2024年1月2日 total"};
+    "(5) 5% $ € ¥ １ 　 2024-02-29 31/12/99 12:30 Jan 2024年1月2日 total "
+    "// % -9999 999 -200 EU kN °C (1) [2] Source: * 2015-01 2011-12 Q1 W53 24:00 PM 1,2,4 1999"};
 
 /* ---- Arrays --------------------------------------------------------------------------------- */
 
