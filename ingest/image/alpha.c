@@ -7,14 +7,11 @@
 enum { PIXELS_TO_A_CLEAR_ONE = 64 };
 static const float nearly_white = 0.875F;
 
-static void watch(weir_flattener *self, const weir_alpha_row *row, const float *pixel) {
+static void watch_colours(weir_flattener *self, const weir_alpha_row *row, const float *pixel) {
     if (self->pixels == 0) memcpy(self->first_colours, pixel, row->colours * sizeof *pixel);
-    self->pixels += row->width;
     for (int x = 0; x < row->width; x++, pixel += row->colours + 1) {
         float alpha = pixel[row->colours];
         float light = nearly_white * row->white * (row->premultiplied ? alpha / row->opaque : 1);
-        self->clear_pixels += alpha == 0;
-        self->opaque_pixels += alpha >= row->opaque;
         for (int c = 0; c < row->colours; c++) {
             self->colours_vary |= pixel[c] != self->first_colours[c];
             self->shows_on_white |= alpha > 0 && pixel[c] < light;
@@ -33,14 +30,33 @@ static void blend(const weir_flattener *self, const weir_alpha_row *row, float *
     }
 }
 
+/* Counts the alphas as it removes them. A constant `colours` lets the copy be inlined. */
+static inline void close_up(weir_flattener *self, const weir_alpha_row *row, size_t colours,
+                            float *values) {
+    size_t width = row->width;
+    int clear = 0, opaque = 0;
+    const float full = row->opaque;
+    for (size_t x = 0; x < width; x++) {
+        float pixel[4];
+        memcpy(pixel, values + x * (colours + 1), (colours + 1) * sizeof *pixel);
+        memcpy(values + x * colours, pixel, colours * sizeof *pixel);
+        clear += pixel[colours] <= 0;
+        opaque += pixel[colours] >= full;
+    }
+    self->pixels += row->width;
+    self->clear_pixels += clear;
+    self->opaque_pixels += opaque;
+}
+
 void weir_flattener_apply(weir_flattener *flattener, const weir_alpha_row *row, float *values) {
     if (flattener->blends)
         blend(flattener, row, values);
+    else if (!flattener->colours_vary || !flattener->shows_on_white)
+        watch_colours(flattener, row, values);
+    if (row->colours == 3)
+        close_up(flattener, row, 3, values);
     else
-        watch(flattener, row, values);
-    const float *pixel = values;
-    for (int x = 0; x < row->width; x++, pixel += row->colours + 1)
-        for (int c = 0; c < row->colours; c++) *values++ = pixel[c];
+        close_up(flattener, row, 1, values);
 }
 
 bool weir_flattener_choose_blending(weir_flattener *flattener) {

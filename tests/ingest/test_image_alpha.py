@@ -130,3 +130,12 @@ def test_drawings_are_learnt_predicted_and_shown(weir, tmp_path):
     weir("inspect", "d", "--sheet", "sheet.png")
     tile = np.asarray(Image.open(tmp_path / "sheet.png").convert("L"))[:130, :130]
     assert (tile == 0).mean() > 0.15 and (tile == 153).mean() > 0.05
+
+
+def test_starting_again_keeps_the_groups(ingest, tmp_path):
+    folder = write(tmp_path / "in", {"1.png": scene(), "2.png": scene(seed=1), "3.png": drawing()})
+    (tmp_path / "labels.csv").write_text("file,label,who\n1.png,a,x\n2.png,b,y\n3.png,a,y\n")
+    flags = "--labels", "labels.csv", "--group", "who"
+    found, asked = ingest(folder, *flags), ingest(folder, *flags, "--channels", 4)
+    assert found.schema["reading"]["group"] == "who"
+    np.testing.assert_array_equal(found.array("keys"), asked.array("keys"))

@@ -1,6 +1,7 @@
 """HEIC and AVIF, against pillow-heif and Pillow, which have decoders of their own."""
 
 import io
+import re
 import shutil
 
 import imagecodecs
@@ -89,3 +90,14 @@ def test_without_the_module_it_names_what_to_install(weir, tmp_path):
     elsewhere = {"LD_LIBRARY_PATH": str(tmp_path / "lib")}
     assert "libheif-dev" in weir.fails("ingest", "in", "-o", "d", env=elsewhere)
     assert weir.json("ingest", "in", "-o", "d", "--skip-bad", env=elsewhere)["rows"] == 1
+
+
+@pytest.mark.memory
+def test_the_budget_that_a_refusal_names_is_kept(weir, tmp_path):
+    exif = Image.Exif()
+    exif[0x0112] = 6  # Turning it takes the most copies.
+    write(tmp_path, {"a.avif": saved(scene(3000, 2000), "AVIF", exif=exif.tobytes(), speed=10)})
+    command = "ingest", "a.avif", "--size", 32, "-o", "d", "--mem"
+    (named,) = re.findall(r"give it --mem (\d+)M", weir.fails(*command, "64M", code=3))
+    peak_bytes, _ = weir.peak_bytes(*command, f"{named}M")
+    assert 64 << 20 < peak_bytes <= int(named) << 20
