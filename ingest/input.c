@@ -11,6 +11,7 @@
 
 #include "base/fork.h"
 #include "ingest/archive.h"
+#include "ingest/columns/columns.h"
 
 typedef struct weir_input_state {
     int fd;
@@ -32,12 +33,23 @@ weir_input weir_input_of(const char *path, const char *spool_folder) {
     return (weir_input){.path = path, .name = name, .spool_folder = spool_folder};
 }
 
+static int64_t read_nothing(void *user, int64_t offset, void *bytes, size_t size_bytes) {
+    (void)user, (void)offset, (void)bytes, (void)size_bytes;
+    return 0;
+}
+
 weir_input weir_input_named(const char *name, const weir_source_options *reading,
                             const char *spool_folder) {
     weir_input input = weir_input_of(name, spool_folder);
     for (int i = 0; i < reading->virtual_file_count; i++)
         if (strcmp(reading->virtual_files[i].name, name) == 0)
             input.virtual_file = &reading->virtual_files[i];
+    static const weir_virtual_file empty = {.read = read_nothing};
+    for (int i = 0; i < reading->virtual_table_count; i++)
+        if (strcmp(reading->virtual_tables[i].name, name) == 0)
+            input.virtual_table = &reading->virtual_tables[i];
+    if (input.virtual_table) input.virtual_file = &empty;
+    input.file_reader = reading->file_reader;
     return input;
 }
 
@@ -261,10 +273,13 @@ bool weir_input_is_plain_file(const weir_input *input) {
 }
 
 void weir_input_rest(weir_input *input) {
-    if (input->state && input->state->seekable) weir_input_close(input);
+    bool is_spent = input->virtual_table && input->virtual_table->once;
+    if (input->state && input->state->seekable && !is_spent) weir_input_close(input);
 }
 
 void weir_input_close(weir_input *input) {
+    weir_columns_close(input->columns);
+    input->columns = NULL;
     stream *state = input->state;
     if (!state) return;
     if (state->fd >= 0) close(state->fd);

@@ -11,18 +11,22 @@ enum { WEIR_HEAD_BYTES = WEIR_TAR_HEAD_BYTES };
 
 typedef struct weir_input {
     const char *path;
-    const weir_virtual_file *virtual_file; /* NULL unless the path names one. */
-    const char *name;                      /* For messages. */
+    const weir_virtual_file *virtual_file;   /* NULL unless the path names one. */
+    const weir_virtual_table *virtual_table; /* Likewise. It has no bytes. */
+    const weir_file_reader *file_reader;     /* NULL for weir's own. */
+    const char *name;                        /* For messages. */
     const char *spool_folder; /* For the copy of a pipe; NULL if one reading is enough. */
     int64_t size_bytes;       /* As stored; 0 for a pipe, until it ends. */
     int64_t done_bytes;       /* Of those, in this reading. */
     uint64_t checksum;        /* Of those, once a reading has reached their end. */
     size_t archive_bytes;     /* The memory that its archive takes to read it, once started. */
     bool is_folder;
-    weir_bundle_contents bundle; /* One of images has no bytes to give, as a folder has none. */
+    bool is_columnar, is_announced; /* See ingest/columns/columns.h. */
+    weir_bundle_contents bundle;    /* One of images has no bytes to give, as a folder has none. */
     unsigned char head[WEIR_HEAD_BYTES]; /* The first bytes, inflated, which tell the format. */
     size_t head_bytes;
     struct weir_input_state *state; /* NULL at rest. */
+    struct weir_columns *columns;   /* Likewise, and unless it is columnar. */
 } weir_input;
 
 weir_input weir_input_of(const char *path, const char *spool_folder);
@@ -54,6 +58,7 @@ const char *weir_input_scratch_folder(const weir_input *input);
 static inline weir_input weir_input_move(weir_input *input) {
     weir_input moved = *input;
     input->state = NULL;
+    input->columns = NULL;
     return moved;
 }
 

@@ -91,16 +91,22 @@ static bool keeps_whole(const weir_value_sample *sample, double offset) {
     return fmax(sample->high - offset, offset - sample->low) <= exact_float32;
 }
 
+static bool serves(const weir_value_sample *sample, const outline *self, bool exactly,
+                   double offset) {
+    return exactly ? keeps_whole(sample, offset) : fabs(offset - self->centre) <= 4 * self->spread;
+}
+
 double weir_offset_choose(const weir_value_sample *sample, double unit, double present) {
     if (sample->count == 0) return 0;
     const outline self = outline_of(sample);
     if (!is_flattened(&self, unit)) return 0;
     double middle = trunc((sample->low + sample->high) / 2);
     bool can_be_exact = self.whole && unit == 1 && keeps_whole(sample, middle);
-    if (can_be_exact ? keeps_whole(sample, present)
-                     : fabs(present - self.centre) <= 4 * self.spread)
-        return present;
-    double centre = can_be_exact && !keeps_whole(sample, self.centre) ? middle : self.centre;
+    if (serves(sample, &self, can_be_exact, present)) return present;
+    /* The first value does not depend on which rows were sampled, so all forms of a table agree. */
+    double centre = sample->values[0];
+    if (!serves(sample, &self, can_be_exact, centre))
+        centre = can_be_exact && !keeps_whole(sample, self.centre) ? middle : self.centre;
     /* Under an offset that is itself a float32, 0 stays exact. */
     double rounded = (float)centre;
     bool is_near = can_be_exact ? keeps_whole(sample, rounded)

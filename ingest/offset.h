@@ -1,5 +1,5 @@
 /* Choosing a column's offset: the float64 that is taken from each value before it is rounded to
- * float32, where that rounding would otherwise flatten the column. The choice rests on the median
+ * float32, where that rounding would otherwise flatten the column. A choice is judged by the median
  * of an even sample of all rows, so a zero or a typing error does not sway it. */
 #ifndef WEIR_INGEST_OFFSET_H
 #define WEIR_INGEST_OFFSET_H

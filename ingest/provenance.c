@@ -6,6 +6,7 @@
 #include <xxhash.h>
 
 #include "base/file.h"
+#include "ingest/columns/columns.h"
 #include "ingest/image/image.h"
 #include "store/format.h"
 
@@ -99,6 +100,7 @@ static weir_status check_settings(const weir_ingest_job *job, json_t *then, weir
 }
 
 static weir_status drain(weir_input *input, const weir_context *context, weir_error *err) {
+    if (input->is_columnar) return weir_columns_drain(input, err);
     if (weir_image_recognise(input)) return weir_image_fingerprint(input, context, err);
     return weir_input_drain(input, err);
 }
@@ -148,7 +150,7 @@ static void catalogue_free(catalogue *known) {
 static weir_status find_source(weir_input *input, const catalogue *known,
                                const weir_context *context, bool *found, weir_error *err) {
     WEIR_TRY(weir_input_start(input, err));
-    *found = input->size_bytes == 0 || has(&known->sizes, input->size_bytes);
+    *found = input->is_columnar || input->size_bytes == 0 || has(&known->sizes, input->size_bytes);
     if (*found) WEIR_TRY(drain(input, context, err));
     *found = *found && has(&known->checksums, input->checksum);
     weir_input_rest(input);

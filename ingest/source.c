@@ -1,6 +1,7 @@
 #include "ingest/source.h"
 
 #include "ingest/array/array.h"
+#include "ingest/columns/columns.h"
 #include "ingest/foreign.h"
 #include "ingest/image/image.h"
 #include "ingest/table/table.h"
@@ -12,6 +13,9 @@ const weir_source_kind weir_image_source = {"an image source", weir_image_store,
 
 weir_status weir_source_kind_of(weir_input *input, const weir_source_kind **kind, weir_error *err) {
     WEIR_TRY(weir_input_start(input, err));
+    WEIR_TRY(weir_columns_recognise(input, err));
+    *kind = &weir_table_source;
+    if (input->is_columnar) return WEIR_OK;
     WEIR_TRY(weir_foreign_check(input->name, input->head, input->head_bytes, err));
     *kind = &weir_image_source;
     if (weir_image_recognise(input)) return WEIR_OK;

@@ -1,4 +1,5 @@
-add_executable(weir_command
+# All but main, since a pip install also runs the command inside Python.
+add_library(weir_tools STATIC
   arguments.c
   commands.c
   completion.c
@@ -10,19 +11,22 @@ add_executable(weir_command
   help.c
   ingest.c
   inspect.c
-  main.c
   manual.c
   plan.c
   predict.c
   print.c
   progress.c
   report.c
+  run.c
   sbatch.c
   signals.c
   sweep.c
   train.c)
-target_include_directories(weir_command PRIVATE "${PROJECT_SOURCE_DIR}")
-target_link_libraries(weir_command PRIVATE weir PkgConfig::jansson m)
+target_include_directories(weir_tools PUBLIC "${PROJECT_SOURCE_DIR}")
+target_link_libraries(weir_tools PUBLIC weir PRIVATE PkgConfig::jansson m)
+
+add_executable(weir_command main.c)
+target_link_libraries(weir_command PRIVATE weir_tools)
 file(RELATIVE_PATH library_from_program "${CMAKE_INSTALL_FULL_BINDIR}" "${CMAKE_INSTALL_FULL_LIBDIR}")
 set_target_properties(weir_command PROPERTIES
   OUTPUT_NAME weir INSTALL_RPATH "$ORIGIN/${library_from_program}" INSTALL_RPATH_USE_LINK_PATH ON)

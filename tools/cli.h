@@ -51,6 +51,7 @@ struct cli_call {
     const char *command, *purpose;
     int argc; /* What follows the subcommand's name. */
     char **argv;
+    const weir_file_reader *file_reader;
     cli_describer *describe; /* If it is set, cli_parse only calls it, and returns WEIR_STOPPED. */
     /* Filled by cli_parse. */
     const char **operands;

@@ -56,6 +56,7 @@ static void print_evaluation(const json_t *summary) {
 
 weir_status cli_eval(cli_call *cli, weir_error *err) {
     weir_source_options reading = weir_source_defaults();
+    reading.file_reader = cli->file_reader;
     const cli_syntax syntax = {
         .usage = "eval RUN|STUDY INPUT [FLAGS]",
         .example = "eval run held-out.csv",

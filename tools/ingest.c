@@ -5,6 +5,7 @@
 weir_status cli_ingest(cli_call *cli, weir_error *err) {
     const char *output = NULL;
     weir_source_options reading = weir_source_defaults();
+    reading.file_reader = cli->file_reader;
     weir_ingest_options options = weir_ingest_defaults();
     const cli_syntax syntax = {
         .usage = "ingest SOURCE... -o DATASET [FLAGS]",

@@ -12,6 +12,7 @@ static void print_written(const json_t *summary) {
 weir_status cli_predict(cli_call *cli, weir_error *err) {
     const char *output = NULL;
     weir_source_options reading = weir_source_defaults();
+    reading.file_reader = cli->file_reader;
     weir_predict_options options = weir_predict_defaults();
     const cli_syntax syntax = {
         .usage = "predict RUN|STUDY INPUT [-o FILE.csv] [FLAGS]",

@@ -108,8 +108,8 @@ static weir_match match_stem(const weir_finder *finder, stem name) {
 
 /* A column of numbered files may have been saved as floats: 17.0 or 1.7e+01. */
 static weir_match match_number(const weir_finder *finder, weir_cell name) {
-    weir_value value;
-    if (!weir_number_read(name, false, &value) || weir_form_in(value.form, WEIR_UNSURE_NUMBERS) ||
+    const weir_value value = weir_value_of(name, (weir_notation){0}, NULL);
+    if (!weir_form_in(value.form, WEIR_NUMBERS & ~WEIR_UNSURE_NUMBERS) ||
         value.number != trunc(value.number))
         return (weir_match){0};
     weir_path digits = weir_path_of("%.0f", value.number);
@@ -118,7 +118,7 @@ static weir_match match_number(const weir_finder *finder, weir_cell name) {
 
 weir_match weir_finder_find(const weir_finder *finder, weir_cell name) {
     weir_path path;
-    while (name.length > 2 && name.text[0] == '.' && strchr("/\\", name.text[1]))
+    while (!name.type && name.length > 2 && name.text[0] == '.' && strchr("/\\", name.text[1]))
         name = (weir_cell){name.text + 2, name.length - 2, name.escaped};
     size_t length =
         weir_spelling_normalise(path.text, weir_cell_copy(name, path.text, sizeof path.text));

@@ -17,11 +17,18 @@ static weir_status refuse(const weir_scan *scan, const weir_block *block, weir_e
     if (block->fault == WEIR_FAULT_BYTES) return weir_reader_refuse_bytes(reader, line, err);
     if (block->fault == WEIR_FAULT_QUOTE) return weir_layout_refuse_quote(reader, line, err);
     if (block->fault == WEIR_FAULT_LENGTH) return weir_layout_refuse_length(reader, line, err);
+    if (block->fault == WEIR_FAULT_TYPE)
+        return weir_fail(err, WEIR_ERR_INPUT,
+                         "%s, row %" PRId64 ", column %d ('%s') holds a list, a struct, bytes that "
+                         "are not text, or another type that weir does not read; turn it into "
+                         "columns of numbers or text, or leave it out with --drop",
+                         reader->input->name, line, block->fault_cells + 1,
+                         scan->layout.names.names[block->fault_cells]);
     if (block->fault == WEIR_FAULT_TOTAL)
         return weir_fail(err, WEIR_ERR_INPUT,
-                         "%s, line %" PRId64 ": the last row looks like a total of the others; "
+                         "%s, %s %" PRId64 ": the last row looks like a total of the others; "
                          "delete it, or leave it out with --skip-bad",
-                         reader->input->name, line);
+                         reader->input->name, weir_line_noun(reader->input->is_columnar), line);
     int cells = block->fault_cells, width = scan->lanes.count;
     const char *ending = scan->table->predicting ? "" : ", or leave such rows out with --skip-bad";
     if (cells < width)
@@ -37,6 +44,7 @@ static weir_status refuse(const weir_scan *scan, const weir_block *block, weir_e
 }
 
 static void add_samples(weir_field *field, const double *samples, size_t count, size_t stride) {
+    if (field->sample.count == 0) weir_value_sample_add(&field->sample, field->tally.first);
     for (size_t i = 0; i < count; i++) weir_value_sample_add(&field->sample, samples[i * stride]);
     weir_value_sample_widen(&field->sample, field->tally.low);
     weir_value_sample_widen(&field->sample, field->tally.high);
@@ -48,8 +56,8 @@ static weir_status add_sighting(weir_scan *scan, const weir_block *block, const 
     if (field->sightings[note->form]) return WEIR_OK;
     weir_sighting *seen = field->sightings[note->form] = malloc(sizeof *seen);
     if (!seen) return weir_fail_memory(err);
-    *seen =
-        (weir_sighting){scan->reader.input->name, scan->lines + note->line + 1, note->column + 1};
+    *seen = (weir_sighting){scan->reader.input->name, scan->lines + note->line + 1,
+                            note->column + 1, .is_row = scan->reader.input->is_columnar};
     weir_cursor cursor = weir_block_cursor(block, note->offset);
     size_t length = weir_cell_copy(weir_cursor_cell(&cursor), seen->text, sizeof seen->text);
     seen->text[weir_utf8_prefix(seen->text, length)] = '\0';
@@ -82,7 +90,8 @@ weir_status weir_scan_absorb(weir_scan *scan, const weir_block *block, weir_erro
         return refuse(scan, block, err);
     if (block->fault != WEIR_FAULT_NONE && !table->first_skipped.file)
         table->first_skipped =
-            (weir_sighting){scan->reader.input->name, scan->lines + block->fault_line + 1};
+            (weir_sighting){scan->reader.input->name, scan->lines + block->fault_line + 1,
+                            .is_row = scan->reader.input->is_columnar};
     if (block->comment_rows > 0 && table->note_rows == 0)
         table->first_note =
             (weir_sighting){scan->reader.input->name, scan->lines + block->comment_line + 1};

@@ -6,6 +6,8 @@
 #include <string.h>
 #include <xxhash.h>
 
+#include "ingest/columns/columns.h"
+#include "ingest/columns/slice.h"
 #include "ingest/spelling.h"
 #include "ingest/table/float.h"
 
@@ -20,6 +22,11 @@ static int sample_capacity(int fields) {
 
 size_t weir_category_name(const weir_field *field, weir_cell cell, weir_value value,
                           char name[WEIR_CATEGORY_CAPACITY]) {
+    weir_phrase room;
+    if (cell.type) {
+        value = weir_typed_value(cell, (weir_notation){0});
+        cell = weir_typed_name(cell, &room);
+    }
     if (value.form == WEIR_FORM_BOOLEAN)
         return snprintf(name, WEIR_CATEGORY_CAPACITY, "%s", value.number != 0 ? "true" : "false");
     /* A class is its value; other numbers, such as postcodes and versions, are their digits. */
@@ -81,10 +88,12 @@ static float hash_of(const char *text, size_t length) {
 static float code_of(weir_block *block, const weir_field *field, weir_note place, weir_cell cell,
                      weir_value value) {
     if (weir_field_lacks(field, value.form)) return NAN;
-    if (weir_field_is_hashed(field)) return hash_of(cell.text, cell.length);
+    weir_phrase room;
+    const weir_cell text = cell.type ? weir_typed_name(cell, &room) : cell;
+    if (weir_field_is_hashed(field)) return hash_of(text.text, text.length);
     const weir_dictionary *categories = &field->column->categories;
     bool may_be_own_name = weir_form_in(value.form, WEIR_WORDS | WEIR_FORM(PLAIN)) && !cell.escaped;
-    int code = may_be_own_name ? weir_dictionary_find(categories, cell.text, cell.length) : -1;
+    int code = may_be_own_name ? weir_dictionary_find(categories, text.text, text.length) : -1;
     char name[WEIR_CATEGORY_CAPACITY];
     if (code < 0)
         code = weir_dictionary_find(categories, name, weir_category_name(field, cell, value, name));
@@ -100,8 +109,7 @@ static float code_of(weir_block *block, const weir_field *field, weir_note place
     return weir_placeholder_of(place.offset);
 }
 
-/* False if the cell spoils its row. */
-static bool read_any_cell(weir_block *block, weir_cursor *cursor, int column, float *value_place) {
+bool weir_block_read_cell(weir_block *block, weir_cursor *cursor, int column, float *value_place) {
     const weir_table *table = block->lanes->table;
     int index = block->lanes->lanes[column].field;
     const weir_field *field = &table->fields[index];
@@ -142,7 +150,7 @@ static int read_row(weir_block *block, weir_cursor *cursor, bool *sound) {
         if (lane->field < 0)
             weir_cursor_raw_cell(cursor);
         else if (!lane->hashes_plainly || !hash_plain_number(cursor, tally, place))
-            *sound &= read_any_cell(block, cursor, column, place);
+            *sound &= weir_block_read_cell(block, cursor, column, place);
     }
     int cells = column;
     for (; !cursor->row_ended; column++)
@@ -156,11 +164,11 @@ float *weir_block_targets(const weir_block *block) {
     return table->target_count > 0 ? block->values + feature_values : NULL;
 }
 
-static bool has_targets(const weir_block *block) {
+bool weir_block_has_targets(const weir_block *block, int row) {
     const float *targets = weir_block_targets(block);
     int count = block->lanes->table->target_count;
     for (int target = 0; targets && target < count; target++)
-        if (isnan(targets[block->rows * count + target])) return false;
+        if (isnan(targets[row * count + target])) return false;
     return true;
 }
 
@@ -172,24 +180,25 @@ static bool is_known_category(const weir_block *block, int column, weir_cell cel
                0;
 }
 
-/* A last row that opens with a word for "total" which no row near it has, and no training row had.
- */
-static bool is_total(const weir_block *block, weir_cursor row) {
+bool weir_block_says_total(const weir_block *block, int column, weir_cell cell) {
     static const char *const words[] = {"total", "totals", "total:", "grand total", "sum",
                                         "summe", "gesamt", "合計",   "総計"};
+    for (int i = 0; i < WEIR_COUNT(words); i++)
+        if (weir_cell_is_any_case(cell, words[i])) return !is_known_category(block, column, cell);
+    return false;
+}
+
+/* A last row that opens with such a word, which no row near it has. */
+static bool is_total(const weir_block *block, weir_cursor row) {
     weir_cell first = {row.at};
     size_t above = row.at - block->stretch.text;
     int column = -1;
     for (; first.length == 0 && !row.row_ended; column++) first = weir_cursor_cell(&row);
-    for (int i = 0; i < WEIR_COUNT(words); i++)
-        if (weir_cell_is_any_case(first, words[i]))
-            return above > 0 && !memmem(block->stretch.text, above, first.text, first.length) &&
-                   !is_known_category(block, column, first);
-    return false;
+    return weir_block_says_total(block, column, first) && above > 0 &&
+           !memmem(block->stretch.text, above, first.text, first.length);
 }
 
-/* False if the block can go no further. */
-static bool meet_fault(weir_block *block, weir_fault fault, int line, int cells) {
+bool weir_block_meet_fault(weir_block *block, weir_fault fault, int line, int cells) {
     bool skipped = weir_fault_is_skipped(block->lanes->table, fault);
     block->ragged_rows += fault == WEIR_FAULT_RAGGED;
     block->total_rows += fault == WEIR_FAULT_TOTAL;
@@ -209,16 +218,18 @@ static bool is_ruling(const weir_cursor *row) {
     return several && weir_ends_line(*at);
 }
 
-/* A hash of the row's group under its one spelling, or 0 if that is missing. */
-static uint32_t group_of(const weir_lanes *lanes, weir_cursor row) {
-    for (int column = 0; column < lanes->group_column; column++) weir_cursor_raw_cell(&row);
-    weir_cell cell = weir_cursor_cell(&row);
+uint32_t weir_group_of(const weir_table *table, weir_cell cell) {
     static const weir_field feature;
-    weir_value value = weir_table_value(lanes->table, &feature, cell);
+    weir_value value = weir_table_value(table, &feature, cell);
     if (weir_form_in(value.form, WEIR_FORM(MISSING) | WEIR_FORM(NA))) return 0;
     char name[WEIR_CATEGORY_CAPACITY];
     size_t length = weir_category_name(&feature, cell, value, name);
     return (uint32_t)XXH3_64bits(name, length) | 1;
+}
+
+static uint32_t group_of(const weir_lanes *lanes, weir_cursor row) {
+    for (int column = 0; column < lanes->group_column; column++) weir_cursor_raw_cell(&row);
+    return weir_group_of(lanes->table, weir_cursor_cell(&row));
 }
 
 static void sample_row(weir_block *block, const weir_cursor *after) {
@@ -245,13 +256,14 @@ static bool take_row(weir_block *block, weir_cursor *cursor) {
         return true;
     }
     int cells = read_row(block, cursor, &sound);
-    if (cursor->unclosed) return meet_fault(block, WEIR_FAULT_QUOTE, cursor->lines, cells);
+    if (cursor->unclosed)
+        return weir_block_meet_fault(block, WEIR_FAULT_QUOTE, cursor->lines, cells);
     if (cells != block->lanes->count)
-        return meet_fault(block, WEIR_FAULT_RAGGED, start.lines, cells);
+        return weir_block_meet_fault(block, WEIR_FAULT_RAGGED, start.lines, cells);
     if (block->stretch.last && sifts && !weir_cursor_find_row(cursor) && is_total(block, start))
-        return meet_fault(block, WEIR_FAULT_TOTAL, start.lines, cells);
+        return weir_block_meet_fault(block, WEIR_FAULT_TOTAL, start.lines, cells);
     if (block->lanes->group_column >= 0) block->groups[block->rows] = group_of(block->lanes, start);
-    bool targeted = has_targets(block);
+    bool targeted = weir_block_has_targets(block, block->rows);
     int histogram_field = block->lanes->histogram_field;
     if (histogram_field >= 0)
         block->labels[block->rows] = targeted ? block->tallies[histogram_field].last : NAN;
@@ -284,10 +296,14 @@ static void parse(weir_job *job, int worker) {
     block->sample_count = 0;
     block->has_placeholders = false;
     block->fault = WEIR_FAULT_NONE;
+    if (block->lanes->delimiter == WEIR_SLICED) {
+        weir_block_read_slice(block);
+        return;
+    }
     size_t sound = weir_text_prefix(stretch->text, stretch->length);
     if (stretch->overlong || sound < stretch->length) {
-        meet_fault(block, stretch->overlong ? WEIR_FAULT_LENGTH : WEIR_FAULT_BYTES,
-                   weir_count_lines(stretch->text, sound), 0);
+        weir_block_meet_fault(block, stretch->overlong ? WEIR_FAULT_LENGTH : WEIR_FAULT_BYTES,
+                              weir_count_lines(stretch->text, sound), 0);
         return;
     }
     int footnotes = cut_footnotes(block);

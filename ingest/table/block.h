@@ -38,6 +38,7 @@ typedef enum weir_fault {
     WEIR_FAULT_BYTES,
     WEIR_FAULT_QUOTE,
     WEIR_FAULT_LENGTH,
+    WEIR_FAULT_TYPE, /* Of a slice. `fault_cells` is its column. */
 } weir_fault;
 
 static inline bool weir_fault_is_skipped(const weir_table *table, weir_fault fault) {
@@ -73,6 +74,16 @@ void weir_block_free(weir_block *block);
 
 /* (rows, target_count), or NULL without targets. The features start at `values`. */
 float *weir_block_targets(const weir_block *block);
+
+/* What reading text shares with reading a slice. The first is false if the cell spoils its row, and
+ * the second if the block can go no further. */
+bool weir_block_read_cell(weir_block *block, weir_cursor *cursor, int column, float *value_place);
+bool weir_block_meet_fault(weir_block *block, weir_fault fault, int line, int cells);
+bool weir_block_has_targets(const weir_block *block, int row);
+/* Whether the cell is a word for "total" that no training row had. */
+bool weir_block_says_total(const weir_block *block, int column, weir_cell cell);
+/* A hash of a group's name under its one spelling, or 0 if that is missing. */
+uint32_t weir_group_of(const weir_table *table, weir_cell cell);
 
 static inline weir_cursor weir_block_cursor(const weir_block *block, int offset) {
     const weir_stretch *stretch = &block->stretch;

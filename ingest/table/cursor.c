@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "ingest/columns/slice.h"
 
 /* The quote that closes a cell whose text starts at `at`, or NULL. */
 static const char *closing_quote(const char *at, const char *end, bool *escaped) {
@@ -34,7 +35,8 @@ static size_t space_length(weir_cell cell, bool from_end) {
 
 static bool is_visible_ascii(char c) { return c > ' ' && c < 0x7F; }
 
-static weir_cell trimmed(weir_cell cell) {
+weir_cell weir_cell_trim(weir_cell cell) {
+    if (cell.type) return cell;
     if (cell.length > 0 && is_visible_ascii(cell.text[0]) &&
         is_visible_ascii(cell.text[cell.length - 1]))
         return cell;
@@ -57,7 +59,7 @@ static weir_cell quoted_cell(weir_cursor *cursor, const char *quote) {
     cell.length = close - cell.text;
     int lines = weir_count_lines(cell.text, cell.length);
     const char *end = cell_end(close + 1, cursor->delimiter);
-    if (trimmed((weir_cell){close + 1, end - close - 1}).length > 0) {
+    if (weir_cell_trim((weir_cell){close + 1, end - close - 1}).length > 0) {
         /* On one line this is a cell such as "Big" Jim. Across lines, rows have been swallowed. */
         if (lines > 0) return abandon(cursor);
         cell = (weir_cell){quote, end - quote};
@@ -68,6 +70,7 @@ static weir_cell quoted_cell(weir_cursor *cursor, const char *quote) {
 }
 
 weir_cell weir_cursor_raw_cell(weir_cursor *cursor) {
+    if (cursor->delimiter == WEIR_SLICED) return weir_slice_cell(cursor);
     const char *first = cursor->at;
     while (*first == ' ') first++;
     if (*first == '"') return quoted_cell(cursor, first);
@@ -77,7 +80,9 @@ weir_cell weir_cursor_raw_cell(weir_cursor *cursor) {
     return (weir_cell){text, end - text};
 }
 
-weir_cell weir_cursor_cell(weir_cursor *cursor) { return trimmed(weir_cursor_raw_cell(cursor)); }
+weir_cell weir_cursor_cell(weir_cursor *cursor) {
+    return weir_cell_trim(weir_cursor_raw_cell(cursor));
+}
 
 static bool has_cells(const char *line, char delimiter) {
     for (; !weir_ends_line(*line); line++)
@@ -86,6 +91,7 @@ static bool has_cells(const char *line, char delimiter) {
 }
 
 bool weir_cursor_find_row(weir_cursor *cursor) {
+    if (cursor->delimiter == WEIR_SLICED) return weir_slice_find_row(cursor);
     while (cursor->at < cursor->end) {
         cursor->row_ended = false;
         if (is_visible_ascii(*cursor->at) && *cursor->at != '"' && *cursor->at != cursor->delimiter)
@@ -100,6 +106,8 @@ bool weir_cursor_find_row(weir_cursor *cursor) {
 }
 
 size_t weir_cell_copy(weir_cell cell, char *copy, size_t capacity) {
+    weir_phrase room;
+    if (cell.type) cell = weir_typed_text(cell, &room);
     size_t length = 0;
     for (size_t at = 0; at < cell.length && length + 1 < capacity; at++) {
         copy[length++] = cell.text[at];

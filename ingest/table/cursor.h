@@ -11,7 +11,11 @@ typedef struct weir_cell {
     size_t length;
     bool escaped; /* Each quote in it is still doubled. */
     bool quoted;
+    uint8_t type; /* 0, but for a cell of a slice that holds a value and not text. */
 } weir_cell;
+
+/* In place of a delimiter, for a stretch that is a slice of columns: see ingest/columns/slice.h. */
+#define WEIR_SLICED '\xFF'
 
 typedef struct weir_cursor {
     const char *at, *end;
@@ -37,6 +41,7 @@ weir_cell weir_cursor_cell(weir_cursor *cursor);
 /* Moves to the next row that has anything in it; false if there is none. */
 bool weir_cursor_find_row(weir_cursor *cursor);
 
+weir_cell weir_cell_trim(weir_cell cell); /* Of the spaces round it. */
 /* Copies at most `capacity` - 1 bytes, unescaped, and a NUL. Returns their number. */
 size_t weir_cell_copy(weir_cell cell, char *copy, size_t capacity);
 bool weir_cell_is(weir_cell cell, const char *text);

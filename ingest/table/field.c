@@ -64,6 +64,7 @@ static void add_to_tail(weir_tail *tail, double value, uint32_t count) {
 }
 
 void weir_tally_extreme(weir_tally *tally, double number) {
+    if (tally->first == 0) tally->first = number;
     tally->low = WEIR_MIN(tally->low, number);
     tally->high = WEIR_MAX(tally->high, number);
     add_to_tail(&tally->tails[0], number, 1);
@@ -100,7 +101,8 @@ static unsigned tally_amount(weir_tally *tally, weir_cell cell, weir_value value
     bool whole = value.number == trunc(value.number);
     weir_tally_number(tally, value.number, whole);
     tally->currencies |= value.currency;
-    if (value.form == WEIR_FORM_PLAIN) weir_tally_digits(tally, cell.text, (int)cell.length);
+    if (value.form == WEIR_FORM_PLAIN && !cell.type)
+        weir_tally_digits(tally, cell.text, (int)cell.length);
     unsigned remarks = value.percent ? WEIR_FORM(PERCENT) : 0;
     if (whole && (float)(value.number - offset) + offset != value.number)
         remarks |= WEIR_FORM(ROUNDED);
@@ -121,12 +123,14 @@ static unsigned tally_word(weir_tally *tally, weir_cell cell) {
 
 unsigned weir_tally_cell(weir_tally *tally, weir_cell cell, weir_value value, double offset) {
     unsigned forms = 1U << value.form, first = 0;
-    if (forms & WEIR_NUMBERS & ~WEIR_FORM(HUGE))
+    if (forms & WEIR_NUMBERS & ~WEIR_FORM(HUGE)) {
         forms |= tally_amount(tally, cell, value, offset);
-    else if (forms & WEIR_WORDS)
+    } else if (forms & WEIR_WORDS) {
         forms |= tally_word(tally, cell);
-    else if (forms & WEIR_VALUES & ~WEIR_NUMBERS)
+    } else if (forms & WEIR_VALUES & ~WEIR_NUMBERS) {
         tally->last = value.number;
+        if (tally->first == 0) tally->first = value.number;
+    }
     for (; forms; forms &= forms - 1)
         if (tally->counts[__builtin_ctz(forms)]++ == 0) first |= forms & -forms;
     return first;
@@ -142,6 +146,7 @@ void weir_tally_merge(weir_tally *sum, const weir_tally *part) {
             add_to_tail(&sum->tails[side], tail->values[i], tail->counts[i]);
         add_to_tail(&sum->tails[side], tail->rest, 0);
     }
+    if (sum->first == 0) sum->first = part->first;
     sum->currencies |= part->currencies;
     sum->fewest_digits = WEIR_MIN(sum->fewest_digits, part->fewest_digits);
     sum->most_padded_digits = WEIR_MAX(sum->most_padded_digits, part->most_padded_digits);

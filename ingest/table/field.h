@@ -24,6 +24,7 @@ typedef struct weir_tally {
     int64_t counts[WEIR_FORM_COUNT];
     double low, high;   /* Of the numbers. */
     weir_tail tails[2]; /* Of the numbers, and of their negatives. */
+    double first;       /* The first value other than 0. */
     double last;        /* In a block: the latest number, boolean or date, as it was written. */
     uint64_t word_hash; /* Of the first word; 0 before it. */
     unsigned currencies;
@@ -45,7 +46,10 @@ typedef struct weir_sighting {
     int64_t line;
     int column; /* From 1; 0 for a whole row. */
     char text[64];
+    bool is_row; /* The file has columns and no lines, and `line` counts its rows. */
 } weir_sighting;
+
+static inline const char *weir_line_noun(bool is_row) { return is_row ? "row" : "line"; }
 
 typedef struct weir_rule {
     weir_column_kind kind;

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "ingest/columns/slice.h"
 #include "ingest/table/float.h"
 
 enum {
@@ -96,6 +97,9 @@ weir_value weir_value_of(weir_cell cell, weir_notation notation, const weir_list
     const weir_value blank = {WEIR_FORM_MISSING, NAN};
     weir_value value = blank;
     if (cell.length == 0) return blank;
+    if (cell.type)
+        return missing && weir_typed_is_marked(cell, missing) ? blank
+                                                              : weir_typed_value(cell, notation);
     if (is_plainly_word(cell))
         value.form = WEIR_FORM_WORD;
     else if (!read_digits(cell, &value) &&

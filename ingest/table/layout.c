@@ -267,6 +267,18 @@ void weir_layout_free(weir_layout *layout) {
     layout->body = (weir_body){0};
 }
 
+weir_status weir_layout_take_names(weir_layout *layout, char *const *names, int count,
+                                   weir_error *err) {
+    int *repeats = calloc((size_t)count + 1, sizeof *repeats);
+    weir_status status = repeats ? WEIR_OK : weir_fail_memory(err);
+    layout->indexed = !*names[0] || strcmp(names[0], "Unnamed: 0") == 0;
+    for (int column = 0; column < count && status == WEIR_OK; column++)
+        status = add_name(layout, weir_cell_trim((weir_cell){names[column], strlen(names[column])}),
+                          repeats, err);
+    free(repeats);
+    return status;
+}
+
 void weir_layout_give_notices(const weir_layout *layout, const char *file,
                               const weir_context *context) {
     if (layout->header_line > 0)

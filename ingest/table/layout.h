@@ -39,6 +39,10 @@ weir_status weir_layout_read(weir_layout *layout, weir_reader *reader,
                              const weir_layout_request *request, weir_error *err);
 void weir_layout_free(weir_layout *layout);
 
+/* For a source whose columns come with their names. */
+weir_status weir_layout_take_names(weir_layout *layout, char *const *names, int count,
+                                   weir_error *err);
+
 void weir_layout_give_notices(const weir_layout *layout, const char *file,
                               const weir_context *context);
 

@@ -5,7 +5,9 @@
 #include "ingest/table/scan.h"
 
 static bool are_same(const weir_field *field, weir_cell a, weir_cell b) {
-    if (a.length > 0 && a.length == b.length && memcmp(a.text, b.text, a.length) == 0) return true;
+    if (a.length > 0 && a.length == b.length && a.type == b.type &&
+        memcmp(a.text, b.text, a.length) == 0)
+        return true;
     return weir_value_of(a, field->rule.notation, NULL).number ==
            weir_value_of(b, field->rule.notation, NULL).number;
 }

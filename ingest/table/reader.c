@@ -7,6 +7,7 @@
 
 #include "base/fork.h"
 #include "base/text.h"
+#include "ingest/columns/columns.h"
 #include "ingest/table/cursor.h"
 
 enum { WIDEST_CHARACTER_BYTES = 8 }; /* That iconv may write at once. */
@@ -55,7 +56,7 @@ static weir_status convert(weir_reader *reader, size_t wanted_bytes, weir_error 
     return WEIR_OK;
 }
 
-static weir_status grow(weir_reader *reader, size_t capacity_bytes, weir_error *err) {
+weir_status weir_reader_grow(weir_reader *reader, size_t capacity_bytes, weir_error *err) {
     /* The first stretch is among the fixed buffers. Growing may hold both old and new. */
     if (reader->capacity_bytes > 0)
         WEIR_TRY(weir_budget_take(reader->budget, capacity_bytes, "a row this long", err));
@@ -69,7 +70,8 @@ static weir_status grow(weir_reader *reader, size_t capacity_bytes, weir_error *
 /* Tops the unread text up to about `wanted_bytes`, and ends its last line. */
 static weir_status fill(weir_reader *reader, size_t wanted_bytes, weir_error *err) {
     if (reader->ended || reader->end - reader->start >= wanted_bytes) return WEIR_OK;
-    if (wanted_bytes > reader->capacity_bytes) WEIR_TRY(grow(reader, wanted_bytes, err));
+    if (wanted_bytes > reader->capacity_bytes)
+        WEIR_TRY(weir_reader_grow(reader, wanted_bytes, err));
     memmove(reader->text, reader->text + reader->start, reader->end - reader->start);
     reader->end -= reader->start;
     reader->start = 0;
@@ -112,6 +114,7 @@ static size_t lines_length(const char *text, size_t length, bool must_do) {
 
 weir_status weir_reader_peek(weir_reader *reader, char delimiter, weir_stretch *stretch,
                              weir_error *err) {
+    if (reader->input->is_columnar) return weir_columns_peek(reader, stretch, err);
     for (size_t window = WEIR_STRETCH_BYTES; window <= WEIR_LONGEST_ROW_BYTES; window *= 2) {
         WEIR_TRY(fill(reader, window, err));
         const char *text = reader->text + reader->start;

@@ -28,6 +28,7 @@ typedef struct weir_reader {
     char *text; /* (capacity_bytes + 1), of which start .. end is unread */
     size_t start, end, capacity_bytes;
     bool ended;
+    size_t library_bytes; /* Paid so far for the library that reads a columnar input. */
     const char *encoding; /* NULL unless `converter` is open. */
     iconv_t converter;
     size_t encoded_bytes;
@@ -41,6 +42,7 @@ weir_status weir_reader_start(weir_reader *reader, weir_input *input, const char
 weir_status weir_reader_peek(weir_reader *reader, char delimiter, weir_stretch *stretch,
                              weir_error *err);
 static inline void weir_reader_skip(weir_reader *reader, size_t length) { reader->start += length; }
+weir_status weir_reader_grow(weir_reader *reader, size_t capacity_bytes, weir_error *err);
 void weir_reader_close(weir_reader *reader);
 
 /* The length of the longest prefix that is UTF-8 without a NUL. */

@@ -33,8 +33,9 @@ static weir_sighting first_of(const weir_field *field, unsigned forms, weir_form
 static place_text place_of(const weir_field *field, unsigned forms, weir_form *its_form) {
     weir_sighting seen = first_of(field, forms, its_form);
     place_text place;
-    snprintf(place.text, sizeof place.text, "%.600s, line %" PRId64 ", column %d ('%.200s'): '%s'",
-             seen.file, seen.line, seen.column, field->name, seen.text);
+    snprintf(place.text, sizeof place.text, "%.600s, %s %" PRId64 ", column %d ('%.200s'): '%s'",
+             seen.file, weir_line_noun(seen.is_row), seen.line, seen.column, field->name,
+             seen.text);
     return place;
 }
 
@@ -317,9 +318,9 @@ static void tell_rows(const weir_table *table) {
     if (skipped > 0)
         weir_notice(context,
                     "left out %" PRId64 " row%s of totals or of the wrong length; the first is in "
-                    "%s, line %" PRId64,
+                    "%s, %s %" PRId64,
                     skipped, weir_plural(skipped), table->first_skipped.file,
-                    table->first_skipped.line);
+                    weir_line_noun(table->first_skipped.is_row), table->first_skipped.line);
     if (table->note_rows > 0)
         weir_notice(context,
                     "passed over %" PRId64

@@ -24,11 +24,13 @@ typedef struct table_rows {
     int *kept_of_column; /* (columns): its place among the kept, or -1. */
     const char **kept_names, **kept_cells;
     char *kept_text;
-    size_t kept_text_bytes;
+    size_t kept_text_bytes, spelling_bytes;
 } table_rows;
 
-/* The cells of a stretch, each with a NUL in place of its delimiter, take no more than it does. */
+/* The cells of a stretch, each with a NUL in place of its delimiter, take no more than it does.
+ * Those of a slice take up to a phrase each. */
 static weir_status make_room(table_rows *self, size_t bytes, weir_error *err) {
+    bytes += self->spelling_bytes;
     if (bytes <= self->kept_text_bytes) return WEIR_OK;
     WEIR_TRY(
         weir_budget_take(&self->budget, bytes - self->kept_text_bytes, "a row this long", err));
@@ -54,7 +56,7 @@ static void copy_kept(table_rows *self, int rows) {
             int kept = column < self->scan.lanes.count ? self->kept_of_column[column] : -1;
             if (kept < 0) continue;
             self->kept_cells[row * self->rows.kept_count + kept] = text;
-            text += weir_cell_copy(cell, text, cell.length + 1) + 1;
+            text += weir_cell_copy(cell, text, SIZE_MAX) + 1;
         }
     }
 }
@@ -124,7 +126,9 @@ static weir_status choose_kept(table_rows *self, const weir_list *keep, weir_err
     }
     self->rows.kept_count = count;
     self->rows.kept_names = self->kept_names;
-    self->rows.growth_bytes += cells * sizeof *self->kept_cells + WEIR_STRETCH_BYTES;
+    self->spelling_bytes = self->input.is_columnar ? cells * sizeof(weir_phrase) : 0;
+    self->rows.growth_bytes +=
+        cells * sizeof *self->kept_cells + WEIR_STRETCH_BYTES + self->spelling_bytes;
     return make_room(self, WEIR_STRETCH_BYTES, err);
 }
 

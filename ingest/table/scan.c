@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/name_index.h"
+#include "ingest/columns/columns.h"
 
 enum {
     FIELD_BYTES = 1024, /* For a name's copies, in JSON too, and for a sighting or two. */
@@ -58,6 +59,7 @@ static weir_status inherit_header(weir_scan *scan, weir_error *err) {
 weir_status weir_scan_start(weir_scan *scan, weir_input *input, weir_error *err) {
     weir_table *table = scan->table;
     weir_layout_free(&scan->layout);
+    if (input->is_columnar) return weir_columns_start(scan, input, err);
     WEIR_TRY(weir_reader_start(&scan->reader, input, table->reading->encoding, table->budget, err));
     WEIR_TRY(inherit_header(scan, err));
     const weir_layout_request request = {

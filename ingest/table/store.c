@@ -5,6 +5,7 @@
 
 #include "base/context.h"
 #include "base/text.h"
+#include "ingest/columns/columns.h"
 #include "ingest/table/groups.h"
 #include "ingest/table/scan.h"
 
@@ -96,6 +97,8 @@ static weir_status prepare(weir_scan *scan, weir_sink *sink, weir_error *err) {
     WEIR_TRY(table->like
                  ? follow(scan, options, err)
                  : weir_table_adopt(table, &scan->layout, options, sink->inputs[0].name, err));
+    if (!table->like && sink->inputs[0].is_columnar)
+        WEIR_TRY(weir_columns_declare_categories(scan, err));
     WEIR_TRY(
         weir_scan_equip(scan, sink->pool, BLOCKS_PER_WORKER * weir_pool_workers(sink->pool), err));
     if (sink->input_count == 1) weir_group_watch_dropped(table); /* Later files may lack them. */

@@ -29,7 +29,7 @@ typedef struct fuzz_target {
     const char *words;                        /* Worth inserting, with spaces between. */
 } fuzz_target;
 
-extern const fuzz_target fuzz_csv, fuzz_npy, fuzz_idx, fuzz_bmp, fuzz_netpbm, fuzz_tiff,
+extern const fuzz_target fuzz_csv, fuzz_arrow, fuzz_npy, fuzz_idx, fuzz_bmp, fuzz_netpbm, fuzz_tiff,
     fuzz_archive, fuzz_spec, fuzz_shard, fuzz_safetensors, fuzz_checkpoint, fuzz_run;
 
 #ifdef FUZZ_ARCHIVES
@@ -38,8 +38,8 @@ extern const fuzz_target fuzz_csv, fuzz_npy, fuzz_idx, fuzz_bmp, fuzz_netpbm, fu
 #define FUZZ_OPTIONAL_TARGETS
 #endif
 #define FUZZ_TARGETS                                                                               \
-    FUZZ_OPTIONAL_TARGETS &fuzz_csv, &fuzz_npy, &fuzz_idx, &fuzz_bmp, &fuzz_netpbm, &fuzz_tiff,    \
-        &fuzz_spec, &fuzz_shard, &fuzz_safetensors, &fuzz_checkpoint, &fuzz_run
+    FUZZ_OPTIONAL_TARGETS &fuzz_csv, &fuzz_arrow, &fuzz_npy, &fuzz_idx, &fuzz_bmp, &fuzz_netpbm,   \
+        &fuzz_tiff, &fuzz_spec, &fuzz_shard, &fuzz_safetensors, &fuzz_checkpoint, &fuzz_run
 
 /* mutate.c: one change, which is a function of `key`. */
 void fuzz_mutate(fuzz_input *input, const char *words, uint64_t key);

@@ -1,0 +1,48 @@
+# Parquet and Feather, by Apache Arrow: the system's or conda-forge's, or else the copy inside an
+# installed pyarrow. A wheel has no such module, since it could fit only one release of Arrow. Its
+# command reads through pyarrow instead.
+set(WEIR_PARQUET AUTO CACHE STRING "Build the Parquet module: ON, OFF, or AUTO for where Arrow is found")
+set_property(CACHE WEIR_PARQUET PROPERTY STRINGS AUTO ON OFF)
+if(SKBUILD OR NOT WEIR_PARQUET)
+  return()
+endif()
+
+function(weir_find_pyarrow)
+  foreach(python "${PROJECT_SOURCE_DIR}/build/venv/bin/python" python3)
+    execute_process(
+      COMMAND "${python}" -c "import importlib.util as u; print(u.find_spec('pyarrow').submodule_search_locations[0])"
+      OUTPUT_VARIABLE folder OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+    file(GLOB libraries "${folder}/libparquet.so.*" "${folder}/libarrow.so.*")
+    file(GLOB version "${folder}/include/arrow/util/config.h")
+    if(folder AND libraries AND version)
+      file(STRINGS "${version}" major REGEX "define ARROW_VERSION_MAJOR")
+      string(REGEX MATCH "[0-9]+" major "${major}")
+      if(major GREATER_EQUAL 21)
+        add_library(weir_pyarrow INTERFACE IMPORTED)
+        target_include_directories(weir_pyarrow INTERFACE "${folder}/include")
+        target_link_libraries(weir_pyarrow INTERFACE ${libraries})
+        set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${version}")
+        return()
+      endif()
+    endif()
+  endforeach()
+endfunction()
+
+find_package(Parquet CONFIG QUIET)
+if(TARGET Parquet::parquet_shared AND Parquet_VERSION VERSION_GREATER_EQUAL 21)
+  set(arrow Parquet::parquet_shared)
+else()
+  weir_find_pyarrow()
+  set(arrow weir_pyarrow)
+endif()
+if(NOT TARGET ${arrow})
+  if(NOT WEIR_PARQUET STREQUAL "AUTO")
+    message(FATAL_ERROR "WEIR_PARQUET needs Apache Arrow 21 or later, or a pyarrow as new")
+  endif()
+  message(STATUS "Leaving out Parquet and Feather, which need Apache Arrow or pyarrow")
+  return()
+endif()
+
+weir_add_module(weir_parquet modules/parquet.cpp)
+target_link_libraries(weir_parquet PRIVATE ${arrow})
+set_target_properties(weir_parquet PROPERTIES CXX_STANDARD 20)
