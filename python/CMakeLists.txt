@@ -2,10 +2,11 @@
 # package importable from its python/ folder.
 find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
 
-add_library(weir_python MODULE native/call.c native/loader.c native/module.c native/run.c)
+add_library(weir_python MODULE native/call.c native/loader.c native/module.c native/run.c
+  native/stream.c)
 target_compile_definitions(weir_python PRIVATE Py_LIMITED_API=0x030A0000)
 target_include_directories(weir_python PRIVATE "${PROJECT_SOURCE_DIR}")
-target_link_libraries(weir_python PRIVATE weir Python::Module)
+target_link_libraries(weir_python PRIVATE weir weir_tools Python::Module)
 set_target_properties(weir_python PROPERTIES
   OUTPUT_NAME _native PREFIX "" SUFFIX .abi3.so
   LIBRARY_OUTPUT_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}/weir"

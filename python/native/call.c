@@ -19,8 +19,7 @@ PyObject *native_raise(const weir_error *err) {
     return NULL;
 }
 
-/* For a callback that holds the GIL and has failed. */
-static void keep_exception(native_call *call) {
+void native_call_keep_exception(native_call *call) {
     if (call->raised[0])
         PyErr_Clear();
     else
@@ -29,7 +28,7 @@ static void keep_exception(native_call *call) {
 
 /* Takes a callback's result over, and says whether the call may go on. */
 static bool settle(native_call *call, PyObject *result) {
-    if (!result) keep_exception(call);
+    if (!result) native_call_keep_exception(call);
     Py_XDECREF(result);
     return !call->raised[0];
 }
@@ -64,7 +63,7 @@ static int64_t on_read(void *user, int64_t offset, void *bytes, size_t size_byte
     PyObject *room = PyMemoryView_FromMemory(bytes, (Py_ssize_t)size_bytes, WRITABLE_BUFFER);
     PyObject *count = PyObject_CallFunction(file->read, "LN", (long long)offset, room);
     int64_t got_bytes = count ? PyLong_AsLongLong(count) : -1;
-    if (got_bytes < 0) keep_exception(file->call);
+    if (got_bytes < 0) native_call_keep_exception(file->call);
     Py_XDECREF(count);
     PyGILState_Release(gil);
     return got_bytes;
@@ -122,7 +121,19 @@ static bool set_option(native_call *call, PyObject *setting) {
                        native_raise(&call->err));
 }
 
+static bool add_table(native_call *call, PyObject *triple) {
+    int once = 0;
+    const char *name = NULL;
+    if (!PyArg_ParseTuple(triple, "sOp", &name, &call->table.read, &once)) return false;
+    call->table.call = call;
+    call->virtual_table = (weir_virtual_table){name, native_open_table, &call->table, once};
+    call->reading.virtual_tables = &call->virtual_table;
+    call->reading.virtual_table_count = 1;
+    return true;
+}
+
 static bool add_file(native_call *call, PyObject *pair) {
+    if (PyTuple_Check(pair) && PyTuple_Size(pair) == 3) return add_table(call, pair);
     int at = call->reading.virtual_file_count++;
     if (at == MOST_VIRTUAL_FILES)
         return PyErr_Format(PyExc_ValueError, "too many sources in memory");
@@ -142,6 +153,8 @@ int native_call_parse(PyObject *tuple, void *result) {
     call->context.progress = on_progress;
     call->context.user = call;
     call->reading.virtual_files = call->virtual_files;
+    call->file_reader = (weir_file_reader){native_open_file, call};
+    call->reading.file_reader = &call->file_reader;
     for (Py_ssize_t i = 0; i < PyTuple_Size(settings); i++)
         if (!set_option(call, PyTuple_GetItem(settings, i))) return 0;
     for (Py_ssize_t i = 0; i < PyTuple_Size(files); i++)

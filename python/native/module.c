@@ -1,5 +1,6 @@
 /* A function for each call of weir.h. A dataset is opened by its path for each. */
 #include "python/native/native.h"
+#include "tools/run.h"
 
 typedef weir_status dataset_action(native_call *call, weir_dataset *dataset, const char *output);
 
@@ -132,7 +133,25 @@ static PyObject *devices(PyObject *module, PyObject *args) {
     return native_call_end(&call, status);
 }
 
+/* The whole command, in this process, so that it can read files through pyarrow. */
+static PyObject *command(PyObject *module, PyObject *args) {
+    (void)module;
+    PyObject *arguments = NULL;
+    if (!PyArg_ParseTuple(args, "O!", &PyTuple_Type, &arguments)) return NULL;
+    int count = (int)PyTuple_Size(arguments), taken = 0, code = 0;
+    char **argv = calloc((size_t)count + 1, sizeof *argv);
+    if (!argv) return PyErr_NoMemory();
+    while (taken < count && (argv[taken] = PyBytes_AsString(PyTuple_GetItem(arguments, taken))))
+        taken++;
+    native_call call = {.file_reader = {native_open_file, &call}};
+    if (taken == count) WITHOUT_GIL(code = cli_main(count, argv, &call.file_reader));
+    free(argv);
+    if (call.raised[0]) return native_call_end(&call, WEIR_OK);
+    return taken == count ? PyLong_FromLong(code) : NULL;
+}
+
 static PyMethodDef functions[] = {
+    {"command", command, METH_VARARGS},
     {"option_names", native_option_names, METH_VARARGS},
     {"devices", devices, METH_NOARGS},
     {"ingest", ingest, METH_VARARGS},

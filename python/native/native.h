@@ -26,6 +26,9 @@ struct native_call {
     weir_loader_options loader;
     weir_virtual_file virtual_files[MOST_VIRTUAL_FILES];
     native_file files[MOST_VIRTUAL_FILES];
+    weir_virtual_table virtual_table;
+    native_file table;
+    weir_file_reader file_reader;
     PyObject *notice, *progress;
     PyObject *raised[3]; /* The first exception of a callback, which ends the call. */
     weir_summary *summary;
@@ -44,8 +47,16 @@ struct native_call {
 int native_call_parse(PyObject *tuple, void *result);
 /* The summary's JSON or None; or NULL, with a callback's exception or else the library's. */
 PyObject *native_call_end(native_call *call, weir_status status);
+/* For a callback that holds the GIL and has failed. */
+void native_call_keep_exception(native_call *call);
 PyObject *native_raise(const weir_error *err);
 PyObject *native_option_names(PyObject *module, PyObject *args);
+
+/* stream.c: the `open` of a table, whose user is a native_file, and of files, whose user is a call.
+ */
+bool native_open_table(void *user, struct ArrowArrayStream *stream);
+weir_status native_open_file(void *user, const char *path, struct ArrowArrayStream *stream,
+                             int64_t *held_bytes, weir_error *err);
 
 /* run.c */
 PyObject *native_open_run(PyObject *module, PyObject *args);

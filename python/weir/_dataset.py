@@ -10,10 +10,10 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 from weir import _native
-from weir._call import calling, check_keywords, is_list
+from weir._call import calling, check_keywords
 from weir._errors import warn_left_out
 from weir._keywords import Ingesting, Limits, Path
-from weir._sources import categories_of, declares_classes, source_of
+from weir._sources import declares_classes, source_of
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -55,23 +55,6 @@ class Dataset:
         )
 
 
-def _listed(keywords: Mapping[str, Any], *names: str) -> list[Any]:
-    given = [keywords[name] for name in names if keywords.get(name) is not None]
-    return [item for value in given for item in (value if is_list(value) else [value])]
-
-
-def _categorical(source: Any, keywords: Mapping[str, Any]) -> list[Any] | None:
-    """The keyword, with a DataFrame's own categories that no other keyword has spoken for."""
-    others = ["drop", "categorical", "group", "time", *["target"] * bool(keywords.get("task"))]
-    named = {
-        part for item in _listed(keywords, *others) for part in [str(item), *str(item).split(",")]
-    }
-    own = [
-        name for number, name in categories_of(source).items() if not {name, str(number)} & named
-    ]
-    return _listed(keywords, "categorical") + own if own else keywords.get("categorical")
-
-
 def _left_out_columns(dataset: Dataset, first: int, keywords: Mapping[str, Any]) -> dict[str, str]:
     """From entry `first` on, with the reasons, less those that were asked for."""
     asked = ["--drop", *["a group"] * (keywords.get("group") is not None)]
@@ -90,11 +73,10 @@ def ingest_as(
     appends = keywords.get("append") and os.path.exists(os.path.join(out, "manifest.json"))
     known = len(Dataset(out).summary["left_out"]) if appends else 0
     if keywords.get("like") is None:
-        keywords = {**keywords, "categorical": _categorical(source, keywords)}
         is_pair = isinstance(source, tuple) and len(source) == 2
         y = source[1] if is_pair else keywords.get("labels")
         if not keywords.get("task") and not appends and declares_classes(y):
-            keywords["task"] = "classification"
+            keywords = {**keywords, "task": "classification"}
     read = source_of(source, keywords, targets)
     with calling(["source", "ingest"], read.keywords, read.files) as call:
         _native.ingest(call, tuple(read.names), os.fsencode(out))
@@ -106,8 +88,8 @@ def ingest_as(
 def ingest(source: Any, out: Path, **keywords: Unpack[Ingesting]) -> Dataset:
     """Writes a dataset to the folder `out`, as `weir ingest` does.
 
-    `source` is a path or a list of them, an array, a DataFrame, or `(X, y)`. What is in memory is
-    read a piece at a time, and gives what its .npy or CSV file would.
+    `source` is a path or a list of them, an array, a DataFrame, an Arrow stream, or `(X, y)`. What
+    is in memory is read a piece at a time, and gives what its .npy or CSV file would.
     """
     check_keywords(keywords, Ingesting.__annotations__)
     return ingest_as(source, out, keywords)

@@ -1,23 +1,22 @@
-"""Tables in memory whose columns have names: those of pandas, polars and Arrow, NumPy's record
-arrays, and dictionaries of columns. No library is imported for this: whoever has such a table has
-done that."""
+"""Tables whose columns have names: those of pandas, polars and Arrow, NumPy's record arrays,
+dictionaries of columns, and any Arrow stream. No library is imported for this: whoever has such a
+table has done that."""
 
 from __future__ import annotations
 
-import csv
-import io
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from weir._arrow import Stream, Streamed
 from weir._errors import InputError
 
 
 class Column(NamedTuple):
     name: Any
-    values: Any  # Whatever the library has for one column. It can be sliced.
+    values: Any  # Whatever the library has for one column. It can be sliced, unless Streamed.
 
 
 def _is_a(value: object, library: str, *kinds: str) -> bool:
@@ -29,10 +28,10 @@ def _is_record_array(value: object) -> bool:
     return isinstance(value, np.ndarray) and value.ndim == 1 and bool(value.dtype.names)
 
 
-def is_frame(value: object) -> bool:
+def _is_held(value: object) -> bool:
     return (
         _is_a(value, "pandas", "DataFrame")
-        or _is_a(value, "polars", "DataFrame", "LazyFrame")
+        or _is_a(value, "polars", "DataFrame")
         or _is_a(value, "pyarrow", "Table", "RecordBatch")
         or _is_record_array(value)
         or (isinstance(value, Mapping) and not hasattr(value, "toarray"))  # Not SciPy's dok_array.
@@ -47,6 +46,28 @@ def _is_series(value: object) -> bool:
     )
 
 
+def is_stream(value: object) -> bool:
+    """Whether it is a table that comes a batch at a time, and perhaps only once."""
+    if isinstance(value, Stream) or _is_a(value, "polars", "LazyFrame"):
+        return True
+    return hasattr(type(value), "__arrow_c_stream__") and not (_is_held(value) or _is_series(value))
+
+
+def is_frame(value: object) -> bool:
+    return _is_held(value) or is_stream(value)
+
+
+def opened(table: Any) -> Any:
+    """A table whose columns can be asked for again. A stream is opened for that."""
+    if isinstance(table, Stream) or not is_stream(table):
+        return table
+    if _is_a(table, "polars", "LazyFrame"):
+        table = table.collect_batches() if hasattr(table, "collect_batches") else None
+        if not hasattr(table, "__arrow_c_stream__"):
+            raise InputError("this release of polars streams no LazyFrame; give its .collect()")
+    return Stream(table)
+
+
 def _column(name: Any, values: Any) -> Column:
     if not _is_series(values) and not _is_a(values, "pandas", "Categorical"):
         values = np.asarray(values)
@@ -59,8 +80,9 @@ def _column(name: Any, values: Any) -> Column:
 
 def columns_of(table: Any) -> list[Column]:
     """Of a frame, a series, or an array of one or two dimensions, whose columns have no names."""
-    if _is_a(table, "polars", "LazyFrame"):
-        raise InputError("a LazyFrame is not read; give its .collect()")
+    if is_stream(table):
+        stream = opened(table)
+        return [Column(name, Streamed(stream, i)) for i, name in enumerate(stream.names())]
     if _is_a(table, "polars", "DataFrame"):
         return [Column(series.name, series) for series in table.get_columns()]
     if _is_a(table, "pyarrow", "Table", "RecordBatch"):
@@ -88,35 +110,3 @@ def is_categorical(values: Any) -> bool:
     """Whether the column's type says that it holds categories."""
     kind = str(getattr(values, "dtype", None) or getattr(values, "type", ""))
     return kind.startswith(("category", "Categorical", "Enum", "dictionary"))
-
-
-def csv_text(rows: Any) -> str:
-    text = io.StringIO()
-    csv.writer(text).writerows(rows)
-    return text.getvalue()
-
-
-class Frame:
-    """Some of a table's columns, and then further ones, as the rows of one CSV file."""
-
-    def __init__(self, table: Any, places: Sequence[int], further: Sequence[Column]) -> None:
-        self._table, self._places, self._further = table, list(places), list(further)
-        own = columns_of(table)
-        self._columns = [own[place] for place in places] + self._further
-
-    def csv(self, rows: slice) -> bytes:
-        if _is_a(self._table, "pandas", "DataFrame"):
-            return self._pandas_csv(rows).encode()
-        cells = (cells_of(column.values, rows) for column in self._columns)
-        filled = (["NA" if cell is None else cell for cell in column] for column in cells)
-        return csv_text(zip(*filled, strict=True)).encode()
-
-    def _pandas_csv(self, rows: slice) -> str:
-        """pandas writes it, so that a DataFrame gives just what its own CSV file would."""
-        pandas = sys.modules["pandas"]
-        parts = [self._table.iloc[rows].iloc[:, self._places]]
-        for _, values in self._further:
-            is_own = hasattr(values, "iloc")
-            parts.append(values.iloc[rows] if is_own else pandas.Series(cells_of(values, rows)))
-        piece = pandas.concat([part.reset_index(drop=True) for part in parts], axis=1)
-        return str(piece.to_csv(header=False, index=False, na_rep="NA", lineterminator="\r\n"))

@@ -1,8 +1,11 @@
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TypeAlias
 
 Setting: TypeAlias = tuple[str, str, bytes]  # The kind of options, the flag and its value.
-VirtualFile: TypeAlias = tuple[str, Callable[[int, memoryview], int]]
+# A name and its bytes; or a name, a table's stream, and whether that can be opened only once.
+VirtualFile: TypeAlias = (
+    tuple[str, Callable[[int, memoryview], int]] | tuple[str, Callable[[], Iterator[int]], bool]
+)
 Call: TypeAlias = tuple[
     tuple[Setting, ...], tuple[VirtualFile, ...], Callable[[str], None], Callable[..., None]
 ]
@@ -11,6 +14,7 @@ version: str
 
 # Paths are bytes, and a str that is returned is JSON.
 def option_names(kind: str, /) -> tuple[str, ...]: ...
+def command(arguments: tuple[bytes, ...], /) -> int: ...
 def devices() -> str: ...
 def ingest(call: Call, sources: tuple[bytes, ...], output: bytes, /) -> None: ...
 def describe_dataset(dataset: bytes, head_rows: int, /) -> str: ...

@@ -1,5 +1,5 @@
-"""Arrays and DataFrames as the library reads them: an .npy or a CSV file that is made a piece at a
-time, and never exists whole."""
+"""Arrays and DataFrames as the library reads them: an .npy file or an Arrow stream that is made a
+piece at a time, and never exists whole."""
 
 from __future__ import annotations
 
@@ -13,8 +13,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from weir import _hdf5
+from weir._arrow import Streamed, batches
+from weir._call import is_list
 from weir._errors import InputError, UsageError, warn_left_out
-from weir._frames import Column, Frame, cells_of, columns_of, csv_text, is_categorical, is_frame
+from weir._frames import Column, cells_of, columns_of, is_categorical, is_frame, is_stream
 
 if TYPE_CHECKING:
     from weir._native import VirtualFile
@@ -93,11 +95,6 @@ def _labels(value: Any) -> Any:
     return array
 
 
-def _csv(frame: Frame, names: list[str], rows: int) -> Iterator[bytes]:
-    yield csv_text([names]).encode()
-    yield from _in_pieces(rows, frame.csv)
-
-
 @dataclass
 class Source:
     """What is to be read, and the keywords that it is read with."""
@@ -136,12 +133,18 @@ def _own_names(y: list[Column]) -> list[str]:
     ]
 
 
-def _name_targets(x: list[Column], y: list[Column]) -> tuple[list[int], list[str]]:
+def _name_targets(x: list[Column], y: list[Column], drop: Any) -> tuple[list[int], list[str]]:
     """The places of the features that are not a target over again, and names that they lack."""
     places, names = list(range(len(x))), _own_names(y)
     for i, (_, target) in enumerate(y):
         for place in [place for place in places if str(x[place].name) == names[i]]:
-            if _follows_from(target, x[place].values):
+            if isinstance(x[place].values, Streamed):
+                if names[i] not in (drop if is_list(drop) else str(drop).split(",")):
+                    raise InputError(
+                        f"the stream has a column {names[i]!r}, from which y may be made; give "
+                        f"drop={names[i]!r}, or give y another name if it is not"
+                    )
+            elif _follows_from(target, x[place].values):
                 places.remove(place)
                 warn_left_out({names[i]: "the target is made from it"})
         while any(str(x[place].name) == names[i] for place in places):
@@ -161,33 +164,35 @@ def _match_targets(
 
 
 def _add_frame(source: Source, table: Any, given: Any, targets: list[str] | None) -> None:
-    for keyword in ("delimiter", "decimal", "encoding", "no_header"):
+    for keyword in ("delimiter", "encoding", "no_header"):
         if source.keywords.get(keyword):
             raise UsageError(f"{keyword}= is for a file's text, not a DataFrame; leave it out")
-    x, further = columns_of(table), [] if given is None else columns_of(given)
-    rows = len(x[0].values) if x else 0
-    for name, values in x:
+    if is_stream(given):
+        raise InputError("y cannot be a stream; put it in X, and name it with target=")
+    once = is_stream(table)
+    x, y = columns_of(table), [] if given is None else columns_of(given)
+    held = y if once else x
+    rows = len(held[0].values) if held else None
+    for name, values in held:
         if len(values) != rows:
             raise InputError(f"column {name!r} has {len(values)} values, and the first has {rows}")
     places, names = list(range(len(x))), list[str]()
-    if further:
-        if len(further[0].values) != rows:
-            raise InputError(f"there are {len(further[0].values)} targets for {rows} rows")
+    if y:
+        for _, values in y:
+            if len(values) != rows:
+                raise InputError(f"there are {len(values)} targets for {rows or 0} rows")
         if source.keywords.get("target") is not None:
             raise UsageError("give the targets either as y or by target=, not both")
         if targets is None:
-            places, names = _name_targets(x, further)
+            places, names = _name_targets(x, y, source.keywords.get("drop"))
             source.keywords["target"] = list(names)
         else:
-            places, names = _match_targets(x, further, targets)
-    if targets is not None:
-        # A model ignores this column, but a row of blank text is then no blank line to pass over.
-        further.append(Column("a row of a DataFrame", np.broadcast_to(np.int8(1), rows)))
-        names = [*names, further[-1].name]
+            places, names = _match_targets(x, y, targets)
     names = [str(x[place].name) for place in places] + names
-    frame = Frame(table, places, further)
-    source.keywords |= {"delimiter": ",", "decimal": "."}
-    source.names = [source.add("the DataFrame", lambda: _csv(frame, names, rows))]
+    columns = [x[place].values for place in places] + [values for _, values in y]
+    name = "the stream" if once else "the DataFrame"
+    source.files.append((name, lambda: batches(names, columns, rows), once))
+    source.names = [name.encode()]
 
 
 def source_of(data: Any, keywords: Mapping[str, Any], targets: list[str] | None = None) -> Source:
@@ -218,26 +223,13 @@ def source_of(data: Any, keywords: Mapping[str, Any], targets: list[str] | None 
     return source
 
 
-def _is_word(cell: Any) -> bool:
-    return isinstance(cell, str) and cell[:1].isalpha()
-
-
-def categories_of(data: Any) -> dict[int, str]:
-    """By number from 1, the columns whose type is categories but whose CSV would not show it. Words
-    are left for ingest to judge, since they may be groups."""
-    x = data[0] if isinstance(data, tuple) and data else data
-    return {
-        number: str(name)
-        for number, (name, values) in enumerate(columns_of(x) if is_frame(x) else [], 1)
-        if is_categorical(values) and not any(map(_is_word, cells_of(values, slice(_GLANCE_ROWS))))
-    }
-
-
 def declares_classes(y: Any) -> bool:
     """Whether the type of a `y` in memory is categories or text, even if they look like numbers."""
     if _hdf5.is_dataset(y):
         return _hdf5.holds_text(y)
-    if y is None or is_path(y) or not (is_frame(y) or _sliceable(y).ndim in (1, 2)):
+    if y is None or is_path(y) or is_stream(y):
+        return False
+    if not is_frame(y) and _sliceable(y).ndim not in (1, 2):
         return False
     columns = columns_of(y)
     if len(columns) != 1:

@@ -13,7 +13,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
 from weir._errors import SameSeedWarning, UsageError
-from weir._frames import cells_of, columns_of, is_frame
+from weir._frames import cells_of, columns_of, is_frame, is_stream, opened
 from weir._keywords import Columns
 from weir._train import train
 
@@ -33,7 +33,7 @@ def _names_of(y: Any) -> list[Any]:
 def _with_places(X: Any, y: NDArray[Any], places: NDArray[Any]) -> Any:
     """A Classifier trains on the places of y's classes. A column that is y is given them too, so
     that ingest sees that it is the target."""
-    if np.array_equal(y, places) or not (is_frame(X) or X.ndim == 2):
+    if np.array_equal(y, places) or is_stream(X) or not (is_frame(X) or X.ndim == 2):
         return X
     columns, head = columns_of(X), y[:_GLANCE_ROWS].tolist()
     copies = [
@@ -136,6 +136,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
     def _rows(self, X: Any, *, fitting: bool) -> Any:
         """A frame stays one, so that weir sees its names and its text. An array becomes one if the
         parameters name its columns."""
+        X = opened(X)
         as_table = bool(self._names_columns() if fitting else self.run_.features)
         names = [name for name, _ in columns_of(X)] if is_frame(X) else [None]
         if all(isinstance(name, str) for name in names) and (fitting or as_table):
