@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from bench import feed_jobs, image_jobs, resnet_jobs, search_jobs
+from bench import feed_jobs, frame_jobs, image_jobs, resnet_jobs, search_jobs
 from bench.arithmetic import core_flops
 from bench.contest import Contest, Sample
 from bench.models import MODELS
@@ -125,6 +125,9 @@ JOBS: dict[str, Callable[[Setting], Contest]] = {
     "search-step": search_step,
     "start": start,
     "csv": csv,
+    "pandas": frame_jobs.pandas,
+    "polars": frame_jobs.polars,
+    "parquet": frame_jobs.parquet,
     "loop-keras": loop_keras,
     "photos": image_jobs.photos,
     "mnist": image_jobs.mnist,
