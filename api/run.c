@@ -6,7 +6,6 @@
 #include "api/api.h"
 #include "base/random.h"
 #include "pipeline/run/best.h"
-#include "pipeline/run/copy.h"
 #include "pipeline/run/history.h"
 
 weir_status weir_run_open(weir_run **run, const char *path, weir_error *err) {

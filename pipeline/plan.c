@@ -212,3 +212,35 @@ json_t *weir_plan_to_json(const weir_plan *plan) {
     weir_json_put(&json, "parts", parts);
     return json;
 }
+
+weir_footprint weir_plan_footprint(const weir_plan *plan) {
+    weir_footprint footprint;
+    for (weir_memory memory = 0; memory < WEIR_MEMORY_KINDS; memory++) {
+        footprint.arena_bytes[memory] = plan->arenas[memory].used_bytes;
+        footprint.other_bytes[memory] =
+            weir_plan_bytes(plan, memory) - footprint.arena_bytes[memory];
+    }
+    return footprint;
+}
+
+size_t weir_footprint_bytes(weir_footprint footprint, weir_memory memory) {
+    return weir_size_add(footprint.arena_bytes[memory], footprint.other_bytes[memory]);
+}
+
+weir_footprint weir_footprint_add(weir_footprint a, weir_footprint b, int copies) {
+    for (int i = 0; i < WEIR_MEMORY_KINDS; i++) {
+        a.arena_bytes[i] =
+            weir_size_add(a.arena_bytes[i], weir_size_multiply(b.arena_bytes[i], copies));
+        a.other_bytes[i] =
+            weir_size_add(a.other_bytes[i], weir_size_multiply(b.other_bytes[i], copies));
+    }
+    return a;
+}
+
+weir_footprint weir_footprint_max(weir_footprint a, weir_footprint b) {
+    for (int i = 0; i < WEIR_MEMORY_KINDS; i++) {
+        a.arena_bytes[i] = WEIR_MAX(a.arena_bytes[i], b.arena_bytes[i]);
+        a.other_bytes[i] = WEIR_MAX(a.other_bytes[i], b.other_bytes[i]);
+    }
+    return a;
+}

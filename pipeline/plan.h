@@ -10,7 +10,8 @@
 
 typedef enum weir_memory { WEIR_MEMORY_HOST, WEIR_MEMORY_DEVICE, WEIR_MEMORY_KINDS } weir_memory;
 
-/* What a process holds at its start varies by less than this, and a remedy must work every time. */
+/* What a process holds at its start varies by less than this. A budget that a message suggests
+ * includes it, so that the suggestion works every time. */
 enum { WEIR_PLAN_MARGIN_BYTES = 1 << 20 };
 
 typedef struct weir_plan_part {
@@ -73,5 +74,17 @@ weir_status weir_plan_check_device(const weir_plan *plan, const weir_context *co
                                    weir_error *err);
 
 json_t *weir_plan_to_json(const weir_plan *plan);
+
+/* A plan's totals: what its arenas hold, and what comes on top, such as libraries' buffers. */
+typedef struct weir_footprint {
+    size_t arena_bytes[WEIR_MEMORY_KINDS], other_bytes[WEIR_MEMORY_KINDS];
+} weir_footprint;
+
+weir_footprint weir_plan_footprint(const weir_plan *plan);
+size_t weir_footprint_bytes(weir_footprint footprint, weir_memory memory);
+/* `a` and `copies` of `b`, side by side. */
+weir_footprint weir_footprint_add(weir_footprint a, weir_footprint b, int copies);
+/* Room for either `a` or `b`. */
+weir_footprint weir_footprint_max(weir_footprint a, weir_footprint b);
 
 #endif

@@ -1,32 +1,45 @@
-/* Fitting a training into its budget by the cheapest of the means in docs/memory.md. */
+/* Weighing a training against the memory budget, and making it fit by the cheapest of the means in
+ * docs/memory.md. A training is weighed by laying out a session for it, which allocates nothing. */
 #ifndef WEIR_PIPELINE_FIT_BUDGET_H
 #define WEIR_PIPELINE_FIT_BUDGET_H
 
 #include "pipeline/fit/session.h"
 
-/* What a training comes to under an economy. */
-typedef struct weir_weighing {
-    size_t excess_bytes; /* Over the budgets, both together. */
-    int batch_rows, slice_rows;
-} weir_weighing;
+typedef struct weir_budget {
+    weir_data *data;
+    weir_backend *backend;
+    size_t room_bytes[WEIR_MEMORY_KINDS]; /* What is left for sessions. */
+    weir_distributed *distributed;        /* May be NULL. */
+    /* A training that resumes must keep the choices that decide its bits; 0 leaves them open. */
+    int kept_slice_rows;
+    int64_t kept_window_bytes;
+    /* A study's trials share one shuffle window, which the study counts. Their scores must be
+     * comparable, so no economy that changes the result is used. */
+    bool for_study;
+    weir_footprint reserved; /* A study's worker has at least this, whichever trial it runs. */
+} weir_budget;
 
-/* An implementation embeds this first. */
-typedef struct weir_scales {
-    weir_status (*weigh)(struct weir_scales *self, weir_economy economy, weir_weighing *weighing,
-                         weir_error *err);
-    const weir_model *model;
-    /* What may be changed besides all that leaves every bit of the result as it is. */
-    bool may_slice, may_slice_statistics;
-    bool may_narrow_window, window_is_harmless;
-} weir_scales;
+/* What `plan` leaves of its budgets. */
+weir_budget weir_budget_left_by(const weir_plan *plan, weir_data *data);
+/* How far `copies` of a footprint are over the budget, in host and device memory together. */
+size_t weir_budget_excess(const weir_budget *budget, weir_footprint footprint, int copies);
 
-/* Starts from `*economy`. If nothing fits, `*excess_bytes` is above 0, and the economy is the one
- * that came closest. */
-weir_status weir_economy_choose(weir_scales *scales, weir_economy *economy, size_t *excess_bytes,
-                                weir_error *err);
+typedef struct weir_usage {
+    weir_footprint feed, models;
+    weir_batching batching;
+    size_t excess_bytes; /* 0 if it fits. */
+} weir_usage;
 
-/* What was given up and about what that costs, for a lone learner's trainer: an array of objects
- * with a "name", a "detail" and "changes_result". */
-json_t *weir_economy_describe(const weir_trainer *trainer);
+/* Weighs a session of `count` fused models like this one. */
+weir_status weir_budget_weigh(const weir_budget *budget, const weir_settings *settings,
+                              weir_economy economy, int count, weir_usage *usage, weir_error *err);
+/* Finds the mildest economy with which one model fits or, if none does, the one that comes closest.
+ * Except in a study, the data's window is left at that economy's size. */
+weir_status weir_budget_fit(const weir_budget *budget, const weir_settings *settings,
+                            weir_economy *economy, weir_usage *usage, weir_error *err);
+
+/* What a model's economy gives up, and about what that costs: an array of objects with a "name", a
+ * "detail" and "changes_result". */
+json_t *weir_economy_describe(const weir_session_state *state);
 
 #endif

@@ -3,14 +3,8 @@
 #ifndef WEIR_PIPELINE_FIT_DURATION_H
 #define WEIR_PIPELINE_FIT_DURATION_H
 
-#include <limits.h>
-
 #include "pipeline/feed/data.h"
-
-enum {
-    WEIR_UNLIMITED_EPOCHS = INT_MAX, /* It goes on until validation stops improving. */
-    WEIR_PLATEAU_EPOCHS = 10,
-};
+#include "pipeline/score/tracker.h"
 
 /* The epochs without a gain after which a training has converged. */
 int weir_duration_patience(const weir_data *data, const weir_train_options *options);

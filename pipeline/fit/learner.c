@@ -1,18 +1,7 @@
 #include "pipeline/fit/learner.h"
 
-#include "pipeline/fit/class_weights.h"
-#include "pipeline/fit/first_weights.h"
-
-weir_net_config weir_learner_net_config(const weir_settings *settings, const weir_feed *feed) {
-    const weir_train_options *options = &settings->options;
-    return (weir_net_config){.model = &settings->model,
-                             .batch_rows = (int)WEIR_MIN(options->batch, feed->train_rows),
-                             .pass_rows = feed->train_rows,
-                             .loss = options->loss,
-                             .optimizer = options->optimizer,
-                             .momentum = options->momentum > 0,
-                             .class_weights = options->class_weight != NULL};
-}
+#include "pipeline/model/output.h"
+#include "pipeline/model/tensors.h"
 
 static size_t weight_bytes(const weir_learner *learner) {
     return (size_t)learner->settings->model.weight_floats * sizeof(float);
@@ -40,6 +29,16 @@ static weir_status write_float(weir_learner *learner, weir_region region, int at
                           err);
 }
 
+/* As in scikit-learn, every class that has rows gets the same total weight. */
+static float balanced_weight(const int64_t *class_rows, int classes, int of_class) {
+    double rows = 0, present = 0;
+    for (int i = 0; i < classes; i++) {
+        rows += (double)class_rows[i];
+        present += class_rows[i] > 0;
+    }
+    return class_rows[of_class] ? (float)(rows / (present * (double)class_rows[of_class])) : 0;
+}
+
 static weir_status write_constants(weir_learner *learner, weir_error *err) {
     const weir_settings *settings = learner->settings;
     const weir_scaling *scaling = &learner->feed->scaling;
@@ -51,50 +50,61 @@ static weir_status write_constants(weir_learner *learner, weir_error *err) {
     for (int i = 0; settings->options.class_weight && i < scaling->classes; i++) {
         float weight = settings->class_weights
                            ? settings->class_weights[i]
-                           : weir_class_weight_balanced(scaling->class_rows, scaling->classes, i);
+                           : balanced_weight(scaling->class_rows, scaling->classes, i);
         WEIR_TRY(write_float(learner, WEIR_REGION_CLASS_WEIGHTS, i, weight, err));
     }
     return WEIR_OK;
 }
 
-weir_status weir_learner_start(weir_learner *learner, weir_error *err) {
-    const weir_settings *settings = learner->settings;
-    weir_net *net = learner->net;
-    learner->tracker = weir_tracker_start(settings);
-    learner->epoch = (weir_epoch){.loss = NAN, .loss_unit = 1};
-    weir_scores_clear(&learner->scores);
-    learner->epoch.choosing = weir_scores_metrics(&learner->scores); /* NaN, as of no rows. */
-    WEIR_TRY(weir_first_weights(settings, &learner->feed->scaling, learner->best_weights, err));
-    WEIR_TRY(weir_net_write(net, learner->index, net->regions[WEIR_REGION_WEIGHTS],
-                            learner->best_weights, weight_bytes(learner), err));
-    WEIR_TRY(write_constants(learner, err));
-    return weir_learner_set_state(learner, 0, 0, err);
-}
-
-int64_t weir_learner_steps_in(const weir_learner *learner, int epochs) {
+static int64_t steps_in(const weir_learner *learner, int epochs) {
     return epochs * weir_divide_up(learner->feed->train_rows, learner->net->config.batch_rows);
 }
 
-weir_status weir_learner_set_state(weir_learner *learner, int64_t steps, double loss_sum,
-                                   weir_error *err) {
+/* Tells the back end the tracker's rate, the steps done and the epoch's loss so far. */
+static weir_status set_state(weir_learner *learner, int64_t steps, double loss_sum,
+                             weir_error *err) {
     const weir_train_options *options = &learner->settings->options;
     bool cosine = options->schedule == WEIR_SCHEDULE_COSINE;
-    weir_step_state state = {
-        .seed = (uint64_t)options->seed,
-        .cosine_steps = cosine ? weir_learner_steps_in(learner, options->epochs) : 0,
-        .base_rate = (float)learner->tracker.rate,
-        .head_rate_ratio = learner->settings->model.head_rate_ratio,
-        .momentum = (float)options->momentum,
-        .weight_decay = (float)options->weight_decay,
-        .step = steps,
-        .loss_sum = weir_ranks_leads(learner->net->config.ranks) ? loss_sum : 0};
+    weir_step_state state = {.seed = (uint64_t)options->seed,
+                             .cosine_steps = cosine ? steps_in(learner, options->epochs) : 0,
+                             .base_rate = (float)learner->tracker.rate,
+                             .head_rate_ratio = learner->settings->model.head_rate_ratio,
+                             .momentum = (float)options->momentum,
+                             .weight_decay = (float)options->weight_decay,
+                             .step = steps,
+                             .loss_sum =
+                                 weir_ranks_leads(learner->net->config.ranks) ? loss_sum : 0};
     return weir_net_write(learner->net, learner->index, learner->net->state, &state, sizeof state,
                           err);
 }
 
-weir_status weir_learner_get_state(weir_learner *learner, weir_step_state *state, weir_error *err) {
+static weir_status get_state(weir_learner *learner, weir_step_state *state, weir_error *err) {
     return weir_net_read(learner->net, learner->index, state, learner->net->state, sizeof *state,
                          err);
+}
+
+weir_status weir_learner_use_best(weir_learner *learner, weir_error *err) {
+    weir_net *net = learner->net;
+    return weir_net_write(net, learner->index, net->regions[WEIR_REGION_WEIGHTS],
+                          learner->best_weights, weight_bytes(learner), err);
+}
+
+weir_status weir_learner_start(weir_learner *learner, weir_error *err) {
+    const weir_settings *settings = learner->settings;
+    const weir_model *model = &settings->model;
+    learner->tracker =
+        (weir_tracker){.epochs = settings->scores_start ? -1 : 0, .rate = settings->options.lr};
+    learner->epoch = (weir_epoch){.loss = NAN, .loss_unit = 1};
+    weir_scores_clear(&learner->scores);
+    learner->epoch.choosing = weir_scores_metrics(&learner->scores); /* All NaN so far. */
+    float *weights = learner->best_weights;
+    weir_tensors_draw(model, settings->options.seed, weights);
+    weir_output_start_at(model, learner->feed->scaling.baseline, weights);
+    if (settings->origin)
+        WEIR_TRY(weir_origin_load(settings->origin, model, settings->keeps_head, weights, err));
+    WEIR_TRY(weir_learner_use_best(learner, err));
+    WEIR_TRY(write_constants(learner, err));
+    return set_state(learner, 0, 0, err);
 }
 
 /* The first rank keeps the total, so that its checkpoint has it. */
@@ -106,9 +116,9 @@ static weir_status gather_loss(weir_learner *learner, double *loss_sum, weir_err
     return weir_net_write(net, learner->index, &net->state->loss_sum, &kept, sizeof kept, err);
 }
 
-weir_status weir_learner_check(weir_learner *learner, int64_t rows_done, weir_error *err) {
+weir_status weir_learner_read_loss(weir_learner *learner, int64_t rows_done, weir_error *err) {
     weir_step_state state;
-    WEIR_TRY(weir_learner_get_state(learner, &state, err));
+    WEIR_TRY(get_state(learner, &state, err));
     WEIR_TRY(gather_loss(learner, &state.loss_sum, err));
     learner->epoch.number = learner->tracker.epochs + 1;
     learner->epoch.loss = learner->epoch.number > 0 ? state.loss_sum / (double)rows_done : NAN;
@@ -125,7 +135,7 @@ weir_status weir_learner_score(weir_learner *learner, const weir_slot *slot, wei
     return WEIR_OK;
 }
 
-/* About what the mean would score on the rows just scored, where no scaling has made that 1. */
+/* About the loss of always predicting the mean. It is 1 for targets that are standardised. */
 static double loss_unit(const weir_learner *learner) {
     const weir_scores *scores = &learner->scores;
     if (!scores->targets || learner->feed->rule.target_scaling != WEIR_TARGETS_UNSCALED) return 1;
@@ -136,7 +146,8 @@ static double loss_unit(const weir_learner *learner) {
     return scores->loss == WEIR_LOSS_MAE ? sqrt(variance) : variance;
 }
 
-/* So few rows often tie in accuracy, F1 or AUC, or lack a class. The loss then decides. */
+/* The stopping rows are few, so epochs often tie in accuracy, F1 or AUC, or a class is missing.
+ * The loss then decides. */
 void weir_learner_end_stopping_rows(weir_learner *learner) {
     const double tie_breaking_weight = 1e-9;
     weir_metric metric = learner->settings->options.metric;
@@ -167,17 +178,26 @@ static weir_status keep_weights(weir_learner *learner, weir_error *err) {
     return WEIR_OK;
 }
 
+static weir_tracker_rule tracker_rule(const weir_settings *settings) {
+    const weir_train_options *options = &settings->options;
+    /* The weights of --init are no model to keep if their last layer is new. */
+    bool may_keep_start = settings->scores_start && settings->keeps_head;
+    return (weir_tracker_rule){options->metric, options->patience, settings->convergence_patience,
+                               .lowers_rate = options->schedule == WEIR_SCHEDULE_PLATEAU,
+                               .first_candidate = may_keep_start ? 0 : 1};
+}
+
 weir_status weir_learner_end_epoch(weir_learner *learner, weir_error *err) {
     const weir_train_options *options = &learner->settings->options;
     weir_epoch *epoch = &learner->epoch;
-    WEIR_TRY(weir_learner_check(learner, learner->feed->train_rows, err));
+    WEIR_TRY(weir_learner_read_loss(learner, learner->feed->train_rows, err));
     epoch->rate = starting_rate(learner);
     epoch->val = weir_scores_metrics(&learner->scores);
     if (!learner->feed->split.rule.has_stopping_rows) {
         epoch->choosing = epoch->val;
         epoch->loss_unit = loss_unit(learner);
     }
-    /* Unlike nodes may round a score differently, and must not then stop at different epochs. */
+    /* Nodes with different processors may round a score differently, but must stop together. */
     WEIR_TRY(weir_ranks_share(learner->net->config.ranks, 0, epoch, sizeof *epoch, err));
     learner->diverged |=
         !isfinite(learner->scores.loss_sum) ||
@@ -188,8 +208,50 @@ weir_status weir_learner_end_epoch(weir_learner *learner, weir_error *err) {
         return weir_fail(err, WEIR_ERR_INPUT,
                          "--metric auc needs two classes among the validation rows; hold out more "
                          "with --val, or choose another metric");
-    if (weir_tracker_add(&learner->tracker, learner->settings, epoch))
+    if (weir_tracker_add(&learner->tracker, tracker_rule(learner->settings), epoch))
         WEIR_TRY(keep_weights(learner, err));
-    return weir_learner_set_state(learner, weir_learner_steps_in(learner, learner->tracker.epochs),
-                                  0, err);
+    return set_state(learner, steps_in(learner, learner->tracker.epochs), 0, err);
+}
+
+enum { GROUP_COUNT = 4 };
+
+/* A checkpoint's tensors: the weights, the optimiser's two moments, and the best weights. */
+static void list_groups(const weir_learner *learner, weir_tensor_group groups[GROUP_COUNT]) {
+    groups[0] = weir_net_tensors(learner->net, learner->index, WEIR_REGION_WEIGHTS);
+    groups[1] = weir_net_tensors(learner->net, learner->index, WEIR_REGION_FIRST_MOMENTS);
+    groups[2] = weir_net_tensors(learner->net, learner->index, WEIR_REGION_SECOND_MOMENTS);
+    groups[3] = (weir_tensor_group){"best.", learner->best_weights};
+    groups[1].prefix = "first.";
+    groups[2].prefix = "second.";
+    groups[1].trained_only = groups[2].trained_only = true;
+}
+
+weir_status weir_learner_save(weir_learner *learner, weir_checkpoint checkpoint, const char *path,
+                              weir_error *err) {
+    /* The history must not end before the checkpoint does, even after a power cut. */
+    if (learner->history.stream) WEIR_TRY(weir_file_sync(learner->history.path, err));
+    weir_step_state state;
+    WEIR_TRY(get_state(learner, &state, err));
+    checkpoint.settings = weir_settings_to_json(learner->settings, learner->feed->data);
+    checkpoint.slice_rows = learner->net->config.slice_rows;
+    checkpoint.tracker = learner->tracker;
+    checkpoint.steps = state.step;
+    checkpoint.loss_sum = state.loss_sum;
+    weir_tensor_group groups[GROUP_COUNT];
+    list_groups(learner, groups);
+    weir_status status = weir_checkpoint_save(&checkpoint, path, &learner->settings->model, groups,
+                                              GROUP_COUNT, err);
+    json_decref(checkpoint.settings);
+    return status;
+}
+
+weir_status weir_learner_restore(weir_learner *learner, const weir_checkpoint *checkpoint,
+                                 weir_error *err) {
+    weir_tensor_group groups[GROUP_COUNT];
+    list_groups(learner, groups);
+    for (int i = 0; i < GROUP_COUNT; i++)
+        WEIR_TRY(
+            weir_safetensors_load(&checkpoint->file, &learner->settings->model, &groups[i], err));
+    learner->tracker = checkpoint->tracker;
+    return set_state(learner, checkpoint->steps, checkpoint->loss_sum, err);
 }

@@ -1,16 +1,14 @@
-/* Setting a net up: its slots and slices, its memory and its programs. */
 #include "pipeline/fit/net.h"
 
 #include <limits.h>
+#include <string.h>
 
 /* A slot is large enough to hide its hand-over, and small enough that a signal is answered soon. */
 enum { SLOT_BYTES = 256 << 10, MOST_SLOT_BATCHES = 256 };
 #define MOST_SLOT_WORK 1e9
 
-enum {
-    CACHED_ACTIVATION_BYTES = 32 << 20, /* What a convolutional model's slice aims for on a CPU. */
-    MOST_SLICES = 64,                   /* Each adds its operations to the programs. */
-};
+/* On a CPU, a convolutional model is sliced until its activations are about this large. */
+enum { CACHED_ACTIVATION_BYTES = 32 << 20 };
 
 static int choose_slot_rows(const weir_net_config *config) {
     const weir_model *model = config->model;
@@ -20,14 +18,9 @@ static int choose_slot_rows(const weir_net_config *config) {
     return config->batch_rows * (int)fmax(1, fmin(batches, MOST_SLOT_BATCHES));
 }
 
-int weir_net_even_slice(int batch_rows, int64_t most_rows) {
-    int64_t slices = weir_divide_up(batch_rows, WEIR_MAX(most_rows, 1));
-    return (int)weir_divide_up(batch_rows, WEIR_MIN(slices, MOST_SLICES));
-}
-
-/* Batch norm is to see the whole batch at once. */
+/* A model that normalises over its batch must see all of it at once. */
 static weir_status choose_slice_rows(weir_net_config *config, weir_error *err) {
-    config->slice_rows = weir_net_share_rows(config);
+    config->slice_rows = weir_batch_rank_rows(weir_net_batching(config));
     if (weir_model_normalised_rows(config->model) > 0) return WEIR_OK;
     int64_t most_rows = INT_MAX / weir_model_widest(config->model); /* Operations count in ints. */
     weir_status status = WEIR_OK;
@@ -40,7 +33,7 @@ static weir_status choose_slice_rows(weir_net_config *config, weir_error *err) {
         if (status == WEIR_OK) most_rows = WEIR_MIN(most_rows, CACHED_ACTIVATION_BYTES / row_bytes);
         weir_graph_free(&one_row);
     }
-    config->slice_rows = weir_net_even_slice(config->slice_rows, most_rows);
+    config->slice_rows = weir_batch_even_slice(config->slice_rows, most_rows);
     return status;
 }
 
@@ -51,22 +44,6 @@ static weir_status check_slice(const weir_net_config *config, weir_error *err) {
                      "a batch of %d rows is too large for a layer of %d values; use --batch %d or "
                      "less",
                      config->batch_rows, widest, INT_MAX / widest);
-}
-
-/* Batch norm would make every row the same, or take each image's own level and contrast out. */
-static weir_status check_statistics(const weir_net_config *config, weir_error *err) {
-    const int ranks = config->ranks ? config->ranks->world.count : 1;
-    const int least = weir_model_normalised_rows(config->model);
-    if (config->model->format == 1 || config->pass_rows == 0 || least == 0 ||
-        config->batch_rows / ranks > 1)
-        return WEIR_OK;
-    return weir_fail(err, WEIR_ERR_USAGE,
-                     "batch norm cannot take statistics from the one row that %s; %s %d%s, or a "
-                     "--model without batchnorm",
-                     ranks > 1 ? "a rank has of each batch" : "each batch has",
-                     config->batch_rows < config->pass_rows ? "use --batch" : "use", least * ranks,
-                     config->batch_rows < config->pass_rows ? " or more"
-                                                            : " training rows or more");
 }
 
 static weir_status lower(weir_net *net, weir_net_program program, int rows, weir_part part,
@@ -81,15 +58,21 @@ static weir_status lower(weir_net *net, weir_net_program program, int rows, weir
 
 weir_status weir_net_init(weir_net *net, weir_net_config config, weir_error *err) {
     const int tail_rows = (int)(config.pass_rows % config.batch_rows);
-    config.slice_rows = WEIR_MIN(config.slice_rows, weir_net_share_rows(&config));
+    config.slice_rows =
+        WEIR_MIN(config.slice_rows, weir_batch_rank_rows(weir_net_batching(&config)));
     *net = (weir_net){.config = config, .slot_rows = choose_slot_rows(&config)};
-    WEIR_TRY(check_statistics(&config, err));
+    if (config.pass_rows > 0)
+        WEIR_TRY(weir_batch_check(config.model, weir_net_batching(&config), config.pass_rows, err));
     if (config.slice_rows == 0) WEIR_TRY(choose_slice_rows(&net->config, err));
     WEIR_TRY(check_slice(&net->config, err));
     const weir_part whole = {0}, own = weir_ranks_part(config.ranks);
     WEIR_TRY(lower(net, WEIR_NET_INFER, config.batch_rows, whole, err));
     if (config.pass_rows > 0) WEIR_TRY(lower(net, WEIR_NET_TRAIN, config.batch_rows, own, err));
     if (tail_rows > 0) WEIR_TRY(lower(net, WEIR_NET_TRAIN_TAIL, tail_rows, own, err));
+    /* Going back takes twice the work of going forward. */
+    double step_work =
+        3 * weir_model_work(config.model) * weir_batch_rank_rows(weir_net_batching(&config));
+    net->recomputed_work = net->graphs[WEIR_NET_TRAIN].repeated_work / step_work;
     if (!config.ranks) return WEIR_OK;
     WEIR_TRY(lower(net, WEIR_NET_UPDATE, 0, whole, err));
     return lower(net, WEIR_NET_VALIDATE, config.batch_rows, own, err);
@@ -202,4 +185,100 @@ weir_status weir_net_open(weir_net *net, const weir_ring *ring, weir_error *err)
                                                   &net->programs[program], err));
     }
     return WEIR_OK;
+}
+
+weir_tensor_group weir_net_tensors(const weir_net *net, int model, weir_region region) {
+    char *first = (char *)net->regions[region];
+    return (weir_tensor_group){"", first ? (float *)(first + model * net->stride_bytes) : NULL,
+                               .backend = net->config.backend};
+}
+
+weir_status weir_net_write(weir_net *net, int model, void *at, const void *from, size_t bytes,
+                           weir_error *err) {
+    return net->config.backend->ops->write(
+        net->config.backend, (char *)at + model * net->stride_bytes, from, bytes, err);
+}
+
+weir_status weir_net_read(weir_net *net, int model, void *to, const void *at, size_t bytes,
+                          weir_error *err) {
+    return net->config.backend->ops->read(net->config.backend, to,
+                                          (const char *)at + model * net->stride_bytes, bytes, err);
+}
+
+weir_status weir_net_wait(weir_net *net, weir_error *err) {
+    weir_step_state unused; /* Any read waits. */
+    return weir_net_read(net, 0, &unused, net->state, sizeof unused, err);
+}
+
+static weir_status point_at(weir_net *net, const weir_slot *slot, weir_error *err) {
+    weir_ring_position position = {.slot_row = slot->first_row};
+    for (int model = 0; model < net->config.models; model++)
+        WEIR_TRY(
+            weir_net_write(net, model, &net->state->position, &position, sizeof position, err));
+    return WEIR_OK;
+}
+
+static weir_status replay(weir_net *net, weir_net_program program, int times, weir_error *err) {
+    if (times == 0) return WEIR_OK;
+    return net->config.backend->ops->replay(net->config.backend, net->programs[program], times,
+                                            err);
+}
+
+/* Running statistics are averaged by the rows behind them. A rank with no rows of a short batch
+ * still holds the step before's gradients, which must not count. */
+static weir_status share_step(weir_net *net, weir_net_program program, int rows, weir_error *err) {
+    const weir_net_config *config = &net->config;
+    const weir_model *model = config->model;
+    const int own =
+        weir_part_end(config->ranks->world, rows) - weir_part_begin(config->ranks->world, rows);
+    const int64_t first = weir_model_moving_offset(model);
+    WEIR_TRY(replay(net, program, 1, err));
+    WEIR_TRY(weir_ranks_sum_on(config->ranks, config->backend, net->regions[WEIR_REGION_GRADIENTS],
+                               model->trained_floats, own > 0 ? 1 : 0, err));
+    WEIR_TRY(weir_ranks_sum_on(config->ranks, config->backend,
+                               net->regions[WEIR_REGION_WEIGHTS] + first,
+                               model->weight_floats - first, (float)own / (float)rows, err));
+    return replay(net, WEIR_NET_UPDATE, 1, err);
+}
+
+static weir_status take_steps(weir_net *net, weir_net_program program, int rows, int times,
+                              weir_error *err) {
+    if (!net->config.ranks) return replay(net, program, times, err);
+    for (int i = 0; i < times; i++) WEIR_TRY(share_step(net, program, rows, err));
+    return WEIR_OK;
+}
+
+weir_status weir_net_train(weir_net *net, const weir_slot *slot, weir_error *err) {
+    const int batch_rows = net->config.batch_rows, tail_rows = slot->rows % batch_rows;
+    WEIR_TRY(point_at(net, slot, err));
+    WEIR_TRY(take_steps(net, WEIR_NET_TRAIN, batch_rows, slot->rows / batch_rows, err));
+    return take_steps(net, WEIR_NET_TRAIN_TAIL, tail_rows, tail_rows > 0, err);
+}
+
+/* A short batch is padded with whatever follows it in the slot, since rows are independent. */
+static weir_status infer(weir_net *net, weir_net_program program, const weir_slot *slot,
+                         weir_error *err) {
+    net->outputs_are_shared = program == WEIR_NET_VALIDATE;
+    WEIR_TRY(point_at(net, slot, err));
+    return replay(net, program, (int)weir_divide_up(slot->rows, net->config.batch_rows), err);
+}
+
+weir_status weir_net_infer(weir_net *net, const weir_slot *slot, weir_error *err) {
+    return infer(net, WEIR_NET_INFER, slot, err);
+}
+
+weir_status weir_net_validate(weir_net *net, const weir_slot *slot, weir_error *err) {
+    return infer(net, net->config.ranks ? WEIR_NET_VALIDATE : WEIR_NET_INFER, slot, err);
+}
+
+weir_status weir_net_read_outputs(weir_net *net, int model, int rows, weir_error *err) {
+    const weir_net_config *config = &net->config;
+    const size_t width = config->model->outputs;
+    WEIR_TRY(weir_net_read(net, model, net->outputs, net->regions[WEIR_REGION_OUTPUTS],
+                           rows * width * sizeof(float), err));
+    if (!net->outputs_are_shared) return WEIR_OK;
+    for (int row = 0; row < rows; row++)
+        if (!weir_part_holds(config->ranks->world, config->batch_rows, row % config->batch_rows))
+            memset(net->outputs + row * width, 0, width * sizeof(float));
+    return weir_ranks_sum_floats(config->ranks, net->outputs, (int64_t)(rows * width), err);
 }

@@ -1,11 +1,14 @@
-/* Models of one shape on a back end: their memory, and the programs that run a slot of the ring
- * through all of them at once. Each model has a block of its own, and the blocks are alike. */
+/* A net is one or more models of the same shape on a back end: their memory, and the programs that
+ * run a slot of the ring through all of them at once. Each model has its own block of memory, and
+ * all blocks have the same layout. Only the session uses it. */
 #ifndef WEIR_PIPELINE_FIT_NET_H
 #define WEIR_PIPELINE_FIT_NET_H
 
 #include "kernels/ranks/ranks.h"
 #include "pipeline/feed/ring.h"
+#include "pipeline/fit/batch.h"
 #include "pipeline/model/lower.h"
+#include "pipeline/run/safetensors.h"
 
 typedef struct weir_net_config {
     const weir_model *model;
@@ -18,13 +21,13 @@ typedef struct weir_net_config {
     weir_optimizer optimizer;
     bool momentum, class_weights;
     weir_recomputation recomputation;
-    bool frugal;             /* With its workspace. */
-    const weir_ranks *ranks; /* NULL, or those that share each batch; there is then one model. */
+    bool frugal;             /* Use the smallest workspace, even if it is slower. */
+    const weir_ranks *ranks; /* NULL unless it is distributed, which needs `models` to be 1. */
 } weir_net_config;
 
-/* The most rows of a batch that go to one rank. */
-static inline int weir_net_share_rows(const weir_net_config *config) {
-    return (int)weir_divide_up(config->batch_rows, config->ranks ? config->ranks->world.count : 1);
+static inline weir_batching weir_net_batching(const weir_net_config *config) {
+    return (weir_batching){config->batch_rows, config->ranks ? config->ranks->world.count : 1,
+                           config->slice_rows};
 }
 
 typedef enum weir_net_program {
@@ -38,7 +41,8 @@ typedef enum weir_net_program {
 
 typedef struct weir_net {
     weir_net_config config;
-    int slot_rows; /* What it asks of the ring: a whole number of batches. */
+    int slot_rows;          /* What it asks of the ring: a whole number of batches. */
+    double recomputed_work; /* In a training step, as a share of its work without recomputation. */
     weir_graph graphs[WEIR_NET_PROGRAMS];
     weir_program *programs[WEIR_NET_PROGRAMS];
     /* Model 0's, in the back end's memory. A region that is not needed is NULL. */
@@ -53,8 +57,6 @@ typedef struct weir_net {
 /* Free the net even after a failure. */
 weir_status weir_net_init(weir_net *net, weir_net_config config, weir_error *err);
 void weir_net_free(weir_net *net);
-/* The rows of a slice, at most `most_rows` where a program can hold that many slices. */
-int weir_net_even_slice(int batch_rows, int64_t most_rows);
 void weir_net_layout(weir_net *net, weir_plan *plan);
 weir_status weir_net_open(weir_net *net, const weir_ring *ring, weir_error *err);
 
@@ -62,10 +64,14 @@ weir_status weir_net_open(weir_net *net, const weir_ring *ring, weir_error *err)
 weir_status weir_net_train(weir_net *net, const weir_slot *slot, weir_error *err);
 weir_status weir_net_infer(weir_net *net, const weir_slot *slot, weir_error *err);
 weir_status weir_net_validate(weir_net *net, const weir_slot *slot, weir_error *err);
-/* Waits for one model's results of the last two, and puts them in `net->outputs`. */
+/* Waits for all that is queued. */
+weir_status weir_net_wait(weir_net *net, weir_error *err);
+/* Waits for one model's inference or validation, and puts its results in `net->outputs`. */
 weir_status weir_net_read_outputs(weir_net *net, int model, int rows, weir_error *err);
 
-/* `at` is an address in model 0's block. */
+/* One model's weights or moments, to save or load. */
+weir_tensor_group weir_net_tensors(const weir_net *net, int model, weir_region region);
+/* `at` is an address in model 0's block, and stands for the same place in `model`'s. */
 weir_status weir_net_write(weir_net *net, int model, void *at, const void *from, size_t bytes,
                            weir_error *err);
 weir_status weir_net_read(weir_net *net, int model, void *to, const void *at, size_t bytes,

@@ -1,16 +1,31 @@
-/* What `weir train --json` prints, and run.json keeps. Both are for a lone learner. */
+/* The result of a session's only model: the JSON that `weir train --json` prints, and the files of
+ * a finished run. */
 #ifndef WEIR_PIPELINE_FIT_RESULT_H
 #define WEIR_PIPELINE_FIT_RESULT_H
 
 #include "pipeline/fit/session.h"
 
-/* The device, the data, the model and the plan. */
-json_t *weir_result_begin(const weir_trainer *trainer, const weir_plan *plan);
+/* The device, the data, the model and the plan. The caller releases it. */
+json_t *weir_result_begin(const weir_session *session, const weir_plan *plan);
 /* Adds how the training went. */
-void weir_result_finish(const weir_trainer *trainer, json_t **result);
+void weir_result_finish(const weir_session *session, json_t **result);
 
 /* These add "device" and its description, and "peak_rss_bytes". */
 void weir_result_put_device(const weir_backend *backend, json_t **result);
 void weir_result_put_peak(json_t **result);
+
+typedef struct weir_result_saving {
+    const char *folder;
+    weir_pool *feeder;
+    const weir_context *context;
+    /* If set, it is given the best weights' outputs for each validation row, in order. */
+    weir_status (*visit)(void *user, const weir_feed *feed, const float *outputs, weir_error *err);
+    void *user;
+} weir_result_saving;
+
+/* For a model that is done. Finishes `*result`, and writes the checkpoint, the best weights and
+ * last run.json. The session cannot train afterwards. */
+weir_status weir_result_save(weir_session *session, weir_result_saving saving, json_t **result,
+                             weir_error *err);
 
 #endif

@@ -1,63 +1,128 @@
-/* The training loop: slots from one feed, through one or more nets, for all of their learners. The
- * caller turns it one slot at a time, and between slots may report, save or stop. */
+/* A session runs N models on one ring of batches. `weir train` is a session of one model, and a
+ * study runs a session for each group of trials that can share a feed. Prediction and evaluation
+ * are sessions that only infer, with a model for each of a run's folds.
+ *
+ * The order of calls is: create, layout (once to count and once to carve), open, and then train or
+ * predict. The session's owner steers a training through hooks. */
 #ifndef WEIR_PIPELINE_FIT_SESSION_H
 #define WEIR_PIPELINE_FIT_SESSION_H
 
-#include "pipeline/fit/learner.h"
+#include "pipeline/fit/batch.h"
+#include "pipeline/fit/distributed.h"
+#include "pipeline/fit/settings.h"
+#include "pipeline/model/lower.h"
+#include "pipeline/run/checkpoint.h"
 
-/* The choices that trade speed for memory. */
+typedef struct weir_session weir_session;
+
+/* The choices that trade speed for memory; the plan lists them as its "economies". */
 typedef struct weir_economy {
     int ring_slots;
     int slice_rows; /* 0 for what the model runs best with. */
-    bool frugal;
+    bool frugal;    /* Use the smallest workspace. */
     weir_recomputation recomputation;
-    int64_t window_bytes; /* It is the data's, and so not the trainer's to apply. */
+    int64_t window_bytes; /* The caller applies this one, since sessions may share their data. */
 } weir_economy;
 
-#define WEIR_NO_ECONOMY ((weir_economy){WEIR_RING_MOST_SLOTS})
-
-typedef struct weir_entrant {
-    const weir_settings *settings;
+/* One model to train. */
+typedef struct weir_session_model {
+    const weir_settings *settings; /* They must outlive the session. */
     weir_economy economy;
-    weir_backend *backend;   /* Neighbours on one back end must have one shape, and are fused. */
-    const weir_ranks *ranks; /* NULL, or those that share a lone entrant's batches. */
-} weir_entrant;
+    weir_backend *backend; /* Neighbours with the same back end are fused, and need one shape. */
+} weir_session_model;
 
-typedef struct weir_squad weir_squad;
+/* The models must agree in all that the feed depends on. `distributed` may be NULL, and otherwise
+ * `count` is 1. Close the session even after a failure, before its plan and its data. */
+weir_status weir_session_create(weir_session **session, weir_data *data,
+                                weir_distributed *distributed, const weir_session_model *models,
+                                int count, weir_error *err);
+/* Likewise, to predict with each of a run's folds. */
+weir_status weir_session_create_for_run(weir_session **session, const weir_run *run,
+                                        weir_backend *backend, weir_error *err);
+void weir_session_close(weir_session *session);
 
-typedef struct weir_trainer {
-    weir_feed feed;
-    weir_learner *learners; /* One for each entrant. */
-    weir_squad *squads;     /* One for each net. */
-    int learner_count, squad_count;
-    weir_pool *pool; /* Set it to run several nets side by side. */
+/* The feed and the models may be counted in two plans. To carve, both are the same. */
+void weir_session_layout(weir_session *session, weir_plan *feed_plan, weir_plan *models_plan);
+/* Records the programs and sets every model's first weights. A training first surveys its data,
+ * which must be open, and afterwards checks the device's memory against `plan`. */
+weir_status weir_session_open(weir_session *session, const weir_plan *plan,
+                              const weir_context *context, weir_error *err);
 
+/* Training. */
+
+/* Carries a model on from a checkpoint with the same settings. All models must end up at the same
+ * position. */
+weir_status weir_session_restore(weir_session *session, int model,
+                                 const weir_checkpoint *checkpoint, weir_error *err);
+/* From now on a model's epochs are written to `path`, after those so far from `earlier_path`. */
+weir_status weir_session_log(weir_session *session, int model, const char *path,
+                             const char *earlier_path, weir_error *err);
+weir_status weir_session_save(weir_session *session, int model, const char *path, weir_error *err);
+
+/* How a session's owner steers the training. The hooks run between slots, on the calling thread. */
+typedef struct weir_session_hooks {
+    void *user;
+    /* Stopping. Called after each epoch and about ten times a second, on all ranks together.
+     * WEIR_STOPPED saves the unfinished models and ends the training; any other failure just ends
+     * it. */
+    weir_status (*on_progress)(void *user, bool epoch_ended, weir_error *err);
+    bool wants_loss; /* For on_progress, within an epoch too. Reading it waits for the device. */
+
+    /* Checkpoints. They are saved at intervals and on stopping, unless this is NULL. */
+    weir_path (*checkpoint_path)(void *user, int model);
+    double checkpoint_seconds;
+
+    /* Pruning. A model leaves the training once it is done or has reached `until_epoch`. If
+     * on_leave is set, it then says whether the model is worth a checkpoint. */
+    int until_epoch;
+    bool (*on_leave)(void *user, int model);
+} weir_session_hooks;
+
+/* The threads that a training borrows, so that one session after another can use the same. */
+typedef struct weir_session_threads {
+    weir_pool *feeder; /* From weir_feed_pool_open. */
+    weir_pool *nets;   /* To run models that are not fused side by side; may be NULL. */
+} weir_session_threads;
+
+/* Returns once every model has left. */
+weir_status weir_session_train(weir_session *session, weir_session_threads threads,
+                               const weir_session_hooks *hooks, weir_error *err);
+
+/* How far a model has come. The pointers are into the session. */
+typedef struct weir_session_state {
+    weir_session_model model;
+    const weir_feed *feed;
+    weir_batching batching;
+    double recomputed_work; /* In a step, as a share of its work without recomputation. */
     weir_feed_position position;
-    int64_t validated_rows;
-    double train_seconds; /* Without validation. */
-    double wait_seconds;  /* The part of that spent waiting for the feed. */
-    double counted_until_seconds;
-} weir_trainer;
+    int64_t validated_rows;             /* Of the epoch in progress. */
+    double train_seconds, wait_seconds; /* Without validation; the second is for want of data. */
+    const weir_epoch *epoch;            /* The one in progress, or the one that has just ended. */
+    const weir_tracker *tracker;
+    float *best_weights;
+    bool done, diverged;
+} weir_session_state;
 
-/* The entrants must agree in all that the feed depends on, and their settings outlive the trainer.
- * Close it even after a failure, before its plan and its data. */
-weir_status weir_trainer_init(weir_trainer *trainer, weir_data *data, const weir_entrant *entrants,
-                              int count, weir_error *err);
-void weir_trainer_close(weir_trainer *trainer);
+weir_session_state weir_session_state_of(const weir_session *session, int model);
+/* The device and its settings, as a checkpoint records them. */
+const char *weir_session_machine(const weir_session *session);
 
-/* All but the feed, which has its own layout. */
-void weir_trainer_layout(weir_trainer *trainer, weir_plan *plan);
-/* Surveys the data, records the programs and readies every learner for its first step. Checkpoints
- * may then be restored, before the feed is started at `position`. */
-weir_status weir_trainer_open(weir_trainer *trainer, const weir_context *context, weir_error *err);
+/* Inference. */
 
-/* Runs the next slot. Once an epoch has ended, each learner's `epoch` describes it. */
-weir_status weir_trainer_advance(weir_trainer *trainer, bool *epoch_ended, weir_error *err);
+typedef weir_status weir_output_visitor(void *user, const float *outputs, const float *targets,
+                                        weir_error *err);
+/* Runs the validation rows through the best weights of a session's only model, and visits each in
+ * order. The current weights are overwritten, so the model cannot be trained or saved afterwards.
+ */
+weir_status weir_session_validate_best(weir_session *session, weir_pool *feeder,
+                                       weir_output_visitor *visit, void *user, weir_error *err);
 
-/* Before the first step there is nothing for a checkpoint to save. */
-static inline bool weir_trainer_has_stepped(const weir_trainer *trainer) {
-    weir_feed_position at = trainer->position;
-    return at.epoch > 0 || (at.epoch == 0 && at.rows > 0);
-}
+/* The most rows that a session for a run predicts at once. */
+int weir_session_slot_rows(const weir_session *session);
+/* The caller prepares rows in `*inputs`, and then has one model predict them. `*outputs` holds
+ * until that model's next prediction. */
+weir_status weir_session_inputs(weir_session *session, float **inputs, weir_error *err);
+weir_status weir_session_predict(weir_session *session, int model, int rows, float **outputs,
+                                 weir_error *err);
 
 #endif

@@ -4,9 +4,7 @@
 #include <string.h>
 
 #include "base/context.h"
-#include "pipeline/fit/class_weights.h"
 #include "pipeline/options.h"
-#include "pipeline/score/scores.h"
 #include "pipeline/split/rule.h"
 
 static weir_phrase choice(const char *flag, int value) {
@@ -34,6 +32,59 @@ static weir_status resolve_task(weir_train_options *options, bool classifies, we
     if (options->class_weight && !classifies)
         return refuse_for_task("class-weight", options->class_weight, classifies, err);
     return WEIR_OK;
+}
+
+/* Copies up to the next comma that no backslash escapes, and returns what follows, or NULL. */
+static const char *next_entry(const char *text, char *entry) {
+    for (; *text && *text != ','; text++) {
+        if (*text == '\\' && text[1]) text++;
+        *entry++ = *text;
+    }
+    *entry = '\0';
+    return *text ? text + 1 : NULL;
+}
+
+static weir_status parse_class_weight(const char *entry, const weir_column *target,
+                                      const int *sorted, float *weights, weir_error *err) {
+    const char *equals = strrchr(entry, '=');
+    double weight = 0;
+    if (!equals || !weir_number_parse(equals + 1, &weight) || weight < 0 || weight > 1e30)
+        return weir_fail(err, WEIR_ERR_USAGE,
+                         "--class-weight takes 'balanced', or weights of 0 or more as in "
+                         "yes=5,no=1, not '%s'",
+                         entry);
+    const char *name = entry + strspn(entry, " ");
+    int length = (int)(equals - name);
+    int code = weir_dictionary_find(&target->categories, name, (size_t)length);
+    if (code < 0)
+        return weir_fail(err, WEIR_ERR_USAGE,
+                         "--class-weight: there is no class '%.*s'; `weir inspect` lists them",
+                         length, name);
+    for (int place = 0; place < target->categories.count; place++)
+        if (sorted[place] == code) weights[place] = (float)weight;
+    return WEIR_OK;
+}
+
+/* "NAME=WEIGHT,..." gives an array in the model's order of classes, with 1 for those not named.
+ * "balanced" gives NULL, since those weights must wait for the split. */
+static weir_status parse_class_weights(const char *text, const weir_column *target, float **weights,
+                                       weir_error *err) {
+    *weights = NULL;
+    if (strcmp(text, "balanced") == 0) return WEIR_OK;
+    int classes = target->categories.count;
+    int *sorted = calloc((size_t)classes, sizeof *sorted);
+    char *entry = strdup(text);
+    *weights = calloc((size_t)classes, sizeof **weights);
+    weir_status status = sorted && entry && *weights ? weir_column_sorted_codes(target, sorted, err)
+                                                     : weir_fail_memory(err);
+    for (int place = 0; status == WEIR_OK && place < classes; place++) (*weights)[place] = 1;
+    while (status == WEIR_OK && text) {
+        text = next_entry(text, entry);
+        status = parse_class_weight(entry, target, sorted, *weights, err);
+    }
+    free(entry);
+    free(sorted);
+    return status;
 }
 
 static bool validates(const weir_train_options *options) {
@@ -68,10 +119,12 @@ weir_status weir_settings_init(weir_settings *settings, const weir_train_options
     WEIR_TRY(resolve_task(&settings->options, schema->task == WEIR_TASK_CLASSIFICATION, err));
     WEIR_TRY(weir_settings_resolve_feed(&settings->options, data, &settings->feed, err));
     resolve_duration(settings, data);
-    WEIR_TRY(weir_positive_choose(&settings->positive, data, options->positive, err));
+    /* The rows of the whole dataset decide, so that all folds have the same positive class. */
+    WEIR_TRY(weir_positive_choose(&settings->positive, schema, options->positive,
+                                  data->format > 1 ? data->class_rows : NULL, err));
     if (settings->options.class_weight)
-        WEIR_TRY(weir_class_weights_parse(options->class_weight, &schema->targets[0],
-                                          &settings->class_weights, err));
+        WEIR_TRY(parse_class_weights(options->class_weight, &schema->targets[0],
+                                     &settings->class_weights, err));
     WEIR_TRY(weir_settings_resolve_model(settings, data, err));
     settings->options.model = settings->model.text;
     settings->options.fold = NULL;

@@ -3,18 +3,17 @@
 #define WEIR_PIPELINE_FIT_SETTINGS_H
 
 #include "pipeline/fit/duration.h"
-#include "pipeline/fit/positive.h"
 #include "pipeline/origin/origin.h"
 
 typedef struct weir_settings {
-    weir_train_options options; /* Its text, but for the model and the fold, is borrowed. */
+    weir_train_options options; /* Its strings are borrowed, except `model`; `fold` is NULL. */
     weir_feed_rule feed;
     weir_model model;
     float *class_weights;      /* (classes) as --class-weight lists them; otherwise NULL. */
     const weir_origin *origin; /* Borrowed; NULL without --init. */
-    bool keeps_head;
-    bool scores_start; /* The weights of --init are validated first, as epoch 0. */
-    int convergence_patience;
+    bool keeps_head;           /* The last layer's weights come from --init too. */
+    bool scores_start;         /* The weights of --init are validated first, as epoch 0. */
+    int convergence_patience;  /* The epochs without a gain that count as convergence. */
     weir_positive positive;
 } weir_settings;
 
@@ -30,10 +29,10 @@ static inline bool weir_settings_run_to_convergence(const weir_settings *setting
 weir_status weir_settings_init(weir_settings *settings, const weir_train_options *options,
                                const weir_data *data, const weir_origin *origin, weir_error *err);
 void weir_settings_free(weir_settings *settings);
-/* The part of that which concerns the feed alone. It fills in the options' defaults. */
+/* The step of weir_settings_init that concerns only the feed. It fills in the options' defaults. */
 weir_status weir_settings_resolve_feed(weir_train_options *options, const weir_data *data,
                                        weir_feed_rule *rule, weir_error *err);
-/* The part which concerns the model, its first weights and its optimiser. The feed comes first. */
+/* The next step, for the model, its first weights and its optimiser. */
 weir_status weir_settings_resolve_model(weir_settings *settings, const weir_data *data,
                                         weir_error *err);
 
@@ -48,7 +47,7 @@ void weir_settings_describe(const weir_settings *settings, json_t **json);
 /* All that decides a training's result, under the names of the flags, and the data's digests. */
 json_t *weir_settings_to_json(const weir_settings *settings, const weir_data *data);
 
-/* One of those values as it would be typed. */
+/* A value of that JSON as it would be typed. */
 const char *weir_setting_text(const json_t *value, weir_phrase *room);
 
 /* WEIR_ERR_EXISTS, naming the first difference. If `continues`, the epochs may differ where that is
@@ -56,7 +55,7 @@ const char *weir_setting_text(const json_t *value, weir_phrase *room);
 weir_status weir_settings_compare(const json_t *stored, const json_t *wanted, bool continues,
                                   weir_error *err);
 
-/* A number by which processes can tell that they were given the same. */
+/* A hash, by which processes can tell that they were given the same settings. */
 weir_status weir_settings_key(const json_t *settings, uint64_t *key, weir_error *err);
 
 #endif

@@ -1,5 +1,6 @@
 /* The settings that concern the model, its first weights and its optimiser. */
 #include "base/context.h"
+#include "pipeline/fit/batch.h"
 #include "pipeline/fit/settings.h"
 #include "pipeline/model/output.h"
 #include "pipeline/options.h"
@@ -44,9 +45,8 @@ static double default_rate(const weir_settings *settings) {
                                 : new_head_rate(settings);
 }
 
-/* It follows from --lr, so a command that spells the default out gives the same run. Under
- * --freeze,
- * --lr is the head's own. */
+/* How many times --lr a new head learns at. It is computed from --lr, so a command that spells the
+ * default out gives the same run. With --freeze only the head learns, and --lr is its rate. */
 static double head_rate_ratio(const weir_settings *settings) {
     const weir_train_options *options = &settings->options;
     if (options->freeze) return 1;
@@ -129,10 +129,5 @@ static void advise_of_origin(const weir_settings *settings, const weir_context *
 
 void weir_settings_advise(const weir_settings *settings, const weir_context *context) {
     if (settings->origin) advise_of_origin(settings, context);
-    int least = weir_model_normalised_rows(&settings->model), batch = settings->options.batch;
-    if (batch > 1 && batch < least)
-        weir_notice(
-            context,
-            "batch norm's statistics of %d rows are mostly noise; --batch %d or more would suit it",
-            batch, least);
+    weir_batch_advise(&settings->model, settings->options.batch, context);
 }

@@ -1,21 +1,31 @@
-/* What a training must follow: the run that --init names, and the format of what is at -o. A run or
- * a study keeps the format that it was begun in until it is replaced. */
+/* The start-up that a training and a study share: opening --init and the data. How the data is
+ * split and prepared depends on the format, and a run or study keeps the format that it was begun
+ * in until it is replaced. So this first looks at what the output folder holds. */
 #ifndef WEIR_PIPELINE_FIT_STARTUP_H
 #define WEIR_PIPELINE_FIT_STARTUP_H
 
-#include "pipeline/feed/data.h"
-#include "pipeline/origin/origin.h"
+#include "base/output.h"
+#include "pipeline/fit/settings.h"
 
-typedef struct weir_request {
-    weir_dataset *dataset;
-    const char *output; /* May be NULL. */
-    const weir_train_options *training;
-    const weir_sweep_options *sweep; /* NULL for a single training. */
-    weir_origin *origin;
+typedef struct weir_startup weir_startup;
+
+struct weir_startup {
+    const weir_train_options *options;
     const weir_context *context;
-} weir_request;
+    const char *output; /* May be NULL. */
+    const weir_output_kind *kind;
+    /* Succeeds if the command, given `attempt`'s data, would resume the unfinished work that
+     * `stored` describes. That is a checkpoint's notes, or a study.json. */
+    weir_status (*would_resume)(const weir_startup *attempt, const json_t *stored, weir_error *err);
+    const void *user;
 
-weir_status weir_precedent_find(weir_precedent *precedent, const weir_request *request,
-                                weir_error *err);
+    /* These are filled in. */
+    weir_origin *origin; /* NULL without --init. */
+    weir_data data;
+};
+
+/* Close it even after a failure: after any session, and before the plan. */
+weir_status weir_startup_open(weir_startup *self, weir_dataset *dataset, weir_error *err);
+void weir_startup_close(weir_startup *self);
 
 #endif

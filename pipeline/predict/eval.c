@@ -34,8 +34,8 @@ static void lay_out(score_sink *self, weir_arena *arena) {
 }
 
 static weir_status start(score_sink *self, weir_error *err) {
-    WEIR_TRY(weir_positive_named(&self->positive, &self->run->schema,
-                                 weir_json_text_at(self->run->settings, "positive"), err));
+    WEIR_TRY(weir_positive_choose(&self->positive, &self->run->schema,
+                                  weir_json_text_at(self->run->settings, "positive"), NULL, err));
     weir_arena counter = {0};
     lay_out(self, &counter);
     WEIR_TRY(weir_arena_open(&self->memory, counter.used_bytes, err));

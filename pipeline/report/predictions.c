@@ -3,9 +3,9 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "pipeline/fit/positive.h"
 #include "pipeline/report/chart.h"
 #include "pipeline/report/html.h"
+#include "pipeline/score/scores.h"
 
 enum { MOST_POINTS = 1500, MOST_NARROW_CLASSES = 10, MOST_LISTED_CLASSES = 20 };
 
@@ -126,8 +126,8 @@ static weir_status put_classes(FILE *page, const weir_run *first, int *codes, cl
         }
     }
     weir_positive positive;
-    WEIR_TRY(weir_positive_named(&positive, &first->schema,
-                                 weir_json_text_at(first->settings, "positive"), err));
+    WEIR_TRY(weir_positive_choose(&positive, &first->schema,
+                                  weir_json_text_at(first->settings, "positive"), NULL, err));
     if (json_is_array(json_object_get(first->validation, "confusion")))
         put_matrix(page, first, classes, target->categories.count, positive.name);
     else

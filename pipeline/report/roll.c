@@ -30,9 +30,9 @@ static void keep(json_t **list, json_t *record) {
 static weir_status read_trials(weir_roll *roll, int trials, weir_error *err) {
     for (int trial = 0; trial < trials; trial++) {
         json_t *record = NULL;
-        WEIR_TRY(weir_ledger_load(roll->folder, trial, &record, err));
+        WEIR_TRY(weir_study_load_trial(roll->folder, trial, &record, err));
         if (!record) continue;
-        weir_board_add(&roll->board, record, roll->metric);
+        weir_ranking_add(&roll->ranking, record, roll->metric);
         roll->peak_bytes = fmax(roll->peak_bytes, weir_json_number_at(record, "rss_bytes"));
         roll->train_seconds += weir_json_number_at(record, "train_seconds");
         roll->wait_seconds += weir_json_number_at(record, "data_wait_seconds");
@@ -45,15 +45,16 @@ static weir_status read_trials(weir_roll *roll, int trials, weir_error *err) {
 }
 
 static weir_status read_leaders(weir_roll *roll, weir_error *err) {
-    for (int place = 0; place < roll->board.leader_count; place++) {
+    for (int place = 0; place < roll->ranking.leader_count; place++) {
         json_t *record = NULL;
-        WEIR_TRY(weir_ledger_load(roll->folder, roll->board.leaders[place].trial, &record, err));
+        WEIR_TRY(
+            weir_study_load_trial(roll->folder, roll->ranking.leaders[place].trial, &record, err));
         if (record) keep(&roll->leaders, record);
     }
     for (size_t i = json_array_size(roll->drawn); i-- > 0;)
-        for (int place = 0; place < roll->board.leader_count; place++)
+        for (int place = 0; place < roll->ranking.leader_count; place++)
             if (weir_json_number_at(json_array_get(roll->drawn, i), "trial") ==
-                roll->board.leaders[place].trial) {
+                roll->ranking.leaders[place].trial) {
                 json_array_remove(roll->drawn, i);
                 break;
             }

@@ -3,7 +3,7 @@
 #ifndef WEIR_PIPELINE_REPORT_ROLL_H
 #define WEIR_PIPELINE_REPORT_ROLL_H
 
-#include "pipeline/study/board.h"
+#include "pipeline/study/results.h"
 
 typedef struct weir_roll {
     const char *folder;
@@ -11,10 +11,10 @@ typedef struct weir_roll {
     const json_t *settings, *varied;
     weir_phrase ranked; /* The key of the score that ranks them. */
     weir_metric metric;
-    weir_board board;
+    weir_ranking ranking;
     double peak_bytes, train_seconds, wait_seconds;
     int stride;
-    json_t *leaders, *drawn; /* Of records, without their members. The winner is drawn last. */
+    json_t *leaders, *drawn; /* Of records, without their trainings. The winner is drawn last. */
 } weir_roll;
 
 /* Close the roll even after a failure. */

@@ -5,17 +5,17 @@
 #include "pipeline/run/best.h"
 
 static void put_trials_tile(FILE *page, const weir_roll *roll) {
-    const weir_board *board = &roll->board;
+    const weir_ranking *ranking = &roll->ranking;
     double wanted = weir_json_number_at(roll->description, "trials");
     weir_phrase count;
-    snprintf(count.text, sizeof count, board->finished < wanted ? "%d of %.0f" : "%d",
-             board->finished, wanted);
+    snprintf(count.text, sizeof count, ranking->finished < wanted ? "%d of %.0f" : "%d",
+             ranking->finished, wanted);
     char states[128] = "";
     for (int state = 0, length = 0; state < WEIR_TRIAL_STATES; state++)
-        if (board->counts[state] > 0)
+        if (ranking->counts[state] > 0)
             length +=
                 snprintf(states + length, sizeof states - length, "%s%d %s", length ? ", " : "",
-                         board->counts[state], weir_trial_state_names[state]);
+                         ranking->counts[state], weir_trial_state_names[state]);
     weir_html_tile(page, "Trials", count.text, "%s on %s", *states ? states : "none finished",
                    weir_report_text(roll->description, "device"));
 }
@@ -27,7 +27,7 @@ static void put_tiles(FILE *page, const weir_roll *roll) {
     if (winner)
         weir_html_tile(page, roll->ranked.text,
                        weir_html_number(weir_json_number_at(winner, roll->ranked.text)).text,
-                       "in the best trial, %d; %s %s", weir_board_winner(&roll->board), other,
+                       "in the best trial, %d; %s %s", weir_ranking_winner(&roll->ranking), other,
                        weir_html_number(weir_json_number_at(winner, other)).text);
     put_trials_tile(page, roll);
     weir_report_memory_tile(page, roll->peak_bytes, json_object_get(roll->description, "plan"));
@@ -76,7 +76,7 @@ static void put_leaders(FILE *page, const weir_roll *roll) {
 static weir_status put_best_predictions(FILE *page, const weir_roll *roll, weir_error *err) {
     int trial = -1;
     WEIR_TRY(weir_best_trial(roll->folder, &trial, err));
-    if (trial < 0 || trial != weir_board_winner(&roll->board)) return WEIR_OK;
+    if (trial < 0 || trial != weir_ranking_winner(&roll->ranking)) return WEIR_OK;
     weir_run *run = NULL;
     WEIR_TRY(weir_best_open(&run, roll->folder, err));
     weir_status status = weir_report_predictions(page, run, err);
@@ -94,7 +94,7 @@ static weir_status put_study(FILE *page, const weir_roll *roll, weir_error *err)
     WEIR_TRY(put_best_predictions(page, roll, err));
     weir_report_trial_memory(page, roll);
     weir_report_trial_time(page, roll);
-    if (roll->board.leader_count > 0) put_leaders(page, roll);
+    if (roll->ranking.leader_count > 0) put_leaders(page, roll);
     weir_report_plan(page, json_object_get(roll->description, "plan"));
     weir_report_settings(page, roll->settings, roll->varied);
     fputs("</main>\n", page);

@@ -36,7 +36,7 @@ static hint hint_of(const weir_roll *roll, const json_t *record) {
 }
 
 static const char *look_of(const weir_roll *roll, const json_t *record) {
-    if (trial_of(record) == weir_board_winner(&roll->board)) return "second";
+    if (trial_of(record) == weir_ranking_winner(&roll->ranking)) return "second";
     weir_trial_state state = weir_record_state(record);
     return state == WEIR_TRIAL_DONE ? "main" : state == WEIR_TRIAL_PRUNED ? "rest" : "bad";
 }
@@ -55,9 +55,9 @@ static weir_status plot_curves(weir_chart *chart, const weir_roll *roll, bool dr
     FOR_EACH_TRIAL(record, roll) {
         if (index < first_leader && index % (1 + count / MOST_CURVES) != 0) continue;
         weir_curve curve;
-        weir_path history = weir_ledger_history_path(roll->folder, trial_of(record), 0);
+        weir_path history = weir_study_history_path(roll->folder, trial_of(record), 0);
         WEIR_TRY(weir_curve_read(&curve, history.text, "val_loss", err));
-        bool won = trial_of(record) == weir_board_winner(&roll->board);
+        bool won = trial_of(record) == weir_ranking_winner(&roll->ranking);
         if (draws)
             weir_chart_line(chart, won ? "second" : "rest", curve.points, curve.count,
                             hint_of(roll, record).text);
@@ -132,7 +132,7 @@ weir_status weir_report_trial_scores(FILE *page, const weir_roll *roll, const ch
         if (isnan(point.y)) point.y = gains ? -INFINITY : INFINITY;
         weir_chart_dot(&chart, look_of(roll, record), point, hint_of(roll, record).text);
     }
-    const int *counts = roll->board.counts;
+    const int *counts = roll->ranking.counts;
     bool failed = counts[WEIR_TRIAL_DIVERGED] + counts[WEIR_TRIAL_TOO_BIG] > 0;
     weir_chart_end(&chart, (weir_legend[]){{"second", "the best"},
                                            {"main", "done"},

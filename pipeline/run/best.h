@@ -23,5 +23,7 @@ weir_status weir_best_trial(const char *study, int *trial, weir_error *err);
 bool weir_best_exists(const char *path);
 /* weir_run_open: a run, a study or a study's best/. With folds, the result is their mean. */
 weir_status weir_best_open(weir_run **run, const char *path, weir_error *err);
+/* weir_run_copy: copies a run, or a study's best/, to a folder of its own. */
+weir_status weir_best_copy(const char *path, const char *output, bool overwrite, weir_error *err);
 
 #endif

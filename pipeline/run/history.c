@@ -10,7 +10,7 @@
 
 #define LAST_HEADINGS "lr,train_seconds,checksum\n"
 
-/* Of a line's first `bytes`. It is short and decimal, so that every column is a plain number. */
+/* The checksum of a line's first `bytes`, in decimal so that every column is a plain number. */
 static weir_phrase line_ending(const char *heading, const char *line, size_t bytes) {
     uint64_t checksum = XXH3_64bits_withSeed(line, bytes, XXH3_64bits(heading, strlen(heading)));
     weir_phrase ending;
@@ -64,7 +64,8 @@ static void copy_line(void *stream, const char *heading, const char *line) {
 
 weir_status weir_history_open(weir_history *history, const char *path, const char *earlier_path,
                               int epochs, weir_error *err) {
-    *history = (weir_history){.path = weir_path_of("%s", path)};
+    *history = (weir_history){.path = strdup(path)};
+    if (!history->path) return weir_fail_memory(err);
     /* Always a new file: a process that lost the lease may still have the earlier one open. */
     if (epochs > 0) {
         weir_draft draft;
@@ -100,10 +101,11 @@ weir_status weir_history_add(weir_history *history, const weir_epoch *epoch, dou
     fprintf(stream, "%s%s%s", ftell(stream) == 0 ? heading : "", line,
             line_ending(heading, line, strlen(line)).text);
     if (fflush(stream) == 0 && !ferror(stream)) return WEIR_OK;
-    return weir_fail_errno(err, "cannot write %s", history->path.text);
+    return weir_fail_errno(err, "cannot write %s", history->path);
 }
 
 void weir_history_close(weir_history *history) {
     if (history->stream) weir_stream_close(history->stream);
-    history->stream = NULL;
+    free(history->path);
+    *history = (weir_history){0};
 }

@@ -10,7 +10,7 @@ enum { WEIR_HISTORY_LINE_BYTES = 1024 };
 
 typedef struct weir_history {
     FILE *stream;
-    weir_path path;
+    char *path;
 } weir_history;
 
 /* Starts with the first `epochs` epochs of the history at `earlier_path`, which may be `path`

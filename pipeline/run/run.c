@@ -1,13 +1,35 @@
 #include "pipeline/run/run.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "pipeline/options.h"
-#include "pipeline/train/folder.h"
+#include "pipeline/run/checkpoint.h"
+#include "pipeline/run/history.h"
 
-const weir_output_kind weir_run_output = {"run", WEIR_RUN_FILE,
-                                          (const char *const[]){WEIR_RUN_FILES, NULL},
-                                          weir_run_folder_is_unfinished};
+static bool is_checkpoint(const char *path) {
+    weir_error ignored;
+    weir_checkpoint checkpoint;
+    weir_status status = weir_checkpoint_open(&checkpoint, path, &ignored);
+    weir_checkpoint_close(&checkpoint);
+    return status != WEIR_ERR_DAMAGED;
+}
+
+/* Other programs use the same file names, so the contents decide whether weir left the folder. */
+static bool is_unfinished(const char *folder) {
+    if (weir_run_exists(folder)) return false;
+    weir_path checkpoint = weir_path_of("%s/" WEIR_CHECKPOINT_FILE, folder);
+    bool has_history = weir_history_is_weirs(weir_path_of("%s/" WEIR_HISTORY_FILE, folder).text);
+    if (weir_path_exists(checkpoint.text)) return has_history || is_checkpoint(checkpoint.text);
+    weir_error ignored;
+    weir_output_contents contents;
+    return has_history && !weir_path_exists(weir_path_of("%s/" WEIR_MODEL_FILE, folder).text) &&
+           weir_output_files_count(&weir_run_output, folder, &contents, &ignored) == WEIR_OK &&
+           contents.others == 0;
+}
+
+const weir_output_kind weir_run_output = {
+    "run", WEIR_RUN_FILE, (const char *const[]){WEIR_RUN_FILES, NULL}, is_unfinished};
 
 bool weir_run_exists(const char *path) {
     return weir_path_exists(weir_path_of("%s/" WEIR_RUN_FILE, path).text);
@@ -110,4 +132,26 @@ void weir_run_close(weir_run *run) {
         json_decref(run->seen);
         free(run);
     }
+}
+
+/* A string is held by its JSON node and by the dumped text, whose buffer doubles as it grows. */
+static size_t text_bytes(const char *text) { return 160 + 4 * strlen(text); }
+
+static size_t column_bytes(const weir_column *column) {
+    enum { OBJECT_BYTES = 640 };
+    size_t bytes = OBJECT_BYTES + text_bytes(column->name);
+    for (int i = 0; i < column->categories.count; i++)
+        bytes += text_bytes(column->categories.names[i]);
+    return bytes;
+}
+
+size_t weir_run_save_bytes(const weir_schema *schema, const weir_model *model) {
+    enum { BYTES_PER_INPUT = 512, BYTES_PER_TENSOR = 6144, VALIDATION_BYTES = 512 << 10 };
+    size_t bytes = VALIDATION_BYTES + (size_t)model->tensor_count * BYTES_PER_TENSOR;
+    bytes += (size_t)model->outputs * BYTES_PER_INPUT;
+    bytes += (size_t)weir_scaled_inputs(schema) * BYTES_PER_INPUT;
+    for (int i = 0; schema->features && i < schema->shape[0]; i++)
+        bytes += column_bytes(&schema->features[i]);
+    for (int i = 0; i < schema->target_count; i++) bytes += column_bytes(&schema->targets[i]);
+    return bytes;
 }

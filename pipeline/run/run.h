@@ -26,7 +26,7 @@ extern const weir_output_kind weir_run_output;
 struct weir_run {
     int format;
     json_t *settings, *result;
-    json_t *validation; /* What weir_review found. */
+    json_t *validation; /* A confusion matrix or a sample of predictions, for the report. */
     json_t *seen;       /* What describes WEIR_SEEN_FILE; NULL in format 1. */
     weir_schema schema;
     weir_imaging_rule imaging; /* Without augmentation. */
@@ -44,7 +44,10 @@ weir_status weir_run_open_one(weir_run **run, const char *path, weir_error *err)
 /* How many runs are averaged: this one and those after it. */
 int weir_run_folds(const weir_run *run);
 
-/* Of a model file's notes: whether its images are standardised as ImageNet's were. */
+/* The most heap memory that writing a run's files takes. */
+size_t weir_run_save_bytes(const weir_schema *schema, const weir_model *model);
+
+/* Whether a model file's notes say that its images are standardised as ImageNet's were. */
 bool weir_run_notes_say_imagenet(const json_t *notes);
 
 #endif

@@ -4,7 +4,7 @@
 #ifndef WEIR_PIPELINE_RUN_SAFETENSORS_H
 #define WEIR_PIPELINE_RUN_SAFETENSORS_H
 
-#include "pipeline/fit/net.h"
+#include "kernels/backend.h"
 #include "pipeline/model/model.h"
 
 /* One array that is laid out as a model's weights are. */
@@ -12,8 +12,7 @@ typedef struct weir_tensor_group {
     const char *prefix; /* Of its tensors' names. */
     float *values;      /* NULL leaves the group out. */
     bool trained_only;
-    weir_net *net; /* NULL if `values` is on the host. */
-    int index;     /* Among the net's models. */
+    weir_backend *backend; /* Whose memory `values` is in; NULL for the host's. */
 } weir_tensor_group;
 
 /* Writes the file whole or not at all. `notes` may be NULL. */
@@ -27,7 +26,7 @@ typedef struct weir_safetensors {
     json_t *header, *notes;
     int64_t data_start;
     uint64_t checksum;
-    bool foreign;
+    bool foreign; /* Another program wrote it, so it has no seal. */
 } weir_safetensors;
 
 /* Checks the seal. Close the file even after a failure. */

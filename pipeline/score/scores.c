@@ -1,10 +1,27 @@
 #include "pipeline/score/scores.h"
 
 #include <string.h>
+#include <strings.h>
 
 #include "kernels/step.h"
+#include "pipeline/options.h"
 
 enum { LEAST_CURVE_POINTS = 1 << 10, MOST_CURVE_POINTS = 1 << 16, ALL_CURVES_POINTS = 1 << 19 };
+
+weir_phrase weir_metric_name(weir_metric metric) {
+    return weir_option_choice_name(&weir_train_table, "metric", (int)metric);
+}
+
+weir_phrase weir_metric_key(weir_metric metric) {
+    weir_phrase key;
+    snprintf(key.text, sizeof key.text, "val_%.16s", weir_metric_name(metric).text);
+    return key;
+}
+
+weir_metric weir_metric_shown(weir_metric chosen, weir_task task) {
+    if (chosen != WEIR_METRIC_LOSS) return chosen;
+    return task == WEIR_TASK_CLASSIFICATION ? WEIR_METRIC_ACCURACY : WEIR_METRIC_RMSE;
+}
 
 static bool classifies(const weir_scores *scores) {
     return scores->loss == WEIR_LOSS_CROSS_ENTROPY;
@@ -153,4 +170,50 @@ weir_metrics weir_scores_metrics(weir_scores *scores) {
     else
         measure_targets(scores, &metrics);
     return metrics;
+}
+
+static bool has_two_classes(const weir_schema *schema) {
+    return schema->task == WEIR_TASK_CLASSIFICATION && weir_model_outputs(schema) == 2;
+}
+
+static weir_status list_both(const weir_schema *schema, weir_positive both[2], weir_error *err) {
+    int codes[2];
+    WEIR_TRY(weir_column_sorted_codes(&schema->targets[0], codes, err));
+    for (int place = 0; place < 2; place++)
+        both[place] = (weir_positive){schema->targets[0].categories.names[codes[place]], place};
+    return WEIR_OK;
+}
+
+static bool value_of(const char *label, double *value) {
+    *value = strcasecmp(label, "true") == 0;
+    return *value == 1 || strcasecmp(label, "false") == 0 || weir_number_parse(label, value);
+}
+
+/* Programs write the same label as 1, 1.0, true or True. */
+static bool is_alike(const char *name, const char *given) {
+    double a = 0, b = 0;
+    return strcmp(name, given) == 0 || (value_of(name, &a) && value_of(given, &b) && a == b);
+}
+
+weir_status weir_positive_choose(weir_positive *positive, const weir_schema *schema,
+                                 const char *given, const int64_t *class_rows, weir_error *err) {
+    *positive = (weir_positive){0};
+    if (!has_two_classes(schema) && !given) return WEIR_OK;
+    if (!has_two_classes(schema))
+        return weir_fail(err, WEIR_ERR_USAGE, "--positive is for two classes, and %s; leave it out",
+                         schema->task == WEIR_TASK_CLASSIFICATION
+                             ? "of more, F1 is the mean over all"
+                             : "this dataset has numeric targets");
+    weir_positive both[2];
+    WEIR_TRY(list_both(schema, both, err));
+    bool last = given ? strcmp(both[0].name, given) != 0 && is_alike(both[1].name, given)
+                      : !class_rows || class_rows[1] <= class_rows[0];
+    *positive = both[last];
+    if (!given || last || is_alike(both[0].name, given)) return WEIR_OK;
+    return weir_fail(err, WEIR_ERR_USAGE, "--positive takes the class '%s' or '%s', not '%s'",
+                     both[0].name, both[1].name, given);
+}
+
+void weir_positive_describe(weir_positive positive, json_t **json) {
+    if (positive.name) weir_json_put(json, "positive", weir_json_text(positive.name));
 }

@@ -3,6 +3,7 @@
 #ifndef WEIR_PIPELINE_SCORE_SCORES_H
 #define WEIR_PIPELINE_SCORE_SCORES_H
 
+#include "base/text.h"
 #include "pipeline/feed/scaling.h"
 #include "pipeline/score/roc.h"
 
@@ -21,7 +22,12 @@ static inline double weir_metric_cost(weir_metric metric, double value) {
     return weir_metric_is_a_gain(metric) ? -value : value;
 }
 
-/* NaN for one that does not apply. */
+weir_phrase weir_metric_name(weir_metric metric); /* "rmse" */
+weir_phrase weir_metric_key(weir_metric metric);  /* "val_rmse" */
+/* The metric to show beside the loss, when `chosen` picks the best. */
+weir_metric weir_metric_shown(weir_metric chosen, weir_task task);
+
+/* NaN for a metric that does not apply. */
 typedef struct weir_metrics {
     double of[WEIR_METRIC_COUNT];
 } weir_metrics;
@@ -70,9 +76,22 @@ typedef struct weir_target_scores {
 weir_class_scores weir_scores_of_class(weir_scores *scores, int index);
 weir_target_scores weir_scores_of_target(const weir_scores *scores, int index);
 
-/* The first of the largest. */
+/* The index of the largest value; of several, the first. */
 int weir_largest_at(const float *values, int count);
 /* log(sum(exp(values))), leaving out the one at `except`, if that is not -1. */
 double weir_log_sum_exp(const float *values, int count, int except);
+
+/* Of two classes, the one that F1 is measured for. */
+typedef struct weir_positive {
+    const char *name; /* Borrowed from the schema; NULL unless there are two classes. */
+    int place;        /* Among the sorted classes. */
+} weir_positive;
+
+/* Chooses the class that `given` names. If that is NULL, it is the rarer by `class_rows`, and if
+ * that is NULL too, the one that sorts last. */
+weir_status weir_positive_choose(weir_positive *positive, const weir_schema *schema,
+                                 const char *given, const int64_t *class_rows, weir_error *err);
+/* Adds the key "positive", if there is such a class. */
+void weir_positive_describe(weir_positive positive, json_t **json);
 
 #endif

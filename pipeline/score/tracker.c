@@ -1,7 +1,5 @@
 #include "pipeline/score/tracker.h"
 
-#include "pipeline/options.h"
-
 #define PLATEAU_FACTOR 0.1
 #define PLATEAU_LEAST_GAIN 1e-4
 
@@ -10,21 +8,6 @@
 #define LEAST_GAIN 1e-5
 enum { MOST_PATIENCES = 100 }; /* A rate that is far too low would gain for days. */
 
-weir_phrase weir_metric_name(weir_metric metric) {
-    return weir_option_choice_name(&weir_train_table, "metric", (int)metric);
-}
-
-weir_phrase weir_metric_key(weir_metric metric) {
-    weir_phrase key;
-    snprintf(key.text, sizeof key.text, "val_%.16s", weir_metric_name(metric).text);
-    return key;
-}
-
-weir_metric weir_metric_shown(weir_metric chosen, weir_task task) {
-    if (chosen != WEIR_METRIC_LOSS) return chosen;
-    return task == WEIR_TASK_CLASSIFICATION ? WEIR_METRIC_ACCURACY : WEIR_METRIC_RMSE;
-}
-
 static bool is_validated(const weir_epoch *epoch) {
     return !isnan(epoch->choosing.of[WEIR_METRIC_LOSS]);
 }
@@ -32,10 +15,6 @@ static bool is_validated(const weir_epoch *epoch) {
 double weir_epoch_cost(const weir_epoch *epoch, weir_metric metric) {
     if (!is_validated(epoch)) return epoch->loss;
     return weir_metric_cost(metric, epoch->choosing.of[metric]);
-}
-
-weir_tracker weir_tracker_start(const weir_settings *settings) {
-    return (weir_tracker){.epochs = settings->scores_start ? -1 : 0, .rate = settings->options.lr};
 }
 
 static void watch_for_plateau(weir_tracker *tracker, int patience, double cost) {
@@ -59,36 +38,30 @@ static bool lowers(double *level, double cost, double unit, bool first) {
 
 /* The loss always counts, since F1 or accuracy may stand still while a model learns. RMSE and MAE
  * add nothing to it, and are in units in which no gain can be called small. */
-static void watch_for_convergence(weir_convergence *self, const weir_settings *settings,
+static void watch_for_convergence(weir_convergence *self, weir_tracker_rule rule,
                                   const weir_epoch *epoch) {
-    weir_metric metric = settings->options.metric;
+    weir_metric metric = rule.metric;
     bool first = epoch->number == 1;
     bool gains =
         lowers(&self->loss, weir_epoch_cost(epoch, WEIR_METRIC_LOSS), epoch->loss_unit, first);
     if (weir_metric_is_a_gain(metric))
         gains |= lowers(&self->cost, weir_epoch_cost(epoch, metric), 1, first);
     if (gains) self->gain_epoch = epoch->number;
-    int patience = settings->convergence_patience;
+    int patience = rule.convergence_patience;
     if (epoch->number - self->gain_epoch >= patience || epoch->number / MOST_PATIENCES >= patience)
         self->epoch = epoch->number;
 }
 
-bool weir_tracker_add(weir_tracker *tracker, const weir_settings *settings,
-                      const weir_epoch *epoch) {
-    const weir_train_options *options = &settings->options;
-    double cost = weir_epoch_cost(epoch, options->metric);
-    /* Starting weights whose last layer is new are no model to keep. */
-    int first_candidate = settings->scores_start && settings->keeps_head ? 0 : 1;
-    bool best = ++tracker->epochs <= first_candidate || !is_validated(epoch) ||
-                cost < weir_epoch_cost(&tracker->best, options->metric);
+bool weir_tracker_add(weir_tracker *tracker, weir_tracker_rule rule, const weir_epoch *epoch) {
+    double cost = weir_epoch_cost(epoch, rule.metric);
+    bool best = ++tracker->epochs <= rule.first_candidate || !is_validated(epoch) ||
+                cost < weir_epoch_cost(&tracker->best, rule.metric);
     if (best) tracker->best = *epoch;
     if (tracker->epochs == 0) return best;
-    if (tracker->convergence.epoch == 0)
-        watch_for_convergence(&tracker->convergence, settings, epoch);
-    tracker->stopped_early = !best && options->patience >= 0 &&
-                             tracker->epochs - tracker->best.number >= options->patience;
-    if (options->schedule == WEIR_SCHEDULE_PLATEAU)
-        watch_for_plateau(tracker, options->patience, cost);
+    if (tracker->convergence.epoch == 0) watch_for_convergence(&tracker->convergence, rule, epoch);
+    tracker->stopped_early =
+        !best && rule.patience >= 0 && tracker->epochs - tracker->best.number >= rule.patience;
+    if (rule.lowers_rate) watch_for_plateau(tracker, rule.patience, cost);
     return best;
 }
 

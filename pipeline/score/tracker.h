@@ -4,28 +4,34 @@
 #ifndef WEIR_PIPELINE_SCORE_TRACKER_H
 #define WEIR_PIPELINE_SCORE_TRACKER_H
 
-#include "base/text.h"
-#include "pipeline/fit/settings.h"
+#include <limits.h>
+
 #include "pipeline/score/scores.h"
+
+enum {
+    WEIR_UNLIMITED_EPOCHS = INT_MAX, /* It goes on until validation stops improving. */
+    WEIR_PLATEAU_EPOCHS = 10,
+};
 
 typedef struct weir_epoch {
     int number; /* From 1; 0 for the weights of --init, which have no training loss. */
     double loss, rate;
     weir_metrics val;
-    weir_metrics choosing; /* What the best epoch is chosen by: `val`, but for stopping rows. */
-    double loss_unit;      /* 1, but for targets that are left in their own units. */
+    weir_metrics
+        choosing;     /* These pick the best epoch: the stopping rows' scores, or else `val`. */
+    double loss_unit; /* The size of a typical loss: 1, unless the targets are unscaled. */
 } weir_epoch;
 
 typedef struct weir_convergence {
     double loss, cost; /* The levels that a gain is measured from. */
-    int gain_epoch;    /* The last with a gain. */
+    int gain_epoch;    /* The last epoch with a gain. */
     int epoch;         /* The one in which it converged, or 0. */
 } weir_convergence;
 
 typedef struct weir_tracker {
-    int epochs;         /* Done; -1 while epoch 0 is still to be scored. */
+    int epochs;         /* How many are done; -1 while epoch 0 is still to be scored. */
     bool stopped_early; /* By --patience. */
-    weir_epoch best;    /* Without validation, the last. */
+    weir_epoch best;    /* Without validation, the last epoch. */
     double rate;        /* For the next epoch, before a cosine schedule. */
     double plateau_level;
     int plateau_epochs;
@@ -35,10 +41,17 @@ typedef struct weir_tracker {
 /* The metric, with its sign turned so that less is better; the training loss without validation. */
 double weir_epoch_cost(const weir_epoch *epoch, weir_metric metric);
 
-weir_tracker weir_tracker_start(const weir_settings *settings);
-/* True if the epoch is the best so far. */
-bool weir_tracker_add(weir_tracker *tracker, const weir_settings *settings,
-                      const weir_epoch *epoch);
+/* The settings that a tracker follows. */
+typedef struct weir_tracker_rule {
+    weir_metric metric;
+    int patience; /* --patience, or -1. */
+    int convergence_patience;
+    bool lowers_rate;    /* On a plateau. */
+    int first_candidate; /* The first epoch whose weights may be kept as the best: 0 or 1. */
+} weir_tracker_rule;
+
+/* Records an epoch that has ended. True if it is the best so far. */
+bool weir_tracker_add(weir_tracker *tracker, weir_tracker_rule rule, const weir_epoch *epoch);
 /* Whether --patience or convergence has ended a training of at most `most_epochs`. */
 bool weir_tracker_has_stopped(const weir_tracker *tracker, int most_epochs);
 bool weir_tracker_is_done(const weir_tracker *tracker, int most_epochs);
@@ -49,10 +62,5 @@ const weir_epoch *weir_tracker_epoch_zero(const weir_tracker *tracker);
 void weir_epoch_describe(const weir_epoch *epoch, json_t **json);
 json_t *weir_tracker_to_json(const weir_tracker *tracker);
 weir_tracker weir_tracker_from_json(const json_t *json);
-
-weir_phrase weir_metric_name(weir_metric metric); /* "rmse" */
-weir_phrase weir_metric_key(weir_metric metric);  /* "val_rmse" */
-/* The metric to show beside the loss, when `chosen` picks the best. */
-weir_metric weir_metric_shown(weir_metric chosen, weir_task task);
 
 #endif

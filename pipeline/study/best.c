@@ -1,134 +1,225 @@
 #include "pipeline/study/best.h"
 
 #include <errno.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "base/context.h"
-#include "pipeline/fit/result.h"
-#include "pipeline/run/checkpoint.h"
-#include "pipeline/run/save.h"
-#include "pipeline/study/out_of_fold.h"
+#include "base/fork.h"
+#include "pipeline/predict/columns.h"
 
-typedef struct writing {
-    weir_crew *crew;
-    weir_lane *lane;
+/* For every row, the prediction of the fold that validated on it. The folds write theirs in turn
+ * into a scratch file, so that no memory grows with the rows. */
+typedef struct out_of_fold {
+    const weir_data *data;
+    const weir_context *context;
+    double reported_seconds;
+    int64_t next_row; /* Of the current fold. */
+    weir_path scratch_path;
+    FILE *scratch; /* (rows, 1 + outputs) doubles: the fold from 1, then logits or targets. */
+    double *record;
+} out_of_fold;
+
+static size_t record_bytes(const out_of_fold *self) {
+    return (1 + (size_t)weir_model_outputs(self->data->schema)) * sizeof(double);
+}
+
+static weir_status add_prediction(void *user, const weir_feed *feed, const float *outputs,
+                                  weir_error *err) {
+    out_of_fold *self = user;
+    while (weir_split_side_of(&feed->split, self->next_row) != WEIR_SIDE_VALIDATION)
+        self->next_row++;
+    self->record[0] = feed->split.rule.fold + 1;
+    for (int i = 0; i < weir_model_outputs(self->data->schema); i++)
+        self->record[1 + i] = feed->scaling.classes
+                                  ? outputs[i]
+                                  : weir_standards_undo(&feed->scaling.targets, i, outputs[i]);
+    weir_progress progress = {
+        .stage = "survey", .unit = "rows", .done = self->next_row, .total = feed->split.rows};
+    if (weir_progress_due(&self->reported_seconds))
+        WEIR_TRY(weir_progress_report(self->context, progress, err));
+    size_t bytes = record_bytes(self);
+    return weir_file_write_at(fileno(self->scratch), self->scratch_path.text, self->record, bytes,
+                              self->next_row++ * (int64_t)bytes, err);
+}
+
+static weir_status open_out_of_fold(out_of_fold *self, const weir_data *data, const char *folder,
+                                    const weir_context *context, weir_error *err) {
+    *self = (out_of_fold){.data = data,
+                          .context = context,
+                          .scratch_path = weir_path_of("%s/out-of-fold.f32", folder)};
+    self->record = malloc(record_bytes(self));
+    if (!self->record) return weir_fail_memory(err);
+    self->scratch = weir_stream_open(self->scratch_path.text, "w+be");
+    off_t size_bytes = data->main.window.info->rows * (off_t)record_bytes(self);
+    if (!self->scratch || ftruncate(fileno(self->scratch), size_bytes) != 0)
+        return weir_fail_errno(err, "cannot write %s", self->scratch_path.text);
+    return weir_file_remove(self->scratch_path.text, err);
+}
+
+typedef struct table {
+    out_of_fold *predictions;
+    weir_columns columns;
+    weir_csv csv;
+} table;
+
+static void put_count(weir_csv *csv, int64_t count) {
+    weir_phrase digits;
+    snprintf(digits.text, sizeof digits, "%lld", (long long)count);
+    weir_csv_text(csv, digits.text);
+}
+
+static weir_status put_heading(table *self, bool named, weir_error *err) {
+    weir_columns actual = self->columns;
+    actual.probabilities = false;
+    weir_csv_text(&self->csv, named ? "file" : "row");
+    weir_csv_text(&self->csv, "fold");
+    WEIR_TRY(weir_columns_put_heading(&actual, "actual", &self->csv, err));
+    WEIR_TRY(weir_columns_put_heading(&self->columns, "prediction", &self->csv, err));
+    weir_csv_end_row(&self->csv);
+    return WEIR_OK;
+}
+
+static void put_actual(table *self, const float *y) {
+    const weir_data *data = self->predictions->data;
+    const int *class_of_code = data->main.binding.class_of_code;
+    for (int i = 0; i < data->schema->target_count; i++) {
+        double offset = data->main.window.info->schema.targets[i].offset;
+        weir_columns_put_target(
+            &self->columns, class_of_code ? class_of_code[(int)y[i]] : y[i] + offset, &self->csv);
+    }
+}
+
+static weir_status put_row(void *user, const weir_row_view *row, weir_error *err) {
+    table *self = user;
+    out_of_fold *from = self->predictions;
+    if (fread(from->record, record_bytes(from), 1, from->scratch) != 1)
+        return weir_fail_errno(err, "cannot read %s", from->scratch_path.text);
+    if (row->number == 0) WEIR_TRY(put_heading(self, row->name, err));
+    /* With folds in time, the earliest rows are never validated on. */
+    if (from->record[0] == 0) return WEIR_OK;
+    if (row->name)
+        weir_csv_text(&self->csv, row->name);
+    else
+        put_count(&self->csv, row->number + row->keys.skipped + 1);
+    put_count(&self->csv, (int64_t)from->record[0] - 1);
+    put_actual(self, row->y);
+    weir_columns_put_values(&self->columns, from->record + 1, &self->csv);
+    weir_csv_end_row(&self->csv);
+    return WEIR_OK;
+}
+
+static weir_status write_out_of_fold(out_of_fold *self, const char *path, weir_error *err) {
+    table rows = {self};
+    weir_draft draft = {0};
+    weir_status status = weir_columns_init(&rows.columns, self->data->schema, true, err);
+    if (status == WEIR_OK) status = weir_draft_open(&draft, path, err);
+    rows.csv.stream = draft.stream;
+    if (status == WEIR_OK)
+        status =
+            weir_rows_visit(self->data->main.window.dataset, put_row, &rows, self->context, err);
+    if (status == WEIR_OK && rows.csv.guarded_cells > 0)
+        weir_notice(self->context, "in out-of-fold.csv, names that a spreadsheet would run as a "
+                                   "formula have an apostrophe in front");
+    weir_columns_free(&rows.columns);
+    return weir_draft_close(&draft, status, err);
+}
+
+typedef struct writer {
+    weir_study study;
     const char *folder;
     int trial, repeat, folds;
-    weir_context context; /* The lane's, but it speaks to the caller. */
+    weir_context context; /* Like a worker's, but it speaks to the caller. */
     weir_dictionary notices;
-    weir_out_of_fold out_of_fold;
-} writing;
+    out_of_fold predictions;
+} writer;
 
 /* The same trial may win again after the study has been given more epochs. */
-static bool is_written(const weir_ledger *ledger, int trial) {
-    const char *study = ledger->folder.text;
+static bool is_written(const weir_study_folder *folder, int trial) {
+    const char *study = folder->path.text;
     weir_error unused;
     weir_run *run = NULL;
     int written_trial = -1;
     bool written = weir_best_trial(study, &written_trial, &unused) == WEIR_OK &&
                    written_trial == trial && weir_best_open(&run, study, &unused) == WEIR_OK &&
-                   (weir_space_varies(ledger->space, "epochs") ||
-                    weir_json_int_at(run->settings, "epochs") == ledger->space->base.epochs);
+                   (weir_space_varies(folder->space, "epochs") ||
+                    weir_json_int_at(run->settings, "epochs") == folder->space->base.epochs);
     weir_run_close(run);
     return written;
 }
 
-static weir_status write_run(writing *self, const char *folder, weir_error *err) {
-    weir_lane *lane = self->lane;
-    weir_trainer *trainer = &lane->trainer;
-    if (trainer->learners->diverged)
-        return weir_fail(
-            err, WEIR_ERR_DIVERGED,
-            "trial %d diverged when it was trained again for best/; use the device and "
-            "--threads that the study began with",
-            self->trial);
-    weir_history history;
-    weir_status status =
-        weir_history_open(&history, weir_path_of("%s/" WEIR_HISTORY_FILE, folder).text,
-                          lane->seats->history.path.text, trainer->position.epoch, err);
-    weir_history_close(&history);
-    WEIR_TRY(status);
-    WEIR_TRY(weir_checkpoint_save(weir_path_of("%s/" WEIR_CHECKPOINT_FILE, folder).text, trainer,
-                                  trainer->learners, &lane->context, err));
-    weir_listener *listener =
-        self->folds > 1 ? weir_out_of_fold_listen(&self->out_of_fold, &trainer->feed) : NULL;
-    json_t *result = weir_result_begin(trainer, lane->plan);
-    status = weir_run_save(folder, trainer, listener, &lane->context, &result, err);
-    json_decref(result);
-    return status;
-}
-
-/* The trials' lanes are silent, so this is when their notices are heard. Folds repeat most. */
-static void pass_on(void *user, const char *message) {
-    writing *self = user;
+/* Workers give no notices, so the winner's are given now. Those that the folds repeat come once. */
+static void pass_notice_on(void *user, const char *message) {
+    writer *self = user;
     weir_error unused;
     int known = self->notices.count, code = 0;
     if (weir_dictionary_add(&self->notices, message, strlen(message), &code, &unused) != WEIR_OK ||
         code == known)
-        weir_notice(self->lane->sizing->context, "%s", message);
+        weir_notice(self->study.sizing->context, "%s", message);
 }
 
-/* The same for every stage of the work: the trials are done. A request to stop ends it. */
+/* Whatever the stage, the caller is told only that all trials are done, and may ask to stop. */
 static bool report(void *user, const weir_progress *stage) {
     (void)stage;
-    writing *self = user;
+    const weir_study *study = &((writer *)user)->study;
     weir_error unused;
     weir_progress progress = {.stage = "sweep", .unit = "trials", .loss = NAN};
-    progress.done = progress.total = self->lane->sizing->space->trials;
-    if (weir_progress_report(self->lane->sizing->context, progress, &unused) != WEIR_OK)
-        self->crew->stopping = true;
-    return !self->crew->stopping;
+    progress.done = progress.total = study->sizing->space->trials;
+    if (weir_progress_report(study->sizing->context, progress, &unused) != WEIR_OK)
+        weir_workers_stop(study->workers);
+    return !weir_workers_are_stopping(study->workers);
 }
 
-/* On the crew's thread, so that the caller can still ask to stop. */
-static weir_status train_again(writing *self, weir_error *err) {
-    weir_crew_start(self->crew, self->lane);
-    for (weir_lane *ended = NULL; !ended;) {
+/* On a worker's thread, so that the caller can still ask to stop. */
+static weir_status train_again(writer *self, weir_training *training, weir_error *err) {
+    weir_workers *workers = self->study.workers;
+    weir_group *group = weir_workers_idle(workers);
+    *group = (weir_group){group->trainings, 1, .until_epoch = INT_MAX, .leading_cost = INFINITY};
+    group->trainings[0] = training;
+    weir_workers_start(workers, group);
+    for (weir_group *ended = NULL; !ended;) {
         report(self, NULL);
-        WEIR_TRY(weir_crew_collect(self->crew, &ended, err));
+        WEIR_TRY(weir_workers_collect(workers, &ended, err));
     }
-    return WEIR_OK;
+    if (!training->diverged) return WEIR_OK;
+    return weir_fail(err, WEIR_ERR_DIVERGED,
+                     "trial %d diverged when it was trained again for best/; use the device and "
+                     "--threads that the study began with",
+                     self->trial);
 }
 
-static weir_status write_fold(writing *self, int fold, weir_error *err) {
-    weir_lane *lane = self->lane;
+static weir_status write_fold(writer *self, int fold, weir_error *err) {
     weir_path folder = weir_path_of(self->folds > 1 ? "%s/fold-%d" : "%s", self->folder, fold);
     if (mkdir(folder.text, 0777) != 0 && errno != EEXIST)
         return weir_fail_errno(err, "cannot make the folder %s", folder.text);
-    weir_member member = {self->trial, self->repeat * self->folds + fold};
-    WEIR_TRY(weir_lane_ready(lane, &member, err));
-    if (member.most_together == 0)
+    weir_training training = {self->trial, self->repeat * self->folds + fold};
+    WEIR_TRY(weir_workers_prepare(self->study.workers, &training, err));
+    if (training.most_in_group == 0)
         return weir_fail(
             err, WEIR_ERR_BUDGET,
             "the best trial, %d, no longer fits; run the study again with its earlier budget",
             self->trial);
-    lane->seats->member = &member;
-    lane->seat_count = 1;
-    lane->until_epoch = INT_MAX;
-    lane->leading_cost = INFINITY;
-    weir_status status = member.done ? WEIR_OK : train_again(self, err);
-    weir_context silent = lane->context;
-    lane->context = self->context; /* From here on the lane is on the caller's thread. */
-    if (status == WEIR_OK) status = weir_lane_train(lane, err);
-    if (status == WEIR_OK) status = write_run(self, folder.text, err);
-    lane->context = silent;
-    lane->seats->member = NULL;
-    return weir_lane_vacate(lane, status, err);
+    if (!training.done) WEIR_TRY(train_again(self, &training, err));
+    self->predictions.next_row = 0;
+    weir_result_saving saving = {folder.text, .context = &self->context,
+                                 .visit = self->folds > 1 ? add_prediction : NULL,
+                                 .user = &self->predictions};
+    return weir_workers_save_run(self->study.workers, &training, saving, err);
 }
 
-static weir_status write_all(writing *self, weir_error *err) {
+static weir_status write_all(writer *self, weir_error *err) {
+    const weir_data *data = self->study.sizing->space->data;
     bool folded = self->folds > 1;
     if (folded)
-        WEIR_TRY(weir_out_of_fold_open(&self->out_of_fold, self->lane->sizing->data, self->folder,
-                                       &self->context, err));
+        WEIR_TRY(open_out_of_fold(&self->predictions, data, self->folder, &self->context, err));
     for (int fold = 0; fold < self->folds; fold++) WEIR_TRY(write_fold(self, fold, err));
     if (folded)
-        WEIR_TRY(weir_out_of_fold_write(
-            &self->out_of_fold, weir_path_of("%s/" WEIR_OUT_OF_FOLD_FILE, self->folder).text, err));
-    int format = self->lane->sizing->data->format;
-    json_t *json = json_pack("{si si si si}", "format", format, "trial", self->trial, "repeat",
-                             self->repeat, "folds", self->folds);
+        WEIR_TRY(write_out_of_fold(
+            &self->predictions, weir_path_of("%s/" WEIR_OUT_OF_FOLD_FILE, self->folder).text, err));
+    json_t *json = json_pack("{si si si si}", "format", data->format, "trial", self->trial,
+                             "repeat", self->repeat, "folds", self->folds);
     weir_status status =
         json ? weir_json_save(weir_path_of("%s/" WEIR_BEST_FILE, self->folder).text, json, err)
              : weir_fail_memory(err);
@@ -136,16 +227,17 @@ static weir_status write_all(writing *self, weir_error *err) {
     return status;
 }
 
-weir_status weir_winner_write(weir_crew *crew, const json_t *winner, weir_error *err) {
-    writing self = {crew, weir_crew_idle_lane(crew), .trial = weir_json_int_at(winner, "trial"),
-                    .repeat = weir_json_int_at(winner, "best_repeat")};
-    self.folds = self.lane->sizing->space->folds;
-    self.context = self.lane->context;
-    self.context.notice = pass_on;
-    self.context.progress = report;
-    self.context.user = &self;
-    weir_path path = weir_path_of("%s/best", self.lane->ledger->folder.text);
-    if (is_written(self.lane->ledger, self.trial)) {
+weir_status weir_best_write(weir_study study, const json_t *winner, weir_error *err) {
+    writer self = {study, .trial = weir_json_int_at(winner, "trial"),
+                   .repeat = weir_json_int_at(winner, "best_repeat"),
+                   .folds = study.sizing->space->folds};
+    self.context = (weir_context){.precision = study.sizing->context->precision,
+                                  .threads = study.sizing->threads,
+                                  .notice = pass_notice_on,
+                                  .progress = report,
+                                  .user = &self};
+    weir_path path = weir_path_of("%s/best", study.folder->path.text);
+    if (is_written(study.folder, self.trial)) {
         weir_output_tidy(path.text, &weir_best_output);
         return WEIR_OK;
     }
@@ -154,7 +246,8 @@ weir_status weir_winner_write(weir_crew *crew, const json_t *winner, weir_error 
     self.folder = weir_output_work_folder(output);
     weir_status status = weir_output_clear(output, err);
     if (status == WEIR_OK) status = write_all(&self, err);
-    weir_out_of_fold_close(&self.out_of_fold);
+    if (self.predictions.scratch) weir_stream_close(self.predictions.scratch);
+    free(self.predictions.record);
     weir_dictionary_free(&self.notices);
     if (status == WEIR_OK) status = weir_output_publish(output, err);
     weir_output_close(output, false);

@@ -134,9 +134,9 @@ static weir_status check_comparable(const weir_space *space, weir_error *err) {
     if (weir_space_varies(space, "epochs") && space->halving)
         return weir_fail(err, WEIR_ERR_USAGE,
                          "--prune halving shares out the epochs, so they cannot vary");
-    if ((int64_t)space->folds * space->repeats > WEIR_MOST_MEMBERS)
+    if ((int64_t)space->folds * space->repeats > WEIR_MOST_TRAININGS)
         return weir_fail(err, WEIR_ERR_USAGE, "--folds times --repeats may be at most %d",
-                         WEIR_MOST_MEMBERS);
+                         WEIR_MOST_TRAININGS);
     return WEIR_OK;
 }
 

@@ -1,5 +1,4 @@
-/* A study's flags, checked: what varies, and over how many trials. A trial is trained once for each
- * fold and each repeat: those are its members. */
+/* A study's search space: its flags, checked, which say what varies and over how many trials. */
 #ifndef WEIR_PIPELINE_STUDY_SPACE_H
 #define WEIR_PIPELINE_STUDY_SPACE_H
 
@@ -10,10 +9,9 @@
 enum {
     WEIR_MOST_DIMENSIONS = WEIR_LIST_CAPACITY + 1,
     WEIR_MOST_TRIALS = 1000000,
-    WEIR_MOST_MEMBERS = 1000,
+    WEIR_MOST_TRAININGS = 1000,
     WEIR_BRACKET_TRIALS = 81, /* Halving compares trials within brackets of this many. */
-    /* Trials are scheduled in blocks of whole brackets, so the bookkeeping does not grow with them.
-     */
+    /* Trials are scheduled a block at a time, so the bookkeeping does not grow with them. */
     WEIR_BLOCK_TRIALS = 3 * WEIR_BRACKET_TRIALS,
 };
 
@@ -43,11 +41,12 @@ weir_status weir_space_init(weir_space *space, const weir_train_options *train,
                             weir_error *err);
 void weir_space_free(weir_space *space);
 
-static inline int weir_space_members(const weir_space *space) {
+/* A trial is trained once for each fold of each repeat. */
+static inline int weir_space_trainings(const weir_space *space) {
     return space->folds * space->repeats;
 }
 
-/* Parts take trials in turn or, under halving, whole brackets. */
+/* How many trials in a row go to one --part: one or, under halving, a whole bracket. */
 static inline int weir_space_portion(const weir_space *space) {
     return space->halving ? WEIR_BRACKET_TRIALS : 1;
 }

@@ -3,35 +3,29 @@
 #include <stdlib.h>
 
 #include "base/context.h"
-#include "pipeline/fit/result.h"
 #include "pipeline/fit/startup.h"
 #include "pipeline/study/best.h"
-#include "pipeline/study/command.h"
-#include "pipeline/study/description.h"
-#include "pipeline/study/scheduler.h"
-#include "pipeline/study/trial.h"
 
-/* A member's part of its trial's record, as a tree and as text. */
-enum { RECORD_BYTES_PER_MEMBER = 4096 };
+/* A training's part of its trial's record, as a tree and as text. */
+enum { RECORD_BYTES_PER_TRAINING = 4096 };
 
-typedef struct study {
+typedef struct sweep {
     const weir_context *context;
-    weir_origin *origin;
-    weir_data data;
+    weir_startup startup;
     weir_space space;
     weir_plan plan;
     weir_sizing sizing;
-    weir_ledger ledger;
-    weir_board board;
-    weir_crew crew;
-    weir_scheduler scheduler;
-} study;
+    weir_study_folder folder;
+    weir_ranking ranking;
+    weir_study study;
+} sweep;
 
-static void lay_out_shared(study *self) {
-    weir_data_layout(&self->data, &self->plan);
-    weir_scheduler_layout(&self->scheduler, &self->space, &self->plan);
+/* Counts or carves all but the workers. */
+static void lay_out_shared(sweep *self) {
+    weir_data_layout(&self->startup.data, &self->plan);
+    self->study.trainings = weir_scheduler_layout(&self->space, &self->plan);
     weir_plan_allow(&self->plan, WEIR_MEMORY_HOST,
-                    (size_t)weir_space_members(&self->space) * RECORD_BYTES_PER_MEMBER,
+                    (size_t)weir_space_trainings(&self->space) * RECORD_BYTES_PER_TRAINING,
                     "bookkeeping", "of a trial");
 }
 
@@ -66,14 +60,14 @@ static weir_status check_loss_units(const weir_space *space, weir_error *err) {
                      "rank them with --metric rmse or mae");
 }
 
-static weir_status make_plan(study *self, weir_error *err) {
+static weir_status make_plan(sweep *self, weir_error *err) {
     weir_device_use use =
         weir_device_use_in_training(any_trial_convolves(&self->space), self->space.base.dry_run);
     WEIR_TRY(weir_plan_begin(&self->plan, self->context, use, err));
     lay_out_shared(self);
-    WEIR_TRY(weir_sizing_init(&self->sizing, &self->space, &self->data, &self->plan, self->context,
-                              err));
-    weir_crew_layout(&self->crew, &self->sizing, &self->plan);
+    WEIR_TRY(weir_sizing_init(&self->sizing, &self->space, &self->startup.data, &self->plan,
+                              self->context, err));
+    weir_workers_layout(&self->sizing, &self->plan);
     if (weir_plan_excess_bytes(&self->plan) > 0) {
         weir_status status = weir_plan_refuse(
             &self->plan, ", and needs less with a smaller --window, --batch or --model", err);
@@ -93,8 +87,8 @@ static weir_status make_plan(study *self, weir_error *err) {
     return WEIR_OK;
 }
 
-/* What `weir train` would say of the first trial. */
-static weir_status advise(const study *self, bool epochs_given, json_t **summary, weir_error *err) {
+/* Gives the notices that `weir train` would for the first trial. */
+static weir_status advise(const sweep *self, bool epochs_given, json_t **summary, weir_error *err) {
     weir_settings first;
     weir_status status = weir_trial_settings(&self->space, 0, 0, &first, err);
     const weir_space *space = &self->space;
@@ -112,7 +106,7 @@ static weir_status advise(const study *self, bool epochs_given, json_t **summary
     return status;
 }
 
-static json_t *describe_plan(const study *self) {
+static json_t *describe_plan(const sweep *self) {
     const weir_space *space = &self->space;
     json_t *summary = json_object(), *plan = weir_plan_to_json(&self->plan), *varied = json_array();
     for (int i = 0; i < space->dimension_count; i++)
@@ -125,7 +119,7 @@ static json_t *describe_plan(const study *self) {
     weir_json_put(&summary, "varied", varied);
     weir_json_put(&plan, "micro_batch", json_integer(self->sizing.slice_rows));
     weir_json_put(&plan, "side_by_side",
-                  json_integer((json_int_t)self->sizing.lanes * self->sizing.width));
+                  json_integer((json_int_t)self->sizing.workers * self->sizing.group_size));
     weir_json_put(&plan, "most_parts",
                   json_integer(weir_divide_up(space->trials, weir_space_portion(space))));
     weir_json_put(&plan, "too_big", json_integer(self->sizing.too_big));
@@ -133,64 +127,74 @@ static json_t *describe_plan(const study *self) {
     return summary;
 }
 
-static weir_status open_ledger(study *self, const char *output, json_t *summary, weir_error *err) {
+static weir_status open_folder(sweep *self, const char *output, json_t *summary, weir_error *err) {
     json_t *description = NULL;
-    weir_status status =
-        weir_description_make(&self->space, &self->data, summary, &description, err);
+    weir_status status = weir_study_describe(&self->space, summary, &description, err);
     if (status == WEIR_OK)
-        status =
-            weir_ledger_open(&self->ledger, output, &self->space, description, self->context, err);
+        status = weir_study_folder_open(&self->folder, output, &self->space, description,
+                                        self->context, err);
     json_decref(description);
     return status;
 }
 
-static weir_status start(study *self, weir_error *err) {
+static weir_status start(sweep *self, weir_error *err) {
     const weir_space *space = &self->space;
     if ((int64_t)space->part.index * weir_space_portion(space) >= space->trials)
         weir_notice(self->context, "this part has no trials, since %s",
                     space->halving ? "halving deals them out in brackets of 81"
                                    : "there are fewer than parts");
-    WEIR_TRY(weir_board_rebuild(&self->board, &self->ledger, err));
-    if (self->board.finished > 0)
-        weir_notice(self->context, "%d of the %d trials are already finished", self->board.finished,
-                    self->space.trials);
+    WEIR_TRY(weir_ranking_rebuild(&self->ranking, &self->folder, err));
+    if (self->ranking.finished > 0)
+        weir_notice(self->context, "%d of the %d trials are already finished",
+                    self->ranking.finished, self->space.trials);
     WEIR_TRY(weir_plan_open(&self->plan, err));
-    self->scheduler = (weir_scheduler){&self->sizing, &self->ledger, &self->board, &self->crew,
-                                       weir_plan_bytes(&self->plan, WEIR_MEMORY_HOST)};
+    self->study = (weir_study){&self->sizing, &self->folder, &self->ranking,
+                               .planned_bytes = weir_plan_bytes(&self->plan, WEIR_MEMORY_HOST)};
     lay_out_shared(self);
-    weir_crew_layout(&self->crew, &self->sizing, &self->plan);
-    WEIR_TRY(weir_data_open(&self->data, err));
-    return weir_crew_open(&self->crew, &self->ledger, err);
+    self->study.workers = weir_workers_layout(&self->sizing, &self->plan);
+    WEIR_TRY(weir_data_open(&self->startup.data, err));
+    return weir_workers_open(self->study.workers, &self->folder, err);
 }
 
-static bool is_complete(const study *self) { return self->board.finished == self->space.trials; }
+static bool is_complete(const sweep *self) { return self->ranking.finished == self->space.trials; }
 
 /* trials.csv is brought up to date however the trials end. */
-static weir_status run_trials(study *self, weir_error *err) {
-    weir_status status = weir_scheduler_run(&self->scheduler, err);
-    if (status == WEIR_OK) status = weir_ledger_begin_finishing(&self->ledger, self->context, err);
+static weir_status run_trials(sweep *self, weir_error *err) {
+    weir_status status = weir_scheduler_run(self->study, err);
+    if (status == WEIR_OK)
+        status = weir_study_folder_begin_finishing(&self->folder, self->context, err);
     weir_error later;
     weir_status table =
-        weir_board_rebuild(&self->board, &self->ledger, status == WEIR_OK ? err : &later);
+        weir_ranking_rebuild(&self->ranking, &self->folder, status == WEIR_OK ? err : &later);
     WEIR_TRY(status);
     WEIR_TRY(table);
-    if (!is_complete(self) || weir_board_winner(&self->board) >= 0) return WEIR_OK;
+    if (!is_complete(self) || weir_ranking_winner(&self->ranking) >= 0) return WEIR_OK;
     return weir_fail(
         err, WEIR_ERR_DIVERGED,
         "no trial succeeded: %d diverged and %d did not fit, as %s/trials.csv lists. Try "
         "lower rates",
-        self->board.counts[WEIR_TRIAL_DIVERGED], self->board.counts[WEIR_TRIAL_TOO_BIG],
-        self->ledger.folder.text);
+        self->ranking.counts[WEIR_TRIAL_DIVERGED], self->ranking.counts[WEIR_TRIAL_TOO_BIG],
+        self->folder.path.text);
 }
 
-/* The leaders come without their members, and the best with the command that repeats it. */
-static weir_status describe_leaders(study *self, json_t **summary, weir_error *err) {
+/* The flags with which `weir train` computes as this study's workers do. */
+static weir_phrase device_flags(const weir_sizing *sizing) {
+    weir_phrase flags = {""};
+    if (!sizing->fuses)
+        snprintf(flags.text, sizeof flags.text, " --device cpu --threads %d", sizing->threads);
+    else if (sizing->context->precision == WEIR_PRECISION_TF32)
+        flags = (weir_phrase){" --precision tf32"};
+    return flags;
+}
+
+/* The leaders come without their trainings, and the best with the command that repeats it. */
+static weir_status describe_leaders(sweep *self, json_t **summary, weir_error *err) {
     json_t *leaders = json_array(), *record = NULL, *command = NULL;
     weir_json_put(summary, "leaders", leaders);
     if (!*summary) return weir_fail_memory(err);
-    for (int place = 0; place < self->board.leader_count; place++) {
-        WEIR_TRY(weir_ledger_load(self->ledger.folder.text, self->board.leaders[place].trial,
-                                  &record, err));
+    for (int place = 0; place < self->ranking.leader_count; place++) {
+        WEIR_TRY(weir_study_load_trial(self->folder.path.text, self->ranking.leaders[place].trial,
+                                       &record, err));
         json_object_del(record, "format");
         if (place == 0) weir_json_put(summary, "best", json_deep_copy(record));
         json_object_del(record, "members");
@@ -202,58 +206,67 @@ static weir_status describe_leaders(study *self, json_t **summary, weir_error *e
         return json_object_set_new(*summary, "best", json_null()) == 0 ? WEIR_OK
                                                                        : weir_fail_memory(err);
     int repeat = weir_json_int_at(best, "best_repeat");
-    WEIR_TRY(weir_command_for(&self->sizing, weir_board_winner(&self->board),
-                              repeat * self->space.folds, &command, err));
+    WEIR_TRY(weir_trial_command(&self->space, weir_ranking_winner(&self->ranking),
+                                repeat * self->space.folds, device_flags(&self->sizing).text,
+                                &command, err));
     return json_object_set_new(best, "command", command) == 0 ? WEIR_OK : weir_fail_memory(err);
 }
 
-/* Each part has kept the checkpoints of the best trial that it knew of. */
-static weir_status drop_losers(const study *self, weir_error *err) {
+/* With --part, each process has kept the checkpoints of the best trial that it knew of. */
+static weir_status drop_losers(const sweep *self, weir_error *err) {
     for (int trial = 0; self->space.part.count > 0 && trial < self->space.trials; trial++)
-        if (trial != weir_board_winner(&self->board))
-            WEIR_TRY(weir_ledger_drop_checkpoints(&self->ledger, trial, err));
+        if (trial != weir_ranking_winner(&self->ranking))
+            WEIR_TRY(weir_study_drop_checkpoints(&self->folder, trial, err));
     return WEIR_OK;
 }
 
 /* The part that finds every trial finished writes best/. */
-static weir_status finish(study *self, json_t **summary, weir_error *err) {
+static weir_status finish(sweep *self, json_t **summary, weir_error *err) {
     json_t *states = json_object();
     for (int state = 0; state < WEIR_TRIAL_STATES; state++)
         weir_json_put(&states, weir_trial_state_names[state],
-                      json_integer(self->board.counts[state]));
+                      json_integer(self->ranking.counts[state]));
     weir_json_put(summary, "states", states);
-    weir_json_put(summary, "unfinished", json_integer(self->space.trials - self->board.finished));
+    weir_json_put(summary, "unfinished", json_integer(self->space.trials - self->ranking.finished));
     WEIR_TRY(describe_leaders(self, summary, err));
     if (is_complete(self)) {
         WEIR_TRY(drop_losers(self, err));
-        WEIR_TRY(weir_winner_write(&self->crew, json_object_get(*summary, "best"), err));
+        WEIR_TRY(weir_best_write(self->study, json_object_get(*summary, "best"), err));
     }
-    WEIR_TRY(weir_ledger_publish(&self->ledger, err));
+    WEIR_TRY(weir_study_folder_publish(&self->folder, err));
     weir_result_put_peak(summary);
     return WEIR_OK;
 }
 
-static weir_status describe(study *self, weir_dataset *dataset, const char *output,
-                            const weir_train_options *training, const weir_sweep_options *options,
-                            weir_error *err) {
-    WEIR_TRY(weir_origin_open(&self->origin, training->init, err));
-    weir_request request = {dataset, output, training, options, self->origin, self->context};
-    weir_precedent precedent;
-    WEIR_TRY(weir_precedent_find(&precedent, &request, err));
-    WEIR_TRY(weir_data_init(&self->data, dataset, training, precedent, self->context, err));
-    return weir_space_init(&self->space, training, options, &self->data, self->origin,
-                           self->context, err);
+static weir_status read_space(weir_space *space, const weir_startup *startup, weir_error *err) {
+    return weir_space_init(space, startup->options, startup->user, &startup->data, startup->origin,
+                           startup->context, err);
 }
 
-static weir_status run(study *self, const char *output, bool epochs_given, json_t **summary,
-                       weir_error *err) {
+static weir_status would_resume(const weir_startup *attempt, const json_t *stored,
+                                weir_error *err) {
+    weir_space space = {0};
+    json_t *summary = json_object(), *wanted = NULL;
+    weir_status status = read_space(&space, attempt, err);
+    if (status == WEIR_OK) status = weir_study_describe(&space, summary, &wanted, err);
+    if (status == WEIR_OK) status = weir_study_compare(&space, stored, wanted, err);
+    json_decref(wanted);
+    json_decref(summary);
+    weir_space_free(&space);
+    return status;
+}
+
+static weir_status run(sweep *self, weir_dataset *dataset, json_t **summary, weir_error *err) {
+    const char *output = self->startup.output;
+    WEIR_TRY(weir_startup_open(&self->startup, dataset, err));
+    WEIR_TRY(read_space(&self->space, &self->startup, err));
     WEIR_TRY(check_loss_units(&self->space, err));
     WEIR_TRY(make_plan(self, err));
     *summary = describe_plan(self);
-    WEIR_TRY(advise(self, epochs_given, summary, err));
+    WEIR_TRY(advise(self, self->startup.options->epochs > 0, summary, err));
     if (self->space.base.dry_run) return WEIR_OK;
     if (!output) return weir_fail(err, WEIR_ERR_USAGE, "name the study's folder with -o");
-    WEIR_TRY(open_ledger(self, output, *summary, err));
+    WEIR_TRY(open_folder(self, output, *summary, err));
     WEIR_TRY(start(self, err));
     WEIR_TRY(run_trials(self, err));
     return finish(self, summary, err);
@@ -264,19 +277,19 @@ weir_status weir_pipeline_sweep(weir_dataset *dataset, const char *output,
                                 const weir_sweep_options *options, const weir_context *context,
                                 json_t **summary, weir_error *err) {
     *summary = NULL;
-    study *self = calloc(1, sizeof *self);
+    sweep *self = calloc(1, sizeof *self);
     if (!self) return weir_fail_memory(err);
     self->context = context;
-    weir_status status = describe(self, dataset, output, training, options, err);
-    if (status == WEIR_OK) status = run(self, output, training->epochs > 0, summary, err);
-    status = weir_output_explain(self->ledger.output, status, err);
-    weir_crew_close(&self->crew);
-    weir_data_close(&self->data);
+    self->startup =
+        (weir_startup){training, context, output, &weir_study_output, would_resume, options};
+    weir_status status = run(self, dataset, summary, err);
+    status = weir_output_explain(self->folder.output, status, err);
+    weir_workers_close(self->study.workers);
+    weir_startup_close(&self->startup);
     weir_sizing_close(&self->sizing);
     weir_plan_close(&self->plan);
-    weir_ledger_close(&self->ledger);
+    weir_study_folder_close(&self->folder);
     weir_space_free(&self->space);
-    weir_origin_close(self->origin);
     free(self);
     return status;
 }

@@ -5,6 +5,8 @@
 #include <string.h>
 #include <xxhash.h>
 
+#include "base/file.h"
+#include "base/shell.h"
 #include "pipeline/options.h"
 
 /* A random search over a grid goes through it in a random order, so that no trial comes twice. */
@@ -82,21 +84,89 @@ static weir_status set_flags(const weir_space *space, int trial, weir_train_opti
     return WEIR_OK;
 }
 
-weir_status weir_trial_settings(const weir_space *space, int trial, int member,
+weir_status weir_trial_settings(const weir_space *space, int trial, int number,
                                 weir_settings *settings, weir_error *err) {
     *settings = (weir_settings){0};
     weir_train_options options = space->base;
     weir_phrase rooms[WEIR_MOST_DIMENSIONS], fold;
-    snprintf(fold.text, sizeof fold, "%d/%d", member % space->folds, space->folds);
+    snprintf(fold.text, sizeof fold, "%d/%d", number % space->folds, space->folds);
     if (space->folds > 1) options.fold = fold.text;
     char *model = NULL;
     weir_status status = set_flags(space, trial, &options, rooms, err);
     if (status == WEIR_OK) status = fill_model(space, trial, options.model, &model, err);
     options.model = model;
-    options.seed += member / space->folds;
+    options.seed += number / space->folds;
     if (status == WEIR_OK)
         status = weir_settings_init(settings, &options, space->data, space->origin, err);
     free(model);
     if (status != WEIR_OK && space->trials > 1) weir_error_prefix(err, "trial %d: ", trial);
     return status;
+}
+
+/* What the settings would be with no flags but those on which other defaults depend. */
+static weir_status plain_settings(const weir_space *space, const weir_settings *own, json_t **json,
+                                  weir_error *err) {
+    weir_train_options options = {.header.size_bytes = sizeof options};
+    weir_option_table_preset(&weir_train_table, &options.header);
+    options.model = "dense";
+    options.optimizer = own->options.optimizer;
+    options.seed = own->options.seed;
+    options.val = own->options.val == 0 ? 0 : options.val;
+    weir_settings plain;
+    weir_status status = weir_settings_init(&plain, &options, space->data, NULL, err);
+    if (status == WEIR_OK) *json = weir_settings_to_json(&plain, space->data);
+    weir_settings_free(&plain);
+    return status;
+}
+
+static bool is_always_shown(const char *flag) {
+    static const char *const flags[] = {"model", "optimizer", "lr", "epochs", "seed"};
+    for (int i = 0; i < WEIR_COUNT(flags); i++)
+        if (strcmp(flags[i], flag) == 0) return true;
+    return false;
+}
+
+static void put_command(FILE *stream, const weir_space *space, const weir_settings *settings,
+                        json_t *own, const json_t *plain) {
+    const char *dataset = space->data->path, *flag = NULL;
+    const json_t *value = NULL;
+    fputs("weir train", stream);
+    weir_shell_put(stream, weir_path_of(*dataset == '-' ? "./%s" : "%s", dataset).text);
+    json_object_foreach(own, flag, value) {
+        if (json_is_null(value)) continue;
+        if (!is_always_shown(flag) && json_equal(value, json_object_get(plain, flag))) continue;
+        weir_phrase room;
+        fprintf(stream, " --%s", flag);
+        if (strcmp(flag, "init") == 0)
+            weir_shell_put(stream, settings->options.init);
+        else if (!json_is_true(value))
+            weir_shell_put(stream, weir_setting_text(value, &room));
+    }
+    if (settings->options.val_data) {
+        fputs(" --val-data", stream);
+        weir_shell_put(stream, settings->options.val_data);
+    }
+}
+
+weir_status weir_trial_command(const weir_space *space, int trial, int number,
+                               const char *device_flags, json_t **command, weir_error *err) {
+    weir_settings settings;
+    json_t *own = NULL, *plain = NULL;
+    char *text = NULL;
+    size_t bytes = 0;
+    weir_status status = weir_trial_settings(space, trial, number, &settings, err);
+    if (status == WEIR_OK) status = plain_settings(space, &settings, &plain, err);
+    if (status == WEIR_OK) own = weir_settings_to_json(&settings, space->data);
+    errno = 0;
+    FILE *stream = own && plain ? open_memstream(&text, &bytes) : NULL;
+    if (stream) put_command(stream, space, &settings, own, plain);
+    if (stream) fprintf(stream, "%s -o best-run", device_flags);
+    *command = stream && fclose(stream) == 0 && text && !weir_errno_shows_no_memory()
+                   ? weir_json_text(text)
+                   : NULL;
+    free(text);
+    json_decref(own);
+    json_decref(plain);
+    weir_settings_free(&settings);
+    return status != WEIR_OK || *command ? status : weir_fail_memory(err);
 }

@@ -1,53 +1,53 @@
-/* A lane trains one cohort after another in the same memory, with the same threads. */
+/* A study's workers. Each has a thread and a block of memory, in which it runs one session after
+ * another. The caller's thread hands out groups of trainings and collects them, so it alone speaks
+ * to the context and decides what runs. */
 #ifndef WEIR_PIPELINE_STUDY_WORKERS_H
 #define WEIR_PIPELINE_STUDY_WORKERS_H
 
-#include <stdatomic.h>
-
-#include "pipeline/run/history.h"
+#include "pipeline/fit/result.h"
 #include "pipeline/study/folder.h"
 #include "pipeline/study/sizing.h"
 
 #define WEIR_STUDY_STOPPED "stopped with its state saved; the same command resumes it"
 
-/* One place in a cohort. */
-typedef struct weir_seat {
-    weir_member *member;
-    weir_settings settings;
-    weir_history history;
-    weir_backend *backend; /* NULL on a GPU, where all share the plan's. */
-    bool left;             /* Its member has had its outcome, and its checkpoint if it needs one. */
-} weir_seat;
+typedef struct weir_workers weir_workers;
 
-typedef struct weir_lane {
-    const weir_sizing *sizing;
-    const weir_ledger *ledger;
-    atomic_bool *stopping; /* Asks it to save its members and return WEIR_STOPPED. */
-    const weir_plan *plan; /* The study's. */
-    weir_plan memory;
-    weir_pool *feeder, *net_workers;
-    weir_context context; /* Silent, since a lane is not on the caller's thread. */
-
-    /* The cohort. Its members are kin, and at one position. */
-    weir_seat *seats; /* (sizing->width) */
-    int seat_count;
+/* Trainings that share a session. They have the same group key and are at the same position. */
+typedef struct weir_group {
+    weir_training **trainings; /* (group_size) */
+    int count;
     int until_epoch;
-    double leading_cost; /* A lone member that ends with more cannot win, so it is not saved. */
-    weir_trainer trainer;
-} weir_lane;
+    double leading_cost; /* A trial that ends with a higher cost cannot win, and is not saved. */
+} weir_group;
 
-/* Counts or carves. */
-void weir_lane_layout(weir_lane *lane, const weir_sizing *sizing, weir_plan *plan);
-/* Close the lane even after a failure. */
-weir_status weir_lane_open(weir_lane *lane, const weir_ledger *ledger, atomic_bool *stopping,
-                           weir_error *err);
-void weir_lane_close(weir_lane *lane);
+/* Returns NULL while the plan is counting. */
+weir_workers *weir_workers_layout(const weir_sizing *sizing, weir_plan *plan);
+/* Close the workers even after a failure, while none is busy. */
+weir_status weir_workers_open(weir_workers *workers, const weir_study_folder *folder,
+                              weir_error *err);
+void weir_workers_close(weir_workers *workers);
 
-/* Readies a member for any lane like this one, from its checkpoint if it has one. */
-weir_status weir_lane_ready(const weir_lane *lane, weir_member *member, weir_error *err);
-/* Trains the seated members from their checkpoints until `until_epoch`, and updates them. */
-weir_status weir_lane_train(weir_lane *lane, weir_error *err);
-/* Ends the cohort, whatever came of it. Until then its trainer may be looked at. */
-weir_status weir_lane_vacate(weir_lane *lane, weir_status status, weir_error *err);
+/* Fills in how a training is to run and, from any checkpoint, how far it has come. */
+weir_status weir_workers_prepare(const weir_workers *workers, weir_training *training,
+                                 weir_error *err);
+
+/* An idle worker's group, for the caller to fill and start; NULL if all are busy. */
+weir_group *weir_workers_idle(weir_workers *workers);
+/* The worker trains the group from its checkpoints until `until_epoch`, and updates each training.
+ */
+void weir_workers_start(weir_workers *workers, weir_group *group);
+/* Waits up to a tenth of a second for a group to end, and returns its status. `*group` is NULL if
+ * none has. */
+weir_status weir_workers_collect(weir_workers *workers, weir_group **group, weir_error *err);
+bool weir_workers_are_busy(const weir_workers *workers);
+
+/* Asks every worker to save its trainings and end with WEIR_STOPPED. */
+void weir_workers_stop(weir_workers *workers);
+bool weir_workers_are_stopping(const weir_workers *workers);
+
+/* Writes a training that is done as a run, from its checkpoint. This happens on the caller's
+ * thread, with an idle worker's memory and feeder. */
+weir_status weir_workers_save_run(weir_workers *workers, weir_training *training,
+                                  weir_result_saving saving, weir_error *err);
 
 #endif

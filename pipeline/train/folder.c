@@ -3,30 +3,9 @@
 #include <string.h>
 
 #include "base/context.h"
-#include "pipeline/run/save.h"
+#include "pipeline/run/run.h"
 
-static bool is_checkpoint(const char *path) {
-    weir_error ignored;
-    weir_checkpoint checkpoint;
-    weir_status status = weir_checkpoint_open(&checkpoint, path, &ignored);
-    weir_checkpoint_close(&checkpoint);
-    return status != WEIR_ERR_DAMAGED;
-}
-
-/* The names are common ones, so the files' contents decide. */
-bool weir_run_folder_is_unfinished(const char *folder) {
-    if (weir_run_exists(folder)) return false;
-    weir_path checkpoint = weir_path_of("%s/" WEIR_CHECKPOINT_FILE, folder);
-    bool has_history = weir_history_is_weirs(weir_path_of("%s/" WEIR_HISTORY_FILE, folder).text);
-    if (weir_path_exists(checkpoint.text)) return has_history || is_checkpoint(checkpoint.text);
-    weir_error ignored;
-    weir_output_contents contents;
-    return has_history && !weir_path_exists(weir_path_of("%s/" WEIR_MODEL_FILE, folder).text) &&
-           weir_output_files_count(&weir_run_output, folder, &contents, &ignored) == WEIR_OK &&
-           contents.others == 0;
-}
-
-static weir_path work_file(const weir_run_folder *folder, const char *name) {
+weir_path weir_run_folder_file(const weir_run_folder *folder, const char *name) {
     return weir_path_of("%s/%s", weir_output_work_folder(folder->output), name);
 }
 
@@ -39,14 +18,14 @@ static weir_status refuse(const char *path, const char *state, weir_error *err) 
 }
 
 /* Sets `*result` unless more epochs are wanted. */
-static weir_status judge_finished(const weir_run_folder *folder, int epochs, json_t **result,
+static weir_status check_finished(const weir_run_folder *folder, int epochs, json_t **result,
                                   weir_error *err) {
     weir_run *run = NULL;
     WEIR_TRY(weir_run_open_one(&run, folder->path, err));
     int done = weir_json_int_at(run->result, "epochs");
     weir_status status = weir_settings_compare(run->settings, folder->settings, true, err);
     if (status == WEIR_OK) status = weir_duration_check(done, epochs, err);
-    /* Convergence ends only a training that has no total. */
+    /* A training that ended by converging goes on if it is now given --epochs. */
     bool gains_total =
         epochs != WEIR_UNLIMITED_EPOCHS && weir_json_int_at(run->settings, "epochs") == 0;
     bool stopped = !gains_total && json_is_true(json_object_get(run->result, "stopped_early"));
@@ -58,6 +37,18 @@ static weir_status judge_finished(const weir_run_folder *folder, int epochs, jso
     return status;
 }
 
+/* WEIR_ERR_EXISTS if the checkpoint is past the end of a training of at most `most_epochs`. */
+static weir_status check_epochs(const weir_checkpoint *checkpoint, int most_epochs,
+                                weir_error *err) {
+    int begun = checkpoint->tracker.epochs + (checkpoint->rows > 0);
+    int converged = checkpoint->tracker.convergence.epoch;
+    if (most_epochs == WEIR_UNLIMITED_EPOCHS && converged > 0 && begun > converged)
+        return weir_fail(err, WEIR_ERR_EXISTS,
+                         "it has gone on to epoch %d, and without --epochs would end at %d", begun,
+                         converged);
+    return weir_duration_check(begun, most_epochs, err);
+}
+
 static weir_status open_checkpoint(weir_run_folder *folder, const char *where, int epochs,
                                    weir_error *err) {
     weir_checkpoint *checkpoint = &folder->checkpoint;
@@ -65,7 +56,7 @@ static weir_status open_checkpoint(weir_run_folder *folder, const char *where, i
     WEIR_TRY(weir_checkpoint_open(checkpoint, folder->checkpoint_path.text, err));
     folder->earlier_history = weir_path_of("%s/" WEIR_HISTORY_FILE, where);
     if (weir_settings_compare(checkpoint->settings, folder->settings, true, err) == WEIR_OK &&
-        weir_checkpoint_check_epochs(checkpoint, epochs, err) == WEIR_OK)
+        check_epochs(checkpoint, epochs, err) == WEIR_OK)
         return WEIR_OK;
     return refuse(where, where == folder->path ? "" : ", not yet finished", err);
 }
@@ -85,7 +76,7 @@ weir_status weir_run_folder_open(weir_run_folder *folder, const char *path, json
                                  weir_error *err) {
     *folder = (weir_run_folder){.path = path, .settings = settings};
     bool continues = !options->overwrite && weir_run_exists(path);
-    if (continues) WEIR_TRY(judge_finished(folder, options->epochs, result, err));
+    if (continues) WEIR_TRY(check_finished(folder, options->epochs, result, err));
     if (*result) {
         weir_output_tidy(path, &weir_run_output);
         return WEIR_OK;
@@ -96,7 +87,7 @@ weir_status weir_run_folder_open(weir_run_folder *folder, const char *path, json
         weir_output_close(folder->output, true);
         return weir_run_folder_open(folder, path, settings, options, result, err);
     }
-    if (!weir_path_exists(work_file(folder, WEIR_CHECKPOINT_FILE).text)) {
+    if (!weir_path_exists(weir_run_folder_file(folder, WEIR_CHECKPOINT_FILE).text)) {
         folder->clears_work = true;
         return continues ? continue_finished(folder, options->epochs, err) : WEIR_OK;
     }
@@ -109,54 +100,36 @@ weir_status weir_run_folder_open(weir_run_folder *folder, const char *path, json
     return WEIR_OK;
 }
 
-static weir_status resume(weir_run_folder *folder, weir_trainer *trainer,
+static weir_status resume(weir_run_folder *folder, weir_session *session,
                           const weir_context *context, weir_error *err) {
     weir_checkpoint *checkpoint = &folder->checkpoint;
-    WEIR_TRY(weir_checkpoint_restore(checkpoint, trainer, trainer->learners, err));
+    WEIR_TRY(weir_session_restore(session, 0, checkpoint, err));
     weir_notice(context, "resuming %s after %d epochs and %lld rows", folder->path,
-                trainer->position.epoch, (long long)trainer->position.rows);
-    weir_machine machine = weir_checkpoint_machine(&trainer->learners->net->config, context);
-    if (strcmp(checkpoint->machine, machine.text) != 0)
+                checkpoint->tracker.epochs, (long long)checkpoint->rows);
+    if (strcmp(checkpoint->machine, weir_session_machine(session)) != 0)
         weir_notice(context, "it ran on %s and now runs on %s, so its last digits may differ",
-                    checkpoint->machine, machine.text);
+                    checkpoint->machine, weir_session_machine(session));
     weir_checkpoint_close(checkpoint);
     return WEIR_OK;
 }
 
-weir_status weir_run_folder_begin(weir_run_folder *folder, weir_trainer *trainer,
+weir_status weir_run_folder_begin(weir_run_folder *folder, weir_session *session,
                                   const weir_context *context, weir_error *err) {
-    folder->context = context;
     if (folder->clears_work) WEIR_TRY(weir_output_clear(folder->output, err));
     if (weir_checkpoint_is_open(&folder->checkpoint))
-        WEIR_TRY(resume(folder, trainer, context, err));
+        WEIR_TRY(resume(folder, session, context, err));
     if (!folder->output) return WEIR_OK;
     WEIR_TRY(weir_output_files_remove_drafts(&weir_run_output,
                                              weir_output_work_folder(folder->output), err));
-    return weir_history_open(&folder->history, work_file(folder, WEIR_HISTORY_FILE).text,
-                             folder->earlier_history.text, trainer->position.epoch, err);
-}
-
-weir_status weir_run_folder_save(weir_run_folder *folder, weir_trainer *trainer, weir_error *err) {
-    WEIR_TRY(weir_file_sync(folder->history.path.text, err));
-    return weir_checkpoint_save(work_file(folder, WEIR_CHECKPOINT_FILE).text, trainer,
-                                trainer->learners, folder->context, err);
-}
-
-weir_status weir_run_folder_publish(weir_run_folder *folder, weir_trainer *trainer, json_t **result,
-                                    weir_error *err) {
-    WEIR_TRY(weir_run_folder_save(folder, trainer, err));
-    weir_history_close(&folder->history);
-    WEIR_TRY(weir_run_save(weir_output_work_folder(folder->output), trainer, NULL, folder->context,
-                           result, err));
-    return weir_output_publish(folder->output, err);
+    return weir_session_log(session, 0, weir_run_folder_file(folder, WEIR_HISTORY_FILE).text,
+                            folder->earlier_history.text, err);
 }
 
 void weir_run_folder_close(weir_run_folder *folder, weir_status outcome) {
-    weir_history_close(&folder->history);
     weir_checkpoint_close(&folder->checkpoint);
     if (!folder->output) return;
     bool resumable = outcome != WEIR_OK && outcome != WEIR_ERR_DIVERGED &&
-                     weir_path_exists(work_file(folder, WEIR_CHECKPOINT_FILE).text);
+                     weir_path_exists(weir_run_folder_file(folder, WEIR_CHECKPOINT_FILE).text);
     weir_output_close(folder->output, resumable);
     folder->output = NULL;
 }

@@ -4,7 +4,7 @@
 
 #include "base/json.h"
 
-/* As weir_train, with whole options. The caller releases `*summary`. */
+/* As weir_train, with options that are complete. The caller releases `*summary`. */
 weir_status weir_pipeline_train(weir_dataset *dataset, const char *output,
                                 const weir_train_options *options, const weir_context *context,
                                 json_t **summary, weir_error *err);

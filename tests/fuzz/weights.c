@@ -9,11 +9,13 @@
 #include "pipeline/predict/predict.h"
 #include "pipeline/report/report.h"
 #include "pipeline/run/run.h"
-#include "pipeline/run/safetensors_layout.h"
 #include "pipeline/train/train.h"
 #include "tests/fuzz/fuzz.h"
 
 #define MODEL "dense:2,batchnorm,dense"
+#define OPENING "{\"__metadata__\":{\"checksum\":\""
+
+enum { LENGTH_BYTES = 8, SEAL_AT = LENGTH_BYTES + sizeof OPENING - 1, SEAL_BYTES = 16 };
 
 static weir_dataset *dataset;
 
