@@ -8,8 +8,6 @@
 #include "api/destination.h"
 #include "ingest/ingest.h"
 #include "ingest/options.h"
-#include "pipeline/predict/eval.h"
-#include "pipeline/predict/values.h"
 #include "pipeline/run/run.h"
 #include "store/dataset.h"
 #include "store/manifest.h"

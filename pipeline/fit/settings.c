@@ -4,8 +4,11 @@
 #include <string.h>
 
 #include "base/context.h"
+#include "pipeline/fit/batch.h"
+#include "pipeline/model/output.h"
 #include "pipeline/options.h"
 #include "pipeline/split/rule.h"
+#include "store/manifest.h"
 
 static weir_phrase choice(const char *flag, int value) {
     return weir_option_choice_name(&weir_train_table, flag, value);
@@ -87,6 +90,49 @@ static weir_status parse_class_weights(const char *text, const weir_column *targ
     return status;
 }
 
+enum { LEAST_EPOCHS = 10, FORMAT_1_EPOCHS = 10 };
+
+static int64_t rows_of(const weir_data *data) {
+    return weir_manifest_rows_in(&data->main.window.dataset->manifest, WEIR_SET_TRAIN);
+}
+
+static double steps_per_epoch(const weir_data *data, int batch_rows) {
+    return (double)weir_divide_up(rows_of(data), batch_rows);
+}
+
+/* Many epochs are cheap only while the data is small: 250 photos are as much work as millions of a
+ * table's rows. So the epochs may read `most_values` values in all. */
+static int affordable(const weir_data *data, double epochs, double most_values) {
+    double values = (double)rows_of(data) * weir_schema_row_values(data->schema);
+    return (int)ceil(fmax(LEAST_EPOCHS, fmin(epochs, most_values / values)));
+}
+
+/* The epochs without a gain after which a training has converged. A fixed number of epochs stops a
+ * tiny table within a few dozen steps, and a fixed number of steps stops a large one at its first
+ * bad epoch. The square root lies between the two. */
+static int convergence_patience(const weir_data *data, const weir_train_options *options) {
+    int epochs = affordable(data, 500 / sqrt(steps_per_epoch(data, options->batch)), 0x1p27);
+    /* A lower rate, and --patience, must get their turn first. */
+    if (options->schedule == WEIR_SCHEDULE_PLATEAU)
+        epochs = WEIR_MAX(epochs, 2 * WEIR_PLATEAU_EPOCHS);
+    return (int)fmin(INT_MAX, fmax(epochs, 3.0 * options->patience));
+}
+
+int weir_default_epochs(const weir_data *data, int batch_rows, bool validates, bool needs_total) {
+    if (data->format == 1) return FORMAT_1_EPOCHS;
+    if (validates && !needs_total) return WEIR_UNLIMITED_EPOCHS;
+    double steps = steps_per_epoch(data, batch_rows);
+    /* Too many epochs cost only time where the best is kept, but otherwise they overfit. */
+    double epochs = validates ? 4000 / sqrt(steps) : fmin(fmax(100, 1e3 / steps), 1e5 / steps);
+    return affordable(data, epochs, 0x1p30);
+}
+
+weir_status weir_epochs_check(int begun, int most_epochs, weir_error *err) {
+    if (begun <= most_epochs) return WEIR_OK;
+    return weir_fail(err, WEIR_ERR_EXISTS, "it has gone on to epoch %d, past --epochs %d", begun,
+                     most_epochs);
+}
+
 static bool validates(const weir_train_options *options) {
     return options->val > 0 || options->val_data || options->fold;
 }
@@ -94,9 +140,9 @@ static bool validates(const weir_train_options *options) {
 static void resolve_duration(weir_settings *settings, const weir_data *data) {
     weir_train_options *options = &settings->options;
     if (options->epochs == 0)
-        options->epochs = weir_duration_epochs(data, options->batch, validates(options),
-                                               options->schedule == WEIR_SCHEDULE_COSINE);
-    settings->convergence_patience = weir_duration_patience(data, options);
+        options->epochs = weir_default_epochs(data, options->batch, validates(options),
+                                              options->schedule == WEIR_SCHEDULE_COSINE);
+    settings->convergence_patience = convergence_patience(data, options);
     settings->scores_start = settings->origin && validates(options) && data->format > 1;
 }
 
@@ -112,6 +158,131 @@ weir_status weir_settings_resolve_feed(weir_train_options *options, const weir_d
                                    err);
 }
 
+static bool has_classes(const weir_settings *settings) {
+    return settings->options.loss == WEIR_LOSS_CROSS_ENTROPY;
+}
+
+/* Default rates. Trained layers forget what they know unless their steps are short. A new head on
+ * them is a linear model, and needs long ones. */
+static const struct {
+    double untrained, trained, head_for_classes, head_for_amounts;
+} rates[] = {
+    [WEIR_OPTIMIZER_SGD] = {0.01, 1e-4, 0.1, 0.002},
+    [WEIR_OPTIMIZER_ADAM] = {0.001, 1e-4, 0.01, 0.003},
+    [WEIR_OPTIMIZER_ADAMW] = {0.001, 1e-4, 0.01, 0.003},
+    [WEIR_OPTIMIZER_RMSPROP] = {0.001, 1e-4, 0.01, 0.002},
+    [WEIR_OPTIMIZER_ADADELTA] = {1, 0.1, 10, 2},
+};
+
+/* The table is for a head of 512 inputs, as ResNet-18 has. More inputs move the outputs further in
+ * a step, and so does momentum. SGD on squared errors diverges beyond about 1 / inputs. */
+static double new_head_rate(const weir_settings *settings) {
+    const weir_train_options *options = &settings->options;
+    const weir_layer *head = weir_model_head(&settings->model);
+    const double weights = head->tensors ? (double)head->tensors->count : 1;
+    const double narrowness = 512.0 * head->out.channels / weights;
+    const bool classes = has_classes(settings);
+    double rate = classes ? rates[options->optimizer].head_for_classes
+                          : rates[options->optimizer].head_for_amounts;
+    if (!classes && options->optimizer == WEIR_OPTIMIZER_SGD)
+        return fmin(rate * narrowness, rates[WEIR_OPTIMIZER_SGD].untrained);
+    return rate * sqrt(fmin(narrowness, 1)) * fmax(1 - options->momentum, 0.1);
+}
+
+static double default_rate(const weir_settings *settings) {
+    const weir_train_options *options = &settings->options;
+    if (!settings->origin) return rates[options->optimizer].untrained;
+    if (!options->freeze || settings->model.format == 1) return rates[options->optimizer].trained;
+    return settings->keeps_head ? fmin(rates[options->optimizer].untrained, new_head_rate(settings))
+                                : new_head_rate(settings);
+}
+
+/* How many times --lr a new head learns at. It is computed from --lr, so a command that spells the
+ * default out gives the same run. With --freeze only the head learns, and --lr is its rate. */
+static double head_rate_ratio(const weir_settings *settings) {
+    const weir_train_options *options = &settings->options;
+    if (options->freeze) return 1;
+    return fmax(1, new_head_rate(settings) / fmax(options->lr, rates[options->optimizer].trained));
+}
+
+static weir_status resolve_optimizer(weir_settings *settings, weir_error *err) {
+    weir_train_options *options = &settings->options;
+    weir_optimizer optimizer = options->optimizer;
+    if (options->lr < 0) options->lr = default_rate(settings);
+    if (options->weight_decay < 0)
+        options->weight_decay = optimizer == WEIR_OPTIMIZER_ADAMW ? 0.004 : 0;
+    if (options->momentum > 0 && !weir_optimizer_has_momentum(optimizer))
+        return weir_fail(
+            err, WEIR_ERR_USAGE,
+            "--momentum is for sgd and rmsprop, not %s; leave it out, or choose one "
+            "of those with --optimizer",
+            weir_option_choice_name(&weir_train_table, "optimizer", (int)optimizer).text);
+    return WEIR_OK;
+}
+
+static weir_status check_targets(const weir_model *model, const weir_data *data, weir_error *err) {
+    const weir_manifest *manifest = weir_dataset_manifest_of(data->main.window.dataset);
+    const weir_schema *schema = &manifest->schema;
+    for (int i = 0; model->last_activation != WEIR_ACTIVATION_NONE && i < schema->target_count;
+         i++) {
+        const weir_column *target = &schema->targets[i];
+        const weir_spread *spread =
+            &manifest->statistics
+                 .spreads[weir_spread_index(schema, weir_schema_feature_count(schema) + i)];
+        WEIR_TRY(weir_output_check_target(model, target->name, target->offset + spread->min,
+                                          target->offset + spread->max, err));
+    }
+    return WEIR_OK;
+}
+
+static void prepare_fine_tuning(weir_settings *settings) {
+    weir_model *model = &settings->model;
+    weir_model_keep_statistics(model, settings->keeps_head ? model->layers + model->layer_count
+                                                           : weir_model_head(model));
+    if (!settings->keeps_head) weir_model_renew_head(model, head_rate_ratio(settings));
+}
+
+static weir_status resolve_model(weir_settings *settings, const weir_data *data, weir_error *err) {
+    const weir_train_options *options = &settings->options;
+    const weir_origin *origin = settings->origin;
+    weir_model *model = &settings->model;
+    const char *spec = options->model ? options->model : weir_origin_model(origin);
+    if (options->freeze && !origin)
+        return weir_fail(err, WEIR_ERR_USAGE,
+                         "--freeze would keep random weights; name trained ones with --init");
+    if (!spec && origin) return weir_origin_refuse_unknown(origin, err);
+    if (!spec)
+        return weir_fail(err, WEIR_ERR_USAGE,
+                         "name the layers with --model, such as --model dense:64,relu,dense");
+    weir_schema view = weir_imaging_view(settings->feed.imaging, data->schema);
+    WEIR_TRY(weir_model_init_as(model, spec, &view, data->format, err));
+    WEIR_TRY(check_targets(model, data, err));
+    settings->feed.keeps_bounds = origin && options->lr == 0;
+    settings->feed.target_scaling = weir_output_target_scaling(model);
+    if (options->freeze) weir_model_freeze(model);
+    if (origin)
+        WEIR_TRY(weir_origin_adapt(origin, model, data->schema, &settings->feed,
+                                   &settings->keeps_head, err));
+    WEIR_TRY(resolve_optimizer(settings, err));
+    if (origin && data->format > 1) prepare_fine_tuning(settings);
+    return WEIR_OK;
+}
+
+static void advise_of_origin(const weir_settings *settings, const weir_context *context) {
+    weir_phrase size = weir_origin_other_size(settings->origin, &settings->model);
+    if (*size.text)
+        weir_notice(context, "--init was trained on images of another size; --resize %s matches it",
+                    size.text);
+    if (!settings->keeps_head)
+        weir_notice(context, "the last layer starts anew, since that of --init is for other %s%s",
+                    has_classes(settings) ? "classes" : "targets", *size.text ? " or sizes" : "");
+}
+
+void weir_settings_advise(const weir_settings *settings, const weir_context *context) {
+    if (settings->origin) advise_of_origin(settings, context);
+    weir_batch_advise(&settings->model, settings->options.batch, context);
+}
+
 weir_status weir_settings_init(weir_settings *settings, const weir_train_options *options,
                                const weir_data *data, const weir_origin *origin, weir_error *err) {
     *settings = (weir_settings){.options = *options, .origin = origin};
@@ -125,7 +296,7 @@ weir_status weir_settings_init(weir_settings *settings, const weir_train_options
     if (settings->options.class_weight)
         WEIR_TRY(parse_class_weights(options->class_weight, &schema->targets[0],
                                      &settings->class_weights, err));
-    WEIR_TRY(weir_settings_resolve_model(settings, data, err));
+    WEIR_TRY(resolve_model(settings, data, err));
     settings->options.model = settings->model.text;
     settings->options.fold = NULL;
     return WEIR_OK;

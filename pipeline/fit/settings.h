@@ -2,8 +2,8 @@
 #ifndef WEIR_PIPELINE_FIT_SETTINGS_H
 #define WEIR_PIPELINE_FIT_SETTINGS_H
 
-#include "pipeline/fit/duration.h"
 #include "pipeline/origin/origin.h"
+#include "pipeline/score/tracker.h"
 
 typedef struct weir_settings {
     weir_train_options options; /* Its strings are borrowed, except `model`; `fold` is NULL. */
@@ -32,9 +32,12 @@ void weir_settings_free(weir_settings *settings);
 /* The step of weir_settings_init that concerns only the feed. It fills in the options' defaults. */
 weir_status weir_settings_resolve_feed(weir_train_options *options, const weir_data *data,
                                        weir_feed_rule *rule, weir_error *err);
-/* The next step, for the model, its first weights and its optimiser. */
-weir_status weir_settings_resolve_model(weir_settings *settings, const weir_data *data,
-                                        weir_error *err);
+
+/* The epochs where --epochs is not given. They follow from the dataset's size and the batch alone,
+ * so they are the same for every fold. `needs_total` is for a cosine schedule and for halving. */
+int weir_default_epochs(const weir_data *data, int batch_rows, bool validates, bool needs_total);
+/* WEIR_ERR_EXISTS if a stored training has `begun` an epoch past `most_epochs`. */
+weir_status weir_epochs_check(int begun, int most_epochs, weir_error *err);
 
 /* Gives a notice about what is allowed but rarely meant. */
 void weir_settings_advise(const weir_settings *settings, const weir_context *context);

@@ -1,10 +1,9 @@
-#include "pipeline/predict/eval.h"
-
+/* `weir eval`: a run's scores on labelled rows. */
 #include <stdlib.h>
 
 #include "base/context.h"
+#include "pipeline/predict/predict.h"
 #include "pipeline/predict/predictor.h"
-#include "pipeline/score/tracker.h"
 #include "pipeline/split/seen.h"
 
 typedef struct score_sink {

@@ -1,5 +1,6 @@
 #include "pipeline/predict/predict.h"
 
+#include <stdlib.h>
 #include <unistd.h>
 
 #include "base/context.h"
@@ -24,8 +25,8 @@ static weir_status put_heading(csv_sink *self, weir_error *err) {
 }
 
 /* The heading waits for the first row, so that an input that is refused prints nothing. */
-static weir_status take(weir_prediction_sink *sink, const weir_prediction *prediction,
-                        weir_error *err) {
+static weir_status put_row(weir_prediction_sink *sink, const weir_prediction *prediction,
+                           weir_error *err) {
     csv_sink *self = (csv_sink *)sink;
     if (prediction->row == 0) WEIR_TRY(put_heading(self, err));
     for (int i = 0; i < self->rows->kept_count; i++) weir_csv_text(&self->csv, prediction->kept[i]);
@@ -51,10 +52,10 @@ weir_status weir_pipeline_predict(const weir_run *run, weir_rows *rows, const ch
     if (options->proba && run->schema.task != WEIR_TASK_CLASSIFICATION)
         return weir_fail(err, WEIR_ERR_USAGE,
                          "--proba is for classes, and this model predicts numbers; leave it out");
-    /* Rows that come with names unasked are image files, which people read with probabilities. */
+    /* Only image files have names without --keep, and people want probabilities with those. */
     bool named = options->keep.count == 0 && rows->kept_count > 0;
     csv_sink self = {
-        {.take = take},
+        {.take = put_row},
         run,
         rows,
         options->name ? options->name : "prediction",
@@ -67,5 +68,50 @@ weir_status weir_pipeline_predict(const weir_run *run, weir_rows *rows, const ch
     if (status == WEIR_OK) tell_of_apostrophes(&self.csv, context);
     *far_cells = self.sink.far_cells;
     weir_columns_free(&self.columns);
+    return status;
+}
+
+typedef struct value_sink {
+    weir_prediction_sink sink;
+    const weir_run *run;
+    weir_value_taker taker;
+    double *doubles; /* (outputs) */
+    float *floats;   /* Likewise. */
+} value_sink;
+
+static weir_status pass_values(weir_prediction_sink *sink, const weir_prediction *prediction,
+                               weir_error *err) {
+    value_sink *self = (value_sink *)sink;
+    const weir_scaling *scaling = &self->run->scaling;
+    const float *outputs = prediction->outputs;
+    int count = self->run->model.outputs;
+    double log_total = scaling->classes ? weir_log_sum_exp(outputs, count, -1) : 0;
+    for (int i = 0; i < count; i++) {
+        self->doubles[i] = scaling->classes ? (float)exp(outputs[i] - log_total)
+                                            : weir_standards_undo(&scaling->targets, i, outputs[i]);
+        self->floats[i] = (float)self->doubles[i];
+    }
+    weir_value_taker taker = self->taker;
+    if (taker.floats ? taker.floats(taker.user, self->floats, count)
+                     : taker.doubles(taker.user, self->doubles, count))
+        return WEIR_OK;
+    return weir_fail(err, WEIR_STOPPED, "stopped on request");
+}
+
+weir_status weir_pipeline_values(const weir_run *run, weir_rows *rows, const char *name,
+                                 const weir_context *context, weir_value_taker taker,
+                                 weir_error *err) {
+    size_t outputs = (size_t)run->model.outputs;
+    value_sink self = {{.take = pass_values},
+                       run,
+                       taker,
+                       calloc(outputs, sizeof(double)),
+                       calloc(outputs, sizeof(float))};
+    int64_t count = 0;
+    weir_status status = self.doubles && self.floats
+                             ? weir_predictor_run(run, rows, name, &self.sink, context, &count, err)
+                             : weir_fail_memory(err);
+    free(self.doubles);
+    free(self.floats);
     return status;
 }

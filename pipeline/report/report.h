@@ -8,4 +8,7 @@
 weir_status weir_report_check(const char *folder, weir_error *err);
 weir_status weir_report_write(FILE *page, const char *folder, weir_error *err);
 
+/* The body of a study's page. The study need not be finished. */
+weir_status weir_report_study(FILE *page, const char *folder, weir_error *err);
+
 #endif

@@ -24,7 +24,7 @@ static weir_status check_finished(const weir_run_folder *folder, int epochs, jso
     WEIR_TRY(weir_run_open_one(&run, folder->path, err));
     int done = weir_json_int_at(run->result, "epochs");
     weir_status status = weir_settings_compare(run->settings, folder->settings, true, err);
-    if (status == WEIR_OK) status = weir_duration_check(done, epochs, err);
+    if (status == WEIR_OK) status = weir_epochs_check(done, epochs, err);
     /* A training that ended by converging goes on if it is now given --epochs. */
     bool gains_total =
         epochs != WEIR_UNLIMITED_EPOCHS && weir_json_int_at(run->settings, "epochs") == 0;
@@ -46,7 +46,7 @@ static weir_status check_epochs(const weir_checkpoint *checkpoint, int most_epoc
         return weir_fail(err, WEIR_ERR_EXISTS,
                          "it has gone on to epoch %d, and without --epochs would end at %d", begun,
                          converged);
-    return weir_duration_check(begun, most_epochs, err);
+    return weir_epochs_check(begun, most_epochs, err);
 }
 
 static weir_status open_checkpoint(weir_run_folder *folder, const char *where, int epochs,

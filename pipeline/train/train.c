@@ -59,7 +59,7 @@ static weir_status would_resume(const weir_startup *attempt, const json_t *store
         status = weir_settings_compare(json_object_get(stored, "settings"), wanted, true, err);
     int begun = weir_json_int_at(json_object_get(stored, "tracker"), "epochs") +
                 (json_integer_value(json_object_get(stored, "rows")) > 0);
-    if (status == WEIR_OK) status = weir_duration_check(begun, settings.options.epochs, err);
+    if (status == WEIR_OK) status = weir_epochs_check(begun, settings.options.epochs, err);
     json_decref(wanted);
     weir_settings_free(&settings);
     return status;

@@ -1,8 +1,10 @@
-/* The tiles and tables that a run's page and a study's have in common. */
-#ifndef WEIR_PIPELINE_REPORT_FACTS_H
-#define WEIR_PIPELINE_REPORT_FACTS_H
+/* The tiles, tables and charts that a run's page and a study's have in common. */
+#ifndef WEIR_PIPELINE_REPORT_SECTIONS_H
+#define WEIR_PIPELINE_REPORT_SECTIONS_H
 
+#include "pipeline/report/chart.h"
 #include "pipeline/report/html.h"
+#include "pipeline/run/run.h"
 
 /* "" if it is absent. */
 const char *weir_report_text(const json_t *object, const char *key);
@@ -15,5 +17,8 @@ void weir_report_wait_tile(FILE *page, double wait_seconds, double train_seconds
 void weir_report_plan(FILE *page, const json_t *plan);
 /* All but those named in the array `varied`, which may be NULL. */
 void weir_report_settings(FILE *page, const json_t *settings, const json_t *varied);
+/* How a run, or a study's folds together, did on the validation rows: a confusion matrix, or
+ * predicted against actual. Writes nothing for a run without validation. */
+weir_status weir_report_predictions(FILE *page, const weir_run *run, weir_error *err);
 
 #endif
