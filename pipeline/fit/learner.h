@@ -4,8 +4,7 @@
 #define WEIR_PIPELINE_FIT_LEARNER_H
 
 #include "pipeline/fit/net.h"
-#include "pipeline/fit/settings.h"
-#include "pipeline/run/checkpoint.h"
+#include "pipeline/fit/session.h"
 #include "pipeline/run/history.h"
 
 typedef struct weir_learner {
@@ -14,6 +13,7 @@ typedef struct weir_learner {
     const weir_feed *feed;
     weir_net *net;
     int index; /* Among the net's models. */
+    weir_economy economy;
 
     weir_tracker tracker;
     weir_scores scores;
@@ -21,6 +21,7 @@ typedef struct weir_learner {
     weir_epoch epoch;     /* The one in progress, or the one that has just ended. */
     weir_history history; /* Its stream is NULL if none is written. */
     bool diverged;
+    bool has_left; /* The session no longer logs or saves it. */
 } weir_learner;
 
 void weir_learner_layout(weir_learner *learner, weir_plan *plan);

@@ -9,17 +9,11 @@
 
 enum { MOST_INFERRED_ROWS = 256, INFERRED_FLOATS = 1 << 19 }; /* Limits on a prediction's batch. */
 
-typedef struct session_model {
-    weir_session_model given;
-    weir_learner learner;
-    bool has_left;
-} session_model;
-
 /* A net, and the job that runs a slot through it, so that several nets can run side by side. */
 typedef struct net_job {
     weir_job job;
     weir_net net;
-    session_model *models; /* (net.config.models) */
+    weir_learner *learners; /* (net.config.models) */
     const weir_slot *slot;
     bool validating;
     weir_status status;
@@ -32,7 +26,7 @@ struct weir_session {
     weir_slot *claimed;  /* The slot that the caller is filling. */
     weir_distributed *distributed;
     net_job *nets;
-    session_model *models; /* NULL for a run. */
+    weir_learner *learners; /* NULL for a run. */
     int net_count, model_count;
     char machine[256];
 
@@ -66,10 +60,10 @@ static weir_status add_net(weir_session *self, weir_net_config config, weir_erro
 static weir_status add_fused(weir_session *self, const weir_session_model *models, int count,
                              weir_error *err) {
     net_job *job = &self->nets[self->net_count];
-    job->models = &self->models[self->model_count];
+    job->learners = &self->learners[self->model_count];
     for (int i = 0; i < count; i++)
-        self->models[self->model_count++] =
-            (session_model){models[i], {models[i].settings, &self->feed, &job->net, .index = i}};
+        self->learners[self->model_count++] =
+            (weir_learner){models[i].settings, &self->feed, &job->net, i, models[i].economy};
     const weir_train_options *options = &models->settings->options;
     self->feed.batch_rows = (int)WEIR_MIN(options->batch, self->feed.train_rows);
     weir_net_config config = {.model = &models->settings->model,
@@ -96,8 +90,8 @@ weir_status weir_session_create(weir_session **session, weir_data *data,
     WEIR_TRY(allocate(session, nets, err));
     weir_session *self = *session;
     self->distributed = distributed;
-    self->models = calloc((size_t)count, sizeof *self->models);
-    if (!self->models) return weir_fail_memory(err);
+    self->learners = calloc((size_t)count, sizeof *self->learners);
+    if (!self->learners) return weir_fail_memory(err);
     WEIR_TRY(weir_feed_init(&self->feed, data, models->settings->feed, err));
     self->feed.ring.slot_count = models->economy.ring_slots;
     self->feed.part = weir_ranks_part(ranks_of(self));
@@ -126,10 +120,9 @@ void weir_session_close(weir_session *self) {
     if (!self) return;
     weir_feed_close(&self->feed);
     for (int i = 0; i < self->net_count; i++) weir_net_free(&self->nets[i].net);
-    for (int i = 0; i < self->model_count; i++)
-        weir_history_close(&self->models[i].learner.history);
+    for (int i = 0; i < self->model_count; i++) weir_history_close(&self->learners[i].history);
     free(self->nets);
-    free(self->models);
+    free(self->learners);
     free(self);
 }
 
@@ -141,7 +134,7 @@ void weir_session_layout(weir_session *self, weir_plan *feed_plan, weir_plan *mo
     for (int i = 0; i < self->net_count; i++) weir_net_layout(&self->nets[i].net, models_plan);
     if (self->run) return;
     for (int i = 0; i < self->model_count; i++)
-        weir_learner_layout(&self->models[i].learner, models_plan);
+        weir_learner_layout(&self->learners[i], models_plan);
     weir_plan_allow(models_plan, WEIR_MEMORY_HOST,
                     weir_run_save_bytes(self->feed.data->schema, self->nets->net.config.model),
                     "results", "the run's files");
@@ -178,29 +171,30 @@ weir_status weir_session_open(weir_session *self, const weir_plan *plan,
         WEIR_TRY(weir_net_open(&self->nets[i].net, &self->feed.ring, err));
     if (self->run) return load_run(self, err);
     for (int i = 0; i < self->model_count; i++)
-        WEIR_TRY(weir_learner_start(&self->models[i].learner, err));
+        WEIR_TRY(weir_learner_start(&self->learners[i], err));
     /* The weights of --init are scored as epoch 0: the validation of an epoch before the first. */
-    if (self->models->given.settings->scores_start)
+    if (self->learners->settings->scores_start)
         self->position = (weir_feed_position){-1, self->feed.train_rows};
     name_machine(self, context);
     return weir_plan_check_device(plan, context, err);
 }
 
 weir_session_state weir_session_state_of(const weir_session *self, int model) {
-    const weir_learner *learner = &self->models[model].learner;
-    return (weir_session_state){.model = self->models[model].given,
-                                .feed = &self->feed,
-                                .batching = weir_net_batching(&learner->net->config),
-                                .recomputed_work = learner->net->recomputed_work,
-                                .position = self->position,
-                                .validated_rows = self->validated_rows,
-                                .train_seconds = self->train_seconds,
-                                .wait_seconds = self->wait_seconds,
-                                .epoch = &learner->epoch,
-                                .tracker = &learner->tracker,
-                                .best_weights = learner->best_weights,
-                                .done = weir_learner_is_done(learner),
-                                .diverged = learner->diverged};
+    const weir_learner *learner = &self->learners[model];
+    return (weir_session_state){
+        .model = {learner->settings, learner->economy, learner->net->config.backend},
+        .feed = &self->feed,
+        .batching = weir_net_batching(&learner->net->config),
+        .recomputed_work = learner->net->recomputed_work,
+        .position = self->position,
+        .validated_rows = self->validated_rows,
+        .train_seconds = self->train_seconds,
+        .wait_seconds = self->wait_seconds,
+        .epoch = &learner->epoch,
+        .tracker = &learner->tracker,
+        .best_weights = learner->best_weights,
+        .done = weir_learner_is_done(learner),
+        .diverged = learner->diverged};
 }
 
 const char *weir_session_machine(const weir_session *self) { return self->machine; }
@@ -214,7 +208,7 @@ weir_status weir_session_save(weir_session *self, int model, const char *path, w
                               .rows = self->position.rows,
                               .train_seconds = self->train_seconds,
                               .wait_seconds = self->wait_seconds};
-    return weir_learner_save(&self->models[model].learner, shared, path, err);
+    return weir_learner_save(&self->learners[model], shared, path, err);
 }
 
 weir_status weir_session_restore(weir_session *self, int model, const weir_checkpoint *checkpoint,
@@ -225,12 +219,12 @@ weir_status weir_session_restore(weir_session *self, int model, const weir_check
     self->position = (weir_feed_position){checkpoint->tracker.epochs, rows};
     self->train_seconds = checkpoint->train_seconds;
     self->wait_seconds = checkpoint->wait_seconds;
-    return weir_learner_restore(&self->models[model].learner, checkpoint, err);
+    return weir_learner_restore(&self->learners[model], checkpoint, err);
 }
 
 weir_status weir_session_log(weir_session *self, int model, const char *path,
                              const char *earlier_path, weir_error *err) {
-    weir_learner *learner = &self->models[model].learner;
+    weir_learner *learner = &self->learners[model];
     WEIR_TRY(
         weir_history_open(&learner->history, path, earlier_path, learner->tracker.epochs, err));
     /* A history that is resumed within epoch 1 starts empty, so epoch 0 is written again. */
@@ -241,14 +235,13 @@ weir_status weir_session_log(weir_session *self, int model, const char *path,
 /* One slot of training or validation. */
 
 static weir_status run_net(net_job *job, weir_error *err) {
-    session_model *first = job->models, *end = first + job->net.config.models;
-    while (first < end && weir_learner_is_done(&first->learner)) first++;
+    weir_learner *first = job->learners, *end = first + job->net.config.models;
+    while (first < end && weir_learner_is_done(first)) first++;
     if (first == end) return WEIR_OK;
     if (!job->validating) return weir_net_train(&job->net, job->slot, err);
     WEIR_TRY(weir_net_validate(&job->net, job->slot, err));
-    for (session_model *model = first; model < end; model++)
-        if (!weir_learner_is_done(&model->learner))
-            WEIR_TRY(weir_learner_score(&model->learner, job->slot, err));
+    for (weir_learner *model = first; model < end; model++)
+        if (!weir_learner_is_done(model)) WEIR_TRY(weir_learner_score(model, job->slot, err));
     return WEIR_OK;
 }
 
@@ -302,8 +295,8 @@ static weir_status validate_slot(weir_session *self, weir_error *err) {
     WEIR_TRY(run_slot(self, &self->validated_rows, err));
     if (self->validated_rows != self->feed.stopping_rows) return WEIR_OK;
     for (int i = 0; i < self->model_count; i++)
-        if (!weir_learner_is_done(&self->models[i].learner))
-            weir_learner_end_stopping_rows(&self->models[i].learner);
+        if (!weir_learner_is_done(&self->learners[i]))
+            weir_learner_end_stopping_rows(&self->learners[i]);
     return WEIR_OK;
 }
 
@@ -312,8 +305,8 @@ static weir_status advance(weir_session *self, bool *epoch_ended, weir_error *er
     if (!is_validating(self)) return train_slot(self, err);
     if (self->validated_rows < weir_feed_scored_rows(&self->feed)) return validate_slot(self, err);
     for (int i = 0; i < self->model_count; i++)
-        if (!weir_learner_is_done(&self->models[i].learner))
-            WEIR_TRY(weir_learner_end_epoch(&self->models[i].learner, err));
+        if (!weir_learner_is_done(&self->learners[i]))
+            WEIR_TRY(weir_learner_end_epoch(&self->learners[i], err));
     self->position = (weir_feed_position){self->position.epoch + 1};
     self->validated_rows = 0;
     *epoch_ended = true;
@@ -324,22 +317,21 @@ static weir_status advance(weir_session *self, bool *epoch_ended, weir_error *er
 
 static bool any_remain(const weir_session *self) {
     for (int i = 0; i < self->model_count; i++)
-        if (!self->models[i].has_left) return true;
+        if (!self->learners[i].has_left) return true;
     return false;
 }
 
 static weir_status read_losses(weir_session *self, weir_error *err) {
     for (int i = 0; self->position.rows > 0 && i < self->model_count; i++)
-        if (!self->models[i].has_left)
-            WEIR_TRY(weir_learner_read_loss(&self->models[i].learner, self->position.rows, err));
+        if (!self->learners[i].has_left)
+            WEIR_TRY(weir_learner_read_loss(&self->learners[i], self->position.rows, err));
     return WEIR_OK;
 }
 
 static weir_status log_epoch(weir_session *self, weir_error *err) {
-    for (session_model *at = self->models; at < self->models + self->model_count; at++)
-        if (!at->has_left && !at->learner.diverged && at->learner.history.stream)
-            WEIR_TRY(weir_history_add(&at->learner.history, &at->learner.epoch, self->train_seconds,
-                                      err));
+    for (weir_learner *at = self->learners; at < self->learners + self->model_count; at++)
+        if (!at->has_left && !at->diverged && at->history.stream)
+            WEIR_TRY(weir_history_add(&at->history, &at->epoch, self->train_seconds, err));
     return WEIR_OK;
 }
 
@@ -348,17 +340,16 @@ static weir_status save(weir_session *self, const weir_session_hooks *hooks, int
                         weir_error *err) {
     weir_feed_position at = self->position;
     bool has_stepped = at.epoch > 0 || (at.epoch == 0 && at.rows > 0);
-    if (!has_stepped || self->models[model].learner.diverged) return WEIR_OK;
+    if (!has_stepped || self->learners[model].diverged) return WEIR_OK;
     return weir_session_save(self, model, hooks->checkpoint_path(hooks->user, model).text, err);
 }
 
 static weir_status let_finished_leave(weir_session *self, const weir_session_hooks *hooks,
                                       weir_error *err) {
     for (int i = 0; i < self->model_count; i++) {
-        session_model *model = &self->models[i];
+        weir_learner *model = &self->learners[i];
         if (model->has_left) continue;
-        model->has_left =
-            weir_learner_is_done(&model->learner) || self->position.epoch >= hooks->until_epoch;
+        model->has_left = weir_learner_is_done(model) || self->position.epoch >= hooks->until_epoch;
         if (model->has_left && hooks->on_leave && hooks->on_leave(hooks->user, i))
             WEIR_TRY(save(self, hooks, i, err));
     }
@@ -371,7 +362,7 @@ static weir_status save_if_due(weir_session *self, const weir_session_hooks *hoo
     if (!hooks->checkpoint_path || (!due && !stopping)) return WEIR_OK;
     if (!hooks->wants_loss) WEIR_TRY(read_losses(self, err)); /* To see who has diverged. */
     for (int i = 0; i < self->model_count; i++)
-        if (!self->models[i].has_left) WEIR_TRY(save(self, hooks, i, err));
+        if (!self->learners[i].has_left) WEIR_TRY(save(self, hooks, i, err));
     self->saved_seconds = weir_host_seconds();
     if (!stopping) return WEIR_OK;
     return weir_fail(err, WEIR_STOPPED,
@@ -434,7 +425,7 @@ weir_status weir_session_validate_best(weir_session *self, weir_pool *feeder,
                                        weir_output_visitor *visit, void *user, weir_error *err) {
     weir_feed *feed = &self->feed;
     weir_feed_stop(feed);
-    WEIR_TRY(weir_learner_use_best(&self->models->learner, err));
+    WEIR_TRY(weir_learner_use_best(self->learners, err));
     feed->rule.passes = WEIR_FEED_VALIDATION;
     weir_feed_start(feed, feeder, (weir_feed_position){0}, 1);
     for (int64_t rows = 0; rows < feed->val_rows;)

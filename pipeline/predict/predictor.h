@@ -1,4 +1,5 @@
-/* Rows through a trained model, in order and in planned memory. */
+/* Runs an input's rows through a finished run, in order and in planned memory. A run with several
+ * folds predicts their mean. */
 #ifndef WEIR_PIPELINE_PREDICT_PREDICTOR_H
 #define WEIR_PIPELINE_PREDICT_PREDICTOR_H
 
@@ -6,7 +7,7 @@
 #include "pipeline/score/scores.h"
 #include "store/rows.h"
 
-/* One row's worth. The pointers hold until the sink returns. */
+/* The prediction for one row. The pointers hold until the sink returns. */
 typedef struct weir_prediction {
     int64_t row;
     const float *outputs;    /* Standardised targets, or logits. */

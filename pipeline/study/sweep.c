@@ -29,40 +29,31 @@ static void lay_out_shared(sweep *self) {
                     "bookkeeping", "of a trial");
 }
 
-/* Settings that fail here fail again when the trials are sized, and are reported then. */
-static bool any_trial_convolves(const weir_space *space) {
-    bool found = false;
-    for (int trial = 0; trial < space->trials && !found; trial++) {
-        weir_settings settings;
-        weir_error ignored;
-        found = weir_trial_settings(space, trial, 0, &settings, &ignored) == WEIR_OK &&
-                weir_model_has(&settings.model, WEIR_LAYER_CONV);
-        weir_settings_free(&settings);
-    }
-    return found;
-}
-
-/* A last activation decides how the targets are scaled, and so the units of the loss. */
-static weir_status check_loss_units(const weir_space *space, weir_error *err) {
-    if (space->base.metric != WEIR_METRIC_LOSS || space->data->schema->task != WEIR_TASK_REGRESSION)
-        return WEIR_OK;
+/* A last activation decides how the targets are scaled, and so the units of the loss. Settings
+ * that fail here fail again when the trials are sized, and are reported then. */
+static weir_status check_models(const weir_space *space, bool *any_convolves, weir_error *err) {
     unsigned scalings = 0;
     for (int trial = 0; trial < space->trials; trial++) {
         weir_settings settings;
         weir_error ignored;
-        if (weir_trial_settings(space, trial, 0, &settings, &ignored) == WEIR_OK)
+        if (weir_trial_settings(space, trial, 0, &settings, &ignored) == WEIR_OK) {
             scalings |= 1U << settings.feed.target_scaling;
+            *any_convolves |= weir_model_has(&settings.model, WEIR_LAYER_CONV);
+        }
         weir_settings_free(&settings);
     }
-    if (__builtin_popcount(scalings) < 2) return WEIR_OK;
+    if (space->base.metric != WEIR_METRIC_LOSS ||
+        space->data->schema->task != WEIR_TASK_REGRESSION || __builtin_popcount(scalings) < 2)
+        return WEIR_OK;
     return weir_fail(err, WEIR_ERR_USAGE,
                      "models that end in different activations have losses in different units; "
                      "rank them with --metric rmse or mae");
 }
 
 static weir_status make_plan(sweep *self, weir_error *err) {
-    weir_device_use use =
-        weir_device_use_in_training(any_trial_convolves(&self->space), self->space.base.dry_run);
+    bool convolves = false;
+    WEIR_TRY(check_models(&self->space, &convolves, err));
+    weir_device_use use = weir_device_use_in_training(convolves, self->space.base.dry_run);
     WEIR_TRY(weir_plan_begin(&self->plan, self->context, use, err));
     lay_out_shared(self);
     WEIR_TRY(weir_sizing_init(&self->sizing, &self->space, &self->startup.data, &self->plan,
@@ -260,7 +251,6 @@ static weir_status run(sweep *self, weir_dataset *dataset, json_t **summary, wei
     const char *output = self->startup.output;
     WEIR_TRY(weir_startup_open(&self->startup, dataset, err));
     WEIR_TRY(read_space(&self->space, &self->startup, err));
-    WEIR_TRY(check_loss_units(&self->space, err));
     WEIR_TRY(make_plan(self, err));
     *summary = describe_plan(self);
     WEIR_TRY(advise(self, self->startup.options->epochs > 0, summary, err));
