@@ -1,5 +1,6 @@
 #include "base/module.h"
 
+#include <errno.h>
 #include <string.h>
 
 weir_path weir_module_path(const char *name) {
@@ -10,13 +11,23 @@ weir_path weir_module_path(const char *name) {
     return weir_path_of("%.*s/%s.so", (int)(slash - holder.dli_fname), holder.dli_fname, name);
 }
 
+/* glibc may report an allocation that failed as a file that is missing. */
+static bool lacked_memory(const char *path, const char *complaint) {
+    return strncmp(complaint, path, strlen(path)) == 0 && strstr(complaint, strerror(ENOENT)) &&
+           weir_path_exists(path);
+}
+
 const void *weir_module_load(const char *name, int scope, const char *need, weir_status failure,
                              weir_error *err) {
     weir_path path = weir_module_path(name);
     void *handle = dlopen(path.text, RTLD_NOW | scope);
     if (!handle) {
-        weir_error_set(err, failure, "%s, both to build weir and on the library path (%s)", need,
-                       dlerror());
+        const char *complaint = dlerror();
+        if (lacked_memory(path.text, complaint))
+            (void)weir_fail_memory(err);
+        else
+            weir_error_set(err, failure, "%s, both to build weir and on the library path (%s)",
+                           need, complaint);
         return NULL;
     }
     const char *const *release = dlsym(handle, name);

@@ -161,9 +161,11 @@ static weir_status start(weir_bundle *bundle, weir_error *err) {
     weir_path need = weir_path_of("%s is a zip or tar archive; unpack it, or install libarchive "
                                   "(Debian's libarchive-dev)",
                                   file);
+    errno = 0;
     bundle->module =
         weir_module_load("weir_libarchive", RTLD_LOCAL, need.text, WEIR_ERR_INPUT, err);
-    if (!bundle->module) return WEIR_ERR_INPUT;
+    if (!bundle->module)
+        return weir_errno_shows_no_memory() ? weir_fail_memory(err) : WEIR_ERR_INPUT;
     struct stat facts;
     bundle->stream = weir_stream_open(file, "rbe");
     if (!bundle->stream || fstat(fileno(bundle->stream), &facts) != 0)
@@ -172,7 +174,10 @@ static weir_status start(weir_bundle *bundle, weir_error *err) {
     packed->size_bytes = facts.st_size;
     if (packed->packing != WEIR_PACKING_ZIP_MEMBER)
         packed->most_bytes = WEIR_MAX(MOST_EXPANSION * facts.st_size, FREE_EXPANSION_BYTES);
-    return with_name(bundle, bundle->module->open(&bundle->unpacker, *packed, err), err);
+    if (packed->encoding) weir_fork_defer(); /* iconv's table of converters has a lock. */
+    weir_status status = bundle->module->open(&bundle->unpacker, *packed, err);
+    if (packed->encoding) weir_fork_allow();
+    return with_name(bundle, status, err);
 }
 
 weir_status weir_bundle_open(weir_bundle *bundle, const char *path, weir_error *err) {

@@ -31,7 +31,7 @@ typedef struct weir_bundle {
     weir_path file;
     weir_path inside; /* The PATH of FILE:PATH, or empty. */
     FILE *stream;
-    weir_packed_file packed;
+    weir_packed_file packed; /* Its encoding may be set before opening. */
     const weir_libarchive_module *module;
     weir_unpacker *unpacker;
     weir_member member; /* Its path is plain, with no ./ and no slash at either end. */

@@ -90,7 +90,7 @@ static weir_status check_flags(const weir_sink *sink, const weir_source_kind *ki
             err, WEIR_ERR_USAGE,
             "--group names a column of a table, or of the --labels of image files, and %s has none",
             name);
-    return weir_source_check_flags(kind, name, job->reading, err);
+    return weir_source_check_flags(kind, sink->inputs, job->reading, err);
 }
 
 static weir_status check_sources(const weir_sink *sink, weir_error *err) {

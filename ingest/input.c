@@ -41,6 +41,7 @@ static int64_t read_nothing(void *user, int64_t offset, void *bytes, size_t size
 weir_input weir_input_named(const char *name, const weir_source_options *reading,
                             const char *spool_folder) {
     weir_input input = weir_input_of(name, spool_folder);
+    input.names_encoding = reading->labels ? NULL : reading->encoding; /* Or it is the table's. */
     for (int i = 0; i < reading->virtual_file_count; i++)
         if (strcmp(reading->virtual_files[i].name, name) == 0)
             input.virtual_file = &reading->virtual_files[i];

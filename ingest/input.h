@@ -15,11 +15,12 @@ typedef struct weir_input {
     const weir_virtual_table *virtual_table; /* Likewise. It has no bytes. */
     const weir_file_reader *file_reader;     /* NULL for weir's own. */
     const char *name;                        /* For messages. */
-    const char *spool_folder; /* For the copy of a pipe; NULL if one reading is enough. */
-    int64_t size_bytes;       /* As stored; 0 for a pipe, until it ends. */
-    int64_t done_bytes;       /* Of those, in this reading. */
-    uint64_t checksum;        /* Of those, once a reading has reached their end. */
-    size_t archive_bytes;     /* The memory that its archive takes to read it, once started. */
+    const char *spool_folder;   /* For the copy of a pipe; NULL if one reading is enough. */
+    int64_t size_bytes;         /* As stored; 0 for a pipe, until it ends. */
+    int64_t done_bytes;         /* Of those, in this reading. */
+    uint64_t checksum;          /* Of those, once a reading has reached their end. */
+    size_t archive_bytes;       /* The memory that its archive takes to read it, once started. */
+    const char *names_encoding; /* NULL, or that of the paths in an archive of images. */
     bool is_folder;
     bool is_columnar, is_announced; /* See ingest/columns/columns.h. */
     weir_bundle_contents bundle;    /* One of images has no bytes to give, as a folder has none. */

@@ -30,14 +30,16 @@ weir_status weir_source_kind_of(weir_input *input, const weir_source_kind **kind
     return WEIR_OK;
 }
 
-weir_status weir_source_check_flags(const weir_source_kind *kind, const char *name,
+weir_status weir_source_check_flags(const weir_source_kind *kind, const weir_input *input,
                                     const weir_source_options *reading, weir_error *err) {
     if (kind == &weir_table_source || (kind == &weir_image_source && reading->labels))
         return WEIR_OK;
-    return weir_refuse_table_flags(reading, name, kind->noun, err);
+    weir_source_options idle = *reading;
+    if (input->bundle.kind == WEIR_BUNDLE_IMAGES) idle.encoding = NULL;
+    return weir_refuse_table_flags(&idle, input->name, kind->noun, err);
 }
 
-static weir_status check_reading(const weir_source_kind *kind, const char *name,
+static weir_status check_reading(const weir_source_kind *kind, const weir_input *input,
                                  const weir_rows_request *request,
                                  const weir_source_options *reading, weir_error *err) {
     if (reading->labels && !request->targets)
@@ -49,8 +51,8 @@ static weir_status check_reading(const weir_source_kind *kind, const char *name,
             err, WEIR_ERR_USAGE,
             "--skip-bad does nothing here, since a model is given every row of an array; "
             "leave it out, or ingest %s with --like and --skip-bad",
-            name);
-    return weir_source_check_flags(kind, name, reading, err);
+            input->name);
+    return weir_source_check_flags(kind, input, reading, err);
 }
 
 weir_status weir_source_rows_open(weir_rows **rows, const char *path,
@@ -61,7 +63,7 @@ weir_status weir_source_rows_open(weir_rows **rows, const char *path,
     weir_input input = weir_input_named(path, reading, NULL);
     const weir_source_kind *kind = NULL;
     weir_status status = weir_source_kind_of(&input, &kind, err);
-    if (status == WEIR_OK) status = check_reading(kind, input.name, request, reading, err);
+    if (status == WEIR_OK) status = check_reading(kind, &input, request, reading, err);
     if (status == WEIR_OK) status = kind->open_rows(rows, &input, request, reading, context, err);
     if (status == WEIR_OK) {
         (*rows)->growth_bytes += kind == &weir_image_source ? 0 : input.bundle.window_bytes;

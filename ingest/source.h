@@ -20,7 +20,7 @@ extern const weir_source_kind weir_table_source, weir_array_source, weir_image_s
 /* Starts `input` to look at it. A format that weir knows of but does not read is named. */
 weir_status weir_source_kind_of(weir_input *input, const weir_source_kind **kind, weir_error *err);
 /* Refuses the flags of a table's text, unless the source or its labels are a table. */
-weir_status weir_source_check_flags(const weir_source_kind *kind, const char *name,
+weir_status weir_source_check_flags(const weir_source_kind *kind, const weir_input *input,
                                     const weir_source_options *reading, weir_error *err);
 
 #endif

@@ -17,6 +17,7 @@ DATA = Path(os.environ.get("WEIR_DATA", ROOT.parent / "shared/data"))
 SANITIZED = bool(os.environ.get("WEIR_SANITIZED"))
 THOROUGH = bool(os.environ.get("WEIR_THOROUGH"))  # Tests take all their cases, at full size.
 ALL_PACKAGES = bool(os.environ.get("WEIR_ALL_PACKAGES"))  # A missing one fails, and does not skip.
+READS_ARCHIVES = (PROGRAM.parents[1] / "lib/weir_libarchive.so").exists()
 OPEN_MPI = {
     "OMPI_ALLOW_RUN_AS_ROOT": "1",
     "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",

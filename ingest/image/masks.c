@@ -8,9 +8,8 @@
 #include "ingest/image/folder.h"
 
 #define IMAGE_WORDS " image images img imgs input inputs frame frames rgb "
-#define FILLER_WORDS                                                                               \
-    " jpeg jpg png tif tiff dir data set all raw original left bit tr ts train training val "      \
-    "valid validation test testing "
+#define SET_WORDS " train training val valid validation test testing "
+#define FILLER_WORDS " jpeg jpg png tif tiff dir data set all raw original left bit tr ts "
 #define MASK_WORDS                                                                                 \
     " mask masks label labels annotation annotations ann anno annot annots gt gts truth "          \
     "groundtruth seg segs segmentation segmentations segmaps semantic instance instances "         \
@@ -18,7 +17,7 @@
 
 static bool is_for_images(weir_folder folder) {
     return weir_folder_has_word(folder, IMAGE_WORDS) &&
-           weir_folder_has_only(folder, IMAGE_WORDS FILLER_WORDS);
+           weir_folder_has_only(folder, IMAGE_WORDS SET_WORDS FILLER_WORDS);
 }
 
 static bool is_in_folder_of(const weir_image_file *file, const weir_image_file *other) {
@@ -39,9 +38,25 @@ static weir_status find_parents(weir_image_files files, weir_dictionary *parents
     return WEIR_OK;
 }
 
-static bool is_in_mask_folder(const weir_image_file *file, const weir_dictionary *parents) {
+/* Enters those of the `parents` that have images in a third kind of folder. Such a list, as of
+ * button, image and label, is more likely one of classes. */
+static weir_status find_mixed(weir_image_files files, const weir_dictionary *parents,
+                              weir_dictionary *mixed, weir_error *err) {
+    int code = 0;
+    for (const weir_image_file *file = files.first; parents->count && file < files.end; file++)
+        for (weir_folder at = weir_folder_first(file->key); at.length; at = weir_folder_next(at))
+            if (weir_dictionary_find(parents, file->key, at.name - file->key) >= 0 &&
+                !weir_folder_has_word(at, IMAGE_WORDS MASK_WORDS SET_WORDS) &&
+                weir_picture_is_meant(&(weir_picture){0}, file->key))
+                WEIR_TRY(weir_dictionary_add(mixed, file->key, at.name - file->key, &code, err));
+    return WEIR_OK;
+}
+
+static bool is_in_mask_folder(const weir_image_file *file, const weir_dictionary *parents,
+                              const weir_dictionary *mixed) {
     for (weir_folder at = weir_folder_first(file->key); at.length; at = weir_folder_next(at))
         if (weir_dictionary_find(parents, file->key, at.name - file->key) >= 0 &&
+            weir_dictionary_find(mixed, file->key, at.name - file->key) < 0 &&
             weir_folder_has_word(at, MASK_WORDS))
             return true;
     return false;
@@ -69,12 +84,14 @@ static bool is_beside_its_image(const weir_image_file *file, weir_image_files fi
 }
 
 static weir_status mark_masks(weir_image_files files, weir_error *err) {
-    weir_dictionary parents = {0};
+    weir_dictionary parents = {0}, mixed = {0};
     weir_status status = find_parents(files, &parents, err);
+    if (status == WEIR_OK) status = find_mixed(files, &parents, &mixed, err);
     for (weir_image_file *file = files.first; status == WEIR_OK && file < files.end; file++)
         file->is_passed_over =
-            is_in_mask_folder(file, &parents) || is_beside_its_image(file, files);
+            is_in_mask_folder(file, &parents, &mixed) || is_beside_its_image(file, files);
     weir_dictionary_free(&parents);
+    weir_dictionary_free(&mixed);
     return status;
 }
 

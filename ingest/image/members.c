@@ -223,6 +223,7 @@ static weir_status add_entries(lister *self, weir_error *err) {
 static weir_status list(lister *self, weir_error *err) {
     weir_album *album = self->album;
     const weir_input *source = &album->sources[self->source];
+    self->bundle.packed.encoding = source->names_encoding;
     WEIR_TRY(weir_bundle_open(&self->bundle, source->path, err));
     for (;;) {
         WEIR_TRY(weir_bundle_next(&self->bundle, err));

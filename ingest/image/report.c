@@ -65,8 +65,9 @@ void weir_album_give_notices(const weir_album *album) {
     }
     if (album->misspelt > 0)
         weir_notice(album->context,
-                    "some names are not UTF-8, and their bytes are shown as \\xNN; convmv converts "
-                    "such names");
+                    "some names are not UTF-8, and their bytes are shown as \\xNN; %s",
+                    album->roots ? "--encoding says what an archive's are in, such as cp932"
+                                 : "convmv converts such names");
 }
 
 json_t *weir_album_left_out(const weir_album *album) {

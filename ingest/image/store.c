@@ -20,7 +20,7 @@ typedef struct storing {
     bool defers_alpha;
 } storing;
 
-static weir_status check_flags(const weir_ingest_job *job, weir_error *err) {
+static weir_status check_flags(const weir_ingest_job *job, bool is_archive, weir_error *err) {
     const weir_ingest_options *options = job->options;
     if (options->scale != 0)
         return weir_fail(err, WEIR_ERR_USAGE,
@@ -29,7 +29,8 @@ static weir_status check_flags(const weir_ingest_job *job, weir_error *err) {
         options->target.count + options->drop.count + options->categorical.count > 0)
         return weir_fail(err, WEIR_ERR_USAGE,
                          "--target, --drop and --categorical name a table's columns; give the "
-                         "table with --labels");
+                         "table with --labels%s",
+                         is_archive ? ", or name one in the archive as FILE:PATH" : "");
     if (job->reading->labels && options->class_depth)
         return weir_fail(err, WEIR_ERR_USAGE,
                          "--class-depth takes the classes from folders, and --labels from a table; "
@@ -131,7 +132,7 @@ static weir_status make_schema(storing *self, weir_error *err) {
 static weir_status prepare(storing *self, weir_error *err) {
     const weir_ingest_job *job = self->sink->job;
     weir_frame *frame = &self->stream.frame;
-    WEIR_TRY(check_flags(job, err));
+    WEIR_TRY(check_flags(job, self->album.sources->bundle.kind == WEIR_BUNDLE_IMAGES, err));
     WEIR_TRY(weir_frame_ask(frame, job->options, err));
     if (job->like)
         WEIR_TRY(weir_frame_follow(frame, job->like, job->options->append ? job->output : "--like",

@@ -143,6 +143,17 @@ static weir_status open_decompressor(weir_unpacker *self, weir_error *err) {
     return opened ? WEIR_OK : refuse(self, raw, err);
 }
 
+static weir_status set_encoding(const weir_unpacker *self, weir_error *err) {
+    const char *encoding = self->file.encoding;
+    locale_t usual = uselocale(self->utf8);
+    int outcome = archive_read_set_format_option(self->archive, NULL, "hdrcharset", encoding);
+    uselocale(usual);
+    if (outcome == ARCHIVE_OK) return WEIR_OK;
+    return weir_fail(err, WEIR_ERR_USAGE,
+                     "cannot be read with --encoding %s; try cp932 or cp437, or see `iconv -l`",
+                     encoding);
+}
+
 static bool is_compressed(const weir_unpacker *self) { return self->gzip || self->decompressor; }
 
 static weir_status open_unpacker(weir_unpacker **unpacker, weir_packed_file file, weir_error *err) {
@@ -163,6 +174,7 @@ static weir_status open_unpacker(weir_unpacker **unpacker, weir_packed_file file
                       ? archive_read_support_format_zip_streamable(archive)
                       : archive_read_support_format_tar(archive);
     if (outcome != ARCHIVE_OK) return refuse(self, archive, err);
+    if (file.encoding) WEIR_TRY(set_encoding(self, err));
     if (file.packing == WEIR_PACKING_ZIP) archive_read_set_seek_callback(archive, seek_stored);
     outcome = is_compressed(self)
                   ? archive_read_open(archive, self, NULL, read_decompressed, NULL)
@@ -248,6 +260,10 @@ static weir_status read_header(weir_unpacker *self, weir_member *member, weir_er
     int outcome = archive_read_next_header(self->archive, &entry);
     if (outcome == ARCHIVE_EOF) return finish(self, err);
     if (outcome != ARCHIVE_OK && outcome != ARCHIVE_WARN) return refuse(self, self->archive, err);
+    if (outcome == ARCHIVE_WARN && self->file.encoding)
+        return weir_fail(err, WEIR_ERR_INPUT,
+                         "holds a name that is not in %s; give another --encoding",
+                         self->file.encoding);
     if (archive_entry_is_encrypted(entry))
         return weir_fail(err, WEIR_ERR_INPUT, "is encrypted; unpack it with its password");
     *member = member_of(self, entry);

@@ -18,6 +18,7 @@ typedef struct weir_packed_file {
     weir_packing packing;
     int64_t start, size_bytes; /* Where reading begins, and the whole file's size. */
     int64_t most_bytes;        /* That it may expand to; for one member, its size. */
+    const char *encoding;      /* NULL, or that of the names which are not marked as UTF-8. */
 } weir_packed_file;
 
 typedef enum weir_member_kind {

@@ -23,6 +23,9 @@ JOBS = {
     "table": Job("ingest a.csv b.csv.gz --target kind --threads 2 -o out"),
     "piped": Job("ingest - --target kind --threads 1 -o out --json"),
     "images": Job("ingest photos --size 4 --threads 1 -o out", (), sources.write_images),
+    "archives": Job(
+        "ingest photos.zip photos.tar.gz --size 4 --threads 1 -o out", (), sources.write_archives
+    ),
     "array": Job(f"ingest small.npz {ARRAY}", (), sources.write_arrays),
     "append": Job("ingest b.csv.gz --append --threads 1 -o out", (f"{TABLE} -o out",)),
     "append-shards": Job(

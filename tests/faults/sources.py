@@ -1,6 +1,7 @@
 """The smallest sources that still take each path through ingest."""
 
 import gzip
+import shutil
 
 import numpy as np
 from PIL import Image
@@ -40,3 +41,9 @@ def write_images(folder):
         turned[0x0112] = 6
         pixels = random.integers(0, 256, (8, 12, 3), np.uint8)
         Image.fromarray(pixels).save(path, exif=turned)
+
+
+def write_archives(folder):
+    write_images(folder)
+    for form in ("zip", "gztar"):
+        shutil.make_archive(folder / "photos", form, folder, "photos")

@@ -6,7 +6,7 @@ import traceback
 from collections import Counter
 
 import pytest
-from conftest import THOROUGH
+from conftest import READS_ARCHIVES, THOROUGH
 from faults import sources
 from faults.faulty import MEMORY, Faulty, spread
 from faults.folders import contents, restore, steady, steady_output, within
@@ -104,6 +104,8 @@ def fingerprint(files):
 
 @pytest.fixture(scope="module", params=JOBS)
 def bench(request, server, tmp_path_factory):
+    if request.param == "archives" and not READS_ARCHIVES:
+        pytest.skip("needs libarchive")
     return Bench(server, tmp_path_factory.mktemp("job"), JOBS[request.param])
 
 

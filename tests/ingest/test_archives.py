@@ -11,14 +11,12 @@ import zipfile
 import numpy as np
 import pytest
 import zstandard
-from conftest import PROGRAM
+from conftest import READS_ARCHIVES
 from ingest.arrays import npy
 from ingest.pictures import encode, flat, labels_of, names_of, scene, write
 from PIL import Image
 
-pytestmark = pytest.mark.skipif(
-    not (PROGRAM.parents[1] / "lib/weir_libarchive.so").exists(), reason="needs libarchive"
-)
+pytestmark = pytest.mark.skipif(not READS_ARCHIVES, reason="needs libarchive")
 
 FORMS = {"jpg": "JPEG", "png": "PNG", "webp": "WEBP", "tif": "TIFF", "bmp": "BMP", "gif": "GIF"}
 PHOTOS = {
@@ -116,6 +114,18 @@ def test_the_usual_programs(ingest, tmp_path, command):
 def test_a_zip_from_windows(ingest):
     packed = zipped({name.replace("/", "\\"): content for name, content in PETS.items()})
     assert ingest(packed).classes() == ["cat", "cat", "dog"]
+
+
+def test_names_in_a_local_encoding(ingest):
+    """The second byte of 表 is that of a backslash."""
+    packed = zipped({"QQ/1.png": PETS["cat/1.png"], "猫/1.png": PETS["dog/1.png"]})
+    packed = packed.replace(b"QQ/", "表/".encode("cp932"))
+    assert ingest(packed, "--encoding", "cp932").classes() == ["猫", "表"]
+    assert "--encoding says" in ingest(packed).notices
+    assert "not in euc-jp" in ingest.fails(
+        packed.replace(b"\x95\x5c/", b"\xff\xff/"), "--encoding", "euc-jp"
+    )
+    assert "iconv -l" in ingest.fails(packed, "--encoding", "unheard-of", code=2)
 
 
 @pytest.mark.parametrize("compression", ["", "gz"])

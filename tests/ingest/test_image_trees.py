@@ -69,6 +69,7 @@ def test_a_class_that_the_train_set_lacks_is_told(ingest, tmp_path):
         ["mask", "no_mask"],
         ["with_mask", "without_mask"],
         ["paintings", "photos"],
+        ["button", "icon", "image", "input", "label", "text"],
     ],
 )
 def test_classes_that_sound_like_something_else(ingest, tmp_path, classes):
@@ -151,7 +152,9 @@ def test_masks_are_not_samples_of_a_class(ingest, tmp_path):
     assert names_of(ingest(folder)) == [*kept, "well/2_mask.jpg", "well/3_mask.png"]
 
 
-@pytest.mark.parametrize("folders", [("scans", "masks"), ("images", "outlines")])
+@pytest.mark.parametrize(
+    "folders", [("scans", "masks"), ("images", "outlines"), ("images", "masks", "z")]
+)
 def test_what_may_be_masks_is_asked_about(ingest, tmp_path, folders):
     folder = tree(tmp_path / "in", *(f"{name}/1.png" for name in folders))
     assert "look like images and their annotations" in ingest.fails(folder)

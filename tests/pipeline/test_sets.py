@@ -102,6 +102,15 @@ def test_a_study_uses_the_sets(lab):
     assert list(lab.trials("data-folds")["val_loss"]) == list(lab.trials("other-folds")["val_loss"])
 
 
+def test_a_training_goes_on_as_if_it_had_not_stopped(lab):
+    divided(lab)
+    train(lab, "--schedule", "constant", out="whole")
+    train(lab, "--schedule", "constant", "--epochs", 1)
+    assert train(lab, "--schedule", "constant")["split"] == "given"
+    assert_same_weights(lab, "whole", "run")
+    assert "divided into sets" in lab.refused("--val-data", "data", model=MODEL, out="x")
+
+
 def test_init_keeps_the_given_split(lab):
     divided(lab)
     train(lab)
