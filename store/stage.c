@@ -27,9 +27,12 @@ static weir_status copy_all(const staging *self, weir_output *output, weir_error
     for (int i = 0; i < manifest->shard_count; i++) progress.total += manifest->shards[i].bytes;
     for (int i = 0; i < manifest->shard_count; i++) {
         const char *file = manifest->shards[i].file;
-        WEIR_TRY(weir_file_copy(self->dataset->folder_fd, file,
-                                weir_path_of("%s/%s", folder, file).text, self->context, &progress,
-                                err));
+        weir_status status =
+            weir_file_copy(self->dataset->folder_fd, file, weir_path_of("%s/%s", folder, file).text,
+                           self->context, &progress, err);
+        if (status != WEIR_OK && faccessat(self->dataset->folder_fd, file, F_OK, 0) != 0)
+            return weir_dataset_fail_errno(self->dataset, &manifest->shards[i], "open", err);
+        WEIR_TRY(status);
     }
     json_t *json = weir_manifest_to_json(manifest);
     weir_status status =

@@ -43,7 +43,7 @@ def dtype_of(dataset: Any) -> np.dtype[Any]:
         raise InputError(
             f"{dataset.name} holds references or rows of varying length; save it as one array"
         )
-    return np.dtype(dataset.dtype.str)
+    return np.dtype(str(dataset.dtype.str))
 
 
 def _through_a_file(dataset: Any, band: range, window_rows: int) -> Iterator[NDArray[Any]]:

@@ -9,7 +9,7 @@
 /* One more than a class may have, so that a longer name is still seen to be too long. */
 enum { CELL_BYTES = WEIR_LONGEST_CATEGORY_BYTES + 1, HALF_EXPONENT_BIAS = 15 };
 
-static void describe(weir_hdf5_type *type, char letter, size_t bytes) {
+static void describe(weir_hdf5_type *type, int letter, size_t bytes) {
     snprintf(type->descr.text, sizeof type->descr.text, "<%c%zu", letter, bytes);
     type->bytes = bytes;
 }

@@ -29,7 +29,7 @@ static size_t row_bytes_of(const weir_hdf5_dataset *dataset, const hsize_t *leng
 }
 
 static hsize_t rows_in(size_t room_bytes, size_t row_bytes, hsize_t most) {
-    return WEIR_MIN(WEIR_MAX(room_bytes / row_bytes, 1), most);
+    return WEIR_MIN(WEIR_MAX(room_bytes / WEIR_MAX(row_bytes, 1), 1), most);
 }
 
 /* Small chunks are joined from the last axis to the first, so that a tile's rows are long. */
@@ -111,6 +111,7 @@ static weir_status spill_band(weir_hdf5_window *window, hsize_t end_row, weir_er
 
 /* Copies the block's part from `axis` inward to its place in `to`, an array of `size_bytes` whose
  * first axis that is. Returns where the next part is. */
+/* NOLINTNEXTLINE(misc-no-recursion): once for each axis. */
 static const char *scatter(const weir_hdf5_dataset *dataset, const box *block, int axis,
                            const char *from, char *to, size_t size_bytes) {
     size_t step_bytes = size_bytes / dataset->shape[axis],
