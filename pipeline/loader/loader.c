@@ -20,6 +20,7 @@ struct weir_loader {
     pid_t process;
     weir_plan plan;
     weir_data data;
+    json_t *reading; /* NULL, or one that stands in for that of the model's schema. */
     weir_feed feed;
     weir_pool *feeder;
     weir_depot *depot;
@@ -47,6 +48,16 @@ static weir_status choose_rule(const weir_loader *self, weir_train_options train
                          "only shuffled rows are augmented; shuffle them, or leave out --augment");
     WEIR_TRY(weir_settings_resolve_feed(&training, &self->data, rule, err));
     rule->split.has_stopping_rows = false; /* When to stop is the other program's affair. */
+    return WEIR_OK;
+}
+
+/* Measured images are then only multiplied, as pixels are, and keep their NaN. */
+static weir_status forgo_standardising(weir_loader *self, weir_error *err) {
+    weir_schema *schema = &self->data.model_schema;
+    self->reading = json_copy(schema->reading);
+    if (!self->reading) return weir_fail_memory(err);
+    json_object_del(self->reading, "measured");
+    schema->reading = self->reading;
     return WEIR_OK;
 }
 
@@ -155,6 +166,8 @@ weir_status weir_loader_start(weir_loader **loader, weir_dataset *dataset,
     weir_feed_rule rule;
     weir_precedent none = {WEIR_RUN_FORMAT};
     WEIR_TRY(weir_data_init_any(&self->data, dataset, &training, none, context, err));
+    if (options->scale != 0 && weir_schema_is_measured(self->data.schema))
+        WEIR_TRY(forgo_standardising(self, err));
     WEIR_TRY(override_scale(&self->data, options->scale, err));
     WEIR_TRY(choose_rule(self, training, options, &rule, err));
     WEIR_TRY(weir_feed_init(&self->feed, &self->data, rule, err));
@@ -175,6 +188,7 @@ void weir_loader_close(weir_loader *loader) {
     weir_feed_close(&loader->feed);
     weir_pool_close(loader->feeder);
     weir_data_close(&loader->data);
+    json_decref(loader->reading);
     weir_plan_close(&loader->plan);
     for (int slot = 0; slot < WEIR_RING_MOST_SLOTS; slot++)
         if (loader->parcels[slot]) weir_batch_release(&loader->parcels[slot]->batch);

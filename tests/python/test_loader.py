@@ -14,6 +14,7 @@ from types import SimpleNamespace
 import numpy as np
 import pandas as pd
 import pytest
+import tifffile
 from ingest.pictures import flat, write
 from sklearn.preprocessing import StandardScaler
 
@@ -80,6 +81,20 @@ def test_scale_gives_raw_pixels(numbered, frame):
         np.testing.assert_array_equal(images, x[y[:, 0].astype(int)])
     with pytest.raises(weir.UsageError, match="standardised"):
         weir.Loader(weir.ingest(frame, "kinds", target="kind"), scale=1)
+
+
+def test_measurements_come_standardised_or_raw():
+    x = np.random.default_rng(0).normal([0, 300, 9], [1, 20, 0.1], (6, 5, 7, 3)).astype("f4")
+    x[0, 0, 0, 1] = np.nan
+    for i, image in enumerate(x):
+        Path(f"in/{i // 3}").mkdir(parents=True, exist_ok=True)
+        tifffile.imwrite(f"in/{i // 3}/{i}.tif", image, photometric="rgb")
+    dataset = weir.ingest("in", "measured")
+    ((raw, _),) = weir.Loader(dataset, shuffle=False, scale=1)
+    np.testing.assert_array_equal(raw, x)
+    ((images, _),) = weir.Loader(dataset, shuffle=False)
+    expected = StandardScaler().fit_transform(x.reshape(-1, 3).astype(float)).reshape(x.shape)
+    np.testing.assert_allclose(images, np.nan_to_num(expected), atol=1e-4)
 
 
 @pytest.mark.parametrize("keywords", [{}, {"window": "400K"}, {"window": "400K", "shuffle": False}])
