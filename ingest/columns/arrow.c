@@ -277,6 +277,9 @@ static void put_plain(const weir_arrow_column *column, int64_t first, int count,
     if (type.width_bytes == sizeof *slots && type.storage != WEIR_STORAGE_UNSIGNED) {
         memset(types, type.cell_type, count);
         memcpy(slots, values + first * sizeof *slots, count * sizeof *slots);
+    } else if (type.storage == WEIR_STORAGE_FLOAT && type.width_bytes == sizeof(float)) {
+        memset(types, type.cell_type, count);
+        for (int row = 0; row < count; row++) slots[row].real = LOAD(float, values, first + row);
     } else {
         for (int row = 0; row < count; row++)
             types[row] = (char)put_number(type, values, first + row, &slots[row]);

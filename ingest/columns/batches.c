@@ -151,7 +151,7 @@ static weir_status load_reader(weir_batches *self, weir_error *err) {
         self->name);
     const weir_parquet_module *module =
         weir_module_load("weir_parquet", RTLD_LOCAL, need.text, WEIR_ERR_INPUT, err);
-    if (!module) return err->status;
+    if (!module) return WEIR_ERR_INPUT;
     self->reader = &module->reader;
     return WEIR_OK;
 }

@@ -195,6 +195,20 @@ static void announce(weir_input *input, const weir_context *context) {
     input->is_announced = true;
 }
 
+/* A frame that was read from a published table may still have its row of (1), (2), which would pass
+ * for the negative numbers of accounts. */
+static weir_status check_first_row(const weir_reader *reader, weir_error *err) {
+    weir_cursor row = {reader->text, reader->text + reader->end, WEIR_SLICED};
+    if (!weir_cursor_find_row(&row) || !weir_cell_is(weir_cursor_cell(&row), "(1)") ||
+        row.row_ended || !weir_cell_is(weir_cursor_cell(&row), "(2)"))
+        return WEIR_OK;
+    return weir_fail(
+        err, WEIR_ERR_INPUT,
+        "%s, row 1: (1), (2) look like the numbers of the columns; remove that row, or "
+        "write -1 and -2 if they are amounts",
+        reader->input->name);
+}
+
 weir_status weir_columns_start(weir_scan *scan, weir_input *input, weir_error *err) {
     weir_table *table = scan->table;
     WEIR_TRY(check_flags(table->reading, input->name, err));
@@ -207,7 +221,8 @@ weir_status weir_columns_start(weir_scan *scan, weir_input *input, weir_error *e
     WEIR_TRY(weir_layout_take_names(&scan->layout, batches->names, batches->column_count, err));
     if (!table->delimiter) table->delimiter = ','; /* Text cells are read as between commas. */
     table->mixed_delimiters |= table->delimiter != ',';
-    return next_slice(&scan->reader, err);
+    WEIR_TRY(next_slice(&scan->reader, err));
+    return check_first_row(&scan->reader, err);
 }
 
 static bool has_words(const weir_stretch *stretch, int column) {

@@ -59,6 +59,7 @@ static bool is_hidden(const char *name) {
     return name[0] == '.' || (name[0] == '_' && !strchr(name, '='));
 }
 
+/* NOLINTNEXTLINE(misc-no-recursion): its depth is bounded. */
 static weir_status visit_folder(walk *self, const char *folder, int depth, weir_error *err) {
     DIR *entries = opendir(folder);
     if (!entries) return weir_fail_errno(err, "cannot open %s", folder);

@@ -307,6 +307,7 @@ def broken():
         (lambda: pa.table({"a": ["x" * (16 << 20)]}), "row 1 is longer than the limit of 16"),
         (lambda: pd.DataFrame({"a": []}), "no rows"),
         (pd.DataFrame, "no columns"),
+        (lambda: {"a": ["(1)", "5"], "b": ["(2)", "7"]}, "row 1: .* numbers of the columns"),
         (lambda: (reader(pa.table({"a": [1, 2]})), [1]), "1 targets, and the stream has more"),
         (lambda: (reader(pa.table({"a": [1]})), [1, 2]), "2 targets for 1 rows"),
         (lambda: (reader(pa.table({"a": [1]})), pd.Series([2], name="a")), "give drop='a'"),
