@@ -37,7 +37,8 @@ void weir_field_mask(const weir_field *field, float *values, int rows) {
 
 /* ---- Tallies -------------------------------------------------------------------------------- */
 
-static void add_to_tail(weir_tail *tail, double value, uint32_t count) {
+static void add_to_tail(weir_tally *tally, int side, double value, uint32_t count) {
+    weir_tail *tail = &tally->tails[side];
     if (!(value < tail->rest)) return;
     int at = 0;
     while (at < tail->length && tail->values[at] < value) at++;
@@ -47,7 +48,8 @@ static void add_to_tail(weir_tail *tail, double value, uint32_t count) {
     }
     /* Each value from here on moves up by one, until one is reached that belongs to the rest. */
     for (;; at++) {
-        if (at == WEIR_TAIL_VALUES || count == 0 || !weir_may_be_sentinel(value, at)) {
+        if (at == WEIR_TAIL_VALUES || count == 0 ||
+            !weir_may_be_sentinel(side ? -value : value, at)) {
             tail->rest = value;
             tail->length = at;
             return;
@@ -67,8 +69,8 @@ void weir_tally_extreme(weir_tally *tally, double number) {
     if (tally->first == 0) tally->first = number;
     tally->low = WEIR_MIN(tally->low, number);
     tally->high = WEIR_MAX(tally->high, number);
-    add_to_tail(&tally->tails[0], number, 1);
-    add_to_tail(&tally->tails[1], -number, 1);
+    add_to_tail(tally, 0, number, 1);
+    add_to_tail(tally, 1, -number, 1);
 }
 
 /* Of a number with a comma. A pair is two codes of three digits, or two that rise, as the boxes
@@ -96,6 +98,11 @@ static bool is_initials(weir_cell cell) {
     return cell.length == 2;
 }
 
+static void add_initials(weir_tally *tally, uint16_t initials) {
+    tally->initials_differ |= tally->initials && initials && tally->initials != initials;
+    if (!tally->initials) tally->initials = initials;
+}
+
 /* These two return the remarks on the cell. */
 static unsigned tally_amount(weir_tally *tally, weir_cell cell, weir_value value, double offset) {
     bool whole = value.number == trunc(value.number);
@@ -118,7 +125,10 @@ static unsigned tally_word(weir_tally *tally, weir_cell cell) {
         tally->words_differ = tally->word_hash && tally->word_hash != hash;
         tally->word_hash = hash;
     }
-    return (is_initials(cell) ? WEIR_FORM(INITIALS) : 0) | (cell.quoted ? WEIR_FORM(QUOTED) : 0);
+    unsigned remarks = cell.quoted ? WEIR_FORM(QUOTED) : 0;
+    if (!is_initials(cell)) return remarks;
+    add_initials(tally, (uint16_t)(cell.text[0] << 8 | cell.text[1]));
+    return remarks | WEIR_FORM(INITIALS);
 }
 
 unsigned weir_tally_cell(weir_tally *tally, weir_cell cell, weir_value value, double offset) {
@@ -143,10 +153,13 @@ void weir_tally_merge(weir_tally *sum, const weir_tally *part) {
     for (int side = 0; side < 2; side++) {
         const weir_tail *tail = &part->tails[side];
         for (int i = 0; i < tail->length; i++)
-            add_to_tail(&sum->tails[side], tail->values[i], tail->counts[i]);
-        add_to_tail(&sum->tails[side], tail->rest, 0);
+            add_to_tail(sum, side, tail->values[i], tail->counts[i]);
+        add_to_tail(sum, side, tail->rest, 0);
     }
     if (sum->first == 0) sum->first = part->first;
+    add_initials(sum, part->initials);
+    sum->initials_differ |= part->initials_differ;
+    sum->variety |= part->variety;
     sum->currencies |= part->currencies;
     sum->fewest_digits = WEIR_MIN(sum->fewest_digits, part->fewest_digits);
     sum->most_padded_digits = WEIR_MAX(sum->most_padded_digits, part->most_padded_digits);

@@ -4,6 +4,7 @@
 
 #include <limits.h>
 #include <math.h>
+#include <string.h>
 
 #include "base/sketch.h"
 #include "ingest/offset.h"
@@ -27,9 +28,11 @@ typedef struct weir_tally {
     double first;       /* The first value other than 0. */
     double last;        /* In a block: the latest number, boolean or date, as it was written. */
     uint64_t word_hash; /* Of the first word; 0 before it. */
+    uint64_t variety;   /* A bit for each number, by its hash. Few bits mean few values. */
     unsigned currencies;
+    uint16_t initials; /* The first two letters of the first word such as EU; 0 before it. */
     int fewest_digits, most_padded_digits; /* Of plain whole numbers, and of those like 01234. */
-    bool fractional, words_differ;
+    bool fractional, words_differ, initials_differ;
     bool has_amounts; /* Some comma cannot be a list's, as in 1.234,5 or 2,5 %. */
 } weir_tally;
 
@@ -121,6 +124,9 @@ void weir_tally_extreme(weir_tally *tally, double number);
 static inline void weir_tally_number(weir_tally *tally, double number, bool whole) {
     if (number < tally->tails[0].rest || -number < tally->tails[1].rest)
         weir_tally_extreme(tally, number);
+    uint64_t bits = 0;
+    memcpy(&bits, &number, sizeof bits);
+    tally->variety |= (uint64_t)1 << (bits * 0x9E3779B97F4A7C15 >> 58);
     tally->fractional |= !whole;
     tally->last = number;
 }

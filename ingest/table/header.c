@@ -51,19 +51,16 @@ typedef struct agreement {
     int64_t weight;
 } agreement;
 
-/* Rows weigh more for having several cells, and much more for several values, so that a long list
- * of keys and values does not outweigh a short table. One weighs nothing unless a neighbour has its
- * width. */
+/* Rows weigh more for following others of their width, for having several cells, and most of all
+ * for several values. So a long list of keys and values does not outweigh a short table. */
 static agreement agreement_on(const weir_head *head, int width) {
     agreement found = {width};
     int rows[WEIR_HEAD_ROWS];
-    for (int row = 0; row < head->count; row++) {
+    for (int row = 0, run = 0; row < head->count; row++) {
         if (shape_of(head, row)->width != width || head->rows[row].comment) continue;
+        run = found.rows > 0 && rows[found.rows - 1] == row - 1 ? WEIR_MIN(run + 1, BODY_RUN) : 0;
         rows[found.rows++] = row;
-        if ((row > 0 && shape_of(head, row - 1)->width == width) ||
-            (row + 1 < head->count && shape_of(head, row + 1)->width == width))
-            found.weight +=
-                width == 1 ? 1 : 16 * WEIR_MIN(shape_of(head, row)->filled, WEIGHTIEST_ROW);
+        found.weight += run * (width == 1 ? 1 : 16 * WEIR_MIN(shape_of(head, row)->filled, WEIGHTIEST_ROW));
     }
     if (found.rows == 0) return found;
     found.first = rows[0];
@@ -127,16 +124,23 @@ static char find_delimiter(weir_head *head) {
 static int compare_ints(const void *a, const void *b) { return *(const int *)a - *(const int *)b; }
 
 /* The rows that stand for the body: the later half of those with its width, which is clear of any
- * title, but not notes that a spreadsheet has padded. */
+ * title, but not notes that a spreadsheet has padded. A long run of them leaves out those above. */
 static int list_body(const weir_head *head, int *rows) {
-    int count = 0;
+    int count = 0, first = 0;
     for (int least_filled = 2; count == 0 && least_filled > 0; least_filled--)
         for (int row = 0; row < head->count; row++)
             if (shape_of(head, row)->width == head->body.width && !head->rows[row].comment &&
                 shape_of(head, row)->filled >= least_filled)
                 rows[count++] = row;
-    memmove(rows, rows + count / 2, (count - count / 2) * sizeof *rows);
-    return count - count / 2;
+    for (int i = 1, start = 0, longest = 2 * BODY_RUN; i < count; i++) {
+        if (rows[i] != rows[i - 1] + 1) start = i;
+        if (i - start < longest) continue;
+        longest = i - start;
+        first = start;
+    }
+    first += (count - first) / 2;
+    memmove(rows, rows + first, (count - first) * sizeof *rows);
+    return count - first;
 }
 
 /* Each of some rows that have any value votes on each column. */
@@ -261,15 +265,17 @@ static bool is_wanted(const weir_head *head, int row) {
 
 /* ---- The header ----------------------------------------------------------------------------- */
 
-/* The start of the first long run of data or, if there is none, of the last run. */
+/* The start of the first long run of data or, if there is none, of the last run. A row in which
+ * every value is missing neither adds to a run nor ends it. */
 static int find_body(const weir_head *head) {
     int start = 0;
     for (int row = 0, run = 0; row < head->count && run < BODY_RUN; row++) {
-        if (is_data(head, row)) {
+        if (head->rows[row].comment) continue;
+        const weir_row_contents contents = contents_of(head, row);
+        if (is_data(head, row) && contents.placed > contents.misplaced) {
             if (run++ == 0) start = row;
-        } else if (is_title(head, row) || contents_of(head, row).misplaced > 0) {
-            /* Among data, a short row is a fault to be named. Names after it start a new run. */
-            if (!head->rows[row].comment) run = 0;
+        } else if (is_title(head, row) || contents.misplaced > 0) {
+            run = 0;
         }
     }
     return start;
@@ -352,7 +358,7 @@ weir_header weir_head_find_header(const weir_head *head, int limit) {
     if (head->wanted[0].length == 0 || is_wanted(head, header.row)) return header;
     /* Details of several sites, or another table, may have passed for the body. */
     for (int row = header.row + 1; row < limit; row++)
-        if (is_wanted(head, row) && could_be_names(head, row) && describes_columns(head, row))
+        if (is_wanted(head, row) && could_be_names(head, row) && !recurs(head, row))
             return (weir_header){row, -1};
     return header;
 }
@@ -360,8 +366,8 @@ weir_header weir_head_find_header(const weir_head *head, int limit) {
 bool weir_head_has_row_names(const weir_head *head, int header) {
     const weir_row_shape *names = shape_of(head, header);
     int width = head->body.width, rows = 0;
-    if (names->width != width - 1 || names->filled < names->width || head->extent < width ||
-        head->rows[header].comment || header + 1 == head->count)
+    if (names->width != width - 1 || names->extent != head->extent - 1 ||
+        names->filled < names->extent || head->rows[header].comment || header + 1 == head->count)
         return false;
     weir_cursor cursor = names->start;
     weir_cell first_name = weir_cursor_cell(&cursor), seen[PROFILED_ROWS];

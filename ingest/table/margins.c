@@ -83,6 +83,8 @@ static bool is_unit(weir_cell cell) {
         "min mins minutes mn h hr hrs hours d dy days mo yr years utc gmt ts rn in inches ft feet "
         "mi "
         "nmi meters metres mph kph kt kts knots rpm psi psu atm lb lbs oz cfs db ppm ppb ppt pct "
+        "second volt newtons watts grams litres liters tonnes dollars euros persons thousands "
+        "millions "
         "percent count counts volts amps usd eur gbp jpy ntu lux unitless dimensionless avg smp "
         "tot max std ";
     static const char *const signs[] = {"°", "º", "µ", "μ",        "²",    "³",    "℃",   "Ω",
@@ -149,33 +151,40 @@ static int column_number(weir_cell cell, bool *bracketed) {
 }
 
 weir_answer weir_row_numbers_columns(weir_cursor row, weir_cursor next) {
-    int numbers = 0, brackets = 0, over_text = 0, unlike = 0;
+    bool is_compared = !next.row_ended, in_order = true;
+    int numbers = 0, brackets = 0, others = 0, highest = 0, over_text = 0, unlike = 0;
     while (!row.row_ended) {
         weir_cell cell = weir_cursor_cell(&row);
-        weir_value below =
-            weir_cell_value(next.row_ended ? (weir_cell){0} : weir_cursor_cell(&next));
+        weir_cell under = next.row_ended ? (weir_cell){""} : weir_cursor_cell(&next);
         bool bracketed = false;
         int number = column_number(cell, &bracketed);
         /* The first columns may have letters, as A or (a). */
-        bool is_letter =
-            cell.length <= 3 && cell.length > 0 && weir_is_letter(cell.text[cell.length / 2]);
-        if (cell.length == 0 ||
-            (numbers == 0 && is_letter && cell.length != 2 && (cell.length == 1 || bracketed)))
-            continue;
-        if (number != ++numbers) return WEIR_NO;
-        brackets += bracketed;
+        bool is_letter = cell.length == (bracketed ? 3 : 1) && weir_is_letter(cell.text[bracketed]);
+        if (cell.length == 0 || (numbers == 0 && is_letter)) continue;
+        in_order &= number == ++numbers;
+        ++*(bracketed && number > 0 && !weir_cell_take(&under, "(") ? &brackets : &others);
+        highest = WEIR_MAX(highest, number);
+        weir_value below = weir_cell_value(under);
         over_text += weir_form_in(below.form, WEIR_FORM(WORD) | WEIR_DATES | WEIR_FORM(TIME));
         unlike += fabs(below.number) > 100 || below.number - floor(below.number) > 0;
     }
-    if ((numbers >= 2 && brackets == numbers) || (numbers >= 3 && over_text > 0)) return WEIR_YES;
-    return numbers >= 3 && 2 * unlike > numbers ? WEIR_PERHAPS : WEIR_NO;
+    if (in_order && numbers >= 2 && others == 0) return WEIR_YES;
+    /* Columns may since have been moved or deleted. But accounts also write a loss as (3). */
+    if (is_compared && brackets >= 3 && brackets > 2 * others && highest <= 4 * numbers)
+        return WEIR_YES;
+    if (!in_order || numbers < 3) return WEIR_NO;
+    return over_text > 0 ? WEIR_YES : 2 * unlike > numbers ? WEIR_PERHAPS : WEIR_NO;
 }
 
 /* ---- Footnotes ------------------------------------------------------------------------------ */
 
 static bool is_marked_as_note(weir_cell cell) {
-    static const char *const signs[] = {"*",
+    static const char *const signs[] = {"```",
+                                        "*",
                                         "#",
+                                        "¹",
+                                        "²",
+                                        "³",
                                         "†",
                                         "‡",
                                         "©",
@@ -192,6 +201,11 @@ static bool is_marked_as_note(weir_cell cell) {
         "note notes source sources footnote footnotes copyright quelle fuente fonte ";
     for (int i = 0; i < WEIR_COUNT(signs); i++)
         if (weir_cell_take(&cell, signs[i])) return true;
+    weir_cell number = cell; /* (1) text, [1] text, 1) text or 1/ text */
+    if (!weir_cell_take(&number, "(")) weir_cell_take(&number, "[");
+    if (number.length > 3 && weir_is_digit(number.text[0]) && strchr(")]/", number.text[1]) &&
+        number.text[2] == ' ')
+        return true;
     weir_cell word = {cell.text};
     while (word.length < cell.length && weir_is_letter(cell.text[word.length])) word.length++;
     return is_among(word, words) &&
@@ -208,13 +222,20 @@ static int count_words(weir_cell cell) {
 
 typedef enum row_kind { ROW_OF_DATA, ROW_OPENS_NOTES, ROW_OF_EITHER } row_kind;
 
-/* A last row that was cut short, or has lost its values, must not pass for a note. */
-static row_kind classify(const weir_row_shape *row, bool after_blank, const weir_body *body) {
+/* A last row that was cut short, or has lost its values, must not pass for a note. The data above
+ * has `usual_words` in its first cell. */
+static row_kind classify(const weir_row_shape *row, bool after_blank, int usual_words,
+                         const weir_body *body) {
     weir_cursor cells = row->start;
     weir_cell first = weir_cursor_cell(&cells);
+    int column = 0;
+    for (; first.length == 0 && !cells.row_ended; column++) first = weir_cursor_cell(&cells);
+    bool among_values = column < body->width && body->valued[column];
     const weir_row_contents contents = weir_row_contents_of(row->start, body);
     bool is_text = weir_cell_value(first).form == WEIR_FORM_WORD;
-    bool marked = is_text && is_marked_as_note(first), is_short = row->width < body->width;
+    bool marked =
+             is_text && (column == 0 || among_values || after_blank) && is_marked_as_note(first),
+         is_short = row->width < body->width;
     if (body->valued_count == 0 && !is_short && (row->filled > 1 || body->width == 1))
         return ROW_OF_DATA;
     if (contents.placed > (marked || is_short ? contents.misplaced + is_short : 0))
@@ -223,25 +244,34 @@ static row_kind classify(const weir_row_shape *row, bool after_blank, const weir
     int words = is_text ? count_words(first) : 0;
     if (words == 0) return ROW_OF_EITHER;
     bool is_prose = words > 1 || has(first, ' ');
-    if (body->valued[0])
+    if (among_values)
         return is_prose || after_blank || (is_short && row->width == 1) ? ROW_OPENS_NOTES
                                                                         : ROW_OF_EITHER;
     if (contents.placed > 0 && !after_blank) return ROW_OF_EITHER;
     if (is_short)
         return after_blank || words > 2 || has(first, ':') ? ROW_OPENS_NOTES : ROW_OF_EITHER;
-    return after_blank && is_prose && (row->filled == 1 || contents.misplaced > 0) ? ROW_OPENS_NOTES
-                                                                                   : ROW_OF_EITHER;
+    bool is_sentence =
+        column == 0 && words >= 5 && words > 2 * usual_words && body->valued_count > 1;
+    return (after_blank || is_sentence) && is_prose && (row->filled == 1 || contents.misplaced > 0)
+               ? ROW_OPENS_NOTES
+               : ROW_OF_EITHER;
 }
 
 static weir_footnotes find_from(weir_stretch last, size_t from, char delimiter,
                                 const weir_body *body, bool *met_data) {
     weir_footnotes notes = {last.length};
     weir_cursor cursor = {last.text + from, last.text + last.length, delimiter};
+    int usual_words = 0;
     for (const char *after = cursor.at; weir_cursor_find_row(&cursor); after = cursor.at) {
         const weir_row_shape row = weir_row_measure(&cursor);
-        row_kind kind = cursor.unclosed ? ROW_OF_DATA : classify(&row, row.start.at > after, body);
+        row_kind kind =
+            cursor.unclosed ? ROW_OF_DATA : classify(&row, row.start.at > after, usual_words, body);
         *met_data |= kind == ROW_OF_DATA;
-        if (kind == ROW_OF_DATA) notes = (weir_footnotes){last.length};
+        if (kind == ROW_OF_DATA) {
+            weir_cursor cells = row.start;
+            usual_words = count_words(weir_cursor_cell(&cells));
+            notes = (weir_footnotes){last.length};
+        }
         if (kind == ROW_OPENS_NOTES && notes.rows == 0) notes.offset = row.start.at - last.text;
         notes.rows += notes.offset < last.length;
     }

@@ -6,7 +6,7 @@
 #include "ingest/spelling.h"
 #include "ingest/table/sentinel.h"
 
-enum { MOST_ALIKE_NOTICES = 12 };
+enum { MOST_ALIKE_NOTICES = 12, HEADING_LINES = 12 };
 
 typedef struct place_text {
     char text[1024];
@@ -82,9 +82,14 @@ static weir_status refuse_spoilt(const weir_table *table, const weir_field *fiel
                           "out with --skip-bad";
     if (table->like) way_out = "or leave such rows out with --skip-bad";
     if (table->predicting) way_out = "or take such cells as missing with --skip-bad";
+    const weir_sighting seen = first_of(field, refused_forms(field), NULL);
+    bool may_be_heading = weir_form_in(form, WEIR_WORDS) && seen.line <= HEADING_LINES;
     return weir_fail(err, WEIR_ERR_INPUT,
-                     "%s %s (%" PRId64 " such cell%s). Mend it, mark it as missing with --na, %s",
-                     place.text, complaint_about(field, form), cells, weir_plural(cells), way_out);
+                     "%s %s (%" PRId64 " such cell%s). Mend it, mark it as missing with --na, %s%s",
+                     place.text, complaint_about(field, form), cells, weir_plural(cells), way_out,
+                     may_be_heading
+                         ? ". If the data starts below that line, see --header-line and --data-line"
+                         : "");
 }
 
 static const char *way_to_settle(const weir_field *field) {

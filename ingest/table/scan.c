@@ -87,7 +87,7 @@ static weir_column_lane lane_for(const weir_scan *scan, int index) {
     const weir_field *field = &scan->table->fields[index];
     weir_column_lane lane = {index, field->at, field->stride, .offset = field->rule.offset};
     char decimal = field->rule.notation.decimal_comma ? ',' : '.';
-    bool plain = decimal != scan->layout.delimiter;
+    bool plain = decimal != scan->layout.delimiter && !field->rule.may_be_lists;
     for (int i = 0; i < scan->table->missing.count; i++)
         plain &= !strpbrk(scan->table->missing.items[i], "0123456789");
     if (plain && field->rule.kind == WEIR_COLUMN_NUMBER) lane.decimal = decimal;

@@ -2,7 +2,7 @@
 
 enum {
     FEWEST_OTHER_CELLS = 3,
-    FEWEST_VARIED_VALUES = 6, /* Fewer may be levels, such as the heights of three stations. */
+    FEWEST_VARIED_VALUES = 8, /* Fewer may be levels, such as the heights of three stations. */
 };
 
 /* Its digits without the zeros at the end; 0 if it has over three decimals or is huge. */
@@ -17,7 +17,7 @@ static uint64_t digits_of(double number) {
 bool weir_has_sentinel_digits(double number) {
     uint64_t digits = digits_of(number);
     if (digits == 0) return fabs(number) >= 1e20;
-    if (digits < 100) return digits >= 96 || digits == 88 || digits == 77 || digits == 9;
+    if (digits < 100) return digits >= 96 || digits == 88 || digits == 77 || fabs(number) == 9;
     /* The digits between the first and the last must all be the same. */
     uint64_t last = digits % 10, middle = digits / 10 % 10;
     if (middle < 7 || (middle != 9 && middle != last)) return false;
@@ -42,32 +42,23 @@ static bool has(const weir_sentinels *sentinels, double number) {
     return false;
 }
 
-/* Whether the sample has several different values between `low` and `high`. */
-static bool is_varied(const weir_value_sample *sample, double low, double high) {
-    int distinct = 0;
-    for (int i = 0; i < sample->count; i++) {
-        int first = 0;
-        while (first < i && sample->values[first] != sample->values[i]) first++;
-        distinct += first == i && sample->values[i] >= low && sample->values[i] <= high;
-    }
-    return distinct >= FEWEST_VARIED_VALUES;
-}
-
-/* How far from the `rest` a recurring number must lie, in ranges of that rest. */
+/* How far from the `rest` a recurring number must lie, in ranges of that rest. The only negative
+ * number among many others needs hardly any distance. */
 static double least_gap(double number, uint32_t count, const weir_sentinel_finding *rest,
                         bool varied) {
     bool usual = weir_has_sentinel_digits(number), limit = is_integer_limit(number);
     bool long_nines = usual && (digits_of(number) > 100 || fabs(number) >= 1e20);
+    if (number == -1) return varied && count >= 3 && rest->low > 0 ? 1 : INFINITY;
     if (number < 0) {
-        bool round = number <= -100 && digits_of(number) < 10;
-        bool only_negative = rest->low >= 0;
-        if (usual) return only_negative ? (number < -9 ? 0 : 0.25) : long_nines ? 0.5 : 2;
-        if (round || limit) return only_negative ? 0.05 : 2;
-        return count < 3 || !varied ? INFINITY : only_negative ? 1 : 10;
+        bool alone = rest->low >= 0, round = number <= -100 && digits_of(number) < 10;
+        if (long_nines) return alone ? 0 : 0.5;
+        if (usual || round || limit) return alone && varied ? 0.05 : 2;
+        return count < 3 || !varied ? INFINITY : alone ? 1 : 10;
     }
     bool among_prices = digits_of(rest->low) % 10 == 9 && digits_of(rest->high) % 10 == 9;
     if (long_nines) return among_prices && !varied ? 20 : 1.5;
-    if (number >= 97 && number <= 99 && usual) return among_prices ? 20 : 2.5;
+    if (usual && number > 70 && number <= 99)
+        return among_prices || (number < 97 && !varied) ? 15 : 2.5;
     if (!varied) return INFINITY;
     return limit ? 3 : count < 3 ? INFINITY : 20;
 }
@@ -85,27 +76,28 @@ static bool holds(const weir_table *table, const weir_field *field, const weir_s
                                      .high = -edge_of(&tails[1], taken[1])};
     double range = found->high - found->low;
     if (!(range >= 0)) return false;
-    bool varied = is_varied(&field->sample, found->low, found->high);
-    for (int side = 0; side < 2; side++)
+    bool varied =
+        __builtin_popcountll(field->tally.variety) >= FEWEST_VARIED_VALUES + taken[0] + taken[1];
+    for (int side = 0; side < 2; side++) {
+        const weir_tail *tail = &tails[side];
+        int64_t cells = 0; /* One -9998 beside many -9999 counts as recurring. */
+        for (int i = 0; i < taken[side]; i++) cells += tail->counts[i];
         for (int i = 0; i < taken[side]; i++) {
-            double number = side ? -tails[side].values[i] : tails[side].values[i];
-            uint32_t count = tails[side].counts[i];
-            double least = INFINITY,
-                   gap = edge_of(&tails[side], taken[side]) - tails[side].values[i];
-            /* One -9998 beside many -9999 counts as recurring. */
+            double number = side ? -tail->values[i] : tail->values[i], least = INFINITY;
             if (range > 0 &&
-                (count > 1 || tails[side].counts[0] + tails[side].counts[taken[side] - 1] > 2))
-                least = least_gap(number, count, found, varied);
-            if (has(known, number) && number < 0) least = fmin(least, found->low >= 0 ? 0 : 0.5);
-            if (has(known, number) && range > 0) least = fmin(least, 1);
-            if (isinf(least) || gap < least * range ||
+                (tail->counts[i] > 1 || (cells > taken[side] && weir_has_sentinel_digits(number))))
+                least = least_gap(number, tail->counts[i], found, varied);
+            bool is_known = has(known, number) && number != -1; /* Which is often a class. */
+            if (is_known && number < 0) least = fmin(least, found->low >= 0 ? 0 : 0.5);
+            if (is_known && range > 0) least = fmin(least, 1);
+            if (isinf(least) || edge_of(tail, taken[side]) - tail->values[i] < least * range ||
                 weir_marks_have(&table->real, (weir_cell){""}, number))
                 return false;
             found->sentinels.values[found->sentinels.count++] = number;
-            found->cells += count;
         }
-    int64_t others = weir_tally_count(&field->tally, WEIR_NUMBERS) - found->cells;
-    return others >= FEWEST_OTHER_CELLS;
+        found->cells += cells;
+    }
+    return weir_tally_count(&field->tally, WEIR_NUMBERS) - found->cells >= FEWEST_OTHER_CELLS;
 }
 
 weir_sentinel_finding weir_field_find_sentinels(const weir_table *table, const weir_field *field,

@@ -11,7 +11,8 @@ bool weir_has_sentinel_digits(double number);
 
 /* Whether a number is worth counting, if `rank` others lie farther out in its column. */
 static inline bool weir_may_be_sentinel(double number, int rank) {
-    return fabs(number) >= 9 && (rank == 0 || weir_has_sentinel_digits(number));
+    if (rank > 0) return fabs(number) >= 9 && weir_has_sentinel_digits(number);
+    return fabs(number) >= 9 || number == -1;
 }
 
 typedef struct weir_sentinel_finding {

@@ -210,7 +210,7 @@ static void choose_blanks(const weir_table *table, const weir_field *field, habi
                           weir_rule *rule) {
     int64_t words = count(field, WEIR_WORDS);
     bool quoted = table->quotes_text && words > 0 && count(field, WEIR_FORM(QUOTED)) == words;
-    bool coded = field->tally.words_differ && 5 * count(field, WEIR_FORM(INITIALS)) >= 4 * words;
+    bool coded = field->tally.initials_differ && 2 * count(field, WEIR_FORM(INITIALS)) > words;
     if (table->like) {
         bool known = weir_dictionary_find(&field->column->categories, "NA", 2) >= 0;
         if (!known && !table->appending) quoted = false;
@@ -314,7 +314,8 @@ static bool reads_differently(const weir_field *field, const weir_rule *now) {
         affected |= WEIR_UNSURE_NUMBERS;
     if (now->notation.month_first != then->notation.month_first) affected |= WEIR_UNSURE_DATES;
     return now->kind != then->kind || !now->left_out != !then->left_out || field->crowded ||
-           now->offset != then->offset || !are_same(&now->sentinels, &then->sentinels) ||
+           now->offset != then->offset || (now->may_be_lists && !then->may_be_lists) ||
+           !are_same(&now->sentinels, &then->sentinels) ||
            count(field, affected & (WEIR_BLANKS | WEIR_FILLED)) > 0;
 }
 

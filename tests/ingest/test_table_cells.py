@@ -36,6 +36,7 @@ def without(cells, *marks):
         ((-5, 5), [1e20]),
         ((10, 30), [-273.15]),
         ((10, 30), [1234]),
+        ((300, 400), [-1]),
         ((0, 50), [-9999, -8888]),
         ((1, 5), [97, 98, 99]),
         ((-9, 9), [-6999, 6999]),
@@ -67,6 +68,9 @@ REAL = {
     "doses": [0.1, 1, 10, 1000] * 15,
     "prices": [9.99, 19.99, 99.99] * 20,
     "stations": [40.71, 40.72, 34.05] * 20,
+    "angles": [-90, 0, 90] * 20,
+    "signed bytes": [-128, 0, 127] * 20,
+    "never before": with_marks(spread(0, 30), -1),
     "two values": [5, -999] * 30,
     "a pixel that is seldom lit": [0] * 55 + [3, 12, 255, 255, 255],
     "a heavy tail": [round(1.15**i) for i in range(58)] + [9000, 9000],
@@ -124,7 +128,8 @@ def test_a_mark_cannot_be_both(ingest):
         (['"north"', '"south"', '"NA"'], [], "NA"),
         (['"EU"', '"AS"', "NA"], [], None),
         (["north", "south", "NA"], [], None),
-        (["YES", "NO", "NA"], [], None),
+        (["EU", "AS", "Other", "NA"], [], "NA"),
+        (["YES", "NO", "NO", "NA"], [], None),
         (["EU", "AS", "NA"], ["--na", "NA"], None),
         (["north", "south", "NA"], ["--not-na", "NA"], "NA"),
         (["north", "south", "null"], ["--not-na", "null"], "null"),
@@ -159,6 +164,7 @@ def quoted(cells):
     "cells", [["2", "2,4", "0", "3"], ["978", "356,064", "840", "36"], ["1", "2,4", "1,3", "2,3"]]
 )
 def test_what_could_be_lists_needs_a_flag(ingest, cells):
+    assert "line 3, column 1" in ingest.fails(column(cells))
     source = column(quoted(cells), ",")
     message = ingest.fails(source)
     assert "line 3, column 1" in message and "--categorical" in message and "--decimal" in message

@@ -49,6 +49,13 @@ PUBLISHED = {
     + body(),
     "widths and types": "# USGS\n#\n" + (HEADER + "4s,14n,14n\n" + body()).replace(",", "\t"),
     "numbers of columns": HEADER + "(1),(2),(3)\n" + body(),
+    "numbers of columns since moved": HEADER + "(4),(1),(2)\n" + body(),
+    "keys with numbers": "Model,M2,\nGain,1,\nRate,8,\nLength,20,\n" + HEADER + body(),
+    "details as wide as the data": body("name,c{i},1\ntype,c{i}\n", ROWS * 3)
+    + "data\n"
+    + HEADER
+    + body(),
+    "a fence": "```csv\n" + HEADER + body() + "```\n",
     "units and numbers": HEADER + ",mm,K\n[1],[2],[3]=[1]+[2]\n" + body(),
     "aligned": "Oxford\nLocation: 450900E, Lat 51.761, 63 metres\nEstimated data is marked\n"
     "   year   rain  temp\n           mm  degC\n" + body("   {}  {:5} {:5}\n"),
@@ -167,6 +174,12 @@ def test_data_that_only_looks_like_margins(ingest):
     assert ingest("a,b,c\n1,2,3\n4,5,6\n").manifest["rows"] == 2
     assert ingest("m,s,kg\n1,2,4\n4,5,6\n").features == ["m", "s", "kg"]
     assert ingest("when\n2024-01-31 10:00\n2024-02-01 11:00\n").features == ["when"]
+
+
+@pytest.mark.parametrize("note", ["Figures for 2020 are provisional and may change", "[1] Wales"])
+def test_padded_footnotes_below_text(ingest, note):
+    source = "town,rain,temp\n" + body("New Town,{1},{2}\n") + "Port of Spain,,\n"
+    assert ingest(f"{source}{note},,\n").columns()["town"] == ["New Town"] * 20 + ["Port of Spain"]
 
 
 def test_footnotes_wherever_a_stretch_ends(ingest):
