@@ -52,13 +52,16 @@ static int read_usual_numbers(const column *self, int row, int end) {
     const double high = WEIR_MIN(-tally->tails[1].rest, offset + exact);
     const int first = row;
     double last = tally->last;
+    uint64_t variety = tally->variety;
     for (; row < end && self->types[row] == type; row++) {
         double number = is_real ? self->slots[row].real : (double)self->slots[row].whole;
         if (!(number >= low && number <= high)) break;
         self->values[row * stride] = (float)(number - offset);
+        variety |= weir_variety_bit(number);
         last = number;
     }
     tally->last = last;
+    tally->variety = variety;
     tally->counts[is_real ? weir_fraction_form(self->field->rule.notation) : WEIR_FORM_PLAIN] +=
         row - first;
     return row;

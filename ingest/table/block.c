@@ -46,14 +46,15 @@ size_t weir_category_name(const weir_field *field, weir_cell cell, weir_value va
 /* Most cells of most tables: a bare number. Declines anything else, and what a message may have to
  * quote: the first that float32 rounds, and 1.234 until the column has shown what its mark means.
  */
-__attribute__((always_inline)) static inline bool read_plain_number(weir_cursor *cursor,
-                                                                    char decimal, double offset,
-                                                                    weir_tally *tally,
-                                                                    float *place) {
+__attribute__((always_inline)) static inline bool
+read_plain_number(weir_cursor *cursor, char decimal, double offset, const weir_sentinels *marks,
+                  weir_tally *tally, float *place) {
     double number = NAN;
     const char *text = cursor->at, *end = weir_float_read(text, cursor->end, decimal, &number);
     if (*end != cursor->delimiter && !weir_ends_line(*end)) return false;
     if (!(fabs(number) < 0x1p62)) return false;
+    for (int i = 0; marks && i < marks->count; i++)
+        if (number == marks->values[i]) return false;
     float stored = (float)(number - offset);
     bool whole = number == (double)(int64_t)number, rounded = whole && stored + offset != number;
     if (rounded && tally->counts[WEIR_FORM_ROUNDED] == 0) return false;
@@ -131,10 +132,19 @@ static bool hash_plain_number(weir_cursor *cursor, weir_tally *tally, float *pla
     const char *text = cursor->at, *end = text;
     while (weir_is_digit(*end)) end++;
     if (end == text || (*end != cursor->delimiter && !weir_ends_line(*end)) ||
-        !read_plain_number(cursor, '.', 0, tally, place))
+        !read_plain_number(cursor, '.', 0, NULL, tally, place))
         return false;
     *place = hash_of(text, end - text);
     return true;
+}
+
+/* Kept out of the loop over a row, which most tables run without it. */
+__attribute__((noinline)) static bool read_unmarked_number(const weir_lanes *lanes,
+                                                           const weir_column_lane *lane,
+                                                           weir_cursor *cursor, weir_tally *tally,
+                                                           float *place) {
+    return read_plain_number(cursor, lane->marked_decimal, lane->offset, &lanes->marks, tally,
+                             place);
 }
 
 /* Returns the number of cells, not counting empty ones past the last column. */
@@ -145,7 +155,10 @@ static int read_row(weir_block *block, weir_cursor *cursor, bool *sound) {
         const weir_column_lane *lane = &lanes->lanes[column];
         float *place = &block->values[lane->at + row * lane->stride];
         weir_tally *tally = &block->tallies[WEIR_MAX(lane->field, 0)];
-        if (lane->decimal && read_plain_number(cursor, lane->decimal, lane->offset, tally, place))
+        if (lane->decimal &&
+            read_plain_number(cursor, lane->decimal, lane->offset, NULL, tally, place))
+            continue;
+        if (lane->marked_decimal && read_unmarked_number(lanes, lane, cursor, tally, place))
             continue;
         if (lane->field < 0)
             weir_cursor_raw_cell(cursor);

@@ -11,7 +11,8 @@ typedef struct weir_column_lane {
     int field; /* -1 if the column is not read. */
     int at, stride;
     char decimal;        /* Set if a plain number can go straight to its place. */
-    bool hashes_plainly; /* Likewise, for its hash. */
+    char marked_decimal; /* Set instead if it must first be compared with the numbers in --na. */
+    bool hashes_plainly; /* The hash of a plain number can go straight there. */
     double offset;
 } weir_column_lane;
 
@@ -23,6 +24,8 @@ typedef struct weir_lanes {
     int group_column;    /* -1 if there is none. */
     int histogram_field; /* The target whose values tell the task, or -1. */
     const weir_layout *layout;
+    weir_sentinels marks; /* The numbers in --na. */
+    bool has_more_marks;  /* Than those can hold. */
 } weir_lanes;
 
 /* Where a field's first cell of a form worth quoting starts. */

@@ -120,13 +120,17 @@ void weir_field_mask(const weir_field *field, float *values, int rows);
 /* Counts a finite number that lies beyond the `rest` of a tail. */
 void weir_tally_extreme(weir_tally *tally, double number);
 
+static inline uint64_t weir_variety_bit(double number) {
+    uint64_t bits = 0;
+    memcpy(&bits, &number, sizeof bits);
+    return (uint64_t)1 << (bits * 0x9E3779B97F4A7C15 >> 58);
+}
+
 /* All but the form of a finite number. */
 static inline void weir_tally_number(weir_tally *tally, double number, bool whole) {
     if (number < tally->tails[0].rest || -number < tally->tails[1].rest)
         weir_tally_extreme(tally, number);
-    uint64_t bits = 0;
-    memcpy(&bits, &number, sizeof bits);
-    tally->variety |= (uint64_t)1 << (bits * 0x9E3779B97F4A7C15 >> 58);
+    tally->variety |= weir_variety_bit(number);
     tally->fractional |= !whole;
     tally->last = number;
 }

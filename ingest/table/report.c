@@ -83,7 +83,8 @@ static weir_status refuse_spoilt(const weir_table *table, const weir_field *fiel
     if (table->like) way_out = "or leave such rows out with --skip-bad";
     if (table->predicting) way_out = "or take such cells as missing with --skip-bad";
     const weir_sighting seen = first_of(field, refused_forms(field), NULL);
-    bool may_be_heading = weir_form_in(form, WEIR_WORDS) && seen.line <= HEADING_LINES;
+    bool may_be_heading =
+        weir_form_in(form, WEIR_WORDS) && !seen.is_row && seen.line <= HEADING_LINES;
     return weir_fail(err, WEIR_ERR_INPUT,
                      "%s %s (%" PRId64 " such cell%s). Mend it, mark it as missing with --na, %s%s",
                      place.text, complaint_about(field, form), cells, weir_plural(cells), way_out,

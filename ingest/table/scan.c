@@ -5,6 +5,7 @@
 
 #include "base/name_index.h"
 #include "ingest/columns/columns.h"
+#include "ingest/table/float.h"
 
 enum {
     FIELD_BYTES = 1024, /* For a name's copies, in JSON too, and for a sighting or two. */
@@ -83,15 +84,29 @@ weir_status weir_scan_equip(weir_scan *scan, weir_pool *pool, int block_count, w
     return WEIR_OK;
 }
 
+static void list_marks(weir_lanes *lanes, const weir_list *missing) {
+    for (int i = 0; i < missing->count; i++) {
+        const char *mark = missing->items[i], *end = mark + strlen(mark);
+        double number = NAN;
+        if (weir_float_read(mark, end, strchr(mark, ',') ? ',' : '.', &number) != end ||
+            !isfinite(number))
+            continue;
+        if (lanes->marks.count == WEIR_MOST_SENTINELS)
+            lanes->has_more_marks = true;
+        else
+            lanes->marks.values[lanes->marks.count++] = number;
+    }
+}
+
 static weir_column_lane lane_for(const weir_scan *scan, int index) {
     const weir_field *field = &scan->table->fields[index];
     weir_column_lane lane = {index, field->at, field->stride, .offset = field->rule.offset};
     char decimal = field->rule.notation.decimal_comma ? ',' : '.';
     bool plain = decimal != scan->layout.delimiter && !field->rule.may_be_lists;
-    for (int i = 0; i < scan->table->missing.count; i++)
-        plain &= !strpbrk(scan->table->missing.items[i], "0123456789");
-    if (plain && field->rule.kind == WEIR_COLUMN_NUMBER) lane.decimal = decimal;
-    lane.hashes_plainly = plain && weir_field_is_hashed(field);
+    bool marked = scan->lanes.marks.count > 0;
+    if (plain && field->rule.kind == WEIR_COLUMN_NUMBER && !scan->lanes.has_more_marks)
+        *(marked ? &lane.marked_decimal : &lane.decimal) = decimal;
+    lane.hashes_plainly = plain && !marked && weir_field_is_hashed(field);
     return lane;
 }
 
@@ -154,6 +169,7 @@ weir_status weir_scan_bind(weir_scan *scan, weir_error *err) {
     lanes->lanes = calloc((size_t)lanes->count + 1, sizeof *lanes->lanes);
     if (!lanes->lanes) return weir_fail_memory(err);
     for (int column = 0; column < lanes->count; column++) lanes->lanes[column].field = -1;
+    list_marks(lanes, &table->missing);
     weir_name_index columns = {0}, fields = {0};
     weir_status status = place_fields(scan, &columns, err);
     if (status == WEIR_OK && !table->like) status = refuse_extra(scan, &fields, err);

@@ -120,10 +120,11 @@ void weir_sentinels_strip(const weir_sentinel_finding *found, weir_value_sample 
     if (found->sentinels.count == 0) return;
     const weir_value_sample whole = *sample;
     *sample = (weir_value_sample){0};
+    /* An offset is drawn from the first value, which must not depend on the rows sampled. */
+    if (has(&found->sentinels, whole.values[0])) weir_value_sample_add(sample, found->low);
     for (int i = 0; i < whole.count; i++)
         if (!has(&found->sentinels, whole.values[i]))
             weir_value_sample_add(sample, whole.values[i]);
     weir_value_sample_widen(sample, found->low);
     weir_value_sample_widen(sample, found->high);
-    weir_value_sample_add(sample, found->low); /* In case sentinels were all that was sampled. */
 }

@@ -29,6 +29,9 @@ TEST(changed_inputs_are_used_or_refused) {
 
 int main(int argc, char **argv) {
     if (argc > 1) cmocka_set_test_filter(argv[1]);
+    while (argc > 1 && next_target + 1 < WEIR_COUNT(targets) &&
+           strcmp(targets[next_target]->name, argv[1]) != 0)
+        next_target++;
     struct CMUnitTest tests[WEIR_COUNT(targets)];
     for (int i = 0; i < WEIR_COUNT(targets); i++) {
         tests[i] = (struct CMUnitTest)scratch_test(changed_inputs_are_used_or_refused);
