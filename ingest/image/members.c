@@ -130,18 +130,18 @@ static int by_start(const void *start, const void *at) {
 static void sort_entries(lister *self) {
     if (self->count == 0) return;
     qsort(self->entries, self->count, sizeof *self->entries, by_path_and_number);
-    entry *kept = self->entries;
-    for (entry *at = kept + 1; at < self->entries + self->count; at++) {
-        if (by_path(kept, at) != 0) {
-            *++kept = *at;
-        } else if (at->link && strcmp(at->link, at->path) == 0) {
-            free(at->path);
-        } else {
-            free(kept->path);
-            *kept = *at;
+    size_t kept = 0;
+    for (size_t i = 0; i < self->count; i++) {
+        entry next = self->entries[i];
+        bool repeats = kept > 0 && by_path(&self->entries[kept - 1], &next) == 0;
+        if (repeats && next.link && strcmp(next.link, next.path) == 0) {
+            free(next.path);
+            continue;
         }
+        if (repeats) free(self->entries[--kept].path);
+        self->entries[kept++] = next;
     }
-    self->count = kept + 1 - self->entries;
+    self->count = kept;
 }
 
 static bool is_wanted(const lister *self, const entry *at) {

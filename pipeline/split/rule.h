@@ -6,7 +6,7 @@
 #include "pipeline/split/split.h"
 
 /* Takes the data's census, if the options call for one. */
-weir_status weir_split_examine(weir_data *data, const weir_train_options *options,
+weir_status weir_split_examine(weir_data *data, const weir_train_options *given,
                                const weir_context *context, weir_error *err);
 
 /* Fills in the defaults of the options that concern validation, and makes the rule. */
