@@ -3,6 +3,7 @@
  * "hard=target". An input that starts as a zip does is taken as it is. */
 #include <stdio.h>
 
+#include "base/module.h"
 #include "tests/fuzz/fuzz.h"
 
 enum { BLOCK_BYTES = 512, NAME_BYTES = 100, MOST_MEMBERS = 64 };
@@ -36,6 +37,13 @@ static void write_tar(const char *lines) {
         lines += *lines != '\0';
     }
     fuzz_write("input", tar, end - tar + 2L * BLOCK_BYTES);
+}
+
+/* The program may have been named from a folder that the tests then leave. */
+__attribute__((constructor)) static void load_module(void) {
+    weir_error err;
+    fuzz_require(
+        weir_module_load("weir_libarchive", RTLD_LOCAL, "libarchive", WEIR_ERR_INPUT, &err));
 }
 
 static void prepare(fuzz_seeds *seeds) {
