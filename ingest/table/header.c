@@ -60,7 +60,8 @@ static agreement agreement_on(const weir_head *head, int width) {
         if (shape_of(head, row)->width != width || head->rows[row].comment) continue;
         run = found.rows > 0 && rows[found.rows - 1] == row - 1 ? WEIR_MIN(run + 1, BODY_RUN) : 0;
         rows[found.rows++] = row;
-        found.weight += run * (width == 1 ? 1 : 16 * WEIR_MIN(shape_of(head, row)->filled, WEIGHTIEST_ROW));
+        found.weight +=
+            run * (width == 1 ? 1 : 16 * WEIR_MIN(shape_of(head, row)->filled, WEIGHTIEST_ROW));
     }
     if (found.rows == 0) return found;
     found.first = rows[0];
@@ -217,11 +218,16 @@ static int count_shared(const weir_head *head, int row, int other) {
     return same;
 }
 
-/* Whether any of its cells comes again in the data below, as ND, <0.1 or a category would. */
-static bool recurs(const weir_head *head, int row) {
-    for (int other = row + 1; other < head->count; other++)
-        if (count_shared(head, row, other) > 0 && is_data(head, other)) return true;
-    return false;
+/* Whether enough rows of data follow it, and none has a cell of it again, as with ND or a category.
+ */
+static bool stands_apart(const weir_head *head, int row, int least_rows) {
+    for (int other = row + 1; other < head->count; other++) {
+        bool shares = count_shared(head, row, other) > 0;
+        if ((!shares && least_rows == 0) || !is_data(head, other)) continue;
+        if (shares) return false;
+        least_rows--;
+    }
+    return least_rows == 0;
 }
 
 /* Whether a row with words in place of values says something of each column. If not, it is more
@@ -238,11 +244,12 @@ static bool describes_columns(const weir_head *head, int row) {
         differ |= first.text && !are_same(first, cell);
         first = cell;
     }
-    return differ && !recurs(head, row);
+    return differ && stands_apart(head, row, BODY_RUN);
 }
 
 static bool gives_units(const weir_head *head, int row) {
-    return weir_row_gives_units(shape_of(head, row)->start, &head->body) && !recurs(head, row);
+    return weir_row_gives_units(shape_of(head, row)->start, &head->body) &&
+           stands_apart(head, row, 1);
 }
 
 static bool has_name(const weir_head *head, int row, weir_cell name) {
@@ -301,12 +308,14 @@ static bool could_head(const weir_head *head, int upper, int lower) {
 
 /* Climbs from the nearest row of words above the body, for as long as that is something else. */
 static weir_header climb(const weir_head *head, int row) {
+    bool may_find = head->wanted[0].length > 0;
     for (int upper; (upper = names_above(head, row)) >= 0; row = upper) {
         bool is_copy = count_shared(head, upper, row) == shape_of(head, row)->filled;
         if (is_wanted(head, row) && !is_copy) break;
-        int wanted = upper;
+        int wanted = may_find ? upper : -1;
         while (wanted >= 0 && !is_wanted(head, wanted)) wanted = names_above(head, wanted);
-        if (wanted >= 0) {
+        may_find = wanted >= 0;
+        if (may_find) {
             upper = wanted;
             continue;
         }
@@ -329,12 +338,23 @@ static int first_after_comments(const weir_head *head) {
     return row;
 }
 
+/* Whether the last of the opening comments is the header, as "% change,2020" or "# of rooms" is. */
+static bool comment_names_columns(const weir_head *head, int comment) {
+    const int next = comment + 1;
+    if (is_title(head, comment) || shape_of(head, comment)->width != head->body.width) return false;
+    if (is_wanted(head, comment) != is_wanted(head, next)) return is_wanted(head, comment);
+    const char *line = head->rows[comment].line;
+    if (head->body.valued_count == 0)
+        return comment == 0 &&
+               (*line == '%' || strncmp(line, "# of ", 5) == 0 || weir_ends_line(line[1]));
+    return shape_of(head, next)->width >= head->extent && contents_of(head, next).misplaced == 0 &&
+           !weir_row_lists_periods(shape_of(head, next)->start);
+}
+
 /* For a table of text, or one whose names are numbers: the first row that is no title. */
 static int pass_titles(const weir_head *head, int limit) {
     int first = first_after_comments(head), row = first;
-    if (first > 0 && !is_title(head, first - 1) && is_wanted(head, first - 1) &&
-        !is_wanted(head, first))
-        return first - 1;
+    if (first > 0 && comment_names_columns(head, first - 1)) return first - 1;
     while (row < limit && is_title(head, row)) row++;
     for (int above = first; above < WEIR_MIN(row, limit); above++)
         if (weir_head_has_row_names(head, above)) return above;
@@ -358,7 +378,7 @@ weir_header weir_head_find_header(const weir_head *head, int limit) {
     if (head->wanted[0].length == 0 || is_wanted(head, header.row)) return header;
     /* Details of several sites, or another table, may have passed for the body. */
     for (int row = header.row + 1; row < limit; row++)
-        if (is_wanted(head, row) && could_be_names(head, row) && !recurs(head, row))
+        if (is_wanted(head, row) && could_be_names(head, row) && stands_apart(head, row, 1))
             return (weir_header){row, -1};
     return header;
 }
@@ -454,7 +474,10 @@ weir_subheader weir_head_find_subheader(const weir_head *head, int header) {
         if (!found.what) found = (weir_subheader){.first = row, .what = what};
         found.last = row;
     }
-    return found;
+    /* If words go on below them, they were the first of the data. */
+    bool goes_on =
+        found.what && could_be_names(head, found.last + 1) && !head->rows[found.last + 1].comment;
+    return goes_on ? (weir_subheader){.last = header} : found;
 }
 
 int weir_head_find_data(const weir_head *head) {

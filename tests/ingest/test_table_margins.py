@@ -171,6 +171,8 @@ def test_data_that_only_looks_like_margins(ingest):
     stored = ingest(source.replace("* 4", "A 4"))
     assert stored.columns()["#"] == ["#1 hit", "# 2", "#3", "A 4"]
     assert ingest("# of rooms,price\n1,2\n3,4\n").features == ["# of rooms", "price"]
+    assert ingest("% change,2020\n1,2\n3,4\n").features == ["% change", "2020"]
+    assert ingest("% of,kind\nx,u\ny,v\n").features == ["% of", "kind"]
     assert ingest("a,b,c\n1,2,3\n4,5,6\n").manifest["rows"] == 2
     assert ingest("m,s,kg\n1,2,4\n4,5,6\n").features == ["m", "s", "kg"]
     assert ingest("when\n2024-01-31 10:00\n2024-02-01 11:00\n").features == ["when"]
@@ -180,6 +182,14 @@ def test_data_that_only_looks_like_margins(ingest):
 def test_padded_footnotes_below_text(ingest, note):
     source = "town,rain,temp\n" + body("New Town,{1},{2}\n") + "Port of Spain,,\n"
     assert ingest(f"{source}{note},,\n").columns()["town"] == ["New Town"] * 20 + ["Port of Spain"]
+
+
+def test_columns_that_start_with_words_and_go_on_with_numbers(ingest):
+    rows = [f"part {i},bin {i},k{i % 2}\n" for i in range(12)] + [
+        f"{i},{i},k1\n" for i in range(30)
+    ]
+    stored = ingest("a,b,kind\n" + "".join(rows), "--target", "kind", "--categorical", "a,b")
+    assert stored.manifest["rows"] == 42
 
 
 def test_footnotes_wherever_a_stretch_ends(ingest):
