@@ -6,6 +6,7 @@ import os
 import shutil
 import subprocess
 import sys
+from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -113,6 +114,24 @@ def mpirun(weir, monkeypatch):
     return lambda ranks, *flags: Weir(
         weir.folder, ("mpirun", "--oversubscribe", "-n", ranks, *flags)
     )
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--most-cases", type=int, metavar="N", help="run N cases of each test, evenly spaced"
+    )
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(config, items):
+    if not (most := config.getoption("most_cases")):
+        return
+    tests = defaultdict(list)
+    for item in items:
+        tests[item.path, item.originalname].append(item)
+    chosen = {cases[i * len(cases) // most] for cases in tests.values() for i in range(most)}
+    config.hook.pytest_deselected(items=[item for item in items if item not in chosen])
+    items[:] = [item for item in items if item in chosen]
 
 
 def pytest_configure():

@@ -29,11 +29,12 @@ fi
 jobs=$(($(nproc) < 8 ? $(nproc) : 8))
 if [[ $preset == *san* ]]; then export WEIR_SANITIZED=1; fi
 selection=()
-if [[ $preset == tsan ]]; then
+if [[ $preset == asan-quick ]]; then
+    selection=(--most-cases 2 --ignore tests/test_bench.py)
+elif [[ $preset == tsan ]]; then
     ingesting="across_blocks or only_on_the_files"
     training="any_threads or on_threads or stop_within_an_epoch or halving_keeps or failed_trials"
     selection=(tests/ingest tests/pipeline -m "not memory" -k "$ingesting or $training")
 fi
 ctest --preset "$preset" --parallel "$jobs" --no-tests=error
-if [[ $preset == asan-quick ]]; then exit; fi
 build/venv/bin/python -m pytest --quiet --numprocesses "$jobs" --dist worksteal "${selection[@]}"
