@@ -134,11 +134,11 @@ static bool is_period_year(part year) {
     return year.digits == 4 && year.value >= FIRST_PERIOD_YEAR && year.value <= LAST_PERIOD_YEAR;
 }
 
-/* `unit` is the letter of 2015M01, 2015Q1, 2015S1, 2015H1 or 2015W01. */
+/* `unit` is the letter of 2015M01, 2015Q1, 2015S1, 2015H1 or 2015W01; 0 for a month. */
 static bool start_of(part year, char unit, int number, double *days) {
     if (!is_period_year(year) || number < 1) return false;
     if (unit != 'W') {
-        int months = unit == 'M' ? 1 : unit == 'Q' ? 3 : 6;
+        int months = !unit || unit == 'M' ? 1 : unit == 'Q' ? 3 : 6;
         return days_of(year, (number - 1) * months + 1, 1, days);
     }
     /* ISO 8601's first week is the one with 4 January. 1970-01-05 was a Monday. */
@@ -163,7 +163,7 @@ static bool read_after_year(weir_cell cell, part year, weir_value *value) {
     if (cell.length > 0 || (bare && separator != '/' && (separator != '-' || number.digits < 2)))
         return false;
     if (bare && number.value == (year.value + 1) % 100) value->form = WEIR_FORM_SEASON;
-    return start_of(year, unit ? unit : 'M', number.value, &value->number);
+    return start_of(year, unit, number.value, &value->number);
 }
 
 static bool read_period(weir_cell cell, weir_value *value) {
@@ -181,7 +181,7 @@ static bool read_period(weir_cell cell, weir_value *value) {
     }
     if (first.digits && !unit && separator != '/' && (separator != '-' || first.digits != 2))
         return false;
-    return start_of(year, unit ? unit : 'M', first.value, &value->number);
+    return start_of(year, unit, first.value, &value->number);
 }
 
 /* ---- Times ---------------------------------------------------------------------------------- */

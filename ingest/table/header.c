@@ -48,7 +48,7 @@ static void take_rows(weir_head *head, char delimiter) {
 
 typedef struct agreement {
     int width, rows, first;
-    int64_t weight;
+    int weight;
 } agreement;
 
 /* Rows weigh more for following others of their width, for having several cells, and most of all
@@ -119,7 +119,8 @@ static char find_delimiter(weir_head *head) {
     if (2 * most_rows <= head->count && is_aligned(head) &&
         usual_width(head, 2).rows > 2 * most_rows)
         return ' ';
-    return best ? best : ',';
+    if (!best) best = ',';
+    return best;
 }
 
 static int compare_ints(const void *a, const void *b) { return *(const int *)a - *(const int *)b; }

@@ -179,28 +179,16 @@ weir_answer weir_row_numbers_columns(weir_cursor row, weir_cursor next) {
 /* ---- Footnotes ------------------------------------------------------------------------------ */
 
 static bool is_marked_as_note(weir_cell cell) {
-    static const char *const signs[] = {"```",
-                                        "*",
-                                        "#",
-                                        "¹",
-                                        "²",
-                                        "³",
-                                        "†",
-                                        "‡",
-                                        "©",
-                                        "※",
-                                        "注",
-                                        "出典",
-                                        "資料",
-                                        "Data from ",
-                                        "Data extracted ",
-                                        "Last updated",
-                                        "Last Updated",
-                                        "end data"};
+    static const char *const signs[] = {"```", "*", "#", "¹",  "²",    "³",   "†",
+                                        "‡",   "©", "※", "注", "出典", "資料"};
+    static const char *const phrases[] = {"Data from ", "Data extracted ", "Last updated",
+                                          "Last Updated", "end data"};
     static const char words[] =
         "note notes source sources footnote footnotes copyright quelle fuente fonte ";
     for (int i = 0; i < WEIR_COUNT(signs); i++)
         if (weir_cell_take(&cell, signs[i])) return true;
+    for (int i = 0; i < WEIR_COUNT(phrases); i++)
+        if (weir_cell_take(&cell, phrases[i])) return true;
     weir_cell number = cell; /* (1) text, [1] text, 1) text or 1/ text */
     if (!weir_cell_take(&number, "(")) weir_cell_take(&number, "[");
     if (number.length > 3 && weir_is_digit(number.text[0]) && strchr(")]/", number.text[1]) &&

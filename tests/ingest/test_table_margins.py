@@ -45,8 +45,8 @@ PUBLISHED = {
     "units in brackets": HEADER + ",(per day),[tenths]\n" + body(),
     "one unit": HEADER + "-,-,degC\n" + body(),
     "units and a ruling": HEADER + "---,---,---\nyr,kg/m2,K\n" + body(),
-    "a logger's four lines": '"TOA5","Mast","CR1000","1234"\n"year","rain","temp"\n"TS","mm","Deg C"\n"","Tot","Avg"\n'
-    + body(),
+    "a logger's four lines": '"TOA5","Mast","CR1000","1234"\n"year","rain","temp"\n'
+    '"TS","mm","Deg C"\n"","Tot","Avg"\n' + body(),
     "widths and types": "# USGS\n#\n" + (HEADER + "4s,14n,14n\n" + body()).replace(",", "\t"),
     "numbers of columns": HEADER + "(1),(2),(3)\n" + body(),
     "numbers of columns since moved": HEADER + "(4),(1),(2)\n" + body(),
