@@ -6,7 +6,7 @@
 #include "tools/describe.h"
 #include "tools/print.h"
 
-/* A JSON string is also a Python one. */
+/* A JSON string is also a Python one, and so are the escapes that keep it safe to show. */
 static void print_with_h5py_line(const json_t *summary) {
     const char *path = cli_text_at(summary, "path");
     const json_t *shard = json_array_get(json_object_get(summary, "shards"), 0);
@@ -15,13 +15,15 @@ static void print_with_h5py_line(const json_t *summary) {
     json_t *file =
         is_folder ? json_sprintf("%s/%s", path, cli_text_at(shard, "file")) : json_string(path);
     char *quoted = shard ? json_dumps(file, JSON_ENCODE_ANY) : NULL;
+    json_t *line = quoted ? json_sprintf("x = h5py.File(%s)[\"x\"][:]", quoted) : NULL;
     cli_print_dataset(summary);
-    if (quoted)
-        printf(
-            "\nTo read a shard in Python, after `pip install h5py hdf5plugin`:\n"
-            "  import h5py, hdf5plugin; x = h5py.File(%s)[\"x\"][:]\n"
-            "Values are as stored: categories as codes, and numbers before any scale or offset.\n",
-            quoted);
+    if (line) {
+        printf("\nTo read a shard in Python, after `pip install h5py hdf5plugin`:\n"
+               "  import h5py, hdf5plugin; ");
+        cli_print_json(json_string_value(line));
+        puts("Values are as stored: categories as codes, and numbers before any scale or offset.");
+    }
+    json_decref(line);
     free(quoted);
     json_decref(file);
 }
