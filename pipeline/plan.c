@@ -10,7 +10,7 @@ enum {
     MIB = 1 << 20,
     /* Code not yet paged in, stacks, stdio's buffers and the temporary array of a qsort. */
     LATER_PAGES_BYTES = 3 * MIB,
-    /* A little above the command's usual start, which varies, so that its plans do not. */
+    /* The command's memory at its start varies below this, so a floor keeps its plans the same. */
     LEAST_HELD_BYTES = 16 * MIB,
 };
 
@@ -60,7 +60,8 @@ weir_status weir_plan_begin(weir_plan *plan, const weir_context *context, weir_d
     *plan = (weir_plan){.cores = weir_host_cores(context)};
     size_t held_bytes = weir_host_resident_bytes();
     WEIR_TRY(weir_backend_open_for(&plan->backend, context, use, err));
-    /* A GPU's back end counts what opening it cost; the CPU's cannot know of a GPU that failed. */
+    /* A GPU's back end counts the memory that opening it took. On the CPU it is measured again,
+     * since a GPU that failed to open may have left libraries loaded. */
     if (weir_backend_uses_host_memory(plan->backend)) held_bytes = weir_host_resident_bytes();
 
     plan->budgets[WEIR_MEMORY_HOST] = weir_host_budget(context);

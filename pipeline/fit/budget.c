@@ -106,7 +106,8 @@ static void thin_slices(search *self, int least_rows) {
     }
 }
 
-/* A span may be too short to help and a longer one still do so, as in a stack of dense layers. */
+/* Tries ever longer spans until they stop helping. Short ones may not help at all, as in a stack of
+ * dense layers. */
 static void recompute(search *self) {
     weir_economy next = self->best;
     next.recomputation = (weir_recomputation){WEIR_ALL_SIXTEENTHS, 1};

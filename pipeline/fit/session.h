@@ -39,25 +39,25 @@ weir_status weir_session_create(weir_session **session, weir_data *data,
 /* Likewise, to predict with each of a run's folds. */
 weir_status weir_session_create_for_run(weir_session **session, const weir_run *run,
                                         weir_backend *backend, weir_error *err);
-void weir_session_close(weir_session *session);
+void weir_session_close(weir_session *self);
 
 /* The feed and the models may be counted in two plans. To carve, both are the same. */
-void weir_session_layout(weir_session *session, weir_plan *feed_plan, weir_plan *models_plan);
+void weir_session_layout(weir_session *self, weir_plan *feed_plan, weir_plan *models_plan);
 /* Records the programs and sets every model's first weights. A training first surveys its data,
  * which must be open, and afterwards checks the device's memory against `plan`. */
-weir_status weir_session_open(weir_session *session, const weir_plan *plan,
+weir_status weir_session_open(weir_session *self, const weir_plan *plan,
                               const weir_context *context, weir_error *err);
 
 /* Training. */
 
 /* Carries a model on from a checkpoint with the same settings. All models must end up at the same
  * position. */
-weir_status weir_session_restore(weir_session *session, int model,
-                                 const weir_checkpoint *checkpoint, weir_error *err);
+weir_status weir_session_restore(weir_session *self, int model, const weir_checkpoint *checkpoint,
+                                 weir_error *err);
 /* From now on a model's epochs are written to `path`, after those so far from `earlier_path`. */
-weir_status weir_session_log(weir_session *session, int model, const char *path,
+weir_status weir_session_log(weir_session *self, int model, const char *path,
                              const char *earlier_path, weir_error *err);
-weir_status weir_session_save(weir_session *session, int model, const char *path, weir_error *err);
+weir_status weir_session_save(weir_session *self, int model, const char *path, weir_error *err);
 
 /* How a session's owner steers the training. The hooks run between slots, on the calling thread. */
 typedef struct weir_session_hooks {
@@ -85,7 +85,7 @@ typedef struct weir_session_threads {
 } weir_session_threads;
 
 /* Returns once every model has left. */
-weir_status weir_session_train(weir_session *session, weir_session_threads threads,
+weir_status weir_session_train(weir_session *self, weir_session_threads threads,
                                const weir_session_hooks *hooks, weir_error *err);
 
 /* How far a model has come. The pointers are into the session. */
@@ -103,9 +103,9 @@ typedef struct weir_session_state {
     bool done, diverged;
 } weir_session_state;
 
-weir_session_state weir_session_state_of(const weir_session *session, int model);
+weir_session_state weir_session_state_of(const weir_session *self, int model);
 /* The device and its settings, as a checkpoint records them. */
-const char *weir_session_machine(const weir_session *session);
+const char *weir_session_machine(const weir_session *self);
 
 /* Inference. */
 
@@ -114,15 +114,15 @@ typedef weir_status weir_output_visitor(void *user, const float *outputs, const 
 /* Runs the validation rows through the best weights of a session's only model, and visits each in
  * order. The current weights are overwritten, so the model cannot be trained or saved afterwards.
  */
-weir_status weir_session_validate_best(weir_session *session, weir_pool *feeder,
+weir_status weir_session_validate_best(weir_session *self, weir_pool *feeder,
                                        weir_output_visitor *visit, void *user, weir_error *err);
 
 /* The most rows that a session for a run predicts at once. */
-int weir_session_slot_rows(const weir_session *session);
+int weir_session_slot_rows(const weir_session *self);
 /* The caller prepares rows in `*inputs`, and then has one model predict them. `*outputs` holds
  * until that model's next prediction. */
-weir_status weir_session_inputs(weir_session *session, float **inputs, weir_error *err);
-weir_status weir_session_predict(weir_session *session, int model, int rows, float **outputs,
+weir_status weir_session_inputs(weir_session *self, float **inputs, weir_error *err);
+weir_status weir_session_predict(weir_session *self, int model, int rows, float **outputs,
                                  weir_error *err);
 
 #endif

@@ -112,7 +112,7 @@ static int affordable(const weir_data *data, double epochs, double most_values) 
  * bad epoch. The square root lies between the two. */
 static int convergence_patience(const weir_data *data, const weir_train_options *options) {
     int epochs = affordable(data, 500 / sqrt(steps_per_epoch(data, options->batch)), 0x1p27);
-    /* A lower rate, and --patience, must get their turn first. */
+    /* Convergence must not end the training before the rate is lowered, or --patience acts. */
     if (options->schedule == WEIR_SCHEDULE_PLATEAU)
         epochs = WEIR_MAX(epochs, 2 * WEIR_PLATEAU_EPOCHS);
     return (int)fmin(INT_MAX, fmax(epochs, 3.0 * options->patience));
@@ -162,8 +162,8 @@ static bool has_classes(const weir_settings *settings) {
     return settings->options.loss == WEIR_LOSS_CROSS_ENTROPY;
 }
 
-/* Default rates. Trained layers forget what they know unless their steps are short. A new head on
- * them is a linear model, and needs long ones. */
+/* Default rates. Pretrained layers need a low rate, or they lose what they have learnt. A new head
+ * on them is a linear model, and needs a high one. */
 static const struct {
     double untrained, trained, head_for_classes, head_for_amounts;
 } rates[] = {

@@ -9,7 +9,7 @@
 typedef struct score_sink {
     weir_prediction_sink sink;
     const weir_run *run;
-    weir_arena memory; /* Its own, since the scores outlive the predictor's. */
+    weir_arena memory; /* Not the predictor's, since the scores are read after that has closed. */
     weir_positive positive;
     weir_scores model, baseline;
     float *baseline_outputs; /* The log of each class's share, or the mean target as it is fed. */

@@ -6,7 +6,10 @@
 /* Data without noise improves by a hair for ever, so a gain must be of some size. */
 #define LEAST_RELATIVE_GAIN 2e-3
 #define LEAST_GAIN 1e-5
-enum { MOST_PATIENCES = 100 }; /* A rate that is far too low would gain for days. */
+enum {
+    MOST_PATIENCES = 100
+}; /* A training ends after this many times its patience, since too low a rate would gain for days.
+    */
 
 static bool is_validated(const weir_epoch *epoch) {
     return !isnan(epoch->choosing.of[WEIR_METRIC_LOSS]);
@@ -37,7 +40,7 @@ static bool lowers(double *level, double cost, double unit, bool first) {
 }
 
 /* The loss always counts, since F1 or accuracy may stand still while a model learns. RMSE and MAE
- * add nothing to it, and are in units in which no gain can be called small. */
+ * do not: they follow the loss, and in the targets' units no threshold would suit all data. */
 static void watch_for_convergence(weir_convergence *self, weir_tracker_rule rule,
                                   const weir_epoch *epoch) {
     weir_metric metric = rule.metric;

@@ -39,7 +39,8 @@ static bool parse_bounds(weir_dimension *dimension, const char *text) {
            weir_number_parse(text + length + 1, &dimension->high);
 }
 
-/* A {NAME} between whole bounds from 1 up is a size: no rate of a layer is that large. */
+/* A {NAME} whose bounds are whole numbers from 1 up must be a size, since rates are below 1. It is
+ * then drawn as a whole number. */
 static weir_status settle_range(weir_dimension *dimension, bool marked_whole,
                                 const weir_option *flag, weir_error *err) {
     double low = dimension->low, high = dimension->high;
@@ -56,7 +57,7 @@ static weir_status settle_range(weir_dimension *dimension, bool marked_whole,
     return WEIR_OK;
 }
 
-/* In place. A backslash makes the next character an ordinary one. */
+/* Splits a list at its commas, in place. A backslash makes the next character an ordinary one. */
 static weir_status split_list(weir_dimension *dimension, char *text, weir_error *err) {
     dimension->listed = calloc(strlen(text) + 1, sizeof *dimension->listed);
     if (!dimension->listed) return weir_fail_memory(err);
@@ -126,7 +127,8 @@ const char *weir_dimension_at(const weir_dimension *dimension, int64_t index, we
     return whole_text(dimension->low + (double)index, room);
 }
 
-/* To a few digits, finer than any search resolves, so that people can read and type it. */
+/* Rounds a drawn value so that people can read and type it. That is finer than any search resolves.
+ */
 static double rounded(double value, double resolution) {
     double places = 3 - floor(log10(resolution)), power = pow(10, fabs(places));
     return places >= 0 ? round(value * power) / power : round(value / power) * power;

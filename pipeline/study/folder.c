@@ -62,7 +62,7 @@ static weir_status describe_settings(const weir_space *space, json_t **json, wei
     weir_json_put(json, "prune", space->halving ? json_string("halving") : json_null());
     weir_json_put(json, "model", joined((const char *const *)space->models, space->model_count));
     weir_json_put(json, "seed", json_integer(space->base.seed));
-    /* With several optimisers, the first trial's may not have these. */
+    /* These default by optimiser, so the first trial's would not stand for all. */
     if (weir_space_varies(space, "optimizer")) {
         weir_json_put(json, "lr", space->base.lr < 0 ? json_null() : json_real(space->base.lr));
         weir_json_put(json, "momentum", json_real(space->base.momentum));
@@ -126,7 +126,7 @@ static weir_status forget_trial(const weir_study_folder *folder, int trial, weir
     return weir_file_remove(path.text, err);
 }
 
-/* More trials change who competes in a bracket that was not full, so that one starts again. */
+/* Added trials compete with those of the last bracket if it was not full, so it is run again. */
 static weir_status forget_last_bracket(const weir_study_folder *folder, int trials,
                                        weir_error *err) {
     for (int trial = trials - trials % WEIR_BRACKET_TRIALS; trial < trials; trial++) {
@@ -170,7 +170,8 @@ static weir_status resume(const weir_study_folder *folder, const json_t *wanted,
                                              : WEIR_OK;
 }
 
-/* An unfinished replacement goes on if it matches. A failure to read it is no reason to drop it. */
+/* Resumes an unfinished replacement with the same settings, and otherwise clears the work folder.
+ * An error in reading it is reported, so that no work is lost. */
 static weir_status begin_work(weir_study_folder *folder, const json_t *description,
                               weir_error *err) {
     folder->path = weir_path_of("%s", weir_output_work_folder(folder->output));
@@ -201,7 +202,7 @@ static weir_status set_up(weir_study_folder *folder, json_t *description, weir_e
     return weir_output_publish(folder->output, err);
 }
 
-/* Only the parts of one command, divided in one way, may run together. */
+/* Shares the lease only with parts that have the same settings, trials and number of parts. */
 static weir_status join_other_parts(weir_study_folder *folder, const char *path,
                                     const json_t *description, const weir_context *context,
                                     weir_error *err) {

@@ -46,7 +46,7 @@ static void report(scheduler *self, weir_progress progress) {
         weir_workers_stop(self->study.workers);
 }
 
-/* In thousandths of a trial, so that it moves within one. */
+/* Progress is in thousandths of a trial, so that the bar moves during a long one. */
 static void report_sweep(scheduler *self) {
     int trainings = weir_space_trainings(space_of(self));
     double trials = self->study.ranking->finished;

@@ -4,7 +4,7 @@
 #include <string.h>
 #include <xxhash.h>
 
-/* Models larger than this together fill a GPU without fusing. */
+/* Fused models of this size keep a GPU busy, so fusing more would gain nothing. */
 enum { MOST_FUSED_BYTES = 256 << 20 };
 
 static uint64_t hash(uint64_t key, const int64_t *values, size_t bytes) {
@@ -73,7 +73,7 @@ static weir_status size_training(const weir_sizing *sizing, weir_training *train
     if (status == WEIR_OK && usage) status = fit_group(sizing, &settings, training, usage, err);
     weir_settings_free(&settings);
     if (status != WEIR_ERR_BUDGET) return status;
-    /* It is larger than operations can index, and so than any budget. */
+    /* The batch has more values than operations can index, so no budget would do. */
     if (usage) *usage = (weir_usage){.models.arena_bytes = {SIZE_MAX}};
     training->most_in_group = 0;
     return WEIR_OK;

@@ -140,7 +140,7 @@ static weir_status check_comparable(const weir_space *space, weir_error *err) {
     return WEIR_OK;
 }
 
-/* Whether some trial has one of the flag's choices, given whether the plain flag does. */
+/* Whether some trial has this choice of the flag, either from --vary or from the flag itself. */
 static bool any_trial_takes(const weir_space *space, const char *flag, const char *choice,
                             bool plainly) {
     int found = weir_space_find(space, flag, strlen(flag));
@@ -151,7 +151,8 @@ static bool any_trial_takes(const weir_space *space, const char *flag, const cha
     return false;
 }
 
-/* Where any trial needs a total, all get the same one, so that their scores can be compared. */
+/* If any trial needs a fixed number of epochs, all get the same, so that their scores can be
+ * compared. */
 static void resolve_epochs(weir_space *space) {
     weir_train_options *base = &space->base;
     if (base->epochs > 0 || weir_space_varies(space, "epochs")) return;
@@ -178,7 +179,7 @@ static weir_status check_effects(const weir_space *space, weir_error *err) {
 static void note_replaced_values(const weir_space *space, const weir_context *context) {
     for (int i = 0; i < space->dimension_count; i++) {
         const weir_dimension *at = &space->dimensions[i];
-        /* The plain seed still draws the trials and the split. */
+        /* --seed has an effect even if it varies, since it also draws the trials and the split. */
         if (at->typed && at->is_flag && strcmp(at->name, "seed") != 0 &&
             weir_dimension_replaces(at, &space->base))
             weir_notice(context, "--%s is ignored, since --vary %s replaces it", at->name,

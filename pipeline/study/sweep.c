@@ -6,7 +6,7 @@
 #include "pipeline/fit/startup.h"
 #include "pipeline/study/best.h"
 
-/* A training's part of its trial's record, as a tree and as text. */
+/* The memory for one training in its trial's record, as JSON nodes and as text. */
 enum { RECORD_BYTES_PER_TRAINING = 4096 };
 
 typedef struct sweep {
@@ -178,7 +178,8 @@ static weir_phrase device_flags(const weir_sizing *sizing) {
     return flags;
 }
 
-/* The leaders come without their trainings, and the best with the command that repeats it. */
+/* Adds "leaders", whose records omit their trainings, and "best", with the command that repeats it.
+ */
 static weir_status describe_leaders(sweep *self, json_t **summary, weir_error *err) {
     json_t *leaders = json_array(), *record = NULL, *command = NULL;
     weir_json_put(summary, "leaders", leaders);
