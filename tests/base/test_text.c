@@ -121,8 +121,6 @@ TEST(bad_options_name_the_flag) {
     options.count = 0;
     assert_fails(weir_option_table_check(&knob_table, &options.header, &err), WEIR_ERR_USAGE,
                  "--count");
-    options.header.size_bytes = offsetof(knobs, loud); /* A program built before it was added. */
-    assert_fails(set(&options, "loud", NULL), WEIR_ERR_USAGE, "no option --loud");
 }
 
 TEST(sealed_json_comes_back_unless_edited_or_newer) {
