@@ -7,7 +7,10 @@ import tempfile
 import numpy as np
 import pandas as pd
 import pytest
-from conftest import PACKAGES
+from conftest import PACKAGES, SANITIZED
+
+# A build under sanitizers has no Python package.
+collect_ignore_glob = ["test_*.py"] if SANITIZED else []
 
 
 @pytest.fixture

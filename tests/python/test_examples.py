@@ -10,7 +10,8 @@ import optuna
 import pytest
 from optuna.storages.journal import JournalFileBackend, JournalStorage
 
-weir = pytest.importorskip("weir", reason="a build under sanitizers has no Python package")
+import weir
+
 pytestmark = pytest.mark.filterwarnings("ignore::weir.SameSeedWarning")
 
 EXAMPLES = Path(__file__).parents[2] / "examples/python"

@@ -14,7 +14,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-weir = pytest.importorskip("weir", reason="a build under sanitizers has no Python package")
+import weir
+
 pytestmark = [
     pytest.mark.filterwarnings("ignore::weir.SameSeedWarning"),
     pytest.mark.filterwarnings("ignore::weir.LeftOutWarning"),

@@ -6,7 +6,7 @@ import h5py
 import numpy as np
 import pytest
 
-weir = pytest.importorskip("weir", reason="a build under sanitizers has no Python package")
+import weir
 
 CODES = np.arange(60) % 3
 NAMES = np.array(["cat", "émeu", "ox"])[CODES]

@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-weir = pytest.importorskip("weir", reason="a build under sanitizers has no Python package")
+import weir
+
 pytestmark = pytest.mark.filterwarnings("ignore::weir.SameSeedWarning")
 
 

@@ -18,7 +18,7 @@ import tifffile
 from ingest.pictures import flat, write
 from sklearn.preprocessing import StandardScaler
 
-weir = pytest.importorskip("weir", reason="a build under sanitizers has no Python package")
+import weir
 
 
 @pytest.fixture

@@ -7,7 +7,8 @@ import optuna
 import pytest
 from optuna.trial import TrialState
 
-weir = pytest.importorskip("weir", reason="a build under sanitizers has no Python package")
+import weir
+
 pytestmark = pytest.mark.filterwarnings("ignore::weir.SameSeedWarning")
 
 MODEL = "dense:{width},relu,dense"

@@ -6,7 +6,7 @@ import pytest
 from pipeline.reference import scaled
 from sklearn.preprocessing import StandardScaler
 
-weir = pytest.importorskip("weir", reason="a build under sanitizers has no Python package")
+import weir
 
 
 def fed(source, **keywords):

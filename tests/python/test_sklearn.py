@@ -6,7 +6,8 @@ from sklearn.metrics import f1_score
 from sklearn.model_selection import GridSearchCV, KFold, cross_val_score
 from sklearn.utils.estimator_checks import check_estimator
 
-weir = pytest.importorskip("weir", reason="a build under sanitizers has no Python package")
+import weir
+
 pytestmark = pytest.mark.filterwarnings("ignore::weir.SameSeedWarning")
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-weir = pytest.importorskip("weir", reason="a build under sanitizers has no Python package")
+import weir
 
 ROWS, CLASSES, BATCH = 10_000, 100, 64
 DUE = CLASSES * (1 - (1 - 1 / CLASSES) ** BATCH)  # The classes in a batch of a full shuffle: 47.4.

@@ -15,7 +15,8 @@ import pandas as pd
 import pytest
 from safetensors.numpy import load_file
 
-weir = pytest.importorskip("weir", reason="a build under sanitizers has no Python package")
+import weir
+
 pytestmark = pytest.mark.filterwarnings("ignore::weir.SameSeedWarning")
 
 MODEL = "dense:16,relu,dense"
