@@ -28,7 +28,7 @@ static weir_status read_description(study_view *study, weir_error *err) {
     study->settings = json_object_get(study->description, "settings");
     study->varied = json_object_get(study->description, "varied");
     study->ranked = weir_report_ranked_key(study->settings);
-    weir_train_options options = {.header.size_bytes = sizeof options};
+    weir_train_options options = {0};
     if (weir_option_table_set(&weir_train_table, &options.header, "metric",
                               weir_report_text(study->settings, "metric"), err) != WEIR_OK)
         return weir_fail(err, WEIR_ERR_INPUT,

@@ -66,7 +66,7 @@ static weir_status read_description(weir_run *run, const json_t *json, weir_erro
     if (!spec || !loss || *spec == '@' || !json_is_object(run->result) ||
         run->schema.task == WEIR_TASK_NONE)
         return weir_fail(err, WEIR_ERR_DAMAGED, "it does not describe a training");
-    weir_train_options options = {.header.size_bytes = sizeof options};
+    weir_train_options options = {0};
     WEIR_TRY(weir_option_table_set(&weir_train_table, &options.header, "loss", loss, err));
     run->loss = options.loss;
     const char *resize = weir_json_text_at(run->settings, "resize");

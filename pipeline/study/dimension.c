@@ -109,7 +109,7 @@ void weir_dimension_free(weir_dimension *dimension) {
 }
 
 bool weir_dimension_replaces(const weir_dimension *dimension, const weir_train_options *options) {
-    weir_train_options plain = {.header.size_bytes = sizeof plain};
+    weir_train_options plain = {0};
     weir_option_table_preset(&weir_train_table, &plain.header);
     const weir_option *flag = find_flag(dimension->name);
     bool is_int = flag->type == WEIR_OPTION_INT || flag->type == WEIR_OPTION_CHOICE;

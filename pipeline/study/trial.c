@@ -106,7 +106,7 @@ weir_status weir_trial_settings(const weir_space *space, int trial, int number,
 /* What the settings would be with no flags but those on which other defaults depend. */
 static weir_status plain_settings(const weir_space *space, const weir_settings *own, json_t **json,
                                   weir_error *err) {
-    weir_train_options options = {.header.size_bytes = sizeof options};
+    weir_train_options options = {0};
     weir_option_table_preset(&weir_train_table, &options.header);
     options.model = "dense";
     options.optimizer = own->options.optimizer;

@@ -38,7 +38,7 @@ typedef struct findings {
 static bool leads(const training *self) { return weir_ranks_leads(self->distributed.ranks); }
 
 static weir_status check_needs_no_output(const weir_train_options *options, weir_error *err) {
-    weir_train_options plain = {.header.size_bytes = sizeof plain};
+    weir_train_options plain = {0};
     weir_option_table_preset(&weir_train_table, &plain.header);
     if (!options->overwrite && options->checkpoint_minutes == plain.checkpoint_minutes)
         return WEIR_OK;

@@ -84,7 +84,7 @@ static const weir_option knob_rows[] = {
 static const weir_option_table knob_table = {knob_rows, WEIR_COUNT(knob_rows), sizeof(knobs)};
 
 static knobs preset_knobs(void) {
-    knobs options = {.header.size_bytes = sizeof options};
+    knobs options = {0};
     weir_option_table_preset(&knob_table, &options.header);
     return options;
 }

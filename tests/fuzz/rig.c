@@ -58,13 +58,13 @@ void fuzz_remove(const char *path) {
 }
 
 weir_ingest_options fuzz_ingest_options(void) {
-    weir_ingest_options options = {.header.size_bytes = sizeof options};
+    weir_ingest_options options = {0};
     weir_option_table_preset(&weir_ingest_table, &options.header);
     return options;
 }
 
 weir_train_options fuzz_train_options(const char *model) {
-    weir_train_options options = {.header.size_bytes = sizeof options};
+    weir_train_options options = {0};
     weir_option_table_preset(&weir_train_table, &options.header);
     options.model = model;
     options.epochs = 1;
@@ -76,10 +76,8 @@ weir_train_options fuzz_train_options(const char *model) {
 weir_status fuzz_ingest(const char *source, const char *output, const weir_source_options *reading,
                         const weir_ingest_options *options, weir_error *err) {
     fuzz_remove(output);
-    weir_source_options whole = *reading;
-    whole.header.size_bytes = sizeof whole;
     return weir_ingest_run(
-        &(weir_ingest_job){&source, 1, output, NULL, &whole, options, &fuzz_context}, err);
+        &(weir_ingest_job){&source, 1, output, NULL, reading, options, &fuzz_context}, err);
 }
 
 weir_status fuzz_train(weir_dataset *dataset, const char *output, const weir_train_options *options,

@@ -22,13 +22,10 @@ static void keep_notice(void *user, const char *message) {
              message);
 }
 
-static void set_up(rig *made) {
-    *made = (rig){.reading.header.size_bytes = sizeof made->reading,
-                  .context = {.notice = keep_notice, .user = made}};
-}
+static void set_up(rig *made) { *made = (rig){.context = {.notice = keep_notice, .user = made}}; }
 
 static weir_status ingest(rig *made, const char *target, weir_error *err) {
-    weir_ingest_options options = {.header.size_bytes = sizeof options};
+    weir_ingest_options options = {0};
     weir_option_table_preset(&weir_ingest_table, &options.header);
     if (target) options.target = (weir_list){1, {target}};
     const weir_ingest_job job = {
