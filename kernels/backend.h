@@ -28,8 +28,10 @@ typedef struct weir_invitation {
 } weir_invitation;
 
 typedef struct weir_backend_ops {
-    /* Enough for this list, and for others of the same layers with no more rows. It reads shapes
-     * only: the pointers are still NULL. */
+    /* These two are called before memory is placed. A buffer is then only a name: NULL if there is
+     * none, and equal to another if it is the same. `fuse` is asked of each operation in turn,
+     * with the `count` before it that are fused so far, of which there is at least one. */
+    weir_fusion (*fuse)(weir_backend *self, weir_op *group, int count, const weir_op *next);
     weir_backend_needs (*needs)(weir_backend *self, const weir_op_list *list);
 
     /* The one zeroed block of device memory, and pinning for the host's staging; `close` undoes

@@ -1,74 +1,98 @@
-/* The operations that a step is made of. Matrices are row-major float32 without padding, in the
- * back end's memory, and need only a float's alignment. A layer's forward and backward operations
- * take the same arguments; gradients are overwritten unless `accumulates` is set. NaN is always
- * passed on, by ReLU too, so that divergence reaches the loss.
+/* The operations that a step is made of: the contract between the graph and the back ends.
  *
- * Buffers share memory by lifetime: after the last operation that names one, a later operation's
- * output may overlap it in any way. A back end that fuses or reorders operations must check. */
+ * Matrices are row-major float32 without padding, in the back end's memory, and need only a
+ * float's alignment. An operation takes the same arguments forward and backward. A gradient that is
+ * NULL is not wanted, and one that is wanted is overwritten unless `accumulates` is set. NaN is
+ * always passed on, by ReLU too, so that divergence reaches the loss.
+ *
+ * In each struct of arguments the buffers come last, so that code which knows nothing else of an
+ * operation can find them. The numbers before them fill whole words, since the struct may become a
+ * GPU kernel's argument. */
 #ifndef WEIR_KERNELS_OP_H
 #define WEIR_KERNELS_OP_H
 
 #include "kernels/step.h"
 #include "weir.h"
 
-typedef enum weir_op_kind {
-    WEIR_OP_BEGIN,
-    WEIR_OP_FETCH,
-    WEIR_OP_EMIT,
-    WEIR_OP_DENSE,
-    WEIR_OP_DENSE_BACKWARD,
-    WEIR_OP_CONV,
-    WEIR_OP_CONV_BACKWARD,
-    WEIR_OP_POOL,
-    WEIR_OP_POOL_BACKWARD,
-    WEIR_OP_ACTIVATION,
-    WEIR_OP_ACTIVATION_BACKWARD,
-    WEIR_OP_BATCHNORM,
-    WEIR_OP_BATCHNORM_BACKWARD,
-    WEIR_OP_BATCHNORM_INFER,
-    WEIR_OP_DROPOUT,
-    WEIR_OP_PAD,
-    WEIR_OP_PAD_BACKWARD,
-    WEIR_OP_LOSS,
-    WEIR_OP_UPDATE,
-} weir_op_kind;
+/* The kind, the name and the first buffer of each operation. Every back end and the tests' float64
+ * reference make their tables from this list, so none of them links until it has every row. */
+#define WEIR_OPS(OP)                                                                               \
+    OP(BEGIN, begin, unused)                                                                       \
+    OP(COPY, copy, from)                                                                           \
+    OP(DENSE, dense, x)                                                                            \
+    OP(CONV, conv, x)                                                                              \
+    OP(POOL, pool, x)                                                                              \
+    OP(ACTIVATION, activation, x)                                                                  \
+    OP(BATCHNORM, batchnorm, x)                                                                    \
+    OP(SOFTMAX, softmax, x)                                                                        \
+    OP(DROPOUT, dropout, rate)                                                                     \
+    OP(BROADCAST, broadcast, a)                                                                    \
+    OP(EMBEDDING, embedding, tokens)                                                               \
+    OP(LOSS, loss, y)                                                                              \
+    OP(UPDATE, update, weights)
 
 typedef enum weir_activation {
+    /* The slopes of these follow from their outputs, */
     WEIR_ACTIVATION_NONE,
     WEIR_ACTIVATION_RELU,
     WEIR_ACTIVATION_LEAKYRELU,
     WEIR_ACTIVATION_TANH,
     WEIR_ACTIVATION_SIGMOID,
-    WEIR_ACTIVATION_GELU, /* The exact form. Alone in needing x, not y, for its slope. */
+    WEIR_ACTIVATION_ELU,
+    WEIR_ACTIVATION_SELU,
+    /* and the slopes of these need their inputs. */
+    WEIR_ACTIVATION_GELU, /* The exact form. */
+    WEIR_ACTIVATION_SILU,
+    WEIR_ACTIVATION_MISH,
 } weir_activation;
 
-/* BEGIN calls weir_step_begin. */
+#define WEIR_LEAKY_SLOPE 0.3F
+#define WEIR_SELU_SCALE 1.0507009873554805F
+#define WEIR_SELU_ALPHA 1.6732632423543772F
+
+WEIR_EVERYWHERE bool weir_slope_needs_x(weir_activation activation) {
+    return activation >= WEIR_ACTIVATION_GELU;
+}
+
+/* Calls weir_step_begin. */
 typedef struct weir_begin_args {
     int rows;
-    bool training;
+    int training;
+    const void *unused; /* It has no buffers. */
 } weir_begin_args;
 
-/* FETCH copies `rows` rows from row slot_row + batch_row of the ring, which all models share.
- * EMIT copies them to row batch_row of `to`.
- * PAD puts a zero before each row, and PAD_BACKWARD takes it off again; `width` is that of `to`. */
+typedef enum weir_copy_route {
+    WEIR_COPY_WITHIN,
+    WEIR_COPY_FETCH, /* From row slot_row + batch_row of the ring, which all models share. */
+    WEIR_COPY_EMIT,  /* To row batch_row of the outputs. */
+} weir_copy_route;
+
+/* Copies `width` columns from one matrix to another. */
 typedef struct weir_copy_args {
     int rows, width;
-    const float *from;
+    int from_width, from_column, to_width, to_column;
+    weir_copy_route route;
+    int to_integers;   /* `to` is int32, and takes weir_integer_of each value. */
+    const float *from; /* NULL for zeros. */
     float *to;
 } weir_copy_args;
 
-/* y = activation(x * kernel + bias), for any activation but GELU. */
+/* -1 unless it is a whole number from 0 up that an int32 holds. */
+WEIR_EVERYWHERE int32_t weir_integer_of(float value) {
+    return value >= 0 && value < 0x1p31F && value == floorf(value) ? (int32_t)value : -1;
+}
+
+/* y = activation(x * kernel + bias), for an activation whose slope follows from y. */
 typedef struct weir_dense_args {
     int rows, inputs, outputs;
     weir_activation activation;
+    int64_t accumulates;
     const float *x;      /* (rows, inputs) */
     const float *kernel; /* (inputs, outputs) */
-    const float *bias;   /* (outputs) */
-    float *y;            /* (rows, outputs) */
-    float *dy;           /* The backward operation may overwrite it. */
-    float *dx;           /* NULL where nothing below needs it. */
-    float *dkernel, *dbias;
-    bool accumulates; /* dkernel and dbias are added to. */
+    const float *bias;   /* (outputs), or NULL. */
+    float *y;            /* (rows, outputs); going back, needed only with an activation. */
+    float *dy;           /* With an activation, it is overwritten. */
+    float *dx, *dkernel, *dbias;
 } weir_dense_args;
 
 /* A window that slides over images, (rows, height, width, channels). Output (i, j) sees the input
@@ -81,39 +105,35 @@ typedef struct weir_sliding {
     int out_height, out_width;
 } weir_sliding;
 
-/* y = activation(cross-correlation of x with the kernel + bias), for any activation but GELU.
- * Padding is zeros. Without an activation, the backward operation's y may be NULL. */
+/* y = activation(cross-correlation of x with the kernel + bias). Padding is zeros. The buffers are
+ * as a dense operation's. */
 typedef struct weir_conv_args {
     weir_sliding shape;
     int filters;
     weir_activation activation;
+    int accumulates;
     const float *x;
     const float *kernel; /* (window_height, window_width, channels, filters), as in Keras. */
-    const float *bias;   /* (filters), or NULL together with dbias. */
-    float *y;            /* (rows, out_height, out_width, filters) */
-    float *dy;           /* The backward operation may overwrite it. */
-    float *dx;           /* NULL where nothing below needs it. */
-    float *dkernel, *dbias;
-    bool accumulates; /* dkernel and dbias are added to. */
+    const float *bias;
+    float *y; /* (rows, out_height, out_width, filters) */
+    float *dy;
+    float *dx, *dkernel, *dbias;
 } weir_conv_args;
 
 typedef enum weir_pooling { WEIR_POOLING_MAX, WEIR_POOLING_AVERAGE } weir_pooling;
 
-/* y = activation(each window's maximum or mean), where padding counts for neither. The backward
- * operation has no x, which is what lets the largest buffers go early: a maximum's gradient goes to
- * the cell in `choices`, the first of the largest. It writes all of dx. */
+/* y = activation(each window's maximum or mean), where padding counts for neither. Going back it
+ * has no x, which is what lets the largest buffers go early: a maximum's gradient goes to the cell
+ * in `choices`, the first of the largest. It writes all of dx. */
 typedef struct weir_pool_args {
     weir_sliding shape;
     weir_pooling pooling;
     weir_activation activation; /* None or ReLU. */
-    /* x is the y of the CONV just before, which has no activation; dx is the dy of the
-     * CONV_BACKWARD just after; and nothing else reads either. They may then be left with any
-     * contents. */
-    bool fusable;
+    int unused;
     const float *x;
-    float *y; /* (rows, out_height, out_width, channels); backward, NULL without an activation. */
+    float *y; /* (rows, out_height, out_width, channels); going back, only with an activation. */
     /* As y: window row * window_width + window column, so a maximum's window has at most 256 cells.
-     * NULL for a mean, and where no backward operation follows. */
+     * NULL for a mean, and where nothing goes back. */
     uint8_t *choices;
     const float *dy;
     float *dx;
@@ -123,60 +143,113 @@ typedef struct weir_pool_args {
 typedef struct weir_activation_args {
     int rows, width;
     weir_activation activation;
+    int unused;
     const float *x;
-    float *y; /* May be x. */
+    float *y; /* May be x or the addend. */
     const float *dy;
     float *dx;           /* May be dy. */
-    const float *addend; /* NULL for none, and always for GELU and going back. */
-    /* If x or addend is the y of a batch norm just before, nothing else reads it, so it may be left
-     * with any contents. An int, since a kernel's argument must leave no word half unset. */
-    int fusable;
+    const float *addend; /* NULL for none, and always going back. */
 } weir_activation_args;
 
-/* Over the rows, for each channel, with the biased variance throughout. BATCHNORM also moves the
- * running statistics; BATCHNORM_INFER normalises by them. BATCHNORM_BACKWARD follows either. */
+/* Over the rows, for each channel, with the biased variance throughout. Unless `fixed`, it
+ * normalises by the rows' own statistics and moves the running ones. Going back, it needs both
+ * dgamma and dbeta. */
 typedef struct weir_batchnorm_args {
     int rows, channels;
     float momentum; /* The weight of the old running value. */
     float epsilon;
-    const float *x;
-    const float *gamma, *beta;
-    float *running_mean, *running_variance;
-    float *batch_mean, *batch_inverse_std; /* (channels): from forward to backward. */
-    float *y;
-    const float *dy;
-    float *dx; /* May be dy, or NULL. */
-    float *dgamma, *dbeta;
-    /* Going back after BATCHNORM_INFER: the running statistics stand in for the batch's, and do not
-     * depend on x. */
-    int fixed;
+    int fixed; /* The running statistics stand in for the rows' own. */
     /* The first step replaces the running statistics, and later ones move them less and less, down
      * to what `momentum` says. */
     int warms_up;
     /* With `warms_up`: how much of a whole batch the step has seen before these rows, and with
      * them. */
     float share_before, share_after;
+    const float *x;
+    const float *gamma, *beta;
+    float *running_mean, *running_variance;
+    float *batch_mean, *batch_inverse_std; /* (channels): from forward to backward. */
+    float *y;
+    const float *dy;
+    float *dx; /* May be dy. */
+    float *dgamma, *dbeta;
 } weir_batchnorm_args;
 
 /* The weight of the old running value in this operation. A step's slices count by their rows, as if
  * their statistics had been averaged first, and a short batch counts for less than a whole one. */
 WEIR_EVERYWHERE float weir_batchnorm_momentum(const weir_batchnorm_args *args, int64_t step) {
+    const float parts = 20; /* The statistics lag by one part in this many of the steps so far. */
     if (!args->warms_up) return args->momentum;
-    float moved =
-        fmaxf(1 - args->momentum, WEIR_WARM_UP_PARTS / (WEIR_WARM_UP_PARTS + (float)(step - 1)));
+    float moved = fmaxf(1 - args->momentum, parts / (parts + (float)(step - 1)));
     return (1 - moved + moved * args->share_before) / (1 - moved + moved * args->share_after);
 }
+
+/* Of each row. */
+typedef struct weir_softmax_args {
+    int rows, width;
+    const float *x;
+    float *y; /* May be x. */
+    const float *dy;
+    float *dx; /* May be dy. */
+} weir_softmax_args;
 
 /* y = x * (kept ? 1 / (1 - rate) : 0). The mask is drawn, not stored, so the same operation from
  * dy to dx is the backward one. */
 typedef struct weir_dropout_args {
     int rows, width;
-    int layer;
+    int layer;         /* Each has masks of its own. */
     int first_row;     /* Of these rows within the whole batch. */
     const float *rate; /* In the back end's memory, since fused models differ in it. */
     const float *x;
     float *y; /* May be x. */
 } weir_dropout_args;
+
+enum { WEIR_MOST_AXES = 8 };
+
+/* y = a + b, or a * b. Each of the two has only some of y's axes, and repeats along the others.
+ * Going back it gives a's gradient alone: dy, times b for a product, summed where a repeats. */
+typedef struct weir_broadcast_args {
+    int rank;
+    int sizes[WEIR_MOST_AXES]; /* Of y, from the last axis to the first. */
+    unsigned a_axes, b_axes;   /* A bit for each of those. */
+    int multiplies;
+    const float *a, *b;
+    float *y; /* May be one that has all the axes. */
+    const float *dy;
+    float *da;
+} weir_broadcast_args;
+
+/* The elements of a tensor that has these axes. */
+WEIR_EVERYWHERE int weir_broadcast_count(const weir_broadcast_args *args, unsigned axes) {
+    int count = 1;
+    for (int axis = 0; axis < args->rank; axis++)
+        if (axes >> axis & 1) count *= args->sizes[axis];
+    return count;
+}
+
+/* Takes `index` into a tensor of the axes `from` to the same place in one of the axes `to`. An axis
+ * that the first lacks is at 0. */
+WEIR_EVERYWHERE int weir_broadcast_index(const weir_broadcast_args *args, int index, unsigned from,
+                                         unsigned to) {
+    int found = 0;
+    for (int axis = 0, step = 1; axis < args->rank; axis++) {
+        const int size = args->sizes[axis], position = from >> axis & 1 ? index % size : 0;
+        if (from >> axis & 1) index /= size;
+        if (to >> axis & 1) found += position * step, step *= size;
+    }
+    return found;
+}
+
+/* Each token picks a row of the table. One that is no row of it gives zeros. */
+typedef struct weir_embedding_args {
+    int count, vocabulary, width;
+    int accumulates;
+    const int32_t *tokens; /* (count) */
+    const float *table;    /* (vocabulary, width) */
+    float *y;              /* (count, width) */
+    const float *dy;
+    float *dtable;
+} weir_embedding_args;
 
 /* Adds each row's loss to loss_sum, and writes the gradient of their sum over `batch_rows`.
  * A regression's row loss is the mean over its outputs; cross-entropy applies the softmax. */
@@ -198,10 +271,10 @@ typedef struct weir_loss_args {
 typedef struct weir_update_args {
     int64_t count;
     weir_optimizer optimizer;
+    int new_head; /* These weights learn at head_rate_ratio times the rate. */
     float *weights;
     const float *gradients;
     float *first, *second;
-    int new_head; /* These weights learn at head_rate_ratio times the rate. */
 } weir_update_args;
 
 WEIR_EVERYWHERE float weir_update_rate_ratio(const weir_update_args *args,
@@ -209,24 +282,33 @@ WEIR_EVERYWHERE float weir_update_rate_ratio(const weir_update_args *args,
     return args->new_head ? state->head_rate_ratio : 1;
 }
 
+#define WEIR_OP_KIND(KIND, name, first) WEIR_OP_##KIND,
+#define WEIR_OP_ARGS(KIND, name, first) weir_##name##_args name;
+
+typedef enum weir_op_kind { WEIR_OPS(WEIR_OP_KIND) WEIR_OP_KINDS } weir_op_kind;
+
+/* What a back end wants of two neighbouring operations. */
+typedef enum weir_fusion {
+    WEIR_FUSION_NONE,
+    WEIR_FUSION_MERGED,  /* It has rewritten the first to do the work of both. */
+    WEIR_FUSION_IN_TURN, /* Nothing may come between them. */
+    WEIR_FUSION_AT_ONCE, /* Likewise, and the buffers of each are live throughout both. */
+} weir_fusion;
+
+/* Buffers share memory by lifetime: after the last operation that names one, a later operation's
+ * output may overlap it in any way. */
 typedef struct weir_op {
     weir_op_kind kind;
+    bool backward;
+    uint8_t fused;      /* A weir_fusion: with the next operation. */
+    uint16_t last_uses; /* A bit for each of its buffers that no later operation names. */
     union {
-        weir_begin_args begin;
-        weir_copy_args copy;
-        weir_dense_args dense;
-        weir_conv_args conv;
-        weir_pool_args pool;
-        weir_activation_args activation;
-        weir_batchnorm_args batchnorm;
-        weir_dropout_args dropout;
-        weir_loss_args loss;
-        weir_update_args update;
+        WEIR_OPS(WEIR_OP_ARGS)
     };
 } weir_op;
 
-/* Operations in order, for `models` models of one shape. Every pointer but FETCH's ring is model
- * 0's; model m's is m * model_stride_bytes further on. */
+/* Operations in order, for `models` models of one shape. Every buffer but the ring is model 0's;
+ * model m's is m * model_stride_bytes further on. */
 typedef struct weir_op_list {
     const weir_op *ops;
     int count;
@@ -236,4 +318,19 @@ typedef struct weir_op_list {
     bool frugal;               /* The least workspace is wanted, even at a cost in speed. */
 } weir_op_list;
 
+#ifndef __cplusplus
+
+/* An operation's buffers, whatever its kind. Those that it lacks are NULL. */
+int weir_op_buffer_count(const weir_op *op);
+void *weir_op_buffer(const weir_op *op, int index);
+void weir_op_set_buffer(weir_op *op, int index, const void *buffer);
+
+/* Whether the operation names this buffer, and no later one does. */
+bool weir_op_is_last_use(const weir_op *op, const void *buffer);
+
+/* Makes one operation of two neighbours, in `first`, if one is an activation that the other's
+ * arguments have room for. Back ends fuse with it. */
+bool weir_op_merge_activation(weir_op *first, const weir_op *second);
+
+#endif
 #endif

@@ -13,12 +13,7 @@
 #define WEIR_RMSPROP_RHO 0.9
 #define WEIR_ADADELTA_RHO 0.95
 #define WEIR_OPTIMIZER_EPSILON 1e-7F
-#define WEIR_LEAKY_SLOPE 0.3F
 #define WEIR_HUBER_DELTA 1.0F
-
-/* While they warm up, running statistics lag behind the weights by one part in this many of the
- * steps so far. */
-#define WEIR_WARM_UP_PARTS 20.0F
 
 /* Where the next batch is. The host sets it once for each slot of the ring. */
 typedef struct weir_ring_position {

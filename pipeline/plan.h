@@ -6,7 +6,7 @@
 #include "base/arena.h"
 #include "base/host.h"
 #include "base/json.h"
-#include "kernels/devices.h"
+#include "pipeline/device/devices.h"
 
 typedef enum weir_memory { WEIR_MEMORY_HOST, WEIR_MEMORY_DEVICE, WEIR_MEMORY_KINDS } weir_memory;
 

@@ -1,25 +1,11 @@
-add_library(weir_cpu STATIC cpu.c isa.c onednn.c plan.c plan_batchnorm.c plan_conv.c team.c)
-target_link_libraries(weir_cpu PUBLIC weir_base PRIVATE dnnl OpenMP::OpenMP_C)
+add_library(weir_cpu STATIC cpu.c isa.c onednn.c team.c)
+target_link_libraries(weir_cpu PUBLIC weir_op PRIVATE dnnl OpenMP::OpenMP_C)
+
+file(GLOB vector_sources CONFIGURE_DEPENDS vector/*.c)
 
 # Compiles vector/ for one instruction set. No other object gets these flags.
 function(weir_add_vector_code isa)
-  add_library(weir_cpu_${isa} OBJECT
-    vector/activation.c
-    vector/batchnorm.c
-    vector/batchnorm_tall.c
-    vector/direct.c
-    vector/dropout.c
-    vector/loss.c
-    vector/patches.c
-    vector/pool.c
-    vector/product.c
-    vector/sparse.c
-    vector/sum.c
-    vector/table.c
-    vector/tile.c
-    vector/transpose.c
-    vector/update.c
-    vector/winograd.c)
+  add_library(weir_cpu_${isa} OBJECT ${vector_sources})
   string(TOUPPER "${isa}" name)
   target_compile_definitions(weir_cpu_${isa} PRIVATE WEIR_VECTOR_${name})
   target_compile_options(weir_cpu_${isa} PRIVATE -ffp-contract=fast -fno-math-errno ${ARGN})

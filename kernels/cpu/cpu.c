@@ -8,7 +8,6 @@
 #include "base/pool.h"
 #include "kernels/cpu/isa.h"
 #include "kernels/cpu/onednn.h"
-#include "kernels/cpu/plan.h"
 #include "kernels/cpu/team.h"
 
 enum {
@@ -29,26 +28,69 @@ struct weir_program {
 
 typedef struct cpu_backend {
     weir_backend base;
-    weir_cpu_target target;
+    const weir_cpu_kernels *kernels;
+    weir_isa isa;
+    weir_cpu_planner planner; /* With nothing planned. */
     weir_event event;
     weir_program *programs;
     weir_team *team;
     int team_threads;
-    size_t
-        onednn_code_bytes; /* Measuring it loads it, so it counts even if that list is given up. */
+    /* Measuring oneDNN loads it, so it counts even if that list is given up. */
+    size_t onednn_code_bytes;
 } cpu_backend;
 
-static size_t program_bytes(const weir_op_list *list, weir_cpu_plan plan) {
+/* Two operations are fused if the plan of the first would take the second. */
+static weir_fusion cpu_fuse(weir_backend *self, weir_op *group, int count, const weir_op *next) {
+    const cpu_backend *cpu = (cpu_backend *)self;
+    if (weir_op_merge_activation(&group[count - 1], next)) return WEIR_FUSION_MERGED;
+    if (count > 1) return WEIR_FUSION_NONE;
+    weir_cpu_planner trial = cpu->planner;
+    weir_op pair[] = {*group, *next};
+    pair->fused = WEIR_FUSION_AT_ONCE;
+    cpu->kernels->plans[pair->kind](&trial, pair);
+    return trial.took_next;
+}
+
+static void *shifted(const void *pointer, size_t bytes) {
+    return pointer ? (char *)pointer + bytes : NULL;
+}
+
+/* The same operation on the model that lies `bytes` further on. */
+static weir_op shifted_op(const weir_op *op, size_t bytes) {
+    weir_op own = *op;
+    for (int i = 0; i < weir_op_buffer_count(op); i++)
+        weir_op_set_buffer(&own, i, shifted(weir_op_buffer(op, i), bytes));
+    if (op->kind == WEIR_OP_COPY && op->copy.route == WEIR_COPY_FETCH)
+        own.copy.from = op->copy.from;
+    return own;
+}
+
+/* The tasks of one model. With NULL `tasks` it only counts them. */
+static weir_cpu_planner plan_model(const cpu_backend *cpu, const weir_op_list *list, int model,
+                                   weir_cpu_task *tasks) {
+    const size_t bytes = model * list->model_stride_bytes;
+    weir_cpu_planner p = cpu->planner;
+    p.state = shifted(list->state, bytes);
+    p.tasks = tasks;
+    for (const weir_op *op = list->ops; op < list->ops + list->count; op += p.took_next ? 2 : 1) {
+        const weir_op pair[] = {shifted_op(op, bytes), shifted_op(op->fused ? op + 1 : op, bytes)};
+        p.took_next = WEIR_FUSION_NONE;
+        cpu->kernels->plans[op->kind](&p, pair);
+    }
+    return p;
+}
+
+static size_t program_bytes(const weir_op_list *list, weir_cpu_planner plan) {
     return sizeof(weir_program) + sizeof(weir_cpu_task) * list->models * plan.task_count;
 }
 
 static weir_backend_needs cpu_needs(weir_backend *self, const weir_op_list *list) {
     cpu_backend *cpu = (cpu_backend *)self;
-    weir_cpu_plan plan = weir_cpu_plan_model(&cpu->target, list, 0, NULL);
+    const weir_cpu_planner plan = plan_model(cpu, list, 0, NULL);
     if (plan.uses_onednn) cpu->onednn_code_bytes = weir_onednn_code_bytes();
     size_t onednn_bytes =
         cpu->onednn_code_bytes +
-        (plan.uses_onednn ? weir_onednn_running_bytes(cpu->target.isa, plan.threads) : 0);
+        (plan.uses_onednn ? weir_onednn_running_bytes(cpu->isa, plan.threads) : 0);
     return (weir_backend_needs){
         .workspace_bytes = plan.threads * (sizeof(weir_scratch) + plan.room_floats * sizeof(float)),
         .host_overhead_bytes = CODE_BYTES + PROGRAMS_ALLOWED_FOR * program_bytes(list, plan) +
@@ -90,12 +132,12 @@ static weir_status cpu_record(weir_backend *self, const weir_op_list *list, void
                               weir_program **program, weir_error *err) {
     cpu_backend *cpu = (cpu_backend *)self;
     assert(workspace && (uintptr_t)workspace % WEIR_ARENA_ALIGNMENT == 0);
-    weir_cpu_plan plan = weir_cpu_plan_model(&cpu->target, list, 0, NULL);
+    const weir_cpu_planner plan = plan_model(cpu, list, 0, NULL);
     weir_program *made = malloc(program_bytes(list, plan));
     if (!made) return weir_fail_memory(err);
     weir_cpu_task *tasks = made->tasks;
     for (int model = 0; model < list->models; model++, tasks += plan.task_count)
-        plan = weir_cpu_plan_model(&cpu->target, list, model, tasks);
+        plan_model(cpu, list, model, tasks);
     made->next = cpu->programs;
     made->models = list->models;
     made->first =
@@ -144,6 +186,7 @@ static void cpu_close(weir_backend *self) {
 }
 
 static const weir_backend_ops cpu_ops = {
+    .fuse = cpu_fuse,
     .needs = cpu_needs,
     .write = cpu_copy,
     .read = cpu_copy,
@@ -160,12 +203,14 @@ static const weir_backend_ops cpu_ops = {
 weir_status weir_cpu_open(weir_backend **backend, weir_isa isa, int threads, weir_error *err) {
     assert(threads >= 1);
     *backend = NULL;
-    weir_cpu_target target = {.isa = isa, .threads = threads};
-    WEIR_TRY(weir_isa_kernels(&target.kernels, isa, err));
-    target.has_onednn = weir_onednn_cap(isa);
+    const weir_cpu_kernels *kernels = NULL;
+    WEIR_TRY(weir_isa_kernels(&kernels, isa, err));
     cpu_backend *cpu = malloc(sizeof *cpu);
     if (!cpu) return weir_fail_memory(err);
-    *cpu = (cpu_backend){.base = {.ops = &cpu_ops, .name = "cpu"}, .target = target};
+    *cpu = (cpu_backend){{.ops = &cpu_ops, .name = "cpu"},
+                         kernels,
+                         isa,
+                         {threads, weir_onednn_cap(isa), .threads = 1}};
     snprintf(cpu->base.description, sizeof cpu->base.description, "%s", weir_isa_description(isa));
     *backend = &cpu->base;
     return WEIR_OK;

@@ -31,13 +31,6 @@ typedef struct weir_sum_task {
     bool accumulates;
 } weir_sum_task;
 
-/* A tall batch norm's last pass, which may do the work of the activation after it. */
-typedef struct weir_normalise_task {
-    weir_batchnorm_args batchnorm;
-    bool rectifies;
-    const float *addend; /* Added before the ReLU, or NULL. */
-} weir_normalise_task;
-
 /* Each thread has one, in the workspace. */
 typedef struct weir_scratch {
     float panel[WEIR_PANEL_DEPTH * WEIR_PANEL_COLUMNS]; /* Part of `b`, packed. */
@@ -63,29 +56,39 @@ struct weir_cpu_task {
     int parts;
     int column_parts; /* A product's parts form a grid this wide. */
     union {
-        weir_op op;
+        struct {
+            weir_op op;
+            /* What it does for the activation that is fused after it. */
+            bool rectifies;
+            const float *addend; /* Added before the ReLU, or NULL. */
+        };
         weir_product product;
         weir_conv_task conv;
         weir_sum_task sum;
-        weir_normalise_task normalise;
     };
 };
 
+/* Turns operations into tasks. Every choice follows from shapes, the instruction set and the thread
+ * count, never from a clock, so that the same command gives the same bits. */
+typedef struct weir_cpu_planner {
+    int most_threads;
+    bool has_onednn;
+    weir_step_state *state;
+    weir_cpu_task *tasks; /* NULL to count them. */
+
+    int task_count;
+    int threads;         /* The most parts in any task. */
+    int64_t room_floats; /* For each of them. */
+    bool uses_onednn;
+    weir_fusion took_next; /* Whether the operation in hand does the next one's work too. */
+} weir_cpu_planner;
+
+/* Adds the tasks of one operation. If that is `fused`, op[1] is the next, which it may take. */
+typedef void weir_cpu_plan(weir_cpu_planner *p, const weir_op *op);
+
 /* The vector code for one instruction set. */
 typedef struct weir_cpu_kernels {
-    int lanes;
-    weir_cpu_kernel *product, *product_flipped, *product_column, *product_onednn;
-    weir_cpu_kernel *dense_slope; /* Takes dy back through the activation and sums it to dbias. */
-    weir_cpu_kernel *conv_direct, *conv_pooled, *conv_patches;
-    weir_cpu_kernel *conv_slope; /* As dense_slope, but each part sums some rows, in its room. */
-    weir_cpu_kernel *conv_dkernel_patches, *conv_dkernel_direct, *conv_dx, *conv_dx_pointwise;
-    weir_cpu_kernel *conv_winograd, *conv_dkernel_winograd, *conv_dx_winograd;
-    weir_cpu_kernel *sparse_dkernel, *sparse_dx, *sum;
-    weir_cpu_kernel *pool, *pool_backward;
-    weir_cpu_kernel *activation, *activation_backward;
-    weir_cpu_kernel *batchnorm, *batchnorm_backward, *batchnorm_infer;
-    weir_cpu_kernel *tall_sums, *tall_totals, *tall_normalise, *tall_dx; /* Batch norm. */
-    weir_cpu_kernel *dropout, *loss, *update;
+    weir_cpu_plan *plans[WEIR_OP_KINDS];
 } weir_cpu_kernels;
 
 extern const weir_cpu_kernels weir_kernels_portable, weir_kernels_avx2, weir_kernels_avx512;
@@ -100,12 +103,6 @@ static inline weir_span weir_share(int64_t count, int unit, int part, int parts)
     int64_t units = weir_divide_up(count, unit);
     return (weir_span){units * part / parts * unit,
                        WEIR_MIN(count, units * (part + 1) / parts * unit)};
-}
-
-/* vector/batchnorm_tall.c takes several rows as one this wide, with this much room a column. */
-enum { WEIR_FOLDED_COLUMN_FLOATS = 8 };
-static inline int weir_folded_columns(int channels) {
-    return (int)weir_divide_up(256, channels) * channels;
 }
 
 static inline weir_matrix weir_matrix_transposed(weir_matrix m) {

@@ -1,8 +1,9 @@
 # The modules' sources, which the tests also build against their double of CUDA.
 add_library(weir_cuda_sources INTERFACE)
+file(GLOB kernels CONFIGURE_DEPENDS *.cu)
 target_sources(weir_cuda_sources INTERFACE
-  backend.c card.c convolution.c group.c kernels.cu module.c program.c stages.c)
-target_link_libraries(weir_cuda_sources INTERFACE weir_cuda_needs weir_probe weir_base ${CMAKE_DL_LIBS})
+  backend.c card.c convolution.c group.c module.c program.c ${kernels})
+target_link_libraries(weir_cuda_sources INTERFACE weir_cuda_needs weir_base ${CMAKE_DL_LIBS})
 
 add_library(weir_cudnn_sources INTERFACE)
 target_sources(weir_cudnn_sources INTERFACE dnn.c)

@@ -6,7 +6,7 @@
 
 #include "base/text.h"
 #include "kernels/cuda/card.h"
-#include "kernels/cuda/launch.h"
+#include "kernels/cuda/recorder.h"
 
 static weir_card *card_of(weir_backend *self) { return (weir_card *)self; }
 
@@ -218,6 +218,7 @@ static void close_card(weir_backend *self) {
 }
 
 const weir_backend_ops weir_card_ops = {
+    .fuse = weir_cuda_fuse,
     .needs = needs,
     .allocate = allocate,
     .pin = pin,

@@ -4,6 +4,7 @@
 #include <assert.h>
 
 #include "base/text.h"
+#include "kernels/cuda/card.h"
 #include "kernels/cuda/recorder.h"
 
 /* One model's images, and where cuDNN finds or leaves them: there too, or in the workspace. */
@@ -59,8 +60,7 @@ static images place_outputs(weir_dnn_call *call, float *y) {
 static weir_status shift(const weir_recorder *r, weir_cuda_images to, weir_cuda_images from,
                          int down, int right, weir_error *err) {
     if (to.values == from.values) return WEIR_OK;
-    cudaError_t result = weir_cuda_launch_shift(r->card->recording, to, from, down, right);
-    return weir_card_check(r->card, result, WEIR_RECORDING, err);
+    return weir_recorded(r, weir_cuda_launch_shift(r->stream, to, from, down, right), err);
 }
 
 static weir_status hand_over(const weir_recorder *r, images placed, weir_error *err) {
@@ -152,7 +152,7 @@ static weir_status compute(const weir_recorder *r, const weir_conv_args *a, int 
     WEIR_TRY(compute_in_parts(r, a, model, result, call, err));
     if (result != WEIR_DNN_DKERNEL) return WEIR_OK;
     return transpose(r, of_model(r, model, a->dkernel), call.kernel, depth, a->filters,
-                     a->accumulates, err);
+                     (float)a->accumulates, err);
 }
 
 static weir_status compute_for_all(weir_recorder *r, const weir_conv_args *a,
@@ -163,17 +163,16 @@ static weir_status compute_for_all(weir_recorder *r, const weir_conv_args *a,
     return WEIR_OK;
 }
 
-weir_status weir_record_convolution(weir_recorder *r, const weir_op *op, weir_error *err) {
-    assert(r->card->dnn); /* The card was opened for convolutions. */
+weir_status weir_record_conv(weir_recorder *r, const weir_op *op, weir_error *err) {
     const weir_conv_args *a = &op->conv;
-    const weir_cuda_bias_args bias = {a->activation, a->accumulates, a->bias,
-                                      a->y,          a->dy,          a->dbias};
-    const int cells = a->shape.rows * a->shape.out_height * a->shape.out_width;
-    if (op->kind == WEIR_OP_CONV) {
+    const weir_op dense = weir_cuda_as_dense(op);
+    if (weir_cuda_is_pointwise(&a->shape)) return weir_record_dense(r, &dense, err);
+    assert(r->card->dnn); /* The card was opened for convolutions. */
+    if (!op->backward) {
         WEIR_TRY(compute_for_all(r, a, WEIR_DNN_Y, err));
-        return weir_record_bias(r, WEIR_OP_DENSE, bias, cells, a->filters, err);
+        return weir_record_bias(r, &dense, err);
     }
-    WEIR_TRY(weir_record_bias(r, WEIR_OP_DENSE_BACKWARD, bias, cells, a->filters, err));
-    WEIR_TRY(compute_for_all(r, a, WEIR_DNN_DKERNEL, err));
+    WEIR_TRY(weir_record_bias(r, &dense, err));
+    if (a->dkernel) WEIR_TRY(compute_for_all(r, a, WEIR_DNN_DKERNEL, err));
     return a->dx ? compute_for_all(r, a, WEIR_DNN_DX, err) : WEIR_OK;
 }

@@ -26,7 +26,8 @@ static void close_card(weir_backend *self) { free(self); }
 
 weir_status weir_cuda_imagine(weir_backend **backend, int index, size_t memory_bytes,
                               bool convolves, weir_error *err) {
-    static const weir_backend_ops ops = {.needs = needs, .allocate = allocate, .close = close_card};
+    static const weir_backend_ops ops = {
+        .fuse = weir_cuda_fuse, .needs = needs, .allocate = allocate, .close = close_card};
     imagined_card *card = malloc(sizeof *card);
     if (!card) return weir_fail_memory(err);
     *card = (imagined_card){{&ops, .description = "an imagined card", .device_bytes = memory_bytes},

@@ -102,15 +102,14 @@ static void measure_host(weir_card *card, const weir_cuda_request *request) {
     card->costs.host_bytes = weir_size_subtract(peak_bytes, request->resident_bytes);
 }
 
-static weir_status start(weir_card *card, const weir_cuda_request *request, weir_probe *probe,
-                         weir_error *err) {
+static weir_status start(weir_card *card, const weir_cuda_request *request, weir_error *err) {
     struct cudaDeviceProp facts;
     size_t cold_free_bytes = 0, warm_free_bytes = 0;
     WEIR_TRY(identify(card, request->convolves, &facts, err));
     WEIR_TRY(weir_card_free_bytes(card, &cold_free_bytes, err));
     WEIR_TRY(create_handles(card, err));
     if (request->convolves) WEIR_TRY(open_cudnn(card, err));
-    WEIR_TRY(weir_probe_run(&card->base, request->convolves, probe, err));
+    WEIR_TRY(request->warm_up(&card->base, request->warm_up_state, err));
     weir_card_empty(card);
     WEIR_TRY(weir_card_free_bytes(card, &warm_free_bytes, err));
     measure_device(card, &facts, cold_free_bytes, warm_free_bytes);
@@ -122,11 +121,11 @@ static weir_status start(weir_card *card, const weir_cuda_request *request, weir
 }
 
 static weir_status open_card(weir_backend **backend, const weir_cuda_request *request,
-                             weir_probe *probe, weir_error *err) {
+                             weir_error *err) {
     weir_card *card = malloc(sizeof *card);
     if (!card) return weir_fail_memory(err);
     *card = card_at(request->index);
-    weir_status status = start(card, request, probe, err);
+    weir_status status = start(card, request, err);
     if (status == WEIR_OK)
         *backend = &card->base;
     else

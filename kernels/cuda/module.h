@@ -3,7 +3,7 @@
 #ifndef WEIR_KERNELS_CUDA_MODULE_H
 #define WEIR_KERNELS_CUDA_MODULE_H
 
-#include "kernels/probe.h"
+#include "kernels/backend.h"
 
 typedef struct weir_cuda_card {
     char name[128];
@@ -18,6 +18,10 @@ typedef struct weir_cuda_request {
     bool convolves;
     /* The process's, from before the driver was loaded: the host's overhead counts from there. */
     size_t resident_bytes, peak_resident_bytes;
+    /* Takes a step on the card, in full float32, before its overhead is measured. It may spend the
+     * card's one allocation. */
+    weir_status (*warm_up)(weir_backend *card, void *state, weir_error *err);
+    void *warm_up_state;
 } weir_cuda_request;
 
 typedef struct weir_cuda_module {
@@ -27,15 +31,13 @@ typedef struct weir_cuda_module {
 
     weir_status (*count)(int *cards, weir_error *err); /* At least one, or a failure. */
     weir_status (*describe)(int index, weir_cuda_card *card, weir_error *err);
-    /* Warms up with the probe, in full float32 whatever the precision, and gives its results. */
-    weir_status (*open)(weir_backend **backend, const weir_cuda_request *request, weir_probe *probe,
-                        weir_error *err);
+    weir_status (*open)(weir_backend **backend, const weir_cuda_request *request, weir_error *err);
 } weir_cuda_module;
 
 /* Tells apart two builds of one release whose shared structs differ in size. */
 #define WEIR_CUDA_LAYOUT                                                                           \
     (sizeof(weir_op) | sizeof(weir_step_state) << 12 | sizeof(weir_backend_ops) << 24 |            \
-     sizeof(weir_backend) << 36 | sizeof(weir_probe) << 48)
+     sizeof(weir_backend) << 36 | (size_t)WEIR_OP_KINDS << 48)
 
 /* The module's one exported symbol. */
 extern WEIR_API const weir_cuda_module weir_cuda;

@@ -74,27 +74,14 @@ int weir_cuda_images_at_once(const weir_cuda_costs *costs, const weir_conv_args 
 }
 
 static bool uses_cudnn(const weir_op *op) {
-    return (op->kind == WEIR_OP_CONV || op->kind == WEIR_OP_CONV_BACKWARD) &&
-           !weir_cuda_is_pointwise(&op->conv.shape);
-}
-
-static size_t bytes_to_sum(int rows, int width) {
-    int slices = weir_cuda_slices_to_sum(rows, width);
-    return slices > 1 ? (size_t)slices * width * WEIR_CUDA_SUM_BYTES : 0;
+    return op->kind == WEIR_OP_CONV && !weir_cuda_is_pointwise(&op->conv.shape);
 }
 
 /* For each model. */
 static size_t sums_bytes(const weir_op *op) {
-    const weir_sliding *s = &op->conv.shape;
-    switch (op->kind) {
-    case WEIR_OP_DENSE_BACKWARD: return bytes_to_sum(op->dense.rows, op->dense.outputs);
-    case WEIR_OP_CONV_BACKWARD:
-        return bytes_to_sum(s->rows * s->out_height * s->out_width, op->conv.filters);
-    case WEIR_OP_BATCHNORM:
-    case WEIR_OP_BATCHNORM_BACKWARD:
-        return bytes_to_sum(op->batchnorm.rows, op->batchnorm.channels);
-    default: return 0;
-    }
+    const weir_cuda_stage stage = weir_cuda_stage_of(op);
+    const int slices = stage.sums ? weir_cuda_slices_to_sum(stage.rows, stage.width) : 1;
+    return slices > 1 ? (size_t)slices * stage.width * WEIR_CUDA_SUM_BYTES : 0;
 }
 
 static size_t workspace_bytes_for(const weir_cuda_costs *costs, const weir_op_list *list) {
@@ -111,6 +98,10 @@ static size_t workspace_bytes_for(const weir_cuda_costs *costs, const weir_op_li
     return most_bytes;
 }
 
+static bool has_products(const weir_op *op) {
+    return op->kind == WEIR_OP_DENSE || op->kind == WEIR_OP_CONV;
+}
+
 /* For one of a convolution's results: the kernel's transposing, and each model's parts in turn. */
 static size_t cudnn_nodes(const weir_conv_args *a, int images_at_once, int models) {
     size_t parts = weir_divide_up(a->shape.rows, images_at_once);
@@ -123,8 +114,8 @@ static size_t count_nodes(const weir_cuda_costs *costs, const weir_op_list *list
     size_t nodes = 0;
     for (const weir_op *op = list->ops; op < list->ops + list->count; op++) {
         nodes += sums_bytes(op) > 0 ? 1 + SUM_NODES : 1;
-        size_t results = op->kind == WEIR_OP_DENSE || op->kind == WEIR_OP_CONV;
-        if (op->kind == WEIR_OP_DENSE_BACKWARD || op->kind == WEIR_OP_CONV_BACKWARD) results = 2;
+        const size_t results = has_products(op) ? 1 + op->backward : 0;
+        nodes += op->backward && results == 0; /* For the gradients of any weights. */
         if (uses_cudnn(op)) {
             int images = weir_cuda_images_at_once(costs, &op->conv, workspace_bytes);
             nodes += results * cudnn_nodes(&op->conv, images, list->models);
@@ -146,4 +137,26 @@ weir_backend_needs weir_cuda_needs(const weir_cuda_costs *costs, const weir_op_l
         .device_overhead_bytes =
             costs->device_bytes + device_bytes + nodes * costs->node_device_bytes,
     };
+}
+
+/* A small step's time is the number of its launches, and a large one's the number of its passes
+ * over memory. So all that lies between two products becomes one chain where it can. A thread keeps
+ * the same elements from stage to stage, which is safe for matrices. It is not for statistics,
+ * which one thread writes for all, so a chain has only one stage that keeps them. */
+weir_fusion weir_cuda_fuse(weir_backend *self, weir_op *group, int count, const weir_op *next) {
+    (void)self;
+    weir_op *last = &group[count - 1];
+    if (weir_op_merge_activation(last, next)) {
+        /* The activation may have left its chain for an operation that has no place in one. */
+        if (count > 1 && weir_cuda_stage_of(last).rows == 0) last[-1].fused = WEIR_FUSION_NONE;
+        return WEIR_FUSION_MERGED;
+    }
+    const weir_cuda_stage before = weir_cuda_stage_of(last), after = weir_cuda_stage_of(next);
+    const bool product_between =
+        (has_products(last) && last->backward) || (has_products(next) && !next->backward);
+    bool joins = count < WEIR_CUDA_CHAIN_STAGES && before.rows > 0 && !product_between &&
+                 (int64_t)before.rows * before.width == (int64_t)after.rows * after.width;
+    for (int i = 0; i < count && next->kind == WEIR_OP_BATCHNORM; i++)
+        joins &= group[i].kind != next->kind;
+    return joins ? WEIR_FUSION_AT_ONCE : WEIR_FUSION_NONE;
 }

@@ -1,5 +1,6 @@
-/* What a list of operations needs of a card. The module and the library both hold this code, so a
- * plan for a card that is not there is the plan that the card would get. It needs no toolkit. */
+/* Which operations a card fuses, and what a list of them needs of it. The module and the library
+ * both hold this code, so a plan for a card that is not there is the plan that the card would get.
+ * It needs no toolkit. */
 #ifndef WEIR_KERNELS_CUDA_NEEDS_H
 #define WEIR_KERNELS_CUDA_NEEDS_H
 
@@ -21,6 +22,7 @@ weir_cuda_costs weir_cuda_costs_assumed(bool convolves);
 /* A generous estimate, for a card that can run this many threads. */
 size_t weir_cuda_context_bytes(size_t threads);
 
+weir_fusion weir_cuda_fuse(weir_backend *self, weir_op *group, int count, const weir_op *next);
 weir_backend_needs weir_cuda_needs(const weir_cuda_costs *costs, const weir_op_list *list);
 
 /* The most images that go through cuDNN at a time, in the workspace that their list needs. */

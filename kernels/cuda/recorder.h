@@ -1,30 +1,70 @@
-/* A graph being captured: what program.c, stages.c and convolution.c share. */
+/* A CUDA graph that is being captured, and the function that adds each kind of operation to it.
+ * Every launch covers all the models. */
 #ifndef WEIR_KERNELS_CUDA_RECORDER_H
 #define WEIR_KERNELS_CUDA_RECORDER_H
 
-#include "kernels/cuda/card.h"
-#include "kernels/cuda/launch.h"
+#include <cuda_runtime.h>
 
-typedef struct weir_recorder {
-    const weir_card *card;
-    weir_cuda_models models;
-    char *workspace; /* All of it is each operation's in turn. */
-    size_t workspace_bytes;
-    weir_cuda_chain chain; /* Not launched yet. */
-} weir_recorder;
+#include "kernels/cuda/shapes.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
 
 #define WEIR_RECORDING "recording a step"
 
-/* These two may leave the stage waiting for others to join it. */
-weir_status weir_record_stage(weir_recorder *r, weir_cuda_stage *stage, int rows, int width,
-                              weir_error *err);
-/* `kind` is DENSE or DENSE_BACKWARD. */
-weir_status weir_record_bias(weir_recorder *r, weir_op_kind kind, weir_cuda_bias_args args,
-                             int rows, int width, weir_error *err);
-/* Launches the stages that wait. It must precede any other launch. */
+enum { WEIR_CUDA_STORE_BYTES = 128 };
+
+typedef struct weir_cuda_models {
+    weir_step_state *state;
+    size_t stride_bytes;
+    int count;
+} weir_cuda_models;
+
+/* Operations on matrices of one shape that treat each column by itself, in one launch. Of a dense
+ * operation it holds only the bias and the activation. */
+typedef struct weir_cuda_chain {
+    int rows, width;
+    int count;
+    int first_is_summed; /* Launches of its own have taken the first stage's sums over the rows. */
+    weir_op stages[WEIR_CUDA_CHAIN_STAGES];
+} weir_cuda_chain;
+
+typedef struct weir_recorder {
+    const struct weir_card *card;
+    cudaStream_t stream;
+    weir_cuda_models models;
+    char *workspace; /* All of it is each operation's in turn. */
+    size_t workspace_bytes;
+    weir_cuda_chain chain; /* Not launched yet. It is empty except among fused operations. */
+} weir_recorder;
+
+#define WEIR_DECLARE_RECORD(KIND, name, first)                                                     \
+    weir_status weir_record_##name(weir_recorder *r, const weir_op *op, weir_error *err);
+WEIR_OPS(WEIR_DECLARE_RECORD)
+
+/* A message if a launch has failed. */
+weir_status weir_recorded(const weir_recorder *r, cudaError_t result, weir_error *err);
+
+/* Adds a dense operation's bias and activation to the chain. */
+weir_status weir_record_bias(weir_recorder *r, const weir_op *dense, weir_error *err);
+/* Launches the chain, if it has any stages. */
 weir_status weir_record_chain(weir_recorder *r, weir_error *err);
 
-/* CONV or CONV_BACKWARD, through cuDNN. */
-weir_status weir_record_convolution(weir_recorder *r, const weir_op *op, weir_error *err);
+typedef struct weir_cuda_images {
+    int rows, height, width, channels;
+    float *values;
+} weir_cuda_images;
 
+/* Copies each image this many cells down and to the right. The rest of `to` becomes zeros. */
+cudaError_t weir_cuda_launch_shift(cudaStream_t stream, weir_cuda_images to, weir_cuda_images from,
+                                   int down, int right);
+
+/* Carries up to WEIR_CUDA_STORE_BYTES to the device as a kernel's argument. Unlike a copy from
+ * pageable memory, that never waits for the stream. */
+cudaError_t weir_cuda_launch_store(cudaStream_t stream, void *to, const void *from, size_t bytes);
+
+#ifdef __cplusplus
+}
+#endif
 #endif

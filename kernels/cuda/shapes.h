@@ -7,6 +7,7 @@
 enum {
     WEIR_CUDA_WARP_THREADS = 32,
     WEIR_CUDA_BLOCK_THREADS = 512,
+    WEIR_CUDA_CHAIN_STAGES = 6,
     WEIR_CUDA_SUM_BYTES = 2 * sizeof(double), /* For one column of one slice. */
 };
 
@@ -34,6 +35,54 @@ static inline int weir_cuda_slices_to_sum(int rows, int width) {
     int most = 1 + (SUMMING_BLOCKS - 1) / blocks_across;
     int wanted = 1 + (rows - 1) / (WEIR_CUDA_BLOCK_THREADS / columns * SUMMED_PER_LANE);
     return wanted < most ? wanted : most;
+}
+
+/* A convolution as a dense layer over its windows. Its bias and activation are always that. */
+static inline weir_op weir_cuda_as_dense(const weir_op *op) {
+    weir_op dense = *op;
+    if (op->kind != WEIR_OP_CONV) return dense;
+    const weir_conv_args *a = &op->conv;
+    const weir_sliding *s = &a->shape;
+    const weir_dense_args args = {s->rows * s->out_height * s->out_width,
+                                  s->channels,
+                                  a->filters,
+                                  a->activation,
+                                  a->accumulates,
+                                  a->x,
+                                  a->kernel,
+                                  a->bias,
+                                  a->y,
+                                  a->dy,
+                                  a->dx,
+                                  a->dkernel,
+                                  a->dbias};
+    dense.kind = WEIR_OP_DENSE;
+    dense.dense = args;
+    return dense;
+}
+
+/* The matrix that an operation has in a chain, or no rows if it has no place in one. */
+typedef struct weir_cuda_stage {
+    int rows, width;
+    bool sums; /* Over the rows. */
+} weir_cuda_stage;
+
+static inline weir_cuda_stage weir_cuda_stage_of(const weir_op *given) {
+    const weir_op op = weir_cuda_as_dense(given);
+    weir_cuda_stage stage = {0, 0, false};
+    if (op.kind == WEIR_OP_ACTIVATION) {
+        stage.rows = op.activation.rows, stage.width = op.activation.width;
+    } else if (op.kind == WEIR_OP_DROPOUT) {
+        stage.rows = op.dropout.rows, stage.width = op.dropout.width;
+    } else if (op.kind == WEIR_OP_BATCHNORM) {
+        stage.rows = op.batchnorm.rows, stage.width = op.batchnorm.channels;
+        stage.sums = op.backward || !op.batchnorm.fixed;
+    } else if (op.kind == WEIR_OP_DENSE &&
+               (op.dense.activation || (op.backward ? op.dense.dbias : op.dense.bias))) {
+        stage.rows = op.dense.rows, stage.width = op.dense.outputs;
+        stage.sums = op.backward && op.dense.dbias;
+    }
+    return stage;
 }
 
 /* Such a convolution is a dense layer over the cells, which spares it the kernel's transposing. */

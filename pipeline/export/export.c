@@ -5,7 +5,7 @@
 #include "base/host.h"
 #include "pipeline/export/about.h"
 #include "pipeline/export/inputs.h"
-#include "pipeline/export/layers.h"
+#include "pipeline/graph/to_onnx.h"
 
 #define MOST_FILE_BYTES INT32_MAX /* Protocol Buffers' own limit. */
 
@@ -13,11 +13,17 @@ static weir_onnx_type output_type(const weir_run *run) {
     return run->scaling.targets.float64 ? WEIR_ONNX_DOUBLE : WEIR_ONNX_FLOAT;
 }
 
+static weir_status read_weight(const void *file, const char *name, int64_t first, int count,
+                               float *values, weir_error *err) {
+    return weir_safetensors_read(file, name, first, count, values, err);
+}
+
 /* One fold's probabilities, or its targets in their own units. */
 static weir_onnx_value add_fold(weir_onnx *onnx, const weir_run *run, const char *prefix,
                                 weir_onnx_value inputs) {
-    weir_onnx_value y =
-        weir_export_layers(onnx, run, prefix, weir_export_standardise(onnx, run, prefix, inputs));
+    weir_onnx_value x = weir_export_standardise(onnx, run, prefix, inputs), y = x;
+    weir_graph_to_onnx(&run->model.graph, onnx,
+                       (weir_weight_reader){read_weight, &run->weights, prefix}, &x, &y);
     if (run->scaling.classes) return weir_onnx_unary(onnx, "Softmax", y);
     const weir_standards *targets = &run->scaling.targets;
     y = weir_onnx_binary(onnx, "Mul", y,

@@ -60,7 +60,7 @@ weir_onnx_value weir_export_inputs(weir_onnx *onnx, const weir_run *run) {
     if (schema->rank == 1 && weir_model_standardises(schema))
         return weir_export_table(onnx, schema, name);
     weir_onnx_shape shape = {weir_export_rank(schema)};
-    memcpy(shape.sizes, schema->shape, sizeof shape.sizes);
+    memcpy(shape.sizes, schema->shape, sizeof schema->shape);
     weir_onnx_value x = weir_onnx_input(onnx, name, WEIR_ONNX_FLOAT, shape);
     if (schema->scale != 1)
         x = weir_onnx_binary(onnx, "Mul", x, weir_onnx_float(onnx, (float)schema->scale));

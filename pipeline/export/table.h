@@ -3,7 +3,8 @@
 #ifndef WEIR_PIPELINE_EXPORT_TABLE_H
 #define WEIR_PIPELINE_EXPORT_TABLE_H
 
-#include "pipeline/export/onnx.h"
+#include "pipeline/onnx/onnx.h"
+#include "store/schema.h"
 
 #define WEIR_EXPORT_NUMBERS "numbers"
 #define WEIR_EXPORT_CATEGORIES "categories"

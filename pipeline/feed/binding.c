@@ -41,6 +41,29 @@ int weir_model_outputs(const weir_schema *schema) {
                                                     : schema->target_count;
 }
 
+weir_model_task weir_model_task_of(const weir_schema *schema, int format) {
+    const int *sizes = schema->shape;
+    const weir_shape image = {3, {sizes[0], sizes[1], sizes[2]}};
+    return (weir_model_task){
+        schema->rank == 3 ? image : weir_vector((int)weir_model_inputs(schema)),
+        weir_model_outputs(schema), schema->task == WEIR_TASK_CLASSIFICATION, format};
+}
+
+weir_status weir_model_check_tokens(const weir_schema *schema, weir_error *err) {
+    bool suits = schema->rank == 1 && weir_model_standardises(schema);
+    for (int i = 0; suits && i < schema->shape[0]; i++)
+        suits = !weir_model_derived(schema, i) &&
+                !(schema->features && is_category(&schema->features[i]));
+    if (suits) return WEIR_OK;
+    return weir_fail(
+        err, WEIR_ERR_USAGE,
+        "an embedding needs rows of whole numbers alone, with none missing, such as an "
+        "(N, T) array of tokens%s",
+        schema->rank == 1 && schema->scale != 1
+            ? "; these were taken for pixels, so ingest them with --scale 1"
+            : "; leave it out for these rows");
+}
+
 bool weir_model_standardises(const weir_schema *schema) {
     return schema->features || weir_schema_is_measured(schema) ||
            ((schema->rank == 1 || schema->kind == WEIR_ROWS_SIGNAL) && schema->scale == 1);

@@ -5,6 +5,7 @@
 #define WEIR_PIPELINE_FEED_BINDING_H
 
 #include "pipeline/feed/derived.h"
+#include "pipeline/model/model.h"
 
 /* Consecutive numbers that are stored less the same offset, or one category. */
 typedef struct weir_segment {
@@ -54,6 +55,9 @@ unsigned weir_model_derived(const weir_schema *schema, int column);
 
 int64_t weir_model_inputs(const weir_schema *schema);
 int weir_model_outputs(const weir_schema *schema);
+weir_model_task weir_model_task_of(const weir_schema *schema, int format);
+/* Refuses rows that could not reach an embedding as the whole numbers that they are. */
+weir_status weir_model_check_tokens(const weir_schema *schema, weir_error *err);
 /* Tables, plain vectors, signals and measured images are standardised; other rows are multiplied by
  * a scale. */
 bool weir_model_standardises(const weir_schema *schema);

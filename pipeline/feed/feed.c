@@ -35,7 +35,9 @@ void weir_feed_layout(weir_feed *feed, weir_plan *plan) {
 
 weir_status weir_feed_open(weir_feed *feed, const weir_context *context, weir_error *err) {
     WEIR_TRY(weir_split_begin(&feed->split, context, err));
+    feed->survey.scaler.vocabulary = feed->rule.vocabulary;
     WEIR_TRY(weir_survey_run(&feed->survey, context, err));
+    WEIR_TRY(weir_scaler_check_tokens(&feed->survey.scaler, err));
     WEIR_TRY(weir_audit_classes(&feed->split, feed->data, feed->scaling.class_rows, context, err));
     weir_standards_inherit(&feed->scaling.inputs, feed->rule.inherited_inputs,
                            !feed->rule.keeps_bounds);

@@ -27,6 +27,7 @@ typedef struct weir_feed_rule {
     weir_imaging_rule imaging;
     uint64_t seed;
     weir_target_scaling target_scaling;
+    int vocabulary; /* If it is not 0, the inputs are tokens below it, and are not scaled. */
     /* Those that the first weights were trained with, in place of the fitted ones; or NULL. */
     const weir_standards *inherited_inputs, *inherited_targets;
     bool keeps_bounds; /* The inherited clip stays as it is, since no weight will adapt. */

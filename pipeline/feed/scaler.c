@@ -54,7 +54,7 @@ void weir_scaler_layout(weir_scaler *scaler, weir_arena *arena) {
 /* ---- The passes ----------------------------------------------------------------------------- */
 
 void weir_scaler_begin(weir_scaler *scaler) {
-    scaler->added_rows = 0;
+    scaler->added_rows = scaler->stray_tokens = 0;
     for (int i = 0; i < scaler->number_count; i++) weir_profile_begin(&scaler->numbers[i]);
     for (int i = 0; i < scaler->scaling->targets.count; i++)
         weir_profile_begin(&scaler->targets[i]);
@@ -90,6 +90,12 @@ void weir_scaler_add(weir_scaler *scaler, const float *x, const float *y) {
             for (int j = 0; j < segment->inputs; j++)
                 weir_profile_add(&profiles[j], value[step * binding->step_values + j]);
         profiles += segment->inputs;
+        for (int j = 0; scaler->vocabulary > 0 && j < segment->inputs; j++) {
+            const double token = value[j] + segment->offset;
+            if (token >= 0 && token < scaler->vocabulary && token == floor(token)) continue;
+            scaler->stray_tokens++;
+            scaler->stray_token = token;
+        }
     }
     add_derived(scaler, x);
 }
@@ -211,6 +217,11 @@ static bool fit_inputs(weir_scaler *self) {
 void weir_scaler_finish(weir_scaler *scaler) {
     weir_standards *targets = &scaler->scaling->targets;
     bool explained = fit_inputs(scaler);
+    weir_standards *inputs = &scaler->scaling->inputs;
+    for (int i = 0; scaler->vocabulary > 0 && i < inputs->count; i++) {
+        inputs->mean[i] = 0, inputs->std[i] = 1;
+        inputs->low[i] = -INFINITY, inputs->high[i] = INFINITY;
+    }
     for (int i = 0; i < targets->count; i++) {
         const weir_profile *profile = &scaler->targets[i];
         double offset = scaler->binding->target_offsets[i];
@@ -220,6 +231,19 @@ void weir_scaler_finish(weir_scaler *scaler) {
         standardise(targets, i, &moments, offset);
         if (clips) set_bounds(targets, i, profile->inside_range, offset, 0);
     }
+}
+
+weir_status weir_scaler_check_tokens(const weir_scaler *scaler, weir_error *err) {
+    if (scaler->stray_tokens == 0) return WEIR_OK;
+    return weir_fail(
+        err, WEIR_ERR_INPUT,
+        "the embedding knows the tokens 0 to %d, but the training rows have %lld other "
+        "value%s, such as %.9g; %s",
+        scaler->vocabulary - 1, (long long)scaler->stray_tokens, weir_plural(scaler->stray_tokens),
+        scaler->stray_token,
+        scaler->stray_token >= 0 && scaler->stray_token == floor(scaler->stray_token)
+            ? "give it a size above the largest"
+            : "number the tokens from 0, or leave it out");
 }
 
 void weir_scaler_tell_strays(const weir_scaler *scaler, const weir_schema *schema,

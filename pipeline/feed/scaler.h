@@ -9,8 +9,9 @@ typedef struct weir_scaler {
     /* Set before the layout. */
     const weir_binding *binding;
     weir_scaling *scaling;
-    int64_t rows; /* The most that it will be shown. */
-    bool plain;   /* Format 1's: scikit-learn's StandardScaler, and no more. */
+    int64_t rows;   /* The most that it will be shown. */
+    bool plain;     /* Format 1's: scikit-learn's StandardScaler, and no more. */
+    int vocabulary; /* If it is not 0, the inputs must be tokens below it, and stay as they are. */
 
     int number_count;
     weir_profile *numbers;  /* (number_count), in the order of the inputs. */
@@ -18,6 +19,8 @@ typedef struct weir_scaler {
     int64_t *hot_rows;      /* (inputs): of a category's, the rows in which it is 1. */
     weir_interval *derived; /* (derived inputs) */
     int64_t added_rows;
+    int64_t stray_tokens; /* Values that are none, of which this is the last: */
+    double stray_token;
 } weir_scaler;
 
 /* After the scaling's own layout. */
@@ -30,6 +33,7 @@ bool weir_scaler_needs_more(weir_scaler *scaler);
 void weir_scaler_add_again(weir_scaler *scaler, const float *x, const float *y);
 /* Fills the scaling's inputs and targets. */
 void weir_scaler_finish(weir_scaler *scaler);
+weir_status weir_scaler_check_tokens(const weir_scaler *scaler, weir_error *err);
 /* Then tells of any targets that training will clip. */
 void weir_scaler_tell_strays(const weir_scaler *scaler, const weir_schema *schema,
                              const weir_context *context);

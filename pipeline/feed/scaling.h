@@ -22,14 +22,6 @@ typedef struct weir_standards {
  * over several powers of ten, and needs only square roots, which every processor rounds alike. */
 #define WEIR_CLIP_ROOM 2.0
 
-/* A model's last activation works in the targets' own units, which limits what may be done to them.
- */
-typedef enum weir_target_scaling {
-    WEIR_TARGETS_STANDARDISED,
-    WEIR_TARGETS_DIVIDED,  /* By a positive number, with zero left at zero, as suits a ReLU. */
-    WEIR_TARGETS_UNSCALED, /* As the source has them. */
-} weir_target_scaling;
-
 typedef struct weir_scaling {
     weir_standards inputs;  /* One for each channel of a signal or a measured image. */
     weir_standards targets; /* Empty for classes. */

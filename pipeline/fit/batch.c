@@ -14,7 +14,7 @@ int weir_batch_even_slice(int batch_rows, int64_t most_rows) {
  * contrast. Format 1 allowed it. */
 weir_status weir_batch_check(const weir_model *model, weir_batching batching, int64_t train_rows,
                              weir_error *err) {
-    const int least = weir_model_normalised_rows(model);
+    const int least = weir_graph_normalised_rows(&model->graph);
     if (model->format == 1 || least == 0 || batching.rows / batching.ranks > 1) return WEIR_OK;
     const bool has_more_rows = batching.rows < train_rows;
     return weir_fail(err, WEIR_ERR_USAGE,
@@ -26,7 +26,7 @@ weir_status weir_batch_check(const weir_model *model, weir_batching batching, in
 }
 
 void weir_batch_advise(const weir_model *model, int batch_rows, const weir_context *context) {
-    const int least = weir_model_normalised_rows(model);
+    const int least = weir_graph_normalised_rows(&model->graph);
     if (batch_rows > 1 && batch_rows < least)
         weir_notice(
             context,
@@ -36,7 +36,7 @@ void weir_batch_advise(const weir_model *model, int batch_rows, const weir_conte
 
 weir_status weir_batch_check_ranks(const weir_model *model, weir_batching batching,
                                    const weir_context *context, weir_error *err) {
-    const int ranks = batching.ranks, least = weir_model_normalised_rows(model);
+    const int ranks = batching.ranks, least = weir_graph_normalised_rows(&model->graph);
     if (ranks < 2) return WEIR_OK;
     if (batching.rows < ranks)
         return weir_fail(err, WEIR_ERR_USAGE,
@@ -55,7 +55,7 @@ json_t *weir_batch_describe_slices(const weir_model *model, weir_batching batchi
     return json_sprintf(
         "%d of the batch's %d rows at a time; %s", batching.slice_rows,
         weir_batch_rank_rows(batching),
-        weir_model_normalised_rows(model) > 0
+        weir_graph_normalised_rows(&model->graph) > 0
             ? "batch norm takes its statistics over those alone, which changes the result"
             : "the mathematics is the same, and the time about so");
 }

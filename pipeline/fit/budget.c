@@ -125,7 +125,7 @@ static void narrow_window(search *self) {
     if (goes_on(self) && next.window_bytes < self->best.window_bytes) attempt(self, next);
 }
 
-/* The next three start from an economy that fits, and look for a milder one that still does. */
+/* The next four start from an economy that fits, and look for a milder one that still does. */
 
 static void widen_window(search *self, int64_t whole_bytes) {
     weir_economy next = self->best;
@@ -142,9 +142,20 @@ static void recompute_less(search *self) {
     }
 }
 
+/* The span that saves the most is not always the one that saves enough for the least work. */
+static void try_other_spans(search *self) {
+    for (int span = 1; span <= WIDEST_SPAN && self->best.recomputation.sixteenths > 1;
+         span += (span + 1) / 2) {
+        weir_economy next = self->best;
+        next.recomputation = (weir_recomputation){next.recomputation.sixteenths - 1, span};
+        if (attempt(self, next)) recompute_less(self);
+    }
+}
+
 static void relax(search *self, weir_economy start) {
     widen_window(self, start.window_bytes);
     recompute_less(self);
+    try_other_spans(self);
     weir_economy next = self->best;
     next.frugal = start.frugal;
     if (self->best.frugal) attempt(self, next);
@@ -164,7 +175,7 @@ weir_status weir_budget_fit(const weir_budget *budget, const weir_settings *sett
     const bool keeps_window = budget->kept_window_bytes > 0 && reorders;
     const bool may_narrow = !keeps_window && !budget->for_study;
     const bool may_slice = budget->kept_slice_rows == 0;
-    const int normalised_rows = weir_model_normalised_rows(&settings->model);
+    const int normalised_rows = weir_graph_normalised_rows(&settings->model.graph);
     const weir_economy start = {WEIR_RING_MOST_SLOTS, budget->kept_slice_rows,
                                 .window_bytes = keeps_window ? budget->kept_window_bytes
                                                              : settings->options.window_bytes};
@@ -203,7 +214,7 @@ json_t *weir_economy_describe(const weir_session_state *state) {
         add(&list, "workspace", false,
             json_string("the least that will do; convolutions may be slower"));
     if (state->batching.slice_rows != weir_batch_rank_rows(state->batching))
-        add(&list, "micro-batches", weir_model_normalised_rows(&settings->model) > 0,
+        add(&list, "micro-batches", weir_graph_normalised_rows(&settings->model.graph) > 0,
             weir_batch_describe_slices(&settings->model, state->batching));
     if (economy->recomputation.sixteenths > 0)
         add(&list, "recomputation", false,

@@ -101,7 +101,7 @@ static weir_status link_cards(weir_distributed *self, weir_backend *backend, wei
 
 weir_status weir_distributed_begin_plan(weir_distributed *self, weir_plan *plan,
                                         weir_device_use use, weir_error *err) {
-    use.seat = self->own_ranks.node.index;
+    use.local_rank = self->own_ranks.node.index;
     WEIR_TRY(weir_distributed_agree(self, weir_plan_begin(plan, &self->context, use, err), err));
     if (!self->ranks) return WEIR_OK;
     divide_node(self, plan);

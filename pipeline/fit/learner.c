@@ -1,10 +1,9 @@
 #include "pipeline/fit/learner.h"
 
-#include "pipeline/model/output.h"
-#include "pipeline/model/tensors.h"
+#include "pipeline/graph/operation.h"
 
 static size_t weight_bytes(const weir_learner *learner) {
-    return (size_t)learner->settings->model.weight_floats * sizeof(float);
+    return (size_t)learner->settings->model.graph.weight_floats * sizeof(float);
 }
 
 void weir_learner_layout(weir_learner *learner, weir_plan *plan) {
@@ -42,10 +41,9 @@ static float balanced_weight(const int64_t *class_rows, int classes, int of_clas
 static weir_status write_constants(weir_learner *learner, weir_error *err) {
     const weir_settings *settings = learner->settings;
     const weir_scaling *scaling = &learner->feed->scaling;
-    for (int i = 0; i < settings->model.layer_count; i++) {
-        const weir_layer_spec *layer = &settings->model.layers[i].spec;
-        if (layer->kind == WEIR_LAYER_DROPOUT)
-            WEIR_TRY(write_float(learner, WEIR_REGION_DROPOUT_RATES, i, layer->rate, err));
+    for (int i = 0; i < settings->model.graph.node_count; i++) {
+        const float setting = weir_layer_setting(&settings->model.graph.nodes[i].layer);
+        WEIR_TRY(write_float(learner, WEIR_REGION_SETTINGS, i, setting, err));
     }
     for (int i = 0; settings->options.class_weight && i < scaling->classes; i++) {
         float weight = settings->class_weights
@@ -98,8 +96,8 @@ weir_status weir_learner_start(weir_learner *learner, weir_error *err) {
     weir_scores_clear(&learner->scores);
     learner->epoch.choosing = weir_scores_metrics(&learner->scores); /* All NaN so far. */
     float *weights = learner->best_weights;
-    weir_tensors_draw(model, settings->options.seed, weights);
-    weir_output_start_at(model, learner->feed->scaling.baseline, weights);
+    weir_model_draw_weights(model, settings->options.seed, learner->feed->scaling.baseline,
+                            weights);
     if (settings->origin)
         WEIR_TRY(weir_origin_load(settings->origin, model, settings->keeps_head, weights, err));
     WEIR_TRY(weir_learner_use_best(learner, err));
@@ -173,7 +171,7 @@ static weir_status keep_weights(weir_learner *learner, weir_error *err) {
     weir_net *net = learner->net;
     WEIR_TRY(weir_net_read(net, learner->index, learner->best_weights,
                            net->regions[WEIR_REGION_WEIGHTS], weight_bytes(learner), err));
-    for (int64_t i = 0; i < learner->settings->model.weight_floats; i++)
+    for (int64_t i = 0; i < learner->settings->model.graph.weight_floats; i++)
         learner->diverged |= !isfinite(learner->best_weights[i]);
     return WEIR_OK;
 }

@@ -14,31 +14,32 @@ static int choose_slot_rows(const weir_net_config *config) {
     const weir_model *model = config->model;
     double rows = config->batch_rows;
     double batches = SLOT_BYTES / (rows * (model->inputs + model->outputs) * sizeof(float));
-    batches = fmin(batches, MOST_SLOT_WORK / (rows * weir_model_work(model)));
+    batches = fmin(batches, MOST_SLOT_WORK / (rows * weir_graph_work(&model->graph)));
     return config->batch_rows * (int)fmax(1, fmin(batches, MOST_SLOT_BATCHES));
 }
 
 /* A model that normalises over its batch must see all of it at once. */
 static weir_status choose_slice_rows(weir_net_config *config, weir_error *err) {
     config->slice_rows = weir_batch_rank_rows(weir_net_batching(config));
-    if (weir_model_normalised_rows(config->model) > 0) return WEIR_OK;
-    int64_t most_rows = INT_MAX / weir_model_widest(config->model); /* Operations count in ints. */
+    if (weir_graph_normalised_rows(&config->model->graph) > 0) return WEIR_OK;
+    int64_t most_rows =
+        INT_MAX / weir_graph_widest(&config->model->graph); /* Operations count in ints. */
     weir_status status = WEIR_OK;
     if (weir_backend_uses_host_memory(config->backend) &&
-        weir_model_has(config->model, WEIR_LAYER_CONV)) {
-        weir_graph one_row;
+        weir_graph_convolves(&config->model->graph)) {
+        weir_step one_row;
         weir_step_form form = {1, 1, true, config->loss, config->optimizer};
-        status = weir_lower(&one_row, config->model, form, err);
-        int64_t row_bytes = one_row.temporary_floats * (int64_t)sizeof(float);
-        if (status == WEIR_OK) most_rows = WEIR_MIN(most_rows, CACHED_ACTIVATION_BYTES / row_bytes);
-        weir_graph_free(&one_row);
+        status = weir_step_lower(&one_row, &config->model->graph, config->backend, form, err);
+        if (status == WEIR_OK)
+            most_rows = WEIR_MIN(most_rows, CACHED_ACTIVATION_BYTES / one_row.temporary_bytes);
+        weir_step_free(&one_row);
     }
     config->slice_rows = weir_batch_even_slice(config->slice_rows, most_rows);
     return status;
 }
 
 static weir_status check_slice(const weir_net_config *config, weir_error *err) {
-    int widest = weir_model_widest(config->model);
+    int widest = weir_graph_widest(&config->model->graph);
     if (config->slice_rows <= INT_MAX / widest) return WEIR_OK;
     return weir_fail(err, WEIR_ERR_BUDGET,
                      "a batch of %d rows is too large for a layer of %d values; use --batch %d or "
@@ -50,10 +51,10 @@ static weir_status lower(weir_net *net, weir_net_program program, int rows, weir
                          weir_error *err) {
     const weir_net_config *config = &net->config;
     bool training = program != WEIR_NET_INFER && program != WEIR_NET_VALIDATE;
-    weir_step_form form = {rows,         config->slice_rows,       training,
-                           config->loss, config->optimizer,        config->recomputation,
-                           part,         config->batch_rows - rows};
-    return weir_lower(&net->graphs[program], config->model, form, err);
+    weir_step_form form = {rows,         config->slice_rows,        training,
+                           config->loss, config->optimizer,         config->recomputation,
+                           part,         config->batch_rows - rows, config->model->new_head_offset};
+    return weir_step_lower(&net->steps[program], &config->model->graph, config->backend, form, err);
 }
 
 weir_status weir_net_init(weir_net *net, weir_net_config config, weir_error *err) {
@@ -70,21 +71,21 @@ weir_status weir_net_init(weir_net *net, weir_net_config config, weir_error *err
     if (config.pass_rows > 0) WEIR_TRY(lower(net, WEIR_NET_TRAIN, config.batch_rows, own, err));
     if (tail_rows > 0) WEIR_TRY(lower(net, WEIR_NET_TRAIN_TAIL, tail_rows, own, err));
     /* Going back takes twice the work of going forward. */
-    double step_work =
-        3 * weir_model_work(config.model) * weir_batch_rank_rows(weir_net_batching(&config));
-    net->recomputed_work = net->graphs[WEIR_NET_TRAIN].repeated_work / step_work;
+    double step_work = 3 * weir_graph_work(&config.model->graph) *
+                       weir_batch_rank_rows(weir_net_batching(&config));
+    net->recomputed_work = net->steps[WEIR_NET_TRAIN].repeated_work / step_work;
     if (!config.ranks) return WEIR_OK;
     WEIR_TRY(lower(net, WEIR_NET_UPDATE, 0, whole, err));
     return lower(net, WEIR_NET_VALIDATE, config.batch_rows, own, err);
 }
 
 void weir_net_free(weir_net *net) {
-    for (int i = 0; i < WEIR_NET_PROGRAMS; i++) weir_graph_free(&net->graphs[i]);
+    for (int i = 0; i < WEIR_NET_PROGRAMS; i++) weir_step_free(&net->steps[i]);
 }
 
 static weir_op_list op_list(const weir_net *net, weir_net_program program) {
-    const weir_graph *graph = &net->graphs[program];
-    return (weir_op_list){graph->ops,         graph->op_count,   net->state,
+    const weir_step *step = &net->steps[program];
+    return (weir_op_list){step->ops,          step->op_count,    net->state,
                           net->config.models, net->stride_bytes, net->config.frugal};
 }
 
@@ -104,13 +105,15 @@ static void lay_out_training(weir_net *net, weir_plan *plan) {
     const weir_net_config *config = &net->config;
     const weir_model *model = config->model;
     float **regions = net->regions;
-    regions[WEIR_REGION_GRADIENTS] = take_floats(plan, model->trained_floats);
+    regions[WEIR_REGION_GRADIENTS] = take_floats(plan, model->graph.trained_floats);
     weir_plan_name(plan, "gradients", "one for each parameter");
     int moments = moment_count(config);
-    regions[WEIR_REGION_FIRST_MOMENTS] = take_floats(plan, model->trained_floats * (moments > 0));
-    regions[WEIR_REGION_SECOND_MOMENTS] = take_floats(plan, model->trained_floats * (moments > 1));
+    regions[WEIR_REGION_FIRST_MOMENTS] =
+        take_floats(plan, model->graph.trained_floats * (moments > 0));
+    regions[WEIR_REGION_SECOND_MOMENTS] =
+        take_floats(plan, model->graph.trained_floats * (moments > 1));
     weir_plan_name(plan, "optimiser", "%d for each parameter", moments);
-    regions[WEIR_REGION_DROPOUT_RATES] = take_floats(plan, model->layer_count);
+    regions[WEIR_REGION_SETTINGS] = take_floats(plan, model->graph.node_count);
     regions[WEIR_REGION_CLASS_WEIGHTS] =
         take_floats(plan, config->class_weights ? model->outputs : 0);
 }
@@ -118,13 +121,14 @@ static void lay_out_training(weir_net *net, weir_plan *plan) {
 static void lay_out_model(weir_net *net, weir_plan *plan) {
     const weir_model *model = net->config.model;
     net->state = weir_arena_take(weir_plan_device(plan), 1, sizeof *net->state);
-    net->regions[WEIR_REGION_WEIGHTS] = take_floats(plan, model->weight_floats);
+    net->regions[WEIR_REGION_WEIGHTS] = take_floats(plan, model->graph.weight_floats);
     weir_plan_name(plan, "weights", "float32");
     if (net->config.pass_rows > 0) lay_out_training(net, plan);
-    int64_t temporary_floats = 0;
+    int64_t temporary_bytes = 0;
     for (int i = 0; i < WEIR_NET_PROGRAMS; i++)
-        temporary_floats = WEIR_MAX(temporary_floats, net->graphs[i].temporary_floats);
-    net->regions[WEIR_REGION_TEMPORARY] = take_floats(plan, temporary_floats);
+        temporary_bytes = WEIR_MAX(temporary_bytes, net->steps[i].temporary_bytes);
+    net->regions[WEIR_REGION_TEMPORARY] =
+        weir_arena_take(weir_plan_device(plan), temporary_bytes, 1);
     net->regions[WEIR_REGION_OUTPUTS] = take_floats(plan, (int64_t)net->slot_rows * model->outputs);
     weir_plan_name(plan, "activations", "of %d rows, sharing space by lifetime",
                    net->config.slice_rows);
@@ -170,7 +174,7 @@ void weir_net_layout(weir_net *net, weir_plan *plan) {
     weir_plan_name(plan, "results", "outputs, scores and kept weights");
     lay_out_workspace(net, plan);
     for (int i = 0; i < WEIR_NET_PROGRAMS; i++)
-        weir_plan_allow(plan, WEIR_MEMORY_HOST, weir_graph_bytes(&net->graphs[i]), "program",
+        weir_plan_allow(plan, WEIR_MEMORY_HOST, weir_step_bytes(&net->steps[i]), "program",
                         "steps");
 }
 
@@ -178,8 +182,8 @@ weir_status weir_net_open(weir_net *net, const weir_ring *ring, weir_error *err)
     net->regions[WEIR_REGION_RING_X] = ring->x;
     net->regions[WEIR_REGION_RING_Y] = ring->y;
     for (weir_net_program program = 0; program < WEIR_NET_PROGRAMS; program++) {
-        if (net->graphs[program].op_count == 0) continue;
-        weir_graph_resolve(&net->graphs[program], net->regions);
+        if (net->steps[program].op_count == 0) continue;
+        weir_step_resolve(&net->steps[program], net->regions);
         weir_op_list list = op_list(net, program);
         WEIR_TRY(net->config.backend->ops->record(net->config.backend, &list, net->workspace,
                                                   &net->programs[program], err));
@@ -231,13 +235,13 @@ static weir_status share_step(weir_net *net, weir_net_program program, int rows,
     const weir_model *model = config->model;
     const int own =
         weir_part_end(config->ranks->world, rows) - weir_part_begin(config->ranks->world, rows);
-    const int64_t first = weir_model_moving_offset(model);
+    const int64_t first = model->graph.unmoving_floats;
     WEIR_TRY(replay(net, program, 1, err));
     WEIR_TRY(weir_ranks_sum_on(config->ranks, config->backend, net->regions[WEIR_REGION_GRADIENTS],
-                               model->trained_floats, own > 0 ? 1 : 0, err));
+                               model->graph.trained_floats, own > 0 ? 1 : 0, err));
     WEIR_TRY(weir_ranks_sum_on(config->ranks, config->backend,
                                net->regions[WEIR_REGION_WEIGHTS] + first,
-                               model->weight_floats - first, (float)own / (float)rows, err));
+                               model->graph.weight_floats - first, (float)own / (float)rows, err));
     return replay(net, WEIR_NET_UPDATE, 1, err);
 }
 

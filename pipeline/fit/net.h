@@ -7,7 +7,8 @@
 #include "kernels/ranks/ranks.h"
 #include "pipeline/feed/ring.h"
 #include "pipeline/fit/batch.h"
-#include "pipeline/model/lower.h"
+#include "pipeline/graph/step.h"
+#include "pipeline/model/model.h"
 #include "pipeline/run/safetensors.h"
 
 typedef struct weir_net_config {
@@ -43,7 +44,7 @@ typedef struct weir_net {
     weir_net_config config;
     int slot_rows;          /* What it asks of the ring: a whole number of batches. */
     double recomputed_work; /* In a training step, as a share of its work without recomputation. */
-    weir_graph graphs[WEIR_NET_PROGRAMS];
+    weir_step steps[WEIR_NET_PROGRAMS];
     weir_program *programs[WEIR_NET_PROGRAMS];
     /* Model 0's, in the back end's memory. A region that is not needed is NULL. */
     weir_step_state *state;

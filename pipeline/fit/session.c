@@ -109,7 +109,7 @@ weir_status weir_session_create_for_run(weir_session **session, const weir_run *
     weir_session *self = *session;
     self->run = run;
     self->feed.ring = (weir_ring){.slot_count = 1, .inputs = run->model.inputs};
-    int fitting_rows = INFERRED_FLOATS / weir_model_widest(&run->model);
+    int fitting_rows = INFERRED_FLOATS / weir_graph_widest(&run->model.graph);
     int rows = WEIR_MAX(1, WEIR_MIN(MOST_INFERRED_ROWS, fitting_rows));
     for (; run; run = run->next)
         WEIR_TRY(add_net(self, (weir_net_config){&run->model, backend, 1, rows, rows}, err));

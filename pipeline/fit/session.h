@@ -10,7 +10,7 @@
 #include "pipeline/fit/batch.h"
 #include "pipeline/fit/distributed.h"
 #include "pipeline/fit/settings.h"
-#include "pipeline/model/lower.h"
+#include "pipeline/graph/step.h"
 #include "pipeline/run/checkpoint.h"
 
 typedef struct weir_session weir_session;

@@ -5,7 +5,6 @@
 
 #include "base/context.h"
 #include "pipeline/fit/batch.h"
-#include "pipeline/model/output.h"
 #include "pipeline/options.h"
 #include "pipeline/split/rule.h"
 #include "store/manifest.h"
@@ -178,9 +177,13 @@ static const struct {
  * a step, and so does momentum. SGD on squared errors diverges beyond about 1 / inputs. */
 static double new_head_rate(const weir_settings *settings) {
     const weir_train_options *options = &settings->options;
-    const weir_layer *head = weir_model_head(&settings->model);
-    const double weights = head->tensors ? (double)head->tensors->count : 1;
-    const double narrowness = 512.0 * head->out.channels / weights;
+    const weir_graph *graph = &settings->model.graph;
+    const weir_node *head = weir_model_head(&settings->model);
+    const double weights =
+        weir_node_has_kernel(graph, head)
+            ? (double)weir_node_input(graph, head, weir_node_first_weight(head))->count
+            : 1;
+    const double narrowness = 512.0 * weir_shape_channels(head->out) / weights;
     const bool classes = has_classes(settings);
     double rate = classes ? rates[options->optimizer].head_for_classes
                           : rates[options->optimizer].head_for_amounts;
@@ -223,22 +226,20 @@ static weir_status resolve_optimizer(weir_settings *settings, weir_error *err) {
 static weir_status check_targets(const weir_model *model, const weir_data *data, weir_error *err) {
     const weir_manifest *manifest = weir_dataset_manifest_of(data->main.window.dataset);
     const weir_schema *schema = &manifest->schema;
-    for (int i = 0; model->last_activation != WEIR_ACTIVATION_NONE && i < schema->target_count;
-         i++) {
+    for (int i = 0; model->last_activation && i < schema->target_count; i++) {
         const weir_column *target = &schema->targets[i];
         const weir_spread *spread =
             &manifest->statistics
                  .spreads[weir_spread_index(schema, weir_schema_feature_count(schema) + i)];
-        WEIR_TRY(weir_output_check_target(model, target->name, target->offset + spread->min,
-                                          target->offset + spread->max, err));
+        WEIR_TRY(weir_model_check_target(model, target->name, target->offset + spread->min,
+                                         target->offset + spread->max, err));
     }
     return WEIR_OK;
 }
 
 static void prepare_fine_tuning(weir_settings *settings) {
     weir_model *model = &settings->model;
-    weir_model_keep_statistics(model, settings->keeps_head ? model->layers + model->layer_count
-                                                           : weir_model_head(model));
+    weir_model_keep_statistics(model, settings->keeps_head);
     if (!settings->keeps_head) weir_model_renew_head(model, head_rate_ratio(settings));
 }
 
@@ -255,10 +256,12 @@ static weir_status resolve_model(weir_settings *settings, const weir_data *data,
         return weir_fail(err, WEIR_ERR_USAGE,
                          "name the layers with --model, such as --model dense:64,relu,dense");
     weir_schema view = weir_imaging_view(settings->feed.imaging, data->schema);
-    WEIR_TRY(weir_model_init_as(model, spec, &view, data->format, err));
+    WEIR_TRY(weir_model_init(model, spec, weir_model_task_of(&view, data->format), err));
+    settings->feed.vocabulary = weir_model_vocabulary(model);
+    if (settings->feed.vocabulary > 0) WEIR_TRY(weir_model_check_tokens(&view, err));
     WEIR_TRY(check_targets(model, data, err));
     settings->feed.keeps_bounds = origin && options->lr == 0;
-    settings->feed.target_scaling = weir_output_target_scaling(model);
+    settings->feed.target_scaling = weir_model_target_scaling(model);
     if (options->freeze) weir_model_freeze(model);
     if (origin)
         WEIR_TRY(weir_origin_adapt(origin, model, data->schema, &settings->feed,

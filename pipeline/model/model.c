@@ -1,174 +1,203 @@
 #include "pipeline/model/model.h"
 
 #include <stdlib.h>
+#include <string.h>
 
-#include "pipeline/feed/binding.h"
 #include "pipeline/model/build.h"
-#include "pipeline/model/output.h"
-#include "pipeline/model/tensors.h"
 
-/* With fewer, the statistics of vectors are mostly noise. An image brings many values. */
-enum { LEAST_NORMALISED_IMAGES = 2, LEAST_NORMALISED_VECTORS = 8 };
-
-enum { NEWEST_FORMAT = 2 };
-
-static weir_status check_sizes(const weir_layer_spec *specs, int count, weir_error *err) {
-    for (int i = 0, number = 0, unsized = 0; i < count; i++) {
-        number += !weir_layer_spec_is_bracket(&specs[i]);
-        if (specs[i].kind != WEIR_LAYER_DENSE) continue;
-        if (unsized > 0)
-            return weir_fail(err, WEIR_ERR_USAGE,
-                             "--model, layer %d: only the last dense may leave out its size; write "
-                             "one, as in dense:64",
-                             unsized);
-        if (specs[i].units == 0) unsized = number;
-    }
-    return WEIR_OK;
+/* NULL for the input. */
+static const weir_node *producer_of(const weir_model *model, int tensor) {
+    const int node = model->graph.tensors[tensor].producer;
+    return node < 0 ? NULL : &model->graph.nodes[node];
 }
 
-static weir_status check_outputs(const weir_model *model, const weir_schema *schema,
-                                 weir_error *err) {
-    if (model->tensor_count == 0)
-        return weir_fail(err, WEIR_ERR_USAGE, "--model has nothing to train; end it with dense");
-    int outputs = weir_shape_values(model->layers[model->layer_count - 1].out);
-    if (outputs == model->outputs) return WEIR_OK;
+/* The last node up to this tensor that decides the range of its values, or NULL. */
+static const weir_node *bounding_node(const weir_model *model, int tensor) {
+    const weir_node *node = producer_of(model, tensor);
+    while (node && node->layer.def->keeps_range) node = producer_of(model, node->inputs[0]);
+    return node;
+}
+
+/* Sets `last_activation`, or refuses one that would cap the probabilities of classes. */
+static weir_status find_last_activation(weir_model *model, bool classifies, weir_error *err) {
+    const weir_node *last = bounding_node(model, model->graph.outputs->tensor);
+    const weir_output_range *range = last ? last->layer.def->range : NULL;
+    if (range && !classifies) model->last_activation = last->layer.def;
+    /* A ReLU and then a pooling is how a network without a dense layer often ends. */
+    if (!range || !classifies ||
+        (isinf(range->most) && (isinf(range->least) || last->out.rank > 1)))
+        return WEIR_OK;
     return weir_fail(err, WEIR_ERR_USAGE,
-                     "--model gives %d output%s, but the dataset needs %d, one for each %s; end it "
-                     "with a dense that has no size",
-                     outputs, outputs == 1 ? "" : "s", model->outputs,
-                     schema->task == WEIR_TASK_CLASSIFICATION ? "class" : "target");
+                     "--model ends in %s, which would bound the logits of the classes; leave it "
+                     "out, since the loss makes probabilities of them",
+                     last->layer.def->name);
 }
 
-weir_status weir_model_init(weir_model *model, const char *spec, const weir_schema *schema,
+static weir_status check_task(weir_model *model, weir_model_task task, weir_error *err) {
+    const int outputs = model->graph.output_values;
+    if (model->graph.weight_count == 0)
+        return weir_fail(err, WEIR_ERR_USAGE, "--model has nothing to train; end it with dense");
+    if (outputs != task.outputs)
+        return weir_fail(
+            err, WEIR_ERR_USAGE,
+            "--model gives %d output%s, but the dataset needs %d, one for each %s; end it "
+            "with a dense that has no size",
+            outputs, weir_plural(outputs), task.outputs, task.classifies ? "class" : "target");
+    model->inputs = model->graph.input_values;
+    model->outputs = outputs;
+    model->targets = task.classifies ? 1 : outputs;
+    return task.format > 1 ? find_last_activation(model, task.classifies, err) : WEIR_OK;
+}
+
+weir_status weir_model_init(weir_model *model, const char *text, weir_model_task task,
                             weir_error *err) {
-    return weir_model_init_as(model, spec, schema, NEWEST_FORMAT, err);
+    *model = (weir_model){.format = task.format};
+    weir_spec *spec = NULL;
+    weir_status status = weir_spec_parse(text, &spec, err);
+    if (status == WEIR_OK) status = weir_model_build(model, spec, task, err);
+    if (status == WEIR_OK && !(model->text = weir_spec_text(spec))) status = weir_fail_memory(err);
+    free(spec);
+    return status == WEIR_OK ? check_task(model, task, err) : status;
 }
 
-weir_status weir_model_init_as(weir_model *model, const char *spec, const weir_schema *schema,
-                               int format, weir_error *err) {
-    *model = (weir_model){.inputs = (int)weir_model_inputs(schema),
-                          .outputs = weir_model_outputs(schema),
-                          .targets = schema->target_count,
-                          .format = format};
-    weir_layer_spec *specs = NULL;
-    int count = 0;
-    weir_status status = weir_spec_parse(spec, &specs, &count, err);
-    if (status == WEIR_OK) status = check_sizes(specs, count, err);
-    if (status == WEIR_OK) status = weir_model_build(model, specs, count, schema, err);
-    if (status == WEIR_OK) status = check_outputs(model, schema, err);
-    if (status == WEIR_OK && format > 1) status = weir_output_find_activation(model, schema, err);
-    if (status == WEIR_OK && !(model->text = weir_spec_text(specs, count)))
-        status = weir_fail_memory(err);
-    free(specs);
-    return status;
+weir_status weir_model_load(weir_model *model, const char *text, const json_t *graph,
+                            weir_model_task task, weir_error *err) {
+    *model = (weir_model){.text = strdup(text), .format = task.format};
+    if (!model->text) return weir_fail_memory(err);
+    WEIR_TRY(weir_graph_from_json(&model->graph, graph, err));
+    if (model->graph.output_count != 1 ||
+        model->graph.input_values != model->graph.tensors->count ||
+        !weir_shapes_equal(model->graph.tensors->shape, task.input))
+        return weir_fail(err, WEIR_ERR_DAMAGED, "its graph does not fit its columns");
+    return check_task(model, task, err);
 }
 
 void weir_model_free(weir_model *model) {
+    weir_graph_free(&model->graph);
     free(model->text);
     free(model->layers);
-    free(model->tensors);
     *model = (weir_model){0};
 }
 
-const weir_layer *weir_model_head(const weir_model *model) {
-    const weir_layer *head = model->layers + model->layer_count - 1;
-    while (head > model->layers && (!weir_layer_has_kernel(head) || head->projects)) head--;
-    return head;
+int weir_model_vocabulary(const weir_model *model) {
+    int least = 0;
+    for (int i = 0; i < model->graph.node_count; i++) {
+        const int own = (int)weir_layer_value(&model->graph.nodes[i].layer, "vocabulary");
+        if (own > 0 && (least == 0 || own < least)) least = own;
+    }
+    return least;
 }
 
-void weir_model_freeze(weir_model *model) {
-    const weir_layer *head = weir_model_head(model);
-    for (weir_layer *at = model->layers; at < head; at++) {
-        at->running = WEIR_RUNNING_FIXED;
-        for (int i = 0; i < at->tensor_count; i++) at->tensors[i].trained = false;
-    }
-    weir_tensors_place(model);
+/* A merge's first input is a residual's body, so this passes over its shortcut. */
+const weir_node *weir_model_head(const weir_model *model) {
+    const weir_node *head = producer_of(model, model->graph.outputs->tensor);
+    while (head && !weir_node_has_kernel(&model->graph, head))
+        head = producer_of(model, head->inputs[0]);
+    return head ? head : model->graph.nodes;
+}
+
+static void freeze_nodes(weir_model *model, const weir_node *end, bool only_statistics) {
+    weir_graph *graph = &model->graph;
+    for (const weir_node *node = graph->nodes; node < end; node++)
+        for (int i = weir_node_first_weight(node); i < node->input_count; i++) {
+            weir_tensor *weight = weir_node_input(graph, node, i);
+            weight->frozen |= !only_statistics || (weight->role == WEIR_TENSOR_STATISTIC &&
+                                                   !weir_layer_value(&node->layer, "keras"));
+        }
+    weir_graph_place_weights(graph);
+}
+
+void weir_model_freeze(weir_model *model) { freeze_nodes(model, weir_model_head(model), false); }
+
+void weir_model_keep_statistics(weir_model *model, bool of_head) {
+    freeze_nodes(model,
+                 of_head ? model->graph.nodes + model->graph.node_count : weir_model_head(model),
+                 true);
 }
 
 /* A random start would be noise to unlearn, and would send the trained layers wrong meanwhile.
  * Zeros will not do before a further layer, which may have no slope or no spread there. */
 void weir_model_renew_head(weir_model *model, double rate_ratio) {
-    const weir_layer *head = weir_model_head(model), *last = model->layers + model->layer_count - 1;
-    if (head->tensor_count == 0) return;
-    if (head == last - (last->spec.kind == WEIR_LAYER_LOG_ODDS)) head->tensors->spread = 0;
-    model->new_head_offset = head->tensors->offset;
+    const weir_node *head = weir_model_head(model),
+                    *last = producer_of(model, model->graph.outputs->tensor);
+    if (weir_node_first_weight(head) == head->input_count) return;
+    weir_tensor *kernel = weir_node_input(&model->graph, head, weir_node_first_weight(head));
+    if (head == last - (last->layer.def == &weir_op_logodds)) kernel->start.spread = 0;
+    model->new_head_offset = kernel->offset;
     model->head_rate_ratio = (float)rate_ratio;
 }
 
-void weir_model_keep_statistics(weir_model *model, const weir_layer *end) {
-    for (weir_layer *at = model->layers; at < end; at++)
-        if (at->running != WEIR_RUNNING_KERAS) at->running = WEIR_RUNNING_FIXED;
-}
-
-static int64_t layer_parameters(const weir_layer *layer) {
-    int64_t count = 0;
-    for (int i = 0; i < layer->tensor_count; i++)
-        if (!layer->tensors[i].statistic) count += layer->tensors[i].count;
-    return count;
-}
-
-bool weir_model_has(const weir_model *model, weir_layer_kind kind) {
-    for (int i = 0; i < model->layer_count; i++)
-        if (model->layers[i].spec.kind == kind) return true;
-    return false;
-}
-
-int weir_model_normalised_rows(const weir_model *model) {
-    int rows = 0;
-    for (const weir_layer *at = model->layers; at < model->layers + model->layer_count; at++) {
-        if (!weir_layer_moves_statistics(at)) continue;
-        int cells = at->in.height * at->in.width;
-        rows = WEIR_MAX(rows, WEIR_MAX(LEAST_NORMALISED_IMAGES, LEAST_NORMALISED_VECTORS / cells));
-    }
-    return rows;
-}
-
-int64_t weir_model_moving_offset(const weir_model *model) {
-    for (const weir_layer *at = model->layers; at < model->layers + model->layer_count; at++)
-        if (weir_layer_moves_statistics(at)) return at->tensors[2].offset;
-    return model->weight_floats;
-}
-
-int weir_model_widest(const weir_model *model) {
-    int widest = model->inputs;
-    for (int i = 0; i < model->layer_count; i++)
-        widest = WEIR_MAX(widest, weir_shape_values(model->layers[i].out));
-    return widest;
-}
-
-double weir_layer_work(const weir_layer *layer) {
-    return (double)layer_parameters(layer) * layer->out.height * layer->out.width;
-}
-
-double weir_model_work(const weir_model *model) {
-    double work = 0;
-    for (const weir_layer *at = model->layers; at < model->layers + model->layer_count; at++)
-        work += weir_layer_work(at);
-    return work;
-}
-
-static json_t *shape_to_json(weir_shape shape) {
-    if (shape.height * shape.width == 1) return json_pack("[i]", shape.channels);
-    return json_pack("[iii]", shape.height, shape.width, shape.channels);
-}
-
-static json_t *name_to_json(const weir_layer *layer) {
-    bool joins = layer->spec.kind == WEIR_LAYER_JOIN;
-    return json_sprintf("%*s%s%s", 2 * layer->depth, "", layer->projects ? "shortcut " : "",
-                        joins ? "add the shortcut" : weir_layer_spec_text(&layer->spec).text);
-}
-
 void weir_model_describe(const weir_model *model, json_t **summary) {
+    const weir_graph *graph = &model->graph;
     json_t *layers = json_array();
     json_int_t total = 0, trained = 0;
-    for (const weir_layer *at = model->layers; at < model->layers + model->layer_count; at++) {
-        json_int_t parameters = layer_parameters(at);
+    for (int n = 0; n < graph->node_count; n++) {
+        const weir_node *node = &graph->nodes[n];
+        const weir_model_layer *layer = &model->layers[n];
+        json_int_t parameters = 0;
+        for (int i = weir_node_first_weight(node); i < node->input_count; i++) {
+            const weir_tensor *weight = weir_node_input(graph, node, i);
+            parameters += weight->role == WEIR_TENSOR_PARAMETER ? weight->count : 0;
+            trained += weir_tensor_is_trained(weight) ? weight->count : 0;
+        }
         total += parameters;
-        trained += weir_layer_is_trained(at) ? parameters : 0;
-        weir_json_push(&layers, json_pack("{so so sI}", "layer", name_to_json(at), "shape",
-                                          shape_to_json(at->out), "parameters", parameters));
+        const weir_shape shape = weir_shape_cells(node->out) == 1
+                                     ? weir_vector(weir_shape_channels(node->out))
+                                     : node->out;
+        json_t *name = json_sprintf("%*s%s%s", 2 * layer->depth, "",
+                                    layer->projects ? "shortcut " : "", layer->text.text);
+        weir_json_push(&layers, json_pack("{so so sI}", "layer", name, "shape",
+                                          weir_shape_to_json(shape), "parameters", parameters));
     }
     weir_json_put(summary, "parameters", json_integer(total));
     weir_json_put(summary, "trained_parameters", json_integer(trained));
     weir_json_put(summary, "layers", layers);
+}
+
+/* A ReLU and its relatives keep their shape when targets are divided. */
+weir_target_scaling weir_model_target_scaling(const weir_model *model) {
+    if (!model->last_activation) return WEIR_TARGETS_STANDARDISED;
+    return isinf(model->last_activation->range->most) ? WEIR_TARGETS_DIVIDED
+                                                      : WEIR_TARGETS_UNSCALED;
+}
+
+weir_status weir_model_check_target(const weir_model *model, const char *name, double least,
+                                    double most, weir_error *err) {
+    const double rounding = 1e-6; /* Of a share that was computed in float32. */
+    const double least_relative_span = 1e-3;
+    if (!model->last_activation) return WEIR_OK;
+    const weir_output_range *range = model->last_activation->range;
+    const bool reached = least >= range->least - rounding && most <= range->most + rounding;
+    /* Targets that keep their zero would lose their differences to their distance from it. */
+    const bool too_far =
+        isinf(range->most) && most > least && most - least < least_relative_span * fabs(least);
+    if (reached && !too_far) return WEIR_OK;
+    weir_phrase suited = {"that come near 0"};
+    if (!reached)
+        snprintf(suited.text, sizeof suited, isinf(range->most) ? "of %g or more" : "from %g to %g",
+                 range->least, range->most);
+    return weir_fail(
+        err, WEIR_ERR_USAGE,
+        "--model ends in %s, which is for targets %s, but '%s' runs from %.*g to %.*g; "
+        "end it with dense instead",
+        model->last_activation->name, suited.text, name, reached ? 12 : 7, least, reached ? 12 : 7,
+        most);
+}
+
+void weir_model_draw_weights(const weir_model *model, uint64_t seed, const float *means,
+                             float *weights) {
+    const weir_graph *graph = &model->graph;
+    weir_graph_draw_weights(graph, seed, weights);
+    if (!model->last_activation) return;
+    const weir_node *head =
+        bounding_node(model, bounding_node(model, graph->outputs->tensor)->inputs[0]);
+    const int first = head ? weir_node_first_weight(head) : 0;
+    if (!head || head->input_count < first + 2 || weir_shape_channels(head->out) != model->outputs)
+        return;
+    const weir_tensor *factors = weir_node_input(graph, head, first),
+                      *bias = weir_node_input(graph, head, first + 1);
+    float (*inverse)(float) = model->last_activation->range->inverse;
+    memset(weights + factors->offset, 0, factors->count * sizeof *weights);
+    for (int i = 0; i < model->outputs; i++)
+        weights[bias->offset + i] = inverse ? inverse(means[i]) : means[i];
 }

@@ -1,65 +1,51 @@
-/* The text of --model, as a list of layers. */
+/* The front end for the text of --model: a list of layers, some of them in brackets. */
 #ifndef WEIR_PIPELINE_MODEL_SPEC_H
 #define WEIR_PIPELINE_MODEL_SPEC_H
 
-#include "base/text.h"
-#include "kernels/op.h"
+#include "pipeline/graph/operation.h"
 
-typedef enum weir_layer_kind {
-    WEIR_LAYER_DENSE,
-    WEIR_LAYER_CONV,
-    WEIR_LAYER_POOL,
-    WEIR_LAYER_ACTIVATION,
-    WEIR_LAYER_BATCHNORM,
-    WEIR_LAYER_DROPOUT,
-    WEIR_LAYER_FLATTEN,
-    WEIR_LAYER_FORK,     /* "residual(" */
-    WEIR_LAYER_JOIN,     /* ")" */
-    WEIR_LAYER_LOG_ODDS, /* Never parsed. It turns one logit, z, into two classes': 0 and z. */
-} weir_layer_kind;
+typedef enum weir_spec_kind {
+    WEIR_SPEC_LAYER,
+    WEIR_SPEC_RESIDUAL, /* "residual(" */
+    WEIR_SPEC_BRANCHES, /* Such as "concat(", whose layer then merges them. */
+    WEIR_SPEC_BAR,      /* Between two branches. */
+    WEIR_SPEC_CLOSE,
+} weir_spec_kind;
 
-typedef struct weir_layer_spec {
-    weir_layer_kind kind;
-    const char *name;
-    weir_activation activation;
-    weir_pooling pooling;
-    bool global;        /* The window is the whole image. */
-    int units;          /* Or filters; 0 for a dense layer that takes the dataset's outputs. */
-    int window, stride; /* In pixels, each way. */
-    bool same;          /* Padded as Keras does, so that the size is only divided by the stride. */
-    int pad;            /* Cells of padding on every side, without `same`. */
-    bool no_bias;
-    bool he;    /* A convolution starts as torchvision's do, not as Keras'. */
-    bool torch; /* Batch norm has PyTorch's momentum and epsilon, not Keras'. */
-    bool keras; /* Batch norm follows Keras to the letter, however short the training. */
-    float rate;
-    const char *preset; /* In the first layer of one, its name. */
-} weir_layer_spec;
-
-/* Messages number the layers without these. */
-static inline bool weir_layer_spec_is_bracket(const weir_layer_spec *layer) {
-    return layer->kind == WEIR_LAYER_FORK || layer->kind == WEIR_LAYER_JOIN;
-}
-
-/* What a batch norm adds to its variance. */
-static inline float weir_layer_spec_epsilon(const weir_layer_spec *layer) {
-    return layer->torch ? 1e-5F : 1e-3F;
-}
+typedef struct weir_spec_item {
+    weir_spec_kind kind;
+    weir_layer layer;
+} weir_spec_item;
 
 enum { WEIR_MOST_LAYERS = 1000, WEIR_MOST_NESTING = 16 };
+
+typedef struct weir_spec {
+    const char *preset; /* Its name, if it is one. */
+    int count;
+    weir_spec_item items[WEIR_MOST_LAYERS];
+} weir_spec;
 
 /* `text`, or the file that "@FILE" names, as one line without comments. Free `*line` even after a
  * failure. */
 weir_status weir_spec_read(const char *text, char **line, weir_error *err);
 
-/* `text` is layers separated by commas or lines, a preset, or "@FILE". Free `*layers` even after a
+/* `text` is layers separated by commas or lines, a preset, or "@FILE". Free `*spec` even after a
  * failure. */
-weir_status weir_spec_parse(const char *text, weir_layer_spec **layers, int *count,
-                            weir_error *err);
+weir_status weir_spec_parse(const char *text, weir_spec **spec, weir_error *err);
 
-/* The one spelling of a layer, which parses back to it. */
-weir_phrase weir_layer_spec_text(const weir_layer_spec *layer);
-/* Likewise of a list, or the name of the preset that it is. NULL if memory runs out. */
-char *weir_spec_text(const weir_layer_spec *layers, int count);
+/* Its one spelling, which parses back to it. NULL if memory runs out. */
+char *weir_spec_text(const weir_spec *spec);
+
+/* Whole models by name: torchvision's ResNets. */
+typedef struct weir_preset {
+    const char *name;
+    int blocks[4];
+    bool bottlenecks;
+} weir_preset;
+
+enum { WEIR_PRESET_COUNT = 5 };
+extern const weir_preset weir_presets[WEIR_PRESET_COUNT]; /* From the smallest up. */
+
+int weir_preset_convolutions(const weir_preset *preset);
 
 #endif

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "pipeline/model/preset.h"
+#include "pipeline/model/spec.h"
 #include "pipeline/origin/timm.h"
 #include "pipeline/origin/torchvision.h"
 #include "pipeline/run/best.h"
@@ -99,44 +99,47 @@ weir_status weir_origin_refuse_unknown(const weir_origin *origin, weir_error *er
 weir_phrase weir_origin_other_size(const weir_origin *origin, const weir_model *model) {
     weir_phrase size = {""};
     if (!origin->run || origin->run->schema.rank != 3) return size;
-    weir_shape earlier = origin->run->model.layers->in, now = model->layers->in;
-    if (earlier.width != now.width || earlier.height != now.height)
-        snprintf(size.text, sizeof size, "%dx%d", earlier.width, earlier.height);
+    weir_shape earlier = weir_model_input(&origin->run->model), now = weir_model_input(model);
+    if (earlier.sizes[0] != now.sizes[0] || earlier.sizes[1] != now.sizes[1])
+        snprintf(size.text, sizeof size, "%dx%d", earlier.sizes[1], earlier.sizes[0]);
     return size;
 }
 
+static const weir_node *end_of(const weir_model *model) {
+    return model->graph.nodes + model->graph.node_count;
+}
+
+/* Here and below, a tensor is given by its place among the layer's inputs. */
 static tensor_name name_of(const weir_origin *origin, const weir_model *model,
-                           const weir_layer *layer, int tensor) {
+                           const weir_node *layer, int tensor) {
     tensor_name name;
     snprintf(name.text, sizeof name, "%s%s", origin->prefix,
              origin->torchvision ? weir_torchvision_name(model, layer, tensor).text
-                                 : layer->tensors[tensor].name);
+                                 : weir_node_input(&model->graph, layer, tensor)->name);
     return name;
 }
 
 /* A first kernel for RGB, where the images are grey or have an alpha. */
-static bool adapts_colours(const weir_origin *origin, const weir_layer *layer,
+static bool adapts_colours(const weir_origin *origin, const weir_node *layer,
                            const weir_tensor *tensor) {
-    return origin->torchvision && layer->source < 0 && tensor->rank == 4 &&
-           layer->in.channels != COLOURS;
+    return origin->torchvision && layer->inputs[0] == 0 && tensor->shape.rank == 4 &&
+           weir_shape_channels(layer->in) != COLOURS;
 }
 
-static bool has_tensor(const weir_origin *origin, const weir_model *model, const weir_layer *layer,
+static bool has_tensor(const weir_origin *origin, const weir_model *model, const weir_node *layer,
                        int index) {
-    const weir_tensor *tensor = &layer->tensors[index];
-    int shape[WEIR_MAX_RANK];
-    memcpy(shape, tensor->shape, sizeof shape);
-    if (origin->torchvision) weir_torchvision_shape(tensor, shape);
-    if (adapts_colours(origin, layer, tensor)) shape[1] = COLOURS;
-    return weir_safetensors_has(origin->file, name_of(origin, model, layer, index).text, shape,
-                                tensor->rank);
+    const weir_tensor *tensor = weir_node_input(&model->graph, layer, index);
+    weir_shape shape = origin->torchvision ? weir_torchvision_shape(tensor->shape) : tensor->shape;
+    if (adapts_colours(origin, layer, tensor)) shape.sizes[1] = COLOURS;
+    return weir_safetensors_has(origin->file, name_of(origin, model, layer, index).text,
+                                shape.sizes, shape.rank);
 }
 
 /* The name of the first tensor of these layers that the file lacks, or has in another shape. */
-static bool find_missing(const weir_origin *origin, const weir_model *model, const weir_layer *from,
-                         const weir_layer *end, tensor_name *name) {
-    for (const weir_layer *layer = from; layer < end; layer++)
-        for (int i = 0; i < layer->tensor_count; i++) {
+static bool find_missing(const weir_origin *origin, const weir_model *model, const weir_node *from,
+                         const weir_node *end, tensor_name *name) {
+    for (const weir_node *layer = from; layer < end; layer++)
+        for (int i = weir_node_first_weight(layer); i < layer->input_count; i++) {
             if (has_tensor(origin, model, layer, i)) continue;
             *name = name_of(origin, model, layer, i);
             return true;
@@ -146,13 +149,14 @@ static bool find_missing(const weir_origin *origin, const weir_model *model, con
 
 static weir_status check_body(const weir_origin *origin, const weir_model *model, weir_error *err) {
     int kernels = 0;
-    for (int i = 0; i < model->tensor_count; i++) kernels += model->tensors[i].rank == 4;
+    for (int i = 0; i < model->graph.node_count; i++)
+        kernels += model->graph.nodes[i].layer.def->convolves;
     tensor_name name;
-    bool missing = find_missing(origin, model, model->layers, weir_model_head(model), &name);
+    bool missing = find_missing(origin, model, model->graph.nodes, weir_model_head(model), &name);
     size_t stored = json_object_size(origin->file->header) -
                     !!json_object_get(origin->file->header, "__metadata__");
-    bool spare =
-        origin->torchvision ? origin->kernels != kernels : stored != (size_t)model->tensor_count;
+    bool spare = origin->torchvision ? origin->kernels != kernels
+                                     : stored != (size_t)model->graph.weight_count;
     if (!missing && !spare) return WEIR_OK;
     const char *own = weir_origin_model(origin);
     bool same_layers = own && strcmp(own, model->text) == 0;
@@ -183,8 +187,8 @@ static bool has_use_for(const weir_origin *origin, const weir_model *model, cons
     if (strcmp(name, "__metadata__") == 0 || (dot && strcmp(dot, ".num_batches_tracked") == 0) ||
         (strncmp(name, origin->prefix, length) == 0 && strncmp(name + length, "fc.", 3) == 0))
         return true;
-    for (const weir_layer *at = model->layers; at < model->layers + model->layer_count; at++)
-        for (int i = 0; i < at->tensor_count; i++)
+    for (const weir_node *at = model->graph.nodes; at < end_of(model); at++)
+        for (int i = weir_node_first_weight(at); i < at->input_count; i++)
             if (strcmp(name, name_of(origin, model, at, i).text) == 0) return true;
     return false;
 }
@@ -260,8 +264,7 @@ weir_status weir_origin_adapt(const weir_origin *origin, const weir_model *model
     if (may_be_variant) WEIR_TRY(check_leftovers(origin, model, err));
     tensor_name unused;
     *keeps_head =
-        !find_missing(origin, model, weir_model_head(model), model->layers + model->layer_count,
-                      &unused) &&
+        !find_missing(origin, model, weir_model_head(model), end_of(model), &unused) &&
         (!run || (run->model.last_activation == model->last_activation &&
                   run->schema.target_count == schema->target_count &&
                   have_same_names(schema->targets, run->schema.targets, schema->target_count)));
@@ -273,7 +276,7 @@ weir_status weir_origin_adapt(const weir_origin *origin, const weir_model *model
  * alpha takes minus half of that sum, so that the network starts by seeing opaque images just as it
  * would without one, and the clear parts of others as if they lay over mid grey. */
 static void add_adapted(const weir_tensor *tensor, int64_t index, float weight, float *to) {
-    int64_t outputs = tensor->shape[3], channels = tensor->shape[2];
+    int64_t outputs = tensor->shape.sizes[3], channels = tensor->shape.sizes[2];
     int64_t cells = tensor->count / outputs / channels, colour = index / cells % COLOURS;
     float *first = to + index % cells * channels * outputs + index / cells / COLOURS;
     first[(channels > COLOURS ? colour : 0) * outputs] += weight;
@@ -281,12 +284,12 @@ static void add_adapted(const weir_tensor *tensor, int64_t index, float weight, 
 }
 
 static weir_status load_tensor(const weir_origin *origin, const weir_model *model,
-                               const weir_layer *layer, int index, float *weights,
-                               weir_error *err) {
-    const weir_tensor *tensor = &layer->tensors[index];
+                               const weir_node *layer, int index, float *weights, weir_error *err) {
+    const weir_tensor *tensor = weir_node_input(&model->graph, layer, index);
     tensor_name name = name_of(origin, model, layer, index);
     bool adapts = adapts_colours(origin, layer, tensor);
-    int64_t stored = adapts ? tensor->count / layer->in.channels * COLOURS : tensor->count;
+    int64_t stored =
+        adapts ? tensor->count / weir_shape_channels(layer->in) * COLOURS : tensor->count;
     float piece[PIECE_FLOATS], *to = weights + tensor->offset;
     memset(to, 0, tensor->count * sizeof *to);
     for (int64_t done = 0; done < stored; done += PIECE_FLOATS) {
@@ -309,10 +312,9 @@ static weir_status load_tensor(const weir_origin *origin, const weir_model *mode
 
 weir_status weir_origin_load(const weir_origin *origin, const weir_model *model, bool keeps_head,
                              float *weights, weir_error *err) {
-    const weir_layer *end =
-        keeps_head ? model->layers + model->layer_count : weir_model_head(model);
-    for (const weir_layer *layer = model->layers; layer < end; layer++)
-        for (int i = 0; i < layer->tensor_count; i++)
+    const weir_node *end = keeps_head ? end_of(model) : weir_model_head(model);
+    for (const weir_node *layer = model->graph.nodes; layer < end; layer++)
+        for (int i = weir_node_first_weight(layer); i < layer->input_count; i++)
             WEIR_TRY(load_tensor(origin, model, layer, i, weights, err));
     return WEIR_OK;
 }

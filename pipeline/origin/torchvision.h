@@ -5,10 +5,10 @@
 #include "pipeline/model/model.h"
 
 /* "layer2.0.downsample.1.running_var", by the layer's place among the residuals. */
-weir_phrase weir_torchvision_name(const weir_model *model, const weir_layer *layer, int tensor);
+weir_phrase weir_torchvision_name(const weir_model *model, const weir_node *layer, int tensor);
 
 /* Ours put the outputs last, and theirs first. */
-void weir_torchvision_shape(const weir_tensor *tensor, int shape[WEIR_MAX_RANK]);
+weir_shape weir_torchvision_shape(weir_shape ours);
 /* Where their element `index` lies in ours. */
 int64_t weir_torchvision_place(const weir_tensor *tensor, int64_t index);
 

@@ -45,7 +45,7 @@ static weir_status start(predictor *self, const weir_context *context, weir_erro
         weir_error_prefix(err, "%s ", self->name);
         return err->status;
     }
-    bool convolves = weir_model_has(&self->run->model, WEIR_LAYER_CONV);
+    bool convolves = weir_graph_convolves(&self->run->model.graph);
     WEIR_TRY(weir_plan_begin(&self->plan, context, (weir_device_use){convolves}, err));
     WEIR_TRY(weir_session_create_for_run(&self->session, self->run, self->plan.backend, err));
     self->outputs = calloc((size_t)self->folds, sizeof *self->outputs);

@@ -72,7 +72,11 @@ static weir_status read_description(weir_run *run, const json_t *json, weir_erro
     const char *resize = weir_json_text_at(run->settings, "resize");
     WEIR_TRY(weir_imaging_rule_parse(&run->imaging, resize, NULL, &run->schema, err));
     weir_schema view = weir_imaging_view(run->imaging, &run->schema);
-    WEIR_TRY(weir_model_init_as(&run->model, spec, &view, run->format, err));
+    const weir_model_task task = weir_model_task_of(&view, run->format);
+    /* Format 1 has only the text. */
+    WEIR_TRY(run->format == 1
+                 ? weir_model_init(&run->model, spec, task, err)
+                 : weir_model_load(&run->model, spec, json_object_get(json, "graph"), task, err));
     return read_scaling(run, json_object_get(json, "scaling"), err);
 }
 
@@ -146,8 +150,14 @@ static size_t column_bytes(const weir_column *column) {
 }
 
 size_t weir_run_save_bytes(const weir_schema *schema, const weir_model *model) {
-    enum { BYTES_PER_INPUT = 512, BYTES_PER_TENSOR = 6144, VALIDATION_BYTES = 512 << 10 };
-    size_t bytes = VALIDATION_BYTES + (size_t)model->tensor_count * BYTES_PER_TENSOR;
+    enum {
+        BYTES_PER_INPUT = 512,
+        BYTES_PER_WEIGHT = 6144,
+        BYTES_PER_NODE = 2048,
+        VALIDATION_BYTES = 512 << 10
+    };
+    size_t bytes = VALIDATION_BYTES + (size_t)model->graph.weight_count * BYTES_PER_WEIGHT +
+                   (size_t)model->graph.node_count * BYTES_PER_NODE;
     bytes += (size_t)model->outputs * BYTES_PER_INPUT;
     bytes += (size_t)weir_scaled_inputs(schema) * BYTES_PER_INPUT;
     for (int i = 0; schema->features && i < schema->shape[0]; i++)

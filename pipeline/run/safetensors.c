@@ -27,7 +27,8 @@ enum {
 };
 
 static bool holds(const weir_tensor_group *group, const weir_tensor *tensor) {
-    return group->values && (tensor->trained || !group->trained_only);
+    return group->values &&
+           (group->trained_only ? weir_tensor_is_trained(tensor) : weir_tensor_is_weight(tensor));
 }
 
 typedef struct tensor_name {
@@ -38,12 +39,6 @@ static tensor_name name_of(const weir_tensor_group *group, const weir_tensor *te
     tensor_name name;
     snprintf(name.text, sizeof name.text, "%s%s", group->prefix, tensor->name);
     return name;
-}
-
-static json_t *shape_of(const weir_tensor *tensor) {
-    json_t *shape = json_array();
-    for (int i = 0; i < tensor->rank; i++) weir_json_push(&shape, json_integer(tensor->shape[i]));
-    return shape;
 }
 
 /* Metadata may only be text, so the notes go in as JSON within a string. */
@@ -61,14 +56,14 @@ static char *header_text(const weir_model *model, const weir_tensor_group *group
     json_t *header = json_pack("{so}", "__metadata__", metadata_of(notes));
     json_int_t end = 0;
     for (const weir_tensor_group *group = groups; group < groups + group_count; group++)
-        for (const weir_tensor *at = model->tensors; at < model->tensors + model->tensor_count;
-             at++) {
+        for (const weir_tensor *at = model->graph.tensors;
+             at < model->graph.tensors + model->graph.tensor_count; at++) {
             if (!holds(group, at)) continue;
             json_int_t begin = end;
             end += at->count * (json_int_t)sizeof(float);
             weir_json_put(&header, name_of(group, at).text,
-                          json_pack("{ss so s[II]}", "dtype", "F32", "shape", shape_of(at),
-                                    "data_offsets", begin, end));
+                          json_pack("{ss so s[II]}", "dtype", "F32", "shape",
+                                    weir_shape_to_json(at->shape), "data_offsets", begin, end));
         }
     char *text = weir_json_dump(header, JSON_COMPACT);
     json_decref(header);
@@ -109,8 +104,8 @@ static weir_status put_tensor(sealed_output *output, const weir_tensor_group *gr
 static weir_status put_tensors(sealed_output *output, const weir_model *model,
                                const weir_tensor_group *groups, int group_count, weir_error *err) {
     for (const weir_tensor_group *group = groups; group < groups + group_count; group++)
-        for (const weir_tensor *at = model->tensors; at < model->tensors + model->tensor_count;
-             at++)
+        for (const weir_tensor *at = model->graph.tensors;
+             at < model->graph.tensors + model->graph.tensor_count; at++)
             if (holds(group, at)) WEIR_TRY(put_tensor(output, group, at, err));
     return WEIR_OK;
 }
@@ -272,7 +267,7 @@ weir_status weir_safetensors_read(const weir_safetensors *file, const char *name
 static weir_status load_tensor(const weir_safetensors *file, const weir_tensor_group *group,
                                const weir_tensor *tensor, weir_error *err) {
     tensor_name name = name_of(group, tensor);
-    if (!weir_safetensors_has(file, name.text, tensor->shape, tensor->rank))
+    if (!weir_safetensors_has(file, name.text, tensor->shape.sizes, tensor->shape.rank))
         return refuse_damaged(file, err);
     float piece[PIECE_FLOATS];
     for (int64_t done = 0; done < tensor->count; done += PIECE_FLOATS) {
@@ -287,7 +282,8 @@ static weir_status load_tensor(const weir_safetensors *file, const weir_tensor_g
 
 weir_status weir_safetensors_load(const weir_safetensors *file, const weir_model *model,
                                   const weir_tensor_group *group, weir_error *err) {
-    for (const weir_tensor *at = model->tensors; at < model->tensors + model->tensor_count; at++)
+    for (const weir_tensor *at = model->graph.tensors;
+         at < model->graph.tensors + model->graph.tensor_count; at++)
         if (holds(group, at)) WEIR_TRY(load_tensor(file, group, at, err));
     return WEIR_OK;
 }

@@ -21,18 +21,11 @@ static uint64_t group_key(const weir_settings *settings, bool fused) {
     weir_imaging_rule imaging = settings->feed.imaging;
     uint64_t key = HASH(0, options->seed, options->batch, settings->feed.split.fold, imaging.height,
                         imaging.width, imaging.flip, imaging.crop, settings->feed.target_scaling,
-                        settings->feed.keeps_bounds);
+                        settings->feed.keeps_bounds, settings->feed.vocabulary);
     if (!fused) return key;
     key = HASH(key, options->loss, options->optimizer, options->momentum > 0,
                options->class_weight != NULL, settings->model.new_head_offset);
-    for (int i = 0; i < settings->model.layer_count; i++) {
-        weir_layer_spec layer = settings->model.layers[i].spec;
-        key = HASH(key, layer.kind, layer.activation, layer.pooling, layer.global, layer.units,
-                   layer.window, layer.stride, layer.same, layer.pad, layer.no_bias, layer.torch,
-                   settings->model.layers[i].source, settings->model.layers[i].shortcut,
-                   settings->model.layers[i].running);
-    }
-    return key;
+    return weir_graph_fusion_key(&settings->model.graph, key);
 }
 
 static bool fits(const weir_sizing *sizing, weir_footprint worker, int workers) {

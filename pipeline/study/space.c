@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 #include <string.h>
+
+#include "pipeline/model/spec.h"
 #include <strings.h>
 
 #include "base/context.h"

@@ -38,7 +38,7 @@ static weir_status check_models(const weir_space *space, bool *any_convolves, we
         weir_error ignored;
         if (weir_trial_settings(space, trial, 0, &settings, &ignored) == WEIR_OK) {
             scalings |= 1U << settings.feed.target_scaling;
-            *any_convolves |= weir_model_has(&settings.model, WEIR_LAYER_CONV);
+            *any_convolves |= weir_graph_convolves(&settings.model.graph);
         }
         weir_settings_free(&settings);
     }

@@ -3,7 +3,7 @@
 #include <stdarg.h>
 #include <string.h>
 
-#include "pipeline/model/preset.h"
+#include "pipeline/model/spec.h"
 
 typedef struct adviser {
     weir_budget budget;
@@ -24,7 +24,7 @@ static weir_economy closest_economy(const adviser *self, int batch) {
     int64_t slice_rows = weir_divide_up((int64_t)economy.slice_rows * rows, self->batch_rows);
     if (slice_rows > 0)
         economy.slice_rows = weir_batch_even_slice(
-            rows, WEIR_MAX(slice_rows, weir_model_normalised_rows(&self->settings->model)));
+            rows, WEIR_MAX(slice_rows, weir_graph_normalised_rows(&self->settings->model.graph)));
     return economy;
 }
 
@@ -79,11 +79,13 @@ static verdict judge_batch(const adviser *self, int rows, weir_phrase *typed) {
     return judge(self, options);
 }
 
-static weir_shape input_shape(const adviser *self) { return self->settings->model.layers->in; }
+static weir_shape input_shape(const adviser *self) {
+    return weir_model_input(&self->settings->model);
+}
 
 static verdict judge_width(const adviser *self, int width, weir_phrase *typed) {
     weir_shape now = input_shape(self);
-    int height = (int)fmax(1, round((double)width * now.height / now.width));
+    int height = (int)fmax(1, round((double)width * now.sizes[0] / now.sizes[1]));
     snprintf(typed->text, sizeof *typed, width == height ? "%d" : "%dx%d", width, height);
     weir_train_options options = self->given;
     options.resize = typed->text;
@@ -116,7 +118,7 @@ weir_advice weir_advice_for(weir_budget budget, const weir_session_state *refuse
     if (find_largest(&self, judge_batch, 1, self.batch_rows, &typed))
         advise(&self, ", or with --batch %s", typed.text);
     if (budget.data->schema->rank == 3 &&
-        find_largest(&self, judge_width, LEAST_WIDTH, input_shape(&self).width, &typed))
+        find_largest(&self, judge_width, LEAST_WIDTH, input_shape(&self).sizes[1], &typed))
         advise(&self, ", or with --resize %s", typed.text);
     advise_preset(&self);
     weir_train_options frozen = *given;

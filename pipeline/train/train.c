@@ -123,7 +123,7 @@ static weir_status create_session(training *self, weir_budget budget, weir_error
 /* The first rank plans first, and the others keep those of its choices that decide the result. */
 static weir_status make_plan(training *self, weir_error *err) {
     const weir_model *model = &self->settings.model;
-    weir_device_use use = weir_device_use_in_training(weir_model_has(model, WEIR_LAYER_CONV),
+    weir_device_use use = weir_device_use_in_training(weir_graph_convolves(&model->graph),
                                                       self->settings.options.dry_run);
     WEIR_TRY(weir_distributed_begin_plan(&self->distributed, &self->plan, use, err));
     weir_budget budget = weir_budget_left_by(&self->plan, &self->startup.data);

@@ -16,7 +16,8 @@ set_target_properties(cuda_double PROPERTIES
   OUTPUT_NAME cuda SOVERSION 1 LIBRARY_OUTPUT_DIRECTORY "${double_folder}")
 
 # The real modules' sources, kernels included, built against it.
-set_source_files_properties("${PROJECT_SOURCE_DIR}/kernels/cuda/kernels.cu" PROPERTIES LANGUAGE CXX)
+file(GLOB kernels CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/kernels/cuda/*.cu")
+set_source_files_properties(${kernels} PROPERTIES LANGUAGE CXX)
 add_library(weir_cuda_on_double MODULE mutants.c)
 target_link_libraries(weir_cuda_on_double PRIVATE weir_cuda_sources cuda_double)
 foreach(function cudaStreamCreateWithFlags cudaStreamWaitEvent cudaEventSynchronize cudaMalloc
@@ -39,14 +40,14 @@ if(TARGET weir_mpi)
     OUTPUT_NAME weir_nccl PREFIX "" LIBRARY_OUTPUT_DIRECTORY "${double_folder}")
 endif()
 
-weir_add_test(device_cases SOURCES test_device_cases.c LIBRARIES weir_kernel_cases weir_kernels)
+weir_add_test(device_cases SOURCES test_device_cases.c LIBRARIES weir_kernel_cases)
 add_dependencies(test_device_cases weir_cuda_on_double)
 set_tests_properties(device_cases PROPERTIES ENVIRONMENT
   "LD_LIBRARY_PATH=${double_folder}:$ENV{LD_LIBRARY_PATH};WEIR_CUDA_MODULE=${double_folder}/weir_cuda.so;WEIR_TEST_DEVICE=cuda:1")
 
 # NCCL's one-rank case needs no MPI, so it can go to a GPU host that has none.
 add_executable(one_rank one_rank.c)
-target_link_libraries(one_rank PRIVATE weir_kernels)
+target_link_libraries(one_rank PRIVATE weir_pipeline)
 
 add_executable(repeat repeat.c)
 target_link_libraries(repeat PRIVATE weir)

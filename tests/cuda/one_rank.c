@@ -1,7 +1,7 @@
 /* Sums over a group of one card through NCCL, which must only apply the factor. */
 #include <stdlib.h>
 
-#include "kernels/devices.h"
+#include "pipeline/device/devices.h"
 
 enum { COUNT = 100003 };
 

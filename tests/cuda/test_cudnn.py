@@ -93,4 +93,4 @@ def test_a_convolution_that_nothing_fits_is_named(weir):
     message = weir.fails(
         *TRAIN, MODEL, *ON_CARD, "-o", "run", env={"WEIR_DOUBLE_IMAGE_KIB": "5000"}
     )
-    assert "no repeatable algorithm" in message and "8 filters of 3x3 over 9x12x4" in message
+    assert "no repeatable algorithm" in message and "8 filters of 3x3 over 3x7x4" in message

@@ -1,6 +1,6 @@
 /* The operation cases on the device that WEIR_TEST_DEVICE names, and more for buffers that overlap
  * or share a page. */
-#include "kernels/devices.h"
+#include "pipeline/device/devices.h"
 #include "tests/kernels/rig.h"
 
 enum { ROWS = 150, WIDTH = 70, FLOATS = ROWS * WIDTH };
@@ -12,7 +12,7 @@ static weir_status open_device(weir_backend **backend, weir_error *err) {
 }
 
 static float *add_tanh(rig *r, const float *x, float *y) {
-    const weir_activation_args args = {ROWS, WIDTH, WEIR_ACTIVATION_TANH, x, y};
+    const weir_activation_args args = {ROWS, WIDTH, WEIR_ACTIVATION_TANH, .x = x, .y = y};
     rig_add(r, (weir_op){WEIR_OP_ACTIVATION, .activation = args});
     return y;
 }
@@ -39,7 +39,7 @@ static void add_batchnorm_backward(rig *r, const float *dy, float *dx, float *dg
                                       .dx = dx,
                                       .dgamma = dgamma,
                                       .dbeta = dbeta};
-    rig_add(r, (weir_op){WEIR_OP_BATCHNORM_BACKWARD, .batchnorm = args});
+    rig_add(r, (weir_op){WEIR_OP_BATCHNORM, .backward = true, .batchnorm = args});
 }
 
 TEST(a_gradient_may_lie_in_an_input_that_is_done_with) {

@@ -10,7 +10,7 @@ add_library(weir_kernel_cases STATIC
   reference.c
   rig.c
   windows.c)
-target_link_libraries(weir_kernel_cases PUBLIC weir_base PkgConfig::cmocka)
+target_link_libraries(weir_kernel_cases PUBLIC weir_pipeline PkgConfig::cmocka)
 
 # Sanitizers would make the reference, and drawing and comparing values, most of the tests' time.
 set_source_files_properties(reference.c rig.c PROPERTIES COMPILE_OPTIONS "-O3;-fno-sanitize=all")

@@ -50,7 +50,7 @@ RIG_TEST(pooling_on_large_shapes) {
 RIG_TEST(batchnorm_over_the_cells_of_images) {
     enum { ROWS = 150001, CHANNELS = 3, COUNT = ROWS * CHANNELS };
     rig_start(r, 1, "batch norm of %d rows", ROWS);
-    weir_batchnorm_args b = {ROWS, CHANNELS, 0.9F, 1e-3F, rig_input(r, "x", COUNT, 1, 3)};
+    weir_batchnorm_args b = {ROWS, CHANNELS, 0.9F, 1e-3F, .x = rig_input(r, "x", COUNT, 1, 3)};
     b.gamma = b.beta = rig_input(r, "gamma and beta", CHANNELS, 0.5, 1);
     b.running_mean = rig_input(r, "running_mean", CHANNELS, -1, 1);
     b.running_variance = rig_input(r, "running_variance", CHANNELS, 0.2, 2);
@@ -62,7 +62,7 @@ RIG_TEST(batchnorm_over_the_cells_of_images) {
     b.dgamma = rig_output(r, "dgamma", CHANNELS);
     b.dbeta = rig_output(r, "dbeta", CHANNELS);
     rig_add(r, (weir_op){WEIR_OP_BATCHNORM, .batchnorm = b});
-    rig_add(r, (weir_op){WEIR_OP_BATCHNORM_BACKWARD, .batchnorm = b});
+    rig_add(r, (weir_op){WEIR_OP_BATCHNORM, .backward = true, .batchnorm = b});
     rig_check(r, 1, (rig_tolerance){1e-6, 1e-6});
 }
 

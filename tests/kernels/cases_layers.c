@@ -1,7 +1,7 @@
 /* Each layer without a window, alone, forward and backward. */
 #include "tests/kernels/groups.h"
 
-enum { ACTIVATIONS = WEIR_ACTIVATION_GELU + 1 };
+enum { ACTIVATIONS = WEIR_ACTIVATION_MISH + 1 };
 
 /* Either side of each vector width and of its multiples. */
 static const int sizes[] = {1,  2,  3,  4,  5,  7,  8,  9,  13, 15, 16,
@@ -21,15 +21,16 @@ static weir_dense_args dense_on(rig *r, int rows, int inputs, int outputs, weir_
 }
 
 /* y is drawn, not computed, so that no rounding can put it on the other side of a kink. */
-static weir_dense_args with_gradients(rig *r, weir_dense_args d, bool with_dx) {
+static weir_dense_args with_gradients(rig *r, weir_dense_args d, int variant) {
     int64_t count = (int64_t)d.rows * d.outputs;
     d.y = rig_input(r, "y", count, d.activation == WEIR_ACTIVATION_SIGMOID ? 0 : -1, 1);
     if (d.activation == WEIR_ACTIVATION_RELU) rig_coarsen(r, d.y, count, 1e-3, 0);
     d.dy = rig_input(r, "dy", count, -1, 1);
     rig_leave_unchecked(r, d.dy);
-    if (with_dx) d.dx = rig_output(r, "dx", (int64_t)d.rows * d.inputs);
-    d.dkernel = rig_sum(r, "dkernel", (int64_t)d.inputs * d.outputs, d.accumulates);
-    d.dbias = rig_sum(r, "dbias", d.outputs, d.accumulates);
+    if (variant % 5 != 4) d.dx = rig_output(r, "dx", (int64_t)d.rows * d.inputs);
+    if (variant % 13 != 5)
+        d.dkernel = rig_sum(r, "dkernel", (int64_t)d.inputs * d.outputs, d.accumulates);
+    if (variant % 11 != 3) d.dbias = rig_sum(r, "dbias", d.outputs, d.accumulates);
     return d;
 }
 
@@ -38,14 +39,15 @@ static void check_dense(rig *r, int models, int rows, int inputs, int outputs, i
     rig_start(r, models, "dense %dx%dx%d, activation %d", rows, inputs, outputs, kind);
     weir_dense_args d = dense_on(r, rows, inputs, outputs, kind);
     d.y = rig_output(r, "y", (int64_t)rows * outputs);
+    if (variant % 11 == 3) d.bias = NULL;
     rig_add(r, (weir_op){WEIR_OP_DENSE, .dense = d});
     rig_check(r, 1, rig_for_sums_of(inputs));
 
     rig_start(r, models, "dense backward %dx%dx%d, activation %d", rows, inputs, outputs, kind);
     d = dense_on(r, rows, inputs, outputs, kind);
     d.accumulates = variant % 4 % 3 == 0;
-    d = with_gradients(r, d, variant % 7 != 6);
-    rig_add(r, (weir_op){WEIR_OP_DENSE_BACKWARD, .dense = d});
+    d = with_gradients(r, d, variant);
+    rig_add(r, (weir_op){WEIR_OP_DENSE, .backward = true, .dense = d});
     rig_check(r, 1, rig_for_sums_of(WEIR_MAX(rows, outputs)));
 }
 
@@ -84,7 +86,7 @@ RIG_TEST(activations_and_their_slopes) {
             weir_activation_args a = activation_on(r, rows, width, kind, 4);
             a.dy = a.dx = rig_input(r, "dy", (int64_t)rows * width, -1, 1);
             if (s % 2) a.dx = rig_output(r, "dx", (int64_t)rows * width);
-            rig_add(r, (weir_op){WEIR_OP_ACTIVATION_BACKWARD, .activation = a});
+            rig_add(r, (weir_op){WEIR_OP_ACTIVATION, .backward = true, .activation = a});
             rig_check(r, 1, (rig_tolerance){2e-6, 5e-7});
         }
 }
@@ -143,7 +145,7 @@ RIG_TEST(batchnorm_in_training) {
         rig_start(r, 1 + s % 3, "batch norm %dx%d", rows, channels);
         weir_batchnorm_args b = with_batchnorm_gradients(r, batchnorm_on(r, rows, channels, 0), s);
         rig_add(r, (weir_op){WEIR_OP_BATCHNORM, .batchnorm = b});
-        rig_add(r, (weir_op){WEIR_OP_BATCHNORM_BACKWARD, .batchnorm = b});
+        rig_add(r, (weir_op){WEIR_OP_BATCHNORM, .backward = true, .batchnorm = b});
         rig_check(r, 1, (rig_tolerance){1e-5, 2e-7 * (rows + 100)});
     }
 }
@@ -174,8 +176,8 @@ RIG_TEST(batchnorm_going_back_through_fixed_statistics) {
         weir_batchnorm_args b = with_batchnorm_gradients(r, batchnorm_on(r, rows, channels, 0), s);
         b.fixed = true;
         b.batch_mean = b.batch_inverse_std = NULL;
-        rig_add(r, (weir_op){WEIR_OP_BATCHNORM_INFER, .batchnorm = b});
-        rig_add(r, (weir_op){WEIR_OP_BATCHNORM_BACKWARD, .batchnorm = b});
+        rig_add(r, (weir_op){WEIR_OP_BATCHNORM, .batchnorm = b});
+        rig_add(r, (weir_op){WEIR_OP_BATCHNORM, .backward = true, .batchnorm = b});
         rig_check(r, 1, (rig_tolerance){1e-5, 2e-7 * (rows + 100)});
     }
 }
@@ -184,12 +186,14 @@ RIG_TEST(batchnorm_in_inference) {
     for (int s = 0; s < WEIR_COUNT(shapes); s++) {
         rig_start(r, 1 + s % 3, "batch norm inference %dx%d", shapes[s][0], shapes[s][1]);
         weir_batchnorm_args b = batchnorm_on(r, shapes[s][0], shapes[s][1], 0);
-        rig_add(r, (weir_op){WEIR_OP_BATCHNORM_INFER, .batchnorm = b});
+        b.fixed = true;
+        rig_add(r, (weir_op){WEIR_OP_BATCHNORM, .batchnorm = b});
         rig_check(r, 1, (rig_tolerance){2e-6, 2e-6});
     }
 }
 
-/* The result may lie on the batch norm's input, exactly or not, which nothing reads afterwards. */
+/* The result may lie on the batch norm's input, which nothing reads afterwards. Only if the two are
+ * not fused may it lie across it. */
 RIG_TEST(batchnorm_and_the_activation_after_it) {
     enum { ROWS = 5003, CHANNELS = 21, COUNT = ROWS * CHANNELS, SHIFT = 40 };
     static const weir_activation kinds[] = {WEIR_ACTIVATION_RELU, WEIR_ACTIVATION_NONE,
@@ -200,20 +204,17 @@ RIG_TEST(batchnorm_and_the_activation_after_it) {
         weir_batchnorm_args b = batchnorm_on(r, ROWS, CHANNELS, 0);
         float *shared = rig_input(r, "x or the result", COUNT + SHIFT, -1, 1);
         const float *other = variant % 3 ? rig_input(r, "addend", COUNT, -1, 1) : NULL;
-        weir_activation_args a = {ROWS,
-                                  CHANNELS,
-                                  kinds[variant % WEIR_COUNT(kinds)],
-                                  b.y,
-                                  shared,
-                                  .addend = other,
-                                  .fusable = variant < 12};
+        weir_activation_args a = {ROWS,     CHANNELS,    kinds[variant % WEIR_COUNT(kinds)],
+                                  .x = b.y, .y = shared, .addend = other};
+        const bool lies_across = variant % 4 == 3, may_fuse = variant < 12 && !lies_across;
         if (variant % 3 == 2) a.x = other, a.addend = b.y;
         if (variant % 4 > 1) b.x = shared;
-        if (variant % 4 == 3) a.y += SHIFT;
-        if (a.fusable) rig_leave_unchecked(r, b.y);
-        rig_add(r, (weir_op){variant % 7 < 4 ? WEIR_OP_BATCHNORM : WEIR_OP_BATCHNORM_INFER,
-                             .batchnorm = b});
-        rig_add(r, (weir_op){WEIR_OP_ACTIVATION, .activation = a});
+        if (lies_across) a.y += SHIFT;
+        if (may_fuse) rig_leave_unchecked(r, b.y);
+        b.fixed = variant % 7 >= 4;
+        rig_add(r, (weir_op){WEIR_OP_BATCHNORM, .batchnorm = b});
+        rig_add(r, (weir_op){WEIR_OP_ACTIVATION, .last_uses = may_fuse ? RIG_MAY_FUSE : 0,
+                             .activation = a});
         rig_check(r, 1, (rig_tolerance){2e-6, 2e-6});
     }
 }
@@ -278,20 +279,86 @@ RIG_TEST(dropout_drops_its_rate_independently) {
     }
 }
 
+RIG_TEST(softmax_and_its_gradient) {
+    for (int s = 0; s < WEIR_COUNT(shapes); s++) {
+        const int rows = shapes[s][0], width = shapes[s][1];
+        const int64_t count = (int64_t)rows * width;
+        const double level = s % 4 == 3 ? -3000 : 0;
+        rig_start(r, 1 + s % 3, "softmax %dx%d", rows, width);
+        weir_softmax_args a = {rows, width};
+        a.x = a.y = rig_input(r, "x", count, level - 4, level + 4);
+        a.dy = a.dx = rig_input(r, "dy", count, -1, 1);
+        if (s % 2) a.y = rig_output(r, "y", count), a.dx = rig_output(r, "dx", count);
+        if (s % 5 == 4) rig_set(r, 0, a.x + count / 2, NAN);
+        rig_add(r, (weir_op){WEIR_OP_SOFTMAX, .softmax = a});
+        rig_add(r, (weir_op){WEIR_OP_SOFTMAX, .backward = true, .softmax = a});
+        rig_check(r, 1, rig_for_sums_of(1));
+    }
+}
+
+static void check_broadcast(rig *r, weir_broadcast_args a, int models) {
+    const int count = weir_broadcast_count(&a, ~0U), own = weir_broadcast_count(&a, a.a_axes);
+    rig_start(r, models, "broadcast of %d, axes %x and %x", count, a.a_axes, a.b_axes);
+    a.a = rig_input(r, "a", own, -1, 1);
+    a.b = rig_input(r, "b", weir_broadcast_count(&a, a.b_axes), -1, 1);
+    a.y = rig_output(r, "y", count);
+    a.dy = rig_input(r, "dy", count, -1, 1);
+    a.da = rig_output(r, "da", own);
+    rig_add(r, (weir_op){WEIR_OP_BROADCAST, .broadcast = a});
+    rig_add(r, (weir_op){WEIR_OP_BROADCAST, .backward = true, .broadcast = a});
+    rig_check(r, 1, rig_for_sums_of(count / own));
+}
+
+RIG_TEST(broadcasts_along_every_choice_of_axes) {
+    for (unsigned a_axes = 0; a_axes < 8; a_axes++)
+        for (unsigned b_axes = 0; b_axes < 8; b_axes++)
+            for (int multiplies = 0; multiplies < 2; multiplies++)
+                check_broadcast(r, (weir_broadcast_args){3, {19, 3, 4}, a_axes, b_axes, multiplies},
+                                1 + (int)b_axes % 3);
+    check_broadcast(r, (weir_broadcast_args){8, {2, 3, 2, 2, 3, 2, 2, 3}, 0x55, 0xAE, true}, 2);
+    check_broadcast(r, (weir_broadcast_args){3, {33, 500, 9}, 5, 7, true}, 1);
+}
+
+/* The tokens arrive as a step's do, and some are none of the table's. */
+RIG_TEST(embeddings_and_their_gradients) {
+    static const int cases[][3] = {
+        {1, 1, 1}, {9, 4, 3}, {40, 700, 17}, {300, 5, 32}, {2000, 300, 65}};
+    static const float strays[] = {-1, 2.5F, 1e30F, NAN, 700};
+    for (int i = 0; i < WEIR_COUNT(cases); i++) {
+        weir_embedding_args a = {cases[i][0], cases[i][1], cases[i][2], i % 2};
+        const int64_t weights = (int64_t)a.vocabulary * a.width, count = (int64_t)a.count * a.width;
+        rig_start(r, 1 + i % 3, "%d tokens in a table of %dx%d", a.count, a.vocabulary, a.width);
+        float *stored = rig_classes(r, a.count, a.vocabulary);
+        for (int j = 0; a.count > 5 && j < WEIR_COUNT(strays); j++)
+            rig_set(r, 0, stored + j, strays[j]);
+        float *tokens = (float *)rig_bytes(r, "tokens", a.count * (int64_t)sizeof(int32_t));
+        a.tokens = (int32_t *)tokens;
+        a.table = rig_input(r, "table", weights, -1, 1);
+        a.y = rig_output(r, "y", count);
+        a.dy = rig_input(r, "dy", count, -1, 1);
+        a.dtable = rig_sum(r, "dtable", weights, a.accumulates);
+        rig_add(r, (weir_op){WEIR_OP_COPY, .copy = {a.count, 1, 1, 0, 1, 0, .to_integers = true,
+                                                    stored, tokens}});
+        rig_add(r, (weir_op){WEIR_OP_EMBEDDING, .embedding = a});
+        rig_add(r, (weir_op){WEIR_OP_EMBEDDING, .backward = true, .embedding = a});
+        rig_check(r, 1, rig_for_sums_of(2 * a.count / a.vocabulary));
+    }
+}
+
 /* The reference says where a NaN must show, and that it must show nowhere else. */
 RIG_TEST(layers_pass_nan_on) {
     for (weir_activation kind = 0; kind < (int)ACTIVATIONS; kind++) {
         rig_start(r, 2, "NaN through activation %d", kind);
         const float *x = activation_on(r, 3, 19, kind, 2).x;
         rig_set(r, 1, x + 2, NAN), rig_set(r, 1, x + 56, NAN);
-        if (kind != WEIR_ACTIVATION_GELU) {
+        if (!weir_slope_needs_x(kind)) {
             weir_dense_args d = dense_on(r, 9, 6, 19, kind);
             d.y = rig_output(r, "dense y", 9L * 19);
             rig_set(r, 1, d.x + 13, NAN), rig_set(r, 1, d.kernel + 18, NAN);
             rig_add(r, (weir_op){WEIR_OP_DENSE, .dense = d});
-            d = with_gradients(r, dense_on(r, 9, 6, 19, kind), true);
+            d = with_gradients(r, dense_on(r, 9, 6, 19, kind), 0);
             rig_set(r, 1, d.y + 40, 0.5F), rig_set(r, 1, d.dy + 40, NAN);
-            rig_add(r, (weir_op){WEIR_OP_DENSE_BACKWARD, .dense = d});
+            rig_add(r, (weir_op){WEIR_OP_DENSE, .backward = true, .dense = d});
         }
         rig_check(r, 1, rig_for_sums_of(19));
     }
@@ -318,6 +385,9 @@ const struct CMUnitTest layer_cases[] = {
     cmocka_unit_test(batchnorm_under_a_large_mean),
     cmocka_unit_test(dropout_draws_the_defined_mask),
     cmocka_unit_test(dropout_drops_its_rate_independently),
+    cmocka_unit_test(softmax_and_its_gradient),
+    cmocka_unit_test(broadcasts_along_every_choice_of_axes),
+    cmocka_unit_test(embeddings_and_their_gradients),
     cmocka_unit_test(layers_pass_nan_on),
     {0},
 };

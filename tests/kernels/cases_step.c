@@ -4,6 +4,11 @@
 
 static const rig_tolerance exactly = {0, 0};
 
+static weir_copy_args whole_rows(int rows, int width, weir_copy_route route, const float *from,
+                                 float *to) {
+    return (weir_copy_args){rows, width, width, 0, width, 0, route, .from = from, .to = to};
+}
+
 RIG_TEST(batches_are_fetched_and_emitted_in_turn) {
     static const int shapes[][2] = {{1, 1}, {5, 13}, {32, 1}, {3, 64}, {70, 1500}};
     for (int s = 0; s < WEIR_COUNT(shapes); s++) {
@@ -13,8 +18,10 @@ RIG_TEST(batches_are_fetched_and_emitted_in_turn) {
         float *batch = rig_output(r, "batch", (int64_t)rows * width);
         float *results = rig_output(r, "results", (4L * rows + 2) * width);
         rig_add(r, (weir_op){WEIR_OP_BEGIN, .begin = {rows, false}});
-        rig_add(r, (weir_op){WEIR_OP_FETCH, .copy = {rows, width, ring, batch}});
-        rig_add(r, (weir_op){WEIR_OP_EMIT, .copy = {rows, width, batch, results}});
+        rig_add(r, (weir_op){WEIR_OP_COPY,
+                             .copy = whole_rows(rows, width, WEIR_COPY_FETCH, ring, batch)});
+        rig_add(r, (weir_op){WEIR_OP_COPY,
+                             .copy = whole_rows(rows, width, WEIR_COPY_EMIT, batch, results)});
         for (int model = 0; model < r->models; model++)
             r->references[model].state.position = (weir_ring_position){7, 2};
         rig_check(r, 0, exactly);
@@ -23,17 +30,17 @@ RIG_TEST(batches_are_fetched_and_emitted_in_turn) {
     }
 }
 
-RIG_TEST(rows_are_padded_and_cut_back) {
+RIG_TEST(columns_are_copied_and_cleared) {
     static const int shapes[][2] = {{1, 1}, {33, 1}, {70001, 1}, {5, 40}};
     for (int s = 0; s < WEIR_COUNT(shapes); s++) {
         int rows = shapes[s][0], width = shapes[s][1];
         int64_t count = (int64_t)rows * width;
-        rig_start(r, 1 + s % 3, "padding %dx%d", rows, width);
-        const float *x = rig_input(r, "x", count, -1, 1),
-                    *dy = rig_input(r, "dy", count + rows, -1, 1);
-        float *y = rig_output(r, "y", count + rows), *dx = rig_output(r, "dx", count);
-        rig_add(r, (weir_op){WEIR_OP_PAD, .copy = {rows, width + 1, x, y}});
-        rig_add(r, (weir_op){WEIR_OP_PAD_BACKWARD, .copy = {rows, width, dy, dx}});
+        rig_start(r, 1 + s % 3, "columns of %dx%d", rows, width);
+        const float *x = rig_input(r, "x", count + 3L * rows, -1, 1);
+        float *y = rig_output(r, "y", count + 2L * rows);
+        rig_add(r, (weir_op){WEIR_OP_COPY, .copy = {rows, 1, 1, 0, width + 2, 0, .to = y}});
+        rig_add(r, (weir_op){WEIR_OP_COPY, .copy = {rows, width, width + 3, 2, width + 2, 1,
+                                                    .from = x, .to = y}});
         rig_check(r, 1, exactly);
     }
 }
@@ -116,7 +123,8 @@ static network gradient_stream(rig *r, int count, int steps) {
         rig_fill(r, net.ring + i, 1, -size, size);
     }
     rig_add(r, (weir_op){WEIR_OP_BEGIN, .begin = {1, true}});
-    rig_add(r, (weir_op){WEIR_OP_FETCH, .copy = {1, count, net.ring, net.gradients}});
+    rig_add(r, (weir_op){WEIR_OP_COPY,
+                         .copy = whole_rows(1, count, WEIR_COPY_FETCH, net.ring, net.gradients)});
     return net;
 }
 
@@ -149,6 +157,7 @@ RIG_TEST(a_new_head_learns_at_its_own_rate) {
         network net = gradient_stream(r, 33, 5);
         network_add_update(r, &net, optimizer, true, 0.002F);
         r->ops[r->op_count - 1].update.new_head = true;
+        r->unfused_ops[r->unfused_count - 1].update.new_head = true;
         for (int model = 0; model < r->models; model++)
             r->references[model].state.head_rate_ratio = 2 + 4 * (float)model;
         rig_check(r, 5, (rig_tolerance){1e-5, 1e-6});
@@ -167,7 +176,7 @@ RIG_TEST(optimizers_pass_nan_on) {
 
 const struct CMUnitTest step_cases[] = {
     cmocka_unit_test(batches_are_fetched_and_emitted_in_turn),
-    cmocka_unit_test(rows_are_padded_and_cut_back),
+    cmocka_unit_test(columns_are_copied_and_cleared),
     cmocka_unit_test(the_rate_follows_its_schedule),
     cmocka_unit_test(losses_and_their_gradients),
     cmocka_unit_test(an_exact_answer_has_no_gradient),

@@ -90,7 +90,7 @@ RIG_TEST(convolution_passes_nan_on) {
         c = window_conv_gradients(r, window_conv(r, spec, kind, true), true);
         if (c.y) rig_set(r, 1, c.y + 123, 0.5F);
         rig_set(r, 1, c.dy + 123, NAN);
-        rig_add(r, (weir_op){WEIR_OP_CONV_BACKWARD, .conv = c});
+        rig_add(r, (weir_op){WEIR_OP_CONV, .backward = true, .conv = c});
         rig_check(r, 1, rig_for_sums_of(90));
     }
 }

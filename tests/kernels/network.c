@@ -1,213 +1,237 @@
 #include "tests/kernels/network.h"
 
-#include "base/arena.h"
+#include "pipeline/graph/operation.h"
+#include "pipeline/model/model.h"
 
-typedef struct builder {
-    rig *rig;
-    network net;
-    int64_t placed;   /* Parameters so far. */
-    image_spec image; /* The shape of `x`. */
-    float *x, *dx;    /* The last layer's output, and its gradient if any layer needs that. */
-} builder;
+enum { TOKENS = 7 };
 
-static int64_t padded(int64_t count) { return weir_divide_up(count, 16) * 16; }
+/* As good as 0. The rig would take a result of just 0 for one that must be left alone. */
+#define NOT_YET_WRITTEN 1e-20
 
-static int row_width(image_spec image) { return image.height * image.width * image.channels; }
-static int64_t count_values(image_spec image) { return (int64_t)image.rows * row_width(image); }
-
-static image_spec input_of(const network_spec *spec) {
-    return (image_spec){spec->rows, WEIR_MAX(1, spec->height), WEIR_MAX(1, spec->width),
-                        spec->channels};
+weir_graph network_graph(const network_spec *spec) {
+    weir_error err;
+    weir_model model;
+    const weir_model_task task = {spec->input, spec->outputs, spec->loss == WEIR_LOSS_CROSS_ENTROPY,
+                                  .format = 2};
+    assert_ok(weir_model_init(&model, spec->layers, task, &err));
+    const weir_graph graph = model.graph;
+    model.graph = (weir_graph){0};
+    weir_model_free(&model);
+    return graph;
 }
 
-static image_spec output_of(const network_layer *layer, image_spec in) {
-    if (layer->kind == WEIR_OP_DENSE) return (image_spec){in.rows, 1, 1, layer->outputs};
-    if (!layer->window.stride) return in;
-    weir_sliding s = window_slide(in, layer->window);
-    return (image_spec){in.rows, s.out_height, s.out_width,
-                        layer->outputs ? layer->outputs : in.channels};
+typedef struct drawer {
+    weir_graph graph;
+    uint64_t seed, draws;
+    int made[256], count; /* The float tensors that have rows. */
+} drawer;
+
+static int below(drawer *d, int count) {
+    return (int)(weir_random_at(d->seed, d->draws++) % count);
 }
 
-/* How many inputs each output of a dense layer or a convolution sees. */
-static int64_t fan_in(const network_layer *layer, image_spec in) {
-    if (layer->kind == WEIR_OP_DENSE) return row_width(in);
-    return (int64_t)layer->window.height * layer->window.width * in.channels;
+/* Most often the newest, so that chains are long enough to be fused and recomputed. */
+static int draw_tensor(drawer *d) {
+    return d->made[below(d, 3) ? d->count - 1 : below(d, d->count)];
 }
 
-static int64_t count_parameters(const network_spec *spec) {
-    int64_t count = 0;
-    image_spec image = input_of(spec);
-    for (const network_layer *layer = spec->layers; layer->kind; layer++) {
-        if (layer->kind == WEIR_OP_BATCHNORM) count += 2 * padded(image.channels);
-        count += padded(fan_in(layer, image) * layer->outputs) + padded(layer->outputs);
-        image = output_of(layer, image);
+static weir_shape shape_of(const drawer *d, int tensor) { return d->graph.tensors[tensor].shape; }
+
+/* It may take the weights of an earlier node that is like it. */
+static int add(drawer *d, const char *text, const int *data, int count) {
+    weir_error err;
+    weir_layer layer;
+    char copy[64], *rest = copy;
+    snprintf(copy, sizeof copy, "%s", text);
+    const weir_op_def *def = weir_op_def_named(weir_next_field(&rest, ":"));
+    assert_ok(weir_layer_parse(&layer, def, rest, &err));
+    int inputs[8], tensor = 0;
+    memcpy(inputs, data, count * sizeof *data);
+    for (int i = 0; count == 1 && i < d->graph.node_count; i++) {
+        const weir_node *like = &d->graph.nodes[i];
+        if (strcmp(weir_layer_text(&like->layer).text, text) != 0 ||
+            !weir_shapes_equal(like->in, shape_of(d, *data)) || below(d, 2))
+            continue;
+        for (const int shared = below(d, 3) ? like->input_count : WEIR_MIN(like->input_count, 2);
+             count < shared; count++)
+            inputs[count] = like->inputs[count];
     }
+    assert_ok(weir_graph_add_node(&d->graph, NULL, layer, inputs, count, &tensor, &err));
+    for (int i = tensor; i < d->graph.tensor_count; i++) d->made[d->count++] = i;
+    return tensor;
+}
+
+static void add_merge(drawer *d, int x) {
+    const bool joins = below(d, 3) == 0 && weir_shape_channels(shape_of(d, x)) < 12;
+    const weir_shape shape = shape_of(d, x);
+    int inputs[3] = {x, x, x};
+    const int count = 2 + (below(d, 4) == 0);
+    for (int i = 1; i < count; i++)
+        for (int tries = 0; tries < 8 && inputs[i] == x; tries++) {
+            const int other = d->made[below(d, d->count)];
+            if (weir_shapes_equal(shape_of(d, other), shape) ||
+                (!joins &&
+                 weir_shapes_equal(shape_of(d, other), weir_vector(weir_shape_channels(shape)))))
+                inputs[i] = other;
+        }
+    if (!joins && below(d, 4) == 0) {
+        weir_error err;
+        char name[32];
+        snprintf(name, sizeof name, "free_%d", d->graph.tensor_count);
+        assert_ok(weir_graph_add_weight(&d->graph, name, WEIR_TENSOR_PARAMETER, shape,
+                                        (weir_initializer){1}, &inputs[below(d, 2)], &err));
+    }
+    const bool multiplies = !joins && below(d, 2);
+    const int merged = add(d, joins ? "concat" : multiplies ? "multiply" : "add", inputs, count);
+    /* Products of products would soon outgrow what float32 can be compared on. */
+    if (multiplies) d->count--, add(d, "tanh", &merged, 1);
+}
+
+static void add_any(drawer *d) {
+    static const char *const any[] = {"relu",
+                                      "tanh",
+                                      "elu",
+                                      "silu",
+                                      "softmax",
+                                      "batchnorm",
+                                      "dropout:0.25",
+                                      "identity",
+                                      "dense:4:pointwise",
+                                      "dense:4:pointwise",
+                                      "dense:4:pointwise:nobias"};
+    static const char *const sliding[] = {"conv:4:3:same",        "conv:4:1",
+                                          "conv:4:2:same:nobias", "avgpool:2:stride=1:same",
+                                          "maxpool:2:same",       "globalavgpool"};
+    const int x = draw_tensor(d), choice = below(d, 12);
+    if (choice < 3)
+        add_merge(d, x);
+    else if (choice < 6 && shape_of(d, x).rank == 3)
+        add(d, sliding[below(d, WEIR_COUNT(sliding))], &x, 1);
+    else if (choice == 6 && weir_shape_channels(shape_of(d, x)) % 2 == 0)
+        add(d, "split:2", &x, 1);
+    else
+        add(d, any[below(d, WEIR_COUNT(any))], &x, 1);
+}
+
+weir_graph network_random_graph(uint64_t seed) {
+    weir_error err;
+    drawer d = {.seed = seed, .count = 2};
+    int tokens = 0;
+    assert_ok(weir_graph_add_input(&d.graph, "numbers", WEIR_TENSOR_FLOAT32, weir_vector(4),
+                                   &d.made[0], &err));
+    assert_ok(
+        weir_graph_add_input(&d.graph, "tokens", WEIR_TENSOR_INT32, weir_vector(3), &tokens, &err));
+    assert_ok(weir_graph_add_input(&d.graph, "image", WEIR_TENSOR_FLOAT32,
+                                   (weir_shape){3, {4, 5, 4}}, &d.made[1], &err));
+    add(&d, "embedding:7:4", &tokens, 1);
+    add(&d, "conv:4:3:same", &d.made[1], 1);
+    for (int left = 5 + below(&d, 30); left > 0; left--) add_any(&d);
+    for (int i = 0; i < d.graph.tensor_count; i++) {
+        weir_tensor *tensor = &d.graph.tensors[i];
+        const bool follows_statistic = i > 0 && tensor[-1].role == WEIR_TENSOR_STATISTIC;
+        tensor->frozen = weir_tensor_is_weight(tensor) &&
+                         (follows_statistic ? tensor[-1].frozen : below(&d, 4) == 0);
+    }
+    const int last = d.made[d.count - 1], other = d.made[below(&d, d.count)];
+    assert_ok(weir_graph_add_output(&d.graph, "kind", add(&d, "dense:3", &last, 1),
+                                    WEIR_LOSS_CROSS_ENTROPY, &err));
+    assert_ok(weir_graph_add_output(&d.graph, "size", other, WEIR_LOSS_AUTO, &err));
+    weir_graph_place_weights(&d.graph);
+    return d.graph;
+}
+
+/* Biases, scales and statistics start away from their usual 0 and 1, which would hide mistakes. */
+static float *draw_weights(rig *r, const weir_graph *graph) {
+    float *weights = rig_input(r, "weights", graph->weight_floats, 0, 0);
+    for (const weir_tensor *at = graph->tensors; at < graph->tensors + graph->tensor_count; at++) {
+        const double spread =
+            WEIR_MAX(at->start.spread, at->shape.rank > 1 && at->count > 100 ? 0 : 0.3);
+        if (weir_tensor_is_weight(at))
+            rig_fill(r, weights + at->offset, at->count, at->start.fill - spread,
+                     at->start.fill + spread);
+    }
+    return weights;
+}
+
+static void set_whole_numbers(rig *r, float *ring, int64_t rows, int ring_width, int width,
+                              int count) {
+    for (int64_t i = 0; i < rows * width; i++) {
+        const float value = (float)(weir_random_at(5, r->draws++) % count);
+        rig_set(r, 0, ring + i / width * ring_width + i % width, value);
+    }
+}
+
+static void draw_rows(rig *r, const weir_graph *graph, weir_loss loss, int64_t rows,
+                      float **regions) {
+    const int targets = weir_step_targets(graph, loss);
+    float *x = regions[WEIR_REGION_RING_X] =
+        rig_input(r, "ring", rows * graph->input_values, -1.5, 1.5);
+    float *y = regions[WEIR_REGION_RING_Y] = rig_input(r, "targets", rows * targets, -1, 1);
+    for (const weir_tensor *at = graph->tensors; at < graph->tensors + graph->tensor_count; at++) {
+        if (at->type == WEIR_TENSOR_INT32)
+            set_whole_numbers(r, x, rows, graph->input_values, (int)at->count, TOKENS);
+        if (at->role == WEIR_TENSOR_INPUT) x += at->count;
+    }
+    if ((graph->outputs->loss ? graph->outputs->loss : loss) == WEIR_LOSS_CROSS_ENTROPY)
+        set_whole_numbers(r, y, rows, targets, 1,
+                          (int)graph->tensors[graph->outputs->tensor].count);
+}
+
+static int copy_ops(weir_op *to, weir_step *step, float *const *regions) {
+    const int count = step->op_count;
+    assert_in_range(count, 1, RIG_OPS - 1);
+    weir_step_resolve(step, regions);
+    memcpy(to, step->ops, weir_step_bytes(step));
+    weir_step_free(step);
     return count;
 }
 
-static float *place(builder *b, int64_t count, double low, double high) {
-    float *at = b->net.weights + b->placed;
-    rig_fill(b->rig, at, count, low, high);
-    b->placed += padded(count);
-    return at;
-}
-
-static float *gradient_of(const builder *b, const float *weights) {
-    return b->net.gradients + (weights - b->net.weights);
-}
-
-static float *place_kernel(builder *b, const network_layer *layer) {
-    int64_t inputs = fan_in(layer, b->image);
-    double limit = sqrt(6.0 / (double)(inputs + layer->outputs));
-    return place(b, inputs * layer->outputs, -limit, limit);
-}
-
-static void take_outputs(builder *b, const network_layer *layer) {
-    b->image = output_of(layer, b->image);
-    b->x = rig_output(b->rig, "y", count_values(b->image));
-    b->dx = rig_output(b->rig, "dy", count_values(b->image));
-    rig_leave_unchecked(b->rig, b->dx);
-}
-
-static weir_op dense(builder *b, const network_layer *layer) {
-    weir_dense_args d = {b->image.rows, row_width(b->image), layer->outputs, layer->activation,
-                         b->x,          .dx = b->dx};
-    d.kernel = place_kernel(b, layer);
-    d.bias = place(b, d.outputs, -0.2, 0.2);
-    d.dkernel = gradient_of(b, d.kernel), d.dbias = gradient_of(b, d.bias);
-    take_outputs(b, layer);
-    d.y = b->x, d.dy = b->dx;
-    return (weir_op){WEIR_OP_DENSE, .dense = d};
-}
-
-static weir_op conv(builder *b, const network_layer *layer) {
-    weir_conv_args c = {window_slide(b->image, layer->window), layer->outputs, layer->activation,
-                        b->x, .dx = b->dx};
-    c.kernel = place_kernel(b, layer);
-    c.bias = place(b, c.filters, -0.2, 0.2);
-    c.dkernel = gradient_of(b, c.kernel), c.dbias = gradient_of(b, c.bias);
-    take_outputs(b, layer);
-    c.y = b->x, c.dy = b->dx;
-    return (weir_op){WEIR_OP_CONV, .conv = c};
-}
-
-static weir_op pool(builder *b, const network_layer *layer, bool fusable) {
-    weir_pool_args p = {window_slide(b->image, layer->window),
-                        layer->pooling,
-                        layer->activation,
-                        .fusable = fusable,
-                        b->x,
-                        .dx = b->dx};
-    if (fusable) rig_leave_unchecked(b->rig, p.x);
-    take_outputs(b, layer);
-    p.y = b->x, p.dy = b->dx;
-    if (p.pooling == WEIR_POOLING_MAX) {
-        p.choices = rig_bytes(b->rig, "choices", count_values(b->image));
-        rig_leave_unchecked(b->rig, p.choices); /* Rounding may part what is nearly a tie. */
-    }
-    return (weir_op){WEIR_OP_POOL, .pool = p};
-}
-
-static weir_op activation(builder *b, const network_layer *layer) {
-    weir_activation_args a = {b->image.rows, row_width(b->image), layer->activation,
-                              b->x,          .dy = b->dx,         .dx = b->dx};
-    a.y = b->x = rig_output(b->rig, "activated", count_values(b->image));
-    return (weir_op){WEIR_OP_ACTIVATION, .activation = a};
-}
-
-static weir_op batchnorm(builder *b, const network_layer *layer) {
-    const image_spec in = b->image;
-    weir_batchnorm_args n = {
-        in.rows * in.height * in.width, in.channels, 0.99F, 1e-3F, b->x, .dx = b->dx};
-    n.gamma = place(b, n.channels, 0.5, 1.5);
-    n.beta = place(b, n.channels, -0.2, 0.2);
-    n.dgamma = gradient_of(b, n.gamma), n.dbeta = gradient_of(b, n.beta);
-    n.running_mean = rig_input(b->rig, "running_mean", n.channels, -1, 1);
-    n.running_variance = rig_input(b->rig, "running_variance", n.channels, 0.5, 2);
-    n.batch_mean = rig_output(b->rig, "batch_mean", n.channels);
-    n.batch_inverse_std = rig_output(b->rig, "batch_inverse_std", n.channels);
-    take_outputs(b, layer);
-    n.y = b->x, n.dy = b->dx;
-    return (weir_op){WEIR_OP_BATCHNORM, .batchnorm = n};
-}
-
-/* In place after batch norm, whose backward operation does not read its output. */
-static weir_op dropout(builder *b, int number, bool in_place) {
-    weir_dropout_args d = {b->image.rows, row_width(b->image), number, .x = b->x};
-    d.rate = rig_input(b->rig, "rate", 1, 0.1, 0.4);
-    if (!in_place) b->x = rig_output(b->rig, "dropped", count_values(b->image));
-    d.y = b->x;
-    return (weir_op){WEIR_OP_DROPOUT, .dropout = d};
-}
-
-/* Adds the layer's forward operation and returns its backward one. */
-static weir_op add_layer(builder *b, const network_layer *layers, int number) {
-    const network_layer *layer = &layers[number];
-    bool after_batchnorm = number > 0 && layer[-1].kind == WEIR_OP_BATCHNORM;
-    bool after_conv = number > 0 && layer[-1].kind == WEIR_OP_CONV;
-    weir_op op = layer->kind == WEIR_OP_DENSE  ? dense(b, layer)
-                 : layer->kind == WEIR_OP_CONV ? conv(b, layer)
-                 : layer->kind == WEIR_OP_POOL ? pool(b, layer, after_conv && !layer[-1].activation)
-                 : layer->kind == WEIR_OP_ACTIVATION ? activation(b, layer)
-                 : layer->kind == WEIR_OP_BATCHNORM  ? batchnorm(b, layer)
-                                                     : dropout(b, number, after_batchnorm);
-    rig_add(b->rig, op);
-    switch (op.kind) {
-    case WEIR_OP_DENSE: op.kind = WEIR_OP_DENSE_BACKWARD; break;
-    case WEIR_OP_CONV: op.kind = WEIR_OP_CONV_BACKWARD; break;
-    case WEIR_OP_POOL: op.kind = WEIR_OP_POOL_BACKWARD; break;
-    case WEIR_OP_ACTIVATION: op.kind = WEIR_OP_ACTIVATION_BACKWARD; break;
-    case WEIR_OP_BATCHNORM: op.kind = WEIR_OP_BATCHNORM_BACKWARD; break;
-    default: op.dropout.x = op.dropout.y = b->dx;
-    }
-    return op;
-}
-
-static float *fetch(builder *b, const float *ring, int width) {
-    float *to = rig_output(b->rig, "fetched", (int64_t)b->image.rows * width);
-    rig_add(b->rig, (weir_op){WEIR_OP_FETCH, .copy = {b->image.rows, width, ring, to}});
-    return to;
-}
-
-static weir_loss_args fetch_targets(builder *b, const network_spec *spec, int64_t ring_rows) {
-    weir_loss_args loss = {b->image.rows, spec->channels, b->image.rows, spec->loss};
-    for (const network_layer *layer = spec->layers; layer->kind; layer++)
-        if (layer->kind == WEIR_OP_DENSE) loss.outputs = layer->outputs;
-    if (spec->loss == WEIR_LOSS_CROSS_ENTROPY) {
-        loss.target = fetch(b, rig_classes(b->rig, ring_rows, loss.outputs), 1);
-        loss.class_weights = rig_input(b->rig, "class_weights", loss.outputs, 0.5, 2);
-    } else {
-        float *targets = rig_input(b->rig, "targets", ring_rows * loss.outputs, -2, 2);
-        loss.target = fetch(b, targets, loss.outputs);
-    }
-    return loss;
+network network_add_graph(rig *r, const weir_graph *graph, weir_step_form form, int batches) {
+    weir_error err;
+    weir_step fused, unfused;
+    form.part = (weir_part){.count = 1}; /* That leaves the update out. */
+    assert_ok(weir_step_lower(&fused, graph, r->backend, form, &err));
+    form.recomputation = (weir_recomputation){0};
+    assert_ok(weir_step_lower(&unfused, graph, NULL, form, &err));
+    network net = {
+        graph->trained_floats, draw_weights(r, graph),
+        rig_input(r, "gradients", graph->trained_floats, NOT_YET_WRITTEN, NOT_YET_WRITTEN),
+        .weight_floats = graph->weight_floats, .temporary_bytes = fused.temporary_bytes};
+    float *regions[WEIR_REGION_COUNT] = {
+        [WEIR_REGION_WEIGHTS] = net.weights, [WEIR_REGION_GRADIENTS] = net.gradients};
+    regions[WEIR_REGION_SETTINGS] = rig_input(r, "dropout rates", graph->node_count, 0.1, 0.4);
+    regions[WEIR_REGION_CLASS_WEIGHTS] =
+        rig_input(r, "class weights", graph->output_values, 0.5, 2);
+    if (!form.training)
+        regions[WEIR_REGION_OUTPUTS] =
+            rig_output(r, "outputs", (int64_t)batches * form.rows * graph->output_values);
+    draw_rows(r, graph, form.loss, (int64_t)batches * form.rows, regions);
+    regions[WEIR_REGION_TEMPORARY] =
+        rig_output(r, "temporary",
+                   WEIR_MAX(fused.temporary_bytes, unfused.temporary_bytes) / (int)sizeof(float));
+    rig_leave_unchecked(r, regions[WEIR_REGION_TEMPORARY]);
+    net.ring = regions[WEIR_REGION_RING_X];
+    r->op_count = copy_ops(r->ops, &fused, regions);
+    r->unfused_count = copy_ops(r->unfused_ops, &unfused, regions);
+    for (int i = 0; i < r->unfused_count; i++)
+        if (r->unfused_ops[i].kind == WEIR_OP_LOSS) net.forward_ops = i + 1;
+    return net;
 }
 
 network network_add(rig *r, const network_spec *spec, int batches) {
-    builder b = {r, {count_parameters(spec)}, .image = input_of(spec)};
-    int64_t ring_rows = (int64_t)batches * spec->rows;
-    b.net.weights = rig_input(r, "weights", b.net.count, 0, 0);
-    b.net.gradients = rig_input(r, "gradients", b.net.count, 0, 0);
-    b.net.ring = rig_input(r, "ring", ring_rows * row_width(b.image), -1.5, 1.5);
-    rig_add(r, (weir_op){WEIR_OP_BEGIN, .begin = {spec->rows, true}});
-    b.x = fetch(&b, b.net.ring, row_width(b.image));
-    weir_loss_args loss = fetch_targets(&b, spec, ring_rows);
-
-    weir_op backward[NETWORK_LAYERS];
-    int count = 0;
-    for (; spec->layers[count].kind; count++) backward[count] = add_layer(&b, spec->layers, count);
-    loss.y = b.x, loss.dy = b.dx;
-    rig_add(r, (weir_op){WEIR_OP_LOSS, .loss = loss});
-    b.net.forward_ops = r->op_count;
-    while (count > 0) rig_add(r, backward[--count]);
-    return b.net;
+    weir_graph graph = network_graph(spec);
+    const network net = network_add_graph(
+        r, &graph, (weir_step_form){spec->rows, spec->rows, true, spec->loss}, batches);
+    weir_graph_free(&graph);
+    return net;
 }
 
 void network_add_update(rig *r, const network *net, weir_optimizer optimizer, bool momentum,
                         float rate) {
-    weir_update_args u = {net->count, optimizer, net->weights, net->gradients};
+    weir_update_args u = {net->count, optimizer, .weights = net->weights,
+                          .gradients = net->gradients};
     bool is_sgd = optimizer == WEIR_OPTIMIZER_SGD;
-    if (!is_sgd || momentum) u.first = rig_input(r, "first", u.count, 0, 0);
+    if (!is_sgd || momentum) u.first = rig_input(r, "first", u.count, NOT_YET_WRITTEN, NOT_YET_WRITTEN);
     if (!is_sgd && (optimizer != WEIR_OPTIMIZER_RMSPROP || momentum))
         u.second = rig_input(r, "second", u.count, 0, 0);
     rig_add(r, (weir_op){WEIR_OP_UPDATE, .update = u});

@@ -10,6 +10,10 @@ uint8_t *reference_bytes(const reference_model *model, const uint8_t *pointer) {
     return (uint8_t *)at(model, (const float *)pointer);
 }
 
+static int32_t *integers(const reference_model *m, const void *pointer) {
+    return (int32_t *)reference_bytes(m, pointer);
+}
+
 static void begin(reference_model *m, const weir_begin_args *a) {
     weir_step_state *s = &m->state;
     s->batch_row = s->position.next_row;
@@ -24,41 +28,49 @@ static void begin(reference_model *m, const weir_begin_args *a) {
     s->step++;
 }
 
-static void fetch(const reference_model *m, const weir_copy_args *a) {
-    int64_t row = m->state.position.slot_row + m->state.batch_row;
-    const double *from = m->shared + (a->from - m->origin) + row * a->width;
-    for (int i = 0; i < a->rows * a->width; i++) at(m, a->to)[i] = from[i];
-}
-
-static void emit(const reference_model *m, const weir_copy_args *a) {
-    double *to = at(m, a->to) + (int64_t)m->state.batch_row * a->width;
-    for (int i = 0; i < a->rows * a->width; i++) to[i] = at(m, a->from)[i];
-}
-
-static void pad(const reference_model *m, const weir_copy_args *a) {
-    for (int i = 0; i < a->rows * a->width; i++)
-        at(m, a->to)[i] = i % a->width ? at(m, a->from)[i - i / a->width - 1] : 0;
-}
-
-static void pad_backward(const reference_model *m, const weir_copy_args *a) {
-    for (int i = 0; i < a->rows * a->width; i++)
-        at(m, a->to)[i] = at(m, a->from)[i + i / a->width + 1];
+static void copy(const reference_model *m, const weir_copy_args *a) {
+    const int64_t ring_row = m->state.position.slot_row + m->state.batch_row;
+    const double *from = a->route == WEIR_COPY_FETCH
+                             ? m->shared + (a->from - m->origin) + ring_row * a->from_width
+                             : at(m, a->from);
+    const int first_row = a->route == WEIR_COPY_EMIT ? m->state.batch_row : 0;
+    for (int r = 0; r < a->rows; r++)
+        for (int c = 0; c < a->width; c++) {
+            const double value = from ? from[r * a->from_width + a->from_column + c] : 0;
+            const int i = (first_row + r) * a->to_width + a->to_column + c;
+            if (a->to_integers)
+                integers(m, a->to)[i] =
+                    value >= 0 && value <= INT32_MAX && fmod(value, 1) == 0 ? (int32_t)value : -1;
+            else
+                at(m, a->to)[i] = value;
+        }
 }
 
 static double normal_below(double x) { return erfc(-x / sqrt(2)) / 2; }
+
+/* From Klambauer and others, "Self-Normalizing Neural Networks". */
+#define SELU_LAMBDA 1.05070098735548049342
+#define SELU_ALPHA 1.67326324235437728482
+
+static double logistic(double x) { return 1 / (1 + exp(-x)); }
+static double softplus(double x) { return fmax(x, 0) + log1p(exp(-fabs(x))); }
 
 static double activate(weir_activation kind, double x) {
     switch (kind) {
     case WEIR_ACTIVATION_RELU: return x < 0 ? 0 : x;
     case WEIR_ACTIVATION_LEAKYRELU: return x < 0 ? 0.3 * x : x;
     case WEIR_ACTIVATION_TANH: return tanh(x);
-    case WEIR_ACTIVATION_SIGMOID: return 1 / (1 + exp(-x));
+    case WEIR_ACTIVATION_SIGMOID: return logistic(x);
+    case WEIR_ACTIVATION_ELU: return x > 0 ? x : expm1(x);
+    case WEIR_ACTIVATION_SELU: return SELU_LAMBDA * (x > 0 ? x : SELU_ALPHA * expm1(x));
     case WEIR_ACTIVATION_GELU: return x * normal_below(x);
+    case WEIR_ACTIVATION_SILU: return x * logistic(x);
+    case WEIR_ACTIVATION_MISH: return x * tanh(softplus(x));
     default: return x;
     }
 }
 
-/* `v` is the input for GELU and the output for the others. */
+/* `v` is the input from GELU on, and the output for the others. */
 static double slope(weir_activation kind, double v) {
     switch (kind) {
     case WEIR_ACTIVATION_RELU: return v > 0 ? 1 : 0;
@@ -66,6 +78,11 @@ static double slope(weir_activation kind, double v) {
     case WEIR_ACTIVATION_TANH: return 1 - v * v;
     case WEIR_ACTIVATION_SIGMOID: return v * (1 - v);
     case WEIR_ACTIVATION_GELU: return normal_below(v) + v * exp(-v * v / 2) / sqrt(2 * M_PI);
+    case WEIR_ACTIVATION_ELU: return v > 0 ? 1 : v + 1;
+    case WEIR_ACTIVATION_SELU: return v > 0 ? SELU_LAMBDA : v + SELU_LAMBDA * SELU_ALPHA;
+    case WEIR_ACTIVATION_SILU: return logistic(v) + v * logistic(v) * logistic(-v);
+    case WEIR_ACTIVATION_MISH:
+        return tanh(softplus(v)) + v * logistic(v) / pow(cosh(softplus(v)), 2);
     default: return 1;
     }
 }
@@ -82,7 +99,8 @@ static void dense(const reference_model *m, const weir_dense_args *a) {
         for (int64_t i = 0; i < a->inputs; i++)
             for (int o = 0; o < a->outputs; o++)
                 y[o] += x[r * a->inputs + i] * kernel[i * a->outputs + o];
-        for (int o = 0; o < a->outputs; o++) y[o] = activate(a->activation, y[o] + bias[o]);
+        for (int o = 0; o < a->outputs; o++)
+            y[o] = activate(a->activation, y[o] + (bias ? bias[o] : 0));
     }
 }
 
@@ -93,13 +111,13 @@ static void dense_backward(const reference_model *m, const weir_dense_args *a) {
     for (int64_t r = 0; r < a->rows; r++) {
         double *dy = at(m, a->dy) + r * a->outputs;
         for (int o = 0; o < a->outputs; o++) {
-            dy[o] *= slope(a->activation, at(m, a->y)[r * a->outputs + o]);
-            dbias[o] += dy[o];
+            if (a->activation) dy[o] *= slope(a->activation, at(m, a->y)[r * a->outputs + o]);
+            if (dbias) dbias[o] += dy[o];
         }
         for (int64_t i = 0; i < a->inputs; i++) {
             double sum = 0;
             for (int o = 0; o < a->outputs; o++) {
-                dkernel[i * a->outputs + o] += dy[o] * x[r * a->inputs + i];
+                if (dkernel) dkernel[i * a->outputs + o] += dy[o] * x[r * a->inputs + i];
                 sum += dy[o] * kernel[i * a->outputs + o];
             }
             if (dx) dx[r * a->inputs + i] = sum;
@@ -156,7 +174,8 @@ static void conv_backward(const reference_model *m, const weir_conv_args *a) {
             int from = locate(s, window, cell);
             for (int c = 0; from >= 0 && c < s->channels; c++) {
                 int first = (cell * s->channels + c) * a->filters;
-                for (int f = 0; f < a->filters; f++) dkernel[first + f] += x[from + c] * dy[f];
+                for (int f = 0; dkernel && f < a->filters; f++)
+                    dkernel[first + f] += x[from + c] * dy[f];
                 for (int f = 0; dx && f < a->filters; f++)
                     dx[from + c] += kernel[first + f] * dy[f];
             }
@@ -213,7 +232,7 @@ static void activation(const reference_model *m, const weir_activation_args *a) 
 }
 
 static void activation_backward(const reference_model *m, const weir_activation_args *a) {
-    const double *v = at(m, a->activation == WEIR_ACTIVATION_GELU ? a->x : a->y);
+    const double *v = at(m, a->activation >= WEIR_ACTIVATION_GELU ? a->x : a->y);
     for (int i = 0; i < a->rows * a->width; i++)
         at(m, a->dx)[i] = at(m, a->dy)[i] * slope(a->activation, v[i]);
 }
@@ -238,6 +257,9 @@ static double old_weight_in(const reference_model *m, const weir_batchnorm_args 
 }
 
 static void batchnorm(const reference_model *m, const weir_batchnorm_args *a) {
+    for (int c = 0; a->fixed && c < a->channels; c++)
+        normalise(m, a, c, at(m, a->running_mean)[c], at(m, a->running_variance)[c]);
+    if (a->fixed) return;
     const double *x = at(m, a->x);
     double *running_mean = at(m, a->running_mean), *running_variance = at(m, a->running_variance);
     for (int c = 0; c < a->channels; c++) {
@@ -251,11 +273,6 @@ static void batchnorm(const reference_model *m, const weir_batchnorm_args *a) {
         running_variance[c] = blend(running_variance[c], variance, old_weight_in(m, a));
         normalise(m, a, c, mean, variance);
     }
-}
-
-static void batchnorm_infer(const reference_model *m, const weir_batchnorm_args *a) {
-    for (int c = 0; c < a->channels; c++)
-        normalise(m, a, c, at(m, a->running_mean)[c], at(m, a->running_variance)[c]);
 }
 
 static void batchnorm_backward(const reference_model *m, const weir_batchnorm_args *a) {
@@ -288,6 +305,74 @@ static void dropout(const reference_model *m, const weir_dropout_args *a) {
             bool kept = weir_random_narrow_at(key, e) >= floor(ldexp(rate, 32));
             at(m, a->y)[r * a->width + e] = at(m, a->x)[r * a->width + e] * kept / (1 - rate);
         }
+}
+
+static void softmax(const reference_model *m, const weir_softmax_args *a) {
+    for (int64_t r = 0; r < a->rows; r++) {
+        const double *x = at(m, a->x) + r * a->width;
+        double most = -INFINITY, sum = 0;
+        for (int i = 0; i < a->width; i++) most = fmax(most, x[i]);
+        for (int i = 0; i < a->width; i++) sum += exp(x[i] - most);
+        for (int i = 0; i < a->width; i++) at(m, a->y)[r * a->width + i] = exp(x[i] - most) / sum;
+    }
+}
+
+static void softmax_backward(const reference_model *m, const weir_softmax_args *a) {
+    for (int64_t r = 0; r < a->rows; r++) {
+        const double *y = at(m, a->y) + r * a->width, *dy = at(m, a->dy) + r * a->width;
+        double sum = 0;
+        for (int i = 0; i < a->width; i++) sum += y[i] * dy[i];
+        for (int i = 0; i < a->width; i++)
+            at(m, a->dx)[r * a->width + i] = y[i] * dy[i] - y[i] * sum;
+    }
+}
+
+/* Counts through y's elements as an odometer does, keeping a's and b's places beside it. */
+typedef struct odometer {
+    int digits[WEIR_MOST_AXES];
+    int y, a, b;
+    bool done;
+} odometer;
+
+static void advance(odometer *o, const weir_broadcast_args *args) {
+    o->y++;
+    int axis = 0;
+    while (axis < args->rank && ++o->digits[axis] == args->sizes[axis]) o->digits[axis++] = 0;
+    o->done = axis == args->rank;
+    o->a = o->b = 0;
+    for (axis = args->rank - 1; axis >= 0; axis--) {
+        if (args->a_axes & 1U << axis) o->a = o->a * args->sizes[axis] + o->digits[axis];
+        if (args->b_axes & 1U << axis) o->b = o->b * args->sizes[axis] + o->digits[axis];
+    }
+}
+
+static void broadcast(const reference_model *m, const weir_broadcast_args *args) {
+    const double *a = at(m, args->a), *b = at(m, args->b);
+    for (odometer o = {0}; !o.done; advance(&o, args))
+        at(m, args->y)[o.y] = args->multiplies ? a[o.a] * b[o.b] : a[o.a] + b[o.b];
+}
+
+static void broadcast_backward(const reference_model *m, const weir_broadcast_args *args) {
+    for (odometer o = {0}; !o.done; advance(&o, args)) at(m, args->da)[o.a] = 0;
+    for (odometer o = {0}; !o.done; advance(&o, args))
+        at(m, args->da)[o.a] += at(m, args->dy)[o.y] * (args->multiplies ? at(m, args->b)[o.b] : 1);
+}
+
+/* Where y's element `i` lies in the table, or -1. */
+static int look_up(const reference_model *m, const weir_embedding_args *a, int i) {
+    const int32_t token = integers(m, a->tokens)[i / a->width];
+    return token >= 0 && token < a->vocabulary ? token * a->width + i % a->width : -1;
+}
+
+static void embedding(const reference_model *m, const weir_embedding_args *a) {
+    for (int i = 0; i < a->count * a->width; i++)
+        at(m, a->y)[i] = look_up(m, a, i) < 0 ? 0 : at(m, a->table)[look_up(m, a, i)];
+}
+
+static void embedding_backward(const reference_model *m, const weir_embedding_args *a) {
+    if (!a->accumulates) clear(at(m, a->dtable), a->vocabulary * a->width);
+    for (int i = 0; i < a->count * a->width; i++)
+        if (look_up(m, a, i) >= 0) at(m, a->dtable)[look_up(m, a, i)] += at(m, a->dy)[i];
 }
 
 static double regression_row(const reference_model *m, const weir_loss_args *a, int r) {
@@ -361,27 +446,20 @@ static void update(const reference_model *m, const weir_update_args *a) {
     }
 }
 
+/* These are the same in both directions, or have only one. */
+#define begin_backward begin
+#define copy_backward copy
+#define dropout_backward dropout
+#define loss_backward loss
+#define update_backward update
+
+#define ROW(KIND, name, first)                                                                     \
+    case WEIR_OP_##KIND: (op->backward ? name##_backward : (name))(m, &op->name); break;
+
 static void run(reference_model *m, const weir_op *op) {
     switch (op->kind) {
-    case WEIR_OP_BEGIN: begin(m, &op->begin); break;
-    case WEIR_OP_FETCH: fetch(m, &op->copy); break;
-    case WEIR_OP_EMIT: emit(m, &op->copy); break;
-    case WEIR_OP_PAD: pad(m, &op->copy); break;
-    case WEIR_OP_PAD_BACKWARD: pad_backward(m, &op->copy); break;
-    case WEIR_OP_DENSE: dense(m, &op->dense); break;
-    case WEIR_OP_DENSE_BACKWARD: dense_backward(m, &op->dense); break;
-    case WEIR_OP_ACTIVATION: activation(m, &op->activation); break;
-    case WEIR_OP_ACTIVATION_BACKWARD: activation_backward(m, &op->activation); break;
-    case WEIR_OP_BATCHNORM: batchnorm(m, &op->batchnorm); break;
-    case WEIR_OP_BATCHNORM_BACKWARD: batchnorm_backward(m, &op->batchnorm); break;
-    case WEIR_OP_BATCHNORM_INFER: batchnorm_infer(m, &op->batchnorm); break;
-    case WEIR_OP_DROPOUT: dropout(m, &op->dropout); break;
-    case WEIR_OP_CONV: conv(m, &op->conv); break;
-    case WEIR_OP_CONV_BACKWARD: conv_backward(m, &op->conv); break;
-    case WEIR_OP_POOL: pool(m, &op->pool); break;
-    case WEIR_OP_POOL_BACKWARD: pool_backward(m, &op->pool); break;
-    case WEIR_OP_LOSS: loss(m, &op->loss); break;
-    case WEIR_OP_UPDATE: update(m, &op->update); break;
+        WEIR_OPS(ROW) // NOLINT(bugprone-branch-clone)
+    case WEIR_OP_KINDS: break;
     }
 }
 

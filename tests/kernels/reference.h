@@ -13,7 +13,8 @@ typedef struct reference_model {
     weir_step_state state;
 } reference_model;
 
-/* A buffer of bytes starts where a float could, and is kept in the storage of its values. */
+/* A buffer of bytes or integers starts where a float could, and is kept in the storage of its
+ * values. */
 uint8_t *reference_bytes(const reference_model *model, const uint8_t *pointer);
 
 void reference_run(reference_model *model, const weir_op *ops, int count);

@@ -78,7 +78,7 @@ void rig_start(rig *r, int models, const char *format, ...) {
     va_end(args);
     assert_in_range(models, 1, RIG_MODELS);
     r->models = models;
-    r->used_floats = r->buffer_count = r->op_count = 0;
+    r->used_floats = r->buffer_count = r->op_count = r->unfused_count = 0;
     r->program = NULL;
     for (int model = 0; model < models; model++)
         r->references[model] = (reference_model){
@@ -147,7 +147,12 @@ void rig_leave_unchecked(rig *r, const void *at) {
 }
 
 void rig_add(rig *r, weir_op op) {
-    assert_true(r->op_count < RIG_OPS);
+    assert_true(r->unfused_count < RIG_OPS);
+    r->unfused_ops[r->unfused_count++] = op;
+    weir_fusion fusion = WEIR_FUSION_NONE;
+    if (op.last_uses) fusion = r->backend->ops->fuse(r->backend, &r->ops[r->op_count - 1], 1, &op);
+    if (fusion == WEIR_FUSION_MERGED) return;
+    if (fusion) r->ops[r->op_count - 1].fused = (uint8_t)fusion;
     r->ops[r->op_count++] = op;
 }
 
@@ -259,7 +264,7 @@ void rig_check(rig *r, int times, rig_tolerance tolerance) {
     rig_run(r, times);
     for (int model = 0; model < r->models; model++) {
         for (int time = 0; time < times; time++)
-            reference_run(&r->references[model], r->ops, r->op_count);
+            reference_run(&r->references[model], r->unfused_ops, r->unfused_count);
         for (int b = 0; b < r->buffer_count; b++) compare_buffer(r, model, b, tolerance);
         compare_state(r, model, tolerance);
     }

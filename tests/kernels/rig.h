@@ -9,7 +9,10 @@
 #include "tests/kernels/reference.h"
 #include "tests/testing.h"
 
-enum { RIG_MODELS = 3, RIG_BUFFERS = 128, RIG_OPS = 64 };
+enum { RIG_MODELS = 3, RIG_BUFFERS = 128, RIG_OPS = 1024 };
+
+/* An operation's `last_uses`, by which a case offers it to be fused with the one before. */
+enum { RIG_MAY_FUSE = UINT16_MAX };
 
 /* A value may miss the reference's by absolute + relative * |reference|. */
 typedef struct rig_tolerance {
@@ -34,8 +37,8 @@ typedef struct rig {
     int64_t used_floats; /* By each model. */
     rig_buffer buffers[RIG_BUFFERS];
     int buffer_count;
-    weir_op ops[RIG_OPS];
-    int op_count;
+    weir_op ops[RIG_OPS], unfused_ops[RIG_OPS]; /* The back end's, and the reference's. */
+    int op_count, unfused_count;
     weir_program *program;
     size_t workspace_bytes;
     reference_model references[RIG_MODELS]; /* Set their states before the first run. */
@@ -69,6 +72,7 @@ void rig_coarsen(rig *r, const float *at, int64_t count, double step, double lea
 /* For a buffer that the back end may use as it likes. */
 void rig_leave_unchecked(rig *r, const void *at);
 
+/* For both the back end and the reference. */
 void rig_add(rig *r, weir_op op);
 
 /* The first run records the program. Each starts from the values that the last one left. */

@@ -8,34 +8,30 @@
 #include "tests/kernels/network.h"
 
 static const network_spec small = {
-    "small",
+    "dense:128,relu,batchnorm,dropout:0.1,dense:128,relu,dense:128,relu,dense",
     32,
-    13,
+    {1, {13}},
     WEIR_LOSS_MSE,
-    {DENSE(128, RELU), BATCHNORM, DROPOUT, DENSE(128, RELU), DENSE(128, RELU), DENSE(1, NONE)}};
+    1};
 
 /* Every kind of task but the loss has several parts. */
 static const network_spec wide = {
-    "wide",
+    "dense:333,relu,batchnorm,dropout:0.1,dense:270,gelu,multiply(softmax|identity),dense",
     403,
-    301,
+    {1, {301}},
     WEIR_LOSS_CROSS_ENTROPY,
-    {DENSE(333, RELU), BATCHNORM, DROPOUT, DENSE(270, NONE), ACTIVATION(GELU), DENSE(45, NONE)}};
+    45};
 
 /* Large enough for oneDNN on two threads. */
-static const network_spec huge = {
-    "huge", 520, 1030, WEIR_LOSS_MSE, {DENSE(1040, TANH), DENSE(1, NONE)}};
+static const network_spec huge = {"dense:1040,tanh,dense", 520, {1, {1030}}, WEIR_LOSS_MSE, 1};
 
 /* Each way to convolve, forward and backward, in several parts. */
-static const network_spec images = {
-    "images",
-    9,
-    3,
-    WEIR_LOSS_CROSS_ENTROPY,
-    {CONV(24, NONE, 3, 1, SAME), POOL(MAX, RELU, 2, 2, VALID), CONV(32, RELU, 3, 1, VALID),
-     BATCHNORM, CONV(250, NONE, 3, 2, SAME), POOL(AVERAGE, RELU, 3, 3, SAME), DENSE(5, NONE)},
-    50,
-    47};
+static const network_spec images = {"conv:24:3:same,relu,maxpool:2,conv:32:3,relu,batchnorm,conv:"
+                                    "250:3:stride=2:same,avgpool:3:same,relu,dense",
+                                    9,
+                                    {3, {50, 47, 3}},
+                                    WEIR_LOSS_CROSS_ENTROPY,
+                                    5};
 
 static int threads_to_open;
 
@@ -51,7 +47,7 @@ static rig *rig_with(int threads) {
 }
 
 static network add_training(rig *r, const network_spec *spec, int steps) {
-    rig_start(r, 1, "%s", spec->name);
+    rig_start(r, 1, "%s", spec->layers);
     network net = network_add(r, spec, steps);
     network_add_update(r, &net, WEIR_OPTIMIZER_ADAM, false, 1e-3F);
     return net;
@@ -121,7 +117,7 @@ TEST(convolution_repeats_on_several_threads) {
 
 TEST(onednn_on_several_threads_is_right_and_repeats) {
     rig *r = rig_with(2);
-    rig_start(r, 1, "%s", huge.name);
+    rig_start(r, 1, "%s", huge.layers);
     network_add(r, &huge, 1);
     rig_check(r, 1, (rig_tolerance){1e-5, 1e-5});
     rig_close(r);

@@ -68,7 +68,7 @@ weir_conv_args window_conv_gradients(rig *r, weir_conv_args c, bool with_dx) {
 void window_check_conv(rig *r, conv_spec spec, int variant) {
     const weir_sliding s = window_slide(spec.image, spec.window);
     const weir_activation activation = variant % WEIR_ACTIVATION_GELU;
-    const bool with_bias = variant % 7 != 2;
+    const bool with_bias = variant % 5 != 2;
     start(r, "convolution", s, spec.filters, variant);
     weir_conv_args c = window_conv(r, spec, activation, with_bias);
     rig_add(r, (weir_op){WEIR_OP_CONV, .conv = c});
@@ -78,7 +78,8 @@ void window_check_conv(rig *r, conv_spec spec, int variant) {
     c = window_conv(r, spec, activation, with_bias);
     c.accumulates = variant % 3 == 1;
     c = window_conv_gradients(r, c, variant % 11 != 6);
-    rig_add(r, (weir_op){WEIR_OP_CONV_BACKWARD, .conv = c});
+    if (variant % 13 == 5) c.dkernel = NULL;
+    rig_add(r, (weir_op){WEIR_OP_CONV, .backward = true, .conv = c});
     rig_check(r, 1, rig_for_sums_of(WEIR_MAX((int)count_windows(&s), count_cells(&s) * c.filters)));
 }
 
@@ -129,7 +130,7 @@ void window_check_pool(rig *r, image_spec image, window_spec window, int variant
     rig_check(r, 1, rig_for_sums_of(count_cells(&s)));
 
     start(r, "backward pooling", s, 1, variant);
-    rig_add(r, (weir_op){WEIR_OP_POOL_BACKWARD, .pool = window_pool_gradients(r, p)});
+    rig_add(r, (weir_op){WEIR_OP_POOL, .backward = true, .pool = window_pool_gradients(r, p)});
     rig_check(r, 1, rig_for_sums_of(count_cells(&s)));
 }
 
@@ -137,7 +138,7 @@ static weir_pool_args pool_after(const weir_conv_args *c, window_spec window, in
     image_spec image = {c->shape.rows, c->shape.out_height, c->shape.out_width, c->filters};
     return (weir_pool_args){window_slide(image, window),
                             variant % 9 == 8 ? WEIR_POOLING_AVERAGE : WEIR_POOLING_MAX,
-                            variant % 5 == 4 ? WEIR_ACTIVATION_NONE : WEIR_ACTIVATION_RELU, true};
+                            variant % 5 == 4 ? WEIR_ACTIVATION_NONE : WEIR_ACTIVATION_RELU};
 }
 
 /* Eighths multiply and add exactly in any order, so the choices are certain, and ties are common.
@@ -150,13 +151,11 @@ static void check_pair_forward(rig *r, conv_spec spec, window_spec pooling, int 
     rig_coarsen(r, c.kernel, count_weights(&c), 0.125, -1);
     if (c.bias) rig_coarsen(r, c.bias, c.filters, 0.125, -1);
     rig_leave_unchecked(r, p.x = c.y);
-    /* The convolution's input is free by the time that the pooling writes. */
-    bool reuses_x = variant % 3 == 2 && count <= count_inputs(&c.shape);
-    p.y =
-        reuses_x ? (float *)c.x + (count_inputs(&c.shape) - count) : rig_output(r, "pooled", count);
-    if (p.pooling == WEIR_POOLING_MAX && !reuses_x) p.choices = rig_bytes(r, "choices", count);
+    p.y = rig_output(r, "pooled", count);
+    if (p.pooling == WEIR_POOLING_MAX && variant % 3 != 2)
+        p.choices = rig_bytes(r, "choices", count);
     rig_add(r, (weir_op){WEIR_OP_CONV, .conv = c});
-    rig_add(r, (weir_op){WEIR_OP_POOL, .pool = p});
+    rig_add(r, (weir_op){WEIR_OP_POOL, .last_uses = RIG_MAY_FUSE, .pool = p});
     rig_check(r, 1, rig_for_sums_of(count_cells(&p.shape)));
 }
 
@@ -165,14 +164,11 @@ static void check_pair_backward(rig *r, conv_spec spec, window_spec pooling, int
     c.accumulates = variant % 3 == 1;
     c = window_conv_gradients(r, c, variant % 11 != 6);
     weir_pool_args p = pool_after(&c, pooling, variant);
-    const int64_t count = count_windows(&p.shape) * c.filters;
     p.dx = c.dy;
     p = window_pool_gradients(r, p);
-    /* The pooling's gradient is free by the time that the convolution writes its own. */
-    if (c.dx && variant % 2 && count <= count_inputs(&c.shape))
-        rig_fill(r, p.dy = c.dx + (count_inputs(&c.shape) - count), count, -1, 1);
-    rig_add(r, (weir_op){WEIR_OP_POOL_BACKWARD, .pool = p});
-    rig_add(r, (weir_op){WEIR_OP_CONV_BACKWARD, .conv = c});
+    if (variant % 13 == 5) c.dkernel = c.dbias = NULL;
+    rig_add(r, (weir_op){WEIR_OP_POOL, .backward = true, .pool = p});
+    rig_add(r, (weir_op){WEIR_OP_CONV, .backward = true, .last_uses = RIG_MAY_FUSE, .conv = c});
     rig_check(
         r, 1,
         rig_for_sums_of(WEIR_MAX((int)count_windows(&c.shape), count_cells(&c.shape) * c.filters)));

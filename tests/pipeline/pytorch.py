@@ -24,6 +24,10 @@ def slide(kind, x, argument, function, fill=0.0):
     return function(padded, window.side, window.stride).permute(0, 2, 3, 1)
 
 
+def dense(x, argument, tensors):
+    return (x if "pointwise" in argument else x.flatten(1)) @ tensors["kernel"] + tensors["bias"]
+
+
 def conv(x, argument, tensors):
     kernel, bias = tensors["kernel"].permute(3, 2, 0, 1).contiguous(), tensors.get("bias")
     return slide("conv", x, argument, lambda x, _, stride: F.conv2d(x, kernel, bias, stride))
@@ -49,11 +53,13 @@ LAYERS = {  # Each takes the input, the text after the first colon, and its own 
     "avgpool": avgpool,
     "batchnorm": batchnorm,
     "conv": conv,
-    "dense": lambda x, _, tensors: x.flatten(1) @ tensors["kernel"] + tensors["bias"],
+    "dense": dense,
+    "embedding": lambda x, _, tensors: F.embedding(x, tensors["embeddings"]),
     "flatten": lambda x, *_: x.flatten(1),
     "globalavgpool": lambda x, *_: x.mean((1, 2)),
     "leakyrelu": lambda x, *_: F.leaky_relu(x, 0.3),
     "maxpool": lambda x, argument, _: slide("maxpool", x, argument, F.max_pool2d, -np.inf),
+    "softmax": lambda x, *_: x.softmax(-1),
 }
 
 

@@ -1,14 +1,10 @@
-/* Seeded random models, lowered in every form that the planner may choose. */
-#include <stdlib.h>
-#include <string.h>
+/* Seeded random graphs, lowered in every form that the planner may choose. On the rig, a buffer
+ * that is read before it is written holds NaN. */
+#include "pipeline/device/devices.h"
+#include "pipeline/graph/operation.h"
+#include "tests/kernels/network.h"
 
-#include "base/arena.h"
-#include "kernels/devices.h"
-#include "pipeline/model/lower.h"
-#include "pipeline/model/tensors.h"
-#include "tests/testing.h"
-
-enum { MODELS = 150, ROWS = 6, MOST_DEPTH = 3 };
+enum { GRAPHS = 300, ROWS = 6, MOST_DEPTH = 3 };
 
 typedef struct dice {
     uint64_t seed, thrown;
@@ -33,125 +29,162 @@ static void write_layers(dice *d, FILE *text, bool flat) {
     }
 }
 
-static weir_model random_model(dice *d) {
-    static weir_column target;
-    const weir_schema schema = {WEIR_ROWS_IMAGE,   WEIR_TASK_REGRESSION,
-                                .rank = 3,         .shape = {5 + below(d, 8), 5 + below(d, 8), 5},
-                                .target_count = 1, .targets = &target};
-    char spec[2048];
-    FILE *text = fmemopen(spec, sizeof spec, "w");
+/* Every other one is a list of layers with residuals, as most models are. */
+static weir_graph random_graph(dice *d) {
+    if (d->seed % 2) return network_random_graph(d->seed);
+    char layers[2048];
+    FILE *text = fmemopen(layers, sizeof layers, "w");
     assert_non_null(text);
     write_layers(d, text, false);
     fputs(below(d, 2) ? "flatten," : "globalavgpool,", text);
     write_layers(d, text, true);
     fputs("dense", text);
     assert_int_equal(fclose(text), 0);
-    weir_error err;
-    weir_model model;
-    assert_ok(weir_model_init(&model, spec, &schema, &err));
-    return model;
+    return network_graph(&(network_spec){
+        layers, ROWS, {3, {5 + below(d, 8), 5 + below(d, 8), 5}}, WEIR_LOSS_MSE, 1});
 }
 
-static void assert_apart(const weir_graph *graph, const weir_model *model) {
-    for (const weir_buffer *a = graph->buffers; a < graph->buffers + graph->buffer_count; a++) {
-        assert_in_range(a->offset, 0, graph->temporary_floats - a->floats);
-        for (const weir_buffer *b = graph->buffers; b < a; b++)
-            if (a->last_op >= b->first_op && b->last_op >= a->first_op &&
-                a->offset + a->floats > b->offset && b->offset + b->floats > a->offset)
-                fail_now("live buffers overlap in %s", model->text);
-    }
+static weir_status open_cpu(weir_backend **backend, weir_error *err) {
+    return weir_backend_open(backend, &(weir_context){.device = "cpu", .threads = 1}, true, err);
 }
 
-/* Every value of it is `fill`, or for a negative `fill` a random one. */
-static float *floats(int64_t count, float fill) {
-    float *values = malloc((size_t)(count + 1) * sizeof *values);
-    if (!values) fail_now("no memory");
-    for (int64_t i = 0; i < count; i++)
-        values[i] = fill < 0 ? weir_random_unit_at(7, i) - 0.5F : fill;
-    return values;
-}
+static const weir_step_form whole = {ROWS, ROWS, true, WEIR_LOSS_MSE};
 
-/* The weights after one step, in which a buffer that is read before it is written holds NaN. */
-static float *step(const weir_model *model, weir_step_form form, int64_t *temporary_floats) {
-    weir_error err;
-    weir_graph graph;
-    assert_ok(weir_lower(&graph, model, form, &err));
-    assert_apart(&graph, model);
-    float *regions[WEIR_REGION_COUNT] = {
-        [WEIR_REGION_WEIGHTS] = floats(model->weight_floats, 0),
-        [WEIR_REGION_GRADIENTS] = floats(model->trained_floats, 0),
-        [WEIR_REGION_DROPOUT_RATES] = floats(model->layer_count, 0.2F),
-        [WEIR_REGION_TEMPORARY] = floats(graph.temporary_floats, NAN),
-        [WEIR_REGION_RING_X] = floats((int64_t)ROWS * model->inputs, -1),
-        [WEIR_REGION_RING_Y] = floats(ROWS, -1)};
-    weir_tensors_draw(model, 1, regions[WEIR_REGION_WEIGHTS]);
-    weir_step_state state = {.base_rate = 0.1F};
-    const weir_op_list list = {graph.ops, graph.op_count, &state, 1};
-    weir_backend *cpu = NULL;
-    weir_program *program = NULL;
-    assert_ok(weir_backend_open(&cpu, &(weir_context){.device = "cpu", .threads = 1}, true, &err));
-    weir_arena workspace;
-    const size_t bytes = cpu->ops->needs(cpu, &list).workspace_bytes;
-    assert_ok(weir_arena_open(&workspace, bytes + (size_t)2 * WEIR_ARENA_ALIGNMENT, &err));
-    weir_graph_resolve(&graph, regions);
-    assert_ok(cpu->ops->record(cpu, &list, weir_arena_take(&workspace, bytes, 1), &program, &err));
-    assert_ok(cpu->ops->replay(cpu, program, 1, &err));
-    weir_backend_close(cpu);
-    weir_arena_close(&workspace);
-    *temporary_floats += graph.temporary_floats;
-    weir_graph_free(&graph);
-    for (int region = WEIR_REGION_WEIGHTS + 1; region < WEIR_REGION_COUNT; region++)
-        free(regions[region]);
-    return regions[WEIR_REGION_WEIGHTS];
+static network add_step(rig *r, const weir_graph *graph, weir_step_form form, uint64_t seed) {
+    r->draws = 0;
+    rig_start(r, 1, "graph %d", (int)seed);
+    const network net = network_add_graph(r, graph, form, 1);
+    network_add_update(r, &net, WEIR_OPTIMIZER_SGD, false, 0.1F);
+    return net;
 }
-
-static const weir_step_form whole = {ROWS, ROWS, true, WEIR_LOSS_MSE, WEIR_OPTIMIZER_SGD};
 
 TEST(recomputing_changes_no_bit_of_the_weights_or_the_statistics) {
-    int64_t kept_floats = 0, recomputed_floats = 0;
-    for (uint64_t seed = 0; seed < MODELS; seed++) {
+    rig *r = rig_open(open_cpu);
+    int64_t kept_bytes[2] = {0}, recomputed_bytes[2] = {0};
+    for (uint64_t seed = 0; seed < GRAPHS; seed++) {
         dice d = {seed};
-        weir_model model = random_model(&d);
+        weir_graph graph = random_graph(&d);
         weir_step_form form = whole;
         form.slice_rows = 2 + below(&d, ROWS);
-        float *expected = step(&model, form, &kept_floats);
+        network net = add_step(r, &graph, form, seed);
+        rig_run(r, 1);
+        assert_true(isfinite(r->states->loss_sum));
+        const uint64_t expected = rig_digest(r, net.weights, net.weight_floats);
+        kept_bytes[seed % 2] += net.temporary_bytes;
         form.recomputation =
             (weir_recomputation){1 + below(&d, WEIR_ALL_SIXTEENTHS), 1 + below(&d, 3)};
-        float *weights = step(&model, form, &recomputed_floats);
-        for (int64_t i = 0; i < model.weight_floats; i++)
-            if (weights[i] != expected[i])
-                fail_now("%s: %g is not %g", model.text, weights[i], expected[i]);
-        free(weights);
-        free(expected);
-        weir_model_free(&model);
+        net = add_step(r, &graph, form, seed);
+        rig_run(r, 1);
+        if (rig_digest(r, net.weights, net.weight_floats) != expected)
+            fail_now("%s differs", r->title);
+        recomputed_bytes[seed % 2] += net.temporary_bytes;
+        weir_graph_free(&graph);
     }
-    assert_true(recomputed_floats < kept_floats);
+    rig_close(r);
+    assert_true(recomputed_bytes[0] < kept_bytes[0] && recomputed_bytes[1] < kept_bytes[1]);
 }
 
 TEST(slices_change_only_the_rounding_where_no_statistics_are_taken) {
-    int64_t whole_floats = 0, sliced_floats = 0;
-    for (uint64_t seed = 0; seed < MODELS; seed++) {
+    rig *r = rig_open(open_cpu);
+    int64_t whole_bytes = 0, sliced_bytes = 0;
+    for (uint64_t seed = 0; seed < GRAPHS; seed++) {
         dice d = {seed};
-        weir_model model = random_model(&d);
-        if (weir_model_normalised_rows(&model) > 0) weir_model_freeze(&model);
+        weir_graph graph = random_graph(&d);
+        for (int i = 0; i < graph.tensor_count; i++)
+            graph.tensors[i].frozen |= graph.tensors[i].role == WEIR_TENSOR_STATISTIC;
+        weir_graph_place_weights(&graph);
+        network net = add_step(r, &graph, whole, seed);
+        rig_run(r, 1);
+        whole_bytes += net.temporary_bytes;
+        float *expected = malloc(net.count * sizeof *expected);
+        if (!expected) fail_now("no memory");
+        for (int64_t i = 0; i < net.count; i++) expected[i] = rig_result(r, 0, net.weights + i);
         weir_step_form form = whole;
-        float *expected = step(&model, form, &whole_floats);
         form.slice_rows = 1 + below(&d, ROWS - 1);
-        float *weights = step(&model, form, &sliced_floats);
-        for (int64_t i = 0; i < model.weight_floats; i++)
-            if (!(fabsf(weights[i] - expected[i]) <= 1e-5F * (1 + fabsf(expected[i]))))
-                fail_now("%s: %g is not %g", model.text, weights[i], expected[i]);
-        free(weights);
+        net = add_step(r, &graph, form, seed);
+        rig_run(r, 1);
+        sliced_bytes += net.temporary_bytes;
+        for (int64_t i = 0; i < net.count; i++)
+            if (!(fabsf(rig_result(r, 0, net.weights + i) - expected[i]) <=
+                  1e-5F * (1 + fabsf(expected[i]))))
+                fail_now("%s: %g is not %g", r->title, rig_result(r, 0, net.weights + i),
+                         expected[i]);
         free(expected);
-        weir_model_free(&model);
+        weir_graph_free(&graph);
     }
-    assert_true(sliced_floats < whole_floats);
+    rig_close(r);
+    assert_true(sliced_bytes < whole_bytes);
+}
+
+static int64_t temporary_bytes(const weir_graph *graph, weir_recomputation how) {
+    weir_error err;
+    weir_step step;
+    weir_step_form form = whole;
+    form.recomputation = how;
+    assert_ok(weir_step_lower(&step, graph, NULL, form, &err));
+    const int64_t bytes = step.temporary_bytes;
+    weir_step_free(&step);
+    return bytes;
+}
+
+/* Sixteen layers in spans of four keep 4 + 4 of their 16 outputs, and a few gradients. */
+TEST(layers_beneath_a_long_branch_are_recomputed_too) {
+#define FOUR "dense:512,tanh,dense:512,tanh,dense:512,tanh,dense:512,tanh"
+    weir_graph graph = network_graph(&(network_spec){"dense:512,concat(identity|" FOUR "," FOUR
+                                                     "," FOUR "," FOUR "),dense",
+                                                     ROWS,
+                                                     {1, {4}},
+                                                     WEIR_LOSS_MSE,
+                                                     1});
+    assert_true(3 * temporary_bytes(&graph, (weir_recomputation){WEIR_ALL_SIXTEENTHS, 4}) <
+                2 * temporary_bytes(&graph, (weir_recomputation){0}));
+    weir_graph_free(&graph);
+}
+
+TEST(a_stored_graph_is_the_same_graph) {
+    weir_error err;
+    for (uint64_t seed = 0; seed < GRAPHS; seed++) {
+        weir_graph graph = random_graph(&(dice){seed}), loaded;
+        json_t *json = weir_graph_to_json(&graph);
+        assert_ok(weir_graph_from_json(&loaded, json, &err));
+        json_t *again = weir_graph_to_json(&loaded);
+        assert_true(json_equal(json, again));
+        assert_int_equal(loaded.trained_floats, graph.trained_floats);
+        assert_int_equal(temporary_bytes(&loaded, (weir_recomputation){0}),
+                         temporary_bytes(&graph, (weir_recomputation){0}));
+        json_decref(again);
+        json_decref(json);
+        weir_graph_free(&loaded);
+        weir_graph_free(&graph);
+    }
+}
+
+static uint64_t key_of(const char *layers) {
+    weir_graph graph =
+        network_graph(&(network_spec){layers, ROWS, {3, {6, 6, 2}}, WEIR_LOSS_MSE, 1});
+    const uint64_t key = weir_graph_fusion_key(&graph, 0);
+    weir_graph_free(&graph);
+    return key;
+}
+
+TEST(trials_may_fuse_only_if_they_differ_in_what_varies) {
+    static const char *const others[] = {"conv:3:2,relu,dropout:0.1,add(tanh|elu),dense:1:nobias",
+                                         "conv:3:2:same,relu,dropout:0.1,add(tanh|elu),dense",
+                                         "conv:3:2,silu,dropout:0.1,add(tanh|elu),dense",
+                                         "conv:3:2,relu,dropout:0.1,multiply(tanh|elu),dense",
+                                         "conv:3:2,relu,add(dropout:0.1,tanh|elu),dense"};
+    const uint64_t key = key_of("conv:3:2,relu,dropout:0.1,add(tanh|elu),dense");
+    assert_int_equal(key_of("conv:3:2:he,relu,dropout:0.4,add(tanh|elu),dense:1"), key);
+    for (int i = 0; i < WEIR_COUNT(others); i++) assert_int_not_equal(key_of(others[i]), key);
 }
 
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(recomputing_changes_no_bit_of_the_weights_or_the_statistics),
         cmocka_unit_test(slices_change_only_the_rounding_where_no_statistics_are_taken),
+        cmocka_unit_test(layers_beneath_a_long_branch_are_recomputed_too),
+        cmocka_unit_test(a_stored_graph_is_the_same_graph),
+        cmocka_unit_test(trials_may_fuse_only_if_they_differ_in_what_varies),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -2,9 +2,10 @@
 
 import pytest
 
-from pipeline import images, pytorch, reference, test_convolution, test_residual
+from pipeline import images, pytorch, reference, test_convolution, test_graph, test_residual
 
-ON_TABLES = {kind: f"dense:19,{kind},dense:7,{kind},dense" for kind in reference.ACTIVATIONS} | {
+ACTIVATIONS = [*reference.ACTIVATIONS, "elu", "selu", "silu", "mish", "softmax"]
+ON_TABLES = {kind: f"dense:19,{kind},dense:7,{kind},dense" for kind in ACTIVATIONS} | {
     "batch norm": "batchnorm,dense:6,tanh,batchnorm:torch,dense",
     "residual": "residual(dense:9,tanh,batchnorm),residual(dense:9,gelu),dense",
 }
@@ -37,3 +38,23 @@ def test_branches_that_join(lab):
     pixels, y = images.ingest(lab, (7, 6, 3), rows=9)
     model = "conv:4:3,tanh,residual(conv:6:3:same,gelu),dense"
     pytorch.check(lab, model, pixels / 255, y, forward)
+
+
+def test_a_gate_and_a_concatenation(lab):
+    def forward(layers, x):
+        x = layers("conv:4:3", x)
+        x = x * layers("globalavgpool,dense:4,sigmoid", x)[:, None, None]
+        x = pytorch.torch.cat([layers("conv:2:1,mish", x), layers("elu", x)], -1)
+        return layers("dense", x)
+
+    pixels, y = images.ingest(lab, (7, 6, 3), rows=9)
+    pytorch.check(lab, test_graph.GATED, pixels / 255, y, forward)
+
+
+def test_tokens_and_a_sum_that_broadcasts(lab):
+    def forward(layers, tokens):
+        x = layers("embedding:9:6", tokens)
+        x = layers("dense:6:pointwise,selu", x) + x.mean(1, True) + layers("softmax", x)
+        return layers("dense", x.mean(1))
+
+    pytorch.check(lab, test_graph.ON_TOKENS, *test_graph.ingest_tokens(lab), forward)

@@ -1,5 +1,6 @@
 """The same command on the same -o: it resumes, reports, continues or refuses."""
 
+import glob
 import random
 import signal
 import time
@@ -29,7 +30,7 @@ def test_each_signal_stops_work_that_would_never_end(lab, words, number):
     arguments = *words, *lab.arguments("--epochs", 10**8, "--checkpoint-every", 0)[1:]
     with lab.start(arguments) as process:
         try:
-            while process.poll() is None and not list(lab.folder.glob("run*/*.csv")):
+            while process.poll() is None and not glob.glob("run*/*.csv", root_dir=lab.folder):
                 time.sleep(0.002)
             process.send_signal(number)
             message = process.communicate(timeout=60)[1]
@@ -65,7 +66,9 @@ def test_a_stop_within_an_epoch_resumes_there(lab):
     lab.train(*flags, model=model, out="calm")
 
     def wait_for_a_checkpoint(process):
-        while process.poll() is None and not list(lab.folder.glob("run*/checkpoint.safetensors")):
+        while process.poll() is None and not glob.glob(
+            "run*/checkpoint.safetensors", root_dir=lab.folder
+        ):
             time.sleep(0.002)
         return process.returncode in (None, 0)
 

@@ -129,7 +129,6 @@ def test_divergence_ends_the_run_and_leaves_nothing(lab):
         ("dense:8,relu:2,dense", [], "no argument"),
         ("dense,relu,dense", [], "only the last dense"),
         ("dense:8,relu,dense:1", [], "needs 3, one for each class"),
-        ("dense,softmax", [], "the loss applies it"),
         ("", [], "nothing to train"),
         ("dense", ["--loss", "mse"], "--loss mse is not for a dataset of classes"),
         ("dense", ["--metric", "rmse"], "--metric rmse"),

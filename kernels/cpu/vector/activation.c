@@ -1,4 +1,4 @@
-/* Activations and their slopes, alone and as the ends of a dense layer. */
+/* Activations and their slopes, and the dense layer, which is products and an activation. */
 #include <assert.h>
 
 #include "kernels/cpu/vector/functions.h"
@@ -12,7 +12,11 @@
         KIND_CASE(WEIR_ACTIVATION_LEAKYRELU, __VA_ARGS__)                                          \
         KIND_CASE(WEIR_ACTIVATION_TANH, __VA_ARGS__)                                               \
         KIND_CASE(WEIR_ACTIVATION_SIGMOID, __VA_ARGS__)                                            \
+        KIND_CASE(WEIR_ACTIVATION_ELU, __VA_ARGS__)                                                \
+        KIND_CASE(WEIR_ACTIVATION_SELU, __VA_ARGS__)                                               \
         KIND_CASE(WEIR_ACTIVATION_GELU, __VA_ARGS__)                                               \
+        KIND_CASE(WEIR_ACTIVATION_SILU, __VA_ARGS__)                                               \
+        KIND_CASE(WEIR_ACTIVATION_MISH, __VA_ARGS__)                                               \
     }
 #define KIND_CASE(value, ...)                                                                      \
     case value: {                                                                                  \
@@ -20,13 +24,25 @@
         __VA_ARGS__;                                                                               \
     } break;
 
+INLINE vec elu(vec x, float alpha) {
+    return vec_select(x > 0, x, alpha * vec_expm1(vec_at_most(x, (vec){0})));
+}
+
+/* With e = exp(x) and n = e (e + 2), tanh(log(1 + e)) is n / (n + 2). Beyond 20 that is 1. */
+INLINE vec mish_input(vec x) { return vec_at_most(x, vec_all(20)); }
+INLINE vec mish_gate(vec e) { return e * (e + 2) / (e * (e + 2) + 2); }
+
 INLINE vec activate(weir_activation kind, vec x) {
     switch (kind) {
     case WEIR_ACTIVATION_RELU: return vec_at_least(x, (vec){0});
     case WEIR_ACTIVATION_LEAKYRELU: return vec_at_least(x, x * WEIR_LEAKY_SLOPE);
     case WEIR_ACTIVATION_TANH: return vec_tanh(x);
     case WEIR_ACTIVATION_SIGMOID: return vec_sigmoid(x);
+    case WEIR_ACTIVATION_ELU: return elu(x, 1);
+    case WEIR_ACTIVATION_SELU: return WEIR_SELU_SCALE * elu(x, WEIR_SELU_ALPHA);
     case WEIR_ACTIVATION_GELU: return x * normal_at(x).below;
+    case WEIR_ACTIVATION_SILU: return x * vec_sigmoid(x);
+    case WEIR_ACTIVATION_MISH: return x * mish_gate(vec_exp(mish_input(x)));
     default: return x;
     }
 }
@@ -36,7 +52,18 @@ INLINE vec gelu_slope(vec x) {
     return at.below + x * at.density;
 }
 
-/* `known` is x for GELU and y for the others. */
+INLINE vec silu_slope(vec x) {
+    const vec gate = vec_sigmoid(x);
+    return gate * (1 + x * (1 - gate));
+}
+
+INLINE vec mish_slope(vec x) {
+    x = mish_input(x);
+    const vec e = vec_exp(x), share = 2 / (e * (e + 2) + 2);
+    return mish_gate(e) + x * (e * share) * ((e + 1) * share);
+}
+
+/* `known` is x or y, as weir_slope_needs_x says. */
 INLINE vec slope(weir_activation kind, vec known) {
     switch (kind) {
     case WEIR_ACTIVATION_RELU: return vec_select(known > 0, vec_all(1), known);
@@ -45,7 +72,13 @@ INLINE vec slope(weir_activation kind, vec known) {
                           vec_select(known <= 0, vec_all(WEIR_LEAKY_SLOPE), known));
     case WEIR_ACTIVATION_TANH: return (1 - known) * (1 + known);
     case WEIR_ACTIVATION_SIGMOID: return known * (1 - known);
+    case WEIR_ACTIVATION_ELU: return vec_select(known > 0, vec_all(1), known + 1);
+    case WEIR_ACTIVATION_SELU:
+        return vec_select(known > 0, vec_all(WEIR_SELU_SCALE),
+                          known + WEIR_SELU_SCALE * WEIR_SELU_ALPHA);
     case WEIR_ACTIVATION_GELU: return gelu_slope(known);
+    case WEIR_ACTIVATION_SILU: return silu_slope(known);
+    case WEIR_ACTIVATION_MISH: return mish_slope(known);
     default: return vec_all(1);
     }
 }
@@ -60,7 +93,7 @@ INLINE void forward(weir_activation kind, weir_activation_args args, weir_span s
                 vec_store(args.y + at, activate(kind, load_sum(args, at, lanes)), lanes));
 }
 
-bool weir_run_activation(const weir_cpu_task *task, weir_task_part part) {
+static bool run_activation(const weir_cpu_task *task, weir_task_part part) {
     const weir_activation_args *args = &task->op.activation;
     weir_span span = lines_of(task, part, (int64_t)args->rows * args->width);
     WITH_KIND(args->activation, forward(kind, *args, span))
@@ -68,18 +101,23 @@ bool weir_run_activation(const weir_cpu_task *task, weir_task_part part) {
 }
 
 INLINE void backward(weir_activation kind, weir_activation_args args, weir_span span) {
-    const float *known = kind == WEIR_ACTIVATION_GELU ? args.x : args.y;
+    const float *known = weir_slope_needs_x(kind) ? args.x : args.y;
     EACH_VECTOR(span.first, span.end,
                 vec_store(args.dx + at,
                           vec_load(args.dy + at, lanes) * slope(kind, vec_load(known + at, lanes)),
                           lanes));
 }
 
-bool weir_run_activation_backward(const weir_cpu_task *task, weir_task_part part) {
+static bool run_activation_backward(const weir_cpu_task *task, weir_task_part part) {
     const weir_activation_args *args = &task->op.activation;
     weir_span span = lines_of(task, part, (int64_t)args->rows * args->width);
     WITH_KIND(args->activation, backward(kind, *args, span))
     return true;
+}
+
+void PLAN(activation)(weir_cpu_planner *p, const weir_op *op) {
+    add_op(p, op->backward ? run_activation_backward : run_activation, op,
+           (double)op->activation.rows * op->activation.width);
 }
 
 INLINE void finish_columns(weir_activation kind, weir_product p, int64_t at, int lanes) {
@@ -117,20 +155,46 @@ INLINE void slope_strip(weir_activation kind, weir_dense_args d, column_strip st
             sums[v] += gradient;
         }
     }
+    if (!d.dbias) return;
     if (d.accumulates) EACH_OF_STRIP(v) sums[v] += strip_load(strip, d.dbias, v);
     EACH_OF_STRIP(v) strip_store(strip, d.dbias, v, sums[v]);
 }
 
 static void slope_columns(const weir_dense_args *args, weir_span span) {
-    assert(args->activation != WEIR_ACTIVATION_GELU);
+    assert(!weir_slope_needs_x(args->activation));
     WITH_KIND(args->activation, EACH_STRIP(span.first, span.end, slope_strip(kind, *args, strip)))
 }
 
-bool weir_run_dense_slope(const weir_cpu_task *task, weir_task_part part) {
+/* Takes dy back through the activation, and sums it to dbias. */
+static bool run_dense_slope(const weir_cpu_task *task, weir_task_part part) {
     slope_columns(&task->op.dense, lines_of(task, part, task->op.dense.outputs));
     return true;
 }
 
+static weir_matrix by_rows(const float *at, int width) { return (weir_matrix){at, width, 1}; }
+static weir_matrix by_columns(const float *at, int width) { return (weir_matrix){at, 1, width}; }
+
+void PLAN(dense)(weir_cpu_planner *p, const weir_op *op) {
+    const weir_dense_args *d = &op->dense;
+    if (!op->backward) {
+        weir_plan_product(p, (weir_product){d->rows, d->outputs, d->inputs, d->activation,
+                                            .a = by_rows(d->x, d->inputs),
+                                            .b = by_rows(d->kernel, d->outputs), .bias = d->bias,
+                                            .c = d->y});
+        return;
+    }
+    const weir_matrix dy = by_rows(d->dy, d->outputs);
+    if (d->activation || d->dbias) add_op(p, run_dense_slope, op, (double)d->rows * d->outputs);
+    if (d->dx)
+        weir_plan_product(p, (weir_product){d->rows, d->inputs, d->outputs, .a = dy,
+                                            .b = by_columns(d->kernel, d->outputs), .c = d->dx});
+    if (d->dkernel)
+        weir_plan_product(p, (weir_product){d->inputs, d->outputs, d->rows,
+                                            .a = by_columns(d->x, d->inputs), .b = dy,
+                                            .c = d->dkernel, .accumulates = d->accumulates});
+}
+
+/* As a dense layer's, but each part sums some rows, in its room. */
 bool weir_run_conv_slope(const weir_cpu_task *task, weir_task_part part) {
     enum { ROWS = 64 };
     const weir_conv_args *conv = &task->conv.conv;

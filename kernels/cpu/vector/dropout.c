@@ -9,7 +9,7 @@ INLINE vec_bits draws_from(uint64_t key, uint32_t position) {
     return x ^ x >> 15;
 }
 
-bool weir_run_dropout(const weir_cpu_task *task, weir_task_part part) {
+static bool run_dropout(const weir_cpu_task *task, weir_task_part part) {
     const weir_dropout_args args = task->op.dropout;
     uint64_t layer_key = weir_dropout_layer_key(task->state, args.layer);
     uint32_t threshold = weir_dropout_threshold(*args.rate);
@@ -27,4 +27,8 @@ bool weir_run_dropout(const weir_cpu_task *task, weir_task_part part) {
                       lanes));
     }
     return true;
+}
+
+void PLAN(dropout)(weir_cpu_planner *p, const weir_op *op) {
+    add_op(p, run_dropout, op, (double)op->dropout.rows * op->dropout.width);
 }

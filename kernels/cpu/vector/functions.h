@@ -36,9 +36,14 @@ INLINE vec vec_exp(vec x) {
 
 INLINE vec vec_sigmoid(vec x) { return 1 / (1 + vec_exp(-x)); }
 
+/* e to the x, less 1, with its digits intact near 0. */
+INLINE vec vec_expm1(vec x) {
+    exponential e = exponential_of(x, (vec){0});
+    return e.power * e.excess + (e.power - 1);
+}
+
 INLINE vec vec_tanh(vec x) {
-    exponential e = exponential_of(2 * vec_at_most(vec_abs(x), vec_all(10)), (vec){0});
-    vec less_one = e.power * e.excess + (e.power - 1);
+    vec less_one = vec_expm1(2 * vec_at_most(vec_abs(x), vec_all(10)));
     return vec_with_sign(less_one / (less_one + 2), x);
 }
 

@@ -6,11 +6,6 @@
 #include "kernels/cpu/task.h"
 #include "kernels/cpu/vector/vec.h"
 
-#define weir_run_product PER_ISA(weir_run_product)
-#define weir_run_product_flipped PER_ISA(weir_run_product_flipped)
-#define weir_run_product_column PER_ISA(weir_run_product_column)
-#define weir_run_product_onednn PER_ISA(weir_run_product_onednn)
-#define weir_run_dense_slope PER_ISA(weir_run_dense_slope)
 #define weir_run_conv_direct PER_ISA(weir_run_conv_direct)
 #define weir_run_conv_pooled PER_ISA(weir_run_conv_pooled)
 #define weir_run_conv_patches PER_ISA(weir_run_conv_patches)
@@ -24,21 +19,9 @@
 #define weir_run_conv_dx_winograd PER_ISA(weir_run_conv_dx_winograd)
 #define weir_run_sparse_dkernel PER_ISA(weir_run_sparse_dkernel)
 #define weir_run_sparse_dx PER_ISA(weir_run_sparse_dx)
-#define weir_run_sum PER_ISA(weir_run_sum)
-#define weir_run_pool PER_ISA(weir_run_pool)
-#define weir_run_pool_backward PER_ISA(weir_run_pool_backward)
-#define weir_run_activation PER_ISA(weir_run_activation)
-#define weir_run_activation_backward PER_ISA(weir_run_activation_backward)
-#define weir_run_batchnorm PER_ISA(weir_run_batchnorm)
-#define weir_run_batchnorm_backward PER_ISA(weir_run_batchnorm_backward)
-#define weir_run_batchnorm_infer PER_ISA(weir_run_batchnorm_infer)
-#define weir_run_tall_sums PER_ISA(weir_run_tall_sums)
-#define weir_run_tall_totals PER_ISA(weir_run_tall_totals)
-#define weir_run_tall_normalise PER_ISA(weir_run_tall_normalise)
-#define weir_run_tall_dx PER_ISA(weir_run_tall_dx)
-#define weir_run_dropout PER_ISA(weir_run_dropout)
-#define weir_run_loss PER_ISA(weir_run_loss)
-#define weir_run_update PER_ISA(weir_run_update)
+#define weir_plan_product PER_ISA(weir_plan_product)
+#define weir_plan_sparse PER_ISA(weir_plan_sparse)
+#define weir_plan_sum PER_ISA(weir_plan_sum)
 #define weir_panel_multiply PER_ISA(weir_panel_multiply)
 #define weir_panel_multiply_runs PER_ISA(weir_panel_multiply_runs)
 #define weir_panel_pack PER_ISA(weir_panel_pack)
@@ -48,18 +31,48 @@
 #define weir_product_finish PER_ISA(weir_product_finish)
 #define weir_transpose PER_ISA(weir_transpose)
 
-weir_cpu_kernel weir_run_product, weir_run_product_flipped;
-weir_cpu_kernel weir_run_product_column, weir_run_product_onednn;
-weir_cpu_kernel weir_run_dense_slope, weir_run_activation, weir_run_activation_backward;
-weir_cpu_kernel weir_run_batchnorm, weir_run_batchnorm_backward, weir_run_batchnorm_infer;
+/* Each operation's row of the table: void PLAN(dense)(weir_cpu_planner *p, const weir_op *op). */
+#define PLAN(name) PER_ISA(weir_plan_##name)
+#define DECLARE_PLAN(KIND, name, first) weir_cpu_plan PLAN(name);
+WEIR_OPS(DECLARE_PLAN)
+
+/* The least that is worth a thread: some tens of microseconds of either. */
+enum { PART_MULTIPLICATIONS = 2 << 20, PART_ELEMENTS = 48 << 10 };
+
+static inline int parts_for(const weir_cpu_planner *p, double work, int part_work) {
+    return (int)fmax(1, fmin(p->most_threads, work / part_work));
+}
+
+static inline void add_task(weir_cpu_planner *p, weir_cpu_task task) {
+    task.state = p->state;
+    if (p->tasks) p->tasks[p->task_count] = task;
+    p->task_count++;
+    p->threads = WEIR_MAX(p->threads, task.parts);
+}
+
+/* A task that takes the operation's own arguments. It returns how many parts that has. */
+static inline int add_op(weir_cpu_planner *p, weir_cpu_kernel *kernel, const weir_op *op,
+                         double elements) {
+    const int parts = parts_for(p, elements, PART_ELEMENTS);
+    add_task(p, (weir_cpu_task){.kernel = kernel, .parts = parts, .op = *op});
+    return parts;
+}
+
+static inline void reserve_room(weir_cpu_planner *p, int64_t floats) {
+    p->room_floats = WEIR_MAX(p->room_floats, weir_whole_lines(floats));
+}
+
+void weir_plan_product(weir_cpu_planner *p, weir_product product);
+/* It adds nothing if the sum is not wanted. */
+void weir_plan_sum(weir_cpu_planner *p, weir_sum_task sum);
+/* Going back through a pooling and the convolution before it as one, if they allow it. */
+bool weir_plan_sparse(weir_cpu_planner *p, const weir_op *pool, const weir_op *conv);
+
 weir_cpu_kernel weir_run_conv_direct, weir_run_conv_pooled, weir_run_conv_patches;
 weir_cpu_kernel weir_run_conv_slope, weir_run_conv_dkernel_patches, weir_run_conv_dkernel_direct;
 weir_cpu_kernel weir_run_conv_dx, weir_run_conv_dx_pointwise;
 weir_cpu_kernel weir_run_conv_winograd, weir_run_conv_dkernel_winograd, weir_run_conv_dx_winograd;
-weir_cpu_kernel weir_run_sparse_dkernel, weir_run_sparse_dx, weir_run_sum;
-weir_cpu_kernel weir_run_pool, weir_run_pool_backward;
-weir_cpu_kernel weir_run_tall_sums, weir_run_tall_totals, weir_run_tall_normalise, weir_run_tall_dx;
-weir_cpu_kernel weir_run_dropout, weir_run_loss, weir_run_update;
+weir_cpu_kernel weir_run_sparse_dkernel, weir_run_sparse_dx;
 
 enum { PANEL_VECTORS = REGISTERS / 8, PANEL_COLUMNS = PANEL_VECTORS * LANES };
 enum { TILE_ROWS_UNIT = 24 }; /* A multiple of every tile's rows. */
@@ -102,6 +115,11 @@ INLINE vec pool_gradient(const weir_pool_args *pool, int64_t at, int lanes) {
 }
 
 INLINE int64_t whole_vectors(int64_t floats) { return weir_divide_up(floats, LANES) * LANES; }
+
+/* This part's share of a matrix's rows. */
+INLINE weir_span part_rows(const weir_cpu_task *task, weir_task_part part, int64_t rows) {
+    return weir_share(rows, 1, part.index, task->parts);
+}
 
 /* This part's share of `count` floats, in whole cache lines. */
 INLINE weir_span lines_of(const weir_cpu_task *task, weir_task_part part, int64_t count) {

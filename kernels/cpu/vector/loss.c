@@ -1,4 +1,5 @@
-/* Losses and their gradients. Sums leave float32 early, since an epoch adds millions of them. */
+/* Losses, the softmax and their gradients. Sums leave float32 early, since an epoch adds millions
+ * of them. */
 #include "kernels/cpu/vector/functions.h"
 #include "kernels/cpu/vector/kernels.h"
 
@@ -79,7 +80,7 @@ static double cross_entropy_row(const weir_loss_args *args, int64_t row) {
     return weight * (shortfall + logf(sum));
 }
 
-bool weir_run_loss(const weir_cpu_task *task, weir_task_part part) {
+static bool run_loss(const weir_cpu_task *task, weir_task_part part) {
     (void)part;
     const weir_loss_args *args = &task->op.loss;
     double total = 0;
@@ -89,4 +90,39 @@ bool weir_run_loss(const weir_cpu_task *task, weir_task_part part) {
         total = regression(args);
     task->state->loss_sum += total;
     return true;
+}
+
+/* It is one part, since it has one sum. */
+void PLAN(loss)(weir_cpu_planner *p, const weir_op *op) { add_op(p, run_loss, op, 0); }
+
+static void softmax_row(const float *x, float *y, int width) {
+    const float most = largest_logit(x, width);
+    vec sums = {0};
+    EACH_VECTOR(0, width, sums += exponentials(x, most, y, at, lanes));
+    const float scale = 1 / vec_sum(sums);
+    EACH_VECTOR(0, width, vec_store(y + at, vec_load(y + at, lanes) * scale, lanes));
+}
+
+static void softmax_backward_row(const float *y, const float *dy, float *dx, int width) {
+    vec sums = {0};
+    EACH_VECTOR(0, width, sums += vec_load(y + at, lanes) * vec_load(dy + at, lanes));
+    const float mean = vec_sum(sums);
+    EACH_VECTOR(
+        0, width,
+        vec_store(dx + at, vec_load(y + at, lanes) * (vec_load(dy + at, lanes) - mean), lanes));
+}
+
+static bool run_softmax(const weir_cpu_task *task, weir_task_part part) {
+    const weir_softmax_args a = task->op.softmax;
+    const weir_span rows = part_rows(task, part, a.rows);
+    for (int64_t at = rows.first * a.width; at < rows.end * a.width; at += a.width)
+        if (task->op.backward)
+            softmax_backward_row(a.y + at, a.dy + at, a.dx + at, a.width);
+        else
+            softmax_row(a.x + at, a.y + at, a.width);
+    return true;
+}
+
+void PLAN(softmax)(weir_cpu_planner *p, const weir_op *op) {
+    add_op(p, run_softmax, op, (double)op->softmax.rows * op->softmax.width);
 }

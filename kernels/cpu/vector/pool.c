@@ -86,7 +86,7 @@ void weir_pool_row(const weir_pool_args *pool, int64_t row, const float *x) {
     }
 }
 
-bool weir_run_pool(const weir_cpu_task *task, weir_task_part part) {
+static bool run_pool(const weir_cpu_task *task, weir_task_part part) {
     const weir_pool_args *p = &task->op.pool;
     const weir_sliding *s = &p->shape;
     const weir_span share = rows_of(task, part, s->rows, s->out_height);
@@ -123,7 +123,7 @@ static void spread_row(weir_pool_args p, int64_t out_row, int64_t in_row, float 
     }
 }
 
-bool weir_run_pool_backward(const weir_cpu_task *task, weir_task_part part) {
+static bool run_pool_backward(const weir_cpu_task *task, weir_task_part part) {
     const weir_pool_args *p = &task->op.pool;
     const weir_sliding *s = &p->shape;
     const weir_span share = rows_of(task, part, s->rows, s->height);
@@ -136,4 +136,13 @@ bool weir_run_pool_backward(const weir_cpu_task *task, weir_task_part part) {
             spread_row(*p, image * s->out_height + out_row, in_row, dx);
     }
     return true;
+}
+
+void PLAN(pool)(weir_cpu_planner *p, const weir_op *op) {
+    const weir_sliding *s = &op->pool.shape;
+    if (op->fused && weir_plan_sparse(p, op, op + 1))
+        p->took_next = WEIR_FUSION_IN_TURN;
+    else
+        add_op(p, op->backward ? run_pool_backward : run_pool, op,
+               (double)s->rows * s->height * s->width * s->channels);
 }

@@ -110,7 +110,7 @@ static void multiply_by_strips(const weir_product *p, weir_scratch *scratch) {
         }
 }
 
-bool weir_run_product(const weir_cpu_task *task, weir_task_part part) {
+static bool run_product(const weir_cpu_task *task, weir_task_part part) {
     weir_product p = share_of(task, part);
     if (suits_strips(&p))
         multiply_by_strips(&p, part.scratch);
@@ -140,7 +140,7 @@ static void multiply_flipped(const weir_product *p, weir_scratch *scratch) {
     weir_product_finish(p);
 }
 
-bool weir_run_product_flipped(const weir_cpu_task *task, weir_task_part part) {
+static bool run_product_flipped(const weir_cpu_task *task, weir_task_part part) {
     weir_product p = share_of(task, part);
     for (int64_t row = 0; row < p.rows; row += WEIR_PANEL_COLUMNS)
         for (int64_t column = 0; column < p.columns; column += WEIR_PANEL_DEPTH) {
@@ -169,7 +169,7 @@ INLINE void dot_rows(const weir_product *p, int64_t first_row, int rows) {
 }
 
 /* A single column of `c`, as a regression has, lies in memory just as its transpose would. */
-bool weir_run_product_column(const weir_cpu_task *task, weir_task_part part) {
+static bool run_product_column(const weir_cpu_task *task, weir_task_part part) {
     const weir_product p = share_of(task, part);
     if (p.rows == 0 || p.columns == 0) return true;
     weir_product flipped = flip(&p, p.c, p.rows);
@@ -186,9 +186,59 @@ bool weir_run_product_column(const weir_cpu_task *task, weir_task_part part) {
     return true;
 }
 
-bool weir_run_product_onednn(const weir_cpu_task *task, weir_task_part part) {
+static bool run_product_onednn(const weir_cpu_task *task, weir_task_part part) {
     weir_product p = share_of(task, part);
     if (!weir_onednn_multiply(&p)) return false;
     weir_product_finish(&p);
     return true;
+}
+
+/* The grid whose cells are nearest to square, since those read the least of `a` and `b`. */
+static int column_parts_for(const weir_product *product, int parts) {
+    int best = 1;
+    double least = INFINITY;
+    for (int across = 1; across <= parts; across++) {
+        double sides = (double)product->rows * across / parts + (double)product->columns / across;
+        if (parts % across != 0 || sides >= least) continue;
+        best = across;
+        least = sides;
+    }
+    return best;
+}
+
+/* Costs in vector multiplications. Vectors run along the rows of `b` and `c`, so a short row wastes
+ * lanes, and a `b` that lies by columns must be transposed. */
+static bool is_cheaper_flipped(const weir_product *product) {
+    const double transposing = 6;
+    double rows = product->rows, columns = product->columns, depth = product->depth;
+    double direct =
+        ceil(columns / LANES) * depth * (rows + (product->b.column_step == 1 ? 0 : transposing));
+    double flipped =
+        ceil(rows / LANES) *
+        (depth * (columns + (product->a.row_step == 1 ? 0 : transposing)) + columns * transposing);
+    return flipped < direct;
+}
+
+static weir_cpu_kernel *kernel_for(const weir_cpu_planner *p, const weir_product *product,
+                                   int parts) {
+    /* oneDNN packs both operands, which pays only once a thread's share outgrows its cache. */
+    enum { ONEDNN_LEAST_SIDE = 512, ONEDNN_LEAST_SHARE = ONEDNN_LEAST_SIDE * ONEDNN_LEAST_SIDE };
+    int least_side = WEIR_MIN(product->rows, WEIR_MIN(product->columns, product->depth));
+    int64_t share = (int64_t)product->rows * product->columns / parts;
+    if (p->has_onednn && least_side >= ONEDNN_LEAST_SIDE && share >= ONEDNN_LEAST_SHARE)
+        return run_product_onednn;
+    if (product->columns == 1) return run_product_column;
+    return is_cheaper_flipped(product) ? run_product_flipped : run_product;
+}
+
+void weir_plan_product(weir_cpu_planner *p, weir_product product) {
+    product.c_row_step = product.columns;
+    double work = (double)product.rows * product.columns * product.depth;
+    int parts = parts_for(p, work, PART_MULTIPLICATIONS);
+    weir_cpu_task task = {.kernel = kernel_for(p, &product, parts),
+                          .parts = parts,
+                          .column_parts = column_parts_for(&product, parts),
+                          .product = product};
+    p->uses_onednn |= task.kernel == run_product_onednn;
+    add_task(p, task);
 }

@@ -8,10 +8,15 @@ INLINE void sum_vector(const weir_sum_task *sum, const float *rooms, int64_t roo
     vec_store(sum->to + at, total, lanes);
 }
 
-bool weir_run_sum(const weir_cpu_task *task, weir_task_part part) {
+static bool run_sum(const weir_cpu_task *task, weir_task_part part) {
     const weir_sum_task sum = task->sum;
     const float *rooms = part.room - part.index * part.room_floats + sum.from;
     const weir_span span = lines_of(task, part, sum.count);
     EACH_VECTOR(span.first, span.end, sum_vector(&sum, rooms, part.room_floats, at, lanes));
     return true;
+}
+
+void weir_plan_sum(weir_cpu_planner *p, weir_sum_task sum) {
+    const int parts = parts_for(p, (double)sum.count * sum.rooms, PART_ELEMENTS);
+    if (sum.to) add_task(p, (weir_cpu_task){run_sum, .parts = parts, .sum = sum});
 }

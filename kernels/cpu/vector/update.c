@@ -52,7 +52,7 @@ INLINE void move_weights(const update *u, vec change, int64_t at, int lanes) {
     vec_store(u->args.weights + at, weights - weights * u->decay + change, lanes);
 }
 
-bool weir_run_update(const weir_cpu_task *task, weir_task_part part) {
+static bool run_update(const weir_cpu_task *task, weir_task_part part) {
     const weir_step_state *state = task->state;
     const float ratio = weir_update_rate_ratio(&task->op.update, state), rate = ratio * state->rate;
     const update u = {task->op.update, rate, ratio * state->adam_rate, state->momentum,
@@ -71,4 +71,8 @@ bool weir_run_update(const weir_cpu_task *task, weir_task_part part) {
     }
 #undef STEP_BY
     return true;
+}
+
+void PLAN(update)(weir_cpu_planner *p, const weir_op *op) {
+    add_op(p, run_update, op, (double)op->update.count);
 }

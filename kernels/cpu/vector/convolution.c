@@ -1,0 +1,153 @@
+/* Chooses how each convolution runs, and which are fused with their pooling. */
+#include "kernels/cpu/vector/kernels.h"
+
+enum {
+    /* Each thread keeps a copy of a kernel, or a sum of its gradient, only up to these sizes. */
+    SMALL_KERNEL_FLOATS = 64 << 10,
+    SPARSE_KERNEL_FLOATS = 320 << 10,
+    DIRECT_LEAST_WIDTH = 4, /* A narrower row of windows leaves a tile too empty. */
+    DIRECT_BAND_ROWS = 4,
+    DIRECT_LEAST_WINDOWS = 64, /* In an image; fewer make the products for dkernel too shallow. */
+    /* A sparse band is to fit the nearest cache, with lists long enough to be worth starting. */
+    SPARSE_BAND_FLOATS = 7 << 10,
+    SPARSE_LEAST_WINDOWS = 32,
+    SPARSE_MOST_WINDOWS = 192,
+    WINOGRAD_LEAST_CHANNELS = 32, /* With fewer, the transforms cost what the products save. */
+};
+
+static int conv_parts(const weir_cpu_planner *p, const weir_conv_args *conv) {
+    double work = (double)weir_count_windows(&conv->shape) * (double)weir_kernel_floats(conv);
+    return parts_for(p, work, PART_MULTIPLICATIONS);
+}
+
+static void add(weir_cpu_planner *p, weir_cpu_kernel *kernel, const weir_conv_task *t,
+                int64_t room_floats) {
+    weir_cpu_task task = {.kernel = kernel, .parts = conv_parts(p, &t->conv), .conv = *t};
+    add_task(p, task);
+    reserve_room(p, room_floats);
+}
+
+static void add_sum(weir_cpu_planner *p, const weir_conv_args *conv, float *to, int64_t from,
+                    int64_t count) {
+    weir_plan_sum(p, (weir_sum_task){to, from, count, conv_parts(p, conv), conv->accumulates});
+}
+
+static bool suits_direct(const weir_conv_args *conv) {
+    return weir_kernel_floats(conv) <= SMALL_KERNEL_FLOATS &&
+           conv->shape.out_width >= DIRECT_LEAST_WIDTH;
+}
+
+/* A row of under three windows would waste most of its one quad. */
+static bool suits_winograd(const weir_conv_args *conv) {
+    const weir_sliding *s = &conv->shape;
+    return s->window_width == WEIR_WINOGRAD_TAPS && s->stride == 1 && s->out_width >= 3 &&
+           WEIR_MIN(s->channels, conv->filters) >= WINOGRAD_LEAST_CHANNELS;
+}
+
+static void add_winograd(weir_cpu_planner *p, weir_cpu_kernel *kernel, const weir_conv_args *conv) {
+    add(p, kernel, &(weir_conv_task){*conv}, weir_winograd_room_for().floats);
+}
+
+static void add_window_by_window(weir_cpu_planner *p, const weir_conv_args *conv) {
+    const weir_conv_task t = {*conv, .band_rows = DIRECT_BAND_ROWS};
+    if (suits_direct(conv))
+        add(p, weir_run_conv_direct, &t, weir_direct_room_for(&t).floats);
+    else
+        add(p, weir_run_conv_patches, &t, WEIR_BLOCK_FLOATS);
+}
+
+static void add_dkernel(weir_cpu_planner *p, const weir_conv_args *conv) {
+    const weir_sliding *s = &conv->shape;
+    if (!suits_direct(conv) || s->out_height * s->out_width < DIRECT_LEAST_WINDOWS) {
+        add(p, weir_run_conv_dkernel_patches, &(weir_conv_task){*conv}, WEIR_BLOCK_FLOATS);
+        return;
+    }
+    const int bands =
+        (int)weir_divide_up(s->out_height, WEIR_MAX(1, WEIR_PANEL_DEPTH / s->out_width));
+    const weir_conv_task t = {*conv, .band_rows = (int)weir_divide_up(s->out_height, bands)};
+    const weir_direct_room room = weir_direct_room_for(&t);
+    add(p, weir_run_conv_dkernel_direct, &t, room.floats);
+    add_sum(p, conv, conv->dkernel, room.kernel, weir_kernel_floats(conv));
+}
+
+static bool is_pointwise(const weir_sliding *s) {
+    return s->window_height * s->window_width == 1 && s->out_height == s->height &&
+           s->out_width == s->width;
+}
+
+static void add_backward(weir_cpu_planner *p, const weir_conv_args *conv) {
+    const weir_conv_task t = {*conv};
+    if (conv->activation || conv->dbias) add(p, weir_run_conv_slope, &t, conv->filters);
+    add_sum(p, conv, conv->dbias, 0, conv->filters);
+    if (suits_winograd(conv)) {
+        if (conv->dkernel) add_winograd(p, weir_run_conv_dkernel_winograd, conv);
+        if (conv->dx) add_winograd(p, weir_run_conv_dx_winograd, conv);
+        return;
+    }
+    if (conv->dkernel) add_dkernel(p, conv);
+    if (conv->dx)
+        add(p, is_pointwise(&conv->shape) ? weir_run_conv_dx_pointwise : weir_run_conv_dx, &t,
+            WEIR_BLOCK_FLOATS);
+}
+
+/* Whether the next operation is a pooling, and alone in reading the convolution. */
+static bool is_pooled(const weir_op *op) {
+    return op->fused && op[1].kind == WEIR_OP_POOL && !op[1].backward && !op->conv.activation &&
+           op[1].pool.x == op->conv.y && weir_op_is_last_use(op + 1, op->conv.y);
+}
+
+/* Overlapping windows would have their rows computed twice, so then the two run apart. Even so the
+ * convolution is not Winograd's, whose rounding would break the ties among equal windows. */
+static void add_pooled(weir_cpu_planner *p, const weir_conv_args *conv, const weir_op *pool) {
+    const weir_conv_task t = {*conv, pool->pool, true, 1};
+    if (suits_direct(conv) && t.pool.shape.window_height <= t.pool.shape.stride) {
+        p->took_next = WEIR_FUSION_AT_ONCE;
+        add(p, weir_run_conv_pooled, &t, weir_direct_room_for(&t).floats);
+        return;
+    }
+    add_window_by_window(p, conv);
+    PLAN(pool)(p, pool);
+    p->took_next = WEIR_FUSION_IN_TURN;
+}
+
+void PLAN(conv)(weir_cpu_planner *p, const weir_op *op) {
+    if (op->backward)
+        add_backward(p, &op->conv);
+    else if (is_pooled(op))
+        add_pooled(p, &op->conv, op + 1);
+    else if (suits_winograd(&op->conv))
+        add_winograd(p, weir_run_conv_winograd, &op->conv);
+    else
+        add_window_by_window(p, &op->conv);
+}
+
+static int sparse_band_rows(const weir_sliding *conv, const weir_sliding *pool) {
+    int64_t fitting =
+        SPARSE_BAND_FLOATS / (weir_padded_row_floats(conv) * conv->stride * pool->stride);
+    int64_t rows = WEIR_MIN(fitting, SPARSE_MOST_WINDOWS / pool->out_width);
+    rows = WEIR_MAX(rows, weir_divide_up(SPARSE_LEAST_WINDOWS, pool->out_width));
+    return (int)WEIR_MIN(rows, pool->out_height);
+}
+
+/* The lists must fit in dy, which also makes sure that most of it would have been zeros. */
+static bool add_sparse(weir_cpu_planner *p, const weir_conv_args *conv,
+                       const weir_pool_args *pool) {
+    const weir_sliding *s = &pool->shape;
+    const weir_conv_task t = {*conv, *pool, true, sparse_band_rows(&conv->shape, s)};
+    if (pool->pooling != WEIR_POOLING_MAX || weir_kernel_floats(conv) > SPARSE_KERNEL_FLOATS ||
+        s->out_height * weir_sparse_row_floats(s) > (int64_t)s->height * s->width * s->channels ||
+        weir_band_floats(&t, t.band_rows) > INT32_MAX)
+        return false;
+    const weir_sparse_room room = weir_sparse_room_for(&t);
+    add(p, weir_run_sparse_dkernel, &t, room.floats);
+    add_sum(p, conv, conv->dkernel, room.dkernel, weir_kernel_floats(conv));
+    add_sum(p, conv, conv->dbias, room.dbias, conv->filters);
+    if (conv->dx) add(p, weir_run_sparse_dx, &t, room.floats);
+    return true;
+}
+
+bool weir_plan_sparse(weir_cpu_planner *p, const weir_op *pool, const weir_op *conv) {
+    return pool->backward && conv->backward && conv->kind == WEIR_OP_CONV &&
+           !conv->conv.activation && conv->conv.dy == pool->pool.dx &&
+           weir_op_is_last_use(conv, conv->conv.dy) && add_sparse(p, &conv->conv, &pool->pool);
+}

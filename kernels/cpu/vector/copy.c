@@ -1,0 +1,74 @@
+/* The operations that only move things: the start of a step, copies, and embeddings. */
+#include "kernels/cpu/vector/kernels.h"
+
+static bool run_begin(const weir_cpu_task *task, weir_task_part part) {
+    (void)part;
+    weir_step_begin(task->state, task->op.begin.rows, task->op.begin.training);
+    return true;
+}
+
+void PLAN(begin)(weir_cpu_planner *p, const weir_op *op) { add_op(p, run_begin, op, 0); }
+
+static void copy_run(float *to, const float *from, int64_t count, bool to_integers) {
+    if (!from)
+        memset(to, 0, count * sizeof *to);
+    else if (!to_integers)
+        memcpy(to, from, count * sizeof *to);
+    else
+        for (int64_t i = 0; i < count; i++) ((int32_t *)to)[i] = weir_integer_of(from[i]);
+}
+
+static bool run_copy(const weir_cpu_task *task, weir_task_part part) {
+    const weir_copy_args a = task->op.copy;
+    const weir_step_state *state = task->state;
+    const int from_row =
+        a.route == WEIR_COPY_FETCH ? state->position.slot_row + state->batch_row : 0;
+    const int to_row = a.route == WEIR_COPY_EMIT ? state->batch_row : 0;
+    const weir_span rows = part_rows(task, part, a.rows);
+    const bool is_one_run = a.from_width == a.width && a.to_width == a.width;
+    const int64_t run_rows = is_one_run ? rows.end - rows.first : 1;
+    for (int64_t row = rows.first; row < rows.end; row += run_rows)
+        copy_run(a.to + (to_row + row) * a.to_width + a.to_column,
+                 a.from ? a.from + (from_row + row) * a.from_width + a.from_column : NULL,
+                 run_rows * a.width, a.to_integers);
+    return true;
+}
+
+void PLAN(copy)(weir_cpu_planner *p, const weir_op *op) {
+    add_op(p, run_copy, op, (double)op->copy.rows * op->copy.width);
+}
+
+static bool run_embedding(const weir_cpu_task *task, weir_task_part part) {
+    const weir_embedding_args a = task->op.embedding;
+    const weir_span share = part_rows(task, part, a.count);
+    for (int64_t i = share.first; i < share.end; i++) {
+        const int64_t token = a.tokens[i];
+        const bool known = token >= 0 && token < a.vocabulary;
+        copy_run(a.y + i * a.width, known ? a.table + token * a.width : NULL, a.width, false);
+    }
+    return true;
+}
+
+/* Each part owns some rows of the table, so the order of a sum is that of the tokens. */
+static bool run_embedding_backward(const weir_cpu_task *task, weir_task_part part) {
+    const weir_embedding_args a = task->op.embedding;
+    const weir_span own = part_rows(task, part, a.vocabulary);
+    if (!a.accumulates)
+        copy_run(a.dtable + own.first * a.width, NULL, (own.end - own.first) * a.width, false);
+    for (int64_t i = 0; i < a.count; i++) {
+        const int64_t token = a.tokens[i];
+        if (token < own.first || token >= own.end) continue;
+        const float *dy = a.dy + i * a.width;
+        float *sum = a.dtable + token * a.width;
+        EACH_VECTOR(
+            0, a.width,
+            vec_store(sum + at, vec_load(sum + at, lanes) + vec_load(dy + at, lanes), lanes));
+    }
+    return true;
+}
+
+void PLAN(embedding)(weir_cpu_planner *p, const weir_op *op) {
+    const weir_embedding_args *a = &op->embedding;
+    const double rows = (double)a->count + (op->backward ? a->vocabulary : 0);
+    add_op(p, op->backward ? run_embedding_backward : run_embedding, op, rows * a->width);
+}

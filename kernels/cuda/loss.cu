@@ -1,0 +1,112 @@
+/* The losses and the softmax. In a loss an item is a row, its lanes take turns at the outputs, and
+ * each function returns its lane's part of the row's loss. */
+#include "kernels/cuda/launch.cuh"
+
+struct loss_and_slope {
+    float loss, slope;
+};
+
+/* Every comparison is false for NaN, which therefore comes through. */
+__device__ inline loss_and_slope judge_error(weir_loss loss, float error) {
+    float size = fabsf(error), delta = WEIR_HUBER_DELTA;
+    if (loss == WEIR_LOSS_MAE) return {size, size > 0 ? copysignf(1, error) : error};
+    if (loss != WEIR_LOSS_HUBER) return {error * error, 2 * error};
+    if (size > delta) return {delta * (size - delta / 2), copysignf(delta, error)};
+    return {error * error / 2, error};
+}
+
+__device__ inline float regression_loss(const model &my, const weir_loss_args &args, int row) {
+    if (row >= args.rows) return 0;
+    size_t start = size_t(row) * args.outputs;
+    const float *y = my.own(args.y) + start, *target = my.own(args.target) + start;
+    float *dy = my.own(args.dy), outputs = float(args.outputs), sum = 0;
+    float scale = 1 / (outputs * float(args.batch_rows));
+    for (int j = int(threadIdx.y); j < args.outputs; j += int(blockDim.y)) {
+        loss_and_slope found = judge_error(args.loss, y[j] - target[j]);
+        sum += found.loss;
+        if (dy) dy[start + j] = found.slope * scale;
+    }
+    return sum / outputs;
+}
+
+/* Past the last row a thread has no outputs, but stays for the barriers. */
+__device__ inline float cross_entropy(const model &my, const weir_loss_args &args, int row) {
+    int outputs = row < args.rows ? args.outputs : 0, lane = int(threadIdx.y),
+        lanes = int(blockDim.y);
+    size_t start = size_t(row) * outputs;
+    const float *y = my.own(args.y) + start;
+    float top = -INFINITY, total = 0;
+    for (int j = lane; j < outputs; j += lanes) top = fmaxf(top, y[j]);
+    top = across_lanes(top, [](float a, float b) { return fmaxf(a, b); });
+    for (int j = lane; j < outputs; j += lanes) total += expf(y[j] - top);
+    total = sum_across_lanes(total);
+    if (outputs == 0) return 0;
+
+    int label = int(my.own(args.target)[row]);
+    float weight = args.class_weights ? my.own(args.class_weights)[label] : 1;
+    float *dy = my.own(args.dy), scale = weight / float(args.batch_rows), loss = 0;
+    for (int j = lane; j < outputs; j += lanes) {
+        float logit = y[j] - top;
+        if (j == label) loss = weight * (logf(total) - logit);
+        if (dy) dy[start + j] = scale * (expf(logit) / total - (j == label ? 1.0F : 0.0F));
+    }
+    return loss;
+}
+
+/* For a block whose size is a power of two. Only its first thread gets the sum. */
+__device__ inline double sum_across_block(double value) {
+    __shared__ double parts[MOST_THREADS];
+    unsigned thread = threadIdx.y * blockDim.x + threadIdx.x;
+    for (unsigned half = blockDim.x * blockDim.y / 2; half > 0; half /= 2) {
+        if (thread >= half && thread < 2 * half) parts[thread] = value;
+        __syncthreads();
+        if (thread < half) value += parts[thread + half];
+    }
+    return value;
+}
+
+/* One block for each model, since one thread must add to its sum. */
+KERNEL loss_kernel(const weir_cuda_models models, const weir_loss_args args) {
+    const model my(models);
+    double sum = 0;
+    for (int first_row = 0; first_row < args.rows; first_row += int(blockDim.x)) {
+        int row = first_row + int(threadIdx.x);
+        sum += args.loss == WEIR_LOSS_CROSS_ENTROPY ? cross_entropy(my, args, row)
+                                                    : regression_loss(my, args, row);
+    }
+    sum = sum_across_block(sum);
+    if (threadIdx.x == 0 && threadIdx.y == 0) my.state->loss_sum += sum;
+}
+
+weir_status weir_record_loss(weir_recorder *r, const weir_op *op, weir_error *err) {
+    const int lanes = lanes_for(op->loss.outputs);
+    const dim3 block(weir_cuda_power_of_two(WARP_THREADS, op->loss.rows, MOST_THREADS / lanes),
+                     lanes);
+    const dim3 grid(1, 1, r->models.count);
+    return weir_recorded(r, launch(loss_kernel, grid, block, r->stream, r->models, op->loss), err);
+}
+
+KERNEL softmax_kernel(const weir_cuda_models models, const weir_softmax_args args) {
+    const row_share my(models, args.rows, args.width);
+    const float *x = my.own(args.x);
+    float *y = my.own(args.y), top = -INFINITY, total = 0;
+    my.each([&](size_t i, int) { top = fmaxf(top, x[i]); });
+    top = across_row(top, [](float a, float b) { return fmaxf(a, b); });
+    my.each([&](size_t i, int) { total += y[i] = expf(x[i] - top); });
+    total = sum_across_row(total);
+    my.each([&](size_t i, int) { y[i] /= total; });
+}
+
+KERNEL softmax_backward_kernel(const weir_cuda_models models, const weir_softmax_args args) {
+    const row_share my(models, args.rows, args.width);
+    const float *y = my.own(args.y), *dy = my.own(args.dy);
+    float *dx = my.own(args.dx), mean = 0;
+    my.each([&](size_t i, int) { mean += y[i] * dy[i]; });
+    mean = sum_across_row(mean);
+    my.each([&](size_t i, int) { dx[i] = y[i] * (dy[i] - mean); });
+}
+
+weir_status weir_record_softmax(weir_recorder *r, const weir_op *op, weir_error *err) {
+    return record_by_rows(r, op->backward ? softmax_backward_kernel : softmax_kernel,
+                          op->softmax.rows, op->softmax.width, err, op->softmax);
+}

@@ -1,0 +1,122 @@
+/* Layers as text, by their definitions' tables of attributes. */
+#include <string.h>
+#include <strings.h>
+
+#include "pipeline/graph/operation.h"
+
+#define ROW(name) &weir_op_##name,
+
+const weir_op_def *const weir_op_defs[] = {WEIR_DEFINITIONS(ROW) NULL};
+
+const weir_op_def *weir_op_def_named(const char *name) {
+    const weir_op_def *const *def = weir_op_defs;
+    while (*def && strcasecmp((*def)->name, name) != 0) def++;
+    return *def;
+}
+
+static int count_attributes(const weir_op_def *def) {
+    int count = 0;
+    while (count < WEIR_MOST_ATTRIBUTES && def->attributes[count].name) count++;
+    return count;
+}
+
+/* -1 if there is none. */
+static int find_attribute(const weir_op_def *def, const char *name) {
+    int index = count_attributes(def) - 1;
+    while (index >= 0 && strcasecmp(def->attributes[index].name, name) != 0) index--;
+    return index;
+}
+
+double *weir_layer_attribute(weir_layer *layer, const char *name) {
+    const int index = find_attribute(layer->def, name);
+    return index < 0 ? NULL : &layer->attributes[index];
+}
+
+double weir_layer_value(const weir_layer *layer, const char *name) {
+    const int index = find_attribute(layer->def, name);
+    return index < 0 ? 0 : layer->attributes[index];
+}
+
+float weir_layer_setting(const weir_layer *layer) {
+    for (int i = 0; i < WEIR_MOST_ATTRIBUTES; i++)
+        if (layer->def->attributes[i].varies && layer->def->attributes[i].real)
+            return (float)layer->attributes[i];
+    return 0;
+}
+
+weir_layer weir_layer_of(const weir_op_def *def) {
+    weir_layer layer = {def};
+    for (int i = 0; i < WEIR_MOST_ATTRIBUTES; i++) layer.attributes[i] = def->attributes[i].preset;
+    return layer;
+}
+
+char *weir_next_field(char **rest, const char *separators) {
+    static const char blanks[] = " \t\r";
+    char *field = strsep(rest, separators);
+    if (!field) return NULL;
+    field += strspn(field, blanks);
+    for (char *end = field + strlen(field); end > field && strchr(blanks, end[-1]);) *--end = '\0';
+    return field;
+}
+
+static bool parse_value(weir_layer *layer, int index, const char *text) {
+    const weir_attribute *attribute = &layer->def->attributes[index];
+    double value = 0;
+    if (!text || !weir_number_parse(text, &value) || value < attribute->least ||
+        value > attribute->most)
+        return false;
+    layer->attributes[index] = attribute->real ? (float)value : value;
+    return attribute->real || value == floor(value);
+}
+
+static bool parse_named(weir_layer *layer, char *word) {
+    const int index = find_attribute(layer->def, strsep(&word, "="));
+    if (index < 0) return false;
+    const weir_attribute_form form = layer->def->attributes[index].form;
+    if (form == WEIR_ATTRIBUTE_NAMED) return parse_value(layer, index, word);
+    layer->attributes[index] = 1;
+    return form == WEIR_ATTRIBUTE_FLAG && !word;
+}
+
+static bool parse_attributes(weir_layer *layer, char *text) {
+    const weir_op_def *def = layer->def;
+    char *word = weir_next_field(&text, ":");
+    for (int i = 0; i < count_attributes(def) && def->attributes[i].form < WEIR_ATTRIBUTE_NAMED;
+         i++) {
+        if (parse_value(layer, i, word))
+            word = weir_next_field(&text, ":");
+        else if (def->attributes[i].form == WEIR_ATTRIBUTE_REQUIRED)
+            return false;
+    }
+    for (; word; word = weir_next_field(&text, ":"))
+        if (!parse_named(layer, word)) return false;
+    return !def->check || def->check(layer->attributes);
+}
+
+weir_status weir_layer_parse(weir_layer *layer, const weir_op_def *def, char *text,
+                             weir_error *err) {
+    *layer = weir_layer_of(def);
+    if (parse_attributes(layer, text)) return WEIR_OK;
+    return weir_fail(err, WEIR_ERR_USAGE, "%s takes %s", def->name,
+                     def->usage ? def->usage : "no argument");
+}
+
+weir_phrase weir_layer_text(const weir_layer *layer) {
+    weir_phrase phrase;
+    snprintf(phrase.text, sizeof phrase.text, "%s", layer->def->name);
+    for (int i = 0; i < count_attributes(layer->def); i++) {
+        const weir_attribute *attribute = &layer->def->attributes[i];
+        const double value = layer->attributes[i];
+        if (attribute->form != WEIR_ATTRIBUTE_REQUIRED && value == attribute->preset) continue;
+        weir_phrase number = {""};
+        if (attribute->real)
+            number = weir_float_text((float)value);
+        else if (attribute->form != WEIR_ATTRIBUTE_FLAG)
+            snprintf(number.text, sizeof number.text, "%.0f", value);
+        const size_t length = strlen(phrase.text);
+        snprintf(phrase.text + length, sizeof phrase.text - length, ":%s%s%s",
+                 attribute->form >= WEIR_ATTRIBUTE_NAMED ? attribute->name : "",
+                 attribute->form == WEIR_ATTRIBUTE_NAMED ? "=" : "", number.text);
+    }
+    return phrase;
+}

@@ -1,0 +1,80 @@
+/* The dense layer. It flattens what it gets, unless it is `pointwise`: then it works along the last
+ * axis alone, as Keras' does. */
+#include "pipeline/graph/operation.h"
+
+enum { UNITS, POINTWISE, NO_BIAS };
+enum { X, KERNEL, BIAS };
+
+static int inputs_of(const weir_node *node) {
+    return node->layer.attributes[POINTWISE] ? weir_shape_channels(node->in)
+                                             : (int)weir_shape_count(node->in);
+}
+
+static weir_status infer(weir_inference *in, const weir_node *node, weir_error *err) {
+    const double *given = node->layer.attributes;
+    const int inputs = inputs_of(node), units = (int)given[UNITS];
+    if (units == 0) return weir_fail(err, WEIR_ERR_USAGE, "it needs a size, as in dense:64");
+    WEIR_TRY(weir_infer_weight(in, "kernel", WEIR_TENSOR_PARAMETER,
+                               (weir_shape){2, {inputs, units}}, weir_glorot(inputs, units), err));
+    if (!given[NO_BIAS])
+        WEIR_TRY(weir_infer_weight(in, "bias", WEIR_TENSOR_PARAMETER, weir_vector(units),
+                                   (weir_initializer){0}, err));
+    weir_shape out = given[POINTWISE] ? node->in : weir_vector(units);
+    out.sizes[out.rank - 1] = units;
+    return weir_infer_output(in, out, err);
+}
+
+static weir_dense_args args_of(weir_lowering *to, const weir_node *node) {
+    return (weir_dense_args){to->rows * weir_shape_cells(node->out), inputs_of(node),
+                             weir_shape_channels(node->out), .kernel = weir_lower_x(to, KERNEL)};
+}
+
+static void forward(weir_lowering *to, const weir_node *node) {
+    weir_dense_args args = args_of(to, node);
+    args.x = weir_lower_x(to, X);
+    args.bias = weir_lower_x(to, BIAS);
+    args.y = weir_lower_y(to, 0);
+    weir_lower_add(to, (weir_op){WEIR_OP_DENSE, .dense = args});
+}
+
+static void gradient(weir_lowering *to, const weir_node *node) {
+    weir_dense_args args = args_of(to, node);
+    args.accumulates = weir_lower_accumulates(to);
+    args.dy = weir_lower_dy(to, 0);
+    args.dx = weir_lower_dx(to, X);
+    args.dkernel = weir_lower_dx(to, KERNEL);
+    args.dbias = weir_lower_dx(to, BIAS);
+    if (args.dkernel) args.x = weir_lower_x(to, X);
+    weir_lower_add(to, (weir_op){WEIR_OP_DENSE, .backward = true, .dense = args});
+}
+
+static double cost(const weir_node *node) {
+    return weir_shape_count(node->out) * (inputs_of(node) + (double)(node->input_count > BIAS));
+}
+
+static weir_onnx_value to_onnx(weir_exporter *to, const weir_node *node) {
+    weir_onnx_value x = weir_export_x(to, X, WEIR_LAYOUT_OURS);
+    if (node->out.rank == 1) {
+        if (node->in.rank > 1) x = weir_onnx_unary(to->onnx, "Flatten", x);
+        weir_export_begin(to, "Gemm", x, WEIR_LAYOUT_OURS);
+        return weir_onnx_end(to->onnx);
+    }
+    x = weir_onnx_binary(to->onnx, "MatMul", x, weir_export_x(to, KERNEL, WEIR_LAYOUT_OURS));
+    if (node->input_count <= BIAS) return x;
+    return weir_onnx_binary(to->onnx, "Add", x, weir_export_x(to, BIAS, WEIR_LAYOUT_OURS));
+}
+
+const weir_op_def weir_op_dense = {
+    .name = "dense",
+    .inputs = 1,
+    .attributes = {[UNITS] = {"units", WEIR_ATTRIBUTE_OPTIONAL, 1, 1 << 24},
+                   [POINTWISE] = {"pointwise", WEIR_ATTRIBUTE_FLAG},
+                   [NO_BIAS] = {"nobias", WEIR_ATTRIBUTE_FLAG}},
+    .usage = "a whole number of units from 1 to 16777216, as in dense:64, and then any of "
+             ":pointwise and :nobias",
+    .infer = infer,
+    .forward = forward,
+    .gradient = gradient,
+    .cost = cost,
+    .to_onnx = to_onnx,
+};

@@ -1,0 +1,392 @@
+#include "pipeline/graph/step.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/arena.h"
+#include "pipeline/graph/operation.h"
+#include "pipeline/graph/passes.h"
+
+enum { ELEMENT_BYTES = 4 }; /* Of every type. */
+
+typedef struct tensor_state {
+    bool wants_gradient; /* It is trained, or something that it depends on is. */
+    void *buffer;
+    void *gradient; /* All that has reached it so far; a parameter's lasts from slice to slice. */
+    void *saved[2]; /* Of the node whose first output it is. */
+} tensor_state;
+
+typedef struct lowering {
+    weir_lowering slice; /* What definitions see. */
+    weir_graph graph;    /* A copy, in which nodes may trade places. */
+    weir_backend *backend;
+    weir_step_form form;
+    weir_step *step;
+    weir_sequence sequence;
+    weir_placement placement;
+    tensor_state *tensors;
+
+    const weir_node *node; /* In hand. */
+    bool going_forward, accumulates;
+    void **dx; /* For each of its inputs. */
+} lowering;
+
+static lowering *whole(weir_lowering *to) { return (lowering *)to; }
+
+static void *in_region(weir_region region, int64_t floats) {
+    return weir_address(region, (uint64_t)floats * sizeof(float));
+}
+
+static int node_number(const lowering *self) { return (int)(self->node - self->graph.nodes); }
+
+void weir_lower_add(weir_lowering *to, weir_op op) {
+    lowering *self = whole(to);
+    weir_sequence_add(&self->sequence, &op, self->going_forward ? node_number(self) : -1);
+}
+
+void *weir_lower_scratch(weir_lowering *to, int64_t bytes) {
+    return weir_sequence_add_value(&whole(to)->sequence, (weir_value){bytes});
+}
+
+static int rows_of(const lowering *self, const weir_tensor *tensor) {
+    return weir_tensor_is_weight(tensor) ? 1 : self->slice.rows;
+}
+
+static void *buffer_like(lowering *self, int tensor) {
+    const weir_tensor *like = &self->graph.tensors[tensor];
+    return weir_lower_scratch(&self->slice, rows_of(self, like) * like->count * ELEMENT_BYTES);
+}
+
+static tensor_state *input_of(const lowering *self, int input) {
+    return input < self->node->input_count ? &self->tensors[self->node->inputs[input]] : NULL;
+}
+
+void *weir_lower_x(weir_lowering *to, int input) {
+    const tensor_state *x = input_of(whole(to), input);
+    return x ? x->buffer : NULL;
+}
+
+void *weir_lower_y(weir_lowering *to, int output) {
+    lowering *self = whole(to);
+    tensor_state *y = &self->tensors[self->node->output + output];
+    if (!y->buffer) y->buffer = buffer_like(self, self->node->output + output);
+    return y->buffer;
+}
+
+void weir_lower_view(weir_lowering *to) {
+    whole(to)->tensors[whole(to)->node->output].buffer = weir_lower_x(to, 0);
+}
+
+void *weir_lower_saved(weir_lowering *to, int slot, int64_t bytes) {
+    lowering *self = whole(to);
+    tensor_state *y = &self->tensors[self->node->output];
+    if (y->wants_gradient && !y->saved[slot])
+        y->saved[slot] =
+            weir_sequence_add_value(&self->sequence, (weir_value){bytes, .saved = true});
+    return y->saved[slot];
+}
+
+const float *weir_lower_setting(weir_lowering *to) {
+    return in_region(WEIR_REGION_SETTINGS, node_number(whole(to)));
+}
+
+void weir_lower_may_overwrite(weir_lowering *to, void *result, const void *source) {
+    if (!weir_address_value(result)) return;
+    int *overwrites = whole(to)->sequence.values[weir_address_value(result)].overwrites;
+    overwrites[overwrites[0] != 0] = weir_address_value(source);
+}
+
+void *weir_lower_dy(weir_lowering *to, int output) {
+    return whole(to)->tensors[whole(to)->node->output + output].gradient;
+}
+
+bool weir_lower_wants_dx(weir_lowering *to, int input) {
+    const tensor_state *x = input_of(whole(to), input);
+    return x && x->wants_gradient;
+}
+
+bool weir_lower_accumulates(weir_lowering *to) {
+    lowering *self = whole(to);
+    bool all_have_one = true;
+    for (int i = weir_node_first_weight(self->node); i < self->node->input_count; i++)
+        all_have_one &= !input_of(self, i)->wants_gradient || input_of(self, i)->gradient;
+    return self->accumulates = all_have_one;
+}
+
+/* A parameter's first gradient goes straight to its place. */
+void *weir_lower_dx(weir_lowering *to, int input) {
+    lowering *self = whole(to);
+    if (!weir_lower_wants_dx(to, input)) return NULL;
+    if (self->dx[input]) return self->dx[input];
+    const weir_tensor *tensor = weir_node_input(&self->graph, self->node, input);
+    tensor_state *x = input_of(self, input);
+    if (weir_tensor_is_weight(tensor) && (!x->gradient || self->accumulates))
+        return self->dx[input] = x->gradient = in_region(WEIR_REGION_GRADIENTS, tensor->offset);
+    return self->dx[input] = buffer_like(self, self->node->inputs[input]);
+}
+
+void weir_lower_pass_gradient(weir_lowering *to, int input, void *gradient) {
+    if (weir_lower_wants_dx(to, input)) whole(to)->dx[input] = gradient;
+}
+
+/* Adds to what has reached the tensor by other ways. */
+static void add_gradient(lowering *self, int tensor, void *gradient) {
+    const weir_tensor *of = &self->graph.tensors[tensor];
+    void **total = &self->tensors[tensor].gradient;
+    if (!gradient || (weir_tensor_is_weight(of) && gradient == *total)) return;
+    if (!*total) {
+        *total = gradient;
+        return;
+    }
+    float *sum = weir_tensor_is_weight(of) ? *total : buffer_like(self, tensor);
+    weir_lower_may_overwrite(&self->slice, sum, gradient);
+    weir_lower_may_overwrite(&self->slice, sum, *total);
+    weir_lower_add(
+        &self->slice,
+        (weir_op){WEIR_OP_ACTIVATION, .activation = {rows_of(self, of), (int)of->count,
+                                                     .x = gradient, .y = sum, .addend = *total}});
+    *total = sum;
+}
+
+static void differentiate(lowering *self) {
+    for (int n = self->graph.node_count - 1; n >= 0; n--) {
+        const weir_node *node = self->node = &self->graph.nodes[n];
+        bool reached = false;
+        for (int i = 0; i < node->output_count; i++)
+            reached |= weir_lower_dy(&self->slice, i) != NULL;
+        if (!reached || !self->tensors[node->output].wants_gradient) continue;
+        self->accumulates = false;
+        memset(self->dx, 0, node->input_count * sizeof *self->dx);
+        node->layer.def->gradient(&self->slice, node);
+        for (int i = 0; i < node->input_count; i++)
+            add_gradient(self, node->inputs[i], self->dx[i]);
+    }
+}
+
+/* Takes some columns of the slice's rows from the ring. */
+static void *fetch(lowering *self, weir_region ring, int ring_width, int column, int width,
+                   bool to_integers) {
+    const int rows = self->slice.rows;
+    float *to = weir_lower_scratch(&self->slice, (int64_t)rows * width * ELEMENT_BYTES);
+    const float *from = in_region(ring, (int64_t)self->slice.first_row * ring_width);
+    weir_lower_add(&self->slice,
+                   (weir_op){WEIR_OP_COPY, .copy = {rows, width, ring_width, column, width, 0,
+                                                    WEIR_COPY_FETCH, to_integers, from, to}});
+    return to;
+}
+
+static void go_forward(lowering *self) {
+    const weir_graph *graph = &self->graph;
+    for (int i = 0, column = 0; i < graph->tensor_count; i++) {
+        const weir_tensor *tensor = &graph->tensors[i];
+        tensor_state *state = &self->tensors[i];
+        if (weir_tensor_is_weight(tensor)) continue;
+        *state = (tensor_state){state->wants_gradient};
+        if (tensor->role != WEIR_TENSOR_INPUT) continue;
+        state->buffer = fetch(self, WEIR_REGION_RING_X, graph->input_values, column,
+                              (int)tensor->count, tensor->type == WEIR_TENSOR_INT32);
+        column += (int)tensor->count;
+    }
+    self->going_forward = true;
+    for (self->node = graph->nodes; self->node < graph->nodes + graph->node_count; self->node++)
+        self->node->layer.def->forward(&self->slice, self->node);
+    self->going_forward = false;
+}
+
+static weir_loss loss_of(const weir_graph_output *output, weir_loss otherwise) {
+    return output->loss == WEIR_LOSS_AUTO ? otherwise : output->loss;
+}
+
+static int count_targets(const weir_graph *graph, const weir_graph_output *output, weir_loss loss) {
+    return loss_of(output, loss) == WEIR_LOSS_CROSS_ENTROPY
+               ? 1
+               : (int)graph->tensors[output->tensor].count;
+}
+
+int weir_step_targets(const weir_graph *graph, weir_loss loss) {
+    int targets = 0;
+    for (int i = 0; i < graph->output_count; i++)
+        targets += count_targets(graph, &graph->outputs[i], loss);
+    return targets;
+}
+
+static void add_losses(lowering *self) {
+    const weir_graph *graph = &self->graph;
+    const int all_targets = weir_step_targets(graph, self->form.loss);
+    for (int i = 0, column = 0; i < graph->output_count; i++) {
+        const weir_graph_output *output = &graph->outputs[i];
+        const int targets = count_targets(graph, output, self->form.loss);
+        weir_loss_args args = {self->slice.rows, (int)graph->tensors[output->tensor].count,
+                               self->form.rows, loss_of(output, self->form.loss),
+                               self->tensors[output->tensor].buffer};
+        args.target = fetch(self, WEIR_REGION_RING_Y, all_targets, column, targets, false);
+        args.class_weights = i == 0 ? in_region(WEIR_REGION_CLASS_WEIGHTS, 0) : NULL;
+        args.dy = buffer_like(self, output->tensor);
+        weir_lower_add(&self->slice, (weir_op){WEIR_OP_LOSS, .loss = args});
+        add_gradient(self, output->tensor, args.dy);
+        column += targets;
+    }
+}
+
+static void emit_outputs(lowering *self) {
+    const weir_graph *graph = &self->graph;
+    float *to =
+        in_region(WEIR_REGION_OUTPUTS, (int64_t)self->slice.first_row * graph->output_values);
+    for (int i = 0, column = 0; i < graph->output_count; i++) {
+        const int tensor = graph->outputs[i].tensor, width = (int)graph->tensors[tensor].count;
+        weir_lower_add(
+            &self->slice,
+            (weir_op){WEIR_OP_COPY,
+                      .copy = {self->slice.rows, width, width, 0, graph->output_values, column,
+                               WEIR_COPY_EMIT, .from = self->tensors[tensor].buffer, .to = to}});
+        column += width;
+    }
+}
+
+/* Places the sequence, and moves it to the end of the step. */
+static void finish_sequence(lowering *self) {
+    weir_sequence *sequence = &self->sequence;
+    weir_step *step = self->step;
+    weir_pass_place(sequence, &self->placement);
+    const size_t bytes = sequence->op_count * sizeof(weir_op);
+    weir_op *ops = sequence->failed ? NULL : realloc(step->ops, weir_step_bytes(step) + bytes);
+    if ((sequence->failed = !ops)) return;
+    memcpy(ops + step->op_count, sequence->ops, bytes);
+    step->ops = ops;
+    step->op_count += sequence->op_count;
+    sequence->op_count = sequence->value_count = 0;
+}
+
+static void add_slice(lowering *self) {
+    go_forward(self);
+    if (self->form.training) {
+        add_losses(self);
+        differentiate(self);
+    } else {
+        emit_outputs(self);
+    }
+    if (self->backend) weir_pass_fuse(&self->sequence, self->backend);
+    if (self->form.training)
+        self->step->repeated_work +=
+            self->slice.rows *
+            weir_pass_recompute(&self->sequence, &self->graph, self->form.recomputation);
+    finish_sequence(self);
+}
+
+/* One row has no spread, and the few that an epoch may leave over have one that is mostly noise. */
+static bool has_too_few_rows(const lowering *self) {
+    if (self->slice.rows == 1) return true;
+    const int ranks = WEIR_MAX(self->form.part.count, 1);
+    const int whole_share = (self->form.rows + self->form.missing_rows) / ranks;
+    return self->form.missing_rows > 0 &&
+           self->form.rows / ranks <
+               WEIR_MIN(whole_share, weir_graph_normalised_rows(&self->graph));
+}
+
+static void add_batch(lowering *self) {
+    weir_lowering *slice = &self->slice;
+    const int rows = self->form.rows;
+    const int begin = weir_part_begin(self->form.part, rows),
+              end = weir_part_end(self->form.part, rows);
+    weir_lower_add(slice, (weir_op){WEIR_OP_BEGIN, .begin = {rows, self->form.training}});
+    finish_sequence(self);
+    slice->first_row = begin;
+    for (int64_t slices = weir_divide_up(end - begin, self->form.slice_rows);
+         slices > 0 && !self->sequence.failed; slices--) {
+        slice->rows = (int)weir_divide_up(end - slice->first_row, slices);
+        slice->share = (double)slice->rows / (end - begin);
+        slice->share_before = slice->share_after;
+        slice->share_after += slice->share * rows / (rows + self->form.missing_rows);
+        slice->too_few_rows = has_too_few_rows(self);
+        add_slice(self);
+        slice->first_row += slice->rows;
+    }
+}
+
+static void add_update(lowering *self, int64_t first, int64_t end, bool new_head) {
+    if (first == end) return;
+    weir_lower_add(
+        &self->slice,
+        (weir_op){WEIR_OP_UPDATE, .update = {end - first, self->form.optimizer, new_head,
+                                             in_region(WEIR_REGION_WEIGHTS, first),
+                                             in_region(WEIR_REGION_GRADIENTS, first),
+                                             in_region(WEIR_REGION_FIRST_MOMENTS, first),
+                                             in_region(WEIR_REGION_SECOND_MOMENTS, first)}});
+    finish_sequence(self);
+}
+
+static void let_nodes_trade_places(weir_graph *graph) {
+    for (weir_node *node = graph->nodes; node < graph->nodes + graph->node_count; node++) {
+        weir_tensor *between = weir_node_input(graph, node, 0);
+        if (!node->layer.def->goes_before || between->producer < 0 || between->readers > 1)
+            continue;
+        weir_node *earlier = &graph->nodes[between->producer];
+        if (!node->layer.def->goes_before(earlier)) continue;
+        const weir_layer later = earlier->layer;
+        earlier->layer = node->layer;
+        node->layer = later;
+        between->shape = earlier->out = node->in = node->out;
+        between->count = graph->tensors[node->output].count;
+        graph->tensors[node->output].producer = -1; /* So that it moves no further. */
+    }
+}
+
+static void start_tensors(lowering *self) {
+    const weir_graph *graph = &self->graph;
+    for (int i = 0; i < graph->tensor_count; i++) {
+        const weir_tensor *tensor = &graph->tensors[i];
+        tensor_state *state = &self->tensors[i];
+        if (weir_tensor_is_weight(tensor))
+            state->buffer = in_region(WEIR_REGION_WEIGHTS, tensor->offset);
+        state->wants_gradient = self->form.training && weir_tensor_is_trained(tensor);
+        const weir_node *node = tensor->producer < 0 ? NULL : &graph->nodes[tensor->producer];
+        for (int j = 0; node && j < node->input_count; j++)
+            state->wants_gradient |= self->tensors[node->inputs[j]].wants_gradient;
+    }
+}
+
+static void add_step(lowering *self) {
+    start_tensors(self);
+    let_nodes_trade_places(&self->graph);
+    if (self->form.rows > 0) add_batch(self);
+    if (!self->form.training || self->form.part.count > 0) return;
+    const int64_t end = self->graph.trained_floats;
+    const int64_t head = self->form.new_head_offset > 0 ? self->form.new_head_offset : end;
+    add_update(self, 0, head, false);
+    add_update(self, head, end, true);
+}
+
+static void *copy_of(const void *items, size_t bytes) {
+    void *copy = malloc(bytes);
+    return copy ? memcpy(copy, items, bytes) : NULL;
+}
+
+weir_status weir_step_lower(weir_step *step, const weir_graph *graph, weir_backend *backend,
+                            weir_step_form form, weir_error *err) {
+    *step = (weir_step){0};
+    lowering self = {{form.training}, *graph, backend, form, step};
+    int most_inputs = 1;
+    for (int i = 0; i < graph->node_count; i++)
+        most_inputs = WEIR_MAX(most_inputs, graph->nodes[i].input_count);
+    self.slice.graph = &self.graph;
+    self.graph.nodes = copy_of(graph->nodes, graph->node_count * sizeof(weir_node));
+    self.graph.tensors = copy_of(graph->tensors, graph->tensor_count * sizeof(weir_tensor));
+    self.tensors = calloc((size_t)graph->tensor_count, sizeof *self.tensors);
+    self.dx = calloc((size_t)most_inputs, sizeof *self.dx);
+    const bool started = self.graph.nodes && self.graph.tensors && self.tensors && self.dx;
+    if (started) add_step(&self);
+    const bool failed = !started || self.sequence.failed;
+    step->temporary_bytes = self.placement.block_bytes;
+    free(self.placement.buffers);
+    weir_sequence_free(&self.sequence);
+    free(self.dx);
+    free(self.tensors);
+    free(self.graph.tensors);
+    free(self.graph.nodes);
+    return failed ? weir_fail_memory(err) : WEIR_OK;
+}
+
+void weir_step_free(weir_step *step) {
+    free(step->ops);
+    *step = (weir_step){0};
+}

@@ -1,0 +1,185 @@
+"""Models that are not a chain, and the graph that a run stores."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from pipeline.seals import change_json
+from pipeline.test_export import assert_gives_the_probabilities
+
+from pipeline import images, reference
+
+GATED = "conv:4:3,multiply(identity|globalavgpool,dense:4,sigmoid),concat(conv:2:1,mish|elu),dense"
+ON_TOKENS = "embedding:9:6,add(dense:6:pointwise,selu|globalavgpool|softmax),globalavgpool,dense"
+
+
+def ingest_tokens(lab, name="data", change=lambda tokens: tokens):
+    """The class says whether a 7 or an 8 is there, which no amount could tell from the others."""
+    tokens = np.random.default_rng(0).integers(0, 7, (300, 5))
+    labels = np.arange(300) % 3
+    tokens[labels > 0, np.arange(200) % 5] = 6 + labels[labels > 0]
+    tokens = (tokens * 4) % 9
+    np.savez(lab.folder / f"{name}.npz", x=change(tokens), y=labels)
+    lab.weir("ingest", f"{name}.npz", "-o", name)
+    return tokens, np.eye(3)[labels]
+
+
+def test_an_embedding_learns_tokens_and_exports(lab):
+    tokens, _ = ingest_tokens(lab)
+    result = lab.train("--epochs", 40, "--lr", 0.03, model="embedding:9:4,globalavgpool,dense")
+    assert result["val_accuracy"] == 1
+    odd = tokens.astype(np.float32)
+    odd[:4, 2] = 9, -1, 2.5, 1e9
+    np.save(lab.folder / "odd.npy", odd)
+    assert_gives_the_probabilities(lab, odd, "odd.npy")
+    weights = lab.weights()
+    known = weights["embedding_1.embeddings"][np.delete(tokens[:4], 2, 1)]
+    logits = known.sum(1) / 5 @ weights["dense_1.kernel"] + weights["dense_1.bias"]
+    shares = lab.predict("odd.npy", "--proba").iloc[:4, -3:]
+    np.testing.assert_allclose(shares, reference.softmax(logits), atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        (lambda tokens: tokens + 1, "such as 9; give it a size above the largest"),
+        (lambda tokens: tokens - 1, "such as -1; number the tokens from 0"),
+        (lambda tokens: tokens / 2, ".5; number the tokens from 0"),
+        (lambda tokens: np.where(tokens == 3, np.nan, tokens), "with none missing"),
+    ],
+)
+def test_what_is_no_token_is_refused(lab, change, words):
+    ingest_tokens(lab, change=change)
+    assert words in lab.refused(model="embedding:9:4,dense", code=(1, 2))
+
+
+def test_branches_export(lab):
+    pixels, _ = images.ingest(lab, (7, 6, 3))
+    lab.train("--epochs", 2, "--lr", 0.01, model=GATED.replace("elu", "softmax,silu,batchnorm"))
+    assert_gives_the_probabilities(lab, pixels)
+
+
+def test_sequences_export(lab):
+    tokens, _ = ingest_tokens(lab)
+    lab.train("--epochs", 9, "--lr", 0.03, model=ON_TOKENS.replace("selu", "selu,batchnorm,elu"))
+    assert_gives_the_probabilities(lab, tokens)
+
+
+@pytest.mark.parametrize(
+    ("model", "words"),
+    [
+        ("concat(relu),dense", "concat takes two or more branches"),
+        ("add(relu|),dense", "identity is a branch that changes nothing"),
+        ("multiply,dense", "multiply takes two or more branches"),
+        ("relu|tanh,dense", "a | stands only between the branches"),
+        ("residual(relu|tanh),dense", "a | stands only between the branches"),
+        ("concat(relu|tanh,dense", "has a concat( with no )"),
+        ("add(conv:2:1|identity),dense", "cannot line 7x6x2 up with 7x6x3"),
+        ("concat(maxpool:2|identity),dense", "cannot join 3x3x3 to 7x6x3"),
+        ("relu,embedding:9:2,dense", "no other layer may come before it"),
+        ("embedding:9:2,dense", "needs rows of whole numbers"),
+        ("split:3,dense", "no such layer"),
+    ],
+)
+def test_wrong_branches_are_named(lab, model, words):
+    images.ingest(lab, (7, 6, 3))
+    assert words in lab.refused(model=model, code=2)
+
+
+def test_branches_may_take_a_line_each(lab):
+    images.ingest(lab, (7, 6, 3))
+    (lab.folder / "layers").write_text("Concat (\n  relu  # one\n| conv:2:1\n  tanh\n)\ndense\n")
+    lab.train("--epochs", 1, model="@layers")
+    run = json.loads((lab.folder / "run/run.json").read_text())
+    assert run["settings"]["model"] == "concat(relu|conv:2:1,tanh),dense"
+
+
+def test_a_last_softmax_on_classes_is_the_losses_own(lab):
+    lab.table("size")
+    lab.train("--epochs", 2, model="dense:8,relu,dense,softmax")
+    lab.train("--epochs", 2, model="dense:8,relu,dense", out="plain")
+    assert lab.model_bytes() == lab.model_bytes("plain")
+
+
+def test_a_last_softmax_on_amounts_gives_shares(lab):
+    x = np.random.default_rng(0).normal(size=(400, 3))
+    shares = reference.softmax(x * [1, -1, 0.5])
+    pd.DataFrame(np.c_[x, shares], columns=[*"abcpqr"]).to_csv(lab.folder / "t.csv", index=False)
+    lab.weir("ingest", "t.csv", "--target", "p,q,r", "-o", "data")
+    lab.train("--epochs", 60, "--lr", 0.03, model="dense,softmax")
+    np.testing.assert_allclose(lab.predict("t.csv"), shares, atol=0.01)
+
+
+def test_branches_resume_and_fuse_as_a_chain_does(lab):
+    images.ingest(lab, (7, 6, 3))
+    model = GATED.replace("mish", "dropout:{rate}")
+    lab.sweep("--vary", "rate=0.1,0.4", "--epochs", 3, "--paired", "--threads", 1, model=model)
+    for trial, rate in enumerate([0.1, 0.4]):
+        for epochs in 1, 3:
+            own = model.format(rate=rate)
+            lab.train("--epochs", epochs, "--threads", 1, model=own, out=f"run{trial}")
+        assert list(lab.history(f"run{trial}").loss) == list(lab.curve(trial).loss)
+
+
+def test_ranks_share_branches(lab, mpirun):
+    ingest_tokens(lab)
+    flags = "--epochs", 2, "--optimizer", "sgd", "--lr", 0.1
+    lab.train(*flags, model=ON_TOKENS, out="alone")
+    mpirun(2)(*lab.arguments(*flags, "--distributed", model=ON_TOKENS))
+    for name, values in lab.weights("alone").items():
+        np.testing.assert_allclose(lab.weights()[name], values, atol=1e-6, err_msg=name)
+
+
+def node(name, layer, *inputs):
+    return {"name": name, "layer": layer, "inputs": list(inputs)}
+
+
+def test_a_run_predicts_by_its_stored_graph(lab):
+    """No text could say this: weights that are shared or are data, and a node of two outputs."""
+    x = np.random.default_rng(0).normal(size=(60, 8)).astype(np.float32)
+    np.savez(lab.folder / "data.npz", x=x, y=np.arange(60) % 3)
+    lab.weir("ingest", "data.npz", "-o", "data")
+    lab.train("--epochs", 3, "--lr", 0.03, "--val", 0, model="dense:8,dense:4,dense")
+
+    def dense(name, number, source):
+        size = {1: 8, 2: 4, 3: 3}[number]
+        return node(name, f"dense:{size}", source, f"dense_{number}.kernel", f"dense_{number}.bias")
+
+    def change(run):
+        run["graph"]["nodes"] = [
+            dense("once", 1, "input"),
+            dense("twice", 1, "once"),
+            node("halves", "split:2", "twice"),
+            node("gated", "multiply", "halves", "dense_2.bias", "halves:1"),
+            dense("logits", 3, "gated"),
+        ]
+        run["graph"]["outputs"][0]["tensor"] = "logits"
+
+    change_json(lab.folder / "run/run.json", change)
+    w = lab.weights()
+    h = (x - x.mean(0)) / x.std(0)
+    for _ in range(2):
+        h = h @ w["dense_1.kernel"] + w["dense_1.bias"]
+    logits = (h[:, :4] * w["dense_2.bias"] * h[:, 4:]) @ w["dense_3.kernel"] + w["dense_3.bias"]
+    shares = lab.predict("data", "--proba").iloc[:, -3:]
+    np.testing.assert_allclose(shares, reference.softmax(logits), atol=1e-5)
+    assert_gives_the_probabilities(lab, x)
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        (lambda graph: graph["nodes"][1].update(layer="lstm:4"), "lstm:4 needs a later weir"),
+        (lambda graph: graph["nodes"].reverse(), "entry 1 of the nodes: it is not well formed"),
+        (lambda graph: graph["nodes"][1].update(name="dense_1"), "the name dense_1 is taken"),
+        (lambda graph: graph["weights"][0].update(shape=[2, 16]), "kernel must be a weight of"),
+        (lambda graph: graph["nodes"][1]["inputs"].append("input"), "too many inputs"),
+        (lambda graph: graph.clear(), "its graph must have"),
+    ],
+)
+def test_a_graph_that_cannot_be_used_is_named(lab, change, words):
+    lab.table("price", rows=40)
+    lab.train("--epochs", 1)
+    change_json(lab.folder / "run/run.json", lambda run: change(run["graph"]))
+    assert words in lab.weir.fails("predict", "run", "data")
