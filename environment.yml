@@ -28,6 +28,11 @@ dependencies:
   - libpng
   - libtiff
   - libwebp-base
+  # For archives, HEIC and AVIF, h5py's LZF, and Parquet and Feather; each is optional
+  - libarchive
+  - libheif
+  - liblzf
+  - libparquet>=21
   # For the tests
   - cmocka
   - python=3.12 # Old enough for all of tests/requirements.txt to come as wheels.

@@ -7,10 +7,9 @@
 
 static const weir_option train_rows[] = {
     {{"model", "SPEC", NULL, "fitting",
-      "resnet18, 34, 50, 101 or 152, or @FILE, or layers in order: dense:N "
-      "conv:FILTERS:KERNEL[:stride=S][:same] maxpool:K avgpool:K globalavgpool flatten batchnorm "
-      "dropout:RATE relu leakyrelu gelu tanh sigmoid residual(LAYERS); a last dense with no size "
-      "takes the dataset's outputs"},
+      "resnet18, 34, 50, 101 or 152, or @FILE, or layers in order, as in "
+      "conv:32:3,relu,maxpool:2,residual(conv:32:3:same),dropout:0.2,dense; a last dense with no "
+      "size takes the dataset's outputs, and a name that is no layer gets the list of them all"},
      WEIR_OPTION_TEXT,
      TRAIN(model)},
     {{"optimizer", "sgd|adam|adamw|rmsprop|adadelta", "adam", "fitting", "with Keras' constants"},
