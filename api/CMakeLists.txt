@@ -1,13 +1,9 @@
 add_library(weir SHARED
-  about.c
   dataset.c
   destination.c
-  export.c
   ingest.c
-  loader.c
   options.c
   predict.c
-  report.c
   run.c
   summary.c
   train.c)

@@ -1,12 +1,15 @@
 /* The calls on a finished run or study that need no input. */
-#include "pipeline/run/run.h"
-
 #include <string.h>
 
 #include "api/api.h"
+#include "api/destination.h"
 #include "base/random.h"
+#include "ingest/array/range.h"
+#include "pipeline/export/export.h"
+#include "pipeline/report/report.h"
 #include "pipeline/run/best.h"
 #include "pipeline/run/history.h"
+#include "pipeline/run/run.h"
 
 weir_status weir_run_open(weir_run **run, const char *path, weir_error *err) {
     return weir_best_open(run, path, err);
@@ -61,4 +64,43 @@ weir_status weir_run_history(const char *path, weir_summary **summary, weir_erro
 
 weir_status weir_run_copy(const char *path, const char *output, bool overwrite, weir_error *err) {
     return weir_best_copy(path, output, overwrite, err);
+}
+
+weir_status weir_export(const weir_run *run, const char *output, const weir_context *context,
+                        weir_summary **summary, weir_error *err) {
+    weir_context own_context = weir_context_defaults();
+    WEIR_TRY(weir_options_copy(&own_context.header, context, err));
+    if (!output) return weir_fail(err, WEIR_ERR_USAGE, "name the file to write with -o FILE.onnx");
+    WEIR_TRY(weir_destination_check(output, "*.onnx", "an ONNX model", ".onnx", err));
+    json_t *about = weir_export_about(run, weir_schema_white(&run->schema));
+    if (!about) return weir_fail_memory(err);
+    weir_destination to;
+    int64_t size_bytes = 0;
+    weir_status status = weir_destination_open(&to, output, NULL, err);
+    if (status == WEIR_OK)
+        status = weir_pipeline_export(run, weir_version(), about, to.stream, &own_context,
+                                      &size_bytes, err);
+    status = weir_destination_close(&to, status, err);
+    if (status != WEIR_OK) {
+        json_decref(about);
+        return status;
+    }
+    weir_json_put(&about, "file", weir_json_text(output));
+    weir_json_put(&about, "file_bytes", json_integer(size_bytes));
+    return weir_summary_make(summary, about, err);
+}
+
+weir_status weir_report(const char *path, const char *output, FILE *stream, weir_summary **summary,
+                        weir_error *err) {
+    weir_path folder = weir_path_of("%s", path);
+    weir_path_trim(&folder);
+    weir_path inside = weir_path_of("%s/" WEIR_REPORT_FILE, folder.text);
+    if (!output && !stream) output = inside.text;
+    WEIR_TRY(weir_report_check(folder.text, err));
+    if (output) WEIR_TRY(weir_destination_check(output, "*.htm?(l)", "a page", ".html", err));
+    weir_destination to;
+    weir_status status = weir_destination_open(&to, output, stream, err);
+    if (status == WEIR_OK) status = weir_report_write(to.stream, folder.text, err);
+    WEIR_TRY(weir_destination_close(&to, status, err));
+    return weir_summary_make(summary, json_pack("{so}", "file", weir_json_text(output)), err);
 }

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "api/api.h"
+#include "pipeline/device/devices.h"
 
 struct weir_summary {
     json_t *json;
@@ -49,4 +50,12 @@ void weir_summary_free(weir_summary *summary) {
     json_decref(summary->json);
     free(summary->text);
     free(summary);
+}
+
+/* What this library and this machine are. */
+
+const char *weir_version(void) { return WEIR_VERSION; }
+
+weir_status weir_devices(weir_summary **summary, weir_error *err) {
+    return weir_summary_make(summary, weir_devices_describe(), err);
 }

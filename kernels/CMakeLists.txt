@@ -6,7 +6,7 @@ add_subdirectory(cpu)
 add_library(weir_cuda_needs STATIC cuda/needs.c)
 target_link_libraries(weir_cuda_needs PUBLIC weir_op)
 
-add_library(weir_kernels STATIC inventory.c cuda/imagined.c cuda/loader.c ranks/ranks.c)
+add_library(weir_kernels STATIC cuda/loader.c ranks/ranks.c)
 target_compile_definitions(weir_kernels PRIVATE WEIR_RELEASE="${PROJECT_VERSION}")
 target_link_libraries(weir_kernels PUBLIC weir_cpu weir_cuda_needs weir_base ${CMAKE_DL_LIBS})
 

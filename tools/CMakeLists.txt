@@ -1,17 +1,13 @@
 # All but main, since a pip install also runs the command inside Python.
 add_library(weir_tools STATIC
   arguments.c
-  commands.c
-  completion.c
   describe.c
   devices.c
   eval.c
   export.c
   generate.c
-  help.c
   ingest.c
   inspect.c
-  manual.c
   plan.c
   predict.c
   print.c
@@ -19,7 +15,6 @@ add_library(weir_tools STATIC
   report.c
   run.c
   sbatch.c
-  signals.c
   sweep.c
   train.c)
 target_include_directories(weir_tools PUBLIC "${PROJECT_SOURCE_DIR}")

@@ -1,4 +1,4 @@
-add_library(weir_cpu STATIC cpu.c isa.c onednn.c team.c)
+add_library(weir_cpu STATIC cpu.c onednn.c team.c)
 target_link_libraries(weir_cpu PUBLIC weir_op PRIVATE dnnl OpenMP::OpenMP_C)
 
 file(GLOB vector_sources CONFIGURE_DEPENDS vector/*.c)

@@ -6,6 +6,7 @@
 
 typedef enum weir_isa { WEIR_ISA_PORTABLE, WEIR_ISA_AVX2, WEIR_ISA_AVX512 } weir_isa;
 
+weir_isa weir_isa_widest(void);
 /* The widest that this CPU has, or a narrower one if the environment variable WEIR_ISA names it. */
 weir_status weir_cpu_choose_isa(weir_isa *isa, weir_error *err);
 

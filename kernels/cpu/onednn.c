@@ -9,7 +9,6 @@
 #include "base/arena.h"
 #include "base/fork.h"
 #include "base/host.h"
-#include "kernels/cpu/isa.h"
 
 enum {
     SLICE_COLUMNS = 512, /* oneDNN's packing buffer grows with a call's columns. */

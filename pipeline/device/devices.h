@@ -1,7 +1,8 @@
-/* Choosing a back end. */
+/* Finding the back ends, and choosing one. */
 #ifndef WEIR_PIPELINE_DEVICE_DEVICES_H
 #define WEIR_PIPELINE_DEVICE_DEVICES_H
 
+#include "base/json.h"
 #include "kernels/backend.h"
 
 /* Opens the device that the context names. For "auto" a notice says which it chose and why.
@@ -28,5 +29,9 @@ static inline weir_device_use weir_device_use_in_training(bool convolves, bool d
 /* The same. For planning, a named card that cannot be opened is imagined if it has a budget. */
 weir_status weir_backend_open_for(weir_backend **backend, const weir_context *context,
                                   weir_device_use use, weir_error *err);
+
+/* What `weir devices` lists: the CPU, each card, and why CUDA is unavailable if it is. NULL if
+ * memory runs out. */
+json_t *weir_devices_describe(void);
 
 #endif

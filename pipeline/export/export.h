@@ -4,6 +4,16 @@
 
 #include "pipeline/run/run.h"
 
+/* What an exported model takes and gives, for its metadata and for the summary. docs/export.md has
+ * the keys. */
+
+static inline const char *weir_export_output_name(const weir_schema *schema) {
+    return schema->task == WEIR_TASK_CLASSIFICATION ? "probabilities" : "prediction";
+}
+
+/* `white` is the brightest value in the dataset's images, or 0. NULL if memory runs out. */
+json_t *weir_export_about(const weir_run *run, int white);
+
 /* `release` is weir's own, and `about` is weir_export_about's. `*size_bytes` becomes the file's. */
 weir_status weir_pipeline_export(const weir_run *run, const char *release, const json_t *about,
                                  FILE *stream, const weir_context *context, int64_t *size_bytes,

@@ -1,4 +1,4 @@
-#include "pipeline/export/table.h"
+#include "pipeline/export/inputs.h"
 
 #include <math.h>
 #include <stdlib.h>

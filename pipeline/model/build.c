@@ -1,6 +1,6 @@
 /* Each layer becomes one node, in order, and a bracket's merge comes after its contents. Dropout's
  * masks and the first weights follow from that order, so it must stay as it is. */
-#include "pipeline/model/build.h"
+#include "pipeline/model/spec.h"
 
 #include <stdlib.h>
 

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "pipeline/model/build.h"
+#include "pipeline/model/spec.h"
 
 /* NULL for the input. */
 static const weir_node *producer_of(const weir_model *model, int tensor) {

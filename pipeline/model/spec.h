@@ -3,6 +3,7 @@
 #define WEIR_PIPELINE_MODEL_SPEC_H
 
 #include "pipeline/graph/operation.h"
+#include "pipeline/model/model.h"
 
 typedef enum weir_spec_kind {
     WEIR_SPEC_LAYER,
@@ -35,6 +36,10 @@ weir_status weir_spec_parse(const char *text, weir_spec **spec, weir_error *err)
 
 /* Its one spelling, which parses back to it. NULL if memory runs out. */
 char *weir_spec_text(const weir_spec *spec);
+
+/* Fills the model's graph and its layers. */
+weir_status weir_model_build(weir_model *model, const weir_spec *spec, weir_model_task task,
+                             weir_error *err);
 
 /* Whole models by name: torchvision's ResNets. */
 typedef struct weir_preset {

@@ -1,8 +1,77 @@
 #include "pipeline/onnx/onnx.h"
 
 #include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
 
 #include "base/context.h"
+#include "base/error.h"
+
+/* Protocol Buffers' wire format, written into memory. Running out of that is remembered, so that a
+ * message can be built without checks and tested once. A zeroed buffer is empty. */
+
+typedef enum wire_type { VARINT = 0, SIZED = 2, FOUR_BYTES = 5 } wire_type;
+
+enum { MOST_VARINT_BYTES = 10 };
+
+static void protobuf_free(weir_protobuf *buffer) {
+    free(buffer->bytes);
+    *buffer = (weir_protobuf){0};
+}
+
+static void insert(weir_protobuf *buffer, size_t at, const void *bytes, size_t size_bytes) {
+    if (buffer->failed) return;
+    size_t needed_bytes = buffer->used_bytes + size_bytes;
+    if (needed_bytes >= buffer->capacity_bytes) {
+        unsigned char *grown = realloc(buffer->bytes, 2 * needed_bytes + 1);
+        buffer->failed = !grown;
+        if (!grown) return;
+        buffer->bytes = grown;
+        buffer->capacity_bytes = 2 * needed_bytes + 1;
+    }
+    memmove(buffer->bytes + at + size_bytes, buffer->bytes + at, buffer->used_bytes - at);
+    memcpy(buffer->bytes + at, bytes, size_bytes);
+    buffer->used_bytes = needed_bytes;
+}
+
+static void insert_varint(weir_protobuf *buffer, size_t at, uint64_t value) {
+    unsigned char bytes[MOST_VARINT_BYTES];
+    size_t count = 0;
+    for (; value >= 0x80; value >>= 7) bytes[count++] = (unsigned char)(value | 0x80);
+    bytes[count++] = (unsigned char)value;
+    insert(buffer, at, bytes, count);
+}
+
+static void insert_tag(weir_protobuf *buffer, size_t at, int field, wire_type type) {
+    insert_varint(buffer, at, (uint64_t)field << 3 | type);
+}
+
+static void protobuf_integer(weir_protobuf *buffer, int field, int64_t value) {
+    insert_tag(buffer, buffer->used_bytes, field, VARINT);
+    insert_varint(buffer, buffer->used_bytes, (uint64_t)value);
+}
+
+static void protobuf_float(weir_protobuf *buffer, int field, float value) {
+    insert_tag(buffer, buffer->used_bytes, field, FOUR_BYTES);
+    insert(buffer, buffer->used_bytes, &value, sizeof value);
+}
+
+/* Makes all from offset `start` on into one field, together with `later_bytes` that are to follow
+ * outside the buffer. */
+static void protobuf_wrap(weir_protobuf *buffer, size_t start, int field, size_t later_bytes) {
+    insert_varint(buffer, start, buffer->used_bytes - start + later_bytes);
+    insert_tag(buffer, start, field, SIZED);
+}
+
+/* The head of a field whose `size_bytes` of contents follow. */
+static void protobuf_announce(weir_protobuf *buffer, int field, size_t size_bytes) {
+    protobuf_wrap(buffer, buffer->used_bytes, field, size_bytes);
+}
+
+static void protobuf_text(weir_protobuf *buffer, int field, const char *text) {
+    protobuf_announce(buffer, field, strlen(text));
+    insert(buffer, buffer->used_bytes, text, strlen(text));
+}
 
 /* The oldest that have all we need, so that the most runtimes take the file. */
 enum { IR_VERSION = 7, OPSET = 13, ML_OPSET = 2 };
@@ -76,39 +145,39 @@ static void flush(weir_onnx *onnx) {
 
 /* The buffer becomes one field of the message round it. */
 static void flush_as(weir_onnx *onnx, int field, size_t later_bytes) {
-    weir_protobuf_wrap(&onnx->buffer, 0, field, later_bytes);
+    protobuf_wrap(&onnx->buffer, 0, field, later_bytes);
     flush(onnx);
 }
 
 static void import(weir_onnx *onnx, const char *domain, int version) {
-    weir_protobuf_text(&onnx->buffer, OPSET_DOMAIN, domain);
-    weir_protobuf_integer(&onnx->buffer, OPSET_VERSION, version);
+    protobuf_text(&onnx->buffer, OPSET_DOMAIN, domain);
+    protobuf_integer(&onnx->buffer, OPSET_VERSION, version);
     flush_as(onnx, MODEL_OPSET, 0);
 }
 
 void weir_onnx_start(weir_onnx *onnx, const weir_onnx *measured, const char *release,
                      const char *about) {
     weir_protobuf *buffer = &onnx->buffer;
-    weir_protobuf_integer(buffer, MODEL_IR_VERSION, IR_VERSION);
-    weir_protobuf_text(buffer, MODEL_PRODUCER_NAME, "weir");
-    weir_protobuf_text(buffer, MODEL_PRODUCER_VERSION, release);
+    protobuf_integer(buffer, MODEL_IR_VERSION, IR_VERSION);
+    protobuf_text(buffer, MODEL_PRODUCER_NAME, "weir");
+    protobuf_text(buffer, MODEL_PRODUCER_VERSION, release);
     flush(onnx);
     import(onnx, "", OPSET);
     if (measured->uses_ml) import(onnx, ML_DOMAIN, ML_OPSET);
-    weir_protobuf_text(buffer, ENTRY_KEY, "weir");
-    weir_protobuf_text(buffer, ENTRY_VALUE, about);
+    protobuf_text(buffer, ENTRY_KEY, "weir");
+    protobuf_text(buffer, ENTRY_VALUE, about);
     flush_as(onnx, MODEL_METADATA, 0);
     flush_as(onnx, MODEL_GRAPH, (size_t)measured->done_bytes);
     onnx->total_bytes = onnx->done_bytes + measured->done_bytes;
 }
 
 void weir_onnx_name_graph(weir_onnx *onnx, const char *name) {
-    weir_protobuf_text(&onnx->buffer, GRAPH_NAME, name);
+    protobuf_text(&onnx->buffer, GRAPH_NAME, name);
     flush(onnx);
 }
 
 weir_status weir_onnx_close(weir_onnx *onnx) {
-    weir_protobuf_free(&onnx->buffer);
+    protobuf_free(&onnx->buffer);
     return onnx->status;
 }
 
@@ -116,18 +185,18 @@ weir_status weir_onnx_close(weir_onnx *onnx) {
 static weir_onnx_value declare(weir_onnx *onnx, int field, const char *name, weir_onnx_type type,
                                weir_onnx_shape shape) {
     weir_protobuf *buffer = &onnx->buffer;
-    weir_protobuf_text(buffer, AXIS_NAME, "rows");
-    weir_protobuf_wrap(buffer, 0, SHAPE_AXIS, 0);
+    protobuf_text(buffer, AXIS_NAME, "rows");
+    protobuf_wrap(buffer, 0, SHAPE_AXIS, 0);
     for (int i = 0; i < shape.rank; i++) {
         size_t start = buffer->used_bytes;
-        weir_protobuf_integer(buffer, AXIS_SIZE, shape.sizes[i]);
-        weir_protobuf_wrap(buffer, start, SHAPE_AXIS, 0);
+        protobuf_integer(buffer, AXIS_SIZE, shape.sizes[i]);
+        protobuf_wrap(buffer, start, SHAPE_AXIS, 0);
     }
-    weir_protobuf_wrap(buffer, 0, TENSOR_TYPE_SHAPE, 0);
-    weir_protobuf_integer(buffer, TENSOR_TYPE_ELEMENT, type);
-    weir_protobuf_wrap(buffer, 0, TYPE_TENSOR, 0);
-    weir_protobuf_wrap(buffer, 0, VALUE_TYPE, 0);
-    weir_protobuf_text(buffer, VALUE_NAME, name);
+    protobuf_wrap(buffer, 0, TENSOR_TYPE_SHAPE, 0);
+    protobuf_integer(buffer, TENSOR_TYPE_ELEMENT, type);
+    protobuf_wrap(buffer, 0, TYPE_TENSOR, 0);
+    protobuf_wrap(buffer, 0, VALUE_TYPE, 0);
+    protobuf_text(buffer, VALUE_NAME, name);
     flush_as(onnx, field, 0);
     return weir_onnx_named("%s", name);
 }
@@ -151,11 +220,10 @@ static size_t tensor_bytes(weir_onnx_type type, weir_onnx_shape shape) {
 void weir_onnx_tensor(weir_onnx *onnx, weir_onnx_value name, weir_onnx_type type,
                       weir_onnx_shape shape) {
     weir_protobuf *buffer = &onnx->buffer;
-    for (int i = 0; i < shape.rank; i++)
-        weir_protobuf_integer(buffer, TENSOR_SIZES, shape.sizes[i]);
-    weir_protobuf_integer(buffer, TENSOR_TYPE, type);
-    weir_protobuf_text(buffer, TENSOR_NAME, name.name);
-    weir_protobuf_announce(buffer, TENSOR_RAW_DATA, tensor_bytes(type, shape));
+    for (int i = 0; i < shape.rank; i++) protobuf_integer(buffer, TENSOR_SIZES, shape.sizes[i]);
+    protobuf_integer(buffer, TENSOR_TYPE, type);
+    protobuf_text(buffer, TENSOR_NAME, name.name);
+    protobuf_announce(buffer, TENSOR_RAW_DATA, tensor_bytes(type, shape));
     flush_as(onnx, GRAPH_INITIALIZER, tensor_bytes(type, shape));
 }
 
@@ -205,53 +273,53 @@ weir_onnx_value weir_onnx_integer_list(weir_onnx *onnx, int64_t value) {
 
 void weir_onnx_begin(weir_onnx *onnx, const char *op, weir_onnx_value input) {
     onnx->op = op;
-    weir_protobuf_text(&onnx->buffer, NODE_OPERATOR, op);
+    protobuf_text(&onnx->buffer, NODE_OPERATOR, op);
     weir_onnx_and(onnx, input);
 }
 
 void weir_onnx_and(weir_onnx *onnx, weir_onnx_value input) {
-    weir_protobuf_text(&onnx->buffer, NODE_INPUT, input.name);
+    protobuf_text(&onnx->buffer, NODE_INPUT, input.name);
 }
 
 void weir_onnx_use_ml(weir_onnx *onnx) {
     onnx->uses_ml = true;
-    weir_protobuf_text(&onnx->buffer, NODE_DOMAIN, ML_DOMAIN);
+    protobuf_text(&onnx->buffer, NODE_DOMAIN, ML_DOMAIN);
 }
 
 /* The attribute's value lies in the buffer, from `start` on. */
 static void end_attribute(weir_protobuf *buffer, size_t start, const char *name,
                           attribute_kind kind) {
-    weir_protobuf_text(buffer, ATTRIBUTE_NAME, name);
-    weir_protobuf_integer(buffer, ATTRIBUTE_KIND, kind);
-    weir_protobuf_wrap(buffer, start, NODE_ATTRIBUTE, 0);
+    protobuf_text(buffer, ATTRIBUTE_NAME, name);
+    protobuf_integer(buffer, ATTRIBUTE_KIND, kind);
+    protobuf_wrap(buffer, start, NODE_ATTRIBUTE, 0);
 }
 
 void weir_onnx_set_float(weir_onnx *onnx, const char *name, float value) {
     size_t start = onnx->buffer.used_bytes;
-    weir_protobuf_float(&onnx->buffer, ATTRIBUTE_FLOAT, value);
+    protobuf_float(&onnx->buffer, ATTRIBUTE_FLOAT, value);
     end_attribute(&onnx->buffer, start, name, KIND_FLOAT);
 }
 
 void weir_onnx_set_int(weir_onnx *onnx, const char *name, int value) {
     size_t start = onnx->buffer.used_bytes;
-    weir_protobuf_integer(&onnx->buffer, ATTRIBUTE_INT, value);
+    protobuf_integer(&onnx->buffer, ATTRIBUTE_INT, value);
     end_attribute(&onnx->buffer, start, name, KIND_INT);
 }
 
 void weir_onnx_set_ints(weir_onnx *onnx, const char *name, const int *values, int count) {
     size_t start = onnx->buffer.used_bytes;
-    for (int i = 0; i < count; i++) weir_protobuf_integer(&onnx->buffer, ATTRIBUTE_INTS, values[i]);
+    for (int i = 0; i < count; i++) protobuf_integer(&onnx->buffer, ATTRIBUTE_INTS, values[i]);
     end_attribute(&onnx->buffer, start, name, KIND_INTS);
 }
 
 void weir_onnx_set_texts(weir_onnx *onnx, const char *name, char *const *texts, int count) {
     size_t start = onnx->buffer.used_bytes;
-    for (int i = 0; i < count; i++) weir_protobuf_text(&onnx->buffer, ATTRIBUTE_STRINGS, texts[i]);
+    for (int i = 0; i < count; i++) protobuf_text(&onnx->buffer, ATTRIBUTE_STRINGS, texts[i]);
     end_attribute(&onnx->buffer, start, name, KIND_STRINGS);
 }
 
 weir_onnx_value weir_onnx_end_as(weir_onnx *onnx, weir_onnx_value output) {
-    weir_protobuf_text(&onnx->buffer, NODE_OUTPUT, output.name);
+    protobuf_text(&onnx->buffer, NODE_OUTPUT, output.name);
     flush_as(onnx, GRAPH_NODE, 0);
     return output;
 }

@@ -4,7 +4,7 @@
 #ifndef WEIR_PIPELINE_ONNX_ONNX_H
 #define WEIR_PIPELINE_ONNX_ONNX_H
 
-#include "pipeline/onnx/protobuf.h"
+#include "base/error.h"
 
 typedef enum weir_onnx_type {
     WEIR_ONNX_FLOAT = 1,
@@ -22,6 +22,13 @@ typedef struct weir_onnx_shape {
     int rank;
     int sizes[8];
 } weir_onnx_shape;
+
+/* The message that is being built. */
+typedef struct weir_protobuf {
+    unsigned char *bytes;
+    size_t used_bytes, capacity_bytes;
+    bool failed;
+} weir_protobuf;
 
 typedef struct weir_onnx {
     FILE *stream; /* NULL to measure. */

@@ -4,7 +4,6 @@
 #include <string.h>
 
 #include "pipeline/model/spec.h"
-#include "pipeline/origin/timm.h"
 #include "pipeline/origin/torchvision.h"
 #include "pipeline/run/best.h"
 

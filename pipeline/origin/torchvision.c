@@ -1,5 +1,11 @@
 #include "pipeline/origin/torchvision.h"
 
+#include <fnmatch.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/file.h"
+#include "pipeline/feed/imaging.h"
 #include "pipeline/graph/operation.h"
 
 /* Of the outermost residual that this layer is the first of. */
@@ -57,4 +63,117 @@ int64_t weir_torchvision_place(const weir_tensor *tensor, int64_t index) {
     int64_t cells = tensor->count / outputs / inputs;
     int64_t cell = index % cells, input = index / cells % inputs, output = index / cells / inputs;
     return (cell * inputs + input) * outputs + output;
+}
+
+#define WAY_OUT                                                                                    \
+    "use the weights of a plain resnet18, 34, 50, 101 or 152, such as timm/resnet18.a1_in1k"
+
+/* Depth and width show in the tensors, so any may pass here. A tag may follow the dot. */
+#define PLAIN_NAME "?(tv_|ssl_|swsl_|wide_)resnet?([-_ ])*([0-9])?(_2)?(.*)"
+/* The variants that have a plain ResNet's tensors, as a file, a folder or the hub's cache names
+ * them. */
+#define HIDDEN_VARIANT_PATH                                                                        \
+    "?(*/|*--|*/timm_|timm_)resnet@(blur|aa)[0-9]*([!/])?(/snapshots/+([!/]))?(/+([!/]))"
+/* Arguments that only training heeds, or that show in the tensors. */
+#define HARMLESS_ARGUMENT                                                                          \
+    "@(num_classes|in_chans|img_size|layers|channels|base_width|zero_init_last|drop_*rate)"
+
+enum { LARGEST_CONFIG_BYTES = 16 << 20 }; /* It may name 20,000 classes. */
+
+static bool matches(const char *pattern, const char *text) {
+    return fnmatch(pattern, text, FNM_EXTMATCH | FNM_CASEFOLD) == 0;
+}
+
+static bool is_plain_argument(const char *name, const json_t *value) {
+    static const char *const defaults[][2] = {{"global_pool", "avg"},
+                                              {"act_layer", "relu"},
+                                              {"norm_layer", "batchnorm?(2d)"},
+                                              {"stem_type", ""}};
+    if (json_is_null(value) || json_is_false(value) || matches(HARMLESS_ARGUMENT, name))
+        return true;
+    for (int i = 0; json_is_string(value) && i < WEIR_COUNT(defaults); i++)
+        if (strcmp(name, defaults[i][0]) == 0)
+            return matches(defaults[i][1], json_string_value(value));
+    return strcmp(name, "output_stride") == 0 && json_integer_value(value) == 32;
+}
+
+/* True too if there are none. */
+static bool are_near(const json_t *values, const float expected[3]) {
+    for (size_t i = 0; i < json_array_size(values); i++)
+        if (i >= 3 ||
+            !(fabs(weir_json_number_value(json_array_get(values, i)) - expected[i]) < 0.01))
+            return false;
+    return true;
+}
+
+/* The first setting in which it is not the plain ResNet of that name, or NULL. */
+static const char *unusual_setting(const json_t *config) {
+    const char *name = NULL;
+    const json_t *value = NULL;
+    json_object_foreach(json_object_get(config, "model_args"), name, value) {
+        if (!is_plain_argument(name, value)) return name;
+    }
+    value = json_object_get(config, "global_pool");
+    if (value && !is_plain_argument("global_pool", value)) return "global_pool";
+    const weir_imagenet_figures imagenet = weir_imagenet_figures_for(3);
+    const json_t *inputs = json_object_get(config, "pretrained_cfg");
+    if (!inputs) inputs = config; /* As older releases wrote it. */
+    if (!are_near(json_object_get(inputs, "mean"), imagenet.mean)) return "mean";
+    return are_near(json_object_get(inputs, "std"), imagenet.std) ? NULL : "std";
+}
+
+/* NULL unless it names a ResNet, since any program may leave a config.json. */
+static const char *architecture_in(const json_t *description) {
+    static const char *const keys[] = {"architecture", "arch", "model_name"};
+    for (int i = 0; i < WEIR_COUNT(keys); i++) {
+        const char *name = weir_json_text_at(description, keys[i]);
+        if (name && strcasestr(name, "resnet")) return name;
+    }
+    return NULL;
+}
+
+static weir_status check_description(const char *path, const json_t *description,
+                                     const char *source, weir_error *err) {
+    const char *architecture = architecture_in(description);
+    if (!architecture) return WEIR_OK;
+    const char *slash = strrchr(architecture, '/');
+    if (!matches(PLAIN_NAME, slash ? slash + 1 : architecture))
+        return weir_fail(err, WEIR_ERR_INPUT,
+                         "--init %s is a %.60s, as %s says, and weir cannot build that; " WAY_OUT,
+                         path, architecture, source);
+    const char *setting = unusual_setting(description);
+    if (!setting) return WEIR_OK;
+    return weir_fail(
+        err, WEIR_ERR_INPUT,
+        "--init %s has its own '%.60s', as %s says, and weir cannot follow that; " WAY_OUT, path,
+        setting, source);
+}
+
+/* `*config` stays NULL if there is none, or it is not JSON and so not timm's. */
+static weir_status read_config(const char *path, json_t **config, weir_error *err) {
+    weir_path beside = weir_path_of("%.*sconfig.json", (int)(basename(path) - path), path);
+    if (!weir_path_exists(beside.text)) return WEIR_OK;
+    char *text = NULL;
+    size_t bytes = 0;
+    weir_status status = weir_file_read(beside.text, LARGEST_CONFIG_BYTES, &text, &bytes, err);
+    if (status == WEIR_OK) status = weir_json_parse(text, bytes, config, err);
+    free(text);
+    return status;
+}
+
+weir_status weir_timm_check(const weir_safetensors *weights, weir_error *err) {
+    const char *path = weights->path;
+    const json_t *metadata = json_object_get(weights->header, "__metadata__");
+    WEIR_TRY(check_description(path, metadata, "its metadata", err));
+    json_t *config = NULL;
+    WEIR_TRY(read_config(path, &config, err));
+    weir_status status = check_description(path, config, "the config.json beside it", err);
+    bool described = architecture_in(metadata) || architecture_in(config);
+    json_decref(config);
+    if (described || !matches(HIDDEN_VARIANT_PATH, path)) return status;
+    return weir_fail(
+        err, WEIR_ERR_INPUT,
+        "--init %s is named as an anti-aliased ResNet, and weir cannot build that; " WAY_OUT
+        ", or rename it if it is one",
+        path);
 }

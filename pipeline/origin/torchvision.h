@@ -1,8 +1,9 @@
-/* torchvision's names and layouts for the tensors of a ResNet. */
+/* torchvision's names and layouts for the tensors of a ResNet, which timm's files share. */
 #ifndef WEIR_PIPELINE_ORIGIN_TORCHVISION_H
 #define WEIR_PIPELINE_ORIGIN_TORCHVISION_H
 
 #include "pipeline/model/model.h"
+#include "pipeline/run/safetensors.h"
 
 /* "layer2.0.downsample.1.running_var", by the layer's place among the residuals. */
 weir_phrase weir_torchvision_name(const weir_model *model, const weir_node *layer, int tensor);
@@ -11,5 +12,12 @@ weir_phrase weir_torchvision_name(const weir_model *model, const weir_node *laye
 weir_shape weir_torchvision_shape(weir_shape ours);
 /* Where their element `index` lies in ours. */
 int64_t weir_torchvision_place(const weir_tensor *tensor, int64_t index);
+
+/* What timm's files say of a ResNet besides its tensors. Those alone may not tell it: resnetblur18
+ * saves exactly the tensors of resnet18, since its blur filters are constants. */
+
+/* Refuses weights that their metadata, the config.json beside them or, failing those, their name
+ * shows not to be a plain ResNet's, or to expect other inputs than ImageNet's. */
+weir_status weir_timm_check(const weir_safetensors *weights, weir_error *err);
 
 #endif

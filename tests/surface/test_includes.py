@@ -7,6 +7,14 @@ from conftest import ROOT
 SOURCES = ".c", ".h", ".cpp", ".hpp", ".cu", ".cuh"
 
 
+def test_a_layer_is_named_in_few_files():
+    """Batch norm touches the most, so it shows if knowledge of one layer begins to spread."""
+    folders = "api", "base", "include", "ingest", "kernels", "pipeline", "python", "store", "tools"
+    files = [f for name in folders for f in (ROOT / name).rglob("*") if f.suffix in SOURCES]
+    naming = [f.name for f in files if re.search("batch.?norm", f.read_text(), re.IGNORECASE)]
+    assert 0 < len(naming) <= 12, naming
+
+
 def test_each_folder_includes_only_what_it_uses():
     table = (ROOT / "docs/architecture.md").read_text().split("| Folder |")[1].split("\n\n")[0]
     rows = re.findall(r"^\| `(\w+)/.*\|(.*)\|$", table, re.MULTILINE)
