@@ -38,6 +38,7 @@ static weir_status choose_columns(weir_listing *self, const weir_source_options 
     const weir_album *album = self->labels->album;
     weir_table *table = &self->table;
     WEIR_TRY(weir_table_init(table, flags, NULL, album->context, album->budget, err));
+    table->checks_header = true;
     WEIR_TRY(adopt(self, options, err));
     WEIR_TRY(weir_find_name_column(&self->scan, &self->finder, &self->name_column, err));
     const char *heading = table->fields[self->name_column].name;

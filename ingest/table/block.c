@@ -34,7 +34,8 @@ size_t weir_category_name(const weir_field *field, weir_cell cell, weir_value va
     if (value.form == WEIR_FORM_PLAIN &&
         field->role == WEIR_ROLE_TARGET) /* 1E+00, or wide digits */
         marked = memchr(cell.text + 1, '+', cell.length - 1) || cell.text[0] == '\xEF';
-    bool whole = marked && value.number == trunc(value.number) && fabs(value.number) < 1e15;
+    bool whole = marked && !value.flagged && value.number == trunc(value.number) &&
+                 fabs(value.number) < 1e15;
     if (whole && cell.text[cell.length - 1] == '0' && strchr(".,", cell.text[cell.length - 2]))
         cell.length -= cell.length > 2 ? 2 : 0;
     else if (whole && field->role == WEIR_ROLE_TARGET && !value.percent)
@@ -147,7 +148,12 @@ __attribute__((noinline)) static bool read_unmarked_number(const weir_lanes *lan
                              place);
 }
 
-/* Returns the number of cells, not counting empty ones past the last column. */
+/* Weather offices write this after the last cell of their latest rows. */
+static bool is_remark(weir_cell cell) {
+    return weir_cell_is_any_case(cell, "provisional") || weir_cell_is_any_case(cell, "preliminary");
+}
+
+/* Returns the number of cells, not counting empty ones and remarks past the last column. */
 static int read_row(weir_block *block, weir_cursor *cursor, bool *sound) {
     const weir_lanes *lanes = block->lanes;
     int column = 0, row = block->rows;
@@ -166,8 +172,10 @@ static int read_row(weir_block *block, weir_cursor *cursor, bool *sound) {
             *sound &= weir_block_read_cell(block, cursor, column, place);
     }
     int cells = column;
-    for (; !cursor->row_ended; column++)
-        if (weir_cursor_cell(cursor).length > 0) cells = column + 1;
+    for (; !cursor->row_ended; column++) {
+        weir_cell cell = weir_cursor_cell(cursor);
+        if (cell.length > 0 && !is_remark(cell)) cells = column + 1;
+    }
     return cells;
 }
 
@@ -201,14 +209,28 @@ bool weir_block_says_total(const weir_block *block, int column, weir_cell cell) 
     return false;
 }
 
-/* A last row that opens with such a word, which no row near it has. */
-static bool is_total(const weir_block *block, weir_cursor row) {
+/* Whether the row opens with such a word, which no row near it has. "Average" may be a rating, so
+ * it must be new after many rows. */
+static bool opens_as_total(const weir_block *block, weir_cursor row) {
+    enum { MANY_ROWS = 20 };
     weir_cell first = {row.at};
     size_t above = row.at - block->stretch.text;
     int column = -1;
     for (; first.length == 0 && !row.row_ended; column++) first = weir_cursor_cell(&row);
-    return weir_block_says_total(block, column, first) && above > 0 &&
+    bool says_mean =
+        (weir_cell_is_any_case(first, "average") || weir_cell_is_any_case(first, "mean")) &&
+        block->source_rows > MANY_ROWS && !is_known_category(block, column, first);
+    return (says_mean || weir_block_says_total(block, column, first)) && above > 0 &&
            !memmem(block->stretch.text, above, first.text, first.length);
+}
+
+/* Whether it is one of the totals that end the file. */
+static bool is_total(const weir_block *block, weir_cursor row) {
+    do {
+        if (weir_is_digit(*row.at) || !opens_as_total(block, row)) return false;
+        weir_row_measure(&row);
+    } while (weir_cursor_find_row(&row));
+    return true;
 }
 
 bool weir_block_meet_fault(weir_block *block, weir_fault fault, int line, int cells) {
@@ -273,7 +295,7 @@ static bool take_row(weir_block *block, weir_cursor *cursor) {
         return weir_block_meet_fault(block, WEIR_FAULT_QUOTE, cursor->lines, cells);
     if (cells != block->lanes->count)
         return weir_block_meet_fault(block, WEIR_FAULT_RAGGED, start.lines, cells);
-    if (block->stretch.last && sifts && !weir_cursor_find_row(cursor) && is_total(block, start))
+    if (block->stretch.last && sifts && is_total(block, start))
         return weir_block_meet_fault(block, WEIR_FAULT_TOTAL, start.lines, cells);
     if (block->lanes->group_column >= 0) block->groups[block->rows] = group_of(block->lanes, start);
     bool targeted = weir_block_has_targets(block, block->rows);

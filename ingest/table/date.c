@@ -45,6 +45,21 @@ static bool take_month(weir_cell *cell, part *taken) {
     return false;
 }
 
+bool weir_weekday_take(weir_cell *cell) {
+    static const char *const days[] = {"Monday", "Tuesday",  "Wednesday", "Thursday",
+                                       "Friday", "Saturday", "Sunday"};
+    for (int day = 0; day < WEIR_COUNT(days) && cell->length > 3; day++) {
+        weir_cell rest = *cell;
+        if (memcmp(rest.text, days[day], 3) != 0) continue;
+        if (!weir_cell_take(&rest, days[day])) rest = (weir_cell){rest.text + 3, rest.length - 3};
+        if (!weir_cell_take(&rest, ", ") && !weir_cell_take(&rest, " ")) return false;
+        cell->text = rest.text;
+        cell->length = rest.length;
+        return true;
+    }
+    return false;
+}
+
 static bool take_part(weir_cell *cell, part *taken) {
     return take_digits(cell, taken) || take_month(cell, taken);
 }
@@ -198,7 +213,8 @@ static double take_fraction(weir_cell *cell) {
 static bool take_zone(weir_cell *cell, int *ahead) {
     part hours, minutes = {0};
     *ahead = 0;
-    if (weir_cell_take(cell, "Z") || weir_cell_take(cell, "UTC")) return true;
+    if (weir_cell_take(cell, "Z") || weir_cell_take(cell, "UTC") || weir_cell_take(cell, "GMT"))
+        return true;
     int sign = weir_cell_take(cell, "+") ? 1 : -weir_cell_take(cell, "-");
     if (!sign) return true;
     if (!take_digits(cell, &hours) || (weir_cell_take(cell, ":") && !take_digits(cell, &minutes)))
@@ -252,6 +268,7 @@ static bool read_time(weir_cell cell, weir_value *value) {
 
 static bool read_date(weir_cell cell, weir_notation notation, weir_value *value) {
     weir_cell rest = cell;
+    weir_weekday_take(&rest);
     double seconds = 0;
     *value = (weir_value){0};
     if (!take_date(&rest, notation, value)) return read_period(cell, value);

@@ -9,7 +9,7 @@
 bool weir_field_quotes(const weir_field *field, weir_form form) {
     const unsigned telling = WEIR_WORDS | WEIR_NAS | WEIR_UNSURE_NUMBERS | WEIR_UNSURE_DATES |
                              WEIR_FORM(PERCENT) | WEIR_FORM(ROUNDED) | WEIR_FORM(UNSEEN) |
-                             WEIR_FORM(COMMA);
+                             WEIR_FORM(COMMA) | WEIR_FORM(FLAGGED);
     return weir_form_in(form, telling | (WEIR_FILLED & ~field->rule.accepts));
 }
 
@@ -141,6 +141,7 @@ unsigned weir_tally_cell(weir_tally *tally, weir_cell cell, weir_value value, do
         tally->last = value.number;
         if (tally->first == 0) tally->first = value.number;
     }
+    if (value.flagged) forms |= forms & WEIR_NUMBERS ? WEIR_FORM(FLAGGED) : WEIR_FORM(WITHHELD);
     for (; forms; forms &= forms - 1)
         if (tally->counts[__builtin_ctz(forms)]++ == 0) first |= forms & -forms;
     return first;

@@ -44,6 +44,36 @@ static bool read_mark(weir_cell cell, weir_value *value) {
     return true;
 }
 
+/* Takes a statistical office's flag off the end of a cell: the * or # of 7.5*, the letters of
+ * 12.3 p or 12.3 bep, or those of 12.3 (p) or 12.3 [r]. The letters leave out k and m, which
+ * multiply. */
+static bool take_flag(weir_cell *cell) {
+    enum { MOST_LETTERS = 3 };
+    const char *start = cell->text, *end = start + cell->length, *at = end;
+    while (at > start && (at[-1] == '*' || at[-1] == '#')) at--;
+    if (at == end) {
+        char opener = (char)(end[-1] == ')' ? '(' : end[-1] == ']' ? '[' : ' ');
+        at = end -= opener != ' ';
+        while (at > start && end - at < MOST_LETTERS && strchr("bcdefprsuxz", at[-1])) at--;
+        if (at == end || at == start || *--at != opener) return false;
+    }
+    while (at > start && at[-1] == ' ') at--;
+    cell->length = at - start;
+    return true;
+}
+
+static bool read_flagged(weir_cell cell, bool decimal_comma, weir_value *value) {
+    const char first = *cell.text;
+    if (!take_flag(&cell)) return false;
+    bool lacks_number = cell.length == 0 ? first == '*' || first == '[' : weir_cell_is(cell, ":");
+    if (lacks_number)
+        *value = (weir_value){WEIR_FORM_DASH, NAN};
+    else if (cell.length == 0 || !weir_number_read(cell, decimal_comma, value))
+        return false;
+    value->flagged = true;
+    return true;
+}
+
 /* Whole numbers with commas, semicolons or bars between them. */
 static bool is_list(weir_cell cell) {
     for (int items = 1;; items++) {
@@ -78,7 +108,8 @@ static bool is_plainly_word(weir_cell cell) {
     bool has_day = false;
     for (size_t at = 4; at < WEIR_MIN(cell.length, LATEST_DAY_BYTES); at++)
         has_day |= weir_is_digit(cell.text[at]);
-    return !has_day && first != 'i';
+    if (has_day || first == 'i') return false;
+    return !weir_is_digit(cell.text[cell.length - 1]) || !weir_weekday_take(&cell);
 }
 
 /* Ids and classes are mostly this, and need none of the search for signs and marks. */
@@ -104,7 +135,8 @@ weir_value weir_value_of(weir_cell cell, weir_notation notation, const weir_list
         value.form = WEIR_FORM_WORD;
     else if (!read_digits(cell, &value) &&
              !weir_number_read(cell, notation.decimal_comma, &value) && !read_mark(cell, &value) &&
-             !weir_date_read(cell, notation, &value))
+             !weir_date_read(cell, notation, &value) &&
+             !read_flagged(cell, notation.decimal_comma, &value))
         value = (weir_value){word_form(cell), NAN};
     return missing && weir_marks_have(missing, cell, value.number) ? blank : value;
 }

@@ -34,6 +34,8 @@ typedef enum weir_form {
     WEIR_FORM_INITIALS, /* EU or APAC: a word beside which NA is one too. */
     WEIR_FORM_QUOTED,   /* A word in quotes. */
     WEIR_FORM_PADDED,   /* 01234 */
+    WEIR_FORM_FLAGGED,  /* 7.5* or 12.3 p */
+    WEIR_FORM_WITHHELD, /* *** or [x]: a flag in place of a number. */
     WEIR_FORM_ROUNDED,  /* A whole number that float32 cannot hold. */
     WEIR_FORM_UNSEEN,   /* A category that the schema being followed does not have. */
     WEIR_FORM_COUNT
@@ -74,7 +76,7 @@ typedef struct weir_notation {
 typedef struct weir_value {
     weir_form form;
     double number; /* In days for a date or a time of day; NaN for a blank or a word. */
-    bool percent;
+    bool percent, flagged;
     unsigned currency; /* A bit of its own for each sign. */
 } weir_value;
 
@@ -88,6 +90,9 @@ weir_value weir_value_of(weir_cell cell, weir_notation notation, const weir_list
 /* Each is false if the cell is no such thing. */
 bool weir_number_read(weir_cell cell, bool decimal_comma, weir_value *value);
 bool weir_date_read(weir_cell cell, weir_notation notation, weir_value *value); /* Or a time. */
+
+/* Takes "Mon, " or "Monday " off the front of a date, if it is there. */
+bool weir_weekday_take(weir_cell *cell);
 
 /* Takes `prefix` off the front of `cell`, if it is there. */
 static inline bool weir_cell_take(weir_cell *cell, const char *prefix) {

@@ -12,6 +12,7 @@ enum {
     WEIGHTIEST_ROW =
         8, /* In cells, so that two wide rows of details do not outweigh a short table. */
     MOST_SUBHEADER_ROWS = 6,
+    MOST_KEYED_ROWS = 16,
 };
 
 static const weir_row_shape *shape_of(const weir_head *head, int row) {
@@ -248,9 +249,27 @@ static bool describes_columns(const weir_head *head, int row) {
     return differ && stands_apart(head, row, BODY_RUN);
 }
 
+/* Any word may be a unit, if the row has no data to lose and some column has no unit. */
 static bool gives_units(const weir_head *head, int row) {
-    return weir_row_gives_units(shape_of(head, row)->start, &head->body) &&
-           stands_apart(head, row, 1);
+    const weir_row_shape *shape = shape_of(head, row);
+    if (weir_row_gives_units(shape->start, &head->body)) return stands_apart(head, row, 1);
+    return shape->width >= head->extent && shape->filled < head->extent &&
+           contents_of(head, row).misplaced == shape->filled && stands_apart(head, row, BODY_RUN);
+}
+
+/* Rows such as Unit,% and Release date,17-01-2024 below a header, with a key where a date or a
+ * number belongs. Returns the last of them, or the header. */
+static int pass_keyed_rows(const weir_head *head, int header) {
+    int row = header + 1, usual = 0;
+    bool is_usual = false;
+    for (; head->body.valued[0] && row < head->count; row++) {
+        weir_cursor cells = shape_of(head, row)->start;
+        weir_cell key = weir_cursor_cell(&cells);
+        if (head->rows[row].comment || weir_cell_value(key).form != WEIR_FORM_WORD) break;
+        if (row - header > MOST_KEYED_ROWS) return header;
+        usual += is_usual = weir_cell_is_usual_key(key);
+    }
+    return usual >= 2 && is_usual && row < head->count && is_data(head, row) ? row - 1 : header;
 }
 
 static bool has_name(const weir_head *head, int row, weir_cell name) {
@@ -376,7 +395,12 @@ weir_header weir_head_find_header(const weir_head *head, int limit) {
         nearest = -1;
     weir_header header =
         nearest >= 0 ? climb(head, nearest) : (weir_header){pass_titles(head, limit), -1};
-    if (head->wanted[0].length == 0 || is_wanted(head, header.row)) return header;
+    if (is_wanted(head, header.row)) return header;
+    int first = first_after_comments(head);
+    if (first < header.row && could_be_names(head, first) &&
+        pass_keyed_rows(head, first) >= header.row)
+        return (weir_header){first, -1};
+    if (head->wanted[0].length == 0) return header;
     /* Details of several sites, or another table, may have passed for the body. */
     for (int row = header.row + 1; row < limit; row++)
         if (is_wanted(head, row) && could_be_names(head, row) && stands_apart(head, row, 1))
@@ -421,18 +445,60 @@ bool weir_head_has_row_names(const weir_head *head, int header) {
     return rows >= 2 || (rows == 1 && quoted);
 }
 
-/* Names may well be years or 0, 1, 2, but seldom fractions, and never only where numbers are. Nor
- * do half of them come again as categories. */
+/* How many of a row's numbers lie outside those below them, by over `ranges` times their range. */
+static int count_far(const weir_head *head, int row, double ranges) {
+    weir_cursor cells = shape_of(head, row)->start, below[PROFILED_ROWS];
+    int rows = 0, far = 0;
+    for (int other = row + 1; other < head->count && rows < PROFILED_ROWS; other++)
+        if (is_data(head, other)) below[rows++] = shape_of(head, other)->start;
+    while (rows >= 2 * BODY_RUN && !cells.row_ended) {
+        double number = weir_cell_value(weir_cursor_cell(&cells)).number;
+        double low = INFINITY, high = -INFINITY;
+        for (int i = 0; i < rows; i++) {
+            double other =
+                below[i].row_ended ? NAN : weir_cell_value(weir_cursor_cell(&below[i])).number;
+            low = fmin(low, other);
+            high = fmax(high, other);
+        }
+        far += low < high && fmax(low - number, number - high) > ranges * (high - low);
+    }
+    return far;
+}
+
+/* Numbers name columns if they are in order, as wavelengths, depths or pandas' 0, 1, 2 are, and
+ * chance can hardly have put them so. */
+static bool numbers_are_names(const weir_head *head, int header) {
+    enum { LONG_SERIES = 8, EVEN_SERIES = 5 };
+    const weir_series series = weir_row_series(shape_of(head, header)->start);
+    if (!series.in_order) return false;
+    if (series.length > 1 && 2 * count_far(head, header, 2) > series.length) return true;
+    bool in_order_below = true, even_below = true, fractions_below = false;
+    for (int row = header + 1; row < WEIR_MIN(head->count, header + 1 + BODY_RUN); row++) {
+        const weir_series below = weir_row_series(shape_of(head, row)->start);
+        in_order_below &= below.in_order;
+        even_below &= below.even;
+        fractions_below |= below.has_fractions;
+    }
+    if (series.counts_from_zero && series.length > 1)
+        return series.length > 2 ? !even_below : fractions_below;
+    return (series.length >= LONG_SERIES && !in_order_below) ||
+           (series.length >= EVEN_SERIES && series.even && !even_below);
+}
+
 bool weir_head_looks_like_data(const weir_head *head, int header) {
-    int values = contents_of(head, header).values, filled = shape_of(head, header)->filled;
-    if (values > 0 && weir_row_lists_periods(shape_of(head, header)->start) &&
-        header + 1 < head->count)
+    const weir_row_shape *shape = shape_of(head, header);
+    const weir_row_contents contents = contents_of(head, header);
+    if (head->rows[header].comment || (head->wanted[0].length > 0 && is_wanted(head, header)))
+        return false;
+    if (header + 1 == head->count) return contents.values > 0;
+    if (contents.misplaced > 0) return false;
+    if (weir_row_lists_periods(shape->start))
         return weir_row_lists_periods(shape_of(head, header + 1)->start);
-    if (values > 0)
-        return header + 1 == head->count || values >= contents_of(head, header + 1).values;
+    if (contents.values > 0) return contents.placed > 0 && !numbers_are_names(head, header);
+    /* Names do not come again as categories. */
     for (int row = header + 1; row < WEIR_MIN(head->count, header + 128); row++) {
         int same = count_shared(head, header, row);
-        if (2 * same >= filled && same < filled) return true;
+        if (2 * same >= shape->filled && same < shape->filled) return true;
     }
     return false;
 }
@@ -449,7 +515,8 @@ static weir_answer numbers_columns(const weir_head *head, int row) {
         weir_answer answer = weir_row_numbers_columns(cells, shape_of(head, below)->start);
         least = WEIR_MIN(least, answer);
     }
-    return least;
+    if (least != WEIR_NO || !weir_row_counts_columns(cells)) return least;
+    return 2 * count_far(head, row, 0.5) > shape_of(head, row)->filled ? WEIR_PERHAPS : WEIR_NO;
 }
 
 weir_subheader weir_head_find_subheader(const weir_head *head, int header) {
@@ -478,7 +545,9 @@ weir_subheader weir_head_find_subheader(const weir_head *head, int header) {
     /* If words go on below them, they were the first of the data. */
     bool goes_on =
         found.what && could_be_names(head, found.last + 1) && !head->rows[found.last + 1].comment;
-    return goes_on ? (weir_subheader){.last = header} : found;
+    if (goes_on) found = (weir_subheader){.last = header};
+    int keyed = pass_keyed_rows(head, header);
+    return keyed > found.last ? (weir_subheader){keyed, header + 1, "details"} : found;
 }
 
 int weir_head_find_data(const weir_head *head) {

@@ -39,6 +39,7 @@ typedef struct weir_header {
 weir_header weir_head_find_header(const weir_head *head, int limit);
 /* Whether that row names all columns but the first, which holds the rows' names, as R writes it. */
 bool weir_head_has_row_names(const weir_head *head, int header);
+/* Whether that row could as well be the first of a file that has no header. */
 bool weir_head_looks_like_data(const weir_head *head, int header);
 
 typedef struct weir_subheader {

@@ -195,6 +195,19 @@ static weir_status choose_header(const weir_layout *layout, const weir_head *hea
         file, upper, lower, upper, lower);
 }
 
+/* Whether --target has a cell of the row, such as 2020, that is not also a column's number. */
+static bool is_named_by_target(const weir_head *head, int row, const weir_layout_request *request) {
+    const weir_row_shape *shape = &head->rows[row].shape;
+    for (weir_cursor cells = shape->start; !cells.row_ended;) {
+        weir_cell name = weir_cursor_cell(&cells);
+        weir_value value = weir_cell_value(name);
+        bool is_place =
+            value.form == WEIR_FORM_PLAIN && value.number >= 1 && value.number <= shape->width;
+        if (!is_place && is_asked_for(request, name)) return true;
+    }
+    return false;
+}
+
 static weir_status read_header(weir_layout *layout, weir_reader *reader, const weir_head *head,
                                const weir_layout_request *request, weir_error *err) {
     const char *file = reader->input->name;
@@ -207,6 +220,15 @@ static weir_status read_header(weir_layout *layout, weir_reader *reader, const w
     /* A program that hands a table over knows whether it gave names. */
     layout->header_is_data = !reader->input->virtual_file && !request->header_line &&
                              weir_head_looks_like_data(head, row);
+    /* Under `like`, the row either has the names that are needed, or is refused for lacking them.
+     */
+    if (layout->header_is_data && !request->like && !request->checks_header &&
+        !is_named_by_target(head, row, request))
+        return weir_fail(err, WEIR_ERR_INPUT,
+                         "%s, line %d: the row could be data, or the columns' names; give "
+                         "--no-header if it is data, or --header-line %d",
+                         file, line_of(layout, head, row), line_of(layout, head, row));
+    layout->header_is_data &= request->like != NULL;
     const weir_subheader below =
         request->data_line ? (weir_subheader){row} : weir_head_find_subheader(head, row);
     if (below.doubtful) {
@@ -301,12 +323,7 @@ void weir_layout_give_notices(const weir_layout *layout, const char *file,
             context,
             "%s: the header is one cell short, so each row's first cell is taken as its name",
             file);
-    if (layout->header_is_data)
-        weir_notice(context,
-                    "%s: the first row looks like data, but was taken as the columns' "
-                    "names; if it is data, add --no-header",
-                    file);
-    else if (layout->repeated)
+    if (layout->repeated)
         weir_notice(context, "%s: some columns share a name, so column %d is called '%s'", file,
                     layout->repeated + 1, layout->names.names[layout->repeated]);
 }

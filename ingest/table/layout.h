@@ -21,7 +21,7 @@ typedef struct weir_layout {
     bool indexed;          /* The first column has no name, like the index that pandas writes. */
     bool row_names;        /* Nor has the header a cell for it, as R writes it. */
     bool has_bare_cells;   /* Not every cell is quoted. */
-    bool header_is_data;   /* Or so it looks. */
+    bool header_is_data;   /* Or so it looks, in a file that is to follow a schema. */
     int repeated;          /* The first column that was renamed for having another's name, or 0. */
 } weir_layout;
 
@@ -32,6 +32,7 @@ typedef struct weir_layout_request {
     /* Either may be NULL. Of two rows that could be the header, it is the one with these names. */
     const weir_schema *like;
     const weir_list *targets;
+    bool checks_header; /* The caller can tell for itself whether the first row is data. */
 } weir_layout_request;
 
 /* Reads up to the first row. The caller frees the layout even after a failure. */

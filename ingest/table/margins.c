@@ -69,7 +69,8 @@ bool weir_row_is_comment(weir_cursor row, const weir_body *body) {
 /* kN, mbar, hPa or mm. */
 static bool is_metric(weir_cell cell) {
     static const char *const prefixes[] = {"", "n", "u", "m", "c", "d", "h", "k", "M", "G"};
-    static const char units[] = "m g s l n j w v a k hz pa bar mol wh ah va nm ohm b t ev ";
+    static const char units[] =
+        "m g s l n j w v a k hz pa bar mol wh ah va nm ohm b t ev bq gy sv cal ";
     for (int i = 0; i < WEIR_COUNT(prefixes); i++) {
         weir_cell unit = cell;
         if (weir_cell_take(&unit, prefixes[i]) && is_among(unit, units)) return true;
@@ -105,6 +106,17 @@ static bool is_unit(weir_cell cell) {
     return is_among(start, "yyyy hh:m dd.m dd-m ") || is_among(cell, words) || is_metric(cell);
 }
 
+bool weir_cell_is_usual_key(weir_cell cell) {
+    static const char keys[] = "unit units preunit source release notes description frequency "
+                               "type series multiplier currency identifier period publication ";
+    for (const char *at = cell.text, *end = at + cell.length; at < end; at++) {
+        weir_cell word = {at};
+        for (; at < end && weir_is_letter(*at); at++) word.length++;
+        if (is_among(word, keys)) return true;
+    }
+    return false;
+}
+
 bool weir_row_gives_units(weir_cursor row, const weir_body *body) {
     const weir_row_contents contents = weir_row_contents_of(row, body);
     int units = 0, others = 0, ones = 0; /* Scientific files give 1 as the unit of a ratio. */
@@ -137,6 +149,24 @@ bool weir_row_lists_periods(weir_cursor row) {
     return periods >= 2 && (rises == 0 || falls == 0);
 }
 
+weir_series weir_row_series(weir_cursor row) {
+    weir_series series = {.in_order = true, .even = true, .counts_from_zero = true};
+    for (double last = NAN, step = NAN; !row.row_ended;) {
+        weir_value value = weir_cell_value(weir_cursor_cell(&row));
+        if (!weir_form_in(value.form, WEIR_VALUES)) continue;
+        double rise = value.number - last;
+        if (series.length == 1) step = rise;
+        series.in_order &=
+            weir_form_in(value.form, WEIR_NUMBERS) && (series.length == 0 || rise * step > 0);
+        series.even &= series.in_order && !(fabs(rise - step) > 1e-6 * fabs(step));
+        series.counts_from_zero &= value.form == WEIR_FORM_PLAIN && value.number == series.length;
+        series.has_fractions |= value.number > floor(value.number);
+        series.length++;
+        last = value.number;
+    }
+    return series;
+}
+
 /* The 3 of (3), [3], (3)=(1)+(2), 3, or of -3, which a spreadsheet makes of (3). Otherwise -1. */
 static int column_number(weir_cell cell, bool *bracketed) {
     *bracketed = weir_cell_take(&cell, "(") || weir_cell_take(&cell, "[");
@@ -148,6 +178,13 @@ static int column_number(weir_cell cell, bool *bracketed) {
     bool ends = *bracketed ? digits < cell.length && strchr(")]", cell.text[digits])
                            : digits == cell.length;
     return digits > 0 && ends ? number : -1;
+}
+
+bool weir_row_counts_columns(weir_cursor row) {
+    int numbers = 0;
+    for (bool bracketed = false; !row.row_ended;)
+        if (column_number(weir_cursor_cell(&row), &bracketed) != ++numbers) return false;
+    return numbers >= 3;
 }
 
 weir_answer weir_row_numbers_columns(weir_cursor row, weir_cursor next) {
@@ -194,6 +231,9 @@ static bool is_marked_as_note(weir_cell cell) {
     if (number.length > 3 && weir_is_digit(number.text[0]) && strchr(")]/", number.text[1]) &&
         number.text[2] == ' ')
         return true;
+    if (number.length > 0 && weir_is_digit(*number.text) &&
+        memmem(cell.text, cell.length, " rows)", strlen(" rows)")))
+        return true; /* psql's count. */
     weir_cell word = {cell.text};
     while (word.length < cell.length && weir_is_letter(cell.text[word.length])) word.length++;
     return is_among(word, words) &&
@@ -220,7 +260,8 @@ static row_kind classify(const weir_row_shape *row, bool after_blank, int usual_
     for (; first.length == 0 && !cells.row_ended; column++) first = weir_cursor_cell(&cells);
     bool among_values = column < body->width && body->valued[column];
     const weir_row_contents contents = weir_row_contents_of(row->start, body);
-    bool is_text = weir_cell_value(first).form == WEIR_FORM_WORD;
+    bool is_text = weir_cell_value(first).form == WEIR_FORM_WORD ||
+                   (*first.text == '*' && row->width < body->width);
     bool marked =
              is_text && (column == 0 || among_values || after_blank) && is_marked_as_note(first),
          is_short = row->width < body->width;

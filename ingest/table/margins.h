@@ -39,14 +39,28 @@ bool weir_line_is_comment(const char *line);
 /* Whether a row among the data is one. There, "#1 hit,5" and "# of pages,5" may be data. */
 bool weir_row_is_comment(weir_cursor row, const weir_body *body);
 
+/* Whether it has a word such as "unit", "source" or "release", which tells of a whole column. */
+bool weir_cell_is_usual_key(weir_cell cell);
 bool weir_row_gives_units(weir_cursor row, const weir_body *body);
 /* Whether its values are years or dates in order, as the names of a wide table's columns are. */
 bool weir_row_lists_periods(weir_cursor row);
+
+/* A row's values, from left to right. */
+typedef struct weir_series {
+    int length;
+    bool in_order; /* They are numbers, which all rise or all fall. */
+    bool even;     /* And by one step. */
+    bool counts_from_zero, has_fractions;
+} weir_series;
+
+weir_series weir_row_series(weir_cursor row);
 
 /* Whether it numbers the columns, as (1),(2),(3) or 1,2,3. `next` is a row below it, to compare
  * with. */
 typedef enum weir_answer { WEIR_NO, WEIR_PERHAPS, WEIR_YES } weir_answer;
 weir_answer weir_row_numbers_columns(weir_cursor row, weir_cursor next);
+/* Whether it is just 1,2,3 or -1,-2,-3, and so on. */
+bool weir_row_counts_columns(weir_cursor row);
 
 typedef struct weir_footnotes {
     size_t offset; /* In the stretch; its length if there are none. */

@@ -95,6 +95,8 @@ static weir_status refuse_spoilt(const weir_table *table, const weir_field *fiel
 
 static const char *way_to_settle(const weir_field *field) {
     const weir_rule *rule = &field->rule;
+    if (count(field, rule->unsettled & WEIR_FORM(FLAGGED)) > 0)
+        return "give --task classification if it is a class of its own, or --task regression";
     if (rule->unsettled & WEIR_NAS)
         return "give --not-na NA if it is a class, or --na NA if it is missing, as in other "
                "columns";
@@ -270,6 +272,15 @@ static bool tell_percent(const weir_table *table, const weir_field *field) {
     return true;
 }
 
+static bool tell_flags(const weir_table *table, const weir_field *field) {
+    int64_t cells = count(field, WEIR_FORM(FLAGGED));
+    if (!stores_numbers(field) || cells == 0) return false;
+    weir_notice(table->context,
+                "%s is read as a number, without its flag (%" PRId64 " such cell%s)",
+                place_of(field, WEIR_FORM(FLAGGED), NULL).text, cells, weir_plural(cells));
+    return true;
+}
+
 static bool tell_thousands(const weir_table *table, const weir_field *field) {
     unsigned grouped = weir_thousands(field->rule.notation.decimal_comma);
     if (!stores_numbers(field) || table->reading->decimal || count(field, grouped) == 0 ||
@@ -353,7 +364,7 @@ void weir_table_give_notices(const weir_table *table) {
     static notifier *const notifiers[] = {tell_left_out,      tell_mixed,     tell_twins,
                                           tell_rounded,       tell_percent,   tell_thousands,
                                           tell_decimal_comma, tell_sentinels, tell_named_na,
-                                          tell_unseen,        tell_task};
+                                          tell_flags,         tell_unseen,    tell_task};
     for (int kind = 0; kind < WEIR_COUNT(notifiers); kind++) {
         int given = 0, field = 0;
         for (; field < table->names.count && given < MOST_ALIKE_NOTICES; field++)

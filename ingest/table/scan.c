@@ -65,7 +65,8 @@ weir_status weir_scan_start(weir_scan *scan, weir_input *input, weir_error *err)
     WEIR_TRY(inherit_header(scan, err));
     const weir_layout_request request = {
         table->asked_delimiter,    table->has_header, table->reading->header_line,
-        table->reading->data_line, table->like,       table->asked_targets};
+        table->reading->data_line, table->like,       table->asked_targets,
+        table->checks_header};
     WEIR_TRY(weir_layout_read(&scan->layout, &scan->reader, &request, err));
     if (!table->delimiter) table->delimiter = scan->layout.delimiter;
     table->mixed_delimiters |= scan->layout.delimiter != table->delimiter;

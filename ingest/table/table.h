@@ -23,6 +23,7 @@ typedef struct weir_table {
     bool appending;          /* The categories of `like` may grow. */
     bool predicting;         /* Every row of data is kept, with NaN for what cannot be read. */
     bool labels_samples;     /* Its rows only label images. */
+    bool checks_header;      /* Its owner tells for itself whether the first row is data. */
     bool keeps_offsets;      /* Those of the rules are given. */
     bool repeats_names;      /* The first file's header does. */
     weir_task asked_task;

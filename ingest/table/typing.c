@@ -43,6 +43,14 @@ static bool holds_lists(const weir_field *field) {
     return field->tally.low >= 0 && (lists >= FEWEST_CODES || (lists > 0 && all_pairs));
 }
 
+/* Whole numbers of which most have a flag are labels, as 3* and 5 b are. So are flags alone. */
+static bool holds_flags(const weir_field *field) {
+    if (count(field, WEIR_FILLED) == 0) return count(field, WEIR_FORM(WITHHELD)) > 0;
+    const weir_tally *tally = &field->tally;
+    return !tally->fractional && tally->high - tally->low <= WIDEST_CODE_RANGE &&
+           2 * count(field, WEIR_FORM(FLAGGED)) > count(field, WEIR_FILLED);
+}
+
 /* Words are strays among values if they are few, or are one word over and over. */
 static weir_column_kind kind_held(const weir_field *field) {
     int64_t numbers = count(field, WEIR_NUMBERS | WEIR_FORM(BOOLEAN));
@@ -53,7 +61,8 @@ static weir_column_kind kind_held(const weir_field *field) {
     bool one_mark = !field->tally.words_differ && 4 * values >= filled && words < filled - 1;
     bool answers = 2 * count(field, WEIR_FORM(BOOLEAN)) >= values; /* true, false and maybe */
     bool strays = 10 * words <= filled || ((few || one_mark) && !answers);
-    if (!strays || holds_codes(field) || holds_lists(field)) return WEIR_COLUMN_CATEGORY;
+    if (!strays || holds_codes(field) || holds_lists(field) || holds_flags(field))
+        return WEIR_COLUMN_CATEGORY;
     if (numbers == values) return WEIR_COLUMN_NUMBER;
     if (dates == values)
         return count(field, WEIR_FORM(SEASON)) < dates ? WEIR_COLUMN_DATE : WEIR_COLUMN_CATEGORY;
@@ -141,7 +150,7 @@ static bool may_be_lists(const weir_table *table, const weir_field *field, habit
     if (table->delimiter == ';' && all.points == 0) return false;
     int64_t commas = count(field, WEIR_FORM(COMMA)), pairs = count(field, WEIR_FORM(PAIR));
     if (commas > count(field, WEIR_FORM(POINT)))
-        return all.points > 0 ? table->delimiter == ',' || !has_decimal_commas(field)
+        return all.points > 0 ? table->delimiter != ';' || !has_decimal_commas(field)
                               : all.decimal_commas == 0;
     /* Amounts would not leap from three digits to six, with none between. */
     return commas == 0 && pairs > 0 && pairs == count(field, WEIR_FORM(COMMA_OR_GROUP)) &&
@@ -210,7 +219,10 @@ static void choose_blanks(const weir_table *table, const weir_field *field, habi
                           weir_rule *rule) {
     int64_t words = count(field, WEIR_WORDS);
     bool quoted = table->quotes_text && words > 0 && count(field, WEIR_FORM(QUOTED)) == words;
-    bool coded = field->tally.initials_differ && 2 * count(field, WEIR_FORM(INITIALS)) > words;
+    /* A target must have a second class, so there one code is enough. */
+    bool needs_na = field->role == WEIR_ROLE_TARGET && !field->tally.words_differ && !table->like;
+    bool coded =
+        (field->tally.initials_differ || needs_na) && 2 * count(field, WEIR_FORM(INITIALS)) > words;
     if (table->like) {
         bool known = weir_dictionary_find(&field->column->categories, "NA", 2) >= 0;
         if (!known && !table->appending) quoted = false;
@@ -225,7 +237,7 @@ static const char *reason_to_leave_out(const weir_table *table, const weir_field
                                        weir_column_kind kind) {
     if (table->like || field->role != WEIR_ROLE_FEATURE) return NULL;
     if (field->watched) return "--drop";
-    if (count(field, WEIR_FILLED) == 0) return "empty";
+    if (count(field, WEIR_FILLED | WEIR_FORM(WITHHELD)) == 0) return "empty";
     if (field->categorical || (field->time_part && kind != WEIR_COLUMN_CATEGORY)) return NULL;
     if (weir_field_copies_target(table, field)) return copy_of_target;
     if (table->row_names && field == table->fields) return "the rows' names";
@@ -295,7 +307,10 @@ static weir_rule rule_for(const weir_table *table, const weir_field *field, habi
     }
     /* Such classes still accept only numbers, so that a stray word does not become one more. */
     rule.guessed_classes = rule.kind == WEIR_COLUMN_NUMBER && holds_classes(table, field);
-    if (rule.guessed_classes) rule.kind = WEIR_COLUMN_CATEGORY;
+    if (rule.guessed_classes) {
+        rule.kind = WEIR_COLUMN_CATEGORY;
+        rule.unsettled |= WEIR_FORM(FLAGGED);
+    }
     if (rule.kind != WEIR_COLUMN_CATEGORY && !rule.left_out)
         choose_storage(table, field, all, &rule);
     return rule;

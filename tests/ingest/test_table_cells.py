@@ -264,3 +264,47 @@ def test_a_day_without_a_year_is_no_month(ingest):
 def test_inspect_shows_times_of_day(ingest, weir):
     (described, _) = weir.json("inspect", ingest(column(["06:00", "17:50:30"])).folder)["columns"]
     assert (described["earliest"], described["latest"]) == ("06:00", "17:50:30")
+
+
+def test_flagged_numbers(ingest):
+    cells = ["12.5 p", "7.5*", "3 bep", "-2.25 (e)", "4[r]", "8.5#", "6", ":", ": c", "***", "[x]"]
+    stored = ingest(
+        "geo\t2020 \n" + "".join(f"Land\t{cell} \n" for cell in cells), "--header-line", 1
+    )
+    assert stored.columns()["2020"] == [12.5, 7.5, 3, -2.25, 4, 8.5, 6, None, None, None, None]
+    assert "'12.5 p' is read as a number, without its flag (6 such cells)" in stored.notices
+
+
+@pytest.mark.parametrize("cell", ["5 k", "1.5 m", "2 bn", "7p"])
+def test_a_multiplier_is_no_flag(ingest, cell):
+    assert f"'{cell}' is not a number" in ingest.fails(f"a\n1.5\n{cell}\n" + "2.5\n" * 20)
+
+
+@pytest.mark.parametrize("cells", [["*", "**", "***"], ["3*", "4*", "5"], ["5 b", "5 c", "6 b"]])
+def test_labels_that_look_like_flags(ingest, cells):
+    source = "a,b\n" + "".join(f"{cell},{i}.5\n" for i, cell in enumerate(cells * 4))
+    assert ingest(source).columns()["a"] == cells * 4
+    assert ingest(source, "--target", "a").classes() == cells * 4
+
+
+def test_a_flag_on_a_class(ingest):
+    source = "x,y\n" + "0.5,0\n1.5,1\n" * 5 + "2.5,1*\n"
+    assert "'1*' can be read in two ways" in ingest.fails(source, "--target", "y")
+    assert ingest(source, "--target", "y", "--task", "classification").classes()[-1] == "1*"
+    assert ingest(source, "--target", "y", "--task", "regression").columns()["y"][-1] == 1
+
+
+def test_na_as_the_second_class(ingest):
+    assert ingest("x,y\n1,EU\n2,NA\n3,EU\n", "--target", "y").classes() == ["EU", "NA", "EU"]
+
+
+def test_lists_between_tabs_beside_decimal_points(ingest):
+    message = ingest.fails("a\tb\n2,4\t1.5\n3,1\t2.5\n1,3\t0.5\n5\t3.5\n")
+    assert "'2,4' can be read in two ways" in message
+
+
+def test_dates_after_their_weekday(ingest):
+    cells = ["Wed, 01 Nov 2023", "Thursday, November 2, 2023", "Fri, 03 Nov 2023 12:00:00 GMT"]
+    stored = ingest("day\n" + "".join(f'"{cell}"\n' for cell in cells))
+    offset = stored.schema["features"][0].get("offset", 0)
+    assert [day + offset for day in stored.columns()["day"]] == [19662, 19663, 19664.5]

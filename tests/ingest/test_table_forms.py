@@ -244,7 +244,7 @@ def test_names(ingest):
 
 def test_a_first_row_of_data_suggests_no_header(ingest):
     table = "5.1,3.5,setosa\n4.9,3.0,virginica\n"
-    assert "--no-header" in ingest(table).notices
+    assert "--no-header" in ingest.fails(table)
     assert "--no-header" in ingest.fails(table, "--target", "species")
     stored = ingest(table, "--no-header", "--target", "3")
     assert stored.columns()["column3"] == ["setosa", "virginica"]
@@ -253,5 +253,5 @@ def test_a_first_row_of_data_suggests_no_header(ingest):
 
 def test_a_first_row_of_categories_suggests_it_too(ingest):
     table = "high,small,bad\nlow,big,good\nhigh,big,bad\n"
-    assert "--no-header" in ingest(table).notices
+    assert "--no-header" in ingest.fails(table)
     assert "--no-header" not in ingest("price,size,verdict\n" + table).notices

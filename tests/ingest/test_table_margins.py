@@ -44,6 +44,13 @@ PUBLISHED = {
     "units": HEADER + "a,mm,°C\n" + body(),
     "units in brackets": HEADER + ",(per day),[tenths]\n" + body(),
     "one unit": HEADER + "-,-,degC\n" + body(),
+    "one unit that weir does not know": HEADER + ",tenths,\n" + body(),
+    "keys below the header": HEADER
+    + "CDID,D7G7,L55O\nPreUnit,,\nUnit,%,Index\nRelease date,17-01-2024,17-01-2024\n"
+    + "Next release,14 February 2024,14 February 2024\nImportant notes,,\nSource,MM23,MM23\n"
+    + body(),
+    "psql's count": HEADER + body() + "(20 rows)\n",
+    "a line of stars": HEADER + body() + "*****\nSource: the weather office\n",
     "units and a ruling": HEADER + "---,---,---\nyr,kg/m2,K\n" + body(),
     "a logger's four lines": '"TOA5","Mast","CR1000","1234"\n"year","rain","temp"\n'
     '"TS","mm","Deg C"\n"","Tot","Avg"\n' + body(),
@@ -118,6 +125,75 @@ def test_no_header_under_comments(ingest, above):
     assert list(stored.columns().values()) == list(VALUES.values())
 
 
+def lines(rows):
+    return "".join(",".join(map(str, row)) + "\n" for row in rows)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        body(),
+        "# Bench\n" + body(),
+        body("{1},{2},kind\n"),
+        "1,2,3\n" + lines(np.random.default_rng(0).integers(1, 6, (19, 3))),
+        lines(np.arange(200).reshape(20, 10)),
+        "a,x,p\n" + "a,y,p\n" * 19,
+    ],
+    ids=range(6),
+)
+def test_a_first_row_of_data_is_never_taken_for_names(ingest, source):
+    line = 1 + source.startswith("#")
+    for flags in ([], ["--target", 3]):
+        message = ingest.fails(source, *flags)
+        assert f"line {line}:" in message and "--no-header" in message
+    assert ingest(source, "--no-header").manifest["rows"] == 20
+    assert ingest(source, "--header-line", line).manifest["rows"] == 19
+
+
+@pytest.mark.parametrize(
+    ("names", "highest"),
+    [
+        ("2019,2020,2021", 3000),
+        ("0,1", 1),
+        ("0,1,2", 3),
+        ("412.5,443,490", 1),
+        ("4000,3996.1,3992.3,3988.4,3984.6,3980.7,3976.9,3973", 5000),
+        ("10,20,30,40,50", 60),
+        ("7,3,total", 10),
+    ],
+)
+def test_names_that_are_numbers(ingest, names, highest):
+    values = np.random.default_rng(1).uniform(0, highest, (20, names.count(",") + 1)).round(2)
+    stored = ingest(f"{names}\n{lines(values)}")
+    assert stored.features == names.split(",") and stored.manifest["rows"] == 20
+
+
+def test_a_target_shows_that_numbers_are_names(ingest):
+    assert ingest("877,1043,12\n" + body(), "--target", 1043).features == ["877", "12"]
+
+
+def test_a_weather_station(ingest):
+    stored = ingest(
+        "Heathrow\nLocation 507800E 176700N, Lat 51.479 Lon -0.449, 25m amsl\n"
+        "Estimated data is marked with a * after the value.\n"
+        "   yyyy   rain   temp\n            mm   degC\n"
+        + body("   {}  {:5}* {:5}\n", ROWS[:3])
+        + body("   {}  {:5}  {:5}\n", ROWS[3:16])
+        + body("   {}  {:5}  {:5}#  Provisional\n", ROWS[16:])
+    )
+    assert list(stored.columns().values()) == list(VALUES.values())
+
+
+def test_numbers_of_columns_above_small_whole_numbers(ingest):
+    source = "a,b,c\n1,2,3\n" + lines(np.random.default_rng(2).integers(40, 90, (20, 3)))
+    assert "--data-line 2 to keep it, or --data-line 3" in ingest.fails(source)
+
+
+def test_several_rows_of_totals_are_left_out(ingest):
+    source = "town,rain,temp\n" + body("Town,{1},{2}\n") + "Total,47,540\nAverage,2,27\n"
+    assert ingest(source, "--skip-bad").columns()["temp"] == VALUES["temp"]
+
+
 @pytest.mark.parametrize(
     ("between", "upper_rows"),
     [("Year of record,Rainfall,Air temperature\n", 20), ("1,2.5,3\nfrom,wet,warm\n", None)],
@@ -154,13 +230,15 @@ def test_bare_numbers_of_columns(ingest, numbers):
         (HEADER + body() + "2020,5", "line 22, column 3"),
         (HEADER + body() + "202", "line 22, column 2"),
         (HEADER + body() + "Total,47.5,540\n" + NOTES, "line 22: the last row looks like a total"),
+        ("town,rain,temp\n" + body("Town,{1},{2}\n") + "Total,47,540\nMean,2,27\n", "line 22: the"),
+        ("town,rain,temp\n" + body("Town,{1},{2}\n") + "Average,2,27\n", "line 22: the last row"),
         ("town,rain,temp\n" + body("Town,{1},{2}\n") + "New York,5", "line 22, column 3"),
         ("town,rain,temp\n" + body("Town,{1},{2}\n") + "New Yo", "line 22, column 2"),
         ("town,rain,temp\nRome,<0.1,<5\n" + body("Town,{1},{2}\n"), "line 2, column 2"),
         ("rain,temp\n" + body("{1},{2},{0}\n"), "line 2, column 3"),
         ("id,rain\n" + body("{i},{1},{2}\n"), "line 2, column 3"),
     ],
-    ids=range(13),
+    ids=range(15),
 )
 def test_faulty_data_is_not_passed_over(ingest, source, words):
     assert words in ingest.fails(source)
