@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "pipeline/feed/binding.h"
+#include "pipeline/prepare/binding.h"
 
 /* The text that stands for each category of a column. */
 typedef struct spellings {

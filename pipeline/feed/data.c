@@ -2,11 +2,11 @@
 
 #include <stdlib.h>
 
-#include "pipeline/feed/model_schema.h"
+#include "pipeline/feed/audit.h"
 #include "pipeline/feed/sorted.h"
+#include "pipeline/feed/split_rule.h"
+#include "pipeline/prepare/model_schema.h"
 #include "pipeline/run/run.h"
-#include "pipeline/split/audit.h"
-#include "pipeline/split/rule.h"
 #include "store/stage.h"
 
 /* Validation reads in order, so this only keeps workers busy. */
@@ -69,7 +69,8 @@ static weir_status init_val(weir_data *data, const weir_train_options *options,
                          WEIR_MIN(data->window_bytes, VAL_WINDOW_BYTES), data->threads, err));
     const weir_dataset_info *info = data->val.window.info;
     if (info->rows == 0) return weir_fail(err, WEIR_ERR_INPUT, "%s has no rows", path);
-    if (data->format > 1 && weir_binding_check_preparation(data->schema, &info->schema, err) != WEIR_OK) {
+    if (data->format > 1 &&
+        weir_binding_check_preparation(data->schema, &info->schema, err) != WEIR_OK) {
         weir_error_prefix(err, "%s ", path);
         return err->status;
     }
@@ -82,7 +83,8 @@ static weir_status init_val(weir_data *data, const weir_train_options *options,
     return options->dry_run ? WEIR_OK : weir_audit_val_data(data, context, err);
 }
 
-static weir_status choose_inputs(weir_data *data, weir_dataset *dataset, const weir_context *context, weir_error *err) {
+static weir_status choose_inputs(weir_data *data, weir_dataset *dataset,
+                                 const weir_context *context, weir_error *err) {
     weir_schema *model = &data->model_schema;
     WEIR_TRY(weir_model_schema_init(model, dataset, err));
     if (data->earlier) return weir_model_schema_follow(model, &data->earlier->schema, err);

@@ -2,8 +2,8 @@
 #ifndef WEIR_PIPELINE_FEED_DATA_H
 #define WEIR_PIPELINE_FEED_DATA_H
 
-#include "pipeline/feed/binding.h"
 #include "pipeline/feed/window.h"
+#include "pipeline/prepare/binding.h"
 #include "pipeline/split/census.h"
 
 typedef struct weir_data_source {
@@ -21,8 +21,8 @@ typedef struct weir_precedent {
 
 typedef struct weir_data {
     const weir_schema *schema; /* The model's. */
-    const char *path;     /* Of the main dataset, as it was given. */
-    weir_dataset *staged; /* Its copy, which the data owns; or NULL. */
+    const char *path;          /* Of the main dataset, as it was given. */
+    weir_dataset *staged;      /* Its copy, which the data owns; or NULL. */
     weir_data_source main;
     weir_data_source val; /* --val-data, which the data owns. */
     int64_t *class_rows;  /* (classes) of the main dataset in the model's order, or NULL. */
@@ -32,7 +32,7 @@ typedef struct weir_data {
     const weir_run *earlier; /* and its run. */
     weir_census census;
     int64_t val_rows_trained_on; /* Of --val-data. */
-    weir_schema model_schema; /* What `schema` points to. */
+    weir_schema model_schema;    /* What `schema` points to. */
 } weir_data;
 
 /* Stages the datasets if the options say so. Close the data even after a failure, and before the

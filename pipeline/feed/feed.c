@@ -1,7 +1,7 @@
 #include "pipeline/feed/feed.h"
 
+#include "pipeline/feed/audit.h"
 #include "pipeline/feed/fill.h"
-#include "pipeline/split/audit.h"
 
 weir_status weir_feed_init(weir_feed *feed, weir_data *data, weir_feed_rule rule, weir_error *err) {
     *feed = (weir_feed){.data = data, .rule = rule};

@@ -6,9 +6,9 @@
 
 #include "base/part.h"
 #include "pipeline/feed/data.h"
-#include "pipeline/feed/imaging.h"
 #include "pipeline/feed/ring.h"
 #include "pipeline/feed/survey.h"
+#include "pipeline/prepare/imaging.h"
 
 typedef struct weir_feed_position {
     int epoch;    /* From 0. */

@@ -5,9 +5,9 @@
 #define WEIR_PIPELINE_FEED_SURVEY_H
 
 #include "pipeline/feed/data.h"
-#include "pipeline/feed/far.h"
 #include "pipeline/feed/pass.h"
-#include "pipeline/feed/scaler.h"
+#include "pipeline/prepare/far.h"
+#include "pipeline/prepare/scaler.h"
 
 typedef struct weir_survey {
     /* Set before the layout. */
@@ -17,8 +17,8 @@ typedef struct weir_survey {
 
     weir_scaler scaler;
     weir_far_cells far;
-    int64_t far_cells; /* In all the rows that the training uses. */
-    int extreme_values; /* Those of a stored row, or of one step of a signal; 0 for images. */
+    int64_t far_cells;       /* In all the rows that the training uses. */
+    int extreme_values;      /* Those of a stored row, or of one step of a signal; 0 for images. */
     float *lowest, *highest; /* (extreme_values), over all rows. */
 } weir_survey;
 
@@ -26,6 +26,7 @@ typedef struct weir_survey {
 void weir_survey_layout(weir_survey *survey, weir_arena *arena);
 weir_status weir_survey_run(weir_survey *survey, const weir_context *context, weir_error *err);
 /* Once the scaling is final: counts the cells that lie far outside it, and tells of them. */
-weir_status weir_survey_far_cells(weir_survey *survey, const weir_context *context, weir_error *err);
+weir_status weir_survey_far_cells(weir_survey *survey, const weir_context *context,
+                                  weir_error *err);
 
 #endif

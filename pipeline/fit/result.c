@@ -2,10 +2,10 @@
 
 #include <stdlib.h>
 
+#include "pipeline/feed/audit.h"
+#include "pipeline/feed/split_rule.h"
 #include "pipeline/fit/budget.h"
 #include "pipeline/run/run.h"
-#include "pipeline/split/audit.h"
-#include "pipeline/split/rule.h"
 
 void weir_result_put_device(const weir_backend *backend, json_t **result) {
     weir_json_put(result, "device", json_string(backend->name));

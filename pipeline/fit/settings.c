@@ -4,9 +4,9 @@
 #include <string.h>
 
 #include "base/context.h"
+#include "pipeline/feed/split_rule.h"
 #include "pipeline/fit/batch.h"
 #include "pipeline/options.h"
-#include "pipeline/split/rule.h"
 #include "store/manifest.h"
 
 static weir_phrase choice(const char *flag, int value) {

@@ -7,10 +7,10 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "pipeline/feed/split_rule.h"
 #include "pipeline/fit/settings.h"
 #include "pipeline/loader/depot.h"
 #include "pipeline/run/run.h"
-#include "pipeline/split/rule.h"
 
 /* Keras has each of its processes read every nth batch. To prepare those between and drop them
  * costs less than to decode a span again. */

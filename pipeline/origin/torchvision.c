@@ -5,8 +5,8 @@
 #include <string.h>
 
 #include "base/file.h"
-#include "pipeline/feed/imaging.h"
 #include "pipeline/graph/operation.h"
+#include "pipeline/prepare/imaging.h"
 
 /* Of the outermost residual that this layer is the first of. */
 static bool has_projection(const weir_model_layer *layer) {

@@ -3,7 +3,7 @@
 #define WEIR_PIPELINE_PREDICT_COLUMNS_H
 
 #include "base/csv.h"
-#include "pipeline/feed/scaling.h"
+#include "pipeline/prepare/scaling.h"
 
 typedef struct weir_columns {
     const weir_schema *schema;

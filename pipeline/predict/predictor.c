@@ -5,8 +5,8 @@
 #include <string.h>
 
 #include "base/context.h"
-#include "pipeline/feed/far.h"
 #include "pipeline/fit/session.h"
+#include "pipeline/prepare/far.h"
 
 typedef struct predictor {
     const weir_run *run;

@@ -4,8 +4,8 @@
 #define WEIR_PIPELINE_RUN_RUN_H
 
 #include "base/output.h"
-#include "pipeline/feed/imaging.h"
-#include "pipeline/feed/scaling.h"
+#include "pipeline/prepare/imaging.h"
+#include "pipeline/prepare/scaling.h"
 #include "pipeline/run/safetensors.h"
 
 #define WEIR_RUN_FILE "run.json"

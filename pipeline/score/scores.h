@@ -4,7 +4,7 @@
 #define WEIR_PIPELINE_SCORE_SCORES_H
 
 #include "base/text.h"
-#include "pipeline/feed/scaling.h"
+#include "pipeline/prepare/scaling.h"
 #include "pipeline/score/roc.h"
 
 enum { WEIR_METRIC_COUNT = WEIR_METRIC_MAE + 1 };

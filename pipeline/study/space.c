@@ -7,7 +7,7 @@
 #include <strings.h>
 
 #include "base/context.h"
-#include "pipeline/split/rule.h"
+#include "pipeline/feed/split_rule.h"
 
 int weir_space_find(const weir_space *space, const char *name, size_t length) {
     for (int i = 0; i < space->dimension_count; i++) {

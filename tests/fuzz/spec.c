@@ -2,8 +2,8 @@
  * planned or refused for a table and for images, and trained if it is small. */
 #include <stdlib.h>
 
-#include "pipeline/feed/binding.h"
 #include "pipeline/model/spec.h"
+#include "pipeline/prepare/binding.h"
 #include "tests/fuzz/fuzz.h"
 
 #define MOST_TRAINED_WORK 1e5

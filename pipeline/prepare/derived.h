@@ -1,8 +1,8 @@
 /* The further inputs that the feed makes of a column: whether its cell is missing, and where a date
  * lies in the calendar's cycles. They follow all the columns' own inputs, column by column, and for
  * each column in the order of the table below. */
-#ifndef WEIR_PIPELINE_FEED_DERIVED_H
-#define WEIR_PIPELINE_FEED_DERIVED_H
+#ifndef WEIR_PIPELINE_PREPARE_DERIVED_H
+#define WEIR_PIPELINE_PREPARE_DERIVED_H
 
 #include "store/schema.h"
 

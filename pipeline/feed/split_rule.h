@@ -1,6 +1,6 @@
 /* From the flags, the dataset and the run of --init to the rule that splits the rows. */
-#ifndef WEIR_PIPELINE_SPLIT_RULE_H
-#define WEIR_PIPELINE_SPLIT_RULE_H
+#ifndef WEIR_PIPELINE_FEED_SPLIT_RULE_H
+#define WEIR_PIPELINE_FEED_SPLIT_RULE_H
 
 #include "pipeline/feed/data.h"
 #include "pipeline/split/split.h"

@@ -1,4 +1,4 @@
-#include "pipeline/feed/binding.h"
+#include "pipeline/prepare/binding.h"
 
 #include <assert.h>
 #include <limits.h>

@@ -1,7 +1,7 @@
 /* What a split leaves on each side: the rows that a model has seen, and the classes that it lacks.
  */
-#ifndef WEIR_PIPELINE_SPLIT_AUDIT_H
-#define WEIR_PIPELINE_SPLIT_AUDIT_H
+#ifndef WEIR_PIPELINE_FEED_AUDIT_H
+#define WEIR_PIPELINE_FEED_AUDIT_H
 
 #include "pipeline/feed/data.h"
 #include "pipeline/split/split.h"

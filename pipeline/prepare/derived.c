@@ -1,4 +1,4 @@
-#include "pipeline/feed/derived.h"
+#include "pipeline/prepare/derived.h"
 
 #include <math.h>
 #include <string.h>

@@ -1,9 +1,9 @@
 /* Fitting a scaling to the training rows, which it is shown once or twice. */
-#ifndef WEIR_PIPELINE_FEED_SCALER_H
-#define WEIR_PIPELINE_FEED_SCALER_H
+#ifndef WEIR_PIPELINE_PREPARE_SCALER_H
+#define WEIR_PIPELINE_PREPARE_SCALER_H
 
-#include "pipeline/feed/profile.h"
-#include "pipeline/feed/scaling.h"
+#include "pipeline/prepare/profile.h"
+#include "pipeline/prepare/scaling.h"
 
 typedef struct weir_scaler {
     /* Set before the layout. */

@@ -1,4 +1,4 @@
-#include "pipeline/feed/model_schema.h"
+#include "pipeline/prepare/model_schema.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -8,7 +8,7 @@
 #include "base/context.h"
 #include "base/fork.h"
 #include "base/host.h"
-#include "pipeline/feed/binding.h"
+#include "pipeline/prepare/binding.h"
 #include "store/cursor.h"
 
 enum {

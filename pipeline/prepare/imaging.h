@@ -1,10 +1,10 @@
 /* --resize and --augment: what the feed does to an image on its way into the ring. */
-#ifndef WEIR_PIPELINE_FEED_IMAGING_H
-#define WEIR_PIPELINE_FEED_IMAGING_H
+#ifndef WEIR_PIPELINE_PREPARE_IMAGING_H
+#define WEIR_PIPELINE_PREPARE_IMAGING_H
 
 #include "base/arena.h"
 #include "base/resample.h"
-#include "pipeline/feed/scaling.h"
+#include "pipeline/prepare/scaling.h"
 
 typedef struct weir_imaging_rule {
     int height, width; /* 0 to keep the stored size. */

@@ -1,12 +1,12 @@
-#include "pipeline/split/rule.h"
+#include "pipeline/feed/split_rule.h"
 
 #include <string.h>
 
 #include "base/context.h"
 #include "base/part.h"
+#include "pipeline/feed/audit.h"
 #include "pipeline/options.h"
 #include "pipeline/run/run.h"
-#include "pipeline/split/audit.h"
 
 #define DEFAULT_FRACTION 0.1
 

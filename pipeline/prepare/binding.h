@@ -1,11 +1,11 @@
 /* Where each stored value of a source goes in a model's input. The two are matched by names, never
  * by codes: a model sees a number as one input, a category as one input for each of its names in
  * sorted order, and a class as its place among the sorted classes. */
-#ifndef WEIR_PIPELINE_FEED_BINDING_H
-#define WEIR_PIPELINE_FEED_BINDING_H
+#ifndef WEIR_PIPELINE_PREPARE_BINDING_H
+#define WEIR_PIPELINE_PREPARE_BINDING_H
 
-#include "pipeline/feed/derived.h"
 #include "pipeline/model/model.h"
+#include "pipeline/prepare/derived.h"
 
 /* Consecutive numbers that are stored less the same offset, or one category. */
 typedef struct weir_segment {

@@ -1,7 +1,7 @@
-#include "pipeline/split/audit.h"
+#include "pipeline/feed/audit.h"
 
 #include "base/context.h"
-#include "pipeline/split/rule.h"
+#include "pipeline/feed/split_rule.h"
 
 enum { VAL_ROWS_PER_UNLEARNT_ROW = 10 }; /* More rows of unlearnt classes than this are refused. */
 

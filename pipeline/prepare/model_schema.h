@@ -1,18 +1,21 @@
 /* A model's schema: its dataset's, with each column's derived inputs chosen. The plan needs the
  * number of inputs, so they are chosen before the split, from all rows. Nothing is learnt by that:
  * an input that does not vary in the training rows is fed as 0. */
-#ifndef WEIR_PIPELINE_FEED_MODEL_SCHEMA_H
-#define WEIR_PIPELINE_FEED_MODEL_SCHEMA_H
+#ifndef WEIR_PIPELINE_PREPARE_MODEL_SCHEMA_H
+#define WEIR_PIPELINE_PREPARE_MODEL_SCHEMA_H
 
 #include "store/dataset.h"
 
 /* It borrows from the dataset, and has no derived inputs yet. Free it even after a failure. */
-weir_status weir_model_schema_init(weir_schema *model, const weir_dataset *dataset, weir_error *err);
+weir_status weir_model_schema_init(weir_schema *model, const weir_dataset *dataset,
+                                   weir_error *err);
 void weir_model_schema_free(weir_schema *model);
 
 /* Chooses them to suit the dataset's gaps and dates. */
-weir_status weir_model_schema_derive(weir_schema *model, weir_dataset *dataset, const weir_context *context, weir_error *err);
+weir_status weir_model_schema_derive(weir_schema *model, weir_dataset *dataset,
+                                     const weir_context *context, weir_error *err);
 /* Takes those that an earlier run's weights expect. */
-weir_status weir_model_schema_follow(weir_schema *model, const weir_schema *earlier, weir_error *err);
+weir_status weir_model_schema_follow(weir_schema *model, const weir_schema *earlier,
+                                     weir_error *err);
 
 #endif

@@ -1,4 +1,4 @@
-#include "pipeline/feed/scaler.h"
+#include "pipeline/prepare/scaler.h"
 
 #include <float.h>
 #include <string.h>

@@ -1,4 +1,4 @@
-#include "pipeline/feed/scaling.h"
+#include "pipeline/prepare/scaling.h"
 
 #include <string.h>
 

@@ -1,4 +1,4 @@
-#include "pipeline/feed/imaging.h"
+#include "pipeline/prepare/imaging.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -4,8 +4,8 @@
  * values. If all lie within it, as they mostly do, the column is standardised plainly. Otherwise a
  * second pass measures it without those outside, and asks whether a target follows them: a typo
  * leaves the target as it was, whereas the largest city does have the most cases. */
-#ifndef WEIR_PIPELINE_FEED_PROFILE_H
-#define WEIR_PIPELINE_FEED_PROFILE_H
+#ifndef WEIR_PIPELINE_PREPARE_PROFILE_H
+#define WEIR_PIPELINE_PREPARE_PROFILE_H
 
 #include <stdbool.h>
 

@@ -1,10 +1,10 @@
 /* What preparing a row needs to know of the training rows, and preparing it. */
-#ifndef WEIR_PIPELINE_FEED_SCALING_H
-#define WEIR_PIPELINE_FEED_SCALING_H
+#ifndef WEIR_PIPELINE_PREPARE_SCALING_H
+#define WEIR_PIPELINE_PREPARE_SCALING_H
 
 #include "base/arena.h"
 #include "base/moments.h"
-#include "pipeline/feed/binding.h"
+#include "pipeline/prepare/binding.h"
 
 /* A value from `low` to `high` becomes (value - mean) / std, and a missing one 0. Beyond them an
  * input is clipped smoothly, and a training target sharply. A one-hot or derived input has a std of

@@ -1,4 +1,4 @@
-#include "pipeline/feed/profile.h"
+#include "pipeline/prepare/profile.h"
 
 #include <float.h>
 #include <stdlib.h>
