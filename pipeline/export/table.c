@@ -207,7 +207,7 @@ static weir_onnx_value look_up_days(weir_onnx *onnx, weir_onnx_value cells, doub
         weir_derive(cycle->bit, day < days ? (double)day : NAN, inputs);
         weir_onnx_put(onnx, inputs, cycle->inputs * sizeof *inputs);
     }
-    cells = into_cycle(onnx, cells, offset + weir_derivation_shift(cycle), days);
+    cells = into_cycle(onnx, cells, offset + weir_derivation_offset(cycle), days);
     weir_onnx_value last = weir_onnx_double(onnx, days);
     weir_onnx_begin(onnx, "Where", weir_onnx_unary(onnx, "IsNaN", cells));
     weir_onnx_and(onnx, last);

@@ -3,13 +3,13 @@
 #include <stdlib.h>
 
 #include "pipeline/feed/audit.h"
-#include "pipeline/feed/sorted.h"
 #include "pipeline/feed/split_rule.h"
+#include "pipeline/feed/window.h"
 #include "pipeline/prepare/model_schema.h"
 #include "pipeline/run/run.h"
 #include "store/stage.h"
 
-/* Validation reads in order, so this only keeps workers busy. */
+/* Validation reads in order, so its window need only be large enough to keep the workers busy. */
 enum { VAL_WINDOW_BYTES = 8 << 20 };
 
 static weir_status check_trainable(const weir_dataset_info *info, weir_error *err) {
@@ -92,15 +92,16 @@ static weir_status choose_inputs(weir_data *data, weir_dataset *dataset,
 }
 
 weir_status weir_data_init_any(weir_data *data, weir_dataset *dataset,
-                               const weir_train_options *options, weir_precedent precedent,
-                               const weir_context *context, weir_error *err) {
+                               const weir_train_options *options, int format,
+                               const weir_run *earlier, const weir_context *context,
+                               weir_error *err) {
     const weir_dataset_info *info = weir_dataset_info_of(dataset);
     *data = (weir_data){&data->model_schema,
                         info->path,
                         .window_bytes = options->window_bytes,
                         .threads = weir_host_threads(context),
-                        .format = precedent.format,
-                        .earlier = precedent.run};
+                        .format = format,
+                        .earlier = earlier};
     if (info->rows == 0) return weir_fail(err, WEIR_ERR_INPUT, "%s has no rows", info->path);
     if (stages(options))
         WEIR_TRY(weir_dataset_stage(dataset, options->stage, context, &data->staged, err));
@@ -115,11 +116,11 @@ weir_status weir_data_init_any(weir_data *data, weir_dataset *dataset,
 }
 
 weir_status weir_data_init(weir_data *data, weir_dataset *dataset,
-                           const weir_train_options *options, weir_precedent precedent,
+                           const weir_train_options *options, int format, const weir_run *earlier,
                            const weir_context *context, weir_error *err) {
     *data = (weir_data){0};
     WEIR_TRY(check_trainable(weir_dataset_info_of(dataset), err));
-    return weir_data_init_any(data, dataset, options, precedent, context, err);
+    return weir_data_init_any(data, dataset, options, format, earlier, context, err);
 }
 
 void weir_data_set_window(weir_data *data, int64_t window_bytes) {

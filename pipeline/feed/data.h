@@ -11,14 +11,6 @@ typedef struct weir_data_source {
     weir_binding binding;
 } weir_data_source;
 
-/* What the weights that a training starts from, and the folder that it goes on in, demand of it. */
-typedef struct weir_precedent {
-    /* The format of the run or study that is carried on, or else the newest. A training that began
-     * in format 1 keeps that format's rules for splitting, preparing and stopping. */
-    int format;
-    const weir_run *run; /* The run that --init names, or NULL. Borrowed. */
-} weir_precedent;
-
 typedef struct weir_data {
     const weir_schema *schema; /* The model's. */
     const char *path;          /* Of the main dataset, as it was given. */
@@ -28,8 +20,10 @@ typedef struct weir_data {
     int64_t *class_rows;  /* (classes) of the main dataset in the model's order, or NULL. */
     int64_t window_bytes;
     int threads;
-    int format;              /* The precedent's, */
-    const weir_run *earlier; /* and its run. */
+    /* A training keeps the rules for splitting, preparing and stopping of the format it began in.
+     */
+    int format;
+    const weir_run *earlier; /* The run that --init names, or NULL. Borrowed. */
     weir_census census;
     int64_t val_rows_trained_on; /* Of --val-data. */
     weir_schema model_schema;    /* What `schema` points to. */
@@ -38,12 +32,13 @@ typedef struct weir_data {
 /* Stages the datasets if the options say so. Close the data even after a failure, and before the
  * plan. */
 weir_status weir_data_init(weir_data *data, weir_dataset *dataset,
-                           const weir_train_options *options, weir_precedent precedent,
+                           const weir_train_options *options, int format, const weir_run *earlier,
                            const weir_context *context, weir_error *err);
 /* The same, but the dataset need have nothing to learn. */
 weir_status weir_data_init_any(weir_data *data, weir_dataset *dataset,
-                               const weir_train_options *options, weir_precedent precedent,
-                               const weir_context *context, weir_error *err);
+                               const weir_train_options *options, int format,
+                               const weir_run *earlier, const weir_context *context,
+                               weir_error *err);
 /* Before the layout. */
 void weir_data_set_window(weir_data *data, int64_t window_bytes);
 void weir_data_layout(weir_data *data, weir_plan *plan);

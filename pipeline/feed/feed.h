@@ -12,7 +12,7 @@
 
 typedef struct weir_feed_position {
     int epoch;    /* From 0. */
-    int64_t rows; /* Of its first pass; a whole number of batches, or all of them. */
+    int64_t rows; /* Done in the epoch's first pass: whole batches, or all of its rows. */
 } weir_feed_position;
 
 typedef enum weir_feed_passes {
@@ -28,14 +28,15 @@ typedef struct weir_feed_rule {
     uint64_t seed;
     weir_target_scaling target_scaling;
     int vocabulary; /* If it is not 0, the inputs are tokens below it, and are not scaled. */
-    /* Those that the first weights were trained with, in place of the fitted ones; or NULL. */
+    /* The scaling that the weights of --init were trained with, to replace the fitted one; or NULL.
+     */
     const weir_standards *inherited_inputs, *inherited_targets;
     bool keeps_bounds; /* The inherited clip stays as it is, since no weight will adapt. */
     /* For another program's model. */
     weir_feed_passes passes;
     weir_part share; /* Of the training rows, in each epoch's order. */
     bool in_order;
-    bool plain_targets; /* In their own units: see weir_fill_plain_floats. */
+    bool plain_targets; /* In their own units, and classes as int64_t. */
 } weir_feed_rule;
 
 typedef struct weir_feed {
@@ -47,8 +48,8 @@ typedef struct weir_feed {
     weir_scaling scaling;
     weir_imaging imaging;
     weir_survey survey;
-    weir_ring ring; /* Its user sets the slots' count and rows before the layout. */
-    weir_part part; /* Of each training batch, whose other rows are left unprepared. */
+    weir_ring ring; /* The feed's owner sets `slot_count` and `slot_rows` before the layout. */
+    weir_part part; /* This rank's part of each training batch. Other rows are not prepared. */
     int batch_rows;
 
     weir_pool *pool;

@@ -1,42 +1,83 @@
 #include "pipeline/feed/pass.h"
 
-static int members_of(const weir_pass *pass, int64_t chunk) {
+#include "base/arena.h"
+
+static uint64_t epoch_key(const weir_order *order, weir_stream stream) {
+    return weir_random_at(weir_random_at(order->seed, stream), (uint64_t)order->epoch);
+}
+
+static int64_t span_count(const weir_order *order) {
+    return weir_divide_up(order->chunks, order->span_chunks);
+}
+
+/* True if a span must be exactly `span_chunks` places, and its rows permuted. */
+static bool order_mixes_rows(const weir_order *order) {
+    return order->shuffled && (order->chunk_rows > 1 || span_count(order) == 1);
+}
+
+/* Places in the order of chunks. A few may be empty. */
+static int64_t order_places(const weir_order *order) {
+    return order_mixes_rows(order) ? span_count(order) * order->span_chunks : order->chunks;
+}
+
+/* The chunk at a place, or -1. */
+static int64_t order_chunk_at(const weir_order *order, int64_t place) {
+    if (!order->shuffled) return place;
+    uint64_t key = epoch_key(order, WEIR_STREAM_CHUNK_ORDER);
+    if (!order_mixes_rows(order)) {
+        weir_permutation all = weir_permutation_of(key, order->chunks);
+        return (int64_t)weir_permutation_at(&all, place);
+    }
+    /* Stretches differ in length by one at most; a short one leaves its place in one span empty. */
+    int64_t span = place / order->span_chunks, stretch = place % order->span_chunks;
+    int64_t begin = stretch * order->chunks / order->span_chunks;
+    int64_t end = (stretch + 1) * order->chunks / order->span_chunks;
+    weir_permutation within = weir_permutation_of(weir_random_at(key, stretch), span_count(order));
+    int64_t chunk = begin + (int64_t)weir_permutation_at(&within, span);
+    return chunk < end ? chunk : -1;
+}
+
+static weir_permutation order_rows_of_span(const weir_order *order, int64_t span, int64_t rows) {
+    return weir_permutation_of(weir_random_at(epoch_key(order, WEIR_STREAM_ROW_ORDER), span), rows);
+}
+
+static int rows_in_subset(const weir_pass *pass, int64_t chunk) {
     weir_chunk_extent extent = weir_window_extent(pass->window, chunk);
     return weir_subset_count(pass->config.subset, extent.first_row, extent.rows);
 }
 
 /* Passes over the spans, or where rows are not mixed the chunks, that are wholly skipped. */
 static void skip_ahead(weir_pass *pass) {
-    int stride = weir_order_mixes_rows(&pass->order) ? pass->order.span_chunks : 1;
-    int64_t places = weir_order_places(&pass->order);
+    int stride = order_mixes_rows(&pass->order) ? pass->order.span_chunks : 1;
+    int64_t places = order_places(&pass->order);
     for (; pass->config.skipped_rows > 0 && pass->next_place < places; pass->next_place += stride) {
-        int64_t members = 0;
+        int64_t subset_rows = 0;
         for (int i = 0; i < stride; i++) {
-            int64_t chunk = weir_order_chunk_at(&pass->order, pass->next_place + i);
-            if (chunk >= 0) members += members_of(pass, chunk);
+            int64_t chunk = order_chunk_at(&pass->order, pass->next_place + i);
+            if (chunk >= 0) subset_rows += rows_in_subset(pass, chunk);
         }
-        if (members > pass->config.skipped_rows) return;
-        pass->config.skipped_rows -= members;
+        if (subset_rows > pass->config.skipped_rows) return;
+        pass->config.skipped_rows -= subset_rows;
     }
 }
 
 /* Fills `chunks` with the next span that has any of the subset's rows; it is empty at the end. */
 static void request_span(weir_pass *pass, weir_window_chunk *chunks) {
     const weir_order *order = &pass->order;
-    int64_t places = weir_order_places(order);
+    int64_t places = order_places(order);
     weir_pass_span span = {.chunks = chunks};
     bool is_wanted = pass->unrequested_rows > 0;
     while (is_wanted && pass->next_place < places && span.count < order->span_chunks) {
         span.number = pass->next_place / order->span_chunks;
-        int64_t chunk = weir_order_chunk_at(order, pass->next_place++);
-        int members = chunk >= 0 ? members_of(pass, chunk) : 0;
-        pass->unrequested_rows -= members;
-        if (members > 0) {
+        int64_t chunk = order_chunk_at(order, pass->next_place++);
+        int subset_rows = chunk >= 0 ? rows_in_subset(pass, chunk) : 0;
+        pass->unrequested_rows -= subset_rows;
+        if (subset_rows > 0) {
             weir_window_chunk *into = &chunks[span.count++];
             weir_window_request(pass->window, into, chunk,
                                 pass->config.targets_only ? NULL : into->x, 1);
         }
-        bool span_ends = weir_order_mixes_rows(order) && pass->next_place % order->span_chunks == 0;
+        bool span_ends = order_mixes_rows(order) && pass->next_place % order->span_chunks == 0;
         if (span_ends && span.count > 0) break;
     }
     pass->coming = span;
@@ -45,8 +86,8 @@ static void request_span(weir_pass *pass, weir_window_chunk *chunks) {
 
 static void serve(weir_pass *pass, weir_pass_span span) {
     pass->serving = span;
-    pass->rows = weir_order_rows_of_span(&pass->order, span.number,
-                                         (int64_t)span.count * pass->order.chunk_rows);
+    pass->rows =
+        order_rows_of_span(&pass->order, span.number, (int64_t)span.count * pass->order.chunk_rows);
     pass->next_row = 0;
 }
 
@@ -71,9 +112,9 @@ void weir_pass_begin(weir_pass *pass, weir_window *window, weir_pass_config conf
 }
 
 int64_t weir_pass_next_chunk(weir_pass *pass) {
-    while (pass->next_place < weir_order_places(&pass->order)) {
-        int64_t chunk = weir_order_chunk_at(&pass->order, pass->next_place++);
-        if (members_of(pass, chunk) > 0) return chunk;
+    while (pass->next_place < order_places(&pass->order)) {
+        int64_t chunk = order_chunk_at(&pass->order, pass->next_place++);
+        if (rows_in_subset(pass, chunk) > 0) return chunk;
     }
     return -1;
 }
@@ -90,7 +131,7 @@ static weir_status keep_pace(weir_pass *pass, weir_error *err) {
 
 static int gather(weir_pass *pass, weir_stored_row *rows, int capacity) {
     const weir_window *window = pass->window;
-    bool mixed = weir_order_mixes_rows(&pass->order);
+    bool mixed = order_mixes_rows(&pass->order);
     uint64_t chunk_rows = (uint64_t)pass->order.chunk_rows;
     int count = 0;
     for (; count < capacity && pass->next_row < pass->rows.count; pass->next_row++) {
@@ -120,7 +161,7 @@ weir_status weir_pass_next(weir_pass *pass, weir_stored_row *rows, int capacity,
         WEIR_TRY(keep_pace(pass, err));
         *count = gather(pass, rows, capacity);
         if (*count > 0 || pass->coming.count == 0) return WEIR_OK;
-        WEIR_TRY(keep_pace(pass, err)); /* All of it, now that this span is used up. */
+        WEIR_TRY(keep_pace(pass, err)); /* Waits for the whole coming span. */
         serve(pass, pass->coming);
         weir_window_chunk *const *spans = pass->window->spans;
         request_span(pass, spans[pass->serving.chunks == spans[0]]);

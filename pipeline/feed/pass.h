@@ -2,9 +2,25 @@
 #ifndef WEIR_PIPELINE_FEED_PASS_H
 #define WEIR_PIPELINE_FEED_PASS_H
 
-#include "pipeline/feed/order.h"
+#include <stdbool.h>
+
+#include "base/random.h"
 #include "pipeline/feed/window.h"
 #include "pipeline/split/split.h"
+
+/* The order of one pass over a dataset, as spans of chunks that are decoded together. It depends
+ * on the key, the dataset's chunks and the span's size alone, and takes no memory.
+ *
+ * A shuffled span takes one random chunk from each of many equal stretches of the dataset, and its
+ * rows are then permuted. So every batch draws on the whole file, however that was sorted. Where a
+ * chunk is a row, the chunks are simply permuted, and the span's size does not matter. */
+typedef struct weir_order {
+    int64_t chunks;
+    int chunk_rows, span_chunks;
+    bool shuffled;
+    uint64_t seed;
+    int epoch;
+} weir_order;
 
 typedef struct weir_pass_config {
     weir_subset subset;

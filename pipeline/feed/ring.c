@@ -10,7 +10,7 @@ static size_t row_bytes(const weir_ring *ring) {
 
 void weir_ring_layout(weir_ring *ring, weir_plan *plan) {
     ring->backend = plan->backend;
-    if (!ring->lends)
+    if (!ring->borrows)
         ring->x = ring->staging =
             weir_arena_take(weir_plan_device(plan), ring_rows(ring), row_bytes(ring));
     weir_plan_name(plan, "ring", "%d slots of %d rows", ring->slot_count, ring->slot_rows);
@@ -45,7 +45,7 @@ weir_status weir_ring_open(weir_ring *ring, weir_error *err) {
     return WEIR_OK;
 }
 
-void weir_ring_equip(weir_ring *ring, int slot_index, float *x, float *y) {
+void weir_ring_set_memory(weir_ring *ring, int slot_index, float *x, float *y) {
     weir_slot *slot = &ring->slots[slot_index];
     bool is_staging = weir_backend_uses_host_memory(ring->backend);
     *(is_staging ? &slot->x : &slot->device_x) = x;
@@ -98,7 +98,7 @@ static weir_status upload(weir_ring *ring, const weir_slot *slot, float *to, con
 weir_status weir_ring_publish(weir_ring *ring, weir_slot *slot, weir_error *err) {
     weir_backend *backend = ring->backend;
     WEIR_TRY(backend->ops->queue_wait(backend, WEIR_QUEUE_COPY, slot->consumed, err));
-    if (ring->lends && backend->ops->wait_for_others)
+    if (ring->borrows && backend->ops->wait_for_others)
         WEIR_TRY(backend->ops->wait_for_others(backend, err));
     WEIR_TRY(upload(ring, slot, slot->device_x, slot->x, ring->inputs, err));
     WEIR_TRY(upload(ring, slot, slot->device_y, slot->y, ring->targets, err));

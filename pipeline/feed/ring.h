@@ -25,7 +25,8 @@ typedef struct weir_slot {
 typedef struct weir_ring {
     /* Set before the layout. */
     int slot_count, slot_rows, inputs, targets;
-    bool lends; /* The slots' memory on the back end is not the ring's: see weir_ring_equip. */
+    bool borrows; /* The slots' memory on the back end is not the ring's: see weir_ring_set_memory.
+                   */
 
     weir_backend *backend;
     float *staging;
@@ -37,14 +38,14 @@ typedef struct weir_ring {
     int64_t filled, released;
     bool stopped;
     weir_error reason;   /* Why it was stopped. */
-    double wait_seconds; /* The user's, for want of a filled slot. */
+    double wait_seconds; /* How long the user has waited for filled slots. */
 } weir_ring;
 
 void weir_ring_layout(weir_ring *ring, weir_plan *plan);
 weir_status weir_ring_open(weir_ring *ring, weir_error *err);
-/* Gives a slot of a ring that lends new memory, which another program may have used until now. Only
- * before the first claim, or between taking and releasing the slot. */
-void weir_ring_equip(weir_ring *ring, int slot_index, float *x, float *y);
+/* For a ring that borrows: gives a slot new memory, which another program may have used until now.
+ * Only before the first claim, or between taking and releasing the slot. */
+void weir_ring_set_memory(weir_ring *ring, int slot_index, float *x, float *y);
 /* Fails every claim, and every take once the filled slots are used up. The first reason stands. */
 void weir_ring_stop(weir_ring *ring, const weir_error *reason);
 

@@ -103,9 +103,9 @@ static bool is_drawn(const weir_train_options *options, const weir_data *data) {
 
 bool weir_split_follows_seed(const weir_train_options *options, bool has_folds,
                              const weir_data *data) {
-    weir_train_options member = *options;
-    if (has_folds) member.fold = "0/2"; /* Any will do. */
-    return data->format == 1 || (is_drawn(&member, data) && !run_to_follow(data));
+    weir_train_options trial = *options;
+    if (has_folds) trial.fold = "0/2"; /* Any will do. */
+    return data->format == 1 || (is_drawn(&trial, data) && !run_to_follow(data));
 }
 
 static weir_status check_flags(const weir_train_options *options, weir_error *err) {

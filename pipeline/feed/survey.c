@@ -109,7 +109,7 @@ static weir_status count_far_cells(weir_survey *survey, weir_data_source *source
     return WEIR_OK;
 }
 
-/* The columns' extremes mostly show that no pass is needed. */
+/* Usually the columns' extremes already show that no cell is far, which saves a pass. */
 static bool extremes_are_far(weir_survey *survey) {
     weir_binding one_step = survey->data->main.binding;
     one_step.steps = 1;

@@ -6,8 +6,8 @@
 
 #include "pipeline/feed/data.h"
 #include "pipeline/feed/pass.h"
-#include "pipeline/prepare/far.h"
 #include "pipeline/prepare/scaler.h"
+#include "pipeline/prepare/scaling.h"
 
 typedef struct weir_survey {
     /* Set before the layout. */
@@ -25,7 +25,7 @@ typedef struct weir_survey {
 /* After the scaling's own layout. */
 void weir_survey_layout(weir_survey *survey, weir_arena *arena);
 weir_status weir_survey_run(weir_survey *survey, const weir_context *context, weir_error *err);
-/* Once the scaling is final: counts the cells that lie far outside it, and tells of them. */
+/* Once the scaling is final: counts the cells that lie far outside it, and gives a notice. */
 weir_status weir_survey_far_cells(weir_survey *survey, const weir_context *context,
                                   weir_error *err);
 

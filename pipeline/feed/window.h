@@ -63,12 +63,17 @@ void weir_window_request(weir_window *window, weir_window_chunk *chunk, int64_t 
                          float scale);
 weir_status weir_window_await(weir_window *window, weir_window_chunk *chunk, weir_error *err);
 /* Waits for every request, so that none still writes into a caller's memory. */
-void weir_window_settle(weir_window *window);
+void weir_window_drain(weir_window *window);
 
 /* Both spans as one ring of chunks, for requests that are awaited in order. */
 static inline int weir_window_depth(const weir_window *window) { return 2 * window->cut.per_span; }
-static inline weir_window_chunk *weir_window_turn(const weir_window *window, int64_t turn) {
+static inline weir_window_chunk *weir_window_chunk_for(const weir_window *window, int64_t turn) {
     return &window->spans[turn % 2][turn / 2 % window->cut.per_span];
 }
+
+/* Makes a narrow window shuffle in slices if two rows of one chunk are more alike than rows of two:
+ * in their targets or, without any, in their values. The window must be open and idle. The outcome
+ * depends on the dataset alone. */
+weir_status weir_window_slice_if_sorted(weir_window *window, weir_error *err);
 
 #endif

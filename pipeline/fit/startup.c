@@ -33,8 +33,8 @@ static weir_status load_earlier_work(const weir_startup *self, json_t **stored, 
 
 static weir_status init_data(weir_startup *self, weir_dataset *dataset, int format,
                              weir_error *err) {
-    weir_precedent precedent = {format, weir_origin_run(self->origin)};
-    return weir_data_init(&self->data, dataset, self->options, precedent, self->context, err);
+    return weir_data_init(&self->data, dataset, self->options, format,
+                          weir_origin_run(self->origin), self->context, err);
 }
 
 /* Reads the command by the rules of `format`, to see whether it resumes `stored`. This gives no

@@ -1,16 +1,123 @@
-/* Each slot of the ring is a batch. Taking it swaps its memory for a spare from the depot, so the
+/* Each slot of the ring is a batch. Taking it swaps its memory for a spare buffer, so the
  * feed goes on at once, and runs ahead from one epoch into the next. */
 #include "pipeline/loader/loader.h"
 
 #include <limits.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
+#include "base/arena.h"
+#include "kernels/backend.h"
 #include "pipeline/feed/split_rule.h"
 #include "pipeline/fit/settings.h"
-#include "pipeline/loader/depot.h"
 #include "pipeline/run/run.h"
+
+/* The memory of a loader's batches. A batch leaves with its memory, so nothing is copied and
+ * nothing that the caller keeps is overwritten; what comes back is used again. The pool lasts
+ * until its loader has closed it and the last batch is back. It takes no lock, which a fork could
+ * leave held. */
+
+/* A loop holds its last batch while it asks for the next. */
+enum { SPARE_BUFFERS = 2 };
+
+typedef struct buffer_pool buffer_pool;
+
+/* A batch with its memory. weir_batch_release, in weir.h, gives one back. */
+typedef struct batch_buffer {
+    weir_batch batch;
+    buffer_pool *pool;
+    void *memory;
+} batch_buffer;
+
+enum { HUGE_PAGE_BYTES = 2 << 20 };
+
+struct buffer_pool {
+    weir_backend *backend; /* Gone once the pool is closed. */
+    void (*free_memory)(void *memory);
+    size_t buffer_bytes;
+    atomic_int holders; /* The loader, and each buffer that is out. */
+    atomic_bool closed;
+    _Atomic(batch_buffer *) spares[SPARE_BUFFERS];
+};
+
+static weir_status pool_open(buffer_pool **pool, weir_backend *backend, size_t buffer_bytes,
+                             weir_error *err) {
+    *pool = malloc(sizeof **pool);
+    if (!*pool) return weir_fail_memory(err);
+    **pool = (buffer_pool){backend,
+                           weir_backend_uses_host_memory(backend) ? free : backend->ops->free_lent,
+                           buffer_bytes, 1};
+    return WEIR_OK;
+}
+
+static void discard(batch_buffer *buffer) {
+    if (buffer) buffer->pool->free_memory(buffer->memory);
+    free(buffer);
+}
+
+static void discard_spares(buffer_pool *pool) {
+    for (int i = 0; i < SPARE_BUFFERS; i++) discard(atomic_exchange(&pool->spares[i], NULL));
+}
+
+static void release_pool(buffer_pool *pool) {
+    if (--pool->holders > 0) return;
+    discard_spares(pool); /* One may have come back just as the pool closed. */
+    free(pool);
+}
+
+static void pool_close(buffer_pool *pool) {
+    if (!pool) return;
+    pool->closed = true;
+    discard_spares(pool);
+    release_pool(pool);
+}
+
+static weir_status allocate(const buffer_pool *pool, void **memory, weir_error *err) {
+    weir_backend *backend = pool->backend;
+    if (!weir_backend_uses_host_memory(backend))
+        return backend->ops->lend(backend, pool->buffer_bytes, memory, err);
+    size_t bytes = pool->buffer_bytes, page_bytes = (size_t)sysconf(_SC_PAGESIZE);
+    if (posix_memalign(memory, bytes < HUGE_PAGE_BYTES ? WEIR_ARENA_ALIGNMENT : page_bytes,
+                       bytes) != 0)
+        return weir_fail_memory(err);
+    if (bytes >= HUGE_PAGE_BYTES)
+        madvise(*memory, bytes - bytes % page_bytes, MADV_HUGEPAGE); /* Spares the TLB. */
+    return WEIR_OK;
+}
+
+static weir_status make_buffer(buffer_pool *pool, batch_buffer **buffer, weir_error *err) {
+    batch_buffer *made = calloc(1, sizeof *made);
+    if (!made) return weir_fail_memory(err);
+    made->pool = pool;
+    weir_status status = allocate(pool, &made->memory, err);
+    if (status == WEIR_OK)
+        *buffer = made;
+    else
+        free(made);
+    return status;
+}
+
+static weir_status pool_take(buffer_pool *pool, batch_buffer **buffer, weir_error *err) {
+    *buffer = NULL;
+    for (int i = 0; i < SPARE_BUFFERS && !*buffer; i++)
+        *buffer = atomic_exchange(&pool->spares[i], NULL);
+    if (!*buffer) WEIR_TRY(make_buffer(pool, buffer, err));
+    pool->holders++;
+    return WEIR_OK;
+}
+
+void weir_batch_release(weir_batch *batch) {
+    if (!batch) return;
+    batch_buffer *buffer = (batch_buffer *)batch;
+    buffer_pool *pool = buffer->pool;
+    for (int i = 0; i < SPARE_BUFFERS && buffer && !pool->closed; i++)
+        buffer = atomic_exchange(&pool->spares[i], buffer);
+    discard(buffer);
+    release_pool(pool);
+}
 
 /* Keras has each of its processes read every nth batch. To prepare those between and drop them
  * costs less than to decode a span again. */
@@ -23,9 +130,9 @@ struct weir_loader {
     json_t *reading; /* NULL, or one that stands in for that of the model's schema. */
     weir_feed feed;
     weir_pool *feeder;
-    weir_depot *depot;
-    weir_parcel *parcels[WEIR_RING_MOST_SLOTS]; /* By slot. */
-    size_t x_bytes, parcel_bytes;               /* A parcel holds x, and then y. */
+    buffer_pool *pool;
+    batch_buffer *buffers[WEIR_RING_MOST_SLOTS]; /* By slot. */
+    size_t x_bytes, buffer_bytes;                /* A buffer holds x, and then y. */
     int64_t rows, batches;
     weir_feed_position next; /* What the ring gives next; the epoch is -1 after a failure. */
 };
@@ -47,7 +154,7 @@ static weir_status choose_rule(const weir_loader *self, weir_train_options train
         return weir_fail(err, WEIR_ERR_USAGE,
                          "only shuffled rows are augmented; shuffle them, or leave out --augment");
     WEIR_TRY(weir_settings_resolve_feed(&training, &self->data, rule, err));
-    rule->split.has_stopping_rows = false; /* When to stop is the other program's affair. */
+    rule->split.has_stopping_rows = false; /* The other program decides when to stop. */
     return WEIR_OK;
 }
 
@@ -91,14 +198,14 @@ static weir_status size_batches(weir_loader *self, int batch_rows, weir_error *e
                          (long long)self->feed.train_rows, self->feed.rule.share.count);
     self->batches = weir_divide_up(self->rows, batch_rows);
     self->feed.batch_rows = batch_rows;
-    ring->lends = true;
+    ring->borrows = true;
     ring->slot_count = WEIR_RING_MOST_SLOTS;
     ring->slot_rows = (int)WEIR_MIN(batch_rows, self->rows);
-    weir_arena parcel = {0};
-    weir_arena_take(&parcel, ring->slot_rows, ring->inputs * sizeof(float));
-    self->x_bytes = parcel.used_bytes;
-    weir_arena_take(&parcel, ring->slot_rows, ring->targets * sizeof(float));
-    self->parcel_bytes = parcel.used_bytes;
+    weir_arena buffer = {0};
+    weir_arena_take(&buffer, ring->slot_rows, ring->inputs * sizeof(float));
+    self->x_bytes = buffer.used_bytes;
+    weir_arena_take(&buffer, ring->slot_rows, ring->targets * sizeof(float));
+    self->buffer_bytes = buffer.used_bytes;
     return WEIR_OK;
 }
 
@@ -107,10 +214,9 @@ static void lay_out(weir_loader *self) {
     weir_data_layout(&self->data, plan);
     weir_feed_layout(&self->feed, plan);
     bool on_host = weir_backend_uses_host_memory(plan->backend);
-    weir_plan_allow(
-        plan, on_host ? WEIR_MEMORY_HOST : WEIR_MEMORY_DEVICE,
-        weir_size_multiply(self->parcel_bytes, WEIR_RING_MOST_SLOTS + WEIR_DEPOT_SPARES), "ring",
-        "%d batches ahead, and %d in use", WEIR_RING_MOST_SLOTS, WEIR_DEPOT_SPARES);
+    weir_plan_allow(plan, on_host ? WEIR_MEMORY_HOST : WEIR_MEMORY_DEVICE,
+                    weir_size_multiply(self->buffer_bytes, WEIR_RING_MOST_SLOTS + SPARE_BUFFERS),
+                    "ring", "%d batches ahead, and %d in use", WEIR_RING_MOST_SLOTS, SPARE_BUFFERS);
     if (on_host) return;
     weir_backend_needs needs =
         plan->backend->ops->needs(plan->backend, &(weir_op_list){.models = 1});
@@ -137,15 +243,15 @@ static weir_status make_plan(weir_loader *self, const weir_context *given, weir_
     return WEIR_OK;
 }
 
-static float *y_of(const weir_loader *self, const weir_parcel *parcel) {
-    return (float *)((char *)parcel->memory + self->x_bytes);
+static float *y_of(const weir_loader *self, const batch_buffer *buffer) {
+    return (float *)((char *)buffer->memory + self->x_bytes);
 }
 
-static weir_status equip(weir_loader *self, int slot, weir_error *err) {
-    weir_parcel *parcel = NULL;
-    WEIR_TRY(weir_depot_take(self->depot, &parcel, err));
-    self->parcels[slot] = parcel;
-    weir_ring_equip(&self->feed.ring, slot, parcel->memory, y_of(self, parcel));
+static weir_status give_buffer(weir_loader *self, int slot, weir_error *err) {
+    batch_buffer *buffer = NULL;
+    WEIR_TRY(pool_take(self->pool, &buffer, err));
+    self->buffers[slot] = buffer;
+    weir_ring_set_memory(&self->feed.ring, slot, buffer->memory, y_of(self, buffer));
     return WEIR_OK;
 }
 
@@ -164,8 +270,8 @@ weir_status weir_loader_start(weir_loader **loader, weir_dataset *dataset,
     weir_train_options training = *given;
     if (training.val < 0 && !weir_split_is_given(&training, dataset)) training.val = 0;
     weir_feed_rule rule;
-    weir_precedent none = {WEIR_RUN_FORMAT};
-    WEIR_TRY(weir_data_init_any(&self->data, dataset, &training, none, context, err));
+    WEIR_TRY(
+        weir_data_init_any(&self->data, dataset, &training, WEIR_RUN_FORMAT, NULL, context, err));
     if (options->scale != 0 && weir_schema_is_measured(self->data.schema))
         WEIR_TRY(forgo_standardising(self, err));
     WEIR_TRY(override_scale(&self->data, options->scale, err));
@@ -175,8 +281,8 @@ weir_status weir_loader_start(weir_loader **loader, weir_dataset *dataset,
     WEIR_TRY(make_plan(self, context, err));
     WEIR_TRY(weir_data_open(&self->data, err));
     WEIR_TRY(weir_feed_open(&self->feed, context, err));
-    WEIR_TRY(weir_depot_open(&self->depot, self->plan.backend, self->parcel_bytes, err));
-    for (int slot = 0; slot < WEIR_RING_MOST_SLOTS; slot++) WEIR_TRY(equip(self, slot, err));
+    WEIR_TRY(pool_open(&self->pool, self->plan.backend, self->buffer_bytes, err));
+    for (int slot = 0; slot < WEIR_RING_MOST_SLOTS; slot++) WEIR_TRY(give_buffer(self, slot, err));
     WEIR_TRY(weir_feed_pool_open(&self->feeder, err));
     seek(self, (weir_feed_position){0});
     return WEIR_OK;
@@ -191,15 +297,15 @@ void weir_loader_close(weir_loader *loader) {
     json_decref(loader->reading);
     weir_plan_close(&loader->plan);
     for (int slot = 0; slot < WEIR_RING_MOST_SLOTS; slot++)
-        if (loader->parcels[slot]) weir_batch_release(&loader->parcels[slot]->batch);
-    weir_depot_close(loader->depot);
+        if (loader->buffers[slot]) weir_batch_release(&loader->buffers[slot]->batch);
+    pool_close(loader->pool);
     free(loader);
 }
 
-static weir_batch batch_in(const weir_loader *self, const weir_parcel *parcel, int rows) {
+static weir_batch batch_in(const weir_loader *self, const batch_buffer *buffer, int rows) {
     const weir_schema *schema = self->data.schema;
-    weir_batch batch = {rows, parcel->memory};
-    void *y = y_of(self, parcel);
+    weir_batch batch = {rows, buffer->memory};
+    void *y = y_of(self, buffer);
     if (schema->task == WEIR_TASK_CLASSIFICATION) batch.classes = y;
     if (weir_model_predicts_float64(schema)) {
         batch.targets_f64 = y;
@@ -215,18 +321,18 @@ static weir_status take(weir_loader *self, weir_batch **batch, weir_error *err) 
     WEIR_TRY(weir_ring_take(ring, &slot, err));
     WEIR_TRY(ring->backend->ops->host_wait(ring->backend, slot->copied, err));
     int index = (int)(slot - ring->slots);
-    weir_parcel *parcel = self->parcels[index];
-    parcel->batch = batch_in(self, parcel, slot->rows);
-    WEIR_TRY(equip(self, index, err));
+    batch_buffer *buffer = self->buffers[index];
+    buffer->batch = batch_in(self, buffer, slot->rows);
+    WEIR_TRY(give_buffer(self, index, err));
     weir_status status = weir_ring_release(ring, slot, err);
     if (status == WEIR_OK)
-        *batch = &parcel->batch;
+        *batch = &buffer->batch;
     else
-        weir_batch_release(&parcel->batch);
+        weir_batch_release(&buffer->batch);
     return status;
 }
 
-/* Where a chunk is a row, a seek decodes nothing in vain. */
+/* Whether to reach `wanted` by dropping batches. Where a chunk is a row, seeking is cheaper. */
 static bool is_near(const weir_loader *self, weir_feed_position wanted) {
     int64_t ahead = (wanted.rows - self->next.rows) / self->feed.ring.slot_rows;
     int most = self->data.main.window.info->chunk_rows > 1 ? MOST_DROPPED_BATCHES : 0;

@@ -6,7 +6,7 @@
 
 #include "base/context.h"
 #include "pipeline/fit/session.h"
-#include "pipeline/prepare/far.h"
+#include "pipeline/prepare/scaling.h"
 
 typedef struct predictor {
     const weir_run *run;

@@ -52,7 +52,7 @@ static void put_cycle(const weir_derivation *cycle, double days, float *inputs) 
         put_harmonics(days / cycle->period_days, cycle->inputs, inputs);
         return;
     }
-    int day = (int)fmod(fabs(days + weir_derivation_shift(cycle)), cycle->period_days);
+    int day = (int)fmod(fabs(days + weir_derivation_offset(cycle)), cycle->period_days);
     if (cycle->bit == WEIR_DERIVED_WEEK)
         inputs[(day + THURSDAY) % cycle->inputs] = 1;
     else

@@ -31,7 +31,7 @@ extern const weir_derivation weir_derivations[WEIR_DERIVATION_COUNT];
 
 /* What is added to a date before its whole day within the period is taken. Whole periods make any
  * date positive, and 21 seconds keep a midnight that float32 has rounded down in its own day. */
-static inline double weir_derivation_shift(const weir_derivation *cycle) {
+static inline double weir_derivation_offset(const weir_derivation *cycle) {
     return 200000 * cycle->period_days + 1.0 / 4096;
 }
 

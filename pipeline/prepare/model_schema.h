@@ -11,10 +11,10 @@ weir_status weir_model_schema_init(weir_schema *model, const weir_dataset *datas
                                    weir_error *err);
 void weir_model_schema_free(weir_schema *model);
 
-/* Chooses them to suit the dataset's gaps and dates. */
+/* Chooses the derived inputs to suit the dataset's gaps and dates. */
 weir_status weir_model_schema_derive(weir_schema *model, weir_dataset *dataset,
                                      const weir_context *context, weir_error *err);
-/* Takes those that an earlier run's weights expect. */
+/* Takes the derived inputs that an earlier run's weights expect. */
 weir_status weir_model_schema_follow(weir_schema *model, const weir_schema *earlier,
                                      weir_error *err);
 

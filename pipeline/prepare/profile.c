@@ -16,7 +16,7 @@
 #define LONGEST_TAIL 50.0F
 
 enum {
-    MANY_ROWS = 30, /* Among fewer, no value can be called an exception. */
+    MANY_ROWS = 30, /* Among fewer rows, no value counts as an outlier. */
     ROWS_PER_STRAY = 2000,
 };
 
@@ -126,7 +126,7 @@ static bool is_noise(weir_interval range, distribution values) {
     return size < 1e-13F || has_binary_unit(values);
 }
 
-/* A lone exception to a constant can only be learnt by heart. */
+/* A column that is constant but for one row could only teach a model to memorise that row. */
 static bool has_lone_exception(const weir_profile *self, distribution sorted) {
     bool first_is_lone =
         sorted.extra_weight == 1 && sorted.values[0] == sorted.values[sorted.count - 1];

@@ -164,14 +164,14 @@ static bool fit_number(weir_scaler *self, int input, const weir_profile *profile
     if (self->plain || moments.count == 0) return false;
     double mean = weir_moments_mean(&moments), reach = fmax(mean - range.low, range.high - mean);
     if (profile->is_flat) {
-        /* The bounds only say which later cells to tell of. */
+        /* Its bounds then only decide which later cells count as far. */
         inputs->std[input] = INFINITY;
         set_bounds(inputs, input, range, offset,
                    FARTHEST_INPUT * fmax(reach, fabs(mean) * FLT_EPSILON));
         return false;
     }
     inputs->std[input] = fmaxf(inputs->std[input], (float)(reach / FARTHEST_INPUT));
-    /* A tail that matters will go on beyond the rows at hand. */
+    /* If the target follows the tail, new rows may reach further, so the bounds are wider. */
     set_bounds(inputs, input, range, offset, followed ? reach : MARGIN * inputs->std[input]);
     return followed;
 }
@@ -190,7 +190,7 @@ static void fit_derived(weir_scaler *self, const weir_derived_source *from,
     }
 }
 
-/* True if a target follows the outliers of any. */
+/* True if a target follows the outliers of any input. */
 static bool fit_inputs(weir_scaler *self) {
     const weir_binding *binding = self->binding;
     const weir_derived_source *from = binding->derived, *end = from + binding->derived_count;

@@ -1,4 +1,4 @@
-/* Fitting a scaling to the training rows, which it is shown once or twice. */
+/* Fitting a scaling to the training rows, in one pass or, if there are outliers, two. */
 #ifndef WEIR_PIPELINE_PREPARE_SCALER_H
 #define WEIR_PIPELINE_PREPARE_SCALER_H
 
@@ -10,7 +10,7 @@ typedef struct weir_scaler {
     const weir_binding *binding;
     weir_scaling *scaling;
     int64_t rows;   /* The most that it will be shown. */
-    bool plain;     /* Format 1's: scikit-learn's StandardScaler, and no more. */
+    bool plain;     /* For format 1: only what scikit-learn's StandardScaler does. */
     int vocabulary; /* If it is not 0, the inputs must be tokens below it, and stay as they are. */
 
     int number_count;
@@ -34,7 +34,7 @@ void weir_scaler_add_again(weir_scaler *scaler, const float *x, const float *y);
 /* Fills the scaling's inputs and targets. */
 void weir_scaler_finish(weir_scaler *scaler);
 weir_status weir_scaler_check_tokens(const weir_scaler *scaler, weir_error *err);
-/* Then tells of any targets that training will clip. */
+/* Afterwards, gives a notice about any targets that training will clip. */
 void weir_scaler_tell_strays(const weir_scaler *scaler, const weir_schema *schema,
                              const weir_context *context);
 

@@ -30,7 +30,7 @@ typedef struct weir_scaling {
     int64_t *class_rows; /* (classes): training rows, in the model's order. */
 } weir_scaling;
 
-/* The count of a scaling's inputs. */
+/* How many inputs a scaling has for this schema. */
 int weir_scaled_inputs(const weir_schema *schema);
 void weir_scaling_layout(weir_scaling *scaling, const weir_schema *schema, weir_arena *arena);
 
@@ -64,5 +64,23 @@ void weir_prepare_inputs(const weir_scaling *scaling, const weir_binding *bindin
  * clipped only `to_learn` from, so that scores are true. */
 void weir_prepare_targets(const weir_scaling *scaling, const weir_binding *binding, const float *y,
                           bool to_learn, float *targets);
+
+/* Counts the cells that lie far outside the training rows' range, for a notice. */
+typedef struct weir_far_cells {
+    int64_t total;
+    int inputs;
+    int64_t *of_input; /* (inputs) */
+} weir_far_cells;
+
+/* After the scaling's own layout. */
+void weir_far_cells_layout(weir_far_cells *far, const weir_scaling *scaling, weir_arena *arena);
+void weir_far_cells_clear(weir_far_cells *far);
+/* Counts those of a stored row. */
+void weir_far_cells_add(weir_far_cells *far, const weir_scaling *scaling,
+                        const weir_binding *binding, const float *x);
+/* One notice, if there are any, which names their columns in the model's `schema`. */
+void weir_far_cells_tell(const weir_far_cells *far, const weir_scaling *scaling,
+                         const weir_schema *schema, const char *source,
+                         const weir_context *context);
 
 #endif

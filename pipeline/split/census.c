@@ -2,18 +2,122 @@
 
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/context.h"
 #include "base/random.h"
-#include "pipeline/split/repeats.h"
+#include "base/sketch.h"
+#include "pipeline/split/identity.h"
+
+/* Whether a dataset's identical rows are copies, which must not be on both sides of a split. In a
+ * table of a few columns with a few values each, rows also repeat by chance, as new rows will. */
+
+/* A zeroed one may be freed. */
+typedef struct repeat_counter {
+    const weir_dataset_info *info;
+    weir_sketch features;
+    /* How often each column agrees between unrelated rows, on a sample of them. */
+    int columns, compared;
+    int *agreements;  /* (columns) */
+    float *reference; /* (columns): the row that the next ones are compared with. */
+    uint64_t reference_hash;
+} repeat_counter;
+
+typedef struct repeats_verdict {
+    int64_t rows; /* About this many repeat an earlier row. */
+    bool are_copies;
+} repeats_verdict;
+
+enum {
+    MOST_SAMPLED_ROWS = 40000,
+    MOST_COMPARISONS = 4096,
+    COMPARISONS_PER_REFERENCE = 16,
+    TIMES_CHANCE = 10, /* Columns depend on one another, which makes more repeats than we expect. */
+    FEWEST_DISTINCT_ROWS = 20,
+};
+
+/* The rows that have one set of features. */
+typedef struct tally {
+    uint32_t rows, other_targets;
+    uint32_t first_target; /* Its hash. */
+} tally;
+
+static weir_status repeats_init(repeat_counter *repeats, const weir_dataset_info *info,
+                                weir_error *err) {
+    int columns =
+        weir_stores_fingerprints(&info->schema) ? 0 : weir_schema_row_values(&info->schema);
+    *repeats = (repeat_counter){info, .columns = columns,
+                                .agreements = calloc((size_t)columns + 1, sizeof(int)),
+                                .reference = calloc((size_t)columns + 1, sizeof(float))};
+    if (!repeats->agreements || !repeats->reference) return weir_fail_memory(err);
+    return weir_sketch_init(&repeats->features, (int)WEIR_MIN(info->rows, MOST_SAMPLED_ROWS),
+                            sizeof(tally), err);
+}
+
+static void repeats_free(repeat_counter *repeats) {
+    weir_sketch_free(&repeats->features);
+    free(repeats->agreements);
+    free(repeats->reference);
+    *repeats = (repeat_counter){0};
+}
+
+static void compare(repeat_counter *self, int64_t turn, const float *x, uint64_t hash) {
+    if (turn % COMPARISONS_PER_REFERENCE == 0) {
+        memcpy(self->reference, x, self->columns * sizeof *x);
+        self->reference_hash = hash;
+    }
+    if (hash == self->reference_hash) return;
+    self->compared++;
+    for (int i = 0; i < self->columns; i++)
+        self->agreements[i] +=
+            x[i] == self->reference[i] || (isnan(x[i]) && isnan(self->reference[i]));
+}
+
+/* Call it for every row, in order, with its two hashes. */
+static void repeats_watch(repeat_counter *repeats, const weir_row_view *row, uint64_t features,
+                          uint64_t targets) {
+    int64_t stride = weir_divide_up(repeats->info->rows, MOST_COMPARISONS);
+    if (repeats->columns > 0 && row->number % stride == 0)
+        compare(repeats, row->number / stride, row->x, features);
+    int slot = weir_sketch_add(&repeats->features, features);
+    if (slot < 0) return;
+    tally *same = weir_sketch_record(&repeats->features, slot);
+    if (same->rows++ == 0) same->first_target = (uint32_t)targets;
+    same->other_targets += same->first_target != (uint32_t)targets;
+}
+
+/* How many pairs of rows would be identical if the columns were independent. */
+static double pairs_by_chance(const repeat_counter *self) {
+    double rows = (double)self->info->rows, pairs = rows * (rows - 1) / 2;
+    for (int i = 0; i < self->columns; i++)
+        pairs *= (self->agreements[i] + 1.0) / (self->compared + 1.0);
+    return pairs;
+}
+
+static repeats_verdict repeats_judge(const repeat_counter *repeats) {
+    const weir_sketch *sketch = &repeats->features;
+    double share = weir_sketch_share(sketch), later = 0, other_targets = 0, pairs = 0;
+    for (int slot = 0; slot < sketch->slots; slot++) {
+        const tally *same = weir_sketch_record(sketch, slot);
+        if (same->rows == 0) continue;
+        later += same->rows - 1;
+        other_targets += same->other_targets;
+        pairs += same->rows * (same->rows - 1.0) / 2;
+    }
+    /* A copy has its original's target too. Fresh draws of the same features often have another. */
+    bool beyond_chance = sketch->count >= FEWEST_DISTINCT_ROWS && other_targets <= later / 5 &&
+                         pairs / share > TIMES_CHANCE * pairs_by_chance(repeats);
+    return (repeats_verdict){llround(later / share),
+                             later > 0 && (repeats->columns == 0 || beyond_chance)};
+}
 
 enum { MOST_UNITS = 10000, MOST_INSTANTS = 16384, DEALING_BYTES_PER_BUCKET = 40 };
 
 /* The first look at the rows. */
 typedef struct examination {
     weir_census *census;
-    int64_t rows_before_tail; /* That are still to come. */
-    weir_repeats repeats;
+    int64_t rows_before_tail; /* How many of them are still to be visited. */
+    repeat_counter repeats;
     weir_overlap all, tail;
     bool has_groups;
 } examination;
@@ -24,7 +128,7 @@ static weir_status examine(void *user, const weir_row_view *row, weir_error *err
     weir_census *census = self->census;
     uint64_t features = weir_hash_features(&census->hasher, row);
     uint64_t targets = weir_hash_targets(&census->hasher, row);
-    weir_repeats_watch(&self->repeats, row, features, targets);
+    repeats_watch(&self->repeats, row, features, targets);
     weir_clocks_watch(&census->clocks, row);
     self->has_groups |= row->keys.group != 0;
     if (census->seen.count == 0) return WEIR_OK;
@@ -34,7 +138,7 @@ static weir_status examine(void *user, const weir_row_view *row, weir_error *err
 }
 
 static void conclude(weir_census *census, const examination *found, weir_split_kind asked) {
-    weir_repeats_verdict repeats = weir_repeats_judge(&found->repeats);
+    repeats_verdict repeats = repeats_judge(&found->repeats);
     census->copies = repeats.are_copies ? repeats.rows : 0;
     census->clock = weir_clocks_choose(&census->clocks);
     census->natural = found->has_groups ? WEIR_SPLIT_GROUP
@@ -54,12 +158,12 @@ static weir_status examine_all(weir_census *census, weir_census_request request,
     const weir_dataset_info *info = &census->dataset->info;
     examination found = {census, census->rows - request.tail_rows, .all = {&census->seen},
                          .tail = {&census->seen}};
-    weir_status status = weir_repeats_init(&found.repeats, info, err);
+    weir_status status = repeats_init(&found.repeats, info, err);
     if (status == WEIR_OK)
         status = weir_set_visit(census->dataset, WEIR_SET_TRAIN, examine, &found, context, err);
     if (status == WEIR_OK) conclude(census, &found, request.kind);
     if (census->trained_rows == 0) weir_sketch_free(&census->seen);
-    weir_repeats_free(&found.repeats);
+    repeats_free(&found.repeats);
     return status;
 }
 
@@ -125,7 +229,8 @@ static weir_status list_instants(weir_census *census, const weir_context *contex
 /* Rows of one instant share a bucket. A row with no time cannot be among the latest. */
 static int bucket_by_time(const weir_census *census, double time) {
     if (isnan(time)) return WEIR_USE_TRAINED;
-    int last = 0; /* The last that begins no later, or else the first. */
+    int last =
+        0; /* Finds the last bucket that begins no later than this time, or else the first. */
     for (int count = census->instant_count; count > 1; count -= count / 2)
         if (census->instants[last + count / 2] <= time) last += count / 2;
     return WEIR_FIRST_FREE_BUCKET + last;
@@ -139,7 +244,8 @@ static weir_use earlier_use(const weir_census *census, const weir_row_view *row)
 int weir_census_bucket_of(const weir_census *census, const weir_row_view *row) {
     if (census->kind == WEIR_SPLIT_TIME)
         return bucket_by_time(census, weir_clock_read(census->clock, row));
-    /* Many rows may share a bucket, and one that was seen must not tie down the others. */
+    /* A row that --init has seen gets a bucket apart, so that it does not decide the side of the
+     * other rows in its own. */
     weir_use use = census->follows_seen && census->kind == WEIR_SPLIT_RANDOM
                        ? earlier_use(census, row)
                        : WEIR_USE_NONE;

@@ -16,7 +16,7 @@ typedef struct weir_bucket {
     weir_use use;         /* Unless it is none, the side that it must be on. */
 } weir_bucket;
 
-/* A zeroed one leaves every row free, and may be freed. */
+/* A zeroed census lets every row go to any side. It may be freed. */
 typedef struct weir_census {
     weir_dataset *dataset;
     int64_t rows;            /* Those of its training set. No others are counted. */
@@ -32,7 +32,7 @@ typedef struct weir_census {
     int64_t trained_rows,
         trained_tail_rows; /* Estimates: of all rows, and of those for --split tail. */
 
-    int bucket_count; /* 0 if each row can go its own way. */
+    int bucket_count; /* 0 if no rows need to stay together. */
     weir_bucket *buckets;
     weir_sketch units; /* Groups or distinct rows. While all fit, each has a bucket to itself. */
     double *instants;  /* By time: where each free bucket begins. */

@@ -1,8 +1,9 @@
 /* Which rows are trained on, and which are held out. How many is known before the plan is made.
  *
- * Where each row can go its own way, the counts follow from those of the classes: each class's rows
- * draw their ranks from a keyed permutation as they go by, so the split is stratified. Otherwise
- * whole buckets of the census are dealt out. Either way the result is a bit or two for each row.
+ * Where no rows need to stay together, the counts follow from those of the classes: each class's
+ * rows draw their ranks from a keyed permutation as they go by, so the split is stratified.
+ * Otherwise whole buckets of the census are dealt out. Either way the result is a bit or two for
+ * each row.
  *
  * Of a dataset that came in sets, only the training set is divided so. */
 #ifndef WEIR_PIPELINE_SPLIT_SPLIT_H
@@ -64,9 +65,6 @@ void weir_split_layout(weir_split *split, weir_arena *arena);
 /* Call the first once, and then the second for every row, in order. */
 weir_status weir_split_begin(weir_split *split, const weir_context *context, weir_error *err);
 weir_side weir_split_assign(weir_split *split, int64_t row, int stratum);
-
-/* deal.c: fills `bucket_sides`. */
-weir_status weir_split_deal(weir_split *split, weir_error *err);
 
 /* The rows that a pass takes. A zeroed one has all rows. */
 typedef struct weir_subset {

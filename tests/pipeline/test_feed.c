@@ -96,9 +96,9 @@ static delivery deliver(trial spec) {
     weir_feed feed;
     weir_plan plan;
     assert_ok(weir_dataset_open(&dataset, folder.text, &err));
-    assert_ok(weir_data_init(
-        &data, dataset, &(weir_train_options){.window_bytes = spec.window_bytes},
-        (weir_precedent){WEIR_RUN_FORMAT}, &(weir_context){.threads = spec.threads}, &err));
+    assert_ok(
+        weir_data_init(&data, dataset, &(weir_train_options){.window_bytes = spec.window_bytes},
+                       WEIR_RUN_FORMAT, NULL, &(weir_context){.threads = spec.threads}, &err));
     assert_ok(weir_feed_init(&feed, &data, (weir_feed_rule){spec.split, .seed = spec.seed}, &err));
     feed.ring.slot_count = WEIR_RING_MOST_SLOTS;
     feed.ring.slot_rows = SLOT_ROWS;
