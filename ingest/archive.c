@@ -5,8 +5,8 @@
 #include <zip.h>
 
 #include "base/fork.h"
-#include "ingest/array/hdf5/file.h"
 #include "ingest/foreign.h"
+#include "ingest/hdf5/file.h"
 #include "ingest/input.h"
 
 #define SUFFIX ".npy"

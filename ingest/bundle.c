@@ -10,7 +10,7 @@
 #include "base/module.h"
 #include "ingest/archive.h"
 #include "ingest/foreign.h"
-#include "ingest/image/picture.h"
+#include "ingest/picture/picture.h"
 
 enum {
     MOST_EXPANSION = 200,           /* Times the archive's size, */

@@ -11,7 +11,7 @@
 
 #include "base/fork.h"
 #include "ingest/archive.h"
-#include "ingest/columns/columns.h"
+#include "ingest/table/columnar.h"
 
 typedef struct weir_input_state {
     int fd;

@@ -22,7 +22,7 @@ typedef struct weir_input {
     size_t archive_bytes;       /* The memory that its archive takes to read it, once started. */
     const char *names_encoding; /* NULL, or that of the paths in an archive of images. */
     bool is_folder;
-    bool is_columnar, is_announced; /* See ingest/columns/columns.h. */
+    bool is_columnar, is_announced; /* See ingest/table/columnar.h. */
     weir_bundle_contents bundle;    /* One of images has no bytes to give, as a folder has none. */
     unsigned char head[WEIR_HEAD_BYTES]; /* The first bytes, inflated, which tell the format. */
     size_t head_bytes;

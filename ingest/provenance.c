@@ -6,8 +6,8 @@
 #include <xxhash.h>
 
 #include "base/file.h"
-#include "ingest/columns/columns.h"
 #include "ingest/image/image.h"
+#include "ingest/table/columnar.h"
 #include "store/format.h"
 
 static json_t *list_json(const weir_list *list) {

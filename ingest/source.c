@@ -1,9 +1,9 @@
 #include "ingest/source.h"
 
 #include "ingest/array/array.h"
-#include "ingest/columns/columns.h"
 #include "ingest/foreign.h"
 #include "ingest/image/image.h"
+#include "ingest/table/columnar.h"
 #include "ingest/table/table.h"
 
 const weir_source_kind weir_table_source = {"a table", weir_table_store, weir_table_rows_open};

@@ -3,7 +3,7 @@
 #ifndef WEIR_INGEST_ARRAY_ARRAY_H
 #define WEIR_INGEST_ARRAY_ARRAY_H
 
-#include "ingest/array/element.h"
+#include "ingest/element.h"
 #include "ingest/sink.h"
 
 /* A zeroed one may be opened or closed. */

@@ -9,8 +9,8 @@
 #include "base/context.h"
 #include "ingest/archive.h"
 #include "ingest/array/array.h"
-#include "ingest/array/hdf5/file.h"
 #include "ingest/foreign.h"
+#include "ingest/hdf5/file.h"
 #include "store/manifest.h"
 
 enum { MOST_LISTED = 12, MOST_PAIRED = 256, NONE = -1, SEVERAL = -2 };

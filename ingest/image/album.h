@@ -8,8 +8,8 @@
 #include "base/json.h"
 #include "ingest/budget.h"
 #include "ingest/image/folder.h"
-#include "ingest/image/picture.h"
 #include "ingest/input.h"
+#include "ingest/picture/picture.h"
 #include "store/sets.h"
 
 /* Where a file's bytes are. */
@@ -78,7 +78,7 @@ weir_status weir_image_file_blame(weir_image_file *file, weir_error *err, const 
 /* After this, nothing that is wrong with it matters. */
 void weir_image_file_pass_over(weir_image_file *file);
 
-/* members.c: lists the files of a source that is an archive. */
+/* packed.c: lists the files of a source that is an archive. */
 weir_status weir_album_list_members(weir_album *album, int source, weir_error *err);
 /* Opens a file wherever it is, or else blames it and leaves `picture->file` NULL. Unless this
  * fails, close the picture either way. Any thread may, for a file of its own. */

@@ -6,10 +6,10 @@
 #include <string.h>
 #include <xxhash.h>
 
-#include "ingest/columns/columns.h"
-#include "ingest/columns/slice.h"
 #include "ingest/spelling.h"
+#include "ingest/table/columnar.h"
 #include "ingest/table/float.h"
+#include "ingest/table/slice.h"
 
 static size_t value_capacity(int fields) { return WEIR_STRETCH_BYTES + 2 * (size_t)fields; }
 static size_t row_capacity(int fields) { return WEIR_STRETCH_BYTES / WEIR_MAX(fields, 1) + 2; }

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "base/text.h"
-#include "ingest/columns/slice.h"
+#include "ingest/table/slice.h"
 
 /* The quote that closes a cell whose text starts at `at`, or NULL. */
 static const char *closing_quote(const char *at, const char *end, bool *escaped) {

@@ -3,8 +3,8 @@
 #include <math.h>
 #include <string.h>
 
-#include "ingest/columns/slice.h"
 #include "ingest/table/float.h"
+#include "ingest/table/slice.h"
 
 enum {
     LONGEST_MARK = 5,

@@ -7,7 +7,7 @@
 
 #include "base/fork.h"
 #include "base/text.h"
-#include "ingest/columns/columns.h"
+#include "ingest/table/columnar.h"
 #include "ingest/table/cursor.h"
 
 enum { WIDEST_CHARACTER_BYTES = 8 }; /* That iconv may write at once. */

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "base/name_index.h"
-#include "ingest/columns/columns.h"
+#include "ingest/table/columnar.h"
 #include "ingest/table/float.h"
 
 enum {

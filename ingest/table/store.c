@@ -5,7 +5,7 @@
 
 #include "base/context.h"
 #include "base/text.h"
-#include "ingest/columns/columns.h"
+#include "ingest/table/columnar.h"
 #include "ingest/table/groups.h"
 #include "ingest/table/scan.h"
 

@@ -3,8 +3,8 @@
  * are given the sizes that the format calls for, since a producer is trusted for those. */
 #include <stdlib.h>
 
-#include "ingest/columns/arrow.h"
-#include "ingest/columns/files.h"
+#include "ingest/table/arrow.h"
+#include "ingest/table/columnar_files.h"
 #include "tests/fuzz/fuzz.h"
 
 enum { ROWS = 8, TEXT_BYTES = 14, FORMAT = 0, INDEX_FORMAT, PATH, METADATA, DATA, PARTS };
