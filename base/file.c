@@ -167,3 +167,13 @@ weir_status weir_draft_close(weir_draft *draft, weir_status status, weir_error *
     unlink(draft->draft_path.text);
     return status;
 }
+
+weir_status weir_scratch_open(const char *folder, FILE **file, weir_error *err) {
+    weir_path path = weir_path_of("%s/" WEIR_SCRATCH_PREFIX "XXXXXX", folder);
+    int fd = mkostemp(path.text, O_CLOEXEC);
+    *file = fd >= 0 && unlink(path.text) == 0 ? weir_stream_adopt(fd, "w+") : NULL;
+    if (*file) return WEIR_OK;
+    weir_status status = weir_fail_errno(err, "cannot make a file in %s", folder);
+    if (fd >= 0) close(fd);
+    return status;
+}

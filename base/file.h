@@ -54,4 +54,7 @@ weir_status weir_draft_open(weir_draft *draft, const char *path, weir_error *err
 /* Publishes the draft if `status` is WEIR_OK and removes it otherwise; returns the outcome. */
 weir_status weir_draft_close(weir_draft *draft, weir_status status, weir_error *err);
 
+/* A nameless file in `folder`, for the caller to close. */
+weir_status weir_scratch_open(const char *folder, FILE **file, weir_error *err);
+
 #endif

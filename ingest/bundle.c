@@ -97,7 +97,7 @@ static weir_status look_at(const char *file, preview *first, weir_error *err) {
 
 bool weir_tar_recognise(const unsigned char *head, size_t head_bytes) {
     enum { NAME_BYTES = 100, MAGIC_AT = 257 };
-    return head_bytes >= WEIR_TAR_HEAD_BYTES && memcmp(head + MAGIC_AT, "ustar", 5) == 0 &&
+    return head_bytes >= WEIR_HEAD_BYTES && memcmp(head + MAGIC_AT, "ustar", 5) == 0 &&
            memchr(head + NAME_BYTES, '\0', MAGIC_AT - NAME_BYTES);
 }
 

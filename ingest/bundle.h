@@ -5,6 +5,7 @@
 #define WEIR_INGEST_BUNDLE_H
 
 #include "base/file.h"
+#include "ingest/foreign.h"
 #include "ingest/modules/libarchive.h"
 
 typedef enum weir_bundle_kind {
@@ -43,7 +44,6 @@ typedef struct weir_bundle {
 
 enum { WEIR_MOST_DEPTH = 64 }; /* Of folders, packed or not. */
 
-enum { WEIR_TAR_HEAD_BYTES = 262 };
 bool weir_tar_recognise(const unsigned char *head, size_t head_bytes);
 /* Whether the name is one that systems, or weir itself, leave among people's files. */
 bool weir_name_is_hidden(const char *name);

@@ -5,6 +5,9 @@
 
 #include "base/error.h"
 
+/* The first bytes of a file, which tell its format. A tar's mark lies furthest in. */
+enum { WEIR_HEAD_BYTES = 262 };
+
 /* Fails if the file `name`, which starts with `head`, is one of them. */
 weir_status weir_foreign_check(const char *name, const unsigned char *head, size_t head_bytes,
                                weir_error *err);

@@ -7,6 +7,7 @@
 
 #include "base/context.h"
 #include "ingest/append.h"
+#include "ingest/array/npz.h"
 #include "ingest/provenance.h"
 #include "ingest/source.h"
 
@@ -125,8 +126,10 @@ static weir_status ingest(weir_sink *sink, weir_error *err) {
 
 weir_status weir_ingest_run(const weir_ingest_job *job, weir_error *err) {
     WEIR_TRY(check_job(job, err));
-    weir_sink sink = {
-        .job = job, .budget = weir_budget_of(job->context), .chooser = {job->context}};
+    weir_sink sink = {.job = job,
+                      .describe_inputs = weir_provenance_of,
+                      .budget = weir_budget_of(job->context),
+                      .chooser = {job->context}};
     weir_status status = ingest(&sink, err);
     status = weir_output_explain(sink.output, status, err);
     weir_pool_close(sink.pool);

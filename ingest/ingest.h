@@ -5,16 +5,6 @@
 #include "ingest/options.h"
 #include "store/rows.h"
 
-typedef struct weir_ingest_job {
-    const char *const *sources;
-    int source_count;
-    const char *output;
-    const weir_schema *like; /* NULL, or the schema that `options->like` names. */
-    const weir_source_options *reading;
-    const weir_ingest_options *options;
-    const weir_context *context;
-} weir_ingest_job;
-
 weir_status weir_ingest_run(const weir_ingest_job *job, weir_error *err);
 
 /* Every row of the source at `path`, in `request->like`'s schema. The arguments must outlive it. */

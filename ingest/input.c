@@ -11,7 +11,6 @@
 
 #include "base/fork.h"
 #include "ingest/archive.h"
-#include "ingest/table/columnar.h"
 
 typedef struct weir_input_state {
     int fd;
@@ -60,14 +59,7 @@ const char *weir_input_scratch_folder(const weir_input *input) {
 }
 
 weir_status weir_input_open_scratch(const weir_input *input, FILE **file, weir_error *err) {
-    const char *folder = weir_input_scratch_folder(input);
-    weir_path path = weir_path_of("%s/" WEIR_SCRATCH_PREFIX "XXXXXX", folder);
-    int fd = mkostemp(path.text, O_CLOEXEC);
-    *file = fd >= 0 && unlink(path.text) == 0 ? weir_stream_adopt(fd, "w+") : NULL;
-    if (*file) return WEIR_OK;
-    weir_status status = weir_fail_errno(err, "cannot make a file in %s", folder);
-    if (fd >= 0) close(fd);
-    return status;
+    return weir_scratch_open(weir_input_scratch_folder(input), file, err);
 }
 
 static weir_status open_file(weir_input *input, weir_error *err) {
@@ -279,7 +271,7 @@ void weir_input_rest(weir_input *input) {
 }
 
 void weir_input_close(weir_input *input) {
-    weir_columns_close(input->columns);
+    if (input->columns) input->close_columns(input->columns);
     input->columns = NULL;
     stream *state = input->state;
     if (!state) return;

@@ -7,8 +7,6 @@
 
 #include "ingest/bundle.h"
 
-enum { WEIR_HEAD_BYTES = WEIR_TAR_HEAD_BYTES };
-
 typedef struct weir_input {
     const char *path;
     const weir_virtual_file *virtual_file;   /* NULL unless the path names one. */
@@ -28,6 +26,7 @@ typedef struct weir_input {
     size_t head_bytes;
     struct weir_input_state *state; /* NULL at rest. */
     struct weir_columns *columns;   /* Likewise, and unless it is columnar. */
+    void (*close_columns)(struct weir_columns *columns);
 } weir_input;
 
 weir_input weir_input_of(const char *path, const char *spool_folder);

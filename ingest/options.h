@@ -3,6 +3,18 @@
 #define WEIR_INGEST_OPTIONS_H
 
 #include "base/option.h"
+#include "store/schema.h"
+
+/* One `weir ingest` command. */
+typedef struct weir_ingest_job {
+    const char *const *sources;
+    int source_count;
+    const char *output;
+    const weir_schema *like; /* NULL, or the schema that `options->like` names. */
+    const weir_source_options *reading;
+    const weir_ingest_options *options;
+    const weir_context *context;
+} weir_ingest_job;
 
 extern const weir_option_table weir_source_table, weir_ingest_table;
 

@@ -6,6 +6,7 @@
 #include <xxhash.h>
 
 #include "base/file.h"
+#include "ingest/content.h"
 #include "ingest/image/image.h"
 #include "ingest/table/columnar.h"
 #include "store/format.h"

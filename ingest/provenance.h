@@ -4,8 +4,8 @@
 #ifndef WEIR_INGEST_PROVENANCE_H
 #define WEIR_INGEST_PROVENANCE_H
 
-#include "ingest/ingest.h"
 #include "ingest/input.h"
+#include "ingest/options.h"
 
 /* The manifest's `sources`, for inputs that were read to their end. NULL if memory runs out. */
 json_t *weir_provenance_of(const weir_ingest_job *job, const weir_input *inputs, int input_count);

@@ -6,7 +6,6 @@
 
 #include "base/arena.h"
 #include "base/context.h"
-#include "ingest/provenance.h"
 
 enum {
     MOST_WORKERS = 16,    /* One thread reads and writes for them, and it keeps no more busy. */
@@ -174,7 +173,7 @@ static weir_status note_order(const weir_sink *sink, weir_error *err) {
 
 weir_status weir_sink_finish(weir_sink *sink, json_t *left_out, weir_error *err) {
     tell_new_classes(sink);
-    json_t *sources = weir_provenance_of(sink->job, sink->inputs, sink->input_count);
+    json_t *sources = sink->describe_inputs(sink->job, sink->inputs, sink->input_count);
     weir_status status = left_out && sources ? report_progress(sink, err) : weir_fail_memory(err);
     if (status == WEIR_OK) status = note_order(sink, err);
     if (status == WEIR_OK) status = weir_writer_finish(sink->writer, left_out, sources, err);

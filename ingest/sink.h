@@ -4,16 +4,19 @@
 #ifndef WEIR_INGEST_SINK_H
 #define WEIR_INGEST_SINK_H
 
-#include "ingest/array/npz.h"
+#include "ingest/archive.h"
 #include "ingest/budget.h"
-#include "ingest/ingest.h"
 #include "ingest/input.h"
+#include "ingest/options.h"
+#include "store/rows.h"
 #include "store/writer.h"
 
 typedef struct weir_sink {
     const weir_ingest_job *job;
     weir_input *inputs; /* (input_count): the job's sources, then any labels: one, or one each. */
     int input_count;
+    /* The manifest's `sources`, once the inputs are read: see provenance.h. */
+    json_t *(*describe_inputs)(const weir_ingest_job *job, const weir_input *inputs, int count);
     weir_npz_chooser chooser;
     weir_output *output;
     const weir_manifest *base; /* NULL, or the dataset that --append adds to. */

@@ -1,9 +1,9 @@
 #include "ingest/source.h"
 
 #include "ingest/array/array.h"
-#include "ingest/foreign.h"
+#include "ingest/content.h"
 #include "ingest/image/image.h"
-#include "ingest/table/columnar.h"
+#include "ingest/ingest.h"
 #include "ingest/table/table.h"
 
 const weir_source_kind weir_table_source = {"a table", weir_table_store, weir_table_rows_open};
@@ -12,21 +12,11 @@ const weir_source_kind weir_image_source = {"an image source", weir_image_store,
                                             weir_image_rows_open};
 
 weir_status weir_source_kind_of(weir_input *input, const weir_source_kind **kind, weir_error *err) {
-    WEIR_TRY(weir_input_start(input, err));
-    WEIR_TRY(weir_columns_recognise(input, err));
-    *kind = &weir_table_source;
-    if (input->is_columnar) return WEIR_OK;
-    WEIR_TRY(weir_foreign_check(input->name, input->head, input->head_bytes, err));
-    *kind = &weir_image_source;
-    if (weir_image_recognise(input)) return WEIR_OK;
-    if (input->head_bytes == 0) return weir_fail(err, WEIR_ERR_INPUT, "%s is empty", input->name);
-    if (weir_tar_recognise(input->head, input->head_bytes))
-        return weir_fail(err, WEIR_ERR_INPUT,
-                         "%s is a tar archive, which cannot be read from a pipe or from another "
-                         "archive; save it to a file, and give that",
-                         input->name);
-    WEIR_TRY(weir_foreign_check_compression(input->name, input->head, input->head_bytes, err));
-    *kind = weir_array_recognise(input) ? &weir_array_source : &weir_table_source;
+    static const weir_source_kind *const kinds[] = {&weir_table_source, &weir_array_source,
+                                                    &weir_image_source};
+    weir_content content = WEIR_CONTENT_TABLE;
+    WEIR_TRY(weir_content_of(input, &content, err));
+    *kind = kinds[content];
     return WEIR_OK;
 }
 

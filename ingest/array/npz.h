@@ -3,13 +3,8 @@
 #ifndef WEIR_INGEST_ARRAY_NPZ_H
 #define WEIR_INGEST_ARRAY_NPZ_H
 
-#include "base/dictionary.h"
+#include "ingest/archive.h"
 #include "ingest/input.h"
-
-typedef struct weir_npz_chooser {
-    const weir_context *context;
-    weir_dictionary paths; /* Each FILE:KEY that it has made up. They must outlast the inputs. */
-} weir_npz_chooser;
 
 bool weir_npz_recognise(const weir_input *input);
 

@@ -6,8 +6,9 @@
 #include <unistd.h>
 
 #include "base/arena.h"
+#include "base/file.h"
+#include "ingest/foreign.h"
 #include "ingest/hdf5/dataset.h"
-#include "ingest/input.h"
 
 enum {
     LEAST_USER_BLOCK_BYTES = 512, /* Any other is a larger power of two. */

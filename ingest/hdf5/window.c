@@ -9,9 +9,9 @@
 #include <unistd.h>
 
 #include "base/arena.h"
+#include "base/file.h"
 #include "base/fork.h"
 #include "ingest/hdf5/dataset.h"
-#include "ingest/input.h"
 
 enum {
     BLOCK_BYTES = 1 << 20,
@@ -94,8 +94,7 @@ static box block_at(const weir_hdf5_window *window, hsize_t number, hsize_t row,
 
 static weir_status spill_band(weir_hdf5_window *window, hsize_t end_row, weir_error *err) {
     const char *name = window->dataset->name.text;
-    weir_input owner = weir_input_of(name, window->scratch_folder);
-    if (!window->spill) WEIR_TRY(weir_input_open_scratch(&owner, &window->spill, err));
+    if (!window->spill) WEIR_TRY(weir_scratch_open(window->scratch_folder, &window->spill, err));
     weir_path purpose =
         weir_path_of("a temporary file in %s, to reorder %s", window->scratch_folder, name);
     for (hsize_t number = 0; number < window->tiles; number++)

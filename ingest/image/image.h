@@ -9,12 +9,6 @@
 #include "ingest/image/album.h"
 #include "ingest/sink.h"
 
-/* `input` has been started. */
-static inline bool weir_image_recognise(const weir_input *input) {
-    return input->is_folder || input->bundle.kind == WEIR_BUNDLE_IMAGES ||
-           weir_picture_recognise(input->head, input->head_bytes);
-}
-
 /* frame.c: takes the frame from the flags, and leaves 0 where they do not say. */
 weir_status weir_frame_ask(weir_frame *frame, const weir_ingest_options *options, weir_error *err);
 /* Fills those gaps from another schema, with which the rest must agree. `whose` names it. */

@@ -9,8 +9,8 @@
 #include <string.h>
 
 #include "base/context.h"
+#include "ingest/content.h"
 #include "ingest/image/listing.h"
-#include "ingest/source.h"
 
 static bool has_label(const weir_listing *listing, int file) {
     bool has = listing->entries[file].rows > 0;
@@ -145,12 +145,13 @@ static weir_status take_labels(weir_image_labels *labels, const weir_listing *li
 weir_status weir_image_labels_from_table(weir_image_labels *labels, weir_input *input,
                                          const weir_source_options *flags,
                                          const weir_ingest_options *options, weir_error *err) {
-    const weir_source_kind *kind = NULL;
-    WEIR_TRY(weir_source_kind_of(input, &kind, err));
-    if (kind != &weir_table_source)
+    weir_content content = WEIR_CONTENT_TABLE;
+    WEIR_TRY(weir_content_of(input, &content, err));
+    if (content != WEIR_CONTENT_TABLE)
         return weir_fail(err, WEIR_ERR_INPUT,
                          "--labels %s is %s; images take a table with a column of their names",
-                         input->name, kind->noun);
+                         input->name,
+                         content == WEIR_CONTENT_ARRAY ? "an array" : "an image source");
     WEIR_TRY(weir_image_labels_find_sets(labels, false, err));
     weir_source_options table_flags = *flags;
     table_flags.labels = NULL;

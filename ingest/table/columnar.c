@@ -25,7 +25,7 @@ weir_status weir_columns_recognise(weir_input *input, weir_error *err) {
     return WEIR_OK;
 }
 
-void weir_columns_close(weir_columns *columns) {
+static void close_columns(weir_columns *columns) {
     if (!columns) return;
     weir_batches_close(&columns->batches);
     if (columns->spool) weir_stream_close(columns->spool);
@@ -34,7 +34,8 @@ void weir_columns_close(weir_columns *columns) {
 }
 
 static weir_status open_columns(weir_input *input, weir_error *err) {
-    weir_columns_close(input->columns);
+    close_columns(input->columns);
+    input->close_columns = close_columns;
     weir_columns *self = input->columns = calloc(1, sizeof *self);
     if (self) self->hash = XXH3_createState();
     if (!self || !self->hash) return weir_fail_memory(err);

@@ -14,7 +14,6 @@ weir_status weir_columns_recognise(weir_input *input, weir_error *err);
 weir_status weir_columns_start(weir_scan *scan, weir_input *input, weir_error *err);
 weir_status weir_columns_peek(weir_reader *reader, weir_stretch *stretch, weir_error *err);
 weir_status weir_columns_drain(weir_input *input, weir_error *err);
-void weir_columns_close(struct weir_columns *columns);
 
 /* Once the first source's columns have their roles: takes those whose type is categories as if
  * --categorical named them. Words are left to be judged as any text is, since they may be groups.
