@@ -26,7 +26,7 @@ weir_status weir_summary_make(weir_summary **summary, json_t *json, weir_error *
 
 const char *weir_summary_json(const weir_summary *summary) { return summary->text; }
 
-static const json_t *member(const json_t *json, const char *key) {
+static const json_t *child(const json_t *json, const char *key) {
     if (!json_is_array(json)) return json_object_get(json, key);
     char *end = NULL;
     size_t index = strtoul(key, &end, 10);
@@ -39,7 +39,7 @@ double weir_summary_number(const weir_summary *summary, const char *path) {
         char key[128];
         int length = (int)strcspn(path, ".");
         snprintf(key, sizeof key, "%.*s", length, path);
-        json = member(json, key);
+        json = child(json, key);
         path += length + (path[length] == '.');
     }
     return weir_json_number_value(json);

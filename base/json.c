@@ -1,4 +1,4 @@
-/* The seal is the object's first member, "checksum": XXH3-64 of all the text after its line. */
+/* The seal is the object's first key, "checksum": XXH3-64 of all the text after its line. */
 #include "base/json.h"
 
 #include <ctype.h>

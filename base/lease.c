@@ -27,7 +27,7 @@ enum {
 };
 
 struct weir_lease {
-    weir_path folder, claim; /* The claim's name is PID.SCOPE.NONCE+TEAM+SEAT@HOST. */
+    weir_path folder, claim; /* The claim's name is PID.SCOPE.NONCE+GROUP+INDEX@HOST. */
     weir_lease_role role;
     uint64_t scope;
     pthread_t renewer;
@@ -76,15 +76,15 @@ static weir_status revoke_claim(const weir_lease *lease, const char *name, weir_
                             : weir_fail_errno(err, "cannot remove %s", claim.text);
 }
 
-static bool is_teammate(const weir_lease *lease, const char *name) {
+static bool is_in_group(const weir_lease *lease, const char *name) {
     char *end = strchr(name, '+');
-    return end && lease->role.team != 0 && strtoull(end + 1, &end, 16) == lease->role.team &&
-           *end == '+' && strtol(end + 1, NULL, 10) != lease->role.seat;
+    return end && lease->role.group != 0 && strtoull(end + 1, &end, 16) == lease->role.group &&
+           *end == '+' && strtol(end + 1, NULL, 10) != lease->role.index;
 }
 
 /* Ages are measured against our own claim, so on the file server's clock and not on this node's. */
-static weir_status outlast_rivals(const weir_lease *lease, const char *subject, bool spares_team,
-                                  weir_error *err) {
+static weir_status wait_for_others(const weir_lease *lease, const char *subject, bool spares_group,
+                                   weir_error *err) {
     struct stat ours, theirs;
     DIR *folder = stat(lease->claim.text, &ours) == 0 ? opendir(lease->folder.text) : NULL;
     if (!folder) return weir_fail_errno(err, "cannot read %s", lease->folder.text);
@@ -96,7 +96,7 @@ static weir_status outlast_rivals(const weir_lease *lease, const char *subject, 
             continue;
         if (has_lapsed(lease, name, ours.st_mtime - theirs.st_mtime))
             status = revoke_claim(lease, name, err);
-        else if (!spares_team || !is_teammate(lease, name))
+        else if (!spares_group || !is_in_group(lease, name))
             status = weir_fail(err, WEIR_ERR_EXISTS,
                                "%s is being written by process %ld on %s; wait for it or choose "
                                "another -o (if that process has died, try again in %d s)",
@@ -122,7 +122,7 @@ static weir_status contend(const weir_lease *lease, const char *subject, weir_er
     for (int tries = 0; !claimed && tries < ATTEMPTS; tries++)
         claimed = make_folder(&lease->folder) && make_folder(&lease->claim);
     weir_status status =
-        claimed ? outlast_rivals(lease, subject, true, err)
+        claimed ? wait_for_others(lease, subject, true, err)
                 : weir_fail_errno(err, "cannot write %s by way of %s", subject, lease->folder.text);
     if (status != WEIR_OK) withdraw(lease);
     return status;
@@ -154,9 +154,9 @@ static weir_status win(weir_lease *lease, const char *subject, weir_error *err) 
     gethostname(host, sizeof host - 1);
     uint64_t nonce = draw_nonce();
     lease->scope = process_scope(host);
-    lease->claim =
-        weir_path_of("%s/%d.%" PRIx64 ".%" PRIx64 "+%" PRIx64 "+%d@%s", lease->folder.text,
-                     (int)getpid(), lease->scope, nonce, lease->role.team, lease->role.seat, host);
+    lease->claim = weir_path_of("%s/%d.%" PRIx64 ".%" PRIx64 "+%" PRIx64 "+%d@%s",
+                                lease->folder.text, (int)getpid(), lease->scope, nonce,
+                                lease->role.group, lease->role.index, host);
     weir_status status = contend(lease, subject, err);
     for (int attempt = 1; status != WEIR_OK && attempt < ATTEMPTS; attempt++) {
         usleep((useconds_t)(weir_random_at(nonce, attempt) % LONGEST_PAUSE_MICROSECONDS));
@@ -212,7 +212,7 @@ weir_path weir_lease_route(const weir_lease *lease) {
 
 bool weir_lease_is_shared(const weir_lease *lease) {
     weir_error unused;
-    return outlast_rivals(lease, "", false, &unused) != WEIR_OK;
+    return wait_for_others(lease, "", false, &unused) != WEIR_OK;
 }
 
 bool weir_lease_is_held(const weir_lease *lease) {

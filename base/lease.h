@@ -14,10 +14,10 @@ enum { WEIR_LEASE_SECONDS = 60 };
 
 typedef struct weir_lease weir_lease;
 
-/* Members of one team may hold a lease together, each in a seat of its own. Team 0 is nobody's. */
+/* Processes of one group may hold a lease together, each with its own index. Group 0 is none. */
 typedef struct weir_lease_role {
-    uint64_t team;
-    int seat;
+    uint64_t group;
+    int index;
 } weir_lease_role;
 
 /* The lease lives in the folder `path`, which exists only for it. Messages call what it protects
@@ -30,7 +30,7 @@ weir_status weir_lease_await(weir_lease **lease, const char *path, const char *s
 /* The route of a detour that fences a path, from the folder that holds the lease's. It is "." for a
  * NULL lease. */
 weir_path weir_lease_route(const weir_lease *lease);
-/* Whether others of its team hold it too. */
+/* Whether others of its group hold it too. */
 bool weir_lease_is_shared(const weir_lease *lease);
 /* False if it lapsed, while this process was suspended for instance, and another took over. */
 bool weir_lease_is_held(const weir_lease *lease);

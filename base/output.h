@@ -17,7 +17,8 @@ typedef struct weir_output weir_output;
 weir_status weir_output_open(weir_output **output, const char *path, const weir_output_kind *kind,
                              weir_error *err);
 /* The same, for processes that come together. It waits for its turn, which lasts until it is passed
- * or the output is closed. Only those with a team may pass it, and then write in the result itself.
+ * or the output is closed. Only those with a group may pass it, and then write in the result
+ * itself.
  */
 weir_status weir_output_open_in_turn(weir_output **output, const char *path,
                                      const weir_output_kind *kind, weir_lease_role role,
@@ -29,7 +30,7 @@ void weir_output_tidy(const char *path, const weir_output_kind *kind);
 void weir_output_pass_turn(weir_output *output);
 weir_status weir_output_await_turn(weir_output *output, const weir_context *context,
                                    weir_error *err);
-/* Whether others of the team are at work. During a turn, no more can join. */
+/* Whether others of the group are at work. During a turn, no more can join. */
 bool weir_output_is_shared(const weir_output *output);
 
 const char *weir_output_work_folder(const weir_output *output);

@@ -77,7 +77,7 @@ bool weir_archive_has_group(const weir_archive *archive, const char *key) {
     return archive->hdf5 && weir_hdf5_has_group(archive->hdf5, key);
 }
 
-/* libzip takes the stream over. It converts its members' times, and the time zone has a lock. */
+/* libzip takes the stream over. It converts its entries' times, and the time zone has a lock. */
 static zip_t *open_zip(FILE *stream, zip_error_t *cause) {
     zip_source_t *source = zip_source_filep_create(stream, 0, -1, cause);
     weir_fork_defer();
@@ -110,28 +110,28 @@ weir_status weir_archive_start(weir_archive *archive, const char *key, const cha
         return weir_hdf5_start(archive->hdf5, key, scratch_folder, size_bytes,
                                &archive->reading_bytes, err);
     zip_stat_t facts;
-    if (archive->member) zip_fclose(archive->member);
-    archive->member = NULL;
+    if (archive->entry) zip_fclose(archive->entry);
+    archive->entry = NULL;
     errno = 0;
     if (zip_stat(archive->zip, weir_path_of("%s" SUFFIX, key).text, 0, &facts) != 0) {
         WEIR_TRY(weir_errno_check_reading(archive->file.text, err));
         return weir_fail(err, WEIR_ERR_INPUT, "%s has no array '%s'", archive->file.text, key);
     }
     *size_bytes = (int64_t)WEIR_MIN(facts.size, (zip_uint64_t)INT64_MAX >> 8);
-    archive->member = zip_fopen_index(archive->zip, facts.index, 0);
-    return archive->member ? WEIR_OK : refuse(archive, zip_get_error(archive->zip), err);
+    archive->entry = zip_fopen_index(archive->zip, facts.index, 0);
+    return archive->entry ? WEIR_OK : refuse(archive, zip_get_error(archive->zip), err);
 }
 
 weir_status weir_archive_read(weir_archive *archive, void *bytes, size_t size_bytes, ssize_t *got,
                               weir_error *err) {
     if (archive->hdf5) return weir_hdf5_read(archive->hdf5, bytes, size_bytes, got, err);
     errno = 0;
-    *got = zip_fread(archive->member, bytes, size_bytes);
-    return *got >= 0 ? WEIR_OK : refuse(archive, zip_file_get_error(archive->member), err);
+    *got = zip_fread(archive->entry, bytes, size_bytes);
+    return *got >= 0 ? WEIR_OK : refuse(archive, zip_file_get_error(archive->entry), err);
 }
 
 void weir_archive_close(weir_archive *archive) {
-    if (archive->member) zip_fclose(archive->member);
+    if (archive->entry) zip_fclose(archive->entry);
     if (archive->zip) weir_stream_share(archive->stream);
     if (archive->zip) zip_discard(archive->zip);
     weir_hdf5_close(archive->hdf5);

@@ -1,5 +1,5 @@
 /* A file of named arrays, each of which is read as an .npy. FILE:KEY names one wherever a file can
- * be named. In an .npz, which is a zip of .npy files, a key is a member's name without that suffix.
+ * be named. In an .npz, which is a zip of .npy files, a key is an entry's name without that suffix.
  * In an HDF5 file it is a dataset's path. */
 #ifndef WEIR_INGEST_ARCHIVE_H
 #define WEIR_INGEST_ARCHIVE_H
@@ -13,9 +13,9 @@ typedef struct weir_archive {
     weir_dictionary keys; /* Once they are listed, at least one. */
     FILE *stream;         /* The zip's own. */
     struct zip *zip;
-    struct zip_file *member;
+    struct zip_file *entry;
     struct weir_hdf5_file *hdf5; /* In place of those three. */
-    size_t reading_bytes;        /* The memory that the member's reading takes, beyond a little. */
+    size_t reading_bytes;        /* The memory that the entry's reading takes, beyond a little. */
 } weir_archive;
 
 /* The KEY of FILE:KEY, or NULL if `path` is a file's whole name or no such FILE exists. */
@@ -27,10 +27,10 @@ bool weir_archive_has_group(const weir_archive *archive, const char *key);
 weir_status weir_archive_list(weir_archive *archive, const char *group, weir_error *err);
 /* Once it is listed. An HDF5 file may have more arrays than its list does. */
 bool weir_archive_has(const weir_archive *archive, const char *key);
-/* Begins a reading of one member. */
+/* Begins a reading of one entry. */
 weir_status weir_archive_start(weir_archive *archive, const char *key, const char *scratch_folder,
                                int64_t *size_bytes, weir_error *err);
-/* Gives 0 bytes at the member's end, and only once any CRC has proved right. */
+/* Gives 0 bytes at the entry's end, and only once any CRC has proved right. */
 weir_status weir_archive_read(weir_archive *archive, void *bytes, size_t size_bytes, ssize_t *got,
                               weir_error *err);
 void weir_archive_close(weir_archive *archive);

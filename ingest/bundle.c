@@ -172,7 +172,7 @@ static weir_status start(weir_bundle *bundle, weir_error *err) {
         return weir_fail_errno(err, "cannot open %s", file);
     packed->fd = fileno(bundle->stream);
     packed->size_bytes = facts.st_size;
-    if (packed->packing != WEIR_PACKING_ZIP_MEMBER)
+    if (packed->packing != WEIR_PACKING_ZIP_ENTRY)
         packed->most_bytes = WEIR_MAX(MOST_EXPANSION * facts.st_size, FREE_EXPANSION_BYTES);
     if (packed->encoding) weir_fork_defer(); /* iconv's table of converters has a lock. */
     weir_status status = bundle->module->open(&bundle->unpacker, *packed, err);
@@ -193,10 +193,10 @@ weir_status weir_bundle_open(weir_bundle *bundle, const char *path, weir_error *
 static weir_status advance(weir_bundle *bundle, weir_error *err) {
     bool is_zip = bundle->packed.packing < WEIR_PACKING_TAR;
     if (is_zip) weir_fork_defer();
-    weir_status status = bundle->module->next(bundle->unpacker, &bundle->member, err);
+    weir_status status = bundle->module->next(bundle->unpacker, &bundle->entry, err);
     if (is_zip) weir_fork_allow();
     bundle->head_bytes = 0;
-    bundle->members++;
+    bundle->entries++;
     return with_name(bundle, status, err);
 }
 
@@ -207,28 +207,28 @@ bool weir_bundle_covers(const weir_bundle *bundle, const char *path) {
 }
 
 weir_status weir_bundle_next(weir_bundle *bundle, weir_error *err) {
-    weir_member *member = &bundle->member;
+    weir_packed_entry *entry = &bundle->entry;
     do {
         WEIR_TRY(advance(bundle, err));
-        if (member->kind == WEIR_MEMBER_END) return WEIR_OK;
-        if (strlen(member->path) >= PATH_MAX)
+        if (entry->kind == WEIR_ENTRY_END) return WEIR_OK;
+        if (strlen(entry->path) >= PATH_MAX)
             return weir_fail(err, WEIR_ERR_INPUT, "%s holds a path of over %d bytes",
                              bundle->file.text, PATH_MAX - 1);
-        bundle->member_path = weir_path_plain(member->path);
-        member->path = bundle->member_path.text;
-        if (depth_of(member->path) > WEIR_MOST_DEPTH)
+        bundle->entry_path = weir_path_plain(entry->path);
+        entry->path = bundle->entry_path.text;
+        if (depth_of(entry->path) > WEIR_MOST_DEPTH)
             return weir_fail(err, WEIR_ERR_INPUT, "folders are nested over %d deep in %s",
                              WEIR_MOST_DEPTH, bundle->file.text);
-    } while (member->kind == WEIR_MEMBER_FOLDER || !*member->path);
+    } while (entry->kind == WEIR_ENTRY_FOLDER || !*entry->path);
     return WEIR_OK;
 }
 
-weir_status weir_bundle_open_member(weir_bundle *bundle, const char *path, int64_t number,
-                                    weir_error *err) {
+weir_status weir_bundle_open_entry(weir_bundle *bundle, const char *path, int64_t number,
+                                   weir_error *err) {
     WEIR_TRY(weir_bundle_open(bundle, path, err));
     do WEIR_TRY(weir_bundle_next(bundle, err));
-    while (bundle->members < number && bundle->member.kind != WEIR_MEMBER_END);
-    if (bundle->member.kind == WEIR_MEMBER_FILE) return WEIR_OK;
+    while (bundle->entries < number && bundle->entry.kind != WEIR_ENTRY_END);
+    if (bundle->entry.kind == WEIR_ENTRY_FILE) return WEIR_OK;
     return weir_fail(err, WEIR_ERR_INPUT, "%s changed while it was read", bundle->file.text);
 }
 
@@ -236,7 +236,7 @@ weir_status weir_bundle_open_at(weir_bundle *bundle, const char *path, int64_t o
                                 int64_t size_bytes, weir_error *err) {
     split(bundle, path);
     bundle->packed = (weir_packed_file){
-        .packing = WEIR_PACKING_ZIP_MEMBER, .start = offset, .most_bytes = size_bytes};
+        .packing = WEIR_PACKING_ZIP_ENTRY, .start = offset, .most_bytes = size_bytes};
     WEIR_TRY(start(bundle, err));
     return advance(bundle, err);
 }
@@ -254,8 +254,8 @@ weir_status weir_bundle_read(weir_bundle *bundle, void *bytes, size_t size_bytes
 }
 
 weir_status weir_bundle_is_at_image(weir_bundle *bundle, bool *is_image, weir_error *err) {
-    *is_image = weir_picture_is_meant(&(weir_picture){0}, bundle->member.path);
-    if (*is_image || bundle->member.kind != WEIR_MEMBER_FILE) return WEIR_OK;
+    *is_image = weir_picture_is_meant(&(weir_picture){0}, bundle->entry.path);
+    if (*is_image || bundle->entry.kind != WEIR_ENTRY_FILE) return WEIR_OK;
     ssize_t got = 0;
     WEIR_TRY(weir_bundle_read(bundle, bundle->head, sizeof bundle->head, &got, err));
     bundle->head_bytes = got;
@@ -268,7 +268,7 @@ void weir_bundle_close(weir_bundle *bundle) {
     if (bundle->stream) weir_stream_close(bundle->stream);
     bundle->unpacker = NULL;
     bundle->stream = NULL;
-    bundle->members = 0;
+    bundle->entries = 0;
 }
 
 /* ---- What it holds --------------------------------------------------------------------------- */
@@ -290,32 +290,30 @@ static bool is_description(const char *path) {
 }
 
 static weir_status take_stock(weir_bundle *bundle, inventory *found, weir_error *err) {
-    const weir_member *member = &bundle->member;
+    const weir_packed_entry *entry = &bundle->entry;
     bool is_zip = bundle->packed.packing == WEIR_PACKING_ZIP;
     const char *inside = bundle->inside.text;
     while (!found->has_image) {
         WEIR_TRY(weir_bundle_next(bundle, err));
-        if (member->kind == WEIR_MEMBER_END) break;
-        if (is_zip && is_office_part(member->path))
+        if (entry->kind == WEIR_ENTRY_END) break;
+        if (is_zip && is_office_part(entry->path))
             return weir_fail(err, WEIR_ERR_INPUT,
                              "%s is an Excel workbook (.xlsx) or another such document; save the "
                              "sheet as CSV UTF-8",
                              bundle->file.text);
-        found->has_array |= is_zip && !*inside && matches("*.npy", member->path);
-        found->has_array |=
-            is_zip && strcmp(member->path, weir_path_of("%s.npy", inside).text) == 0;
-        bool is_named = strcmp(member->path, inside) == 0;
-        if (!weir_bundle_covers(bundle, member->path) ||
-            weir_path_hidden_length(member->path + strlen(inside)) > 0)
+        found->has_array |= is_zip && !*inside && matches("*.npy", entry->path);
+        found->has_array |= is_zip && strcmp(entry->path, weir_path_of("%s.npy", inside).text) == 0;
+        bool is_named = strcmp(entry->path, inside) == 0;
+        if (!weir_bundle_covers(bundle, entry->path) ||
+            weir_path_hidden_length(entry->path + strlen(inside)) > 0)
             continue;
         WEIR_TRY(weir_bundle_is_at_image(bundle, &found->has_image, err));
-        if (member->kind != WEIR_MEMBER_FILE || (is_description(member->path) && !is_named))
-            continue;
+        if (entry->kind != WEIR_ENTRY_FILE || (is_description(entry->path) && !is_named)) continue;
         int code = 0;
         if (found->names.count <= MOST_LISTED)
             WEIR_TRY(
-                weir_dictionary_add(&found->names, member->path, strlen(member->path), &code, err));
-        found->last = bundle->members;
+                weir_dictionary_add(&found->names, entry->path, strlen(entry->path), &code, err));
+        found->last = bundle->entries;
     }
     return WEIR_OK;
 }
@@ -348,7 +346,7 @@ static weir_status choose(const weir_bundle *bundle, const inventory *found,
     contents->kind = found->has_image   ? WEIR_BUNDLE_IMAGES
                      : found->has_array ? WEIR_BUNDLE_NONE
                                         : WEIR_BUNDLE_FILE;
-    contents->member = found->last;
+    contents->entry = found->last;
     if (contents->kind != WEIR_BUNDLE_FILE) return WEIR_OK;
     if (names->count == 1 && !is_named_as_tar(names->names[0]) &&
         !matches("*.@(zip|npz)", names->names[0]))

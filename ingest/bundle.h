@@ -17,7 +17,7 @@ typedef enum weir_bundle_kind {
 
 typedef struct weir_bundle_contents {
     weir_bundle_kind kind;
-    int64_t member;      /* The file's number among the members. */
+    int64_t entry;       /* The file's number among the entries. */
     size_t window_bytes; /* What its decompressor holds while it is open. */
 } weir_bundle_contents;
 
@@ -35,10 +35,10 @@ typedef struct weir_bundle {
     weir_packed_file packed; /* Its encoding may be set before opening. */
     const weir_libarchive_module *module;
     weir_unpacker *unpacker;
-    weir_member member; /* Its path is plain, with no ./ and no slash at either end. */
-    weir_path member_path;
-    int64_t members;   /* Those passed so far. */
-    size_t head_bytes; /* Of the member, which were read to tell its format. */
+    weir_packed_entry entry; /* Its path is plain, with no ./ and no slash at either end. */
+    weir_path entry_path;
+    int64_t entries;   /* Those passed so far. */
+    size_t head_bytes; /* Of the entry, which were read to tell its format. */
     unsigned char head[64];
 } weir_bundle;
 
@@ -56,19 +56,19 @@ weir_path weir_path_plain(const char *path);
 weir_status weir_bundle_look(const char *path, weir_bundle_contents *contents, weir_error *err);
 
 weir_status weir_bundle_open(weir_bundle *bundle, const char *path, weir_error *err);
-/* Moves to the next member that is not a folder. */
+/* Moves to the next entry that is not a folder. */
 weir_status weir_bundle_next(weir_bundle *bundle, weir_error *err);
-/* Whether a member's path is, or lies in, the PATH of FILE:PATH. */
+/* Whether an entry's path is, or lies in, the PATH of FILE:PATH. */
 bool weir_bundle_covers(const weir_bundle *bundle, const char *path);
-/* Opens it and moves to the member of this number. */
-weir_status weir_bundle_open_member(weir_bundle *bundle, const char *path, int64_t number,
-                                    weir_error *err);
-/* The same, straight to the member of a zip that has this offset and size. Any thread may. */
+/* Opens it and moves to the entry of this number. */
+weir_status weir_bundle_open_entry(weir_bundle *bundle, const char *path, int64_t number,
+                                   weir_error *err);
+/* The same, straight to the entry of a zip that has this offset and size. Any thread may. */
 weir_status weir_bundle_open_at(weir_bundle *bundle, const char *path, int64_t offset,
                                 int64_t size_bytes, weir_error *err);
 /* By its name or else its first bytes. Call it before reading. */
 weir_status weir_bundle_is_at_image(weir_bundle *bundle, bool *is_image, weir_error *err);
-/* Gives 0 bytes at the member's end, and only once any CRC has proved right. */
+/* Gives 0 bytes at the entry's end, and only once any CRC has proved right. */
 weir_status weir_bundle_read(weir_bundle *bundle, void *bytes, size_t size_bytes, ssize_t *got,
                              weir_error *err);
 void weir_bundle_close(weir_bundle *bundle);

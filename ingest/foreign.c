@@ -106,8 +106,8 @@ static const format binary_formats[] = {
     {MAGIC("Rar!\x1A\7"), NULL, "a RAR archive; unpack it with `unrar x`"},
 };
 
-/* A zip that has been renamed or piped is known by its first member, whichever program wrote it. */
-static const format first_members[] = {
+/* A zip that has been renamed or piped is known by its first entry, whichever program wrote it. */
+static const format first_entries[] = {
     {MAGIC("[Content_Types].xml"), NULL, workbook},
     {MAGIC("_rels/"), NULL, workbook},
     {MAGIC("docProps/"), NULL, workbook},
@@ -166,12 +166,12 @@ static weir_status look_up(const format *rows, int count, const char *name,
 
 weir_status weir_foreign_check(const char *name, const unsigned char *head, size_t head_bytes,
                                weir_error *err) {
-    enum { MEMBER_NAME_AT = 30 };
+    enum { ENTRY_NAME_AT = 30 };
     if (head_bytes == 0) return WEIR_OK;
     WEIR_TRY(look_up(binary_formats, WEIR_COUNT(binary_formats), name, head, head_bytes, err));
-    if (head_bytes > MEMBER_NAME_AT && memcmp(head, "PK\3\4", 4) == 0)
-        return look_up(first_members, WEIR_COUNT(first_members), name, head + MEMBER_NAME_AT,
-                       head_bytes - MEMBER_NAME_AT, err);
+    if (head_bytes > ENTRY_NAME_AT && memcmp(head, "PK\3\4", 4) == 0)
+        return look_up(first_entries, WEIR_COUNT(first_entries), name, head + ENTRY_NAME_AT,
+                       head_bytes - ENTRY_NAME_AT, err);
     size_t first = head_bytes >= 3 && memcmp(head, "\xEF\xBB\xBF", 3) == 0 ? 3 : 0;
     while (first < head_bytes && head[first] && strchr(" \r\n", head[first])) first++;
     return look_up(text_formats, WEIR_COUNT(text_formats), name, head + first, head_bytes - first,

@@ -21,7 +21,7 @@ typedef struct weir_input_state {
     FILE *spool;
     int64_t spooled_bytes;
     XXH3_state_t *hash;
-    bool gzip, inside_member;
+    bool gzip, inside_stream;
     z_stream zlib; /* Its next_in and avail_in mark the unused part of `stored`, gzip or not. */
     size_t head_given_bytes;
     unsigned char stored[64 << 10];
@@ -86,13 +86,13 @@ weir_status weir_input_look(weir_input *input, weir_error *err) {
     return WEIR_OK;
 }
 
-static weir_status start_member(weir_input *input, weir_error *err) {
+static weir_status start_entry(weir_input *input, weir_error *err) {
     stream *state = input->state;
     if (!state->bundle) state->bundle = calloc(1, sizeof *state->bundle);
     if (!state->bundle) return weir_fail_memory(err);
     weir_bundle_close(state->bundle);
-    WEIR_TRY(weir_bundle_open_member(state->bundle, input->path, input->bundle.member, err));
-    input->size_bytes = state->bundle->member.size_bytes;
+    WEIR_TRY(weir_bundle_open_entry(state->bundle, input->path, input->bundle.entry, err));
+    input->size_bytes = state->bundle->entry.size_bytes;
     return WEIR_OK;
 }
 
@@ -183,7 +183,7 @@ static weir_status read_plain(weir_input *input, unsigned char *bytes, size_t si
     return WEIR_OK;
 }
 
-/* A gzip file may hold several members, as `cat` and bgzip leave them, and zeros that fill its last
+/* A gzip file may hold several streams, as `cat` and bgzip leave them, and zeros that fill its last
  * block. */
 static weir_status read_inflated(weir_input *input, unsigned char *bytes, size_t size_bytes,
                                  size_t *got_bytes, weir_error *err) {
@@ -191,20 +191,20 @@ static weir_status read_inflated(weir_input *input, unsigned char *bytes, size_t
     z_stream *zlib = &state->zlib;
     for (*got_bytes = 0; *got_bytes < size_bytes; *got_bytes = zlib->next_out - bytes) {
         if (zlib->avail_in == 0) WEIR_TRY(refill(input, err));
-        if (zlib->avail_in == 0 && !state->inside_member) break;
+        if (zlib->avail_in == 0 && !state->inside_stream) break;
         zlib->next_out = bytes + *got_bytes;
-        if (!state->inside_member && *zlib->next_in == 0) {
+        if (!state->inside_stream && *zlib->next_in == 0) {
             zlib->next_in++, zlib->avail_in--;
             continue;
         }
-        if (!state->inside_member) inflateReset(zlib);
+        if (!state->inside_stream) inflateReset(zlib);
         zlib->avail_out = (uInt)WEIR_MIN(size_bytes - *got_bytes, (size_t)INT_MAX);
         int outcome = inflate(zlib, Z_NO_FLUSH);
         if (outcome == Z_MEM_ERROR) return weir_fail_memory(err);
         if (outcome != Z_OK && outcome != Z_STREAM_END)
             return weir_fail(err, WEIR_ERR_INPUT, "%s is a damaged gzip file (%s); fetch it again",
                              input->name, zlib->msg ? zlib->msg : "it is cut short");
-        state->inside_member = outcome == Z_OK;
+        state->inside_stream = outcome == Z_OK;
     }
     return WEIR_OK;
 }
@@ -220,7 +220,7 @@ weir_status weir_input_start(weir_input *input, weir_error *err) {
     if (untouched) return WEIR_OK;
     if (!input->state) WEIR_TRY(open_stream(input, err));
     if (input->is_folder || input->bundle.kind == WEIR_BUNDLE_IMAGES) return WEIR_OK;
-    if (input->bundle.kind == WEIR_BUNDLE_FILE) WEIR_TRY(start_member(input, err));
+    if (input->bundle.kind == WEIR_BUNDLE_FILE) WEIR_TRY(start_entry(input, err));
     stream *state = input->state;
     if (state->key)
         WEIR_TRY(weir_archive_start(&state->archive, state->key, weir_input_scratch_folder(input),
@@ -228,7 +228,7 @@ weir_status weir_input_start(weir_input *input, weir_error *err) {
     input->archive_bytes = state->archive.reading_bytes;
     input->done_bytes = 0;
     state->head_given_bytes = 0;
-    state->inside_member = false;
+    state->inside_stream = false;
     XXH3_64bits_reset(state->hash);
     /* An archive's first values may cost much, and often only the header is wanted. */
     WEIR_TRY(refill_with(input, state->key ? sizeof input->head : sizeof state->stored, err));

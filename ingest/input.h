@@ -1,4 +1,4 @@
-/* The bytes of a source: a file, a pipe, standard input, FILE:KEY of an archive of arrays, a member
+/* The bytes of a source: a file, a pipe, standard input, FILE:KEY of an archive of arrays, an entry
  * of a zip or a tar, or a caller's virtual file, inflated if they are gzip. An input can be read
  * again from its start. A pipe allows that by keeping a copy, in a nameless file, of what has come
  * through it. */

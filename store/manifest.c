@@ -147,7 +147,7 @@ static weir_status read_shards(weir_manifest *manifest, const json_t *list, weir
     return rows == manifest->rows ? WEIR_OK : refuse("rows", err);
 }
 
-static weir_status read_members(weir_manifest *manifest, const json_t *json, weir_error *err) {
+static weir_status read_fields(weir_manifest *manifest, const json_t *json, weir_error *err) {
     int64_t chunk_rows = 0;
     manifest->format = weir_json_int_at(json, "format");
     WEIR_TRY(weir_schema_from_json(&manifest->schema, json_object_get(json, "schema"), err));
@@ -177,7 +177,7 @@ static weir_status read_members(weir_manifest *manifest, const json_t *json, wei
 /* Takes `json` over. */
 static weir_status read_manifest(weir_manifest *manifest, json_t *json, const char *path,
                                  weir_error *err) {
-    weir_status status = read_members(manifest, json, err);
+    weir_status status = read_fields(manifest, json, err);
     if (status == WEIR_ERR_DAMAGED) weir_error_prefix(err, "%s is malformed: ", path);
     json_decref(json);
     return status;

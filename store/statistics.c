@@ -8,7 +8,7 @@
 
 enum { LANES = 64 }; /* Columns measured side by side. */
 
-/* The real-valued members of a spread, as the manifest names them. */
+/* The real-valued fields of a spread, as the manifest names them. */
 static const struct {
     const char *key;
     size_t at;

@@ -167,7 +167,7 @@ static weir_status list_source(walk *self, weir_error *err) {
     struct stat facts;
     self->path.text[0] = '\0';
     if (source->bundle.kind == WEIR_BUNDLE_IMAGES)
-        return weir_album_list_members(self->album, self->source, err);
+        return weir_album_list_entries(self->album, self->source, err);
     if (strcmp(source->path, "-") == 0 || stat(source->path, &facts) != 0 ||
         !(S_ISREG(facts.st_mode) || S_ISDIR(facts.st_mode)))
         return weir_fail(err, WEIR_ERR_INPUT, "%s is an image in a pipe; save it to a file",

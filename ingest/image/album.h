@@ -54,8 +54,8 @@ typedef struct weir_album {
     weir_image_file *files;
     int count, capacity;
     size_t wanted_bytes;  /* Still counted once the budget is spent, to name one that would do. */
-    size_t opening_bytes; /* The most that an open member of an archive holds. */
-    FILE *spool;          /* NULL, or a copy of the members that cannot be read where they lie. */
+    size_t opening_bytes; /* The most that an open entry of an archive holds. */
+    FILE *spool;          /* NULL, or a copy of the entries that cannot be read where they lie. */
     char *
         *roots; /* NULL, or (sources): for an archive, the name of the folder that it stands for. */
     int name_bytes; /* The longest. */
@@ -79,7 +79,7 @@ weir_status weir_image_file_blame(weir_image_file *file, weir_error *err, const 
 void weir_image_file_pass_over(weir_image_file *file);
 
 /* packed.c: lists the files of a source that is an archive. */
-weir_status weir_album_list_members(weir_album *album, int source, weir_error *err);
+weir_status weir_album_list_entries(weir_album *album, int source, weir_error *err);
 /* Opens a file wherever it is, or else blames it and leaves `picture->file` NULL. Unless this
  * fails, close the picture either way. Any thread may, for a file of its own. */
 weir_status weir_album_open(const weir_album *album, weir_image_file *file, weir_picture *picture,

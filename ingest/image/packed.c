@@ -18,23 +18,23 @@
 enum {
     PIECE_BYTES = 32 << 10,
     MOST_HELD_BYTES = 4 << 20, /* A larger image is handed to its decoder on disk. */
-    READER_BYTES = 512 << 10,  /* libarchive's buffers, for one member of a zip. */
+    READER_BYTES = 512 << 10,  /* libarchive's buffers, for one entry of a zip. */
     ENTRY_BYTES = 352,         /* Here, twice while the list grows, and in libarchive for a zip. */
     MOST_LINKS = 40,           /* In a chain, as on Linux. */
 };
 
-typedef struct entry {
+typedef struct listed_file {
     char *path;
-    const char *link; /* NULL, or the path of another entry. It lies in the allocation of `path`. */
+    const char *link; /* NULL, or the path of another file. It lies in the allocation of `path`. */
     int64_t number, offset, size_bytes;
     weir_place place; /* WEIR_PLACE_NOWHERE unless it is an image, and no link. */
-} entry;
+} listed_file;
 
 typedef struct lister {
     weir_album *album;
     int source;
     weir_bundle bundle;
-    entry *entries;
+    listed_file *listed;
     size_t count, capacity;
     double reported_seconds;
 } lister;
@@ -50,7 +50,7 @@ static weir_status refuse_copy(const weir_input *source, weir_error *err) {
                            weir_input_scratch_folder(source));
 }
 
-static weir_status copy_to_spool(lister *self, entry *image, weir_error *err) {
+static weir_status copy_to_spool(lister *self, listed_file *image, weir_error *err) {
     weir_album *album = self->album;
     const weir_input *source = &album->sources[self->source];
     if (!album->spool) WEIR_TRY(weir_input_open_scratch(source, &album->spool, err));
@@ -65,7 +65,7 @@ static weir_status copy_to_spool(lister *self, entry *image, weir_error *err) {
     return WEIR_OK;
 }
 
-static weir_status locate(lister *self, entry *file, weir_error *err) {
+static weir_status locate(lister *self, listed_file *file, weir_error *err) {
     bool is_image = false;
     WEIR_TRY(weir_bundle_is_at_image(&self->bundle, &is_image, err));
     if (!is_image) return WEIR_OK;
@@ -75,76 +75,78 @@ static weir_status locate(lister *self, entry *file, weir_error *err) {
 }
 
 /* From the archive's top. An absolute one leads out of the archive, and so to nothing. */
-static weir_path target_of(const weir_member *member) {
-    if (!member->link) return weir_path_of("%s", "");
-    if (member->kind == WEIR_MEMBER_HARD_LINK) return weir_path_plain(member->link);
-    if (*member->link == '/') return weir_path_of("/");
-    return weir_path_plain(weir_path_of("%s/../%s", member->path, member->link).text);
+static weir_path target_of(const weir_packed_entry *entry) {
+    if (!entry->link) return weir_path_of("%s", "");
+    if (entry->kind == WEIR_ENTRY_HARD_LINK) return weir_path_plain(entry->link);
+    if (*entry->link == '/') return weir_path_of("/");
+    return weir_path_plain(weir_path_of("%s/../%s", entry->path, entry->link).text);
 }
 
-/* Hidden members and those outside FILE:PATH are entered too, since links may lead to them. */
+/* Hidden entries and those outside FILE:PATH are entered too, since links may lead to them. */
 static weir_status enter(lister *self, weir_error *err) {
-    const weir_member *member = &self->bundle.member;
+    const weir_packed_entry *entry = &self->bundle.entry;
     weir_album *album = self->album;
-    weir_path target = target_of(member);
-    size_t path_bytes = strlen(member->path) + 1, link_bytes = strlen(target.text) + 1;
+    weir_path target = target_of(entry);
+    size_t path_bytes = strlen(entry->path) + 1, link_bytes = strlen(target.text) + 1;
     album->wanted_bytes += ENTRY_BYTES + path_bytes + link_bytes;
     if (!weir_budget_admits(album->budget, album->wanted_bytes))
         return weir_album_add(
-            album, (weir_image_file){self->bundle.member_path.text, .source = self->source}, err);
+            album, (weir_image_file){self->bundle.entry_path.text, .source = self->source}, err);
     if (self->count == self->capacity) {
         size_t capacity = WEIR_MAX(1024, 2 * self->capacity);
-        entry *entries = realloc(self->entries, capacity * sizeof *entries);
-        if (!entries) return weir_fail_memory(err);
-        self->entries = entries;
+        listed_file *listed = realloc(self->listed, capacity * sizeof *listed);
+        if (!listed) return weir_fail_memory(err);
+        self->listed = listed;
         self->capacity = capacity;
     }
     char *path = malloc(path_bytes + link_bytes);
     if (!path) return weir_fail_memory(err);
-    memcpy(path, member->path, path_bytes);
+    memcpy(path, entry->path, path_bytes);
     memcpy(path + path_bytes, target.text, link_bytes);
-    entry *added = &self->entries[self->count++];
-    *added = (entry){path,
-                     member->link ? path + path_bytes : NULL,
-                     self->bundle.members,
-                     member->offset,
-                     member->size_bytes,
-                     WEIR_PLACE_NOWHERE};
-    return member->kind == WEIR_MEMBER_FILE ? locate(self, added, err) : WEIR_OK;
+    listed_file *added = &self->listed[self->count++];
+    *added = (listed_file){path,
+                           entry->link ? path + path_bytes : NULL,
+                           self->bundle.entries,
+                           entry->offset,
+                           entry->size_bytes,
+                           WEIR_PLACE_NOWHERE};
+    return entry->kind == WEIR_ENTRY_FILE ? locate(self, added, err) : WEIR_OK;
 }
 
 static int by_path(const void *a, const void *b) {
-    return strcmp(((const entry *)a)->path, ((const entry *)b)->path);
+    return strcmp(((const listed_file *)a)->path, ((const listed_file *)b)->path);
 }
 
 static int by_path_and_number(const void *a, const void *b) {
     int order = by_path(a, b);
-    return order ? order : ((const entry *)a)->number < ((const entry *)b)->number ? -1 : 1;
+    return order                                                                 ? order
+           : ((const listed_file *)a)->number < ((const listed_file *)b)->number ? -1
+                                                                                 : 1;
 }
 
 static int by_start(const void *start, const void *at) {
-    return strncmp(start, ((const entry *)at)->path, strlen(start));
+    return strncmp(start, ((const listed_file *)at)->path, strlen(start));
 }
 
-/* Of two members with one path, unpacking leaves the later, unless that is a link to the first. */
+/* Of two entries with one path, unpacking leaves the later, unless that is a link to the first. */
 static void sort_entries(lister *self) {
     if (self->count == 0) return;
-    qsort(self->entries, self->count, sizeof *self->entries, by_path_and_number);
+    qsort(self->listed, self->count, sizeof *self->listed, by_path_and_number);
     size_t kept = 0;
     for (size_t i = 0; i < self->count; i++) {
-        entry next = self->entries[i];
-        bool repeats = kept > 0 && by_path(&self->entries[kept - 1], &next) == 0;
+        listed_file next = self->listed[i];
+        bool repeats = kept > 0 && by_path(&self->listed[kept - 1], &next) == 0;
         if (repeats && next.link && strcmp(next.link, next.path) == 0) {
             free(next.path);
             continue;
         }
-        if (repeats) free(self->entries[--kept].path);
-        self->entries[kept++] = next;
+        if (repeats) free(self->listed[--kept].path);
+        self->listed[kept++] = next;
     }
     self->count = kept;
 }
 
-static bool is_wanted(const lister *self, const entry *at) {
+static bool is_wanted(const lister *self, const listed_file *at) {
     return weir_bundle_covers(&self->bundle, at->path) &&
            weir_path_hidden_length(at->path + strlen(self->bundle.inside.text)) == 0;
 }
@@ -153,7 +155,7 @@ static bool is_wanted(const lister *self, const entry *at) {
 static weir_path root_of(const lister *self) {
     const char *inside = self->bundle.inside.text;
     weir_folder top = {""};
-    for (const entry *at = self->entries; at < self->entries + self->count; at++) {
+    for (const listed_file *at = self->listed; at < self->listed + self->count; at++) {
         if (!is_wanted(self, at)) continue;
         if (strcmp(at->path, inside) == 0)
             return weir_path_of("%.*s", (int)(basename(inside) - inside), inside);
@@ -166,20 +168,21 @@ static weir_path root_of(const lister *self) {
     return weir_path_of("%.*s", top.length ? top.length + 1 : 0, top.name);
 }
 
-static weir_status add_link(lister *self, const entry *link, weir_image_file file,
+static weir_status add_link(lister *self, const listed_file *link, weir_image_file file,
                             weir_error *err) {
-    const entry *at = link;
+    const listed_file *at = link;
     for (int followed = 0; at && at->link && followed < MOST_LINKS; followed++) {
         weir_path folder = weir_path_of("%s/", at->link);
         if (!*at->link || by_start(folder.text, link) == 0) {
             self->album->loops++;
             return WEIR_OK;
         }
-        if (bsearch(folder.text, self->entries, self->count, sizeof *at, by_start))
+        if (bsearch(folder.text, self->listed, self->count, sizeof *at, by_start))
             return weir_fail(err, WEIR_ERR_INPUT,
                              "%s holds a link to a folder, %s; unpack it, or pack it with `tar -h`",
                              self->bundle.file.text, link->path);
-        at = bsearch(&(entry){(char *)at->link}, self->entries, self->count, sizeof *at, by_path);
+        at = bsearch(&(listed_file){(char *)at->link}, self->listed, self->count, sizeof *at,
+                     by_path);
     }
     file.place = at ? at->place : WEIR_PLACE_NOWHERE;
     file.offset = at ? at->offset : 0;
@@ -201,11 +204,11 @@ static weir_status add_entries(lister *self, weir_error *err) {
     weir_album *album = self->album;
     weir_path root = root_of(self);
     WEIR_TRY(name_source(self, root, err));
-    for (const entry *at = self->entries; at < self->entries + self->count; at++) {
+    for (const listed_file *at = self->listed; at < self->listed + self->count; at++) {
         if (!weir_bundle_covers(&self->bundle, at->path)) continue;
         if (!is_wanted(self, at)) { /* A hidden folder counts once. */
             size_t length = weir_path_hidden_length(at->path);
-            album->hidden += at == self->entries || strncmp(at[-1].path, at->path, length + 1) != 0;
+            album->hidden += at == self->listed || strncmp(at[-1].path, at->path, length + 1) != 0;
             continue;
         }
         weir_image_file file = {at->path + strlen(root.text), .size_bytes = at->size_bytes,
@@ -227,13 +230,13 @@ static weir_status list(lister *self, weir_error *err) {
     WEIR_TRY(weir_bundle_open(&self->bundle, source->path, err));
     for (;;) {
         WEIR_TRY(weir_bundle_next(&self->bundle, err));
-        if (self->bundle.member.kind == WEIR_MEMBER_END) break;
+        if (self->bundle.entry.kind == WEIR_ENTRY_END) break;
         WEIR_TRY(enter(self, err));
         WEIR_TRY(report(self, err));
     }
     if (album->spool && fflush(album->spool) != 0) return refuse_copy(source, err);
     sort_entries(self);
-    for (const entry *at = self->entries; at < self->entries + self->count; at++) {
+    for (const listed_file *at = self->listed; at < self->listed + self->count; at++) {
         size_t held_bytes = READER_BYTES + WEIR_MIN(at->size_bytes, MOST_HELD_BYTES);
         if (at->place != WEIR_PLACE_NOWHERE)
             album->opening_bytes = WEIR_MAX(album->opening_bytes, held_bytes);
@@ -248,7 +251,7 @@ static weir_status check_budget(weir_album *album, weir_error *err) {
     return WEIR_OK;
 }
 
-weir_status weir_album_list_members(weir_album *album, int source, weir_error *err) {
+weir_status weir_album_list_entries(weir_album *album, int source, weir_error *err) {
     lister self = {album, source, .reported_seconds = weir_host_seconds()};
     size_t window_bytes = album->sources[source].bundle.window_bytes;
     if (!album->roots) album->wanted_bytes += WEIR_BUNDLE_BYTES;
@@ -258,8 +261,8 @@ weir_status weir_album_list_members(weir_album *album, int source, weir_error *e
     if (status == WEIR_OK) status = check_budget(album, err);
     album->wanted_bytes -= window_bytes;
     weir_bundle_close(&self.bundle);
-    for (size_t i = 0; i < self.count; i++) free(self.entries[i].path);
-    free(self.entries);
+    for (size_t i = 0; i < self.count; i++) free(self.listed[i].path);
+    free(self.listed);
     return status;
 }
 
@@ -288,7 +291,7 @@ static weir_status copy_from_tar(const weir_input *source, const weir_image_file
     return status;
 }
 
-/* Each member of a zip has its own checksum, so damage is the fault of one file. */
+/* Each entry of a zip has its own checksum, so damage is the fault of one file. */
 static weir_status copy_from_zip(const weir_input *source, const weir_image_file *file, int to,
                                  weir_error *err) {
     weir_bundle zip = {0};
@@ -313,8 +316,8 @@ static weir_status open_copy(const weir_input *source, int64_t size_bytes, FILE 
     return *copy ? WEIR_OK : weir_fail_memory(err);
 }
 
-static weir_status open_member(const weir_album *album, const weir_image_file *file,
-                               weir_picture *picture, weir_error *err) {
+static weir_status open_entry(const weir_album *album, const weir_image_file *file,
+                              weir_picture *picture, weir_error *err) {
     const weir_input *source = &album->sources[file->source];
     if (file->place == WEIR_PLACE_NOWHERE)
         return weir_fail(err, WEIR_ERR_INPUT, "it is a link to no image in the archive");
@@ -341,7 +344,7 @@ weir_status weir_album_open(const weir_album *album, weir_image_file *file, weir
     if (file->place == WEIR_PLACE_FOLDER) {
         status = weir_picture_open(picture, weir_album_path(album, file).text, &cause);
     } else {
-        status = open_member(album, file, picture, &cause);
+        status = open_entry(album, file, picture, &cause);
         errno = 0; /* weir_picture_close asks it what the decoder met. */
         if (status != WEIR_OK && status != WEIR_ERR_INPUT)
             return weir_fail(err, status, "%s", cause.message);

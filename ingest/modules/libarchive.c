@@ -164,13 +164,13 @@ static weir_status open_unpacker(weir_unpacker **unpacker, weir_packed_file file
     self->position = file.start;
     if (file.packing == WEIR_PACKING_TAR_GZIP) WEIR_TRY(open_gzip(self, err));
     if (file.packing == WEIR_PACKING_TAR_COMPRESSED) WEIR_TRY(open_decompressor(self, err));
-    if (file.packing != WEIR_PACKING_ZIP_MEMBER)
+    if (file.packing != WEIR_PACKING_ZIP_ENTRY)
         self->utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", NULL);
     struct archive *archive = self->archive = archive_read_new();
     if (!archive) return weir_fail_memory(err);
     int outcome = file.packing == WEIR_PACKING_ZIP
                       ? archive_read_support_format_zip_seekable(archive)
-                  : file.packing == WEIR_PACKING_ZIP_MEMBER
+                  : file.packing == WEIR_PACKING_ZIP_ENTRY
                       ? archive_read_support_format_zip_streamable(archive)
                       : archive_read_support_format_tar(archive);
     if (outcome != ARCHIVE_OK) return refuse(self, archive, err);
@@ -196,11 +196,11 @@ static void close_unpacker(weir_unpacker *self) {
     free(self);
 }
 
-/* ---- Members --------------------------------------------------------------------------------- */
+/* ---- Entries --------------------------------------------------------------------------------- */
 
 static int two_bytes_at(const unsigned char *bytes) { return bytes[0] | bytes[1] << 8; }
 
-/* libarchive tells only where a zip's member has its data. Its header ends there, after a name and
+/* libarchive tells only where a zip's entry has its data. Its header ends there, after a name and
  * extra fields whose lengths it gives. Methods other than none and deflate are read only in turn,
  * since their dictionaries would be too much for every worker to hold. */
 static int64_t find_zip_header(weir_unpacker *self, int64_t data) {
@@ -221,28 +221,28 @@ static int64_t find_zip_header(weir_unpacker *self, int64_t data) {
     return -1;
 }
 
-static int64_t offset_of(weir_unpacker *self, struct archive_entry *entry) {
+static int64_t offset_of(weir_unpacker *self, struct archive_entry *header) {
     int64_t data = archive_filter_bytes(self->archive, 0);
     if (self->file.packing == WEIR_PACKING_ZIP) return find_zip_header(self, data);
     bool is_whole =
-        self->file.packing == WEIR_PACKING_TAR && archive_entry_sparse_count(entry) == 0;
+        self->file.packing == WEIR_PACKING_TAR && archive_entry_sparse_count(header) == 0;
     return is_whole ? data : -1;
 }
 
-static weir_member member_of(weir_unpacker *self, struct archive_entry *entry) {
-    weir_member member = {WEIR_MEMBER_HARD_LINK, archive_entry_pathname(entry),
-                          archive_entry_hardlink(entry), .offset = -1};
-    if (member.link) return member;
-    member.link = archive_entry_symlink(entry);
-    mode_t type = archive_entry_filetype(entry);
-    member.kind = member.link        ? WEIR_MEMBER_SYMBOLIC_LINK
-                  : type == AE_IFREG ? WEIR_MEMBER_FILE
-                  : type == AE_IFDIR ? WEIR_MEMBER_FOLDER
-                                     : WEIR_MEMBER_SPECIAL;
-    if (member.kind != WEIR_MEMBER_FILE) return member;
-    member.size_bytes = archive_entry_size(entry);
-    member.offset = offset_of(self, entry);
-    return member;
+static weir_packed_entry entry_of(weir_unpacker *self, struct archive_entry *header) {
+    weir_packed_entry entry = {WEIR_ENTRY_HARD_LINK, archive_entry_pathname(header),
+                               archive_entry_hardlink(header), .offset = -1};
+    if (entry.link) return entry;
+    entry.link = archive_entry_symlink(header);
+    mode_t type = archive_entry_filetype(header);
+    entry.kind = entry.link         ? WEIR_ENTRY_SYMBOLIC_LINK
+                 : type == AE_IFREG ? WEIR_ENTRY_FILE
+                 : type == AE_IFDIR ? WEIR_ENTRY_FOLDER
+                                    : WEIR_ENTRY_SPECIAL;
+    if (entry.kind != WEIR_ENTRY_FILE) return entry;
+    entry.size_bytes = archive_entry_size(header);
+    entry.offset = offset_of(self, header);
+    return entry;
 }
 
 /* A tar ends with zeros, which libarchive does not insist on. */
@@ -255,42 +255,42 @@ static weir_status finish(weir_unpacker *self, weir_error *err) {
     return self->failure == WEIR_OK ? WEIR_OK : refuse(self, self->archive, err);
 }
 
-static weir_status read_header(weir_unpacker *self, weir_member *member, weir_error *err) {
-    struct archive_entry *entry = NULL;
-    int outcome = archive_read_next_header(self->archive, &entry);
+static weir_status read_header(weir_unpacker *self, weir_packed_entry *entry, weir_error *err) {
+    struct archive_entry *header = NULL;
+    int outcome = archive_read_next_header(self->archive, &header);
     if (outcome == ARCHIVE_EOF) return finish(self, err);
     if (outcome != ARCHIVE_OK && outcome != ARCHIVE_WARN) return refuse(self, self->archive, err);
     if (outcome == ARCHIVE_WARN && self->file.encoding)
         return weir_fail(err, WEIR_ERR_INPUT,
                          "holds a name that is not in %s; give another --encoding",
                          self->file.encoding);
-    if (archive_entry_is_encrypted(entry))
+    if (archive_entry_is_encrypted(header))
         return weir_fail(err, WEIR_ERR_INPUT, "is encrypted; unpack it with its password");
-    *member = member_of(self, entry);
-    if (self->file.packing == WEIR_PACKING_ZIP_MEMBER) {
+    *entry = entry_of(self, header);
+    if (self->file.packing == WEIR_PACKING_ZIP_ENTRY) {
         self->unread_bytes = self->file.most_bytes; /* Its size may follow its data. */
         return WEIR_OK;
     }
-    if (!member->path || member->size_bytes < 0) return refuse_damage("a member's header", err);
-    if (member->size_bytes > self->file.most_bytes - self->claimed_bytes - TAR_HEADER_BYTES)
+    if (!entry->path || entry->size_bytes < 0) return refuse_damage("a member's header", err);
+    if (entry->size_bytes > self->file.most_bytes - self->claimed_bytes - TAR_HEADER_BYTES)
         return refuse_size(self, err);
-    self->claimed_bytes += member->size_bytes + TAR_HEADER_BYTES;
-    self->unread_bytes = member->size_bytes;
+    self->claimed_bytes += entry->size_bytes + TAR_HEADER_BYTES;
+    self->unread_bytes = entry->size_bytes;
     return WEIR_OK;
 }
 
-static weir_status next_member(weir_unpacker *self, weir_member *member, weir_error *err) {
-    *member = (weir_member){WEIR_MEMBER_END};
+static weir_status next_entry(weir_unpacker *self, weir_packed_entry *entry, weir_error *err) {
+    *entry = (weir_packed_entry){WEIR_ENTRY_END};
     locale_t usual = uselocale(self->utf8);
     self->wants_header = !is_compressed(self);
-    weir_status status = read_header(self, member, err);
+    weir_status status = read_header(self, entry, err);
     self->wants_header = false;
     uselocale(usual);
     return status;
 }
 
-static weir_status read_member(weir_unpacker *self, void *bytes, size_t size_bytes, ssize_t *got,
-                               weir_error *err) {
+static weir_status read_entry(weir_unpacker *self, void *bytes, size_t size_bytes, ssize_t *got,
+                              weir_error *err) {
     *got = archive_read_data(self->archive, bytes, size_bytes);
     if (*got < 0) return refuse(self, self->archive, err);
     self->unread_bytes -= *got;
@@ -299,5 +299,5 @@ static weir_status read_member(weir_unpacker *self, void *bytes, size_t size_byt
     return WEIR_OK;
 }
 
-const weir_libarchive_module weir_libarchive = {WEIR_RELEASE, open_unpacker, next_member,
-                                                read_member, close_unpacker};
+const weir_libarchive_module weir_libarchive = {WEIR_RELEASE, open_unpacker, next_entry, read_entry,
+                                                close_unpacker};

@@ -29,7 +29,7 @@ static weir_status refuse(const weir_scan *scan, const weir_block *block, weir_e
                          "%s, %s %" PRId64 ": the last row looks like a total of the others; "
                          "delete it, or leave it out with --skip-bad",
                          reader->input->name, weir_line_noun(reader->input->is_columnar), line);
-    int cells = block->fault_cells, width = scan->lanes.count;
+    int cells = block->fault_cells, width = scan->map.count;
     const char *ending = scan->table->predicting ? "" : ", or leave such rows out with --skip-bad";
     if (cells < width)
         return weir_fail(err, WEIR_ERR_INPUT,
@@ -52,7 +52,7 @@ static void add_samples(weir_field *field, const double *samples, size_t count, 
 
 static weir_status add_sighting(weir_scan *scan, const weir_block *block, const weir_note *note,
                                 weir_error *err) {
-    weir_field *field = &scan->table->fields[scan->lanes.lanes[note->column].field];
+    weir_field *field = &scan->table->fields[scan->map.columns[note->column].field];
     if (field->sightings[note->form]) return WEIR_OK;
     weir_sighting *seen = field->sightings[note->form] = malloc(sizeof *seen);
     if (!seen) return weir_fail_memory(err);
@@ -109,7 +109,7 @@ weir_status weir_scan_absorb(weir_scan *scan, const weir_block *block, weir_erro
         add_samples(field, block->samples + i, block->sample_count, table->names.count);
         if (weir_field_is_hashed(field)) WEIR_TRY(add_hashes(table, block, field, err));
     }
-    for (int row = 0; scan->lanes.histogram_field >= 0 && row < block->rows; row++)
+    for (int row = 0; scan->map.histogram_field >= 0 && row < block->rows; row++)
         WEIR_TRY(weir_histogram_add(&table->histogram, block->labels[row], err));
     weir_scan_compare_with_targets(scan, block);
     for (int i = 0; i < block->note_count; i++)

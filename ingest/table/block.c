@@ -78,7 +78,7 @@ static void note_forms(weir_block *block, const weir_field *field, weir_note pla
     for (; forms; forms &= forms - 1) {
         place.form = __builtin_ctz(forms);
         if (weir_field_quotes(field, place.form) &&
-            block->note_count < note_capacity(block->lanes->table->names.count))
+            block->note_count < note_capacity(block->map->table->names.count))
             block->notes[block->note_count++] = place;
     }
 }
@@ -101,8 +101,8 @@ static float code_of(weir_block *block, const weir_field *field, weir_note place
         code = weir_dictionary_find(categories, name, weir_category_name(field, cell, value, name));
     if (code >= 0) return (float)code;
     if (field->crowded) return 0; /* The table will be read again. */
-    if (block->lanes->table->like && !block->lanes->table->appending) {
-        weir_tally *tally = &block->tallies[block->lanes->lanes[place.column].field];
+    if (block->map->table->like && !block->map->table->appending) {
+        weir_tally *tally = &block->tallies[block->map->columns[place.column].field];
         if (tally->counts[WEIR_FORM_UNSEEN]++ == 0)
             note_forms(block, field, place, WEIR_FORM(UNSEEN));
         return NAN;
@@ -112,8 +112,8 @@ static float code_of(weir_block *block, const weir_field *field, weir_note place
 }
 
 bool weir_block_read_cell(weir_block *block, weir_cursor *cursor, int column, float *value_place) {
-    const weir_table *table = block->lanes->table;
-    int index = block->lanes->lanes[column].field;
+    const weir_table *table = block->map->table;
+    int index = block->map->columns[column].field;
     const weir_field *field = &table->fields[index];
     weir_note place = {(int)(cursor->at - block->stretch.text), cursor->lines, column};
     weir_cell cell = weir_cursor_cell(cursor);
@@ -140,11 +140,11 @@ static bool hash_plain_number(weir_cursor *cursor, weir_tally *tally, float *pla
 }
 
 /* Kept out of the loop over a row, which most tables run without it. */
-__attribute__((noinline)) static bool read_unmarked_number(const weir_lanes *lanes,
-                                                           const weir_column_lane *lane,
+__attribute__((noinline)) static bool read_unmarked_number(const weir_column_map *map,
+                                                           const weir_mapped_column *mapped,
                                                            weir_cursor *cursor, weir_tally *tally,
                                                            float *place) {
-    return read_plain_number(cursor, lane->marked_decimal, lane->offset, &lanes->marks, tally,
+    return read_plain_number(cursor, mapped->marked_decimal, mapped->offset, &map->marks, tally,
                              place);
 }
 
@@ -155,20 +155,20 @@ static bool is_remark(weir_cell cell) {
 
 /* Returns the number of cells, not counting empty ones and remarks past the last column. */
 static int read_row(weir_block *block, weir_cursor *cursor, bool *sound) {
-    const weir_lanes *lanes = block->lanes;
+    const weir_column_map *map = block->map;
     int column = 0, row = block->rows;
-    for (; column < lanes->count && !cursor->row_ended; column++) {
-        const weir_column_lane *lane = &lanes->lanes[column];
-        float *place = &block->values[lane->at + row * lane->stride];
-        weir_tally *tally = &block->tallies[WEIR_MAX(lane->field, 0)];
-        if (lane->decimal &&
-            read_plain_number(cursor, lane->decimal, lane->offset, NULL, tally, place))
+    for (; column < map->count && !cursor->row_ended; column++) {
+        const weir_mapped_column *mapped = &map->columns[column];
+        float *place = &block->values[mapped->at + row * mapped->stride];
+        weir_tally *tally = &block->tallies[WEIR_MAX(mapped->field, 0)];
+        if (mapped->decimal &&
+            read_plain_number(cursor, mapped->decimal, mapped->offset, NULL, tally, place))
             continue;
-        if (lane->marked_decimal && read_unmarked_number(lanes, lane, cursor, tally, place))
+        if (mapped->marked_decimal && read_unmarked_number(map, mapped, cursor, tally, place))
             continue;
-        if (lane->field < 0)
+        if (mapped->field < 0)
             weir_cursor_raw_cell(cursor);
-        else if (!lane->hashes_plainly || !hash_plain_number(cursor, tally, place))
+        else if (!mapped->hashes_plainly || !hash_plain_number(cursor, tally, place))
             *sound &= weir_block_read_cell(block, cursor, column, place);
     }
     int cells = column;
@@ -180,22 +180,22 @@ static int read_row(weir_block *block, weir_cursor *cursor, bool *sound) {
 }
 
 float *weir_block_targets(const weir_block *block) {
-    const weir_table *table = block->lanes->table;
+    const weir_table *table = block->map->table;
     size_t feature_values = (size_t)table->block_rows * table->schema.shape[0];
     return table->target_count > 0 ? block->values + feature_values : NULL;
 }
 
 bool weir_block_has_targets(const weir_block *block, int row) {
     const float *targets = weir_block_targets(block);
-    int count = block->lanes->table->target_count;
+    int count = block->map->table->target_count;
     for (int target = 0; targets && target < count; target++)
         if (isnan(targets[row * count + target])) return false;
     return true;
 }
 
 static bool is_known_category(const weir_block *block, int column, weir_cell cell) {
-    const weir_table *table = block->lanes->table;
-    int field = column < block->lanes->count ? block->lanes->lanes[column].field : -1;
+    const weir_table *table = block->map->table;
+    int field = column < block->map->count ? block->map->columns[column].field : -1;
     return table->like && field >= 0 &&
            weir_dictionary_find(&table->fields[field].column->categories, cell.text, cell.length) >=
                0;
@@ -234,7 +234,7 @@ static bool is_total(const weir_block *block, weir_cursor row) {
 }
 
 bool weir_block_meet_fault(weir_block *block, weir_fault fault, int line, int cells) {
-    bool skipped = weir_fault_is_skipped(block->lanes->table, fault);
+    bool skipped = weir_fault_is_skipped(block->map->table, fault);
     block->ragged_rows += fault == WEIR_FAULT_RAGGED;
     block->total_rows += fault == WEIR_FAULT_TOTAL;
     if (skipped && block->fault != WEIR_FAULT_NONE) return true;
@@ -262,13 +262,13 @@ uint32_t weir_group_of(const weir_table *table, weir_cell cell) {
     return (uint32_t)XXH3_64bits(name, length) | 1;
 }
 
-static uint32_t group_of(const weir_lanes *lanes, weir_cursor row) {
-    for (int column = 0; column < lanes->group_column; column++) weir_cursor_raw_cell(&row);
-    return weir_group_of(lanes->table, weir_cursor_cell(&row));
+static uint32_t group_of(const weir_column_map *map, weir_cursor row) {
+    for (int column = 0; column < map->group_column; column++) weir_cursor_raw_cell(&row);
+    return weir_group_of(map->table, weir_cursor_cell(&row));
 }
 
 static void sample_row(weir_block *block, const weir_cursor *after) {
-    int fields = block->lanes->table->names.count;
+    int fields = block->map->table->names.count;
     size_t passed = after->at - block->stretch.text;
     if (passed * block->sample_capacity <= block->sample_count * block->stretch.length) return;
     double *sample = block->samples + (size_t)block->sample_count++ * fields;
@@ -278,14 +278,14 @@ static void sample_row(weir_block *block, const weir_cursor *after) {
 static bool take_row(weir_block *block, weir_cursor *cursor) {
     const weir_cursor start = *cursor;
     block->places[block->rows] = block->source_rows++ + cursor->empty_rows;
-    bool sound = true, predicting = block->lanes->table->predicting;
-    bool sifts = !block->lanes->table->labels_samples; /* Such a row names no image anyway. */
+    bool sound = true, predicting = block->map->table->predicting;
+    bool sifts = !block->map->table->labels_samples; /* Such a row names no image anyway. */
     if (sifts && is_ruling(cursor)) {
         while (!cursor->row_ended) weir_cursor_raw_cell(cursor);
         block->ruling_rows++;
         return true;
     }
-    if (sifts && *cursor->at < '0' && weir_row_is_comment(start, &block->lanes->layout->body)) {
+    if (sifts && *cursor->at < '0' && weir_row_is_comment(start, &block->map->layout->body)) {
         while (!cursor->row_ended) weir_cursor_raw_cell(cursor);
         if (block->comment_rows++ == 0) block->comment_line = start.lines;
         return true;
@@ -293,13 +293,13 @@ static bool take_row(weir_block *block, weir_cursor *cursor) {
     int cells = read_row(block, cursor, &sound);
     if (cursor->unclosed)
         return weir_block_meet_fault(block, WEIR_FAULT_QUOTE, cursor->lines, cells);
-    if (cells != block->lanes->count)
+    if (cells != block->map->count)
         return weir_block_meet_fault(block, WEIR_FAULT_RAGGED, start.lines, cells);
     if (block->stretch.last && sifts && is_total(block, start))
         return weir_block_meet_fault(block, WEIR_FAULT_TOTAL, start.lines, cells);
-    if (block->lanes->group_column >= 0) block->groups[block->rows] = group_of(block->lanes, start);
+    if (block->map->group_column >= 0) block->groups[block->rows] = group_of(block->map, start);
     bool targeted = weir_block_has_targets(block, block->rows);
-    int histogram_field = block->lanes->histogram_field;
+    int histogram_field = block->map->histogram_field;
     if (histogram_field >= 0)
         block->labels[block->rows] = targeted ? block->tallies[histogram_field].last : NAN;
     sample_row(block, cursor);
@@ -311,10 +311,9 @@ static bool take_row(weir_block *block, weir_cursor *cursor) {
 
 /* The stretch ends above them from now on, for all who walk it. Returns their number. */
 static int cut_footnotes(weir_block *block) {
-    const weir_lanes *lanes = block->lanes;
-    if (!block->stretch.last || lanes->table->labels_samples) return 0;
-    weir_footnotes notes =
-        weir_footnotes_find(block->stretch, lanes->delimiter, &lanes->layout->body);
+    const weir_column_map *map = block->map;
+    if (!block->stretch.last || map->table->labels_samples) return 0;
+    weir_footnotes notes = weir_footnotes_find(block->stretch, map->delimiter, &map->layout->body);
     block->stretch.length = notes.offset;
     return notes.rows;
 }
@@ -323,7 +322,7 @@ static void parse(weir_job *job, int worker) {
     (void)worker;
     weir_block *block = (weir_block *)job;
     const weir_stretch *stretch = &block->stretch;
-    for (int field = 0; field < block->lanes->table->names.count; field++)
+    for (int field = 0; field < block->map->table->names.count; field++)
         block->tallies[field] = WEIR_EMPTY_TALLY;
     block->rows = block->spoilt_rows = block->ragged_rows = block->total_rows = 0;
     block->untargeted_rows = block->empty_rows = block->note_count = block->lines = 0;
@@ -331,7 +330,7 @@ static void parse(weir_job *job, int worker) {
     block->sample_count = 0;
     block->has_placeholders = false;
     block->fault = WEIR_FAULT_NONE;
-    if (block->lanes->delimiter == WEIR_SLICED) {
+    if (block->map->delimiter == WEIR_SLICED) {
         weir_block_read_slice(block);
         return;
     }
@@ -345,8 +344,8 @@ static void parse(weir_job *job, int worker) {
     weir_cursor cursor = weir_block_cursor(block, 0);
     while (weir_cursor_find_row(&cursor) && take_row(block, &cursor)) {
     }
-    for (int field = 0; field < block->lanes->table->names.count; field++)
-        weir_field_mask(&block->lanes->table->fields[field], block->values, block->rows);
+    for (int field = 0; field < block->map->table->names.count; field++)
+        weir_field_mask(&block->map->table->fields[field], block->values, block->rows);
     if (block->comment_rows == 0) block->comment_line = cursor.lines;
     block->comment_rows += footnotes;
     block->lines = cursor.lines;
@@ -362,15 +361,14 @@ size_t weir_block_bytes(int fields) {
            note_capacity(fields) * sizeof(weir_note);
 }
 
-weir_status weir_block_init(weir_block *block, const weir_lanes *lanes, weir_error *err) {
-    int fields = lanes->table->names.count;
+weir_status weir_block_init(weir_block *block, const weir_column_map *map, weir_error *err) {
+    int fields = map->table->names.count;
     int read_fields = 0; /* A later file may lack the others. */
-    for (int i = 0; i < fields; i++)
-        read_fields += lanes->table->fields[i].role != WEIR_ROLE_DROPPED;
+    for (int i = 0; i < fields; i++) read_fields += map->table->fields[i].role != WEIR_ROLE_DROPPED;
     size_t rows = row_capacity(read_fields);
     *block =
         (weir_block){.job.run = parse,
-                     .lanes = lanes,
+                     .map = map,
                      .text = malloc(WEIR_STRETCH_BYTES),
                      .values = malloc(value_capacity(fields) * sizeof(float)),
                      .tallies = malloc(fields * sizeof(weir_tally)),

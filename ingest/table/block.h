@@ -6,27 +6,28 @@
 
 #include "ingest/table/table.h"
 
-/* One column of one file. */
-typedef struct weir_column_lane {
+/* Where one column of a file goes. */
+typedef struct weir_mapped_column {
     int field; /* -1 if the column is not read. */
     int at, stride;
     char decimal;        /* Set if a plain number can go straight to its place. */
     char marked_decimal; /* Set instead if it must first be compared with the numbers in --na. */
     bool hashes_plainly; /* The hash of a plain number can go straight there. */
     double offset;
-} weir_column_lane;
+} weir_mapped_column;
 
-typedef struct weir_lanes {
+/* The same for all of a file's columns. */
+typedef struct weir_column_map {
     const weir_table *table;
     char delimiter;
     int count;
-    weir_column_lane *lanes;
+    weir_mapped_column *columns;
     int group_column;    /* -1 if there is none. */
     int histogram_field; /* The target whose values tell the task, or -1. */
     const weir_layout *layout;
     weir_sentinels marks; /* The numbers in --na. */
     bool has_more_marks;  /* Than those can hold. */
-} weir_lanes;
+} weir_column_map;
 
 /* Where a field's first cell of a form worth quoting starts. */
 typedef struct weir_note {
@@ -51,7 +52,7 @@ static inline bool weir_fault_is_skipped(const weir_table *table, weir_fault fau
 
 typedef struct weir_block {
     weir_job job;
-    const weir_lanes *lanes;
+    const weir_column_map *map;
     weir_stretch stretch;
     char *text;          /* (WEIR_STRETCH_BYTES): room for the stretch, unless it is a long row. */
     float *values;       /* Laid out by the fields' `at` and `stride`. */
@@ -72,7 +73,7 @@ typedef struct weir_block {
 } weir_block;
 
 size_t weir_block_bytes(int fields);
-weir_status weir_block_init(weir_block *block, const weir_lanes *lanes, weir_error *err);
+weir_status weir_block_init(weir_block *block, const weir_column_map *map, weir_error *err);
 void weir_block_free(weir_block *block);
 
 /* (rows, target_count), or NULL without targets. The features start at `values`. */
@@ -91,7 +92,7 @@ uint32_t weir_group_of(const weir_table *table, weir_cell cell);
 static inline weir_cursor weir_block_cursor(const weir_block *block, int offset) {
     const weir_stretch *stretch = &block->stretch;
     return (weir_cursor){stretch->text + offset, stretch->text + stretch->length,
-                         block->lanes->delimiter};
+                         block->map->delimiter};
 }
 
 /* Codes are never negative, so a placeholder is: it says where its cell starts. */

@@ -14,7 +14,7 @@ typedef struct weir_cell {
     uint8_t type; /* 0, but for a cell of a slice that holds a value and not text. */
 } weir_cell;
 
-/* In place of a delimiter, for a stretch that is a slice of columns: see ingest/columns/slice.h. */
+/* In place of a delimiter, for a stretch that is a slice of columns: see slice.h. */
 #define WEIR_SLICED '\xFF'
 
 typedef struct weir_cursor {

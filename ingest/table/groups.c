@@ -73,7 +73,7 @@ static float value_at(const weir_block *block, const weir_field *field, int row)
 
 void weir_group_finder_add(weir_group_finder *finder, const weir_block *block) {
     const float *targets = weir_block_targets(block);
-    size_t target_count = (size_t)block->lanes->table->target_count;
+    size_t target_count = (size_t)block->map->table->target_count;
     for (int i = 0; i < finder->count; i++) {
         const weir_field *field = finder->candidates[i];
         bool has_few =

@@ -15,17 +15,17 @@ static bool are_same(const weir_field *field, weir_cell a, weir_cell b) {
 /* The cells of the row's first `count` targets. False if the row is not whole. */
 static bool read_targets(const weir_scan *scan, weir_cursor row, weir_cell *cells, int count) {
     int column = 0;
-    for (; column < scan->lanes.count && !row.row_ended; column++) {
+    for (; column < scan->map.count && !row.row_ended; column++) {
         weir_cell cell = weir_cursor_cell(&row);
         const weir_field *field =
-            &scan->table->fields[WEIR_MAX(scan->lanes.lanes[column].field, 0)];
-        if (scan->lanes.lanes[column].field < 0 || field->role != WEIR_ROLE_TARGET ||
+            &scan->table->fields[WEIR_MAX(scan->map.columns[column].field, 0)];
+        if (scan->map.columns[column].field < 0 || field->role != WEIR_ROLE_TARGET ||
             field->target_index >= count)
             continue;
         cells[field->target_index] = cell;
         if (weir_field_lacks(field, weir_table_value(scan->table, field, cell).form)) return false;
     }
-    return column == scan->lanes.count;
+    return column == scan->map.count;
 }
 
 static void compare_row(const weir_scan *scan, weir_cursor *row) {
@@ -35,9 +35,8 @@ static void compare_row(const weir_scan *scan, weir_cursor *row) {
     bool is_whole = read_targets(scan, *row, cells, count);
     for (int column = 0; !row->row_ended; column++) {
         weir_cell cell = weir_cursor_cell(row);
-        if (!is_whole || column >= scan->lanes.count || scan->lanes.lanes[column].field < 0)
-            continue;
-        weir_field *field = &table->fields[scan->lanes.lanes[column].field];
+        if (!is_whole || column >= scan->map.count || scan->map.columns[column].field < 0) continue;
+        weir_field *field = &table->fields[scan->map.columns[column].field];
         if (!field->equal_targets) continue;
         for (int i = 0; i < count; i++)
             if (field->equal_targets >> i & 1 && !are_same(field, cell, cells[i]))

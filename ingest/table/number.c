@@ -164,7 +164,7 @@ bool weir_number_read(weir_cell cell, bool decimal_comma, weir_value *value) {
         numeral number = {0};
         take_currency(&cell, &read);
         take_numeral(&cell, &number);
-        if (!negative) negative = take_minus(&cell); /* As ledgers export it: 12.50- */
+        if (!negative) negative = take_minus(&cell); /* As accounting programs export it: 12.50- */
         while (take_space(&cell)) {
         }
         take_currency(&cell, &read);

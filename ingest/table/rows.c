@@ -53,7 +53,7 @@ static void copy_kept(table_rows *self, int rows) {
         find_row(self, self->row + row);
         for (int column = 0; !self->cursor.row_ended; column++) {
             weir_cell cell = weir_cursor_raw_cell(&self->cursor);
-            int kept = column < self->scan.lanes.count ? self->kept_of_column[column] : -1;
+            int kept = column < self->scan.map.count ? self->kept_of_column[column] : -1;
             if (kept < 0) continue;
             self->kept_cells[row * self->rows.kept_count + kept] = text;
             text += weir_cell_copy(cell, text, SIZE_MAX) + 1;

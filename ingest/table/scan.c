@@ -77,38 +77,38 @@ weir_status weir_scan_start(weir_scan *scan, weir_input *input, weir_error *err)
 
 weir_status weir_scan_equip(weir_scan *scan, weir_pool *pool, int block_count, weir_error *err) {
     scan->pool = pool;
-    scan->lanes.table = scan->table;
+    scan->map.table = scan->table;
     scan->blocks = calloc((size_t)block_count, sizeof *scan->blocks);
     if (!scan->blocks) return weir_fail_memory(err);
     while (scan->block_count < block_count)
-        WEIR_TRY(weir_block_init(&scan->blocks[scan->block_count++], &scan->lanes, err));
+        WEIR_TRY(weir_block_init(&scan->blocks[scan->block_count++], &scan->map, err));
     return WEIR_OK;
 }
 
-static void list_marks(weir_lanes *lanes, const weir_list *missing) {
+static void list_marks(weir_column_map *map, const weir_list *missing) {
     for (int i = 0; i < missing->count; i++) {
         const char *mark = missing->items[i], *end = mark + strlen(mark);
         double number = NAN;
         if (weir_float_read(mark, end, strchr(mark, ',') ? ',' : '.', &number) != end ||
             !isfinite(number))
             continue;
-        if (lanes->marks.count == WEIR_MOST_SENTINELS)
-            lanes->has_more_marks = true;
+        if (map->marks.count == WEIR_MOST_SENTINELS)
+            map->has_more_marks = true;
         else
-            lanes->marks.values[lanes->marks.count++] = number;
+            map->marks.values[map->marks.count++] = number;
     }
 }
 
-static weir_column_lane lane_for(const weir_scan *scan, int index) {
+static weir_mapped_column map_column(const weir_scan *scan, int index) {
     const weir_field *field = &scan->table->fields[index];
-    weir_column_lane lane = {index, field->at, field->stride, .offset = field->rule.offset};
+    weir_mapped_column mapped = {index, field->at, field->stride, .offset = field->rule.offset};
     char decimal = field->rule.notation.decimal_comma ? ',' : '.';
     bool plain = decimal != scan->layout.delimiter && !field->rule.may_be_lists;
-    bool marked = scan->lanes.marks.count > 0;
-    if (plain && field->rule.kind == WEIR_COLUMN_NUMBER && !scan->lanes.has_more_marks)
-        *(marked ? &lane.marked_decimal : &lane.decimal) = decimal;
-    lane.hashes_plainly = plain && !marked && weir_field_is_hashed(field);
-    return lane;
+    bool marked = scan->map.marks.count > 0;
+    if (plain && field->rule.kind == WEIR_COLUMN_NUMBER && !scan->map.has_more_marks)
+        *(marked ? &mapped.marked_decimal : &mapped.decimal) = decimal;
+    mapped.hashes_plainly = plain && !marked && weir_field_is_hashed(field);
+    return mapped;
 }
 
 static weir_status refuse_absent(const weir_scan *scan, const weir_field *field, weir_error *err) {
@@ -132,9 +132,9 @@ static weir_status find_name(const weir_dictionary *names, weir_name_index *inde
 }
 
 static weir_status refuse_extra(const weir_scan *scan, weir_name_index *fields, weir_error *err) {
-    for (int column = 0, field = 0; column < scan->lanes.count; column++) {
+    for (int column = 0, field = 0; column < scan->map.count; column++) {
         const char *name = scan->layout.names.names[column];
-        if (scan->lanes.lanes[column].field >= 0) continue;
+        if (scan->map.columns[column].field >= 0) continue;
         WEIR_TRY(find_name(&scan->table->names, fields, name, &field, err));
         if (field < 0)
             return weir_fail(
@@ -147,30 +147,30 @@ static weir_status refuse_extra(const weir_scan *scan, weir_name_index *fields, 
 }
 
 static weir_status place_fields(weir_scan *scan, weir_name_index *columns, weir_error *err) {
-    weir_column_lane *lanes = scan->lanes.lanes;
-    scan->lanes.histogram_field = -1;
+    weir_mapped_column *mapped = scan->map.columns;
+    scan->map.histogram_field = -1;
     for (int index = 0, column = 0; index < scan->table->names.count; index++) {
         const weir_field *field = &scan->table->fields[index];
         if (field->role == WEIR_ROLE_DROPPED) continue;
         WEIR_TRY(find_name(&scan->layout.names, columns, field->name, &column, err));
-        if (column < 0 || lanes[column].field >= 0) return refuse_absent(scan, field, err);
-        lanes[column] = lane_for(scan, index);
+        if (column < 0 || mapped[column].field >= 0) return refuse_absent(scan, field, err);
+        mapped[column] = map_column(scan, index);
         if (field->role == WEIR_ROLE_TARGET && weir_table_guesses_task(scan->table))
-            scan->lanes.histogram_field = index;
+            scan->map.histogram_field = index;
     }
     return WEIR_OK;
 }
 
 weir_status weir_scan_bind(weir_scan *scan, weir_error *err) {
     const weir_table *table = scan->table;
-    weir_lanes *lanes = &scan->lanes;
-    free(lanes->lanes);
-    *lanes = (weir_lanes){table, scan->layout.delimiter, scan->layout.names.count,
-                          .layout = &scan->layout};
-    lanes->lanes = calloc((size_t)lanes->count + 1, sizeof *lanes->lanes);
-    if (!lanes->lanes) return weir_fail_memory(err);
-    for (int column = 0; column < lanes->count; column++) lanes->lanes[column].field = -1;
-    list_marks(lanes, &table->missing);
+    weir_column_map *map = &scan->map;
+    free(map->columns);
+    *map = (weir_column_map){table, scan->layout.delimiter, scan->layout.names.count,
+                             .layout = &scan->layout};
+    map->columns = calloc((size_t)map->count + 1, sizeof *map->columns);
+    if (!map->columns) return weir_fail_memory(err);
+    for (int column = 0; column < map->count; column++) map->columns[column].field = -1;
+    list_marks(map, &table->missing);
     weir_name_index columns = {0}, fields = {0};
     weir_status status = place_fields(scan, &columns, err);
     if (status == WEIR_OK && !table->like) status = refuse_extra(scan, &fields, err);
@@ -244,7 +244,7 @@ void weir_scan_close(weir_scan *scan) {
     wait_for_all(scan);
     for (int i = 0; i < scan->block_count; i++) weir_block_free(&scan->blocks[i]);
     free(scan->blocks);
-    free(scan->lanes.lanes);
+    free(scan->map.columns);
     weir_layout_free(&scan->layout);
     weir_reader_close(&scan->reader);
 }

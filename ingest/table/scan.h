@@ -12,7 +12,7 @@ typedef struct weir_scan {
     weir_pool *pool;
     weir_reader reader;
     weir_layout layout;
-    weir_lanes lanes;
+    weir_column_map map;
     int64_t lines; /* Above the oldest block. */
     weir_block *blocks;
     int block_count, oldest, pending;

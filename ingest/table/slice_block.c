@@ -103,15 +103,15 @@ static weir_cursor cursor_at(const weir_block *block, weir_slice_shape shape, in
 /* Clears `places` of the rows that it spoils. */
 static void read_column(weir_block *block, weir_slice_shape shape, int place, int rows,
                         const marks *missing) {
-    const weir_lanes *lanes = block->lanes;
-    const int index = lanes->lanes[place].field;
-    const weir_field *field = &lanes->table->fields[index];
+    const weir_column_map *map = block->map;
+    const int index = map->columns[place].field;
+    const weir_field *field = &map->table->fields[index];
     const char *start = block->stretch.text;
     const size_t first = (size_t)place * shape.stride;
     const column self = {start + first,
                          (const weir_slot *)(start + weir_slice_slots_at(shape)) + first, field,
                          &block->tallies[index], block->values + field->at};
-    const bool has_labels = index == lanes->histogram_field;
+    const bool has_labels = index == map->histogram_field;
     const bool has_numbers = field->rule.kind == WEIR_COLUMN_NUMBER;
     const bool is_usual = has_numbers && !has_labels && missing->count == 0;
     for (int sample = 0, row = 0; sample < block->sample_count; sample++) {
@@ -126,12 +126,12 @@ static void read_column(weir_block *block, weir_slice_shape shape, int place, in
             }
             if (has_labels) block->labels[row] = self.tally->last;
         }
-        block->samples[(size_t)sample * lanes->table->names.count + index] = self.tally->last;
+        block->samples[(size_t)sample * map->table->names.count + index] = self.tally->last;
     }
 }
 
 static void move_row(weir_block *block, int from, int to) {
-    const weir_table *table = block->lanes->table;
+    const weir_table *table = block->map->table;
     for (const weir_field *field = table->fields; field < table->fields + table->names.count;
          field++)
         if (field->role != WEIR_ROLE_DROPPED)
@@ -141,28 +141,28 @@ static void move_row(weir_block *block, int from, int to) {
 }
 
 static void keep_rows(weir_block *block, weir_slice_shape shape, int rows) {
-    const weir_lanes *lanes = block->lanes;
+    const weir_column_map *map = block->map;
     for (int row = 0; row < rows; row++) {
         bool sound = block->places[row], targeted = weir_block_has_targets(block, row);
         block->spoilt_rows += !sound;
         block->untargeted_rows += sound && !targeted;
-        if (!lanes->table->predicting && !(sound && targeted)) continue;
+        if (!map->table->predicting && !(sound && targeted)) continue;
         int to = block->rows++;
         if (to < row) move_row(block, row, to);
         if (!targeted) block->labels[to] = NAN;
         block->places[to] = row;
-        if (lanes->group_column < 0) continue;
-        weir_cursor cursor = cursor_at(block, shape, lanes->group_column, row);
-        block->groups[to] = weir_group_of(lanes->table, weir_cursor_cell(&cursor));
+        if (map->group_column < 0) continue;
+        weir_cursor cursor = cursor_at(block, shape, map->group_column, row);
+        block->groups[to] = weir_group_of(map->table, weir_cursor_cell(&cursor));
     }
 }
 
 /* A column that --drop names may hold anything, even while it is watched. */
 static bool meets_opaque_cell(weir_block *block, weir_slice_shape shape) {
-    const weir_lanes *lanes = block->lanes;
+    const weir_column_map *map = block->map;
     for (int place = 0; place < shape.columns; place++) {
-        int index = lanes->lanes[place].field;
-        if ((index < 0 || lanes->table->fields[index].watched) && place != lanes->group_column)
+        int index = map->columns[place].field;
+        if ((index < 0 || map->table->fields[index].watched) && place != map->group_column)
             continue;
         const char *types = block->stretch.text + (size_t)place * shape.stride;
         const char *found = memchr(types, WEIR_CELL_OPAQUE, shape.rows);
@@ -175,8 +175,7 @@ static bool meets_opaque_cell(weir_block *block, weir_slice_shape shape) {
 /* As in text, the word counts only if no row above has it. */
 static bool ends_in_total(const weir_block *block, weir_slice_shape shape) {
     const int last = shape.rows - 1;
-    if (!block->stretch.last || block->lanes->table->labels_samples ||
-        (last == 0 && shape.is_first))
+    if (!block->stretch.last || block->map->table->labels_samples || (last == 0 && shape.is_first))
         return false;
     weir_cursor row = cursor_at(block, shape, 0, last);
     weir_cell word = {""};
@@ -198,7 +197,7 @@ static bool ends_in_total(const weir_block *block, weir_slice_shape shape) {
 
 void weir_block_read_slice(weir_block *block) {
     if (block->stretch.length == 0) return;
-    const weir_table *table = block->lanes->table;
+    const weir_table *table = block->map->table;
     const weir_slice_shape shape = weir_slice_shape_of(block->stretch.text + block->stretch.length);
     int rows = block->lines = block->source_rows = shape.rows;
     if (meets_opaque_cell(block, shape)) return;
@@ -209,7 +208,7 @@ void weir_block_read_slice(weir_block *block) {
     for (int row = 0; row < rows; row++) block->places[row] = true;
     const marks missing = numbers_among(&table->missing);
     for (int place = 0; place < shape.columns; place++)
-        if (block->lanes->lanes[place].field >= 0) read_column(block, shape, place, rows, &missing);
+        if (block->map->columns[place].field >= 0) read_column(block, shape, place, rows, &missing);
     keep_rows(block, shape, rows);
     for (int i = 0; i < table->names.count; i++)
         weir_field_mask(&table->fields[i], block->values, block->rows);

@@ -126,7 +126,7 @@ static weir_status write_block(const weir_table *table, const weir_block *block,
     weir_sink_rows rows = {block->rows,
                            block->values,
                            weir_block_targets(block),
-                           .groups = block->lanes->group_column >= 0 ? block->groups : NULL,
+                           .groups = block->map->group_column >= 0 ? block->groups : NULL,
                            .places = block->places,
                            .source_count = block->source_rows};
     return weir_sink_append(sink, rows, err);
@@ -146,7 +146,7 @@ static weir_status read_file(weir_scan *scan, weir_group_finder *finder, weir_si
     return WEIR_OK;
 }
 
-static weir_status remember(weir_table *table, weir_error *err) {
+static weir_status reentry(weir_table *table, weir_error *err) {
     if (table->like) return WEIR_OK;
     json_decref(table->schema.reading);
     table->schema.reading = weir_table_reading_to_json(table);
@@ -171,9 +171,9 @@ static weir_status tell_new_columns(const weir_scan *scan, weir_error *err) {
     weir_status status = WEIR_OK;
     const char *first = NULL;
     int count = 0;
-    for (int column = 0; status == WEIR_OK && column < scan->lanes.count; column++) {
+    for (int column = 0; status == WEIR_OK && column < scan->map.count; column++) {
         const char *name = scan->layout.names.names[column];
-        if (scan->lanes.lanes[column].field >= 0) continue;
+        if (scan->map.columns[column].field >= 0) continue;
         if (known.count == 0) status = list_known(table, &known, err);
         if (status != WEIR_OK || weir_dictionary_find(&known, name, strlen(name)) >= 0) continue;
         if (count++ == 0) first = name;
@@ -196,7 +196,7 @@ static weir_status read_files(weir_scan *scan, weir_group_finder *finder, weir_s
     weir_sink_end(sink);
     WEIR_TRY(weir_table_arrange(table, err));
     WEIR_TRY(weir_group_finder_begin(finder, table, err));
-    WEIR_TRY(remember(table, err));
+    WEIR_TRY(reentry(table, err));
     if (table->schema.shape[0] > 0) WEIR_TRY(weir_sink_begin(sink, &table->schema, err));
     for (int i = 0; i < sink->input_count; i++) {
         if (!first || i > 0) WEIR_TRY(weir_scan_start(scan, &sink->inputs[i], err));
@@ -247,7 +247,7 @@ static weir_status store(weir_scan *scan, weir_group_finder *finder, weir_sink *
     if (found_group) WEIR_TRY(read_files(scan, finder, sink, false, err));
     if (sink->measuring) return WEIR_OK;
     WEIR_TRY(check_substance(scan, sink->inputs[0].name, err));
-    WEIR_TRY(remember(table, err));
+    WEIR_TRY(reentry(table, err));
     return weir_sink_finish(sink, weir_table_left_out(table), err);
 }
 

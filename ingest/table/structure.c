@@ -92,9 +92,8 @@ weir_status weir_scan_follow_structure(weir_scan *scan, const weir_ingest_option
 /* Rows that only follow another dataset's columns may do without groups. */
 weir_status weir_scan_bind_group(weir_scan *scan, weir_error *err) {
     const weir_table *table = scan->table;
-    scan->lanes.group_column =
-        table->group ? weir_names_find(&scan->layout.names, table->group) : -1;
-    if (!table->group || scan->lanes.group_column >= 0 || (table->like && !table->appending))
+    scan->map.group_column = table->group ? weir_names_find(&scan->layout.names, table->group) : -1;
+    if (!table->group || scan->map.group_column >= 0 || (table->like && !table->appending))
         return WEIR_OK;
     const weir_column_names among = weir_layout_columns(&scan->layout, scan->reader.input->name);
     weir_status status = weir_column_refuse(&among, table->group, err);

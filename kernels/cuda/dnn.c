@@ -58,7 +58,7 @@ static cudnnStatus_t describe(const weir_dnn *d, const weir_dnn_call *call) {
     return cudnnSetConvolutionMathType(d->convolution, math_for(call, CUDNN_DEFAULT_MATH));
 }
 
-/* The three results' records have the same members but different types. */
+/* The three results' records have the same fields but different types. */
 #define CANDIDATE(record)                                                                          \
     ((candidate){(int)(record).algo, (record).mathType,                                            \
                  (record).status == CUDNN_STATUS_SUCCESS &&                                        \

@@ -2,7 +2,7 @@
 
 Keywords are the `weir` command's flags, with underscores for dashes. `weir.sklearn`, `weir.optuna`
 and `weir.keras` each need the package that they are named for. Only the names in each `__all__`,
-and their members without a leading underscore, are public.
+and their attributes without a leading underscore, are public.
 """
 
 import importlib

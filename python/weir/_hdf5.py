@@ -26,9 +26,9 @@ def is_dataset(value: object) -> bool:
 
 def _enum_names(dataset: Any) -> dict[int, bytes]:
     """An enum with one value to a row is labels, which keep their names."""
-    members = sys.modules["h5py"].check_enum_dtype(dataset.dtype) or {}
+    labels = sys.modules["h5py"].check_enum_dtype(dataset.dtype) or {}
     is_labels = dataset.size == dataset.shape[0] if dataset.shape else False
-    return {value: name.encode() for name, value in members.items()} if is_labels else {}
+    return {value: name.encode() for name, value in labels.items()} if is_labels else {}
 
 
 def holds_text(dataset: Any) -> bool:

@@ -28,11 +28,11 @@ TEST(one_holder_at_a_time) {
     assert_string_equal(listing(".").text, "");
 }
 
-static weir_status take_as(weir_lease **lease, uint64_t team, int seat) {
-    return weir_lease_take(lease, "lease", "run", (weir_lease_role){team, seat}, &err);
+static weir_status take_as(weir_lease **lease, uint64_t group, int index) {
+    return weir_lease_take(lease, "lease", "run", (weir_lease_role){group, index}, &err);
 }
 
-TEST(a_team_holds_it_together) {
+TEST(a_group_holds_it_together) {
     weir_lease *first = NULL, *second = NULL, *third = NULL;
     assert_ok(take_as(&first, 7, 0));
     assert_false(weir_lease_is_shared(first));
@@ -115,7 +115,7 @@ TEST(contenders_never_hold_it_together) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         scratch_test(one_holder_at_a_time),
-        scratch_test(a_team_holds_it_together),
+        scratch_test(a_group_holds_it_together),
         scratch_test(a_dead_local_holder_is_replaced_at_once),
         scratch_test(another_hosts_claim_stands_for_a_minute),
         scratch_test(a_holder_learns_that_it_was_replaced),

@@ -75,13 +75,15 @@ def test_an_imagined_cards_arena_is_the_doubles(weir, command):
     assert found == expected and any(part["memory"] == "device" for part in found)
 
 
-def test_each_remedy_fits_an_imagined_card(weir):
+def test_each_suggestion_fits_an_imagined_card(weir):
     command = ("train", *RESNET, "--resize", 600, "--batch", 8, "--gpu-mem", "1200M", "--dry-run")
     message = weir.fails(*command, env=NO_CUDA, code=3)
-    remedies = [shlex.split(each) for each in re.findall(r"(?:run|or) with (--\S+ \w+)", message)]
-    assert {"--gpu-mem", "--resize", "--model"} <= {flag for flag, _ in remedies}
-    for remedy in remedies:
-        plan = json.loads(weir(*command, *remedy, "--json", env=NO_CUDA).stdout)["plan"]
+    suggestions = [
+        shlex.split(each) for each in re.findall(r"(?:run|or) with (--\S+ \w+)", message)
+    ]
+    assert {"--gpu-mem", "--resize", "--model"} <= {flag for flag, _ in suggestions}
+    for suggestion in suggestions:
+        plan = json.loads(weir(*command, *suggestion, "--json", env=NO_CUDA).stdout)["plan"]
         assert plan["device_bytes"] <= plan["device_budget_bytes"]
 
 

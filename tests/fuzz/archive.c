@@ -1,4 +1,4 @@
-/* Archives. libarchive parses their bytes, so most inputs are a list of members instead, a line for
+/* Archives. libarchive parses their bytes, so most inputs are a list of entries instead, a line for
  * each, which reaches what weir makes of their paths and links: "a/1.bmp", "link>target" or
  * "hard=target". An input that starts as a zip does is taken as it is. */
 #include <stdio.h>
@@ -6,12 +6,12 @@
 #include "base/module.h"
 #include "tests/fuzz/fuzz.h"
 
-enum { BLOCK_BYTES = 512, NAME_BYTES = 100, MOST_MEMBERS = 64 };
+enum { BLOCK_BYTES = 512, NAME_BYTES = 100, MOST_ENTRIES = 64 };
 
 #define IMAGE "BM\0\0\0\0\0\0\0\0\x1A\0\0\0\x0C\0\0\0\1\0\1\0\1\0\x18\0\1\2\3\0"
 
-/* Fills the zeroed `at`, and returns where the next member goes. */
-static char *put_member(char *at, const char *line) {
+/* Fills the zeroed `at`, and returns where the next entry goes. */
+static char *put_entry(char *at, const char *line) {
     enum { SIZE_AT = 124, SUM_AT = 148, TYPE_AT = 156, LINK_AT = 157, MAGIC_AT = 257 };
     size_t length = strcspn(line, ">=\n");
     bool is_link = line[length] == '>' || line[length] == '=';
@@ -30,9 +30,9 @@ static char *put_member(char *at, const char *line) {
 }
 
 static void write_tar(const char *lines) {
-    char tar[(2 * MOST_MEMBERS + 2) * BLOCK_BYTES] = {0}, *end = tar;
-    for (int count = 0; *lines && count < MOST_MEMBERS; count++) {
-        end = put_member(end, lines);
+    char tar[(2 * MOST_ENTRIES + 2) * BLOCK_BYTES] = {0}, *end = tar;
+    for (int count = 0; *lines && count < MOST_ENTRIES; count++) {
+        end = put_entry(end, lines);
         lines = strchrnul(lines, '\n');
         lines += *lines != '\0';
     }

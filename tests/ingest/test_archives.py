@@ -30,7 +30,7 @@ CSV = b"a,b\n" + b"".join(b"%d,%d\n" % (i % 7, i * i % 11) for i in range(30000)
 
 
 class Unseekable(io.BytesIO):
-    """Makes zipfile put each member's size after its data, as macOS does."""
+    """Makes zipfile put each entry's size after its data, as macOS does."""
 
     def seek(self, *_):
         raise OSError
@@ -40,8 +40,8 @@ def zipped(files, method=zipfile.ZIP_DEFLATED, buffer=io.BytesIO, zip64=False):
     file = buffer()
     with zipfile.ZipFile(file, "w", method) as archive:
         for name, content in files.items():
-            with archive.open(name, "w", force_zip64=zip64) as member:
-                member.write(content)
+            with archive.open(name, "w", force_zip64=zip64) as entry:
+                entry.write(content)
     return file.getvalue()
 
 
@@ -87,9 +87,9 @@ def assert_same(stored, expected):
 
 @pytest.mark.parametrize("packer", PACKERS)
 def test_an_archive_gives_the_dataset_of_its_folder(ingest, tmp_path, packer):
-    members = [*under("photos/", PHOTOS | CLUTTER).items(), ("__MACOSX/photos/._1.jpg", b"\0\5")]
-    random.Random(0).shuffle(members)
-    stored = ingest(PACKERS[packer](dict(members)))
+    entries = [*under("photos/", PHOTOS | CLUTTER).items(), ("__MACOSX/photos/._1.jpg", b"\0\5")]
+    random.Random(0).shuffle(entries)
+    stored = ingest(PACKERS[packer](dict(entries)))
     assert_same(stored, ingest(write(tmp_path / "photos", PHOTOS)))
     assert stored.left_out == {"1 file": "not an image", "4 items": "hidden"}
 
@@ -129,8 +129,8 @@ def test_names_in_a_local_encoding(ingest):
 
 
 @pytest.mark.parametrize("compression", ["", "gz"])
-def test_links_and_members_that_were_replaced(ingest, compression):
-    members = [
+def test_links_and_entries_that_were_replaced(ingest, compression):
+    entries = [
         ("cat/1.png", encode(flat(9))),
         ("cat/2.png", (tarfile.SYMTYPE, "../.blobs/2")),
         (".blobs/2", encode(flat(2))),
@@ -140,11 +140,11 @@ def test_links_and_members_that_were_replaced(ingest, compression):
         ("dog/up", (tarfile.SYMTYPE, "..")),
         ("cat/1.png", encode(flat(1))),
     ]
-    stored = ingest(tarred(members, compression), "--skip-bad")
+    stored = ingest(tarred(entries, compression), "--skip-bad")
     assert stored.array("x")[:, 0, 0, 0].tolist() == [1, 2, 3, 3]
     assert stored.left_out["dog/3.png"] == "it is a link to no image in the archive"
-    members.append(("puppy", (tarfile.SYMTYPE, "dog")))
-    assert "a link to a folder, puppy" in ingest.fails(tarred(members, compression))
+    entries.append(("puppy", (tarfile.SYMTYPE, "dog")))
+    assert "a link to a folder, puppy" in ingest.fails(tarred(entries, compression))
 
 
 @pytest.mark.parametrize("packer", USUAL)
@@ -245,7 +245,7 @@ def test_a_password_is_named(ingest):
 
 
 def test_what_expands_too_far_is_refused(ingest):
-    """The second is zeros after the end of a tar, which no member claims."""
+    """The second is zeros after the end of a tar, which no entry claims."""
     header = tarfile.TarInfo("a/1.bmp")
     header.size = 300 << 20
     zeros = zstandard.compress(bytes(1 << 20))

@@ -32,10 +32,10 @@ def saved(save):
     return file.getvalue()
 
 
-def zipped(members):
+def zipped(entries):
     def save(file):
         with zipfile.ZipFile(file, "w") as archive:
-            for name, text in members.items():
+            for name, text in entries.items():
                 archive.writestr(name, text)
 
     return saved(save)

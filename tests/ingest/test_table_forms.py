@@ -51,7 +51,7 @@ SAVED = {
         for i, row in enumerate(ROWS)
     ),
     "gzip": gzip.compress(CLEAN.encode()),
-    "gzip members": gzip.compress(CLEAN[:20].encode()) + gzip.compress(CLEAN[20:].encode()),
+    "gzip streams": gzip.compress(CLEAN[:20].encode()) + gzip.compress(CLEAN[20:].encode()),
     "files in other orders": [lines(ROWS[:2]), "Price;size;city\n34000.5;2.25;Paris\n-7;;Köln\n"],
 }
 

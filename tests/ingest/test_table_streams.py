@@ -113,10 +113,10 @@ def repeated_table(path, total_bytes):
     """A small gzip file that inflates to at least `total_bytes`; returns its number of rows."""
     rows = np.random.default_rng(0).normal(size=(50, 20))
     text = "".join(",".join(f"{v:.17g}" for v in row) + ",some words\n" for row in rows) * 400
-    members = -(-total_bytes // len(text))
+    streams = -(-total_bytes // len(text))
     header = ",".join(f"c{i}" for i in range(21)) + "\n"
-    path.write_bytes(gzip.compress(header.encode()) + gzip.compress(text.encode()) * members)
-    return members * 400 * len(rows)
+    path.write_bytes(gzip.compress(header.encode()) + gzip.compress(text.encode()) * streams)
+    return streams * 400 * len(rows)
 
 
 @pytest.mark.memory

@@ -93,14 +93,14 @@ def test_a_study_recomputes_but_never_slices_batch_norm(lab):
     assert lab.trials().val_loss[0] == lab.train(*flags, model=DEEP)["val_loss"]
 
 
-def remedies(message):
+def suggestions(message):
     return [shlex.split(each) for each in re.findall(r"(?:run|or) with (--\S+ [\w]+)", message)]
 
 
-def test_a_refusal_names_the_largest_of_each_remedy(lab):
+def test_a_refusal_names_the_largest_of_each_suggestion(lab):
     images.ingest(lab, (8, 8, 3), rows=400)
     flags = ("--dry-run", "--resize", "800x600", "--batch", 256, "--mem", "1500M")
-    named = dict(remedies(lab.refused(*flags, model="resnet50", code=3)))
+    named = dict(suggestions(lab.refused(*flags, model="resnet50", code=3)))
     assert list(named) == ["--mem", "--batch", "--resize"]
     width, height = map(int, named["--resize"].split("x"))
     assert width / height == pytest.approx(4 / 3, rel=0.01)
@@ -113,7 +113,9 @@ def test_a_refusal_names_the_largest_of_each_remedy(lab):
         lab.train(*flags, flag, value, model="resnet50")
         lab.refused(*flags, flag, larger[flag], model="resnet50", code=3)
     small = ("--dry-run", "--resize", 32, "--mem", "700M")
-    assert dict(remedies(lab.refused(*small, model="resnet152", code=3)))["--model"] == "resnet50"
+    assert (
+        dict(suggestions(lab.refused(*small, model="resnet152", code=3)))["--model"] == "resnet50"
+    )
 
 
 def random_training(dice):
@@ -136,7 +138,7 @@ def random_training(dice):
 
 @pytest.mark.memory
 @pytest.mark.parametrize("seed", range(24))
-def test_a_random_training_keeps_to_its_budget_or_is_refused_with_remedies_that_do(lab, seed):
+def test_a_random_training_keeps_to_its_budget_or_is_refused_with_suggestions_that_do(lab, seed):
     dice = random.Random(seed)
     images.ingest(lab, (12, 12, 3))
     model, flags = random_training(dice)
@@ -145,10 +147,10 @@ def test_a_random_training_keeps_to_its_budget_or_is_refused_with_remedies_that_
     budget = least + int((most - least) * dice.random() ** 2)
     arguments = lab.arguments(*flags, "--overwrite", "--mem", budget, model=model)
     outcome = lab.weir(*arguments, "--dry-run", code=(0, 3))
-    for remedy in remedies(outcome.stderr) if outcome.returncode else [[]]:
-        peak, result = lab.weir.peak_bytes(*arguments, *remedy)
+    for suggestion in suggestions(outcome.stderr) if outcome.returncode else [[]]:
+        peak, result = lab.weir.peak_bytes(*arguments, *suggestion)
         assert peak <= result["plan"]["host_bytes"] <= result["plan"]["host_budget_bytes"]
-    assert outcome.returncode == 0 or remedies(outcome.stderr)
+    assert outcome.returncode == 0 or suggestions(outcome.stderr)
 
 
 def test_a_study_does_not_blame_the_budget_for_slices_that_suit_the_cache(lab):

@@ -112,8 +112,8 @@ def test_datasets_with_other_offsets_give_the_same_values(lab):
     assert result["val_rmse"] < 0.1
     for source in "later", "later.csv":
         np.testing.assert_allclose(lab.predict(source).prediction, table.y, rtol=0, atol=0.2)
-    review = json.loads((lab.folder / "run/run.json").read_text())["validation"]
-    np.testing.assert_allclose(review["actual"], table.y, rtol=0, atol=1e-4)
+    validation = json.loads((lab.folder / "run/run.json").read_text())["validation"]
+    np.testing.assert_allclose(validation["actual"], table.y, rtol=0, atol=1e-4)
     lab.train("--init", "run", "--lr", 0, "--epochs", 1, data="later", out="tuned", **LINEAR)
     tuned = lab.predict("later", run="tuned").prediction
     np.testing.assert_allclose(tuned, table.y, rtol=0, atol=0.2)

@@ -126,7 +126,7 @@ def test_repeats_change_the_seed_but_not_the_split(lab):
     best = lab.sweep("--repeats", 3, "--epochs", 2, "--seed", 4, "--threads", 1)["best"]
     flags = ("--epochs", 2, "--split-seed", 4, "--threads", 1, "--overwrite")
     alone = [lab.train(*flags, "--seed", seed)["val_loss"] for seed in (4, 5, 6)]
-    assert [member["val_loss"] for member in best["members"]] == alone
+    assert [training["val_loss"] for training in best["members"]] == alone
     assert best["val_loss"] == pytest.approx(np.mean(alone))
     assert best["best_repeat"] == np.argmin(alone)
 

@@ -160,23 +160,23 @@ def call_facts(name, function):
             yield f"{name}({word}{default}){at}"
 
 
-def member_facts(name, kind, example):
+def attribute_facts(name, kind, example):
     if issubclass(kind, Exception):
         bases = (base.__name__ for base in kind.__mro__[1:] if issubclass(base, Exception))
         yield from (f"{name} is a {base}" for base in bases)
         return
     ours = [vars(base) for base in kind.__mro__ if base.__module__.startswith("weir")]
-    members = {word: member for space in reversed(ours) for word, member in space.items()}
+    attributes = {word: attribute for space in reversed(ours) for word, attribute in space.items()}
     fields = [*getattr(kind, "__dataclass_fields__", ()), *getattr(example, "__dict__", ())]
-    for word, member in (dict.fromkeys(fields) | members).items():
+    for word, attribute in (dict.fromkeys(fields) | attributes).items():
         if word == "__init__" and kind.__name__ not in ("DeviceArray", "Epoch", "Run", "Study"):
-            yield from call_facts(name, member)
+            yield from call_facts(name, attribute)
         elif word in PROTOCOLS:
             yield f"{name}.{word}"
         elif not word.startswith(("_", "set_")):  # scikit-learn adds setters of its own.
             yield f"{name}.{word}"
-            if inspect.isfunction(member):
-                yield from call_facts(f"{name}.{word}", member)
+            if inspect.isfunction(attribute):
+                yield from call_facts(f"{name}.{word}", attribute)
 
 
 def keras_module(monkeypatch):
@@ -200,7 +200,7 @@ def test_the_python_package(monkeypatch):
             facts.append(name)
             if inspect.isclass(item):
                 example = next((one for one in examples if isinstance(one, item)), None)
-                facts += member_facts(name, item, example)
+                facts += attribute_facts(name, item, example)
             else:
                 facts += call_facts(name, item)
     check("python", sorted(facts))

@@ -95,7 +95,7 @@ def level_trainings(job: Job, count: int, device: str) -> Finding:
 
 
 def level_sweep(device: str) -> Finding:
-    """Trials fuse by width and seed, so there are some hundreds of cohorts. cuBLAS loads a kernel
+    """Trials fuse by width and seed, so there are some hundreds of groups. cuBLAS loads a kernel
     when a shape first calls for it, so the first 300 trials do not count."""
     model, vary = (
         "dense:{width},relu,dense",

@@ -20,8 +20,8 @@ struct record {
     size_t device_bytes;
 };
 
-struct ledger : std::map<const void *, record> {
-    ~ledger() {
+struct registry : std::map<const void *, record> {
+    ~registry() {
         for (const auto &[object, leaked] : *this) fprintf(stderr, "leaked: %s\n", leaked.kind);
         require(empty(), "not everything was released");
     }

@@ -28,7 +28,7 @@ ncclResult_t ncclGetUniqueId(ncclUniqueId *id) {
 
 /* As the real one, it refuses two ranks on one card. */
 ncclResult_t ncclCommInitRank(ncclComm_t *group, int ranks, ncclUniqueId id, int rank) {
-    struct member {
+    struct rank_state {
         ncclUniqueId id;
         int rank, card;
     } own = {id, rank}, all[MOST_RANKS];
