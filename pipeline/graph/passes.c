@@ -63,7 +63,8 @@ void *weir_sequence_add_value(weir_sequence *s, weir_value value) {
         if (((v) = weir_address_value(weir_op_buffer(op, slot))) != 0)
 
 static bool names(const weir_op *op, int value) {
-    EACH_VALUE(v, op) if (v == value) return true;
+    EACH_VALUE (v, op)
+        if (v == value) return true;
     return false;
 }
 
@@ -71,9 +72,10 @@ static bool names(const weir_op *op, int value) {
 static void find_lifetimes(weir_sequence *s, int end) {
     for (int v = 0; v < s->value_count; v++) {
         s->values[v].first = s->values[v].last = -1;
-        s->values[v].twin = v;
+        s->values[v].alias = v;
     }
-    for (int i = 0; i < end; i++) EACH_VALUE(v, &s->ops[i]) {
+    for (int i = 0; i < end; i++)
+        EACH_VALUE (v, &s->ops[i]) {
             if (s->values[v].first < 0) s->values[v].first = i;
             s->values[v].last = i;
         }
@@ -83,13 +85,14 @@ static void find_lifetimes(weir_sequence *s, int end) {
 
 static void mark_last_uses(const weir_sequence *s, weir_op *op, int position) {
     op->last_uses = 0;
-    EACH_VALUE(v, op) if (s->values[v].last <= position) op->last_uses |= (uint16_t)(1U << slot);
+    EACH_VALUE (v, op)
+        if (s->values[v].last <= position) op->last_uses |= (uint16_t)(1U << slot);
 }
 
 /* A result that could overwrite the value between two merged operations may now overwrite whatever
  * that one could. */
 static void inherit_overwrites(weir_sequence *s, const weir_op *merged, const weir_op *second) {
-    EACH_VALUE(v, merged) {
+    EACH_VALUE (v, merged) {
         const int between = s->values[v].overwrites[0];
         if (between && names(second, between) && !names(merged, between))
             memcpy(s->values[v].overwrites, s->values[between].overwrites,
@@ -160,7 +163,7 @@ static int after_unit(const recomputer *r, int i) {
     return i;
 }
 
-static void survey(recomputer *r) {
+static void find_boundaries(recomputer *r) {
     const weir_sequence *s = r->from;
     boundary *at = r->boundaries;
     for (int i = 0; i < r->end; i++) {
@@ -183,7 +186,7 @@ static bool ends_block(const recomputer *r, int i) {
            (at->unit == i && !at->is_in_branch && (at->follows_fork || has_kernel(r, i)));
 }
 
-/* A value that is not kept is left with no twin. */
+/* A value that is not kept is left with no alias. */
 static void choose_kept(recomputer *r, weir_recomputation how) {
     int blocks = 0, stop = r->first;
     for (int i = r->first + 1; i <= r->end; i++) blocks += ends_block(r, i);
@@ -196,30 +199,30 @@ static void choose_kept(recomputer *r, weir_recomputation how) {
         bool kept = v->saved || v->first < r->first || v->first >= stop;
         for (int i = v->first + 1; !kept && i <= v->last; i++)
             kept = r->boundaries[i].is_checkpoint;
-        if (!kept) v->twin = 0;
+        if (!kept) v->alias = 0;
     }
 }
 
 /* The operation, on the values that now stand for its own. */
-static weir_op with_twins(const weir_sequence *s, const weir_op *op) {
-    weir_op twin = *op;
-    EACH_VALUE(v, op)
-    weir_op_set_buffer(&twin, slot, weir_address(WEIR_REGION_TEMPORARY, s->values[v].twin));
-    return twin;
+static weir_op with_aliases(const weir_sequence *s, const weir_op *op) {
+    weir_op alias = *op;
+    EACH_VALUE (v, op)
+        weir_op_set_buffer(&alias, slot, weir_address(WEIR_REGION_TEMPORARY, s->values[v].alias));
+    return alias;
 }
 
 static void repeat(recomputer *r, int i) {
     weir_sequence *s = r->from;
     const weir_node *node = &r->graph->nodes[s->nodes[i]];
-    EACH_VALUE(v, &s->ops[i]) {
+    EACH_VALUE (v, &s->ops[i]) {
         weir_value again = s->values[v];
         if (again.first != i) continue;
         for (int j = 0; j < WEIR_COUNT(again.overwrites); j++)
-            again.overwrites[j] = s->values[again.overwrites[j]].twin;
-        const int twin = weir_address_value(weir_sequence_add_value(s, again));
-        s->values[v].twin = twin;
+            again.overwrites[j] = s->values[again.overwrites[j]].alias;
+        const int alias = weir_address_value(weir_sequence_add_value(s, again));
+        s->values[v].alias = alias;
     }
-    weir_op op = with_twins(s, &s->ops[i]);
+    weir_op op = with_aliases(s, &s->ops[i]);
     if (node->layer.def->repeat) node->layer.def->repeat(&op);
     if (begins_node(s, i)) r->work += weir_node_work(node);
     weir_sequence_add(&r->to, &op, s->nodes[i]);
@@ -227,9 +230,9 @@ static void repeat(recomputer *r, int i) {
 
 static bool miss_what_it_reads(recomputer *r, int i) {
     bool missed = false;
-    EACH_VALUE(v, &r->from->ops[i]) {
+    EACH_VALUE (v, &r->from->ops[i]) {
         const weir_value *value = &r->from->values[v];
-        if (value->twin == 0)
+        if (value->alias == 0)
             missed = r->boundaries[r->boundaries[value->first].unit].is_missed = true;
     }
     return missed;
@@ -256,11 +259,11 @@ double weir_pass_recompute(weir_sequence *s, const weir_graph *graph, weir_recom
     find_lifetimes(s, r.end);
     for (const weir_op *op = s->ops + r.end; op < s->ops + s->op_count; op++)
         if (op->kind == WEIR_OP_LOSS) s->values[weir_address_value(op->loss.y)].last = r.end;
-    survey(&r);
+    find_boundaries(&r);
     choose_kept(&r, how);
     for (int i = 0; i < s->op_count && !s->failed; i++) {
         if (i >= r.end && !s->ops[i - 1].fused) recall(&r, i);
-        const weir_op op = i < r.end ? s->ops[i] : with_twins(s, &s->ops[i]);
+        const weir_op op = i < r.end ? s->ops[i] : with_aliases(s, &s->ops[i]);
         weir_sequence_add(&r.to, &op, s->nodes[i]);
     }
     free(r.boundaries);
@@ -271,7 +274,7 @@ double weir_pass_recompute(weir_sequence *s, const weir_graph *graph, weir_recom
     return r.work;
 }
 
-/* Placing. A value's twin is the one whose memory it has. */
+/* Placing. A value's alias is the one whose memory it has. */
 
 static int group_start(const weir_sequence *s, int i) {
     while (i > 0 && s->ops[i - 1].fused == WEIR_FUSION_AT_ONCE) i--;
@@ -299,7 +302,7 @@ static void overwrite(weir_sequence *s, int result) {
             chosen = source;
     }
     if (!chosen) return;
-    values[result].twin = values[chosen].twin;
+    values[result].alias = values[chosen].alias;
     values[chosen].last = -1; /* No other result may take it. */
 }
 
@@ -310,16 +313,17 @@ void weir_pass_place(weir_sequence *s, weir_placement *placement) {
     for (int i = 0; i < s->op_count; i++) {
         int end = i;
         while (s->ops[end].fused == WEIR_FUSION_AT_ONCE) end++;
-        EACH_VALUE(v, &s->ops[i]) {
-            if (s->values[v].first == i && s->values[v].twin == v) overwrite(s, v);
-            weir_buffer *buffer = &buffers[s->values[v].twin];
+        EACH_VALUE (v, &s->ops[i]) {
+            if (s->values[v].first == i && s->values[v].alias == v) overwrite(s, v);
+            weir_buffer *buffer = &buffers[s->values[v].alias];
             if (buffer->bytes == 0) *buffer = (weir_buffer){s->values[v].bytes, group_start(s, i)};
             buffer->last_op = end;
         }
     }
     if ((s->failed = !weir_buffers_place(placement, buffers, s->value_count))) return;
-    for (weir_op *op = s->ops; op < s->ops + s->op_count; op++) EACH_VALUE(v, op)
-    weir_op_set_buffer(
-        op, slot,
-        weir_address(WEIR_REGION_TEMPORARY, placement->buffers[s->values[v].twin].offset_bytes));
+    for (weir_op *op = s->ops; op < s->ops + s->op_count; op++)
+        EACH_VALUE (v, op)
+            weir_op_set_buffer(op, slot,
+                               weir_address(WEIR_REGION_TEMPORARY,
+                                            placement->buffers[s->values[v].alias].offset_bytes));
 }

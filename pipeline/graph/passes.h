@@ -1,4 +1,4 @@
-/* The passes over one slice's operations. They know no operation by name.
+/* The passes over one slice's operations. They know no layer by name.
  *
  * Until it is placed, a temporary buffer is a numbered value. The first operation that names one
  * writes it, and its lifetime is simply the operations that name it, so it cannot be reused too
@@ -20,7 +20,7 @@ typedef struct weir_value {
     int overwrites[2]; /* Values that it may take the memory of, or 0. */
     bool saved;        /* Only for going back, and small, so it is always kept. */
     int first, last;   /* The operations that name it, as the pass in hand has found them. */
-    int twin;          /* Another value that stands for it, in that pass. */
+    int alias;         /* Another value that stands for it, in that pass. */
 } weir_value;
 
 /* Running out of memory is remembered, so that a sequence is built without checks and tested once.

@@ -64,7 +64,7 @@ static const network_spec large_networks[] = {
      10},
 };
 
-enum { RANDOM_GRAPHS = 12, RANDOM_ROWS = 6 };
+enum { RANDOM_GRAPHS = 24, RANDOM_ROWS = 6 };
 
 static void check_definition(const weir_graph *graph, const weir_node *node) {
     const weir_op_def *def = node->layer.def;
@@ -126,7 +126,7 @@ RIG_TEST(gradients_match_finite_differences) {
         rig_start(r, 1, "%s", small_networks[n].layers);
         check_slopes(r, network_add(r, &small_networks[n], 1));
     }
-    for (int seed = 0; seed < RANDOM_GRAPHS; seed++) {
+    for (int seed = 1; seed < RANDOM_GRAPHS; seed += 2) {
         weir_graph graph = network_random_graph(seed);
         rig_start(r, 1, "random graph %d", seed);
         check_slopes(
@@ -139,11 +139,14 @@ RIG_TEST(gradients_match_finite_differences) {
 RIG_TEST(any_graph_trains_and_infers_as_the_reference_does) {
     for (int n = 0; n < 2 * RANDOM_GRAPHS; n++) {
         const weir_step_form form = {RANDOM_ROWS, n % 3 ? RANDOM_ROWS : 3, n % 2, WEIR_LOSS_HUBER,
-                                     .recomputation = {n % 4 == 1 ? WEIR_ALL_SIXTEENTHS : 0, 2}};
+                                     .recomputation = {n % 8 < 4 ? WEIR_ALL_SIXTEENTHS : 0, 2}};
         weir_graph graph = network_random_graph(n / 2);
         rig_start(r, 2, "random graph %d, training %d", n / 2, form.training);
         network net = network_add_graph(r, &graph, form, 2);
         if (form.training) network_add_update(r, &net, WEIR_OPTIMIZER_SGD, true, 0.01F);
+        /* The rig takes a value that the reference leaves as it was for one that nothing may
+         * write, and some weights here have a gradient of exactly 0. Decay moves them all. */
+        r->references[0].state.weight_decay = 0.125F;
         rig_check(r, 2, (rig_tolerance){1e-4, 1e-4});
         weir_graph_free(&graph);
     }

@@ -113,9 +113,39 @@ static void add_any(drawer *d) {
         add(d, any[below(d, WEIR_COUNT(any))], &x, 1);
 }
 
+#define ONE_OF(d, list) (list)[below(d, WEIR_COUNT(list))]
+
+static void write_layers(drawer *d, FILE *text, bool flat) {
+    static const char *const sliding[] = {
+        "conv:5:3:same",  "conv:3:1:nobias",          "conv:5:3:stride=2:same", "conv:5:2:same",
+        "maxpool:2:same", "maxpool:3:stride=1:pad=1", "avgpool:2:stride=1:same"};
+    static const char *const dense[] = {"dense:7", "dense:7", "dense:20", "flatten"};
+    static const char *const any[] = {"relu", "relu", "tanh", "gelu", "batchnorm", "dropout:0.2"};
+    for (int left = 1 + below(d, 12), depth = 0; left > 0 || depth > 0; left--) {
+        for (; left > 0 && depth < 3 && below(d, 4) == 0; depth++) fputs("residual(", text);
+        fputs(below(d, 2) ? ONE_OF(d, any) : flat ? ONE_OF(d, dense) : ONE_OF(d, sliding), text);
+        for (; depth > 0 && (left <= 1 || below(d, 3) == 0); depth--) fputc(')', text);
+        fputc(',', text);
+    }
+}
+
+static weir_graph random_list(drawer *d) {
+    char layers[2048];
+    FILE *text = fmemopen(layers, sizeof layers, "w");
+    assert_non_null(text);
+    write_layers(d, text, false);
+    fputs(below(d, 2) ? "flatten," : "globalavgpool,", text);
+    write_layers(d, text, true);
+    fputs("dense", text);
+    assert_int_equal(fclose(text), 0);
+    return network_graph(
+        &(network_spec){layers, 1, {3, {5 + below(d, 8), 5 + below(d, 8), 5}}, WEIR_LOSS_MSE, 1});
+}
+
 weir_graph network_random_graph(uint64_t seed) {
     weir_error err;
     drawer d = {.seed = seed, .count = 2};
+    if (seed % 2 == 0) return random_list(&d);
     int tokens = 0;
     assert_ok(weir_graph_add_input(&d.graph, "numbers", WEIR_TENSOR_FLOAT32, weir_vector(4),
                                    &d.made[0], &err));
@@ -231,7 +261,8 @@ void network_add_update(rig *r, const network *net, weir_optimizer optimizer, bo
     weir_update_args u = {net->count, optimizer, .weights = net->weights,
                           .gradients = net->gradients};
     bool is_sgd = optimizer == WEIR_OPTIMIZER_SGD;
-    if (!is_sgd || momentum) u.first = rig_input(r, "first", u.count, NOT_YET_WRITTEN, NOT_YET_WRITTEN);
+    if (!is_sgd || momentum)
+        u.first = rig_input(r, "first", u.count, NOT_YET_WRITTEN, NOT_YET_WRITTEN);
     if (!is_sgd && (optimizer != WEIR_OPTIMIZER_RMSPROP || momentum))
         u.second = rig_input(r, "second", u.count, 0, 0);
     rig_add(r, (weir_op){WEIR_OP_UPDATE, .update = u});

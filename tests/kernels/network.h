@@ -22,8 +22,9 @@ typedef struct network {
     int forward_ops; /* Of the reference's, up to and including the last loss. */
 } network;
 
-/* The caller frees these. The second has several inputs and outputs, and weights that are shared,
- * frozen or used as data. */
+/* The caller frees these. An even seed gives a list of layers with residuals, as most models are.
+ * An odd one gives several inputs and outputs, and weights that are shared, frozen or used as data.
+ */
 weir_graph network_graph(const network_spec *spec);
 weir_graph network_random_graph(uint64_t seed);
 

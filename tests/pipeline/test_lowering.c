@@ -4,45 +4,13 @@
 #include "pipeline/graph/operation.h"
 #include "tests/kernels/network.h"
 
-enum { GRAPHS = 300, ROWS = 6, MOST_DEPTH = 3 };
+enum { GRAPHS = 300, ROWS = 6 };
 
 typedef struct dice {
     uint64_t seed, thrown;
 } dice;
 
 static int below(dice *d, int count) { return (int)(weir_random_at(d->seed, d->thrown++) % count); }
-
-#define ONE_OF(d, list) (list)[below(d, WEIR_COUNT(list))]
-
-static void write_layers(dice *d, FILE *text, bool flat) {
-    static const char *const sliding[] = {
-        "conv:5:3:same",  "conv:3:1:nobias",          "conv:5:3:stride=2:same", "conv:5:2:same",
-        "maxpool:2:same", "maxpool:3:stride=1:pad=1", "avgpool:2:stride=1:same"};
-    static const char *const dense[] = {"dense:7", "dense:7", "dense:20", "flatten"};
-    static const char *const any[] = {"relu", "relu", "tanh", "gelu", "batchnorm", "dropout:0.2"};
-    for (int left = 1 + below(d, 12), depth = 0; left > 0 || depth > 0; left--) {
-        for (; left > 0 && depth < MOST_DEPTH && below(d, 4) == 0; depth++)
-            fputs("residual(", text);
-        fputs(below(d, 2) ? ONE_OF(d, any) : flat ? ONE_OF(d, dense) : ONE_OF(d, sliding), text);
-        for (; depth > 0 && (left <= 1 || below(d, 3) == 0); depth--) fputc(')', text);
-        fputc(',', text);
-    }
-}
-
-/* Every other one is a list of layers with residuals, as most models are. */
-static weir_graph random_graph(dice *d) {
-    if (d->seed % 2) return network_random_graph(d->seed);
-    char layers[2048];
-    FILE *text = fmemopen(layers, sizeof layers, "w");
-    assert_non_null(text);
-    write_layers(d, text, false);
-    fputs(below(d, 2) ? "flatten," : "globalavgpool,", text);
-    write_layers(d, text, true);
-    fputs("dense", text);
-    assert_int_equal(fclose(text), 0);
-    return network_graph(&(network_spec){
-        layers, ROWS, {3, {5 + below(d, 8), 5 + below(d, 8), 5}}, WEIR_LOSS_MSE, 1});
-}
 
 static weir_status open_cpu(weir_backend **backend, weir_error *err) {
     return weir_backend_open(backend, &(weir_context){.device = "cpu", .threads = 1}, true, err);
@@ -63,7 +31,7 @@ TEST(recomputing_changes_no_bit_of_the_weights_or_the_statistics) {
     int64_t kept_bytes[2] = {0}, recomputed_bytes[2] = {0};
     for (uint64_t seed = 0; seed < GRAPHS; seed++) {
         dice d = {seed};
-        weir_graph graph = random_graph(&d);
+        weir_graph graph = network_random_graph(seed);
         weir_step_form form = whole;
         form.slice_rows = 2 + below(&d, ROWS);
         network net = add_step(r, &graph, form, seed);
@@ -89,7 +57,7 @@ TEST(slices_change_only_the_rounding_where_no_statistics_are_taken) {
     int64_t whole_bytes = 0, sliced_bytes = 0;
     for (uint64_t seed = 0; seed < GRAPHS; seed++) {
         dice d = {seed};
-        weir_graph graph = random_graph(&d);
+        weir_graph graph = network_random_graph(seed);
         for (int i = 0; i < graph.tensor_count; i++)
             graph.tensors[i].frozen |= graph.tensors[i].role == WEIR_TENSOR_STATISTIC;
         weir_graph_place_weights(&graph);
@@ -144,7 +112,7 @@ TEST(layers_beneath_a_long_branch_are_recomputed_too) {
 TEST(a_stored_graph_is_the_same_graph) {
     weir_error err;
     for (uint64_t seed = 0; seed < GRAPHS; seed++) {
-        weir_graph graph = random_graph(&(dice){seed}), loaded;
+        weir_graph graph = network_random_graph(seed), loaded;
         json_t *json = weir_graph_to_json(&graph);
         assert_ok(weir_graph_from_json(&loaded, json, &err));
         json_t *again = weir_graph_to_json(&loaded);

@@ -4,24 +4,18 @@
 #include "base/arena.h"
 #include "pipeline/graph/operation.h"
 
-enum { SIZE, STRIDE, SAME, PAD };  /* Of a window, each way. */
-enum { FILTERS, NO_BIAS = 5, HE }; /* A convolution has its window's after its filters. */
+/* A pooling's attributes are its window's. A convolution has those between its own. */
+enum { SIZE, STRIDE, SAME, PAD };
+enum { FILTERS, WINDOW, NO_BIAS = WINDOW + PAD + 1, HE };
 enum { X, KERNEL, BIAS };
 enum { MOST_SIZE = 255 };
-
-#define WINDOW_ATTRIBUTES(most_size, most_stride, usual_stride)                                    \
-    {"size", WEIR_ATTRIBUTE_REQUIRED, 1, most_size},                                               \
-        {"stride", WEIR_ATTRIBUTE_NAMED, 1, most_stride, usual_stride},                            \
-        {"same", WEIR_ATTRIBUTE_FLAG}, {                                                           \
-        "pad", WEIR_ATTRIBUTE_NAMED, 0, MOST_SIZE                                                  \
-    }
 
 static bool check_window(const double *window) {
     return window[PAD] < window[SIZE] && !(window[SAME] && window[PAD] > 0);
 }
 
 static const double *window_of(const weir_node *node) {
-    return node->layer.attributes + node->layer.def->convolves;
+    return node->layer.attributes + (node->layer.def == &weir_op_conv ? WINDOW : 0);
 }
 
 typedef struct axis {
@@ -44,25 +38,18 @@ static axis slide_along(const double *window, int size) {
 
 /* A global pooling also takes a sequence, as an image of one column. */
 static weir_sliding sliding_of(const weir_node *node, int rows) {
-    const int *in = node->in.sizes, width = node->in.rank == 3 ? in[1] : 1;
-    const double *window = window_of(node);
-    if (node->layer.def == &weir_op_globalavgpool)
-        return (weir_sliding){rows,          in[0], width,       weir_shape_channels(node->in),
-                              in[0],         width, .stride = 1, .out_height = 1,
-                              .out_width = 1};
-    const axis down = slide_along(window, in[0]), across = slide_along(window, width);
-    const int size = (int)window[SIZE];
-    return (weir_sliding){rows,
-                          in[0],
-                          width,
-                          in[2],
-                          size,
-                          size,
-                          stride_of(window),
-                          down.pad_before,
-                          across.pad_before,
-                          down.out_size,
-                          across.out_size};
+    const int height = node->in.sizes[0], width = node->in.rank == 3 ? node->in.sizes[1] : 1;
+    weir_sliding s = {rows, height, width, weir_shape_channels(node->in), height, width, 1};
+    axis down = {1}, across = {1};
+    if (node->layer.def != &weir_op_globalavgpool) {
+        const double *window = window_of(node);
+        s.window_height = s.window_width = (int)window[SIZE];
+        s.stride = stride_of(window);
+        down = slide_along(window, height), across = slide_along(window, width);
+    }
+    s.pad_top = down.pad_before, s.pad_left = across.pad_before;
+    s.out_height = down.out_size, s.out_width = across.out_size;
+    return s;
 }
 
 static weir_status refuse_shape(const weir_node *node, weir_error *err) {
@@ -98,7 +85,7 @@ static weir_onnx_value end_sliding(weir_onnx *onnx, const weir_node *node) {
     return weir_onnx_end(onnx);
 }
 
-static bool check_conv(double *attributes) { return check_window(attributes + 1); }
+static bool check_conv(double *attributes) { return check_window(attributes + WINDOW); }
 
 static weir_status infer_conv(weir_inference *in, const weir_node *node, weir_error *err) {
     const double *given = node->layer.attributes;
@@ -157,8 +144,11 @@ const weir_op_def weir_op_conv = {
     .name = "conv",
     .inputs = 1,
     .attributes = {{"filters", WEIR_ATTRIBUTE_REQUIRED, 1, 1 << 24},
-                   WINDOW_ATTRIBUTES(MOST_SIZE, 1 << 24,
-                                     1), /* A shortcut has the product of its body's. */
+                   {"size", WEIR_ATTRIBUTE_REQUIRED, 1, MOST_SIZE},
+                   /* A shortcut's is the product of those in its body. */
+                   {"stride", WEIR_ATTRIBUTE_NAMED, 1, 1 << 24, .preset = 1},
+                   {"same", WEIR_ATTRIBUTE_FLAG},
+                   {"pad", WEIR_ATTRIBUTE_NAMED, 0, MOST_SIZE},
                    {"nobias", WEIR_ATTRIBUTE_FLAG},
                    {"he", WEIR_ATTRIBUTE_FLAG,
                     .varies = true}}, /* It starts as torchvision's do. */
@@ -230,8 +220,10 @@ static bool is_relu(const weir_node *earlier) { return earlier->layer.def == &we
 
 const weir_op_def weir_op_maxpool = {
     .name = "maxpool",
-    .attributes = {WINDOW_ATTRIBUTES(16, MOST_SIZE,
-                                     0)}, /* So that a byte can say which cell was chosen. */
+    .attributes = {{"size", WEIR_ATTRIBUTE_REQUIRED, 1, 16}, /* A byte says which cell won. */
+                   {"stride", WEIR_ATTRIBUTE_NAMED, 1, MOST_SIZE},
+                   {"same", WEIR_ATTRIBUTE_FLAG},
+                   {"pad", WEIR_ATTRIBUTE_NAMED, 0, MOST_SIZE}},
     .usage = "a size up to 16, as in maxpool:2 or maxpool:3:stride=2:same",
     .check = check_pool,
     .infer = infer_pool,
@@ -241,7 +233,10 @@ const weir_op_def weir_op_maxpool = {
 
 const weir_op_def weir_op_avgpool = {
     .name = "avgpool",
-    .attributes = {WINDOW_ATTRIBUTES(MOST_SIZE, MOST_SIZE, 0)},
+    .attributes = {{"size", WEIR_ATTRIBUTE_REQUIRED, 1, MOST_SIZE},
+                   {"stride", WEIR_ATTRIBUTE_NAMED, 1, MOST_SIZE},
+                   {"same", WEIR_ATTRIBUTE_FLAG},
+                   {"pad", WEIR_ATTRIBUTE_NAMED, 0, MOST_SIZE}},
     .usage = "a size up to 255, as in avgpool:2 or avgpool:3:stride=2:same",
     .check = check_pool,
     .infer = infer_pool,
