@@ -6,8 +6,8 @@
  * always passed on, by ReLU too, so that divergence reaches the loss.
  *
  * In each struct of arguments the buffers come last, so that code which knows nothing else of an
- * operation can find them. The numbers before them fill whole words, since the struct may become a
- * GPU kernel's argument. */
+ * operation can find them. The numbers before them fill a multiple of 8 bytes, with no padding,
+ * since the struct may become a GPU kernel's argument. */
 #ifndef WEIR_KERNELS_OP_H
 #define WEIR_KERNELS_OP_H
 
@@ -24,6 +24,7 @@
     OP(POOL, pool, x)                                                                              \
     OP(ACTIVATION, activation, x)                                                                  \
     OP(BATCHNORM, batchnorm, x)                                                                    \
+    OP(LAYERNORM, layernorm, x)                                                                    \
     OP(SOFTMAX, softmax, x)                                                                        \
     OP(DROPOUT, dropout, rate)                                                                     \
     OP(BROADCAST, broadcast, a)                                                                    \
@@ -182,6 +183,35 @@ WEIR_EVERYWHERE float weir_batchnorm_momentum(const weir_batchnorm_args *args, i
     if (!args->warms_up) return args->momentum;
     float moved = fmaxf(1 - args->momentum, parts / (parts + (float)(step - 1)));
     return (1 - moved + moved * args->share_before) / (1 - moved + moved * args->share_after);
+}
+
+/* What a row was normalised by. Its mean is pivot + offset: one float could not hold enough digits
+ * of a mean that dwarfs the spread. A back end may choose any pivot near the mean. */
+typedef struct weir_row_statistics {
+    float pivot, offset, inverse_std;
+} weir_row_statistics;
+
+/* y = (x - mean) / sqrt(variance + epsilon) * gamma + beta, by each row's own mean and biased
+ * variance. */
+typedef struct weir_layernorm_args {
+    int rows, width;
+    float epsilon;
+    int accumulates;
+    const float *x;
+    const float *gamma, *beta;       /* (width); going back, only gamma. */
+    weir_row_statistics *statistics; /* (rows): from forward to backward, or NULL. */
+    float *y;                        /* May be x. */
+    const float *dy;
+    float *dx; /* May be dy. */
+    float *dgamma, *dbeta;
+    float
+        *partial_sums; /* (groups, width, 2): scratch for those two, if there are several groups. */
+} weir_layernorm_args;
+
+/* Into how many groups of rows a GPU divides the sums for dgamma and dbeta. */
+WEIR_EVERYWHERE int weir_layernorm_groups(int rows) {
+    const int group_rows = 256, most = 1024, groups = 1 + (rows - 1) / group_rows;
+    return groups < most ? groups : most;
 }
 
 /* Of each row. */

@@ -21,7 +21,7 @@ struct model {
     __device__ explicit model(const weir_cuda_models &models)
         : offset_bytes(blockIdx.z * models.stride_bytes), state(own(models.state)) {}
 
-    /* Its counterpart of one of model 0's buffers. */
+    /* Its counterpart of one of model 0's buffers. Every buffer must be reached this way. */
     template <class T> __device__ T *own(T *first) const {
         return first ? (T *)((const char *)first + offset_bytes) : nullptr;
     }
@@ -155,7 +155,8 @@ cudaError_t launch_over(Kernel kernel, int rows, int width, int models, cudaStre
 
 /* These three record a kernel that takes the models and then `arguments`. It makes a `share` in the
  * first two, of which the second gives each column to one block so that it may be summed, and a
- * `row_share` in the third. */
+ * `row_share` in the third. The second has too few blocks to fill a card with a tall matrix: sum
+ * groups of its rows first, in a grid from grid_for, as layernorm.cu does. */
 
 template <class Kernel, class... Arguments>
 weir_status record_over(const weir_recorder *r, Kernel kernel, int rows, int width, weir_error *err,

@@ -1,5 +1,5 @@
-/* The definition of an operation: all that the graph knows of it, as one row in one file of ops/.
- * docs/architecture.md shows how to add one. */
+/* The definition of an operation: all that the graph knows of it, as one struct in a file of ops/.
+ * docs/architecture.md shows how to add one, and graph.h has the shapes, tensors and nodes. */
 #ifndef WEIR_PIPELINE_GRAPH_OPERATION_H
 #define WEIR_PIPELINE_GRAPH_OPERATION_H
 
@@ -13,9 +13,13 @@
     DEF(maxpool)                                                                                   \
     DEF(avgpool)                                                                                   \
     DEF(globalavgpool)                                                                             \
-    DEF(embedding) DEF(batchnorm) DEF(dropout) DEF(flatten) DEF(identity) DEF(relu) DEF(leakyrelu) \
-        DEF(elu) DEF(selu) DEF(gelu) DEF(silu) DEF(mish) DEF(tanh) DEF(sigmoid) DEF(softmax)       \
-            DEF(add) DEF(multiply) DEF(concat) DEF(split) DEF(logodds)
+    DEF(embedding)                                                                                 \
+    DEF(batchnorm)                                                                                 \
+    DEF(layernorm)                                                                                 \
+    DEF(dropout)                                                                                   \
+    DEF(flatten) DEF(identity) DEF(relu) DEF(leakyrelu) DEF(elu) DEF(selu) DEF(gelu) DEF(silu)     \
+        DEF(mish) DEF(tanh) DEF(sigmoid) DEF(softmax) DEF(add) DEF(multiply) DEF(concat)           \
+            DEF(split) DEF(logodds)
 
 /* How an attribute is written after the operation's name. */
 typedef enum weir_attribute_form {
@@ -29,8 +33,9 @@ typedef enum weir_attribute_form {
 typedef struct weir_attribute {
     const char *name;
     weir_attribute_form form;
-    double least, most, preset;
-    bool real; /* A float32, and not a whole number. */
+    double least, most; /* Both are allowed. */
+    double preset;      /* Its default. A real one must be a float literal, such as 1e-3F. */
+    bool real;          /* A float32, and not a whole number. */
     /* Models that train side by side may differ in it. If it is real, each has its own in the back
      * end's memory: see weir_lower_setting. */
     bool varies;
@@ -60,16 +65,16 @@ typedef struct weir_op_def {
 
     /* Says which weights it has, and the shape of each output. */
     weir_status (*infer)(weir_inference *in, const weir_node *node, weir_error *err);
-    /* These add the back end's operations. What the second names is what the first must keep. */
+    /* These add the back end's operations. A buffer that `gradient` names is kept until then. */
     void (*forward)(weir_lowering *to, const weir_node *node);
     void (*gradient)(weir_lowering *to, const weir_node *node);
-    /* Multiplications for one row. NULL where memory, and not arithmetic, sets the pace. */
+    /* Multiplications for one sample. It may be NULL unless a weight is a matrix or filters. */
     double (*cost)(const weir_node *node);
-    /* Returns its first output. */
+    /* Writes ONNX operators of opset 13, with pipeline/onnx/onnx.h. Returns its first output. */
     weir_onnx_value (*to_onnx)(weir_exporter *to, const weir_node *node);
 
-    /* Changes a forward operation so that doing it again leaves no trace. Any that has statistics
-     * needs this. */
+    /* Changes a forward operation so that doing it again leaves no trace. Only a layer with a
+     * WEIR_TENSOR_STATISTIC needs this. */
     void (*repeat)(weir_op *op);
     /* Whether it gives the same result for less work if it trades places with the node before. */
     bool (*goes_before)(const weir_node *earlier);
@@ -120,8 +125,8 @@ static inline weir_initializer weir_glorot(double fan_in, double fan_out) {
 }
 
 /* For `forward` and `gradient`. They work on one slice of a batch. Buffers are only names until
- * they are placed, so nothing may be added to them; a buffer lives as long as operations name it.
- */
+ * they are placed, so no offset may be added to one; a buffer lives as long as operations name it.
+ * Along the last axis, a tensor is a matrix of `rows` * weir_shape_cells rows. */
 
 struct weir_lowering {
     bool training;
@@ -139,7 +144,8 @@ void *weir_lower_x(weir_lowering *to, int input);
 void *weir_lower_y(weir_lowering *to, int output);
 /* Memory for the operations in hand. */
 void *weir_lower_scratch(weir_lowering *to, int64_t bytes);
-/* Memory that going forward leaves for going back; `slot` is 0 or 1. NULL if nothing goes back. */
+/* Memory that going forward leaves for going back. Both ask for the same `slot`, which is 0 or 1.
+ * It is NULL if nothing goes back, as in prediction. */
 void *weir_lower_saved(weir_lowering *to, int slot, int64_t bytes);
 /* The node's attribute that varies. */
 const float *weir_lower_setting(weir_lowering *to);
@@ -165,8 +171,8 @@ bool weir_lower_accumulates(weir_lowering *to);
  * wants it back. The output is taken to be laid out as the first input was asked for. */
 
 typedef enum weir_onnx_layout {
-    WEIR_LAYOUT_ANY, /* As the first input happens to be. */
-    WEIR_LAYOUT_OURS,
+    WEIR_LAYOUT_ANY,            /* As the first input happens to be. */
+    WEIR_LAYOUT_OURS,           /* Channels last. */
     WEIR_LAYOUT_CHANNELS_FIRST, /* For filters: (filters, channels, height, width). */
 } weir_onnx_layout;
 
@@ -175,6 +181,7 @@ struct weir_exporter {
     const weir_graph *graph;
 };
 
+/* An input or a weight, by its place among the node's. */
 weir_onnx_value weir_export_x(weir_exporter *to, int input, weir_onnx_layout layout);
 /* Begins an operator that takes `x` and then the node's weights, in the same order. */
 void weir_export_begin(weir_exporter *to, const char *op, weir_onnx_value x,

@@ -229,6 +229,84 @@ RIG_TEST(batchnorm_under_a_large_mean) {
     }
 }
 
+static weir_layernorm_args layernorm_on(rig *r, int rows, int width, double mean, double spread) {
+    weir_layernorm_args a = {rows, width, 1e-3F};
+    a.x = rig_input(r, "x", (int64_t)rows * width, mean - spread, mean + spread);
+    a.gamma = rig_input(r, "gamma", width, -1.5, 1.5);
+    a.beta = rig_input(r, "beta", width, -1, 1);
+    return a;
+}
+
+/* Adds both directions. Each bit of `variant` departs from the usual case in one way. */
+static void add_layernorm(rig *r, weir_layernorm_args a, int variant) {
+    enum { ACCUMULATES = 1, IN_PLACE = 2, NO_DX = 4, NO_DGAMMA = 8, NO_DBETA = 16 };
+    const int64_t count = (int64_t)a.rows * a.width;
+    a.accumulates = variant & ACCUMULATES;
+    a.statistics = (weir_row_statistics *)rig_output(r, "statistics", 3L * a.rows);
+    a.partial_sums = rig_output(r, "partial sums", 2L * weir_layernorm_groups(a.rows) * a.width);
+    rig_leave_unchecked(r, a.statistics), rig_leave_unchecked(r, a.partial_sums);
+    a.y = rig_output(r, "y", count);
+    a.dy = a.dx = rig_input(r, "dy", count, -1, 1);
+    if (!(variant & IN_PLACE)) a.dx = rig_output(r, "dx", count);
+    if (variant & NO_DX) a.dx = NULL;
+    if (!(variant & NO_DGAMMA)) a.dgamma = rig_sum(r, "dgamma", a.width, a.accumulates);
+    if (!(variant & NO_DBETA)) a.dbeta = rig_sum(r, "dbeta", a.width, a.accumulates);
+    rig_add(r, (weir_op){WEIR_OP_LAYERNORM, .layernorm = a});
+    rig_add(r, (weir_op){WEIR_OP_LAYERNORM, .backward = true, .layernorm = a});
+}
+
+/* In a narrow row the spread can be tiny, and errors in dx grow by up to 1 / sqrt(epsilon) = 32. */
+RIG_TEST(layernorm_and_its_gradients) {
+    for (int s = 0; s < WEIR_COUNT(shapes); s++) {
+        const int rows = shapes[s][0], width = shapes[s][1];
+        rig_start(r, 1 + s % 3, "layer norm %dx%d", rows, width);
+        add_layernorm(r, layernorm_on(r, rows, width, 0, 1), s % 4);
+        rig_check(r, 1, rig_for_sums_of(rows + 32));
+    }
+    for (int variant = 0; variant < 32; variant++)
+        for (int rows = 3; rows <= 300; rows *= 100) {
+            rig_start(r, 1, "layer norm of %d rows, variant %d", rows, variant);
+            add_layernorm(r, layernorm_on(r, rows, 19, 0, 1), variant);
+            rig_check(r, 1, rig_for_sums_of(rows));
+        }
+}
+
+RIG_TEST(layernorm_in_place_with_nothing_saved) {
+    for (int s = 0; s < WEIR_COUNT(shapes); s++) {
+        rig_start(r, 1 + s % 3, "layer norm in place %dx%d", shapes[s][0], shapes[s][1]);
+        weir_layernorm_args a = layernorm_on(r, shapes[s][0], shapes[s][1], 0, 1);
+        a.y = (float *)a.x;
+        a.epsilon = s % 2 ? 1e-12F : 0.5F;
+        rig_add(r, (weir_op){WEIR_OP_LAYERNORM, .layernorm = a});
+        rig_check(r, 1, rig_for_sums_of(8));
+    }
+}
+
+/* The tolerance is that of a mean of 0, though floats near a million are 0.06 apart. One row begins
+ * with an outlier, which would be a poor pivot. */
+RIG_TEST(layernorm_keeps_its_digits_under_a_large_mean) {
+    static const double cases[][2] = {{0, 1}, {1e4, 1}, {-1e6, 1}, {1e12, 1e6}, {1e30, 0}};
+    for (int i = 0; i < WEIR_COUNT(cases); i++)
+        for (int width = 21; width < 2000; width *= 49) {
+            const double mean = cases[i][0], spread = cases[i][1];
+            rig_start(r, 1, "layer norm of %d values round %g", width, mean);
+            const weir_layernorm_args a = layernorm_on(r, 6, width, mean, spread);
+            rig_set(r, 0, a.x + width, (float)(mean + 1000 * spread));
+            add_layernorm(r, a, 0);
+            rig_check(r, 1, rig_for_sums_of(32));
+        }
+}
+
+RIG_TEST(layernorm_passes_nan_on_within_its_row) {
+    for (int column = 0; column < 19; column += 9) {
+        rig_start(r, 3, "NaN in column %d of a layer norm", column);
+        const weir_layernorm_args a = layernorm_on(r, 5, 19, 0, 1);
+        rig_set(r, 1, a.x + 19 + column, NAN), rig_set(r, 2, a.x + 19 + column, INFINITY);
+        add_layernorm(r, a, 0);
+        rig_check(r, 1, rig_for_sums_of(19));
+    }
+}
+
 static weir_dropout_args dropout_on(rig *r, int rows, int width, bool in_place) {
     weir_dropout_args d = {rows, width, .layer = rows % 5, .first_row = width % 7};
     d.rate = rig_input(r, "rate", 1, 0.05, 0.9);
@@ -383,6 +461,10 @@ const struct CMUnitTest layer_cases[] = {
     cmocka_unit_test(batchnorm_in_inference),
     cmocka_unit_test(batchnorm_and_the_activation_after_it),
     cmocka_unit_test(batchnorm_under_a_large_mean),
+    cmocka_unit_test(layernorm_and_its_gradients),
+    cmocka_unit_test(layernorm_in_place_with_nothing_saved),
+    cmocka_unit_test(layernorm_keeps_its_digits_under_a_large_mean),
+    cmocka_unit_test(layernorm_passes_nan_on_within_its_row),
     cmocka_unit_test(dropout_draws_the_defined_mask),
     cmocka_unit_test(dropout_drops_its_rate_independently),
     cmocka_unit_test(softmax_and_its_gradient),

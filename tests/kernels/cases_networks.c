@@ -48,6 +48,11 @@ static const network_spec small_networks[] = {
      {1, {4}},
      WEIR_LOSS_MSE,
      1},
+    {"layernorm,conv:6:2,layernorm:epsilon=0.1,tanh,dense:9,layernorm,dense",
+     3,
+     {3, {11, 12, 4}},
+     WEIR_LOSS_MSE,
+     2},
 };
 
 static const network_spec large_networks[] = {

@@ -94,6 +94,7 @@ static void add_any(drawer *d) {
                                       "silu",
                                       "softmax",
                                       "batchnorm",
+                                      "layernorm",
                                       "dropout:0.25",
                                       "identity",
                                       "dense:4:pointwise",

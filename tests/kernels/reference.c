@@ -296,6 +296,49 @@ static void batchnorm_backward(const reference_model *m, const weir_batchnorm_ar
     }
 }
 
+typedef struct mean_and_std {
+    double mean, std;
+} mean_and_std;
+
+static mean_and_std row_statistics(const double *x, const weir_layernorm_args *a) {
+    double sum = 0, squares = 0;
+    for (int i = 0; i < a->width; i++) sum += x[i];
+    for (int i = 0; i < a->width; i++) squares += pow(x[i] - sum / a->width, 2);
+    return (mean_and_std){sum / a->width, sqrt(squares / a->width + a->epsilon)};
+}
+
+/* The saved statistics are each back end's own, so these two leave them alone. */
+static void layernorm(const reference_model *m, const weir_layernorm_args *a) {
+    for (int64_t r = 0; r < a->rows; r++) {
+        const double *x = at(m, a->x) + r * a->width;
+        const mean_and_std by = row_statistics(x, a);
+        for (int i = 0; i < a->width; i++)
+            at(m, a->y)[r * a->width + i] =
+                (x[i] - by.mean) / by.std * at(m, a->gamma)[i] + at(m, a->beta)[i];
+    }
+}
+
+static void layernorm_backward(const reference_model *m, const weir_layernorm_args *a) {
+    const double *gamma = at(m, a->gamma);
+    double *dx = at(m, a->dx), *dgamma = at(m, a->dgamma), *dbeta = at(m, a->dbeta);
+    if (!a->accumulates) clear(dgamma, a->width), clear(dbeta, a->width);
+    for (int64_t r = 0; r < a->rows; r++) {
+        const double *x = at(m, a->x) + r * a->width, *dy = at(m, a->dy) + r * a->width;
+        const mean_and_std by = row_statistics(x, a);
+        double dmean = 0, dstd = 0;
+        for (int i = 0; i < a->width; i++) {
+            const double normalised = (x[i] - by.mean) / by.std;
+            if (dgamma) dgamma[i] += dy[i] * normalised;
+            if (dbeta) dbeta[i] += dy[i];
+            dmean -= dy[i] * gamma[i] / by.std;
+            dstd -= dy[i] * gamma[i] * normalised / by.std;
+        }
+        for (int i = 0; dx && i < a->width; i++)
+            dx[r * a->width + i] =
+                dy[i] * gamma[i] / by.std + (dmean + dstd * (x[i] - by.mean) / by.std) / a->width;
+    }
+}
+
 static void dropout(const reference_model *m, const weir_dropout_args *a) {
     double rate = *at(m, a->rate);
     uint64_t layer_key = weir_dropout_layer_key(&m->state, a->layer);
@@ -335,6 +378,7 @@ typedef struct odometer {
 } odometer;
 
 static void advance(odometer *o, const weir_broadcast_args *args) {
+    assert(args->rank >= 0 && args->rank <= WEIR_MOST_AXES);
     o->y++;
     int axis = 0;
     while (axis < args->rank && ++o->digits[axis] == args->sizes[axis]) o->digits[axis++] = 0;

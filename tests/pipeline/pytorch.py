@@ -49,6 +49,11 @@ def batchnorm(x, argument, tensors):
     return y.reshape(x.shape)
 
 
+def layernorm(x, argument, tensors):
+    epsilon = float(argument.removeprefix("epsilon=") or 1e-3)
+    return F.layer_norm(x, x.shape[-1:], tensors["gamma"], tensors["beta"], epsilon)
+
+
 LAYERS = {  # Each takes the input, the text after the first colon, and its own tensors.
     "avgpool": avgpool,
     "batchnorm": batchnorm,
@@ -57,6 +62,7 @@ LAYERS = {  # Each takes the input, the text after the first colon, and its own 
     "embedding": lambda x, _, tensors: F.embedding(x, tensors["embeddings"]),
     "flatten": lambda x, *_: x.flatten(1),
     "globalavgpool": lambda x, *_: x.mean((1, 2)),
+    "layernorm": layernorm,
     "leakyrelu": lambda x, *_: F.leaky_relu(x, 0.3),
     "maxpool": lambda x, argument, _: slide("maxpool", x, argument, F.max_pool2d, -np.inf),
     "softmax": lambda x, *_: x.softmax(-1),

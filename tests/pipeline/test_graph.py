@@ -3,6 +3,8 @@
 import json
 
 import numpy as np
+import onnx
+import onnxruntime
 import pandas as pd
 import pytest
 from pipeline.seals import change_json
@@ -64,6 +66,43 @@ def test_sequences_export(lab):
     tokens, _ = ingest_tokens(lab)
     lab.train("--epochs", 9, "--lr", 0.03, model=ON_TOKENS.replace("selu", "selu,batchnorm,elu"))
     assert_gives_the_probabilities(lab, tokens)
+
+
+def test_layernorm_exports_on_images_and_vectors(lab):
+    pixels, _ = images.ingest(lab, (7, 6, 3))
+    model = "conv:5:3,layernorm:epsilon=0.1,conv:4:2,layernorm,tanh,dense:8,layernorm,dense"
+    lab.train("--epochs", 3, "--lr", 0.01, model=model)
+    assert_gives_the_probabilities(lab, pixels)
+
+
+def test_an_exported_layernorm_keeps_its_digits_under_a_large_mean(lab):
+    tokens, _ = ingest_tokens(lab)
+    lab.train("--epochs", 3, "--lr", 0.03, model="embedding:9:7,layernorm,dense")
+    model = onnx.load(assert_gives_the_probabilities(lab, tokens).path)
+    (table,) = (each for each in model.graph.initializer if each.name.endswith(".embeddings"))
+    raised = onnx.numpy_helper.to_array(table) + np.float32(1e4)
+
+    def predict_with(values):
+        table.CopyFrom(onnx.numpy_helper.from_array(values, table.name))
+        session = onnxruntime.InferenceSession(model.SerializeToString())
+        return session.run(None, {session.get_inputs()[0].name: tokens.astype(np.float32)})[0]
+
+    lowered = raised - np.float32(1e4)  # This is exact, so the two differ only in their means.
+    np.testing.assert_allclose(predict_with(raised), predict_with(lowered), atol=1e-5)
+
+
+def test_layernorm_starts_plain_and_has_one_spelling(lab):
+    lab.table("price", rows=40)
+    lab.train(
+        "--epochs", 1, "--lr", 0, model="layernorm:epsilon=0.001,layernorm:epsilon=1e-5,dense"
+    )
+    run = json.loads((lab.folder / "run/run.json").read_text())
+    assert run["settings"]["model"] == "layernorm,layernorm:epsilon=1e-05,dense"
+    weights = lab.weights()
+    assert (weights["layernorm_1.gamma"] == 1).all()
+    assert not weights["layernorm_1.beta"].any()
+    for wrong in "0.1", "epsilon=0", "epsilon=nan", "epsilon":
+        assert "an epsilon from 1e-12 to 1" in lab.refused(model=f"layernorm:{wrong},dense", code=2)
 
 
 @pytest.mark.parametrize(

@@ -7,6 +7,7 @@ from pipeline import images, pytorch, reference, test_convolution, test_graph, t
 ACTIVATIONS = [*reference.ACTIVATIONS, "elu", "selu", "silu", "mish", "softmax"]
 ON_TABLES = {kind: f"dense:19,{kind},dense:7,{kind},dense" for kind in ACTIVATIONS} | {
     "batch norm": "batchnorm,dense:6,tanh,batchnorm:torch,dense",
+    "layernorm": "layernorm,dense:70,layernorm:epsilon=1e-05,gelu,dense:6,layernorm,dense",
     "residual": "residual(dense:9,tanh,batchnorm),residual(dense:9,gelu),dense",
 }
 ON_IMAGES = test_convolution.CASES | {
@@ -14,6 +15,7 @@ ON_IMAGES = test_convolution.CASES | {
     for name, model in test_residual.CASES.items()
     if "dropout" not in model
 }
+ON_IMAGES["layernorm"] = (11, 10, 3), "conv:5:3,layernorm,tanh,conv:4:3,layernorm,dense"
 
 
 @pytest.mark.parametrize("name", ON_TABLES)

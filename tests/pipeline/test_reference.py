@@ -1,5 +1,7 @@
 """Whole runs, from the CSV to the saved weights, against NumPy and against Keras."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -26,7 +28,10 @@ CASES = {
     "balanced": ("size", DEEP, {"optimizer": "adam", "lr": 0.003, "class-weight": "balanced"}),
     "weights": ("sold", PLAIN, {"optimizer": "sgd", "lr": 0.1, "class-weight": "yes=3,no=0.5"}),
 }
-KERAS_CASES = CASES  # And any whose layers the reference in NumPy lacks.
+KERAS_CASES = CASES | {  # The reference in NumPy lacks these layers.
+    kind: ("price", f"dense:19,{kind},dense:7,{kind},dense", {"optimizer": "adam", "lr": 0.003})
+    for kind in ("elu", "selu", "silu", "mish", "softmax", "layernorm", "layernorm:epsilon=1e-05")
+}
 DROPOUT_CASES = {"dropout": ("price", DROPPING, {"optimizer": "adam", "lr": 0.003})}
 
 
@@ -90,12 +95,17 @@ def test_first_weights_are_glorot_uniform(lab):
     assert not weights["dense_2.bias"].any()
 
 
+def named_values(argument):
+    return {name: float(value) for name, value in re.findall(r"(\w+)=([^:]+)", argument)}
+
+
 def keras_layer(layers, kind, argument, outputs):
     """A new layer adds a row here and a case to KERAS_CASES. An activation needs no row."""
     special = {
         "batchnorm": layers.BatchNormalization,
         "dense": lambda: layers.Dense(int(argument or outputs)),
         "flatten": layers.Flatten,
+        "layernorm": lambda: layers.LayerNormalization(**named_values(argument)),
         "leakyrelu": layers.LeakyReLU,
     }
     return special[kind]() if kind in special else layers.Activation(kind)

@@ -58,12 +58,13 @@ static inline int add_op(weir_cpu_planner *p, weir_cpu_kernel *kernel, const wei
     return parts;
 }
 
+/* Each part's room will have at least this many floats. They are not cleared. */
 static inline void reserve_room(weir_cpu_planner *p, int64_t floats) {
     p->room_floats = WEIR_MAX(p->room_floats, weir_whole_lines(floats));
 }
 
 void weir_plan_product(weir_cpu_planner *p, weir_product product);
-/* It adds nothing if the sum is not wanted. */
+/* Adds up what the last task's parts left in their rooms. It does nothing if `sum.to` is NULL. */
 void weir_plan_sum(weir_cpu_planner *p, weir_sum_task sum);
 /* Going back through a pooling and the convolution before it as one, if they allow it. */
 bool weir_plan_sparse(weir_cpu_planner *p, const weir_op *pool, const weir_op *conv);
