@@ -3,7 +3,7 @@
 #include <string.h>
 
 #define BUFFERS(KIND, name, first)                                                                 \
-    {offsetof(weir_op, name.first),                                                                \
+    {offsetof(weir_op, name) + offsetof(weir_##name##_args, first),                                \
      (sizeof(weir_##name##_args) - offsetof(weir_##name##_args, first)) / sizeof(void *)},
 
 static const struct {

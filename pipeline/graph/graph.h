@@ -130,6 +130,10 @@ static inline weir_tensor *weir_node_input(const weir_graph *graph, const weir_n
     return &graph->tensors[node->inputs[index]];
 }
 
+static inline bool weir_node_flag(const weir_node *node, int attribute) {
+    return node->layer.attributes[attribute] != 0;
+}
+
 /* Where its weights begin among its inputs. */
 int weir_node_first_weight(const weir_node *node);
 /* Whether a matrix or filters are among them, as in the layers that do most of a model's work. */

@@ -59,9 +59,9 @@ static projection projection_for(const builder *self, int fork) {
     for (int at = self->last; at != fork;) {
         const weir_node *node = &graph->nodes[graph->tensors[at].producer];
         const double stride = weir_layer_value(&node->layer, "stride");
-        wanted.stride =
-            fmin(wanted.stride * fmax(stride ? stride : weir_layer_value(&node->layer, "size"), 1),
-                 1 << 24);
+        wanted.stride = fmin(
+            wanted.stride * fmax(stride > 0 ? stride : weir_layer_value(&node->layer, "size"), 1),
+            1 << 24);
         wanted.he = fmax(wanted.he, weir_layer_value(&node->layer, "he"));
         if (!wanted.norm.def && weir_node_takes_statistics(graph, node)) wanted.norm = node->layer;
         at = node->inputs[0];

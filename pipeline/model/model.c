@@ -102,7 +102,7 @@ static void freeze_nodes(weir_model *model, const weir_node *end, bool only_stat
         for (int i = weir_node_first_weight(node); i < node->input_count; i++) {
             weir_tensor *weight = weir_node_input(graph, node, i);
             weight->frozen |= !only_statistics || (weight->role == WEIR_TENSOR_STATISTIC &&
-                                                   !weir_layer_value(&node->layer, "keras"));
+                                                   weir_layer_value(&node->layer, "keras") == 0);
         }
     weir_graph_place_weights(graph);
 }

@@ -385,8 +385,8 @@ static void advance(odometer *o, const weir_broadcast_args *args) {
     o->done = axis == args->rank;
     o->a = o->b = 0;
     for (axis = args->rank - 1; axis >= 0; axis--) {
-        if (args->a_axes & 1U << axis) o->a = o->a * args->sizes[axis] + o->digits[axis];
-        if (args->b_axes & 1U << axis) o->b = o->b * args->sizes[axis] + o->digits[axis];
+        if (args->a_axes >> axis & 1) o->a = o->a * args->sizes[axis] + o->digits[axis];
+        if (args->b_axes >> axis & 1) o->b = o->b * args->sizes[axis] + o->digits[axis];
     }
 }
 

@@ -10,7 +10,7 @@ enum {
 enum { X, GAMMA, BETA, MEAN, VARIANCE };
 
 static float epsilon_of(const weir_node *node) {
-    return node->layer.attributes[TORCH] ? 1e-5F : 1e-3F;
+    return weir_node_flag(node, TORCH) ? 1e-5F : 1e-3F;
 }
 
 static weir_status infer(weir_inference *in, const weir_node *node, weir_error *err) {
@@ -32,8 +32,8 @@ static float *or_scratch(weir_lowering *to, void *vector, int channels) {
 
 /* Slices together move the running statistics as far as their batch would. */
 static weir_batchnorm_args args_of(weir_lowering *to, const weir_node *node) {
-    const bool as_keras = node->layer.attributes[KERAS];
-    const double momentum = node->layer.attributes[TORCH] ? 0.9 : 0.99;
+    const bool as_keras = weir_node_flag(node, KERAS);
+    const double momentum = weir_node_flag(node, TORCH) ? 0.9 : 0.99;
     weir_batchnorm_args args = {
         .rows = to->rows * weir_shape_cells(node->in),
         .channels = weir_shape_channels(node->in),

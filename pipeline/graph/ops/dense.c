@@ -6,20 +6,19 @@ enum { UNITS, POINTWISE, NO_BIAS };
 enum { X, KERNEL, BIAS };
 
 static int inputs_of(const weir_node *node) {
-    return node->layer.attributes[POINTWISE] ? weir_shape_channels(node->in)
-                                             : (int)weir_shape_count(node->in);
+    return weir_node_flag(node, POINTWISE) ? weir_shape_channels(node->in)
+                                           : (int)weir_shape_count(node->in);
 }
 
 static weir_status infer(weir_inference *in, const weir_node *node, weir_error *err) {
-    const double *given = node->layer.attributes;
-    const int inputs = inputs_of(node), units = (int)given[UNITS];
+    const int inputs = inputs_of(node), units = (int)node->layer.attributes[UNITS];
     if (units == 0) return weir_fail(err, WEIR_ERR_USAGE, "it needs a size, as in dense:64");
     WEIR_TRY(weir_infer_weight(in, "kernel", WEIR_TENSOR_PARAMETER,
                                (weir_shape){2, {inputs, units}}, weir_glorot(inputs, units), err));
-    if (!given[NO_BIAS])
+    if (!weir_node_flag(node, NO_BIAS))
         WEIR_TRY(weir_infer_weight(in, "bias", WEIR_TENSOR_PARAMETER, weir_vector(units),
                                    (weir_initializer){0}, err));
-    weir_shape out = given[POINTWISE] ? node->in : weir_vector(units);
+    weir_shape out = weir_node_flag(node, POINTWISE) ? node->in : weir_vector(units);
     out.sizes[out.rank - 1] = units;
     return weir_infer_output(in, out, err);
 }

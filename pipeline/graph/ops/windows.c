@@ -11,7 +11,7 @@ enum { X, KERNEL, BIAS };
 enum { MOST_SIZE = 255 };
 
 static bool check_window(const double *window) {
-    return window[PAD] < window[SIZE] && !(window[SAME] && window[PAD] > 0);
+    return window[PAD] < window[SIZE] && (window[SAME] == 0 || window[PAD] == 0);
 }
 
 static const double *window_of(const weir_node *node) {
@@ -23,15 +23,16 @@ typedef struct axis {
 } axis;
 
 static int stride_of(const double *window) {
-    return (int)(window[STRIDE] ? window[STRIDE] : window[SIZE]);
+    return (int)(window[STRIDE] > 0 ? window[STRIDE] : window[SIZE]);
 }
 
 /* As in Keras, an odd padding's extra cell goes below and to the right. */
 static axis slide_along(const double *window, int size) {
     const int pad = (int)window[PAD], stride = stride_of(window);
-    const int64_t reach = window[SAME] ? size - 1 : size + 2L * pad - (int)window[SIZE];
+    const bool same = window[SAME] != 0;
+    const int64_t reach = same ? size - 1 : size + 2L * pad - (int)window[SIZE];
     const int out_size = reach < 0 ? 0 : (int)WEIR_MIN(reach / stride + 1, INT_MAX);
-    if (!window[SAME]) return (axis){out_size, pad, pad};
+    if (!same) return (axis){out_size, pad, pad};
     const int padding = WEIR_MAX(0, (out_size - 1) * stride - size + (int)window[SIZE]);
     return (axis){out_size, padding / 2, padding - padding / 2};
 }
@@ -88,8 +89,7 @@ static weir_onnx_value end_sliding(weir_onnx *onnx, const weir_node *node) {
 static bool check_conv(double *attributes) { return check_window(attributes + WINDOW); }
 
 static weir_status infer_conv(weir_inference *in, const weir_node *node, weir_error *err) {
-    const double *given = node->layer.attributes;
-    const int size = (int)window_of(node)[SIZE], filters = (int)given[FILTERS];
+    const int size = (int)window_of(node)[SIZE], filters = (int)node->layer.attributes[FILTERS];
     weir_shape out;
     WEIR_TRY(slide(node, filters, &out, err));
     const weir_shape kernel = {4, {size, size, node->in.sizes[2], filters}};
@@ -99,8 +99,8 @@ static weir_status infer_conv(weir_inference *in, const weir_node *node, weir_er
                  fan_out = (double)size * size * filters;
     const weir_initializer he = {.spread = (float)sqrt(2 / fan_out), .normal = true};
     WEIR_TRY(weir_infer_weight(in, "kernel", WEIR_TENSOR_PARAMETER, kernel,
-                               given[HE] ? he : weir_glorot(fan_in, fan_out), err));
-    if (!given[NO_BIAS])
+                               weir_node_flag(node, HE) ? he : weir_glorot(fan_in, fan_out), err));
+    if (!weir_node_flag(node, NO_BIAS))
         WEIR_TRY(weir_infer_weight(in, "bias", WEIR_TENSOR_PARAMETER, weir_vector(filters),
                                    (weir_initializer){0}, err));
     return weir_infer_output(in, out, err);
