@@ -25,6 +25,7 @@ weir_status weir_source_check_flags(const weir_source_kind *kind, const weir_inp
     if (kind == &weir_table_source || (kind == &weir_image_source && reading->labels))
         return WEIR_OK;
     weir_source_options idle = *reading;
+    if (kind == &weir_array_source) idle.na.count = idle.not_na.count = 0;
     if (input->bundle.kind == WEIR_BUNDLE_IMAGES) idle.encoding = NULL;
     return weir_refuse_table_flags(&idle, input->name, kind->noun, err);
 }

@@ -84,6 +84,13 @@ static json_t *offsets_to_json(const weir_schema *schema) {
     return list;
 }
 
+static json_t *sentinels_to_json(const weir_schema *schema) {
+    json_t *list = json_array();
+    for (int i = 0; i < schema->shape[0]; i++)
+        weir_json_push(&list, weir_sentinels_to_json(&schema->sentinels[i]));
+    return list;
+}
+
 static json_t *derived_to_json(const weir_schema *schema) {
     json_t *list = json_array();
     for (int i = 0; i < schema->shape[0]; i++)
@@ -103,6 +110,7 @@ json_t *weir_schema_to_json(const weir_schema *schema) {
     weir_json_put(&json, "features",
                   columns_to_json(schema->features, weir_schema_feature_count(schema)));
     if (schema->offsets) weir_json_put(&json, "offsets", offsets_to_json(schema));
+    if (schema->sentinels) weir_json_put(&json, "sentinels", sentinels_to_json(schema));
     if (schema->derived) weir_json_put(&json, "derived", derived_to_json(schema));
     weir_json_put(&json, "targets", columns_to_json(schema->targets, schema->target_count));
     if (schema->reading) weir_json_put(&json, "reading", json_deep_copy(schema->reading));
@@ -121,6 +129,14 @@ static weir_status read_choice(const json_t *object, const char *key, const char
     return refuse(key, err);
 }
 
+static weir_status read_sentinels(weir_sentinels *sentinels, const json_t *list, weir_error *err) {
+    if (json_array_size(list) > WEIR_MOST_SENTINELS) return refuse("sentinels", err);
+    sentinels->count = (int)json_array_size(list);
+    for (int i = 0; i < sentinels->count; i++)
+        sentinels->values[i] = json_number_value(json_array_get(list, i));
+    return WEIR_OK;
+}
+
 static weir_status read_column(weir_column *column, const json_t *json, weir_error *err) {
     const char *name = weir_json_text_at(json, "name");
     if (!name) return refuse("name", err);
@@ -131,12 +147,8 @@ static weir_status read_column(weir_column *column, const json_t *json, weir_err
     column->kind = (weir_column_kind)kind;
     column->offset = json_number_value(json_object_get(json, "offset"));
     column->derived = (unsigned)json_integer_value(json_object_get(json, "derived"));
-    const json_t *sentinels = json_object_get(json, "sentinels");
-    if (json_array_size(sentinels) > (kind == WEIR_COLUMN_NUMBER ? WEIR_MOST_SENTINELS : 0))
-        return refuse("sentinels", err);
-    column->sentinels.count = (int)json_array_size(sentinels);
-    for (int i = 0; i < column->sentinels.count; i++)
-        column->sentinels.values[i] = json_number_value(json_array_get(sentinels, i));
+    WEIR_TRY(read_sentinels(&column->sentinels, json_object_get(json, "sentinels"), err));
+    if (column->sentinels.count > 0 && kind != WEIR_COLUMN_NUMBER) return refuse("sentinels", err);
     if (column->kind != WEIR_COLUMN_CATEGORY) return WEIR_OK;
 
     const json_t *names = json_object_get(json, "categories");
@@ -202,6 +214,16 @@ static weir_status read_offsets(weir_schema *schema, const json_t *list, weir_er
     return WEIR_OK;
 }
 
+static weir_status read_array_sentinels(weir_schema *schema, const json_t *list, weir_error *err) {
+    if (!list) return WEIR_OK;
+    if (!has_one_for_each_column(schema, list)) return refuse("sentinels", err);
+    schema->sentinels = calloc((size_t)schema->shape[0], sizeof *schema->sentinels);
+    if (!schema->sentinels) return weir_fail_memory(err);
+    for (int i = 0; i < schema->shape[0]; i++)
+        WEIR_TRY(read_sentinels(&schema->sentinels[i], json_array_get(list, i), err));
+    return WEIR_OK;
+}
+
 static bool targets_suit_task(const weir_schema *schema) {
     int categories = 0;
     for (int i = 0; i < schema->target_count; i++)
@@ -231,6 +253,7 @@ weir_status weir_schema_from_json(weir_schema *schema, const json_t *json, weir_
         return refuse("features", err);
     WEIR_TRY(read_columns(&schema->features, features, err));
     WEIR_TRY(read_offsets(schema, json_object_get(json, "offsets"), err));
+    WEIR_TRY(read_array_sentinels(schema, json_object_get(json, "sentinels"), err));
     WEIR_TRY(read_derived(schema, json_object_get(json, "derived"), err));
     const json_t *targets = json_object_get(json, "targets");
     schema->target_count = (int)json_array_size(targets);
@@ -262,6 +285,7 @@ void weir_schema_free(weir_schema *schema) {
     free_columns(schema->features, schema->shape[0]);
     free_columns(schema->targets, schema->target_count);
     free(schema->offsets);
+    free(schema->sentinels);
     free(schema->derived);
     json_decref(schema->reading);
     *schema = (weir_schema){0};

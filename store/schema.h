@@ -56,9 +56,10 @@ typedef struct weir_schema {
     int shape[WEIR_MAX_RANK]; /* (columns) for a table, (height, width, channels) for an image. */
     double scale;             /* What the feed multiplies images and arrays by; 1 for tables. */
     weir_column *features;    /* (shape[0]) for a table, otherwise NULL. */
-    double *offsets;   /* NULL, or (shape[0]) for an array of rank 1: as a column's `offset`. */
-    unsigned *derived; /* Likewise: as a column's `derived`. */
-    int target_count;  /* 0 without a task; 1 category, the classes, for classification. */
+    double *offsets; /* NULL, or (shape[0]) for an array of rank 1: as a column's `offset`. */
+    weir_sentinels *sentinels; /* Likewise: as a column's `sentinels`. */
+    unsigned *derived;         /* Likewise: as a column's `derived`. */
+    int target_count;          /* 0 without a task; 1 category, the classes, for classification. */
     weir_column *targets;
     json_t *reading; /* NULL, or what ingest must remember to read more sources the same way. */
 } weir_schema;
@@ -100,6 +101,11 @@ static inline const weir_column *weir_schema_column(const weir_schema *schema, i
 static inline double weir_schema_offset(const weir_schema *schema, int index) {
     if (schema->kind == WEIR_ROWS_TABLE) return schema->features[index].offset;
     return schema->offsets ? schema->offsets[index] : 0;
+}
+
+static inline weir_sentinels weir_schema_sentinels(const weir_schema *schema, int index) {
+    if (schema->kind == WEIR_ROWS_TABLE) return schema->features[index].sentinels;
+    return schema->sentinels ? schema->sentinels[index] : (weir_sentinels){0};
 }
 
 static inline unsigned weir_schema_derived(const weir_schema *schema, int index) {

@@ -1,6 +1,7 @@
 #include "ingest/array/array.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -63,7 +64,8 @@ static weir_status measure(weir_array_file *array, weir_error *err) {
 
 weir_status weir_array_open(weir_array_file *array, weir_input *input, weir_error *err) {
     weir_array_close(array);
-    *array = (weir_array_file){.sink = array->sink, .input = input};
+    *array = (weir_array_file){.sink = array->sink, .given = array->given, .input = input};
+    if (array->given) array->missing = *array->given;
     WEIR_TRY(weir_input_start(input, err));
     if (input->is_folder) return weir_fail(err, WEIR_ERR_INPUT, "%s is a folder", input->name);
     if (input->bundle.kind == WEIR_BUNDLE_IMAGES)
@@ -128,7 +130,35 @@ weir_status weir_array_read(weir_array_file *array, const double *offsets, float
     array->rounded += offsets ? weir_elements_narrow_less(array->element, array->batch, count,
                                                           offsets, width, values)
                               : weir_elements_narrow(array->element, array->batch, count, values);
+    for (int mark = 0; mark < array->missing.count; mark++)
+        for (size_t column = 0; column < (offsets ? width : 1); column++) {
+            float stored = (float)(array->missing.values[mark] - (offsets ? offsets[column] : 0));
+            for (size_t i = column; i < count; i += offsets ? width : 1)
+                if (values[i] == stored &&
+                    weir_array_is_marked(array, (int)(i / width), (int)(i % width)))
+                    values[i] = NAN;
+        }
     return WEIR_OK;
+}
+
+static long double stored_value(const weir_array_file *array, int row, int column) {
+    return weir_element_value(array->element, array->batch,
+                              (size_t)row * array->row_values + column);
+}
+
+bool weir_array_is_marked(const weir_array_file *array, int row, int column) {
+    if (array->missing.count == 0 || weir_element_is_text(array->element)) return false;
+    double value = (double)stored_value(array, row, column);
+    bool is_float32 = array->element.kind == WEIR_ELEMENT_FLOAT && array->element.bytes == 4;
+    for (int i = 0; i < array->missing.count; i++) {
+        double mark = array->missing.values[i];
+        if (isnan(mark) ? isnan(value) : value == (is_float32 ? (float)mark : mark)) return true;
+    }
+    return false;
+}
+
+long double weir_array_value(const weir_array_file *array, int row, int column) {
+    return weir_array_is_marked(array, row, column) ? NAN : stored_value(array, row, column);
 }
 
 void weir_array_describe(const weir_array_file *array, weir_schema *schema) {

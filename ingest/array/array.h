@@ -8,9 +8,11 @@
 
 /* A zeroed one may be opened or closed. */
 typedef struct weir_array_file {
-    weir_sink *sink; /* NULL, or who hears of progress while no rows come. */
+    weir_sink *sink;             /* NULL, or who hears of progress while no rows come. */
+    const weir_sentinels *given; /* NULL, or the numbers of --na. Opening keeps it, and `sink`. */
     weir_input *input;
     /* From the header. */
+    weir_sentinels missing; /* Those, and any _FillValue. They are read as NaN. */
     weir_element element;
     bool fortran_order;
     int64_t rows;
@@ -59,11 +61,9 @@ static inline int weir_array_rows_left(const weir_array_file *array, int most_ro
     return (int)WEIR_MIN(most_rows, array->rows - array->done_rows);
 }
 
-/* Of the batch, exactly. */
-static inline long double weir_array_value(const weir_array_file *array, int row, int column) {
-    return weir_element_value(array->element, array->batch,
-                              (size_t)row * array->row_values + column);
-}
+/* Of the batch: a value exactly, and whether it is one of those that are `missing`. */
+long double weir_array_value(const weir_array_file *array, int row, int column);
+bool weir_array_is_marked(const weir_array_file *array, int row, int column);
 
 /* Sets the kind, rank and shape that the array's rows are stored with. */
 void weir_array_describe(const weir_array_file *array, weir_schema *schema);

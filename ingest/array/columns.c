@@ -5,7 +5,7 @@
 
 #include "ingest/task.h"
 
-enum { MOST_COLUMNS = 16384, SUSPECTS_OF_A_COLUMN = 4 };
+enum { SUSPECTS_OF_A_COLUMN = 4 };
 
 typedef struct weir_suspect {
     int column, label;
@@ -20,12 +20,12 @@ bool weir_array_is_wide(const weir_array_file *array) {
 }
 
 size_t weir_array_columns_bytes(int count) {
-    if (count > MOST_COLUMNS) return 0;
+    if (count > WEIR_MOST_WATCHED_COLUMNS) return 0;
     return count * (sizeof(weir_value_sample) + SUSPECTS_OF_A_COLUMN * sizeof(suspect));
 }
 
 weir_status weir_array_columns_open(weir_array_columns *columns, int count, weir_error *err) {
-    if (count > MOST_COLUMNS) return WEIR_OK;
+    if (count > WEIR_MOST_WATCHED_COLUMNS) return WEIR_OK;
     *columns = (weir_array_columns){count, calloc((size_t)count, sizeof *columns->samples),
                                     calloc((size_t)count, SUSPECTS_OF_A_COLUMN * sizeof(suspect))};
     return columns->samples && columns->suspects ? WEIR_OK : weir_fail_memory(err);

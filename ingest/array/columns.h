@@ -6,6 +6,9 @@
 #include "ingest/array/array.h"
 #include "ingest/offset.h"
 
+/* Wider rows than a table is likely to have are not watched. */
+enum { WEIR_MOST_WATCHED_COLUMNS = 16384 };
+
 /* A zeroed one watches nothing, and may be closed. */
 typedef struct weir_array_columns {
     int count;
@@ -19,7 +22,6 @@ typedef struct weir_array_columns {
 bool weir_array_is_wide(const weir_array_file *array);
 
 size_t weir_array_columns_bytes(int count);
-/* Wider rows than a table is likely to have are not watched. */
 weir_status weir_array_columns_open(weir_array_columns *columns, int count, weir_error *err);
 void weir_array_columns_close(weir_array_columns *columns);
 

@@ -146,11 +146,14 @@ weir_status weir_labels_start(weir_labels *labels, weir_input *input, int64_t ro
     if (!labels->y || !labels->offsets) return weir_fail_memory(err);
     for (int i = 0; i < labels->schema->target_count; i++)
         labels->offsets[i] = labels->schema->targets[i].offset;
-    return WEIR_OK;
+    if (!amounts || labels->tails.count > 0) return WEIR_OK;
+    return weir_array_tails_open(&labels->tails, array->row_values, err);
 }
 
 size_t weir_labels_bytes(const weir_labels *labels) {
-    return labels->y ? weir_array_bytes(&labels->array) + y_bytes(labels) : 0;
+    return labels->y ? weir_array_bytes(&labels->array) + y_bytes(labels) +
+                           weir_array_tails_bytes(labels->tails.count)
+                     : 0;
 }
 
 /* A class's name; an empty one is a missing label. */
@@ -229,11 +232,29 @@ weir_status weir_labels_read(weir_labels *labels, int rows, weir_error *err) {
     WEIR_TRY(weir_array_read(&labels->array, labels->offsets, labels->y, rows, err));
     for (int i = 0; i < rows * labels->array.row_values; i++)
         if (isinf(labels->y[i])) labels->y[i] = NAN;
+    weir_array_tails_add(&labels->tails, &labels->array, labels->offsets, labels->y, rows);
+    return WEIR_OK;
+}
+
+bool weir_labels_are_marked(const weir_labels *labels, int row) {
+    for (int i = 0; labels->y && i < labels->array.row_values; i++)
+        if (weir_array_is_marked(&labels->array, row, i)) return true;
+    return false;
+}
+
+weir_status weir_labels_check(const weir_labels *labels, const weir_list *real,
+                              const weir_sentinels *known, weir_error *err) {
+    for (int i = 0; i < labels->tails.count; i++) {
+        weir_sentinel_finding found = weir_sentinels_find(&labels->tails.tallies[i], real, known);
+        if (found.sentinels.count > 0)
+            return weir_sentinels_refuse(&found, labels->schema->targets[i].name, err);
+    }
     return WEIR_OK;
 }
 
 void weir_labels_close(weir_labels *labels) {
     weir_array_close(&labels->array);
+    weir_array_tails_close(&labels->tails);
     free(labels->offsets);
     free(labels->y);
 }

@@ -3,16 +3,17 @@
 #ifndef WEIR_INGEST_ARRAY_LABELS_H
 #define WEIR_INGEST_ARRAY_LABELS_H
 
-#include "ingest/array/array.h"
+#include "ingest/array/marks.h"
 
 /* A zeroed one may be closed. */
 typedef struct weir_labels {
     weir_array_file array;
-    weir_schema *schema; /* Its task and its classes say what the labels become. */
-    bool fixed;          /* The classes are another dataset's, and any other is NaN. */
-    weir_budget *budget; /* Pays for new classes; needed unless they are fixed. */
-    double *offsets;     /* (target_count) */
-    float *y;            /* (array.batch_rows, target_count) */
+    weir_schema *schema;    /* Its task and its classes say what the labels become. */
+    bool fixed;             /* The classes are another dataset's, and any other is NaN. */
+    weir_budget *budget;    /* Pays for new classes; needed unless they are fixed. */
+    double *offsets;        /* (target_count) */
+    float *y;               /* (array.batch_rows, target_count) */
+    weir_array_tails tails; /* Of amounts. */
 } weir_labels;
 
 /* Reads the inputs once, to give the schema its task and its targets. */
@@ -25,6 +26,11 @@ weir_status weir_labels_start(weir_labels *labels, weir_input *input, int64_t ro
 size_t weir_labels_bytes(const weir_labels *labels);
 /* Fills `y` with the next rows; NaN stands for a label that is missing or not allowed. */
 weir_status weir_labels_read(weir_labels *labels, int rows, weir_error *err);
+/* Whether a row that was read last has a label that is marked as missing. */
+bool weir_labels_are_marked(const weir_labels *labels, int row);
+/* Fails for a sentinel among the amounts read so far. `known` are those of the features. */
+weir_status weir_labels_check(const weir_labels *labels, const weir_list *real,
+                              const weir_sentinels *known, weir_error *err);
 void weir_labels_close(weir_labels *labels);
 
 #endif

@@ -1,5 +1,7 @@
 /* NumPy's .npy, versions 1 to 3: a magic string, the version, the header's length, and a header
- * that is a Python literal, such as {'descr': '<f8', 'fortran_order': False, 'shape': (90, 28)}. */
+ * that is a Python literal, such as {'descr': '<f8', 'fortran_order': False, 'shape': (90, 28)}.
+ * Where an HDF5 dataset is presented as one, a further key 'fill' may give its _FillValue. */
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -15,7 +17,7 @@ enum {
 
 typedef struct header {
     const char *at; /* The part of its text that is yet to be parsed. */
-    weir_phrase type;
+    weir_phrase type, fill;
     bool has_order, has_shape, fortran_order;
     int dimensions;
     int64_t sizes[WEIR_MAX_RANK + 1];
@@ -60,6 +62,7 @@ static bool parse_entry(header *self) {
     weir_phrase key;
     if (!parse_string(self, &key) || !accept(self, ":")) return false;
     if (strcmp(key.text, "shape") == 0) return parse_shape(self);
+    if (strcmp(key.text, "fill") == 0) return parse_string(self, &self->fill);
     if (strcmp(key.text, "descr") == 0) {
         if (!accept(self, "[")) return parse_string(self, &self->type);
         self->type = (weir_phrase){"|V"}; /* A list of fields, which is refused unread. */
@@ -142,5 +145,9 @@ weir_status weir_npy_read_header(weir_array_file *array, weir_error *err) {
                          "%s has the unknown dtype '%s'; save it again after .astype('float32')",
                          name, self.type.text);
     array->fortran_order = self.fortran_order;
+    if (self.fill.text[0]) {
+        double *fill = &array->missing.values[array->missing.count++];
+        if (!weir_number_parse(self.fill.text, fill)) *fill = NAN;
+    }
     return weir_array_set_shape(array, self.dimensions, self.sizes, err);
 }

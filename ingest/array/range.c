@@ -15,7 +15,8 @@ const char *weir_range_add(weir_range *range, const float *values, int count, bo
     if (low == -INFINITY || high == INFINITY)
         return "it holds infinity, or a number beyond float32, which ends at 3.4e38";
     if (nans && !allows_nan)
-        return "it holds NaN, which training fills in only for unscaled rows of shape (N, F)";
+        return "it holds NaN or a mark of a missing value, which training fills in only for "
+               "unscaled features, signals and measurements";
     *range = (weir_range){low, high};
     return NULL;
 }
@@ -46,7 +47,7 @@ int weir_schema_white(const weir_schema *schema) {
 }
 
 bool weir_schema_imputes(const weir_schema *schema) {
-    return weir_schema_is_measured(schema) ||
+    return weir_schema_is_measured(schema) || schema->kind == WEIR_ROWS_SIGNAL ||
            (schema->rank == 1 && schema->scale == 1 && weir_schema_white(schema) == 0);
 }
 

@@ -18,6 +18,7 @@ typedef struct array_rows {
     int white;          /* Likewise. */
     weir_array_file array;
     weir_labels labels;
+    weir_array_marks marks;
     int batch_rows;
     float *x;
     weir_glimpse glimpse;
@@ -60,8 +61,10 @@ static weir_status read_rows(weir_rows *rows, weir_row_block *block, weir_error 
     weir_array_file *array = &self->array;
     int count = weir_array_rows_left(array, self->batch_rows), width = array->row_values;
     *block = (weir_row_block){0};
-    if (count == 0) return WEIR_OK;
+    if (count == 0)
+        return weir_labels_check(&self->labels, &self->marks.real, &(weir_sentinels){0}, err);
     WEIR_TRY(weir_array_read(array, self->schema.offsets, self->x, count, err));
+    weir_array_mask(&self->schema, self->x, count);
     weir_range range = WEIR_EMPTY_RANGE;
     bool allows_nan = weir_schema_imputes(&self->schema);
     for (int row = 0; row < count; row++) {
@@ -95,7 +98,8 @@ static weir_status open_labels(array_rows *self, const char *path,
         return weir_fail(err, WEIR_ERR_USAGE, "%s holds no labels; name them with --labels",
                          self->input.name);
     self->labels_input = weir_input_named(path, reading, NULL);
-    self->labels = (weir_labels){.schema = &self->schema, .fixed = true};
+    self->labels =
+        (weir_labels){.array.given = &self->marks.missing, .schema = &self->schema, .fixed = true};
     WEIR_TRY(weir_npz_choose_labels(&self->chooser, &self->labels_input, err));
     WEIR_TRY(weir_labels_start(&self->labels, &self->labels_input, self->array.rows, err));
     self->batch_rows = WEIR_MIN(self->batch_rows, self->labels.array.batch_rows);
@@ -105,6 +109,8 @@ static weir_status open_labels(array_rows *self, const char *path,
 static weir_status open_arrays(array_rows *self, bool with_labels,
                                const weir_source_options *reading, weir_error *err) {
     const char *labels = reading->labels;
+    WEIR_TRY(weir_array_marks_read(&self->marks, reading, &self->schema, err));
+    self->array.given = &self->marks.missing;
     WEIR_TRY(weir_npz_choose_rows(&self->chooser, &self->input, with_labels ? &labels : NULL, err));
     WEIR_TRY(weir_array_open(&self->array, &self->input, err));
     WEIR_TRY(weir_array_check_rows(&self->array, &self->schema, "the model's", err));

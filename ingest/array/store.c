@@ -1,5 +1,5 @@
 /* Arrays into a dataset, a batch of rows at a time. They are read again if some column proves
- * to need an offset, or to be the label. */
+ * to need an offset, to have sentinels, or to be the label. */
 #include <inttypes.h>
 #include <stdlib.h>
 #include <string.h>
@@ -10,6 +10,8 @@
 #include "ingest/array/units.h"
 #include "ingest/task.h"
 
+enum { MOST_SENTINEL_NOTICES = 12 };
+
 typedef struct storing {
     weir_sink *sink;
     weir_schema schema;
@@ -19,10 +21,12 @@ typedef struct storing {
     int label_count; /* None, one for all the sources, or one for each. */
     weir_units units;
     weir_array_columns columns; /* Open for the first reading of features. */
+    weir_array_tails tails;     /* Likewise. */
+    weir_array_marks marks;
     int batch_rows;
     float *x;    /* (batch_rows, row values) */
     int *places; /* (batch_rows): where each row that is kept was in its batch. */
-    int64_t claimed_rows, rows, bad_rows;
+    int64_t claimed_rows, rows, bad_rows, untargeted_rows;
     int64_t float64_values, rounded_values;
 } storing;
 
@@ -68,6 +72,8 @@ static weir_status choose_schema(storing *self, weir_error *err) {
     }
     schema->dtype = job->options->dtype;
     if (!schema->reading && !self->sink->base) schema->reading = json_object();
+    WEIR_TRY(weir_array_marks_read(&self->marks, job->reading, job->like, err));
+    if (!self->sink->base) weir_array_marks_put(&self->marks, &schema->reading);
     self->labels.fixed = schema->task != WEIR_TASK_NONE && !job->options->append;
     WEIR_TRY(open_source(self, 0, err));
     if (self->label_count == 0 || schema->task != WEIR_TASK_NONE) return WEIR_OK;
@@ -115,7 +121,12 @@ static weir_status look_for_signals(storing *self, weir_error *err) {
     WEIR_TRY(open_source(self, 0, err));
     WEIR_TRY(weir_array_holds_signals(&self->array, self->x, self->batch_rows, &signals, err));
     if (signals) self->schema.kind = WEIR_ROWS_SIGNAL;
-    return WEIR_OK;
+    if (self->schema.kind != WEIR_ROWS_IMAGE || self->array.missing.count == 0) return WEIR_OK;
+    /* A picture has no missing values, so a grid that may have some holds measurements. */
+    self->schema.scale = 1;
+    weir_json_put(&self->schema.reading, "measured", json_true());
+    weir_json_put(&self->schema.reading, "white", json_integer(0));
+    return self->schema.reading ? WEIR_OK : weir_fail_memory(err);
 }
 
 static weir_status prepare(storing *self, weir_error *err) {
@@ -127,7 +138,8 @@ static weir_status prepare(storing *self, weir_error *err) {
     size_t x_bytes = (size_t)self->batch_rows * values * sizeof(float);
     size_t place_bytes = self->batch_rows * sizeof *self->places;
     bool watches = self->schema.rank == 1 && !self->sink->job->like;
-    size_t watching_bytes = watches ? weir_array_columns_bytes(values) : 0;
+    size_t watching_bytes =
+        watches ? weir_array_columns_bytes(values) + weir_array_tails_bytes(values) : 0;
     bool by_column =
         self->schema.offsets || (watching_bytes > 0 && weir_array_is_wide(&self->array));
     size_t column_bytes = weir_writer_column_bytes(targets + (by_column ? values : 0),
@@ -139,8 +151,9 @@ static weir_status prepare(storing *self, weir_error *err) {
     self->x = malloc(x_bytes);
     self->places = malloc(place_bytes);
     if (!self->x || !self->places) return weir_fail_memory(err);
-    return watches ? weir_array_columns_open(&self->columns, values, err)
-                   : look_for_signals(self, err);
+    if (!watches) return look_for_signals(self, err);
+    if (is_unscaled(self)) WEIR_TRY(weir_array_tails_open(&self->tails, values, err));
+    return weir_array_columns_open(&self->columns, values, err);
 }
 
 /* Why a row cannot be stored, or NULL. */
@@ -163,6 +176,11 @@ static weir_status sift(storing *self, int *rows, weir_error *err) {
     float *x = self->x, *y = self->labels.y;
     int kept = 0;
     for (int row = 0; row < *rows; row++) {
+        if (y && self->labels.array.missing.count > 0 &&
+            weir_labels_are_marked(&self->labels, row)) {
+            self->untargeted_rows++;
+            continue;
+        }
         const char *fault =
             fault_of(self, x + row * width, y ? y + row * targets : NULL, allows_nan);
         if (fault && !self->sink->job->reading->skip_bad)
@@ -176,8 +194,8 @@ static weir_status sift(storing *self, int *rows, weir_error *err) {
         }
         self->places[kept] = row;
         kept += !fault;
+        self->bad_rows += fault != NULL;
     }
-    self->bad_rows += *rows - kept;
     *rows = kept;
     return WEIR_OK;
 }
@@ -212,6 +230,8 @@ static weir_status store_batch(storing *self, weir_error *err) {
     weir_array_file *array = &self->array;
     int rows = weir_array_rows_left(array, self->batch_rows), read_rows = rows;
     WEIR_TRY(weir_array_read(array, self->schema.offsets, self->x, rows, err));
+    weir_array_tails_add(&self->tails, array, NULL, self->x, rows);
+    weir_array_mask(&self->schema, self->x, rows);
     if (self->labels.y) WEIR_TRY(weir_labels_read(&self->labels, rows, err));
     if (is_unscaled(self)) weir_array_columns_sample(&self->columns, array, rows);
     if (self->labels.y)
@@ -266,6 +286,11 @@ static void tell_values(const storing *self) {
                     "the rows are taken as signals of %d steps, and training standardises each of "
                     "their %d channel%s; if they are images, give their --scale",
                     schema->shape[0], schema->shape[1], weir_plural(schema->shape[1]));
+    else if (weir_schema_is_measured(schema))
+        weir_notice(job->context,
+                    "values run from %s to %s, and may be missing, so they are taken "
+                    "as measurements; training standardises each channel",
+                    low.text, high.text);
     else if (weir_schema_imputes(schema))
         weir_notice(job->context, "values run from %s to %s; training standardises each column",
                     low.text, high.text);
@@ -301,6 +326,10 @@ static json_t *tell_left_out(const storing *self) {
     if (self->bad_rows > 0)
         weir_notice(context, "left out %" PRId64 " row%s with a bad value or label", self->bad_rows,
                     weir_plural(self->bad_rows));
+    if (self->untargeted_rows > 0)
+        weir_notice(context, "left out %" PRId64 " row%s with no target", self->untargeted_rows,
+                    weir_plural(self->untargeted_rows));
+    weir_left_out_add_rows(&left_out, self->untargeted_rows, "no target");
     weir_left_out_add_rows(&left_out, self->bad_rows, "a bad value or label");
     return left_out;
 }
@@ -308,8 +337,39 @@ static json_t *tell_left_out(const storing *self) {
 static weir_status read_sources(storing *self, weir_error *err) {
     weir_sink_end(self->sink);
     self->units = weir_units_of(self->sink, &self->schema);
-    self->rows = self->bad_rows = self->float64_values = self->rounded_values = 0;
+    self->rows = self->bad_rows = self->untargeted_rows = 0;
+    self->float64_values = self->rounded_values = 0;
     for (int i = 0; i < self->sink->job->source_count; i++) WEIR_TRY(store_source(self, i, err));
+    return WEIR_OK;
+}
+
+/* Fails for sentinels in the labels. Those of features are entered in the schema, with the numbers
+ * of --na, so that an export takes these as missing too. */
+static weir_status settle_sentinels(storing *self, bool *revised, weir_error *err) {
+    const weir_list *real = &self->marks.real;
+    weir_schema *schema = &self->schema;
+    weir_sentinels known = {0};
+    for (int i = 0; i < self->tails.count; i++) {
+        weir_sentinel_finding own =
+            weir_sentinels_find(&self->tails.tallies[i], real, &(weir_sentinels){0});
+        weir_sentinels_join(&known, &own.sentinels);
+    }
+    WEIR_TRY(weir_labels_check(&self->labels, real, &known, err));
+    if (self->tails.count == 0 || known.count + self->marks.missing.count == 0) return WEIR_OK;
+    *revised = true;
+    weir_sink_end(self->sink);
+    schema->sentinels = calloc((size_t)self->tails.count, sizeof *schema->sentinels);
+    if (!schema->sentinels) return weir_fail_memory(err);
+    for (int i = 0, told = 0; i < self->tails.count; i++) {
+        weir_sentinel_finding found = weir_sentinels_find(&self->tails.tallies[i], real, &known);
+        schema->sentinels[i] = found.sentinels;
+        weir_sentinels_join(&schema->sentinels[i], &self->marks.missing);
+        weir_sentinels_strip(&found, &self->columns.samples[i]);
+        if (found.sentinels.count == 0 || told++ >= MOST_SENTINEL_NOTICES) continue;
+        weir_phrase name;
+        snprintf(name.text, sizeof name.text, "column%d", i + 1);
+        weir_sentinels_tell(&found, name.text, self->sink->job->context);
+    }
     return WEIR_OK;
 }
 
@@ -321,6 +381,7 @@ static weir_status revise(storing *self, bool *revised, weir_error *err) {
     if (*revised) weir_json_put(&schema->reading, "copies", json_incref(copies));
     json_decref(copies);
     if (!copies || (*revised && !schema->reading)) return weir_fail_memory(err);
+    WEIR_TRY(settle_sentinels(self, revised, err));
     for (int i = 0; i < self->columns.count; i++) {
         double offset = weir_array_columns_offset(&self->columns, i);
         if (offset == 0) continue;
@@ -358,6 +419,7 @@ static weir_status store(storing *self, weir_error *err) {
     WEIR_TRY(read_sources(self, err));
     WEIR_TRY(revise(self, &revised, err));
     weir_array_columns_close(&self->columns);
+    weir_array_tails_close(&self->tails);
     if (revised) WEIR_TRY(read_sources(self, err));
     if (self->rows == 0)
         return weir_fail(err, WEIR_ERR_INPUT, "every row of %s has a bad value or label",
@@ -371,8 +433,10 @@ static weir_status store(storing *self, weir_error *err) {
 static weir_status attempt(weir_sink *sink, weir_error *err) {
     int sources = sink->job->source_count;
     storing self = {.sink = sink,
-                    .array = {.sink = sink},
-                    .labels = {.schema = &self.schema, .budget = &sink->budget},
+                    .array = {.sink = sink, .given = &self.marks.missing},
+                    .labels = {.array.given = &self.marks.missing,
+                               .schema = &self.schema,
+                               .budget = &sink->budget},
                     .label_inputs = sink->inputs + sources,
                     .label_count = sink->input_count - sources};
     weir_status status = store(&self, err);
@@ -380,6 +444,7 @@ static weir_status attempt(weir_sink *sink, weir_error *err) {
     weir_array_close(&self.array);
     weir_labels_close(&self.labels);
     weir_array_columns_close(&self.columns);
+    weir_array_tails_close(&self.tails);
     weir_schema_free(&self.schema);
     free(self.x);
     free(self.places);

@@ -46,7 +46,7 @@ static weir_status begin_first(weir_units *units, weir_array_file *array, float 
     units->element = array->element;
     /* Standardising takes no notice of a scale, which therefore could not undo the 255. */
     if (units->schema->dtype != WEIR_DTYPE_UINT8 || kind != WEIR_ELEMENT_FLOAT ||
-        (like && (weir_schema_imputes(like) || like->kind == WEIR_ROWS_SIGNAL)))
+        (like && weir_schema_imputes(like)))
         return WEIR_OK;
     weir_glimpse glimpse;
     WEIR_TRY(weir_array_glimpse(array, values, batch_rows, &glimpse, err));
@@ -92,7 +92,7 @@ static double scale_for(const weir_units *units, int white) {
 
 weir_status weir_units_record(weir_units *units, weir_error *err) {
     weir_schema *schema = units->schema;
-    if (units->sink->base) return WEIR_OK;
+    if (units->sink->base || weir_schema_is_measured(schema)) return WEIR_OK;
     int white = stored_white(units);
     schema->scale = scale_for(units, white);
     weir_json_put(&schema->reading, "white", json_integer(white));
@@ -103,7 +103,7 @@ static bool are_apart(const weir_units *units) {
     weir_range then = units->earlier, now = units->current;
     float before = weir_range_reach(then), after = weir_range_reach(now);
     if (!(before > 0 && after > 0) || units->schema->offsets ||
-        units->schema->kind == WEIR_ROWS_SIGNAL)
+        units->schema->kind == WEIR_ROWS_SIGNAL || weir_schema_is_measured(units->schema))
         return false;
     bool far = WEIR_MAX(before, after) > WIDEST_RATIO * WEIR_MIN(before, after);
     int white = units->sink->base ? weir_schema_white(units->schema) : weir_range_white(then);

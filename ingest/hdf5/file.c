@@ -120,6 +120,19 @@ bool weir_hdf5_has(weir_hdf5_file *file, const char *key) {
     return has;
 }
 
+/* netCDF's mark of a missing value, in an array of numbers. */
+static bool read_fill_value(const weir_hdf5_dataset *dataset, double *fill) {
+    if (dataset->type.form != WEIR_HDF5_PLAIN || H5Aexists(dataset->id, "_FillValue") <= 0)
+        return false;
+    hid_t attribute = H5Aopen(dataset->id, "_FillValue", H5P_DEFAULT);
+    hid_t space = H5Aget_space(attribute);
+    bool is_read = H5Sget_simple_extent_npoints(space) == 1 &&
+                   H5Aread(attribute, H5T_NATIVE_DOUBLE, fill) >= 0;
+    weir_hdf5_release(&space);
+    weir_hdf5_release(&attribute);
+    return is_read;
+}
+
 /* MATLAB saves its axes in reverse. A matrix is given as MATLAB shows it, with a sample in each
  * row, and a vector as a list. Its larger arrays have the samples last, so those are already first.
  */
@@ -131,7 +144,11 @@ static size_t write_header(char *header, const weir_hdf5_dataset *dataset) {
     if (is_matrix && (shape[0] == 1 || shape[1] == 1)) reversed[0] *= reversed[1], rank = 1;
     if (is_matrix) shape = reversed;
     char *text = header + NPY_LEAD_BYTES, *end = text;
-    end += sprintf(end, "{'descr': '%s', 'fortran_order': %s, 'shape': (", dataset->type.descr.text,
+    double fill = 0;
+    *end++ = '{';
+    if (read_fill_value(dataset, &fill))
+        end += sprintf(end, "'fill': '%s', ", weir_double_text(fill).text);
+    end += sprintf(end, "'descr': '%s', 'fortran_order': %s, 'shape': (", dataset->type.descr.text,
                    is_matrix ? "True" : "False");
     for (int axis = 0; axis < rank; axis++)
         end += sprintf(end, "%llu,", (unsigned long long)shape[axis]);

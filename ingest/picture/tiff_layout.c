@@ -239,14 +239,14 @@ static bool runs_on(const weir_tiff_page *page, TIFF *tiff, int64_t pages, int64
            weir_size_add(start, weir_size_multiply(page_bytes, pages)) <= (uint64_t)file_bytes;
 }
 
-/* With no description to say so, only pages that are all alike and grey are one image. Those in
- * colour or in black and white are a document's. */
+/* With no description to say so, only pages that are all alike, and grey or RGB, are one image.
+ * Those in black and white are a document's. */
 static weir_status count_pages(weir_tiff_layout *self, TIFF *tiff, const weir_picture *picture,
                                weir_error *err) {
     const weir_tiff_page *first = &self->page;
     stack described = read_stack(description_of(tiff), first);
-    bool may_stack = described.is_declared || (first->samples == 1 && first->bits >= 8 &&
-                                               first->photometric <= PHOTOMETRIC_MINISBLACK);
+    bool may_stack =
+        described.is_declared || (first->bits >= 8 && first->photometric <= PHOTOMETRIC_RGB);
     WEIR_TRY(measure_stored(self, tiff, picture, err));
     self->pages_run_on = runs_on(first, tiff, described.pages, picture->file_bytes);
     self->pages = self->pages_run_on ? (int)described.pages : 1;

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "ingest/spelling.h"
 #include "ingest/table/sentinel.h"
+#include "ingest/table/table.h"
 
 enum { MOST_ALIKE_NOTICES = 12, HEADING_LINES = 12 };
 
@@ -144,31 +145,13 @@ weir_status weir_table_check(const weir_table *table, weir_error *err) {
     return WEIR_OK;
 }
 
-/* "-9999 and -8888" */
-static place_text list_sentinels(const weir_sentinels *sentinels) {
-    place_text list = {""};
-    for (int i = 0, length = 0; i < sentinels->count; i++)
-        length += snprintf(list.text + length, sizeof list.text - length, "%s%s",
-                           i == 0                     ? ""
-                           : i + 1 < sentinels->count ? ", "
-                                                      : " and ",
-                           weir_double_text(sentinels->values[i]).text);
-    return list;
-}
-
 weir_status weir_table_check_targets(const weir_table *table, weir_error *err) {
     for (const weir_field *field = table->fields; field < table->fields + table->names.count;
          field++) {
         if (field->role != WEIR_ROLE_TARGET || field->rule.kind != WEIR_COLUMN_NUMBER) continue;
-        weir_sentinel_finding found = weir_field_find_sentinels(table, field, &table->sentinels);
-        if (found.sentinels.count == 0) continue;
-        weir_phrase first = weir_double_text(found.sentinels.values[0]);
-        return weir_fail(
-            err, WEIR_ERR_INPUT,
-            "the target '%s' has %s in %" PRId64 " row%s, and is otherwise from %g to "
-            "%g. Give --na=%s if that marks a missing value, or --not-na=%s if it is real",
-            field->name, list_sentinels(&found.sentinels).text, found.cells,
-            weir_plural(found.cells), found.low, found.high, first.text, first.text);
+        weir_sentinel_finding found =
+            weir_sentinels_find(&field->tally, &table->real, &table->sentinels);
+        if (found.sentinels.count > 0) return weir_sentinels_refuse(&found, field->name, err);
     }
     return WEIR_OK;
 }
@@ -240,17 +223,13 @@ static bool tell_rounded(const weir_table *table, const weir_field *field) {
 static bool tell_sentinels(const weir_table *table, const weir_field *field) {
     const weir_sentinels *taken = &field->rule.sentinels;
     if (taken->count == 0) return false;
-    weir_sentinel_finding found = weir_field_find_sentinels(table, field, taken);
+    weir_sentinel_finding found = weir_sentinels_find(&field->tally, &table->real, taken);
     if (taken->count > field->given_sentinels)
-        weir_notice(table->context,
-                    "column '%s' has %s in %" PRId64 " row%s, and is otherwise from %g to %g, so "
-                    "that is taken as missing; --not-na keeps a value that is real",
-                    field->name, list_sentinels(&found.sentinels).text, found.cells,
-                    weir_plural(found.cells), found.low, found.high);
+        weir_sentinels_tell(&found, field->name, table->context);
     else if (weir_is_sentinel(taken, 0, (float)field->tally.low) ||
              weir_is_sentinel(taken, 0, (float)field->tally.high))
         weir_notice(table->context, "in column '%s', %s %s missing, as in %s", field->name,
-                    list_sentinels(taken).text, taken->count == 1 ? "is" : "are",
+                    weir_sentinels_text(taken).text, taken->count == 1 ? "is" : "are",
                     table->predicting ? "training" : "the dataset");
     else
         return false;

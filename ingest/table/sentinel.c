@@ -1,5 +1,9 @@
 #include "ingest/table/sentinel.h"
 
+#include <inttypes.h>
+
+#include "base/context.h"
+
 enum {
     FEWEST_OTHER_CELLS = 3,
     FEWEST_VARIED_VALUES = 8, /* Fewer may be levels, such as the heights of three stations. */
@@ -69,15 +73,15 @@ static double edge_of(const weir_tail *tail, int taken) {
 }
 
 /* Whether just the outermost `taken` of the two tails are sentinels. */
-static bool holds(const weir_table *table, const weir_field *field, const weir_sentinels *known,
+static bool holds(const weir_tally *tally, const weir_list *real, const weir_sentinels *known,
                   const int taken[2], weir_sentinel_finding *found) {
-    const weir_tail *tails = field->tally.tails;
+    const weir_tail *tails = tally->tails;
     *found = (weir_sentinel_finding){.low = edge_of(&tails[0], taken[0]),
                                      .high = -edge_of(&tails[1], taken[1])};
     double range = found->high - found->low;
     if (!(range >= 0)) return false;
     bool varied =
-        __builtin_popcountll(field->tally.variety) >= FEWEST_VARIED_VALUES + taken[0] + taken[1];
+        __builtin_popcountll(tally->variety) >= FEWEST_VARIED_VALUES + taken[0] + taken[1];
     for (int side = 0; side < 2; side++) {
         const weir_tail *tail = &tails[side];
         int64_t cells = 0; /* One -9998 beside many -9999 counts as recurring. */
@@ -91,22 +95,22 @@ static bool holds(const weir_table *table, const weir_field *field, const weir_s
             if (is_known && number < 0) least = fmin(least, found->low >= 0 ? 0 : 0.5);
             if (is_known && range > 0) least = fmin(least, 1);
             if (isinf(least) || edge_of(tail, taken[side]) - tail->values[i] < least * range ||
-                weir_marks_have(&table->real, (weir_cell){""}, number))
+                weir_marks_have(real, (weir_cell){""}, number))
                 return false;
             found->sentinels.values[found->sentinels.count++] = number;
         }
         found->cells += cells;
     }
-    return weir_tally_count(&field->tally, WEIR_NUMBERS) - found->cells >= FEWEST_OTHER_CELLS;
+    return weir_tally_count(tally, WEIR_NUMBERS) - found->cells >= FEWEST_OTHER_CELLS;
 }
 
-weir_sentinel_finding weir_field_find_sentinels(const weir_table *table, const weir_field *field,
-                                                const weir_sentinels *known) {
+weir_sentinel_finding weir_sentinels_find(const weir_tally *tally, const weir_list *real,
+                                          const weir_sentinels *known) {
     weir_sentinel_finding best = {0}, found;
-    for (int below = 0; below <= field->tally.tails[0].length; below++)
-        for (int above = 0; above <= field->tally.tails[1].length; above++)
+    for (int below = 0; below <= tally->tails[0].length; below++)
+        for (int above = 0; above <= tally->tails[1].length; above++)
             if (below + above > best.sentinels.count &&
-                holds(table, field, known, (int[]){below, above}, &found))
+                holds(tally, real, known, (int[]){below, above}, &found))
                 best = found;
     return best;
 }
@@ -127,4 +131,34 @@ void weir_sentinels_strip(const weir_sentinel_finding *found, weir_value_sample 
             weir_value_sample_add(sample, whole.values[i]);
     weir_value_sample_widen(sample, found->low);
     weir_value_sample_widen(sample, found->high);
+}
+
+weir_sentinel_text weir_sentinels_text(const weir_sentinels *sentinels) {
+    weir_sentinel_text list = {""};
+    for (int i = 0, length = 0; i < sentinels->count; i++)
+        length += snprintf(list.text + length, sizeof list.text - length, "%s%s",
+                           i == 0                     ? ""
+                           : i + 1 < sentinels->count ? ", "
+                                                      : " and ",
+                           weir_double_text(sentinels->values[i]).text);
+    return list;
+}
+
+weir_status weir_sentinels_refuse(const weir_sentinel_finding *found, const char *target,
+                                  weir_error *err) {
+    weir_phrase first = weir_double_text(found->sentinels.values[0]);
+    return weir_fail(err, WEIR_ERR_INPUT,
+                     "the target '%s' has %s in %" PRId64 " row%s, and is otherwise from %g to "
+                     "%g. Give --na=%s if that marks a missing value, or --not-na=%s if it is real",
+                     target, weir_sentinels_text(&found->sentinels).text, found->cells,
+                     weir_plural(found->cells), found->low, found->high, first.text, first.text);
+}
+
+void weir_sentinels_tell(const weir_sentinel_finding *found, const char *column,
+                         const weir_context *context) {
+    weir_notice(context,
+                "column '%s' has %s in %" PRId64 " row%s, and is otherwise from %g to %g, so "
+                "that is taken as missing; --not-na keeps a value that is real",
+                column, weir_sentinels_text(&found->sentinels).text, found->cells,
+                weir_plural(found->cells), found->low, found->high);
 }

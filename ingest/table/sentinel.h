@@ -4,7 +4,7 @@
 #ifndef WEIR_INGEST_TABLE_SENTINEL_H
 #define WEIR_INGEST_TABLE_SENTINEL_H
 
-#include "ingest/table/table.h"
+#include "ingest/table/field.h"
 
 /* 999, -99.9, 9998, -6999, -8888 or 1e30, whatever the sign. */
 bool weir_has_sentinel_digits(double number);
@@ -21,14 +21,27 @@ typedef struct weir_sentinel_finding {
     double low, high; /* Of the column's other numbers. */
 } weir_sentinel_finding;
 
-/* From the field's tally. One of `known`, which other columns have, needs less evidence. */
-weir_sentinel_finding weir_field_find_sentinels(const weir_table *table, const weir_field *field,
-                                                const weir_sentinels *known);
+/* None is among the `real` values. One of `known`, which other columns have, needs less evidence.
+ */
+weir_sentinel_finding weir_sentinels_find(const weir_tally *tally, const weir_list *real,
+                                          const weir_sentinels *known);
 
 /* Adds those that it lacks, while there is room. */
 void weir_sentinels_join(weir_sentinels *all, const weir_sentinels *more);
 
 /* Leaves them out of a column's sample, whose range becomes that of the other numbers. */
 void weir_sentinels_strip(const weir_sentinel_finding *found, weir_value_sample *sample);
+
+/* "-9999 and -8888" */
+typedef struct weir_sentinel_text {
+    char text[WEIR_MOST_SENTINELS * 32];
+} weir_sentinel_text;
+weir_sentinel_text weir_sentinels_text(const weir_sentinels *sentinels);
+
+/* The failure for those of a target, and the notice for those of a feature. */
+weir_status weir_sentinels_refuse(const weir_sentinel_finding *found, const char *target,
+                                  weir_error *err);
+void weir_sentinels_tell(const weir_sentinel_finding *found, const char *column,
+                         const weir_context *context);
 
 #endif

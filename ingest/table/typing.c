@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "ingest/table/sentinel.h"
+#include "ingest/table/table.h"
 
 enum {
     FEWEST_CODES = 3, /* One or two are more likely slips of the hand. */
@@ -110,7 +111,7 @@ static habits habits_of(const weir_table *table) {
         if (has_decimal_commas(field)) all.decimal_commas += count(field, WEIR_FORM(COMMA));
         all.nas += count(field, WEIR_NAS);
         const weir_sentinel_finding own =
-            weir_field_find_sentinels(table, field, &(weir_sentinels){0});
+            weir_sentinels_find(&field->tally, &table->real, &(weir_sentinels){0});
         weir_sentinels_join(&all.sentinels, &own.sentinels);
         if (table->like && !table->appending)
             weir_sentinels_join(&all.sentinels, &field->rule.sentinels);
@@ -281,7 +282,7 @@ static void choose_storage(const weir_table *table, const weir_field *field, hab
     weir_sentinel_finding found = {0};
     if (rule->kind == WEIR_COLUMN_NUMBER && field->role == WEIR_ROLE_FEATURE &&
         (!table->like || table->appending) && table->schema.dtype != WEIR_DTYPE_UINT8)
-        found = weir_field_find_sentinels(table, field, &all.sentinels);
+        found = weir_sentinels_find(&field->tally, &table->real, &all.sentinels);
     rule->sentinels = field->rule.sentinels;
     rule->sentinels.count = field->given_sentinels;
     weir_sentinels_join(&rule->sentinels, &found.sentinels);

@@ -162,15 +162,15 @@ static weir_onnx_value declare_numbers(weir_onnx *onnx, const weir_schema *schem
 static weir_onnx_value mask_sentinels(weir_onnx *onnx, const weir_schema *schema,
                                       weir_onnx_value numbers, int count) {
     int rounds = 0;
-    for (int i = 0; i < weir_schema_feature_count(schema); i++)
-        rounds = WEIR_MAX(rounds, schema->features[i].sentinels.count);
+    for (int i = 0; i < schema->shape[0]; i++)
+        rounds = WEIR_MAX(rounds, weir_schema_sentinels(schema, i).count);
     for (int round = 0; round < rounds; round++) {
         weir_onnx_value sentinels = weir_onnx_named("inputs.sentinels_%d", round);
         weir_onnx_tensor(onnx, sentinels, WEIR_ONNX_FLOAT, (weir_onnx_shape){1, {count}});
         for (int i = 0; i < schema->shape[0]; i++) {
-            const weir_column *column = &schema->features[i];
-            float stored = round < column->sentinels.count
-                               ? (float)(column->sentinels.values[round] - column->offset)
+            const weir_sentinels own = weir_schema_sentinels(schema, i);
+            float stored = round < own.count
+                               ? (float)(own.values[round] - weir_schema_offset(schema, i))
                                : NAN;
             if (!is_category(schema, i)) weir_onnx_put(onnx, &stored, sizeof stored);
         }

@@ -125,10 +125,9 @@ static weir_status find_column(const weir_column *wanted, column_list *list, int
                      wanted->name, kinds[wanted->kind]);
 }
 
-static bool lacks_sentinels(const weir_column *source, const weir_column *model) {
-    for (int i = 0; i < model->sentinels.count; i++)
-        if (!weir_is_sentinel(&source->sentinels, 0, (float)model->sentinels.values[i]))
-            return true;
+static bool lacks_sentinels(weir_sentinels source, weir_sentinels model) {
+    for (int i = 0; i < model.count; i++)
+        if (!weir_is_sentinel(&source, 0, (float)model.values[i])) return true;
     return false;
 }
 
@@ -155,11 +154,11 @@ static weir_status bind_column(weir_binding *binding, const weir_schema *model, 
             offset, model->features && model->features[column].kind == WEIR_COLUMN_TIME};
         binding->derived_inputs += inputs;
     }
-    if (model->features && source->features &&
-        lacks_sentinels(&source->features[at], &model->features[column]))
-        binding->masked[binding->masked_count++] = (weir_masked_source){
-            at, last->input + last->inputs - 1, derived ? binding->derived_count - 1 : -1, offset,
-            model->features[column].sentinels};
+    const weir_sentinels sentinels = weir_schema_sentinels(model, column);
+    if (lacks_sentinels(weir_schema_sentinels(source, at), sentinels))
+        binding->masked[binding->masked_count++] =
+            (weir_masked_source){at, last->input + last->inputs - 1,
+                                 derived ? binding->derived_count - 1 : -1, offset, sentinels};
     if (is_number) return WEIR_OK;
     last->codes = source->features[at].categories.count;
     return map_codes(&model->features[column], &source->features[at], last->input,
@@ -172,7 +171,7 @@ static weir_status bind_columns(weir_binding *binding, const weir_schema *model,
     size_t derived = 0, masked = 0;
     for (int i = 0; i < model->shape[0]; i++) {
         derived += weir_model_derived(model, i) != 0;
-        masked += model->features && model->features[i].sentinels.count > 0;
+        masked += weir_schema_sentinels(model, i).count > 0;
     }
     binding->masked = calloc(masked + 1, sizeof *binding->masked);
     binding->segments = calloc(source->features || source->offsets ? model->shape[0] : 1,

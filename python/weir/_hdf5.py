@@ -46,6 +46,13 @@ def dtype_of(dataset: Any) -> np.dtype[Any]:
     return np.dtype(str(dataset.dtype.str))
 
 
+def fill_value(dataset: Any) -> float | None:
+    """netCDF's mark of a missing value, in an array of numbers."""
+    fill = np.ravel(dataset.attrs.get("_FillValue", ()))
+    is_number = fill.size == 1 and fill.dtype.kind in "iuf" and not holds_text(dataset)
+    return float(fill[0]) if is_number else None
+
+
 def _through_a_file(dataset: Any, band: range, window_rows: int) -> Iterator[NDArray[Any]]:
     """A band of whole chunks that does not fit the window. Each is decoded once, into a file."""
     starts = map(range, itertools.repeat(0), dataset.shape[1:], dataset.chunks[1:])

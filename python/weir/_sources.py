@@ -72,10 +72,14 @@ def _npy(array: Any) -> Iterator[bytes]:
     dtype = np.dtype(np.float64) if array.dtype == object else array.dtype
     dtype = _hdf5.dtype_of(array) if _hdf5.is_dataset(array) else dtype
     header = io.BytesIO()
-    description = np.lib.format.dtype_to_descr(dtype)
-    np.lib.format.write_array_header_1_0(
-        header, {"descr": description, "fortran_order": False, "shape": tuple(array.shape)}
-    )
+    entries = {
+        "descr": np.lib.format.dtype_to_descr(dtype),
+        "fortran_order": False,
+        "shape": tuple(array.shape),
+    }
+    if _hdf5.is_dataset(array) and (fill := _hdf5.fill_value(array)) is not None:
+        entries["fill"] = repr(fill)
+    np.lib.format.write_array_header_1_0(header, entries)
     yield header.getvalue()
     if _hdf5.is_dataset(array):
         yield from _hdf5.pieces(array)

@@ -46,6 +46,9 @@ def in_every_layout(array):
         "a page for each row": tiff(array, **pages),
         "one directory": tiff(first, **pages, truncate=True, byteorder=">"),
         "rgb pages": tiff(np.stack([array[..., :3], array[..., 3:]]), photometric="rgb"),
+        "bare rgb pages": tiff(
+            np.stack([array[..., :3], array[..., 3:]]), photometric="rgb", metadata=None
+        ),
     }
     if array.dtype.name not in ("float16", "int64", "uint64"):
         files["ome"] = tiff(first.reshape(2, 3, *first.shape[1:]), **pages, ome=True)

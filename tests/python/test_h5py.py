@@ -59,3 +59,11 @@ def test_tall_chunks_are_decoded_once_in_little_memory(file, monkeypatch):
     tracemalloc.stop()
     assert spans == {0, 6500} and peak_bytes < x.nbytes * 0.7
     assert digest(stored) == digest(weir.ingest(x, "plain"))
+
+
+def test_a_fill_value_is_missing(file):
+    x = np.random.default_rng(0).normal(size=(60, 7)).astype("f4")
+    x[::5, 2] = 0.1
+    file.create_dataset("x", data=x).attrs["_FillValue"] = np.float32(0.1)
+    expected = weir.ingest((np.where(x == x[0, 2], np.nan, x), NAMES), "gaps")
+    assert digest(weir.ingest((file["x"], NAMES), "filled")) == digest(expected)
