@@ -114,7 +114,7 @@ static weir_packing packing_of(const preview *first, const char *file) {
          strspn((const char *)first->bytes + MODE_AT, " 01234567") > 3))
         return first->is_gzip ? WEIR_PACKING_TAR_GZIP : WEIR_PACKING_TAR;
     if (first->is_gzip) return WEIR_PACKING_NONE;
-    if (STARTS(first, "PK\3\4") || STARTS(first, "PK\5\6")) {
+    if (STARTS(first, "PK\3\4")) {
         bool is_npz = matches("*.npz", file) || (starts_with_npy(first) && !matches("*.zip", file));
         return is_npz ? WEIR_PACKING_NONE : WEIR_PACKING_ZIP;
     }

@@ -199,6 +199,15 @@ static bool read_period(weir_cell cell, weir_value *value) {
     return start_of(year, unit, first.value, &value->number);
 }
 
+double weir_compact_date(double number) {
+    double days = NAN;
+    if (!(number > 0 && number < 1e8) || number != trunc(number)) return NAN;
+    int digits = (int)number;
+    const part year = {digits / 10000, 4};
+    return is_period_year(year) && days_of(year, digits / 100 % 100, digits % 100, &days) ? days
+                                                                                          : NAN;
+}
+
 /* ---- Times ---------------------------------------------------------------------------------- */
 
 static double take_fraction(weir_cell *cell) {

@@ -70,6 +70,7 @@ static inline unsigned weir_thousands(bool decimal_comma) {
 typedef struct weir_notation {
     bool decimal_comma, month_first;
     bool year_first; /* Of a date whose year has two digits. */
+    bool compact;    /* 20240131 is a date. */
     bool clock;      /* 10.10.00 is a time of day. */
 } weir_notation;
 
@@ -90,6 +91,9 @@ weir_value weir_value_of(weir_cell cell, weir_notation notation, const weir_list
 /* Each is false if the cell is no such thing. */
 bool weir_number_read(weir_cell cell, bool decimal_comma, weir_value *value);
 bool weir_date_read(weir_cell cell, weir_notation notation, weir_value *value); /* Or a time. */
+
+/* The days of a number such as 20240131, or NaN if it is no such date. */
+double weir_compact_date(double number);
 
 /* Takes "Mon, " or "Monday " off the front of a date, if it is there. */
 bool weir_weekday_take(weir_cell *cell);

@@ -68,6 +68,20 @@ bool weir_field_is_padded(const weir_field *field) {
     return is_habit && !is_clock;
 }
 
+bool weir_field_holds_compact_dates(const weir_field *field) {
+    static const char *const words[] = {"date", "Date", "DATE", "day",  "Day",  "DAY",
+                                        "yyyy", "YYYY", "atum", "ATUM", "echa", "日"};
+    /* Once read as dates, they are no longer counted as numbers. */
+    if (field->rule.notation.compact && count(field, WEIR_FORM(DATE)) > 0) return true;
+    const weir_tally *tally = &field->tally;
+    if (tally->fractional || count(field, WEIR_FORM(PLAIN)) == 0 ||
+        isnan(weir_compact_date(tally->low)) || isnan(weir_compact_date(tally->high)))
+        return false;
+    for (int i = 0; i < WEIR_COUNT(words); i++)
+        if (strstr(field->name, words[i])) return true;
+    return false;
+}
+
 bool weir_field_holds_ids(const weir_field *field) {
     const weir_tally *tally = &field->tally;
     if (tally->fractional || tally->currencies || count(field, WEIR_NUMBERS) == 0) return false;

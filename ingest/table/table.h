@@ -65,6 +65,9 @@ static inline weir_value weir_table_value(const weir_table *table, const weir_fi
     weir_value value = weir_value_of(cell, field->rule.notation, &table->missing);
     if (value.form == WEIR_FORM_MISSING && cell.length > 0)
         value.form = weir_table_mark_form(table, cell);
+    if (field->rule.notation.compact && weir_form_in(value.form, WEIR_NUMBERS) &&
+        !isnan(weir_compact_date(value.number)))
+        value = (weir_value){WEIR_FORM_DATE, weir_compact_date(value.number)};
     return value;
 }
 
@@ -82,7 +85,8 @@ weir_status weir_table_arrange(weir_table *table, weir_error *err);
 void weir_table_free(weir_table *table);
 
 /* identifiers.c: what a column of whole numbers holds, told by its name and its tally. */
-bool weir_field_is_padded(const weir_field *field); /* Codes such as 01234. */
+bool weir_field_is_padded(const weir_field *field);           /* Codes such as 01234. */
+bool weir_field_holds_compact_dates(const weir_field *field); /* Such as 20240131. */
 bool weir_field_holds_ids(const weir_field *field);
 bool weir_field_is_row_index(const weir_table *table, const weir_field *field);
 bool weir_field_numbers_rows(const weir_field *field);

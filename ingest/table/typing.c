@@ -76,10 +76,17 @@ static bool holds_ids(const weir_table *table, const weir_field *field) {
            !weir_field_is_row_index(table, field) && !field->time_part;
 }
 
+static bool has_compact_dates(const weir_table *table, const weir_field *field) {
+    if (table->like) return field->rule.kind == WEIR_COLUMN_DATE;
+    return field->role == WEIR_ROLE_FEATURE && !field->categorical &&
+           kind_held(field) != WEIR_COLUMN_CATEGORY && weir_field_holds_compact_dates(field);
+}
+
 static weir_column_kind kind_read(const weir_table *table, const weir_field *field) {
     if (table->like) return field->rule.kind;
     if (field->categorical) return WEIR_COLUMN_CATEGORY;
     weir_column_kind kind = kind_held(field);
+    if (has_compact_dates(table, field)) return WEIR_COLUMN_DATE;
     if (field->role != WEIR_ROLE_TARGET)
         return holds_ids(table, field) ? WEIR_COLUMN_CATEGORY : kind;
     if (table->asked_task == WEIR_TASK_CLASSIFICATION) return WEIR_COLUMN_CATEGORY;
@@ -295,6 +302,7 @@ static weir_rule rule_for(const weir_table *table, const weir_field *field, habi
     if (rule.left_out == copy_of_target) rule.kind = WEIR_COLUMN_NUMBER; /* Which keeps no names. */
     rule.nominal = is_nominal(table, field, rule.kind);
     rule.notation.year_first = has_year_first(table, field);
+    rule.notation.compact = rule.kind == WEIR_COLUMN_DATE && has_compact_dates(table, field);
     rule.notation.clock = rule.kind == WEIR_COLUMN_TIME;
     switch (rule.kind) {
     case WEIR_COLUMN_NUMBER: choose_decimal(table, field, all, &rule); break;
@@ -328,6 +336,7 @@ static bool reads_differently(const weir_field *field, const weir_rule *now) {
     unsigned affected = (now->accepts ^ then->accepts) | (now->named_blanks ^ then->named_blanks);
     if (now->notation.decimal_comma != then->notation.decimal_comma)
         affected |= WEIR_UNSURE_NUMBERS;
+    if (now->notation.compact != then->notation.compact) affected |= WEIR_NUMBERS;
     if (now->notation.month_first != then->notation.month_first) affected |= WEIR_UNSURE_DATES;
     return now->kind != then->kind || !now->left_out != !then->left_out || field->crowded ||
            now->offset != then->offset || (now->may_be_lists && !then->may_be_lists) ||

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from weir import _native
 from weir._call import calling, check_keywords
 from weir._errors import warn_left_out
+from weir._frames import is_indexed_by_time
 from weir._keywords import Ingesting, Limits, Path
 from weir._sources import declares_classes, source_of
 
@@ -77,6 +78,9 @@ def ingest_as(
         y = source[1] if is_pair else keywords.get("labels")
         if not keywords.get("task") and not appends and declares_classes(y):
             keywords = {**keywords, "task": "classification"}
+        x = source[0] if is_pair else source
+        if keywords.get("time") is None and not appends and is_indexed_by_time(x):
+            keywords = {**keywords, "time": None if "row" in x.columns else "row"}
     read = source_of(source, keywords, targets)
     with calling(["source", "ingest"], read.keywords, read.files) as call:
         _native.ingest(call, tuple(read.names), os.fsencode(out))

@@ -106,6 +106,15 @@ def cells_of(values: Any, rows: slice = slice(None)) -> list[Any]:
     return list(piece.to_list() if hasattr(piece, "to_list") else piece.tolist())
 
 
+def is_indexed_by_time(table: Any) -> bool:
+    """Whether it is a pandas frame whose index is dates, oldest first."""
+    if not _is_a(table, "pandas", "DataFrame"):
+        return False
+    index = table.index
+    is_dated = _is_a(index, "pandas", "DatetimeIndex", "PeriodIndex") and len(index) > 1
+    return bool(is_dated and index.is_monotonic_increasing and index[0] < index[-1])
+
+
 def is_categorical(values: Any) -> bool:
     """Whether the column's type says that it holds categories."""
     kind = str(getattr(values, "dtype", None) or getattr(values, "type", ""))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -81,6 +81,8 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         time: Columns | None = None,
         categorical: Columns | None = None,
         drop: Columns | None = None,
+        na: str | Sequence[str] | None = None,
+        not_na: str | Sequence[str] | None = None,
         positive: Any = None,
         seed: int = 0,
         augment: str | None = None,
@@ -112,6 +114,8 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         self.time = time
         self.categorical = categorical
         self.drop = drop
+        self.na = na
+        self.not_na = not_na
         self.positive = positive
         self.seed = seed
         self.augment = augment

@@ -46,7 +46,7 @@ SAVED = {
         *[("RGB", {"compression": name}) for name in ("tiff_lzw", "tiff_adobe_deflate", "jpeg")],
         ("1", {"compression": "group4"}),
         ("RGB", {"compression": "packbits", "strip_size": 500}),
-        ("RGB", FRAMES),
+        ("RGB", FRAMES | {"append_images": [scene(20, 10)]}),  # Pages that are alike are a stack.
     ],
     "BMP": [(kind, {}) for kind in ("1", "L", "P", "RGB", "RGBA")],
     "GIF": [

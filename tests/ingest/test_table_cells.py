@@ -308,3 +308,14 @@ def test_dates_after_their_weekday(ingest):
     stored = ingest("day\n" + "".join(f'"{cell}"\n' for cell in cells))
     offset = stored.schema["features"][0].get("offset", 0)
     assert [day + offset for day in stored.columns()["day"]] == [19662, 19663, 19664.5]
+
+
+def test_dates_without_marks(ingest):
+    rows = "20231230,1.5\n20240229,2.5\n,3.5\n"
+    stored = ingest("STN_DATE,y\n" + rows, "--target", "y")
+    assert stored.schema["features"][0]["kind"] == "date"
+    assert stored.columns()["STN_DATE"] == [19721, 19782, None]
+    later = ingest("STN_DATE,y\n20240301,1\n", "--like", stored.folder)
+    assert later.columns()["STN_DATE"] == [19783]
+    assert ingest("people,y\n" + rows).schema["features"][0]["kind"] == "number"
+    assert "'20240100' is not a date" in ingest.fails(f"date,y\n{rows}20240100,1\n")

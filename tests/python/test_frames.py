@@ -367,3 +367,20 @@ print(json.dumps([peak_after(8), peak_after(80)]))
 """)
     )
     assert large - small < 8  # The rows take 61 MiB.
+
+
+def test_an_index_of_dates_orders_the_rows():
+    y = np.arange(100) + 0.5
+    frame = pd.DataFrame({"x": np.sin(y), "y": y}, index=pd.date_range("2024", periods=100))
+    held_out = weir.Loader(weir.ingest(frame, "dated", target="y"), val=0.2).validation
+    assert sorted(np.concatenate([np.ravel(y).copy() for _, y in held_out])) == list(y[80:])
+
+
+def test_whole_numbers_that_are_dates():
+    frame = pd.DataFrame({"date": [20231230, 20240229, 20240301], "y": [0.5, 1.5, 2.5]})
+    frame.to_csv("dates.csv", index=False)
+    digests = {
+        weir.Loader(weir.ingest(source, f"d{i}", target="y"), val=0).summary["digest"]
+        for i, source in enumerate([frame, frame.astype({"date": str}), "dates.csv"])
+    }
+    assert len(digests) == 1

@@ -92,3 +92,12 @@ def test_scikit_learns_own_checks(name):
     results = check_estimator(getattr(weir.sklearn, name)(lr=0.01, val=0, epochs=20), on_fail=None)
     assert len(results) > 40
     assert {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"} == {}
+
+
+def test_a_sentinel_in_y_can_be_settled():
+    X = np.random.default_rng(0).normal(size=(200, 2))
+    y = np.where(np.arange(200) % 10, 3 * X[:, 0], -9999)
+    with pytest.raises(weir.InputError, match="-9999 in 20 rows"):
+        weir.sklearn.Regressor().fit(X, y)
+    assert weir.sklearn.Regressor(na="-9999").fit(X, y).score(X, 3 * X[:, 0]) > 0.99
+    assert weir.sklearn.Regressor(not_na="-9999", epochs=1).fit(X, y).predict(X).shape == (200,)
