@@ -94,3 +94,12 @@ static weir_phrase shortest_text(double value, bool single) {
 
 weir_phrase weir_float_text(float value) { return shortest_text(value, true); }
 weir_phrase weir_double_text(double value) { return shortest_text(value, false); }
+
+char *weir_next_field(char **rest, const char *separators) {
+    static const char blanks[] = " \t\r";
+    char *field = strsep(rest, separators);
+    if (!field) return NULL;
+    field += strspn(field, blanks);
+    for (char *end = field + strlen(field); end > field && strchr(blanks, end[-1]);) *--end = '\0';
+    return field;
+}

@@ -28,6 +28,9 @@ void weir_utf8_repair(char *text);
  */
 void weir_text_make_printable(char *text);
 
+/* Cuts the next field off `*rest` and trims it. NULL when there are no more. */
+char *weir_next_field(char **rest, const char *separators);
+
 /* Numbers in the C locale, whatever locale the calling program has set. */
 bool weir_number_parse(const char *text, double *value); /* All of `text`, and finite. */
 weir_phrase weir_float_text(float value);   /* The fewest digits that read back as `value`. */

@@ -62,6 +62,9 @@ weir_status weir_archive_list(weir_archive *archive, const char *group, weir_err
             WEIR_TRY(weir_dictionary_add(&archive->keys, name, suffix - name, &code, err));
     }
     if (archive->keys.count > 0) return WEIR_OK;
+    if (zip_get_num_entries(archive->zip, 0) == 0)
+        return weir_fail(err, WEIR_ERR_INPUT, "%s is an empty zip archive; save the data again",
+                         archive->file.text);
     return weir_fail(err, WEIR_ERR_INPUT,
                      "%s is a zip archive without NumPy arrays, such as an Excel workbook (.xlsx); "
                      "save the sheet as CSV UTF-8, or unpack the archive",

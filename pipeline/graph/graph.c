@@ -5,6 +5,7 @@
 #include <string.h>
 #include <xxhash.h>
 
+#include "base/grow.h"
 #include "pipeline/graph/operation.h"
 
 #define MOST_WEIGHT_COUNT 0x1p48 /* Far beyond any budget, and safe to add up. */
@@ -32,16 +33,6 @@ weir_phrase weir_shape_text(weir_shape shape) {
                  shape.sizes[i]);
     }
     return phrase;
-}
-
-/* The room is the next power of two, so it need not be kept. */
-bool weir_grow(void *items, int count, size_t item_bytes) {
-    if (count & (count - 1)) return true;
-    void *grown = NULL;
-    memcpy(&grown, items, sizeof grown);
-    if (!(grown = realloc(grown, WEIR_MAX(2 * count, 1) * item_bytes))) return false;
-    memcpy(items, &grown, sizeof grown);
-    return true;
 }
 
 void weir_graph_free(weir_graph *graph) {

@@ -138,7 +138,8 @@ static inline bool weir_node_flag(const weir_node *node, int attribute) {
 int weir_node_first_weight(const weir_node *node);
 /* Whether a matrix or filters are among them, as in the layers that do most of a model's work. */
 bool weir_node_has_kernel(const weir_graph *graph, const weir_node *node);
-/* Whether training moves its statistics, which makes a row's result depend on the other rows. */
+/* Whether training moves its statistics, which must be its last weights. A row's result then
+ * depends on the other rows. */
 bool weir_node_takes_statistics(const weir_graph *graph, const weir_node *node);
 
 /* Multiplications in one row's forward pass. */
@@ -155,8 +156,5 @@ uint64_t weir_graph_fusion_key(const weir_graph *graph, uint64_t seed);
 json_t *weir_graph_to_json(const weir_graph *graph);
 /* Free the graph even after a failure. The weights' first values are not stored. */
 weir_status weir_graph_from_json(weir_graph *graph, const json_t *json, weir_error *err);
-
-/* Makes room for one more in `*items`, which has only ever grown this way. */
-bool weir_grow(void *items, int count, size_t item_bytes);
 
 #endif

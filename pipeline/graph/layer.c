@@ -44,19 +44,15 @@ float weir_layer_setting(const weir_layer *layer) {
     return 0;
 }
 
-weir_layer weir_layer_of(const weir_op_def *def) {
-    weir_layer layer = {def};
-    for (int i = 0; i < WEIR_MOST_ATTRIBUTES; i++) layer.attributes[i] = def->attributes[i].preset;
-    return layer;
+static double preset_of(const weir_attribute *attribute) {
+    return attribute->real ? (float)attribute->preset : attribute->preset;
 }
 
-char *weir_next_field(char **rest, const char *separators) {
-    static const char blanks[] = " \t\r";
-    char *field = strsep(rest, separators);
-    if (!field) return NULL;
-    field += strspn(field, blanks);
-    for (char *end = field + strlen(field); end > field && strchr(blanks, end[-1]);) *--end = '\0';
-    return field;
+weir_layer weir_layer_of(const weir_op_def *def) {
+    weir_layer layer = {def};
+    for (int i = 0; i < WEIR_MOST_ATTRIBUTES; i++)
+        layer.attributes[i] = preset_of(&def->attributes[i]);
+    return layer;
 }
 
 static bool parse_value(weir_layer *layer, int index, const char *text) {
@@ -107,7 +103,7 @@ weir_phrase weir_layer_text(const weir_layer *layer) {
     for (int i = 0; i < count_attributes(layer->def); i++) {
         const weir_attribute *attribute = &layer->def->attributes[i];
         const double value = layer->attributes[i];
-        if (attribute->form != WEIR_ATTRIBUTE_REQUIRED && value == attribute->preset) continue;
+        if (attribute->form != WEIR_ATTRIBUTE_REQUIRED && value == preset_of(attribute)) continue;
         weir_phrase number = {""};
         if (attribute->real)
             number = weir_float_text((float)value);

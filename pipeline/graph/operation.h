@@ -7,19 +7,14 @@
 #include "pipeline/onnx/onnx.h"
 
 /* The name of each definition, which is weir_op_NAME. */
+// clang-format off
 #define WEIR_DEFINITIONS(DEF)                                                                      \
-    DEF(dense)                                                                                     \
-    DEF(conv)                                                                                      \
-    DEF(maxpool)                                                                                   \
-    DEF(avgpool)                                                                                   \
-    DEF(globalavgpool)                                                                             \
-    DEF(embedding)                                                                                 \
-    DEF(batchnorm)                                                                                 \
-    DEF(layernorm)                                                                                 \
-    DEF(dropout)                                                                                   \
-    DEF(flatten) DEF(identity) DEF(relu) DEF(leakyrelu) DEF(elu) DEF(selu) DEF(gelu) DEF(silu)     \
-        DEF(mish) DEF(tanh) DEF(sigmoid) DEF(softmax) DEF(add) DEF(multiply) DEF(concat)           \
-            DEF(split) DEF(logodds)
+    DEF(dense) DEF(conv) DEF(maxpool) DEF(avgpool) DEF(globalavgpool) DEF(embedding)               \
+    DEF(batchnorm) DEF(layernorm) DEF(dropout) DEF(flatten) DEF(identity)                          \
+    DEF(relu) DEF(leakyrelu) DEF(elu) DEF(selu) DEF(gelu) DEF(silu) DEF(mish) DEF(tanh)            \
+    DEF(sigmoid) DEF(softmax)                                                                      \
+    DEF(add) DEF(multiply) DEF(concat) DEF(split) DEF(logodds)
+// clang-format on
 
 /* How an attribute is written after the operation's name. */
 typedef enum weir_attribute_form {
@@ -34,7 +29,7 @@ typedef struct weir_attribute {
     const char *name;
     weir_attribute_form form;
     double least, most; /* Both are allowed. */
-    double preset;      /* Its default. A real one must be a float literal, such as 1e-3F. */
+    double preset;      /* Its default. */
     bool real;          /* A float32, and not a whole number. */
     /* Models that train side by side may differ in it. If it is real, each has its own in the back
      * end's memory: see weir_lower_setting. */
@@ -108,8 +103,6 @@ double *weir_layer_attribute(weir_layer *layer, const char *name);
 double weir_layer_value(const weir_layer *layer, const char *name);
 /* The value of its real attribute that varies, or 0. */
 float weir_layer_setting(const weir_layer *layer);
-/* Cuts the next field off `*rest` and trims it. NULL when there are no more. */
-char *weir_next_field(char **rest, const char *separators);
 
 /* For `infer`, which declares its weights in order and then its outputs. */
 
@@ -163,9 +156,9 @@ bool weir_lower_wants_dx(weir_lowering *to, int input);
 void *weir_lower_dx(weir_lowering *to, int input);
 /* Says that the input's gradient is this buffer as it stands. */
 void weir_lower_pass_gradient(weir_lowering *to, int input, void *gradient);
-/* For an operation that can add to its weights' gradients itself: whether it must. Ask before
- * asking where they are. */
-bool weir_lower_accumulates(weir_lowering *to);
+/* For an operation that can add to its weights' gradients itself. Returns whether it must. Call it
+ * before asking where they are. */
+bool weir_lower_offer_to_accumulate(weir_lowering *to);
 
 /* For `to_onnx`. ONNX wants channels first for some operators, and a tensor stays so until another
  * wants it back. The output is taken to be laid out as the first input was asked for. */

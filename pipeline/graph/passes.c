@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/arena.h"
+#include "base/grow.h"
 #include "pipeline/graph/operation.h"
 
 enum { REGION_SHIFT = 59 };

@@ -1,5 +1,6 @@
 #include "pipeline/graph/step.h"
 
+#include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -80,6 +81,7 @@ void weir_lower_view(weir_lowering *to) {
 void *weir_lower_saved(weir_lowering *to, int slot, int64_t bytes) {
     lowering *self = whole(to);
     tensor_state *y = &self->tensors[self->node->output];
+    assert(slot < WEIR_COUNT(y->saved));
     if (y->wants_gradient && !y->saved[slot])
         y->saved[slot] =
             weir_sequence_add_value(&self->sequence, (weir_value){bytes, .saved = true});
@@ -93,6 +95,7 @@ const float *weir_lower_setting(weir_lowering *to) {
 void weir_lower_may_overwrite(weir_lowering *to, void *result, const void *source) {
     if (!weir_address_value(result)) return;
     int *overwrites = whole(to)->sequence.values[weir_address_value(result)].overwrites;
+    assert(overwrites[1] == 0);
     overwrites[overwrites[0] != 0] = weir_address_value(source);
 }
 
@@ -105,7 +108,7 @@ bool weir_lower_wants_dx(weir_lowering *to, int input) {
     return x && x->wants_gradient;
 }
 
-bool weir_lower_accumulates(weir_lowering *to) {
+bool weir_lower_offer_to_accumulate(weir_lowering *to) {
     lowering *self = whole(to);
     bool all_have_one = true;
     for (int i = weir_node_first_weight(self->node); i < self->node->input_count; i++)

@@ -1,5 +1,6 @@
 #include "pipeline/graph/to_onnx.h"
 
+#include <assert.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -110,8 +111,8 @@ void weir_export_begin(weir_exporter *to, const char *op, weir_onnx_value x,
                        weir_onnx_layout weights) {
     enum { MOST_WEIGHTS = 4 };
     const weir_node *node = ((exporter *)to)->node;
-    const int first = weir_node_first_weight(node),
-              count = WEIR_MIN(node->input_count - first, MOST_WEIGHTS);
+    const int first = weir_node_first_weight(node), count = node->input_count - first;
+    assert(count <= MOST_WEIGHTS);
     weir_onnx_value values[MOST_WEIGHTS];
     for (int i = 0; i < count; i++) values[i] = weir_export_x(to, first + i, weights);
     weir_onnx_begin(to->onnx, op, x);

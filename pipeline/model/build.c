@@ -1,5 +1,6 @@
 /* Each layer becomes one node, in order, and a bracket's merge comes after its contents. Dropout's
  * masks and the first weights follow from that order, so it must stay as it is. */
+#include "base/grow.h"
 #include "pipeline/model/spec.h"
 
 #include <stdlib.h>
@@ -167,7 +168,7 @@ weir_status weir_model_build(weir_model *model, const weir_spec *spec, weir_mode
     }
     if (binary && self.graph->tensors[self.last].count == 1)
         WEIR_TRY(add_node(&self, weir_layer_of(&weir_op_logodds), (int[]){self.last}, 1,
-                          ending->name, err));
+                          weir_op_sigmoid.name, err));
     weir_graph_place_weights(self.graph);
     return weir_graph_add_output(self.graph, "output", self.last, WEIR_LOSS_AUTO, err);
 }

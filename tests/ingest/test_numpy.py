@@ -165,7 +165,7 @@ def test_refusals_name_the_way_out(ingest):
         (with_header(huge % ("9" * 30 + ",")), "claims"),
         (whole[:-30], "cut short"),
         (flipped, "CRC"),
-        (npz(), "without NumPy arrays"),
+        (npz(), "an empty zip archive"),
         (npy([[1, 2], [3, np.inf]]), "row 2: it holds infinity"),
         (npy([[1, 2], [3, -1e39]]), "beyond float32"),
         (npy(np.full((1, 2, 2), np.nan)), "holds NaN"),

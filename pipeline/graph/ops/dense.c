@@ -38,7 +38,7 @@ static void forward(weir_lowering *to, const weir_node *node) {
 
 static void gradient(weir_lowering *to, const weir_node *node) {
     weir_dense_args args = args_of(to, node);
-    args.accumulates = weir_lower_accumulates(to);
+    args.accumulates = weir_lower_offer_to_accumulate(to);
     args.dy = weir_lower_dy(to, 0);
     args.dx = weir_lower_dx(to, X);
     args.dkernel = weir_lower_dx(to, KERNEL);

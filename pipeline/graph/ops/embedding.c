@@ -31,7 +31,7 @@ static void forward(weir_lowering *to, const weir_node *node) {
 
 static void gradient(weir_lowering *to, const weir_node *node) {
     weir_embedding_args args = args_of(to, node);
-    args.accumulates = weir_lower_accumulates(to);
+    args.accumulates = weir_lower_offer_to_accumulate(to);
     args.dy = weir_lower_dy(to, 0);
     args.dtable = weir_lower_dx(to, TABLE);
     weir_lower_add(to, (weir_op){WEIR_OP_EMBEDDING, .backward = true, .embedding = args});

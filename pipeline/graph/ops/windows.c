@@ -120,7 +120,7 @@ static void conv_forward(weir_lowering *to, const weir_node *node) {
 
 static void conv_gradient(weir_lowering *to, const weir_node *node) {
     weir_conv_args args = conv_args(to, node);
-    args.accumulates = weir_lower_accumulates(to);
+    args.accumulates = weir_lower_offer_to_accumulate(to);
     args.dy = weir_lower_dy(to, 0);
     args.dx = weir_lower_dx(to, X);
     args.dkernel = weir_lower_dx(to, KERNEL);
