@@ -20,8 +20,8 @@ void weir_fork_unlock(pthread_mutex_t *mutex);
 FILE *weir_stream_open(const char *path, const char *mode);
 FILE *weir_stream_adopt(int fd, const char *mode);
 int weir_stream_close(FILE *stream);
-/* Flushes it, and lets children have it from now on: for a stream that is now read only by pread, or
- * that a library is about to close. */
+/* Flushes it, and lets children have it from now on: for a stream that is now read only by pread,
+ * or that a library is about to close. */
 int weir_stream_share(FILE *stream);
 
 #endif

@@ -2,9 +2,9 @@
  * anew would take longer than a tiny command does.
  *
  * A request is a line of words between tabs: FOLDER, NAME=VALUE, FAULT, NUMBER and the command's
- * own. The reply is a line with its wait status. A command that has stalled goes on at the next line,
- * and there is then a second reply. The files stdin, stdout, stderr, log and crash are
- * in the server's folder. */
+ * own. The reply is a line with its wait status. A command that has stalled goes on at the next
+ * line, and there is then a second reply. The files stdin, stdout, stderr, log and crash are in the
+ * server's folder. */
 #include <execinfo.h>
 #include <fcntl.h>
 #include <signal.h>

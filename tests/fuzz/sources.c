@@ -109,11 +109,13 @@ static void prepare_csv(fuzz_seeds *seeds) {
         {NO_HEADER | ALIGNED, " 1  2.0   true\n 3  4.5   FALSE\n"},
         {CP932, "\x96\xBC|n\n\x82\xA0|\x82\x50\n\x82\xA0|2\n\x82\xA2|3\n"},
         {SKIP_BAD, "a,b\r\"x \"\"y\"\"\n\",1\rshort\r\"x \"\"y\"\"\n\",2\r-,-\rtotal,3\r"},
-        {0, "# a, b\n# c\nSite,Lat\nHill,40.5\nt,v,w\ns,kN,[mm]\n(1),(2),(3)\n1,2.5,3\n# off\n2,3.5,4\n"
+        {0, "# a, b\n# c\nSite,Lat\nHill,40.5\nt,v,w\ns,kN,[mm]\n(1),(2),(3)\n1,2.5,3\n# "
+            "off\n2,3.5,4\n"
             "4,1,1\n\nSource: x, y\n* z\n"},
         {0, "\"a\" \"b\"\n\"1\" 2.5 \"NA\"\n\"2\" NA \"EU\"\n\"3\" 1 \"AS\"\n"},
         {NO_HEADER, "% rig\nBench 4\n1,06:00,2015-01\n2,6:30 PM,Jan-18\n3,18.00.00,2015-W07\n"},
-        {TARGET, "y,a,b,c\n1,-9999,97,EU\n2,1.5,1,NA\n1,-9999,99,AS\n2,2,2,EU\n1,-8888,99,NA\n2,3,3,AS\n"},
+        {TARGET,
+         "y,a,b,c\n1,-9999,97,EU\n2,1.5,1,NA\n1,-9999,99,AS\n2,2,2,EU\n1,-8888,99,NA\n2,3,3,AS\n"},
         {YEAR_FIRST, "day,codes\n98/01/31,\"1,2,4\"\n05.06.07,\"2,4\"\n24-Jan-31,3\n"},
         {PREDICT | LINES, "Title\nday,colour,size\n,,mm\n2024-03-01,red,1.5\nNote: x\n"},
         {PREDICT, "day,colour,size\n2024-03-01,red,1.5\n,\"gre\"\"en\",?\n"},
