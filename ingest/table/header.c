@@ -468,33 +468,56 @@ static int count_far(const weir_head *head, int row, double ranges) {
 /* Numbers name columns if they are in order, as wavelengths, depths or pandas' 0, 1, 2 are, and
  * chance can hardly have put them so. */
 static bool numbers_are_names(const weir_head *head, int header) {
-    enum { LONG_SERIES = 8, EVEN_SERIES = 5 };
-    const weir_series series = weir_row_series(shape_of(head, header)->start);
+    enum { LONG_SERIES = 8, EVEN_SERIES = 5, WHOLE_SERIES = 3 };
+    const weir_row_shape *shape = shape_of(head, header);
+    const weir_series series = weir_row_series(shape->start);
     if (!series.in_order) return false;
-    if (series.length > 1 && 2 * count_far(head, header, 2) > series.length) return true;
-    bool in_order_below = true, even_below = true, fractions_below = false;
+    bool are_far = 2 * count_far(head, header, 2) > series.length;
+    if (are_far && (series.length > 1 || series.has_year)) return true;
+    bool in_order_below = true, even_below = true, fractions_below = true;
     for (int row = header + 1; row < WEIR_MIN(head->count, header + 1 + BODY_RUN); row++) {
         const weir_series below = weir_row_series(shape_of(head, row)->start);
         in_order_below &= below.in_order;
         even_below &= below.even;
-        fractions_below |= below.has_fractions;
+        fractions_below &= below.has_fractions;
     }
-    if (series.counts_from_zero && series.length > 1)
-        return series.length > 2 ? !even_below : fractions_below;
+    if (series.counts_from_zero && series.length == 1) /* A pandas Series, with its index. */
+        return shape->width == 2 && *head->rows[header].line == head->delimiter;
+    if (series.counts_from_zero) return series.length > 2 ? !even_below : fractions_below;
+    int fewest_even = fractions_below && !series.has_fractions ? WHOLE_SERIES : EVEN_SERIES;
     return (series.length >= LONG_SERIES && !in_order_below) ||
-           (series.length >= EVEN_SERIES && series.even && !even_below);
+           (series.length >= fewest_even && series.even && !even_below);
+}
+
+/* Dates, times, booleans or percentages, above plain numbers in the same columns. */
+static bool names_by_other_values(const weir_head *head, int header) {
+    int others = 0;
+    for (weir_cursor a = shape_of(head, header)->start, b = shape_of(head, header + 1)->start;
+         !a.row_ended && !b.row_ended;) {
+        weir_value name = weir_cell_value(weir_cursor_cell(&a));
+        weir_value below = weir_cell_value(weir_cursor_cell(&b));
+        others += weir_form_in(below.form, WEIR_NUMBERS) && !below.percent &&
+                  (name.percent || weir_form_in(name.form, WEIR_VALUES & ~WEIR_NUMBERS));
+    }
+    return 2 * others > contents_of(head, header).values;
 }
 
 bool weir_head_looks_like_data(const weir_head *head, int header) {
     const weir_row_shape *shape = shape_of(head, header);
     const weir_row_contents contents = contents_of(head, header);
-    if (head->rows[header].comment || (head->wanted[0].length > 0 && is_wanted(head, header)))
-        return false;
+    if (head->rows[header].comment || is_wanted(head, header)) return false;
     if (header + 1 == head->count) return contents.values > 0;
-    if (contents.misplaced > 0) return false;
+    if (contents.misplaced > 0) { /* One stray word does not make names of many fractions. */
+        const weir_series series = weir_row_series(shape->start);
+        return contents.placed > 2 * contents.misplaced && series.has_fractions &&
+               !series.in_order && !weir_row_lists_periods(shape->start) &&
+               !names_by_other_values(head, header);
+    }
     if (weir_row_lists_periods(shape->start))
         return weir_row_lists_periods(shape_of(head, header + 1)->start);
-    if (contents.values > 0) return contents.placed > 0 && !numbers_are_names(head, header);
+    if (contents.values > 0)
+        return contents.placed > 0 && !numbers_are_names(head, header) &&
+               !names_by_other_values(head, header);
     /* Names do not come again as categories. */
     for (int row = header + 1; row < WEIR_MIN(head->count, header + 128); row++) {
         int same = count_shared(head, header, row);

@@ -131,14 +131,16 @@ bool weir_row_gives_units(weir_cursor row, const weir_body *body) {
     return units >= 2 * others || (units >= others && contents.misplaced > 1);
 }
 
+static bool is_year(weir_value value) {
+    return value.form == WEIR_FORM_PLAIN && value.number >= FIRST_YEAR && value.number <= LAST_YEAR;
+}
+
 bool weir_row_lists_periods(weir_cursor row) {
     int rises = 0, falls = 0, periods = 0;
     for (double last = NAN; !row.row_ended;) {
         weir_value value = weir_cell_value(weir_cursor_cell(&row));
         if (!weir_form_in(value.form, WEIR_VALUES)) continue;
-        bool is_year = value.form == WEIR_FORM_PLAIN && value.number >= FIRST_YEAR &&
-                       value.number <= LAST_YEAR;
-        if (!is_year && !weir_form_in(value.form, WEIR_DATES)) return false;
+        if (!is_year(value) && !weir_form_in(value.form, WEIR_DATES)) return false;
         bool is_sure = !weir_form_in(value.form, WEIR_UNSURE_DATES | WEIR_FORM(MONTH_FIRST) |
                                                      WEIR_FORM(DAY_FIRST));
         rises += is_sure && value.number > last;
@@ -161,6 +163,7 @@ weir_series weir_row_series(weir_cursor row) {
         series.even &= series.in_order && !(fabs(rise - step) > 1e-6 * fabs(step));
         series.counts_from_zero &= value.form == WEIR_FORM_PLAIN && value.number == series.length;
         series.has_fractions |= value.number > floor(value.number);
+        series.has_year |= is_year(value);
         series.length++;
         last = value.number;
     }

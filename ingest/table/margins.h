@@ -50,7 +50,7 @@ typedef struct weir_series {
     int length;
     bool in_order; /* They are numbers, which all rise or all fall. */
     bool even;     /* And by one step. */
-    bool counts_from_zero, has_fractions;
+    bool counts_from_zero, has_fractions, has_year;
 } weir_series;
 
 weir_series weir_row_series(weir_cursor row);

@@ -138,15 +138,16 @@ def lines(rows):
         "1,2,3\n" + lines(np.random.default_rng(0).integers(1, 6, (19, 3))),
         lines(np.arange(200).reshape(20, 10)),
         "a,x,p\n" + "a,y,p\n" * 19,
+        "n.d.,3.1,2.2,5.5\n" + body("{1},{1},{2},{1}\n", ROWS[1:]),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_a_first_row_of_data_is_never_taken_for_names(ingest, source):
     line = 1 + source.startswith("#")
     for flags in ([], ["--target", 3]):
         message = ingest.fails(source, *flags)
         assert f"line {line}:" in message and "--no-header" in message
-    assert ingest(source, "--no-header").manifest["rows"] == 20
+    assert ingest(source, "--no-header", "--na", "n.d.").manifest["rows"] == 20
     assert ingest(source, "--header-line", line).manifest["rows"] == 19
 
 
@@ -160,12 +161,21 @@ def test_a_first_row_of_data_is_never_taken_for_names(ingest, source):
         ("4000,3996.1,3992.3,3988.4,3984.6,3980.7,3976.9,3973", 5000),
         ("10,20,30,40,50", 60),
         ("7,3,total", 10),
+        ("1,2,3", 10),
+        ("2020", 10),
+        ("00:00,00:30", 10),
+        ("25%,50%", 1),
+        ("2020-01-31", 10),
     ],
 )
 def test_names_that_are_numbers(ingest, names, highest):
     values = np.random.default_rng(1).uniform(0, highest, (20, names.count(",") + 1)).round(2)
     stored = ingest(f"{names}\n{lines(values)}")
     assert stored.features == names.split(",") and stored.manifest["rows"] == 20
+
+
+def test_a_pandas_series(ingest):
+    assert ingest(",0\n" + body("{i},{2}\n")).columns() == {"0": VALUES["temp"]}
 
 
 def test_a_target_shows_that_numbers_are_names(ingest):
