@@ -72,7 +72,7 @@ def _npy(array: Any) -> Iterator[bytes]:
     dtype = np.dtype(np.float64) if array.dtype == object else array.dtype
     dtype = _hdf5.dtype_of(array) if _hdf5.is_dataset(array) else dtype
     header = io.BytesIO()
-    entries = {
+    entries: dict[str, Any] = {
         "descr": np.lib.format.dtype_to_descr(dtype),
         "fortran_order": False,
         "shape": tuple(array.shape),
