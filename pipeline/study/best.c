@@ -8,7 +8,7 @@
 
 #include "base/context.h"
 #include "base/fork.h"
-#include "pipeline/predict/columns.h"
+#include "pipeline/predict/predict.h"
 
 /* For every row, the prediction of the fold that validated on it. The folds write theirs in turn
  * into a scratch file, so that no memory grows with the rows. */
