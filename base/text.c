@@ -103,3 +103,16 @@ char *weir_next_field(char **rest, const char *separators) {
     for (char *end = field + strlen(field); end > field && strchr(blanks, end[-1]);) *--end = '\0';
     return field;
 }
+
+int weir_month_at(const char *text, size_t length, size_t *name_length) {
+    static const char *const months[] = {"january",   "february", "march",    "april",
+                                         "may",       "june",     "july",     "august",
+                                         "september", "october",  "november", "december"};
+    for (int month = 0; month < 12; month++) {
+        size_t same = 0;
+        while (same < length && (text[same] | 0x20) == months[month][same]) same++;
+        *name_length = same;
+        if (same >= 3) return month + 1;
+    }
+    return 0;
+}

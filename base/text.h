@@ -31,6 +31,10 @@ void weir_text_make_printable(char *text);
 /* Cuts the next field off `*rest` and trims it. NULL when there are no more. */
 char *weir_next_field(char **rest, const char *separators);
 
+/* The month, from 1, whose English name `text` starts with, whole or cut to three letters or more;
+ * or 0. */
+int weir_month_at(const char *text, size_t length, size_t *name_length);
+
 /* Numbers in the C locale, whatever locale the calling program has set. */
 bool weir_number_parse(const char *text, double *value); /* All of `text`, and finite. */
 weir_phrase weir_float_text(float value);   /* The fewest digits that read back as `value`. */

@@ -4,6 +4,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/text.h"
 #include "ingest/table/form.h"
 
 enum {
@@ -29,20 +30,13 @@ static bool take_digits(weir_cell *cell, part *taken) {
 }
 
 static bool take_month(weir_cell *cell, part *taken) {
-    static const char *const months[] = {"january",   "february", "march",    "april",
-                                         "may",       "june",     "july",     "august",
-                                         "september", "october",  "november", "december"};
-    for (int month = 0; month < WEIR_COUNT(months); month++) {
-        size_t length = 0;
-        while (length < cell->length && (cell->text[length] | 0x20) == months[month][length])
-            length++;
-        if (length < 3) continue;
-        *taken = (part){month + 1, 0};
-        cell->text += length;
-        cell->length -= length;
-        return true;
-    }
-    return false;
+    size_t length = 0;
+    const int month = weir_month_at(cell->text, cell->length, &length);
+    if (month == 0) return false;
+    *taken = (part){month, 0};
+    cell->text += length;
+    cell->length -= length;
+    return true;
 }
 
 bool weir_weekday_take(weir_cell *cell) {

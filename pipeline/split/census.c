@@ -229,8 +229,8 @@ static weir_status list_instants(weir_census *census, const weir_context *contex
 /* Rows of one instant share a bucket. A row with no time cannot be among the latest. */
 static int bucket_by_time(const weir_census *census, double time) {
     if (isnan(time)) return WEIR_USE_TRAINED;
-    int last =
-        0; /* Finds the last bucket that begins no later than this time, or else the first. */
+    /* Finds the last bucket that begins no later than this time, or else the first. */
+    int last = 0;
     for (int count = census->instant_count; count > 1; count -= count / 2)
         if (census->instants[last + count / 2] <= time) last += count / 2;
     return WEIR_FIRST_FREE_BUCKET + last;

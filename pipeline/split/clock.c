@@ -4,7 +4,20 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { FEWEST_CHANGES = 4 };
+enum { FEWEST_CHANGES = 4, MONTHS = 12 };
+
+/* From 1, or 0 if it names none. */
+static int month_named(const char *name) {
+    size_t length = 0;
+    const int month = weir_month_at(name, strlen(name), &length);
+    return name[length] == '\0' || name[length] == '.' ? month : 0;
+}
+
+static bool names_months(const weir_dictionary *categories) {
+    for (int code = 0; code < categories->count; code++)
+        if (month_named(categories->names[code]) == 0) return false;
+    return categories->count > 0;
+}
 
 static weir_status rank_categories(weir_clock_part *part, const weir_column *column,
                                    weir_error *err) {
@@ -16,6 +29,11 @@ static weir_status rank_categories(weir_clock_part *part, const weir_column *col
                                                : weir_fail_memory(err);
     for (int place = 0; status == WEIR_OK && place < count; place++)
         part->places[codes[place]] = place;
+    if (status == WEIR_OK && names_months(&column->categories)) {
+        part->span = MONTHS;
+        for (int code = 0; code < count; code++)
+            part->places[code] = month_named(column->categories.names[code]) - 1;
+    }
     free(codes);
     return status;
 }
@@ -65,7 +83,9 @@ static weir_status add_calendar(weir_clocks *clocks, const weir_dataset *dataset
         if (column < 0) break;
         const weir_dictionary *categories = &schema->features[column].categories;
         double number = 0;
-        if (categories->count > 0 && !weir_number_parse(categories->names[0], &number)) break;
+        if (categories->count > 0 && !weir_number_parse(categories->names[0], &number) &&
+            !names_months(categories))
+            break;
         clocks->count += i == 0;
         WEIR_TRY(add_part(clock, dataset, column, err));
     }

@@ -10,7 +10,7 @@ enum { WEIR_CLOCK_PARTS = 6, WEIR_CLOCK_CANDIDATES = 8 };
 typedef struct weir_clock_part {
     int column;
     double low, span;
-    int *places; /* For a category: each code's place among the sorted names. */
+    int *places; /* For a category: each code's place among the sorted names, or the months. */
 } weir_clock_part;
 
 /* With no parts, it is the order of the rows. */

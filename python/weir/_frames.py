@@ -112,7 +112,14 @@ def is_indexed_by_time(table: Any) -> bool:
         return False
     index = table.index
     is_dated = _is_a(index, "pandas", "DatetimeIndex", "PeriodIndex") and len(index) > 1
-    return bool(is_dated and index.is_monotonic_increasing and index[0] < index[-1])
+    if not is_dated or index[0] == index[-1]:
+        return False
+    if index.is_monotonic_decreasing and not any(dtype.kind == "M" for dtype in table.dtypes):
+        raise InputError(
+            "the frame's index is dates, newest first; give .sort_index() to validate on the "
+            "latest rows, or .reset_index(drop=True) to ignore the dates"
+        )
+    return bool(index.is_monotonic_increasing)
 
 
 def is_categorical(values: Any) -> bool:

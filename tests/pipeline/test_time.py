@@ -30,6 +30,10 @@ def in_parts(table):
     return table.drop(columns="day").assign(**parts)
 
 
+def with_month_names(table):
+    return in_parts(table).assign(month=table["day"].dt.strftime("%b"))
+
+
 FORMS = {
     "oldest first": lambda table: table,
     "newest first": lambda table: table[::-1],
@@ -37,6 +41,7 @@ FORMS = {
     "one shop after another": lambda table: pd.concat([table[n::4] for n in range(4)]),
     "unix seconds": lambda table: table.assign(day=1614556800 + 86400 * table.index),
     "parts": in_parts,
+    "month names": with_month_names,
 }
 
 
