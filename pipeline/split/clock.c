@@ -92,6 +92,13 @@ static weir_status add_calendar(weir_clocks *clocks, const weir_dataset *dataset
     return WEIR_OK;
 }
 
+/* A spreadsheet's count of days, from 1950 to 2099. Many amounts lie there too, so the name must
+ * agree. */
+static bool is_serial_date(const weir_column *column, const weir_spread *spread) {
+    return (strcasestr(column->name, "date") || strcasecmp(column->name, "day") == 0) &&
+           spread->min + column->offset > 18264 && spread->max + column->offset < 73051;
+}
+
 /* A date, or a Unix time from 1989 to 2096 in seconds or any thousandth of them. */
 static bool may_be_time(const weir_column *column, const weir_spread *spread) {
     if (column->kind != WEIR_COLUMN_NUMBER) return column->kind == WEIR_COLUMN_DATE;
@@ -100,7 +107,7 @@ static bool may_be_time(const weir_column *column, const weir_spread *spread) {
         if (spread->min + column->offset > 6e8 * unit && spread->max + column->offset < 4e9 * unit)
             return true;
     }
-    return false;
+    return is_serial_date(column, spread);
 }
 
 weir_status weir_clocks_init(weir_clocks *clocks, const weir_dataset *dataset, weir_error *err) {

@@ -40,6 +40,7 @@ FORMS = {
     "a few entered late": lambda table: table.iloc[np.r_[0:100, 105:300, 100:105, 300:400]],
     "one shop after another": lambda table: pd.concat([table[n::4] for n in range(4)]),
     "unix seconds": lambda table: table.assign(day=1614556800 + 86400 * table.index),
+    "a spreadsheet's days": lambda table: table.assign(day=44256 + table.index),
     "parts": in_parts,
     "month names": with_month_names,
 }
