@@ -8,7 +8,7 @@
 static const weir_option train_rows[] = {
     {{"model", "SPEC", NULL, "fitting",
       "resnet18, 34, 50, 101 or 152, or @FILE, or layers in order, as in "
-      "conv:32:3,relu,maxpool:2,residual(conv:32:3:same),dropout:0.2,dense; a last dense with no "
+      "conv:32:3,relu,residual(conv:32:3:same),dense; a last dense with no "
       "size takes the dataset's outputs, and a name that is no layer gets the list of them all"},
      WEIR_OPTION_TEXT,
      TRAIN(model)},

@@ -57,9 +57,9 @@ weir_shape weir_torchvision_shape(weir_shape ours) {
 }
 
 int64_t weir_torchvision_place(const weir_tensor *tensor, int64_t index) {
-    if (tensor->shape.rank == 1) return index;
-    const weir_shape theirs = weir_torchvision_shape(tensor->shape);
-    int64_t outputs = theirs.sizes[0], inputs = theirs.sizes[1];
+    const weir_shape ours = tensor->shape;
+    if (ours.rank < 2) return index;
+    int64_t outputs = ours.sizes[ours.rank - 1], inputs = ours.sizes[ours.rank - 2];
     int64_t cells = tensor->count / outputs / inputs;
     int64_t cell = index % cells, input = index / cells % inputs, output = index / cells / inputs;
     return (cell * inputs + input) * outputs + output;

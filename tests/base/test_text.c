@@ -49,6 +49,7 @@ TEST(only_valid_utf8_passes) {
     char message[] = "日\x1B[2J\xFF\xC2\x9B\n";
     weir_text_make_printable(message);
     assert_string_equal(message, "日?[2J????");
+    // NOLINTNEXTLINE(misc-misleading-bidirectional): they are what is tested.
     char reordering[] = "a\xE2\x80\xAE"
                         "b\xE2\x81\xA9"
                         "c…\xE2\x80";

@@ -64,7 +64,7 @@ TEST(slices_change_only_the_rounding_where_no_statistics_are_taken) {
         network net = add_step(r, &graph, whole, seed);
         rig_run(r, 1);
         whole_bytes += net.temporary_bytes;
-        float *expected = malloc(net.count * sizeof *expected);
+        float *expected = calloc(net.count, sizeof *expected);
         if (!expected) fail_now("no memory");
         for (int64_t i = 0; i < net.count; i++) expected[i] = rig_result(r, 0, net.weights + i);
         weir_step_form form = whole;

@@ -11,7 +11,7 @@ KEPT = ROOT / "tests/formats/1"
 @pytest.mark.parametrize(
     ("words", "message"),
     [
-        (["ingest", "x.npy", "--na", -1], "--na is for the text of a table"),
+        (["ingest", "x.npy", "--decimal", ","], "--decimal is for the text of a table"),
         (["ingest", "images", "--no-header"], "--no-header is for the text of a table"),
         (["ingest", "x.npy", "--overwrite=false"], "--overwrite takes no value"),
         (["predict", KEPT / "run", "x.npy", "--decimal", ","], "x.npy is an array"),
