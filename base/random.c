@@ -15,17 +15,42 @@ weir_permutation weir_permutation_of(uint64_t key, uint64_t count) {
     return (weir_permutation){key, count, .low_bits = bits / 2, .high_bits = bits - bits / 2};
 }
 
+/* Round by round over all of `values`, so that the processor overlaps their multiplications. */
+static inline void apply_network(const weir_permutation *permutation, uint64_t *values, int count) {
+    const int low_bits = permutation->low_bits;
+    const uint64_t key = permutation->key, low_mask = (UINT64_C(1) << low_bits) - 1;
+    const uint64_t high_mask = (UINT64_C(1) << permutation->high_bits) - 1;
+    for (uint64_t round = 0; round < UINT64_C(2) * ROUND_PAIRS; round += 2)
+        for (int i = 0; i < count; i++) {
+            uint64_t low = values[i] & low_mask, high = values[i] >> low_bits;
+            high ^= weir_random_mix(key ^ (round << 32 | low)) & high_mask;
+            low ^= weir_random_mix(key ^ ((round + 1) << 32 | high)) & low_mask;
+            values[i] = high << low_bits | low;
+        }
+}
+
 uint64_t weir_permutation_at(const weir_permutation *permutation, uint64_t position) {
     assert(position < permutation->count);
-    uint64_t low_mask = (UINT64_C(1) << permutation->low_bits) - 1;
-    uint64_t high_mask = (UINT64_C(1) << permutation->high_bits) - 1;
-    uint64_t low = position & low_mask, high = position >> permutation->low_bits;
-    do {
-        for (uint64_t round = 0; round < UINT64_C(2) * ROUND_PAIRS; round += 2) {
-            high ^= weir_random_mix(permutation->key ^ (round << 32 | low)) & high_mask;
-            low ^= weir_random_mix(permutation->key ^ ((round + 1) << 32 | high)) & low_mask;
-        }
-        position = high << permutation->low_bits | low;
-    } while (position >= permutation->count);
+    do apply_network(permutation, &position, 1);
+    while (position >= permutation->count);
     return position;
+}
+
+void weir_permutation_fill(const weir_permutation *permutation, uint64_t first, int count,
+                           uint64_t *values) {
+    assert(count <= WEIR_PERMUTATION_BLOCK && first + count <= permutation->count);
+    uint64_t pending[WEIR_PERMUTATION_BLOCK];
+    int places[WEIR_PERMUTATION_BLOCK];
+    for (int i = 0; i < count; i++) pending[i] = first + i, places[i] = i;
+    while (count > 0) {
+        apply_network(permutation, pending, count);
+        int left = 0;
+        /* With no branch, since whether a value falls in range cannot be predicted. */
+        for (int i = 0; i < count; i++) {
+            pending[left] = values[places[i]] = pending[i];
+            places[left] = places[i];
+            left += pending[left] >= permutation->count;
+        }
+        count = left;
+    }
 }

@@ -57,4 +57,10 @@ typedef struct weir_permutation {
 weir_permutation weir_permutation_of(uint64_t key, uint64_t count);
 uint64_t weir_permutation_at(const weir_permutation *permutation, uint64_t position);
 
+enum { WEIR_PERMUTATION_BLOCK = 64 };
+
+/* The same for up to a block of positions from `first` on, in a fraction of the time. */
+void weir_permutation_fill(const weir_permutation *permutation, uint64_t first, int count,
+                           uint64_t *values);
+
 #endif

@@ -129,13 +129,16 @@ static weir_status keep_pace(weir_pass *pass, weir_error *err) {
     return WEIR_OK;
 }
 
-static int gather(weir_pass *pass, weir_stored_row *rows, int capacity) {
+/* Goes `positions` further in the serving span, and gives those rows that are in the subset. */
+static int gather_block(weir_pass *pass, weir_stored_row *rows, int positions) {
     const weir_window *window = pass->window;
     bool mixed = order_mixes_rows(&pass->order);
+    uint64_t shuffled[WEIR_PERMUTATION_BLOCK];
+    if (mixed) weir_permutation_fill(&pass->rows, pass->next_row, positions, shuffled);
     uint64_t chunk_rows = (uint64_t)pass->order.chunk_rows;
     int count = 0;
-    for (; count < capacity && pass->next_row < pass->rows.count; pass->next_row++) {
-        uint64_t at = mixed ? weir_permutation_at(&pass->rows, pass->next_row) : pass->next_row;
+    for (int i = 0; i < positions; i++, pass->next_row++) {
+        uint64_t at = mixed ? shuffled[i] : pass->next_row;
         /* Many processors take three times as long to divide 64 bits. */
         uint64_t number = at <= UINT32_MAX ? (uint32_t)at / (uint32_t)chunk_rows : at / chunk_rows;
         const weir_window_chunk *chunk = &pass->serving.chunks[number];
@@ -151,6 +154,16 @@ static int gather(weir_pass *pass, weir_stored_row *rows, int capacity) {
                                         chunk->y + row * window->info->schema.target_count};
         __builtin_prefetch(rows[count].x);
         __builtin_prefetch(rows[count++].y);
+    }
+    return count;
+}
+
+static int gather(weir_pass *pass, weir_stored_row *rows, int capacity) {
+    int count = 0;
+    while (count < capacity && pass->next_row < pass->rows.count) {
+        const uint64_t room = WEIR_MIN(capacity - count, WEIR_PERMUTATION_BLOCK);
+        count += gather_block(pass, rows + count,
+                              (int)WEIR_MIN(room, pass->rows.count - pass->next_row));
     }
     return count;
 }

@@ -40,6 +40,19 @@ TEST(neighbouring_draws_are_uniform_and_independent) {
     assert_true(surprise(narrow, CELLS, CELLS - 1, EACH) < 4);
 }
 
+TEST(a_block_of_a_permutation_is_its_positions_one_by_one) {
+    for (uint64_t count = 1; count < 3000; count = count * 3 / 2 + 1) {
+        const weir_permutation order = weir_permutation_of(count, count);
+        uint64_t values[WEIR_PERMUTATION_BLOCK];
+        for (uint64_t first = 0; first < count; first += 37) {
+            const int block = (int)WEIR_MIN(WEIR_PERMUTATION_BLOCK, count - first);
+            weir_permutation_fill(&order, first, block, values);
+            for (int i = 0; i < block; i++)
+                assert_int_equal(values[i], weir_permutation_at(&order, first + i));
+        }
+    }
+}
+
 TEST(a_permutation_visits_everything_once) {
     static bool seen[70000];
     static const uint64_t counts[] = {1, 2, 3, 63, 64, 65, 127, 128, 129, 1000, 65536, 65537};
@@ -75,6 +88,7 @@ int main(void) {
         cmocka_unit_test(key_zero_is_splitmix64),
         cmocka_unit_test(the_other_streams_never_change),
         cmocka_unit_test(neighbouring_draws_are_uniform_and_independent),
+        cmocka_unit_test(a_block_of_a_permutation_is_its_positions_one_by_one),
         cmocka_unit_test(a_permutation_visits_everything_once),
         cmocka_unit_test(every_order_of_four_is_equally_likely),
     };
