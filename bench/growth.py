@@ -101,7 +101,7 @@ def categories(folder: Path, count: int) -> Commands:
 
 def shards(folder: Path, count: int) -> Commands:
     header = struct.pack(">HBB3I", 0, 8, 3, count, 128, 128)
-    (folder / "a.idx").write_bytes(header + random.randbytes(128 * 128) * count)
+    (folder / "a.idx").write_bytes(header + random.randbytes(128 * 128 * count))
     (folder / "labels").write_bytes(struct.pack(">HBBI", 0, 8, 1, count) + b"\0\1" * (count // 2))
     return pipeline(["a.idx"], "--labels", "labels", "--shard-size", "64K")
 
