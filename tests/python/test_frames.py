@@ -374,7 +374,7 @@ def test_an_index_of_dates_orders_the_rows():
     frame = pd.DataFrame({"x": np.sin(y), "y": y}, index=pd.date_range("2024", periods=100))
     held_out = weir.Loader(weir.ingest(frame, "dated", target="y"), val=0.2).validation
     assert sorted(np.concatenate([np.ravel(y).copy() for _, y in held_out])) == list(y[80:])
-    with pytest.raises(weir.InputError, match="newest first; give .sort_index"):
+    with pytest.raises(weir.InputError, match=r"newest first; give \.sort_index"):
         weir.ingest(frame[::-1], "reversed", target="y")
 
 
