@@ -202,7 +202,7 @@ def test_a_new_last_layer_is_not_kept_untrained(lab):
 
 
 def test_a_stop_after_epoch_0_changes_nothing(lab):
-    lab.table("price", rows=3000)
+    lab.table("price", rows=12000)  # The epoch must outlast 0.1 s, when a stop is looked for.
     model, flags = (
         "dense:300,relu,dense:300,dense",
         ("--init", "first", "--epochs", 1, "--batch", 2),

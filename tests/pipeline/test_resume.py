@@ -61,7 +61,7 @@ def test_signals_at_random_moments_change_nothing(lab, window):
 
 
 def test_a_stop_within_an_epoch_resumes_there(lab):
-    lab.table("price", rows=4000)
+    lab.table("price", rows=16000)  # The epoch must outlast two checkpoints, 0.1 s apart.
     flags, model = ("--epochs", 1, "--batch", 2), "dense:400,relu,dropout:0.1,dense:400,relu,dense"
     lab.train(*flags, model=model, out="calm")
 
