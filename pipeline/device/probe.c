@@ -1,6 +1,8 @@
 #include "pipeline/device/probe.h"
 
 #include <assert.h>
+#include <stdlib.h>
+#include <string.h>
 
 #include "base/arena.h"
 #include "pipeline/graph/operation.h"
@@ -17,7 +19,7 @@ typedef struct prober {
     weir_backend *backend;
     weir_model model;
     weir_step step;
-    weir_arena host; /* The device's block is laid out alike. */
+    char *host; /* The device's block is laid out alike, and filled by one copy of this. */
     weir_step_state *state;
     float *regions[WEIR_REGION_COUNT];
     size_t workspace_bytes;
@@ -88,17 +90,18 @@ static weir_status run(prober *self, weir_probe *probe, weir_error *err) {
     weir_arena counter = {0};
     self->workspace_bytes = is_on_host ? workspace_bytes : 0;
     lay_out(self, &counter);
-    WEIR_TRY(weir_arena_open(&self->host, counter.used_bytes, err));
-    void *workspace = lay_out(self, &self->host);
+    if (!(self->host = aligned_alloc(WEIR_ARENA_ALIGNMENT, counter.used_bytes)))
+        return weir_fail_memory(err);
+    memset(self->host, 0, counter.used_bytes);
+    void *workspace = lay_out(self, &(weir_arena){self->host, counter.used_bytes});
     fill(self);
     if (!is_on_host) {
         const size_t bytes = counter.used_bytes + workspace_bytes + WEIR_ARENA_ALIGNMENT;
-        const weir_step_state *on_host = self->state;
         void *base = NULL;
         WEIR_TRY(call->allocate(backend, bytes, &base, err));
         self->workspace_bytes = workspace_bytes;
         workspace = lay_out(self, &(weir_arena){base, bytes});
-        WEIR_TRY(call->write(backend, base, on_host, counter.used_bytes, err));
+        WEIR_TRY(call->write(backend, base, self->host, counter.used_bytes, err));
     }
     weir_program *program = NULL;
     weir_step_resolve(&self->step, self->regions);
@@ -111,7 +114,7 @@ static weir_status run(prober *self, weir_probe *probe, weir_error *err) {
 weir_status weir_probe_run(weir_backend *backend, void *probe, weir_error *err) {
     prober self = {backend};
     const weir_status status = run(&self, probe, err);
-    weir_arena_close(&self.host);
+    free(self.host);
     weir_step_free(&self.step);
     weir_model_free(&self.model);
     return status;
