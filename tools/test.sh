@@ -28,6 +28,8 @@ fi
 # Tests start threads of their own, so more of them at once would only get in each other's way.
 jobs=$(($(nproc) < 8 ? $(nproc) : 8))
 if [[ $preset == *san* ]]; then export WEIR_SANITIZED=1; fi
+# GCC's LeakSanitizer can misjudge where a loaded module's thread-local storage lies, and then crashes.
+export ASAN_OPTIONS=intercept_tls_get_addr=0:${ASAN_OPTIONS:-}
 selection=()
 if [[ $preset == asan-quick ]]; then
     selection=(--most-cases 2 --ignore tests/test_bench.py)

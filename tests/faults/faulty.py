@@ -47,7 +47,8 @@ class Server:
             [program],
             cwd=room,
             # What a sanitizer finds is then a crash, and is laid to the library that it is in.
-            env=os.environ | {"LD_BIND_NOW": "1", "ASAN_OPTIONS": "abort_on_error=1"},
+            env=os.environ
+            | {"LD_BIND_NOW": "1", "ASAN_OPTIONS": "abort_on_error=1:intercept_tls_get_addr=0"},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,
