@@ -7,6 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/grow.h"
 #include "base/text.h"
 #include "ingest/picture/picture.h"
 
@@ -22,13 +23,7 @@ bool weir_columnar_file_recognise(const unsigned char *head, size_t head_bytes) 
 }
 
 static weir_status add_path(weir_file_list *list, const char *path, weir_error *err) {
-    if (list->count == list->capacity) {
-        int capacity = 2 * list->capacity + 16;
-        char **paths = realloc(list->paths, capacity * sizeof *paths);
-        if (!paths) return weir_fail_memory(err);
-        list->paths = paths;
-        list->capacity = capacity;
-    }
+    if (!weir_grow(&list->paths, list->count, sizeof *list->paths)) return weir_fail_memory(err);
     list->paths[list->count] = strdup(path);
     list->bytes += strlen(path) + 8 * sizeof(char *);
     return list->paths[list->count++] ? WEIR_OK : weir_fail_memory(err);

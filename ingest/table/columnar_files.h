@@ -8,7 +8,7 @@
 /* A zeroed list is empty. */
 typedef struct weir_file_list {
     char **paths; /* (count), with part-2 before part-10. */
-    int count, capacity;
+    int count;
     size_t bytes;
     int other_count; /* Of files of other kinds, which are passed over. */
     weir_path first_other;
