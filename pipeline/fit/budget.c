@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 
-enum { LEAST_RING_SLOTS = 2, LEAST_WINDOW_BYTES = 1 << 20, WIDEST_SPAN = 16 };
 enum { STUDY_MODEL_HEAP_BYTES = 16 << 10 }; /* A model's settings, and its history's buffer. */
 
 weir_budget weir_budget_left_by(const weir_plan *plan, weir_data *data) {
@@ -54,146 +53,41 @@ weir_status weir_budget_weigh(const weir_budget *budget, const weir_settings *se
     return status;
 }
 
-/* The search pushes each means for as long as it helps, from the cheapest up, until the training
- * fits. It then takes back whatever a later means has made needless. */
-typedef struct search {
-    const weir_budget *budget;
-    const weir_settings *settings;
-    weir_economy best;
-    weir_usage usage; /* Of the best. */
-    weir_status status;
-    weir_error *err;
-} search;
-
-static bool goes_on(const search *self) {
-    return self->status == WEIR_OK && self->usage.excess_bytes > 0;
-}
-
-/* Adopts the economy if it fits or comes closer. */
-static bool attempt(search *self, weir_economy economy) {
-    weir_usage usage = {0};
-    if (self->status == WEIR_OK)
-        self->status =
-            weir_budget_weigh(self->budget, self->settings, economy, 1, &usage, self->err);
-    if (self->status != WEIR_OK ||
-        (usage.excess_bytes > 0 && usage.excess_bytes >= self->usage.excess_bytes))
-        return false;
-    self->best = economy;
-    self->usage = usage;
-    return true;
-}
-
-static void shorten_ring(search *self) {
-    weir_economy next = self->best;
-    while (goes_on(self) && --next.ring_slots >= LEAST_RING_SLOTS) attempt(self, next);
-}
-
-static void shrink_workspace(search *self) {
-    weir_economy next = self->best;
-    next.frugal = true;
-    if (goes_on(self)) attempt(self, next);
-}
-
-/* A library may release its buffers only after several halvings. So a halving that does not help
- * ends the search only if slices change the result. */
-static void thin_slices(search *self, int least_rows) {
-    weir_economy next = self->best;
-    for (int now = self->usage.batching.slice_rows; goes_on(self); now = next.slice_rows) {
-        next.slice_rows = weir_batch_even_slice(weir_batch_rank_rows(self->usage.batching),
-                                                WEIR_MAX((now + 1) / 2, least_rows));
-        if (next.slice_rows >= now || next.slice_rows < least_rows) return;
-        if (!attempt(self, next) && least_rows > 1) return;
-    }
-}
-
-/* Tries ever longer spans until they stop helping. Short ones may not help at all, as in a stack of
- * dense layers. */
-static void recompute(search *self) {
-    weir_economy next = self->best;
-    next.recomputation = (weir_recomputation){WEIR_ALL_SIXTEENTHS, 1};
-    for (bool helped = false; goes_on(self) && next.recomputation.span <= WIDEST_SPAN;) {
-        bool helps = attempt(self, next);
-        if (helped && !helps) return;
-        helped = helps;
-        next.recomputation.span += (next.recomputation.span + 1) / 2;
-    }
-}
-
-static void narrow_window(search *self) {
-    weir_economy next = self->best;
-    next.window_bytes = LEAST_WINDOW_BYTES;
-    if (goes_on(self) && next.window_bytes < self->best.window_bytes) attempt(self, next);
-}
-
-/* The next four start from an economy that fits, and look for a milder one that still does. */
-
-static void widen_window(search *self, int64_t whole_bytes) {
-    weir_economy next = self->best;
-    for (next.window_bytes = whole_bytes; next.window_bytes > self->best.window_bytes;
-         next.window_bytes /= 2)
-        attempt(self, next);
-}
-
-static void recompute_less(search *self) {
-    weir_economy next = self->best;
-    for (int unfit = -1; self->best.recomputation.sixteenths - unfit > 1;) {
-        next.recomputation.sixteenths = (unfit + self->best.recomputation.sixteenths) / 2;
-        if (!attempt(self, next)) unfit = next.recomputation.sixteenths;
-    }
-}
-
-/* The span that saves the most is not always the one that saves enough for the least work. */
-static void try_other_spans(search *self) {
-    for (int span = 1; span <= WIDEST_SPAN && self->best.recomputation.sixteenths > 1;
-         span += (span + 1) / 2) {
-        weir_economy next = self->best;
-        next.recomputation = (weir_recomputation){next.recomputation.sixteenths - 1, span};
-        if (attempt(self, next)) recompute_less(self);
-    }
-}
-
-static void relax(search *self, weir_economy start) {
-    widen_window(self, start.window_bytes);
-    recompute_less(self);
-    try_other_spans(self);
-    weir_economy next = self->best;
-    next.frugal = start.frugal;
-    if (self->best.frugal) attempt(self, next);
-    next = self->best;
-    next.ring_slots = start.ring_slots;
-    if (self->best.ring_slots < start.ring_slots) attempt(self, next);
-}
-
 /* Where a chunk is one row, the order of the rows does not depend on the window's size. */
 static bool window_decides_order(const weir_data *data) {
     return data->main.window.info->chunk_rows > 1;
+}
+
+typedef struct training {
+    const weir_budget *budget;
+    const weir_settings *settings;
+} training;
+
+static weir_status weigh_one(const void *user, weir_economy economy, weir_usage *usage,
+                             weir_error *err) {
+    const training *self = user;
+    return weir_budget_weigh(self->budget, self->settings, economy, 1, usage, err);
 }
 
 weir_status weir_budget_fit(const weir_budget *budget, const weir_settings *settings,
                             weir_economy *economy, weir_usage *usage, weir_error *err) {
     const bool reorders = window_decides_order(budget->data);
     const bool keeps_window = budget->kept_window_bytes > 0 && reorders;
-    const bool may_narrow = !keeps_window && !budget->for_study;
     const bool may_slice = budget->kept_slice_rows == 0;
-    const int normalised_rows = weir_graph_normalised_rows(&settings->model.graph);
-    const weir_economy start = {WEIR_RING_MOST_SLOTS, budget->kept_slice_rows,
-                                .window_bytes = keeps_window ? budget->kept_window_bytes
-                                                             : settings->options.window_bytes};
-    search self = {budget, settings, start, .err = err};
-    WEIR_TRY(weir_budget_weigh(budget, settings, start, 1, &self.usage, err));
-    shorten_ring(&self);
-    shrink_workspace(&self);
-    if (may_narrow && !reorders) narrow_window(&self);
-    if (may_slice && normalised_rows == 0) thin_slices(&self, 1);
-    recompute(&self);
-    /* These two change the result. */
-    if (may_narrow) narrow_window(&self);
-    if (may_slice && normalised_rows > 0 && !budget->for_study) thin_slices(&self, normalised_rows);
-    if (self.usage.excess_bytes == 0) relax(&self, start);
-    if (!budget->for_study) weir_data_set_window(budget->data, self.best.window_bytes);
-    *economy = self.best;
-    *usage = self.usage;
-    return self.status;
+    const weir_economy_problem problem = {
+        .weigh = weigh_one,
+        .user = &(training){budget, settings},
+        .start = {WEIR_RING_MOST_SLOTS, budget->kept_slice_rows,
+                  .window_bytes =
+                      keeps_window ? budget->kept_window_bytes : settings->options.window_bytes},
+        .normalised_rows = weir_graph_normalised_rows(&settings->model.graph),
+        .may_slice = may_slice,
+        .may_slice_statistics = may_slice && !budget->for_study,
+        .may_narrow = !keeps_window && !budget->for_study,
+        .window_reorders = reorders};
+    WEIR_TRY(weir_economy_search(&problem, economy, usage, err));
+    if (!budget->for_study) weir_data_set_window(budget->data, economy->window_bytes);
+    return WEIR_OK;
 }
 
 static void add(json_t **list, const char *name, bool changes_result, json_t *detail) {

@@ -1,5 +1,5 @@
-/* Weighing a training against the memory budget, and making it fit by the cheapest of the means in
- * docs/memory.md. A training is weighed by laying out a session for it, which allocates nothing. */
+/* Weighing a training against the memory budget, so that economy.h can make it fit.
+ * A training is weighed by laying out a session for it, which allocates nothing. */
 #ifndef WEIR_PIPELINE_FIT_BUDGET_H
 #define WEIR_PIPELINE_FIT_BUDGET_H
 
@@ -23,12 +23,6 @@ typedef struct weir_budget {
 weir_budget weir_budget_left_by(const weir_plan *plan, weir_data *data);
 /* How far `copies` of a footprint are over the budget, in host and device memory together. */
 size_t weir_budget_excess(const weir_budget *budget, weir_footprint footprint, int copies);
-
-typedef struct weir_usage {
-    weir_footprint feed, models;
-    weir_batching batching;
-    size_t excess_bytes; /* 0 if it fits. */
-} weir_usage;
 
 /* Weighs a session of `count` fused models like this one. */
 weir_status weir_budget_weigh(const weir_budget *budget, const weir_settings *settings,

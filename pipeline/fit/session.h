@@ -7,22 +7,12 @@
 #ifndef WEIR_PIPELINE_FIT_SESSION_H
 #define WEIR_PIPELINE_FIT_SESSION_H
 
-#include "pipeline/fit/batch.h"
 #include "pipeline/fit/distributed.h"
+#include "pipeline/fit/economy.h"
 #include "pipeline/fit/settings.h"
-#include "pipeline/graph/step.h"
 #include "pipeline/run/checkpoint.h"
 
 typedef struct weir_session weir_session;
-
-/* The choices that trade speed for memory; the plan lists them as its "economies". */
-typedef struct weir_economy {
-    int ring_slots;
-    int slice_rows; /* 0 for what the model runs best with. */
-    bool frugal;    /* Use the smallest workspace. */
-    weir_recomputation recomputation;
-    int64_t window_bytes; /* The caller applies this one, since sessions may share their data. */
-} weir_economy;
 
 /* One model to train. */
 typedef struct weir_session_model {
