@@ -2,6 +2,7 @@ add_library(weir SHARED
   dataset.c
   destination.c
   ingest.c
+  keras.c
   options.c
   predict.c
   run.c

@@ -80,6 +80,12 @@ bool weir_number_parse(const char *text, double *value) {
     return end != text && *end == '\0' && isfinite(*value);
 }
 
+void weir_text_format(char *text, size_t size_bytes, const char *format, va_list arguments) {
+    locale_t callers = uselocale(c_locale());
+    vsnprintf(text, size_bytes, format, arguments);
+    uselocale(callers);
+}
+
 static weir_phrase shortest_text(double value, bool single) {
     weir_phrase phrase;
     locale_t callers = uselocale(c_locale());

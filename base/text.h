@@ -3,6 +3,8 @@
 #ifndef WEIR_BASE_TEXT_H
 #define WEIR_BASE_TEXT_H
 
+#include <stdarg.h>
+
 #include "weir.h"
 
 typedef struct weir_phrase {
@@ -37,6 +39,7 @@ int weir_month_at(const char *text, size_t length, size_t *name_length);
 
 /* Numbers in the C locale, whatever locale the calling program has set. */
 bool weir_number_parse(const char *text, double *value); /* All of `text`, and finite. */
+void weir_text_format(char *text, size_t size_bytes, const char *format, va_list arguments);
 weir_phrase weir_float_text(float value);   /* The fewest digits that read back as `value`. */
 weir_phrase weir_double_text(double value); /* Likewise. */
 

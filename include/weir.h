@@ -425,6 +425,42 @@ WEIR_API weir_status weir_loader_read(weir_loader *loader, int epoch, int64_t in
                                       weir_batch **batch, weir_error *err);
 WEIR_API void weir_batch_release(weir_batch *batch);
 
+/* ---- Keras models, which the caller feeds and steps ------------------------------------------ */
+
+typedef struct weir_keras weir_keras;
+
+/* The Keras classes that weir knows, in groups, with the arguments that it honours. */
+WEIR_API weir_status weir_keras_supported(weir_summary **summary, weir_error *err);
+
+/* Plans and opens a model for one thread at a time. docs/keras-library.md has the JSON of `request`
+ * and of the summary. Whatever weir cannot do as Keras does is refused in one WEIR_ERR_USAGE. */
+WEIR_API weir_status weir_keras_open(weir_keras **model, const char *request,
+                                     const weir_context *context, weir_summary **summary,
+                                     weir_error *err);
+WEIR_API void weir_keras_close(weir_keras *model);
+
+/* One of the summary's "variables" if `moment` is 0, and otherwise one of the optimiser's moments
+ * for it. The values lie as they do in Keras. */
+WEIR_API weir_status weir_keras_write(weir_keras *model, int variable, int moment,
+                                      const float *values, int64_t count, weir_error *err);
+WEIR_API weir_status weir_keras_read(weir_keras *model, int variable, int moment, float *values,
+                                     int64_t count, weir_error *err);
+/* Sets the optimiser's count of steps and, unless that follows a schedule, its rate. */
+WEIR_API weir_status weir_keras_set_optimizer(weir_keras *model, int64_t steps, double rate,
+                                              weir_error *err);
+
+/* The caller writes up to "slot_rows" rows to `*inputs`, starts them, and then finishes them. The
+ * next rows may be written in between. `*outputs` holds until the next finish, and `*penalty` is
+ * the weights' regularisation, as a mean over the rows. */
+WEIR_API weir_status weir_keras_inputs(weir_keras *model, float **inputs, weir_error *err);
+WEIR_API weir_status weir_keras_start(weir_keras *model, int rows, bool training, weir_error *err);
+WEIR_API weir_status weir_keras_finish(weir_keras *model, const float **outputs, double *penalty,
+                                       weir_error *err);
+
+/* The `count` rows from place `first` on in a shuffled order of `rows`, which takes no memory. */
+WEIR_API void weir_keras_shuffle(uint64_t seed, int64_t rows, int64_t first, int count,
+                                 int64_t *order);
+
 /* ---- Using a trained model ------------------------------------------------------------------ */
 
 typedef struct weir_run weir_run;

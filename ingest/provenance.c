@@ -83,7 +83,7 @@ json_t *weir_provenance_of(const weir_ingest_job *job, const weir_input *inputs,
 static const char *first_difference(json_t *some, const json_t *others) {
     const char *key = NULL;
     json_t *value = NULL;
-    json_object_foreach(some, key, value) {
+    json_object_foreach (some, key, value) {
         if (!json_equal(value, json_object_get(others, key))) return key;
     }
     return NULL;

@@ -73,8 +73,10 @@ typedef struct weir_copy_args {
     int rows, width;
     int from_width, from_column, to_width, to_column;
     weir_copy_route route;
-    int to_integers;   /* `to` is int32, and takes weir_integer_of each value. */
-    const float *from; /* NULL for zeros. */
+    int to_integers; /* `to` is int32, and takes weir_integer_of each value. */
+    float fill;
+    int unused;
+    const float *from; /* NULL for `fill` everywhere. */
     float *to;
 } weir_copy_args;
 

@@ -71,7 +71,7 @@ static void print_result(const json_t *summary) {
     printf(" on %s", cli_text_at(summary, "device"));
     const char *state = NULL, *separator = ":";
     const json_t *count = NULL;
-    json_object_foreach(json_object_get(summary, "states"), state, count) {
+    json_object_foreach (json_object_get(summary, "states"), state, count) {
         if (json_integer_value(count) == 0) continue;
         printf("%s %s %s", separator, cli_count(json_integer_value(count)).text, state);
         separator = ",";

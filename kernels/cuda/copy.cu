@@ -35,7 +35,8 @@ KERNEL copy_kernel(const weir_cuda_models models, const weir_copy_args args) {
     const float *from = fetches ? args.from : my.own(args.from);
     my.each([&](size_t, int row) {
         const float value =
-            from ? from[(from_row + row) * args.from_width + args.from_column + my.column] : 0;
+            from ? from[(from_row + row) * args.from_width + args.from_column + my.column]
+                 : args.fill;
         float *to = my.own(args.to) + (to_row + row) * args.to_width + args.to_column + my.column;
         if (args.to_integers)
             *(int32_t *)to = weir_integer_of(value);

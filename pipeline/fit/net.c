@@ -62,8 +62,6 @@ weir_status weir_net_init(weir_net *net, weir_net_config config, weir_error *err
     config.slice_rows =
         WEIR_MIN(config.slice_rows, weir_batch_rank_rows(weir_net_batching(&config)));
     *net = (weir_net){.config = config, .slot_rows = choose_slot_rows(&config)};
-    if (config.pass_rows > 0)
-        WEIR_TRY(weir_batch_check(config.model, weir_net_batching(&config), config.pass_rows, err));
     if (config.slice_rows == 0) WEIR_TRY(choose_slice_rows(&net->config, err));
     WEIR_TRY(check_slice(&net->config, err));
     const weir_part whole = {0}, own = weir_ranks_part(config.ranks);
@@ -73,7 +71,7 @@ weir_status weir_net_init(weir_net *net, weir_net_config config, weir_error *err
     /* Going back takes twice the work of going forward. */
     double step_work = 3 * weir_graph_work(&config.model->graph) *
                        weir_batch_rank_rows(weir_net_batching(&config));
-    net->recomputed_work = net->steps[WEIR_NET_TRAIN].repeated_work / step_work;
+    net->recomputed_work = net->steps[WEIR_NET_TRAIN].repeated_work / fmax(step_work, 1);
     if (!config.ranks) return WEIR_OK;
     WEIR_TRY(lower(net, WEIR_NET_UPDATE, 0, whole, err));
     return lower(net, WEIR_NET_VALIDATE, config.batch_rows, own, err);

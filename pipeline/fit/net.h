@@ -1,6 +1,6 @@
 /* A net is one or more models of the same shape on a back end: their memory, and the programs that
  * run a slot of the ring through all of them at once. Each model has its own block of memory, and
- * all blocks have the same layout. Only the session uses it. */
+ * all blocks have the same layout. The session and the trainer use it. */
 #ifndef WEIR_PIPELINE_FIT_NET_H
 #define WEIR_PIPELINE_FIT_NET_H
 

@@ -79,6 +79,7 @@ static weir_status add_fused(weir_session *self, const weir_session_model *model
                               .recomputation = models->economy.recomputation,
                               .frugal = models->economy.frugal,
                               .ranks = ranks_of(self)};
+    WEIR_TRY(weir_batch_check(config.model, weir_net_batching(&config), config.pass_rows, err));
     return add_net(self, config, err);
 }
 

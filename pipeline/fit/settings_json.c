@@ -84,7 +84,7 @@ weir_status weir_settings_compare(const json_t *stored, const json_t *wanted, bo
     bool cosine = strcmp(weir_json_text_at(wanted, "schedule"), "cosine") == 0;
     const char *flag = NULL;
     const json_t *now = NULL;
-    json_object_foreach((json_t *)wanted, flag, now) {
+    json_object_foreach ((json_t *)wanted, flag, now) {
         /* A flag newer than the run is the same as long as it is not given. */
         const json_t *before = json_object_get(stored, flag);
         if (json_equal(before ? before : json_null(), now)) continue;
@@ -100,7 +100,7 @@ weir_status weir_settings_compare(const json_t *stored, const json_t *wanted, bo
                          lengthens ? ", which changes a cosine schedule" : "");
     }
     const json_t *before = NULL;
-    json_object_foreach((json_t *)stored, flag, before) {
+    json_object_foreach ((json_t *)stored, flag, before) {
         if (!json_is_null(before) && !json_object_get(wanted, flag))
             return weir_fail(err, WEIR_ERR_EXISTS, "it has --%s, which needs a later weir", flag);
     }

@@ -26,7 +26,8 @@ bool weir_shapes_equal(weir_shape a, weir_shape b) {
 }
 
 weir_phrase weir_shape_text(weir_shape shape) {
-    weir_phrase phrase = {""};
+    weir_phrase phrase = {"1"};
+    if (shape.rank > 0) *phrase.text = '\0';
     for (int i = 0; i < shape.rank; i++) {
         const size_t length = strlen(phrase.text);
         snprintf(phrase.text + length, sizeof phrase.text - length, i ? "x%d" : "%d",
@@ -37,6 +38,7 @@ weir_phrase weir_shape_text(weir_shape shape) {
 
 void weir_graph_free(weir_graph *graph) {
     for (int i = 0; i < graph->node_count; i++) free(graph->nodes[i].inputs);
+    for (int i = 0; i < graph->tensor_count; i++) free(graph->tensors[i].values);
     free(graph->nodes);
     free(graph->tensors);
     free(graph->outputs);
@@ -227,17 +229,24 @@ static float normal_at(uint64_t key, uint64_t position) {
     return radius * cosf(2 * (float)M_PI * weir_random_unit_at(key, 2 * position + 1));
 }
 
+static float draw(weir_initializer start, uint64_t key, int64_t position) {
+    if (!start.normal) return 2 * weir_random_unit_at(key, position) - 1;
+    float drawn = normal_at(key, position);
+    while (start.truncated && fabsf(drawn) > 2)
+        drawn = normal_at(key = weir_random_mix(key + 1), position);
+    return drawn;
+}
+
 void weir_graph_draw_weights(const weir_graph *graph, uint64_t seed, float *weights) {
     memset(weights, 0, (size_t)graph->weight_floats * sizeof *weights);
     uint64_t stream = weir_random_at(seed, WEIR_STREAM_WEIGHTS), number = 0;
     for (const weir_tensor *at = graph->tensors; at < graph->tensors + graph->tensor_count; at++) {
         if (!weir_tensor_is_weight(at)) continue;
         const uint64_t key = weir_random_at(stream, number++);
-        for (int64_t i = 0; i < at->count; i++) {
-            float drawn =
-                at->start.normal ? normal_at(key, i) : 2 * weir_random_unit_at(key, i) - 1;
-            weights[at->offset + i] = at->start.fill + at->start.spread * drawn;
-        }
+        for (int64_t i = 0; i < at->count; i++)
+            weights[at->offset + i] =
+                at->values ? at->values[i]
+                           : at->start.fill + at->start.spread * draw(at->start, key, i);
     }
 }
 
@@ -300,6 +309,7 @@ uint64_t weir_graph_fusion_key(const weir_graph *graph, uint64_t seed) {
             if (!def->attributes[i].varies) key = MIX(key, at->layer.attributes[i]);
     }
     for (int i = 0; i < graph->output_count; i++)
-        key = MIX(MIX(key, graph->outputs[i].tensor), graph->outputs[i].loss);
+        key = MIX(MIX(MIX(key, graph->outputs[i].tensor), graph->outputs[i].loss),
+                  graph->outputs[i].reduction);
     return key;
 }

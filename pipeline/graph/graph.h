@@ -13,18 +13,20 @@
 
 enum {
     WEIR_MOST_RANK = WEIR_MOST_AXES - 1,
-    WEIR_MOST_ATTRIBUTES = 8,
+    WEIR_MOST_ATTRIBUTES = 16,
     WEIR_NAME_BYTES = 64,
 };
 
 typedef struct weir_shape {
-    int rank;
+    int rank; /* 0 for one number. */
     int sizes[WEIR_MOST_RANK];
 } weir_shape;
 
 static inline weir_shape weir_vector(int length) { return (weir_shape){1, {length}}; }
 /* The size of the last axis. */
-static inline int weir_shape_channels(weir_shape shape) { return shape.sizes[shape.rank - 1]; }
+static inline int weir_shape_channels(weir_shape shape) {
+    return shape.rank ? shape.sizes[shape.rank - 1] : 1;
+}
 double weir_shape_count(weir_shape shape);
 /* How many runs of the last axis it has: the cells of an image, or 1 for a vector. */
 int weir_shape_cells(weir_shape shape);
@@ -45,6 +47,7 @@ typedef enum weir_tensor_role {
 typedef struct weir_initializer {
     float fill, spread;
     bool normal;
+    bool truncated; /* A normal draw is kept within twice the deviation. */
 } weir_initializer;
 
 typedef struct weir_tensor {
@@ -59,6 +62,7 @@ typedef struct weir_tensor {
     /* Of a weight. */
     bool frozen; /* Training leaves it as it is. */
     weir_initializer start;
+    float *values;  /* NULL, or what it starts as in place of that. The graph frees them. */
     int64_t offset; /* In floats, in the array of weights. */
 } weir_tensor;
 
@@ -76,6 +80,10 @@ typedef struct weir_layer {
     double attributes[WEIR_MOST_ATTRIBUTES];
 } weir_layer;
 
+typedef struct weir_layer_phrase {
+    char text[256];
+} weir_layer_phrase;
+
 /* It has the name of its first output. */
 typedef struct weir_node {
     weir_layer layer;
@@ -85,10 +93,15 @@ typedef struct weir_node {
     weir_shape in, out;       /* Of its first input and output. */
 } weir_node;
 
+/* An output may be a loss that the graph computes itself: one number for each row. Training then
+ * minimises its mean or its sum over the batch, and it has no target. */
+typedef enum weir_reduction { WEIR_NOT_A_LOSS, WEIR_MEAN_LOSS, WEIR_SUM_LOSS } weir_reduction;
+
 typedef struct weir_graph_output {
     char name[WEIR_NAME_BYTES];
     int tensor;
     weir_loss loss; /* WEIR_LOSS_AUTO for the training's own. */
+    weir_reduction reduction;
 } weir_graph_output;
 
 /* A zeroed graph is empty. A row of the ring holds the inputs side by side, in order, and likewise

@@ -81,7 +81,7 @@ static weir_status find_tensor(const reader *self, const json_t *name, int *tens
 static weir_status read_shape(const reader *self, const json_t *entry, weir_shape *shape) {
     const json_t *sizes = json_object_get(entry, "shape");
     *shape = (weir_shape){(int)WEIR_MIN(json_array_size(sizes), INT_MAX)};
-    if (shape->rank < 1 || shape->rank > WEIR_MOST_RANK) return refuse(self);
+    if (!json_is_array(sizes) || shape->rank > WEIR_MOST_RANK) return refuse(self);
     for (int i = 0; i < shape->rank; i++) {
         const json_int_t size = json_integer_value(json_array_get(sizes, i));
         if (size < 1 || size > INT_MAX) return refuse(self);
@@ -115,7 +115,7 @@ static weir_status read_node(reader *self, const char *name, const json_t *entry
     const json_t *names = json_object_get(entry, "inputs");
     const char *given = weir_json_text_at(entry, "layer");
     int inputs[MOST_ENTRIES];
-    weir_phrase text;
+    weir_layer_phrase text;
     if (!given || strlen(given) >= sizeof text.text || json_array_size(names) > MOST_ENTRIES)
         return refuse(self);
     char *rest = memcpy(text.text, given, strlen(given) + 1);

@@ -97,8 +97,8 @@ weir_status weir_layer_parse(weir_layer *layer, const weir_op_def *def, char *te
                      def->usage ? def->usage : "no argument");
 }
 
-weir_phrase weir_layer_text(const weir_layer *layer) {
-    weir_phrase phrase;
+weir_layer_phrase weir_layer_text(const weir_layer *layer) {
+    weir_layer_phrase phrase;
     snprintf(phrase.text, sizeof phrase.text, "%s", layer->def->name);
     for (int i = 0; i < count_attributes(layer->def); i++) {
         const weir_attribute *attribute = &layer->def->attributes[i];

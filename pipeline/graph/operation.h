@@ -9,11 +9,16 @@
 /* The name of each definition, which is weir_op_NAME. */
 // clang-format off
 #define WEIR_DEFINITIONS(DEF)                                                                      \
-    DEF(dense) DEF(conv) DEF(maxpool) DEF(avgpool) DEF(globalavgpool) DEF(embedding)               \
-    DEF(batchnorm) DEF(layernorm) DEF(dropout) DEF(flatten) DEF(identity)                          \
+    DEF(dense) DEF(embedding)                                                                      \
+    /* Windows. */                                                                                 \
+    DEF(conv) DEF(maxpool) DEF(avgpool) DEF(globalavgpool)                                         \
+    /* Normalisation and noise. */                                                                 \
+    DEF(batchnorm) DEF(layernorm) DEF(dropout)                                                     \
+    /* Element by element. */                                                                      \
     DEF(relu) DEF(leakyrelu) DEF(elu) DEF(selu) DEF(gelu) DEF(silu) DEF(mish) DEF(tanh)            \
-    DEF(sigmoid) DEF(softmax)                                                                      \
-    DEF(add) DEF(multiply) DEF(concat) DEF(split) DEF(logodds)
+    DEF(sigmoid) DEF(softmax) DEF(add) DEF(multiply)                                               \
+    /* Shapes. */                                                                                  \
+    DEF(identity) DEF(flatten) DEF(reshape) DEF(concat) DEF(split) DEF(logodds)
 // clang-format on
 
 /* How an attribute is written after the operation's name. */
@@ -96,7 +101,7 @@ const weir_op_def *weir_op_def_named(const char *name);
 weir_status weir_layer_parse(weir_layer *layer, const weir_op_def *def, char *text,
                              weir_error *err);
 /* Its one spelling, with its name, which parses back to it. */
-weir_phrase weir_layer_text(const weir_layer *layer);
+weir_layer_phrase weir_layer_text(const weir_layer *layer);
 /* NULL if it has no such attribute. */
 double *weir_layer_attribute(weir_layer *layer, const char *name);
 /* 0 if it has none. */

@@ -172,9 +172,10 @@ static void *fetch(lowering *self, weir_region ring, int ring_width, int column,
     const int rows = self->slice.rows;
     float *to = weir_lower_scratch(&self->slice, (int64_t)rows * width * ELEMENT_BYTES);
     const float *from = in_region(ring, (int64_t)self->slice.first_row * ring_width);
-    weir_lower_add(&self->slice,
-                   (weir_op){WEIR_OP_COPY, .copy = {rows, width, ring_width, column, width, 0,
-                                                    WEIR_COPY_FETCH, to_integers, from, to}});
+    weir_lower_add(
+        &self->slice,
+        (weir_op){WEIR_OP_COPY, .copy = {rows, width, ring_width, column, width, 0, WEIR_COPY_FETCH,
+                                         to_integers, .from = from, .to = to}});
     return to;
 }
 
@@ -246,6 +247,26 @@ static void emit_outputs(lowering *self) {
     }
 }
 
+/* Where the graph computes its own losses, each row's has the same gradient. */
+static void start_gradients(lowering *self) {
+    const weir_graph *graph = &self->graph;
+    for (const weir_graph_output *at = graph->outputs; at < graph->outputs + graph->output_count;
+         at++) {
+        if (at->reduction == WEIR_NOT_A_LOSS) continue;
+        const weir_copy_args args = {
+            self->slice.rows,
+            1,
+            1,
+            0,
+            1,
+            0,
+            .fill = at->reduction == WEIR_MEAN_LOSS ? 1 / (float)self->form.rows : 1,
+            .to = buffer_like(self, at->tensor)};
+        weir_lower_add(&self->slice, (weir_op){WEIR_OP_COPY, .copy = args});
+        add_gradient(self, at->tensor, args.to);
+    }
+}
+
 /* Places the sequence, and moves it to the end of the step. */
 static void finish_sequence(lowering *self) {
     weir_sequence *sequence = &self->sequence;
@@ -262,11 +283,13 @@ static void finish_sequence(lowering *self) {
 
 static void add_slice(lowering *self) {
     go_forward(self);
-    if (self->form.training) {
+    if (self->form.training && self->form.loss != WEIR_LOSS_AUTO)
         add_losses(self);
-        differentiate(self);
-    } else {
+    else
         emit_outputs(self);
+    if (self->form.training) {
+        start_gradients(self);
+        differentiate(self);
     }
     if (self->backend) weir_pass_fuse(&self->sequence, self->backend);
     if (self->form.training)

@@ -39,7 +39,8 @@ typedef struct weir_recomputation {
 typedef struct weir_step_form {
     int rows, slice_rows;
     bool training;
-    weir_loss loss;
+    weir_loss
+        loss; /* With WEIR_LOSS_AUTO the graph has its own, and training writes outputs too. */
     weir_optimizer optimizer;
     weir_recomputation recomputation;
     weir_part part;

@@ -17,7 +17,7 @@ typedef struct weir_model_task {
 
 /* How --model wrote a node. */
 typedef struct weir_model_layer {
-    weir_phrase text;
+    weir_layer_phrase text;
     int depth;     /* Of the brackets that it lies within. */
     bool projects; /* It takes a residual's shortcut to the shape of its body. */
 } weir_model_layer;

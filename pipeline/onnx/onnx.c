@@ -266,9 +266,13 @@ weir_onnx_value weir_onnx_integer(weir_onnx *onnx, int64_t value) {
                         (weir_onnx_shape){0});
 }
 
+weir_onnx_value weir_onnx_integers(weir_onnx *onnx, const int64_t *values, int count) {
+    return add_constant(onnx, made_up(onnx, "constant"), WEIR_ONNX_INT64, values,
+                        (weir_onnx_shape){1, {count}});
+}
+
 weir_onnx_value weir_onnx_integer_list(weir_onnx *onnx, int64_t value) {
-    return add_constant(onnx, made_up(onnx, "constant"), WEIR_ONNX_INT64, &value,
-                        (weir_onnx_shape){1, {1}});
+    return weir_onnx_integers(onnx, &value, 1);
 }
 
 void weir_onnx_begin(weir_onnx *onnx, const char *op, weir_onnx_value input) {

@@ -79,6 +79,7 @@ weir_onnx_value weir_onnx_list(weir_onnx *onnx, const float *values, int count);
 weir_onnx_value weir_onnx_double(weir_onnx *onnx, double value);
 weir_onnx_value weir_onnx_float(weir_onnx *onnx, float value);
 weir_onnx_value weir_onnx_integer(weir_onnx *onnx, int64_t value);
+weir_onnx_value weir_onnx_integers(weir_onnx *onnx, const int64_t *values, int count);
 weir_onnx_value weir_onnx_integer_list(weir_onnx *onnx, int64_t value); /* Of just that one. */
 
 /* A node is begun, given its inputs and attributes, and ended, with nothing else in between. */

@@ -28,7 +28,7 @@ typedef struct tensor_name {
 static void survey_names(weir_origin *origin) {
     const char *name = NULL;
     const json_t *entry = NULL;
-    json_object_foreach(origin->file->header, name, entry) {
+    json_object_foreach (origin->file->header, name, entry) {
         origin->kernels += json_array_size(json_object_get(entry, "shape")) == 4;
         const char *end = strstr(name, FIRST_TORCHVISION_NAME);
         if (!end || strcmp(end, FIRST_TORCHVISION_NAME) != 0 || strstr(name, "layer")) continue;
@@ -197,7 +197,7 @@ static weir_status check_leftovers(const weir_origin *origin, const weir_model *
                                    weir_error *err) {
     const char *name = NULL;
     const json_t *entry = NULL;
-    json_object_foreach(origin->file->header, name, entry) {
+    json_object_foreach (origin->file->header, name, entry) {
         if (has_use_for(origin, model, name)) continue;
         return weir_fail(err, WEIR_ERR_INPUT,
                          "--init %s has the tensor %.100s, which --model has no place for, so it "

@@ -110,7 +110,7 @@ static bool are_near(const json_t *values, const float expected[3]) {
 static const char *unusual_setting(const json_t *config) {
     const char *name = NULL;
     const json_t *value = NULL;
-    json_object_foreach(json_object_get(config, "model_args"), name, value) {
+    json_object_foreach (json_object_get(config, "model_args"), name, value) {
         if (!is_plain_argument(name, value)) return name;
     }
     value = json_object_get(config, "global_pool");

@@ -67,7 +67,7 @@ void weir_report_settings(FILE *page, const json_t *settings, const json_t *vari
     const char *flag = NULL;
     const json_t *value = NULL;
     fputs("<section><h2>Settings</h2><table>\n", page);
-    json_object_foreach((json_t *)settings, flag, value) {
+    json_object_foreach ((json_t *)settings, flag, value) {
         bool says_nothing = json_is_null(value) || strcmp(flag, "trials") == 0;
         /* A study's settings name the fold of its first training. */
         says_nothing |= strcmp(flag, "fold") == 0 && weir_json_int_at(settings, "folds") > 1;

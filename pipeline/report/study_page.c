@@ -106,7 +106,7 @@ static tooltip tooltip_of(const study_view *study, const json_t *record) {
                           weir_html_number(weir_json_number_at(record, study->ranked.text)).text);
     const char *name = NULL;
     const json_t *value = NULL;
-    json_object_foreach(json_object_get(record, "settings"), name, value) {
+    json_object_foreach (json_object_get(record, "settings"), name, value) {
         weir_phrase room;
         if (length < (int)sizeof made)
             length += snprintf(made.text + length, sizeof made - length, ", %s=%s", name,

@@ -46,7 +46,7 @@ static json_t *mean_over_folds(const weir_run *first, const char *key) {
 static weir_status average_results(weir_run *first, weir_error *err) {
     json_t *mean = json_object(), *value = NULL;
     const char *key = NULL;
-    json_object_foreach(first->result, key, value) {
+    json_object_foreach (first->result, key, value) {
         weir_json_put(&mean, key,
                       json_is_number(value) ? mean_over_folds(first, key) : json_incref(value));
     }

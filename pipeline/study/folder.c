@@ -76,7 +76,7 @@ static weir_status describe_settings(const weir_space *space, json_t **json, wei
     json_t *shared = status == WEIR_OK ? weir_settings_to_json(&first, space->data) : NULL;
     const char *flag = NULL;
     json_t *value = NULL;
-    json_object_foreach(shared, flag, value) { /* json_object_update_missing hides a failure. */
+    json_object_foreach (shared, flag, value) { /* json_object_update_missing hides a failure. */
         if (!json_object_get(*json, flag)) weir_json_put(json, flag, json_incref(value));
     }
     if (status == WEIR_OK && (!shared || !*json)) status = weir_fail_memory(err);

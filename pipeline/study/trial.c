@@ -132,7 +132,7 @@ static void put_command(FILE *stream, const weir_space *space, const weir_settin
     const json_t *value = NULL;
     fputs("weir train", stream);
     weir_shell_put(stream, weir_path_of(*dataset == '-' ? "./%s" : "%s", dataset).text);
-    json_object_foreach(own, flag, value) {
+    json_object_foreach (own, flag, value) {
         if (json_is_null(value)) continue;
         if (!is_always_shown(flag) && json_equal(value, json_object_get(plain, flag))) continue;
         weir_phrase room;

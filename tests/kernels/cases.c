@@ -23,6 +23,7 @@ static int run(const char *name, weir_backend_opener *open, const struct CMUnitT
             tests[count++] =
                 (struct CMUnitTest){test->name, test->test_func, open_rig, close_rig, &open};
         }
+    cmocka_set_test_filter(getenv("WEIR_CASES"));
     return _cmocka_run_group_tests(name, tests, count, NULL, NULL);
 }
 

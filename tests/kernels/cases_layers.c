@@ -416,7 +416,7 @@ RIG_TEST(embeddings_and_their_gradients) {
         a.dy = rig_input(r, "dy", count, -1, 1);
         a.dtable = rig_sum(r, "dtable", weights, a.accumulates);
         rig_add(r, (weir_op){WEIR_OP_COPY, .copy = {a.count, 1, 1, 0, 1, 0, .to_integers = true,
-                                                    stored, tokens}});
+                                                    .from = stored, .to = tokens}});
         rig_add(r, (weir_op){WEIR_OP_EMBEDDING, .embedding = a});
         rig_add(r, (weir_op){WEIR_OP_EMBEDDING, .backward = true, .embedding = a});
         rig_check(r, 1, rig_for_sums_of(2 * a.count / a.vocabulary));

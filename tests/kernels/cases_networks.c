@@ -9,7 +9,7 @@ static const network_spec small_networks[] = {
     {"dense:9,relu,dense:17,relu,dense", 6, {1, {5}}, WEIR_LOSS_MSE, 2},
     {"dense:7,leakyrelu,dropout:0.1,dense", 5, {1, {4}}, WEIR_LOSS_MAE, 3},
     {"dense:8,tanh,dense:5,sigmoid,dense", 9, {1, {3}}, WEIR_LOSS_HUBER, 2},
-    {"dense:6,gelu,dense", 7, {1, {4}}, WEIR_LOSS_CROSS_ENTROPY, 5},
+    {"dense:6,reshape:2:3,gelu,dense", 7, {1, {4}}, WEIR_LOSS_CROSS_ENTROPY, 5},
     {"dense:9,identity,tanh,leakyrelu,dense:7,relu,sigmoid,dense", 8, {1, {4}}, WEIR_LOSS_HUBER, 1},
     {"dense:6,elu,dense:5,selu,dense:6,silu,dense:5,mish,softmax,dense,sigmoid",
      5,

@@ -38,7 +38,8 @@ RIG_TEST(columns_are_copied_and_cleared) {
         rig_start(r, 1 + s % 3, "columns of %dx%d", rows, width);
         const float *x = rig_input(r, "x", count + 3L * rows, -1, 1);
         float *y = rig_output(r, "y", count + 2L * rows);
-        rig_add(r, (weir_op){WEIR_OP_COPY, .copy = {rows, 1, 1, 0, width + 2, 0, .to = y}});
+        rig_add(r, (weir_op){WEIR_OP_COPY,
+                             .copy = {rows, 1, 1, 0, width + 2, 0, .fill = 0.5F, .to = y}});
         rig_add(r, (weir_op){WEIR_OP_COPY, .copy = {rows, width, width + 3, 2, width + 2, 1,
                                                     .from = x, .to = y}});
         rig_check(r, 1, exactly);

@@ -36,7 +36,7 @@ static void copy(const reference_model *m, const weir_copy_args *a) {
     const int first_row = a->route == WEIR_COPY_EMIT ? m->state.batch_row : 0;
     for (int r = 0; r < a->rows; r++)
         for (int c = 0; c < a->width; c++) {
-            const double value = from ? from[r * a->from_width + a->from_column + c] : 0;
+            const double value = from ? from[r * a->from_width + a->from_column + c] : a->fill;
             const int i = (first_row + r) * a->to_width + a->to_column + c;
             if (a->to_integers)
                 integers(m, a->to)[i] =

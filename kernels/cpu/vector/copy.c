@@ -9,9 +9,9 @@ static bool run_begin(const weir_cpu_task *task, weir_task_part part) {
 
 void PLAN(begin)(weir_cpu_planner *p, const weir_op *op) { add_op(p, run_begin, op, 0); }
 
-static void copy_run(float *to, const float *from, int64_t count, bool to_integers) {
+static void copy_run(float *to, const float *from, int64_t count, float fill, bool to_integers) {
     if (!from)
-        memset(to, 0, count * sizeof *to);
+        for (int64_t i = 0; i < count; i++) to[i] = fill;
     else if (!to_integers)
         memcpy(to, from, count * sizeof *to);
     else
@@ -30,7 +30,7 @@ static bool run_copy(const weir_cpu_task *task, weir_task_part part) {
     for (int64_t row = rows.first; row < rows.end; row += run_rows)
         copy_run(a.to + (to_row + row) * a.to_width + a.to_column,
                  a.from ? a.from + (from_row + row) * a.from_width + a.from_column : NULL,
-                 run_rows * a.width, a.to_integers);
+                 run_rows * a.width, a.fill, a.to_integers);
     return true;
 }
 
@@ -44,7 +44,7 @@ static bool run_embedding(const weir_cpu_task *task, weir_task_part part) {
     for (int64_t i = share.first; i < share.end; i++) {
         const int64_t token = a.tokens[i];
         const bool known = token >= 0 && token < a.vocabulary;
-        copy_run(a.y + i * a.width, known ? a.table + token * a.width : NULL, a.width, false);
+        copy_run(a.y + i * a.width, known ? a.table + token * a.width : NULL, a.width, 0, false);
     }
     return true;
 }
@@ -54,7 +54,7 @@ static bool run_embedding_backward(const weir_cpu_task *task, weir_task_part par
     const weir_embedding_args a = task->op.embedding;
     const weir_span own = part_rows(task, part, a.vocabulary);
     if (!a.accumulates)
-        copy_run(a.dtable + own.first * a.width, NULL, (own.end - own.first) * a.width, false);
+        copy_run(a.dtable + own.first * a.width, NULL, (own.end - own.first) * a.width, 0, false);
     for (int64_t i = 0; i < a.count; i++) {
         const int64_t token = a.tokens[i];
         if (token < own.first || token >= own.end) continue;

@@ -1,4 +1,6 @@
 /* The operations that, in inference at least, change no value and so cost nothing. */
+#include <limits.h>
+
 #include "pipeline/graph/operation.h"
 
 static void view(weir_lowering *to, const weir_node *node) {
@@ -37,6 +39,40 @@ const weir_op_def weir_op_flatten = {
     .forward = view,
     .gradient = pass_gradient,
     .to_onnx = to_onnx,
+    .keeps_range = true,
+};
+
+/* The attributes are the sizes, up to the first that is 0. */
+static weir_status infer_reshape(weir_inference *in, const weir_node *node, weir_error *err) {
+    weir_shape out = {0};
+    for (; out.rank < WEIR_MOST_RANK && node->layer.attributes[out.rank] > 0; out.rank++)
+        out.sizes[out.rank] = (int)node->layer.attributes[out.rank];
+    if (weir_shape_count(out) == weir_shape_count(node->in)) return weir_infer_output(in, out, err);
+    return weir_fail(err, WEIR_ERR_USAGE, "it cannot make %s of %s", weir_shape_text(out).text,
+                     weir_shape_text(node->in).text);
+}
+
+/* A size of 0 keeps the rows as they are. */
+static weir_onnx_value reshape_to_onnx(weir_exporter *to, const weir_node *node) {
+    int64_t sizes[WEIR_MOST_AXES] = {0};
+    for (int i = 0; i < node->out.rank; i++) sizes[1 + i] = node->out.sizes[i];
+    const weir_onnx_value x = weir_export_x(to, 0, WEIR_LAYOUT_OURS);
+    return weir_onnx_binary(to->onnx, "Reshape", x,
+                            weir_onnx_integers(to->onnx, sizes, 1 + node->out.rank));
+}
+
+#define SIZE(number)                                                                               \
+    { "size" #number, WEIR_ATTRIBUTE_OPTIONAL, 1, INT_MAX }
+
+const weir_op_def weir_op_reshape = {
+    .name = "reshape",
+    .inputs = 1,
+    .attributes = {SIZE(1), SIZE(2), SIZE(3), SIZE(4), SIZE(5), SIZE(6), SIZE(7)},
+    .usage = "up to seven sizes, as in reshape:28:28:1",
+    .infer = infer_reshape,
+    .forward = view,
+    .gradient = pass_gradient,
+    .to_onnx = reshape_to_onnx,
     .keeps_range = true,
 };
 

@@ -1,0 +1,58 @@
+#include "pipeline/keras/classes.h"
+
+#include <string.h>
+
+#define GROUP(name) &weir_keras_##name,
+
+static const weir_keras_group *const groups[] = {WEIR_KERAS_GROUPS(GROUP)};
+
+static const weir_keras_class *find_row(const json_t *layer) {
+    const char *module = weir_json_text_at(layer, "module");
+    const bool is_operation = module && strstr(module, ".ops");
+    char name[WEIR_NAME_BYTES];
+    snprintf(name, sizeof name, "%s%s", is_operation ? "ops." : "", weir_keras_class_of(layer));
+    for (int i = 0; i < WEIR_COUNT(groups); i++)
+        for (const weir_keras_class *row = groups[i]->classes; row->name; row++)
+            if (strcmp(row->name, name) == 0) return row;
+    return NULL;
+}
+
+static void refuse_class(weir_call *call, const json_t *layer) {
+    const char *name = weir_keras_class_of(layer);
+    if (!*name)
+        weir_call_refuse(call,
+                         "it is not one of Keras' own classes, and weir runs no code of a model's");
+    else if (strcmp(name, "Lambda") == 0)
+        weir_call_refuse(call, "weir runs no code of a model's; write it with layers or keras.ops");
+    else
+        weir_call_refuse(call, "this class is not supported");
+}
+
+void weir_call_build(weir_call *call, const json_t *layer) {
+    if (!(call->row = find_row(layer))) {
+        refuse_class(call, layer);
+        return;
+    }
+    weir_call_check_arguments(call, call->row->arguments);
+    if (call->inputs.count == 0) weir_call_refuse(call, "it is called without a tensor");
+    bool has_inputs = call->inputs.count > 0;
+    for (int i = 0; i < call->inputs.count; i++)
+        has_inputs &= call->inputs.items[i] != WEIR_NO_TENSOR;
+    call->outputs.count = 1;
+    int output = has_inputs ? call->row->build(call) : WEIR_NO_TENSOR;
+    const json_t *activation = weir_call_argument(call, "activation");
+    if (activation) output = weir_call_activate(call, output, activation);
+    call->outputs.items[0] = output;
+}
+
+json_t *weir_import_describe_classes(void) {
+    json_t *list = json_array();
+    for (int i = 0; i < WEIR_COUNT(groups); i++) {
+        json_t *classes = json_array();
+        for (const weir_keras_class *row = groups[i]->classes; row->name; row++)
+            weir_json_push(&classes, json_pack("{ss ss ss*}", "name", row->name, "arguments",
+                                               row->arguments, "limits", row->limits));
+        weir_json_push(&list, json_pack("{ss so}", "title", groups[i]->title, "classes", classes));
+    }
+    return list;
+}

@@ -1,0 +1,397 @@
+/* The walk through a model: Sequential and Functional, and those nested in them. */
+#include "pipeline/keras/import.h"
+
+#include <limits.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "pipeline/keras/classes.h"
+#include "pipeline/keras/losses.h"
+#include "pipeline/keras/optimizer.h"
+
+enum { MOST_NESTING = 16, MOST_CALLS = 4096, MOST_TUPLE_NESTING = 8 };
+
+weir_training_argument weir_training_argument_in(const char *keras_version) {
+    char *rest = NULL;
+    const long major = strtol(keras_version, &rest, 10);
+    if (major < 3) return WEIR_TRAINING_FOR_THE_CALL;
+    const long minor = *rest == '.' ? strtol(rest + 1, NULL, 10) : 0;
+    return major == 3 && minor < 16 ? WEIR_TRAINING_IGNORED : WEIR_TRAINING_FROM_THEN_ON;
+}
+
+static bool is_a(const json_t *object, const char *class_name) {
+    return strcmp(weir_keras_class_of(object), class_name) == 0;
+}
+
+static const char *name_of(const json_t *layer) {
+    const char *name = weir_json_text_at(json_object_get(layer, "config"), "name");
+    return name ? name : "unnamed";
+}
+
+/* One call of a model, while its layers are being called. */
+typedef struct scope {
+    weir_call *call;
+    const json_t *layers;
+    json_t *by_name; /* Each layer's "layer", its "group", and the outputs of its "calls" so far. */
+} scope;
+
+/* Keras' rule, by which Conv2DTranspose becomes conv2d_transpose. */
+static weir_layer_phrase snake_case(const char *name) {
+    weir_layer_phrase phrase = {""};
+    for (size_t i = 0, length = 0; name[i] && length + 3 < sizeof phrase.text; i++) {
+        const bool capital = name[i] >= 'A' && name[i] <= 'Z';
+        const bool beside_small = i > 0 && ((name[i - 1] >= 'a' && name[i - 1] <= 'z') ||
+                                            (name[i + 1] >= 'a' && name[i + 1] <= 'z'));
+        if (capital && beside_small) phrase.text[length++] = '_';
+        phrase.text[length++] = (char)weir_ascii_lower((unsigned char)name[i]);
+    }
+    return phrase;
+}
+
+/* A layer's group is named by its class and its place among those of that class. */
+static json_t *index_layers(const weir_call *model, const json_t *layers) {
+    json_t *by_name = json_object(), *counts = json_object();
+    for (size_t i = 0; i < json_array_size(layers); i++) {
+        const json_t *layer = json_array_get(layers, i);
+        const char *module = weir_json_text_at(layer, "module");
+        const weir_layer_phrase kind =
+            snake_case(module && strstr(module, ".ops") ? "" : weir_keras_class_of(layer));
+        const int earlier = weir_json_int_at(counts, kind.text);
+        weir_json_put(&counts, kind.text, json_integer(earlier + 1));
+        json_t *group = json_sprintf(earlier ? "%s%slayers/%s_%d" : "%s%slayers/%s", model->group,
+                                     *model->group ? "/" : "", kind.text, earlier);
+        weir_json_put(&by_name, name_of(layer),
+                      json_pack("{sO so s[]}", "layer", layer, "group", group, "calls"));
+    }
+    model->importer->out_of_memory |= !by_name || !counts;
+    json_decref(counts);
+    return by_name;
+}
+
+static json_t *calls_of(const scope *self, const char *name) {
+    return name ? json_object_get(json_object_get(self->by_name, name), "calls") : NULL;
+}
+
+static void record_call(const scope *self, const char *name, const int *outputs, int count) {
+    json_t *list = json_array(), *calls = calls_of(self, name);
+    for (int i = 0; i < count; i++) weir_json_push(&list, json_integer(outputs[i]));
+    self->call->importer->out_of_memory |= calls && (!list || json_array_append(calls, list) != 0);
+    json_decref(list);
+}
+
+/* `history` is [layer, call, output]. False if that call has not been made yet. */
+static bool find_tensor(const scope *self, const json_t *history, int first_call, int *tensor) {
+    const json_t *calls = calls_of(self, json_string_value(json_array_get(history, 0)));
+    const json_t *outputs =
+        json_array_get(calls, (size_t)json_integer_value(json_array_get(history, 1)) - first_call);
+    const json_t *found =
+        json_array_get(outputs, (size_t)json_integer_value(json_array_get(history, 2)));
+    *tensor = found ? (int)json_integer_value(found) : WEIR_NO_TENSOR;
+    return outputs != NULL;
+}
+
+static void append(weir_call *call, weir_tensors *tensors, int tensor) {
+    if (tensors->count == WEIR_MOST_CALL_TENSORS)
+        weir_call_refuse(call, "it has more than %d inputs or outputs", WEIR_MOST_CALL_TENSORS);
+    else
+        tensors->items[tensors->count++] = tensor;
+}
+
+static bool is_history(const json_t *json) { return json_is_string(json_array_get(json, 0)); }
+
+static bool is_tensor(const json_t *json) {
+    return json_object_get(json_object_get(json, "config"), "keras_history") != NULL;
+}
+
+static int compare_keys(const void *a, const void *b) {
+    return strcmp(*(const char *const *)a, *(const char *const *)b);
+}
+
+/* Adds the leaves of nested lists and dicts to `leaves`, in Keras' order: a dict's by its keys. */
+// NOLINTNEXTLINE(misc-no-recursion): it is bounded by `depth`.
+static void flatten(const json_t *json, bool (*is_leaf)(const json_t *), int depth,
+                    json_t **leaves) {
+    json = weir_keras_items(json);
+    if (is_leaf(json)) {
+        weir_json_push(leaves, json_incref((json_t *)json));
+        return;
+    }
+    if (depth == MOST_TUPLE_NESTING) return;
+    for (size_t i = 0; i < json_array_size(json); i++)
+        flatten(json_array_get(json, i), is_leaf, depth + 1, leaves);
+    const char *keys[WEIR_MOST_CALL_TENSORS + 1], *key = NULL;
+    const json_t *value = NULL;
+    int count = 0;
+    json_object_foreach ((json_t *)json, key, value)
+        if (count < WEIR_COUNT(keys)) keys[count++] = key;
+    qsort((void *)keys, (size_t)count, sizeof *keys, compare_keys);
+    for (int i = 0; i < count; i++)
+        flatten(json_object_get(json, keys[i]), is_leaf, depth + 1, leaves);
+}
+
+static json_t *leaves_of(const weir_call *call, const json_t *json,
+                         bool (*is_leaf)(const json_t *)) {
+    json_t *leaves = json_array();
+    flatten(json, is_leaf, 0, &leaves);
+    call->importer->out_of_memory |= !leaves;
+    return leaves;
+}
+
+/* After a refusal, an input of the stored shape lets the layers that follow be checked too. */
+static int stand_in(weir_call *call, int tensor, const json_t *batch_shape) {
+    weir_shape shape;
+    if (tensor != WEIR_NO_TENSOR || json_object_size(call->importer->refusals) == 0 ||
+        !weir_keras_read_shape(batch_shape, 1, &shape) || weir_shape_count(shape) == 0)
+        return tensor;
+    return weir_call_input(call, "", shape);
+}
+
+/* As in Keras, a last axis of size 1 comes and goes as needed. */
+static bool fit_to_input(const json_t *layer, weir_shape *shape) {
+    weir_shape wanted;
+    if (!weir_keras_read_shape(json_object_get(json_object_get(layer, "config"), "batch_shape"), 1,
+                               &wanted))
+        return false;
+    if (shape->rank == wanted.rank + 1 && weir_shape_channels(*shape) == 1) shape->rank--;
+    if (shape->rank == wanted.rank - 1 && weir_shape_channels(wanted) == 1)
+        shape->sizes[shape->rank++] = 1;
+    for (int i = 0; i < wanted.rank && i < shape->rank; i++)
+        if (wanted.sizes[i] == 0) wanted.sizes[i] = shape->sizes[i];
+    return weir_shapes_equal(wanted, *shape);
+}
+
+/* The outermost model's inputs are the graph's. `layer` is NULL if a Sequential names none. */
+static int take_input(const scope *self, const json_t *layer, int index) {
+    weir_call *model = self->call,
+              call = weir_call_for(model->importer, layer ? name_of(layer) : "input", layer);
+    const bool outermost = json_array_size(model->path) == 0;
+    const json_t *shapes = model->importer->request->input_shapes,
+                 *stored = json_object_get(call.config, "batch_shape");
+    if (index >=
+        (outermost ? (shapes ? (int)json_array_size(shapes) : INT_MAX) : model->inputs.count))
+        return weir_call_refuse(model, "it has more inputs than it is given");
+    const int given = outermost ? WEIR_NO_TENSOR : model->inputs.items[index];
+    if (!outermost && given == WEIR_NO_TENSOR) return stand_in(&call, given, stored);
+    weir_shape shape = weir_call_shape(model, given);
+    if (outermost &&
+        (!weir_keras_read_shape(shapes ? json_array_get(shapes, index) : stored, !shapes, &shape) ||
+         weir_shape_count(shape) == 0))
+        return weir_call_refuse(&call, "its shape is not known");
+    if (layer && !fit_to_input(layer, &shape))
+        return weir_call_refuse(&call, "it takes %s, but is given rows of %s",
+                                weir_keras_text_of(stored).text, weir_shape_text(shape).text);
+    const char *dtype = weir_call_text(&call, "dtype", "");
+    if (strcmp(dtype, "string") == 0 || strncmp(dtype, "complex", 7) == 0)
+        weir_call_refuse_argument(&call, "dtype");
+    if (weir_call_flag(&call, "ragged", false)) weir_call_refuse_argument(&call, "ragged");
+    return outermost ? weir_call_input(&call, "", shape) : weir_call_reshape(&call, given, shape);
+}
+
+static void call_model(weir_call *call, const json_t *model);
+
+static weir_call_mode mode_of(const weir_call *call) {
+    const json_t *given = json_object_get(call->kwargs, "training");
+    if (!json_is_boolean(given) ||
+        call->importer->request->training_argument == WEIR_TRAINING_IGNORED)
+        return call->importer->mode;
+    return json_is_true(given) ? WEIR_CALL_ALWAYS_TRAINING : WEIR_CALL_NEVER_TRAINING;
+}
+
+/* Calls of one layer share their variables, and so do layers with one "shared_object_id". */
+static json_t *variables_of(const weir_call *call, const json_t *layer) {
+    const json_t *id = json_object_get(layer, "shared_object_id");
+    char *key = weir_json_dump(id ? id : call->path, JSON_ENCODE_ANY);
+    json_t *layers = call->importer->layers;
+    if (key && !json_object_get(layers, key)) json_object_set_new(layers, key, json_object());
+    json_t *variables = key ? json_object_get(layers, key) : NULL;
+    free(key);
+    return variables;
+}
+
+/* `call` has its arguments and inputs. */
+// NOLINTNEXTLINE(misc-no-recursion): it is bounded by MOST_NESTING.
+static void call_layer(const scope *self, weir_call *call, const json_t *layer) {
+    weir_importer *importer = call->importer;
+    const weir_call_mode outer_mode = importer->mode;
+    call->mode = importer->mode = mode_of(call);
+    call->group = weir_json_text_at(json_object_get(self->by_name, call->name), "group");
+    call->path = json_copy(self->call->path);
+    weir_json_push(&call->path, json_string(call->name));
+    call->variables = call->path ? variables_of(call, layer) : NULL;
+    if (!call->group || !call->variables)
+        importer->out_of_memory = true;
+    else if (is_a(layer, "Sequential") || is_a(layer, "Functional"))
+        call_model(call, layer);
+    else
+        weir_call_build(call, layer);
+    weir_call_regularise_outputs(call);
+    json_decref(call->path);
+    if (importer->request->training_argument != WEIR_TRAINING_FROM_THEN_ON)
+        importer->mode = outer_mode;
+}
+
+static bool may_go_on(const scope *self) {
+    weir_importer *importer = self->call->importer;
+    if (importer->calls++ == MOST_CALLS)
+        weir_call_refuse(self->call, "the model makes more than %d calls of layers", MOST_CALLS);
+    return importer->calls <= MOST_CALLS && !importer->out_of_memory;
+}
+
+// NOLINTNEXTLINE(misc-no-recursion)
+static void call_sequential(const scope *self) {
+    const json_t *first = json_array_get(self->layers, 0);
+    const bool names_input = is_a(first, "InputLayer");
+    weir_tensors *last = &self->call->outputs;
+    *last = (weir_tensors){1, {take_input(self, names_input ? first : NULL, 0)}};
+    for (size_t i = names_input; i < json_array_size(self->layers) && may_go_on(self); i++) {
+        const json_t *layer = json_array_get(self->layers, i);
+        weir_call call = weir_call_for(self->call->importer, name_of(layer), layer);
+        call.inputs = last->count > 0 ? *last : (weir_tensors){1, {WEIR_NO_TENSOR}};
+        call.inputs.items[0] =
+            stand_in(&call, call.inputs.items[0],
+                     json_object_get(json_object_get(layer, "build_config"), "input_shape"));
+        call_layer(self, &call, layer);
+        *last = call.outputs;
+    }
+}
+
+/* False if one of them has not been computed yet. */
+static bool find_inputs(const scope *self, weir_call *call, const json_t *node) {
+    json_t *tensors = leaves_of(call, node, is_tensor);
+    bool found = true;
+    for (size_t i = 0; found && i < json_array_size(tensors); i++) {
+        const json_t *config = json_object_get(json_array_get(tensors, i), "config");
+        int tensor = WEIR_NO_TENSOR;
+        found = find_tensor(self, json_object_get(config, "keras_history"), 0, &tensor);
+        if (found)
+            append(call, &call->inputs, stand_in(call, tensor, json_object_get(config, "shape")));
+    }
+    json_decref(tensors);
+    return found;
+}
+
+/* Makes the layer's next call, if it has one whose inputs are there. */
+// NOLINTNEXTLINE(misc-no-recursion)
+static bool call_if_ready(const scope *self, const json_t *layer) {
+    const json_t *node = json_array_get(json_object_get(layer, "inbound_nodes"),
+                                        json_array_size(calls_of(self, name_of(layer))));
+    if (!node) return false;
+    weir_call call = weir_call_for(self->call->importer, name_of(layer), layer);
+    call.args = weir_keras_items(json_object_get(node, "args"));
+    call.kwargs = json_object_get(node, "kwargs");
+    if (!find_inputs(self, &call, node) || !may_go_on(self)) return false;
+    call_layer(self, &call, layer);
+    record_call(self, call.name, call.outputs.items, call.outputs.count);
+    return true;
+}
+
+static const json_t *layer_in(const scope *self, const json_t *history) {
+    return json_object_get(
+        json_object_get(self->by_name, json_string_value(json_array_get(history, 0))), "layer");
+}
+
+/* A shared layer may be listed before the inputs of its later calls, so this may take many rounds.
+ */
+// NOLINTNEXTLINE(misc-no-recursion)
+static void call_functional(const scope *self) {
+    weir_call *model = self->call;
+    json_t *inputs = leaves_of(model, json_object_get(model->config, "input_layers"), is_history),
+           *outputs = leaves_of(model, json_object_get(model->config, "output_layers"), is_history);
+    for (size_t i = 0; i < json_array_size(inputs) && may_go_on(self); i++) {
+        const json_t *layer = layer_in(self, json_array_get(inputs, i));
+        record_call(self, name_of(layer), (int[]){take_input(self, layer, (int)i)}, 1);
+    }
+    for (bool called = true; called;) {
+        called = false;
+        for (size_t i = 0; i < json_array_size(self->layers); i++)
+            while (call_if_ready(self, json_array_get(self->layers, i))) called = true;
+    }
+    /* Here alone, Keras numbers a Functional's calls from 1. */
+    for (size_t i = 0; i < json_array_size(outputs); i++) {
+        const json_t *history = json_array_get(outputs, i);
+        int tensor = WEIR_NO_TENSOR;
+        find_tensor(self, history, is_a(layer_in(self, history), "Functional"), &tensor);
+        append(model, &model->outputs, tensor);
+    }
+    json_decref(inputs);
+    json_decref(outputs);
+}
+
+// NOLINTNEXTLINE(misc-no-recursion)
+static void call_model(weir_call *call, const json_t *model) {
+    const json_t *layers = json_object_get(call->config, "layers");
+    if (json_array_size(call->path) > MOST_NESTING || json_array_size(layers) > MOST_CALLS) {
+        weir_call_refuse(call, "it has more than %d layers, or is nested more than %d deep",
+                         MOST_CALLS, MOST_NESTING);
+        return;
+    }
+    if (weir_call_argument(call, "mask")) weir_call_refuse_argument(call, "mask");
+    const scope self = {call, layers, index_layers(call, layers)};
+    if (json_object_size(self.by_name) < json_array_size(layers))
+        weir_call_refuse(call, "two of its layers have one name");
+    else
+        (is_a(model, "Sequential") ? call_sequential : call_functional)(&self);
+    json_decref(self.by_name);
+}
+
+static void add_outputs(weir_call *model) {
+    const weir_import_request *request = model->importer->request;
+    bool is_whole = model->outputs.count > 0;
+    for (int i = 0; i < model->outputs.count; i++)
+        is_whole &= model->outputs.items[i] != WEIR_NO_TENSOR;
+    if (!is_whole && json_object_size(model->importer->refusals) == 0)
+        weir_call_refuse(model, "its outputs do not follow from its inputs");
+    for (int i = 0; request->predicts && i < model->outputs.count; i++)
+        weir_call_output(model, ".output", model->outputs.items[i], WEIR_NOT_A_LOSS);
+    if (request->losses) weir_import_losses(model, request->losses);
+}
+
+static weir_status list_refusals(json_t *refusals, weir_error *err) {
+    weir_error_set(err, WEIR_ERR_USAGE, "weir cannot run this model exactly as Keras does:");
+    const char *reason = NULL;
+    json_t *layers = NULL;
+    json_object_foreach (refusals, reason, layers) {
+        const size_t others = json_object_size(layers) - 1;
+        weir_phrase more = {""};
+        if (others > 0) snprintf(more.text, sizeof more.text, " and %zu more", others);
+        weir_error_add_line(err, "- %.60s%s %s", json_object_iter_key(json_object_iter(layers)),
+                            more.text, reason);
+    }
+    return WEIR_ERR_USAGE;
+}
+
+weir_status weir_import_keras(weir_import *import, const weir_import_request *request,
+                              weir_error *err) {
+    *import = (weir_import){.variables = json_array()};
+    weir_importer importer = {request,       import,        json_object(),
+                              json_object(), json_object(), .penalty = WEIR_NO_TENSOR};
+    weir_call model = weir_call_for(&importer, name_of(request->model), request->model);
+    model.path = json_array();
+    model.group = "";
+    if (!import->variables || !importer.names || !importer.layers || !importer.refusals ||
+        !model.path)
+        importer.out_of_memory = true;
+    else if (is_a(request->model, "Sequential") || is_a(request->model, "Functional"))
+        call_model(&model, request->model);
+    else
+        weir_call_refuse(&model, "only Sequential and Functional models are supported, since weir "
+                                 "runs no code of a subclass");
+    add_outputs(&model);
+    if (request->optimizer) weir_import_optimizer(&importer, request->optimizer);
+    weir_status status = importer.out_of_memory ? weir_fail_memory(err)
+                         : json_object_size(importer.refusals) > 0
+                             ? list_refusals(importer.refusals, err)
+                             : WEIR_OK;
+    if (status == WEIR_OK) weir_graph_place_weights(&import->graph);
+    json_decref(model.path);
+    json_decref(importer.refusals);
+    json_decref(importer.layers);
+    json_decref(importer.names);
+    return status;
+}
+
+void weir_import_free(weir_import *import) {
+    weir_graph_free(&import->graph);
+    json_decref(import->variables);
+    *import = (weir_import){0};
+}

@@ -1,0 +1,57 @@
+/* The front end for Keras: from a model's JSON, as Keras 3 writes it, to a graph. It runs no code
+ * of the model's. Whatever it cannot do exactly as Keras does is refused, all in one error. */
+#ifndef WEIR_PIPELINE_KERAS_IMPORT_H
+#define WEIR_PIPELINE_KERAS_IMPORT_H
+
+#include "pipeline/graph/graph.h"
+
+/* What `training=` means in a stored call, such as base(x, training=False). */
+typedef enum weir_training_argument {
+    WEIR_TRAINING_FOR_THE_CALL, /* In Keras 2. */
+    WEIR_TRAINING_IGNORED,      /* From 3.0 to 3.15, where `fit` and `predict` override it. */
+    WEIR_TRAINING_FROM_THEN_ON, /* From 3.16, where it holds for the layers that follow too. */
+} weir_training_argument;
+
+weir_training_argument weir_training_argument_in(const char *keras_version);
+
+typedef struct weir_import_request {
+    const json_t *model;
+    /* The shape of each input's rows, to fill the sizes that the model leaves open; or NULL. */
+    const json_t *input_shapes;
+    weir_training_argument training_argument;
+    bool draws_weights; /* The layers' initialisers will be used, so they must be known. */
+    bool predicts;      /* The model's outputs become the graph's first. */
+    /* NULL, or each output's loss. Targets and sample weights become further inputs, and the losses
+     * further outputs. See losses.h. */
+    const json_t *losses;
+    bool uses_logits; /* A cross-entropy looks behind a softmax or a sigmoid, as in TensorFlow. */
+    const json_t *optimizer; /* Or NULL. */
+} weir_import_request;
+
+/* What the optimiser's JSON says. */
+typedef struct weir_imported_optimizer {
+    weir_optimizer kind;
+    float momentum, weight_decay;
+} weir_imported_optimizer;
+
+typedef struct weir_import {
+    weir_graph graph;
+    /* An object for each of Keras' variables:
+     *   "layer"   the names from the outermost model's layer down to its own
+     *   "group"   that layer's group in the weights of a .keras file
+     *   "index"   its place among the layer's variables, and "name", its name there
+     *   "shape", and "tensor", which is left out if the graph has no use for it */
+    json_t *variables;
+    weir_imported_optimizer optimizer;
+} weir_import;
+
+/* Free the import even after a failure. */
+weir_status weir_import_keras(weir_import *import, const weir_import_request *request,
+                              weir_error *err);
+void weir_import_free(weir_import *import);
+
+/* The table of classes: a list of groups, each with a "title" and its "classes", each of those with
+ * a "name", its "arguments" and any "limits". */
+json_t *weir_import_describe_classes(void);
+
+#endif

@@ -1,0 +1,3 @@
+#include "pipeline/keras/call.h"
+
+const weir_keras_group weir_keras_convolutions = {"Convolutions", (const weir_keras_class[]){{0}}};

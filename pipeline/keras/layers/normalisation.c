@@ -1,0 +1,4 @@
+#include "pipeline/keras/call.h"
+
+const weir_keras_group weir_keras_normalisation = {"Normalisation",
+                                                   (const weir_keras_class[]){{0}}};

@@ -1,0 +1,279 @@
+#include "pipeline/trainer/trainer.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "pipeline/fit/economy.h"
+#include "pipeline/fit/net.h"
+#include "pipeline/graph/operation.h"
+#include "pipeline/keras/import.h"
+
+struct weir_keras {
+    weir_import import;
+    weir_model model; /* It borrows the import's graph. */
+    weir_net_config config;
+    uint64_t seed;
+    size_t caller_bytes; /* What the caller holds for each row of a slot. */
+    weir_plan plan;
+    weir_net net;
+    weir_ring ring;
+    weir_slot *claimed; /* NULL until the caller asks for the next inputs. */
+    int started_rows;   /* 0 once they are finished. */
+};
+
+static weir_status import_model(weir_keras *self, const json_t *request, weir_error *err) {
+    const char *version = weir_json_text_at(request, "keras"),
+               *backend = weir_json_text_at(request, "backend");
+    const json_t *losses = json_object_get(request, "losses"),
+                 *optimizer = json_object_get(request, "optimizer");
+    if (!version)
+        return weir_fail(err, WEIR_ERR_USAGE, "the request must give the version of \"keras\"");
+    const weir_import_request wanted = {
+        .model = json_object_get(request, "model"),
+        .input_shapes = json_object_get(request, "inputs"),
+        .training_argument = weir_training_argument_in(version),
+        .predicts = json_is_true(json_object_get(request, "predicts")),
+        .losses = json_is_array(losses) ? losses : NULL,
+        .uses_logits = !backend || strcmp(backend, "tensorflow") == 0,
+        .optimizer = json_is_object(optimizer) ? optimizer : NULL};
+    WEIR_TRY(weir_import_keras(&self->import, &wanted, err));
+    const weir_graph *graph = &self->import.graph;
+    if (graph->output_count == 0)
+        return weir_fail(err, WEIR_ERR_USAGE, "the request asks for no output and no loss");
+    self->model =
+        (weir_model){*graph, .inputs = graph->input_values, .outputs = graph->output_values};
+    return WEIR_OK;
+}
+
+static weir_status read_request(weir_keras *self, const json_t *request, weir_error *err) {
+    WEIR_TRY(import_model(self, request, err));
+    const json_int_t rows = json_integer_value(json_object_get(request, "rows")),
+                     batch = json_integer_value(json_object_get(request, "batch"));
+    if (rows < 1 || batch < 1 || WEIR_MIN(rows, batch) > 1 << 24)
+        return weir_fail(err, WEIR_ERR_USAGE, "there must be rows, and a batch of 1 to %d of them",
+                         1 << 24);
+    self->seed = (uint64_t)json_integer_value(json_object_get(request, "seed"));
+    self->caller_bytes =
+        (size_t)WEIR_MAX(0, json_integer_value(json_object_get(request, "row_bytes")));
+    self->config = (weir_net_config){
+        .model = &self->model,
+        .models = 1,
+        .batch_rows = (int)WEIR_MIN(rows, batch),
+        .pass_rows = json_is_object(json_object_get(request, "optimizer")) ? rows : 0,
+        .optimizer = self->import.optimizer.kind,
+        .momentum = self->import.optimizer.momentum > 0};
+    return WEIR_OK;
+}
+
+static weir_status make_net(const weir_keras *self, weir_economy economy, weir_net *net,
+                            weir_ring *ring, weir_error *err) {
+    weir_net_config config = self->config;
+    config.slice_rows = economy.slice_rows;
+    config.recomputation = economy.recomputation;
+    config.frugal = economy.frugal;
+    WEIR_TRY(weir_net_init(net, config, err));
+    *ring = (weir_ring){economy.ring_slots, net->slot_rows, self->model.inputs};
+    return WEIR_OK;
+}
+
+/* Counts or carves. */
+static void lay_out(const weir_keras *self, weir_net *net, weir_ring *ring, weir_plan *plan) {
+    weir_ring_layout(ring, plan);
+    weir_net_layout(net, plan);
+    weir_plan_allow(plan, WEIR_MEMORY_HOST, weir_size_multiply(self->caller_bytes, ring->slot_rows),
+                    "caller", "gathering rows, and metrics");
+}
+
+static weir_status weigh(const void *user, weir_economy economy, weir_usage *usage,
+                         weir_error *err) {
+    const weir_keras *self = user;
+    weir_plan plan = self->plan;
+    weir_net net;
+    weir_ring ring;
+    const weir_status status = make_net(self, economy, &net, &ring, err);
+    if (status == WEIR_OK) lay_out(self, &net, &ring, &plan);
+    *usage = (weir_usage){.batching = weir_net_batching(&net.config),
+                          .excess_bytes = weir_plan_excess_bytes(&plan)};
+    weir_net_free(&net);
+    return status;
+}
+
+/* No economy may change the result, so a batch is never sliced under its statistics. */
+static weir_status make_plan(weir_keras *self, const weir_context *context, weir_error *err) {
+    const weir_graph *graph = &self->model.graph;
+    WEIR_TRY(weir_plan_begin(&self->plan, context,
+                             weir_device_use_in_training(weir_graph_convolves(graph), false), err));
+    self->config.backend = self->plan.backend;
+    /* A card works on one slot while the caller fills the other. */
+    const weir_economy_problem problem = {
+        weigh,
+        self,
+        {.ring_slots = weir_backend_uses_host_memory(self->plan.backend) ? 1 : 2},
+        self->config.pass_rows > 0 ? weir_graph_normalised_rows(graph) : 0,
+        .may_slice = true};
+    weir_economy economy;
+    weir_usage usage;
+    WEIR_TRY(weir_economy_search(&problem, &economy, &usage, err));
+    WEIR_TRY(make_net(self, economy, &self->net, &self->ring, err));
+    lay_out(self, &self->net, &self->ring, &self->plan);
+    if (usage.excess_bytes == 0) return WEIR_OK;
+    return weir_plan_refuse(
+        &self->plan, self->config.batch_rows > 1 ? ", or with a smaller batch_size" : "", err);
+}
+
+/* The caller writes the variables. These are the weights that are not among them, and the rates. */
+static weir_status write_constants(weir_keras *self, weir_error *err) {
+    const weir_graph *graph = &self->model.graph;
+    weir_net *net = &self->net;
+    for (const weir_tensor *at = graph->tensors; at < graph->tensors + graph->tensor_count; at++) {
+        float *to = net->regions[WEIR_REGION_WEIGHTS] + at->offset;
+        if (at->values)
+            WEIR_TRY(weir_net_write(net, 0, to, at->values, at->count * sizeof *to, err));
+        for (int64_t i = 0; at->start.fill != 0 && i < at->count; i++)
+            WEIR_TRY(weir_net_write(net, 0, to + i, &at->start.fill, sizeof *to, err));
+    }
+    for (int i = 0; self->config.pass_rows > 0 && i < graph->node_count; i++) {
+        const float setting = weir_layer_setting(&graph->nodes[i].layer);
+        WEIR_TRY(weir_net_write(net, 0, net->regions[WEIR_REGION_SETTINGS] + i, &setting,
+                                sizeof setting, err));
+    }
+    return WEIR_OK;
+}
+
+weir_status weir_trainer_open(weir_keras **model, const json_t *request,
+                              const weir_context *context, weir_error *err) {
+    weir_keras *self = *model = calloc(1, sizeof *self);
+    if (!self) return weir_fail_memory(err);
+    WEIR_TRY(read_request(self, request, err));
+    WEIR_TRY(make_plan(self, context, err));
+    WEIR_TRY(weir_plan_open(&self->plan, err));
+    lay_out(self, &self->net, &self->ring, &self->plan);
+    WEIR_TRY(weir_ring_open(&self->ring, err));
+    WEIR_TRY(weir_net_open(&self->net, &self->ring, err));
+    WEIR_TRY(write_constants(self, err));
+    WEIR_TRY(weir_keras_set_optimizer(self, 0, 0, err));
+    return weir_plan_check_device(&self->plan, context, err);
+}
+
+void weir_keras_close(weir_keras *model) {
+    if (!model) return;
+    weir_net_free(&model->net);
+    weir_plan_close(&model->plan);
+    weir_import_free(&model->import);
+    free(model);
+}
+
+static json_t *describe_tensor(const char *name, const weir_tensor *tensor) {
+    return json_pack("{ss so}", "name", name, "shape", weir_shape_to_json(tensor->shape));
+}
+
+json_t *weir_trainer_describe(const weir_keras *self) {
+    const weir_graph *graph = &self->model.graph;
+    json_t *inputs = json_array(), *outputs = json_array();
+    for (const weir_tensor *at = graph->tensors; at < graph->tensors + graph->tensor_count; at++)
+        if (at->role == WEIR_TENSOR_INPUT) weir_json_push(&inputs, describe_tensor(at->name, at));
+    for (const weir_graph_output *at = graph->outputs; at < graph->outputs + graph->output_count;
+         at++)
+        weir_json_push(&outputs, describe_tensor(at->name, &graph->tensors[at->tensor]));
+    return json_pack("{so so sO si si ss so}", "inputs", inputs, "outputs", outputs, "variables",
+                     self->import.variables, "batch", self->config.batch_rows, "slot_rows",
+                     self->ring.slot_rows, "device", self->plan.backend->name, "plan",
+                     weir_plan_to_json(&self->plan));
+}
+
+/* Variables. */
+
+static weir_status locate(const weir_keras *self, int variable, int moment, int64_t count,
+                          float **at, weir_error *err) {
+    static const weir_region regions[] = {WEIR_REGION_WEIGHTS, WEIR_REGION_FIRST_MOMENTS,
+                                          WEIR_REGION_SECOND_MOMENTS};
+    const json_t *number =
+        json_object_get(json_array_get(self->import.variables, (size_t)variable), "tensor");
+    const weir_tensor *tensor =
+        number ? &self->model.graph.tensors[json_integer_value(number)] : NULL;
+    float *region =
+        moment >= 0 && moment < WEIR_COUNT(regions) ? self->net.regions[regions[moment]] : NULL;
+    if (!tensor || !region || tensor->count != count ||
+        (moment > 0 && !weir_tensor_is_trained(tensor)))
+        return weir_fail(err, WEIR_ERR_USAGE,
+                         "the model has no variable %d with a moment %d of %lld values", variable,
+                         moment, (long long)count);
+    *at = region + tensor->offset;
+    return WEIR_OK;
+}
+
+weir_status weir_keras_write(weir_keras *model, int variable, int moment, const float *values,
+                             int64_t count, weir_error *err) {
+    float *at = NULL;
+    WEIR_TRY(locate(model, variable, moment, count, &at, err));
+    return weir_net_write(&model->net, 0, at, values, count * sizeof *at, err);
+}
+
+weir_status weir_keras_read(weir_keras *model, int variable, int moment, float *values,
+                            int64_t count, weir_error *err) {
+    float *at = NULL;
+    WEIR_TRY(locate(model, variable, moment, count, &at, err));
+    return weir_net_read(&model->net, 0, values, at, count * sizeof *at, err);
+}
+
+weir_status weir_keras_set_optimizer(weir_keras *model, int64_t steps, double rate,
+                                     weir_error *err) {
+    const weir_step_state state = {.seed = model->seed,
+                                   .base_rate = (float)rate,
+                                   .momentum = model->import.optimizer.momentum,
+                                   .weight_decay = model->import.optimizer.weight_decay,
+                                   .step = steps};
+    return weir_net_write(&model->net, 0, model->net.state, &state, sizeof state, err);
+}
+
+/* Slots. */
+
+weir_status weir_keras_inputs(weir_keras *model, float **inputs, weir_error *err) {
+    WEIR_TRY(weir_ring_claim(&model->ring, &model->claimed, err));
+    *inputs = model->claimed->x;
+    return WEIR_OK;
+}
+
+static weir_status check_start(const weir_keras *self, int rows, bool training, weir_error *err) {
+    const int batch_rows = self->config.batch_rows, tail_rows = rows % batch_rows;
+    if (!self->claimed || self->started_rows > 0)
+        return weir_fail(err, WEIR_ERR_USAGE,
+                         "ask for the inputs, and finish the last rows, before starting more");
+    if (rows < 1 || rows > self->ring.slot_rows)
+        return weir_fail(err, WEIR_ERR_USAGE, "a slot holds 1 to %d rows, not %d",
+                         self->ring.slot_rows, rows);
+    if (training && (self->config.pass_rows == 0 ||
+                     (tail_rows > 0 && tail_rows != self->config.pass_rows % batch_rows)))
+        return weir_fail(err, WEIR_ERR_USAGE, "the model was not opened to train on %d rows", rows);
+    return WEIR_OK;
+}
+
+weir_status weir_keras_start(weir_keras *model, int rows, bool training, weir_error *err) {
+    WEIR_TRY(check_start(model, rows, training, err));
+    model->claimed->rows = model->started_rows = rows;
+    WEIR_TRY(weir_ring_publish(&model->ring, model->claimed, err));
+    model->claimed = NULL;
+    const weir_slot *slot = NULL;
+    WEIR_TRY(weir_ring_take(&model->ring, &slot, err));
+    const weir_status status = (training ? weir_net_train : weir_net_infer)(&model->net, slot, err);
+    return status == WEIR_OK ? weir_ring_release(&model->ring, slot, err) : status;
+}
+
+weir_status weir_keras_finish(weir_keras *model, const float **outputs, double *penalty,
+                              weir_error *err) {
+    const int rows = model->started_rows;
+    if (rows == 0) return weir_fail(err, WEIR_ERR_USAGE, "no rows were started");
+    model->started_rows = 0;
+    *outputs = model->net.outputs;
+    *penalty = 0;
+    return weir_net_read_outputs(&model->net, 0, rows, err);
+}
+
+void weir_keras_shuffle(uint64_t seed, int64_t rows, int64_t first, int count, int64_t *order) {
+    const weir_permutation permutation =
+        weir_permutation_of(weir_random_at(seed, WEIR_STREAM_ROW_ORDER), (uint64_t)rows);
+    for (int done = 0; done < count; done += WEIR_PERMUTATION_BLOCK)
+        weir_permutation_fill(&permutation, (uint64_t)(first + done),
+                              WEIR_MIN(WEIR_PERMUTATION_BLOCK, count - done),
+                              (uint64_t *)order + done);
+}
