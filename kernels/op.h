@@ -98,49 +98,76 @@ typedef struct weir_dense_args {
     float *dx, *dkernel, *dbias;
 } weir_dense_args;
 
-/* A window that slides over images, (rows, height, width, channels). Output (i, j) sees the input
- * from (i * stride - pad_top, j * stride - pad_left) on. Whatever lies outside the input, below and
- * to the right too, is padding; every window holds at least one cell of the input. */
+/* A window that slides over images, (rows, height, width, channels); a sequence is an image of one
+ * row. Output (i, j) sees the input from (i * stride_down - pad_top, j * stride_across - pad_left)
+ * on. Whatever lies outside the input, below and to the right too, is padding. */
 typedef struct weir_sliding {
     int rows, height, width, channels;
-    int window_height, window_width, stride;
-    int pad_top, pad_left;
+    int window_height, window_width;
+    int stride_down, stride_across;
+    int pad_top, pad_left; /* Less than the window spans. */
     int out_height, out_width;
+    int dilation_down, dilation_across; /* From one of a window's cells to the next. */
 } weir_sliding;
 
+/* The rows and the columns that a window spans. */
+WEIR_EVERYWHERE int weir_window_rows(const weir_sliding *s) {
+    return (s->window_height - 1) * s->dilation_down + 1;
+}
+
+WEIR_EVERYWHERE int weir_window_columns(const weir_sliding *s) {
+    return (s->window_width - 1) * s->dilation_across + 1;
+}
+
 /* y = activation(cross-correlation of x with the kernel + bias). Padding is zeros. The buffers are
- * as a dense operation's. */
+ * as a dense operation's.
+ *
+ * A transposed convolution goes the other way, as a gradient does: the window slides over y, x has
+ * the `filters`, and the bias has a value for each of the shape's channels. */
 typedef struct weir_conv_args {
     weir_sliding shape;
     int filters;
     weir_activation activation;
     int accumulates;
+    int groups; /* Each share of the filters sees only its own share of the channels. */
+    int transposed;
+    int unused;
     const float *x;
-    const float *kernel; /* (window_height, window_width, channels, filters), as in Keras. */
+    const float *kernel; /* (window_height, window_width, channels / groups, filters) */
     const float *bias;
     float *y; /* (rows, out_height, out_width, filters) */
     float *dy;
     float *dx, *dkernel, *dbias;
 } weir_conv_args;
 
+WEIR_EVERYWHERE int64_t weir_kernel_floats(const weir_conv_args *conv) {
+    const weir_sliding *s = &conv->shape;
+    return (int64_t)s->window_height * s->window_width * (s->channels / conv->groups) *
+           conv->filters;
+}
+
 typedef enum weir_pooling { WEIR_POOLING_MAX, WEIR_POOLING_AVERAGE } weir_pooling;
 
 /* y = activation(each window's maximum or mean), where padding counts for neither. Going back it
  * has no x, which is what lets the largest buffers go early: a maximum's gradient goes to the cell
- * in `choices`, the first of the largest. It writes all of dx. */
+ * in `choices`, the first of the largest. It writes all of dx. Windows are not dilated, and each
+ * holds at least one cell of the input. */
 typedef struct weir_pool_args {
     weir_sliding shape;
     weir_pooling pooling;
     weir_activation activation; /* None or ReLU. */
-    int unused;
     const float *x;
     float *y; /* (rows, out_height, out_width, channels); going back, only with an activation. */
-    /* As y: window row * window_width + window column, so a maximum's window has at most 256 cells.
-     * NULL for a mean, and where nothing goes back. */
-    uint8_t *choices;
+    /* As y: window row * window_width + window column, in a byte or else an int32. NULL for a mean,
+     * and where nothing goes back. */
+    void *choices;
     const float *dy;
     float *dx;
 } weir_pool_args;
+
+WEIR_EVERYWHERE int weir_choice_bytes(const weir_sliding *s) {
+    return s->window_height * s->window_width <= UINT8_MAX + 1 ? 1 : (int)sizeof(int32_t);
+}
 
 /* y = activation(x + addend) */
 typedef struct weir_activation_args {

@@ -39,17 +39,18 @@ static inline int weir_patch_floats(const weir_sliding *s) {
     return s->window_height * weir_run_floats(s);
 }
 
-static inline int64_t weir_kernel_floats(const weir_conv_args *conv) {
-    return (int64_t)weir_patch_floats(&conv->shape) * conv->filters;
+/* Whether a filter's patches are such runs, with no gaps for dilation or for other groups. */
+static inline bool weir_has_whole_runs(const weir_conv_args *conv) {
+    return conv->groups == 1 && conv->shape.dilation_down == 1 && conv->shape.dilation_across == 1;
 }
 
 /* The rows of input, padding included, that `out_rows` rows of windows cover. */
 static inline int weir_rows_under(const weir_sliding *s, int out_rows) {
-    return (out_rows - 1) * s->stride + s->window_height;
+    return (out_rows - 1) * s->stride_down + weir_window_rows(s);
 }
 
 static inline int64_t weir_padded_row_floats(const weir_sliding *s) {
-    return ((int64_t)(s->out_width - 1) * s->stride + s->window_width) * s->channels;
+    return ((int64_t)(s->out_width - 1) * s->stride_across + weir_window_columns(s)) * s->channels;
 }
 
 static inline int weir_band_conv_rows(const weir_conv_task *t, int band_rows) {

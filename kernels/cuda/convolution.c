@@ -25,10 +25,6 @@ static weir_cuda_images outputs_of(weir_sliding s, int filters, float *values) {
     return (weir_cuda_images){s.rows, s.out_height, s.out_width, filters, values};
 }
 
-static int window_floats(const weir_sliding *s) {
-    return s->window_height * s->window_width * s->channels;
-}
-
 static float *take(weir_dnn_call *call, size_t floats) {
     size_t bytes = weir_cuda_copy_bytes(floats);
     assert(bytes <= call->workspace_bytes);
@@ -140,8 +136,9 @@ static weir_status compute_in_parts(const weir_recorder *r, const weir_conv_args
 
 static weir_status compute(const weir_recorder *r, const weir_conv_args *a, int model,
                            weir_dnn_result result, weir_error *err) {
-    const int depth = window_floats(&a->shape);
+    const int depth = (int)(weir_kernel_floats(a) / a->filters);
     weir_dnn_call call = {.filters = a->filters,
+                          .groups = a->groups,
                           .precision = r->card->precision,
                           .workspace = r->workspace,
                           .workspace_bytes = r->workspace_bytes};
@@ -163,16 +160,25 @@ static weir_status compute_for_all(weir_recorder *r, const weir_conv_args *a,
     return WEIR_OK;
 }
 
-weir_status weir_record_conv(weir_recorder *r, const weir_op *op, weir_error *err) {
+/* A transposed convolution is an ordinary one whose two sides have changed places. */
+static weir_conv_args untransposed(const weir_op *op) {
     const weir_conv_args *a = &op->conv;
+    weir_conv_args plain = *a;
+    if (a->transposed) plain.x = a->dy, plain.y = a->dx, plain.dy = (float *)a->x, plain.dx = a->y;
+    return plain;
+}
+
+weir_status weir_record_conv(weir_recorder *r, const weir_op *op, weir_error *err) {
+    const weir_conv_args plain = untransposed(op), *a = &op->conv;
     const weir_op dense = weir_cuda_as_dense(op);
-    if (weir_cuda_is_pointwise(&a->shape)) return weir_record_dense(r, &dense, err);
+    if (weir_cuda_is_pointwise(a)) return weir_record_dense(r, &dense, err);
     assert(r->card->dnn); /* The card was opened for convolutions. */
     if (!op->backward) {
-        WEIR_TRY(compute_for_all(r, a, WEIR_DNN_Y, err));
+        WEIR_TRY(compute_for_all(r, &plain, a->transposed ? WEIR_DNN_DX : WEIR_DNN_Y, err));
         return weir_record_bias(r, &dense, err);
     }
     WEIR_TRY(weir_record_bias(r, &dense, err));
-    if (a->dkernel) WEIR_TRY(compute_for_all(r, a, WEIR_DNN_DKERNEL, err));
-    return a->dx ? compute_for_all(r, a, WEIR_DNN_DX, err) : WEIR_OK;
+    if (a->dkernel) WEIR_TRY(compute_for_all(r, &plain, WEIR_DNN_DKERNEL, err));
+    if (!a->dx) return WEIR_OK;
+    return compute_for_all(r, &plain, a->transposed ? WEIR_DNN_Y : WEIR_DNN_DX, err);
 }

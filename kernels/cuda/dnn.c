@@ -50,11 +50,12 @@ static cudnnStatus_t describe(const weir_dnn *d, const weir_dnn_call *call) {
     CUDNN_TRY(cudnnSetTensor4dDescriptor(d->y, CUDNN_TENSOR_NHWC, CUDNN_DATA_FLOAT, s->rows,
                                          call->filters, s->out_height, s->out_width));
     CUDNN_TRY(cudnnSetFilter4dDescriptor(d->kernel, CUDNN_DATA_FLOAT, CUDNN_TENSOR_NHWC,
-                                         call->filters, s->channels, s->window_height,
-                                         s->window_width));
-    CUDNN_TRY(cudnnSetConvolution2dDescriptor(d->convolution, s->pad_top, s->pad_left, s->stride,
-                                              s->stride, 1, 1, CUDNN_CROSS_CORRELATION,
-                                              CUDNN_DATA_FLOAT));
+                                         call->filters, s->channels / call->groups,
+                                         s->window_height, s->window_width));
+    CUDNN_TRY(cudnnSetConvolution2dDescriptor(
+        d->convolution, s->pad_top, s->pad_left, s->stride_down, s->stride_across, s->dilation_down,
+        s->dilation_across, CUDNN_CROSS_CORRELATION, CUDNN_DATA_FLOAT));
+    CUDNN_TRY(cudnnSetConvolutionGroupCount(d->convolution, call->groups));
     return cudnnSetConvolutionMathType(d->convolution, math_for(call, CUDNN_DEFAULT_MATH));
 }
 

@@ -17,10 +17,10 @@ typedef enum weir_dnn_result { WEIR_DNN_Y, WEIR_DNN_DX, WEIR_DNN_DKERNEL } weir_
 
 typedef struct weir_dnn_call {
     weir_sliding shape; /* One that weir_dnn_pads. */
-    int filters;
+    int filters, groups;
     weir_precision precision;
     float *x, *y;  /* Or their gradients. */
-    float *kernel; /* (filters, window_height, window_width, channels), or its gradient. */
+    float *kernel; /* (filters, window_height, window_width, channels / groups), or its gradient. */
     void *workspace;
     size_t workspace_bytes;
     bool accumulates; /* The result is added to. */

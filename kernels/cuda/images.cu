@@ -26,11 +26,29 @@ struct axis {
 };
 
 __device__ inline axis vertical(const weir_sliding &s) {
-    return {s.height, s.out_height, s.window_height, s.stride, s.pad_top};
+    return {s.height, s.out_height, s.window_height, s.stride_down, s.pad_top};
 }
 
 __device__ inline axis horizontal(const weir_sliding &s) {
-    return {s.width, s.out_width, s.window_width, s.stride, s.pad_left};
+    return {s.width, s.out_width, s.window_width, s.stride_across, s.pad_left};
+}
+
+struct choice_array {
+    uint8_t *bytes;
+    bool wide;
+
+    __device__ int get(size_t at) const { return wide ? ((int32_t *)bytes)[at] : bytes[at]; }
+
+    __device__ void set(size_t at, int cell) const {
+        if (wide)
+            ((int32_t *)bytes)[at] = cell;
+        else
+            bytes[at] = uint8_t(cell);
+    }
+};
+
+__device__ inline choice_array choices_of(const share &my, const weir_pool_args &args) {
+    return {my.own((uint8_t *)args.choices), weir_choice_bytes(&args.shape) > 1};
 }
 
 KERNEL pool_kernel(const weir_cuda_models models, const weir_pool_args args, int lines, int width) {
@@ -40,7 +58,7 @@ KERNEL pool_kernel(const weir_cuda_models models, const weir_pool_args args, int
     const span columns = across.cells_of(j);
     const float *x = my.own(args.x) + my.column % channels;
     float *y = my.own(args.y);
-    uint8_t *choices = my.own(args.choices);
+    const choice_array choices = choices_of(my, args);
     my.each([&](size_t at, int line) {
         const int i = line % down.windows, top_line = line / down.windows * down.cells;
         const span rows = down.cells_of(i);
@@ -58,7 +76,7 @@ KERNEL pool_kernel(const weir_cuda_models models, const weir_pool_args args, int
         bool mean = args.pooling == WEIR_POOLING_AVERAGE;
         float pooled = mean ? sum / float(rows.size() * columns.size()) : largest;
         y[at] = args.activation && pooled < 0 ? 0 : pooled;
-        if (choices) choices[at] = uint8_t(choice);
+        if (choices.bytes) choices.set(at, choice);
     });
 }
 
@@ -70,7 +88,7 @@ KERNEL pool_backward_kernel(const weir_cuda_models models, const weir_pool_args 
     const int channel = my.column % channels;
     const span sideways = across.windows_over(column);
     const float *y = my.own(args.y), *dy = my.own(args.dy);
-    const uint8_t *choices = my.own(args.choices);
+    const choice_array choices = choices_of(my, args);
     float *dx = my.own(args.dx);
     my.each([&](size_t at, int line) {
         const int row = line % down.cells, top_line = line / down.cells * down.windows;
@@ -80,7 +98,7 @@ KERNEL pool_backward_kernel(const weir_cuda_models models, const weir_pool_args 
             for (int j = sideways.first; j < sideways.end; j++) {
                 size_t from = (size_t(top_line + i) * across.windows + j) * channels + channel;
                 int cell = (row - down.corner(i)) * across.window + column - across.corner(j);
-                if (args.pooling == WEIR_POOLING_MAX && choices[from] != cell) continue;
+                if (args.pooling == WEIR_POOLING_MAX && choices.get(from) != cell) continue;
                 float gradient = dy[from];
                 if (args.activation) gradient *= y[from] > 0 ? 1.0F : 0.0F;
                 if (args.pooling == WEIR_POOLING_AVERAGE)

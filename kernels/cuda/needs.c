@@ -59,8 +59,7 @@ static size_t convolution_bytes(const weir_cuda_costs *costs, const weir_conv_ar
     const weir_sliding s = weir_dnn_shape(&a->shape);
     size_t x_bytes = weir_cuda_copy_bytes(images * s.height * s.width * s.channels);
     size_t y_bytes = weir_cuda_copy_bytes(images * s.out_height * s.out_width * a->filters);
-    size_t kernel_bytes =
-        weir_cuda_copy_bytes((size_t)s.window_height * s.window_width * s.channels * a->filters);
+    size_t kernel_bytes = weir_cuda_copy_bytes(weir_kernel_floats(a));
     return costs->cublas_bytes + (weir_dnn_pads(&a->shape) ? 1 : 2) * x_bytes + y_bytes +
            2 * kernel_bytes;
 }
@@ -74,7 +73,7 @@ int weir_cuda_images_at_once(const weir_cuda_costs *costs, const weir_conv_args 
 }
 
 static bool uses_cudnn(const weir_op *op) {
-    return op->kind == WEIR_OP_CONV && !weir_cuda_is_pointwise(&op->conv.shape);
+    return op->kind == WEIR_OP_CONV && !weir_cuda_is_pointwise(&op->conv);
 }
 
 /* For each model. */

@@ -43,19 +43,20 @@ static inline weir_op weir_cuda_as_dense(const weir_op *op) {
     if (op->kind != WEIR_OP_CONV) return dense;
     const weir_conv_args *a = &op->conv;
     const weir_sliding *s = &a->shape;
-    const weir_dense_args args = {s->rows * s->out_height * s->out_width,
-                                  s->channels,
-                                  a->filters,
-                                  a->activation,
-                                  a->accumulates,
-                                  a->x,
-                                  a->kernel,
-                                  a->bias,
-                                  a->y,
-                                  a->dy,
-                                  a->dx,
-                                  a->dkernel,
-                                  a->dbias};
+    const weir_dense_args args = {
+        s->rows * (a->transposed ? s->height * s->width : s->out_height * s->out_width),
+        s->channels,
+        a->transposed ? s->channels : a->filters,
+        a->activation,
+        a->accumulates,
+        a->x,
+        a->kernel,
+        a->bias,
+        a->y,
+        a->dy,
+        a->dx,
+        a->dkernel,
+        a->dbias};
     dense.kind = WEIR_OP_DENSE;
     dense.dense = args;
     return dense;
@@ -86,22 +87,24 @@ static inline weir_cuda_stage weir_cuda_stage_of(const weir_op *given) {
 }
 
 /* Such a convolution is a dense layer over the cells, which spares it the kernel's transposing. */
-static inline bool weir_cuda_is_pointwise(const weir_sliding *s) {
-    return s->window_height == 1 && s->window_width == 1 && s->stride == 1;
+static inline bool weir_cuda_is_pointwise(const weir_conv_args *a) {
+    const weir_sliding *s = &a->shape;
+    return s->window_height == 1 && s->window_width == 1 && s->stride_down == 1 &&
+           s->stride_across == 1 && a->groups == 1 && !a->transposed;
 }
 
 /* cuDNN takes one padding for both ends of an axis. */
 static inline bool weir_dnn_pads(const weir_sliding *s) {
-    int down = s->height + 2 * s->pad_top - s->window_height;
-    int across = s->width + 2 * s->pad_left - s->window_width;
-    return down >= 0 && across >= 0 && down / s->stride + 1 == s->out_height &&
-           across / s->stride + 1 == s->out_width;
+    int down = s->height + 2 * s->pad_top - weir_window_rows(s);
+    int across = s->width + 2 * s->pad_left - weir_window_columns(s);
+    return down >= 0 && across >= 0 && down / s->stride_down + 1 == s->out_height &&
+           across / s->stride_across + 1 == s->out_width;
 }
 
 /* The same convolution, of images in which the padding is written out. */
 static inline weir_sliding weir_dnn_padded(weir_sliding s) {
-    s.height = (s.out_height - 1) * s.stride + s.window_height;
-    s.width = (s.out_width - 1) * s.stride + s.window_width;
+    s.height = (s.out_height - 1) * s.stride_down + weir_window_rows(&s);
+    s.width = (s.out_width - 1) * s.stride_across + weir_window_columns(&s);
     s.pad_top = s.pad_left = 0;
     return s;
 }

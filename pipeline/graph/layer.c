@@ -24,7 +24,11 @@ static int count_attributes(const weir_op_def *def) {
 static int find_attribute(const weir_op_def *def, const char *name) {
     int index = count_attributes(def) - 1;
     while (index >= 0 && strcasecmp(def->attributes[index].name, name) != 0) index--;
-    return index;
+    return index >= 0 && def->attributes[index].is_second ? index - 1 : index;
+}
+
+static bool is_pair(const weir_op_def *def, int index) {
+    return index + 1 < WEIR_MOST_ATTRIBUTES && def->attributes[index + 1].is_second;
 }
 
 double *weir_layer_attribute(weir_layer *layer, const char *name) {
@@ -55,7 +59,7 @@ weir_layer weir_layer_of(const weir_op_def *def) {
     return layer;
 }
 
-static bool parse_value(weir_layer *layer, int index, const char *text) {
+static bool parse_number(weir_layer *layer, int index, const char *text) {
     const weir_attribute *attribute = &layer->def->attributes[index];
     double value = 0;
     if (!text || !weir_number_parse(text, &value) || value < attribute->least ||
@@ -63,6 +67,12 @@ static bool parse_value(weir_layer *layer, int index, const char *text) {
         return false;
     layer->attributes[index] = attribute->real ? (float)value : value;
     return attribute->real || value == floor(value);
+}
+
+static bool parse_value(weir_layer *layer, int index, char *text) {
+    if (!is_pair(layer->def, index)) return parse_number(layer, index, text);
+    const char *first = weir_next_field(&text, "xX");
+    return parse_number(layer, index, first) && parse_number(layer, index + 1, text ? text : first);
 }
 
 static bool parse_named(weir_layer *layer, char *word) {
@@ -78,7 +88,7 @@ static bool parse_attributes(weir_layer *layer, char *text) {
     const weir_op_def *def = layer->def;
     char *word = weir_next_field(&text, ":");
     for (int i = 0; i < count_attributes(def) && def->attributes[i].form < WEIR_ATTRIBUTE_NAMED;
-         i++) {
+         i += 1 + is_pair(def, i)) {
         if (parse_value(layer, i, word))
             word = weir_next_field(&text, ":");
         else if (def->attributes[i].form == WEIR_ATTRIBUTE_REQUIRED)
@@ -100,12 +110,16 @@ weir_status weir_layer_parse(weir_layer *layer, const weir_op_def *def, char *te
 weir_layer_phrase weir_layer_text(const weir_layer *layer) {
     weir_layer_phrase phrase;
     snprintf(phrase.text, sizeof phrase.text, "%s", layer->def->name);
-    for (int i = 0; i < count_attributes(layer->def); i++) {
+    for (int i = 0; i < count_attributes(layer->def); i += 1 + is_pair(layer->def, i)) {
         const weir_attribute *attribute = &layer->def->attributes[i];
         const double value = layer->attributes[i];
-        if (attribute->form != WEIR_ATTRIBUTE_REQUIRED && value == preset_of(attribute)) continue;
+        const bool differs = is_pair(layer->def, i) && layer->attributes[i + 1] != value;
+        if (attribute->form != WEIR_ATTRIBUTE_REQUIRED && value == preset_of(attribute) && !differs)
+            continue;
         weir_phrase number = {""};
-        if (attribute->real)
+        if (differs)
+            snprintf(number.text, sizeof number.text, "%.0fx%.0f", value, layer->attributes[i + 1]);
+        else if (attribute->real)
             number = weir_float_text((float)value);
         else if (attribute->form != WEIR_ATTRIBUTE_FLAG)
             snprintf(number.text, sizeof number.text, "%.0f", value);

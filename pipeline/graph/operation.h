@@ -11,7 +11,7 @@
 #define WEIR_DEFINITIONS(DEF)                                                                      \
     DEF(dense) DEF(embedding)                                                                      \
     /* Windows. */                                                                                 \
-    DEF(conv) DEF(maxpool) DEF(avgpool) DEF(globalavgpool)                                         \
+    DEF(conv) DEF(convtranspose) DEF(maxpool) DEF(avgpool) DEF(globalavgpool)                      \
     /* Normalisation and noise. */                                                                 \
     DEF(batchnorm) DEF(layernorm) DEF(dropout)                                                     \
     /* Element by element. */                                                                      \
@@ -39,7 +39,12 @@ typedef struct weir_attribute {
     /* Models that train side by side may differ in it. If it is real, each has its own in the back
      * end's memory: see weir_lower_setting. */
     bool varies;
+    bool is_second; /* Of a pair. */
 } weir_attribute;
+
+/* Two rows for a whole number down and one across: 3x5, or 3 for 3x3. The name finds the first. */
+#define WEIR_PAIR(...)                                                                             \
+    {__VA_ARGS__}, { __VA_ARGS__, .is_second = true }
 
 /* The values that an activation gives. As a model's last layer it limits what can be predicted. */
 typedef struct weir_output_range {

@@ -50,19 +50,20 @@ static weir_status add_layer(builder *self, weir_layer layer, weir_error *err) {
 /* What takes a shortcut to its body's shape: a 1x1 convolution or a dense layer, which follows the
  * body in its stride, its start and its normalisation. */
 typedef struct projection {
-    double stride, he;
+    double strides[2], he;
     weir_layer norm; /* It has no definition if there is none. */
 } projection;
 
 static projection projection_for(const builder *self, int fork) {
     const weir_graph *graph = self->graph;
-    projection wanted = {.stride = 1};
+    projection wanted = {.strides = {1, 1}};
     for (int at = self->last; at != fork;) {
         const weir_node *node = &graph->nodes[graph->tensors[at].producer];
-        const double stride = weir_layer_value(&node->layer, "stride");
-        wanted.stride = fmin(
-            wanted.stride * fmax(stride > 0 ? stride : weir_layer_value(&node->layer, "size"), 1),
-            1 << 24);
+        weir_layer layer = node->layer;
+        const double *strides = weir_layer_attribute(&layer, "stride");
+        if (strides && *strides == 0) strides = weir_layer_attribute(&layer, "size");
+        for (int i = 0; i < 2 && strides && layer.def != &weir_op_convtranspose; i++)
+            wanted.strides[i] = fmin(wanted.strides[i] * strides[i], 1 << 24);
         wanted.he = fmax(wanted.he, weir_layer_value(&node->layer, "he"));
         if (!wanted.norm.def && weir_node_takes_statistics(graph, node)) wanted.norm = node->layer;
         at = node->inputs[0];
@@ -70,13 +71,18 @@ static projection projection_for(const builder *self, int fork) {
     return wanted;
 }
 
+static bool strides(projection wanted) { return wanted.strides[0] > 1 || wanted.strides[1] > 1; }
+
 static weir_status add_projection(builder *self, projection wanted, weir_shape out,
                                   weir_error *err) {
-    weir_layer linear = weir_layer_of(out.rank == 3 ? &weir_op_conv : &weir_op_dense);
+    const bool convolves = out.rank == 3 || strides(wanted);
+    weir_layer linear = weir_layer_of(convolves ? &weir_op_conv : &weir_op_dense);
     linear.attributes[0] = weir_shape_channels(out);
-    if (out.rank == 3) {
-        *weir_layer_attribute(&linear, "size") = 1;
-        *weir_layer_attribute(&linear, "stride") = wanted.stride;
+    if (convolves) {
+        for (int i = 0; i < 2; i++) {
+            weir_layer_attribute(&linear, "size")[i] = 1;
+            weir_layer_attribute(&linear, "stride")[i] = wanted.strides[i];
+        }
         *weir_layer_attribute(&linear, "he") = wanted.he;
         *weir_layer_attribute(&linear, "nobias") = wanted.norm.def != NULL;
     } else {
@@ -98,7 +104,7 @@ static weir_status close_residual(builder *self, int fork, weir_error *err) {
             "a residual cannot turn an image into a vector; flatten before or after it");
     const projection wanted = projection_for(self, fork);
     self->last = fork;
-    if (!weir_shapes_equal(in, out) || wanted.stride > 1)
+    if (!weir_shapes_equal(in, out) || strides(wanted))
         WEIR_TRY(add_projection(self, wanted, out, err));
     if (!weir_shapes_equal(shape_of(self, self->last), out))
         return weir_fail(err, WEIR_ERR_USAGE,

@@ -65,9 +65,9 @@ cudnnStatus_t cudnnConvolutionForward(cudnnHandle_t handle, const void *alpha,
 
 #define assert_ints(found, ...) assert_memory_equal(found, ((int[]){__VA_ARGS__}), sizeof(found))
 
-static void describe(weir_sliding shape, int filters, weir_precision precision) {
+static void describe(weir_sliding shape, int filters, int groups, weir_precision precision) {
     static float unused;
-    const weir_dnn_call call = {shape, filters, precision, &unused, &unused};
+    const weir_dnn_call call = {shape, filters, groups, precision, &unused, &unused};
     weir_error err;
     weir_dnn *dnn = NULL;
     assert_ok(weir_cudnn.open(&dnn, "no card", NULL, &err));
@@ -80,7 +80,7 @@ static void describe(weir_sliding shape, int filters, weir_precision precision) 
 TEST(a_resnets_first_layer_is_channels_last_in_full_float32) {
     const weir_sliding s =
         window_slide((image_spec){16, 224, 200, 3}, (window_spec){7, 5, 2, CENTRED});
-    describe(s, 64, WEIR_PRECISION_FP32);
+    describe(s, 64, 1, WEIR_PRECISION_FP32);
     assert_ints(seen.x, 16, 3, 224, 200);
     assert_ints(seen.x_strides, 224 * 200 * 3, 1, 200 * 3, 3);
     assert_ints(seen.y, 16, 64, 112, 100);
@@ -92,7 +92,7 @@ TEST(a_resnets_first_layer_is_channels_last_in_full_float32) {
     assert_int_equal(seen.kernel_format, CUDNN_TENSOR_NHWC);
     assert_int_equal(seen.mode, CUDNN_CROSS_CORRELATION);
     assert_int_equal(seen.math, CUDNN_FMA_MATH);
-    describe(s, 64, WEIR_PRECISION_TF32);
+    describe(s, 64, 1, WEIR_PRECISION_TF32);
     assert_int_equal(seen.math, CUDNN_TENSOR_OP_MATH);
 }
 
@@ -102,19 +102,32 @@ TEST(cudnn_expects_the_outputs_that_we_do) {
         for (int window = 1; window <= 7; window++)
             for (int variant = 0; variant < 4 * 4; variant++, all++) {
                 const window_spec spec = {window, 8 - window, 1 + variant / 4, variant % 4};
-                weir_sliding s = window_slide((image_spec){3, size, 19 - size, 5}, spec);
+                weir_sliding s = window_slide((image_spec){3, size, 19 - size, 4}, spec);
                 padded += !weir_dnn_pads(&s);
-                describe(weir_dnn_pads(&s) ? s : weir_dnn_padded(s), 6, WEIR_PRECISION_FP32);
+                describe(weir_dnn_pads(&s) ? s : weir_dnn_padded(s), 6, 1 + size % 2,
+                         WEIR_PRECISION_FP32);
                 assert_ints(seen.implied_y, 3, 6, s.out_height, s.out_width);
                 assert_memory_equal(seen.y, seen.implied_y, sizeof seen.y);
             }
     assert_in_range(padded, 1, all / 4); /* Of the four paddings, only `same` can be uneven. */
 }
 
+TEST(dilation_and_groups_are_as_cudnn_takes_them) {
+    const weir_sliding s =
+        window_slide((image_spec){2, 20, 30, 12}, (window_spec){3, 5, 1, CENTRED, 2, 4, 3});
+    describe(s, 8, 4, WEIR_PRECISION_FP32);
+    assert_ints(seen.kernel, 8, 3, 3, 5);
+    assert_ints(seen.pads, 4, 6);
+    assert_ints(seen.strides, 1, 2);
+    assert_ints(seen.dilations, 4, 3);
+    assert_ints(seen.implied_y, 2, 8, 20, 15);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_resnets_first_layer_is_channels_last_in_full_float32),
         cmocka_unit_test(cudnn_expects_the_outputs_that_we_do),
+        cmocka_unit_test(dilation_and_groups_are_as_cudnn_takes_them),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

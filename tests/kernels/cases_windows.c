@@ -4,10 +4,18 @@
 
 /* With images of both parities, `same` padding has odd totals and even ones. */
 static const window_spec windows[] = {
-    {1, 1, 1, VALID},   {1, 1, 2, VALID},  {2, 2, 1, SAME},  {2, 2, 2, VALID}, {2, 2, 2, SAME},
-    {3, 3, 1, VALID},   {3, 3, 1, SAME},   {3, 3, 2, VALID}, {3, 3, 2, SAME},  {3, 3, 2, CENTRED},
-    {3, 3, 3, VALID},   {3, 3, 1, FULL},   {4, 4, 1, SAME},  {4, 4, 3, SAME},  {5, 5, 2, FULL},
-    {7, 7, 2, CENTRED}, {11, 11, 4, SAME}, {1, 5, 1, SAME},  {4, 2, 2, VALID}, {2, 3, 5, SAME},
+    {1, 1, 1, VALID},   {1, 1, 2, VALID},   {2, 2, 1, SAME},   {2, 2, 2, VALID},
+    {2, 2, 2, SAME},    {3, 3, 1, VALID},   {3, 3, 1, SAME},   {3, 3, 2, VALID},
+    {3, 3, 2, SAME},    {3, 3, 2, CENTRED}, {3, 3, 3, VALID},  {3, 3, 1, FULL},
+    {4, 4, 1, SAME},    {4, 4, 3, SAME},    {5, 5, 2, FULL},   {7, 7, 2, CENTRED},
+    {11, 11, 4, SAME},  {1, 5, 1, SAME},    {4, 2, 2, VALID},  {2, 3, 5, SAME},
+    {3, 3, 1, SAME, 2}, {3, 2, 2, SAME, 1}, {1, 3, 1, CAUSAL}, {1, 4, 1, CAUSAL, 3},
+};
+
+/* Those that no pooling has. The last spans more than any of the images. */
+static const window_spec dilated[] = {
+    {3, 3, 1, SAME, 1, 2, 2}, {2, 2, 1, VALID, 1, 3, 2}, {1, 2, 1, CAUSAL, 1, 1, 4},
+    {3, 2, 2, SAME, 3, 2, 3}, {2, 3, 1, FULL, 1, 1, 2},  {2, 3, 1, SAME, 1, 9, 20},
 };
 
 static const image_spec images[] = {{1, 7, 8, 1}, {2, 6, 9, 3}, {3, 5, 4, 8}, {1, 4, 15, 17}};
@@ -21,6 +29,36 @@ RIG_TEST(convolution_under_every_window) {
                               filters[(variant + w / 7) % WEIR_COUNT(filters)]};
             window_check_conv(r, spec, variant);
         }
+}
+
+RIG_TEST(convolution_dilated_and_in_groups) {
+    static const conv_spec sides[] = {
+        {{2, 7, 8, 6}, .filters = 4, 2},   {{1, 4, 15, 17}, .filters = 19, 1},
+        {{3, 5, 4, 8}, .filters = 16, 8},  {{2, 6, 9, 3}, .filters = 5, 1},
+        {{1, 5, 6, 57}, .filters = 54, 3}, {{2, 9, 21, 40}, .filters = 32, 1},
+    };
+    int variant = 0;
+    for (int i = 0; i < WEIR_COUNT(sides); i++) {
+        conv_spec spec = sides[i];
+        for (int w = 0; w < WEIR_COUNT(dilated); w++)
+            spec.window = dilated[w], window_check_conv(r, spec, variant++);
+        for (int w = i % 3; w < WEIR_COUNT(windows) && spec.groups > 1; w += 3)
+            spec.window = windows[w], window_check_conv(r, spec, variant++);
+    }
+}
+
+RIG_TEST(convolution_transposed) {
+    static const int filters[] = {1, 5, 16, 19, 33};
+    for (int w = 0; w < WEIR_COUNT(windows) + WEIR_COUNT(dilated); w++)
+        for (int i = 2 * w; i < 2 * w + 2; i++) {
+            const conv_spec spec = {images[(i + w) % WEIR_COUNT(images)],
+                                    w < WEIR_COUNT(windows) ? windows[w]
+                                                            : dilated[w - WEIR_COUNT(windows)],
+                                    filters[i % WEIR_COUNT(filters)], .transposed = true};
+            window_check_conv(r, spec, i);
+        }
+    window_check_conv(r, (conv_spec){{2, 6, 9, 33}, {3, 3, 1, SAME}, 40, .transposed = true}, 1);
+    window_check_conv(r, (conv_spec){{3, 30, 34, 16}, {3, 3, 2, SAME}, 32, .transposed = true}, 4);
 }
 
 RIG_TEST(convolution_on_awkward_shapes) {
@@ -46,6 +84,8 @@ RIG_TEST(pooling_over_whole_images) {
     window_check_pool(r, (image_spec){2, 16, 16, 35}, (window_spec){16, 16, 1, VALID}, 2);
     window_check_pool(r, (image_spec){3, 7, 7, 64}, (window_spec){7, 7, 1, VALID}, 3);
     window_check_pool(r, (image_spec){2, 19, 23, 5}, (window_spec){19, 23, 1, VALID}, 9);
+    window_check_pool(r, (image_spec){2, 19, 23, 21}, (window_spec){17, 20, 2, SAME}, 6);
+    window_check_pool(r, (image_spec){2, 1, 700, 5}, (window_spec){1, 300, 1, VALID, 200}, 2);
 }
 
 RIG_TEST(convolution_with_its_pooling) {
@@ -97,6 +137,8 @@ RIG_TEST(convolution_passes_nan_on) {
 
 const struct CMUnitTest window_cases[] = {
     cmocka_unit_test(convolution_under_every_window),
+    cmocka_unit_test(convolution_dilated_and_in_groups),
+    cmocka_unit_test(convolution_transposed),
     cmocka_unit_test(convolution_on_awkward_shapes),
     cmocka_unit_test(convolution_passes_nan_on),
     cmocka_unit_test(convolution_with_its_pooling),

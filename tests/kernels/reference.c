@@ -1,6 +1,7 @@
 #include "tests/kernels/reference.h"
 
 #include <assert.h>
+#include <string.h>
 
 static double *at(const reference_model *m, const float *pointer) {
     return pointer ? m->values + (pointer - m->origin) : NULL;
@@ -134,52 +135,70 @@ static int count_inputs(const weir_sliding *s) {
 /* Where the input's channels begin for this cell of this window, or -1 in the padding. */
 static int locate(const weir_sliding *s, int window, int cell) {
     int image = window / s->out_width / s->out_height;
-    int i = window / s->out_width % s->out_height * s->stride - s->pad_top + cell / s->window_width;
-    int j = window % s->out_width * s->stride - s->pad_left + cell % s->window_width;
+    int i = window / s->out_width % s->out_height * s->stride_down - s->pad_top +
+            cell / s->window_width * s->dilation_down;
+    int j = window % s->out_width * s->stride_across - s->pad_left +
+            cell % s->window_width * s->dilation_across;
     if (i < 0 || i >= s->height || j < 0 || j >= s->width) return -1;
     return ((image * s->height + i) * s->width + j) * s->channels;
 }
 
-static void conv(const reference_model *m, const weir_conv_args *a) {
+/* The three tensors of a convolution, or their gradients. */
+typedef enum conv_tensor { IMAGES, KERNEL, WINDOWS } conv_tensor;
+
+/* Adds to one of them, unless it is NULL, every product of the other two. */
+static void convolve(const weir_conv_args *a, conv_tensor result, double *images, double *kernel,
+                     double *windows) {
     const weir_sliding *s = &a->shape;
-    const double *x = at(m, a->x), *bias = at(m, a->bias);
-    double *y = at(m, a->y);
-    for (int window = 0; window < count_windows(s); window++, y += a->filters) {
-        const double *kernel = at(m, a->kernel);
-        clear(y, a->filters);
-        for (int cell = 0; cell < count_cells(s); cell++) {
-            int from = locate(s, window, cell);
-            for (int c = 0; c < s->channels; c++, kernel += a->filters)
-                for (int f = 0; from >= 0 && f < a->filters; f++) y[f] += x[from + c] * kernel[f];
-        }
-        for (int f = 0; f < a->filters; f++)
-            y[f] = activate(a->activation, y[f] + (bias ? bias[f] : 0));
-    }
+    const int channels = s->channels / a->groups, filters = a->filters / a->groups;
+    if (!images || !kernel || !windows) return;
+    for (int window = 0; window < count_windows(s); window++)
+        for (int cell = 0; cell < count_cells(s); cell++)
+            for (int c = 0, from = locate(s, window, cell); from >= 0 && c < s->channels; c++) {
+                const int first = c / channels * filters;
+                double *x = images + from + c, *y = windows + (size_t)window * a->filters + first;
+                double *k = kernel + (size_t)(cell * channels + c % channels) * a->filters + first;
+                for (int f = 0; result == IMAGES && f < filters; f++) *x += k[f] * y[f];
+                for (int f = 0; result == KERNEL && f < filters; f++) k[f] += *x * y[f];
+                for (int f = 0; result == WINDOWS && f < filters; f++) y[f] += *x * k[f];
+            }
+}
+
+static int count_on_side(const weir_conv_args *a, bool of_images) {
+    return of_images ? count_inputs(&a->shape) : count_windows(&a->shape) * a->filters;
+}
+
+static void conv(const reference_model *m, const weir_conv_args *a) {
+    const int width = a->transposed ? a->shape.channels : a->filters;
+    double *x = at(m, a->x), *bias = at(m, a->bias), *y = at(m, a->y);
+    clear(y, count_on_side(a, a->transposed));
+    if (a->transposed)
+        convolve(a, IMAGES, y, at(m, a->kernel), x);
+    else
+        convolve(a, WINDOWS, x, at(m, a->kernel), y);
+    for (int i = 0; i < count_on_side(a, a->transposed); i++)
+        y[i] = activate(a->activation, y[i] + (bias ? bias[i % width] : 0));
 }
 
 static void conv_backward(const reference_model *m, const weir_conv_args *a) {
-    const weir_sliding *s = &a->shape;
-    const double *x = at(m, a->x), *y = at(m, a->y), *kernel = at(m, a->kernel);
+    const int width = a->transposed ? a->shape.channels : a->filters;
+    double *x = at(m, a->x), *y = at(m, a->y), *kernel = at(m, a->kernel), *dy = at(m, a->dy);
     double *dx = at(m, a->dx), *dkernel = at(m, a->dkernel), *dbias = at(m, a->dbias);
-    double *dy = at(m, a->dy);
-    clear(dx, count_inputs(s));
+    clear(dx, count_on_side(a, !a->transposed));
     if (!a->accumulates)
-        clear(dkernel, count_cells(s) * s->channels * a->filters), clear(dbias, a->filters);
-    for (int i = 0; i < count_windows(s) * a->filters; i++) {
+        clear(dkernel, count_cells(&a->shape) * a->shape.channels / a->groups * a->filters),
+            clear(dbias, width);
+    for (int i = 0; i < count_on_side(a, a->transposed); i++) {
         if (a->activation) dy[i] *= slope(a->activation, y[i]);
-        if (dbias) dbias[i % a->filters] += dy[i];
+        if (dbias) dbias[i % width] += dy[i];
     }
-    for (int window = 0; window < count_windows(s); window++, dy += a->filters)
-        for (int cell = 0; cell < count_cells(s); cell++) {
-            int from = locate(s, window, cell);
-            for (int c = 0; from >= 0 && c < s->channels; c++) {
-                int first = (cell * s->channels + c) * a->filters;
-                for (int f = 0; dkernel && f < a->filters; f++)
-                    dkernel[first + f] += x[from + c] * dy[f];
-                for (int f = 0; dx && f < a->filters; f++)
-                    dx[from + c] += kernel[first + f] * dy[f];
-            }
-        }
+    if (a->transposed) {
+        convolve(a, KERNEL, dy, dkernel, x);
+        convolve(a, WINDOWS, dy, kernel, dx);
+    } else {
+        convolve(a, KERNEL, x, dkernel, dy);
+        convolve(a, IMAGES, dx, kernel, dy);
+    }
 }
 
 static int count_cells_inside(const weir_sliding *s, int window) {
@@ -191,6 +210,7 @@ static int count_cells_inside(const weir_sliding *s, int window) {
 static void pool(const reference_model *m, const weir_pool_args *a) {
     const weir_sliding *s = &a->shape;
     uint8_t *choices = reference_bytes(m, a->choices);
+    const size_t bytes = weir_choice_bytes(s);
     for (int i = 0; i < count_windows(s) * s->channels; i++) {
         int window = i / s->channels, choice = -1;
         double sum = 0, most = 0;
@@ -201,7 +221,7 @@ static void pool(const reference_model *m, const weir_pool_args *a) {
             sum += value;
             if (choice < 0 || value > most || isnan(value)) most = value, choice = cell;
         }
-        if (choices) choices[i] = (uint8_t)choice;
+        if (choices) memcpy(choices + i * bytes, &choice, bytes);
         double y = a->pooling == WEIR_POOLING_MAX ? most : sum / count_cells_inside(s, window);
         at(m, a->y)[i] = activate(a->activation, y);
     }
@@ -210,13 +230,16 @@ static void pool(const reference_model *m, const weir_pool_args *a) {
 static void pool_backward(const reference_model *m, const weir_pool_args *a) {
     const weir_sliding *s = &a->shape;
     const uint8_t *choices = reference_bytes(m, a->choices);
+    const size_t bytes = weir_choice_bytes(s);
     clear(at(m, a->dx), count_inputs(s));
     for (int i = 0; i < count_windows(s) * s->channels; i++) {
         int window = i / s->channels;
         double dy = at(m, a->dy)[i], *dx = at(m, a->dx) + i % s->channels;
         if (a->activation) dy *= slope(a->activation, at(m, a->y)[i]);
         if (a->pooling == WEIR_POOLING_MAX) {
-            dx[locate(s, window, choices[i])] += dy;
+            int choice = 0;
+            memcpy(&choice, choices + i * bytes, bytes);
+            dx[locate(s, window, choice)] += dy;
             continue;
         }
         dy /= count_cells_inside(s, window);

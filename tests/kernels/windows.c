@@ -1,20 +1,29 @@
 #include "tests/kernels/windows.h"
 
-static int count_outputs(int size, int window, window_spec spec, int *pad) {
-    int total = spec.padding == VALID     ? 0
-                : spec.padding == CENTRED ? window / 2 * 2
-                : spec.padding == FULL
-                    ? 2 * (window - 1)
-                    : WEIR_MAX(0, (size - 1) / spec.stride * spec.stride + window - size);
-    *pad = total / 2;
-    return (size + total - window) / spec.stride + 1;
+static int count_outputs(int size, int span, int stride, window_padding padding, int *pad) {
+    const int totals[] = {[SAME] = WEIR_MAX(0, (size - 1) / stride * stride + span - size),
+                          [CENTRED] = span / 2 * 2,
+                          [FULL] = 2 * (span - 1),
+                          [CAUSAL] = span - 1};
+    *pad = padding == CAUSAL ? totals[padding] : totals[padding] / 2;
+    return (size + totals[padding] - span) / stride + 1;
 }
 
 weir_sliding window_slide(image_spec image, window_spec window) {
-    weir_sliding s = {image.rows,    image.height, image.width,  image.channels,
-                      window.height, window.width, window.stride};
-    s.out_height = count_outputs(s.height, window.height, window, &s.pad_top);
-    s.out_width = count_outputs(s.width, window.width, window, &s.pad_left);
+    weir_sliding s = {image.rows,
+                      image.height,
+                      image.width,
+                      image.channels,
+                      window.height,
+                      window.width,
+                      window.stride,
+                      window.stride_across ? window.stride_across : window.stride,
+                      .dilation_down = WEIR_MAX(1, window.dilation_down),
+                      .dilation_across = WEIR_MAX(1, window.dilation_across)};
+    s.out_height =
+        count_outputs(s.height, weir_window_rows(&s), s.stride_down, window.padding, &s.pad_top);
+    s.out_width = count_outputs(s.width, weir_window_columns(&s), s.stride_across, window.padding,
+                                &s.pad_left);
     return s;
 }
 
@@ -29,14 +38,28 @@ static int64_t count_windows(const weir_sliding *s) {
 static int count_cells(const weir_sliding *s) { return s->window_height * s->window_width; }
 
 static int64_t count_weights(const weir_conv_args *c) {
-    return (int64_t)count_cells(&c->shape) * c->shape.channels * c->filters;
+    return (int64_t)count_cells(&c->shape) * c->shape.channels / c->groups * c->filters;
+}
+
+static int64_t count_x(const weir_conv_args *c) {
+    return c->transposed ? count_windows(&c->shape) * c->filters : count_inputs(&c->shape);
+}
+
+static int64_t count_y(const weir_conv_args *c) {
+    return c->transposed ? count_inputs(&c->shape) : count_windows(&c->shape) * c->filters;
+}
+
+static int count_biases(const weir_conv_args *c) {
+    return c->transposed ? c->shape.channels : c->filters;
 }
 
 static void start(rig *r, const char *name, weir_sliding s, int filters, int variant) {
-    rig_start(r, variant % 4 == 3 ? RIG_MODELS : 1,
-              "%s of %dx%dx%dx%d by %dx%dx%d, stride %d, padding %d and %d, variant %d", name,
-              s.rows, s.height, s.width, s.channels, s.window_height, s.window_width, filters,
-              s.stride, s.pad_top, s.pad_left, variant);
+    rig_start(
+        r, variant % 4 == 3 ? RIG_MODELS : 1,
+        "%s of %dx%dx%dx%d by %dx%dx%d, stride %dx%d, dilation %dx%d, padding %dx%d, variant %d",
+        name, s.rows, s.height, s.width, s.channels, s.window_height, s.window_width, filters,
+        s.stride_down, s.stride_across, s.dilation_down, s.dilation_across, s.pad_top, s.pad_left,
+        variant);
 }
 
 static float *draw_outputs(rig *r, int64_t count, weir_activation activation) {
@@ -47,21 +70,22 @@ static float *draw_outputs(rig *r, int64_t count, weir_activation activation) {
 }
 
 weir_conv_args window_conv(rig *r, conv_spec spec, weir_activation activation, bool with_bias) {
-    weir_conv_args c = {window_slide(spec.image, spec.window), spec.filters, activation};
-    c.x = rig_input(r, "x", count_inputs(&c.shape), -1, 1);
+    weir_conv_args c = {window_slide(spec.image, spec.window), spec.filters, activation,
+                        .groups = WEIR_MAX(1, spec.groups), .transposed = spec.transposed};
+    c.x = rig_input(r, "x", count_x(&c), -1, 1);
     c.kernel = rig_input(r, "kernel", count_weights(&c), -1, 1);
-    if (with_bias) c.bias = rig_input(r, "bias", c.filters, -1, 1);
-    c.y = rig_output(r, "y", count_windows(&c.shape) * c.filters);
+    if (with_bias) c.bias = rig_input(r, "bias", count_biases(&c), -1, 1);
+    c.y = rig_output(r, "y", count_y(&c));
     return c;
 }
 
 weir_conv_args window_conv_gradients(rig *r, weir_conv_args c, bool with_dx) {
-    c.y = draw_outputs(r, count_windows(&c.shape) * c.filters, c.activation);
-    c.dy = rig_input(r, "dy", count_windows(&c.shape) * c.filters, -1, 1);
+    c.y = draw_outputs(r, count_y(&c), c.activation);
+    c.dy = rig_input(r, "dy", count_y(&c), -1, 1);
     rig_leave_unchecked(r, c.dy);
-    if (with_dx) c.dx = rig_output(r, "dx", count_inputs(&c.shape));
+    if (with_dx) c.dx = rig_output(r, "dx", count_x(&c));
     c.dkernel = rig_sum(r, "dkernel", count_weights(&c), c.accumulates);
-    if (c.bias) c.dbias = rig_sum(r, "dbias", c.filters, c.accumulates);
+    if (c.bias) c.dbias = rig_sum(r, "dbias", count_biases(&c), c.accumulates);
     return c;
 }
 
@@ -72,7 +96,7 @@ void window_check_conv(rig *r, conv_spec spec, int variant) {
     start(r, "convolution", s, spec.filters, variant);
     weir_conv_args c = window_conv(r, spec, activation, with_bias);
     rig_add(r, (weir_op){WEIR_OP_CONV, .conv = c});
-    rig_check(r, 1, rig_for_sums_of(count_cells(&s) * s.channels));
+    rig_check(r, 1, rig_for_sums_of(count_cells(&s) * (spec.transposed ? c.filters : s.channels)));
 
     start(r, "backward convolution", s, spec.filters, variant);
     c = window_conv(r, spec, activation, with_bias);
@@ -80,7 +104,9 @@ void window_check_conv(rig *r, conv_spec spec, int variant) {
     c = window_conv_gradients(r, c, variant % 11 != 6);
     if (variant % 13 == 5) c.dkernel = NULL;
     rig_add(r, (weir_op){WEIR_OP_CONV, .backward = true, .conv = c});
-    rig_check(r, 1, rig_for_sums_of(WEIR_MAX((int)count_windows(&s), count_cells(&s) * c.filters)));
+    rig_check(r, 1,
+              rig_for_sums_of(WEIR_MAX((int)(count_y(&c) / count_biases(&c)),
+                                       count_cells(&s) * count_biases(&c))));
 }
 
 /* A place in the window at `position` that is not padding. */
@@ -91,15 +117,18 @@ static int draw_inside(rig *r, int64_t position, int stride, int pad, int window
 }
 
 static uint8_t *draw_choices(rig *r, const weir_sliding *s) {
-    uint8_t *choices = rig_bytes(r, "choices", count_windows(s) * s->channels);
+    const int bytes = weir_choice_bytes(s);
+    uint8_t *choices = rig_bytes(r, "choices", count_windows(s) * s->channels * bytes);
     for (int model = 0; model < r->models; model++)
         for (int64_t i = 0; i < count_windows(s) * s->channels; i++) {
             int64_t window = i / s->channels;
-            int down = draw_inside(r, window / s->out_width % s->out_height, s->stride, s->pad_top,
-                                   s->window_height, s->height);
-            int across = draw_inside(r, window % s->out_width, s->stride, s->pad_left,
+            int down = draw_inside(r, window / s->out_width % s->out_height, s->stride_down,
+                                   s->pad_top, s->window_height, s->height);
+            int across = draw_inside(r, window % s->out_width, s->stride_across, s->pad_left,
                                      s->window_width, s->width);
-            rig_set_byte(r, model, choices, i, (uint8_t)(down * s->window_width + across));
+            for (int byte = 0; byte < bytes; byte++)
+                rig_set_byte(r, model, choices, i * bytes + byte,
+                             (uint8_t)((down * s->window_width + across) >> 8 * byte));
         }
     return choices;
 }
@@ -125,7 +154,7 @@ void window_check_pool(rig *r, image_spec image, window_spec window, int variant
     if (variant % 4 < 2) rig_coarsen(r, p.x, count_inputs(&s), 1, -2);
     p.y = rig_output(r, "y", count);
     if (p.pooling == WEIR_POOLING_MAX && variant % 7 != 4)
-        p.choices = rig_bytes(r, "choices", count);
+        p.choices = rig_bytes(r, "choices", count * weir_choice_bytes(&s));
     rig_add(r, (weir_op){WEIR_OP_POOL, .pool = p});
     rig_check(r, 1, rig_for_sums_of(count_cells(&s)));
 

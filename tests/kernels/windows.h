@@ -9,6 +9,7 @@ typedef enum window_padding {
     SAME,    /* As in Keras: the odd cell goes below and to the right. */
     CENTRED, /* Half a window all round, as in torchvision. */
     FULL,    /* Every window that touches the image. */
+    CAUSAL,  /* All of it above and to the left. */
 } window_padding;
 
 typedef struct image_spec {
@@ -18,12 +19,16 @@ typedef struct image_spec {
 typedef struct window_spec {
     int height, width, stride;
     window_padding padding;
+    int stride_across;                  /* 0 for the same as down. */
+    int dilation_down, dilation_across; /* 0 for none. */
 } window_spec;
 
 typedef struct conv_spec {
     image_spec image;
     window_spec window;
     int filters;
+    int groups;      /* 0 for one. */
+    bool transposed; /* Then the image is the output. */
 } conv_spec;
 
 weir_sliding window_slide(image_spec image, window_spec window);

@@ -30,9 +30,9 @@ INLINE weir_span rows_of(const weir_cpu_task *task, weir_task_part part, int ima
 
 /* The rows of windows that cover any of these rows of one image. */
 INLINE weir_span windows_over(const weir_sliding *s, weir_span rows) {
-    int64_t above = WEIR_MAX(0, rows.first + s->pad_top - s->window_height + 1);
-    return (weir_span){(above + s->stride - 1) / s->stride,
-                       WEIR_MIN(s->out_height, (rows.end - 1 + s->pad_top) / s->stride + 1)};
+    int64_t above = WEIR_MAX(0, rows.first + s->pad_top - weir_window_rows(s) + 1);
+    return (weir_span){(above + s->stride_down - 1) / s->stride_down,
+                       WEIR_MIN(s->out_height, (rows.end - 1 + s->pad_top) / s->stride_down + 1)};
 }
 
 INLINE int64_t image_row_floats(const weir_sliding *s) { return (int64_t)s->width * s->channels; }

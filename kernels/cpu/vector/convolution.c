@@ -33,14 +33,15 @@ static void add_sum(weir_cpu_planner *p, const weir_conv_args *conv, float *to, 
 }
 
 static bool suits_direct(const weir_conv_args *conv) {
-    return weir_kernel_floats(conv) <= SMALL_KERNEL_FLOATS &&
+    return weir_has_whole_runs(conv) && weir_kernel_floats(conv) <= SMALL_KERNEL_FLOATS &&
            conv->shape.out_width >= DIRECT_LEAST_WIDTH;
 }
 
 /* A row of under three windows would waste most of its one quad. */
 static bool suits_winograd(const weir_conv_args *conv) {
     const weir_sliding *s = &conv->shape;
-    return s->window_width == WEIR_WINOGRAD_TAPS && s->stride == 1 && s->out_width >= 3 &&
+    return weir_has_whole_runs(conv) && s->window_width == WEIR_WINOGRAD_TAPS &&
+           s->stride_down == 1 && s->stride_across == 1 && s->out_width >= 3 &&
            WEIR_MIN(s->channels, conv->filters) >= WINOGRAD_LEAST_CHANNELS;
 }
 
@@ -49,15 +50,27 @@ static void add_winograd(weir_cpu_planner *p, weir_cpu_kernel *kernel, const wei
 }
 
 static void add_window_by_window(weir_cpu_planner *p, const weir_conv_args *conv) {
-    const weir_conv_task t = {*conv, .band_rows = DIRECT_BAND_ROWS};
+    const weir_conv_task t = {*conv,
+                              .band_rows = WEIR_MIN(DIRECT_BAND_ROWS, conv->shape.out_height)};
     if (suits_direct(conv))
         add(p, weir_run_conv_direct, &t, weir_direct_room_for(&t).floats);
     else
         add(p, weir_run_conv_patches, &t, WEIR_BLOCK_FLOATS);
 }
 
+static void add_forward(weir_cpu_planner *p, const weir_conv_args *conv) {
+    if (suits_winograd(conv))
+        add_winograd(p, weir_run_conv_winograd, conv);
+    else
+        add_window_by_window(p, conv);
+}
+
 static void add_dkernel(weir_cpu_planner *p, const weir_conv_args *conv) {
     const weir_sliding *s = &conv->shape;
+    if (suits_winograd(conv)) {
+        add_winograd(p, weir_run_conv_dkernel_winograd, conv);
+        return;
+    }
     if (!suits_direct(conv) || s->out_height * s->out_width < DIRECT_LEAST_WINDOWS) {
         add(p, weir_run_conv_dkernel_patches, &(weir_conv_task){*conv}, WEIR_BLOCK_FLOATS);
         return;
@@ -70,24 +83,51 @@ static void add_dkernel(weir_cpu_planner *p, const weir_conv_args *conv) {
     add_sum(p, conv, conv->dkernel, room.kernel, weir_kernel_floats(conv));
 }
 
-static bool is_pointwise(const weir_sliding *s) {
-    return s->window_height * s->window_width == 1 && s->out_height == s->height &&
-           s->out_width == s->width;
+static bool is_pointwise(const weir_conv_args *conv) {
+    const weir_sliding *s = &conv->shape;
+    return s->window_height * s->window_width == 1 && s->stride_down == 1 &&
+           s->stride_across == 1 && s->out_height == s->height && s->out_width == s->width &&
+           conv->groups == 1;
 }
 
-static void add_backward(weir_cpu_planner *p, const weir_conv_args *conv) {
-    const weir_conv_task t = {*conv};
-    if (conv->activation || conv->dbias) add(p, weir_run_conv_slope, &t, conv->filters);
+/* It adds the bias and applies the activation, for the sake of transposed convolutions. */
+static void add_dx(weir_cpu_planner *p, const weir_conv_args *conv) {
+    if (suits_winograd(conv))
+        add_winograd(p, weir_run_conv_dx_winograd, conv);
+    else
+        add(p, is_pointwise(conv) ? weir_run_conv_dx_pointwise : weir_run_conv_dx,
+            &(weir_conv_task){*conv}, WEIR_BLOCK_FLOATS);
+}
+
+static void add_slope(weir_cpu_planner *p, const weir_conv_args *conv) {
+    if (conv->activation || conv->dbias)
+        add(p, weir_run_conv_slope, &(weir_conv_task){*conv}, conv->filters);
     add_sum(p, conv, conv->dbias, 0, conv->filters);
-    if (suits_winograd(conv)) {
-        if (conv->dkernel) add_winograd(p, weir_run_conv_dkernel_winograd, conv);
-        if (conv->dx) add_winograd(p, weir_run_conv_dx_winograd, conv);
+}
+
+static void add_backward(weir_cpu_planner *p, weir_conv_args conv) {
+    add_slope(p, &conv);
+    conv.bias = NULL, conv.activation = WEIR_ACTIVATION_NONE;
+    if (conv.dkernel) add_dkernel(p, &conv);
+    if (conv.dx) add_dx(p, &conv);
+}
+
+/* The tasks of an ordinary convolution, with the two sides changing places. */
+static void add_transposed(weir_cpu_planner *p, const weir_conv_args *conv, bool backward) {
+    weir_conv_args plain = *conv, output = *conv;
+    plain.dy = (float *)conv->x;
+    if (!backward) {
+        plain.dx = conv->y;
+        add_dx(p, &plain);
         return;
     }
-    if (conv->dkernel) add_dkernel(p, conv);
-    if (conv->dx)
-        add(p, is_pointwise(&conv->shape) ? weir_run_conv_dx_pointwise : weir_run_conv_dx, &t,
-            WEIR_BLOCK_FLOATS);
+    output.shape.out_height = conv->shape.height, output.shape.out_width = conv->shape.width;
+    output.filters = conv->shape.channels;
+    add_slope(p, &output);
+    plain.x = conv->dy, plain.y = conv->dx;
+    plain.bias = NULL, plain.activation = WEIR_ACTIVATION_NONE;
+    if (conv->dkernel) add_dkernel(p, &plain);
+    if (conv->dx) add_forward(p, &plain);
 }
 
 /* Whether the next operation is a pooling, and alone in reading the convolution. */
@@ -100,7 +140,7 @@ static bool is_pooled(const weir_op *op) {
  * convolution is not Winograd's, whose rounding would break the ties among equal windows. */
 static void add_pooled(weir_cpu_planner *p, const weir_conv_args *conv, const weir_op *pool) {
     const weir_conv_task t = {*conv, pool->pool, true, 1};
-    if (suits_direct(conv) && t.pool.shape.window_height <= t.pool.shape.stride) {
+    if (suits_direct(conv) && t.pool.shape.window_height <= t.pool.shape.stride_down) {
         p->took_next = WEIR_FUSION_AT_ONCE;
         add(p, weir_run_conv_pooled, &t, weir_direct_room_for(&t).floats);
         return;
@@ -111,19 +151,19 @@ static void add_pooled(weir_cpu_planner *p, const weir_conv_args *conv, const we
 }
 
 void PLAN(conv)(weir_cpu_planner *p, const weir_op *op) {
-    if (op->backward)
-        add_backward(p, &op->conv);
+    if (op->conv.transposed)
+        add_transposed(p, &op->conv, op->backward);
+    else if (op->backward)
+        add_backward(p, op->conv);
     else if (is_pooled(op))
         add_pooled(p, &op->conv, op + 1);
-    else if (suits_winograd(&op->conv))
-        add_winograd(p, weir_run_conv_winograd, &op->conv);
     else
-        add_window_by_window(p, &op->conv);
+        add_forward(p, &op->conv);
 }
 
 static int sparse_band_rows(const weir_sliding *conv, const weir_sliding *pool) {
     int64_t fitting =
-        SPARSE_BAND_FLOATS / (weir_padded_row_floats(conv) * conv->stride * pool->stride);
+        SPARSE_BAND_FLOATS / (weir_padded_row_floats(conv) * conv->stride_down * pool->stride_down);
     int64_t rows = WEIR_MIN(fitting, SPARSE_MOST_WINDOWS / pool->out_width);
     rows = WEIR_MAX(rows, weir_divide_up(SPARSE_LEAST_WINDOWS, pool->out_width));
     return (int)WEIR_MIN(rows, pool->out_height);
@@ -134,7 +174,8 @@ static bool add_sparse(weir_cpu_planner *p, const weir_conv_args *conv,
                        const weir_pool_args *pool) {
     const weir_sliding *s = &pool->shape;
     const weir_conv_task t = {*conv, *pool, true, sparse_band_rows(&conv->shape, s)};
-    if (pool->pooling != WEIR_POOLING_MAX || weir_kernel_floats(conv) > SPARSE_KERNEL_FLOATS ||
+    if (pool->pooling != WEIR_POOLING_MAX || weir_choice_bytes(s) > 1 || conv->transposed ||
+        !weir_has_whole_runs(conv) || weir_kernel_floats(conv) > SPARSE_KERNEL_FLOATS ||
         s->out_height * weir_sparse_row_floats(s) > (int64_t)s->height * s->width * s->channels ||
         weir_band_floats(&t, t.band_rows) > INT32_MAX)
         return false;

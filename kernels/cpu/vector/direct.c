@@ -28,7 +28,7 @@ static weir_matrix input_under(const weir_conv_args *conv, int64_t image, int64_
                                float *band) {
     const weir_sliding *s = &conv->shape;
     const float *x = conv->x + image * s->height * image_row_floats(s);
-    const int64_t top = first * s->stride - s->pad_top;
+    const int64_t top = first * s->stride_down - s->pad_top;
     if (!is_padded(s)) return (weir_matrix){x + top * image_row_floats(s), image_row_floats(s), 1};
     band_fill(band, s, x, top, weir_rows_under(s, rows));
     return (weir_matrix){band, weir_padded_row_floats(s), 1};
@@ -46,8 +46,8 @@ static void convolve(const weir_conv_args *conv, const float *packed, weir_matri
         panel.bias = conv->bias ? conv->bias + filter : NULL;
         if (fused) panel.activation = conv->activation;
         for (int64_t row = 0; row < rows; row++) {
-            panel.a = (weir_matrix){input.at + row * s->stride * input.row_step,
-                                    (int64_t)s->stride * s->channels, 1};
+            panel.a = (weir_matrix){input.at + row * s->stride_down * input.row_step,
+                                    (int64_t)s->stride_across * s->channels, 1};
             panel.c = y + row * s->out_width * conv->filters + filter;
             weir_panel_multiply_runs(&panel, s->window_height, input.row_step);
         }
@@ -90,10 +90,10 @@ static void add_dkernel(const weir_conv_args *conv, weir_matrix input, const flo
         panel.depth = width;
         panel.accumulates = true;
         for (int64_t run = 0; run < s->window_height; run++) {
-            panel.a =
-                (weir_matrix){input.at + run * input.row_step, 1, (int64_t)s->stride * s->channels};
+            panel.a = (weir_matrix){input.at + run * input.row_step, 1,
+                                    (int64_t)s->stride_across * s->channels};
             panel.c = dkernel + run * panel.rows * conv->filters + filter;
-            weir_panel_multiply_runs(&panel, rows, s->stride * input.row_step);
+            weir_panel_multiply_runs(&panel, rows, s->stride_down * input.row_step);
         }
     }
 }
@@ -112,7 +112,7 @@ bool weir_run_conv_dkernel_direct(const weir_cpu_task *task, weir_task_part part
         rows = WEIR_MIN(t->band_rows, WEIR_MIN(share.end - row, s->out_height - first));
         weir_matrix input = input_under(conv, image, first, (int)rows, part.room + room.band);
         for (int64_t left = 0; left < s->out_width; left += WEIR_PANEL_DEPTH)
-            add_dkernel(conv, weir_matrix_from(input, 0, left * s->stride * s->channels),
+            add_dkernel(conv, weir_matrix_from(input, 0, left * s->stride_across * s->channels),
                         conv->dy + (row * s->out_width + left) * conv->filters, (int)rows,
                         (int)WEIR_MIN(WEIR_PANEL_DEPTH, s->out_width - left),
                         part.room + room.kernel, part.scratch->panel);

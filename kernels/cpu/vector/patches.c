@@ -1,6 +1,6 @@
 /* Convolution as a product with the matrix whose rows are the patches. That matrix exists only a
  * block at a time, in the cache. This way suits any shape, and the copying costs little beside the
- * product once there are many filters. */
+ * product once there are many filters. Each group of the filters has a product of its own. */
 #include "kernels/cpu/vector/band.h"
 
 /* Some patches by some of their floats. The step is no power of two, which would crowd a column
@@ -56,12 +56,12 @@ INLINE void exchange(const weir_sliding *s, block b, float *images, bool fills, 
     const weir_span runs = {b.depth.first / run_floats, weir_divide_up(b.depth.end, run_floats)};
     for (int64_t row = b.patches.first / s->out_width; row * s->out_width < b.patches.end; row++) {
         const int64_t image_top = row / s->out_height * s->height, first = row * s->out_width;
-        const int64_t top = image_top + row % s->out_height * s->stride - s->pad_top;
+        const int64_t top = image_top + row % s->out_height * s->stride_down - s->pad_top;
         const weir_span rows = span_within(owned, image_top, image_top + s->height);
         const weir_span patches = span_within(b.patches, first, first + s->out_width);
         patch p = {span_within(runs, rows.first - top, rows.end - top)};
         for (int64_t i = patches.first; i < patches.end; i++, b.at += b.step) {
-            const int64_t left = ((i - first) * s->stride - s->pad_left) * s->channels;
+            const int64_t left = ((i - first) * s->stride_across - s->pad_left) * s->channels;
             p.floats = span_within((weir_span){0, run_floats}, -left, row_floats - left);
             p.corner = top * row_floats + left;
             if (fills &&
@@ -72,13 +72,68 @@ INLINE void exchange(const weir_sliding *s, block b, float *images, bool fills, 
     }
 }
 
-static void fill_block(const weir_conv_args *conv, const block *b) {
+/* Exchanges `count` floats of each of some patches in a row, with the cells that lie `left` columns
+ * beside those patches' corners in `line`. That is NULL if it is padding, or another part's. */
+INLINE void exchange_cell(const weir_sliding *s, block b, float *line, int64_t left, int count,
+                          bool fills) {
+    for (int64_t i = b.patches.first; i < b.patches.end; i++, b.at += b.step) {
+        const int64_t column = i * s->stride_across + left;
+        float *cell = line && column >= 0 && column < s->width ? line + column * s->channels : NULL;
+        if (fills)
+            EACH_VECTOR(0, count,
+                        vec_store(b.at + at, cell ? vec_load(cell + at, lanes) : (vec){0}, lanes));
+        else if (cell)
+            floats_add(cell, b.at, count);
+    }
+}
+
+/* As `exchange`, for patches whose cells lie apart and give only so many `channels` each. */
+INLINE void exchange_cells(const weir_sliding *s, int channels, block b, float *images, bool fills,
+                           weir_span owned) {
+    for (int64_t row = b.patches.first / s->out_width; row * s->out_width < b.patches.end; row++) {
+        const int64_t image_top = row / s->out_height * s->height, first = row * s->out_width;
+        const int64_t top = image_top + row % s->out_height * s->stride_down - s->pad_top;
+        const weir_span rows = span_within(owned, image_top, image_top + s->height);
+        block some = b;
+        some.patches = span_within((weir_span){0, s->out_width}, b.patches.first - first,
+                                   b.patches.end - first);
+        some.at += (first + some.patches.first - b.patches.first) * b.step;
+        for (int done = (int)b.depth.first, count; done < b.depth.end; done += count) {
+            const int cell = done / channels, channel = done % channels;
+            const int64_t line = top + (int64_t)(cell / s->window_width) * s->dilation_down;
+            const bool inside = line >= rows.first && line < rows.end;
+            count = WEIR_MIN(channels - channel, (int)b.depth.end - done);
+            exchange_cell(s, some, inside ? images + line * image_row_floats(s) + channel : NULL,
+                          cell % s->window_width * s->dilation_across - s->pad_left, count, fills);
+            some.at += count;
+        }
+    }
+}
+
+INLINE void exchange_group(const weir_conv_args *conv, int64_t group, const block *b, float *images,
+                           bool fills, weir_span owned) {
     const weir_sliding s = conv->shape;
-    exchange(&s, *b, (float *)conv->x, true, (weir_span){0, (int64_t)s.rows * s.height});
+    const int channels = s.channels / conv->groups;
+    if (weir_has_whole_runs(conv))
+        exchange(&s, *b, images, fills, owned);
+    else
+        exchange_cells(&s, channels, *b, images + group * channels, fills, owned);
+}
+
+static void fill_block(const weir_conv_args *conv, int64_t group, const block *b) {
+    exchange_group(conv, group, b, (float *)conv->x, true,
+                   (weir_span){0, (int64_t)conv->shape.rows * conv->shape.height});
 }
 
 static weir_span whole_depth(const weir_conv_args *conv) {
-    return (weir_span){0, weir_patch_floats(&conv->shape)};
+    return (weir_span){0, weir_patch_floats(&conv->shape) / conv->groups};
+}
+
+static int group_filters(const weir_conv_args *conv) { return conv->filters / conv->groups; }
+
+/* Where a group's columns begin in a row of the kernel, of y, or of their gradients. */
+static int64_t place_of(const weir_conv_args *conv, int64_t row, int64_t group) {
+    return row * conv->filters + group * group_filters(conv);
 }
 
 static weir_span patches_of(const weir_cpu_task *task, weir_task_part part) {
@@ -88,51 +143,63 @@ static weir_span patches_of(const weir_cpu_task *task, weir_task_part part) {
 bool weir_run_conv_patches(const weir_cpu_task *task, weir_task_part part) {
     const weir_conv_args *conv = &task->conv.conv;
     const weir_span patches = patches_of(task, part), depth = whole_depth(conv);
-    for (block b = {.at = part.room}; next_block(&b, patches, depth);) {
-        weir_product p = {span_length(b.patches),
-                          conv->filters,
-                          span_length(b.depth),
-                          .a = {b.at, b.step, 1},
-                          .b = {conv->kernel + b.depth.first * conv->filters, conv->filters, 1},
-                          .c = conv->y + b.patches.first * conv->filters,
-                          .c_row_step = conv->filters,
-                          .accumulates = b.depth.first > 0};
-        if (b.depth.end == depth.end) p.bias = conv->bias, p.activation = conv->activation;
-        fill_block(conv, &b);
-        weir_product_multiply(&p, part.scratch->panel);
-    }
+    for (block b = {.at = part.room}; next_block(&b, patches, depth);)
+        for (int group = 0; group < conv->groups; group++) {
+            weir_product p = {
+                span_length(b.patches),
+                group_filters(conv),
+                span_length(b.depth),
+                .a = {b.at, b.step, 1},
+                .b = {conv->kernel + place_of(conv, b.depth.first, group), conv->filters, 1},
+                .c = conv->y + place_of(conv, b.patches.first, group),
+                .c_row_step = conv->filters,
+                .accumulates = b.depth.first > 0};
+            if (b.depth.end == depth.end) {
+                p.bias = conv->bias ? conv->bias + place_of(conv, 0, group) : NULL;
+                p.activation = conv->activation;
+            }
+            fill_block(conv, group, &b);
+            weir_product_multiply(&p, part.scratch->panel);
+        }
     return true;
 }
 
-/* Each part sums some rows of dkernel over all the patches. */
+/* Each part sums some groups, or else some rows, of dkernel over all the patches. */
 bool weir_run_conv_dkernel_patches(const weir_cpu_task *task, weir_task_part part) {
     const weir_conv_args *conv = &task->conv.conv;
     const weir_span patches = {0, weir_count_windows(&conv->shape)};
-    const weir_span depth = lines_of(task, part, weir_patch_floats(&conv->shape));
-    for (block b = {.at = part.room}; next_block(&b, patches, depth);) {
-        weir_product p = {span_length(b.depth),
-                          conv->filters,
-                          span_length(b.patches),
-                          .a = {b.at, 1, b.step},
-                          .b = {conv->dy + b.patches.first * conv->filters, conv->filters, 1},
-                          .c = conv->dkernel + b.depth.first * conv->filters,
-                          .c_row_step = conv->filters,
-                          .accumulates = conv->accumulates || b.patches.first > 0};
-        fill_block(conv, &b);
-        weir_product_multiply(&p, part.scratch->panel);
-    }
+    weir_span groups = {0, conv->groups}, depth = whole_depth(conv);
+    if (conv->groups >= task->parts)
+        groups = part_rows(task, part, conv->groups);
+    else
+        depth = lines_of(task, part, depth.end);
+    for (block b = {.at = part.room}; next_block(&b, patches, depth);)
+        for (int64_t group = groups.first; group < groups.end; group++) {
+            weir_product p = {
+                span_length(b.depth),
+                group_filters(conv),
+                span_length(b.patches),
+                .a = {b.at, 1, b.step},
+                .b = {conv->dy + place_of(conv, b.patches.first, group), conv->filters, 1},
+                .c = conv->dkernel + place_of(conv, b.depth.first, group),
+                .c_row_step = conv->filters,
+                .accumulates = conv->accumulates || b.patches.first > 0};
+            fill_block(conv, group, &b);
+            weir_product_multiply(&p, part.scratch->panel);
+        }
     return true;
 }
 
 /* The gradient of a block's patches. */
-static weir_product dx_product(const weir_conv_args *conv, const block *b) {
-    return (weir_product){span_length(b->patches),
-                          span_length(b->depth),
-                          conv->filters,
-                          .a = {conv->dy + b->patches.first * conv->filters, conv->filters, 1},
-                          .b = {conv->kernel + b->depth.first * conv->filters, 1, conv->filters},
-                          .c = b->at,
-                          .c_row_step = b->step};
+static weir_product dx_product(const weir_conv_args *conv, int group, const block *b) {
+    return (weir_product){
+        span_length(b->patches),
+        span_length(b->depth),
+        group_filters(conv),
+        .a = {conv->dy + place_of(conv, b->patches.first, group), conv->filters, 1},
+        .b = {conv->kernel + place_of(conv, b->depth.first, group), 1, conv->filters},
+        .c = b->at,
+        .c_row_step = b->step};
 }
 
 /* Where each patch is one cell of the image, its gradient is that cell's. */
@@ -140,9 +207,11 @@ bool weir_run_conv_dx_pointwise(const weir_cpu_task *task, weir_task_part part) 
     const weir_conv_args *conv = &task->conv.conv;
     const weir_span patches = patches_of(task, part);
     for (block b = {0}; next_block(&b, patches, whole_depth(conv));) {
-        weir_product p = dx_product(conv, &b);
+        weir_product p = dx_product(conv, 0, &b);
         p.c_row_step = conv->shape.channels;
         p.c = conv->dx + b.patches.first * p.c_row_step + b.depth.first;
+        p.bias = conv->bias ? conv->bias + b.depth.first : NULL;
+        p.activation = conv->activation;
         weir_product_multiply(&p, part.scratch->panel);
     }
     return true;
@@ -157,29 +226,46 @@ static weir_span patches_over(const weir_sliding *s, weir_span rows) {
                        (last * s->out_height + over.end) * s->out_width};
 }
 
+/* The first row of the batch that the patch of this number, or a later one, may cover. */
+static int64_t top_of(const weir_sliding *s, int64_t number) {
+    const int64_t row = number / s->out_width;
+    const int64_t top = row % s->out_height * s->stride_down - s->pad_top;
+    return row / s->out_height * s->height + WEIR_MAX(0, top);
+}
+
+/* `open` is the rows of dx that are being summed. A row is cleared when it is reached and finished
+ * when it is passed, both while it is in the cache. */
+static weir_span move_open_rows(const weir_conv_args *conv, weir_span open, weir_span next) {
+    const weir_sliding *s = &conv->shape;
+    next.end = WEIR_MAX(open.end, next.end);
+    next.first = WEIR_MAX(open.first, WEIR_MIN(next.first, next.end));
+    floats_clear(conv->dx + open.end * image_row_floats(s),
+                 (next.end - open.end) * image_row_floats(s));
+    weir_product_finish(&(weir_product){(int)(next.first - open.first) * s->width, s->channels,
+                                        .activation = conv->activation, .bias = conv->bias,
+                                        .c = conv->dx + open.first * image_row_floats(s),
+                                        .c_row_step = s->channels});
+    return next;
+}
+
 /* Each part owns some rows of dx, so patches that straddle a boundary are computed on both sides.
  */
 bool weir_run_conv_dx(const weir_cpu_task *task, weir_task_part part) {
     const weir_conv_args *conv = &task->conv.conv;
-    const weir_sliding s = conv->shape;
-    const weir_span owned = rows_of(task, part, s.rows, s.height);
+    const weir_sliding *s = &conv->shape;
+    const weir_span owned = rows_of(task, part, s->rows, s->height);
     if (span_length(owned) == 0) return true;
-    const weir_span patches = patches_over(&s, owned);
-    int64_t cleared = owned.first;
+    const weir_span patches = patches_over(s, owned);
+    weir_span open = {owned.first, owned.first};
     for (block b = {.at = part.room}; next_block(&b, patches, whole_depth(conv));) {
-        const weir_product p = dx_product(conv, &b);
-        weir_product_multiply(&p, part.scratch->panel);
-        /* Rows are cleared as they are reached, which leaves them in the cache. */
-        int64_t last = (b.patches.end - 1) / s.out_width;
-        int64_t bottom =
-            last / s.out_height * s.height + weir_rows_under(&s, (int)(last % s.out_height) + 1);
-        int64_t reached = WEIR_MAX(cleared, WEIR_MIN(owned.end, bottom));
-        floats_clear(conv->dx + cleared * image_row_floats(&s),
-                     (reached - cleared) * image_row_floats(&s));
-        cleared = reached;
-        exchange(&s, b, conv->dx, false, owned);
+        const int64_t bottom = top_of(s, b.patches.end - 1) + weir_window_rows(s);
+        open = move_open_rows(conv, open, span_within(owned, top_of(s, b.patches.first), bottom));
+        for (int group = 0; group < conv->groups; group++) {
+            const weir_product p = dx_product(conv, group, &b);
+            weir_product_multiply(&p, part.scratch->panel);
+            exchange_group(conv, group, &b, conv->dx, false, owned);
+        }
     }
-    floats_clear(conv->dx + cleared * image_row_floats(&s),
-                 (owned.end - cleared) * image_row_floats(&s));
+    move_open_rows(conv, open, (weir_span){owned.end, owned.end});
     return true;
 }

@@ -8,12 +8,12 @@ typedef struct window {
 } window;
 
 INLINE weir_span columns_under(const weir_sliding *s, int64_t column) {
-    int64_t left = column * s->stride - s->pad_left;
+    int64_t left = column * s->stride_across - s->pad_left;
     return span_within((weir_span){left, left + s->window_width}, 0, s->width);
 }
 
 INLINE int64_t top_of(const weir_sliding *s, int64_t row) {
-    return row % s->out_height * s->stride - s->pad_top;
+    return row % s->out_height * s->stride_down - s->pad_top;
 }
 
 weir_span weir_pool_rows(const weir_sliding *s, int64_t row) {
@@ -24,6 +24,19 @@ weir_span weir_pool_rows(const weir_sliding *s, int64_t row) {
 INLINE void store_result(const weir_pool_args *p, int64_t to, vec y, int lanes) {
     vec least = vec_all(p->activation == WEIR_ACTIVATION_RELU ? 0 : -INFINITY);
     vec_store(p->y + to, vec_at_least(y, least), lanes);
+}
+
+INLINE void store_choices(const weir_pool_args *p, int64_t to, vec_mask cells, int lanes) {
+    if (weir_choice_bytes(&p->shape) == 1)
+        vec_store_bytes((uint8_t *)p->choices + to, cells, lanes);
+    else
+        vec_store((float *)p->choices + to, (vec)cells, lanes);
+}
+
+INLINE vec_mask load_choices(const weir_pool_args *p, int64_t from, int lanes) {
+    if (weir_choice_bytes(&p->shape) == 1)
+        return vec_load_bytes((const uint8_t *)p->choices + from, lanes);
+    return (vec_mask)vec_load((const float *)p->choices + from, lanes);
 }
 
 /* A mask is a NaN's bits, and vec_at_least keeps the NaN that it is given first. */
@@ -39,8 +52,7 @@ INLINE void take_maximum(const weir_pool_args *p, window w, const float *x, int6
             most = (vec)((vec_mask)vec_at_least(most, value) | vec_is_nan(value));
         }
     store_result(p, to, most, lanes);
-    if (p->choices)
-        vec_store_bytes(p->choices + to, __builtin_convertvector(choice, vec_mask), lanes);
+    if (p->choices) store_choices(p, to, __builtin_convertvector(choice, vec_mask), lanes);
 }
 
 INLINE void take_mean(const weir_pool_args *p, window w, const float *x, int64_t to, int lanes) {
@@ -57,9 +69,10 @@ INLINE void take_mean(const weir_pool_args *p, window w, const float *x, int64_t
 /* Whole windows of two by two are most of all pooling, and too small for loops over their cells. */
 static int64_t pool_squares(weir_pool_args p, int64_t to, const float *x) {
     const weir_sliding *s = &p.shape;
-    const int64_t count = WEIR_MIN(s->out_width, (s->width - 2) / s->stride + 1);
+    const int64_t count = WEIR_MIN(s->out_width, (s->width - 2) / s->stride_across + 1);
     p.shape.window_width = 2; /* As it was, but now a constant. */
-    for (int64_t i = 0; i < count; i++, to += s->channels, x += (int64_t)s->stride * s->channels)
+    for (int64_t i = 0; i < count;
+         i++, to += s->channels, x += (int64_t)s->stride_across * s->channels)
         EACH_VECTOR(0, s->channels, take_maximum(&p, (window){2, 2, 0}, x + at, to + at, lanes));
     return count;
 }
@@ -74,7 +87,7 @@ void weir_pool_row(const weir_pool_args *pool, int64_t row, const float *x) {
                          s->window_width == 2 && s->pad_left == 0 && s->width >= 2;
     for (int64_t i = squares ? pool_squares(p, first, x) : 0; i < s->out_width; i++) {
         const weir_span columns = columns_under(s, i);
-        const int64_t before = columns.first - (i * s->stride - s->pad_left);
+        const int64_t before = columns.first - (i * s->stride_across - s->pad_left);
         const window w = {height, (int)(columns.end - columns.first),
                           (int)(above * s->window_width + before)};
         const float *from = x + columns.first * s->channels;
@@ -101,7 +114,7 @@ static bool run_pool(const weir_cpu_task *task, weir_task_part part) {
 INLINE void spread(const weir_pool_args *p, window w, int64_t from, float *dx, int lanes) {
     const bool is_max = p->pooling == WEIR_POOLING_MAX;
     const vec dy = pool_gradient(p, from, lanes) * (is_max ? 1 : 1 / (float)(w.height * w.width));
-    const vec_mask choice = is_max ? vec_load_bytes(p->choices + from, lanes) : (vec_mask){0};
+    const vec_mask choice = is_max ? load_choices(p, from, lanes) : (vec_mask){0};
     for (int j = 0; j < w.width; j++, dx += p->shape.channels) {
         vec share = is_max ? (vec)((choice == w.first_cell + j) & (vec_mask)dy) : dy;
         vec_store(dx, vec_load(dx, lanes) + share, lanes);
@@ -114,7 +127,7 @@ static void spread_row(weir_pool_args p, int64_t out_row, int64_t in_row, float 
     const int64_t above = in_row - top_of(s, out_row);
     for (int64_t i = 0; i < s->out_width; i++) {
         const weir_span columns = columns_under(s, i);
-        const int64_t before = columns.first - (i * s->stride - s->pad_left);
+        const int64_t before = columns.first - (i * s->stride_across - s->pad_left);
         const window w = {(int)(rows.end - rows.first), (int)(columns.end - columns.first),
                           (int)(above * s->window_width + before)};
         const int64_t from = (out_row * s->out_width + i) * s->channels;

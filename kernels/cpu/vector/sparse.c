@@ -39,7 +39,7 @@ static band band_at(const weir_conv_task *t, int64_t number) {
     band b = {.image = number / count_bands(t)};
     b.first_row = b.image * p->out_height + first;
     b.rows = (int)WEIR_MIN(t->band_rows, p->out_height - first);
-    b.top = (first * p->stride - p->pad_top) * s->stride - s->pad_top;
+    b.top = (first * p->stride_down - p->pad_top) * s->stride_down - s->pad_top;
     b.input_rows = weir_rows_under(s, weir_rows_under(p, b.rows));
     place_lists(t, &b, b.first_row);
     return b;
@@ -51,14 +51,15 @@ INLINE vec find_candidates(const weir_conv_task *t, const band *b, int64_t filte
                            float *to) {
     const weir_pool_args pool = t->pool;
     const weir_sliding *s = &t->conv.shape, *p = &pool.shape;
-    const int down = s->stride * (int)weir_padded_row_floats(s), across = s->stride * s->channels;
+    const int down = s->stride_down * (int)weir_padded_row_floats(s),
+              across = s->stride_across * s->channels;
     const int reciprocal = (1 << 16) / p->window_width + 1; /* Exact for a byte. */
     int64_t from = b->first_row * p->out_width * p->channels + filter;
     vec sum = {0};
     for (int i = 0; i < b->rows; i++)
         for (int j = 0; j < p->out_width; j++, from += p->channels, to += CANDIDATE_FLOATS) {
-            int corner = i * p->stride * down + (j * p->stride - p->pad_left) * across;
-            vec_mask cell = vec_load_bytes(pool.choices + from, lanes);
+            int corner = i * p->stride_down * down + (j * p->stride_across - p->pad_left) * across;
+            vec_mask cell = vec_load_bytes((const uint8_t *)pool.choices + from, lanes);
             vec_mask row = cell * reciprocal >> 16;
             vec_mask offsets = corner + cell * across + row * (down - p->window_width * across);
             vec gradients = pool_gradient(&pool, from, lanes);

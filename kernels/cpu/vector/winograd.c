@@ -296,11 +296,14 @@ bool weir_run_conv_dx_winograd(const weir_cpu_task *task, weir_task_part part) {
     const weir_conv_args *conv = &task->conv.conv;
     const weir_sliding *s = &conv->shape;
     const weir_conv_args back = {{s->rows, s->out_height, s->out_width, conv->filters,
-                                  s->window_height, TAPS, 1, s->window_height - 1 - s->pad_top,
-                                  TAPS - 1 - s->pad_left, s->height, s->width},
+                                  s->window_height, TAPS, 1, 1, s->window_height - 1 - s->pad_top,
+                                  TAPS - 1 - s->pad_left, s->height, s->width, 1, 1},
                                  s->channels,
+                                 conv->activation,
+                                 .groups = 1,
                                  .x = conv->dy,
                                  .kernel = conv->kernel,
+                                 .bias = conv->bias,
                                  .y = conv->dx};
     convolve(&back, true, task, part);
     return true;

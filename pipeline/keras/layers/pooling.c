@@ -1,3 +1,33 @@
-#include "pipeline/keras/call.h"
+/* Pooling. A row's variant is the window's axes, and then what is taken of each window. */
+#include <string.h>
 
-const weir_keras_group weir_keras_pooling = {"Pooling", (const weir_keras_class[]){{0}}};
+#include "pipeline/keras/layers/window.h"
+
+static int pool(weir_call *call) {
+    const weir_keras_window w = weir_call_window(call, "pool_size");
+    return weir_call_end_window(
+        call, &w, weir_call_unary(call, w.x, "%spool:%s", call->row->variant + 1, w.text.text));
+}
+
+static int global_pool(weir_call *call) {
+    const weir_keras_window w = weir_call_window(call, NULL);
+    const int y = weir_call_unary(call, w.x, "globalavgpool");
+    if (!weir_call_flag(call, "keepdims", false)) return y;
+    weir_shape kept = {w.axes + 1, {1, 1, 1}};
+    kept.sizes[w.channels_first ? 0 : w.axes] = w.channels;
+    return weir_call_reshape(call, y, kept);
+}
+
+#define WINDOW "pool_size strides padding data_format"
+#define GLOBAL "data_format keepdims"
+
+const weir_keras_group weir_keras_pooling = {
+    "Pooling", (const weir_keras_class[]){
+                   {"MaxPooling1D", WINDOW, pool, "1max"},
+                   {"MaxPooling2D", WINDOW, pool, "2max"},
+                   {"AveragePooling1D", WINDOW, pool, "1avg"},
+                   {"AveragePooling2D", WINDOW, pool, "2avg"},
+                   {"GlobalAveragePooling1D", GLOBAL, global_pool, "1avg"},
+                   {"GlobalAveragePooling2D", GLOBAL, global_pool, "2avg"},
+                   {0},
+               }};

@@ -1,5 +1,5 @@
 /* cuDNN's convolutions, with NHWC tensors and filters that lie as (filters, height, width,
- * channels). Its advice starts with every kind of algorithm that weir must pass over. */
+ * channels of a group). Its advice starts with every kind of algorithm that weir must pass over. */
 #include <algorithm>
 #include <cstring>
 #include <vector>
@@ -24,8 +24,9 @@ struct double_tensor {
 struct double_filter : double_tensor {};
 
 struct double_convolution {
-    int pad_h, pad_w, stride_h, stride_w;
+    int pad_h, pad_w, stride_h, stride_w, dilation_h, dilation_w;
     cudnnMathType_t math;
+    int groups = 1;
 };
 
 namespace {
@@ -45,9 +46,11 @@ struct problem {
     problem(cudnnTensorDescriptor_t x, cudnnFilterDescriptor_t w, cudnnConvolutionDescriptor_t c,
             cudnnTensorDescriptor_t y)
         : tensors{*x, *static_cast<double_tensor *>(w), *y}, convolution(*c) {
-        int down = x->h + 2 * c->pad_h - w->h, across = x->w + 2 * c->pad_w - w->w;
-        require(x->n == y->n && x->c == w->c && w->n == y->c && down >= 0 && across >= 0 &&
-                    y->h == 1 + down / c->stride_h && y->w == 1 + across / c->stride_w,
+        int down = x->h + 2 * c->pad_h - (w->h - 1) * c->dilation_h - 1;
+        int across = x->w + 2 * c->pad_w - (w->w - 1) * c->dilation_w - 1;
+        require(x->n == y->n && x->c == w->c * c->groups && w->n % c->groups == 0 && w->n == y->c &&
+                    down >= 0 && across >= 0 && y->h == 1 + down / c->stride_h &&
+                    y->w == 1 + across / c->stride_w,
                 "a convolution's shapes disagree");
     }
 
@@ -66,12 +69,15 @@ struct problem {
         for (int cell = 0; cell < y.n * y.h * y.w; cell++)
             for (int tap = 0; tap < w.h * w.w; tap++) {
                 int i = tap / w.w, j = tap % w.w;
-                int row = cell / y.w % y.h * convolution.stride_h - convolution.pad_h + i;
-                int column = cell % y.w * convolution.stride_w - convolution.pad_w + j;
+                int row = cell / y.w % y.h * convolution.stride_h - convolution.pad_h +
+                          i * convolution.dilation_h;
+                int column = cell % y.w * convolution.stride_w - convolution.pad_w +
+                             j * convolution.dilation_w;
                 if (row < 0 || row >= x.h || column < 0 || column >= x.w) continue;
                 for (int k = 0; k < w.n; k++)
-                    visit(x.at(cell / y.w / y.h, row, column), w.at(k, i, j),
-                          size_t(cell) * y.c + k);
+                    visit(x.at(cell / y.w / y.h, row, column) +
+                              size_t(k / (w.n / convolution.groups)) * w.c,
+                          w.at(k, i, j), size_t(cell) * y.c + k);
             }
     }
 };
@@ -94,7 +100,7 @@ void convolve(const problem &p, role result, float *const buffers[3], bool adds)
     }
     if (!adds) std::fill(copies[result].begin(), copies[result].end(), 0);
     p.each([&](size_t x, size_t w, size_t y) {
-        add_products(result, &copies[X][x], &copies[W][w], &copies[Y][y], p.tensors[X].c);
+        add_products(result, &copies[X][x], &copies[W][w], &copies[Y][y], p.tensors[W].c);
     });
     std::copy(copies[result].begin(), copies[result].end(), buffers[result]);
 }
@@ -208,8 +214,13 @@ cudnnStatus_t cudnnSetConvolution2dDescriptor(cudnnConvolutionDescriptor_t c, in
                                               int stride_h, int stride_w, int dilation_h,
                                               int dilation_w, cudnnConvolutionMode_t,
                                               cudnnDataType_t) {
-    require(dilation_h == 1 && dilation_w == 1, "dilation is not modelled");
-    return call_on(c, [&] { *c = {pad_h, pad_w, stride_h, stride_w, c->math}; });
+    return call_on(c, [&] {
+        *c = {pad_h, pad_w, stride_h, stride_w, dilation_h, dilation_w, c->math, c->groups};
+    });
+}
+
+cudnnStatus_t cudnnSetConvolutionGroupCount(cudnnConvolutionDescriptor_t c, int groups) {
+    return call_on(c, [&] { c->groups = groups; });
 }
 
 cudnnStatus_t cudnnSetConvolutionMathType(cudnnConvolutionDescriptor_t c, cudnnMathType_t math) {
