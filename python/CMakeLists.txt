@@ -2,8 +2,8 @@
 # package importable from its python/ folder.
 find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
 
-add_library(weir_python MODULE native/call.c native/loader.c native/module.c native/run.c
-  native/stream.c)
+add_library(weir_python MODULE native/call.c native/keras.c native/loader.c native/module.c
+  native/run.c native/stream.c)
 target_compile_definitions(weir_python PRIVATE Py_LIMITED_API=0x030A0000)
 target_include_directories(weir_python PRIVATE "${PROJECT_SOURCE_DIR}")
 target_link_libraries(weir_python PRIVATE weir weir_tools Python::Module)
@@ -27,8 +27,8 @@ if(SKBUILD)
     endif()
   endforeach()
 else()
-  file(GLOB sources CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" weir/*.py)
-  file(MAKE_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}/weir")
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" weir/*.py)
+  file(MAKE_DIRECTORY "${CMAKE_CURRENT_BINARY_DIR}/weir/keras")
   foreach(source ${sources})
     file(CREATE_LINK "${CMAKE_CURRENT_SOURCE_DIR}/${source}" "${CMAKE_CURRENT_BINARY_DIR}/${source}" SYMBOLIC)
   endforeach()

@@ -170,6 +170,15 @@ static PyMethodDef functions[] = {
     {"open_loader", native_open_loader, METH_VARARGS},
     {"read_batch", native_read_batch, METH_VARARGS},
     {"to_dlpack", native_to_dlpack, METH_VARARGS},
+    {"keras_supported", native_keras_supported, METH_NOARGS},
+    {"keras_open", native_keras_open, METH_VARARGS},
+    {"keras_write", native_keras_write, METH_VARARGS},
+    {"keras_read", native_keras_read, METH_VARARGS},
+    {"keras_set_optimizer", native_keras_set_optimizer, METH_VARARGS},
+    {"keras_inputs", native_keras_inputs, METH_VARARGS},
+    {"keras_start", native_keras_start, METH_VARARGS},
+    {"keras_finish", native_keras_finish, METH_VARARGS},
+    {"keras_shuffle", native_keras_shuffle, METH_VARARGS},
     {0},
 };
 

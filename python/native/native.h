@@ -69,4 +69,15 @@ PyObject *native_open_loader(PyObject *module, PyObject *args);
 PyObject *native_read_batch(PyObject *module, PyObject *args);
 PyObject *native_to_dlpack(PyObject *module, PyObject *args);
 
+/* keras.c */
+PyObject *native_keras_supported(PyObject *module, PyObject *args);
+PyObject *native_keras_open(PyObject *module, PyObject *args);
+PyObject *native_keras_write(PyObject *module, PyObject *args);
+PyObject *native_keras_read(PyObject *module, PyObject *args);
+PyObject *native_keras_set_optimizer(PyObject *module, PyObject *args);
+PyObject *native_keras_inputs(PyObject *module, PyObject *args);
+PyObject *native_keras_start(PyObject *module, PyObject *args);
+PyObject *native_keras_finish(PyObject *module, PyObject *args);
+PyObject *native_keras_shuffle(PyObject *module, PyObject *args);
+
 #endif

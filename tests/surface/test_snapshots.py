@@ -9,7 +9,6 @@ import importlib
 import inspect
 import os
 import re
-import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -183,7 +182,14 @@ def keras_module(monkeypatch):
     """weir.keras on a stand-in for Keras, which need not be installed."""
     stand_in = SimpleNamespace(utils=SimpleNamespace(PyDataset=object))
     monkeypatch.setitem(sys.modules, "keras", stand_in)
-    return SimpleNamespace(**runpy.run_path(PACKAGES / "weir/keras.py", run_name="weir.keras"))
+    for name in [name for name in sys.modules if name.startswith("weir.keras")]:
+        monkeypatch.delitem(sys.modules, name)
+    module = importlib.import_module("weir.keras")
+    # Other tests need it on the real Keras.
+    for name in [name for name in sys.modules if name.startswith("weir.keras")]:
+        del sys.modules[name]
+    del sys.modules["weir"].keras
+    return module
 
 
 @pytest.mark.skipif(SANITIZED, reason="a build under sanitizers has no Python package")

@@ -10,8 +10,6 @@ import keras
 
 from weir._loader import Loader
 
-__all__ = ["Batches"]
-
 # Beyond either of these, a batch that is read out of turn costs more than a step does.
 _MOST_SEEKABLE_ROWS, _MOST_SEEKABLE_VALUES = 1 << 16, 1 << 24
 

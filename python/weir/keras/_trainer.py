@@ -1,0 +1,362 @@
+"""A Keras model in the library: the passes over its rows, and its state on the way in and out."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import json
+import math
+import re
+import signal
+import threading
+import zlib
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import keras
+import numpy as np
+
+from weir import _native
+from weir._call import calling
+from weir._errors import Error, UsageError
+from weir.keras._columns import Column, Floats, Shape
+from weir.keras._data import Source, Span
+from weir.keras._model import Description, dumps, graph_of, variables_in, walk
+from weir.keras._objective import Objective
+from weir.keras._optimizer import Optimizer
+
+_REFUSED = "weir cannot run this model exactly as Keras does:"
+_FLOAT_BYTES, _INDEX_BYTES = 4, 8
+
+
+@dataclass
+class Task:
+    """What one graph is opened for."""
+
+    source: Source
+    objective: Objective | None  # None to predict.
+    trains: bool = False
+    held_bytes: int = 0  # What else the call allocates.
+
+
+class Slot(NamedTuple):
+    """Rows that have been through the model."""
+
+    steps: int  # Of the pass so far.
+    outputs: Floats  # (rows, values), until the next slot is asked for.
+
+
+class _Lent:
+    """Memory of the library's, which stays open for as long as an array refers to it."""
+
+    def __init__(self, handle: object, address: int, shape: Shape) -> None:
+        self._handle = handle
+        self.__array_interface__ = {
+            "version": 3,
+            "data": (address, False),
+            "shape": shape,
+            "typestr": np.dtype(np.float32).str,
+        }
+
+
+class _Filling:
+    """The rows of a slot, as they are gathered."""
+
+    def __init__(self, inputs: Floats, span: Span, dtypes: Sequence[str]) -> None:
+        self.inputs, self.rows, self._dtypes = inputs, 0, dtypes
+        self.targets = [self._room(column) for column in span.table.targets]
+        self.weights = [self._room(column) for column in span.table.weights]
+
+    def _room(self, column: Column | None) -> Floats | None:
+        return column and np.empty((len(self.inputs), *column.shape), np.float32)
+
+    def add(self, span: Span, skipped: int, count: int) -> None:
+        rows, table = span.rows(skipped, count), span.table
+        here, start = slice(self.rows, self.rows + count), 0
+        for column, dtype in zip(table.inputs, self._dtypes, strict=True):
+            out = self.inputs[here, start : start + column.width].reshape(count, *column.shape)
+            column.gather(rows, out)
+            if dtype == "bool":
+                np.not_equal(out, 0, out=out)
+            elif "int" in dtype:
+                np.trunc(out, out=out)
+            start += column.width
+        rooms = (*self.targets, *self.weights)
+        for other, room in zip((*table.targets, *table.weights), rooms, strict=True):
+            if other is not None and room is not None:
+                other.gather(rows, room[here])
+        self.rows += count
+
+    def filled(self, rooms: list[Floats | None]) -> list[Floats | None]:
+        return [None if room is None else room[: self.rows] for room in rooms]
+
+
+@contextlib.contextmanager
+def _uninterrupted() -> Iterator[None]:
+    """Ctrl-C waits, so that a model is never left with some weights old and some new."""
+    handler = signal.getsignal(signal.SIGINT)
+    if threading.current_thread() is not threading.main_thread() or not callable(handler):
+        yield
+        return
+    caught = []
+    signal.signal(signal.SIGINT, lambda *arguments: caught.append(arguments))
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, handler)
+    if caught:
+        handler(*caught[0])
+
+
+def _in_keywords(message: str) -> str:
+    """The library's advice names the command's flags."""
+    message = re.sub(r", and --dry-run .*", "", message)
+    message = re.sub(r"--batch (\d+)", r"batch_size=\1", message)
+    message = re.sub(r"--(mem|gpu-mem|device) (\w+(?::\d+)?)", r'\1="\2"', message)
+    message = re.sub(r"--(mem|gpu-mem|device|threads|precision)\b", r"\1", message)
+    return message.replace('" gpu-mem', '" and gpu-mem').replace("gpu-mem", "gpu_mem")
+
+
+class Trainer:
+    """One graph is open at a time. For another, as when the validation rows have another shape,
+    the state goes back to Keras and out again."""
+
+    def __init__(
+        self, model: Any, keywords: Mapping[str, Any], refusals: Sequence[str], trains: bool = False
+    ) -> None:
+        self._model, self._keywords = model, keywords
+        self._description = Description(model)
+        self._optimizer = Optimizer(model.optimizer) if trains else None
+        self._refusals = [*self._description.refusals, *refusals]
+        if self._optimizer:
+            self._refusals += self._optimizer.refusals()
+        self._task: Task | None = None
+        self._handle: object = None
+        self.summary: dict[str, Any] = {}
+        self._batch = self._tail = 0
+        self._variables: dict[int, Any] = {}
+        self._trained: dict[int, Any] = {}
+        self._steps = 0  # The optimiser's.
+        self._weights_are_newer = self._moments_are_newer = False
+        # The states of the random layers give the seed, and move on with every step, as in Keras.
+        generators = (getattr(layer, "seed_generator", None) for layer in walk(model))
+        self._seeds = list({id(one): one.state for one in generators if one}.values())
+        self._draws = 0
+
+    def _request(self, task: Task, batch: int, tail: int) -> dict[str, Any]:
+        sample = task.source.sample
+        widths = sum(column.width for column in sample.columns[len(sample.inputs) :])
+        sizes = [math.prod(variable.shape) for variable in getattr(self._model, "weights", ())]
+        # A variable is copied once on its way from the library to Keras, and once by Keras.
+        floats = 2 * max(sizes, default=0)
+        if self._optimizer and (self._optimizer.waiting or not self._optimizer.keras.built):
+            trained = sum(math.prod(variable.shape) for variable in self._model.trainable_weights)
+            floats += len(self._optimizer.moments()) * trained
+        request = {
+            "model": self._description.json,
+            "keras": keras.__version__,
+            "backend": keras.backend.backend(),
+            "inputs": sample.shapes.inputs,
+            "predicts": True,
+            "rows": batch + tail,
+            "batch": batch,
+            "seed": zlib.crc32(b"".join(state.numpy().tobytes() for state in self._seeds)),
+            # Two slots' targets, and the order of the rows.
+            "row_bytes": 2 * widths * _FLOAT_BYTES + _INDEX_BYTES,
+            "held_bytes": floats * _FLOAT_BYTES
+            + task.held_bytes
+            + task.source.held_bytes
+            + max(column.temporary_bytes for column in sample.columns),
+        }
+        if task.objective:
+            request |= task.objective.request
+            request["row_bytes"] += task.objective.row_bytes
+        if task.trains and self._optimizer:
+            request["optimizer"] = self._optimizer.json()
+        return request
+
+    def _open_library(self, request: Mapping[str, Any], refusals: list[str]) -> tuple[object, str]:
+        """Python's refusals and the importer's come in one error."""
+        try:
+            with calling([], self._keywords) as call:
+                opened = _native.keras_open(call, dumps(request))
+        except Error as error:
+            message = str(error)
+            if message.startswith(_REFUSED):
+                refusals = [*message.splitlines()[1:], *refusals]
+            elif not refusals:
+                raise type(error)(_in_keywords(message)) from None
+        if refusals:
+            raise UsageError("\n".join([_REFUSED, *dict.fromkeys(refusals)]))
+        return opened
+
+    def open(self, task: Task, batch: int | None = None, tail: int | None = None) -> None:
+        self.close()
+        self._batch = task.source.batch if batch is None else batch
+        self._tail = task.source.tail if tail is None else tail
+        refusals = [*self._refusals, *(task.objective.refusals if task.objective else ())]
+        request = self._request(task, self._batch, self._tail)
+        self._handle, text = self._open_library(request, refusals)
+        self._task, self.summary = task, json.loads(text)
+        self._variables = variables_in(self._model, self.summary["variables"])
+        self._dtypes = [tensor.dtype for tensor in graph_of(self._model).inputs]
+        self._widths = [
+            sum(math.prod(tensor["shape"]) for tensor in self.summary[ends])
+            for ends in ("inputs", "outputs")
+        ]
+        if task.objective:
+            task.objective.bind(self.summary)
+        if task.trains and self._optimizer:
+            self._optimizer.adopt(self._model.trainable_variables)
+            trained = {*map(id, self._model.trainable_weights)}
+            self._trained = {n: v for n, v in self._variables.items() if id(v) in trained}
+            if waiting := self._optimizer.waiting:
+                waiting.refresh = self._give_moments
+        self.take_state()
+
+    def close(self) -> None:
+        """Gives Keras all that was learnt."""
+        if self._task is None:
+            return
+        waiting = self._optimizer and self._optimizer.waiting
+        try:
+            with _uninterrupted():
+                self.give_state()
+                self._give_moments()
+                for state in self._seeds if self._draws else ():
+                    state.assign(state.numpy() + np.array([0, self._draws], state.dtype))
+        finally:
+            self._task, self._handle, self._trained, self._draws = None, None, {}, 0
+            if waiting:
+                waiting.refresh = None
+
+    # The state.
+
+    def _write(self, number: int, moment: int, values: Any) -> None:
+        values = np.ascontiguousarray(values, np.float32)
+        _native.keras_write(self._handle, number, moment, values.ctypes.data, values.size)
+
+    def _read(self, number: int, moment: int) -> Floats:
+        values = np.empty(self._variables[number].shape, np.float32)
+        _native.keras_read(self._handle, number, moment, values.ctypes.data, values.size)
+        return values
+
+    def _give_moments(self) -> None:
+        if self._optimizer and self._moments_are_newer:
+            for number, variable in self._trained.items():
+                self._optimizer.take_moments(variable, functools.partial(self._read, number))
+            self._optimizer.steps = self._steps
+            self._moments_are_newer = False
+
+    def give_steps(self) -> None:
+        if self._optimizer and self._trained:
+            self._optimizer.steps = self._steps
+
+    def give_state(self) -> None:
+        """Brings Keras' variables up to date. An unbuilt optimiser asks for its own."""
+        if not self._weights_are_newer or not self._optimizer:
+            return
+        with _uninterrupted():
+            for number, variable in self._variables.items():
+                if number in self._trained or "moving" in variable.name:
+                    variable.assign(self._read(number, 0))
+            self._weights_are_newer = False
+            if not self._optimizer.waiting:
+                self._give_moments()
+
+    def take_rate(self) -> None:
+        if self._optimizer and self._trained:
+            self._steps = self._optimizer.steps
+            _native.keras_set_optimizer(self._handle, self._steps, self._optimizer.rate)
+
+    def take_state(self) -> None:
+        for number, variable in self._variables.items():
+            self._write(number, 0, variable.numpy())
+        if self._optimizer and not self._moments_are_newer:
+            for number, variable in self._trained.items():
+                self._optimizer.give_moments(variable, functools.partial(self._write, number))
+        self.take_rate()
+
+    # Passes.
+
+    def _lent(self, address: int, rows: int, width: int) -> Floats:
+        return np.asarray(_Lent(self._handle, address, (rows, width)))
+
+    def _fillings(
+        self, spans: Iterator[Span], is_batched: bool, most_batches: int | None
+    ) -> Iterator[tuple[int, _Filling] | Span]:
+        """Full slots with the steps so far, or a span that the open graph cannot take. If it
+        `is_batched`, the batches are the graph's, and a short one ends its slot."""
+        filling, steps = None, 0
+        for span in spans:
+            tail = span.count % span.batch
+            if is_batched and (span.batch != self._batch or tail not in (0, self._tail)):
+                if filling:
+                    yield steps, filling
+                    filling = None
+                yield span
+            done = 0
+            while done < span.count:
+                if filling is None:
+                    rows = self.summary["slot_rows"]
+                    rows = min(rows, most_batches * self._batch) if most_batches else rows
+                    inputs = self._lent(_native.keras_inputs(self._handle), rows, self._widths[0])
+                    filling = _Filling(inputs, span, self._dtypes)
+                count = min(span.count - done, len(filling.inputs) - filling.rows)
+                filling.add(span, done, count)
+                done += count
+                ends_short = is_batched and tail > 0 and done == span.count
+                if filling.rows == len(filling.inputs) or ends_short:
+                    yield steps + math.ceil(done / span.batch), filling
+                    filling = None
+            steps += math.ceil(span.count / span.batch)
+        if filling:
+            yield steps, filling
+
+    def _start(self, task: Task, filling: _Filling, training: bool) -> Any:
+        fed = None
+        if task.objective:
+            targets, weights = filling.filled(filling.targets), filling.filled(filling.weights)
+            fed = task.objective.feed(filling.inputs[: filling.rows], targets, weights, training)
+        steps = math.ceil(filling.rows / self._batch)
+        self._draws += steps
+        if training:
+            self._steps += steps
+            self._weights_are_newer = self._moments_are_newer = True
+        _native.keras_start(self._handle, filling.rows, training)
+        return fed
+
+    def _finish(self, task: Task, steps: int, rows: int, fed: Any, training: bool) -> Slot:
+        try:
+            address, penalty = _native.keras_finish(self._handle)
+        except Error:
+            if training:  # Keras keeps the weights that it had, which no bad row has touched.
+                self._weights_are_newer = self._moments_are_newer = False
+            raise
+        outputs = self._lent(address, rows, self._widths[1])
+        if task.objective:
+            task.objective.update(fed, outputs, penalty)
+        return Slot(steps, outputs)
+
+    def run(
+        self, task: Task, spans: Iterator[Span], training: bool, most_batches: int | None = None
+    ) -> Iterator[Slot]:
+        """One pass. A card works on one slot while the next is gathered, and nothing is under way
+        while the caller has a slot, so it may stop there."""
+        if task is not self._task:
+            self.open(task)
+        if task.objective:
+            task.objective.reset()
+        started = None
+        for item in self._fillings(spans, training, most_batches):
+            if started:
+                yield self._finish(task, *started, training)
+                started = None
+            if isinstance(item, Span):
+                self.open(task, item.batch, item.count % item.batch)
+            else:
+                steps, filling = item
+                started = steps, filling.rows, self._start(task, filling, training)
+        if started:
+            yield self._finish(task, *started, training)
