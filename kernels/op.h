@@ -41,15 +41,40 @@ typedef enum weir_activation {
     WEIR_ACTIVATION_SIGMOID,
     WEIR_ACTIVATION_ELU,
     WEIR_ACTIVATION_SELU,
-    /* and the slopes of these need their inputs. */
+    WEIR_ACTIVATION_RELU6,
+    /* and the slopes of the rest need their inputs. */
     WEIR_ACTIVATION_GELU, /* The exact form. */
     WEIR_ACTIVATION_SILU,
     WEIR_ACTIVATION_MISH,
+    WEIR_ACTIVATION_HARD_SIGMOID,
+    WEIR_ACTIVATION_HARD_SILU,
+    WEIR_ACTIVATION_GELU_TANH,
+    WEIR_ACTIVATION_SOFTPLUS,
+    /* Other functions of one value. Some take the `parameters` p and q. */
+    WEIR_ACTIVATION_AFFINE, /* p * x + q */
+    WEIR_ACTIVATION_CLIP,   /* From p to q. On a bound the slope is 1; beyond, dx is always 0. */
+    WEIR_ACTIVATION_LEAKY,  /* p * x below 0. At 0 the slope is p. */
+    WEIR_ACTIVATION_POWER,  /* x to the p, which is within WEIR_MOST_POWER of 0. */
+    WEIR_ACTIVATION_SQRT,
+    WEIR_ACTIVATION_ABS, /* At 0 the slope is 0. */
+    WEIR_ACTIVATION_EXP,
+    WEIR_ACTIVATION_EXPM1,
+    WEIR_ACTIVATION_LOG,
+    WEIR_ACTIVATION_LOG1P,
+    WEIR_ACTIVATION_SIN,
+    WEIR_ACTIVATION_COS,
+    WEIR_ACTIVATION_FLOOR,
+    WEIR_ACTIVATION_ROUND, /* Halves go to the even neighbour. */
 } weir_activation;
+
+enum { WEIR_ACTIVATIONS = WEIR_ACTIVATION_ROUND + 1, WEIR_MOST_POWER = 1 << 16 };
 
 #define WEIR_LEAKY_SLOPE 0.3F
 #define WEIR_SELU_SCALE 1.0507009873554805F
 #define WEIR_SELU_ALPHA 1.6732632423543772F
+/* GELU's tanh form is x * sigmoid(LINEAR * x + CUBIC * x^3). */
+#define WEIR_GELU_LINEAR 1.5957691216057308F
+#define WEIR_GELU_CUBIC 0.07135481627260025F
 
 WEIR_EVERYWHERE bool weir_slope_needs_x(weir_activation activation) {
     return activation >= WEIR_ACTIVATION_GELU;
@@ -173,6 +198,7 @@ WEIR_EVERYWHERE int weir_choice_bytes(const weir_sliding *s) {
 typedef struct weir_activation_args {
     int rows, width;
     weir_activation activation;
+    float parameters[2];
     int unused;
     const float *x;
     float *y; /* May be x or the addend. */
@@ -246,6 +272,7 @@ WEIR_EVERYWHERE int weir_layernorm_groups(int rows) {
 /* Of each row. */
 typedef struct weir_softmax_args {
     int rows, width;
+    int64_t gives_logarithms;
     const float *x;
     float *y; /* May be x. */
     const float *dy;
@@ -265,13 +292,27 @@ typedef struct weir_dropout_args {
 
 enum { WEIR_MOST_AXES = 8 };
 
-/* y = a + b, or a * b. Each of the two has only some of y's axes, and repeats along the others.
- * Going back it gives a's gradient alone: dy, times b for a product, summed where a repeats. */
+typedef enum weir_binary {
+    WEIR_BINARY_ADD,
+    WEIR_BINARY_MULTIPLY,
+    WEIR_BINARY_SUBTRACT,
+    WEIR_BINARY_DIVIDE,
+    WEIR_BINARY_MAXIMUM,
+    WEIR_BINARY_MINIMUM,
+    WEIR_BINARY_GREATER, /* These two give 1 or 0, and 0 for a NaN. */
+    WEIR_BINARY_EQUAL,
+    WEIR_BINARY_MASK,  /* a * b, but 0 wherever b is, even for an infinite or NaN a. */
+    WEIR_BINARY_SHARE, /* a's share of a maximum's gradient: 0 if a < b, 1/2 if equal, else 1. */
+} weir_binary;
+
+/* y = function(a, b). Each of the two has only some of y's axes, and repeats along the others.
+ * Only a sum and a product go back, and the graph composes the other gradients. They give a's
+ * gradient alone: dy, times b for a product, summed where a repeats. */
 typedef struct weir_broadcast_args {
     int rank;
     int sizes[WEIR_MOST_AXES]; /* Of y, from the last axis to the first. */
     unsigned a_axes, b_axes;   /* A bit for each of those. */
-    int multiplies;
+    weir_binary function;
     const float *a, *b;
     float *y; /* May be one that has all the axes. */
     const float *dy;

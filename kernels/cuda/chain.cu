@@ -1,44 +1,6 @@
 /* The operations that treat each column of a matrix by itself, and so can share a launch. An item
  * is a column, and its lanes take turns at the rows. */
-#include "kernels/cuda/launch.cuh"
-
-__device__ inline float normal_cdf(float x) { return 0.5F * erfcf(-x * float(M_SQRT1_2)); }
-__device__ inline float sigmoid(float x) { return 1 / (1 + expf(-x)); }
-__device__ inline float mish_gate(float x) { return tanhf(log1pf(expf(x))); }
-
-__device__ inline float activate(weir_activation activation, float x) {
-    switch (activation) {
-    case WEIR_ACTIVATION_RELU: return x < 0 ? 0 : x; /* Not fmaxf, which would drop a NaN. */
-    case WEIR_ACTIVATION_LEAKYRELU: return x < 0 ? WEIR_LEAKY_SLOPE * x : x;
-    case WEIR_ACTIVATION_TANH: return tanhf(x);
-    case WEIR_ACTIVATION_SIGMOID: return sigmoid(x);
-    case WEIR_ACTIVATION_ELU: return x > 0 ? x : expm1f(x);
-    case WEIR_ACTIVATION_SELU: return WEIR_SELU_SCALE * (x > 0 ? x : WEIR_SELU_ALPHA * expm1f(x));
-    case WEIR_ACTIVATION_GELU: return x * normal_cdf(x);
-    case WEIR_ACTIVATION_SILU: return x * sigmoid(x);
-    case WEIR_ACTIVATION_MISH: return x * mish_gate(x);
-    default: return x;
-    }
-}
-
-/* `at` is x or y, as weir_slope_needs_x says. */
-__device__ inline float slope(weir_activation activation, float at) {
-    switch (activation) {
-    case WEIR_ACTIVATION_RELU: return at > 0 ? 1.0F : 0.0F;
-    case WEIR_ACTIVATION_LEAKYRELU: return at > 0 ? 1.0F : WEIR_LEAKY_SLOPE;
-    case WEIR_ACTIVATION_TANH: return 1 - at * at;
-    case WEIR_ACTIVATION_SIGMOID: return at * (1 - at);
-    case WEIR_ACTIVATION_ELU: return at > 0 ? 1 : at + 1;
-    case WEIR_ACTIVATION_SELU:
-        return at > 0 ? WEIR_SELU_SCALE : at + WEIR_SELU_SCALE * WEIR_SELU_ALPHA;
-    case WEIR_ACTIVATION_GELU:
-        return normal_cdf(at) + at * expf(-0.5F * at * at) * float(M_2_SQRTPI * M_SQRT1_2 / 2);
-    case WEIR_ACTIVATION_SILU: return sigmoid(at) * (1 + at * (1 - sigmoid(at)));
-    case WEIR_ACTIVATION_MISH:
-        return mish_gate(at) + at * sigmoid(at) * (1 - mish_gate(at) * mish_gate(at));
-    default: return 1;
-    }
-}
+#include "kernels/cuda/activation.cuh"
 
 __device__ inline void after_product(const share &my, const weir_dense_args &args) {
     float *y = my.own(args.y), bias = args.bias ? my.of(args.bias) : 0;
@@ -70,15 +32,14 @@ __device__ inline void before_products(const share &my, const weir_dense_args &a
 __device__ inline void activation(const share &my, const weir_activation_args &args) {
     const float *x = my.own(args.x), *addend = args.addend ? my.own(args.addend) : nullptr;
     float *y = my.own(args.y);
-    my.each(
-        [&](size_t i, int) { y[i] = activate(args.activation, addend ? x[i] + addend[i] : x[i]); });
+    my.each([&](size_t i, int) { y[i] = apply(args, addend ? x[i] + addend[i] : x[i]); });
 }
 
 __device__ inline void activation_backward(const share &my, const weir_activation_args &args) {
     const float *at = my.own(weir_slope_needs_x(args.activation) ? args.x : args.y);
     const float *dy = my.own(args.dy);
     float *dx = my.own(args.dx);
-    my.each([&](size_t i, int) { dx[i] = dy[i] * slope(args.activation, at[i]); });
+    my.each([&](size_t i, int) { dx[i] = take_back(args, at[i], dy[i]); });
 }
 
 __device__ inline void normalise(const share &my, const weir_batchnorm_args &args, float mean,

@@ -92,18 +92,23 @@ KERNEL softmax_kernel(const weir_cuda_models models, const weir_softmax_args arg
     float *y = my.own(args.y), top = -INFINITY, total = 0;
     my.each([&](size_t i, int) { top = fmaxf(top, x[i]); });
     top = across_row(top, [](float a, float b) { return fmaxf(a, b); });
-    my.each([&](size_t i, int) { total += y[i] = expf(x[i] - top); });
+    my.each([&](size_t i, int) { total += expf(x[i] - top); });
     total = sum_across_row(total);
-    my.each([&](size_t i, int) { y[i] /= total; });
+    const float excess = logf(total);
+    my.each([&](size_t i, int) {
+        y[i] = args.gives_logarithms ? x[i] - top - excess : expf(x[i] - top) / total;
+    });
 }
 
 KERNEL softmax_backward_kernel(const weir_cuda_models models, const weir_softmax_args args) {
     const row_share my(models, args.rows, args.width);
     const float *y = my.own(args.y), *dy = my.own(args.dy);
-    float *dx = my.own(args.dx), mean = 0;
-    my.each([&](size_t i, int) { mean += y[i] * dy[i]; });
-    mean = sum_across_row(mean);
-    my.each([&](size_t i, int) { dx[i] = y[i] * (dy[i] - mean); });
+    float *dx = my.own(args.dx), sum = 0;
+    my.each([&](size_t i, int) { sum += args.gives_logarithms ? dy[i] : y[i] * dy[i]; });
+    sum = sum_across_row(sum);
+    my.each([&](size_t i, int) {
+        dx[i] = args.gives_logarithms ? dy[i] - expf(y[i]) * sum : y[i] * (dy[i] - sum);
+    });
 }
 
 weir_status weir_record_softmax(weir_recorder *r, const weir_op *op, weir_error *err) {

@@ -78,7 +78,8 @@ static bool uses_cudnn(const weir_op *op) {
 
 /* For each model. */
 static size_t sums_bytes(const weir_op *op) {
-    const weir_cuda_stage stage = weir_cuda_stage_of(op);
+    const weir_cuda_stage stage =
+        op->kind == WEIR_OP_BROADCAST ? weir_cuda_repeats_of(op) : weir_cuda_stage_of(op);
     const int slices = stage.sums ? weir_cuda_slices_to_sum(stage.rows, stage.width) : 1;
     return slices > 1 ? (size_t)slices * stage.width * WEIR_CUDA_SUM_BYTES : 0;
 }

@@ -86,6 +86,15 @@ static inline weir_cuda_stage weir_cuda_stage_of(const weir_op *given) {
     return stage;
 }
 
+/* A broadcast's gradient sums a matrix with a column for each element of a, and a row for each of
+ * its repeats. */
+static inline weir_cuda_stage weir_cuda_repeats_of(const weir_op *op) {
+    const weir_broadcast_args *args = &op->broadcast;
+    const weir_cuda_stage stage = {weir_broadcast_count(args, ~args->a_axes),
+                                   weir_broadcast_count(args, args->a_axes), op->backward};
+    return stage;
+}
+
 /* Such a convolution is a dense layer over the cells, which spares it the kernel's transposing. */
 static inline bool weir_cuda_is_pointwise(const weir_conv_args *a) {
     const weir_sliding *s = &a->shape;

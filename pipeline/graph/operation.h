@@ -16,7 +16,11 @@
     DEF(batchnorm) DEF(layernorm) DEF(dropout)                                                     \
     /* Element by element. */                                                                      \
     DEF(relu) DEF(leakyrelu) DEF(elu) DEF(selu) DEF(gelu) DEF(silu) DEF(mish) DEF(tanh)            \
-    DEF(sigmoid) DEF(softmax) DEF(add) DEF(multiply)                                               \
+    DEF(sigmoid) DEF(relu6) DEF(hardsigmoid) DEF(hardsilu) DEF(gelutanh) DEF(softplus)             \
+    DEF(softmax) DEF(logsoftmax) DEF(leaky) DEF(affine) DEF(clip) DEF(power) DEF(square)           \
+    DEF(sqrt) DEF(abs) DEF(exp) DEF(expm1) DEF(log) DEF(log1p) DEF(sin) DEF(cos) DEF(floor)        \
+    DEF(round) DEF(stopgradient) DEF(add) DEF(multiply) DEF(subtract) DEF(divide) DEF(maximum)     \
+    DEF(minimum) DEF(greater) DEF(equal) DEF(mask)                                                 \
     /* Shapes. */                                                                                  \
     DEF(identity) DEF(flatten) DEF(reshape) DEF(concat) DEF(split) DEF(logodds)
 // clang-format on
@@ -89,6 +93,7 @@ typedef struct weir_op_def {
     bool keeps_range;               /* Its outputs lie within the range of its inputs. */
     bool takes_integers;            /* Its data is int32, and not float32. */
     bool broadcasts;                /* Its data may be weights, which have no rows. */
+    bool stops_gradient;            /* Nothing goes back through it, so it has no `gradient`. */
     bool convolves;                 /* A GPU needs cuDNN for it. */
     bool is_internal;               /* --model does not offer it. */
 } weir_op_def;

@@ -366,7 +366,8 @@ static void start_tensors(lowering *self) {
             state->buffer = in_region(WEIR_REGION_WEIGHTS, tensor->offset);
         state->wants_gradient = self->form.training && weir_tensor_is_trained(tensor);
         const weir_node *node = tensor->producer < 0 ? NULL : &graph->nodes[tensor->producer];
-        for (int j = 0; node && j < node->input_count; j++)
+        if (!node || node->layer.def->stops_gradient) continue;
+        for (int j = 0; j < node->input_count; j++)
             state->wants_gradient |= self->tensors[node->inputs[j]].wants_gradient;
     }
 }

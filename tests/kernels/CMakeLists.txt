@@ -1,6 +1,7 @@
 # The cases that every back end must pass; see cases.h.
 add_library(weir_kernel_cases STATIC
   cases.c
+  cases_arithmetic.c
   cases_large.c
   cases_layers.c
   cases_networks.c

@@ -2,7 +2,7 @@
 
 #include "tests/kernels/groups.h"
 
-enum { MOST_CASES = 64 };
+enum { MOST_CASES = 128 };
 
 static int open_rig(void **state) {
     *state = rig_open(*(weir_backend_opener **)*state);
@@ -28,8 +28,8 @@ static int run(const char *name, weir_backend_opener *open, const struct CMUnitT
 }
 
 int weir_kernel_cases_run(const char *name, weir_backend_opener *open) {
-    const struct CMUnitTest *groups[] = {layer_cases, window_cases, step_cases, network_cases,
-                                         NULL};
+    const struct CMUnitTest *groups[] = {layer_cases, arithmetic_cases, window_cases,
+                                         step_cases,  network_cases,    NULL};
     return run(name, open, groups);
 }
 

@@ -1,7 +1,7 @@
 /* Each layer without a window, alone, forward and backward. */
 #include "tests/kernels/groups.h"
 
-enum { ACTIVATIONS = WEIR_ACTIVATION_MISH + 1 };
+enum { ACTIVATIONS = WEIR_ACTIVATION_AFFINE }; /* The rest are in cases_arithmetic.c. */
 
 /* Either side of each vector width and of its multiples. */
 static const int sizes[] = {1,  2,  3,  4,  5,  7,  8,  9,  13, 15, 16,
@@ -111,7 +111,8 @@ RIG_TEST(activations_keep_their_digits_near_zero_and_far_from_it) {
         for (int i = 0; i < WEIR_COUNT(reaches); i++) {
             rig_start(r, 1, "activation %d within %g", kind, reaches[i]);
             rig_set(r, 0, activation_on(r, 10, 200, kind, reaches[i]).x, 0);
-            rig_check(r, 1, (rig_tolerance){kind == WEIR_ACTIVATION_GELU ? 2e-5 : 1e-6, 1e-35});
+            const bool is_gelu = kind == WEIR_ACTIVATION_GELU || kind == WEIR_ACTIVATION_GELU_TANH;
+            rig_check(r, 1, (rig_tolerance){is_gelu ? 2e-5 : 1e-6, 1e-35});
         }
 }
 
@@ -358,43 +359,20 @@ RIG_TEST(dropout_drops_its_rate_independently) {
 }
 
 RIG_TEST(softmax_and_its_gradient) {
-    for (int s = 0; s < WEIR_COUNT(shapes); s++) {
-        const int rows = shapes[s][0], width = shapes[s][1];
+    for (int variant = 0; variant < 2 * WEIR_COUNT(shapes); variant++) {
+        const int s = variant / 2, rows = shapes[s][0], width = shapes[s][1];
         const int64_t count = (int64_t)rows * width;
         const double level = s % 4 == 3 ? -3000 : 0;
-        rig_start(r, 1 + s % 3, "softmax %dx%d", rows, width);
-        weir_softmax_args a = {rows, width};
+        rig_start(r, 1 + s % 3, "softmax %dx%d, logarithms %d", rows, width, variant % 2);
+        weir_softmax_args a = {rows, width, variant % 2};
         a.x = a.y = rig_input(r, "x", count, level - 4, level + 4);
         a.dy = a.dx = rig_input(r, "dy", count, -1, 1);
         if (s % 2) a.y = rig_output(r, "y", count), a.dx = rig_output(r, "dx", count);
         if (s % 5 == 4) rig_set(r, 0, a.x + count / 2, NAN);
         rig_add(r, (weir_op){WEIR_OP_SOFTMAX, .softmax = a});
         rig_add(r, (weir_op){WEIR_OP_SOFTMAX, .backward = true, .softmax = a});
-        rig_check(r, 1, rig_for_sums_of(1));
+        rig_check(r, 1, rig_for_sums_of(a.gives_logarithms ? WEIR_MIN(width, 20) : 1));
     }
-}
-
-static void check_broadcast(rig *r, weir_broadcast_args a, int models) {
-    const int count = weir_broadcast_count(&a, ~0U), own = weir_broadcast_count(&a, a.a_axes);
-    rig_start(r, models, "broadcast of %d, axes %x and %x", count, a.a_axes, a.b_axes);
-    a.a = rig_input(r, "a", own, -1, 1);
-    a.b = rig_input(r, "b", weir_broadcast_count(&a, a.b_axes), -1, 1);
-    a.y = rig_output(r, "y", count);
-    a.dy = rig_input(r, "dy", count, -1, 1);
-    a.da = rig_output(r, "da", own);
-    rig_add(r, (weir_op){WEIR_OP_BROADCAST, .broadcast = a});
-    rig_add(r, (weir_op){WEIR_OP_BROADCAST, .backward = true, .broadcast = a});
-    rig_check(r, 1, rig_for_sums_of(count / own));
-}
-
-RIG_TEST(broadcasts_along_every_choice_of_axes) {
-    for (unsigned a_axes = 0; a_axes < 8; a_axes++)
-        for (unsigned b_axes = 0; b_axes < 8; b_axes++)
-            for (int multiplies = 0; multiplies < 2; multiplies++)
-                check_broadcast(r, (weir_broadcast_args){3, {19, 3, 4}, a_axes, b_axes, multiplies},
-                                1 + (int)b_axes % 3);
-    check_broadcast(r, (weir_broadcast_args){8, {2, 3, 2, 2, 3, 2, 2, 3}, 0x55, 0xAE, true}, 2);
-    check_broadcast(r, (weir_broadcast_args){3, {33, 500, 9}, 5, 7, true}, 1);
 }
 
 /* The tokens arrive as a step's do, and some are none of the table's. */
@@ -468,7 +446,6 @@ const struct CMUnitTest layer_cases[] = {
     cmocka_unit_test(dropout_draws_the_defined_mask),
     cmocka_unit_test(dropout_drops_its_rate_independently),
     cmocka_unit_test(softmax_and_its_gradient),
-    cmocka_unit_test(broadcasts_along_every_choice_of_axes),
     cmocka_unit_test(embeddings_and_their_gradients),
     cmocka_unit_test(layers_pass_nan_on),
     {0},

@@ -16,6 +16,11 @@ static const network_spec small_networks[] = {
      {1, {4}},
      WEIR_LOSS_CROSS_ENTROPY,
      2},
+    {"dense:6,relu6,dense:5,hardsilu,dense:6,gelutanh,dense:5,softplus,dense:4,hardsigmoid,dense",
+     5,
+     {1, {4}},
+     WEIR_LOSS_MSE,
+     2},
     {"batchnorm,dense:18,relu,batchnorm,dropout:0.1,dense",
      19,
      {1, {5}},
@@ -71,9 +76,13 @@ static const network_spec large_networks[] = {
 
 enum { RANDOM_GRAPHS = 24, RANDOM_ROWS = 6 };
 
+/* For the definitions that --model does not offer. */
+static weir_graph (*const built_graphs[])(void) = {network_arithmetic_graph};
+
 static void check_definition(const weir_graph *graph, const weir_node *node) {
     const weir_op_def *def = node->layer.def;
-    assert_true(def->infer && def->forward && def->gradient && def->to_onnx);
+    assert_true(def->infer && def->forward && def->to_onnx);
+    assert_true(!def->gradient == def->stops_gradient);
     assert_true(def->usage || !def->attributes->name);
     assert_true(def->repeat || !weir_node_takes_statistics(graph, node));
     assert_true(def->cost || !weir_node_has_kernel(graph, node));
@@ -82,8 +91,11 @@ static void check_definition(const weir_graph *graph, const weir_node *node) {
 /* A new definition or operation fails here until some network below has it. */
 RIG_TEST(the_networks_have_every_definition_and_every_operation) {
     bool has_definition[128] = {0}, has_kind[WEIR_OP_KINDS] = {[WEIR_OP_UPDATE] = true};
-    for (int n = -RANDOM_GRAPHS; n < WEIR_COUNT(small_networks); n++) {
-        weir_graph graph = n < 0 ? network_random_graph(~n) : network_graph(&small_networks[n]);
+    const int listed = WEIR_COUNT(small_networks);
+    for (int n = -RANDOM_GRAPHS; n < listed + WEIR_COUNT(built_graphs); n++) {
+        weir_graph graph = n < 0        ? network_random_graph(~n)
+                           : n < listed ? network_graph(&small_networks[n])
+                                        : built_graphs[n - listed]();
         for (const weir_node *node = graph.nodes; node < graph.nodes + graph.node_count; node++) {
             check_definition(&graph, node);
             for (int i = 0; weir_op_defs[i]; i++)
@@ -137,6 +149,23 @@ RIG_TEST(gradients_match_finite_differences) {
         check_slopes(
             r, network_add_graph(
                    r, &graph, (weir_step_form){RANDOM_ROWS, RANDOM_ROWS, true, WEIR_LOSS_MSE}, 1));
+        weir_graph_free(&graph);
+    }
+}
+
+RIG_TEST(built_graphs_have_their_gradients_in_slices_and_under_recomputation) {
+    for (int n = 0; n < WEIR_COUNT(built_graphs); n++) {
+        weir_graph graph = built_graphs[n]();
+        weir_step_form form = {RANDOM_ROWS, RANDOM_ROWS, true, WEIR_LOSS_MSE};
+        rig_start(r, 1, "built graph %d", n);
+        check_slopes(r, network_add_graph(r, &graph, form, 1));
+        form.slice_rows = RANDOM_ROWS / 2;
+        form.recomputation = (weir_recomputation){WEIR_ALL_SIXTEENTHS, 2};
+        rig_start(r, 2, "built graph %d, in slices", n);
+        const network net = network_add_graph(r, &graph, form, 2);
+        network_add_update(r, &net, WEIR_OPTIMIZER_SGD, true, 0.01F);
+        r->references[0].state.weight_decay = 0.125F;
+        rig_check(r, 2, (rig_tolerance){1e-4, 1e-4});
         weir_graph_free(&graph);
     }
 }
@@ -209,6 +238,7 @@ RIG_TEST(the_bits_do_not_depend_on_how_replays_are_grouped) {
 const struct CMUnitTest network_cases[] = {
     cmocka_unit_test(the_networks_have_every_definition_and_every_operation),
     cmocka_unit_test(gradients_match_finite_differences),
+    cmocka_unit_test(built_graphs_have_their_gradients_in_slices_and_under_recomputation),
     cmocka_unit_test(any_graph_trains_and_infers_as_the_reference_does),
     cmocka_unit_test(small_networks_train_as_the_reference_does),
     cmocka_unit_test(large_networks_train_as_the_reference_does),

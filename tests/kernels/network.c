@@ -171,6 +171,49 @@ weir_graph network_random_graph(uint64_t seed) {
     return d.graph;
 }
 
+static int unary(drawer *d, const char *text, int x) { return add(d, text, &x, 1); }
+static int binary(drawer *d, const char *text, int a, int b) {
+    return add(d, text, (int[]){a, b}, 2);
+}
+
+weir_graph network_arithmetic_graph(void) {
+    static const char *const functions[] = {"leaky:0.1", "leaky:-0.5", "clip:least=0.5:most=1",
+                                            "power:-2",  "power:1.7",  "square",
+                                            "sqrt",      "abs",        "exp",
+                                            "expm1",     "log",        "log1p",
+                                            "sin",       "cos",        "logsoftmax"};
+    static const char *const pairs[] = {"subtract", "divide", "maximum", "minimum"};
+    static const char *const fixed[] = {"floor", "round", "stopgradient"};
+    weir_error err;
+    drawer d = {0};
+    int x = 0, weight = 0;
+    const weir_shape shape = {2, {5, 3}};
+    assert_ok(weir_graph_add_input(&d.graph, "x", WEIR_TENSOR_FLOAT32, shape, &x, &err));
+    assert_ok(weir_graph_add_weight(&d.graph, "free", WEIR_TENSOR_PARAMETER, weir_vector(3),
+                                    (weir_initializer){1}, &weight, &err));
+    const int any = unary(&d, "dense:3:pointwise", x);
+    const int positive = unary(&d, "affine:scale=0.5:shift=1", unary(&d, "tanh", any));
+    const int others[] = {
+        weight, unary(&d, "exp", unary(&d, "tanh", unary(&d, "dense:1:pointwise", x))),
+        unary(&d, "exp", unary(&d, "tanh", unary(&d, "dense:3:pointwise:nobias", x)))};
+    int sum = binary(&d, "mask", any, binary(&d, "greater", any, weight));
+    sum = binary(&d, "subtract", sum, binary(&d, "equal", any, any));
+    for (int i = 0; i < WEIR_COUNT(functions); i++)
+        sum = binary(&d, "subtract", unary(&d, functions[i], i < 3 ? any : positive), sum);
+    for (int i = 0; i < WEIR_COUNT(fixed); i++)
+        sum = binary(&d, "add", sum, unary(&d, fixed[i], x));
+    for (int i = 0; i < WEIR_COUNT(pairs); i++)
+        for (int j = 0; j < WEIR_COUNT(others); j++) {
+            sum = binary(&d, "subtract", binary(&d, pairs[i], positive, others[j]), sum);
+            sum =
+                binary(&d, "add", sum, unary(&d, "sin", binary(&d, pairs[i], others[j], positive)));
+        }
+    assert_ok(weir_graph_add_output(&d.graph, "y", unary(&d, "affine:scale=0.2", sum),
+                                    WEIR_LOSS_AUTO, &err));
+    weir_graph_place_weights(&d.graph);
+    return d.graph;
+}
+
 /* Biases, scales and statistics start away from their usual 0 and 1, which would hide mistakes. */
 static float *draw_weights(rig *r, const weir_graph *graph) {
     float *weights = rig_input(r, "weights", graph->weight_floats, 0, 0);

@@ -27,6 +27,8 @@ typedef struct network {
  */
 weir_graph network_graph(const network_spec *spec);
 weir_graph network_random_graph(uint64_t seed);
+/* It has every function of one value or two that --model does not offer. */
+weir_graph network_arithmetic_graph(void);
 
 /* Each adds everything but the update, over a ring of `batches` batches. */
 network network_add(rig *r, const network_spec *spec, int batches);

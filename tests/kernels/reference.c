@@ -56,6 +56,13 @@ static double normal_below(double x) { return erfc(-x / sqrt(2)) / 2; }
 static double logistic(double x) { return 1 / (1 + exp(-x)); }
 static double softplus(double x) { return fmax(x, 0) + log1p(exp(-fabs(x))); }
 
+static double bounded(double x, double least, double most) {
+    return x < least ? least : x > most ? most : x;
+}
+
+/* From Hendrycks and Gimpel, "Gaussian Error Linear Units". */
+static double gelu_angle(double x) { return sqrt(2 / M_PI) * (x + 0.044715 * x * x * x); }
+
 static double activate(weir_activation kind, double x) {
     switch (kind) {
     case WEIR_ACTIVATION_RELU: return x < 0 ? 0 : x;
@@ -67,6 +74,21 @@ static double activate(weir_activation kind, double x) {
     case WEIR_ACTIVATION_GELU: return x * normal_below(x);
     case WEIR_ACTIVATION_SILU: return x * logistic(x);
     case WEIR_ACTIVATION_MISH: return x * tanh(softplus(x));
+    case WEIR_ACTIVATION_RELU6: return bounded(x, 0, 6);
+    case WEIR_ACTIVATION_HARD_SIGMOID: return bounded(x / 6 + 0.5, 0, 1);
+    case WEIR_ACTIVATION_HARD_SILU: return x * bounded(x / 6 + 0.5, 0, 1);
+    case WEIR_ACTIVATION_GELU_TANH: return x * logistic(2 * gelu_angle(x));
+    case WEIR_ACTIVATION_SOFTPLUS: return softplus(x);
+    case WEIR_ACTIVATION_SQRT: return sqrt(x);
+    case WEIR_ACTIVATION_ABS: return fabs(x);
+    case WEIR_ACTIVATION_EXP: return exp(x);
+    case WEIR_ACTIVATION_EXPM1: return expm1(x);
+    case WEIR_ACTIVATION_LOG: return log(x);
+    case WEIR_ACTIVATION_LOG1P: return log1p(x);
+    case WEIR_ACTIVATION_SIN: return sin(x);
+    case WEIR_ACTIVATION_COS: return cos(x);
+    case WEIR_ACTIVATION_FLOOR: return floor(x);
+    case WEIR_ACTIVATION_ROUND: return nearbyint(x);
     default: return x;
     }
 }
@@ -84,6 +106,23 @@ static double slope(weir_activation kind, double v) {
     case WEIR_ACTIVATION_SILU: return logistic(v) + v * logistic(v) * logistic(-v);
     case WEIR_ACTIVATION_MISH:
         return tanh(softplus(v)) + v * logistic(v) / pow(cosh(softplus(v)), 2);
+    case WEIR_ACTIVATION_RELU6: return v > 0 && v < 6;
+    case WEIR_ACTIVATION_HARD_SIGMOID: return (fabs(v) < 3) / 6.0;
+    case WEIR_ACTIVATION_HARD_SILU: return v <= -3 ? 0 : v >= 3 ? 1 : (2 * v + 3) / 6;
+    case WEIR_ACTIVATION_GELU_TANH:
+        return logistic(2 * gelu_angle(v)) +
+               v / 2 * sqrt(2 / M_PI) * (1 + 3 * 0.044715 * v * v) / pow(cosh(gelu_angle(v)), 2);
+    case WEIR_ACTIVATION_SOFTPLUS: return logistic(v);
+    case WEIR_ACTIVATION_SQRT: return 0.5 / sqrt(v);
+    case WEIR_ACTIVATION_ABS: return (v > 0) - (v < 0);
+    case WEIR_ACTIVATION_EXP:
+    case WEIR_ACTIVATION_EXPM1: return exp(v);
+    case WEIR_ACTIVATION_LOG: return 1 / v;
+    case WEIR_ACTIVATION_LOG1P: return 1 / (1 + v);
+    case WEIR_ACTIVATION_SIN: return cos(v);
+    case WEIR_ACTIVATION_COS: return -sin(v);
+    case WEIR_ACTIVATION_FLOOR:
+    case WEIR_ACTIVATION_ROUND: return 0;
     default: return 1;
     }
 }
@@ -248,16 +287,37 @@ static void pool_backward(const reference_model *m, const weir_pool_args *a) {
     }
 }
 
+static double apply(const weir_activation_args *a, double x) {
+    const double p = a->parameters[0], q = a->parameters[1];
+    switch (a->activation) {
+    case WEIR_ACTIVATION_AFFINE: return p * x + q;
+    case WEIR_ACTIVATION_CLIP: return bounded(x, p, q);
+    case WEIR_ACTIVATION_LEAKY: return x < 0 ? p * x : x;
+    case WEIR_ACTIVATION_POWER: return pow(x, p);
+    default: return activate(a->activation, x);
+    }
+}
+
+static double take_back(const weir_activation_args *a, double v, double dy) {
+    const double p = a->parameters[0], q = a->parameters[1];
+    switch (a->activation) {
+    case WEIR_ACTIVATION_AFFINE: return p * dy;
+    case WEIR_ACTIVATION_CLIP: return v < p || v > q ? 0 : dy;
+    case WEIR_ACTIVATION_LEAKY: return v > 0 ? dy : p * dy;
+    case WEIR_ACTIVATION_POWER: return p == 0 ? 0 : dy * p * pow(v, p - 1);
+    default: return dy * slope(a->activation, v);
+    }
+}
+
 static void activation(const reference_model *m, const weir_activation_args *a) {
     for (int i = 0; i < a->rows * a->width; i++)
-        at(m, a->y)[i] =
-            activate(a->activation, at(m, a->x)[i] + (a->addend ? at(m, a->addend)[i] : 0));
+        at(m, a->y)[i] = apply(a, at(m, a->x)[i] + (a->addend ? at(m, a->addend)[i] : 0));
 }
 
 static void activation_backward(const reference_model *m, const weir_activation_args *a) {
     const double *v = at(m, a->activation >= WEIR_ACTIVATION_GELU ? a->x : a->y);
     for (int i = 0; i < a->rows * a->width; i++)
-        at(m, a->dx)[i] = at(m, a->dy)[i] * slope(a->activation, v[i]);
+        at(m, a->dx)[i] = take_back(a, v[i], at(m, a->dy)[i]);
 }
 
 static void normalise(const reference_model *m, const weir_batchnorm_args *a, int c, double mean,
@@ -379,7 +439,9 @@ static void softmax(const reference_model *m, const weir_softmax_args *a) {
         double most = -INFINITY, sum = 0;
         for (int i = 0; i < a->width; i++) most = fmax(most, x[i]);
         for (int i = 0; i < a->width; i++) sum += exp(x[i] - most);
-        for (int i = 0; i < a->width; i++) at(m, a->y)[r * a->width + i] = exp(x[i] - most) / sum;
+        for (int i = 0; i < a->width; i++)
+            at(m, a->y)[r * a->width + i] =
+                a->gives_logarithms ? x[i] - most - log(sum) : exp(x[i] - most) / sum;
     }
 }
 
@@ -387,9 +449,10 @@ static void softmax_backward(const reference_model *m, const weir_softmax_args *
     for (int64_t r = 0; r < a->rows; r++) {
         const double *y = at(m, a->y) + r * a->width, *dy = at(m, a->dy) + r * a->width;
         double sum = 0;
-        for (int i = 0; i < a->width; i++) sum += y[i] * dy[i];
+        for (int i = 0; i < a->width; i++) sum += a->gives_logarithms ? dy[i] : y[i] * dy[i];
         for (int i = 0; i < a->width; i++)
-            at(m, a->dx)[r * a->width + i] = y[i] * dy[i] - y[i] * sum;
+            at(m, a->dx)[r * a->width + i] =
+                a->gives_logarithms ? dy[i] - exp(y[i]) * sum : y[i] * dy[i] - y[i] * sum;
     }
 }
 
@@ -413,16 +476,32 @@ static void advance(odometer *o, const weir_broadcast_args *args) {
     }
 }
 
+static double combine(weir_binary function, double a, double b) {
+    switch (function) {
+    case WEIR_BINARY_ADD: return a + b;
+    case WEIR_BINARY_MULTIPLY: return a * b;
+    case WEIR_BINARY_SUBTRACT: return a - b;
+    case WEIR_BINARY_DIVIDE: return a / b;
+    case WEIR_BINARY_MAXIMUM: return isunordered(a, b) ? NAN : fmax(a, b);
+    case WEIR_BINARY_MINIMUM: return isunordered(a, b) ? NAN : fmin(a, b);
+    case WEIR_BINARY_GREATER: return a > b;
+    case WEIR_BINARY_EQUAL: return a == b;
+    case WEIR_BINARY_MASK: return b == 0 ? 0 : a * b;
+    default: return 1 - (a < b) - 0.5 * (a == b);
+    }
+}
+
 static void broadcast(const reference_model *m, const weir_broadcast_args *args) {
     const double *a = at(m, args->a), *b = at(m, args->b);
     for (odometer o = {0}; !o.done; advance(&o, args))
-        at(m, args->y)[o.y] = args->multiplies ? a[o.a] * b[o.b] : a[o.a] + b[o.b];
+        at(m, args->y)[o.y] = combine(args->function, a[o.a], b[o.b]);
 }
 
 static void broadcast_backward(const reference_model *m, const weir_broadcast_args *args) {
     for (odometer o = {0}; !o.done; advance(&o, args)) at(m, args->da)[o.a] = 0;
     for (odometer o = {0}; !o.done; advance(&o, args))
-        at(m, args->da)[o.a] += at(m, args->dy)[o.y] * (args->multiplies ? at(m, args->b)[o.b] : 1);
+        at(m, args->da)[o.a] += at(m, args->dy)[o.y] *
+                                (args->function == WEIR_BINARY_MULTIPLY ? at(m, args->b)[o.b] : 1);
 }
 
 /* Where y's element `i` lies in the table, or -1. */

@@ -1,85 +1,77 @@
-/* Activations and their slopes, and the dense layer, which is products and an activation. */
-#include <assert.h>
+/* The functions of one value and their slopes, and the dense layer, which is products and an
+ * activation. */
+#include "kernels/cpu/vector/activation.h"
 
-#include "kernels/cpu/vector/functions.h"
 #include "kernels/cpu/vector/kernels.h"
 
-/* Runs a statement with `kind` a constant, so that each activation gets loops of its own. */
 #define WITH_KIND(activation, ...)                                                                 \
     switch (activation) {                                                                          \
-        KIND_CASE(WEIR_ACTIVATION_NONE, __VA_ARGS__)                                               \
-        KIND_CASE(WEIR_ACTIVATION_RELU, __VA_ARGS__)                                               \
-        KIND_CASE(WEIR_ACTIVATION_LEAKYRELU, __VA_ARGS__)                                          \
-        KIND_CASE(WEIR_ACTIVATION_TANH, __VA_ARGS__)                                               \
-        KIND_CASE(WEIR_ACTIVATION_SIGMOID, __VA_ARGS__)                                            \
-        KIND_CASE(WEIR_ACTIVATION_ELU, __VA_ARGS__)                                                \
-        KIND_CASE(WEIR_ACTIVATION_SELU, __VA_ARGS__)                                               \
-        KIND_CASE(WEIR_ACTIVATION_GELU, __VA_ARGS__)                                               \
-        KIND_CASE(WEIR_ACTIVATION_SILU, __VA_ARGS__)                                               \
-        KIND_CASE(WEIR_ACTIVATION_MISH, __VA_ARGS__)                                               \
+        KIND_CASE(GELU, __VA_ARGS__)                                                               \
+        KIND_CASE(SILU, __VA_ARGS__)                                                               \
+        KIND_CASE(MISH, __VA_ARGS__)                                                               \
+        KIND_CASE(HARD_SIGMOID, __VA_ARGS__)                                                       \
+        KIND_CASE(HARD_SILU, __VA_ARGS__)                                                          \
+        KIND_CASE(GELU_TANH, __VA_ARGS__)                                                          \
+        KIND_CASE(SOFTPLUS, __VA_ARGS__)                                                           \
+        KIND_CASE(AFFINE, __VA_ARGS__)                                                             \
+        KIND_CASE(CLIP, __VA_ARGS__)                                                               \
+        KIND_CASE(LEAKY, __VA_ARGS__)                                                              \
+        KIND_CASE(POWER, __VA_ARGS__)                                                              \
+        KIND_CASE(SQRT, __VA_ARGS__)                                                               \
+        KIND_CASE(ABS, __VA_ARGS__)                                                                \
+        KIND_CASE(EXP, __VA_ARGS__)                                                                \
+        KIND_CASE(EXPM1, __VA_ARGS__)                                                              \
+        KIND_CASE(LOG, __VA_ARGS__)                                                                \
+        KIND_CASE(LOG1P, __VA_ARGS__)                                                              \
+        KIND_CASE(SIN, __VA_ARGS__)                                                                \
+        KIND_CASE(COS, __VA_ARGS__)                                                                \
+        KIND_CASE(FLOOR, __VA_ARGS__)                                                              \
+        KIND_CASE(ROUND, __VA_ARGS__)                                                              \
+    default: WITH_MERGED_KIND(activation, __VA_ARGS__)                                             \
     }
-#define KIND_CASE(value, ...)                                                                      \
-    case value: {                                                                                  \
-        const weir_activation kind = value;                                                        \
-        __VA_ARGS__;                                                                               \
-    } break;
 
-INLINE vec elu(vec x, float alpha) {
-    return vec_select(x > 0, x, alpha * vec_expm1(vec_at_most(x, (vec){0})));
-}
-
-/* With e = exp(x) and n = e (e + 2), tanh(log(1 + e)) is n / (n + 2). Beyond 20 that is 1. */
-INLINE vec mish_input(vec x) { return vec_at_most(x, vec_all(20)); }
-INLINE vec mish_gate(vec e) { return e * (e + 2) / (e * (e + 2) + 2); }
-
-INLINE vec activate(weir_activation kind, vec x) {
+INLINE vec apply(weir_activation kind, const float *parameters, vec x) {
+    const float p = parameters[0], q = parameters[1];
     switch (kind) {
-    case WEIR_ACTIVATION_RELU: return vec_at_least(x, (vec){0});
-    case WEIR_ACTIVATION_LEAKYRELU: return vec_at_least(x, x * WEIR_LEAKY_SLOPE);
-    case WEIR_ACTIVATION_TANH: return vec_tanh(x);
-    case WEIR_ACTIVATION_SIGMOID: return vec_sigmoid(x);
-    case WEIR_ACTIVATION_ELU: return elu(x, 1);
-    case WEIR_ACTIVATION_SELU: return WEIR_SELU_SCALE * elu(x, WEIR_SELU_ALPHA);
-    case WEIR_ACTIVATION_GELU: return x * normal_at(x).below;
-    case WEIR_ACTIVATION_SILU: return x * vec_sigmoid(x);
-    case WEIR_ACTIVATION_MISH: return x * mish_gate(vec_exp(mish_input(x)));
-    default: return x;
+    case WEIR_ACTIVATION_AFFINE: return p * x + q;
+    case WEIR_ACTIVATION_CLIP: return vec_clip(x, p, q);
+    case WEIR_ACTIVATION_LEAKY: return vec_select(x < 0, p * x, x);
+    case WEIR_ACTIVATION_POWER: return vec_power(x, p);
+    case WEIR_ACTIVATION_SQRT: return vec_sqrt(x);
+    case WEIR_ACTIVATION_ABS: return vec_abs(x);
+    case WEIR_ACTIVATION_EXP: return vec_exp(x);
+    case WEIR_ACTIVATION_EXPM1: return vec_select(x > 20, vec_exp(x), vec_expm1(x));
+    case WEIR_ACTIVATION_LOG: return vec_log(x);
+    case WEIR_ACTIVATION_LOG1P: return vec_log1p(x);
+    case WEIR_ACTIVATION_SIN: return vec_sine(x, false);
+    case WEIR_ACTIVATION_COS: return vec_sine(x, true);
+    case WEIR_ACTIVATION_FLOOR: return vec_floor(x);
+    case WEIR_ACTIVATION_ROUND: return vec_round(x);
+    default: return activate(kind, x);
     }
-}
-
-INLINE vec gelu_slope(vec x) {
-    normal at = normal_at(x);
-    return at.below + x * at.density;
-}
-
-INLINE vec silu_slope(vec x) {
-    const vec gate = vec_sigmoid(x);
-    return gate * (1 + x * (1 - gate));
-}
-
-INLINE vec mish_slope(vec x) {
-    x = mish_input(x);
-    const vec e = vec_exp(x), share = 2 / (e * (e + 2) + 2);
-    return mish_gate(e) + x * (e * share) * ((e + 1) * share);
 }
 
 /* `known` is x or y, as weir_slope_needs_x says. */
-INLINE vec slope(weir_activation kind, vec known) {
+INLINE vec take_back(weir_activation kind, const float *parameters, vec known, vec dy) {
+    const float p = parameters[0], q = parameters[1];
+    const vec zero = {0};
     switch (kind) {
-    case WEIR_ACTIVATION_RELU: return vec_select(known > 0, vec_all(1), known);
-    case WEIR_ACTIVATION_LEAKYRELU:
-        return vec_select(known > 0, vec_all(1),
-                          vec_select(known <= 0, vec_all(WEIR_LEAKY_SLOPE), known));
-    case WEIR_ACTIVATION_TANH: return (1 - known) * (1 + known);
-    case WEIR_ACTIVATION_SIGMOID: return known * (1 - known);
-    case WEIR_ACTIVATION_ELU: return vec_select(known > 0, vec_all(1), known + 1);
-    case WEIR_ACTIVATION_SELU:
-        return vec_select(known > 0, vec_all(WEIR_SELU_SCALE),
-                          known + WEIR_SELU_SCALE * WEIR_SELU_ALPHA);
-    case WEIR_ACTIVATION_GELU: return gelu_slope(known);
-    case WEIR_ACTIVATION_SILU: return silu_slope(known);
-    case WEIR_ACTIVATION_MISH: return mish_slope(known);
-    default: return vec_all(1);
+    case WEIR_ACTIVATION_AFFINE: return dy * p;
+    case WEIR_ACTIVATION_CLIP: return vec_select((known < p) | (known > q), zero, dy);
+    case WEIR_ACTIVATION_LEAKY: return vec_select(known > 0, dy, dy * p);
+    case WEIR_ACTIVATION_POWER: return p == 0 ? zero : dy * (p * vec_power(known, p - 1.0));
+    case WEIR_ACTIVATION_SQRT: return dy / (2 * vec_sqrt(known));
+    case WEIR_ACTIVATION_ABS:
+        return dy * vec_select(known == 0, zero, vec_with_sign(vec_all(1), known));
+    case WEIR_ACTIVATION_EXP:
+    case WEIR_ACTIVATION_EXPM1: return dy * vec_exp(known);
+    case WEIR_ACTIVATION_LOG: return dy / known;
+    case WEIR_ACTIVATION_LOG1P: return dy / (1 + known);
+    case WEIR_ACTIVATION_SIN: return dy * vec_sine(known, true);
+    case WEIR_ACTIVATION_COS: return -dy * vec_sine(known, false);
+    case WEIR_ACTIVATION_FLOOR:
+    case WEIR_ACTIVATION_ROUND: return zero;
+    default: return dy * slope(kind, known);
     }
 }
 
@@ -89,8 +81,9 @@ INLINE vec load_sum(weir_activation_args args, int64_t at, int lanes) {
 }
 
 INLINE void forward(weir_activation kind, weir_activation_args args, weir_span span) {
-    EACH_VECTOR(span.first, span.end,
-                vec_store(args.y + at, activate(kind, load_sum(args, at, lanes)), lanes));
+    EACH_VECTOR(
+        span.first, span.end,
+        vec_store(args.y + at, apply(kind, args.parameters, load_sum(args, at, lanes)), lanes));
 }
 
 static bool run_activation(const weir_cpu_task *task, weir_task_part part) {
@@ -104,7 +97,8 @@ INLINE void backward(weir_activation kind, weir_activation_args args, weir_span 
     const float *known = weir_slope_needs_x(kind) ? args.x : args.y;
     EACH_VECTOR(span.first, span.end,
                 vec_store(args.dx + at,
-                          vec_load(args.dy + at, lanes) * slope(kind, vec_load(known + at, lanes)),
+                          take_back(kind, args.parameters, vec_load(known + at, lanes),
+                                    vec_load(args.dy + at, lanes)),
                           lanes));
 }
 
@@ -137,8 +131,8 @@ void weir_product_finish(const weir_product *product) {
     for (int64_t row = 0; row < product->rows; row += BAND_ROWS) {
         band.rows = (int)WEIR_MIN(BAND_ROWS, product->rows - row);
         band.c = product->c + row * band.c_row_step;
-        WITH_KIND(band.activation,
-                  EACH_VECTOR(0, band.columns, finish_columns(kind, band, at, lanes)))
+        WITH_MERGED_KIND(band.activation,
+                         EACH_VECTOR(0, band.columns, finish_columns(kind, band, at, lanes)))
     }
 }
 
@@ -161,8 +155,8 @@ INLINE void slope_strip(weir_activation kind, weir_dense_args d, column_strip st
 }
 
 static void slope_columns(const weir_dense_args *args, weir_span span) {
-    assert(!weir_slope_needs_x(args->activation));
-    WITH_KIND(args->activation, EACH_STRIP(span.first, span.end, slope_strip(kind, *args, strip)))
+    WITH_MERGED_KIND(args->activation,
+                     EACH_STRIP(span.first, span.end, slope_strip(kind, *args, strip)))
 }
 
 /* Takes dy back through the activation, and sums it to dbias. */

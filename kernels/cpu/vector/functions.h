@@ -3,7 +3,27 @@
 #ifndef WEIR_KERNELS_CPU_VECTOR_FUNCTIONS_H
 #define WEIR_KERNELS_CPU_VECTOR_FUNCTIONS_H
 
+#include <stdbool.h>
+
 #include "kernels/cpu/vector/vec.h"
+
+INLINE vec vec_clip(vec x, float least, float most) {
+    return vec_at_most(vec_at_least(x, vec_all(least)), vec_all(most));
+}
+
+/* The bounds are not within. */
+INLINE vec_mask vec_is_within(vec x, float low, float high) { return (x > low) & (x < high); }
+
+/* Floats from 2^23 on have no fraction, so adding that rounds one away, to the even neighbour. */
+INLINE vec vec_round(vec x) {
+    const vec size = vec_abs(x);
+    return vec_select(size < 0x1p23F, vec_with_sign(size + 0x1p23F - 0x1p23F, x), x);
+}
+
+INLINE vec vec_floor(vec x) {
+    const vec nearest = vec_round(x);
+    return vec_select(nearest > x, nearest - 1, nearest);
+}
 
 /* Coefficients run from the highest power down. */
 INLINE vec vec_polynomial(vec x, const float *coefficients, int count) {
@@ -45,6 +65,78 @@ INLINE vec vec_expm1(vec x) {
 INLINE vec vec_tanh(vec x) {
     vec less_one = vec_expm1(2 * vec_at_most(vec_abs(x), vec_all(10)));
     return vec_with_sign(less_one / (less_one + 2), x);
+}
+
+/* The number exponent * log(2) + rest, where `exponent` is whole and `rest` is within 0.35 of 0. */
+typedef struct logarithm {
+    vec exponent, rest;
+} logarithm;
+
+/* Of a positive normal x. Its mantissa m is taken near 1, where log(m) is 2 atanh(s) with the small
+ * s = (m - 1) / (m + 1). */
+INLINE logarithm logarithm_of(vec x) {
+    static const float series[] = {2.0F / 9, 2.0F / 7, 2.0F / 5, 2.0F / 3};
+    const vec_mask exponent = (vec_mask)((vec_bits)x - (vec_bits)vec_all((float)M_SQRT1_2)) >> 23;
+    const vec m = (vec)((vec_bits)x - ((vec_bits)exponent << 23)), s = (m - 1) / (m + 1);
+    return (logarithm){__builtin_convertvector(exponent, vec),
+                       2 * s + s * (s * s) * vec_polynomial(s * s, series, 4)};
+}
+
+/* `usual` where x is positive and normal, and otherwise what a logarithm or a power gives. */
+INLINE vec with_limits(vec x, vec usual, float at_zero, float at_infinity) {
+    usual = vec_select(x < FLT_MIN, vec_all(at_zero), usual);
+    usual = vec_select(x > FLT_MAX, vec_all(at_infinity), usual);
+    return vec_select(x >= 0, usual, vec_all(NAN));
+}
+
+INLINE vec vec_log(vec x) {
+    const logarithm l = logarithm_of(x);
+    return with_limits(x, l.exponent * (float)M_LN2 + l.rest, -INFINITY, INFINITY);
+}
+
+/* The last term gives back what the sum with 1 rounded away. */
+INLINE vec vec_log1p(vec x) {
+    const vec sum = 1 + x;
+    return vec_log(sum) + vec_select(vec_is_within(x, -1, 1), (x - (sum - 1)) / sum, (vec){0});
+}
+
+INLINE vec whole_power(vec x, int p) {
+    vec product = vec_all(1);
+    if (p < 0) x = 1 / x;
+    for (int left = p < 0 ? -p : p; left > 0; left /= 2, x *= x)
+        if (left % 2) product *= x;
+    return product;
+}
+
+/* Its error grows with p, but not with log(x): the large part of p * log(x) is kept exact. */
+INLINE vec vec_power(vec x, double p) {
+    if (p == (int)p) return whole_power(x, (int)p);
+    const vec head = (vec)((vec_bits)vec_all((float)(p * M_LN2)) & 0xFFFFFF00U);
+    const logarithm l = logarithm_of(x);
+    const vec large = l.exponent * head,
+              small = l.exponent * (float)(p * M_LN2 - head[0]) + (float)p * l.rest;
+    const exponential e = exponential_of(large + small, large - (large + small) + small);
+    return with_limits(x, e.power * (1 + e.excess), p > 0 ? 0 : INFINITY, p > 0 ? INFINITY : 0);
+}
+
+/* Half turns are taken off in float64, which leaves enough digits up to 2^20. Beyond, libm does. */
+INLINE vec vec_sine(vec x, bool is_cosine) {
+    typedef double wide __attribute__((vector_size(2 * sizeof(vec))));
+    static const float taylor[] = {1.0F / 6227020800.0F, -1.0F / 39916800, 1.0F / 362880,
+                                   -1.0F / 5040,         1.0F / 120,       -1.0F / 6};
+    const double pi_head = 0x1.921FB54p1, pi_tail = 0x1.10B4611A62633p-29;
+    const float shift = is_cosine ? 0.5F : 0;
+    const vec near = vec_select(vec_is_within(x, -0x1p20F, 0x1p20F), x, (vec){0});
+    const vec turns = vec_round(near * (float)M_1_PI + shift);
+    const wide taken = __builtin_convertvector(turns - shift, wide);
+    const vec rest = __builtin_convertvector(
+        __builtin_convertvector(near, wide) - taken * pi_head - taken * pi_tail, vec);
+    vec sine = rest + rest * (rest * rest) * vec_polynomial(rest * rest, taylor, 6);
+    sine = (vec)((vec_bits)sine ^ (vec_bits) __builtin_convertvector(turns, vec_mask) << 31);
+    if (vec_sum(vec_abs(x - near)) == 0) return sine;
+    for (int i = 0; i < LANES; i++)
+        if (x[i] != near[i]) sine[i] = is_cosine ? cosf(x[i]) : sinf(x[i]);
+    return sine;
 }
 
 /* The standard normal distribution at x. */

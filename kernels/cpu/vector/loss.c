@@ -112,14 +112,33 @@ static void softmax_backward_row(const float *y, const float *dy, float *dx, int
         vec_store(dx + at, vec_load(y + at, lanes) * (vec_load(dy + at, lanes) - mean), lanes));
 }
 
+static void log_softmax_row(const float *x, float *y, int width) {
+    const float most = largest_logit(x, width);
+    vec sums = {0};
+    EACH_VECTOR(0, width, sums += vec_exp(load_logits(x + at, lanes) - most));
+    const float excess = logf(vec_sum(sums));
+    EACH_VECTOR(0, width, vec_store(y + at, vec_load(x + at, lanes) - most - excess, lanes));
+}
+
+static void log_softmax_backward_row(const float *y, const float *dy, float *dx, int width) {
+    vec sums = {0};
+    EACH_VECTOR(0, width, sums += vec_load(dy + at, lanes));
+    const float total = vec_sum(sums);
+    EACH_VECTOR(0, width,
+                vec_store(dx + at,
+                          vec_load(dy + at, lanes) - vec_exp(vec_load(y + at, lanes)) * total,
+                          lanes));
+}
+
 static bool run_softmax(const weir_cpu_task *task, weir_task_part part) {
     const weir_softmax_args a = task->op.softmax;
     const weir_span rows = part_rows(task, part, a.rows);
     for (int64_t at = rows.first * a.width; at < rows.end * a.width; at += a.width)
         if (task->op.backward)
-            softmax_backward_row(a.y + at, a.dy + at, a.dx + at, a.width);
+            (a.gives_logarithms ? log_softmax_backward_row
+                                : softmax_backward_row)(a.y + at, a.dy + at, a.dx + at, a.width);
         else
-            softmax_row(a.x + at, a.y + at, a.width);
+            (a.gives_logarithms ? log_softmax_row : softmax_row)(a.x + at, a.y + at, a.width);
     return true;
 }
 

@@ -49,7 +49,8 @@ INLINE vec_mask vec_is_nan(vec x) { return x != x; } // NOLINT(misc-redundant-ex
 typedef uint8_t vec_bytes __attribute__((vector_size(LANES)));
 
 /* vec_load_quads takes four floats from each of `at`, `at + step`, ... until the vector is full.
- * vec_zip_low and vec_zip_high interleave, within each four lanes, those halves of `a` and `b`. */
+ * vec_zip_low and vec_zip_high interleave, within each four lanes, those halves of `a` and `b`.
+ * vec_permute gives each lane the one of `x` that `from` names, modulo LANES. */
 #if defined(WEIR_VECTOR_AVX512)
 
 INLINE __mmask16 first_lanes(int lanes) { return (__mmask16)((1U << lanes) - 1); }
@@ -67,6 +68,7 @@ INLINE vec vec_load_quads(const float *at, int64_t step) {
 }
 INLINE vec vec_zip_low(vec a, vec b) { return _mm512_unpacklo_ps(a, b); }
 INLINE vec vec_zip_high(vec a, vec b) { return _mm512_unpackhi_ps(a, b); }
+INLINE vec vec_permute(vec x, vec_mask from) { return _mm512_permutexvar_ps((__m512i)from, x); }
 INLINE vec vec_at_least(vec x, vec least) { return _mm512_max_ps(least, x); }
 INLINE vec vec_at_most(vec x, vec most) { return _mm512_min_ps(most, x); }
 INLINE vec_mask vec_widen(vec_bytes x) { return (vec_mask)_mm512_cvtepu8_epi32((__m128i)x); }
@@ -95,6 +97,7 @@ INLINE vec vec_load_quads(const float *at, int64_t step) {
 }
 INLINE vec vec_zip_low(vec a, vec b) { return _mm256_unpacklo_ps(a, b); }
 INLINE vec vec_zip_high(vec a, vec b) { return _mm256_unpackhi_ps(a, b); }
+INLINE vec vec_permute(vec x, vec_mask from) { return _mm256_permutevar8x32_ps(x, (__m256i)from); }
 INLINE vec vec_at_least(vec x, vec least) { return _mm256_max_ps(least, x); }
 INLINE vec vec_at_most(vec x, vec most) { return _mm256_min_ps(most, x); }
 INLINE vec_mask vec_widen(vec_bytes x) {
@@ -124,6 +127,9 @@ INLINE vec vec_load_quads(const float *at, int64_t step) {
 }
 INLINE vec vec_zip_low(vec a, vec b) { return (vec){a[0], b[0], a[1], b[1]}; }
 INLINE vec vec_zip_high(vec a, vec b) { return (vec){a[2], b[2], a[3], b[3]}; }
+INLINE vec vec_permute(vec x, vec_mask from) {
+    return (vec){x[from[0] & 3], x[from[1] & 3], x[from[2] & 3], x[from[3] & 3]};
+}
 INLINE vec vec_at_least(vec x, vec least) { return vec_select(x < least, least, x); }
 INLINE vec vec_at_most(vec x, vec most) { return vec_select(x > most, most, x); }
 INLINE vec_mask vec_widen(vec_bytes x) { return __builtin_convertvector(x, vec_mask); }

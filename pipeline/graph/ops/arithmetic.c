@@ -1,6 +1,12 @@
-/* Sums and products of several tensors. Their shapes are lined up at the last axis, as in NumPy. A
- * tensor repeats along an axis that it lacks or where its size is 1, and a weight along the rows.
- */
+/* Arithmetic between tensors. Their shapes, without the rows, are lined up at the last axis, as in
+ * NumPy. A tensor repeats along an axis that it lacks or where its size is 1, and a weight along
+ * the rows. `add` and `multiply` take two or more, and the others two:
+ *
+ *     subtract divide
+ *     maximum minimum    at a tie each side gets half the gradient, as in PyTorch and JAX
+ *     greater equal      1 or 0, with no gradient
+ *     mask               a * b, but 0 wherever b is, even for an infinite or NaN a; b gets no
+ *                        gradient */
 #include "pipeline/graph/operation.h"
 
 typedef struct operand {
@@ -39,6 +45,16 @@ static operand operand_of(void *buffer, weir_shape shape, int rows) {
     return made;
 }
 
+static int count_of(const operand *x) {
+    int count = 1;
+    for (int axis = 0; axis < WEIR_MOST_AXES; axis++) count *= x->sizes[axis];
+    return count;
+}
+
+static void *scratch_for(weir_lowering *to, const operand *x) {
+    return weir_lower_scratch(to, count_of(x) * (int64_t)sizeof(float));
+}
+
 static operand input_of(weir_lowering *to, const weir_node *node, int input) {
     const weir_tensor *tensor = weir_node_input(to->graph, node, input);
     return operand_of(weir_lower_x(to, input), tensor->shape,
@@ -47,8 +63,8 @@ static operand input_of(weir_lowering *to, const weir_node *node, int input) {
 
 /* Neighbouring axes along which the same operands repeat become one, so that runs are long. */
 static weir_broadcast_args args_of(const operand *a, const operand *b, const operand *y,
-                                   bool multiplies) {
-    weir_broadcast_args args = {.multiplies = multiplies};
+                                   weir_binary function) {
+    weir_broadcast_args args = {.function = function};
     for (int axis = 0; axis < WEIR_MOST_AXES; axis++) {
         const unsigned in_a = a->sizes[axis] > 1, in_b = b->sizes[axis] > 1;
         const int last = args.rank - 1;
@@ -61,7 +77,7 @@ static weir_broadcast_args args_of(const operand *a, const operand *b, const ope
         args.b_axes |= in_b << args.rank;
         args.sizes[args.rank++] = y->sizes[axis];
     }
-    return args.rank ? args : (weir_broadcast_args){1, {1}, 1, 1, multiplies};
+    return args.rank ? args : (weir_broadcast_args){1, {1}, 1, 1, function};
 }
 
 static bool has_all_axes(const weir_broadcast_args *args, unsigned axes) {
@@ -70,17 +86,18 @@ static bool has_all_axes(const weir_broadcast_args *args, unsigned axes) {
 
 /* Into `result`, or into scratch if that is NULL. A plain sum is an activation's, which can fuse.
  */
-static operand combine(weir_lowering *to, operand a, operand b, bool multiplies, void *result) {
+static operand combine(weir_lowering *to, operand a, operand b, weir_binary function,
+                       void *result) {
     operand y = {result};
     for (int axis = 0; axis < WEIR_MOST_AXES; axis++)
         y.sizes[axis] = WEIR_MAX(a.sizes[axis], b.sizes[axis]);
-    weir_broadcast_args args = args_of(&a, &b, &y, multiplies);
-    const int count = weir_broadcast_count(&args, ~0U), rows = y.sizes[ROWS];
-    if (!result) y.buffer = weir_lower_scratch(to, count * (int64_t)sizeof(float));
+    weir_broadcast_args args = args_of(&a, &b, &y, function);
+    const int count = count_of(&y), rows = y.sizes[ROWS];
+    if (!result) y.buffer = scratch_for(to, &y);
     args.a = a.buffer, args.b = b.buffer, args.y = y.buffer;
     if (has_all_axes(&args, args.a_axes)) weir_lower_may_overwrite(to, args.y, args.a);
     if (has_all_axes(&args, args.b_axes)) weir_lower_may_overwrite(to, args.y, args.b);
-    if (multiplies || !has_all_axes(&args, args.a_axes & args.b_axes))
+    if (function != WEIR_BINARY_ADD || !has_all_axes(&args, args.a_axes & args.b_axes))
         weir_lower_add(to, (weir_op){WEIR_OP_BROADCAST, .broadcast = args});
     else
         weir_lower_add(
@@ -89,12 +106,12 @@ static operand combine(weir_lowering *to, operand a, operand b, bool multiplies,
     return y;
 }
 
-static bool multiplies(const weir_node *node) { return node->layer.def == &weir_op_multiply; }
+static weir_binary function_of(const weir_node *node) { return node->layer.def->variant; }
 
 static void forward(weir_lowering *to, const weir_node *node) {
     operand total = input_of(to, node, 0);
     for (int i = 1; i < node->input_count; i++)
-        total = combine(to, total, input_of(to, node, i), multiplies(node),
+        total = combine(to, total, input_of(to, node, i), function_of(node),
                         i == node->input_count - 1 ? weir_lower_y(to, 0) : NULL);
 }
 
@@ -102,29 +119,91 @@ static operand product_of_others(weir_lowering *to, const weir_node *node, int l
     const int first = left_out == 0;
     operand product = input_of(to, node, first);
     for (int i = first + 1; i < node->input_count; i++)
-        if (i != left_out) product = combine(to, product, input_of(to, node, i), true, NULL);
+        if (i != left_out)
+            product = combine(to, product, input_of(to, node, i), WEIR_BINARY_MULTIPLY, NULL);
     return product;
+}
+
+/* function(dy, b), summed along the axes where x repeats. A sum's is dy alone. It goes into
+ * `result`, or if that is NULL into scratch. */
+static operand take_back(weir_lowering *to, operand x, operand dy, operand b, weir_binary function,
+                         void *result) {
+    const bool repeats = count_of(&x) < count_of(&dy);
+    if (!repeats && function != WEIR_BINARY_ADD) return combine(to, dy, b, function, result);
+    if (!repeats && !result) return dy;
+    if (function != WEIR_BINARY_ADD && function != WEIR_BINARY_MULTIPLY) {
+        b = dy = combine(to, dy, b, function, NULL);
+        function = WEIR_BINARY_ADD;
+    }
+    weir_broadcast_args args = args_of(&x, &b, &dy, function);
+    args.b = function == WEIR_BINARY_MULTIPLY ? b.buffer : NULL;
+    args.dy = dy.buffer;
+    args.da = x.buffer = result ? result : scratch_for(to, &x);
+    weir_lower_add(to, (weir_op){WEIR_OP_BROADCAST, .backward = true, .broadcast = args});
+    return x;
+}
+
+static void negate(weir_lowering *to, operand x, void *result) {
+    const int rows = x.sizes[ROWS];
+    const weir_activation_args args = {rows,    count_of(&x) / rows, WEIR_ACTIVATION_AFFINE,
+                                       {-1, 0}, .x = x.buffer,       .y = result};
+    weir_lower_may_overwrite(to, result, x.buffer);
+    weir_lower_add(to, (weir_op){WEIR_OP_ACTIVATION, .activation = args});
+}
+
+static void add_gradient(weir_lowering *to, const weir_node *node, int input, operand dy) {
+    const weir_binary function = function_of(node);
+    const operand x = input_of(to, node, input), other = input_of(to, node, input == 0);
+    if (function == WEIR_BINARY_ADD || (function == WEIR_BINARY_SUBTRACT && input == 0)) {
+        if (count_of(&x) == count_of(&dy) &&
+            !weir_tensor_is_weight(weir_node_input(to->graph, node, input)))
+            weir_lower_pass_gradient(to, input, dy.buffer);
+        else
+            take_back(to, x, dy, dy, WEIR_BINARY_ADD, weir_lower_dx(to, input));
+    } else if (function == WEIR_BINARY_MULTIPLY) {
+        const operand others = product_of_others(to, node, input);
+        take_back(to, x, dy, others, function, weir_lower_dx(to, input));
+    } else if (function == WEIR_BINARY_MAXIMUM || function == WEIR_BINARY_MINIMUM) {
+        const operand share = function == WEIR_BINARY_MAXIMUM
+                                  ? combine(to, x, other, WEIR_BINARY_SHARE, NULL)
+                                  : combine(to, other, x, WEIR_BINARY_SHARE, NULL);
+        take_back(to, x, dy, share, WEIR_BINARY_MASK, weir_lower_dx(to, input));
+    } else if (input == 0) {
+        take_back(to, x, dy, other, function, weir_lower_dx(to, input));
+    } else if (function == WEIR_BINARY_SUBTRACT) {
+        const operand sum = take_back(to, x, dy, dy, WEIR_BINARY_ADD, NULL);
+        negate(to, sum, weir_lower_dx(to, input));
+    } else if (function == WEIR_BINARY_DIVIDE) {
+        const operand y = operand_of(weir_lower_y(to, 0), node->out, to->rows);
+        const operand sum = take_back(to, x, dy, y, WEIR_BINARY_MULTIPLY, NULL);
+        const operand quotient = combine(to, sum, x, function, NULL);
+        negate(to, quotient, weir_lower_dx(to, input));
+    }
 }
 
 static void gradient(weir_lowering *to, const weir_node *node) {
     const operand dy = operand_of(weir_lower_dy(to, 0), node->out, to->rows);
-    for (int i = 0; i < node->input_count; i++) {
-        if (!weir_lower_wants_dx(to, i)) continue;
-        const operand x = input_of(to, node, i),
-                      others = multiplies(node) ? product_of_others(to, node, i) : dy;
-        weir_broadcast_args args = args_of(&x, &others, &dy, multiplies(node));
-        if (!has_all_axes(&args, args.a_axes) ||
-            weir_tensor_is_weight(weir_node_input(to->graph, node, i))) {
-            args.b = args.multiplies ? others.buffer : NULL;
-            args.dy = dy.buffer;
-            args.da = weir_lower_dx(to, i);
-            weir_lower_add(to, (weir_op){WEIR_OP_BROADCAST, .backward = true, .broadcast = args});
-        } else if (args.multiplies) {
-            combine(to, dy, others, true, weir_lower_dx(to, i));
-        } else {
-            weir_lower_pass_gradient(to, i, dy.buffer);
-        }
-    }
+    for (int i = 0; i < node->input_count; i++)
+        if (weir_lower_wants_dx(to, i)) add_gradient(to, node, i, dy);
+}
+
+static weir_onnx_value combine_in_onnx(weir_onnx *onnx, weir_binary function, weir_onnx_value a,
+                                       weir_onnx_value b) {
+    static const char *const operators[] = {
+        [WEIR_BINARY_ADD] = "Add",         [WEIR_BINARY_MULTIPLY] = "Mul",
+        [WEIR_BINARY_SUBTRACT] = "Sub",    [WEIR_BINARY_DIVIDE] = "Div",
+        [WEIR_BINARY_MAXIMUM] = "Max",     [WEIR_BINARY_MINIMUM] = "Min",
+        [WEIR_BINARY_GREATER] = "Greater", [WEIR_BINARY_EQUAL] = "Equal",
+        [WEIR_BINARY_MASK] = "Mul"};
+    const weir_onnx_value y = weir_onnx_binary(onnx, operators[function], a, b);
+    if (function == WEIR_BINARY_GREATER || function == WEIR_BINARY_EQUAL)
+        return weir_onnx_cast(onnx, y, WEIR_ONNX_FLOAT);
+    if (function != WEIR_BINARY_MASK) return y;
+    const weir_onnx_value zero = weir_onnx_float(onnx, 0);
+    weir_onnx_begin(onnx, "Where", weir_onnx_binary(onnx, "Equal", b, zero));
+    weir_onnx_and(onnx, zero);
+    weir_onnx_and(onnx, y);
+    return weir_onnx_end(onnx);
 }
 
 /* ONNX lines the rows up too, so a tensor of fewer axes gains some of size 1 behind its rows. */
@@ -141,19 +220,26 @@ static weir_onnx_value to_onnx(weir_exporter *to, const weir_node *node) {
         for (int rank = tensor->shape.rank; rank < node->out.rank && !weir_tensor_is_weight(tensor);
              rank++)
             x = weir_onnx_binary(to->onnx, "Unsqueeze", x, weir_onnx_integer_list(to->onnx, 1));
-        total = i == 0 ? x : weir_onnx_binary(to->onnx, multiplies(node) ? "Mul" : "Add", total, x);
+        total = i == 0 ? x : combine_in_onnx(to->onnx, function_of(node), total, x);
     }
     return total;
 }
 
-#define ARITHMETIC(NAME)                                                                           \
+#define ARITHMETIC(NAME, FUNCTION, ...)                                                            \
     const weir_op_def weir_op_##NAME = {.name = #NAME,                                             \
-                                        .inputs = WEIR_TWO_OR_MORE,                                \
                                         .infer = infer,                                            \
                                         .forward = forward,                                        \
-                                        .gradient = gradient,                                      \
                                         .to_onnx = to_onnx,                                        \
-                                        .broadcasts = true}
+                                        .variant = WEIR_BINARY_##FUNCTION,                         \
+                                        .broadcasts = true,                                        \
+                                        __VA_ARGS__}
 
-ARITHMETIC(add);
-ARITHMETIC(multiply);
+ARITHMETIC(add, ADD, .inputs = WEIR_TWO_OR_MORE, .gradient = gradient);
+ARITHMETIC(multiply, MULTIPLY, .inputs = WEIR_TWO_OR_MORE, .gradient = gradient);
+ARITHMETIC(subtract, SUBTRACT, .inputs = 2, .gradient = gradient, .is_internal = true);
+ARITHMETIC(divide, DIVIDE, .inputs = 2, .gradient = gradient, .is_internal = true);
+ARITHMETIC(maximum, MAXIMUM, .inputs = 2, .gradient = gradient, .is_internal = true);
+ARITHMETIC(minimum, MINIMUM, .inputs = 2, .gradient = gradient, .is_internal = true);
+ARITHMETIC(mask, MASK, .inputs = 2, .gradient = gradient, .is_internal = true);
+ARITHMETIC(greater, GREATER, .inputs = 2, .stops_gradient = true, .is_internal = true);
+ARITHMETIC(equal, EQUAL, .inputs = 2, .stops_gradient = true, .is_internal = true);

@@ -28,6 +28,16 @@ const weir_op_def weir_op_identity = {
     .keeps_range = true,
 };
 
+const weir_op_def weir_op_stopgradient = {
+    .name = "stopgradient",
+    .inputs = 1,
+    .infer = weir_infer_same,
+    .forward = view,
+    .to_onnx = to_onnx,
+    .stops_gradient = true,
+    .is_internal = true,
+};
+
 static weir_status infer_flat(weir_inference *in, const weir_node *node, weir_error *err) {
     return weir_infer_output(in, weir_vector((int)weir_shape_count(node->in)), err);
 }
