@@ -165,6 +165,12 @@ typedef struct weir_conv_args {
     float *dx, *dkernel, *dbias;
 } weir_conv_args;
 
+/* Each channel is a group. Every back end has kernels of its own for that, in which dx may be x,
+ * and which need x only for dkernel. */
+WEIR_EVERYWHERE bool weir_conv_is_depthwise(const weir_conv_args *conv) {
+    return conv->groups > 1 && conv->groups == conv->shape.channels && !conv->transposed;
+}
+
 WEIR_EVERYWHERE int64_t weir_kernel_floats(const weir_conv_args *conv) {
     const weir_sliding *s = &conv->shape;
     return (int64_t)s->window_height * s->window_width * (s->channels / conv->groups) *

@@ -171,6 +171,7 @@ static weir_conv_args untransposed(const weir_op *op) {
 weir_status weir_record_conv(weir_recorder *r, const weir_op *op, weir_error *err) {
     const weir_conv_args plain = untransposed(op), *a = &op->conv;
     const weir_op dense = weir_cuda_as_dense(op);
+    if (weir_conv_is_depthwise(a)) return weir_record_depthwise(r, op, err);
     if (weir_cuda_is_pointwise(a)) return weir_record_dense(r, &dense, err);
     assert(r->card->dnn); /* The card was opened for convolutions. */
     if (!op->backward) {

@@ -72,16 +72,25 @@ int weir_cuda_images_at_once(const weir_cuda_costs *costs, const weir_conv_args 
     return images;
 }
 
+static bool is_depthwise(const weir_op *op) {
+    return op->kind == WEIR_OP_CONV && weir_conv_is_depthwise(&op->conv);
+}
+
 static bool uses_cudnn(const weir_op *op) {
-    return op->kind == WEIR_OP_CONV && !weir_cuda_is_pointwise(&op->conv);
+    return op->kind == WEIR_OP_CONV && !weir_cuda_is_pointwise(&op->conv) && !is_depthwise(op);
+}
+
+static size_t slices_bytes(weir_cuda_stage stage) {
+    const int slices = stage.sums ? weir_cuda_slices_to_sum(stage.rows, stage.width) : 1;
+    return slices > 1 ? (size_t)slices * stage.width * WEIR_CUDA_SUM_BYTES : 0;
 }
 
 /* For each model. */
 static size_t sums_bytes(const weir_op *op) {
-    const weir_cuda_stage stage =
-        op->kind == WEIR_OP_BROADCAST ? weir_cuda_repeats_of(op) : weir_cuda_stage_of(op);
-    const int slices = stage.sums ? weir_cuda_slices_to_sum(stage.rows, stage.width) : 1;
-    return slices > 1 ? (size_t)slices * stage.width * WEIR_CUDA_SUM_BYTES : 0;
+    if (op->kind == WEIR_OP_BROADCAST) return slices_bytes(weir_cuda_repeats_of(op));
+    const size_t bytes = slices_bytes(weir_cuda_stage_of(op));
+    if (!is_depthwise(op) || !op->conv.dkernel) return bytes;
+    return WEIR_MAX(bytes, slices_bytes(weir_cuda_depthwise_sum(&op->conv)));
 }
 
 static size_t workspace_bytes_for(const weir_cuda_costs *costs, const weir_op_list *list) {

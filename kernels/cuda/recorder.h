@@ -46,6 +46,8 @@ WEIR_OPS(WEIR_DECLARE_RECORD)
 /* A message if a launch has failed. */
 weir_status weir_recorded(const weir_recorder *r, cudaError_t result, weir_error *err);
 
+/* A convolution that cuDNN has no part in. */
+weir_status weir_record_depthwise(weir_recorder *r, const weir_op *conv, weir_error *err);
 /* Adds a dense operation's bias and activation to the chain. */
 weir_status weir_record_bias(weir_recorder *r, const weir_op *dense, weir_error *err);
 /* Launches the chain, if it has any stages. */

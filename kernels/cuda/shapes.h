@@ -95,6 +95,13 @@ static inline weir_cuda_stage weir_cuda_repeats_of(const weir_op *op) {
     return stage;
 }
 
+/* A depthwise kernel's gradient, as a sum down a matrix of windows by weights. */
+static inline weir_cuda_stage weir_cuda_depthwise_sum(const weir_conv_args *a) {
+    const weir_cuda_stage sum = {a->shape.rows * a->shape.out_height * a->shape.out_width,
+                                 (int)weir_kernel_floats(a), true};
+    return sum;
+}
+
 /* Such a convolution is a dense layer over the cells, which spares it the kernel's transposing. */
 static inline bool weir_cuda_is_pointwise(const weir_conv_args *a) {
     const weir_sliding *s = &a->shape;

@@ -11,7 +11,7 @@
 #define WEIR_DEFINITIONS(DEF)                                                                      \
     DEF(dense) DEF(embedding)                                                                      \
     /* Windows. */                                                                                 \
-    DEF(conv) DEF(convtranspose) DEF(maxpool) DEF(avgpool) DEF(globalavgpool)                      \
+    DEF(conv) DEF(convtranspose) DEF(depthwise) DEF(maxpool) DEF(avgpool) DEF(globalavgpool)       \
     /* Normalisation and noise. */                                                                 \
     DEF(batchnorm) DEF(layernorm) DEF(dropout)                                                     \
     /* Element by element. */                                                                      \

@@ -37,8 +37,8 @@ typedef struct weir_keras_group {
 /* Each is weir_keras_NAME, in layers/NAME.c. */
 // clang-format off
 #define WEIR_KERAS_GROUPS(GROUP)                                                                   \
-    GROUP(core) GROUP(activations) GROUP(convolutions) GROUP(pooling) GROUP(normalisation)         \
-    GROUP(noise) GROUP(arithmetic) GROUP(shapes)
+    GROUP(core) GROUP(activations) GROUP(convolutions) GROUP(depthwise) GROUP(pooling)             \
+    GROUP(normalisation) GROUP(noise) GROUP(arithmetic) GROUP(shapes)
 // clang-format on
 
 #define WEIR_DECLARE_GROUP(name) extern const weir_keras_group weir_keras_##name;

@@ -34,6 +34,15 @@ RIG_TEST(convolution_by_quads) {
     for (int i = 0; i < WEIR_COUNT(specs); i++) window_check_conv(r, specs[i], i);
 }
 
+RIG_TEST(depthwise_convolution_on_large_shapes) {
+    static const conv_spec specs[] = {
+        {{2, 41, 37, 56}, {3, 3, 1, SAME}, 56, 56},  {{5, 30, 29, 144}, {5, 5, 2, SAME}, 144, 144},
+        {{1, 53, 45, 21}, {3, 3, 1, VALID}, 84, 21}, {{3, 1, 2000, 33}, {1, 9, 1, SAME}, 33, 33},
+        {{2, 70, 61, 30}, {7, 7, 2, SAME}, 60, 30},
+    };
+    for (int i = 0; i < WEIR_COUNT(specs); i++) window_check_conv(r, specs[i], i);
+}
+
 RIG_TEST(pooled_convolution_on_large_shapes) {
     static const struct {
         conv_spec conv;
@@ -78,7 +87,11 @@ RIG_TEST(batchnorm_over_the_cells_of_images) {
 }
 
 const struct CMUnitTest large_cases[] = {
-    cmocka_unit_test(convolution_on_large_shapes),        cmocka_unit_test(convolution_by_quads),
-    cmocka_unit_test(pooled_convolution_on_large_shapes), cmocka_unit_test(pooling_on_large_shapes),
-    cmocka_unit_test(batchnorm_over_the_cells_of_images), {0},
+    cmocka_unit_test(convolution_on_large_shapes),
+    cmocka_unit_test(convolution_by_quads),
+    cmocka_unit_test(pooled_convolution_on_large_shapes),
+    cmocka_unit_test(pooling_on_large_shapes),
+    cmocka_unit_test(depthwise_convolution_on_large_shapes),
+    cmocka_unit_test(batchnorm_over_the_cells_of_images),
+    {0},
 };

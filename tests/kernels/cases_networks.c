@@ -48,6 +48,12 @@ static const network_spec small_networks[] = {
      {3, {5, 6, 2}},
      WEIR_LOSS_MSE,
      2},
+    {"depthwise:3:same,tanh,depthwise:2:stride=2:multiplier=2:nobias,maxpool:2,residual(depthwise:"
+     "3:same:dilation=2),dense",
+     3,
+     {3, {8, 9, 3}},
+     WEIR_LOSS_MSE,
+     2},
     {"embedding:7:5,add(dense:5:pointwise,tanh|globalavgpool|identity),globalavgpool,dense",
      6,
      {1, {4}},

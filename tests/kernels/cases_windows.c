@@ -47,6 +47,54 @@ RIG_TEST(convolution_dilated_and_in_groups) {
     }
 }
 
+/* Rows of more than one tile, channels either side of a vector, and multipliers either side of one.
+ */
+RIG_TEST(depthwise_convolution_under_every_window) {
+    static const window_spec unrolled[] = {{5, 5, 1, SAME},
+                                           {5, 5, 2, SAME},
+                                           {7, 7, 1, SAME},
+                                           {7, 7, 2, VALID},
+                                           {1, 7, 1, CAUSAL, 1, 1, 3},
+                                           {3, 5, 2, FULL, 1, 3, 2},
+                                           {3, 3, 2, SAME, 2, 2, 2},
+                                           {3, 3, 4, FULL, 1, 2, 1}};
+    static const image_spec sides[] = {
+        {2, 7, 8, 3}, {1, 10, 19, 17}, {1, 11, 34, 2}, {2, 8, 7, 32}};
+    static const int multipliers[] = {1, 1, 2, 1, 3, 1, 1};
+    const struct {
+        const window_spec *items;
+        int count;
+    } lists[] = {{windows, WEIR_COUNT(windows)},
+                 {dilated, WEIR_COUNT(dilated)},
+                 {unrolled, WEIR_COUNT(unrolled)}};
+    int variant = 0;
+    for (int list = 0; list < WEIR_COUNT(lists); list++)
+        for (int w = 0; w < lists[list].count; w++)
+            for (int i = 0; i < WEIR_COUNT(sides); i++, variant++) {
+                const image_spec image = sides[(i + w) % WEIR_COUNT(sides)];
+                const int filters = image.channels * multipliers[variant % WEIR_COUNT(multipliers)];
+                window_check_conv(
+                    r, (conv_spec){image, lists[list].items[w], filters, image.channels}, variant);
+            }
+    window_check_conv(r, (conv_spec){{2, 5, 4, 2}, {3, 3, 1, SAME}, 38, 2}, 0);
+    window_check_conv(r, (conv_spec){{3, 1, 1, 5}, {7, 7, 2, SAME}, 5, 5}, 1);
+}
+
+RIG_TEST(depthwise_convolution_going_back_in_place) {
+    for (int variant = 0; variant < 8; variant++) {
+        const conv_spec spec = {{2, 9, 21, 19},
+                                {3, 3 + variant / 4, 1 + variant % 2, SAME},
+                                19 * (1 + variant / 2 % 2),
+                                19};
+        rig_start(r, 2, "depthwise convolution in place, variant %d", variant);
+        weir_conv_args c =
+            window_conv_gradients(r, window_conv(r, spec, WEIR_ACTIVATION_NONE, false), false);
+        c.dx = (float *)c.x;
+        rig_add(r, (weir_op){WEIR_OP_CONV, .backward = true, .conv = c});
+        rig_check(r, 1, rig_for_sums_of(2 * 9 * 21));
+    }
+}
+
 RIG_TEST(convolution_transposed) {
     static const int filters[] = {1, 5, 16, 19, 33};
     for (int w = 0; w < WEIR_COUNT(windows) + WEIR_COUNT(dilated); w++)
@@ -138,6 +186,8 @@ RIG_TEST(convolution_passes_nan_on) {
 const struct CMUnitTest window_cases[] = {
     cmocka_unit_test(convolution_under_every_window),
     cmocka_unit_test(convolution_dilated_and_in_groups),
+    cmocka_unit_test(depthwise_convolution_under_every_window),
+    cmocka_unit_test(depthwise_convolution_going_back_in_place),
     cmocka_unit_test(convolution_transposed),
     cmocka_unit_test(convolution_on_awkward_shapes),
     cmocka_unit_test(convolution_passes_nan_on),

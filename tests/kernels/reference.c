@@ -223,7 +223,6 @@ static void conv_backward(const reference_model *m, const weir_conv_args *a) {
     const int width = a->transposed ? a->shape.channels : a->filters;
     double *x = at(m, a->x), *y = at(m, a->y), *kernel = at(m, a->kernel), *dy = at(m, a->dy);
     double *dx = at(m, a->dx), *dkernel = at(m, a->dkernel), *dbias = at(m, a->dbias);
-    clear(dx, count_on_side(a, !a->transposed));
     if (!a->accumulates)
         clear(dkernel, count_cells(&a->shape) * a->shape.channels / a->groups * a->filters),
             clear(dbias, width);
@@ -231,13 +230,12 @@ static void conv_backward(const reference_model *m, const weir_conv_args *a) {
         if (a->activation) dy[i] *= slope(a->activation, y[i]);
         if (dbias) dbias[i % width] += dy[i];
     }
-    if (a->transposed) {
-        convolve(a, KERNEL, dy, dkernel, x);
+    convolve(a, KERNEL, a->transposed ? dy : x, dkernel, a->transposed ? x : dy);
+    clear(dx, count_on_side(a, !a->transposed)); /* Only now, since it may be x. */
+    if (a->transposed)
         convolve(a, WINDOWS, dy, kernel, dx);
-    } else {
-        convolve(a, KERNEL, x, dkernel, dy);
+    else
         convolve(a, IMAGES, dx, kernel, dy);
-    }
 }
 
 static int count_cells_inside(const weir_sliding *s, int window) {

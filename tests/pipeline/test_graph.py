@@ -68,6 +68,19 @@ def test_sequences_export(lab):
     assert_gives_the_probabilities(lab, tokens)
 
 
+def test_depthwise_exports_on_images(lab):
+    pixels, _ = images.ingest(lab, (7, 6, 3))
+    model = "depthwise:3x2:same:multiplier=2,tanh,depthwise:2:stride=2x1:dilation=2:nobias,dense"
+    lab.train("--epochs", 3, "--lr", 0.01, model=model)
+    assert_gives_the_probabilities(lab, pixels)
+
+
+def test_depthwise_exports_on_sequences(lab):
+    tokens, _ = ingest_tokens(lab)
+    lab.train("--epochs", 3, model="embedding:9:4,depthwise:3:causal:multiplier=3,dense")
+    assert_gives_the_probabilities(lab, tokens)
+
+
 def test_layernorm_exports_on_images_and_vectors(lab):
     pixels, _ = images.ingest(lab, (7, 6, 3))
     model = "conv:5:3,layernorm:epsilon=0.1,conv:4:2,layernorm,tanh,dense:8,layernorm,dense"

@@ -151,7 +151,9 @@ static void add_pooled(weir_cpu_planner *p, const weir_conv_args *conv, const we
 }
 
 void PLAN(conv)(weir_cpu_planner *p, const weir_op *op) {
-    if (op->conv.transposed)
+    if (weir_conv_is_depthwise(&op->conv))
+        weir_plan_depthwise(p, op);
+    else if (op->conv.transposed)
         add_transposed(p, &op->conv, op->backward);
     else if (op->backward)
         add_backward(p, op->conv);

@@ -19,6 +19,7 @@
 #define weir_run_conv_dx_winograd PER_ISA(weir_run_conv_dx_winograd)
 #define weir_run_sparse_dkernel PER_ISA(weir_run_sparse_dkernel)
 #define weir_run_sparse_dx PER_ISA(weir_run_sparse_dx)
+#define weir_plan_depthwise PER_ISA(weir_plan_depthwise)
 #define weir_plan_product PER_ISA(weir_plan_product)
 #define weir_plan_sparse PER_ISA(weir_plan_sparse)
 #define weir_plan_sum PER_ISA(weir_plan_sum)
@@ -63,6 +64,7 @@ static inline void reserve_room(weir_cpu_planner *p, int64_t floats) {
     p->room_floats = WEIR_MAX(p->room_floats, weir_whole_lines(floats));
 }
 
+void weir_plan_depthwise(weir_cpu_planner *p, const weir_op *op);
 void weir_plan_product(weir_cpu_planner *p, weir_product product);
 /* Adds up what the last task's parts left in their rooms. It does nothing if `sum.to` is NULL. */
 void weir_plan_sum(weir_cpu_planner *p, weir_sum_task sum);
