@@ -285,16 +285,50 @@ typedef struct weir_softmax_args {
     float *dx; /* May be dy. */
 } weir_softmax_args;
 
-/* y = x * (kept ? 1 / (1 - rate) : 0). The mask is drawn, not stored, so the same operation from
- * dy to dx is the backward one. */
+typedef enum weir_noise {
+    WEIR_NOISE_DROPOUT,          /* x / (1 - rate) if it is kept, and otherwise 0. */
+    WEIR_NOISE_ALPHA_DROPOUT,    /* It keeps a mean of 0 and a variance of 1, as suits a SELU. */
+    WEIR_NOISE_GAUSSIAN_DROPOUT, /* x times a normal draw, with dropout's mean and variance. */
+    WEIR_NOISE_GAUSSIAN,         /* x plus a normal draw, whose deviation is the rate. */
+} weir_noise;
+
+/* y = x * factor + offset, where both follow from a random draw. Draws are not stored, so the same
+ * operation from dy to dx, without the offset, is the backward one. */
 typedef struct weir_dropout_args {
     int rows, width;
-    int layer;         /* Each has masks of its own. */
-    int first_row;     /* Of these rows within the whole batch. */
+    int layer;     /* Each has draws of its own. */
+    int first_row; /* Of these rows within the whole batch. */
+    weir_noise noise;
+    int run, draws; /* If they are not 0, element e of a row takes draw e / run % draws. */
+    int rows_share; /* All rows take the same draws. */
     const float *rate; /* In the back end's memory, since fused models differ in it. */
     const float *x;
     float *y; /* May be x. */
 } weir_dropout_args;
+
+/* The factor and the offset are each a line in the draw, which is standard normal, or else is 1 for
+ * an element that is kept and 0 for one that is dropped. */
+typedef struct weir_noise_lines {
+    float factor, factor_slope, offset, offset_slope;
+} weir_noise_lines;
+
+WEIR_EVERYWHERE weir_noise_lines weir_noise_lines_of(weir_noise noise, float rate, bool backward) {
+    const float low = -WEIR_SELU_SCALE * WEIR_SELU_ALPHA;
+    weir_noise_lines lines = {1, 0, 0, 0};
+    if (noise == WEIR_NOISE_DROPOUT) {
+        lines.factor = 0, lines.factor_slope = 1 / (1 - rate);
+    } else if (noise == WEIR_NOISE_ALPHA_DROPOUT) {
+        const float scale = 1 / sqrtf((1 - rate) * (1 + rate * low * low));
+        lines.factor = 0, lines.factor_slope = scale;
+        lines.offset = scale * low * (1 - rate), lines.offset_slope = -scale * low;
+    } else if (noise == WEIR_NOISE_GAUSSIAN_DROPOUT) {
+        lines.factor_slope = sqrtf(rate / (1 - rate));
+    } else {
+        lines.offset_slope = rate;
+    }
+    if (backward) lines.offset = lines.offset_slope = 0;
+    return lines;
+}
 
 enum { WEIR_MOST_AXES = 8 };
 

@@ -60,6 +60,10 @@ WEIR_EVERYWHERE uint64_t weir_dropout_row_key(uint64_t layer_key, int row_in_bat
     return weir_random_at(layer_key, (uint64_t)row_in_batch);
 }
 
+/* A normal draw is sqrt(-2 log u) * sin(pi * (v - 1/2)), after Box and Muller. Both are the top 23
+ * bits of a narrow draw, and a half, over 2^23: u under the row's key, and v under this one. */
+WEIR_EVERYWHERE uint64_t weir_dropout_angle_key(uint64_t row_key) { return weir_random_at(row_key, 0); }
+
 WEIR_EVERYWHERE uint32_t weir_dropout_threshold(float rate) {
     return (uint32_t)((double)rate * 4294967296.0);
 }

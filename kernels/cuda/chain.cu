@@ -132,14 +132,22 @@ __device__ inline void after_sums(const share &my, bool backward, const weir_bat
         normalise_backward(my, args, my.of(args.dbeta), my.of(args.dgamma));
 }
 
-__device__ inline void dropout(const share &my, const weir_dropout_args &args) {
+__device__ inline float normal_draw(uint64_t key, uint32_t position) {
+    const auto unit = [&](uint64_t of) { return (float(weir_random_narrow_at(of, position) >> 9) + 0.5F) * 0x1p-23F; };
+    return sqrtf(-2 * logf(unit(key))) * sinf(float(M_PI) * (unit(weir_dropout_angle_key(key)) - 0.5F));
+}
+
+__device__ inline void dropout(const share &my, const weir_dropout_args &args, bool backward) {
     const float *x = my.own(args.x);
-    float *y = my.own(args.y), rate = *my.own(args.rate), scale = 1 / (1 - rate);
-    uint64_t layer_key = weir_dropout_layer_key(my.state, args.layer);
-    uint32_t threshold = weir_dropout_threshold(rate);
+    float *y = my.own(args.y), rate = *my.own(args.rate);
+    const weir_noise_lines lines = weir_noise_lines_of(args.noise, rate, backward);
+    const uint64_t layer_key = weir_dropout_layer_key(my.state, args.layer);
+    const uint32_t position = args.run ? my.column / args.run % args.draws : my.column;
     my.each([&](size_t i, int row) {
-        uint64_t key = weir_dropout_row_key(layer_key, args.first_row + row);
-        y[i] = x[i] * (weir_random_narrow_at(key, my.column) >= threshold ? scale : 0);
+        const uint64_t key = weir_dropout_row_key(layer_key, args.rows_share ? 0 : args.first_row + row);
+        const float draw = args.noise >= WEIR_NOISE_GAUSSIAN_DROPOUT ? normal_draw(key, position)
+                                                                     : float(weir_random_narrow_at(key, position) >= weir_dropout_threshold(rate));
+        y[i] = x[i] * (lines.factor + lines.factor_slope * draw) + (lines.offset + lines.offset_slope * draw);
     });
 }
 
@@ -152,7 +160,7 @@ __device__ inline void run_stage(const share &my, const weir_op &op) {
     case WEIR_OP_BATCHNORM:
         if (op.backward) return batchnorm_backward(my, op.batchnorm);
         return op.batchnorm.fixed ? batchnorm_infer(my, op.batchnorm) : batchnorm(my, op.batchnorm);
-    default: return dropout(my, op.dropout);
+    default: return dropout(my, op.dropout, op.backward);
     }
 }
 

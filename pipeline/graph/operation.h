@@ -13,7 +13,8 @@
     /* Windows. */                                                                                 \
     DEF(conv) DEF(convtranspose) DEF(depthwise) DEF(maxpool) DEF(avgpool) DEF(globalavgpool)       \
     /* Normalisation and noise. */                                                                 \
-    DEF(batchnorm) DEF(layernorm) DEF(dropout)                                                     \
+    DEF(batchnorm) DEF(layernorm) DEF(dropout) DEF(alphadropout) DEF(gaussiandropout)              \
+    DEF(gaussiannoise)                                                                             \
     /* Element by element. */                                                                      \
     DEF(relu) DEF(leakyrelu) DEF(elu) DEF(selu) DEF(gelu) DEF(silu) DEF(mish) DEF(tanh)            \
     DEF(sigmoid) DEF(relu6) DEF(hardsigmoid) DEF(hardsilu) DEF(gelutanh) DEF(softplus)             \

@@ -326,6 +326,21 @@ RIG_TEST(dropout_draws_the_defined_mask) {
     }
 }
 
+RIG_TEST(every_noise_follows_its_draws) {
+    static const int layouts[][3] = {{37, 0, 0}, {60, 1, 5}, {90, 1, 18}, {114, 19, 3}, {21, 21, 1}};
+    for (int i = 0; i < 8 * WEIR_COUNT(layouts); i++) {
+        const int *layout = layouts[i / 8], rows = 9, width = layout[0];
+        rig_start(r, 1 + i % 3, "noise %d on runs of %d", i % 4, layout[1]);
+        weir_dropout_args d = {rows, width, 2, 3, i % 4, layout[1], layout[2], i % 3 == 0};
+        d.rate = rig_input(r, "rate", 1, 0.05, 0.7);
+        d.x = rig_input(r, "x", (int64_t)rows * width, 1, 2);
+        d.y = rig_output(r, "y", (int64_t)rows * width);
+        rig_add(r, (weir_op){WEIR_OP_BEGIN, .begin = {rows, true}});
+        rig_add(r, (weir_op){WEIR_OP_DROPOUT, .backward = i % 8 >= 4, .dropout = d});
+        rig_check(r, 2, (rig_tolerance){1e-6, 1e-6});
+    }
+}
+
 static void assert_share(int count, int total, double expected) {
     double deviation = sqrt(expected * (1 - expected) / total);
     if (fabs((double)count / total - expected) > 4.5 * deviation)
@@ -444,6 +459,7 @@ const struct CMUnitTest layer_cases[] = {
     cmocka_unit_test(layernorm_keeps_its_digits_under_a_large_mean),
     cmocka_unit_test(layernorm_passes_nan_on_within_its_row),
     cmocka_unit_test(dropout_draws_the_defined_mask),
+    cmocka_unit_test(every_noise_follows_its_draws),
     cmocka_unit_test(dropout_drops_its_rate_independently),
     cmocka_unit_test(softmax_and_its_gradient),
     cmocka_unit_test(embeddings_and_their_gradients),

@@ -59,6 +59,7 @@ static const network_spec small_networks[] = {
      {1, {4}},
      WEIR_LOSS_MSE,
      1},
+    {"conv:4:2,dropout:0.3:spatial,gaussiannoise:0.2,dense:9,alphadropout:0.2,gaussiandropout:0.1,dense", 5, {3, {4, 5, 2}}, WEIR_LOSS_MSE, 2},
     {"layernorm,conv:6:2,layernorm:epsilon=0.1,tanh,dense:9,layernorm,dense",
      3,
      {3, {11, 12, 4}},

@@ -420,16 +420,37 @@ static void layernorm_backward(const reference_model *m, const weir_layernorm_ar
     }
 }
 
-static void dropout(const reference_model *m, const weir_dropout_args *a) {
-    double rate = *at(m, a->rate);
-    uint64_t layer_key = weir_dropout_layer_key(&m->state, a->layer);
+static double narrow_unit(uint64_t key, int position) {
+    return ldexp(floor(ldexp(weir_random_narrow_at(key, position), -9)) + 0.5, -23);
+}
+
+static double noisy(const weir_dropout_args *a, double rate, uint64_t key, int position, double x) {
+    const double kept = weir_random_narrow_at(key, position) >= floor(ldexp(rate, 32));
+    const double normal = sqrt(-2 * log(narrow_unit(key, position))) *
+                          sin(M_PI * (narrow_unit(weir_dropout_angle_key(key), position) - 0.5));
+    const double low = -1.6732632423543772 * 1.0507009873554805;
+    switch (a->noise) {
+    case WEIR_NOISE_DROPOUT: return x * kept / (1 - rate);
+    case WEIR_NOISE_ALPHA_DROPOUT: return (x * kept + low * (1 - kept) - low * rate) / sqrt((1 - rate) * (1 + rate * low * low));
+    case WEIR_NOISE_GAUSSIAN_DROPOUT: return x * (1 + normal * sqrt(rate / (1 - rate)));
+    default: return x + normal * rate;
+    }
+}
+
+/* It is a line in x, so going back only the value at 0 has to be taken off. */
+static void add_noise(const reference_model *m, const weir_dropout_args *a, bool backward) {
+    const double rate = *at(m, a->rate);
+    const uint64_t layer_key = weir_dropout_layer_key(&m->state, a->layer);
     for (int r = 0; r < a->rows; r++)
         for (int e = 0; e < a->width; e++) {
-            uint64_t key = weir_dropout_row_key(layer_key, a->first_row + r);
-            bool kept = weir_random_narrow_at(key, e) >= floor(ldexp(rate, 32));
-            at(m, a->y)[r * a->width + e] = at(m, a->x)[r * a->width + e] * kept / (1 - rate);
+            const uint64_t key = weir_dropout_row_key(layer_key, a->rows_share ? 0 : a->first_row + r);
+            const int position = a->run ? e / a->run % a->draws : e, i = r * a->width + e;
+            at(m, a->y)[i] = noisy(a, rate, key, position, at(m, a->x)[i]) - (backward ? noisy(a, rate, key, position, 0) : 0);
         }
 }
+
+static void dropout(const reference_model *m, const weir_dropout_args *a) { add_noise(m, a, false); }
+static void dropout_backward(const reference_model *m, const weir_dropout_args *a) { add_noise(m, a, true); }
 
 static void softmax(const reference_model *m, const weir_softmax_args *a) {
     for (int64_t r = 0; r < a->rows; r++) {
@@ -593,7 +614,6 @@ static void update(const reference_model *m, const weir_update_args *a) {
 /* These are the same in both directions, or have only one. */
 #define begin_backward begin
 #define copy_backward copy
-#define dropout_backward dropout
 #define loss_backward loss
 #define update_backward update
 

@@ -1,30 +1,65 @@
-/* Dropout. Masks are drawn again for the backward pass, so they take no memory. */
+/* Dropout and noise. They are drawn again for the backward pass, so they take no memory. */
+#include "kernels/cpu/vector/functions.h"
 #include "kernels/cpu/vector/kernels.h"
 
-/* weir_random_narrow_at for LANES positions in a row. */
-INLINE vec_bits draws_from(uint64_t key, uint32_t position) {
-    vec_bits x = (vec_bits)vec_lane_numbers() + (position + (uint32_t)key);
+/* weir_random_narrow_at, of each position. */
+INLINE vec_bits narrow_at(uint64_t key, vec_bits positions) {
+    vec_bits x = positions + (uint32_t)key;
     x = (x ^ x >> 16) * 0x21F0AAADU;
     x = (x ^ x >> 15 ^ (uint32_t)(key >> 32)) * 0x735A2D97U;
     return x ^ x >> 15;
 }
 
+/* The bits become the fraction of a float from 1 to 2. */
+INLINE vec unit_at(uint64_t key, vec_bits positions) {
+    return (vec)(narrow_at(key, positions) >> 9 | 0x3F800000U) - (1 - 0x1p-24F);
+}
+
+INLINE vec normal_draws(uint64_t key, vec_bits positions) {
+    static const float sine[] = {-1.0F / 39916800, 1.0F / 362880, -1.0F / 5040, 1.0F / 120, -1.0F / 6, 1};
+    const vec angle = (unit_at(weir_dropout_angle_key(key), positions) - 0.5F) * (float)M_PI;
+    return vec_quick_sqrt(-2 * vec_log(unit_at(key, positions))) * angle * vec_polynomial(angle * angle, sine, 6);
+}
+
+typedef struct row_noise {
+    weir_noise_lines lines;
+    uint32_t threshold;
+    uint64_t key;
+} row_noise;
+
+INLINE vec disturb(const row_noise *n, bool is_normal, vec x, vec_bits positions) {
+    const vec draws = is_normal ? normal_draws(n->key, positions)
+                                : vec_select(narrow_at(n->key, positions) >= n->threshold, vec_all(1), (vec){0});
+    return x * (n->lines.factor + n->lines.factor_slope * draws) + (n->lines.offset + n->lines.offset_slope * draws);
+}
+
+/* A row is cut into pieces that have one draw each, or that each go through all the draws. */
+INLINE void disturb_row(const weir_dropout_args *args, row_noise n, bool is_normal, int64_t row) {
+    const int piece = args->run > 1 ? args->run : args->run == 1 ? args->draws : args->width;
+    for (int first = 0; first < args->width; first += piece) {
+        const float *x = args->x + row * args->width + first;
+        float *y = args->y + row * args->width + first;
+        if (args->run > 1) {
+            const vec_bits position = (vec_bits){0} + (uint32_t)(first / piece % args->draws);
+            EACH_VECTOR(0, piece, vec_store(y + at, disturb(&n, is_normal, vec_load(x + at, lanes), position), lanes));
+        } else {
+            EACH_VECTOR(0, piece, vec_store(y + at, disturb(&n, is_normal, vec_load(x + at, lanes), (vec_bits)vec_lane_numbers() + (uint32_t)at), lanes));
+        }
+    }
+}
+
 static bool run_dropout(const weir_cpu_task *task, weir_task_part part) {
     const weir_dropout_args args = task->op.dropout;
-    uint64_t layer_key = weir_dropout_layer_key(task->state, args.layer);
-    uint32_t threshold = weir_dropout_threshold(*args.rate);
-    vec scale = vec_all(1 / (1 - *args.rate)), zero = {0};
-    weir_span rows = weir_share(args.rows, 1, part.index, task->parts);
+    const uint64_t layer_key = weir_dropout_layer_key(task->state, args.layer);
+    const bool is_normal = args.noise >= WEIR_NOISE_GAUSSIAN_DROPOUT;
+    row_noise n = {weir_noise_lines_of(args.noise, *args.rate, task->op.backward), is_normal ? 0 : weir_dropout_threshold(*args.rate)};
+    const weir_span rows = part_rows(task, part, args.rows);
     for (int64_t row = rows.first; row < rows.end; row++) {
-        uint64_t key = weir_dropout_row_key(layer_key, args.first_row + (int)row);
-        const float *x = args.x + row * args.width;
-        float *y = args.y + row * args.width;
-        EACH_VECTOR(
-            0, args.width,
-            vec_store(y + at,
-                      vec_load(x + at, lanes) *
-                          vec_select(draws_from(key, (uint32_t)at) >= threshold, scale, zero),
-                      lanes));
+        n.key = weir_dropout_row_key(layer_key, args.rows_share ? 0 : args.first_row + (int)row);
+        if (is_normal)
+            disturb_row(&args, n, true, row);
+        else
+            disturb_row(&args, n, false, row);
     }
     return true;
 }

@@ -6,11 +6,19 @@
 enum {
     TORCH, /* It has PyTorch's momentum and epsilon, not Keras'. */
     KERAS, /* As in Keras: every batch, even of one row, moves the statistics by the momentum. */
+    MOMENTUM, /* These two are negative unless they are given. */
+    EPSILON,
 };
 enum { X, GAMMA, BETA, MEAN, VARIANCE };
 
 static float epsilon_of(const weir_node *node) {
+    if (node->layer.attributes[EPSILON] >= 0) return (float)node->layer.attributes[EPSILON];
     return weir_node_flag(node, TORCH) ? 1e-5F : 1e-3F;
+}
+
+static double momentum_of(const weir_node *node) {
+    if (node->layer.attributes[MOMENTUM] >= 0) return node->layer.attributes[MOMENTUM];
+    return weir_node_flag(node, TORCH) ? 0.9 : 0.99;
 }
 
 static weir_status infer(weir_inference *in, const weir_node *node, weir_error *err) {
@@ -33,7 +41,7 @@ static float *or_scratch(weir_lowering *to, void *vector, int channels) {
 /* Slices together move the running statistics as far as their batch would. */
 static weir_batchnorm_args args_of(weir_lowering *to, const weir_node *node) {
     const bool as_keras = weir_node_flag(node, KERAS);
-    const double momentum = weir_node_flag(node, TORCH) ? 0.9 : 0.99;
+    const double momentum = momentum_of(node);
     weir_batchnorm_args args = {
         .rows = to->rows * weir_shape_cells(node->in),
         .channels = weir_shape_channels(node->in),
@@ -92,8 +100,10 @@ const weir_op_def weir_op_batchnorm = {
     .name = "batchnorm",
     .inputs = 1,
     .attributes =
-        {[TORCH] = {"torch", WEIR_ATTRIBUTE_FLAG}, [KERAS] = {"keras", WEIR_ATTRIBUTE_FLAG}},
-    .usage = "no argument, :torch or :keras",
+        {[TORCH] = {"torch", WEIR_ATTRIBUTE_FLAG}, [KERAS] = {"keras", WEIR_ATTRIBUTE_FLAG},
+        [MOMENTUM] = {"momentum", WEIR_ATTRIBUTE_NAMED, 0, 1, -1, .real = true},
+        [EPSILON] = {"epsilon", WEIR_ATTRIBUTE_NAMED, 0, 1, -1, .real = true}},
+    .usage = "no argument, :torch or :keras, and a :momentum=M or an :epsilon=E from 0 to 1",
     .infer = infer,
     .forward = forward,
     .gradient = gradient,

@@ -1,4 +1,4 @@
-/* The operations that, in inference at least, change no value and so cost nothing. */
+/* The operations that change no value and so cost nothing. */
 #include <limits.h>
 
 #include "pipeline/graph/operation.h"
@@ -83,42 +83,5 @@ const weir_op_def weir_op_reshape = {
     .forward = view,
     .gradient = pass_gradient,
     .to_onnx = reshape_to_onnx,
-    .keeps_range = true,
-};
-
-/* The masks follow from the node's number. */
-static void drop(weir_lowering *to, const weir_node *node, bool backward, const float *from,
-                 float *result) {
-    const weir_dropout_args args = {
-        to->rows,      (int)weir_shape_count(node->in), (int)(node - to->graph->nodes),
-        to->first_row, weir_lower_setting(to),          from,
-        result};
-    weir_lower_may_overwrite(to, result, from);
-    weir_lower_add(to, (weir_op){WEIR_OP_DROPOUT, backward, .dropout = args});
-}
-
-static void dropout_forward(weir_lowering *to, const weir_node *node) {
-    if (to->training)
-        drop(to, node, false, weir_lower_x(to, 0), weir_lower_y(to, 0));
-    else
-        weir_lower_view(to);
-}
-
-static void dropout_gradient(weir_lowering *to, const weir_node *node) {
-    drop(to, node, true, weir_lower_dy(to, 0), weir_lower_dx(to, 0));
-}
-
-static bool keeps_some(double *rate) { return *rate < 1; }
-
-const weir_op_def weir_op_dropout = {
-    .name = "dropout",
-    .inputs = 1,
-    .attributes = {{"rate", WEIR_ATTRIBUTE_REQUIRED, 0, 1, .real = true, .varies = true}},
-    .usage = "a rate from 0 to below 1, as in dropout:0.2",
-    .check = keeps_some,
-    .infer = weir_infer_same,
-    .forward = dropout_forward,
-    .gradient = dropout_gradient,
-    .to_onnx = to_onnx,
     .keeps_range = true,
 };
