@@ -280,6 +280,9 @@ typedef enum weir_optimizer {
     WEIR_OPTIMIZER_ADAMW,
     WEIR_OPTIMIZER_RMSPROP,
     WEIR_OPTIMIZER_ADADELTA,
+    WEIR_OPTIMIZER_NADAM,
+    WEIR_OPTIMIZER_ADAMAX,
+    WEIR_OPTIMIZER_ADAGRAD,
 } weir_optimizer;
 
 typedef enum weir_loss {
@@ -440,7 +443,7 @@ WEIR_API weir_status weir_keras_open(weir_keras **model, const char *request,
 WEIR_API void weir_keras_close(weir_keras *model);
 
 /* One of the summary's "variables" if `moment` is 0, and otherwise one of the optimiser's moments
- * for it. The values lie as they do in Keras. */
+ * for it. The values lie as they do in Keras. Variable -1 stands for the optimiser's scalars. */
 WEIR_API weir_status weir_keras_write(weir_keras *model, int variable, int moment,
                                       const float *values, int64_t count, weir_error *err);
 WEIR_API weir_status weir_keras_read(weir_keras *model, int variable, int moment, float *values,

@@ -17,7 +17,7 @@
 /* The kind, the name and the first buffer of each operation. Every back end and the tests' float64
  * reference make their tables from this list, so none of them links until it has every row. */
 #define WEIR_OPS(OP)                                                                               \
-    OP(BEGIN, begin, unused)                                                                       \
+    OP(BEGIN, begin, rates)                                                                        \
     OP(COPY, copy, from)                                                                           \
     OP(DENSE, dense, x)                                                                            \
     OP(CONV, conv, x)                                                                              \
@@ -30,6 +30,9 @@
     OP(BROADCAST, broadcast, a)                                                                    \
     OP(EMBEDDING, embedding, tokens)                                                               \
     OP(LOSS, loss, y)                                                                              \
+    OP(PENALTY, penalty, x)                                                                        \
+    OP(CLIP, clip, squared_norm)                                                                   \
+    OP(RENORM, renorm, x)                                                                          \
     OP(UPDATE, update, weights)
 
 typedef enum weir_activation {
@@ -84,7 +87,7 @@ WEIR_EVERYWHERE bool weir_slope_needs_x(weir_activation activation) {
 typedef struct weir_begin_args {
     int rows;
     int training;
-    const void *unused; /* It has no buffers. */
+    const float *rates;
 } weir_begin_args;
 
 typedef enum weir_copy_route {
@@ -403,23 +406,87 @@ typedef struct weir_loss_args {
     float *dy;
 } weir_loss_args;
 
-/* Shrinks the weights by 1 - rate * weight_decay, then takes the optimiser's step as Keras 3 does.
- *   SGD       first: the velocity, or NULL without momentum
- *   Adam(W)   first, second: the mean gradient and mean squared gradient
- *   RMSprop   first: the mean squared gradient; second: the velocity, or NULL without momentum
- *   Adadelta  first: the mean squared gradient; second: the mean squared step */
+/* The penalty is the sum of l1 * |x| + l2 * x * x. With an l2 of 1 alone it is a squared norm. */
+typedef struct weir_penalty_args {
+    int64_t count;
+    float l1, l2;
+    int rows; /* loss_sum gains the penalty this many times. */
+    int accumulates;
+    const float *x;
+    float *dx;           /* The slope of |x| at 0 is 0. */
+    float *total;        /* (1): the penalty; or NULL. */
+    float *partial_sums; /* (groups): scratch. NULL if only dx is wanted. */
+} weir_penalty_args;
+
+/* Into how many groups that sum is divided. */
+WEIR_EVERYWHERE int weir_penalty_groups(int64_t count) {
+    const int64_t group_values = 8192, most = 1024, groups = 1 + (count - 1) / group_values;
+    return (int)(groups < most ? groups : most);
+}
+
+/* Brings each value of x within least .. most. Given a squared norm, it instead scales them all by
+ * what brings that norm down to `most`, if it is more. */
+typedef struct weir_clip_args {
+    int64_t count;
+    float least, most;
+    const float *squared_norm; /* (1), or NULL. */
+    float *x;
+} weir_clip_args;
+
+/* x is (outer, runs, between, length, inner), and has a norm over `runs` and `length` for each
+ * place on the other three axes. Each norm moves `rate` of the way into least .. most. */
+typedef struct weir_renorm_args {
+    int outer, runs, between, length, inner;
+    float least, most, rate;
+    float *x;
+} weir_renorm_args;
+
+#define WEIR_RENORM_EPSILON 1e-7F /* As in Keras, it is added to a norm that divides. */
+
+/* Shrinks the weights by 1 - rate * weight_decay, then takes a step by the state's rule, as Keras 3
+ * does. A moment in brackets is NULL unless the optimiser has that option.
+ *
+ *              first                    second                   third
+ *   SGD        [velocity]
+ *   Adam(W)    mean gradient            mean squared gradient    [AMSGrad: the most of that yet]
+ *   Nadam      mean gradient            mean squared gradient
+ *   Adamax     mean gradient            fading maximum of sizes
+ *   Adagrad    sum of squared gradients
+ *   RMSprop    mean squared gradient    [velocity]               [centred: mean gradient]
+ *   Adadelta   mean squared gradient    mean squared step */
 typedef struct weir_update_args {
     int64_t count;
-    weir_optimizer optimizer;
-    int new_head; /* These weights learn at head_rate_ratio times the rate. */
+    int new_head;  /* These weights learn at head_rate_ratio times the rate. */
+    int undecayed; /* They do not shrink. */
     float *weights;
     const float *gradients;
-    float *first, *second;
+    float *first, *second, *third;
 } weir_update_args;
 
-WEIR_EVERYWHERE float weir_update_rate_ratio(const weir_update_args *args,
-                                             const weir_step_state *state) {
-    return args->new_head ? state->head_rate_ratio : 1;
+/* How a running mean weighs its old value and the new one. */
+typedef struct weir_averaging {
+    float kept, taken;
+} weir_averaging;
+
+/* The state's numbers, as they apply to one update's weights. */
+typedef struct weir_update_factors {
+    float rate, mean_rate, gradient_rate, epsilon, momentum, decay;
+    weir_averaging beta1, beta2;
+} weir_update_factors;
+
+WEIR_EVERYWHERE weir_update_factors weir_update_factors_of(const weir_update_args *args,
+                                                           const weir_step_state *state) {
+    const weir_update_rule *rule = &state->rule;
+    const float ratio = args->new_head ? rule->head_rate_ratio : 1, rate = ratio * state->rate;
+    const weir_update_factors factors = {rate,
+                                         ratio * state->mean_rate,
+                                         ratio * state->gradient_rate,
+                                         state->epsilon,
+                                         rule->momentum,
+                                         args->undecayed ? 0 : rate * rule->weight_decay,
+                                         {(float)rule->beta1, (float)(1 - rule->beta1)},
+                                         {(float)rule->beta2, (float)(1 - rule->beta2)}};
+    return factors;
 }
 
 #define WEIR_OP_KIND(KIND, name, first) WEIR_OP_##KIND,

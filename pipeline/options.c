@@ -12,11 +12,13 @@ static const weir_option train_rows[] = {
       "size takes the dataset's outputs, and a name that is no layer gets the list of them all"},
      WEIR_OPTION_TEXT,
      TRAIN(model)},
-    {{"optimizer", "sgd|adam|adamw|rmsprop|adadelta", "adam", "fitting", "with Keras' constants"},
+    {{"optimizer", "sgd|adam|adamw|rmsprop|adadelta|nadam|adamax|adagrad", "adam", "fitting",
+      "with Keras' constants"},
      WEIR_OPTION_CHOICE,
      TRAIN(optimizer)},
     {{"lr", "RATE", NULL, "fitting",
-      "learning rate (default: 0.01 for sgd, 1 for adadelta, otherwise 0.001; with --init, lower "
+      "learning rate (default: 0.01 for sgd and adagrad, 1 for adadelta, otherwise 0.001; with "
+      "--init, lower "
       "for trained layers and higher for a new last one)"},
      WEIR_OPTION_REAL,
      TRAIN(lr),

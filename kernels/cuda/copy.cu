@@ -18,7 +18,8 @@ cudaError_t weir_cuda_launch_store(cudaStream_t stream, void *to, const void *fr
 }
 
 KERNEL begin_kernel(const weir_cuda_models models, const weir_begin_args args) {
-    weir_step_begin(model(models).state, args.rows, args.training);
+    const model my(models);
+    weir_step_begin(my.state, args.rows, args.training, my.own(args.rates));
 }
 
 weir_status weir_record_begin(weir_recorder *r, const weir_op *op, weir_error *err) {

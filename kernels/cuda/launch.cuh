@@ -111,6 +111,12 @@ template <class T> __device__ T sum_across_row(T value) {
     return across_row(value, [](T a, T b) { return a + b; });
 }
 
+/* Calls visit(index) for this thread's share of a flat array, which all the blocks divide. */
+template <class Visit> __device__ void each_value(int64_t count, Visit visit) {
+    const int64_t threads = blockDim.x * blockDim.y, own = threadIdx.y * blockDim.x + threadIdx.x;
+    for (int64_t i = blockIdx.x * threads + own; i < count; i += gridDim.x * threads) visit(i);
+}
+
 constexpr int ELEMENTS_PER_LANE = 4;
 constexpr int MOST_BLOCKS = 4096; /* Along one axis. It fills any card, and threads then loop. */
 
@@ -151,6 +157,14 @@ cudaError_t launch_over(Kernel kernel, int rows, int width, int models, cudaStre
     dim3 block = block_for(rows, width);
     int slices = blocks_for(rows, int(block.y) * ELEMENTS_PER_LANE);
     return launch(kernel, grid_for(block, width, slices, models), block, stream, arguments...);
+}
+
+/* For a kernel that takes the models and then `arguments`, and calls each_value. */
+template <class Kernel, class... Arguments>
+weir_status record_each_value(const weir_recorder *r, Kernel kernel, int64_t count, weir_error *err,
+                              const Arguments &...arguments) {
+    const dim3 block(MOST_THREADS / 2), grid(blocks_for(count, int(block.x)), 1, r->models.count);
+    return weir_recorded(r, launch(kernel, grid, block, r->stream, r->models, arguments...), err);
 }
 
 /* These three record a kernel that takes the models and then `arguments`. It makes a `share` in the

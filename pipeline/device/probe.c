@@ -6,7 +6,7 @@
 
 #include "base/arena.h"
 #include "pipeline/graph/operation.h"
-#include "pipeline/graph/step.h"
+#include "pipeline/graph/update.h"
 #include "pipeline/model/model.h"
 
 /* All of it is smooth, so that a difference in rounding stays small. The sizes all differ, so that
@@ -57,7 +57,8 @@ static void fill(const prober *self) {
     for (int i = 0; i < ROWS * graph->input_values; i++)
         regions[WEIR_REGION_RING_X][i] = 2 * weir_random_unit_at(2, i) - 1;
     for (int i = 0; i < ROWS; i++) regions[WEIR_REGION_RING_Y][i] = (float)(i % CLASSES);
-    *self->state = (weir_step_state){.seed = 3, .base_rate = 0.1F};
+    *self->state = (weir_step_state){
+        .seed = 3, .base_rate = 0.1F, .rule = weir_optimizer_defaults(WEIR_OPTIMIZER_ADAM).rule};
 }
 
 static weir_status read_results(const prober *self, float *results, weir_error *err) {
@@ -79,7 +80,7 @@ static weir_status run(prober *self, weir_probe *probe, weir_error *err) {
     const weir_backend_ops *call = backend->ops;
     const weir_shape input =
         probe->convolves ? (weir_shape){3, {HEIGHT, WIDTH, CHANNELS}} : weir_vector(INPUTS);
-    const weir_step_form form = {ROWS, ROWS, true, WEIR_LOSS_CROSS_ENTROPY, WEIR_OPTIMIZER_ADAM};
+    const weir_step_form form = {ROWS, ROWS, true, WEIR_LOSS_CROSS_ENTROPY};
     WEIR_TRY(weir_model_init(&self->model,
                              probe->convolves ? IMAGE_LAYERS DENSE_LAYERS : DENSE_LAYERS,
                              (weir_model_task){input, CLASSES, true, .format = 2}, err));

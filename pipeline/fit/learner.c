@@ -58,20 +58,16 @@ static int64_t steps_in(const weir_learner *learner, int epochs) {
     return epochs * weir_divide_up(learner->feed->train_rows, learner->net->config.batch_rows);
 }
 
-/* Tells the back end the tracker's rate, the steps done and the epoch's loss so far. */
-static weir_status set_state(weir_learner *learner, int64_t steps, double loss_sum,
-                             weir_error *err) {
+/* Tells the back end the tracker's rate. `state` has what the steps so far have left: their count,
+ * Nadam's product and the epoch's loss. */
+static weir_status set_state(weir_learner *learner, weir_step_state state, weir_error *err) {
     const weir_train_options *options = &learner->settings->options;
     bool cosine = options->schedule == WEIR_SCHEDULE_COSINE;
-    weir_step_state state = {.seed = (uint64_t)options->seed,
-                             .cosine_steps = cosine ? steps_in(learner, options->epochs) : 0,
-                             .base_rate = (float)learner->tracker.rate,
-                             .head_rate_ratio = learner->settings->model.head_rate_ratio,
-                             .momentum = (float)options->momentum,
-                             .weight_decay = (float)options->weight_decay,
-                             .step = steps,
-                             .loss_sum =
-                                 weir_ranks_leads(learner->net->config.ranks) ? loss_sum : 0};
+    state.seed = (uint64_t)options->seed;
+    state.cosine_steps = cosine ? steps_in(learner, options->epochs) : 0;
+    state.base_rate = (float)learner->tracker.rate;
+    state.rule = weir_settings_optimizer(learner->settings).rule;
+    if (!weir_ranks_leads(learner->net->config.ranks)) state.loss_sum = 0;
     return weir_net_write(learner->net, learner->index, learner->net->state, &state, sizeof state,
                           err);
 }
@@ -102,7 +98,8 @@ weir_status weir_learner_start(weir_learner *learner, weir_error *err) {
         WEIR_TRY(weir_origin_load(settings->origin, model, settings->keeps_head, weights, err));
     WEIR_TRY(weir_learner_use_best(learner, err));
     WEIR_TRY(write_constants(learner, err));
-    return set_state(learner, 0, 0, err);
+    WEIR_TRY(weir_net_start_moments(learner->net, learner->index, err));
+    return set_state(learner, (weir_step_state){.momentum_product = 1}, err);
 }
 
 /* The first rank keeps the total, so that its checkpoint has it. */
@@ -208,7 +205,11 @@ weir_status weir_learner_end_epoch(weir_learner *learner, weir_error *err) {
                          "with --val, or choose another metric");
     if (weir_tracker_add(&learner->tracker, tracker_rule(learner->settings), epoch))
         WEIR_TRY(keep_weights(learner, err));
-    return set_state(learner, steps_in(learner, learner->tracker.epochs), 0, err);
+    weir_step_state state;
+    WEIR_TRY(get_state(learner, &state, err));
+    state.step = steps_in(learner, learner->tracker.epochs);
+    state.loss_sum = 0;
+    return set_state(learner, state, err);
 }
 
 enum { GROUP_COUNT = 4 };
@@ -234,6 +235,7 @@ weir_status weir_learner_save(weir_learner *learner, weir_checkpoint checkpoint,
     checkpoint.slice_rows = learner->net->config.slice_rows;
     checkpoint.tracker = learner->tracker;
     checkpoint.steps = state.step;
+    checkpoint.momentum_product = state.momentum_product;
     checkpoint.loss_sum = state.loss_sum;
     weir_tensor_group groups[GROUP_COUNT];
     list_groups(learner, groups);
@@ -251,5 +253,9 @@ weir_status weir_learner_restore(weir_learner *learner, const weir_checkpoint *c
         WEIR_TRY(
             weir_safetensors_load(&checkpoint->file, &learner->settings->model, &groups[i], err));
     learner->tracker = checkpoint->tracker;
-    return set_state(learner, checkpoint->steps, checkpoint->loss_sum, err);
+    return set_state(learner,
+                     (weir_step_state){.step = checkpoint->steps,
+                                       .momentum_product = (float)checkpoint->momentum_product,
+                                       .loss_sum = checkpoint->loss_sum},
+                     err);
 }

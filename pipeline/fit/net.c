@@ -4,7 +4,7 @@
 #include <string.h>
 
 /* A slot is large enough to hide its hand-over, and small enough that a signal is answered soon. */
-enum { SLOT_BYTES = 256 << 10, MOST_SLOT_BATCHES = 256 };
+enum { SLOT_BYTES = 256 << 10 };
 #define MOST_SLOT_WORK 1e9
 
 /* On a CPU, a convolutional model is sliced until its activations are about this large. */
@@ -15,7 +15,7 @@ static int choose_slot_rows(const weir_net_config *config) {
     double rows = config->batch_rows;
     double batches = SLOT_BYTES / (rows * (model->inputs + model->outputs) * sizeof(float));
     batches = fmin(batches, MOST_SLOT_WORK / (rows * weir_graph_work(&model->graph)));
-    return config->batch_rows * (int)fmax(1, fmin(batches, MOST_SLOT_BATCHES));
+    return config->batch_rows * (int)fmax(1, fmin(batches, WEIR_MOST_SLOT_BATCHES));
 }
 
 /* A model that normalises over its batch must see all of it at once. */
@@ -28,7 +28,7 @@ static weir_status choose_slice_rows(weir_net_config *config, weir_error *err) {
     if (weir_backend_uses_host_memory(config->backend) &&
         weir_graph_convolves(&config->model->graph)) {
         weir_step one_row;
-        weir_step_form form = {1, 1, true, config->loss, config->optimizer};
+        weir_step_form form = {1, 1, true, config->loss};
         status = weir_step_lower(&one_row, &config->model->graph, config->backend, form, err);
         if (status == WEIR_OK)
             most_rows = WEIR_MIN(most_rows, CACHED_ACTIVATION_BYTES / one_row.temporary_bytes);
@@ -50,10 +50,11 @@ static weir_status check_slice(const weir_net_config *config, weir_error *err) {
 static weir_status lower(weir_net *net, weir_net_program program, int rows, weir_part part,
                          weir_error *err) {
     const weir_net_config *config = &net->config;
-    bool training = program != WEIR_NET_INFER && program != WEIR_NET_VALIDATE;
-    weir_step_form form = {rows,         config->slice_rows,        training,
-                           config->loss, config->optimizer,         config->recomputation,
-                           part,         config->batch_rows - rows, config->model->new_head_offset};
+    bool training = program >= WEIR_NET_TRAIN && program <= WEIR_NET_UPDATE;
+    weir_step_form form = {
+        rows,         config->slice_rows,         training,
+        config->loss, config->optimizer.clipping, config->recomputation,
+        part,         config->batch_rows - rows,  config->model->new_head_offset};
     return weir_step_lower(&net->steps[program], &config->model->graph, config->backend, form, err);
 }
 
@@ -68,6 +69,8 @@ weir_status weir_net_init(weir_net *net, weir_net_config config, weir_error *err
     WEIR_TRY(lower(net, WEIR_NET_INFER, config.batch_rows, whole, err));
     if (config.pass_rows > 0) WEIR_TRY(lower(net, WEIR_NET_TRAIN, config.batch_rows, own, err));
     if (tail_rows > 0) WEIR_TRY(lower(net, WEIR_NET_TRAIN_TAIL, tail_rows, own, err));
+    if (config.loss == WEIR_LOSS_AUTO && weir_graph_has_penalty(&config.model->graph))
+        WEIR_TRY(lower(net, WEIR_NET_PENALIZE, 0, whole, err));
     /* Going back takes twice the work of going forward. */
     double step_work = 3 * weir_graph_work(&config.model->graph) *
                        weir_batch_rank_rows(weir_net_batching(&config));
@@ -87,14 +90,6 @@ static weir_op_list op_list(const weir_net *net, weir_net_program program) {
                           net->config.models, net->stride_bytes, net->config.frugal};
 }
 
-static int moment_count(const weir_net_config *config) {
-    switch (config->optimizer) {
-    case WEIR_OPTIMIZER_SGD: return config->momentum;
-    case WEIR_OPTIMIZER_RMSPROP: return 1 + config->momentum;
-    default: return 2;
-    }
-}
-
 static float *take_floats(weir_plan *plan, int64_t count) {
     return count > 0 ? weir_arena_take(weir_plan_device(plan), count, sizeof(float)) : NULL;
 }
@@ -105,12 +100,15 @@ static void lay_out_training(weir_net *net, weir_plan *plan) {
     float **regions = net->regions;
     regions[WEIR_REGION_GRADIENTS] = take_floats(plan, model->graph.trained_floats);
     weir_plan_name(plan, "gradients", "one for each parameter");
-    int moments = moment_count(config);
-    regions[WEIR_REGION_FIRST_MOMENTS] =
-        take_floats(plan, model->graph.trained_floats * (moments > 0));
-    regions[WEIR_REGION_SECOND_MOMENTS] =
-        take_floats(plan, model->graph.trained_floats * (moments > 1));
+    int moments = 0;
+    for (int i = 0; i < WEIR_MOST_MOMENTS; i++) {
+        if (!weir_optimizer_keeps(&config->optimizer, i)) continue;
+        regions[WEIR_REGION_FIRST_MOMENTS + i] = take_floats(plan, model->graph.trained_floats);
+        moments++;
+    }
     weir_plan_name(plan, "optimiser", "%d for each parameter", moments);
+    regions[WEIR_REGION_RATES] =
+        take_floats(plan, config->takes_rates ? WEIR_MOST_SLOT_BATCHES : 0);
     regions[WEIR_REGION_SETTINGS] = take_floats(plan, model->graph.node_count);
     regions[WEIR_REGION_CLASS_WEIGHTS] =
         take_floats(plan, config->class_weights ? model->outputs : 0);
@@ -201,6 +199,24 @@ weir_status weir_net_write(weir_net *net, int model, void *at, const void *from,
         net->config.backend, (char *)at + model * net->stride_bytes, from, bytes, err);
 }
 
+weir_status weir_net_fill(weir_net *net, int model, float *at, int64_t count, float value,
+                          weir_error *err) {
+    enum { PIECE_FLOATS = 4096 };
+    float piece[PIECE_FLOATS];
+    for (int i = 0; i < WEIR_MIN(count, PIECE_FLOATS); i++) piece[i] = value;
+    for (int64_t done = 0; done < count; done += PIECE_FLOATS)
+        WEIR_TRY(weir_net_write(net, model, at + done, piece,
+                                WEIR_MIN(count - done, PIECE_FLOATS) * sizeof value, err));
+    return WEIR_OK;
+}
+
+weir_status weir_net_start_moments(weir_net *net, int model, weir_error *err) {
+    const float start = net->config.optimizer.first_moment_start;
+    if (start == 0) return WEIR_OK;
+    return weir_net_fill(net, model, net->regions[WEIR_REGION_FIRST_MOMENTS],
+                         net->config.model->graph.trained_floats, start, err);
+}
+
 weir_status weir_net_read(weir_net *net, int model, void *to, const void *at, size_t bytes,
                           weir_error *err) {
     return net->config.backend->ops->read(net->config.backend, to,
@@ -271,6 +287,10 @@ weir_status weir_net_infer(weir_net *net, const weir_slot *slot, weir_error *err
 
 weir_status weir_net_validate(weir_net *net, const weir_slot *slot, weir_error *err) {
     return infer(net, net->config.ranks ? WEIR_NET_VALIDATE : WEIR_NET_INFER, slot, err);
+}
+
+weir_status weir_net_penalize(weir_net *net, weir_error *err) {
+    return replay(net, WEIR_NET_PENALIZE, 1, err);
 }
 
 weir_status weir_net_read_outputs(weir_net *net, int model, int rows, weir_error *err) {

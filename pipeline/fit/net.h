@@ -7,9 +7,11 @@
 #include "kernels/ranks/ranks.h"
 #include "pipeline/feed/ring.h"
 #include "pipeline/fit/batch.h"
-#include "pipeline/graph/step.h"
+#include "pipeline/graph/update.h"
 #include "pipeline/model/model.h"
 #include "pipeline/run/safetensors.h"
+
+enum { WEIR_MOST_SLOT_BATCHES = 256 };
 
 typedef struct weir_net_config {
     const weir_model *model;
@@ -19,8 +21,9 @@ typedef struct weir_net_config {
     int slice_rows;    /* Of a micro-batch; 0 to have them chosen. */
     int64_t pass_rows; /* Training rows in an epoch; 0 for a net that only infers. */
     weir_loss loss;
-    weir_optimizer optimizer;
-    bool momentum, class_weights;
+    weir_optimizer_config optimizer; /* Fused models differ at most in its rule's numbers. */
+    bool takes_rates;                /* The owner writes each slot's to WEIR_REGION_RATES. */
+    bool class_weights;
     weir_recomputation recomputation;
     bool frugal;             /* Use the smallest workspace, even if it is slower. */
     const weir_ranks *ranks; /* NULL unless it is distributed, which needs `models` to be 1. */
@@ -37,6 +40,7 @@ typedef enum weir_net_program {
     WEIR_NET_TRAIN_TAIL, /* An epoch's last batch, if that is short. */
     WEIR_NET_UPDATE,     /* These two only with ranks. */
     WEIR_NET_VALIDATE,
+    WEIR_NET_PENALIZE, /* Only if the graph has its own losses, and a weight with a penalty. */
     WEIR_NET_PROGRAMS,
 } weir_net_program;
 
@@ -65,6 +69,8 @@ weir_status weir_net_open(weir_net *net, const weir_ring *ring, weir_error *err)
 weir_status weir_net_train(weir_net *net, const weir_slot *slot, weir_error *err);
 weir_status weir_net_infer(weir_net *net, const weir_slot *slot, weir_error *err);
 weir_status weir_net_validate(weir_net *net, const weir_slot *slot, weir_error *err);
+/* Adds the weights' penalty to loss_sum. */
+weir_status weir_net_penalize(weir_net *net, weir_error *err);
 /* Waits for all that is queued. */
 weir_status weir_net_wait(weir_net *net, weir_error *err);
 /* Waits for one model's inference or validation, and puts its results in `net->outputs`. */
@@ -75,6 +81,11 @@ weir_tensor_group weir_net_tensors(const weir_net *net, int model, weir_region r
 /* `at` is an address in model 0's block, and stands for the same place in `model`'s. */
 weir_status weir_net_write(weir_net *net, int model, void *at, const void *from, size_t bytes,
                            weir_error *err);
+/* Sets `count` floats to one value. */
+weir_status weir_net_fill(weir_net *net, int model, float *at, int64_t count, float value,
+                          weir_error *err);
+/* Gives the moments, which must be zero, their first values. */
+weir_status weir_net_start_moments(weir_net *net, int model, weir_error *err);
 weir_status weir_net_read(weir_net *net, int model, void *to, const void *at, size_t bytes,
                           weir_error *err);
 

@@ -171,6 +171,9 @@ static const struct {
     [WEIR_OPTIMIZER_ADAMW] = {0.001, 1e-4, 0.01, 0.003},
     [WEIR_OPTIMIZER_RMSPROP] = {0.001, 1e-4, 0.01, 0.002},
     [WEIR_OPTIMIZER_ADADELTA] = {1, 0.1, 10, 2},
+    [WEIR_OPTIMIZER_NADAM] = {0.001, 1e-4, 0.01, 0.003},
+    [WEIR_OPTIMIZER_ADAMAX] = {0.001, 1e-4, 0.01, 0.003},
+    [WEIR_OPTIMIZER_ADAGRAD] = {0.01, 1e-4, 0.03, 0.001},
 };
 
 /* The table is for a head of 512 inputs, as ResNet-18 has. More inputs move the outputs further in
@@ -213,7 +216,7 @@ static weir_status resolve_optimizer(weir_settings *settings, weir_error *err) {
     weir_optimizer optimizer = options->optimizer;
     if (options->lr < 0) options->lr = default_rate(settings);
     if (options->weight_decay < 0)
-        options->weight_decay = optimizer == WEIR_OPTIMIZER_ADAMW ? 0.004 : 0;
+        options->weight_decay = optimizer == WEIR_OPTIMIZER_ADAMW ? WEIR_ADAMW_DECAY : 0;
     if (options->momentum > 0 && !weir_optimizer_has_momentum(optimizer))
         return weir_fail(
             err, WEIR_ERR_USAGE,
@@ -221,6 +224,14 @@ static weir_status resolve_optimizer(weir_settings *settings, weir_error *err) {
             "of those with --optimizer",
             weir_option_choice_name(&weir_train_table, "optimizer", (int)optimizer).text);
     return WEIR_OK;
+}
+
+weir_optimizer_config weir_settings_optimizer(const weir_settings *settings) {
+    weir_optimizer_config config = weir_optimizer_defaults(settings->options.optimizer);
+    config.rule.momentum = (float)settings->options.momentum;
+    config.rule.weight_decay = (float)settings->options.weight_decay;
+    config.rule.head_rate_ratio = settings->model.head_rate_ratio;
+    return config;
 }
 
 static weir_status check_targets(const weir_model *model, const weir_data *data, weir_error *err) {

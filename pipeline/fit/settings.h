@@ -2,6 +2,7 @@
 #ifndef WEIR_PIPELINE_FIT_SETTINGS_H
 #define WEIR_PIPELINE_FIT_SETTINGS_H
 
+#include "pipeline/graph/update.h"
 #include "pipeline/origin/origin.h"
 #include "pipeline/score/tracker.h"
 
@@ -16,6 +17,8 @@ typedef struct weir_settings {
     int convergence_patience;  /* The epochs without a gain that count as convergence. */
     weir_positive positive;
 } weir_settings;
+
+weir_optimizer_config weir_settings_optimizer(const weir_settings *settings);
 
 static inline bool weir_optimizer_has_momentum(weir_optimizer optimizer) {
     return optimizer == WEIR_OPTIMIZER_SGD || optimizer == WEIR_OPTIMIZER_RMSPROP;

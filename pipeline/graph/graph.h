@@ -50,6 +50,24 @@ typedef struct weir_initializer {
     bool truncated; /* A normal draw is kept within twice the deviation. */
 } weir_initializer;
 
+/* The loss gains the sum of l1 * |w| + l2 * w * w over a weight, unless that is frozen. */
+typedef struct weir_regularizer {
+    float l1, l2;
+} weir_regularizer;
+
+typedef enum weir_constraint_kind {
+    WEIR_UNCONSTRAINED,
+    WEIR_NON_NEGATIVE,
+    WEIR_BOUNDED_NORM, /* Its norms over `axes` move `rate` of the way into least .. most. */
+} weir_constraint_kind;
+
+/* What a weight is brought back to after each update. */
+typedef struct weir_constraint {
+    weir_constraint_kind kind;
+    unsigned axes; /* Bit 0 is the first. */
+    float least, most, rate;
+} weir_constraint;
+
 typedef struct weir_tensor {
     char name[WEIR_NAME_BYTES]; /* "dense_1", "dense_1.kernel" */
     weir_tensor_role role;
@@ -60,7 +78,10 @@ typedef struct weir_tensor {
     int readers;   /* Nodes, and outputs of the graph. */
 
     /* Of a weight. */
-    bool frozen; /* Training leaves it as it is. */
+    bool frozen;    /* Training leaves it as it is. */
+    bool undecayed; /* Weight decay does. This is the optimiser's choice, so no run stores it. */
+    weir_regularizer regularizer;
+    weir_constraint constraint;
     weir_initializer start;
     float *values;  /* NULL, or what it starts as in place of that. The graph frees them. */
     int64_t offset; /* In floats, in the array of weights. */
@@ -72,6 +93,11 @@ static inline bool weir_tensor_is_weight(const weir_tensor *tensor) {
 
 static inline bool weir_tensor_is_trained(const weir_tensor *tensor) {
     return tensor->role == WEIR_TENSOR_PARAMETER && !tensor->frozen;
+}
+
+static inline bool weir_tensor_is_penalized(const weir_tensor *tensor) {
+    return weir_tensor_is_trained(tensor) &&
+           (tensor->regularizer.l1 != 0 || tensor->regularizer.l2 != 0);
 }
 
 /* An operation with the values of its attributes, in the order of its definition's table. */

@@ -1,9 +1,11 @@
 /* A graph as a run stores it. Reading one builds it again, so it is checked as any front end's is.
  */
+#include <float.h>
 #include <limits.h>
 #include <string.h>
 
 #include "pipeline/graph/operation.h"
+#include "pipeline/graph/update.h"
 
 enum { MOST_ENTRIES = 8192 };
 
@@ -15,12 +17,26 @@ json_t *weir_shape_to_json(weir_shape shape) {
     return json;
 }
 
+static json_t *norm_to_json(const weir_constraint *norm) {
+    json_t *axes = json_array();
+    for (int i = 0; i < WEIR_MOST_RANK; i++)
+        if (norm->axes >> i & 1) weir_json_push(&axes, json_integer(i));
+    return json_pack("{so sf sf sf}", "axes", axes, "least", norm->least, "most", norm->most,
+                     "rate", norm->rate);
+}
+
 static json_t *tensor_to_json(const weir_tensor *tensor) {
     json_t *json =
         json_pack("{ss so}", "name", tensor->name, "shape", weir_shape_to_json(tensor->shape));
     if (tensor->type == WEIR_TENSOR_INT32) weir_json_put(&json, "type", json_string("int32"));
     if (tensor->role == WEIR_TENSOR_STATISTIC) weir_json_put(&json, "statistic", json_true());
     if (tensor->frozen) weir_json_put(&json, "frozen", json_true());
+    if (tensor->regularizer.l1 != 0) weir_json_put(&json, "l1", json_real(tensor->regularizer.l1));
+    if (tensor->regularizer.l2 != 0) weir_json_put(&json, "l2", json_real(tensor->regularizer.l2));
+    if (tensor->constraint.kind == WEIR_NON_NEGATIVE)
+        weir_json_put(&json, "non_negative", json_true());
+    if (tensor->constraint.kind == WEIR_BOUNDED_NORM)
+        weir_json_put(&json, "norm", norm_to_json(&tensor->constraint));
     return json;
 }
 
@@ -99,6 +115,31 @@ static weir_status read_input(reader *self, const char *name, const json_t *entr
                                 shape, &(int){0}, self->err);
 }
 
+/* One that is left out is 0. */
+static weir_status read_float(const reader *self, const json_t *entry, const char *key, float *to) {
+    const double value = json_object_get(entry, key) ? weir_json_number_at(entry, key) : 0;
+    if (!(fabs(value) <= FLT_MAX)) return refuse(self);
+    *to = (float)value;
+    return WEIR_OK;
+}
+
+static weir_status read_constraint(const reader *self, const json_t *entry, weir_tensor *weight) {
+    const json_t *norm = json_object_get(entry, "norm"), *axes = json_object_get(norm, "axes");
+    weir_constraint *to = &weight->constraint;
+    if (json_is_true(json_object_get(entry, "non_negative"))) to->kind = WEIR_NON_NEGATIVE;
+    if (!norm) return WEIR_OK;
+    to->kind = WEIR_BOUNDED_NORM;
+    for (size_t i = 0; i < json_array_size(axes); i++) {
+        const json_int_t axis = json_integer_value(json_array_get(axes, i));
+        if (axis < 0 || axis >= weight->shape.rank) return refuse(self);
+        to->axes |= 1U << axis;
+    }
+    WEIR_TRY(read_float(self, norm, "least", &to->least));
+    WEIR_TRY(read_float(self, norm, "most", &to->most));
+    WEIR_TRY(read_float(self, norm, "rate", &to->rate));
+    return axes && weir_renorm_for(weight, &(weir_renorm_args){0}) ? WEIR_OK : refuse(self);
+}
+
 static weir_status read_weight(reader *self, const char *name, const json_t *entry) {
     const bool statistic = json_is_true(json_object_get(entry, "statistic"));
     weir_shape shape;
@@ -107,7 +148,11 @@ static weir_status read_weight(reader *self, const char *name, const json_t *ent
     WEIR_TRY(weir_graph_add_weight(self->graph, name,
                                    statistic ? WEIR_TENSOR_STATISTIC : WEIR_TENSOR_PARAMETER, shape,
                                    (weir_initializer){0}, &tensor, self->err));
-    self->graph->tensors[tensor].frozen = json_is_true(json_object_get(entry, "frozen"));
+    weir_tensor *weight = &self->graph->tensors[tensor];
+    weight->frozen = json_is_true(json_object_get(entry, "frozen"));
+    WEIR_TRY(read_float(self, entry, "l1", &weight->regularizer.l1));
+    WEIR_TRY(read_float(self, entry, "l2", &weight->regularizer.l2));
+    WEIR_TRY(read_constraint(self, entry, weight));
     return WEIR_OK;
 }
 

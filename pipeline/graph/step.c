@@ -6,7 +6,7 @@
 
 #include "base/arena.h"
 #include "pipeline/graph/operation.h"
-#include "pipeline/graph/passes.h"
+#include "pipeline/graph/update.h"
 
 enum { ELEMENT_BYTES = 4 }; /* Of every type. */
 
@@ -281,7 +281,7 @@ static void finish_sequence(lowering *self) {
     sequence->op_count = sequence->value_count = 0;
 }
 
-static void add_slice(lowering *self) {
+static void go_forward_and_back(lowering *self) {
     go_forward(self);
     if (self->form.training && self->form.loss != WEIR_LOSS_AUTO)
         add_losses(self);
@@ -291,6 +291,10 @@ static void add_slice(lowering *self) {
         start_gradients(self);
         differentiate(self);
     }
+}
+
+static void add_slice(lowering *self) {
+    go_forward_and_back(self);
     if (self->backend) weir_pass_fuse(&self->sequence, self->backend);
     if (self->form.training)
         self->step->repeated_work +=
@@ -314,7 +318,8 @@ static void add_batch(lowering *self) {
     const int rows = self->form.rows;
     const int begin = weir_part_begin(self->form.part, rows),
               end = weir_part_end(self->form.part, rows);
-    weir_lower_add(slice, (weir_op){WEIR_OP_BEGIN, .begin = {rows, self->form.training}});
+    weir_lower_add(slice, (weir_op){WEIR_OP_BEGIN, .begin = {rows, self->form.training,
+                                                             in_region(WEIR_REGION_RATES, 0)}});
     finish_sequence(self);
     slice->first_row = begin;
     for (int64_t slices = weir_divide_up(end - begin, self->form.slice_rows);
@@ -329,16 +334,18 @@ static void add_batch(lowering *self) {
     }
 }
 
-static void add_update(lowering *self, int64_t first, int64_t end, bool new_head) {
-    if (first == end) return;
-    weir_lower_add(
-        &self->slice,
-        (weir_op){WEIR_OP_UPDATE, .update = {end - first, self->form.optimizer, new_head,
-                                             in_region(WEIR_REGION_WEIGHTS, first),
-                                             in_region(WEIR_REGION_GRADIENTS, first),
-                                             in_region(WEIR_REGION_FIRST_MOMENTS, first),
-                                             in_region(WEIR_REGION_SECOND_MOMENTS, first)}});
-    finish_sequence(self);
+static bool has_gradient(const void *user, int tensor) {
+    return ((const lowering *)user)->tensors[tensor].gradient != NULL;
+}
+
+static void add_update(lowering *self) {
+    if (self->form.rows == 0) {
+        /* One row, which is then thrown away, shows which weights the losses reach. */
+        self->slice.rows = 1;
+        go_forward_and_back(self);
+        self->sequence.op_count = self->sequence.value_count = 0;
+    }
+    weir_add_update(&self->sequence, &self->graph, &self->form, has_gradient, self);
 }
 
 static void let_nodes_trade_places(weir_graph *graph) {
@@ -376,11 +383,10 @@ static void add_step(lowering *self) {
     start_tensors(self);
     let_nodes_trade_places(&self->graph);
     if (self->form.rows > 0) add_batch(self);
-    if (!self->form.training || self->form.part.count > 0) return;
-    const int64_t end = self->graph.trained_floats;
-    const int64_t head = self->form.new_head_offset > 0 ? self->form.new_head_offset : end;
-    add_update(self, 0, head, false);
-    add_update(self, head, end, true);
+    if (self->form.training && self->form.part.count == 0) add_update(self);
+    if (!self->form.training && self->form.rows == 0)
+        weir_add_penalties(&self->sequence, &self->graph);
+    if (self->sequence.op_count > 0) finish_sequence(self);
 }
 
 static void *copy_of(const void *items, size_t bytes) {

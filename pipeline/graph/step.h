@@ -13,6 +13,8 @@ typedef enum weir_region {
     WEIR_REGION_GRADIENTS,
     WEIR_REGION_FIRST_MOMENTS,
     WEIR_REGION_SECOND_MOMENTS,
+    WEIR_REGION_THIRD_MOMENTS,
+    WEIR_REGION_RATES,         /* One for each batch of a slot, if the host works them out. */
     WEIR_REGION_SETTINGS,      /* (node_count): each node's weir_layer_setting. */
     WEIR_REGION_CLASS_WEIGHTS, /* For the first output. */
     WEIR_REGION_OUTPUTS,
@@ -32,16 +34,24 @@ typedef struct weir_recomputation {
     int span;       /* In blocks. */
 } weir_recomputation;
 
+/* What the gradients are limited to before an update. A limit of 0 is none. */
+typedef struct weir_clipping {
+    enum { WEIR_CLIP_VALUES, WEIR_CLIP_EACH_NORM, WEIR_CLIP_GLOBAL_NORM } kind;
+    float limit;
+} weir_clipping;
+
 /* A batch of `rows` rows from the ring goes through in even slices of at most `slice_rows`, one
  * after another in the same memory. Training sums their gradients and updates the weights;
  * inference writes the rows' outputs. Given a `part`, only its rows go through, and the update is
- * left to a step of no rows, so that the ranks can sum their gradients in between. */
+ * left to a step of no rows, so that the ranks can sum their gradients in between. A step of no
+ * rows that does not train adds the weights' penalty to loss_sum. */
 typedef struct weir_step_form {
     int rows, slice_rows;
     bool training;
-    weir_loss
-        loss; /* With WEIR_LOSS_AUTO the graph has its own, and training writes outputs too. */
-    weir_optimizer optimizer;
+    /* With WEIR_LOSS_AUTO the graph has its own. Training then writes outputs too, and loss_sum
+     * gains only the weights' penalty, once for each row. Otherwise that is left out of it. */
+    weir_loss loss;
+    weir_clipping clipping;
     weir_recomputation recomputation;
     weir_part part;
     int missing_rows;        /* That a short batch lacks. */

@@ -1,5 +1,6 @@
 #include "pipeline/keras/call.h"
 
+#include <float.h>
 #include <limits.h>
 #include <stdarg.h>
 #include <string.h>
@@ -129,12 +130,18 @@ static const json_t *checked(weir_call *call, const char *name, bool (*suits)(co
 }
 
 static bool is_number(const json_t *json) { return json_is_number(json); }
+static bool is_float(const json_t *json) { return fabs(weir_json_number_value(json)) <= FLT_MAX; }
 static bool is_flag(const json_t *json) { return json_is_boolean(json) || json_is_integer(json); }
 static bool is_text(const json_t *json) { return json_is_string(json); }
 
 double weir_call_number(weir_call *call, const char *name, double preset) {
     const json_t *value = checked(call, name, is_number);
     return value ? json_number_value(value) : preset;
+}
+
+float weir_call_float(weir_call *call, const char *name, float preset) {
+    const json_t *value = checked(call, name, is_float);
+    return value ? (float)json_number_value(value) : preset;
 }
 
 int weir_call_int(weir_call *call, const char *name, int preset) {

@@ -101,6 +101,7 @@ void weir_call_check_arguments(weir_call *call, const char *honoured);
 
 const json_t *weir_call_argument(const weir_call *call, const char *name); /* NULL for null. */
 double weir_call_number(weir_call *call, const char *name, double preset);
+float weir_call_float(weir_call *call, const char *name, float preset);
 int weir_call_int(weir_call *call, const char *name, int preset);
 bool weir_call_flag(weir_call *call, const char *name, bool preset);
 const char *weir_call_text(weir_call *call, const char *name, const char *preset);
@@ -144,6 +145,17 @@ void weir_call_skip_variable(weir_call *call, const char *name);
 /* Frozen weights that are not Keras' variables. The second is from a number or nested lists. */
 int weir_call_filled(weir_call *call, weir_shape shape, double value);
 int weir_call_constant(weir_call *call, const json_t *values);
+
+/* regularizers.c. They read the arguments PREFIX_regularizer and PREFIX_constraint. */
+
+extern const weir_keras_group weir_keras_regularizers, weir_keras_constraints;
+weir_regularizer weir_call_regularizer(weir_call *call, const char *prefix);
+void weir_call_constrain(weir_call *call, const char *prefix, weir_tensor *weight);
+
+/* schedules.c. The argument `name` is a number or a schedule. */
+
+extern const weir_keras_group weir_keras_schedules;
+void weir_call_schedule(weir_call *optimizer, const char *name, weir_rate_schedule *schedule);
 
 /* layers/activations.c. `activation` is a name, or a serialised function or layer. */
 int weir_call_activate(weir_call *call, int x, const json_t *activation);

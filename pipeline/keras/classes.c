@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "pipeline/keras/optimizer.h"
+
 #define GROUP(name) &weir_keras_##name,
 
 static const weir_keras_group *const groups[] = {WEIR_KERAS_GROUPS(GROUP)};
@@ -45,14 +47,30 @@ void weir_call_build(weir_call *call, const json_t *layer) {
     call->outputs.items[0] = output;
 }
 
+const weir_keras_class *weir_keras_row_in(const weir_keras_group *group, const json_t *object) {
+    for (const weir_keras_class *row = group->classes; row->name; row++)
+        if (strcmp(row->name, weir_keras_class_of(object)) == 0) return row;
+    return NULL;
+}
+
+bool weir_call_choose_row(weir_call *call, const weir_keras_group *group, const json_t *object) {
+    if ((call->row = weir_keras_row_in(group, object)))
+        weir_call_check_arguments(call, call->row->arguments);
+    else
+        refuse_class(call, object);
+    return call->row != NULL;
+}
+
 json_t *weir_import_describe_classes(void) {
+    static const weir_keras_group *const all[] = {WEIR_KERAS_GROUPS(GROUP) GROUP(optimizers) GROUP(
+        schedules) GROUP(regularizers) GROUP(constraints)};
     json_t *list = json_array();
-    for (int i = 0; i < WEIR_COUNT(groups); i++) {
+    for (int i = 0; i < WEIR_COUNT(all); i++) {
         json_t *classes = json_array();
-        for (const weir_keras_class *row = groups[i]->classes; row->name; row++)
+        for (const weir_keras_class *row = all[i]->classes; row->name; row++)
             weir_json_push(&classes, json_pack("{ss ss ss*}", "name", row->name, "arguments",
                                                row->arguments, "limits", row->limits));
-        weir_json_push(&list, json_pack("{ss so}", "title", groups[i]->title, "classes", classes));
+        weir_json_push(&list, json_pack("{ss so}", "title", all[i]->title, "classes", classes));
     }
     return list;
 }

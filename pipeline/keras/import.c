@@ -393,5 +393,6 @@ weir_status weir_import_keras(weir_import *import, const weir_import_request *re
 void weir_import_free(weir_import *import) {
     weir_graph_free(&import->graph);
     json_decref(import->variables);
+    weir_rate_schedule_free(&import->schedule);
     *import = (weir_import){0};
 }

@@ -3,7 +3,8 @@
 #ifndef WEIR_PIPELINE_KERAS_IMPORT_H
 #define WEIR_PIPELINE_KERAS_IMPORT_H
 
-#include "pipeline/graph/graph.h"
+#include "pipeline/graph/update.h"
+#include "pipeline/keras/schedules.h"
 
 /* What `training=` means in a stored call, such as base(x, training=False). */
 typedef enum weir_training_argument {
@@ -26,13 +27,10 @@ typedef struct weir_import_request {
     const json_t *losses;
     bool uses_logits; /* A cross-entropy looks behind a softmax or a sigmoid, as in TensorFlow. */
     const json_t *optimizer; /* Or NULL. */
+    const json_t *undecayed; /* The "layer" and "index" of each variable that it does not decay. */
+    /* Constraints are then not read, and regularisers only for the sake of the `losses`. */
+    bool never_trains;
 } weir_import_request;
-
-/* What the optimiser's JSON says. */
-typedef struct weir_imported_optimizer {
-    weir_optimizer kind;
-    float momentum, weight_decay;
-} weir_imported_optimizer;
 
 typedef struct weir_import {
     weir_graph graph;
@@ -42,7 +40,8 @@ typedef struct weir_import {
      *   "index"   its place among the layer's variables, and "name", its name there
      *   "shape", and "tensor", which is left out if the graph has no use for it */
     json_t *variables;
-    weir_imported_optimizer optimizer;
+    weir_optimizer_config optimizer;
+    weir_rate_schedule schedule;
 } weir_import;
 
 /* Free the import even after a failure. */

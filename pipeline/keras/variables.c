@@ -91,6 +91,15 @@ static void list_variable(weir_call *call, const char *name, int tensor) {
         json_object_set_new(call->variables, name, json_integer(tensor)) != 0;
 }
 
+/* As in Keras 3, a frozen variable has no penalty and no constraint. */
+static void regularize(weir_call *call, const char *prefix, weir_tensor *weight) {
+    const weir_import_request *request = call->importer->request;
+    if (!weir_tensor_is_trained(weight)) return;
+    if (!request->never_trains || request->losses)
+        weight->regularizer = weir_call_regularizer(call, prefix);
+    if (!request->never_trains) weir_call_constrain(call, prefix, weight);
+}
+
 int weir_call_variable(weir_call *call, const char *name, const char *prefix, weir_shape shape,
                        weir_tensor_role role) {
     if (json_object_get(call->variables, name)) return weir_json_int_at(call->variables, name);
@@ -99,6 +108,7 @@ int weir_call_variable(weir_call *call, const char *name, const char *prefix, we
                                        : (weir_initializer){0};
     const int tensor =
         add_weight(call, name, shape, role, start, !weir_call_flag(call, "trainable", true));
+    if (tensor != WEIR_NO_TENSOR) regularize(call, prefix, &call->graph->tensors[tensor]);
     list_variable(call, name, tensor);
     return tensor;
 }

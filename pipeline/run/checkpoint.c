@@ -16,6 +16,8 @@ weir_status weir_checkpoint_save(const weir_checkpoint *checkpoint, const char *
     weir_json_put(&notes, "rows", json_integer(checkpoint->rows));
     weir_json_put(&notes, "steps", json_integer(checkpoint->steps));
     weir_json_put(&notes, "loss_sum", weir_json_number(checkpoint->loss_sum));
+    if (checkpoint->momentum_product != 1)
+        weir_json_put(&notes, "momentum_product", weir_json_number(checkpoint->momentum_product));
     weir_json_put(&notes, "train_seconds", json_real(checkpoint->train_seconds));
     weir_json_put(&notes, "wait_seconds", json_real(checkpoint->wait_seconds));
     if (!notes) return weir_fail_memory(err);
@@ -43,7 +45,8 @@ static bool is_plausible(const weir_checkpoint *checkpoint, const json_t *settin
            tracker->convergence.gain_epoch >= 0 && tracker->convergence.epoch >= 0 &&
            tracker->convergence.epoch <= tracker->epochs && tracker->rate >= 0 &&
            checkpoint->steps >= 0 && checkpoint->steps < INT64_MAX / 2 && checkpoint->rows >= 0 &&
-           checkpoint->slice_rows >= 1 && checkpoint->window_bytes >= 0;
+           checkpoint->slice_rows >= 1 && checkpoint->window_bytes >= 0 &&
+           checkpoint->momentum_product >= 0 && checkpoint->momentum_product <= 1;
 }
 
 weir_status weir_checkpoint_open(weir_checkpoint *checkpoint, const char *path, weir_error *err) {
@@ -66,6 +69,8 @@ weir_status weir_checkpoint_open(weir_checkpoint *checkpoint, const char *path, 
     checkpoint->rows = rows;
     checkpoint->steps = json_integer_value(json_object_get(notes, "steps"));
     checkpoint->loss_sum = weir_json_number_at(notes, "loss_sum");
+    const json_t *product = json_object_get(notes, "momentum_product");
+    checkpoint->momentum_product = product ? weir_json_number_value(product) : 1;
     if (!is_plausible(checkpoint, settings)) return weir_checkpoint_refuse(checkpoint, err);
     checkpoint->settings = settings;
     return WEIR_OK;

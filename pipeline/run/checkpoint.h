@@ -14,8 +14,9 @@ typedef struct weir_checkpoint {
     int slice_rows;
     int64_t window_bytes;
     weir_tracker tracker;
-    int64_t rows, steps; /* Rows of the epoch in progress, and steps of the whole training. */
-    double loss_sum;     /* Over those rows. */
+    int64_t rows, steps;     /* Rows of the epoch in progress, and steps of the whole training. */
+    double loss_sum;         /* Over those rows. */
+    double momentum_product; /* Nadam's; otherwise 1. */
     double train_seconds, wait_seconds;
     weir_safetensors file; /* Of one that was opened. It owns `settings` and `machine`. */
 } weir_checkpoint;

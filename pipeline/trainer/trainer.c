@@ -1,12 +1,13 @@
 #include "pipeline/trainer/trainer.h"
 
+#include <float.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "pipeline/fit/economy.h"
 #include "pipeline/fit/net.h"
 #include "pipeline/graph/operation.h"
-#include "pipeline/keras/import.h"
+#include "pipeline/keras/optimizer.h"
 
 struct weir_keras {
     weir_import import;
@@ -19,6 +20,9 @@ struct weir_keras {
     weir_ring ring;
     weir_slot *claimed; /* NULL until the caller asks for the next inputs. */
     int started_rows;   /* 0 once they are finished. */
+    bool started_training;
+    int64_t steps;
+    double penalty; /* Of the weights as they are now; NaN if it is not known. */
 };
 
 static weir_status import_model(weir_keras *self, const json_t *request, weir_error *err) {
@@ -35,7 +39,9 @@ static weir_status import_model(weir_keras *self, const json_t *request, weir_er
         .predicts = json_is_true(json_object_get(request, "predicts")),
         .losses = json_is_array(losses) ? losses : NULL,
         .uses_logits = !backend || strcmp(backend, "tensorflow") == 0,
-        .optimizer = json_is_object(optimizer) ? optimizer : NULL};
+        .optimizer = json_is_object(optimizer) ? optimizer : NULL,
+        .undecayed = json_object_get(request, "undecayed"),
+        .never_trains = !json_is_object(optimizer)};
     WEIR_TRY(weir_import_keras(&self->import, &wanted, err));
     const weir_graph *graph = &self->import.graph;
     if (graph->output_count == 0)
@@ -60,8 +66,8 @@ static weir_status read_request(weir_keras *self, const json_t *request, weir_er
         .models = 1,
         .batch_rows = (int)WEIR_MIN(rows, batch),
         .pass_rows = json_is_object(json_object_get(request, "optimizer")) ? rows : 0,
-        .optimizer = self->import.optimizer.kind,
-        .momentum = self->import.optimizer.momentum > 0};
+        .optimizer = self->import.optimizer,
+        .takes_rates = self->import.schedule.rate_at != NULL};
     return WEIR_OK;
 }
 
@@ -129,8 +135,8 @@ static weir_status write_constants(weir_keras *self, weir_error *err) {
         float *to = net->regions[WEIR_REGION_WEIGHTS] + at->offset;
         if (at->values)
             WEIR_TRY(weir_net_write(net, 0, to, at->values, at->count * sizeof *to, err));
-        for (int64_t i = 0; at->start.fill != 0 && i < at->count; i++)
-            WEIR_TRY(weir_net_write(net, 0, to + i, &at->start.fill, sizeof *to, err));
+        if (at->start.fill != 0)
+            WEIR_TRY(weir_net_fill(net, 0, to, at->count, at->start.fill, err));
     }
     for (int i = 0; self->config.pass_rows > 0 && i < graph->node_count; i++) {
         const float setting = weir_layer_setting(&graph->nodes[i].layer);
@@ -138,6 +144,16 @@ static weir_status write_constants(weir_keras *self, weir_error *err) {
                                 sizeof setting, err));
     }
     return WEIR_OK;
+}
+
+static weir_status start_optimizer(weir_keras *self, weir_error *err) {
+    const weir_step_state state = {.seed = self->seed,
+                                   .base_rate = self->import.schedule.initial,
+                                   .rule = self->import.optimizer.rule,
+                                   .momentum_product = 1};
+    self->penalty = NAN;
+    WEIR_TRY(weir_net_start_moments(&self->net, 0, err));
+    return weir_net_write(&self->net, 0, self->net.state, &state, sizeof state, err);
 }
 
 weir_status weir_trainer_open(weir_keras **model, const json_t *request,
@@ -151,7 +167,7 @@ weir_status weir_trainer_open(weir_keras **model, const json_t *request,
     WEIR_TRY(weir_ring_open(&self->ring, err));
     WEIR_TRY(weir_net_open(&self->net, &self->ring, err));
     WEIR_TRY(write_constants(self, err));
-    WEIR_TRY(weir_keras_set_optimizer(self, 0, 0, err));
+    WEIR_TRY(start_optimizer(self, err));
     return weir_plan_check_device(&self->plan, context, err);
 }
 
@@ -175,10 +191,13 @@ json_t *weir_trainer_describe(const weir_keras *self) {
     for (const weir_graph_output *at = graph->outputs; at < graph->outputs + graph->output_count;
          at++)
         weir_json_push(&outputs, describe_tensor(at->name, &graph->tensors[at->tensor]));
-    return json_pack("{so so sO si si ss so}", "inputs", inputs, "outputs", outputs, "variables",
-                     self->import.variables, "batch", self->config.batch_rows, "slot_rows",
-                     self->ring.slot_rows, "device", self->plan.backend->name, "plan",
-                     weir_plan_to_json(&self->plan));
+    json_t *summary = json_pack(
+        "{so so sO si si ss so}", "inputs", inputs, "outputs", outputs, "variables",
+        self->import.variables, "batch", self->config.batch_rows, "slot_rows", self->ring.slot_rows,
+        "device", self->plan.backend->name, "plan", weir_plan_to_json(&self->plan));
+    if (self->config.pass_rows > 0)
+        weir_json_put(&summary, "optimizer", weir_import_describe_optimizer(&self->import));
+    return summary;
 }
 
 /* Variables. */
@@ -186,7 +205,12 @@ json_t *weir_trainer_describe(const weir_keras *self) {
 static weir_status locate(const weir_keras *self, int variable, int moment, int64_t count,
                           float **at, weir_error *err) {
     static const weir_region regions[] = {WEIR_REGION_WEIGHTS, WEIR_REGION_FIRST_MOMENTS,
-                                          WEIR_REGION_SECOND_MOMENTS};
+                                          WEIR_REGION_SECOND_MOMENTS, WEIR_REGION_THIRD_MOMENTS};
+    if (variable == -1 && moment == 1 && count == 1 &&
+        self->import.optimizer.rule.optimizer == WEIR_OPTIMIZER_NADAM) {
+        *at = &self->net.state->momentum_product;
+        return WEIR_OK;
+    }
     const json_t *number =
         json_object_get(json_array_get(self->import.variables, (size_t)variable), "tensor");
     const weir_tensor *tensor =
@@ -206,6 +230,7 @@ weir_status weir_keras_write(weir_keras *model, int variable, int moment, const 
                              int64_t count, weir_error *err) {
     float *at = NULL;
     WEIR_TRY(locate(model, variable, moment, count, &at, err));
+    model->penalty = NAN;
     return weir_net_write(&model->net, 0, at, values, count * sizeof *at, err);
 }
 
@@ -218,12 +243,15 @@ weir_status weir_keras_read(weir_keras *model, int variable, int moment, float *
 
 weir_status weir_keras_set_optimizer(weir_keras *model, int64_t steps, double rate,
                                      weir_error *err) {
-    const weir_step_state state = {.seed = model->seed,
-                                   .base_rate = (float)rate,
-                                   .momentum = model->import.optimizer.momentum,
-                                   .weight_decay = model->import.optimizer.weight_decay,
-                                   .step = steps};
-    return weir_net_write(&model->net, 0, model->net.state, &state, sizeof state, err);
+    weir_net *net = &model->net;
+    if (steps < 0 || steps > INT64_MAX / 2 || !(fabs(rate) <= FLT_MAX))
+        return weir_fail(err, WEIR_ERR_USAGE,
+                         "an optimiser cannot be at step %lld with a rate of %g", (long long)steps,
+                         rate);
+    const float base_rate = (float)rate;
+    model->steps = steps;
+    WEIR_TRY(weir_net_write(net, 0, &net->state->step, &steps, sizeof steps, err));
+    return weir_net_write(net, 0, &net->state->base_rate, &base_rate, sizeof base_rate, err);
 }
 
 /* Slots. */
@@ -248,8 +276,24 @@ static weir_status check_start(const weir_keras *self, int rows, bool training, 
     return WEIR_OK;
 }
 
+/* Counts the steps that these rows make, and gives them the schedule's rates. */
+static weir_status schedule_steps(weir_keras *self, int rows, weir_error *err) {
+    const weir_rate_schedule *schedule = &self->import.schedule;
+    const int steps = (int)weir_divide_up(rows, self->config.batch_rows);
+    const int64_t first = self->steps;
+    self->steps += steps;
+    if (!schedule->rate_at) return WEIR_OK;
+    float rates[WEIR_MOST_SLOT_BATCHES];
+    for (int i = 0; i < steps; i++)
+        rates[i] = (float)schedule->rate_at(schedule, (double)(first + i));
+    return weir_net_write(&self->net, 0, self->net.regions[WEIR_REGION_RATES], rates,
+                          steps * sizeof *rates, err);
+}
+
 weir_status weir_keras_start(weir_keras *model, int rows, bool training, weir_error *err) {
     WEIR_TRY(check_start(model, rows, training, err));
+    if (training) WEIR_TRY(schedule_steps(model, rows, err));
+    model->started_training = training;
     model->claimed->rows = model->started_rows = rows;
     WEIR_TRY(weir_ring_publish(&model->ring, model->claimed, err));
     model->claimed = NULL;
@@ -259,13 +303,37 @@ weir_status weir_keras_start(weir_keras *model, int rows, bool training, weir_er
     return status == WEIR_OK ? weir_ring_release(&model->ring, slot, err) : status;
 }
 
+/* The graph has its own losses, so the back end's sum holds only the penalty. */
+static weir_status take_loss_sum(weir_net *net, double *sum, weir_error *err) {
+    WEIR_TRY(weir_net_read(net, 0, sum, &net->state->loss_sum, sizeof *sum, err));
+    return weir_net_write(net, 0, &net->state->loss_sum, &(double){0}, sizeof *sum, err);
+}
+
+/* Training has summed each step's. Inference changes no weight, so it is measured only once. */
+static weir_status read_penalty(weir_keras *self, int rows, double *penalty, weir_error *err) {
+    *penalty = 0;
+    if (!self->net.programs[WEIR_NET_PENALIZE]) return WEIR_OK;
+    if (self->started_training) {
+        self->penalty = NAN;
+        WEIR_TRY(take_loss_sum(&self->net, penalty, err));
+        *penalty /= rows;
+        return WEIR_OK;
+    }
+    if (isnan(self->penalty)) {
+        WEIR_TRY(weir_net_penalize(&self->net, err));
+        WEIR_TRY(take_loss_sum(&self->net, &self->penalty, err));
+    }
+    *penalty = self->penalty;
+    return WEIR_OK;
+}
+
 weir_status weir_keras_finish(weir_keras *model, const float **outputs, double *penalty,
                               weir_error *err) {
     const int rows = model->started_rows;
     if (rows == 0) return weir_fail(err, WEIR_ERR_USAGE, "no rows were started");
     model->started_rows = 0;
     *outputs = model->net.outputs;
-    *penalty = 0;
+    WEIR_TRY(read_penalty(model, rows, penalty, err));
     return weir_net_read_outputs(&model->net, 0, rows, err);
 }
 

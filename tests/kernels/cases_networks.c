@@ -97,7 +97,12 @@ static void check_definition(const weir_graph *graph, const weir_node *node) {
 
 /* A new definition or operation fails here until some network below has it. */
 RIG_TEST(the_networks_have_every_definition_and_every_operation) {
-    bool has_definition[128] = {0}, has_kind[WEIR_OP_KINDS] = {[WEIR_OP_UPDATE] = true};
+    bool has_definition[128] = {0};
+    /* No layer has the operations of the update. */
+    bool has_kind[WEIR_OP_KINDS] = {[WEIR_OP_PENALTY] = true,
+                                    [WEIR_OP_CLIP] = true,
+                                    [WEIR_OP_RENORM] = true,
+                                    [WEIR_OP_UPDATE] = true};
     const int listed = WEIR_COUNT(small_networks);
     for (int n = -RANDOM_GRAPHS; n < listed + WEIR_COUNT(built_graphs); n++) {
         weir_graph graph = n < 0        ? network_random_graph(~n)
@@ -171,7 +176,7 @@ RIG_TEST(built_graphs_have_their_gradients_in_slices_and_under_recomputation) {
         rig_start(r, 2, "built graph %d, in slices", n);
         const network net = network_add_graph(r, &graph, form, 2);
         network_add_update(r, &net, WEIR_OPTIMIZER_SGD, true, 0.01F);
-        r->references[0].state.weight_decay = 0.125F;
+        r->references[0].state.rule.weight_decay = 0.125F;
         rig_check(r, 2, (rig_tolerance){1e-4, 1e-4});
         weir_graph_free(&graph);
     }
@@ -187,7 +192,7 @@ RIG_TEST(any_graph_trains_and_infers_as_the_reference_does) {
         if (form.training) network_add_update(r, &net, WEIR_OPTIMIZER_SGD, true, 0.01F);
         /* The rig takes a value that the reference leaves as it was for one that nothing may
          * write, and some weights here have a gradient of exactly 0. Decay moves them all. */
-        r->references[0].state.weight_decay = 0.125F;
+        r->references[0].state.rule.weight_decay = 0.125F;
         rig_check(r, 2, (rig_tolerance){1e-4, 1e-4});
         weir_graph_free(&graph);
     }

@@ -56,6 +56,12 @@ RIG_TEST(the_rate_follows_its_schedule) {
     for (int step = 0; step < 12; step++) rig_check(r, 1, exactly);
 }
 
+RIG_TEST(the_host_may_give_each_batch_its_rate) {
+    rig_start(r, 2, "given rates");
+    rig_add(r, (weir_op){WEIR_OP_BEGIN, .begin = {4, true, rig_input(r, "rates", 3, 0.1, 1)}});
+    for (int step = 0; step < 3; step++) rig_check(r, 1, exactly);
+}
+
 static weir_loss_args loss_on(rig *r, weir_loss kind, int rows, int outputs, double reach,
                               bool weighted) {
     int64_t count = (int64_t)rows * outputs;
@@ -129,19 +135,25 @@ static network gradient_stream(rig *r, int count, int steps) {
     return net;
 }
 
-static void check_optimizer(rig *r, weir_optimizer optimizer, bool momentum) {
+static void check_config(rig *r, weir_optimizer_config config) {
     static const int counts[] = {1, 7, 16, 33, 250, 100003};
+    const weir_optimizer optimizer = config.rule.optimizer;
     for (int c = 0; c < WEIR_COUNT(counts); c++) {
         bool small = counts[c] < 1000;
         int steps = small ? 25 : 2;
         rig_start(r, small ? 3 : 1, "optimiser %d on %d weights", optimizer, counts[c]);
         network net = gradient_stream(r, counts[c], steps);
-        network_add_update(r, &net, optimizer, momentum,
-                           optimizer == WEIR_OPTIMIZER_ADADELTA ? 1 : 0.02F);
+        network_add_optimizer(r, &net, config, optimizer == WEIR_OPTIMIZER_ADADELTA ? 1 : 0.02F);
         if (small) r->references[1].state.cosine_steps = 20;
         rig_check(r, 1, (rig_tolerance){1e-6, 2e-8});
         rig_check(r, steps - 1, (rig_tolerance){1e-5, 1e-6});
     }
+}
+
+static void check_optimizer(rig *r, weir_optimizer optimizer, bool momentum) {
+    weir_optimizer_config config = weir_optimizer_defaults(optimizer);
+    config.rule.momentum = momentum ? 0.9F : 0;
+    check_config(r, config);
 }
 
 RIG_TEST(sgd) { check_optimizer(r, WEIR_OPTIMIZER_SGD, false); }
@@ -151,22 +163,95 @@ RIG_TEST(adamw) { check_optimizer(r, WEIR_OPTIMIZER_ADAMW, false); }
 RIG_TEST(rmsprop) { check_optimizer(r, WEIR_OPTIMIZER_RMSPROP, false); }
 RIG_TEST(rmsprop_with_momentum) { check_optimizer(r, WEIR_OPTIMIZER_RMSPROP, true); }
 RIG_TEST(adadelta) { check_optimizer(r, WEIR_OPTIMIZER_ADADELTA, false); }
+RIG_TEST(nadam) { check_optimizer(r, WEIR_OPTIMIZER_NADAM, false); }
+RIG_TEST(adamax) { check_optimizer(r, WEIR_OPTIMIZER_ADAMAX, false); }
+
+/* Sums that start at 0.1 lose the smallest squares, as they do in Keras. */
+RIG_TEST(adagrad) { check_optimizer(r, WEIR_OPTIMIZER_ADAGRAD, false); }
+
+RIG_TEST(optimizers_take_other_arguments) {
+    for (weir_optimizer optimizer = 0; optimizer <= WEIR_OPTIMIZER_ADAGRAD; optimizer++) {
+        const bool is_rmsprop = optimizer == WEIR_OPTIMIZER_RMSPROP;
+        check_config(r, (weir_optimizer_config){
+                            {optimizer, .nesterov = true, 0.7, 0.8, 1e-3F, .momentum = 0.5F},
+                            .keeps_third_moment = is_rmsprop || optimizer == WEIR_OPTIMIZER_ADAM});
+    }
+}
+
+RIG_TEST(some_weights_do_not_decay) {
+    rig_start(r, 3, "undecayed weights");
+    network net = gradient_stream(r, 9, 2);
+    network_add_update(r, &net, WEIR_OPTIMIZER_ADAMW, false, 0.02F);
+    r->ops[r->op_count - 1].update.undecayed = true;
+    r->unfused_ops[r->unfused_count - 1].update.undecayed = true;
+    rig_check(r, 2, (rig_tolerance){1e-5, 1e-7});
+}
+
+RIG_TEST(penalties_and_their_gradients) {
+    static const int counts[] = {1, 7, 64, 250, 8193, 200003};
+    for (int c = 0; c < 3 * WEIR_COUNT(counts); c++) {
+        const int count = counts[c / 3], form = c % 3;
+        rig_start(r, 1 + c % 2, "penalty %d of %d values", form, count);
+        weir_penalty_args a = {count, form == 1 ? 0 : 0.3F, 0.7F, 5 * (form == 0), form == 0};
+        a.x = rig_input(r, "x", count, -1, 1);
+        if (count > 1) rig_set(r, 0, a.x + 1, 0);
+        if (form != 1) a.dx = rig_sum(r, "dx", count, a.accumulates);
+        if (form == 1) a.total = rig_output(r, "total", 1);
+        if (form != 2) a.partial_sums = rig_output(r, "partial sums", weir_penalty_groups(count));
+        rig_leave_unchecked(r, a.partial_sums);
+        rig_add(r, (weir_op){WEIR_OP_PENALTY, .penalty = a});
+        rig_check(r, 2, (rig_tolerance){2e-6, 3e-7});
+    }
+}
+
+RIG_TEST(clipping_bounds_values_or_their_norm) {
+    static const int counts[] = {1, 19, 100003};
+    for (int c = 0; c < 2 * WEIR_COUNT(counts); c++) {
+        const int count = counts[c / 2];
+        rig_start(r, 3, "clipping %d values, by their norm %d", count, c % 2);
+        weir_clip_args a = {count, -0.25F, 0.5F, .x = rig_input(r, "x", count, -1, 1)};
+        if (c % 2) {
+            a.squared_norm = rig_input(r, "squared norm", 1, 1, 9);
+            rig_set(r, 1, a.squared_norm, 0);
+        }
+        rig_set(r, 2, c % 2 ? a.squared_norm : a.x, NAN);
+        rig_add(r, (weir_op){WEIR_OP_CLIP, .clip = a});
+        rig_check(r, 1, (rig_tolerance){3e-7, 0});
+    }
+}
+
+RIG_TEST(renorm_brings_norms_within_bounds) {
+    static const weir_renorm_args shapes[] = {
+        {1, 1, 1, 1, 1},  {1, 1, 1, 13, 35}, {1, 1, 37, 70, 1},   {1, 1, 3, 1, 5},
+        {3, 2, 5, 3, 17}, {2, 9, 19, 3, 1},  {1, 1, 1, 50, 2100}, {1, 1, 150, 700, 1}};
+    for (int s = 0; s < WEIR_COUNT(shapes); s++) {
+        weir_renorm_args a = shapes[s];
+        const int values = a.runs * a.length;
+        const float usual_norm = sqrtf((float)values / 3);
+        rig_start(r, 1 + s % 3, "norms of shape %d", s);
+        a.least = 0.98F * usual_norm, a.most = 1.02F * usual_norm, a.rate = s % 2 ? 0.75F : 1;
+        a.x = rig_input(r, "x", (int64_t)a.outer * a.between * a.inner * values, -1, 1);
+        if (s == 2) rig_fill(r, a.x, values, 0, 0), rig_set(r, 0, a.x + values, NAN);
+        rig_add(r, (weir_op){WEIR_OP_RENORM, .renorm = a});
+        rig_check(r, 1, (rig_tolerance){2e-6, 0});
+    }
+}
 
 RIG_TEST(a_new_head_learns_at_its_own_rate) {
-    for (weir_optimizer optimizer = 0; optimizer <= WEIR_OPTIMIZER_ADADELTA; optimizer++) {
+    for (weir_optimizer optimizer = 0; optimizer <= WEIR_OPTIMIZER_ADAGRAD; optimizer++) {
         rig_start(r, 3, "a new head under optimiser %d", optimizer);
         network net = gradient_stream(r, 33, 5);
         network_add_update(r, &net, optimizer, true, 0.002F);
         r->ops[r->op_count - 1].update.new_head = true;
         r->unfused_ops[r->unfused_count - 1].update.new_head = true;
         for (int model = 0; model < r->models; model++)
-            r->references[model].state.head_rate_ratio = 2 + 4 * (float)model;
+            r->references[model].state.rule.head_rate_ratio = 2 + 4 * (float)model;
         rig_check(r, 5, (rig_tolerance){1e-5, 1e-6});
     }
 }
 
 RIG_TEST(optimizers_pass_nan_on) {
-    for (weir_optimizer optimizer = 0; optimizer <= WEIR_OPTIMIZER_ADADELTA; optimizer++) {
+    for (weir_optimizer optimizer = 0; optimizer <= WEIR_OPTIMIZER_ADAGRAD; optimizer++) {
         rig_start(r, 1, "NaN through optimiser %d", optimizer);
         network net = gradient_stream(r, 19, 2);
         network_add_update(r, &net, optimizer, false, 0.02F);
@@ -179,6 +264,7 @@ const struct CMUnitTest step_cases[] = {
     cmocka_unit_test(batches_are_fetched_and_emitted_in_turn),
     cmocka_unit_test(columns_are_copied_and_cleared),
     cmocka_unit_test(the_rate_follows_its_schedule),
+    cmocka_unit_test(the_host_may_give_each_batch_its_rate),
     cmocka_unit_test(losses_and_their_gradients),
     cmocka_unit_test(an_exact_answer_has_no_gradient),
     cmocka_unit_test(cross_entropy_takes_huge_logits),
@@ -190,6 +276,14 @@ const struct CMUnitTest step_cases[] = {
     cmocka_unit_test(rmsprop),
     cmocka_unit_test(rmsprop_with_momentum),
     cmocka_unit_test(adadelta),
+    cmocka_unit_test(nadam),
+    cmocka_unit_test(adamax),
+    cmocka_unit_test(adagrad),
+    cmocka_unit_test(optimizers_take_other_arguments),
+    cmocka_unit_test(some_weights_do_not_decay),
+    cmocka_unit_test(penalties_and_their_gradients),
+    cmocka_unit_test(clipping_bounds_values_or_their_norm),
+    cmocka_unit_test(renorm_brings_norms_within_bounds),
     cmocka_unit_test(a_new_head_learns_at_its_own_rate),
     cmocka_unit_test(optimizers_pass_nan_on),
     {0},

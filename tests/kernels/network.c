@@ -300,20 +300,26 @@ network network_add(rig *r, const network_spec *spec, int batches) {
     return net;
 }
 
-void network_add_update(rig *r, const network *net, weir_optimizer optimizer, bool momentum,
-                        float rate) {
-    weir_update_args u = {net->count, optimizer, .weights = net->weights,
-                          .gradients = net->gradients};
-    bool is_sgd = optimizer == WEIR_OPTIMIZER_SGD;
-    if (!is_sgd || momentum)
-        u.first = rig_input(r, "first", u.count, NOT_YET_WRITTEN, NOT_YET_WRITTEN);
-    if (!is_sgd && (optimizer != WEIR_OPTIMIZER_RMSPROP || momentum))
-        u.second = rig_input(r, "second", u.count, 0, 0);
+void network_add_optimizer(rig *r, const network *net, weir_optimizer_config config, float rate) {
+    weir_update_args u = {net->count, .weights = net->weights, .gradients = net->gradients};
+    const double first = fmax(config.first_moment_start, NOT_YET_WRITTEN);
+    if (weir_optimizer_keeps(&config, 0)) u.first = rig_input(r, "first", u.count, first, first);
+    if (weir_optimizer_keeps(&config, 1)) u.second = rig_input(r, "second", u.count, 0, 0);
+    if (weir_optimizer_keeps(&config, 2)) u.third = rig_input(r, "third", u.count, 0, 0);
     rig_add(r, (weir_op){WEIR_OP_UPDATE, .update = u});
     for (int model = 0; model < r->models; model++) {
         weir_step_state *state = &r->references[model].state;
         state->base_rate = rate / (float)(1 + model);
-        state->momentum = momentum ? 0.9F - 0.2F * (float)model : 0;
-        state->weight_decay = 0.25F * (float)model;
+        state->momentum_product = 1;
+        state->rule = config.rule;
+        if (config.rule.momentum > 0) state->rule.momentum -= 0.2F * (float)model;
+        state->rule.weight_decay = 0.25F * (float)model;
     }
+}
+
+void network_add_update(rig *r, const network *net, weir_optimizer optimizer, bool momentum,
+                        float rate) {
+    weir_optimizer_config config = weir_optimizer_defaults(optimizer);
+    config.rule.momentum = momentum ? 0.9F : 0;
+    network_add_optimizer(r, net, config, rate);
 }

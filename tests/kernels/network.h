@@ -3,7 +3,7 @@
 #ifndef WEIR_TESTS_KERNELS_NETWORK_H
 #define WEIR_TESTS_KERNELS_NETWORK_H
 
-#include "pipeline/graph/step.h"
+#include "pipeline/graph/update.h"
 #include "tests/kernels/rig.h"
 
 typedef struct network_spec {
@@ -34,7 +34,9 @@ weir_graph network_arithmetic_graph(void);
 network network_add(rig *r, const network_spec *spec, int batches);
 network network_add_graph(rig *r, const weir_graph *graph, weir_step_form form, int batches);
 
-/* With `momentum`, SGD and RMSprop get a velocity. Each model gets settings of its own. */
+/* Each model gets a rate, a momentum and a decay of its own. */
+void network_add_optimizer(rig *r, const network *net, weir_optimizer_config config, float rate);
+/* The same with Keras' defaults. With `momentum`, SGD and RMSprop get a velocity. */
 void network_add_update(rig *r, const network *net, weir_optimizer optimizer, bool momentum,
                         float rate);
 

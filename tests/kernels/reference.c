@@ -19,13 +19,14 @@ static void begin(reference_model *m, const weir_begin_args *a) {
     weir_step_state *s = &m->state;
     s->batch_row = s->position.next_row;
     s->position.next_row += a->rows;
+    const int batch = s->position.next_batch++;
     if (!a->training) return;
     double share = 1;
     if (s->cosine_steps > 0) {
         double progress = (double)s->step / (double)s->cosine_steps;
         share = progress < 1 ? pow(cos(M_PI_2 * progress), 2) : 0;
     }
-    s->rate = (float)(s->base_rate * share);
+    s->rate = (float)((a->rates ? at(m, a->rates)[batch] : s->base_rate) * share);
     s->step++;
 }
 
@@ -577,37 +578,109 @@ static void loss(reference_model *m, const weir_loss_args *a) {
                                                                 : regression_row(m, a, r);
 }
 
-/* The change in one weight, whose moments are at `first` and `second`. */
-static double optimizer_step(weir_optimizer optimizer, const weir_step_state *s, double g,
-                             double *first, double *second) {
-    const double epsilon = 1e-7, rate = s->rate, t = (double)s->step;
+static void penalty(reference_model *m, const weir_penalty_args *a) {
+    double total = 0, *dx = at(m, a->dx);
+    for (int64_t i = 0; i < a->count; i++) {
+        const double x = at(m, a->x)[i];
+        total += a->l1 * fabs(x) + a->l2 * x * x;
+        if (dx)
+            dx[i] = (a->accumulates ? dx[i] : 0) + a->l1 * (x ? x / fabs(x) : 0) + 2 * a->l2 * x;
+    }
+    if (a->total) *at(m, a->total) = total;
+    if (a->rows > 0) m->state.loss_sum += a->rows * total;
+}
+
+static double clamped(double x, double least, double most) {
+    return isnan(x) ? x : fmin(fmax(x, least), most);
+}
+
+static void clip(const reference_model *m, const weir_clip_args *a) {
+    for (double *x = at(m, a->x); x < at(m, a->x) + a->count; x++)
+        *x = a->squared_norm
+                 ? *x * (a->most / clamped(sqrt(*at(m, a->squared_norm)), a->most, INFINITY))
+                 : clamped(*x, a->least, a->most);
+}
+
+/* Value `i` of those that make up norm `n`. */
+static double *of_norm(const reference_model *m, const weir_renorm_args *a, int n, int i) {
+    const int outer = n / a->inner / a->between, between = n / a->inner % a->between;
+    const int place = (outer * a->runs + i / a->length) * a->between + between;
+    return &at(m, a->x)[(place * a->length + i % a->length) * a->inner + n % a->inner];
+}
+
+static void renorm(const reference_model *m, const weir_renorm_args *a) {
+    for (int n = 0; n < a->outer * a->between * a->inner; n++) {
+        double norm = 0;
+        for (int i = 0; i < a->runs * a->length; i++) norm = hypot(norm, *of_norm(m, a, n, i));
+        const double wanted = blend(clamped(norm, a->least, a->most), norm, a->rate);
+        for (int i = 0; i < a->runs * a->length; i++)
+            *of_norm(m, a, n, i) *= wanted / (norm + 1e-7);
+    }
+}
+
+static double nadam_momentum(const weir_update_rule *rule, int64_t step) {
+    return rule->beta1 * (1 - pow(0.96, (double)step) / 2);
+}
+
+/* The change in one weight under Adam and its kin, at a rate of 1. */
+static double adam_step(const weir_step_state *s, double g, double *mean, double *square,
+                        double *most) {
+    const weir_update_rule *rule = &s->rule;
+    const double first_bias = 1 - pow(rule->beta1, (double)s->step),
+                 second_bias = 1 - pow(rule->beta2, (double)s->step);
+    *mean = blend(*mean, g, rule->beta1);
+    if (rule->optimizer == WEIR_OPTIMIZER_ADAMAX) {
+        *square = clamped(fabs(g), rule->beta2 * *square, INFINITY);
+        return -*mean / first_bias / (*square + rule->epsilon);
+    }
+    *square = blend(*square, g * g, rule->beta2);
+    if (most) *most = clamped(*square, *most, INFINITY);
+    if (rule->optimizer != WEIR_OPTIMIZER_NADAM)
+        return -sqrt(second_bias) / first_bias * *mean /
+               (sqrt(most ? *most : *square) + rule->epsilon);
+    double product = 1;
+    for (int64_t step = 1; step <= s->step; step++) product *= nadam_momentum(rule, step);
+    const double now = nadam_momentum(rule, s->step), next = nadam_momentum(rule, s->step + 1);
+    return -(next * *mean / (1 - product * next) + (1 - now) * g / (1 - product)) /
+           (sqrt(*square / second_bias) + rule->epsilon);
+}
+
+/* The change in one weight, whose moments are at `first`, `second` and `third`. */
+static double optimizer_step(const weir_step_state *s, double g, double *first, double *second,
+                             double *third) {
+    const weir_update_rule *rule = &s->rule;
+    const double epsilon = rule->epsilon, rate = s->rate;
     if (!first) return -rate * g;
-    if (optimizer == WEIR_OPTIMIZER_SGD) return *first = s->momentum * *first - rate * g;
-    if (optimizer == WEIR_OPTIMIZER_RMSPROP) {
-        *first = blend(*first, g * g, 0.9);
-        double descent = rate * g / sqrt(*first + epsilon);
-        return second ? -(*second = s->momentum * *second + descent) : -descent;
+    if (rule->optimizer == WEIR_OPTIMIZER_SGD) {
+        *first = rule->momentum * *first - rate * g;
+        return rule->nesterov ? rule->momentum * *first - rate * g : *first;
+    }
+    if (rule->optimizer == WEIR_OPTIMIZER_ADAGRAD)
+        return -rate * g / sqrt((*first += g * g) + epsilon);
+    if (rule->optimizer == WEIR_OPTIMIZER_RMSPROP) {
+        *first = blend(*first, g * g, rule->beta2);
+        const double mean = third ? *third = blend(*third, g, rule->beta2) : 0;
+        const double descent = rate * g / sqrt(*first - mean * mean + epsilon);
+        return second ? -(*second = rule->momentum * *second + descent) : -descent;
     }
     assert(second);
-    if (optimizer == WEIR_OPTIMIZER_ADADELTA) {
-        *first = blend(*first, g * g, 0.95);
-        double change = -g * sqrt(*second + epsilon) / sqrt(*first + epsilon);
-        *second = blend(*second, change * change, 0.95);
-        return rate * change;
-    }
-    *first = blend(*first, g, 0.9);
-    *second = blend(*second, g * g, 0.999);
-    return -rate * sqrt(1 - pow(0.999, t)) / (1 - pow(0.9, t)) * *first / (sqrt(*second) + epsilon);
+    if (rule->optimizer != WEIR_OPTIMIZER_ADADELTA)
+        return rate * adam_step(s, g, first, second, third);
+    *first = blend(*first, g * g, rule->beta2);
+    const double change = -g * sqrt(*second + epsilon) / sqrt(*first + epsilon);
+    *second = blend(*second, change * change, rule->beta2);
+    return rate * change;
 }
 
 static void update(const reference_model *m, const weir_update_args *a) {
-    double *weights = at(m, a->weights), *first = at(m, a->first), *second = at(m, a->second);
+    double *weights = at(m, a->weights), *first = at(m, a->first), *second = at(m, a->second),
+           *third = at(m, a->third);
     weir_step_state state = m->state;
-    if (a->new_head) state.rate *= state.head_rate_ratio;
+    if (a->new_head) state.rate *= state.rule.head_rate_ratio;
     for (int64_t i = 0; i < a->count; i++) {
-        weights[i] *= 1 - (double)state.rate * state.weight_decay;
-        weights[i] += optimizer_step(a->optimizer, &state, at(m, a->gradients)[i],
-                                     first ? first + i : NULL, second ? second + i : NULL);
+        if (!a->undecayed) weights[i] *= 1 - (double)state.rate * state.rule.weight_decay;
+        weights[i] += optimizer_step(&state, at(m, a->gradients)[i], first ? first + i : NULL,
+                                     second ? second + i : NULL, third ? third + i : NULL);
     }
 }
 
@@ -615,6 +688,9 @@ static void update(const reference_model *m, const weir_update_args *a) {
 #define begin_backward begin
 #define copy_backward copy
 #define loss_backward loss
+#define penalty_backward penalty
+#define clip_backward clip
+#define renorm_backward renorm
 #define update_backward update
 
 #define ROW(KIND, name, first)                                                                     \

@@ -3,7 +3,8 @@
 
 static bool run_begin(const weir_cpu_task *task, weir_task_part part) {
     (void)part;
-    weir_step_begin(task->state, task->op.begin.rows, task->op.begin.training);
+    weir_step_begin(task->state, task->op.begin.rows, task->op.begin.training,
+                    task->op.begin.rates);
     return true;
 }
 

@@ -3,18 +3,25 @@
 
 typedef struct update {
     weir_update_args args;
-    float rate, adam_rate, momentum, decay;
+    weir_update_factors by;
 } update;
 
 /* Moves the running mean kept at `mean` towards `value`, and returns it. */
-INLINE vec track(float *mean, vec value, double old_weight, int lanes) {
-    vec moved = vec_load(mean, lanes) * (float)old_weight + value * (float)(1 - old_weight);
+INLINE vec track(float *mean, vec value, weir_averaging weights, int lanes) {
+    vec moved = vec_load(mean, lanes) * weights.kept + value * weights.taken;
     vec_store(mean, moved, lanes);
     return moved;
 }
 
+/* Likewise for a running maximum, which first fades by `kept`. */
+INLINE vec track_most(float *most, vec value, float kept, int lanes) {
+    vec moved = vec_at_least(value, vec_load(most, lanes) * kept);
+    vec_store(most, moved, lanes);
+    return moved;
+}
+
 INLINE vec with_momentum(const update *u, float *velocity, vec step, int lanes) {
-    step += vec_load(velocity, lanes) * u->momentum;
+    step += vec_load(velocity, lanes) * u->by.momentum;
     vec_store(velocity, step, lanes);
     return step;
 }
@@ -22,52 +29,107 @@ INLINE vec with_momentum(const update *u, float *velocity, vec step, int lanes) 
 /* Each returns the change in the weights for the gradient `g`. */
 
 INLINE vec sgd(const update *u, vec g, int64_t at, int lanes) {
-    vec step = g * -u->rate;
+    vec step = g * -u->by.rate;
     return u->args.first ? with_momentum(u, u->args.first + at, step, lanes) : step;
 }
 
-INLINE vec adam(const update *u, vec g, int64_t at, int lanes) {
-    vec mean = track(u->args.first + at, g, WEIR_ADAM_BETA1, lanes);
-    vec square = track(u->args.second + at, g * g, WEIR_ADAM_BETA2, lanes);
-    return mean * -u->adam_rate / (vec_quick_sqrt(square) + WEIR_OPTIMIZER_EPSILON);
+INLINE vec nesterov(const update *u, vec g, int64_t at, int lanes) {
+    vec step = g * -u->by.rate;
+    return with_momentum(u, u->args.first + at, step, lanes) * u->by.momentum + step;
 }
 
-INLINE vec rmsprop(const update *u, vec g, int64_t at, int lanes) {
-    vec square = track(u->args.first + at, g * g, WEIR_RMSPROP_RHO, lanes);
-    vec descent = g * u->rate / vec_quick_sqrt(square + WEIR_OPTIMIZER_EPSILON);
+INLINE vec adam(const update *u, vec g, int64_t at, int lanes) {
+    vec mean = track(u->args.first + at, g, u->by.beta1, lanes);
+    vec square = track(u->args.second + at, g * g, u->by.beta2, lanes);
+    return mean * -u->by.mean_rate / (vec_quick_sqrt(square) + u->by.epsilon);
+}
+
+INLINE vec amsgrad(const update *u, vec g, int64_t at, int lanes) {
+    vec mean = track(u->args.first + at, g, u->by.beta1, lanes);
+    vec square = track(u->args.second + at, g * g, u->by.beta2, lanes);
+    vec most = track_most(u->args.third + at, square, 1, lanes);
+    return mean * -u->by.mean_rate / (vec_quick_sqrt(most) + u->by.epsilon);
+}
+
+INLINE vec nadam(const update *u, vec g, int64_t at, int lanes) {
+    vec mean = track(u->args.first + at, g, u->by.beta1, lanes);
+    vec square = track(u->args.second + at, g * g, u->by.beta2, lanes);
+    return (mean * -u->by.mean_rate - g * u->by.gradient_rate) /
+           (vec_quick_sqrt(square) + u->by.epsilon);
+}
+
+INLINE vec adamax(const update *u, vec g, int64_t at, int lanes) {
+    vec mean = track(u->args.first + at, g, u->by.beta1, lanes);
+    vec most = track_most(u->args.second + at, vec_abs(g), u->by.beta2.kept, lanes);
+    return mean * -u->by.mean_rate / (most + u->by.epsilon);
+}
+
+INLINE vec adagrad(const update *u, vec g, int64_t at, int lanes) {
+    vec sum = track(u->args.first + at, g * g, (weir_averaging){1, 1}, lanes);
+    return g * -u->by.rate / vec_quick_sqrt(sum + u->by.epsilon);
+}
+
+INLINE vec descend(const update *u, vec descent, int64_t at, int lanes) {
     return -(u->args.second ? with_momentum(u, u->args.second + at, descent, lanes) : descent);
 }
 
+INLINE vec rmsprop(const update *u, vec g, int64_t at, int lanes) {
+    vec square = track(u->args.first + at, g * g, u->by.beta2, lanes);
+    return descend(u, g * u->by.rate / vec_quick_sqrt(square + u->by.epsilon), at, lanes);
+}
+
+/* Rounding can make the variance negative, which the quick root would take for almost 0. */
+INLINE vec centered_rmsprop(const update *u, vec g, int64_t at, int lanes) {
+    vec square = track(u->args.first + at, g * g, u->by.beta2, lanes);
+    vec mean = track(u->args.third + at, g, u->by.beta2, lanes);
+    return descend(u, g * u->by.rate / vec_sqrt(square - mean * mean + u->by.epsilon), at, lanes);
+}
+
 INLINE vec adadelta(const update *u, vec g, int64_t at, int lanes) {
-    vec square = track(u->args.first + at, g * g, WEIR_ADADELTA_RHO, lanes);
+    vec square = track(u->args.first + at, g * g, u->by.beta2, lanes);
     vec step_square = vec_load(u->args.second + at, lanes);
-    vec descent = g * vec_quick_sqrt((step_square + WEIR_OPTIMIZER_EPSILON) /
-                                     (square + WEIR_OPTIMIZER_EPSILON));
-    track(u->args.second + at, descent * descent, WEIR_ADADELTA_RHO, lanes);
-    return descent * -u->rate;
+    vec descent = g * vec_quick_sqrt((step_square + u->by.epsilon) / (square + u->by.epsilon));
+    track(u->args.second + at, descent * descent, u->by.beta2, lanes);
+    return descent * -u->by.rate;
 }
 
 INLINE void move_weights(const update *u, vec change, int64_t at, int lanes) {
     vec weights = vec_load(u->args.weights + at, lanes);
-    vec_store(u->args.weights + at, weights - weights * u->decay + change, lanes);
+    vec_store(u->args.weights + at, weights - weights * u->by.decay + change, lanes);
 }
 
 static bool run_update(const weir_cpu_task *task, weir_task_part part) {
-    const weir_step_state *state = task->state;
-    const float ratio = weir_update_rate_ratio(&task->op.update, state), rate = ratio * state->rate;
-    const update u = {task->op.update, rate, ratio * state->adam_rate, state->momentum,
-                      rate * state->weight_decay};
+    const weir_update_rule *rule = &task->state->rule;
+    const update u = {task->op.update, weir_update_factors_of(&task->op.update, task->state)};
     weir_span span = lines_of(task, part, u.args.count);
 #define STEP_BY(optimizer)                                                                         \
     EACH_VECTOR(span.first, span.end,                                                              \
                 move_weights(&u, optimizer(&u, vec_load(u.args.gradients + at, lanes), at, lanes), \
                              at, lanes))
-    switch (u.args.optimizer) {
-    case WEIR_OPTIMIZER_SGD: STEP_BY(sgd); break;
+    switch (rule->optimizer) {
+    case WEIR_OPTIMIZER_SGD:
+        if (u.args.first && rule->nesterov)
+            STEP_BY(nesterov);
+        else
+            STEP_BY(sgd);
+        break;
     case WEIR_OPTIMIZER_ADAM:
-    case WEIR_OPTIMIZER_ADAMW: STEP_BY(adam); break;
-    case WEIR_OPTIMIZER_RMSPROP: STEP_BY(rmsprop); break;
+    case WEIR_OPTIMIZER_ADAMW:
+        if (u.args.third)
+            STEP_BY(amsgrad);
+        else
+            STEP_BY(adam);
+        break;
+    case WEIR_OPTIMIZER_RMSPROP:
+        if (u.args.third)
+            STEP_BY(centered_rmsprop);
+        else
+            STEP_BY(rmsprop);
+        break;
     case WEIR_OPTIMIZER_ADADELTA: STEP_BY(adadelta); break;
+    case WEIR_OPTIMIZER_NADAM: STEP_BY(nadam); break;
+    case WEIR_OPTIMIZER_ADAMAX: STEP_BY(adamax); break;
+    case WEIR_OPTIMIZER_ADAGRAD: STEP_BY(adagrad); break;
     }
 #undef STEP_BY
     return true;
