@@ -28,6 +28,11 @@
     OP(SOFTMAX, softmax, x)                                                                        \
     OP(DROPOUT, dropout, rate)                                                                     \
     OP(BROADCAST, broadcast, a)                                                                    \
+    OP(REARRANGE, rearrange, x)                                                                    \
+    OP(RESIZE, resize, x)                                                                          \
+    OP(REDUCE, reduce, x)                                                                          \
+    OP(MATMUL, matmul, a)                                                                          \
+    OP(TOKENS, tokens, x)                                                                          \
     OP(EMBEDDING, embedding, tokens)                                                               \
     OP(LOSS, loss, y)                                                                              \
     OP(PENALTY, penalty, x)                                                                        \
@@ -302,8 +307,8 @@ typedef struct weir_dropout_args {
     int layer;     /* Each has draws of its own. */
     int first_row; /* Of these rows within the whole batch. */
     weir_noise noise;
-    int run, draws; /* If they are not 0, element e of a row takes draw e / run % draws. */
-    int rows_share; /* All rows take the same draws. */
+    int run, draws;    /* If they are not 0, element e of a row takes draw e / run % draws. */
+    int rows_share;    /* All rows take the same draws. */
     const float *rate; /* In the back end's memory, since fused models differ in it. */
     const float *x;
     float *y; /* May be x. */
@@ -383,13 +388,143 @@ WEIR_EVERYWHERE int weir_broadcast_index(const weir_broadcast_args *args, int in
     return found;
 }
 
+/* An axis of a strided copy's result. Of its `size` places, `count` come from the source, `step`
+ * floats apart there. They lie `spacing` places apart, from place `first` on. */
+typedef struct weir_strided_axis {
+    int size, first, count, spacing;
+    int step;
+} weir_strided_axis;
+
+enum { WEIR_STRIDED_AXES = 4 };
+
+/* The strided copy, which transposes, slices and pads. It writes all of y, and is the same in both
+ * directions. */
+typedef struct weir_rearrange_args {
+    weir_strided_axis axes[WEIR_STRIDED_AXES];
+    int offset; /* In x, of the first value that is copied. */
+    float fill; /* For the places that have no source. */
+    const float *x;
+    float *y;
+} weir_rearrange_args;
+
+/* Which of the axis's `count` this place holds, or -1. */
+WEIR_EVERYWHERE int weir_strided_source(weir_strided_axis axis, int place) {
+    int source = place - axis.first;
+    if (axis.spacing > 1) source = source % axis.spacing ? -1 : source / axis.spacing;
+    return source >= 0 && source < axis.count ? source : -1;
+}
+
+/* How many runs of the last axis y has. */
+WEIR_EVERYWHERE int weir_rearrange_lines(const weir_rearrange_args *args) {
+    return args->axes[0].size * args->axes[1].size * args->axes[2].size;
+}
+
+/* Stretches images so that their outer edges meet, and samples them at the new cells' centres. */
+typedef struct weir_resize_args {
+    int rows, height, width, channels;
+    int out_height, out_width;
+    int bilinear; /* Otherwise it takes the nearest cell. */
+    int unused;
+    const float *x;
+    float *y;
+    const float *dy;
+    float *dx;
+} weir_resize_args;
+
+enum { WEIR_MOST_RESIZED_SIDE = 30000 }; /* Twice its square fits in an int. */
+
+/* Along one axis, a cell of y is 1 - weight of x's cell `lower`, and `weight` of `upper`. */
+typedef struct weir_resize_tap {
+    int lower, upper;
+    float weight;
+} weir_resize_tap;
+
+WEIR_EVERYWHERE weir_resize_tap weir_resize_tap_at(int size, int out_size, int bilinear, int cell) {
+    const int unit = 2 * out_size, centre = (2 * cell + 1) * size - (bilinear ? out_size : 0);
+    const int lower = centre / unit, blends = bilinear && centre > 0 && lower + 1 < size;
+    const weir_resize_tap tap = {lower, lower + blends,
+                                 blends ? (float)(centre % unit) / (float)unit : 0};
+    return tap;
+}
+
+/* Of x's `cell`, which is one of the tap's two. */
+WEIR_EVERYWHERE float weir_resize_weight(weir_resize_tap tap, int cell) {
+    return cell == tap.lower ? 1 - tap.weight : tap.weight;
+}
+
+/* The cells of y whose taps have one cell of x. */
+typedef struct weir_resize_readers {
+    int first, end;
+} weir_resize_readers;
+
+WEIR_EVERYWHERE weir_resize_readers weir_resize_readers_of(int size, int out_size, int bilinear,
+                                                           int cell) {
+    const int before = ((2 * cell - bilinear) * out_size + size - 1) / (2 * size),
+              after = ((2 * cell + 2 + bilinear) * out_size + size - 1) / (2 * size);
+    const weir_resize_readers readers = {cell == 0 ? 0 : before,
+                                         after < out_size ? after : out_size};
+    return readers;
+}
+
+typedef enum weir_reducer {
+    WEIR_REDUCE_SUM,
+    WEIR_REDUCE_MEAN,
+    /* Going back, these need x and y. Values that tie have equal shares of the gradient. */
+    WEIR_REDUCE_MAX,
+    WEIR_REDUCE_MIN,
+} weir_reducer;
+
+/* From x, (outer, length, inner), to y, (outer, inner). */
+typedef struct weir_reduce_args {
+    int outer, length, inner;
+    weir_reducer reducer;
+    const float *x;
+    float *y;
+    const float *dy;
+    float *dx;
+} weir_reduce_args;
+
+/* c = a * b, for `count` matrices of each. It has one direction: gradients are further products. */
+typedef struct weir_matmul_args {
+    int count, rows, columns, depth;
+    int a_is_transposed, b_is_transposed;
+    const float *a; /* (count, rows, depth), or transposed (count, depth, rows). */
+    const float *b; /* (count, depth, columns), likewise. */
+    float *c;
+} weir_matmul_args;
+
+/* Truncates values to tokens, which are 0 .. vocabulary - 1. Any other becomes -1, and is noted as
+ * the step state's `stray` unless one is there already. */
+typedef struct weir_tokens_args {
+    int rows, width, vocabulary;
+    int first_row; /* Of these rows within the whole batch. */
+    int layer;     /* For the note; 0 to leave none. */
+    int unused;
+    const float *x;
+    int32_t *tokens;
+} weir_tokens_args;
+
+WEIR_EVERYWHERE int32_t weir_token_of(float value, int vocabulary) {
+    return (int32_t)(value > -1 && value < (float)vocabulary ? value : -1);
+}
+
+/* For a value that is no token. */
+WEIR_EVERYWHERE void weir_note_stray(const weir_tokens_args *args, weir_step_state *state, int row,
+                                     float value) {
+    if (!args->layer || state->stray.layer ||
+        state->batch_row + args->first_row + row >= state->position.end_row)
+        return;
+    state->stray.layer = args->layer;
+    state->stray.value = value;
+}
+
 /* Each token picks a row of the table. One that is no row of it gives zeros. */
 typedef struct weir_embedding_args {
     int count, vocabulary, width;
     int accumulates;
     const int32_t *tokens; /* (count) */
-    const float *table;    /* (vocabulary, width) */
-    float *y;              /* (count, width) */
+    const float *table; /* (vocabulary, width); NULL for the identity, which gives one-hot rows. */
+    float *y;           /* (count, width) */
     const float *dy;
     float *dtable;
 } weir_embedding_args;

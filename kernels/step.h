@@ -14,6 +14,7 @@
 typedef struct weir_ring_position {
     int32_t slot_row;             /* The slot's first row in the ring. */
     int32_t next_row, next_batch; /* Within the slot. */
+    int32_t end_row;              /* Likewise. Rows from here on only pad a short batch. */
 } weir_ring_position;
 
 /* An optimiser, with its arguments as Keras 3 means them. */
@@ -25,11 +26,18 @@ typedef struct weir_update_rule {
     float head_rate_ratio; /* How many times the rate a new head learns at. */
 } weir_update_rule;
 
+/* A value that should have been a token, and was not. */
+typedef struct weir_stray_token {
+    int32_t layer; /* 0 if there has been none. */
+    float value;
+} weir_stray_token;
+
 /* One for each model. */
 typedef struct weir_step_state {
     /* Set by the host. */
     weir_ring_position position;
     float base_rate;
+    weir_stray_token stray; /* The program sets it, and the host clears it. */
     uint64_t seed;
     int64_t cosine_steps; /* Steps over which the rate falls to 0; 0 keeps it level. */
     weir_update_rule rule;
@@ -89,7 +97,9 @@ WEIR_EVERYWHERE uint64_t weir_dropout_row_key(uint64_t layer_key, int row_in_bat
 
 /* A normal draw is sqrt(-2 log u) * sin(pi * (v - 1/2)), after Box and Muller. Both are the top 23
  * bits of a narrow draw, and a half, over 2^23: u under the row's key, and v under this one. */
-WEIR_EVERYWHERE uint64_t weir_dropout_angle_key(uint64_t row_key) { return weir_random_at(row_key, 0); }
+WEIR_EVERYWHERE uint64_t weir_dropout_angle_key(uint64_t row_key) {
+    return weir_random_at(row_key, 0);
+}
 
 WEIR_EVERYWHERE uint32_t weir_dropout_threshold(float rate) {
     return (uint32_t)((double)rate * 4294967296.0);

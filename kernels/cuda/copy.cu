@@ -1,4 +1,4 @@
-/* The operations that only move things: the start of a step, copies, and embeddings. */
+/* The operations that only move things: the start of a step, copies, tokens and embeddings. */
 #include <string.h>
 
 #include "kernels/cuda/launch.cuh"
@@ -50,13 +50,29 @@ weir_status weir_record_copy(weir_recorder *r, const weir_op *op, weir_error *er
     return record_over(r, copy_kernel, op->copy.rows, op->copy.width, err, op->copy);
 }
 
+/* Of several strays in one launch, any may be the one that is noted. */
+KERNEL tokens_kernel(const weir_cuda_models models, const weir_tokens_args args) {
+    const share my(models, args.rows, args.width);
+    my.each([&](size_t i, int row) {
+        const float value = my.own(args.x)[i];
+        const int32_t token = weir_token_of(value, args.vocabulary);
+        my.own(args.tokens)[i] = token;
+        if (token < 0) weir_note_stray(&args, my.state, row, value);
+    });
+}
+
+weir_status weir_record_tokens(weir_recorder *r, const weir_op *op, weir_error *err) {
+    return record_over(r, tokens_kernel, op->tokens.rows, op->tokens.width, err, op->tokens);
+}
+
 KERNEL embedding_kernel(const weir_cuda_models models, const weir_embedding_args args) {
     const share my(models, args.count, args.width);
-    const float *table = my.own(args.table) + my.column;
+    const float *table = my.own(args.table);
     my.each([&](size_t i, int row) {
         const int32_t token = my.own(args.tokens)[row];
-        my.own(args.y)[i] =
-            token >= 0 && token < args.vocabulary ? table[size_t(token) * args.width] : 0;
+        const bool looks_up = table && token >= 0 && token < args.vocabulary;
+        my.own(args.y)[i] = looks_up ? table[size_t(token) * args.width + my.column]
+                                     : float(token == my.column && !table);
     });
 }
 
@@ -69,8 +85,6 @@ KERNEL embedding_backward_kernel(const weir_cuda_models models, const weir_embed
     const float *dy = my.own(args.dy) + my.column;
     float *dtable = my.own(args.dtable) + my.column;
     my.each([&](size_t, int owner) {
-        for (int64_t row = owner; row < args.vocabulary && !args.accumulates; row += owners)
-            dtable[row * args.width] = 0;
         for (int64_t i = 0; i < args.count; i++) {
             const int64_t token = tokens[i];
             if ((token & (owners - 1)) == owner && token >= 0 && token < args.vocabulary)
@@ -82,6 +96,10 @@ KERNEL embedding_backward_kernel(const weir_cuda_models models, const weir_embed
 weir_status weir_record_embedding(weir_recorder *r, const weir_op *op, weir_error *err) {
     const weir_embedding_args &args = op->embedding;
     if (!op->backward) return record_over(r, embedding_kernel, args.count, args.width, err, args);
+    const weir_copy_args zeros = {args.vocabulary,  args.width, 0, 0, args.width, 0,
+                                  WEIR_COPY_WITHIN, false,      0, 0, nullptr,    args.dtable};
+    if (!args.accumulates)
+        WEIR_TRY(record_over(r, copy_kernel, zeros.rows, zeros.width, err, zeros));
     const int owners = weir_cuda_power_of_two(1, args.vocabulary, 256);
     return record_over(r, embedding_backward_kernel, owners, args.width, err, args, owners);
 }

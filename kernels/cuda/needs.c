@@ -126,6 +126,7 @@ static size_t count_nodes(const weir_cuda_costs *costs, const weir_op_list *list
         const size_t results = has_products(op) ? 1 + op->backward : 0;
         nodes += op->backward && results == 0; /* For the gradients of any weights. */
         nodes += op->kind == WEIR_OP_PENALTY;  /* For its total. */
+        if (op->kind == WEIR_OP_MATMUL) nodes += (size_t)list->models * PRODUCT_NODES;
         if (uses_cudnn(op)) {
             int images = weir_cuda_images_at_once(costs, &op->conv, workspace_bytes);
             nodes += results * cudnn_nodes(&op->conv, images, list->models);

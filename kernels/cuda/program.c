@@ -1,4 +1,4 @@
-/* A list of operations becomes a CUDA graph. Dense operations are here, since they are cuBLAS's. */
+/* A list of operations becomes a CUDA graph. Products are here, since they are cuBLAS's. */
 #include "kernels/cuda/card.h"
 #include "kernels/cuda/recorder.h"
 
@@ -46,6 +46,24 @@ weir_status weir_record_dense(weir_recorder *r, const weir_op *op, weir_error *e
         WEIR_TRY(multiply(r, a->dkernel, a->inputs, a->outputs, a->rows, x, dy,
                           (float)a->accumulates, err));
     return a->dx ? multiply(r, a->dx, a->rows, a->inputs, a->outputs, dy, kernel, 0, err) : WEIR_OK;
+}
+
+/* Its batch is cuBLAS's, so each model needs a call of its own. */
+weir_status weir_record_matmul(weir_recorder *r, const weir_op *op, weir_error *err) {
+    const weir_matmul_args *m = &op->matmul;
+    const float one = 1, zero = 0;
+    const long long rows = m->rows, columns = m->columns;
+    for (int model = 0; model < r->models.count; model++) {
+        const size_t own = model * (r->models.stride_bytes / sizeof(float));
+        const cublasStatus_t result = cublasSgemmStridedBatched(
+            r->card->cublas, m->b_is_transposed ? CUBLAS_OP_T : CUBLAS_OP_N,
+            m->a_is_transposed ? CUBLAS_OP_T : CUBLAS_OP_N, m->columns, m->rows, m->depth, &one,
+            m->b + own, m->b_is_transposed ? m->depth : m->columns, m->depth * columns, m->a + own,
+            m->a_is_transposed ? m->rows : m->depth, rows * m->depth, &zero, m->c + own, m->columns,
+            rows * columns, m->count);
+        WEIR_TRY(weir_card_check_cublas(r->card, result, WEIR_RECORDING, err));
+    }
+    return WEIR_OK;
 }
 
 #define ROW(KIND, name, first) weir_record_##name,

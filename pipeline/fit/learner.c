@@ -114,6 +114,7 @@ static weir_status gather_loss(weir_learner *learner, double *loss_sum, weir_err
 weir_status weir_learner_read_loss(weir_learner *learner, int64_t rows_done, weir_error *err) {
     weir_step_state state;
     WEIR_TRY(get_state(learner, &state, err));
+    WEIR_TRY(weir_net_check_tokens(learner->net, learner->index, err));
     WEIR_TRY(gather_loss(learner, &state.loss_sum, err));
     learner->epoch.number = learner->tracker.epochs + 1;
     learner->epoch.loss = learner->epoch.number > 0 ? state.loss_sum / (double)rows_done : NAN;

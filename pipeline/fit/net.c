@@ -3,6 +3,8 @@
 #include <limits.h>
 #include <string.h>
 
+#include "pipeline/graph/operation.h"
+
 /* A slot is large enough to hide its hand-over, and small enough that a signal is answered soon. */
 enum { SLOT_BYTES = 256 << 10 };
 #define MOST_SLOT_WORK 1e9
@@ -67,6 +69,8 @@ weir_status weir_net_init(weir_net *net, weir_net_config config, weir_error *err
     WEIR_TRY(check_slice(&net->config, err));
     const weir_part whole = {0}, own = weir_ranks_part(config.ranks);
     WEIR_TRY(lower(net, WEIR_NET_INFER, config.batch_rows, whole, err));
+    for (int i = 0; i < net->steps[WEIR_NET_INFER].op_count; i++)
+        net->checks_tokens |= net->steps[WEIR_NET_INFER].ops[i].kind == WEIR_OP_TOKENS;
     if (config.pass_rows > 0) WEIR_TRY(lower(net, WEIR_NET_TRAIN, config.batch_rows, own, err));
     if (tail_rows > 0) WEIR_TRY(lower(net, WEIR_NET_TRAIN_TAIL, tail_rows, own, err));
     if (config.loss == WEIR_LOSS_AUTO && weir_graph_has_penalty(&config.model->graph))
@@ -229,7 +233,7 @@ weir_status weir_net_wait(weir_net *net, weir_error *err) {
 }
 
 static weir_status point_at(weir_net *net, const weir_slot *slot, weir_error *err) {
-    weir_ring_position position = {.slot_row = slot->first_row};
+    weir_ring_position position = {.slot_row = slot->first_row, .end_row = slot->rows};
     for (int model = 0; model < net->config.models; model++)
         WEIR_TRY(
             weir_net_write(net, model, &net->state->position, &position, sizeof position, err));
@@ -293,11 +297,28 @@ weir_status weir_net_penalize(weir_net *net, weir_error *err) {
     return replay(net, WEIR_NET_PENALIZE, 1, err);
 }
 
+weir_status weir_net_check_tokens(weir_net *net, int model, weir_error *err) {
+    weir_stray_token stray = {0}, none = {0};
+    if (net->checks_tokens)
+        WEIR_TRY(weir_net_read(net, model, &stray, &net->state->stray, sizeof stray, err));
+    if (stray.layer == 0) return WEIR_OK;
+    WEIR_TRY(weir_net_write(net, model, &net->state->stray, &none, sizeof none, err));
+    const weir_graph *graph = &net->config.model->graph;
+    const weir_node *node = &graph->nodes[stray.layer - 1];
+    const char *name = graph->tensors[node->output].name;
+    return weir_fail(err, WEIR_ERR_INPUT,
+                     "%.*s takes indices from 0 to %.0f, but was given %.9g; number them from 0, "
+                     "and give the model a size above the largest",
+                     (int)strcspn(name, "~"), name, weir_layer_value(&node->layer, "count") - 1,
+                     stray.value);
+}
+
 weir_status weir_net_read_outputs(weir_net *net, int model, int rows, weir_error *err) {
     const weir_net_config *config = &net->config;
     const size_t width = config->model->outputs;
     WEIR_TRY(weir_net_read(net, model, net->outputs, net->regions[WEIR_REGION_OUTPUTS],
                            rows * width * sizeof(float), err));
+    WEIR_TRY(weir_net_check_tokens(net, model, err));
     if (!net->outputs_are_shared) return WEIR_OK;
     for (int row = 0; row < rows; row++)
         if (!weir_part_holds(config->ranks->world, config->batch_rows, row % config->batch_rows))

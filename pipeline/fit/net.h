@@ -55,7 +55,8 @@ typedef struct weir_net {
     float *regions[WEIR_REGION_COUNT];
     size_t stride_bytes;
     void *workspace;
-    float *outputs;          /* On the host: (slot_rows, outputs). */
+    float *outputs; /* On the host: (slot_rows, outputs). */
+    bool checks_tokens;
     bool outputs_are_shared; /* Each rank has inferred only its own rows. */
 } weir_net;
 
@@ -73,6 +74,9 @@ weir_status weir_net_validate(weir_net *net, const weir_slot *slot, weir_error *
 weir_status weir_net_penalize(weir_net *net, weir_error *err);
 /* Waits for all that is queued. */
 weir_status weir_net_wait(weir_net *net, weir_error *err);
+/* Fails if a layer of that model has met a value that is none of its tokens since the last check.
+ */
+weir_status weir_net_check_tokens(weir_net *net, int model, weir_error *err);
 /* Waits for one model's inference or validation, and puts its results in `net->outputs`. */
 weir_status weir_net_read_outputs(weir_net *net, int model, int rows, weir_error *err);
 

@@ -21,6 +21,24 @@ int weir_shape_cells(weir_shape shape) {
     return (int)weir_shape_count(shape);
 }
 
+int weir_shape_span(weir_shape shape, int first, int end) {
+    int count = 1;
+    for (int i = first; i < end; i++) count *= shape.sizes[i];
+    return count;
+}
+
+weir_shape weir_shape_with(weir_shape shape, int axis, int size) {
+    for (int i = shape.rank++; i > axis; i--) shape.sizes[i] = shape.sizes[i - 1];
+    shape.sizes[axis] = size;
+    return shape;
+}
+
+weir_shape weir_shape_without(weir_shape shape, int axis) {
+    shape.rank--;
+    for (int i = axis; i < shape.rank; i++) shape.sizes[i] = shape.sizes[i + 1];
+    return shape;
+}
+
 bool weir_shapes_equal(weir_shape a, weir_shape b) {
     return a.rank == b.rank && memcmp(a.sizes, b.sizes, a.rank * sizeof *a.sizes) == 0;
 }
@@ -143,9 +161,10 @@ weir_status weir_infer_output(weir_inference *in, weir_shape shape, weir_error *
     char name[4 * WEIR_NAME_BYTES];
     int tensor = 0;
     snprintf(name, sizeof name, node->output_count ? "%s:%d" : "%s", in->name, node->output_count);
-    WEIR_TRY(add_tensor(in->graph, name,
-                        (weir_tensor){.role = WEIR_TENSOR_ACTIVATION, .shape = shape}, &tensor,
-                        err));
+    const weir_tensor_type type =
+        node->layer.def->gives_integers ? WEIR_TENSOR_INT32 : WEIR_TENSOR_FLOAT32;
+    WEIR_TRY(add_tensor(in->graph, name, (weir_tensor){.role = WEIR_TENSOR_ACTIVATION, type, shape},
+                        &tensor, err));
     if (node->output_count++ == 0) node->output = tensor, node->out = shape;
     return WEIR_OK;
 }

@@ -30,6 +30,11 @@ static inline int weir_shape_channels(weir_shape shape) {
 double weir_shape_count(weir_shape shape);
 /* How many runs of the last axis it has: the cells of an image, or 1 for a vector. */
 int weir_shape_cells(weir_shape shape);
+/* The product of the sizes of the axes first .. end - 1. */
+int weir_shape_span(weir_shape shape, int first, int end);
+/* With one more axis, for which there must be room; and with one less. */
+weir_shape weir_shape_with(weir_shape shape, int axis, int size);
+weir_shape weir_shape_without(weir_shape shape, int axis);
 bool weir_shapes_equal(weir_shape a, weir_shape b);
 weir_phrase weir_shape_text(weir_shape shape); /* "28x28x3" */
 json_t *weir_shape_to_json(weir_shape shape);

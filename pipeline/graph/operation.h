@@ -9,7 +9,7 @@
 /* The name of each definition, which is weir_op_NAME. */
 // clang-format off
 #define WEIR_DEFINITIONS(DEF)                                                                      \
-    DEF(dense) DEF(embedding)                                                                      \
+    DEF(dense) DEF(matmul) DEF(tokens) DEF(embedding) DEF(onehot)                                  \
     /* Windows. */                                                                                 \
     DEF(conv) DEF(convtranspose) DEF(depthwise) DEF(maxpool) DEF(avgpool) DEF(globalavgpool)       \
     /* Normalisation and noise. */                                                                 \
@@ -22,6 +22,9 @@
     DEF(sqrt) DEF(abs) DEF(exp) DEF(expm1) DEF(log) DEF(log1p) DEF(sin) DEF(cos) DEF(floor)        \
     DEF(round) DEF(stopgradient) DEF(add) DEF(multiply) DEF(subtract) DEF(divide) DEF(maximum)     \
     DEF(minimum) DEF(greater) DEF(equal) DEF(mask)                                                 \
+    /* Along axes. */                                                                              \
+    DEF(sum) DEF(mean) DEF(max) DEF(min) DEF(repeat) DEF(transpose) DEF(pad) DEF(slice)            \
+    DEF(resize)                                                                                    \
     /* Shapes. */                                                                                  \
     DEF(identity) DEF(flatten) DEF(reshape) DEF(concat) DEF(split) DEF(logodds)
 // clang-format on
@@ -93,6 +96,7 @@ typedef struct weir_op_def {
     const weir_output_range *range; /* If it is an activation. */
     bool keeps_range;               /* Its outputs lie within the range of its inputs. */
     bool takes_integers;            /* Its data is int32, and not float32. */
+    bool gives_integers;            /* And so is its output. */
     bool broadcasts;                /* Its data may be weights, which have no rows. */
     bool stops_gradient;            /* Nothing goes back through it, so it has no `gradient`. */
     bool convolves;                 /* A GPU needs cuDNN for it. */

@@ -136,7 +136,7 @@ static void add_nodes(exporter *self, const weir_onnx_value *inputs, weir_onnx_v
     for (int i = 0; i < graph->output_count; i++) {
         const int tensor = graph->outputs[i].tensor;
         outputs[i] = value_of(self, tensor, WEIR_LAYOUT_OURS);
-        if (graph->tensors[tensor].shape.rank > 1)
+        if (graph->tensors[tensor].shape.rank != 1)
             outputs[i] = weir_onnx_unary(self->shared.onnx, "Flatten", outputs[i]);
     }
 }

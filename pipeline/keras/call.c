@@ -170,6 +170,17 @@ void weir_call_ints(weir_call *call, const char *name, int preset, int *values, 
     if (given && !suits) weir_call_refuse_argument(call, name);
 }
 
+weir_int_list weir_call_int_list(weir_call *call, const char *name) {
+    const json_t *given = weir_keras_items(weir_call_argument(call, name));
+    const size_t count = json_is_array(given) ? json_array_size(given) : given != NULL;
+    weir_int_list list = {0};
+    if (count > (size_t)WEIR_COUNT(list.items))
+        weir_call_refuse_argument(call, name);
+    else
+        weir_call_ints(call, name, 1, list.items, list.count = (int)count);
+    return list;
+}
+
 bool weir_keras_read_shape(const json_t *sizes, int first, weir_shape *shape) {
     sizes = weir_keras_items(sizes);
     const size_t count = json_array_size(sizes);

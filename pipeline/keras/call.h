@@ -16,6 +16,11 @@ typedef struct weir_tensors {
     int items[WEIR_MOST_CALL_TENSORS];
 } weir_tensors;
 
+typedef struct weir_int_list {
+    int count;
+    int items[WEIR_MOST_CALL_TENSORS - 1]; /* As many as a split may have cuts. */
+} weir_int_list;
+
 typedef struct weir_call weir_call;
 
 /* A row of the table. Any argument that it does not list is refused, unless it is null or false. */
@@ -38,7 +43,7 @@ typedef struct weir_keras_group {
 // clang-format off
 #define WEIR_KERAS_GROUPS(GROUP)                                                                   \
     GROUP(core) GROUP(activations) GROUP(convolutions) GROUP(depthwise) GROUP(pooling)             \
-    GROUP(normalisation) GROUP(noise) GROUP(arithmetic) GROUP(shapes)
+    GROUP(normalisation) GROUP(noise) GROUP(arithmetic) GROUP(shapes) GROUP(reductions) GROUP(embeddings)
 // clang-format on
 
 #define WEIR_DECLARE_GROUP(name) extern const weir_keras_group weir_keras_##name;
@@ -107,6 +112,8 @@ bool weir_call_flag(weir_call *call, const char *name, bool preset);
 const char *weir_call_text(weir_call *call, const char *name, const char *preset);
 /* Fills `count` values from a list of as many, or from one number. */
 void weir_call_ints(weir_call *call, const char *name, int preset, int *values, int count);
+/* From a list of any length, or from one number. It is empty if the argument is missing. */
+weir_int_list weir_call_int_list(weir_call *call, const char *name);
 /* A list, or the items of a serialised tuple or array; otherwise `json` itself. */
 const json_t *weir_keras_items(const json_t *json);
 
@@ -134,6 +141,19 @@ void weir_call_output(weir_call *call, const char *suffix, int tensor, weir_redu
 /* A name that no tensor has yet: the call's, then `suffix`, and then a number if need be. */
 weir_layer_phrase weir_call_new_name(weir_call *call, const char *suffix);
 
+/* axes.c. The axes are ours, and none of these adds a node that would change nothing. */
+
+/* A bit for each of the axes that the argument names. It refuses None, which takes in the rows. */
+unsigned weir_call_axes(weir_call *call, int x, const char *name);
+/* `order` has, for each axis of the result, that of `x`. */
+int weir_call_permute(weir_call *call, int x, const int *order);
+int weir_call_move_axis(weir_call *call, int x, int from, int to);
+/* With zeros. A negative amount crops. */
+int weir_call_pad(weir_call *call, int x, int axis, int before, int after);
+int weir_call_slice(weir_call *call, int x, int axis, int first, int count, int step);
+/* `how` is "sum", "mean", "max" or "min". `axes` has a bit for each, or more. */
+int weir_call_reduce(weir_call *call, int x, const char *how, unsigned axes, bool keeps_axes);
+
 /* variables.c */
 
 /* The layer's variable `name`, which all of its calls share. Ask for them in the order in which
@@ -156,6 +176,9 @@ void weir_call_constrain(weir_call *call, const char *prefix, weir_tensor *weigh
 
 extern const weir_keras_group weir_keras_schedules;
 void weir_call_schedule(weir_call *optimizer, const char *name, weir_rate_schedule *schedule);
+
+/* layers/reductions.c. Divides by the Euclidean length along the axes, or by `epsilon` if more. */
+int weir_call_normalize(weir_call *call, int x, unsigned axes, double epsilon);
 
 /* layers/activations.c. `activation` is a name, or a serialised function or layer. */
 int weir_call_activate(weir_call *call, int x, const json_t *activation);

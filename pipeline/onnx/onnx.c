@@ -100,6 +100,7 @@ enum {
     ATTRIBUTE_NAME = 1,
     ATTRIBUTE_FLOAT = 2,
     ATTRIBUTE_INT = 3,
+    ATTRIBUTE_STRING = 4,
     ATTRIBUTE_INTS = 8,
     ATTRIBUTE_STRINGS = 9,
     ATTRIBUTE_KIND = 20,
@@ -107,6 +108,7 @@ enum {
 typedef enum attribute_kind {
     KIND_FLOAT = 1,
     KIND_INT = 2,
+    KIND_STRING = 3,
     KIND_INTS = 7,
     KIND_STRINGS = 8,
 } attribute_kind;
@@ -316,6 +318,12 @@ void weir_onnx_set_ints(weir_onnx *onnx, const char *name, const int *values, in
     end_attribute(&onnx->buffer, start, name, KIND_INTS);
 }
 
+void weir_onnx_set_text(weir_onnx *onnx, const char *name, const char *text) {
+    size_t start = onnx->buffer.used_bytes;
+    protobuf_text(&onnx->buffer, ATTRIBUTE_STRING, text);
+    end_attribute(&onnx->buffer, start, name, KIND_STRING);
+}
+
 void weir_onnx_set_texts(weir_onnx *onnx, const char *name, char *const *texts, int count) {
     size_t start = onnx->buffer.used_bytes;
     for (int i = 0; i < count; i++) protobuf_text(&onnx->buffer, ATTRIBUTE_STRINGS, texts[i]);
@@ -354,5 +362,15 @@ weir_onnx_value weir_onnx_transpose(weir_onnx *onnx, weir_onnx_value x, const in
                                     int rank) {
     weir_onnx_begin(onnx, "Transpose", x);
     weir_onnx_set_ints(onnx, "perm", order, rank);
+    return weir_onnx_end(onnx);
+}
+
+weir_onnx_value weir_onnx_slice(weir_onnx *onnx, weir_onnx_value x, int axis, int64_t first,
+                                int64_t end, int64_t step) {
+    const int64_t numbers[] = {first, end, axis, step};
+    weir_onnx_value lists[WEIR_COUNT(numbers)];
+    for (int i = 0; i < WEIR_COUNT(lists); i++) lists[i] = weir_onnx_integer_list(onnx, numbers[i]);
+    weir_onnx_begin(onnx, "Slice", x);
+    for (int i = 0; i < WEIR_COUNT(lists); i++) weir_onnx_and(onnx, lists[i]);
     return weir_onnx_end(onnx);
 }

@@ -89,6 +89,7 @@ void weir_onnx_use_ml(weir_onnx *onnx);
 void weir_onnx_set_float(weir_onnx *onnx, const char *name, float value);
 void weir_onnx_set_int(weir_onnx *onnx, const char *name, int value);
 void weir_onnx_set_ints(weir_onnx *onnx, const char *name, const int *values, int count);
+void weir_onnx_set_text(weir_onnx *onnx, const char *name, const char *text);
 void weir_onnx_set_texts(weir_onnx *onnx, const char *name, char *const *texts, int count);
 weir_onnx_value weir_onnx_end(weir_onnx *onnx);
 weir_onnx_value weir_onnx_end_as(weir_onnx *onnx, weir_onnx_value output);
@@ -99,5 +100,7 @@ weir_onnx_value weir_onnx_binary(weir_onnx *onnx, const char *op, weir_onnx_valu
                                  weir_onnx_value b);
 weir_onnx_value weir_onnx_cast(weir_onnx *onnx, weir_onnx_value x, weir_onnx_type type);
 weir_onnx_value weir_onnx_transpose(weir_onnx *onnx, weir_onnx_value x, const int *order, int rank);
+weir_onnx_value weir_onnx_slice(weir_onnx *onnx, weir_onnx_value x, int axis, int64_t first,
+                                int64_t end, int64_t step);
 
 #endif

@@ -5,6 +5,7 @@ add_library(weir_kernel_cases STATIC
   cases_large.c
   cases_layers.c
   cases_networks.c
+  cases_shapes.c
   cases_step.c
   cases_windows.c
   network.c

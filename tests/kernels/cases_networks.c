@@ -59,7 +59,12 @@ static const network_spec small_networks[] = {
      {1, {4}},
      WEIR_LOSS_MSE,
      1},
-    {"conv:4:2,dropout:0.3:spatial,gaussiannoise:0.2,dense:9,alphadropout:0.2,gaussiandropout:0.1,dense", 5, {3, {4, 5, 2}}, WEIR_LOSS_MSE, 2},
+    {"conv:4:2,dropout:0.3:spatial,gaussiannoise:0.2,dense:9,alphadropout:0.2,gaussiandropout:0.1,"
+     "dense",
+     5,
+     {3, {4, 5, 2}},
+     WEIR_LOSS_MSE,
+     2},
     {"layernorm,conv:6:2,layernorm:epsilon=0.1,tanh,dense:9,layernorm,dense",
      3,
      {3, {11, 12, 4}},
@@ -84,7 +89,7 @@ static const network_spec large_networks[] = {
 enum { RANDOM_GRAPHS = 24, RANDOM_ROWS = 6 };
 
 /* For the definitions that --model does not offer. */
-static weir_graph (*const built_graphs[])(void) = {network_arithmetic_graph};
+static weir_graph (*const built_graphs[])(void) = {network_arithmetic_graph, network_axes_graph};
 
 static void check_definition(const weir_graph *graph, const weir_node *node) {
     const weir_op_def *def = node->layer.def;

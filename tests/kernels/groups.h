@@ -5,7 +5,7 @@
 #include "tests/kernels/rig.h"
 
 /* Each list ends with an entry of zeros. */
-extern const struct CMUnitTest layer_cases[], arithmetic_cases[], window_cases[], step_cases[],
-    network_cases[], large_cases[];
+extern const struct CMUnitTest layer_cases[], arithmetic_cases[], window_cases[], shape_cases[],
+    step_cases[], network_cases[], large_cases[];
 
 #endif

@@ -214,6 +214,39 @@ weir_graph network_arithmetic_graph(void) {
     return d.graph;
 }
 
+weir_graph network_axes_graph(void) {
+    static const char *const chain[] = {"dense:24",
+                                        "tanh",
+                                        "reshape:2:3:4",
+                                        "resize:5:4:bilinear",
+                                        "pad:1:1:-1:top=-1:bottom=2:value=0.5",
+                                        "transpose:0:2:3",
+                                        "slice:1:5:3:-2",
+                                        "resize:8:3",
+                                        "repeat:2:2",
+                                        "transpose:1:2:3",
+                                        "slice:0:1:3:2",
+                                        "mean:1:2",
+                                        "pad:2:2:1"};
+    static const char *const products[] = {"matmul", "matmul:ta", "matmul:tb", "matmul:ta:tb"};
+    static const char *const reductions[] = {"max:0:2", "min:1:3", "sum:0:3", "mean:0:2"};
+    weir_error err;
+    drawer d = {0};
+    int input = 0, ends[1 + WEIR_COUNT(products)];
+    assert_ok(
+        weir_graph_add_input(&d.graph, "x", WEIR_TENSOR_FLOAT32, weir_vector(4), &input, &err));
+    int x = input;
+    for (int i = 0; i < WEIR_COUNT(chain); i++) x = unary(&d, chain[i], x);
+    const int left = unary(&d, "slice:2:2:3:1", x), right = unary(&d, "slice:2:5:3:-1", x);
+    ends[0] = unary(&d, "flatten", unary(&d, "onehot:2", unary(&d, "tokens:2:lenient", input)));
+    for (int i = 0; i < WEIR_COUNT(products); i++)
+        ends[1 + i] = unary(&d, reductions[i], binary(&d, products[i], left, right));
+    x = unary(&d, "dense:2", add(&d, "concat", ends, WEIR_COUNT(ends)));
+    assert_ok(weir_graph_add_output(&d.graph, "y", x, WEIR_LOSS_AUTO, &err));
+    weir_graph_place_weights(&d.graph);
+    return d.graph;
+}
+
 /* Biases, scales and statistics start away from their usual 0 and 1, which would hide mistakes. */
 static float *draw_weights(rig *r, const weir_graph *graph) {
     float *weights = rig_input(r, "weights", graph->weight_floats, 0, 0);

@@ -29,6 +29,8 @@ weir_graph network_graph(const network_spec *spec);
 weir_graph network_random_graph(uint64_t seed);
 /* It has every function of one value or two that --model does not offer. */
 weir_graph network_arithmetic_graph(void);
+/* Likewise, with every layer that works along axes. */
+weir_graph network_axes_graph(void);
 
 /* Each adds everything but the update, over a ring of `batches` batches. */
 network network_add(rig *r, const network_spec *spec, int batches);

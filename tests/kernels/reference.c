@@ -432,7 +432,9 @@ static double noisy(const weir_dropout_args *a, double rate, uint64_t key, int p
     const double low = -1.6732632423543772 * 1.0507009873554805;
     switch (a->noise) {
     case WEIR_NOISE_DROPOUT: return x * kept / (1 - rate);
-    case WEIR_NOISE_ALPHA_DROPOUT: return (x * kept + low * (1 - kept) - low * rate) / sqrt((1 - rate) * (1 + rate * low * low));
+    case WEIR_NOISE_ALPHA_DROPOUT:
+        return (x * kept + low * (1 - kept) - low * rate) /
+               sqrt((1 - rate) * (1 + rate * low * low));
     case WEIR_NOISE_GAUSSIAN_DROPOUT: return x * (1 + normal * sqrt(rate / (1 - rate)));
     default: return x + normal * rate;
     }
@@ -444,14 +446,20 @@ static void add_noise(const reference_model *m, const weir_dropout_args *a, bool
     const uint64_t layer_key = weir_dropout_layer_key(&m->state, a->layer);
     for (int r = 0; r < a->rows; r++)
         for (int e = 0; e < a->width; e++) {
-            const uint64_t key = weir_dropout_row_key(layer_key, a->rows_share ? 0 : a->first_row + r);
+            const uint64_t key =
+                weir_dropout_row_key(layer_key, a->rows_share ? 0 : a->first_row + r);
             const int position = a->run ? e / a->run % a->draws : e, i = r * a->width + e;
-            at(m, a->y)[i] = noisy(a, rate, key, position, at(m, a->x)[i]) - (backward ? noisy(a, rate, key, position, 0) : 0);
+            at(m, a->y)[i] = noisy(a, rate, key, position, at(m, a->x)[i]) -
+                             (backward ? noisy(a, rate, key, position, 0) : 0);
         }
 }
 
-static void dropout(const reference_model *m, const weir_dropout_args *a) { add_noise(m, a, false); }
-static void dropout_backward(const reference_model *m, const weir_dropout_args *a) { add_noise(m, a, true); }
+static void dropout(const reference_model *m, const weir_dropout_args *a) {
+    add_noise(m, a, false);
+}
+static void dropout_backward(const reference_model *m, const weir_dropout_args *a) {
+    add_noise(m, a, true);
+}
 
 static void softmax(const reference_model *m, const weir_softmax_args *a) {
     for (int64_t r = 0; r < a->rows; r++) {
@@ -524,6 +532,111 @@ static void broadcast_backward(const reference_model *m, const weir_broadcast_ar
                                 (args->function == WEIR_BINARY_MULTIPLY ? at(m, args->b)[o.b] : 1);
 }
 
+static void rearrange(const reference_model *m, const weir_rearrange_args *a) {
+    int places = 1, copied = 1;
+    for (int axis = 0; axis < WEIR_STRIDED_AXES; axis++)
+        places *= a->axes[axis].size, copied *= a->axes[axis].count;
+    for (int i = 0; i < places; i++) at(m, a->y)[i] = a->fill;
+    for (int i = 0; i < copied; i++) {
+        int from = a->offset, to = 0;
+        for (int axis = WEIR_STRIDED_AXES - 1, rest = i, step = 1; axis >= 0; axis--) {
+            const weir_strided_axis *along = &a->axes[axis];
+            from += rest % along->count * along->step;
+            to += (along->first + rest % along->count * along->spacing) * step;
+            rest /= along->count, step *= along->size;
+        }
+        at(m, a->y)[to] = at(m, a->x)[from];
+    }
+}
+
+/* How much of `cell` the resized axis has at `place`. */
+static double resizing_weight(int size, int out_size, bool bilinear, int place, int cell) {
+    const double centre = (place + 0.5) * size / out_size;
+    if (!bilinear) return floor(centre) == cell;
+    return fmax(0, 1 - fabs(fmin(fmax(centre - 0.5, 0), size - 1) - cell));
+}
+
+static void resize_either_way(const reference_model *m, const weir_resize_args *a, bool backward) {
+    const int in_cells = a->height * a->width, out_cells = a->out_height * a->out_width;
+    clear(at(m, backward ? a->dx : a->y),
+          a->rows * (backward ? in_cells : out_cells) * a->channels);
+    for (int out = 0; out < out_cells; out++)
+        for (int in = 0; in < in_cells; in++) {
+            const double weight = resizing_weight(a->height, a->out_height, a->bilinear,
+                                                  out / a->out_width, in / a->width) *
+                                  resizing_weight(a->width, a->out_width, a->bilinear,
+                                                  out % a->out_width, in % a->width);
+            for (int i = 0; weight > 0 && i < a->rows * a->channels; i++) {
+                const int row = i / a->channels, channel = i % a->channels;
+                const int x = (row * in_cells + in) * a->channels + channel,
+                          y = (row * out_cells + out) * a->channels + channel;
+                if (backward)
+                    at(m, a->dx)[x] += weight * at(m, a->dy)[y];
+                else
+                    at(m, a->y)[y] += weight * at(m, a->x)[x];
+            }
+        }
+}
+
+static void resize(const reference_model *m, const weir_resize_args *a) {
+    resize_either_way(m, a, false);
+}
+
+static void resize_backward(const reference_model *m, const weir_resize_args *a) {
+    resize_either_way(m, a, true);
+}
+
+/* Where term `k` of y's element `i` lies in x. */
+static int term_of(const weir_reduce_args *a, int i, int k) {
+    return (i / a->inner * a->length + k) * a->inner + i % a->inner;
+}
+
+static void reduce(const reference_model *m, const weir_reduce_args *a) {
+    for (int i = 0; i < a->outer * a->inner; i++) {
+        double sum = 0, most = -INFINITY, least = INFINITY;
+        bool has_nan = false;
+        for (int k = 0; k < a->length; k++) {
+            const double x = at(m, a->x)[term_of(a, i, k)];
+            sum += x, most = fmax(most, x), least = fmin(least, x), has_nan |= isnan(x);
+        }
+        const double results[] = {sum, sum / a->length, most, least};
+        at(m, a->y)[i] = has_nan ? NAN : results[a->reducer];
+    }
+}
+
+static void reduce_backward(const reference_model *m, const weir_reduce_args *a) {
+    const bool sums = a->reducer == WEIR_REDUCE_SUM || a->reducer == WEIR_REDUCE_MEAN;
+    for (int i = 0; i < a->outer * a->inner; i++) {
+        double takers = 0, *dx = at(m, a->dx);
+        for (int k = 0; k < a->length; k++)
+            takers += dx[term_of(a, i, k)] =
+                sums || at(m, a->x)[term_of(a, i, k)] == at(m, a->y)[i];
+        for (int k = 0; k < a->length; k++)
+            dx[term_of(a, i, k)] *= at(m, a->dy)[i] / (a->reducer == WEIR_REDUCE_SUM ? 1 : takers);
+    }
+}
+
+static void matmul(const reference_model *m, const weir_matmul_args *args) {
+    const int64_t rows = args->rows, columns = args->columns, depth = args->depth;
+    for (int64_t i = 0; i < args->count * rows * columns; i++) {
+        const int64_t matrix = i / columns / rows, row = i / columns % rows, column = i % columns;
+        const double *a = at(m, args->a) + matrix * rows * depth,
+                     *b = at(m, args->b) + matrix * depth * columns;
+        double sum = 0;
+        for (int64_t k = 0; k < depth; k++)
+            sum += a[args->a_is_transposed ? k * rows + row : row * depth + k] *
+                   b[args->b_is_transposed ? column * depth + k : k * columns + column];
+        at(m, args->c)[i] = sum;
+    }
+}
+
+static void tokens(const reference_model *m, const weir_tokens_args *a) {
+    for (int i = 0; i < a->rows * a->width; i++) {
+        const double whole = trunc(at(m, a->x)[i]);
+        integers(m, a->tokens)[i] = whole >= 0 && whole < a->vocabulary ? (int32_t)whole : -1;
+    }
+}
+
 /* Where y's element `i` lies in the table, or -1. */
 static int look_up(const reference_model *m, const weir_embedding_args *a, int i) {
     const int32_t token = integers(m, a->tokens)[i / a->width];
@@ -532,7 +645,10 @@ static int look_up(const reference_model *m, const weir_embedding_args *a, int i
 
 static void embedding(const reference_model *m, const weir_embedding_args *a) {
     for (int i = 0; i < a->count * a->width; i++)
-        at(m, a->y)[i] = look_up(m, a, i) < 0 ? 0 : at(m, a->table)[look_up(m, a, i)];
+        if (a->table)
+            at(m, a->y)[i] = look_up(m, a, i) < 0 ? 0 : at(m, a->table)[look_up(m, a, i)];
+        else
+            at(m, a->y)[i] = integers(m, a->tokens)[i / a->width] == i % a->width;
 }
 
 static void embedding_backward(const reference_model *m, const weir_embedding_args *a) {
@@ -687,6 +803,9 @@ static void update(const reference_model *m, const weir_update_args *a) {
 /* These are the same in both directions, or have only one. */
 #define begin_backward begin
 #define copy_backward copy
+#define rearrange_backward rearrange
+#define matmul_backward matmul
+#define tokens_backward tokens
 #define loss_backward loss
 #define penalty_backward penalty
 #define clip_backward clip

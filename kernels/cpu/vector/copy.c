@@ -1,4 +1,4 @@
-/* The operations that only move things: the start of a step, copies, and embeddings. */
+/* The operations that only move things: the start of a step, copies, tokens and embeddings. */
 #include "kernels/cpu/vector/kernels.h"
 
 static bool run_begin(const weir_cpu_task *task, weir_task_part part) {
@@ -10,11 +10,11 @@ static bool run_begin(const weir_cpu_task *task, weir_task_part part) {
 
 void PLAN(begin)(weir_cpu_planner *p, const weir_op *op) { add_op(p, run_begin, op, 0); }
 
-static void copy_run(float *to, const float *from, int64_t count, float fill, bool to_integers) {
+INLINE void copy_run(float *to, const float *from, int64_t count, float fill, bool to_integers) {
     if (!from)
-        for (int64_t i = 0; i < count; i++) to[i] = fill;
+        fill_floats(to, fill, count);
     else if (!to_integers)
-        memcpy(to, from, count * sizeof *to);
+        copy_floats(to, from, count);
     else
         for (int64_t i = 0; i < count; i++) ((int32_t *)to)[i] = weir_integer_of(from[i]);
 }
@@ -37,6 +37,29 @@ static bool run_copy(const weir_cpu_task *task, weir_task_part part) {
 
 void PLAN(copy)(weir_cpu_planner *p, const weir_op *op) {
     add_op(p, run_copy, op, (double)op->copy.rows * op->copy.width);
+}
+
+static bool run_tokens(const weir_cpu_task *task, weir_task_part part) {
+    (void)part;
+    const weir_tokens_args a = task->op.tokens;
+    const int count = a.rows * a.width;
+    int32_t all_bits = 0;
+    for (int i = 0; i < count; i++) all_bits |= a.tokens[i] = weir_token_of(a.x[i], a.vocabulary);
+    for (int i = 0; all_bits < 0 && a.layer && i < count; i++)
+        if (a.tokens[i] < 0) weir_note_stray(&a, task->state, i / a.width, a.x[i]);
+    return true;
+}
+
+/* In one part, so that the stray that is noted is the first. */
+void PLAN(tokens)(weir_cpu_planner *p, const weir_op *op) { add_op(p, run_tokens, op, 0); }
+
+static bool run_one_hot(const weir_cpu_task *task, weir_task_part part) {
+    const weir_embedding_args a = task->op.embedding;
+    const weir_span share = part_rows(task, part, a.count);
+    fill_floats(a.y + share.first * a.width, 0, (share.end - share.first) * a.width);
+    for (int64_t i = share.first; i < share.end; i++)
+        if (a.tokens[i] >= 0 && a.tokens[i] < a.vocabulary) a.y[i * a.width + a.tokens[i]] = 1;
+    return true;
 }
 
 static bool run_embedding(const weir_cpu_task *task, weir_task_part part) {
@@ -71,5 +94,6 @@ static bool run_embedding_backward(const weir_cpu_task *task, weir_task_part par
 void PLAN(embedding)(weir_cpu_planner *p, const weir_op *op) {
     const weir_embedding_args *a = &op->embedding;
     const double rows = (double)a->count + (op->backward ? a->vocabulary : 0);
-    add_op(p, op->backward ? run_embedding_backward : run_embedding, op, rows * a->width);
+    weir_cpu_kernel *forward = a->table ? run_embedding : run_one_hot;
+    add_op(p, op->backward ? run_embedding_backward : forward, op, rows * a->width);
 }

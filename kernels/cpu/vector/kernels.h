@@ -119,6 +119,19 @@ INLINE vec pool_gradient(const weir_pool_args *pool, int64_t at, int lanes) {
 
 INLINE int64_t whole_vectors(int64_t floats) { return weir_divide_up(floats, LANES) * LANES; }
 
+INLINE void fill_floats(float *to, float value, int64_t count) {
+    EACH_VECTOR(0, count, vec_store(to + at, vec_all(value), lanes));
+}
+
+/* A call of memcpy pays only for a long run. */
+INLINE void copy_floats(float *to, const float *from, int64_t count) {
+    enum { LONG_RUN = 256 };
+    if (count >= LONG_RUN)
+        memcpy(to, from, count * sizeof *to);
+    else
+        EACH_VECTOR(0, count, vec_store(to + at, vec_load(from + at, lanes), lanes));
+}
+
 /* This part's share of a matrix's rows. */
 INLINE weir_span part_rows(const weir_cpu_task *task, weir_task_part part, int64_t rows) {
     return weir_share(rows, 1, part.index, task->parts);

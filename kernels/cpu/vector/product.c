@@ -242,3 +242,44 @@ void weir_plan_product(weir_cpu_planner *p, weir_product product) {
     p->uses_onednn |= task.kernel == run_product_onednn;
     add_task(p, task);
 }
+
+/* One of a batch of products. A single row of `c` lies in memory as a column would, and is one if
+ * that spares `b` its transposing. */
+static weir_product product_at(const weir_matmul_args *m, int64_t index) {
+    const float *a = m->a + index * m->rows * m->depth, *b = m->b + index * m->depth * m->columns;
+    const weir_product product = {
+        m->rows,
+        m->columns,
+        m->depth,
+        .a = m->a_is_transposed ? (weir_matrix){a, 1, m->rows} : (weir_matrix){a, m->depth, 1},
+        .b = m->b_is_transposed ? (weir_matrix){b, 1, m->depth} : (weir_matrix){b, m->columns, 1},
+        .c = m->c + index * m->rows * m->columns,
+        .c_row_step = m->columns};
+    return m->rows == 1 && product.b.column_step != 1 ? flip(&product, product.c, 1) : product;
+}
+
+static bool run_matmul(const weir_cpu_task *task, weir_task_part part) {
+    const weir_span share = part_rows(task, part, task->op.matmul.count);
+    weir_cpu_task one = {.parts = 1, .product = product_at(&task->op.matmul, 0)};
+    weir_cpu_kernel *kernel = kernel_for(&(weir_cpu_planner){0}, &one.product, 1);
+    for (int64_t i = share.first; i < share.end; i++) {
+        one.product = product_at(&task->op.matmul, i);
+        kernel(&one, part);
+    }
+    return true;
+}
+
+/* Threads take whole products, unless there are too few to share evenly and each is worth cutting.
+ */
+void PLAN(matmul)(weir_cpu_planner *p, const weir_op *op) {
+    enum { EVEN_SHARE = 4 };
+    const weir_matmul_args *m = &op->matmul;
+    const double work = (double)m->rows * m->columns * m->depth;
+    if (m->count < EVEN_SHARE * p->most_threads && parts_for(p, work, PART_MULTIPLICATIONS) > 1) {
+        for (int i = 0; i < m->count; i++) weir_plan_product(p, product_at(m, i));
+        return;
+    }
+    /* A thin product is bound by memory. */
+    const double floats = (double)m->depth * (m->rows + m->columns) + (double)m->rows * m->columns;
+    add_op(p, run_matmul, op, m->count * fmax(floats, work / PART_MULTIPLICATIONS * PART_ELEMENTS));
+}

@@ -14,11 +14,14 @@ static void copy_part(weir_lowering *to, weir_shape whole_shape, void *whole, in
         weir_lower_add(to, (weir_op){WEIR_OP_COPY, .copy = into_whole ? in : out});
 }
 
+/* One number joins as a vector of 1. */
+static weir_shape as_joined(weir_shape shape) { return shape.rank > 0 ? shape : weir_vector(1); }
+
 static weir_status infer_concat(weir_inference *in, const weir_node *node, weir_error *err) {
-    weir_shape out = node->in;
+    weir_shape out = as_joined(node->in);
     double channels = 0;
     for (int i = 0; i < node->input_count; i++) {
-        const weir_shape part = weir_infer_input(in, i)->shape;
+        const weir_shape part = as_joined(weir_infer_input(in, i)->shape);
         channels += out.sizes[out.rank - 1] = weir_shape_channels(part);
         if (!weir_shapes_equal(out, part))
             return weir_fail(err, WEIR_ERR_USAGE,
@@ -48,10 +51,17 @@ static void concat_gradient(weir_lowering *to, const weir_node *node) {
     copy_inputs(to, node, false);
 }
 
+static weir_onnx_value export_part(weir_exporter *to, const weir_node *node, int input) {
+    const weir_onnx_value part = weir_export_x(to, input, WEIR_LAYOUT_OURS);
+    return weir_node_input(to->graph, node, input)->shape.rank > 0
+               ? part
+               : weir_onnx_unary(to->onnx, "Flatten", part);
+}
+
 static weir_onnx_value concat_to_onnx(weir_exporter *to, const weir_node *node) {
-    weir_onnx_value whole = weir_export_x(to, 0, WEIR_LAYOUT_OURS);
+    weir_onnx_value whole = export_part(to, node, 0);
     for (int i = 1; i < node->input_count; i++) {
-        const weir_onnx_value part = weir_export_x(to, i, WEIR_LAYOUT_OURS);
+        const weir_onnx_value part = export_part(to, node, i);
         weir_onnx_begin(to->onnx, "Concat", whole);
         weir_onnx_and(to->onnx, part);
         weir_onnx_set_int(to->onnx, "axis", node->out.rank);
@@ -100,13 +110,8 @@ static weir_onnx_value split_to_onnx(weir_exporter *to, const weir_node *node) {
     const int64_t width = weir_shape_channels(node->out);
     weir_onnx_value part = whole;
     for (int i = node->output_count - 1; i >= 0; i--) {
-        const int64_t start_end_axis[] = {i * width, (i + 1) * width, node->in.rank};
-        weir_onnx_value lists[WEIR_COUNT(start_end_axis)];
-        for (int j = 0; j < WEIR_COUNT(lists); j++)
-            lists[j] = weir_onnx_integer_list(to->onnx, start_end_axis[j]);
-        weir_onnx_begin(to->onnx, "Slice", whole);
-        for (int j = 0; j < WEIR_COUNT(lists); j++) weir_onnx_and(to->onnx, lists[j]);
-        weir_export_y(to, i, part = weir_onnx_end(to->onnx));
+        part = weir_onnx_slice(to->onnx, whole, node->in.rank, i * width, (i + 1) * width, 1);
+        weir_export_y(to, i, part);
     }
     return part;
 }
@@ -114,8 +119,8 @@ static weir_onnx_value split_to_onnx(weir_exporter *to, const weir_node *node) {
 const weir_op_def weir_op_split = {
     .name = "split",
     .inputs = 1,
-    .attributes = {{"parts", WEIR_ATTRIBUTE_REQUIRED, 2, 64}},
-    .usage = "a number of equal parts from 2 to 64",
+    .attributes = {{"parts", WEIR_ATTRIBUTE_REQUIRED, 2, 256}},
+    .usage = "a number of equal parts from 2 to 256",
     .infer = infer_split,
     .forward = split_forward,
     .gradient = split_gradient,
@@ -142,7 +147,7 @@ static void log_odds_gradient(weir_lowering *to, const weir_node *node) {
 
 static weir_onnx_value log_odds_to_onnx(weir_exporter *to, const weir_node *node) {
     weir_onnx_value z = weir_export_x(to, 0, WEIR_LAYOUT_OURS);
-    if (node->in.rank > 1) z = weir_onnx_unary(to->onnx, "Flatten", z);
+    if (node->in.rank != 1) z = weir_onnx_unary(to->onnx, "Flatten", z);
     return weir_onnx_binary(to->onnx, "Mul", z, weir_onnx_list(to->onnx, (const float[]){0, 1}, 2));
 }
 

@@ -18,7 +18,8 @@ static weir_status infer(weir_inference *in, const weir_node *node, weir_error *
     if (!weir_node_flag(node, NO_BIAS))
         WEIR_TRY(weir_infer_weight(in, "bias", WEIR_TENSOR_PARAMETER, weir_vector(units),
                                    (weir_initializer){0}, err));
-    weir_shape out = weir_node_flag(node, POINTWISE) ? node->in : weir_vector(units);
+    weir_shape out =
+        weir_node_flag(node, POINTWISE) && node->in.rank > 0 ? node->in : weir_vector(units);
     out.sizes[out.rank - 1] = units;
     return weir_infer_output(in, out, err);
 }
@@ -54,7 +55,7 @@ static double cost(const weir_node *node) {
 static weir_onnx_value to_onnx(weir_exporter *to, const weir_node *node) {
     weir_onnx_value x = weir_export_x(to, X, WEIR_LAYOUT_OURS);
     if (node->out.rank == 1) {
-        if (node->in.rank > 1) x = weir_onnx_unary(to->onnx, "Flatten", x);
+        if (node->in.rank != 1) x = weir_onnx_unary(to->onnx, "Flatten", x);
         weir_export_begin(to, "Gemm", x, WEIR_LAYOUT_OURS);
         return weir_onnx_end(to->onnx);
     }
