@@ -83,17 +83,17 @@ static weir_status init_val(weir_data *data, const weir_train_options *options,
     return options->dry_run ? WEIR_OK : weir_audit_val_data(data, context, err);
 }
 
-static weir_status choose_inputs(weir_data *data, weir_dataset *dataset,
+static weir_status choose_inputs(weir_data *data, weir_dataset *dataset, bool derives,
                                  const weir_context *context, weir_error *err) {
     weir_schema *model = &data->model_schema;
     WEIR_TRY(weir_model_schema_init(model, dataset, err));
     if (data->earlier) return weir_model_schema_follow(model, &data->earlier->schema, err);
-    return data->format == 1 ? WEIR_OK : weir_model_schema_derive(model, dataset, context, err);
+    return derives ? weir_model_schema_derive(model, dataset, context, err) : WEIR_OK;
 }
 
 weir_status weir_data_init_any(weir_data *data, weir_dataset *dataset,
                                const weir_train_options *options, int format,
-                               const weir_run *earlier, const weir_context *context,
+                               const weir_run *earlier, bool derives, const weir_context *context,
                                weir_error *err) {
     const weir_dataset_info *info = weir_dataset_info_of(dataset);
     *data = (weir_data){&data->model_schema,
@@ -105,7 +105,7 @@ weir_status weir_data_init_any(weir_data *data, weir_dataset *dataset,
     if (info->rows == 0) return weir_fail(err, WEIR_ERR_INPUT, "%s has no rows", info->path);
     if (stages(options))
         WEIR_TRY(weir_dataset_stage(dataset, options->stage, context, &data->staged, err));
-    WEIR_TRY(choose_inputs(data, data->staged ? data->staged : dataset, context, err));
+    WEIR_TRY(choose_inputs(data, data->staged ? data->staged : dataset, derives, context, err));
     WEIR_TRY(init_source(&data->main, data->schema, data->staged ? data->staged : dataset,
                          data->window_bytes, data->threads, err));
     WEIR_TRY(count_classes(data, err));
@@ -120,7 +120,7 @@ weir_status weir_data_init(weir_data *data, weir_dataset *dataset,
                            const weir_context *context, weir_error *err) {
     *data = (weir_data){0};
     WEIR_TRY(check_trainable(weir_dataset_info_of(dataset), err));
-    return weir_data_init_any(data, dataset, options, format, earlier, context, err);
+    return weir_data_init_any(data, dataset, options, format, earlier, format > 1, context, err);
 }
 
 void weir_data_set_window(weir_data *data, int64_t window_bytes) {

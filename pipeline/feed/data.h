@@ -37,7 +37,7 @@ weir_status weir_data_init(weir_data *data, weir_dataset *dataset,
 /* The same, but the dataset need have nothing to learn. */
 weir_status weir_data_init_any(weir_data *data, weir_dataset *dataset,
                                const weir_train_options *options, int format,
-                               const weir_run *earlier, const weir_context *context,
+                               const weir_run *earlier, bool derives, const weir_context *context,
                                weir_error *err);
 /* Before the layout. */
 void weir_data_set_window(weir_data *data, int64_t window_bytes);

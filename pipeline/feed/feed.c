@@ -8,6 +8,10 @@ enum { ROWS_AT_ONCE = 32 }; /* Enough rows for their prefetches to overlap. */
 
 static void prepare_inputs(weir_feed *feed, const weir_binding *binding, const weir_pass *pass,
                            int64_t position, const float *x, float *inputs) {
+    if (feed->rule.plain_inputs) {
+        weir_copy_inputs(binding, x, inputs);
+        return;
+    }
     bool augments = pass->config.shuffled && !weir_imaging_rule_is_empty(feed->rule.imaging);
     uint64_t key = 0;
     if (augments) {
@@ -162,7 +166,7 @@ weir_status weir_feed_open(weir_feed *feed, const weir_context *context, weir_er
                                 feed->rule.inherited_targets);
     if (!feed->rule.plain_targets)
         weir_scaler_tell_strays(&feed->survey.scaler, feed->data->schema, context);
-    WEIR_TRY(weir_survey_far_cells(&feed->survey, context, err));
+    if (!feed->rule.plain_inputs) WEIR_TRY(weir_survey_far_cells(&feed->survey, context, err));
     return weir_ring_open(&feed->ring, err);
 }
 

@@ -36,6 +36,7 @@ typedef struct weir_feed_rule {
     weir_feed_passes passes;
     weir_part share; /* Of the training rows, in each epoch's order. */
     bool in_order;
+    bool plain_inputs;  /* In their own units, with NaN for what is missing. */
     bool plain_targets; /* In their own units, and classes as int64_t. */
 } weir_feed_rule;
 

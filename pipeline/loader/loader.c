@@ -140,15 +140,20 @@ struct weir_loader {
 static weir_status choose_rule(const weir_loader *self, weir_train_options training,
                                const weir_loader_options *options, weir_feed_rule *rule,
                                weir_error *err) {
-    *rule =
-        (weir_feed_rule){.passes = options->validation ? WEIR_FEED_VALIDATION : WEIR_FEED_TRAINING,
-                         .share = {options->rank, options->world_size},
-                         .in_order = options->in_order,
-                         .plain_targets = true};
+    *rule = (weir_feed_rule){
+        .passes = options->validation ? WEIR_FEED_VALIDATION : WEIR_FEED_TRAINING,
+        .share = {options->rank, options->world_size},
+        .in_order = options->in_order,
+        .plain_inputs = options->scale != 0 && weir_model_standardises(self->data.schema),
+        .plain_targets = true};
     if (options->rank >= options->world_size)
         return weir_fail(err, WEIR_ERR_USAGE,
                          "--rank counts from 0, so %d needs a --world-size above it, not %d",
                          options->rank, options->world_size);
+    if (rule->plain_inputs && (training.augment || training.resize))
+        return weir_fail(err, WEIR_ERR_USAGE,
+                         "--scale leaves these rows as they are stored, so it does not go with "
+                         "--augment or --resize");
     if (options->validation) rule->share = (weir_part){0, 1};
     if (options->in_order && training.augment)
         return weir_fail(err, WEIR_ERR_USAGE,
@@ -172,9 +177,12 @@ static weir_status forgo_standardising(weir_loader *self, weir_error *err) {
 static weir_status override_scale(weir_data *data, double scale, weir_error *err) {
     if (scale == 0) return WEIR_OK;
     if (weir_model_standardises(data->schema))
-        return weir_fail(err, WEIR_ERR_USAGE,
+        return scale == 1
+                   ? WEIR_OK
+                   : weir_fail(
+                         err, WEIR_ERR_USAGE,
                          "--scale is for images and other rows that are only multiplied, and those "
-                         "of %s are standardised; leave it out",
+                         "of %s are standardised; leave it out, or give 1 for their own values",
                          data->path);
     data->main.binding.scale = (float)scale;
     if (weir_data_has_val(data))
@@ -270,8 +278,8 @@ weir_status weir_loader_start(weir_loader **loader, weir_dataset *dataset,
     weir_train_options training = *given;
     if (training.val < 0 && !weir_split_is_given(&training, dataset)) training.val = 0;
     weir_feed_rule rule;
-    WEIR_TRY(
-        weir_data_init_any(&self->data, dataset, &training, WEIR_RUN_FORMAT, NULL, context, err));
+    WEIR_TRY(weir_data_init_any(&self->data, dataset, &training, WEIR_RUN_FORMAT, NULL,
+                                options->scale == 0, context, err));
     if (options->scale != 0 && weir_schema_is_measured(self->data.schema))
         WEIR_TRY(forgo_standardising(self, err));
     WEIR_TRY(override_scale(&self->data, options->scale, err));

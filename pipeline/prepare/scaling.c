@@ -194,6 +194,29 @@ void weir_prepare_inputs(const weir_scaling *scaling, const weir_binding *bindin
     }
 }
 
+static void copy_segment(const weir_segment *segment, const float *x, float *inputs) {
+    const float *from = x + segment->source;
+    float *to = inputs + segment->input;
+    if (!segment->input_of_code) {
+        for (int i = 0; i < segment->inputs; i++) to[i] = (float)(from[i] + segment->offset);
+        return;
+    }
+    for (int i = 0; i < segment->inputs; i++) to[i] = isnan(*from) ? NAN : 0;
+    int hot = weir_binding_look_up(segment->input_of_code, segment->codes, *from);
+    if (hot >= 0) inputs[hot] = 1;
+}
+
+void weir_copy_inputs(const weir_binding *binding, const float *x, float *inputs) {
+    for (size_t step = 0; step < (size_t)binding->steps; step++)
+        for (int i = 0; i < binding->segment_count; i++)
+            copy_segment(&binding->segments[i], x + step * binding->step_values,
+                         inputs + step * binding->step_values);
+    for (const weir_masked_source *from = binding->masked;
+         from && from < binding->masked + binding->masked_count; from++)
+        if (weir_is_sentinel(&from->sentinels, from->offset, x[from->source]))
+            inputs[from->input] = NAN;
+}
+
 void weir_prepare_targets(const weir_scaling *scaling, const weir_binding *binding, const float *y,
                           bool to_learn, float *targets) {
     if (binding->class_of_code) {

@@ -60,6 +60,8 @@ bool weir_scaling_from_json(weir_scaling *scaling, const json_t *json);
 /* Writes a stored row's inputs, (binding->inputs). */
 void weir_prepare_inputs(const weir_scaling *scaling, const weir_binding *binding, const float *x,
                          float *inputs);
+/* The same in their own units, for a binding without derived inputs. What is missing is NaN. */
+void weir_copy_inputs(const weir_binding *binding, const float *x, float *inputs);
 /* Writes its standardised targets, or its class: NaN if the model has no such class. They are
  * clipped only `to_learn` from, so that scores are true. */
 void weir_prepare_targets(const weir_scaling *scaling, const weir_binding *binding, const float *y,

@@ -91,8 +91,9 @@ class Loader:
     dataset without targets gives `x` alone. They are NumPy arrays or, with `device="cuda"`,
     DeviceArrays. A batch that is kept is never overwritten.
 
-    `scale` multiplies stored pixels in place of the dataset's own, so 1 gives them raw. Process
-    `rank` of `world_size` reads its own equal share of each epoch; both default to torchrun's.
+    `scale` multiplies stored pixels in place of the dataset's own, so 1 gives them raw, as it does
+    a table's values. Process `rank` of `world_size` reads its own equal share of each epoch; both
+    default to torchrun's.
     """
 
     def __init__(

@@ -80,7 +80,14 @@ def test_scale_gives_raw_pixels(numbered, frame):
     for images, y in (*loader, *loader.validation, *held):
         np.testing.assert_array_equal(images, x[y[:, 0].astype(int)])
     with pytest.raises(weir.UsageError, match="standardised"):
-        weir.Loader(weir.ingest(frame, "kinds", target="kind"), scale=1)
+        weir.Loader(weir.ingest(frame, "kinds", target="kind"), scale=2)
+
+
+def test_a_scale_of_1_gives_a_table_its_own_values(frame):
+    dataset = weir.ingest(frame, "kinds", target="kind")
+    ((x, _),) = weir.Loader(dataset, scale=1, batch=400, shuffle=False)
+    expected = np.hstack([frame[["a", "b, too"]], pd.get_dummies(frame["shade"]), frame[["size"]]])
+    np.testing.assert_allclose(x, expected, rtol=1e-6)
 
 
 def test_measurements_come_standardised_or_raw():
