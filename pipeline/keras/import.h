@@ -28,6 +28,9 @@ typedef struct weir_import_request {
     bool uses_logits; /* A cross-entropy looks behind a softmax or a sigmoid, as in TensorFlow. */
     const json_t *optimizer; /* Or NULL. */
     const json_t *undecayed; /* The "layer" and "index" of each variable that it does not decay. */
+    /* NULL, or the "layer", "index" and "trainable" of each variable that differs from its layer.
+     */
+    const json_t *trainable;
     /* Constraints are then not read, and regularisers only for the sake of the `losses`. */
     bool never_trains;
 } weir_import_request;

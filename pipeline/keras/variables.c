@@ -100,14 +100,25 @@ static void regularize(weir_call *call, const char *prefix, weir_tensor *weight)
     if (!request->never_trains) weir_call_constrain(call, prefix, weight);
 }
 
+/* Of the call's next variable. */
+static bool is_trainable(weir_call *call) {
+    const json_t *exceptions = call->importer->request->trainable;
+    for (size_t i = 0; i < json_array_size(exceptions); i++) {
+        const json_t *entry = json_array_get(exceptions, i);
+        if (weir_json_int_at(entry, "index") == (int)json_object_size(call->variables) &&
+            json_equal(json_object_get(entry, "layer"), call->path))
+            return json_is_true(json_object_get(entry, "trainable"));
+    }
+    return weir_call_flag(call, "trainable", true);
+}
+
 int weir_call_variable(weir_call *call, const char *name, const char *prefix, weir_shape shape,
                        weir_tensor_role role) {
     if (json_object_get(call->variables, name)) return weir_json_int_at(call->variables, name);
     const weir_initializer start = call->importer->request->draws_weights
                                        ? read_initializer(call, prefix, shape)
                                        : (weir_initializer){0};
-    const int tensor =
-        add_weight(call, name, shape, role, start, !weir_call_flag(call, "trainable", true));
+    const int tensor = add_weight(call, name, shape, role, start, !is_trainable(call));
     if (tensor != WEIR_NO_TENSOR) regularize(call, prefix, &call->graph->tensors[tensor]);
     list_variable(call, name, tensor);
     return tensor;

@@ -9,12 +9,21 @@
 #include "pipeline/graph/operation.h"
 #include "pipeline/keras/optimizer.h"
 
+/* What the caller will allocate, so that the budget covers that too. */
+typedef struct caller_memory {
+    size_t bytes;
+    size_t row_bytes;   /* For each row of a slot. */
+    size_t output_rows; /* Whose outputs it keeps. */
+    bool holds_moments; /* It keeps a copy of the optimiser's. */
+} caller_memory;
+
 struct weir_keras {
     weir_import import;
     weir_model model; /* It borrows the import's graph. */
     weir_net_config config;
     uint64_t seed;
-    size_t caller_bytes; /* What the caller holds for each row of a slot. */
+    caller_memory caller;
+    int64_t free_rows; /* The rows to infer if any batch will do, and otherwise 0. */
     weir_plan plan;
     weir_net net;
     weir_ring ring;
@@ -41,6 +50,7 @@ static weir_status import_model(weir_keras *self, const json_t *request, weir_er
         .uses_logits = !backend || strcmp(backend, "tensorflow") == 0,
         .optimizer = json_is_object(optimizer) ? optimizer : NULL,
         .undecayed = json_object_get(request, "undecayed"),
+        .trainable = json_object_get(request, "trainable"),
         .never_trains = !json_is_object(optimizer)};
     WEIR_TRY(weir_import_keras(&self->import, &wanted, err));
     const weir_graph *graph = &self->import.graph;
@@ -51,6 +61,10 @@ static weir_status import_model(weir_keras *self, const json_t *request, weir_er
     return WEIR_OK;
 }
 
+static size_t size_at(const json_t *request, const char *key) {
+    return (size_t)WEIR_MAX(0, json_integer_value(json_object_get(request, key)));
+}
+
 static weir_status read_request(weir_keras *self, const json_t *request, weir_error *err) {
     WEIR_TRY(import_model(self, request, err));
     const json_int_t rows = json_integer_value(json_object_get(request, "rows")),
@@ -59,8 +73,12 @@ static weir_status read_request(weir_keras *self, const json_t *request, weir_er
         return weir_fail(err, WEIR_ERR_USAGE, "there must be rows, and a batch of 1 to %d of them",
                          1 << 24);
     self->seed = (uint64_t)json_integer_value(json_object_get(request, "seed"));
-    self->caller_bytes =
-        (size_t)WEIR_MAX(0, json_integer_value(json_object_get(request, "row_bytes")));
+    self->caller = (caller_memory){size_at(request, "held_bytes"), size_at(request, "row_bytes"),
+                                   size_at(request, "held_outputs"),
+                                   json_is_true(json_object_get(request, "holds_moments"))};
+    if (json_is_true(json_object_get(request, "any_batch")) &&
+        !json_object_get(request, "optimizer"))
+        self->free_rows = rows;
     self->config = (weir_net_config){
         .model = &self->model,
         .models = 1,
@@ -82,12 +100,24 @@ static weir_status make_net(const weir_keras *self, weir_economy economy, weir_n
     return WEIR_OK;
 }
 
+static size_t caller_bytes(const weir_keras *self, const weir_net *net) {
+    const caller_memory *caller = &self->caller;
+    size_t moments = 0;
+    for (int i = 0; caller->holds_moments && i < WEIR_MOST_MOMENTS; i++)
+        moments += weir_optimizer_keeps(&self->import.optimizer, i);
+    const size_t floats =
+        weir_size_add(weir_size_multiply(caller->output_rows, self->model.outputs),
+                      moments * self->model.graph.trained_floats);
+    return weir_size_add(weir_size_add(caller->bytes, weir_size_multiply(floats, sizeof(float))),
+                         weir_size_multiply(caller->row_bytes, net->slot_rows));
+}
+
 /* Counts or carves. */
 static void lay_out(const weir_keras *self, weir_net *net, weir_ring *ring, weir_plan *plan) {
     weir_ring_layout(ring, plan);
     weir_net_layout(net, plan);
-    weir_plan_allow(plan, WEIR_MEMORY_HOST, weir_size_multiply(self->caller_bytes, ring->slot_rows),
-                    "caller", "gathering rows, and metrics");
+    weir_plan_allow(plan, WEIR_MEMORY_HOST, caller_bytes(self, net), "caller",
+                    "rows, results and copies of variables");
 }
 
 static weir_status weigh(const void *user, weir_economy economy, weir_usage *usage,
@@ -104,12 +134,22 @@ static weir_status weigh(const void *user, weir_economy economy, weir_usage *usa
     return status;
 }
 
+/* Enough rows to repay reading the weights, yet few enough that a CPU's activations stay in its
+ * cache. The batches are made even, since a short one costs as much as any. */
+static int fastest_batch(const weir_keras *self) {
+    const bool on_cpu = weir_backend_uses_host_memory(self->plan.backend);
+    const int values = on_cpu ? 1 << 16 : 1 << 23, least = on_cpu ? 16 : 32,
+              most = on_cpu ? 512 : 4096;
+    const int rows =
+        WEIR_MIN(WEIR_MAX(values / weir_graph_widest(&self->model.graph), least), most);
+    const int64_t total = WEIR_MIN(self->free_rows, INT32_MAX);
+    return (int)weir_divide_up(total, weir_divide_up(total, rows));
+}
+
 /* No economy may change the result, so a batch is never sliced under its statistics. */
-static weir_status make_plan(weir_keras *self, const weir_context *context, weir_error *err) {
+static weir_status find_economy(const weir_keras *self, weir_economy *economy, weir_usage *usage,
+                                weir_error *err) {
     const weir_graph *graph = &self->model.graph;
-    WEIR_TRY(weir_plan_begin(&self->plan, context,
-                             weir_device_use_in_training(weir_graph_convolves(graph), false), err));
-    self->config.backend = self->plan.backend;
     /* A card works on one slot while the caller fills the other. */
     const weir_economy_problem problem = {
         weigh,
@@ -117,9 +157,23 @@ static weir_status make_plan(weir_keras *self, const weir_context *context, weir
         {.ring_slots = weir_backend_uses_host_memory(self->plan.backend) ? 1 : 2},
         self->config.pass_rows > 0 ? weir_graph_normalised_rows(graph) : 0,
         .may_slice = true};
+    return weir_economy_search(&problem, economy, usage, err);
+}
+
+static weir_status make_plan(weir_keras *self, const weir_context *context, weir_error *err) {
+    const bool convolves = weir_graph_convolves(&self->model.graph);
+    WEIR_TRY(
+        weir_plan_begin(&self->plan, context, weir_device_use_in_training(convolves, false), err));
+    self->config.backend = self->plan.backend;
+    const int given_rows = self->config.batch_rows;
+    if (self->free_rows > 0) self->config.batch_rows = fastest_batch(self);
     weir_economy economy;
     weir_usage usage;
-    WEIR_TRY(weir_economy_search(&problem, &economy, &usage, err));
+    WEIR_TRY(find_economy(self, &economy, &usage, err));
+    if (usage.excess_bytes > 0 && given_rows < self->config.batch_rows) {
+        self->config.batch_rows = given_rows;
+        WEIR_TRY(find_economy(self, &economy, &usage, err));
+    }
     WEIR_TRY(make_net(self, economy, &self->net, &self->ring, err));
     lay_out(self, &self->net, &self->ring, &self->plan);
     if (usage.excess_bytes == 0) return WEIR_OK;
@@ -195,6 +249,7 @@ json_t *weir_trainer_describe(const weir_keras *self) {
         "{so so sO si si ss so}", "inputs", inputs, "outputs", outputs, "variables",
         self->import.variables, "batch", self->config.batch_rows, "slot_rows", self->ring.slot_rows,
         "device", self->plan.backend->name, "plan", weir_plan_to_json(&self->plan));
+    weir_json_put(&summary, "slice_rows", json_integer(self->net.config.slice_rows));
     if (self->config.pass_rows > 0)
         weir_json_put(&summary, "optimizer", weir_import_describe_optimizer(&self->import));
     return summary;
@@ -338,6 +393,10 @@ weir_status weir_keras_finish(weir_keras *model, const float **outputs, double *
 }
 
 void weir_keras_shuffle(uint64_t seed, int64_t rows, int64_t first, int count, int64_t *order) {
+    for (; count > 0 && first < 0; first++, count--) *order++ = -1;
+    for (const int64_t inside = rows > first ? rows - first : 0; count > inside;)
+        order[--count] = -1;
+    if (count <= 0) return;
     const weir_permutation permutation =
         weir_permutation_of(weir_random_at(seed, WEIR_STREAM_ROW_ORDER), (uint64_t)rows);
     for (int done = 0; done < count; done += WEIR_PERMUTATION_BLOCK)

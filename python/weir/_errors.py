@@ -1,6 +1,7 @@
 """An exception for each weir_status, and the warnings."""
 
 import inspect
+import re
 import warnings
 from collections.abc import Mapping
 
@@ -51,21 +52,33 @@ class LeftOutWarning(UserWarning):
     """A column was left out, and so the model will not learn from it."""
 
 
-def warn_left_out(reasons: Mapping[str, str]) -> None:
+def warn(message: str, category: type[Warning] = UserWarning) -> None:
     """The warning points at the first caller outside this package."""
-    if not reasons:
-        return
     level, frame = 1, inspect.currentframe()
     while frame and frame.f_globals.get("__name__", "").split(".")[0] in ("weir", "contextlib"):
         level, frame = level + 1, frame.f_back
+    warnings.warn(message, category, stacklevel=level)
+
+
+def warn_left_out(reasons: Mapping[str, str]) -> None:
+    if not reasons:
+        return
     named = [f"{name!r} ({reason})" for name, reason in reasons.items()][:_MOST_NAMED]
     more = f", and {len(reasons) - len(named)} more" if len(reasons) > len(named) else ""
-    warnings.warn(
+    warn(
         f"left out column{'s' * (len(reasons) > 1)} {', '.join(named)}{more}; for a table, "
         "drop= does that without this warning, and categorical= keeps text or ids",
         LeftOutWarning,
-        stacklevel=level,
     )
+
+
+def in_keywords(message: str) -> str:
+    """The library's advice names the command's flags, and weir.keras has keywords for a few."""
+    message = re.sub(r", and (--dry-run|needs less with a smaller --window) .*", "", message)
+    message = re.sub(r"--batch (\d+)", r"batch_size=\1", message)
+    message = re.sub(r"--(mem|gpu-mem|device) (\w+(?::\d+)?)", r'\1="\2"', message)
+    message = re.sub(r"--(mem|gpu-mem|device|threads|precision)\b", r"\1", message)
+    return message.replace('" gpu-mem', '" and gpu-mem').replace("gpu-mem", "gpu_mem")
 
 
 _BY_STATUS: dict[int, type[Error]] = {

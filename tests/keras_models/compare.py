@@ -11,17 +11,19 @@ def test_a_dense_stack(keras):  # The fixture imports Keras, so no test file doe
     )
 """
 
+import bisect
 import ctypes
+import json
 import os
-import re
 import sys
 import traceback
+from unittest import mock
 
 import numpy as np
-import pytest
 from conftest import PROGRAM
 
 import weir
+from weir import _native
 
 WEIGHT_TOLERANCE, LOSS_TOLERANCE = 0.005, 0.001
 
@@ -70,11 +72,23 @@ def on_the_double(check):
     assert os.waitpid(child, 0)[1] == 0 and not message, f"on the double of CUDA: {message}"
 
 
-def least_mem(call):
-    """The budget that the refusal of `call(mem=...)` offers."""
-    with pytest.raises(weir.BudgetError) as refusal:
-        call(mem="1K")
-    return re.search(r'\bmem="(\w+)"', str(refusal.value))[1]
+def least_budget(call, request):
+    """The fewest bytes in which the library opens the request, and whether it then slices batches.
+    A refusal offers a little more, in which a tiny model would need no economy."""
+
+    def summary(budget_bytes):
+        settings = (*call[0], ("context", "mem", b"%d" % budget_bytes))
+        try:
+            return json.loads(_native.keras_open((settings, *call[1:]), request)[1])
+        except weir.BudgetError:
+            return None
+
+    ample_bytes = summary(1 << 40)["plan"]["host_bytes"]
+    least_bytes = bisect.bisect_left(
+        range(ample_bytes), True, 1 << 20, key=lambda n: bool(summary(n))
+    )
+    least = summary(least_bytes)
+    return least_bytes, least["slice_rows"] < least["batch"]
 
 
 def assert_same_change(model, start, expected):
@@ -111,7 +125,8 @@ def trains_like_keras(build, x=None, y=None, *, rows=10, tight=False, double=Fal
     `x` and `y` default to `rows` random rows. `arguments` go to both `fit`s, which by default take
     two epochs of batches of 4, in order. The histories, the weights' changes and the predictions
     must agree. With `tight`, weir trains again in the least memory that it accepts, and must give
-    the same bits. With `double`, it trains again on the double of CUDA.
+    the same bits, unless it then slices its batches, which reorders the sums. With `double`, it
+    trains again on the double of CUDA.
 
     Returns weir's model and Keras', both trained.
     """
@@ -145,15 +160,15 @@ def trains_like_keras(build, x=None, y=None, *, rows=10, tight=False, double=Fal
         assert_same_outputs(weir.keras.predict(reference, x, verbose=0, **keywords), predictions)
         return model
 
-    model = check(device="cpu")
+    with mock.patch.object(_native, "keras_open", wraps=_native.keras_open) as opened:
+        model = check(device="cpu")
     if tight:
+        least_bytes, is_sliced = least_budget(*opened.call_args_list[0].args)
         frugal = fresh(start)
-
-        def fit(mem):
-            return weir.keras.fit(frugal, x, y, **arguments, device="cpu", mem=mem)
-
-        fit(least_mem(fit))
-        for got, wanted in zip(frugal.weights, model.weights, strict=True):
+        fit = weir.keras.fit(frugal, x, y, **arguments, device="cpu", mem=least_bytes)
+        assert_same_logs(fit.history, history)
+        assert_same_change(frugal, start, end)
+        for got, wanted in () if is_sliced else zip(frugal.weights, model.weights, strict=True):
             np.testing.assert_array_equal(got.numpy(), wanted.numpy(), err_msg=got.path)
     if double:
         on_the_double(lambda: check(device="cuda"))

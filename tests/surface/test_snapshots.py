@@ -16,7 +16,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from conftest import PACKAGES, PROGRAM, ROOT, SANITIZED
+from conftest import PROGRAM, ROOT, SANITIZED
 from PIL import Image
 
 SNAPSHOTS = Path(__file__).parent / "snapshots"

@@ -26,7 +26,7 @@ def _keras_shard() -> tuple[int, int]:
     return getattr(distribution, "data_shard_id", 0), getattr(distribution, "num_data_shards", 1)
 
 
-def _shares_a_model() -> bool:
+def shares_a_model() -> bool:
     """Whether other processes train the same model. Keras joins any process group of PyTorch's."""
     torch = sys.modules.get("torch.distributed")
     in_group = torch is not None and torch.is_available() and torch.is_initialized()
@@ -50,7 +50,7 @@ class Batches(keras.utils.PyDataset):  # type: ignore[misc]
     def _source(self) -> Loader:
         """Chosen late, since the distribution may be set after this object is made."""
         loader = self.loader
-        is_ours_to_share = _keras_shard()[1] == 1 and (loader._was_given_share or _shares_a_model())
+        is_ours_to_share = _keras_shard()[1] == 1 and (loader._was_given_share or shares_a_model())
         return loader if loader.world_size == 1 or is_ours_to_share else loader._whole
 
     def __len__(self) -> int:

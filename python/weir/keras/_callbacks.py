@@ -96,12 +96,24 @@ class Callbacks:
     """Each hook finds the model as it is in the library, and what it changes goes back there."""
 
     def __init__(
-        self, model: Any, trainer: Trainer, callbacks: Any, trains: bool, **params: Any
+        self,
+        model: Any,
+        trainer: Trainer,
+        callbacks: Any,
+        verbose: Any,
+        steps: int | None,
+        epochs: int | None = None,
     ) -> None:
+        """Only `fit` has `epochs`."""
         if not isinstance(callbacks, keras.callbacks.CallbackList):
-            shows = params["verbose"] != 0
             callbacks = keras.callbacks.CallbackList(
-                callbacks, add_history=trains, add_progbar=shows, model=model, **params
+                callbacks,
+                add_history=epochs is not None,
+                add_progbar=verbose != 0,
+                model=model,
+                verbose=verbose,
+                epochs=1 if epochs is None else epochs,
+                steps=steps,
             )
         self._list, self._trainer = callbacks, trainer
         self.all: list[Any] = callbacks.callbacks

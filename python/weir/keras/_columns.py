@@ -170,9 +170,9 @@ def _array_column(array: Any, name: str) -> Column:
     owner = array
     while isinstance(owner.base, np.ndarray):
         owner = owner.base
-    if isinstance(owner, np.memmap) and isinstance(owner.base, mmap.mmap) and array.size > 0:
-        if len(owner.base) > 2 * _HUGE_PAGE_BYTES:
-            return _Mapped(array, name, owner.base, owner.mode == "c")
+    is_mapped = isinstance(owner, np.memmap) and isinstance(owner.base, mmap.mmap)
+    if is_mapped and array.size > 0 and len(owner.base) > 2 * _HUGE_PAGE_BYTES:
+        return _Mapped(array, name, owner.base, owner.mode == "c")
     return Column(np.asarray(array), name)
 
 

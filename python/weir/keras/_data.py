@@ -2,23 +2,19 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import numbers
 import random
-import types
-import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-import keras
 import numpy as np
 
 from weir import _native
-from weir._errors import InputError, UsageError
-from weir._loader import Loader
-from weir.keras._batches import Batches
+from weir._errors import InputError, UsageError, warn
 from weir.keras._columns import Column, Rows, Shape, column_of, is_column
 from weir.keras._model import build, by_input, is_subclassed
 from weir.keras._objective import by_output
@@ -126,19 +122,13 @@ class Source(ABC):
     @abstractmethod
     def _spans(self, steps: int | None) -> Iterator[Span]: ...
 
-    def close(self) -> None:  # noqa: B027
-        """Frees what it opened."""
-
     def spans(self, steps: int | None) -> Iterator[Span]:
         taken = 0
         for span in self._spans(steps):
             taken += math.ceil(span.count / span.batch)
             yield span
         if steps and taken < steps:
-            warnings.warn(
-                f"Your input ran out of data after {taken} of {steps} steps, which ends the epoch",
-                stacklevel=5,
-            )
+            warn(f"Your input ran out of data after {taken} of {steps} steps, which ends the epoch")
 
 
 class Arrays(Source):
@@ -171,153 +161,57 @@ class Arrays(Source):
 
 
 class Stream(Source):
-    """Batches that something else has made. `begin` starts a pass over them."""
+    """Batches that something else has made. `begin` starts a pass over them, and `first` is one
+    that was read out of turn. With a `batch`, each holds several batches of that many rows."""
 
     def __init__(
         self,
-        model: Any,
+        table_of: Callable[[Any], Table],
         begin: Callable[[], Iterator[Any]],
         batches: int | None,
-        predicts: bool,
         first: Any = None,
+        batch: int | None = None,
     ) -> None:
-        self._model, self._begin, self.batches, self._predicts = model, begin, batches, predicts
+        self._table_of, self._begin, self.batches = table_of, begin, batches
         self._pass: Iterator[Any] | None = None
-        self._taken = 0
-        self._peeked: Table | None = None
+        self._taken, self._cuts = 0, batch is not None
         if first is None:
-            self._pass = begin()
-            if (first := next(self._pass, None)) is None:
+            rest = begin()
+            if (first := next(rest, None)) is None:
                 raise InputError("x gives no batches")
-            self._peeked = self._table(first)
-        self.sample = self._table(first)
-        self.batch = self.sample.rows
-
-    def _table(self, batch: Any) -> Table:
-        parts = keras.utils.unpack_x_y_sample_weight(batch)
-        return Table(self._model, *parts[: 1 if self._predicts else 3])
+            self._pass = itertools.chain([first], rest)
+        self.sample = table_of(first)
+        self.batch = min(batch or self.sample.rows, self.sample.rows)
+        self._rest: Span | None = None
 
     def rewind(self) -> None:
-        if self._peeked is None:
-            self._pass, self._taken = None, 0
+        if self._taken > 0:
+            self._pass, self._rest, self._taken = None, None, 0
 
-    def _next(self) -> Table | None:
-        table, self._peeked = self._peeked, None
-        if table is not None:
-            return table
-        self._pass = self._pass or self._begin()
+    def _next(self) -> Span | None:
+        if self._pass is None:
+            self._pass = self._begin()
         if (batch := next(self._pass, None)) is None:
             return None
-        table = self._table(batch)
+        table = self._table_of(batch)
         if table.shapes != self.sample.shapes:
             raise InputError(
                 f"weir plans for rows of one shape, but x gave {self.sample.shapes} and then "
                 f"{table.shapes}; pad them to one"
             )
-        return table
+        if not self._cuts:
+            self.batch = max(self.batch, table.rows)
+        return Span(table, 0, table.rows, self.batch)
 
     def _spans(self, steps: int | None) -> Iterator[Span]:
         taken = 0
-        while taken != steps and (table := self._next()):
-            taken, self._taken = taken + 1, self._taken + 1
-            self.batch = max(self.batch, table.rows)
-            yield Span(table, 0, table.rows, self.batch)
+        while taken != steps and (span := self._rest or self._next()):
+            count = min(span.count, (steps - taken) * span.batch) if steps else span.count
+            rest = replace(span, first=span.first + count, count=span.count - count)
+            self._rest = rest if rest.count else None
+            batches = math.ceil(count / span.batch)
+            taken, self._taken = taken + batches, self._taken + batches
+            yield replace(span, count=count)
         if taken != steps or self._taken == self.batches:
             next(self._pass or iter(()), None)  # Which lets it end its epoch.
-            self.rewind()
-
-
-def _loader_stream(model: Any, loader: Loader, predicts: bool) -> Stream:
-    if loader.summary["device"] != "cpu":
-        raise UsageError("open the loader without device=, and give that to this call")
-    if len(loader) == 0:
-        raise InputError("the loader gives no batches")
-    stream = Stream(model, loader.__iter__, len(loader), predicts, loader.read(loader.epoch, 0))
-    stream.rows = min(loader.rows, len(loader) * stream.batch)
-    stream.tail = stream.rows % stream.batch
-    return stream
-
-
-def _py_dataset_stream(model: Any, dataset: Any, shuffle: bool, predicts: bool) -> Stream:
-    try:
-        count = dataset.num_batches
-    except (AttributeError, NotImplementedError):
-        count = len(dataset)
-    if count == 0:
-        raise InputError("x gives no batches")
-
-    def begin() -> Iterator[Any]:
-        if hasattr(dataset, "on_epoch_begin"):
-            dataset.on_epoch_begin()
-        places = range(count or 1 << 62)
-        for place in random.sample(places, count) if shuffle and count else places:
-            yield dataset[place]
-        dataset.on_epoch_end()
-
-    return Stream(model, begin, count, predicts, dataset[0])
-
-
-def _is_a(data: object, *names: str) -> bool:
-    """By name, so that no framework is imported to ask."""
-    return any(base.__name__ in names for base in type(data).__mro__)
-
-
-def _stream_of(model: Any, data: Any, shuffle: bool, predicts: bool) -> Stream | None:
-    if isinstance(data, Loader | Batches):
-        return _loader_stream(model, getattr(data, "loader", data), predicts)
-    if isinstance(data, keras.utils.PyDataset):
-        return _py_dataset_stream(model, data, shuffle, predicts)
-    if _is_a(data, "DatasetV2"):
-        count = int(data.cardinality())
-        return Stream(model, data.as_numpy_iterator, count if count >= 0 else None, predicts)
-    if _is_a(data, "DataLoader"):
-        is_sized = hasattr(getattr(data, "dataset", None), "__len__")
-        return Stream(model, data.__iter__, len(data) if is_sized else None, predicts)
-    if isinstance(data, types.GeneratorType):
-        return Stream(model, data.__iter__, None, predicts)
-    return None
-
-
-def split_place(rows: int, share: float) -> int:
-    """The first of the rows that validate."""
-    if not 0 < share < 1:
-        raise UsageError(f"validation_split must be between 0 and 1, and is {share}")
-    place = math.floor(rows * (1.0 - share))
-    if place in (0, rows):
-        raise UsageError(
-            f"{rows} rows are too few to split by validation_split={share}; give more rows, or "
-            "another share"
-        )
-    return place
-
-
-def source_of(
-    model: Any,
-    data: tuple[Any, Any, Any],
-    batch: int | None,
-    steps: int | None,
-    *,
-    shuffle: bool = False,
-    predicts: bool = False,
-    share: float = 0,
-    is_tail: bool = False,
-) -> Source:
-    """`data` is x, y and sample_weight. With a `share` of validation_split, it gives one side."""
-    x, y, sample_weight = data
-    if stream := _stream_of(model, x, shuffle, predicts):
-        if y is not None or sample_weight is not None:
-            raise UsageError(
-                f"x is a {type(x).__name__}, whose batches hold the targets and any weights, so "
-                "`y` and `sample_weight` should not be passed"
-            )
-        if share:
-            raise UsageError(
-                "`validation_split` is only supported for arrays, frames and a weir.Dataset, and "
-                f"x is a {type(x).__name__}; give validation_data"
-            )
-        return stream
-    table = Table(model, x, y, sample_weight)
-    place = split_place(table.rows, share) if share else table.rows
-    return Arrays(
-        table, range(place, table.rows) if is_tail else range(place), batch, steps, shuffle
-    )
+            self._pass, self._taken = None, 0

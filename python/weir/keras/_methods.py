@@ -4,21 +4,23 @@ from __future__ import annotations
 
 import math
 import numbers
-import warnings
 from collections.abc import Mapping
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from typing import TYPE_CHECKING, Any
 
 import keras
 import numpy as np
 
 from weir._call import check_keywords
-from weir._errors import UsageError
+from weir._errors import UsageError, warn
 from weir._keywords import Running
+from weir.keras._batches import shares_a_model
 from weir.keras._callbacks import Callbacks, directed, refusals_of
-from weir.keras._data import Source, source_of
+from weir.keras._columns import Floats
+from weir.keras._data import Source
 from weir.keras._model import graph_of, is_subclassed
 from weir.keras._objective import Objective
+from weir.keras._sources import Sources
 from weir.keras._trainer import Task, Trainer
 
 if TYPE_CHECKING:
@@ -45,7 +47,7 @@ def _limited(count: int | None, what: str) -> int | None:
     """Keras has global limits for a quick trial of a program."""
     most = getattr(keras.config, f"max_{what}", lambda: None)()
     if most and (not count or count > most):
-        warnings.warn(f"Limiting {what} to {most}", stacklevel=3)
+        warn(f"Limiting {what} to {most}")
         return int(most)
     return count or None
 
@@ -74,21 +76,21 @@ def _fits_one_graph(first: Source, second: Source) -> bool:
     )
 
 
-def _open_trainer(
-    stack: ExitStack,
-    model: Any,
-    keywords: Mapping[str, Any],
-    verbose: Any,
-    refusals: list[str],
-    *tasks: Task,
-) -> Trainer:
-    """Each task is planned, so that none is refused later. The last stays open."""
-    trains = any(task.trains for task in tasks)
-    trainer = Trainer(model, {"quiet": verbose == 0, **keywords}, refusals, trains)
-    stack.callback(trainer.close)
-    for task in tasks:
-        trainer.open(task)
-    return trainer
+def _fit_tasks(
+    model: Any, trainer: Trainer, source: Source, held_out: Source | None, class_weight: Any
+) -> tuple[Task, Task]:
+    """For training and for validation, which as a rule share a graph. Each is planned now, so that
+    neither is refused later."""
+    shares = held_out is None or _fits_one_graph(source, held_out)
+    sources = [source, held_out] if held_out and shares else [source]
+    objective = _objective(model, *sources, class_weight=class_weight)
+    training = testing = Task(source, objective, True, held_out.held_bytes if held_out else 0)
+    trainer.open(training)
+    if held_out and (not shares or (training.depends_on_batch and held_out.batch != source.batch)):
+        testing = Task(held_out, _objective(model, held_out), False, source.held_bytes)
+        trainer.open(testing)
+        trainer.open(training)
+    return training, testing
 
 
 def _test(
@@ -177,44 +179,26 @@ def fit(
     steps = _limited(steps_per_epoch, "steps_per_epoch")
     validation_steps = _limited(validation_steps, "steps_per_epoch")
     share = validation_split if validation_data is None else 0
+    refusals = refusals_of(
+        callbacks, "train", *["test"] * bool(share or validation_data is not None)
+    )
+    if shares_a_model():
+        refusals.append("- the distribution: weir.keras trains in one process, on one device")
+    options = {"quiet": verbose == 0, **keywords}
     with ExitStack() as stack:
-        data = x, y, sample_weight
+        sources, data = Sources(model, stack, options), (x, y, sample_weight)
         shuffles = bool(shuffle) and shuffle != "batch"  # The order within a batch changes nothing.
-        source = source_of(model, data, batch_size, steps, shuffle=shuffles, share=share)
-        stack.callback(source.close)
+        source = sources.open(data, batch_size, steps, trains=True, shuffle=shuffles, share=share)
         held_out = None
         if share or validation_data is not None:
             data = data if share else keras.utils.unpack_x_y_sample_weight(validation_data)
             batch = validation_batch_size or batch_size
-            held_out = source_of(
-                model, data, batch, validation_steps, share=share, is_tail=bool(share)
-            )
-            stack.callback(held_out.close)
-        if held_out is None or _fits_one_graph(source, held_out):
-            sources = [source, held_out] if held_out else [source]
-            objective = _objective(model, *sources, class_weight=class_weight)
-            training = testing = Task(
-                source, objective, True, held_out.held_bytes if held_out else 0
-            )
-            tasks = [training]
-        else:
-            objective = _objective(model, source, class_weight=class_weight)
-            training = Task(source, objective, True, held_out.held_bytes)
-            testing = Task(held_out, _objective(model, held_out), False, source.held_bytes)
-            tasks = [training, testing, training]
-        refusals = refusals_of(callbacks, "train", *["test"] * (held_out is not None))
-        trainer = _open_trainer(stack, model, keywords, verbose, refusals, *tasks)
-        assert objective
-        hooks = Callbacks(
-            model,
-            trainer,
-            callbacks,
-            True,
-            verbose=verbose,
-            epochs=epochs,
-            steps=steps or source.batches,
-        )
-        stack.enter_context(directed(hooks.all, objective.directions))
+            held_out = sources.open(data, batch, validation_steps, share=share)
+        trainer = stack.enter_context(closing(Trainer(model, options, refusals, trains=True)))
+        training, testing = _fit_tasks(model, trainer, source, held_out, class_weight)
+        assert training.objective
+        hooks = Callbacks(model, trainer, callbacks, verbose, steps or source.batches, epochs)
+        stack.enter_context(directed(hooks.all, training.objective.directions))
 
         model.stop_training = False
         logs: dict[str, Any] = {}
@@ -249,25 +233,47 @@ def evaluate(
     _check_call(model, keywords, batch_size=batch_size, steps=steps)
     _check_compiled(model)
     steps = _limited(steps, "steps_per_epoch")
+    options = {"quiet": verbose == 0, **keywords}
     with ExitStack() as stack:
-        source = source_of(model, (x, y, sample_weight), batch_size, steps)
-        stack.callback(source.close)
+        source = Sources(model, stack, options).open((x, y, sample_weight), batch_size, steps)
+        trainer = stack.enter_context(
+            closing(Trainer(model, options, refusals_of(callbacks, "test")))
+        )
         task = Task(source, _objective(model, source))
-        trainer = _open_trainer(
-            stack, model, keywords, verbose, refusals_of(callbacks, "test"), task
-        )
-        hooks = Callbacks(
-            model,
-            trainer,
-            callbacks,
-            False,
-            verbose=verbose,
-            epochs=1,
-            steps=steps or source.batches,
-        )
+        trainer.open(task)
+        hooks = Callbacks(model, trainer, callbacks, verbose, steps or source.batches)
         logs = _test(model, trainer, task, source, steps, hooks)
     assert task.objective
     return logs if return_dict else task.objective.in_order(logs)
+
+
+class _Predictions:
+    """An array for each output. They grow in place if a stream has more rows than were expected."""
+
+    def __init__(self, model: Any, outputs: list[dict[str, Any]], rows: int) -> None:
+        self._graph, self._rows = graph_of(model), 0
+        self._arrays = [
+            np.empty((rows, *output["shape"]), tensor.dtype)
+            for output, tensor in zip(outputs, self._graph.outputs, strict=True)
+        ]
+
+    def _resize(self, rows: int) -> None:
+        for array in self._arrays:
+            array.resize((rows, *array.shape[1:]), refcheck=False)
+
+    def add(self, outputs: Floats) -> None:
+        first, self._rows, start = self._rows, self._rows + len(outputs), 0
+        if self._rows > len(self._arrays[0]):
+            self._resize(self._rows + self._rows // 4)
+        for array in self._arrays:
+            width = math.prod(array.shape[1:])
+            array[first : self._rows].reshape(-1, width)[:] = outputs[:, start : start + width]
+            start += width
+
+    def packed(self) -> Any:
+        self._resize(self._rows)
+        packed = keras.tree.pack_sequence_as(self._graph.output, self._arrays)
+        return packed[0] if isinstance(packed, list | tuple) and len(packed) == 1 else packed
 
 
 def predict(
@@ -282,43 +288,29 @@ def predict(
     """`model.predict(...)`, in planned memory: NumPy arrays in the structure of the outputs."""
     _check_call(model, keywords, batch_size=batch_size, steps=steps)
     steps = _limited(steps, "steps_per_epoch")
+    options = {"quiet": verbose == 0, **keywords}
     with ExitStack() as stack:
-        source = source_of(model, (x, None, None), batch_size, steps, predicts=True)
-        stack.callback(source.close)
-        task = Task(source, None)
-        trainer = _open_trainer(
-            stack, model, keywords, verbose, refusals_of(callbacks, "predict"), task
+        sources = Sources(model, stack, options, predicts=True)
+        source = sources.open((x, None, None), batch_size, steps)
+        executed = _executed(model, steps)
+        most_rows = (
+            source.rows,
+            source.batches and source.batches * source.batch,
+            executed and executed * source.batch,
         )
-        hooks = Callbacks(
-            model,
-            trainer,
-            callbacks,
-            False,
-            verbose=verbose,
-            epochs=1,
-            steps=steps or source.batches,
+        task = Task(source, None, held_outputs=min(filter(None, most_rows), default=0))
+        trainer = stack.enter_context(
+            closing(Trainer(model, options, refusals_of(callbacks, "predict")))
         )
-        graph = graph_of(model)
-        results = [
-            np.empty((source.rows or 0, *output["shape"]), tensor.dtype)
-            for output, tensor in zip(trainer.summary["outputs"], graph.outputs, strict=True)
-        ]
+        trainer.open(task)
+        hooks = Callbacks(model, trainer, callbacks, verbose, steps or source.batches)
+        predictions = _Predictions(model, trainer.summary["outputs"], task.held_outputs)
         model.stop_predicting = False
         hooks("on_predict_begin")
-        rows = 0
-        for slot in trainer.run(task, source.spans(_executed(model, steps)), False):
-            first, rows, start = rows, rows + len(slot.outputs), 0
-            for result in results:
-                if rows > len(result):
-                    result.resize((rows * 5 // 4, *result.shape[1:]), refcheck=False)
-                width = math.prod(result.shape[1:])
-                result[first:rows].reshape(-1, width)[:] = slot.outputs[:, start : start + width]
-                start += width
+        for slot in trainer.run(task, source.spans(executed), False):
+            predictions.add(slot.outputs)
             hooks.stepped("predict", slot.steps, dict)
             if model.stop_predicting:
                 break
-        for result in results:
-            result.resize((rows, *result.shape[1:]), refcheck=False)
         hooks("on_predict_end")
-    packed = keras.tree.pack_sequence_as(graph.output, results)
-    return packed[0] if isinstance(packed, list | tuple) and len(packed) == 1 else packed
+    return predictions.packed()

@@ -12,7 +12,7 @@ from typing import Any
 
 import keras
 
-from weir._errors import InputError
+from weir._errors import InputError, warn
 
 # What Keras would call on a model or a layer, had it run the model itself.
 _METHODS = (
@@ -139,8 +139,21 @@ def serialized(item: Any) -> Any:
             return None
 
 
+def _training_argument(entry: Mapping[str, Any]) -> bool | None:
+    """What the layer's last call says, as in `base(x, training=False)`."""
+    calls = entry.get("inbound_nodes") or [{}]
+    given = calls[-1].get("kwargs", {}).get("training")
+    release = tuple(map(int, keras.__version__.split(".")[:2]))  # Earlier ones override it.
+    return given if isinstance(given, bool) and release >= (3, 16) else None
+
+
+def _depends_on_training(layer: Any) -> bool:
+    is_batch_norm = isinstance(layer, keras.layers.BatchNormalization) and layer.trainable
+    return is_batch_norm or getattr(layer, "seed_generator", None) is not None
+
+
 class Description:
-    """A model's JSON for the importer, and the `refusals` that only Python can see."""
+    """A model's part of the library's `request`, and the `refusals` that only Python can see."""
 
     def __init__(self, model: Any) -> None:
         layers = list({id(layer): layer for layer in walk(model)}.values())
@@ -150,38 +163,96 @@ class Description:
             if is_keras_own(layer)
             for reason in _hidden_from_json(layer)
         ]
+        # Each variable, with its place as the summary gives that.
+        self.places: list[tuple[dict[str, Any], Any]] = []
         self._numbers = {id(layer): number for number, layer in enumerate(layers)}
-        self._trains = model.trainable
+        self._is_trainable = model.trainable
+        self._exceptions: list[dict[str, Any]] = []
+        self._switched_off_by: str | None = None  # The last call with training=False.
+        self._reached: dict[str, list[str]] = {}
+        entry = self._serialize(model, layers)
+        self._annotate(model, entry, [])
+        self.request = {
+            "model": entry,
+            "keras": keras.__version__,
+            "backend": keras.backend.backend(),
+            "trainable": self._exceptions,
+        }
+
+    def _serialize(self, model: Any, layers: list[Any]) -> dict[str, Any]:
+        def named(layer: Any) -> dict[str, str]:
+            return {"name": layer.name}
+
+        compiled = [layer for layer in layers if getattr(layer, "compiled", False)]
         # The importer refuses these by their classes, so none of their code need run.
         opaque = [x for x in layers if not is_keras_own(x) or type(x).__name__ == "Lambda"]
-        self.json = self._serialize(model, layers, opaque)
-        if self.json is None:
-            with _without("get_config", opaque, lambda _: {}):
-                broken = [x for x in layers if not _members(x) and serialized(x) is None]
-            reason = "one of its arguments is code of the model's, and weir runs none"
-            self.refusals += [refusal(layer, reason) for layer in broken or [model]]
-            self.json = self._serialize(model, layers, opaque + broken) or {}
-        self._annotate(model, self.json)
-
-    def _serialize(self, model: Any, layers: list[Any], opaque: list[Any]) -> Any:
-        compiled = [layer for layer in layers if getattr(layer, "compiled", False)]
         with (
-            _without("get_config", opaque, lambda layer: {"name": layer.name}),
             _without("get_compile_config", compiled, lambda _: None),
+            _without("get_config", opaque, named),
         ):
-            return serialized(model)
+            if entry := serialized(model):
+                return dict(entry)
+            broken = [x for x in layers if not _members(x) and serialized(x) is None]
+            reason = "one of its arguments cannot be serialised, and weir runs no code of a model's"
+            self.refusals += [refusal(layer, reason) for layer in broken or [model]]
+            with _without("get_config", broken, named):
+                return serialized(model) or {}
 
-    def _annotate(self, layer: Any, entry: dict[str, Any]) -> None:
+    def _annotate(self, layer: Any, entry: dict[str, Any], path: list[str]) -> None:
+        """Adds what the objects know and their JSON does not."""
         entry["shared_object_id"] = self._numbers[id(layer)]
+        config = entry.get("config", {})
+        if (given := _training_argument(entry)) is not None:
+            self._switched_off_by = None if given else layer.name
+        elif (cause := self._switched_off_by) and cause not in path and _depends_on_training(layer):
+            self._reached.setdefault(cause, []).append(layer.name)
         if not is_keras_own(layer):
             entry["module"] = None  # It may have registered itself under a name of Keras'.
-        config = entry.get("config", {})
+        elif not isinstance(layer, keras.Model):
+            self._annotate_variables(layer, config, path)
+            # Some releases store any function that has the name of an activation as that name.
+            activation = getattr(layer, "activation", None)
+            if isinstance(config.get("activation"), str) and not getattr(
+                activation, "__module__", ""
+            ).startswith("keras.src.activations"):
+                config["activation"] = serialized(activation)
         for key, ends in ("input_layers", "_inputs_struct"), ("output_layers", "_outputs_struct"):
             if isinstance(getattr(layer, ends, None), OrderedDict) and key in config:
                 config[key] = [config[key][name] for name in getattr(layer, ends)]
         members = {member.name: member for member in _members(layer)}
         for inner in config.get("layers", ()) if members else ():
-            self._annotate(members[inner.get("name") or inner["config"]["name"]], inner)
+            name = inner.get("name") or inner["config"]["name"]
+            self._annotate(members[name], inner, [*path, name])
+
+    def _annotate_variables(self, layer: Any, config: dict[str, Any], path: list[str]) -> None:
+        """Keras goes by a variable's own settings, which may have been changed since the layer made
+        it, as may the layer's."""
+        for index, variable in enumerate(getattr(layer, "weights", ())):
+            place = {"layer": path, "index": index}
+            self.places.append((place, variable))
+            is_trained = variable.trainable and self._is_trainable
+            if is_trained != layer.trainable and index < len(layer._trainable_variables):
+                self._exceptions.append({**place, "trainable": is_trained})
+            is_depthwise = variable.name == "kernel" and "depthwise_regularizer" in config
+            prefix = "depthwise" if is_depthwise else variable.name.removesuffix("_kernel")
+            for kind in "regularizer", "constraint":
+                key, own = f"{prefix}_{kind}", getattr(variable, kind, None)
+                if key in config and own is not getattr(layer, key, None):
+                    config[key] = serialized(own) or (own and {"class_name": type(own).__name__})
+                elif (
+                    key not in config and own is not None and len(config) > 1 and not layer._layers
+                ):
+                    self.refusals.append(refusal(layer, f"its {variable.name} has a {kind}"))
+
+    def warn_of_reach(self) -> None:
+        for name, later in self._reached.items():
+            names = ", ".join(later[:3]) + (f" and {len(later) - 3} more" if len(later) > 3 else "")
+            warn(
+                f"in Keras {keras.__version__}, training=False on the call of {name} also holds "
+                f"for the layers after it, so {names} will act as in inference while the model "
+                "trains. weir does as Keras does. To avoid that, leave the argument out; a batch "
+                "norm that is not trainable acts as in inference anyway"
+            )
 
 
 def dumps(request: Mapping[str, Any]) -> str:

@@ -26,7 +26,8 @@ class Objective:
         loss = keras.saving.serialize_keras_object(keras.losses.MeanSquaredError())
         losses = [{"loss": loss, "weight": 1.0, "target": shape} for shape in targets]
         self.request = {"losses": losses, "predicts": False}
-        self.row_bytes = 0
+        self.row_bytes = self.held_bytes = 0
+        self.depends_on_batch = False
         self.directions = {"loss": "down"}
         self._width = sum(map(math.prod, targets))
 

@@ -8,7 +8,7 @@ fills it in, as soon as anything asks for its variables.
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -18,11 +18,6 @@ import numpy as np
 from weir.keras._columns import Floats
 from weir.keras._model import is_keras_own, refusal, serialized
 
-# Keras' lists of variables, in the order of weir's moments from 1.
-_MOMENTS = {
-    "SGD": ("momentums",),
-    "Adam": ("_momentums", "_velocities"),
-}
 _METHODS = ("update_step", "apply", "apply_gradients")
 _NEED_VARIABLES = {"built", "build", "variables", "_variables", "_trackable_children"}
 _set_class = object.__dict__["__class__"].__set__
@@ -33,6 +28,7 @@ class Waiting:
     """What an unbuilt optimiser's variables will hold."""
 
     variables: list[Any]  # The model's, that it will be built for.
+    layout: Mapping[str, Any]  # The summary's "optimizer".
     moments: dict[tuple[int, int], Floats] = field(default_factory=dict)  # By id and moment.
     refresh: Callable[[], None] | None = None  # Brings the moments up to date during a fit.
 
@@ -48,6 +44,19 @@ def _waiting_class(base: type) -> type:
     return type(base)(base.__name__, (base,), members)  # type: ignore[misc,no-any-return]
 
 
+def _attributes(layout: Mapping[str, Any], variable: Any) -> Mapping[str, int]:
+    """Where Keras keeps each moment. Those of no variable are the optimiser's own numbers."""
+    return dict(layout["scalars" if variable is None else "moments"])
+
+
+def _built_moments(
+    optimizer: Any, layout: Mapping[str, Any], variable: Any
+) -> Iterator[tuple[int, Any]]:
+    for name, moment in _attributes(layout, variable).items():
+        kept = getattr(optimizer, name)
+        yield moment, kept if variable is None else kept[optimizer._get_variable_index(variable)]
+
+
 def _build(optimizer: Any) -> None:
     waiting = vars(optimizer)["_weir_waiting"]
     if waiting.refresh:
@@ -56,8 +65,8 @@ def _build(optimizer: Any) -> None:
     _set_class(optimizer, optimizer.__class__)
     with keras.name_scope(optimizer.name):
         optimizer.build(waiting.variables)
-    for variable in waiting.variables:
-        for moment, kept in Optimizer(optimizer).built_moments(variable):
+    for variable in (None, *waiting.variables):
+        for moment, kept in _built_moments(optimizer, waiting.layout, variable):
             if (values := waiting.moments.pop((id(variable), moment), None)) is not None:
                 kept.assign(values)
 
@@ -65,14 +74,26 @@ def _build(optimizer: Any) -> None:
 class Optimizer:
     def __init__(self, optimizer: Any) -> None:
         self.keras = optimizer
+        self._layout: Mapping[str, Any] = {}
 
     @property
     def waiting(self) -> Waiting | None:
         return vars(self.keras).get("_weir_waiting")
 
-    def json(self) -> Any:
-        unknown = {"class_name": type(self.keras).__name__}
-        return (is_keras_own(self.keras) and serialized(self.keras)) or unknown
+    def _decays(self, variable: Any) -> bool:
+        if hasattr(self.keras, "_is_excluded_from_weight_decay"):  # The other needs it built.
+            return not self.keras._is_excluded_from_weight_decay(variable)
+        return bool(self.keras._use_weight_decay(variable))
+
+    def request(self, places: Sequence[tuple[dict[str, Any], Any]]) -> dict[str, Any]:
+        """Its part of the library's request. `places` has each variable of the model's."""
+        own = is_keras_own(self.keras) and serialized(self.keras)
+        decays = own and self.keras.weight_decay
+        return {
+            "optimizer": own or {"class_name": type(self.keras).__name__},
+            "undecayed": [place for place, v in places if decays and not self._decays(v)],
+            "holds_moments": not (self.waiting.moments if self.waiting else self.keras.built),
+        }
 
     def refusals(self) -> list[str]:
         return [
@@ -81,45 +102,33 @@ class Optimizer:
             if method in vars(self.keras)
         ]
 
-    def moments(self) -> dict[int, str]:
-        """The attribute that holds each moment of weir's."""
-        names = _MOMENTS.get(type(self.keras).__name__, ())
-        if not getattr(self.keras, "momentum", True):
-            names = names[:-1]
-        return dict(enumerate(names, 1))
-
-    def adopt(self, variables: list[Any]) -> None:
+    def adopt(self, variables: list[Any], layout: Mapping[str, Any]) -> None:
         """Stands for building it. Like Keras, it refuses variables that it was not built for."""
-        waiting = self.waiting
+        waiting, self._layout = self.waiting, layout
         if waiting and {*map(id, variables)} <= {*map(id, waiting.variables)}:
             return
         if self.keras.built:
             self.keras._check_variables_are_known(variables)
             return
-        vars(self.keras)["_weir_waiting"] = Waiting(variables)
+        vars(self.keras)["_weir_waiting"] = Waiting(variables, layout)
         _set_class(self.keras, _waiting_class(type(self.keras)))
-
-    def built_moments(self, variable: Any) -> Iterator[tuple[int, Any]]:
-        index = self.keras._get_variable_index(variable)
-        for moment, name in self.moments().items():
-            yield moment, getattr(self.keras, name)[index]
 
     def give_moments(self, variable: Any, write: Callable[[int, Any], None]) -> None:
         """Those that it does not have yet are left as weir starts them."""
         if waiting := self.waiting:
-            for moment in self.moments():
+            for moment in _attributes(self._layout, variable).values():
                 if (values := waiting.moments.get((id(variable), moment))) is not None:
                     write(moment, values)
         else:
-            for moment, kept in self.built_moments(variable):
+            for moment, kept in _built_moments(self.keras, self._layout, variable):
                 write(moment, kept.numpy())
 
     def take_moments(self, variable: Any, read: Callable[[int], Floats]) -> None:
         if waiting := self.waiting:
-            for moment in self.moments():
+            for moment in _attributes(self._layout, variable).values():
                 waiting.moments[id(variable), moment] = read(moment)
         else:
-            for moment, kept in self.built_moments(variable):
+            for moment, kept in _built_moments(self.keras, self._layout, variable):
                 kept.assign(read(moment))
 
     @property

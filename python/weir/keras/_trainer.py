@@ -6,20 +6,19 @@ import contextlib
 import functools
 import json
 import math
-import re
 import signal
+import sys
 import threading
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-import keras
 import numpy as np
 
 from weir import _native
 from weir._call import calling
-from weir._errors import Error, UsageError
+from weir._errors import Error, UsageError, in_keywords
 from weir.keras._columns import Column, Floats, Shape
 from weir.keras._data import Source, Span
 from weir.keras._model import Description, dumps, graph_of, variables_in, walk
@@ -28,6 +27,7 @@ from weir.keras._optimizer import Optimizer
 
 _REFUSED = "weir cannot run this model exactly as Keras does:"
 _FLOAT_BYTES, _INDEX_BYTES = 4, 8
+_SCALARS = -1  # The variable whose moments are the optimiser's own numbers.
 
 
 @dataclass
@@ -37,7 +37,13 @@ class Task:
     source: Source
     objective: Objective | None  # None to predict.
     trains: bool = False
-    held_bytes: int = 0  # What else the call allocates.
+    held_bytes: int = 0  # By the call's other source.
+    held_outputs: int = 0  # The rows whose outputs the call keeps.
+
+    @property
+    def depends_on_batch(self) -> bool:
+        """Whether inference must take Keras' batches, and not those that are fastest."""
+        return bool(self.objective and self.objective.depends_on_batch)
 
 
 class Slot(NamedTuple):
@@ -109,15 +115,6 @@ def _uninterrupted() -> Iterator[None]:
         handler(*caught[0])
 
 
-def _in_keywords(message: str) -> str:
-    """The library's advice names the command's flags."""
-    message = re.sub(r", and --dry-run .*", "", message)
-    message = re.sub(r"--batch (\d+)", r"batch_size=\1", message)
-    message = re.sub(r"--(mem|gpu-mem|device) (\w+(?::\d+)?)", r'\1="\2"', message)
-    message = re.sub(r"--(mem|gpu-mem|device|threads|precision)\b", r"\1", message)
-    return message.replace('" gpu-mem', '" and gpu-mem').replace("gpu-mem", "gpu_mem")
-
-
 class Trainer:
     """One graph is open at a time. For another, as when the validation rows have another shape,
     the state goes back to Keras and out again."""
@@ -131,6 +128,7 @@ class Trainer:
         self._refusals = [*self._description.refusals, *refusals]
         if self._optimizer:
             self._refusals += self._optimizer.refusals()
+            self._description.warn_of_reach()
         self._task: Task | None = None
         self._handle: object = None
         self.summary: dict[str, Any] = {}
@@ -146,34 +144,31 @@ class Trainer:
 
     def _request(self, task: Task, batch: int, tail: int) -> dict[str, Any]:
         sample = task.source.sample
-        widths = sum(column.width for column in sample.columns[len(sample.inputs) :])
-        sizes = [math.prod(variable.shape) for variable in getattr(self._model, "weights", ())]
-        # A variable is copied once on its way from the library to Keras, and once by Keras.
-        floats = 2 * max(sizes, default=0)
-        if self._optimizer and (self._optimizer.waiting or not self._optimizer.keras.built):
-            trained = sum(math.prod(variable.shape) for variable in self._model.trainable_weights)
-            floats += len(self._optimizer.moments()) * trained
+        targets = sum(column.width for column in sample.columns[len(sample.inputs) :])
+        largest = max((math.prod(v.shape) for v in getattr(self._model, "weights", ())), default=0)
         request = {
-            "model": self._description.json,
-            "keras": keras.__version__,
-            "backend": keras.backend.backend(),
+            **self._description.request,
             "inputs": sample.shapes.inputs,
             "predicts": True,
-            "rows": batch + tail,
+            "rows": batch + tail if task.trains else task.source.rows or sys.maxsize,
             "batch": batch,
+            "any_batch": not task.trains and not task.depends_on_batch,
             "seed": zlib.crc32(b"".join(state.numpy().tobytes() for state in self._seeds)),
             # Two slots' targets, and the order of the rows.
-            "row_bytes": 2 * widths * _FLOAT_BYTES + _INDEX_BYTES,
-            "held_bytes": floats * _FLOAT_BYTES
+            "row_bytes": 2 * targets * _FLOAT_BYTES + _INDEX_BYTES,
+            # A variable is copied on its way from the library, and then by Keras.
+            "held_bytes": 2 * largest * _FLOAT_BYTES
             + task.held_bytes
             + task.source.held_bytes
             + max(column.temporary_bytes for column in sample.columns),
+            "held_outputs": task.held_outputs,
         }
         if task.objective:
             request |= task.objective.request
             request["row_bytes"] += task.objective.row_bytes
+            request["held_bytes"] += task.objective.held_bytes
         if task.trains and self._optimizer:
-            request["optimizer"] = self._optimizer.json()
+            request |= self._optimizer.request(self._description.places)
         return request
 
     def _open_library(self, request: Mapping[str, Any], refusals: list[str]) -> tuple[object, str]:
@@ -186,7 +181,7 @@ class Trainer:
             if message.startswith(_REFUSED):
                 refusals = [*message.splitlines()[1:], *refusals]
             elif not refusals:
-                raise type(error)(_in_keywords(message)) from None
+                raise type(error)(in_keywords(message)) from None
         if refusals:
             raise UsageError("\n".join([_REFUSED, *dict.fromkeys(refusals)]))
         return opened
@@ -208,7 +203,7 @@ class Trainer:
         if task.objective:
             task.objective.bind(self.summary)
         if task.trains and self._optimizer:
-            self._optimizer.adopt(self._model.trainable_variables)
+            self._optimizer.adopt(self._model.trainable_variables, self.summary["optimizer"])
             trained = {*map(id, self._model.trainable_weights)}
             self._trained = {n: v for n, v in self._variables.items() if id(v) in trained}
             if waiting := self._optimizer.waiting:
@@ -227,7 +222,8 @@ class Trainer:
                 for state in self._seeds if self._draws else ():
                     state.assign(state.numpy() + np.array([0, self._draws], state.dtype))
         finally:
-            self._task, self._handle, self._trained, self._draws = None, None, {}, 0
+            self._task, self._handle, self._draws = None, None, 0
+            self._variables, self._trained = {}, {}
             if waiting:
                 waiting.refresh = None
 
@@ -238,14 +234,15 @@ class Trainer:
         _native.keras_write(self._handle, number, moment, values.ctypes.data, values.size)
 
     def _read(self, number: int, moment: int) -> Floats:
-        values = np.empty(self._variables[number].shape, np.float32)
+        values = np.empty(() if number == _SCALARS else self._variables[number].shape, np.float32)
         _native.keras_read(self._handle, number, moment, values.ctypes.data, values.size)
         return values
 
     def _give_moments(self) -> None:
-        if self._optimizer and self._moments_are_newer:
+        if self._optimizer and self._trained and self._moments_are_newer:
             for number, variable in self._trained.items():
                 self._optimizer.take_moments(variable, functools.partial(self._read, number))
+            self._optimizer.take_moments(None, functools.partial(self._read, _SCALARS))
             self._optimizer.steps = self._steps
             self._moments_are_newer = False
 
@@ -273,7 +270,8 @@ class Trainer:
     def take_state(self) -> None:
         for number, variable in self._variables.items():
             self._write(number, 0, variable.numpy())
-        if self._optimizer and not self._moments_are_newer:
+        if self._optimizer and self._trained and not self._moments_are_newer:
+            self._optimizer.give_moments(None, functools.partial(self._write, _SCALARS))
             for number, variable in self._trained.items():
                 self._optimizer.give_moments(variable, functools.partial(self._write, number))
         self.take_rate()
@@ -284,14 +282,16 @@ class Trainer:
         return np.asarray(_Lent(self._handle, address, (rows, width)))
 
     def _fillings(
-        self, spans: Iterator[Span], is_batched: bool, most_batches: int | None
+        self, spans: Iterator[Span], training: bool, is_batched: bool, most_batches: int | None
     ) -> Iterator[tuple[int, _Filling] | Span]:
         """Full slots with the steps so far, or a span that the open graph cannot take. If it
         `is_batched`, the batches are the graph's, and a short one ends its slot."""
         filling, steps = None, 0
         for span in spans:
             tail = span.count % span.batch
-            if is_batched and (span.batch != self._batch or tail not in (0, self._tail)):
+            if (is_batched and span.batch != self._batch) or (
+                training and tail not in (0, self._tail)
+            ):
                 if filling:
                     yield steps, filling
                     filling = None
@@ -320,8 +320,8 @@ class Trainer:
             targets, weights = filling.filled(filling.targets), filling.filled(filling.weights)
             fed = task.objective.feed(filling.inputs[: filling.rows], targets, weights, training)
         steps = math.ceil(filling.rows / self._batch)
-        self._draws += steps
         if training:
+            self._draws += steps
             self._steps += steps
             self._weights_are_newer = self._moments_are_newer = True
         _native.keras_start(self._handle, filling.rows, training)
@@ -349,7 +349,9 @@ class Trainer:
         if task.objective:
             task.objective.reset()
         started = None
-        for item in self._fillings(spans, training, most_batches):
+        for item in self._fillings(
+            spans, training, training or task.depends_on_batch, most_batches
+        ):
             if started:
                 yield self._finish(task, *started, training)
                 started = None
