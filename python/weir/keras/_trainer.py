@@ -18,7 +18,7 @@ import numpy as np
 
 from weir import _native
 from weir._call import calling
-from weir._errors import Error, UsageError, in_keywords
+from weir._errors import Error, InputError, UsageError, in_keywords
 from weir.keras._columns import Column, Floats, Shape
 from weir.keras._data import Source, Span
 from weir.keras._model import Description, dumps, graph_of, variables_in, walk
@@ -27,6 +27,7 @@ from weir.keras._optimizer import Optimizer
 
 _REFUSED = "weir cannot run this model exactly as Keras does:"
 _FLOAT_BYTES, _INDEX_BYTES = 4, 8
+_WHOLE_LIMIT = 1 << 24  # From here on, float32 skips whole numbers.
 _SCALARS = -1  # The variable whose moments are the optimiser's own numbers.
 
 
@@ -66,6 +67,20 @@ class _Lent:
         }
 
 
+def _cast(values: Floats, dtype: str, name: str) -> None:
+    """As Keras converts an input to the type that the model declares."""
+    if dtype == "bool":
+        np.not_equal(values, 0, out=values)
+    elif "int" in dtype:
+        np.trunc(values, out=values)
+        if not max(values.max(), -values.min()) < _WHOLE_LIMIT:
+            raise InputError(
+                f"{name} is an input of {dtype}, which weir holds exactly only below "
+                f"{_WHOLE_LIMIT:,}, and it has values from {values.min():.0f} to {values.max():.0f}; "
+                "number them from 0"
+            )
+
+
 class _Filling:
     """The rows of a slot, as they are gathered."""
 
@@ -83,10 +98,7 @@ class _Filling:
         for column, dtype in zip(table.inputs, self._dtypes, strict=True):
             out = self.inputs[here, start : start + column.width].reshape(count, *column.shape)
             column.gather(rows, out)
-            if dtype == "bool":
-                np.not_equal(out, 0, out=out)
-            elif "int" in dtype:
-                np.trunc(out, out=out)
+            _cast(out, dtype, column.name)
             start += column.width
         rooms = (*self.targets, *self.weights)
         for other, room in zip((*table.targets, *table.weights), rooms, strict=True):
