@@ -222,8 +222,9 @@ typedef struct weir_activation_args {
 } weir_activation_args;
 
 /* Over the rows, for each channel, with the biased variance throughout. Unless `fixed`, it
- * normalises by the rows' own statistics and moves the running ones. Going back, it needs both
- * dgamma and dbeta. */
+ * normalises by the rows' own statistics and moves the running ones. Going back, it finds the
+ * activation's slope from x, so it has no y. It needs both dgamma and dbeta, except that `fixed`
+ * may go with neither. */
 typedef struct weir_batchnorm_args {
     int rows, channels;
     float momentum; /* The weight of the old running value. */
@@ -235,15 +236,28 @@ typedef struct weir_batchnorm_args {
     /* With `warms_up`: how much of a whole batch the step has seen before these rows, and with
      * them. */
     float share_before, share_after;
+    weir_activation activation; /* Of y. See weir_batchnorm_applies. */
+    int has_statistics; /* Going forward again: batch_mean and batch_inverse_std are read. */
     const float *x;
     const float *gamma, *beta;
     float *running_mean, *running_variance;
     float *batch_mean, *batch_inverse_std; /* (channels): from forward to backward. */
-    float *y;
+    float *y;                              /* May be x. */
     const float *dy;
     float *dx; /* May be dy. */
     float *dgamma, *dbeta;
 } weir_batchnorm_args;
+
+/* The activations that commonly follow it. */
+WEIR_EVERYWHERE bool weir_batchnorm_applies(weir_activation activation) {
+    return activation == WEIR_ACTIVATION_RELU || activation == WEIR_ACTIVATION_RELU6 ||
+           activation == WEIR_ACTIVATION_SILU || activation == WEIR_ACTIVATION_HARD_SILU;
+}
+
+/* Whether it sums over the rows, for statistics or for gradients. */
+WEIR_EVERYWHERE bool weir_batchnorm_sums(const weir_batchnorm_args *args, bool backward) {
+    return backward ? args->dgamma != NULL : !args->fixed && !args->has_statistics;
+}
 
 /* The weight of the old running value in this operation. A step's slices count by their rows, as if
  * their statistics had been averaged first, and a short batch counts for less than a whole one. */

@@ -58,9 +58,7 @@ struct weir_cpu_task {
     union {
         struct {
             weir_op op;
-            /* What it does for the activation that is fused after it. */
-            bool rectifies;
-            const float *addend; /* Added before the ReLU, or NULL. */
+            const float *addend; /* Of a sum that is fused after it, or NULL. */
         };
         weir_product product;
         weir_conv_task conv;

@@ -46,7 +46,7 @@ __device__ inline void normalise(const share &my, const weir_batchnorm_args &arg
                                  float inverse_std) {
     const float *x = my.own(args.x);
     float *y = my.own(args.y), scale = my.of(args.gamma) * inverse_std, beta = my.of(args.beta);
-    my.each([&](size_t i, int) { y[i] = (x[i] - mean) * scale + beta; });
+    my.each([&](size_t i, int) { y[i] = activate(args.activation, (x[i] - mean) * scale + beta); });
 }
 
 __device__ inline float inverse_std_of(const weir_batchnorm_args &args, float variance) {
@@ -80,12 +80,7 @@ __device__ inline void batchnorm(const share &my, const weir_batchnorm_args &arg
     normalise(my, args, mean, inverse_std_of(args, variance));
 }
 
-__device__ inline void batchnorm_infer(const share &my, const weir_batchnorm_args &args) {
-    normalise(my, args, my.of(args.running_mean),
-              inverse_std_of(args, my.of(args.running_variance)));
-}
-
-/* The two that the forward operation normalised by. */
+/* The two that it normalises by, once they are known. */
 
 __device__ inline float forward_mean(const share &my, const weir_batchnorm_args &args) {
     return my.of(args.fixed ? args.running_mean : args.batch_mean);
@@ -96,22 +91,48 @@ __device__ inline float forward_inverse_std(const share &my, const weir_batchnor
                       : my.of(args.batch_inverse_std);
 }
 
+/* A column's dy, taken back through the activation. */
+struct normalised_gradient {
+    weir_activation activation;
+    const float *dy;
+    float scale, beta;
+
+    __device__ normalised_gradient(const share &my, const weir_batchnorm_args &args)
+        : activation(args.activation), dy(my.own(args.dy)),
+          scale(my.of(args.gamma) * forward_inverse_std(my, args)), beta(my.of(args.beta)) {}
+
+    __device__ float at(size_t i, float centred) const {
+        if (activation == WEIR_ACTIVATION_NONE) return dy[i];
+        const float z = centred * scale + beta;
+        return dy[i] *
+               slope(activation, weir_slope_needs_x(activation) ? z : activate(activation, z));
+    }
+};
+
 /* This thread's part of dbeta, and of dgamma before it is scaled. */
 __device__ inline two_sums gradient_sums(const share &my, const weir_batchnorm_args &args) {
-    const float *x = my.own(args.x), *dy = my.own(args.dy), mean = forward_mean(my, args);
+    const float *x = my.own(args.x), mean = forward_mean(my, args);
+    const normalised_gradient gradient(my, args);
     two_sums sums = {0, 0};
-    my.each([&](size_t i, int) { sums = sums + two_sums{dy[i], dy[i] * (x[i] - mean)}; });
+    my.each([&](size_t i, int) {
+        const float centred = x[i] - mean, dy = gradient.at(i, centred);
+        sums = sums + two_sums{dy, dy * centred};
+    });
     return sums;
 }
 
 __device__ inline void normalise_backward(const share &my, const weir_batchnorm_args &args,
                                           float dbeta, float dgamma) {
-    const float *x = my.own(args.x), *dy = my.own(args.dy);
+    const float *x = my.own(args.x);
+    const normalised_gradient gradient(my, args);
     float mean = forward_mean(my, args), inverse_std = forward_inverse_std(my, args);
     float *dx = my.own(args.dx), scale = my.of(args.gamma) * inverse_std;
     float shift = dbeta / float(args.rows), tilt = dgamma * inverse_std / float(args.rows);
     if (args.fixed) shift = tilt = 0;
-    my.each([&](size_t i, int) { dx[i] = scale * (dy[i] - shift - tilt * (x[i] - mean)); });
+    my.each([&](size_t i, int) {
+        const float centred = x[i] - mean;
+        dx[i] = scale * (gradient.at(i, centred) - shift - tilt * centred);
+    });
 }
 
 __device__ inline void batchnorm_backward(const share &my, const weir_batchnorm_args &args) {
@@ -124,10 +145,12 @@ __device__ inline void batchnorm_backward(const share &my, const weir_batchnorm_
     if (args.dx) normalise_backward(my, args, dbeta, dgamma);
 }
 
-/* What is left of a batch norm once its vectors have been written. */
+/* What is left of a batch norm once its vectors have been written, or if it has none to write. */
 __device__ inline void after_sums(const share &my, bool backward, const weir_batchnorm_args &args) {
     if (!backward)
-        normalise(my, args, my.of(args.batch_mean), my.of(args.batch_inverse_std));
+        normalise(my, args, forward_mean(my, args), forward_inverse_std(my, args));
+    else if (args.fixed)
+        normalise_backward(my, args, 0, 0);
     else
         normalise_backward(my, args, my.of(args.dbeta), my.of(args.dgamma));
 }
@@ -158,8 +181,9 @@ __device__ inline void run_stage(const share &my, const weir_op &op) {
     case WEIR_OP_ACTIVATION:
         return op.backward ? activation_backward(my, op.activation) : activation(my, op.activation);
     case WEIR_OP_BATCHNORM:
-        if (op.backward) return batchnorm_backward(my, op.batchnorm);
-        return op.batchnorm.fixed ? batchnorm_infer(my, op.batchnorm) : batchnorm(my, op.batchnorm);
+        if (!weir_batchnorm_sums(&op.batchnorm, op.backward))
+            return after_sums(my, op.backward, op.batchnorm);
+        return op.backward ? batchnorm_backward(my, op.batchnorm) : batchnorm(my, op.batchnorm);
     default: return dropout(my, op.dropout, op.backward);
     }
 }

@@ -77,7 +77,7 @@ static inline weir_cuda_stage weir_cuda_stage_of(const weir_op *given) {
         stage.rows = op.dropout.rows, stage.width = op.dropout.width;
     } else if (op.kind == WEIR_OP_BATCHNORM) {
         stage.rows = op.batchnorm.rows, stage.width = op.batchnorm.channels;
-        stage.sums = op.backward || !op.batchnorm.fixed;
+        stage.sums = weir_batchnorm_sums(&op.batchnorm, op.backward);
     } else if (op.kind == WEIR_OP_DENSE &&
                (op.dense.activation || (op.backward ? op.dense.dbias : op.dense.bias))) {
         stage.rows = op.dense.rows, stage.width = op.dense.outputs;

@@ -89,6 +89,12 @@ typedef struct weir_op_def {
     /* Changes a forward operation so that doing it again leaves no trace. Only a layer with a
      * WEIR_TENSOR_STATISTIC needs this. */
     void (*repeat)(weir_op *op);
+    /* Changes its one forward operation into one that gives y again for next to nothing, from
+     * what going back keeps anyway, so that y need not be kept. False if that would not pay. */
+    bool (*rematerialise)(weir_op *op);
+    /* Whether it can apply this activation itself, where nothing else reads its output. See
+     * weir_lower_activation. */
+    bool (*applies)(weir_activation activation);
     /* Whether it gives the same result for less work if it trades places with the node before. */
     bool (*goes_before)(const weir_node *earlier);
 
@@ -160,6 +166,8 @@ void *weir_lower_scratch(weir_lowering *to, int64_t bytes);
 /* Memory that going forward leaves for going back. Both ask for the same `slot`, which is 0 or 1.
  * It is NULL if nothing goes back, as in prediction. */
 void *weir_lower_saved(weir_lowering *to, int slot, int64_t bytes);
+/* The activation that the node has taken over, in both directions; or none. */
+weir_activation weir_lower_activation(weir_lowering *to);
 /* The node's attribute that varies. */
 const float *weir_lower_setting(weir_lowering *to);
 

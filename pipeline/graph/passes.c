@@ -82,6 +82,27 @@ static void find_lifetimes(weir_sequence *s, int end) {
         }
 }
 
+/* The operation, on the values that now stand for its own. */
+static weir_op with_aliases(const weir_sequence *s, const weir_op *op) {
+    weir_op alias = *op;
+    EACH_VALUE (v, op)
+        weir_op_set_buffer(&alias, slot, weir_address(WEIR_REGION_TEMPORARY, s->values[v].alias));
+    return alias;
+}
+
+static void find_forward_pass(const weir_sequence *s, int *first, int *end) {
+    for (*first = 0; *first < s->op_count && s->nodes[*first] < 0;) ++*first;
+    for (*end = *first; *end < s->op_count && s->nodes[*end] >= 0;) ++*end;
+}
+
+/* The sequence takes over the operations of `made`. */
+static void replace_ops(weir_sequence *s, const weir_sequence *made) {
+    free(s->ops);
+    free(s->nodes);
+    *s = (weir_sequence){made->ops,      made->nodes,    s->values,
+                         made->op_count, s->value_count, s->failed || made->failed};
+}
+
 /* Fusing. The back end is asked of each operation in turn. */
 
 static void mark_last_uses(const weir_sequence *s, weir_op *op, int position) {
@@ -124,6 +145,60 @@ void weir_pass_fuse(weir_sequence *s, weir_backend *backend) {
         s->ops[kept++] = next;
     }
     s->op_count = kept;
+}
+
+/* Rematerialising. Going forward, an alias stands for the value, until that is written again just
+ * before it is first read on the way back. */
+
+/* False if the operation's definition has no cheap way to repeat it. */
+static bool make_again(const weir_sequence *s, const weir_graph *graph, int i, weir_op *op) {
+    const weir_op_def *def = graph->nodes[s->nodes[i]].layer.def;
+    *op = s->ops[i];
+    op->fused = WEIR_FUSION_NONE;
+    return def->rematerialise && def->rematerialise(op);
+}
+
+/* The operation's result, if that is kept for going back but all else that it names outlives it. */
+static int result_to_drop(const weir_sequence *s, int i, int forward_end) {
+    int result = 0;
+    EACH_VALUE (v, &s->ops[i])
+        if (s->values[v].first == i && !s->values[v].saved) result = v;
+    if (!result || s->values[result].last < forward_end) return 0;
+    EACH_VALUE (v, &s->ops[i])
+        if (s->values[v].last < s->values[result].last || s->values[v].alias != v) return 0;
+    return result;
+}
+
+static void restore_inputs(weir_sequence *s, const weir_graph *graph, int i, weir_sequence *to) {
+    EACH_VALUE (v, &s->ops[i]) {
+        weir_op again;
+        if (s->values[v].alias == v) continue;
+        s->values[v].alias = v;
+        make_again(s, graph, s->values[v].first, &again);
+        weir_sequence_add(to, &again, -1);
+    }
+}
+
+void weir_pass_rematerialise(weir_sequence *s, const weir_graph *graph) {
+    if (s->failed) return;
+    weir_sequence to = {0};
+    int first, end;
+    find_forward_pass(s, &first, &end);
+    find_lifetimes(s, s->op_count);
+    for (int i = first; i < end && !s->failed; i++) {
+        weir_op again;
+        const int result = make_again(s, graph, i, &again) ? result_to_drop(s, i, end) : 0;
+        if (!result) continue;
+        const int alias = weir_address_value(weir_sequence_add_value(s, s->values[result]));
+        s->values[result].alias = alias;
+    }
+    for (int i = 0; i < s->op_count && !s->failed; i++) {
+        if (i >= end && !s->ops[i - 1].fused)
+            for (int j = i; j == i || s->ops[j - 1].fused; j++) restore_inputs(s, graph, j, &to);
+        const weir_op op = with_aliases(s, &s->ops[i]);
+        weir_sequence_add(&to, &op, s->nodes[i]);
+    }
+    replace_ops(s, &to);
 }
 
 /* Recomputing. A unit is the operations of one node, with any that are fused to them, and is
@@ -204,14 +279,6 @@ static void choose_kept(recomputer *r, weir_recomputation how) {
     }
 }
 
-/* The operation, on the values that now stand for its own. */
-static weir_op with_aliases(const weir_sequence *s, const weir_op *op) {
-    weir_op alias = *op;
-    EACH_VALUE (v, op)
-        weir_op_set_buffer(&alias, slot, weir_address(WEIR_REGION_TEMPORARY, s->values[v].alias));
-    return alias;
-}
-
 static void repeat(recomputer *r, int i) {
     weir_sequence *s = r->from;
     const weir_node *node = &r->graph->nodes[s->nodes[i]];
@@ -254,8 +321,7 @@ static void recall(recomputer *r, int group) {
 double weir_pass_recompute(weir_sequence *s, const weir_graph *graph, weir_recomputation how) {
     recomputer r = {s, .graph = graph};
     if (s->failed || how.sixteenths == 0) return 0;
-    while (r.first < s->op_count && s->nodes[r.first] < 0) r.first++;
-    for (r.end = r.first; r.end < s->op_count && s->nodes[r.end] >= 0;) r.end++;
+    find_forward_pass(s, &r.first, &r.end);
     if ((s->failed = !(r.boundaries = calloc((size_t)r.end + 1, sizeof *r.boundaries)))) return 0;
     find_lifetimes(s, r.end);
     for (const weir_op *op = s->ops + r.end; op < s->ops + s->op_count; op++)
@@ -268,10 +334,7 @@ double weir_pass_recompute(weir_sequence *s, const weir_graph *graph, weir_recom
         weir_sequence_add(&r.to, &op, s->nodes[i]);
     }
     free(r.boundaries);
-    free(s->ops);
-    free(s->nodes);
-    *s = (weir_sequence){r.to.ops,      r.to.nodes,     s->values,
-                         r.to.op_count, s->value_count, s->failed || r.to.failed};
+    replace_ops(s, &r.to);
     return r.work;
 }
 

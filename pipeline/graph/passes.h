@@ -38,6 +38,8 @@ void weir_sequence_add(weir_sequence *sequence, const weir_op *op, int node);
 void *weir_sequence_add_value(weir_sequence *sequence, weir_value value);
 
 void weir_pass_fuse(weir_sequence *sequence, weir_backend *backend);
+/* Does not keep for going back what its definition can make again for next to nothing. */
+void weir_pass_rematerialise(weir_sequence *sequence, const weir_graph *graph);
 /* Returns the multiplications that it adds for each row. */
 double weir_pass_recompute(weir_sequence *sequence, const weir_graph *graph,
                            weir_recomputation how);

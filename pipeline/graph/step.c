@@ -11,7 +11,8 @@
 enum { ELEMENT_BYTES = 4 }; /* Of every type. */
 
 typedef struct tensor_state {
-    bool wants_gradient; /* It is trained, or something that it depends on is. */
+    bool wants_gradient;        /* It is trained, or something that it depends on is. */
+    weir_activation activation; /* That its node applies, in place of the node after. */
     void *buffer;
     void *gradient; /* All that has reached it so far; a parameter's lasts from slice to slice. */
     void *saved[2]; /* Of the node whose first output it is. */
@@ -86,6 +87,10 @@ void *weir_lower_saved(weir_lowering *to, int slot, int64_t bytes) {
         y->saved[slot] =
             weir_sequence_add_value(&self->sequence, (weir_value){bytes, .saved = true});
     return y->saved[slot];
+}
+
+weir_activation weir_lower_activation(weir_lowering *to) {
+    return whole(to)->tensors[whole(to)->node->output].activation;
 }
 
 const float *weir_lower_setting(weir_lowering *to) {
@@ -185,7 +190,7 @@ static void go_forward(lowering *self) {
         const weir_tensor *tensor = &graph->tensors[i];
         tensor_state *state = &self->tensors[i];
         if (weir_tensor_is_weight(tensor)) continue;
-        *state = (tensor_state){state->wants_gradient};
+        *state = (tensor_state){state->wants_gradient, state->activation};
         if (tensor->role != WEIR_TENSOR_INPUT) continue;
         state->buffer = fetch(self, WEIR_REGION_RING_X, graph->input_values, column,
                               (int)tensor->count, tensor->type == WEIR_TENSOR_INT32);
@@ -296,6 +301,7 @@ static void go_forward_and_back(lowering *self) {
 static void add_slice(lowering *self) {
     go_forward_and_back(self);
     if (self->backend) weir_pass_fuse(&self->sequence, self->backend);
+    if (self->form.training) weir_pass_rematerialise(&self->sequence, &self->graph);
     if (self->form.training)
         self->step->repeated_work +=
             self->slice.rows *
@@ -364,6 +370,20 @@ static void let_nodes_trade_places(weir_graph *graph) {
     }
 }
 
+/* This comes before differentiating, since it changes what going back reads. */
+static void let_nodes_take_activations(lowering *self) {
+    const weir_graph *graph = &self->graph;
+    for (weir_node *node = graph->nodes; node < graph->nodes + graph->node_count; node++) {
+        const weir_op_def *def = node->layer.def;
+        const weir_tensor *between = weir_node_input(graph, node, 0);
+        if (!def->range || between->producer < 0 || between->readers > 1) continue;
+        const weir_op_def *earlier = graph->nodes[between->producer].layer.def;
+        if (!earlier->applies || !earlier->applies(def->variant)) continue;
+        self->tensors[node->inputs[0]].activation = def->variant;
+        node->layer = weir_layer_of(&weir_op_identity);
+    }
+}
+
 static void start_tensors(lowering *self) {
     const weir_graph *graph = &self->graph;
     for (int i = 0; i < graph->tensor_count; i++) {
@@ -382,6 +402,7 @@ static void start_tensors(lowering *self) {
 static void add_step(lowering *self) {
     start_tensors(self);
     let_nodes_trade_places(&self->graph);
+    if (self->backend) let_nodes_take_activations(self);
     if (self->form.rows > 0) add_batch(self);
     if (self->form.training && self->form.part.count == 0) add_update(self);
     if (!self->form.training && self->form.rows == 0)

@@ -193,6 +193,39 @@ RIG_TEST(batchnorm_in_inference) {
     }
 }
 
+/* x takes few values, none of which is normalised to within rounding of a kink. */
+static void keep_off_kinks(rig *r, const weir_batchnorm_args *b) {
+    rig_coarsen(r, b->x, (int64_t)b->rows * b->channels, 0.5, -1);
+    rig_fill(r, b->gamma, b->channels, -5, 5);
+}
+
+/* Each bit of a variant departs from the usual case in one way. */
+RIG_TEST(batchnorm_with_an_activation_of_its_own) {
+    enum { TALL = 1, FIXED = 2, FROZEN = 4 };
+    static const weir_activation kinds[] = {WEIR_ACTIVATION_NONE, WEIR_ACTIVATION_RELU,
+                                            WEIR_ACTIVATION_RELU6, WEIR_ACTIVATION_SILU,
+                                            WEIR_ACTIVATION_HARD_SILU};
+    for (int i = 0; i < 8 * WEIR_COUNT(kinds); i++) {
+        const int variant = i / WEIR_COUNT(kinds), rows = variant & TALL ? 1501 : 37;
+        const int channels = variant & FROZEN ? 67 : 21;
+        rig_start(r, 1 + i % 2, "batch norm with an activation, case %d", i);
+        weir_batchnorm_args b = with_batchnorm_gradients(r, batchnorm_on(r, rows, channels, 0), i);
+        b.activation = kinds[i % WEIR_COUNT(kinds)];
+        b.fixed = (variant & FIXED) != 0;
+        if (b.fixed && variant & FROZEN && b.dx) b.dgamma = b.dbeta = NULL;
+        keep_off_kinks(r, &b);
+        rig_add(r, (weir_op){WEIR_OP_BATCHNORM, .batchnorm = b});
+        weir_batchnorm_args again = b;
+        again.has_statistics = true;
+        again.y = rig_output(r, "y again", (int64_t)rows * channels);
+        rig_add(r, (weir_op){WEIR_OP_BATCHNORM, .batchnorm = again});
+        rig_add(r, (weir_op){WEIR_OP_BATCHNORM, .backward = true, .batchnorm = b});
+        rig_check(r, 1, (rig_tolerance){1e-5, 2e-7 * (rows + 100)});
+        assert_int_equal(rig_digest(r, b.y, (int64_t)rows * channels),
+                         rig_digest(r, again.y, (int64_t)rows * channels));
+    }
+}
+
 /* The result may lie on the batch norm's input, which nothing reads afterwards. Only if the two are
  * not fused may it lie across it. */
 RIG_TEST(batchnorm_and_the_activation_after_it) {
@@ -452,6 +485,7 @@ const struct CMUnitTest layer_cases[] = {
     cmocka_unit_test(batchnorm_warms_its_running_statistics_up),
     cmocka_unit_test(batchnorm_going_back_through_fixed_statistics),
     cmocka_unit_test(batchnorm_in_inference),
+    cmocka_unit_test(batchnorm_with_an_activation_of_its_own),
     cmocka_unit_test(batchnorm_and_the_activation_after_it),
     cmocka_unit_test(batchnorm_under_a_large_mean),
     cmocka_unit_test(layernorm_and_its_gradients),

@@ -319,12 +319,21 @@ static void activation_backward(const reference_model *m, const weir_activation_
         at(m, a->dx)[i] = take_back(a, v[i], at(m, a->dy)[i]);
 }
 
-static void normalise(const reference_model *m, const weir_batchnorm_args *a, int c, double mean,
-                      double variance) {
-    for (int i = c; i < a->rows * a->channels; i += a->channels)
-        at(m, a->y)[i] =
-            (at(m, a->x)[i] - mean) / sqrt(variance + a->epsilon) * at(m, a->gamma)[c] +
-            at(m, a->beta)[c];
+static double inverse_std_of(const reference_model *m, const weir_batchnorm_args *a, int c) {
+    return a->fixed ? 1 / sqrt(at(m, a->running_variance)[c] + a->epsilon)
+                    : at(m, a->batch_inverse_std)[c];
+}
+
+static double standardised(const reference_model *m, const weir_batchnorm_args *a, int i) {
+    const int c = i % a->channels;
+    return (at(m, a->x)[i] - at(m, a->fixed ? a->running_mean : a->batch_mean)[c]) *
+           inverse_std_of(m, a, c);
+}
+
+/* Before the activation. */
+static double normalised(const reference_model *m, const weir_batchnorm_args *a, int i) {
+    const int c = i % a->channels;
+    return standardised(m, a, i) * at(m, a->gamma)[c] + at(m, a->beta)[c];
 }
 
 static double blend(double old, double new, double old_weight) {
@@ -339,12 +348,9 @@ static double old_weight_in(const reference_model *m, const weir_batchnorm_args 
 }
 
 static void batchnorm(const reference_model *m, const weir_batchnorm_args *a) {
-    for (int c = 0; a->fixed && c < a->channels; c++)
-        normalise(m, a, c, at(m, a->running_mean)[c], at(m, a->running_variance)[c]);
-    if (a->fixed) return;
     const double *x = at(m, a->x);
     double *running_mean = at(m, a->running_mean), *running_variance = at(m, a->running_variance);
-    for (int c = 0; c < a->channels; c++) {
+    for (int c = 0; !a->fixed && !a->has_statistics && c < a->channels; c++) {
         double mean = 0, variance = 0;
         for (int r = 0; r < a->rows; r++) mean += x[r * a->channels + c] / a->rows;
         for (int r = 0; r < a->rows; r++)
@@ -353,27 +359,30 @@ static void batchnorm(const reference_model *m, const weir_batchnorm_args *a) {
         at(m, a->batch_inverse_std)[c] = 1 / sqrt(variance + a->epsilon);
         running_mean[c] = blend(running_mean[c], mean, old_weight_in(m, a));
         running_variance[c] = blend(running_variance[c], variance, old_weight_in(m, a));
-        normalise(m, a, c, mean, variance);
     }
+    for (int i = 0; i < a->rows * a->channels; i++)
+        at(m, a->y)[i] = activate(a->activation, normalised(m, a, i));
+}
+
+static double before_activation(const reference_model *m, const weir_batchnorm_args *a, int i) {
+    const double z = normalised(m, a, i);
+    return at(m, a->dy)[i] *
+           slope(a->activation, weir_slope_needs_x(a->activation) ? z : activate(a->activation, z));
 }
 
 static void batchnorm_backward(const reference_model *m, const weir_batchnorm_args *a) {
-    const double *x = at(m, a->x), *dy = at(m, a->dy);
     for (int c = 0; c < a->channels; c++) {
-        double mean = at(m, a->fixed ? a->running_mean : a->batch_mean)[c];
-        double scale = a->fixed ? 1 / sqrt(at(m, a->running_variance)[c] + a->epsilon)
-                                : at(m, a->batch_inverse_std)[c];
         double dbeta = 0, dgamma = 0;
         for (int i = c; i < a->rows * a->channels; i += a->channels) {
-            dbeta += dy[i];
-            dgamma += dy[i] * (x[i] - mean) * scale;
+            dbeta += before_activation(m, a, i);
+            dgamma += before_activation(m, a, i) * standardised(m, a, i);
         }
-        at(m, a->dbeta)[c] = dbeta;
-        at(m, a->dgamma)[c] = dgamma;
+        if (a->dbeta) at(m, a->dbeta)[c] = dbeta, at(m, a->dgamma)[c] = dgamma;
         for (int i = c; a->dx && i < a->rows * a->channels; i += a->channels) {
             double through_statistics =
-                a->fixed ? 0 : (dbeta + (x[i] - mean) * scale * dgamma) / a->rows;
-            at(m, a->dx)[i] = at(m, a->gamma)[c] * scale * (dy[i] - through_statistics);
+                a->fixed ? 0 : (dbeta + standardised(m, a, i) * dgamma) / a->rows;
+            at(m, a->dx)[i] = at(m, a->gamma)[c] * inverse_std_of(m, a, c) *
+                              (before_activation(m, a, i) - through_statistics);
         }
     }
 }

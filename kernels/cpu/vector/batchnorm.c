@@ -1,9 +1,29 @@
 /* Batch normalisation, in two ways. A short matrix is taken a strip of channels at a time, so that
  * its passes find the strip cached. A tall one, as an image's channels make, is taken by rows. */
+#include "kernels/cpu/vector/activation.h"
 #include "kernels/cpu/vector/kernels.h"
 
-INLINE void normalise(weir_batchnorm_args b, column_strip strip, const vec *mean,
-                      const vec *inverse_std) {
+#define WITH_KIND(activation, ...)                                                                 \
+    switch (activation) {                                                                          \
+        KIND_CASE(NONE, __VA_ARGS__)                                                               \
+        KIND_CASE(RELU, __VA_ARGS__)                                                               \
+        KIND_CASE(RELU6, __VA_ARGS__)                                                              \
+        KIND_CASE(SILU, __VA_ARGS__)                                                               \
+        KIND_CASE(HARD_SILU, __VA_ARGS__)                                                          \
+    default: assert(false);                                                                        \
+    }
+
+/* dy, taken back through the activation to its input, `z`. */
+INLINE vec before_activation(weir_activation kind, vec dy, vec z) {
+    return dy * slope(kind, weir_slope_needs_x(kind) ? z : activate(kind, z));
+}
+
+static const float *means_of(const weir_batchnorm_args *b) {
+    return b->fixed ? b->running_mean : b->batch_mean;
+}
+
+INLINE void normalise(weir_activation kind, weir_batchnorm_args b, column_strip strip,
+                      const vec *mean, const vec *inverse_std) {
     vec scale[STRIP_VECTORS], beta[STRIP_VECTORS];
     EACH_OF_STRIP(v) {
         scale[v] = strip_load(strip, b.gamma, v) * inverse_std[v];
@@ -12,7 +32,8 @@ INLINE void normalise(weir_batchnorm_args b, column_strip strip, const vec *mean
     for (int64_t row = 0; row < b.rows; row++) {
         EACH_OF_STRIP(v) {
             vec centred = strip_load(strip, b.x + row * b.channels, v) - mean[v];
-            strip_store(strip, b.y + row * b.channels, v, centred * scale[v] + beta[v]);
+            strip_store(strip, b.y + row * b.channels, v,
+                        activate(kind, centred * scale[v] + beta[v]));
         }
     }
 }
@@ -36,9 +57,9 @@ INLINE void move_towards(column_strip strip, float *running, int64_t v, vec valu
 }
 
 /* Summing offsets from the first row keeps the spread's digits under a mean that dwarfs it. */
-INLINE void train_strip(weir_batchnorm_args b, column_strip strip) {
-    vec first[STRIP_VECTORS], mean[STRIP_VECTORS];
-    vec variance[STRIP_VECTORS], inverse_std[STRIP_VECTORS];
+INLINE void take_statistics(weir_batchnorm_args b, column_strip strip, vec *mean,
+                            vec *inverse_std) {
+    vec first[STRIP_VECTORS], variance[STRIP_VECTORS];
     EACH_OF_STRIP(v) first[v] = strip_load(strip, b.x, v);
     mean_about(b, strip, first, false, mean);
     EACH_OF_STRIP(v) mean[v] += first[v];
@@ -50,51 +71,69 @@ INLINE void train_strip(weir_batchnorm_args b, column_strip strip) {
         move_towards(strip, b.running_mean, v, mean[v], b.momentum);
         move_towards(strip, b.running_variance, v, variance[v], b.momentum);
     }
-    normalise(b, strip, mean, inverse_std);
 }
 
-INLINE vec running_inverse_std(weir_batchnorm_args b, column_strip strip, int64_t v) {
-    return 1 / vec_sqrt(strip_load(strip, b.running_variance, v) + b.epsilon);
-}
-
-INLINE void infer_strip(weir_batchnorm_args b, column_strip strip) {
-    vec mean[STRIP_VECTORS], inverse_std[STRIP_VECTORS];
+INLINE void load_statistics(weir_batchnorm_args b, column_strip strip, vec *mean,
+                            vec *inverse_std) {
     EACH_OF_STRIP(v) {
-        mean[v] = strip_load(strip, b.running_mean, v);
-        inverse_std[v] = running_inverse_std(b, strip, v);
+        mean[v] = strip_load(strip, means_of(&b), v);
+        inverse_std[v] = b.fixed
+                             ? 1 / vec_sqrt(strip_load(strip, b.running_variance, v) + b.epsilon)
+                             : strip_load(strip, b.batch_inverse_std, v);
     }
-    normalise(b, strip, mean, inverse_std);
+}
+
+INLINE void forward_strip(weir_batchnorm_args b, column_strip strip) {
+    vec mean[STRIP_VECTORS], inverse_std[STRIP_VECTORS];
+    if (weir_batchnorm_sums(&b, false))
+        take_statistics(b, strip, mean, inverse_std);
+    else
+        load_statistics(b, strip, mean, inverse_std);
+    WITH_KIND(b.activation, normalise(kind, b, strip, mean, inverse_std))
+}
+
+/* Adds up dy and dy * (x - mean). An activation leaves its own gradient in dx. */
+INLINE void sum_strip(weir_activation kind, weir_batchnorm_args b, column_strip strip,
+                      const vec *mean, const vec *scale, vec *level, vec *tilt) {
+    for (int64_t row = 0; row < b.rows; row++) {
+        EACH_OF_STRIP(v) {
+            const vec centred = strip_load(strip, b.x + row * b.channels, v) - mean[v];
+            vec dy = strip_load(strip, b.dy + row * b.channels, v);
+            if (kind != WEIR_ACTIVATION_NONE) {
+                const vec z = centred * scale[v] + strip_load(strip, b.beta, v);
+                dy = before_activation(kind, dy, z);
+                if (b.dx) strip_store(strip, b.dx + row * b.channels, v, dy);
+            }
+            level[v] += dy;
+            tilt[v] += dy * centred;
+        }
+    }
 }
 
 /* With n the normalised x: dx = gamma / std * (dy - mean(dy) - n * mean(dy * n)). Fixed
  * statistics leave out the two means. */
 INLINE void backward_strip(weir_batchnorm_args b, column_strip strip) {
-    vec mean[STRIP_VECTORS], level[STRIP_VECTORS] = {0}, tilt[STRIP_VECTORS] = {0};
-    vec scale[STRIP_VECTORS];
+    vec mean[STRIP_VECTORS], inverse_std[STRIP_VECTORS], scale[STRIP_VECTORS];
+    vec level[STRIP_VECTORS] = {0}, tilt[STRIP_VECTORS] = {0};
     const float per_row = b.fixed ? 0 : 1 / (float)b.rows;
-    EACH_OF_STRIP(v) mean[v] = strip_load(strip, b.fixed ? b.running_mean : b.batch_mean, v);
-    for (int64_t row = 0; row < b.rows; row++) {
-        EACH_OF_STRIP(v) {
-            vec dy = strip_load(strip, b.dy + row * b.channels, v);
-            level[v] += dy;
-            tilt[v] += dy * (strip_load(strip, b.x + row * b.channels, v) - mean[v]);
-        }
-    }
+    load_statistics(b, strip, mean, inverse_std);
+    EACH_OF_STRIP(v) scale[v] = strip_load(strip, b.gamma, v) * inverse_std[v];
+    WITH_KIND(b.activation, sum_strip(kind, b, strip, mean, scale, level, tilt))
     EACH_OF_STRIP(v) {
-        vec inverse_std =
-            b.fixed ? running_inverse_std(b, strip, v) : strip_load(strip, b.batch_inverse_std, v);
-        vec dgamma = tilt[v] * inverse_std;
-        strip_store(strip, b.dbeta, v, level[v]);
-        strip_store(strip, b.dgamma, v, dgamma);
+        const vec dgamma = tilt[v] * inverse_std[v];
+        if (b.dgamma) {
+            strip_store(strip, b.dbeta, v, level[v]);
+            strip_store(strip, b.dgamma, v, dgamma);
+        }
         level[v] *= per_row;
-        tilt[v] = dgamma * inverse_std * per_row;
-        scale[v] = strip_load(strip, b.gamma, v) * inverse_std;
+        tilt[v] = dgamma * inverse_std[v] * per_row;
     }
     if (!b.dx) return;
+    const float *dy = b.activation ? b.dx : b.dy;
     for (int64_t row = 0; row < b.rows; row++) {
         EACH_OF_STRIP(v) {
             vec centred = strip_load(strip, b.x + row * b.channels, v) - mean[v];
-            vec rest = strip_load(strip, b.dy + row * b.channels, v) - level[v] - centred * tilt[v];
+            vec rest = strip_load(strip, dy + row * b.channels, v) - level[v] - centred * tilt[v];
             strip_store(strip, b.dx + row * b.channels, v, rest * scale[v]);
         }
     }
@@ -104,13 +143,7 @@ static bool run_batchnorm(const weir_cpu_task *task, weir_task_part part) {
     weir_batchnorm_args b = task->op.batchnorm;
     b.momentum = weir_batchnorm_momentum(&b, task->state->step);
     weir_span span = lines_of(task, part, b.channels);
-    EACH_STRIP(span.first, span.end, train_strip(b, strip));
-    return true;
-}
-
-static bool run_batchnorm_infer(const weir_cpu_task *task, weir_task_part part) {
-    weir_span span = lines_of(task, part, task->op.batchnorm.channels);
-    EACH_STRIP(span.first, span.end, infer_strip(task->op.batchnorm, strip));
+    EACH_STRIP(span.first, span.end, forward_strip(b, strip));
     return true;
 }
 
@@ -127,19 +160,19 @@ static bool run_batchnorm_backward(const weir_cpu_task *task, weir_task_part par
 
 static int folded_columns(int channels) { return (int)weir_divide_up(256, channels) * channels; }
 
-enum { ROOM_FLOATS_PER_COLUMN = 8 };
+enum { ROOM_FLOATS_PER_COLUMN = 9 };
 
 /* A part's room: each array has a value for each column of a folded row. */
 typedef struct columns {
     int64_t count;
     double *sums, *products;
-    float *origin, *scale, *level, *tilt;
+    float *origin, *scale, *beta, *level, *tilt;
 } columns;
 
 static columns columns_in(float *room, int channels) {
     const int64_t count = folded_columns(channels), step = weir_whole_lines(count);
     return (columns){count,           (double *)room,  (double *)room + step, room + 4 * step,
-                     room + 5 * step, room + 6 * step, room + 7 * step};
+                     room + 5 * step, room + 6 * step, room + 7 * step,       room + 8 * step};
 }
 
 static void repeat(float *to, int64_t count, const float *values, int channels) {
@@ -153,41 +186,102 @@ static weir_span floats_of(const weir_batchnorm_args *b, const weir_cpu_task *ta
                       task->parts);
 }
 
-static const float *means_of(const weir_batchnorm_args *b) {
-    return b->fixed ? b->running_mean : b->batch_mean;
-}
-
 static float inverse_std_of(const weir_batchnorm_args *b, int64_t channel) {
     return b->fixed ? 1 / sqrtf(b->running_variance[channel] + b->epsilon)
                     : b->batch_inverse_std[channel];
 }
 
-/* With dy, of dy and of dy * offset. Without, of the offset and of its square. */
-INLINE void add_row(double *restrict sums, double *restrict products, const float *origin,
-                    const float *x, const float *dy, int64_t count) {
-    for (int64_t i = 0; i < count; i++) {
-        double offset = (double)x[i] - origin[i], term = dy ? dy[i] : offset;
-        sums[i] += term;
-        products[i] += term * offset;
+/* With all that normalising takes. */
+static columns normalising_columns(const weir_batchnorm_args *b, float *room) {
+    const columns c = columns_in(room, b->channels);
+    for (int i = 0; i < b->channels; i++) c.scale[i] = b->gamma[i] * inverse_std_of(b, i);
+    repeat(c.scale, c.count, c.scale, b->channels);
+    repeat(c.origin, c.count, means_of(b), b->channels);
+    repeat(c.beta, c.count, b->beta, b->channels);
+    return c;
+}
+
+/* Evaluates `body` for each vector of the span, which begins at `row` + `at`. */
+#define EACH_FOLDED_VECTOR(span, c, body)                                                          \
+    for (int64_t row = (span).first; row < (span).end; row += (c).count)                           \
+    EACH_VECTOR(0, WEIR_MIN((c).count, (span).end - row), body)
+
+/* The processor's own prefetching stops at the end of each page. */
+INLINE vec load_streaming(const float *at, int lanes) {
+    enum { AHEAD_BYTES = 2 << 10 };
+    __builtin_prefetch((const void *)((uintptr_t)at + AHEAD_BYTES));
+    return vec_load(at, lanes);
+}
+
+/* Half a vector's floats, as they are and in double precision. */
+typedef float half __attribute__((vector_size(sizeof(vec) / 2)));
+typedef double wide __attribute__((vector_size(sizeof(vec)), may_alias));
+
+INLINE wide widened(vec x, int which) {
+    const union {
+        vec whole;
+        half halves[2];
+    } parts = {x};
+    return __builtin_convertvector(parts.halves[which], wide);
+}
+
+/* Going back, of dy and of dy * offset. Going forward, of the offset and of its square. */
+INLINE void add_vector(columns c, vec x, const vec *dy, int64_t at, int lanes) {
+    const vec origin = vec_load(c.origin + at, lanes);
+    UNROLL for (int i = 0; i < 2; i++) {
+        const wide offset = widened(x, i) - widened(origin, i),
+                   term = dy ? widened(*dy, i) : offset;
+        ((wide *)(c.sums + at))[i] += term;
+        ((wide *)(c.products + at))[i] += term * offset;
     }
 }
 
+static void clear_sums(columns c) {
+    memset(c.sums, 0, weir_whole_lines(c.count) * sizeof *c.sums);
+    memset(c.products, 0, weir_whole_lines(c.count) * sizeof *c.products);
+}
+
 /* Offsets from the first row keep the spread's digits under a mean that dwarfs it. */
-static bool run_tall_sums(const weir_cpu_task *task, weir_task_part part) {
-    const weir_batchnorm_args *b = &task->op.batchnorm;
-    const bool backward = task->op.backward;
-    const columns c = columns_in(part.room, b->channels);
-    const weir_span span = floats_of(b, task, part);
-    memset(c.sums, 0, c.count * sizeof *c.sums);
-    memset(c.products, 0, c.count * sizeof *c.products);
-    repeat(c.origin, c.count, backward ? means_of(b) : b->x, b->channels);
-    for (int64_t at = span.first; at < span.end; at += c.count) {
-        const int64_t count = WEIR_MIN(c.count, span.end - at);
-        if (backward)
-            add_row(c.sums, c.products, c.origin, b->x + at, b->dy + at, count);
-        else
-            add_row(c.sums, c.products, c.origin, b->x + at, NULL, count);
-    }
+static bool run_tall_moments(const weir_cpu_task *task, weir_task_part part) {
+    const weir_batchnorm_args b = task->op.batchnorm;
+    const columns c = columns_in(part.room, b.channels);
+    const weir_span span = floats_of(&b, task, part);
+    clear_sums(c);
+    repeat(c.origin, c.count, b.x, b.channels);
+    EACH_FOLDED_VECTOR(span, c,
+                       add_vector(c, load_streaming(b.x + row + at, lanes), NULL, at, lanes));
+    return true;
+}
+
+INLINE vec centre(columns c, vec x, int64_t at, int lanes) {
+    return x - vec_load(c.origin + at, lanes);
+}
+
+INLINE vec scale_and_shift(columns c, vec centred, int64_t at, int lanes) {
+    return centred * vec_load(c.scale + at, lanes) + vec_load(c.beta + at, lanes);
+}
+
+/* A smooth activation's slope costs more to find again than to store, so summing leaves the
+ * gradient before it in dx. */
+INLINE bool leaves_gradient(weir_activation kind, const weir_batchnorm_args *b) {
+    return weir_slope_needs_x(kind) && b->dx && b->dgamma;
+}
+
+INLINE void sum_gradient(weir_activation kind, const weir_batchnorm_args *b, columns c, int64_t row,
+                         int64_t at, int lanes) {
+    const vec x = load_streaming(b->x + row + at, lanes);
+    const vec dy = before_activation(kind, load_streaming(b->dy + row + at, lanes),
+                                     scale_and_shift(c, centre(c, x, at, lanes), at, lanes));
+    if (leaves_gradient(kind, b)) vec_store(b->dx + row + at, dy, lanes);
+    add_vector(c, x, &dy, at, lanes);
+}
+
+static bool run_tall_gradient_sums(const weir_cpu_task *task, weir_task_part part) {
+    const weir_batchnorm_args b = task->op.batchnorm;
+    const columns c = normalising_columns(&b, part.room);
+    const weir_span span = floats_of(&b, task, part);
+    clear_sums(c);
+    WITH_KIND(b.activation, EACH_FOLDED_VECTOR(span, c, sum_gradient(kind, &b, c, row, at, lanes)))
     return true;
 }
 
@@ -222,74 +316,63 @@ static bool run_tall_totals(const weir_cpu_task *task, weir_task_part part) {
     return true;
 }
 
-typedef struct normalising {
-    const float *x, *addend;
-    float *y;
-    bool rectifies;
-} normalising;
-
-INLINE void normalise_tall(columns c, normalising t, int64_t row, int64_t at, int lanes) {
-    vec centred = vec_load(t.x + row + at, lanes) - vec_load(c.origin + at, lanes);
-    vec y = centred * vec_load(c.scale + at, lanes) + vec_load(c.level + at, lanes);
-    if (t.addend) y += vec_load(t.addend + row + at, lanes);
-    vec_store(t.y + row + at, t.rectifies ? vec_at_least(y, (vec){0}) : y, lanes);
+INLINE void normalise_tall(weir_activation kind, const weir_batchnorm_args *b, columns c,
+                           const float *addend, int64_t row, int64_t at, int lanes) {
+    const vec x = load_streaming(b->x + row + at, lanes);
+    vec z = scale_and_shift(c, centre(c, x, at, lanes), at, lanes);
+    if (addend) z += load_streaming(addend + row + at, lanes);
+    vec_store(b->y + row + at, activate(kind, z), lanes);
 }
 
 static bool run_tall_normalise(const weir_cpu_task *task, weir_task_part part) {
     const weir_batchnorm_args b = task->op.batchnorm;
-    const normalising t = {b.x, task->addend, b.y, task->rectifies};
-    const columns c = columns_in(part.room, b.channels);
+    const float *addend = task->addend;
+    const columns c = normalising_columns(&b, part.room);
     const weir_span span = floats_of(&b, task, part);
-    for (int i = 0; i < b.channels; i++) c.scale[i] = b.gamma[i] * inverse_std_of(&b, i);
-    repeat(c.scale, c.count, c.scale, b.channels);
-    repeat(c.origin, c.count, means_of(&b), b.channels);
-    repeat(c.level, c.count, b.beta, b.channels);
-    for (int64_t row = span.first; row < span.end; row += c.count)
-        EACH_VECTOR(0, WEIR_MIN(c.count, span.end - row), normalise_tall(c, t, row, at, lanes));
+    WITH_KIND(b.activation,
+              EACH_FOLDED_VECTOR(span, c, normalise_tall(kind, &b, c, addend, row, at, lanes)))
     return true;
 }
 
-INLINE void pass_back(columns c, const float *x, const float *dy, float *dx, int64_t at,
-                      int lanes) {
-    vec centred = vec_load(x + at, lanes) - vec_load(c.origin + at, lanes);
-    vec rest = vec_load(dy + at, lanes) - vec_load(c.level + at, lanes) -
-               centred * vec_load(c.tilt + at, lanes);
-    vec_store(dx + at, rest * vec_load(c.scale + at, lanes), lanes);
+INLINE void pass_back(weir_activation kind, const weir_batchnorm_args *b, columns c, int64_t row,
+                      int64_t at, int lanes) {
+    const vec centred = centre(c, load_streaming(b->x + row + at, lanes), at, lanes);
+    const vec dy = before_activation(kind, load_streaming(b->dy + row + at, lanes),
+                                     scale_and_shift(c, centred, at, lanes));
+    const vec rest = dy - vec_load(c.level + at, lanes) - centred * vec_load(c.tilt + at, lanes);
+    vec_store(b->dx + row + at, rest * vec_load(c.scale + at, lanes), lanes);
 }
 
 static bool run_tall_dx(const weir_cpu_task *task, weir_task_part part) {
-    const weir_batchnorm_args b = task->op.batchnorm;
-    const columns c = columns_in(part.room, b.channels);
+    weir_batchnorm_args b = task->op.batchnorm;
+    const columns c = normalising_columns(&b, part.room);
     const weir_span span = floats_of(&b, task, part);
     for (int i = 0; i < b.channels; i++) {
-        c.scale[i] = b.gamma[i] * inverse_std_of(&b, i);
         c.level[i] = b.fixed ? 0 : b.dbeta[i] / (float)b.rows;
         c.tilt[i] = b.fixed ? 0 : b.dgamma[i] * b.batch_inverse_std[i] / (float)b.rows;
     }
-    repeat(c.scale, c.count, c.scale, b.channels);
     repeat(c.level, c.count, c.level, b.channels);
     repeat(c.tilt, c.count, c.tilt, b.channels);
-    repeat(c.origin, c.count, means_of(&b), b.channels);
-    for (int64_t row = span.first; row < span.end; row += c.count)
-        EACH_VECTOR(0, WEIR_MIN(c.count, span.end - row),
-                    pass_back(c, b.x + row, b.dy + row, b.dx + row, at, lanes));
+    if (leaves_gradient(b.activation, &b)) b.dy = b.dx, b.activation = WEIR_ACTIVATION_NONE;
+    WITH_KIND(b.activation, EACH_FOLDED_VECTOR(span, c, pass_back(kind, &b, c, row, at, lanes)))
     return true;
 }
 
-/* The last pass can do the work of a sum and a ReLU after it, if nothing else reads y. */
+/* The last pass can do the work of a sum and its activation, if nothing else reads y. */
 static bool takes_next(const weir_op *op) {
     if (!op->fused || op[1].kind != WEIR_OP_ACTIVATION || op[1].backward) return false;
     const weir_activation_args *next = &op[1].activation;
     const float *y = op->batchnorm.y;
-    return (next->activation == WEIR_ACTIVATION_NONE || next->activation == WEIR_ACTIVATION_RELU) &&
+    return !op->batchnorm.activation &&
+           (!next->activation || weir_batchnorm_applies(next->activation)) &&
            (next->x == y) != (next->addend == y) && weir_op_is_last_use(op + 1, y);
 }
 
 static void plan_tall(weir_cpu_planner *p, const weir_op *op, double elements) {
     const weir_batchnorm_args *b = &op->batchnorm;
     reserve_room(p, ROOM_FLOATS_PER_COLUMN * weir_whole_lines(folded_columns(b->channels)));
-    if (op->backward || !b->fixed) {
-        add_op(p, run_tall_sums, op, elements);
+    if (weir_batchnorm_sums(b, op->backward)) {
+        add_op(p, op->backward ? run_tall_gradient_sums : run_tall_moments, op, elements);
         add_op(p, run_tall_totals, op, elements);
     }
     if (op->backward) {
@@ -301,8 +384,8 @@ static void plan_tall(weir_cpu_planner *p, const weir_op *op, double elements) {
     if (takes_next(op)) {
         p->took_next = WEIR_FUSION_AT_ONCE;
         const weir_activation_args *next = &op[1].activation;
-        task.rectifies = next->activation == WEIR_ACTIVATION_RELU;
         task.addend = next->x == b->y ? next->addend : next->x;
+        task.op.batchnorm.activation = next->activation;
         task.op.batchnorm.y = next->y;
     }
     add_task(p, task);
@@ -312,9 +395,8 @@ void PLAN(batchnorm)(weir_cpu_planner *p, const weir_op *op) {
     enum { STRIP_MOST_ROWS = 512 }; /* Beyond this, a strip does not stay cached. */
     const weir_batchnorm_args *b = &op->batchnorm;
     const double elements = (double)b->rows * b->channels;
-    weir_cpu_kernel *forward = b->fixed ? run_batchnorm_infer : run_batchnorm;
     if (b->rows > STRIP_MOST_ROWS)
         plan_tall(p, op, elements);
     else
-        add_op(p, op->backward ? run_batchnorm_backward : forward, op, elements);
+        add_op(p, op->backward ? run_batchnorm_backward : run_batchnorm, op, elements);
 }

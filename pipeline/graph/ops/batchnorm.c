@@ -52,6 +52,7 @@ static weir_batchnorm_args args_of(weir_lowering *to, const weir_node *node) {
         .warms_up = !as_keras,
         .share_before = (float)to->share_before,
         .share_after = (float)to->share_after,
+        .activation = weir_lower_activation(to),
         .x = weir_lower_x(to, X),
         .gamma = weir_lower_x(to, GAMMA),
         .beta = weir_lower_x(to, BETA),
@@ -68,6 +69,7 @@ static weir_batchnorm_args args_of(weir_lowering *to, const weir_node *node) {
 static void forward(weir_lowering *to, const weir_node *node) {
     weir_batchnorm_args args = args_of(to, node);
     args.y = weir_lower_y(to, 0);
+    weir_lower_may_overwrite(to, args.y, args.x);
     weir_lower_add(to, (weir_op){WEIR_OP_BATCHNORM, .batchnorm = args});
 }
 
@@ -76,8 +78,10 @@ static void gradient(weir_lowering *to, const weir_node *node) {
     weir_batchnorm_args args = args_of(to, node);
     args.dy = weir_lower_dy(to, 0);
     args.dx = weir_lower_dx(to, X);
-    args.dgamma = or_scratch(to, weir_lower_dx(to, GAMMA), args.channels);
-    args.dbeta = or_scratch(to, weir_lower_dx(to, BETA), args.channels);
+    if (!args.fixed || weir_lower_wants_dx(to, GAMMA) || weir_lower_wants_dx(to, BETA)) {
+        args.dgamma = or_scratch(to, weir_lower_dx(to, GAMMA), args.channels);
+        args.dbeta = or_scratch(to, weir_lower_dx(to, BETA), args.channels);
+    }
     weir_lower_may_overwrite(to, args.dx, args.dy);
     weir_lower_add(to, (weir_op){WEIR_OP_BATCHNORM, .backward = true, .batchnorm = args});
 }
@@ -85,6 +89,12 @@ static void gradient(weir_lowering *to, const weir_node *node) {
 static void repeat(weir_op *op) {
     op->batchnorm.momentum = 1;
     op->batchnorm.warms_up = false;
+}
+
+/* The pass that this adds is paid for by those that an activation of its own saves. */
+static bool rematerialise(weir_op *op) {
+    op->batchnorm.has_statistics = true;
+    return op->batchnorm.activation != WEIR_ACTIVATION_NONE;
 }
 
 static double cost(const weir_node *node) { return 2 * weir_shape_count(node->in); }
@@ -110,4 +120,6 @@ const weir_op_def weir_op_batchnorm = {
     .cost = cost,
     .to_onnx = to_onnx,
     .repeat = repeat,
+    .rematerialise = rematerialise,
+    .applies = weir_batchnorm_applies,
 };
