@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "pipeline/keras/losses.h"
 #include "pipeline/keras/optimizer.h"
 
 #define GROUP(name) &weir_keras_##name,
@@ -72,5 +73,6 @@ json_t *weir_import_describe_classes(void) {
                                                row->arguments, "limits", row->limits));
         weir_json_push(&list, json_pack("{ss so}", "title", all[i]->title, "classes", classes));
     }
+    weir_json_push(&list, weir_import_describe_losses());
     return list;
 }

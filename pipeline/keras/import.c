@@ -19,6 +19,10 @@ weir_training_argument weir_training_argument_in(const char *keras_version) {
     return major == 3 && minor < 16 ? WEIR_TRAINING_IGNORED : WEIR_TRAINING_FROM_THEN_ON;
 }
 
+bool weir_sums_activity_in(const char *keras_version) {
+    return strncmp(keras_version, "3.", 2) == 0 && strtol(keras_version + 2, NULL, 10) < 14;
+}
+
 static bool is_a(const json_t *object, const char *class_name) {
     return strcmp(weir_keras_class_of(object), class_name) == 0;
 }

@@ -14,6 +14,8 @@ typedef enum weir_training_argument {
 } weir_training_argument;
 
 weir_training_argument weir_training_argument_in(const char *keras_version);
+/* From 3.0 to 3.13, an activity regulariser is not divided by the batch's size. */
+bool weir_sums_activity_in(const char *keras_version);
 
 typedef struct weir_import_request {
     const json_t *model;
@@ -26,6 +28,7 @@ typedef struct weir_import_request {
      * further outputs. See losses.h. */
     const json_t *losses;
     bool uses_logits; /* A cross-entropy looks behind a softmax or a sigmoid, as in TensorFlow. */
+    bool sums_activity;
     const json_t *optimizer; /* Or NULL. */
     const json_t *undecayed; /* The "layer" and "index" of each variable that it does not decay. */
     /* NULL, or the "layer", "index" and "trainable" of each variable that differs from its layer.
@@ -43,6 +46,7 @@ typedef struct weir_import {
      *   "index"   its place among the layer's variables, and "name", its name there
      *   "shape", and "tensor", which is left out if the graph has no use for it */
     json_t *variables;
+    bool has_activity_regulariser; /* The graph has it only if losses were asked for. */
     weir_optimizer_config optimizer;
     weir_rate_schedule schedule;
 } weir_import;

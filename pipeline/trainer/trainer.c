@@ -48,6 +48,7 @@ static weir_status import_model(weir_keras *self, const json_t *request, weir_er
         .predicts = json_is_true(json_object_get(request, "predicts")),
         .losses = json_is_array(losses) ? losses : NULL,
         .uses_logits = !backend || strcmp(backend, "tensorflow") == 0,
+        .sums_activity = weir_sums_activity_in(version),
         .optimizer = json_is_object(optimizer) ? optimizer : NULL,
         .undecayed = json_object_get(request, "undecayed"),
         .trainable = json_object_get(request, "trainable"),
@@ -243,8 +244,13 @@ json_t *weir_trainer_describe(const weir_keras *self) {
     for (const weir_tensor *at = graph->tensors; at < graph->tensors + graph->tensor_count; at++)
         if (at->role == WEIR_TENSOR_INPUT) weir_json_push(&inputs, describe_tensor(at->name, at));
     for (const weir_graph_output *at = graph->outputs; at < graph->outputs + graph->output_count;
-         at++)
-        weir_json_push(&outputs, describe_tensor(at->name, &graph->tensors[at->tensor]));
+         at++) {
+        json_t *output = describe_tensor(at->name, &graph->tensors[at->tensor]);
+        if (at->reduction != WEIR_NOT_A_LOSS)
+            weir_json_put(&output, "reduction",
+                          json_string(at->reduction == WEIR_SUM_LOSS ? "sum" : "mean"));
+        weir_json_push(&outputs, output);
+    }
     json_t *summary = json_pack(
         "{so so sO si si ss so}", "inputs", inputs, "outputs", outputs, "variables",
         self->import.variables, "batch", self->config.batch_rows, "slot_rows", self->ring.slot_rows,
