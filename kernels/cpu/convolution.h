@@ -15,7 +15,8 @@ typedef struct weir_conv_task {
     weir_conv_args conv;
     weir_pool_args pool; /* Fused with it, if `pooled`. */
     bool pooled;
-    int band_rows; /* Rows of the result, pooled or not, that are taken at a time. */
+    int band_rows;   /* Rows of the result, pooled or not, that are taken at a time. */
+    bool sums_apart; /* Each part sums all of dkernel over some squares, in its room. */
 } weir_conv_task;
 
 static inline int64_t weir_whole_lines(int64_t floats) {
@@ -84,7 +85,7 @@ enum {
     WEIR_BLOCK_FLOATS = WEIR_BLOCK_PATCHES * (WEIR_BLOCK_DEPTH + WEIR_LINE_FLOATS),
 };
 
-/* vector/winograd.c keeps three matrices for each point, with at most SIDE quads or rows of the
+/* vector/quads.c keeps three matrices for each point, with at most SIDE quads or rows of the
  * kernel and FILTERS filters. Together they fit a megabyte of cache. */
 enum {
     WEIR_WINOGRAD_TAPS = 3,
@@ -95,20 +96,49 @@ enum {
     WEIR_WINOGRAD_CELLS_STEP = WEIR_WINOGRAD_SIDE + WEIR_LINE_FLOATS,
 };
 
-typedef struct weir_winograd_room {
+typedef struct weir_quads_room {
     int64_t cells_plane, panel_plane, sums_plane; /* From one point's matrix to the next's. */
     int64_t cells, panel, sums, floats;
-} weir_winograd_room;
+} weir_quads_room;
 
-static inline weir_winograd_room weir_winograd_room_for(void) {
+static inline weir_quads_room weir_quads_room_for(void) {
     const int64_t side = WEIR_WINOGRAD_SIDE,
                   stagger = 9L * WEIR_LINE_FLOATS; /* Among the cache's sets. */
-    weir_winograd_room r = {side * WEIR_WINOGRAD_CELLS_STEP + stagger,
-                            side * WEIR_PANEL_COLUMNS + stagger,
-                            side * WEIR_WINOGRAD_FILTERS + stagger};
+    weir_quads_room r = {side * WEIR_WINOGRAD_CELLS_STEP + stagger,
+                         side * WEIR_PANEL_COLUMNS + stagger,
+                         side * WEIR_WINOGRAD_FILTERS + stagger};
     r.cells = weir_room_take(&r.floats, WEIR_WINOGRAD_POINTS * r.cells_plane);
     r.panel = weir_room_take(&r.floats, WEIR_WINOGRAD_POINTS * r.panel_plane);
     r.sums = weir_room_take(&r.floats, WEIR_WINOGRAD_POINTS * r.sums_plane);
+    return r;
+}
+
+/* vector/squares.c keeps three matrices for each of its points, of at most so many squares,
+ * channels and filters. Together they fit a megabyte of cache. `dkernel` is this part's sum, if it
+ * has one. */
+enum {
+    WEIR_SQUARES_POINTS = WEIR_WINOGRAD_POINTS * WEIR_WINOGRAD_POINTS,
+    /* From one point's matrix to the next's. An odd count of lines spreads them among the cache's
+     * sets. */
+    WEIR_SQUARES_PLANE = 145 * WEIR_LINE_FLOATS,
+};
+
+typedef struct weir_squares_room {
+    int squares, channels, filters;
+    int64_t cells, taps, windows, dkernel, floats;
+} weir_squares_room;
+
+static inline weir_squares_room weir_squares_room_for(const weir_conv_task *t) {
+    const int64_t matrices = (int64_t)WEIR_SQUARES_POINTS * WEIR_SQUARES_PLANE;
+    weir_squares_room r = {0};
+    r.filters = (int)WEIR_MIN(WEIR_PANEL_COLUMNS, weir_whole_lines(t->conv.filters));
+    const bool is_narrow = r.filters <= 32; /* Its register tiles have eight rows, and not six. */
+    r.channels = (int)WEIR_MIN(weir_whole_lines(t->conv.shape.channels), is_narrow ? 64 : 32);
+    r.squares = is_narrow ? 32 : 36;
+    r.cells = weir_room_take(&r.floats, matrices);
+    r.taps = weir_room_take(&r.floats, matrices);
+    r.windows = weir_room_take(&r.floats, matrices);
+    r.dkernel = weir_room_take(&r.floats, t->sums_apart ? weir_kernel_floats(&t->conv) : 0);
     return r;
 }
 

@@ -27,9 +27,14 @@ RIG_TEST(convolution_on_large_shapes) {
 /* Windows three wide over many channels, with each remainder of a row by four. */
 RIG_TEST(convolution_by_quads) {
     static const conv_spec specs[] = {
-        {{1, 3, 3, 32}, {3, 3, 1, SAME}, 32},    {{2, 7, 7, 33}, {3, 3, 1, FULL}, 47},
-        {{3, 13, 12, 48}, {3, 3, 1, VALID}, 35}, {{2, 6, 8, 100}, {1, 3, 1, SAME}, 150},
-        {{1, 9, 23, 135}, {2, 3, 1, SAME}, 33},  {{7, 5, 11, 37}, {5, 3, 1, CENTRED}, 64},
+        {{1, 3, 3, 32}, {3, 3, 1, SAME}, 32},
+        {{2, 7, 7, 33}, {3, 3, 1, FULL}, 47},
+        {{3, 13, 12, 48}, {3, 3, 1, VALID}, 35},
+        {{2, 6, 8, 100}, {1, 3, 1, SAME}, 150},
+        {{1, 9, 23, 135}, {2, 3, 1, SAME}, 33},
+        {{7, 5, 11, 37}, {5, 3, 1, CENTRED}, 64},
+        {{3, 1, 101, 40}, {1, 3, 1, CAUSAL, 1, 1, 8}, 33},
+        {{2, 1, 26, 32}, {1, 3, 1, VALID, 1, 1, 6}, 64},
     };
     for (int i = 0; i < WEIR_COUNT(specs); i++) window_check_conv(r, specs[i], i);
 }
@@ -41,6 +46,27 @@ RIG_TEST(depthwise_convolution_on_large_shapes) {
         {{2, 70, 61, 30}, {7, 7, 2, SAME}, 60, 30},
     };
     for (int i = 0; i < WEIR_COUNT(specs); i++) window_check_conv(r, specs[i], i);
+}
+
+/* Windows of three by three, with every remainder by four and with several blocks of each kind. */
+RIG_TEST(convolution_by_squares) {
+    static const conv_spec specs[] = {
+        {{1, 3, 3, 8}, {3, 3, 1, SAME}, 1},
+        {{2, 7, 9, 17}, {3, 3, 1, FULL}, 47},
+        {{3, 30, 27, 16}, {3, 3, 1, SAME}, 16},
+        {{2, 12, 14, 100}, {3, 3, 1, VALID}, 150},
+        {{1, 21, 41, 135}, {3, 3, 1, SAME}, 3},
+        {{9, 8, 8, 70}, {3, 3, 1, CAUSAL}, 64},
+        {{2, 19, 22, 24}, {3, 3, 1, SAME, 1, 2, 3}, 32},
+        {{1, 25, 21, 40}, {3, 3, 1, VALID, 1, 5, 1}, 9},
+        {{2, 10, 13, 20}, {3, 3, 1, VALID}, 35, .transposed = true},
+        {{2, 11, 8, 66}, {3, 3, 1, SAME}, 12, .transposed = true},
+    };
+    for (int i = 0; i < WEIR_COUNT(specs); i++) {
+        conv_spec spec = specs[i];
+        spec.fast = true;
+        window_check_conv(r, spec, i);
+    }
 }
 
 RIG_TEST(pooled_convolution_on_large_shapes) {
@@ -89,6 +115,7 @@ RIG_TEST(batchnorm_over_the_cells_of_images) {
 const struct CMUnitTest large_cases[] = {
     cmocka_unit_test(convolution_on_large_shapes),
     cmocka_unit_test(convolution_by_quads),
+    cmocka_unit_test(convolution_by_squares),
     cmocka_unit_test(pooled_convolution_on_large_shapes),
     cmocka_unit_test(pooling_on_large_shapes),
     cmocka_unit_test(depthwise_convolution_on_large_shapes),

@@ -1,5 +1,5 @@
 /* Chooses how each convolution runs, and which are fused with their pooling. */
-#include "kernels/cpu/vector/kernels.h"
+#include "kernels/cpu/vector/winograd.h"
 
 enum {
     /* Each thread keeps a copy of a kernel, or a sum of its gradient, only up to these sizes. */
@@ -12,7 +12,8 @@ enum {
     SPARSE_BAND_FLOATS = 7 << 10,
     SPARSE_LEAST_WINDOWS = 32,
     SPARSE_MOST_WINDOWS = 192,
-    WINOGRAD_LEAST_CHANNELS = 32, /* With fewer, the transforms cost what the products save. */
+    QUADS_LEAST_CHANNELS = 32, /* With fewer, the transforms cost what the products save. */
+    SQUARES_LEAST_CHANNELS = 8,
 };
 
 static int conv_parts(const weir_cpu_planner *p, const weir_conv_args *conv) {
@@ -37,16 +38,46 @@ static bool suits_direct(const weir_conv_args *conv) {
            conv->shape.out_width >= DIRECT_LEAST_WIDTH;
 }
 
-/* A row of under three windows would waste most of its one quad. */
 static bool suits_winograd(const weir_conv_args *conv) {
     const weir_sliding *s = &conv->shape;
-    return weir_has_whole_runs(conv) && s->window_width == WEIR_WINOGRAD_TAPS &&
-           s->stride_down == 1 && s->stride_across == 1 && s->out_width >= 3 &&
-           WEIR_MIN(s->channels, conv->filters) >= WINOGRAD_LEAST_CHANNELS;
+    return conv->groups == 1 && s->window_width == TAPS && s->stride_down == 1 &&
+           s->stride_across == 1;
 }
 
-static void add_winograd(weir_cpu_planner *p, weir_cpu_kernel *kernel, const weir_conv_args *conv) {
-    add(p, kernel, &(weir_conv_task){*conv}, weir_winograd_room_for().floats);
+/* The share of the quads' windows that lie within an axis. */
+static double fullness(int windows, int dilation) {
+    return (double)windows / QUAD / count_quads_along(windows, dilation);
+}
+
+/* Quads that are half empty save nothing. */
+static bool suits_quads(const weir_conv_args *conv) {
+    const weir_sliding *s = &conv->shape;
+    return suits_winograd(conv) && fullness(s->out_width, s->dilation_across) > 0.5 &&
+           WEIR_MIN(s->channels, conv->filters) >= QUADS_LEAST_CHANNELS;
+}
+
+static bool suits_squares(const weir_conv_args *conv) {
+    const weir_sliding *s = &conv->shape;
+    return conv->fast && suits_winograd(conv) && s->window_height == TAPS &&
+           s->channels >= SQUARES_LEAST_CHANNELS &&
+           fullness(s->out_width, s->dilation_across) > 0.5 &&
+           fullness(s->out_height, s->dilation_down) > 0.5;
+}
+
+static void add_squares(weir_cpu_planner *p, weir_cpu_kernel *kernel, const weir_conv_args *conv) {
+    const weir_conv_task t = {*conv};
+    add(p, kernel, &t, weir_squares_room_for(&t).floats);
+}
+
+static void add_dkernel_squares(weir_cpu_planner *p, const weir_conv_args *conv) {
+    const weir_conv_task t = {*conv, .sums_apart = weir_kernel_floats(conv) <= SMALL_KERNEL_FLOATS};
+    const weir_squares_room room = weir_squares_room_for(&t);
+    add(p, weir_run_conv_dkernel_squares, &t, room.floats);
+    if (t.sums_apart) add_sum(p, conv, conv->dkernel, room.dkernel, weir_kernel_floats(conv));
+}
+
+static void add_quads(weir_cpu_planner *p, weir_cpu_kernel *kernel, const weir_conv_args *conv) {
+    add(p, kernel, &(weir_conv_task){*conv}, weir_quads_room_for().floats);
 }
 
 static void add_window_by_window(weir_cpu_planner *p, const weir_conv_args *conv) {
@@ -59,18 +90,16 @@ static void add_window_by_window(weir_cpu_planner *p, const weir_conv_args *conv
 }
 
 static void add_forward(weir_cpu_planner *p, const weir_conv_args *conv) {
-    if (suits_winograd(conv))
-        add_winograd(p, weir_run_conv_winograd, conv);
+    if (suits_squares(conv))
+        add_squares(p, weir_run_conv_squares, conv);
+    else if (suits_quads(conv))
+        add_quads(p, weir_run_conv_quads, conv);
     else
         add_window_by_window(p, conv);
 }
 
-static void add_dkernel(weir_cpu_planner *p, const weir_conv_args *conv) {
+static void add_dkernel_window_by_window(weir_cpu_planner *p, const weir_conv_args *conv) {
     const weir_sliding *s = &conv->shape;
-    if (suits_winograd(conv)) {
-        add_winograd(p, weir_run_conv_dkernel_winograd, conv);
-        return;
-    }
     if (!suits_direct(conv) || s->out_height * s->out_width < DIRECT_LEAST_WINDOWS) {
         add(p, weir_run_conv_dkernel_patches, &(weir_conv_task){*conv}, WEIR_BLOCK_FLOATS);
         return;
@@ -83,6 +112,15 @@ static void add_dkernel(weir_cpu_planner *p, const weir_conv_args *conv) {
     add_sum(p, conv, conv->dkernel, room.kernel, weir_kernel_floats(conv));
 }
 
+static void add_dkernel(weir_cpu_planner *p, const weir_conv_args *conv) {
+    if (suits_squares(conv))
+        add_dkernel_squares(p, conv);
+    else if (suits_quads(conv))
+        add_quads(p, weir_run_conv_dkernel_quads, conv);
+    else
+        add_dkernel_window_by_window(p, conv);
+}
+
 static bool is_pointwise(const weir_conv_args *conv) {
     const weir_sliding *s = &conv->shape;
     return s->window_height * s->window_width == 1 && s->stride_down == 1 &&
@@ -92,8 +130,10 @@ static bool is_pointwise(const weir_conv_args *conv) {
 
 /* It adds the bias and applies the activation, for the sake of transposed convolutions. */
 static void add_dx(weir_cpu_planner *p, const weir_conv_args *conv) {
-    if (suits_winograd(conv))
-        add_winograd(p, weir_run_conv_dx_winograd, conv);
+    if (suits_squares(conv))
+        add_squares(p, weir_run_conv_dx_squares, conv);
+    else if (suits_quads(conv))
+        add_quads(p, weir_run_conv_dx_quads, conv);
     else
         add(p, is_pointwise(conv) ? weir_run_conv_dx_pointwise : weir_run_conv_dx,
             &(weir_conv_task){*conv}, WEIR_BLOCK_FLOATS);
@@ -157,7 +197,7 @@ void PLAN(conv)(weir_cpu_planner *p, const weir_op *op) {
         add_transposed(p, &op->conv, op->backward);
     else if (op->backward)
         add_backward(p, op->conv);
-    else if (is_pooled(op))
+    else if (is_pooled(op) && !suits_squares(&op->conv))
         add_pooled(p, &op->conv, op + 1);
     else
         add_forward(p, &op->conv);

@@ -14,9 +14,12 @@
 #define weir_run_conv_dkernel_direct PER_ISA(weir_run_conv_dkernel_direct)
 #define weir_run_conv_dx PER_ISA(weir_run_conv_dx)
 #define weir_run_conv_dx_pointwise PER_ISA(weir_run_conv_dx_pointwise)
-#define weir_run_conv_winograd PER_ISA(weir_run_conv_winograd)
-#define weir_run_conv_dkernel_winograd PER_ISA(weir_run_conv_dkernel_winograd)
-#define weir_run_conv_dx_winograd PER_ISA(weir_run_conv_dx_winograd)
+#define weir_run_conv_quads PER_ISA(weir_run_conv_quads)
+#define weir_run_conv_squares PER_ISA(weir_run_conv_squares)
+#define weir_run_conv_dkernel_quads PER_ISA(weir_run_conv_dkernel_quads)
+#define weir_run_conv_dkernel_squares PER_ISA(weir_run_conv_dkernel_squares)
+#define weir_run_conv_dx_quads PER_ISA(weir_run_conv_dx_quads)
+#define weir_run_conv_dx_squares PER_ISA(weir_run_conv_dx_squares)
 #define weir_run_sparse_dkernel PER_ISA(weir_run_sparse_dkernel)
 #define weir_run_sparse_dx PER_ISA(weir_run_sparse_dx)
 #define weir_plan_depthwise PER_ISA(weir_plan_depthwise)
@@ -74,7 +77,8 @@ bool weir_plan_sparse(weir_cpu_planner *p, const weir_op *pool, const weir_op *c
 weir_cpu_kernel weir_run_conv_direct, weir_run_conv_pooled, weir_run_conv_patches;
 weir_cpu_kernel weir_run_conv_slope, weir_run_conv_dkernel_patches, weir_run_conv_dkernel_direct;
 weir_cpu_kernel weir_run_conv_dx, weir_run_conv_dx_pointwise;
-weir_cpu_kernel weir_run_conv_winograd, weir_run_conv_dkernel_winograd, weir_run_conv_dx_winograd;
+weir_cpu_kernel weir_run_conv_quads, weir_run_conv_dkernel_quads, weir_run_conv_dx_quads;
+weir_cpu_kernel weir_run_conv_squares, weir_run_conv_dkernel_squares, weir_run_conv_dx_squares;
 weir_cpu_kernel weir_run_sparse_dkernel, weir_run_sparse_dx;
 
 enum { PANEL_VECTORS = REGISTERS / 8, PANEL_COLUMNS = PANEL_VECTORS * LANES };

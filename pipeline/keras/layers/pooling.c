@@ -9,9 +9,12 @@ static int pool(weir_call *call) {
         call, &w, weir_call_unary(call, w.x, "%spool:%s", call->row->variant + 1, w.text.text));
 }
 
+/* Unlike a window's maximum, a global one shares its gradient among the cells that tie. */
 static int global_pool(weir_call *call) {
     const weir_keras_window w = weir_call_window(call, NULL);
-    const int y = weir_call_unary(call, w.x, "globalavgpool");
+    const int y = strcmp(call->row->variant + 1, "max") == 0
+                      ? weir_call_reduce(call, w.x, "max", (1U << w.axes) - 1, false)
+                      : weir_call_unary(call, w.x, "globalavgpool");
     if (!weir_call_flag(call, "keepdims", false)) return y;
     weir_shape kept = {w.axes + 1, {1, 1, 1}};
     kept.sizes[w.channels_first ? 0 : w.axes] = w.channels;
@@ -27,6 +30,8 @@ const weir_keras_group weir_keras_pooling = {
                    {"MaxPooling2D", WINDOW, pool, "2max"},
                    {"AveragePooling1D", WINDOW, pool, "1avg"},
                    {"AveragePooling2D", WINDOW, pool, "2avg"},
+                   {"GlobalMaxPooling1D", GLOBAL, global_pool, "1max"},
+                   {"GlobalMaxPooling2D", GLOBAL, global_pool, "2max"},
                    {"GlobalAveragePooling1D", GLOBAL, global_pool, "1avg"},
                    {"GlobalAveragePooling2D", GLOBAL, global_pool, "2avg"},
                    {0},

@@ -42,7 +42,7 @@ weir_keras_window weir_call_window(weir_call *call, const char *size_name) {
     if (!w.channels_first && strcmp(format, "channels_last") != 0)
         w.x = weir_call_refuse_argument(call, "data_format");
     if (size_name) read_window(call, &w, size_name);
-    if (w.channels_first) w.x = weir_call_refuse_argument(call, "data_format");
+    if (w.channels_first) w.x = weir_call_move_axis(call, w.x, 0, w.axes);
     w.channels = weir_shape_channels(weir_call_shape(call, w.x));
     return w;
 }
@@ -54,5 +54,5 @@ weir_shape weir_keras_kernel_shape(const weir_keras_window *window, int next_to_
 }
 
 int weir_call_end_window(weir_call *call, const weir_keras_window *window, int y) {
-    return window->channels_first ? weir_call_refuse_argument(call, "data_format") : y;
+    return window->channels_first ? weir_call_move_axis(call, y, window->axes, 0) : y;
 }

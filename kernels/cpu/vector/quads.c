@@ -1,40 +1,14 @@
 /* Convolution by Winograd's F(4, 3) along the rows, for windows three wide and a stride of one.
- * Four neighbouring windows, a quad, take six products where they would take twelve: the six cells
- * under them and the kernel's three taps are each evaluated at six points, multiplied point by
- * point, and interpolated. At each point that is a matrix product, as in patches.c, whose depth
- * runs through the window's rows and the channels. Nothing is transformed but a cached block at a
- * time. */
-#include "kernels/cpu/vector/band.h"
+ * Four windows of a row are a quad. At each point there is a matrix product, as in patches.c, whose
+ * depth runs through the window's rows and the channels. Nothing is transformed but a cached block
+ * at a time. */
+#include "kernels/cpu/vector/winograd.h"
 
 enum {
-    POINTS = WEIR_WINOGRAD_POINTS,
-    QUAD = WEIR_WINOGRAD_WINDOWS,
-    TAPS = WEIR_WINOGRAD_TAPS,
     SIDE = WEIR_WINOGRAD_SIDE,
     FILTERS = WEIR_WINOGRAD_FILTERS,
     CELLS_STEP = WEIR_WINOGRAD_CELLS_STEP,
 };
-
-/* The points are 0, +-NEAR, +-FAR and infinity. These round a third as much as the usual 1 and 2.
- */
-#define NEAR 0.625F
-#define FAR 1.5F
-#define NEAR2 (NEAR * NEAR)
-#define FAR2 (FAR * FAR)
-/* The reciprocal, at each point, of its distances from the other finite ones. */
-#define ZERO_WEIGHT (1 / (NEAR2 * FAR2))
-#define NEAR_WEIGHT (1 / (2 * NEAR2 * (NEAR2 - FAR2)))
-#define FAR_WEIGHT (1 / (2 * FAR2 * (FAR2 - NEAR2)))
-
-typedef struct points {
-    vec at[POINTS];
-} points;
-
-/* A matrix for each point. */
-typedef struct planes {
-    float *at;
-    int64_t row_step, plane_step;
-} planes;
 
 typedef struct workshop {
     planes cells; /* (quads, depth) */
@@ -44,73 +18,29 @@ typedef struct workshop {
 
 static const float zeros[SIDE];
 
-INLINE points load_points(planes from, int64_t row, int64_t column, int lanes) {
-    points p;
-    const float *first = from.at + row * from.row_step + column;
-    UNROLL for (int i = 0; i < POINTS; i++) p.at[i] = vec_load(first + i * from.plane_step, lanes);
-    return p;
+INLINE points load_at(planes from, int64_t row, int64_t column, int lanes) {
+    return load_points(place_in(from, row, column), from.plane_step, POINTS, lanes);
 }
 
-INLINE void store_points(planes to, int64_t row, int64_t column, points p) {
-    float *first = to.at + row * to.row_step + column;
-    UNROLL for (int i = 0; i < POINTS; i++) vec_store(first + i * to.plane_step, p.at[i], LANES);
+INLINE void store_at(planes to, int64_t row, int64_t column, points p) {
+    store_points(place_in(to, row, column), to.plane_step, p, POINTS, LANES);
 }
 
-INLINE points mirrored(vec zero, vec near_even, vec near_odd, vec far_even, vec far_odd,
-                       vec infinity) {
-    return (points){{zero, near_even + near_odd, near_even - near_odd, far_even + far_odd,
-                     far_even - far_odd, infinity}};
+INLINE points gather(const float *const *cells, int64_t at, int lanes) {
+    points d;
+    UNROLL for (int i = 0; i < POINTS; i++) d.at[i] = vec_load(cells[i] + at, lanes);
+    return d;
 }
 
-INLINE points of_cells(const float *const *cells, int64_t at, int lanes) {
-    vec d[POINTS];
-    UNROLL for (int i = 0; i < POINTS; i++) d[i] = vec_load(cells[i] + at, lanes);
-    return mirrored(NEAR2 * FAR2 * d[0] - (NEAR2 + FAR2) * d[2] + d[4], d[4] - FAR2 * d[2],
-                    NEAR * (d[3] - FAR2 * d[1]), d[4] - NEAR2 * d[2], FAR * (d[3] - NEAR2 * d[1]),
-                    NEAR2 * FAR2 * d[1] - (NEAR2 + FAR2) * d[3] + d[5]);
-}
-
-INLINE points of_taps(const float *first, int64_t tap_step, int lanes) {
-    vec g[TAPS];
-    UNROLL for (int i = 0; i < TAPS; i++) g[i] = vec_load(first + i * tap_step, lanes);
-    return mirrored(ZERO_WEIGHT * g[0], NEAR_WEIGHT * (g[0] + NEAR2 * g[2]),
-                    NEAR_WEIGHT * NEAR * g[1], FAR_WEIGHT * (g[0] + FAR2 * g[2]),
-                    FAR_WEIGHT * FAR * g[1], g[2]);
-}
-
-/* Of `count` windows' gradients; the others are beyond the row's end. */
-INLINE points of_windows(const float *first, int64_t step, int count, int lanes) {
-    vec e[QUAD];
-    UNROLL for (int i = 0; i < QUAD; i++) e[i] =
-        i < count ? vec_load(first + i * step, lanes) : (vec){0};
-    return mirrored(e[0], e[0] + NEAR2 * e[2], NEAR * (e[1] + NEAR2 * e[3]), e[0] + FAR2 * e[2],
-                    FAR * (e[1] + FAR2 * e[3]), e[3]);
-}
-
-INLINE void to_windows(points m, float *first, int64_t step, int count, int lanes) {
-    const vec near_even = m.at[1] + m.at[2], near_odd = NEAR * (m.at[1] - m.at[2]);
-    const vec far_even = m.at[3] + m.at[4], far_odd = FAR * (m.at[3] - m.at[4]);
-    const vec y[QUAD] = {m.at[0] + near_even + far_even, near_odd + far_odd,
-                         NEAR2 * near_even + FAR2 * far_even,
-                         NEAR2 * near_odd + FAR2 * far_odd + m.at[5]};
-    UNROLL for (int i = 0; i < QUAD; i++) if (i < count) vec_store(first + i * step, y[i], lanes);
-}
-
-INLINE void to_taps(points m, float *first, int64_t tap_step, bool accumulates, int lanes) {
-    const vec near_even = NEAR_WEIGHT * (m.at[1] + m.at[2]),
-              far_even = FAR_WEIGHT * (m.at[3] + m.at[4]);
-    const vec g[TAPS] = {ZERO_WEIGHT * m.at[0] + near_even + far_even,
-                         NEAR_WEIGHT * NEAR * (m.at[1] - m.at[2]) +
-                             FAR_WEIGHT * FAR * (m.at[3] - m.at[4]),
-                         NEAR2 * near_even + FAR2 * far_even + m.at[5]};
+INLINE void store_taps(points g, float *first, int64_t tap_step, bool accumulates, int lanes) {
     UNROLL for (int i = 0; i < TAPS; i++) {
         float *tap = first + i * tap_step;
-        vec_store(tap, accumulates ? g[i] + vec_load(tap, lanes) : g[i], lanes);
+        vec_store(tap, accumulates ? g.at[i] + vec_load(tap, lanes) : g.at[i], lanes);
     }
 }
 
 static workshop workshop_in(float *room) {
-    const weir_winograd_room r = weir_winograd_room_for();
+    const weir_quads_room r = weir_quads_room_for();
     return (workshop){{room + r.cells, CELLS_STEP, r.cells_plane},
                       {room + r.panel, PANEL_COLUMNS, r.panel_plane},
                       {room + r.sums, FILTERS, r.sums_plane}};
@@ -119,21 +49,27 @@ static workshop workshop_in(float *room) {
 /* Where a quad lies. Quads are numbered through the whole batch. */
 typedef struct quad {
     int image, row, column;
+    int phase; /* Among the quads of its stretch. */
 } quad;
 
-static int quads_across(const weir_sliding *s) { return (int)weir_divide_up(s->out_width, QUAD); }
+static int quads_across(const weir_sliding *s) {
+    return count_quads_along(s->out_width, s->dilation_across);
+}
 static int64_t count_quads(const weir_sliding *s) {
     return (int64_t)s->rows * s->out_height * quads_across(s);
 }
 
 static quad quad_at(const weir_sliding *s, int64_t number) {
     const int64_t row = number / quads_across(s);
+    const int across = (int)(number % quads_across(s));
     return (quad){(int)(row / s->out_height), (int)(row % s->out_height),
-                  (int)(number % quads_across(s)) * QUAD};
+                  first_of_quad(across, s->dilation_across), across % s->dilation_across};
 }
 
 INLINE quad next_quad(const weir_sliding *s, quad q) {
-    if (q.column + QUAD < s->out_width) return (quad){q.image, q.row, q.column + QUAD};
+    q.column++, q.phase++;
+    if (q.phase == s->dilation_across) q.column += (QUAD - 1) * q.phase, q.phase = 0;
+    if (q.column < s->out_width) return q;
     return q.row + 1 < s->out_height ? (quad){q.image, q.row + 1, 0} : (quad){q.image + 1, 0, 0};
 }
 
@@ -141,7 +77,7 @@ INLINE int64_t first_window(const weir_sliding *s, quad q) {
     return ((int64_t)q.image * s->out_height + q.row) * s->out_width + q.column;
 }
 INLINE int count_windows(const weir_sliding *s, quad q) {
-    return WEIR_MIN(QUAD, s->out_width - q.column);
+    return count_before(s->out_width, q.column, s->dilation_across, QUAD);
 }
 
 /* The channels of `depth` that are in the same row of the window as its element `at`. */
@@ -159,24 +95,25 @@ static void fill_cells(const weir_conv_args *conv, weir_span quads, weir_span de
         count = span_length(channels);
         quad q = quad_at(&s, quads.first);
         for (int64_t i = 0; i < span_length(quads); i++, q = next_quad(&s, q)) {
-            const int row = q.row - s.pad_top + window_row, left = q.column - s.pad_left;
+            const int row = q.row - s.pad_top + window_row * s.dilation_down,
+                      left = q.column - s.pad_left;
             const int64_t corner =
                 (((int64_t)q.image * s.height + row) * s.width + left) * s.channels +
                 channels.first;
             const float *cells[POINTS];
             UNROLL for (int c = 0; c < POINTS; c++) {
+                const int right = c * s.dilation_across;
                 const bool inside =
-                    row >= 0 && row < s.height && left + c >= 0 && left + c < s.width;
-                cells[c] = inside ? conv->x + (corner + (int64_t)c * s.channels) : zeros;
+                    row >= 0 && row < s.height && left + right >= 0 && left + right < s.width;
+                cells[c] = inside ? conv->x + (corner + (int64_t)right * s.channels) : zeros;
             }
-            EACH_VECTOR(0, count,
-                        store_points(to, i, done - depth.first + at, of_cells(cells, at, lanes)));
+            EACH_VECTOR(
+                0, count,
+                store_at(to, i, done - depth.first + at, of_cells(gather(cells, at, lanes))));
         }
     }
 }
 
-/* With `turned`, the kernel is that of the convolution whose input's gradient this one is: upside
- * down, mirrored, and with channels and filters changing places. */
 static void fill_taps(const weir_conv_args *conv, bool turned, weir_span depth, weir_span filters,
                       planes to) {
     const weir_sliding *s = &conv->shape;
@@ -199,10 +136,10 @@ static void fill_taps(const weir_conv_args *conv, bool turned, weir_span depth, 
                                last - tap * tap_floats, s->channels, (int)count, columns);
         }
         for (int64_t i = 0; i < count; i++)
-            EACH_VECTOR(
-                0, columns,
-                store_points(to, first_row + i, at,
-                             of_taps(taps.at + i * taps.row_step + at, taps.plane_step, lanes)));
+            EACH_VECTOR(0, columns,
+                        store_at(to, first_row + i, at,
+                                 of_taps(load_points(place_in(taps, i, at), taps.plane_step, TAPS,
+                                                     lanes))));
     }
 }
 
@@ -212,9 +149,10 @@ static void fill_gradients(const weir_conv_args *conv, weir_span quads, weir_spa
     quad q = quad_at(&s, quads.first);
     for (int64_t i = 0; i < span_length(quads); i++, q = next_quad(&s, q)) {
         const float *dy = conv->dy + first_window(&s, q) * conv->filters + filters.first;
+        const int64_t step = (int64_t)s.dilation_across * conv->filters;
+        const int count = count_windows(&s, q);
         EACH_VECTOR(0, span_length(filters),
-                    store_points(to, i, at,
-                                 of_windows(dy + at, conv->filters, count_windows(&s, q), lanes)));
+                    store_at(to, i, at, of_windows(load_points(dy + at, step, count, lanes))));
     }
 }
 
@@ -241,10 +179,10 @@ static void empty_windows(const weir_conv_args *conv, weir_span quads, weir_span
                                 .activation = conv->activation,
                                 .bias = conv->bias ? conv->bias + filters.first : NULL,
                                 .c = conv->y + first_window(&s, q) * conv->filters + filters.first,
-                                .c_row_step = conv->filters};
-        EACH_VECTOR(
-            0, y.columns,
-            to_windows(load_points(sums, i, at, lanes), y.c + at, y.c_row_step, y.rows, lanes));
+                                .c_row_step = (int64_t)s.dilation_across * conv->filters};
+        EACH_VECTOR(0, y.columns,
+                    store_points(y.c + at, y.c_row_step, to_windows(load_at(sums, i, at, lanes)),
+                                 WEIR_MIN(QUAD, y.rows), lanes));
         weir_product_finish(&y);
     }
 }
@@ -257,8 +195,8 @@ static void empty_taps(const weir_conv_args *conv, weir_span depth, weir_span fi
         float *first = conv->dkernel + i / channels * TAPS * tap_floats +
                        i % channels * conv->filters + filters.first;
         EACH_VECTOR(0, span_length(filters),
-                    to_taps(load_points(sums, i - depth.first, at, lanes), first + at, tap_floats,
-                            conv->accumulates, lanes));
+                    store_taps(to_taps(load_at(sums, i - depth.first, at, lanes)), first + at,
+                               tap_floats, conv->accumulates, lanes));
     }
 }
 
@@ -287,30 +225,19 @@ static void convolve(const weir_conv_args *conv, bool turned, const weir_cpu_tas
     }
 }
 
-bool weir_run_conv_winograd(const weir_cpu_task *task, weir_task_part part) {
+bool weir_run_conv_quads(const weir_cpu_task *task, weir_task_part part) {
     convolve(&task->conv.conv, false, task, part);
     return true;
 }
 
-bool weir_run_conv_dx_winograd(const weir_cpu_task *task, weir_task_part part) {
-    const weir_conv_args *conv = &task->conv.conv;
-    const weir_sliding *s = &conv->shape;
-    const weir_conv_args back = {{s->rows, s->out_height, s->out_width, conv->filters,
-                                  s->window_height, TAPS, 1, 1, s->window_height - 1 - s->pad_top,
-                                  TAPS - 1 - s->pad_left, s->height, s->width, 1, 1},
-                                 s->channels,
-                                 conv->activation,
-                                 .groups = 1,
-                                 .x = conv->dy,
-                                 .kernel = conv->kernel,
-                                 .bias = conv->bias,
-                                 .y = conv->dx};
+bool weir_run_conv_dx_quads(const weir_cpu_task *task, weir_task_part part) {
+    const weir_conv_args back = turned_back(&task->conv.conv);
     convolve(&back, true, task, part);
     return true;
 }
 
 /* Each part sums some rows of dkernel over all the quads. */
-bool weir_run_conv_dkernel_winograd(const weir_cpu_task *task, weir_task_part part) {
+bool weir_run_conv_dkernel_quads(const weir_cpu_task *task, weir_task_part part) {
     const weir_conv_args *conv = &task->conv.conv;
     const workshop w = workshop_in(part.room);
     const weir_span own = lines_of(task, part, whole_depth(&conv->shape).end);
