@@ -99,7 +99,7 @@ void weir_call_check_arguments(weir_call *call, const char *honoured) {
     const char *dtype = json_is_object(policy)
                             ? text_or(json_object_get(policy, "config"), "name", "?")
                             : json_string_value(policy);
-    if (dtype && strcmp(dtype, "float32") != 0)
+    if (dtype && strcmp(dtype, "float32") != 0 && !lists(honoured, "dtype", NULL))
         weir_call_refuse(call, "it computes in %s, and weir only in float32", dtype);
 }
 

@@ -29,6 +29,7 @@ typedef struct weir_import_request {
     const json_t *losses;
     bool uses_logits; /* A cross-entropy looks behind a softmax or a sigmoid, as in TensorFlow. */
     bool sums_activity;
+    bool channels_first;     /* Keras' own image_data_format, which a model's JSON does not hold. */
     const json_t *optimizer; /* Or NULL. */
     const json_t *undecayed; /* The "layer" and "index" of each variable that it does not decay. */
     /* NULL, or the "layer", "index" and "trainable" of each variable that differs from its layer.

@@ -36,7 +36,8 @@ struct weir_keras {
 
 static weir_status import_model(weir_keras *self, const json_t *request, weir_error *err) {
     const char *version = weir_json_text_at(request, "keras"),
-               *backend = weir_json_text_at(request, "backend");
+               *backend = weir_json_text_at(request, "backend"),
+               *layout = weir_json_text_at(request, "image_data_format");
     const json_t *losses = json_object_get(request, "losses"),
                  *optimizer = json_object_get(request, "optimizer");
     if (!version)
@@ -49,6 +50,7 @@ static weir_status import_model(weir_keras *self, const json_t *request, weir_er
         .losses = json_is_array(losses) ? losses : NULL,
         .uses_logits = !backend || strcmp(backend, "tensorflow") == 0,
         .sums_activity = weir_sums_activity_in(version),
+        .channels_first = layout && strcmp(layout, "channels_first") == 0,
         .optimizer = json_is_object(optimizer) ? optimizer : NULL,
         .undecayed = json_object_get(request, "undecayed"),
         .trainable = json_object_get(request, "trainable"),

@@ -62,6 +62,40 @@ def test_branches_export(lab):
     assert_gives_the_probabilities(lab, pixels)
 
 
+def test_element_wise_functions_export(lab):
+    """--model offers few of them, so each takes another layer's place in the stored graph."""
+    pixels, _ = images.ingest(lab, (7, 6, 3))
+    lab.train("--epochs", 2, model="conv:4:3,add(elu,identity|conv:1:1,tanh,relu),dense")
+    stored = lab.folder / "run/run.json"
+    trained = stored.read_text()
+    of_any = (
+        "relu6 hardsigmoid hardsilu gelutanh softplus leaky:-2 clip:most=1 clip:least=-1:most=2"
+    )
+    of_any += " power:3 square abs sin cos floor round logsoftmax stopgradient affine:shift=2"
+    of_positive = "sqrt log log1p exp expm1 power:-0.7"
+    cases = [{"elu": "affine:scale=9", "identity": layer} for layer in of_any.split()]
+    cases += [{"elu": "sigmoid", "identity": layer} for layer in of_positive.split()]
+    cases += [
+        {"add": layer, "relu": "abs"} for layer in ("subtract", "maximum", "minimum", "greater")
+    ]
+    cases += [
+        {"add": "divide", "relu": "exp"},
+        {"add": "equal", "elu": "relu", "relu": "affine:scale=0"},
+        {"add": "mask", "tanh": "affine:scale=9", "relu": "round"},
+    ]
+    for case in cases:
+
+        def replace(run, case=case):
+            nodes = run["graph"]["nodes"]
+            assert set(case) <= {node["layer"] for node in nodes}
+            for node in nodes:
+                node["layer"] = case.get(node["layer"], node["layer"])
+
+        stored.write_text(trained)
+        change_json(stored, replace)
+        assert_gives_the_probabilities(lab, pixels)
+
+
 def test_sequences_export(lab):
     tokens, _ = ingest_tokens(lab)
     lab.train("--epochs", 9, "--lr", 0.03, model=ON_TOKENS.replace("selu", "selu,batchnorm,elu"))

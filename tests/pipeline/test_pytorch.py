@@ -5,6 +5,7 @@ import pytest
 from pipeline import images, pytorch, reference, test_convolution, test_graph, test_residual
 
 ACTIVATIONS = [*reference.ACTIVATIONS, "elu", "selu", "silu", "mish", "softmax"]
+ACTIVATIONS += ["relu6", "hardsigmoid", "hardsilu", "gelutanh", "softplus"]
 ON_TABLES = {kind: f"dense:19,{kind},dense:7,{kind},dense" for kind in ACTIVATIONS} | {
     "batch norm": "batchnorm,dense:6,tanh,batchnorm:torch,dense",
     "layernorm": "layernorm,dense:70,layernorm:epsilon=1e-05,gelu,dense:6,layernorm,dense",

@@ -7,7 +7,8 @@
  *     power:P square sqrt abs exp expm1 log log1p sin cos logsoftmax
  *     floor round               these have no gradient, and nor has views.c's stopgradient
  *
- * Where Keras' back ends differ on the slope at a kink, it is the one that most of them give. */
+ * Where Keras' back ends differ on the slope at a kink, it is the one that most of them give, or
+ * else TensorFlow's. */
 #include "pipeline/graph/operation.h"
 
 static weir_activation_args args_of(int rows, const weir_node *node) {

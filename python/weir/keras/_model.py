@@ -5,6 +5,7 @@ from __future__ import annotations
 
 import contextlib
 import json
+import re
 import warnings
 from collections import OrderedDict
 from collections.abc import Iterator, Mapping, Sequence
@@ -176,6 +177,7 @@ class Description:
             "model": entry,
             "keras": keras.__version__,
             "backend": keras.backend.backend(),
+            "image_data_format": keras.config.image_data_format(),
             "trainable": self._exceptions,
         }
 
@@ -256,4 +258,9 @@ class Description:
 
 
 def dumps(request: Mapping[str, Any]) -> str:
-    return json.dumps(request, default=lambda number: number.item(), separators=(",", ":"))
+    """JSON lacks two of Python's words, so infinity becomes the largest float32, and NaN a text."""
+    text = json.dumps(request, default=lambda number: number.item(), separators=(",", ":"))
+    words = {"Infinity": "3.4028234e38", "NaN": '"NaN"'}
+    if not any(word in text for word in words):
+        return text
+    return re.sub(r'"(?:[^"\\]|\\.)*"|Infinity|NaN', lambda at: words.get(at[0], at[0]), text)
