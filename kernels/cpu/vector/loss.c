@@ -116,7 +116,7 @@ static void log_softmax_row(const float *x, float *y, int width) {
     const float most = largest_logit(x, width);
     vec sums = {0};
     EACH_VECTOR(0, width, sums += vec_exp(load_logits(x + at, lanes) - most));
-    const float excess = logf(vec_sum(sums));
+    const vec excess = vec_log(vec_all(vec_sum(sums)));
     EACH_VECTOR(0, width, vec_store(y + at, vec_load(x + at, lanes) - most - excess, lanes));
 }
 
@@ -130,10 +130,55 @@ static void log_softmax_backward_row(const float *y, const float *dy, float *dx,
                           lanes));
 }
 
+/* With few classes, as each pixel of a segmentation has, a row would fill little of a vector. A
+ * block of rows is then transposed, so that each lane has a row. */
+enum { FEW_CLASSES = LANES / 2, BLOCK_VECTORS = 4, BLOCK_ROWS = BLOCK_VECTORS * LANES };
+
+typedef union class_block {
+    float values[FEW_CLASSES][BLOCK_ROWS];
+    vec vectors[FEW_CLASSES][BLOCK_VECTORS];
+} class_block;
+
+static void read_block(class_block *block, const float *rows, int width) {
+    for (int c = 0; c < width; c++)
+        UNROLL for (int64_t r = 0; r < BLOCK_ROWS; r++) block->values[c][r] = rows[r * width + c];
+}
+
+static void write_block(const class_block *block, float *rows, int width) {
+    for (int c = 0; c < width; c++)
+        UNROLL for (int64_t r = 0; r < BLOCK_ROWS; r++) rows[r * width + c] = block->values[c][r];
+}
+
+/* In vec_sum's order, so that a row's bits do not depend on whether it falls in a block. */
+INLINE vec sum_classes(const vec *terms, int width) {
+    vec sums[4] = {0};
+    UNROLL for (int c = 0; c < FEW_CLASSES; c++) if (c < width) sums[c % 4] += terms[c];
+    return (sums[0] + sums[2]) + (sums[1] + sums[3]);
+}
+
+static void softmax_block(const float *x, float *y, int width, bool gives_logarithms) {
+    class_block block;
+    read_block(&block, x, width);
+    for (int v = 0; v < BLOCK_VECTORS; v++) {
+        vec most = block.vectors[0][v], shares[FEW_CLASSES];
+        for (int c = 1; c < width; c++) most = vec_at_least(most, block.vectors[c][v]);
+        for (int c = 0; c < width; c++) shares[c] = vec_exp(block.vectors[c][v] -= most);
+        const vec sum = sum_classes(shares, width),
+                  norm = gives_logarithms ? vec_log(sum) : 1 / sum;
+        for (int c = 0; c < width; c++)
+            block.vectors[c][v] = gives_logarithms ? block.vectors[c][v] - norm : shares[c] * norm;
+    }
+    write_block(&block, y, width);
+}
+
 static bool run_softmax(const weir_cpu_task *task, weir_task_part part) {
     const weir_softmax_args a = task->op.softmax;
     const weir_span rows = part_rows(task, part, a.rows);
-    for (int64_t at = rows.first * a.width; at < rows.end * a.width; at += a.width)
+    int64_t at = rows.first * a.width;
+    if (a.width <= FEW_CLASSES && !task->op.backward)
+        for (; at <= (rows.end - BLOCK_ROWS) * a.width; at += (int64_t)BLOCK_ROWS * a.width)
+            softmax_block(a.x + at, a.y + at, a.width, a.gives_logarithms);
+    for (; at < rows.end * a.width; at += a.width)
         if (task->op.backward)
             (a.gives_logarithms ? log_softmax_backward_row
                                 : softmax_backward_row)(a.y + at, a.dy + at, a.dx + at, a.width);

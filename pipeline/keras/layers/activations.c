@@ -182,7 +182,7 @@ static int softmax(weir_call *call) {
     const json_t *placed = json_array_get(call->args, 1);
     if (!weir_call_argument(call, "mask") && (!placed || json_is_null(placed)))
         return softmax_of(call, input(call));
-    int x[2];
+    int x[2] = {0};
     weir_call_operands(call, "inputs mask", x);
     const int kept = exceeds(call, weir_call_with_rows(call, x[1]), 0.5);
     const int logits = weir_call_where(call, kept, x[0], weir_call_scalar(call, -1e9));

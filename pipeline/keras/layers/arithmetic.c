@@ -129,7 +129,7 @@ static void check_type(weir_call *call, const json_t *const *items, int count) {
 /* Rows with two operands. The variant is the graph's operation. */
 
 static int binary(weir_call *call) {
-    int x[2];
+    int x[2] = {0};
     weir_call_operands(call, "x1 x2", x);
     return weir_call_node(call, x, 2, "%s", call->row->variant);
 }
@@ -148,7 +148,7 @@ static int add_or_multiply(weir_call *call) {
 }
 
 static int divide_no_nan(weir_call *call) {
-    int x[2];
+    int x[2] = {0};
     weir_call_operands(call, "x1 x2", x);
     const int lacking = is_zero(call, weir_call_with_rows(call, x[1]));
     const int quotient =
@@ -172,7 +172,7 @@ static int power(weir_call *call) {
 /* The variant has the outcomes that give 1, of "<", "=" and ">". Only "!" holds for a NaN. */
 static int compare(weir_call *call) {
     const char *holds = call->row->variant;
-    int x[2];
+    int x[2] = {0};
     weir_call_operands(call, "x1 x2", x);
     if (*holds == '!') return opposite(call, weir_call_node(call, x, 2, "equal"));
     if (*holds == '=') return weir_call_node(call, x, 2, "equal");
@@ -183,14 +183,14 @@ static int compare(weir_call *call) {
 
 /* The variant finds where the result is false from where each operand is. */
 static int logical(weir_call *call) {
-    int x[2];
+    int x[2] = {0};
     weir_call_operands(call, "x1 x2", x);
     for (int i = 0; i < 2; i++) x[i] = is_zero(call, weir_call_with_rows(call, x[i]));
     return opposite(call, weir_call_node(call, x, 2, "%s", call->row->variant));
 }
 
 static int where(weir_call *call) {
-    int x[3];
+    int x[3] = {0};
     weir_call_operands(call, "condition x1 x2", x);
     return weir_call_where(call, x[0], x[1], x[2]);
 }
