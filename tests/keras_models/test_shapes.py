@@ -97,6 +97,24 @@ def test_slices_that_go_backward(keras):
         np.testing.assert_array_equal(got, x[key])
 
 
+def test_random_chains_move_values_as_numpy_does(keras):
+    draw, ops = np.random.default_rng(0), keras.ops
+    x = np.arange(2 * 720, dtype=np.float32).reshape(2, 3, 4, 2, 5, 6)
+    source, outputs, expected = keras.Input(x.shape[1:]), [], []
+    while len(outputs) < 60:
+        order = (0, *map(int, 1 + draw.permutation(5)))
+        margins = [(0, 0), *(draw.integers(0, 3, (5, 2)) * draw.integers(0, 2, (5, 1))).tolist()]
+        bounds = [None, None, None, *range(-4, 8)]
+        slices = [slice(*draw.choice(bounds, 2), draw.choice([None, 2, -1, -3])) for _ in range(5)]
+        key = (slice(None), *([each, slice(None), -1][draw.integers(3)] for each in slices))
+        if (wanted := np.pad(x.transpose(order), margins)[key]).size:
+            outputs.append(ops.pad(ops.transpose(source, order), margins)[key])
+            expected.append(wanted)
+    got = weir.keras.predict(keras.Model(source, outputs), x, verbose=0)
+    for values, wanted in zip(got, expected, strict=True):
+        np.testing.assert_array_equal(values, wanted)
+
+
 def test_operations_that_move_values(keras):
     ops = keras.ops
 
@@ -114,7 +132,7 @@ def test_operations_that_move_values(keras):
             ops.stack([x[:, 0], x[:, 2]], axis=-1),
             ops.stack([x[:, 0, 0, 0], x[:, 1, 1, 1]], axis=1),
             *ops.split(x, 3, axis=2)[::-2],
-            *ops.split(x, [1, -1], axis=1)[1:],
+            *ops.split(x, [1, 3], axis=1)[1:],
             ops.unstack(x, axis=1)[3],
             ops.pad(x, ((0, 0), (1, 0), (0, 2), (1, 1)), constant_values=0.5),
             ops.repeat(x, 2, axis=-1),
@@ -154,7 +172,9 @@ def test_ties_share_a_gradient_evenly_across_axes_that_lie_apart(keras):
 
 def test_products(keras):
     layers, ops, draw = keras.layers, keras.ops, np.random.default_rng(0)
-    right, left, vector = (draw.normal(size=size).astype(np.float32) for size in [(4, 2), (5, 3), 4])
+    right, left, vector = (
+        draw.normal(size=size).astype(np.float32) for size in [(4, 2), (5, 3), 4]
+    )
 
     def make(x):
         a, b, u, v = x[:, 0], x[:, 1], x[:, 0, 0], x[:, 1, 2]
@@ -224,13 +244,13 @@ def test_an_index_out_of_range_is_an_error(keras, stray):
 
 
 def test_rows_that_pad_a_batch_are_no_strays(keras):
-    def build():
-        source = keras.Input((2,))
-        return keras.Model(source, keras.layers.Embedding(3, 2)(source - 1))
-
-    model, x = build(), np.random.default_rng(0).integers(1, 4, (7, 2))
+    """Their zeros become -1 here."""
+    less_one = keras.layers.Dense(2)
+    model = keras.Sequential([keras.Input((2,)), less_one, keras.layers.Embedding(3, 2)])
+    less_one.set_weights([np.eye(2), -np.ones(2)])
+    x = np.random.default_rng(0).integers(1, 4, (7, 2))
     got = weir.keras.predict(model, x, batch_size=4, verbose=0)
-    np.testing.assert_array_equal(got, model.get_weights()[0][x - 1])
+    np.testing.assert_array_equal(got, model.get_weights()[-1][x - 1])
 
 
 def test_what_would_mix_rows_or_differ_from_keras_is_refused(keras):
@@ -247,7 +267,7 @@ def test_what_would_mix_rows_or_differ_from_keras_is_refused(keras):
         (ops.reshape(image, (-1, 4)), "newshape must be -1 and then the shape of one row"),
         (ops.mean(image), "without an axis it runs across the rows"),
         (ops.sum(image, 0), "axis 0 runs across the rows"),
-        (ops.concatenate([image, image], axis=None), "runs across the rows"),
+        (ops.concatenate([image, image]), "axis 0 runs across the rows"),
         (ops.repeat(vector, 2), "runs across the rows"),
         (ops.matmul(image, image[:, 0, :2]), "would mix the rows"),
         (ops.max(image, 1, initial=0), "initial=0 is not"),

@@ -253,6 +253,62 @@ def test_a_run_predicts_by_its_stored_graph(lab):
     assert_gives_the_probabilities(lab, x)
 
 
+def run_with_nodes(lab, x, model, nodes):
+    """A run whose graph is `nodes`, and then the last dense layer of `model`."""
+    np.savez(lab.folder / "data.npz", x=x, y=np.arange(len(x)) % 3)
+    lab.weir("ingest", "data.npz", "-o", "data")
+    lab.train("--epochs", 1, "--val", 0, model=model)
+
+    def change(run):
+        last = node("logits", "dense:3", nodes[-1]["name"], "dense_2.kernel", "dense_2.bias")
+        run["graph"]["inputs"][0].pop("type", None)
+        run["graph"]["nodes"] = [*nodes, last]
+        run["graph"]["outputs"][0]["tensor"] = "logits"
+
+    change_json(lab.folder / "run/run.json", change)
+
+
+def test_the_layers_that_work_along_axes_export(lab):
+    x = np.random.default_rng(0).normal(size=(30, 24)).astype(np.float32)
+    chain = (
+        "reshape:2:3:4 resize:5:4:bilinear pad:1:1:-1:top=-1:bottom=2:value=0.5 transpose:0:2:3 "
+        "slice:1:5:3:-2 resize:8:5 resize:8:3:bilinear repeat:2:2 transpose:1:2:3 slice:0:1:3:2 "
+        "mean:1:2 pad:2:2:1 slice:2:5:3:-1"
+    ).split()
+    nodes = [node(f"n{i}", layer, f"n{i - 1}" if i else "input") for i, layer in enumerate(chain)]
+    cube, ends = nodes[-1]["name"], ["max:0:2", "min:1:3", "sum:0:3", "mean:0:2"]
+    nodes += [node("other", "slice:1:2:3:-1", cube)]
+    for end, flags in zip(ends, ["", ":ta", ":tb", ":ta:tb"], strict=True):
+        nodes += [node(f"by{end}", f"matmul{flags}", cube, "other"), node(end, end, f"by{end}")]
+    nodes += [
+        node("some", "slice:0:0:4:1", "input"),
+        node("tokens", "tokens:2:lenient", "some"),
+        node("hot", "onehot:2", "tokens"),
+        node("flat", "flatten", "hot"),
+        node("vector", "flatten", "sum:0:3"),
+        node("all", "concat", *ends, "flat", "vector"),
+        node("bounded", "tanh", "all"),
+    ]
+    run_with_nodes(lab, x, "dense:19,dense", nodes)
+    assert_gives_the_probabilities(lab, x)
+
+
+def test_a_stray_token_fails_a_prediction_and_its_export(lab):
+    x = np.random.default_rng(0).integers(0, 4, (30, 2)).astype(np.float32)
+    nodes = [node("kinds", "tokens:4", "input"), node("hot", "onehot:4", "kinds")]
+    run_with_nodes(lab, x, "embedding:4:1,dense:8,dense", nodes)  # Its inputs are not scaled.
+    x[:2, 0] = -0.9, 3.9
+    np.save(lab.folder / "odd.npy", x)
+    exported = assert_gives_the_probabilities(lab, x, "odd.npy")
+    for stray in 4, -1:
+        x[29, 1] = stray
+        np.save(lab.folder / "odd.npy", x)
+        words = f"kinds takes indices from 0 to 3, but was given {stray}"
+        assert words in lab.weir.fails("predict", "run", "odd.npy")
+        with pytest.raises(Exception, match="out of data bounds"):
+            exported(x)
+
+
 @pytest.mark.parametrize(
     ("change", "words"),
     [

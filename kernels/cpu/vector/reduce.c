@@ -30,7 +30,6 @@ static slab slab_at(const weir_reduce_args *a, int64_t outer) {
                   a->dx ? a->dx + large : NULL};
 }
 
-INLINE float larger(float a, float b) { return b > a || isnan(b) ? b : a; }
 INLINE vec vec_larger(vec a, vec b) { return vec_select((b > a) | vec_is_nan(b), b, a); }
 INLINE vec vec_ties(vec x, vec y) { return vec_select(x == y, vec_all(1), (vec){0}); }
 
@@ -79,6 +78,13 @@ INLINE void share_strip(const slab *s, column_strip strip) {
     }
 }
 
+static void take_columns(slab s, bool backward, int64_t first, int64_t end) {
+    if (backward)
+        EACH_STRIP(first, end, s.sums ? spread_strip(&s, strip) : share_strip(&s, strip));
+    else
+        EACH_STRIP(first, end, s.sums ? sum_strip(&s, strip) : search_strip(&s, strip));
+}
+
 static bool run_across(const weir_cpu_task *task, weir_task_part part) {
     const weir_reduce_args *a = &task->op.reduce;
     const weir_span share = lines_of(task, part, (int64_t)a->outer * a->inner);
@@ -86,10 +92,7 @@ static bool run_across(const weir_cpu_task *task, weir_task_part part) {
         const slab s = slab_at(a, outer);
         const int64_t first = WEIR_MAX(0, share.first - outer * s.inner),
                       end = WEIR_MIN(s.inner, share.end - outer * s.inner);
-        if (task->op.backward)
-            EACH_STRIP(first, end, s.sums ? spread_strip(&s, strip) : share_strip(&s, strip));
-        else
-            EACH_STRIP(first, end, s.sums ? sum_strip(&s, strip) : search_strip(&s, strip));
+        take_columns(s, task->op.backward, first, end);
     }
     return true;
 }
@@ -114,9 +117,12 @@ INLINE vec load_or(const float *at, int lanes, float otherwise) {
 INLINE float search_row(const float *x, int64_t length, float sign) {
     vec best = vec_all(-INFINITY);
     EACH_VECTOR(0, length, best = vec_larger(best, load_or(x + at, lanes, *x) * sign));
-    float found = best[0];
-    UNROLL for (int i = 1; i < LANES; i++) found = larger(found, best[i]);
-    return found * sign;
+    UNROLL for (int half = LANES / 2; half > 0; half /= 2) {
+        vec others = best;
+        UNROLL for (int i = 0; i < LANES; i++) others[i] = best[i ^ half];
+        best = vec_larger(best, others);
+    }
+    return best[0] * sign;
 }
 
 INLINE void share_row(const float *x, int64_t length, vec y, float dy, float *dx) {
@@ -161,6 +167,23 @@ static void take_rows(slab s, bool backward, int64_t rows) {
             share_row(s.x + at, s.length, vec_all(s.y[row]), s.dy[row], s.dx + at);
 }
 
+/* Rows too short to fill a vector become columns, a block at a time. */
+static void take_turned_rows(slab s, bool backward, int64_t rows, float *block) {
+    enum { BLOCK_ROWS = 128 };
+    _Static_assert(BLOCK_ROWS * LANES <= WEIR_PANEL_DEPTH * WEIR_PANEL_COLUMNS, "it fits a scratch");
+    for (int64_t row = 0; row < rows; row += BLOCK_ROWS) {
+        const int count = (int)WEIR_MIN(BLOCK_ROWS, rows - row), length = (int)s.length;
+        slab turned = s;
+        turned.inner = BLOCK_ROWS;
+        turned.x = turned.dx = block;
+        turned.y += row;
+        if (backward) turned.dy += row;
+        weir_transpose(block, BLOCK_ROWS, s.x + row * length, length, length, count);
+        take_columns(turned, backward, 0, count);
+        if (backward) weir_transpose(s.dx + row * length, length, block, BLOCK_ROWS, count, length);
+    }
+}
+
 static bool run_along(const weir_cpu_task *task, weir_task_part part) {
     const weir_span share = part_rows(task, part, task->op.reduce.outer);
     const slab s = slab_at(&task->op.reduce, share.first);
@@ -170,7 +193,11 @@ static bool run_along(const weir_cpu_task *task, weir_task_part part) {
     case 2: take_short_rows(s, backward, rows, 2); break;
     case 3: take_short_rows(s, backward, rows, 3); break;
     case 4: take_short_rows(s, backward, rows, 4); break;
-    default: take_rows(s, backward, rows);
+    default:
+        if (s.length < LANES && !(backward && s.sums))
+            take_turned_rows(s, backward, rows, part.scratch->block);
+        else
+            take_rows(s, backward, rows);
     }
     return true;
 }

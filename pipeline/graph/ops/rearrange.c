@@ -14,18 +14,22 @@ static weir_strided_axis whole_axis(int size, int step) {
     return (weir_strided_axis){size, 0, size, 1, step};
 }
 
-/* While the last axis carries on the one before it, the two become one, so that lines are long. */
+/* While the last axis carries on the one before it, or takes only one value, the two become one, so
+ * that lines are long. */
 static void lengthen_lines(weir_strided_axis *axes) {
     for (int folds = 1; folds < WEIR_STRIDED_AXES; folds++) {
         const weir_strided_axis down = axes[2], across = axes[3];
         const int width = across.size;
-        if (across.count < width ||
-            (width > 1 && (across.step != 1 || down.step != width || down.spacing != 1)))
+        weir_strided_axis both = {down.size * width, down.first * width + across.first};
+        if (across.count == 1)
+            both.count = down.count, both.spacing = down.spacing * width, both.step = down.step;
+        else if (across.count == width && across.step == 1 && down.step == width && down.spacing == 1)
+            both.count = down.count * width, both.spacing = both.step = 1;
+        else
             return;
         memmove(axes + 1, axes, 2 * sizeof *axes);
         axes[0] = whole_axis(1, 0);
-        axes[3] = (weir_strided_axis){down.size * width, down.first * width, down.count * width,
-                                      down.spacing, down.step / width};
+        axes[3] = both;
     }
 }
 
@@ -110,8 +114,8 @@ static weir_status infer_pad(weir_inference *in, const weir_node *node, weir_err
 
 static weir_strided_axis padded_axis(int size, int step, int before, int after, int *offset) {
     *offset -= WEIR_MIN(before, 0) * step;
-    return (weir_strided_axis){size + after + before, WEIR_MAX(before, 0),
-                               size + WEIR_MIN(before, 0) + WEIR_MIN(after, 0), 1, step};
+    const int first = WEIR_MAX(before, 0), kept = size + WEIR_MIN(before, 0) + WEIR_MIN(after, 0);
+    return (weir_strided_axis){first + kept + WEIR_MAX(after, 0), first, kept, 1, step};
 }
 
 /* Going back, it crops what it padded, and pads with zeros what it cropped. */

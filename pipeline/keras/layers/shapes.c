@@ -180,8 +180,7 @@ static int join(weir_call *call, weir_tensors parts, int axis) {
 
 /* The variant is there for the layer, whose default is the last axis. */
 static int concatenate(weir_call *call) {
-    const int preset = call->row->variant && !json_object_get(call->config, "axis") ? -1 : 0;
-    return join(call, call->inputs, axis_named(call, "axis", preset));
+    return join(call, call->inputs, axis_named(call, "axis", call->row->variant ? -1 : 0));
 }
 
 static int stack(weir_call *call) {
