@@ -17,7 +17,8 @@ static const weir_option train_rows[] = {
      WEIR_OPTION_CHOICE,
      TRAIN(optimizer)},
     {{"lr", "RATE", NULL, "fitting",
-      "learning rate (default: 0.01 for sgd and adagrad, 1 for adadelta, otherwise 0.001; with "
+      "learning rate (default: 0.01 for sgd, 0.03 for adagrad, 1 for adadelta, otherwise 0.001; "
+      "with "
       "--init, lower "
       "for trained layers and higher for a new last one)"},
      WEIR_OPTION_REAL,

@@ -173,7 +173,7 @@ static const struct {
     [WEIR_OPTIMIZER_ADADELTA] = {1, 0.1, 10, 2},
     [WEIR_OPTIMIZER_NADAM] = {0.001, 1e-4, 0.01, 0.003},
     [WEIR_OPTIMIZER_ADAMAX] = {0.001, 1e-4, 0.01, 0.003},
-    [WEIR_OPTIMIZER_ADAGRAD] = {0.01, 1e-4, 0.03, 0.001},
+    [WEIR_OPTIMIZER_ADAGRAD] = {0.03, 1e-4, 0.03, 0.001},
 };
 
 /* The table is for a head of 512 inputs, as ResNet-18 has. More inputs move the outputs further in

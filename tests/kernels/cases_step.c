@@ -222,8 +222,9 @@ RIG_TEST(clipping_bounds_values_or_their_norm) {
 
 RIG_TEST(renorm_brings_norms_within_bounds) {
     static const weir_renorm_args shapes[] = {
-        {1, 1, 1, 1, 1},  {1, 1, 1, 13, 35}, {1, 1, 37, 70, 1},   {1, 1, 3, 1, 5},
-        {3, 2, 5, 3, 17}, {2, 9, 19, 3, 1},  {1, 1, 1, 50, 2100}, {1, 1, 150, 700, 1}};
+        {1, 1, 1, 1, 1},     {1, 1, 1, 13, 35}, {1, 1, 37, 70, 1},
+        {1, 1, 3, 1, 5},     {3, 2, 5, 3, 17},  {2, 9, 19, 3, 1},
+        {1, 1, 1, 50, 2100}, {1, 2, 1, 37, 10}, {1, 1, 150, 700, 1}};
     for (int s = 0; s < WEIR_COUNT(shapes); s++) {
         weir_renorm_args a = shapes[s];
         const int values = a.runs * a.length;

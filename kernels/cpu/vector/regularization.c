@@ -90,28 +90,34 @@ static void renorm_runs(const weir_renorm_args *a, float *x, int64_t run_step) {
     for (int run = 0; run < a->runs; run++) scale(x + run * run_step, 0, a->length, factor);
 }
 
-/* A norm for each of these columns. It goes along the rows, as memory does. */
-static void renorm_columns(const weir_renorm_args *a, float *x, int64_t run_step, int columns,
-                           float *sums) {
-    memset(sums, 0, columns * sizeof *sums);
+enum { MOST_COLUMNS = 1024 };
+
+/* A norm for each of these columns. It goes along the rows, as memory does. Narrow rows are taken
+ * several at a time, which fills whole vectors. */
+static void renorm_columns(const weir_renorm_args *a, float *x, int64_t run_step, int64_t columns) {
+    const bool narrow = columns == a->inner && columns * LANES <= MOST_COLUMNS;
+    const int64_t rows = narrow ? WEIR_MIN(LANES, a->length) : 1;
+    float sums[MOST_COLUMNS];
+    memset(sums, 0, rows * columns * sizeof *sums);
 #define EACH_ROW(body)                                                                             \
     for (int run = 0; run < a->runs; run++)                                                        \
-        for (int64_t i = 0; i < a->length; i++) {                                                  \
+        for (int64_t i = 0; i < a->length; i += rows) {                                            \
             float *row = x + run * run_step + i * a->inner;                                        \
-            EACH_VECTOR(0, columns, body);                                                         \
+            EACH_VECTOR(0, WEIR_MIN(rows, a->length - i) * columns, body);                         \
         }
     EACH_ROW(vec_store(
         sums + at,
         vec_load(sums + at, lanes) + vec_load(row + at, lanes) * vec_load(row + at, lanes), lanes))
+    for (int64_t i = (rows - 1) * columns - 1; i >= 0; i--) sums[i] += sums[i + columns];
+    float *factors = sums;
     EACH_VECTOR(0, columns,
-                vec_store(sums + at, renorm_factor(a, vec_load(sums + at, lanes)), lanes));
-    EACH_ROW(vec_store(row + at, vec_load(row + at, lanes) * vec_load(sums + at, lanes), lanes))
+                vec_store(factors + at, renorm_factor(a, vec_load(sums + at, lanes)), lanes));
+    for (int64_t i = columns; i < rows * columns; i++) factors[i] = factors[i - columns];
+    EACH_ROW(vec_store(row + at, vec_load(row + at, lanes) * vec_load(factors + at, lanes), lanes))
 #undef EACH_ROW
 }
 
 static bool run_renorm(const weir_cpu_task *task, weir_task_part part) {
-    enum { MOST_COLUMNS = 1024 };
-    float sums[MOST_COLUMNS];
     const weir_renorm_args a = task->op.renorm;
     const int64_t run_floats = (int64_t)a.length * a.inner, run_step = a.between * run_floats;
     const weir_span norms = lines_of(task, part, (int64_t)a.outer * a.between * a.inner);
@@ -123,7 +129,7 @@ static bool run_renorm(const weir_cpu_task *task, weir_task_part part) {
         if (a.inner == 1)
             renorm_runs(&a, x, run_step);
         else
-            renorm_columns(&a, x, run_step, (int)columns, sums);
+            renorm_columns(&a, x, run_step, columns);
     }
     return true;
 }

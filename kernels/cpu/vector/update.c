@@ -98,41 +98,45 @@ INLINE void move_weights(const update *u, vec change, int64_t at, int lanes) {
     vec_store(u->args.weights + at, weights - weights * u->by.decay + change, lanes);
 }
 
-static bool run_update(const weir_cpu_task *task, weir_task_part part) {
-    const weir_update_rule *rule = &task->state->rule;
-    const update u = {task->op.update, weir_update_factors_of(&task->op.update, task->state)};
-    weir_span span = lines_of(task, part, u.args.count);
-#define STEP_BY(optimizer)                                                                         \
-    EACH_VECTOR(span.first, span.end,                                                              \
-                move_weights(&u, optimizer(&u, vec_load(u.args.gradients + at, lanes), at, lanes), \
-                             at, lanes))
-    switch (rule->optimizer) {
-    case WEIR_OPTIMIZER_SGD:
-        if (u.args.first && rule->nesterov)
-            STEP_BY(nesterov);
-        else
-            STEP_BY(sgd);
-        break;
-    case WEIR_OPTIMIZER_ADAM:
-    case WEIR_OPTIMIZER_ADAMW:
-        if (u.args.third)
-            STEP_BY(amsgrad);
-        else
-            STEP_BY(adam);
-        break;
-    case WEIR_OPTIMIZER_RMSPROP:
-        if (u.args.third)
-            STEP_BY(centered_rmsprop);
-        else
-            STEP_BY(rmsprop);
-        break;
-    case WEIR_OPTIMIZER_ADADELTA: STEP_BY(adadelta); break;
-    case WEIR_OPTIMIZER_NADAM: STEP_BY(nadam); break;
-    case WEIR_OPTIMIZER_ADAMAX: STEP_BY(adamax); break;
-    case WEIR_OPTIMIZER_ADAGRAD: STEP_BY(adagrad); break;
+/* A function for each, since in one large one the compiler leaves tests inside the loops. */
+#define DEFINE_KERNEL(optimizer)                                                                   \
+    static bool run_##optimizer(const weir_cpu_task *task, weir_task_part part) {                  \
+        const update u = {task->op.update, weir_update_factors_of(&task->op.update, task->state)}; \
+        const weir_span span = lines_of(task, part, u.args.count);                                 \
+        EACH_VECTOR(span.first, span.end,                                                          \
+                    move_weights(&u,                                                               \
+                                 optimizer(&u, vec_load(u.args.gradients + at, lanes), at, lanes), \
+                                 at, lanes));                                                      \
+        return true;                                                                               \
     }
-#undef STEP_BY
-    return true;
+
+DEFINE_KERNEL(sgd)
+DEFINE_KERNEL(nesterov)
+DEFINE_KERNEL(adam)
+DEFINE_KERNEL(amsgrad)
+DEFINE_KERNEL(nadam)
+DEFINE_KERNEL(adamax)
+DEFINE_KERNEL(adagrad)
+DEFINE_KERNEL(rmsprop)
+DEFINE_KERNEL(centered_rmsprop)
+DEFINE_KERNEL(adadelta)
+
+/* The rule is in the state, which the host may write after the step is recorded. */
+static bool run_update(const weir_cpu_task *task, weir_task_part part) {
+    static weir_cpu_kernel *const kernels[][2] = {
+        [WEIR_OPTIMIZER_SGD] = {run_sgd, run_nesterov},
+        [WEIR_OPTIMIZER_ADAM] = {run_adam, run_amsgrad},
+        [WEIR_OPTIMIZER_ADAMW] = {run_adam, run_amsgrad},
+        [WEIR_OPTIMIZER_RMSPROP] = {run_rmsprop, run_centered_rmsprop},
+        [WEIR_OPTIMIZER_ADADELTA] = {run_adadelta, run_adadelta},
+        [WEIR_OPTIMIZER_NADAM] = {run_nadam, run_nadam},
+        [WEIR_OPTIMIZER_ADAMAX] = {run_adamax, run_adamax},
+        [WEIR_OPTIMIZER_ADAGRAD] = {run_adagrad, run_adagrad}};
+    const weir_update_rule *rule = &task->state->rule;
+    const bool is_variant = rule->optimizer == WEIR_OPTIMIZER_SGD
+                                ? rule->nesterov && task->op.update.first
+                                : task->op.update.third != NULL;
+    return kernels[rule->optimizer][is_variant](task, part);
 }
 
 void PLAN(update)(weir_cpu_planner *p, const weir_op *op) {
