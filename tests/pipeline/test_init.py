@@ -205,7 +205,8 @@ def pretrain(lab):
 def test_a_new_last_layer_learns_at_the_default_rate_of_every_optimiser(lab, freeze):
     pretrain(lab)
     flags = ("--init", "earlier", *freeze, "--val", 0, "--epochs", 10, "--overwrite")
-    for optimizer in ("sgd", "sgd --momentum 0.9", "adam", "adamw", "rmsprop", "adadelta"):
+    adaptive = ("adam", "adamw", "nadam", "adamax", "adagrad", "rmsprop", "adadelta")
+    for optimizer in ("sgd", "sgd --momentum 0.9", *adaptive):
         lab.train(*flags, "--optimizer", *optimizer.split(), model=SMALL_RESNET, data="later")
         scores = lab.evaluate("later")
         assert scores["accuracy"] > 0.9 and scores["loss"] < 0.7, optimizer

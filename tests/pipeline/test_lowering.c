@@ -84,6 +84,50 @@ TEST(slices_change_only_the_rounding_where_no_statistics_are_taken) {
     assert_true(sliced_bytes < whole_bytes);
 }
 
+/* Gives some weights a penalty, and some a constraint. */
+static void regularize(weir_graph *graph, dice *d) {
+    for (weir_tensor *at = graph->tensors; at < graph->tensors + graph->tensor_count; at++) {
+        if (at->role != WEIR_TENSOR_PARAMETER) continue;
+        at->regularizer = (weir_regularizer){0.01F * (float)below(d, 2), 0.1F * (float)below(d, 2)};
+        at->constraint.kind = (weir_constraint_kind)below(d, 3);
+        if (at->constraint.kind == WEIR_BOUNDED_NORM)
+            at->constraint = (weir_constraint){WEIR_BOUNDED_NORM, below(d, 1 << at->shape.rank),
+                                               0.1F, 0.7F, 0.5F};
+    }
+}
+
+/* Slices and ranks sum their gradients before the update, so it must not depend on them. */
+TEST(the_update_is_the_same_in_a_step_of_its_own) {
+    weir_error err;
+    for (uint64_t seed = 0; seed < GRAPHS; seed++) {
+        dice d = {seed};
+        weir_graph graph = network_random_graph(seed);
+        regularize(&graph, &d);
+        graph.output_count = 1; /* So that no loss reaches some of the weights. */
+        weir_step_form form = whole;
+        form.slice_rows = 1 + below(&d, ROWS);
+        form.clipping = (weir_clipping){below(&d, 3), 1};
+        weir_step step, alone;
+        assert_ok(weir_step_lower(&step, &graph, NULL, form, &err));
+        form.rows = 0;
+        assert_ok(weir_step_lower(&alone, &graph, NULL, form, &err));
+        int first = 0;
+        while (first < step.op_count && step.ops[first].kind < WEIR_OP_PENALTY) first++;
+        assert_int_equal(alone.op_count, step.op_count - first);
+        for (int i = 0; i < alone.op_count; i++) {
+            const weir_op *got = &alone.ops[i], *wanted = &step.ops[first + i];
+            assert_int_equal(got->kind, wanted->kind);
+            if (got->kind == WEIR_OP_PENALTY)
+                assert_int_equal(got->penalty.accumulates, wanted->penalty.accumulates);
+            for (int b = 0; b < weir_op_buffer_count(got); b++)
+                assert_ptr_equal(weir_op_buffer(got, b), weir_op_buffer(wanted, b));
+        }
+        weir_step_free(&alone);
+        weir_step_free(&step);
+        weir_graph_free(&graph);
+    }
+}
+
 static int64_t temporary_bytes(const weir_graph *graph, weir_recomputation how) {
     weir_error err;
     weir_step step;
@@ -113,6 +157,7 @@ TEST(a_stored_graph_is_the_same_graph) {
     weir_error err;
     for (uint64_t seed = 0; seed < GRAPHS; seed++) {
         weir_graph graph = network_random_graph(seed), loaded;
+        regularize(&graph, &(dice){seed});
         json_t *json = weir_graph_to_json(&graph);
         assert_ok(weir_graph_from_json(&loaded, json, &err));
         json_t *again = weir_graph_to_json(&loaded);
@@ -146,13 +191,26 @@ TEST(trials_may_fuse_only_if_they_differ_in_what_varies) {
     for (int i = 0; i < WEIR_COUNT(others); i++) assert_int_not_equal(key_of(others[i]), key);
 }
 
+TEST(trials_with_other_penalties_or_constraints_do_not_fuse) {
+    weir_graph graph = network_graph(&(network_spec){"dense", ROWS, {1, {4}}, WEIR_LOSS_MSE, 1});
+    weir_tensor *kernel = weir_node_input(&graph, &graph.nodes[graph.node_count - 1], 1);
+    const uint64_t plain = weir_graph_fusion_key(&graph, 0);
+    kernel->regularizer.l2 = 0.1F;
+    const uint64_t penalized = weir_graph_fusion_key(&graph, 0);
+    kernel->constraint.kind = WEIR_NON_NEGATIVE;
+    assert_true(penalized != plain && weir_graph_fusion_key(&graph, 0) != penalized);
+    weir_graph_free(&graph);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(recomputing_changes_no_bit_of_the_weights_or_the_statistics),
         cmocka_unit_test(slices_change_only_the_rounding_where_no_statistics_are_taken),
+        cmocka_unit_test(the_update_is_the_same_in_a_step_of_its_own),
         cmocka_unit_test(layers_beneath_a_long_branch_are_recomputed_too),
         cmocka_unit_test(a_stored_graph_is_the_same_graph),
         cmocka_unit_test(trials_may_fuse_only_if_they_differ_in_what_varies),
+        cmocka_unit_test(trials_with_other_penalties_or_constraints_do_not_fuse),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

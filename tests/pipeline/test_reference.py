@@ -32,6 +32,10 @@ KERAS_CASES = CASES | {  # The reference in NumPy lacks these layers.
     kind: ("price", f"dense:19,{kind},dense:7,{kind},dense", {"optimizer": "adam", "lr": 0.003})
     for kind in ("elu", "selu", "silu", "mish", "softmax", "layernorm", "layernorm:epsilon=1e-05")
 }
+KERAS_CASES |= {  # And these optimisers.
+    optimizer: ("price", DEEP, {"optimizer": optimizer, "lr": 0.003})
+    for optimizer in ("nadam", "adamax", "adagrad")
+}
 DROPOUT_CASES = {"dropout": ("price", DROPPING, {"optimizer": "adam", "lr": 0.003})}
 
 

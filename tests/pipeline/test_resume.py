@@ -60,6 +60,17 @@ def test_signals_at_random_moments_change_nothing(lab, window):
     assert not list(lab.folder.glob("run.*"))
 
 
+@pytest.mark.parametrize("optimizer", ["nadam", "adamax", "adagrad"])
+def test_a_checkpoint_has_all_of_the_optimisers_state(lab, optimizer):
+    """After one step, Nadam's product of momenta is still far from 0."""
+    lab.table("price")
+    flags = ("--optimizer", optimizer, "--batch", 1000, "--val", 0, "--epochs")
+    lab.train(*flags, 3, model=MODEL, out="calm")
+    lab.train(*flags, 1, model=MODEL)
+    lab.train(*flags, 3, model=MODEL)
+    assert lab.model_bytes() == lab.model_bytes("calm")
+
+
 def test_a_stop_within_an_epoch_resumes_there(lab):
     lab.table("price", rows=16000)  # The epoch must outlast two checkpoints, 0.1 s apart.
     flags, model = ("--epochs", 1, "--batch", 2), "dense:400,relu,dropout:0.1,dense:400,relu,dense"

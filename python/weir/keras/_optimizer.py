@@ -90,10 +90,16 @@ class Optimizer:
         own = is_keras_own(self.keras) and serialized(self.keras)
         decays = own and self.keras.weight_decay
         return {
-            "optimizer": own or {"class_name": type(self.keras).__name__},
+            "optimizer": own or self._outline(),
             "undecayed": [place for place, v in places if decays and not self._decays(v)],
             "holds_moments": not (self.waiting.moments if self.waiting else self.keras.built),
         }
+
+    def _outline(self) -> dict[str, Any]:
+        """Enough of one that cannot be serialised for the library to name the user's class."""
+        kind, rate = type(self.keras), type(getattr(self.keras, "_learning_rate", None))
+        config = {"learning_rate": {"class_name": rate.__name__}}
+        return {"module": kind.__module__, "class_name": kind.__name__, "config": config}
 
     def refusals(self) -> list[str]:
         return [
