@@ -95,6 +95,9 @@ typedef struct weir_op_def {
     /* Whether it can apply this activation itself, where nothing else reads its output. See
      * weir_lower_activation. */
     bool (*applies)(weir_activation activation);
+    /* Changes the node to do the work of the one before it as well, if that costs nothing. The
+     * earlier one then becomes an identity. */
+    bool (*absorbs)(weir_node *node, const weir_node *earlier);
     /* Whether it gives the same result for less work if it trades places with the node before. */
     bool (*goes_before)(const weir_node *earlier);
 

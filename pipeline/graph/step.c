@@ -370,6 +370,18 @@ static void let_nodes_trade_places(weir_graph *graph) {
     }
 }
 
+static void let_nodes_absorb_others(weir_graph *graph) {
+    for (weir_node *node = graph->nodes; node < graph->nodes + graph->node_count; node++) {
+        weir_tensor *between = weir_node_input(graph, node, 0);
+        if (!node->layer.def->absorbs || between->producer < 0 || between->readers > 1) continue;
+        weir_node *earlier = &graph->nodes[between->producer];
+        if (!node->layer.def->absorbs(node, earlier)) continue;
+        earlier->layer = weir_layer_of(&weir_op_identity);
+        between->shape = node->in = earlier->out = earlier->in;
+        between->count = weir_node_input(graph, earlier, 0)->count;
+    }
+}
+
 /* This comes before differentiating, since it changes what going back reads. */
 static void let_nodes_take_activations(lowering *self) {
     const weir_graph *graph = &self->graph;
@@ -402,7 +414,10 @@ static void start_tensors(lowering *self) {
 static void add_step(lowering *self) {
     start_tensors(self);
     let_nodes_trade_places(&self->graph);
-    if (self->backend) let_nodes_take_activations(self);
+    if (self->backend) {
+        let_nodes_absorb_others(&self->graph);
+        let_nodes_take_activations(self);
+    }
     if (self->form.rows > 0) add_batch(self);
     if (self->form.training && self->form.part.count == 0) add_update(self);
     if (!self->form.training && self->form.rows == 0)

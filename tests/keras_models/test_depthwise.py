@@ -52,3 +52,42 @@ def test_separable(keras, shape):
             layer(2, 3, strides=2, padding="same"),
         )
     )
+
+
+def test_padding_before_a_convolution(keras):
+    """It joins the convolution's own, unless it is too wide, is read twice or has a pooling after."""
+    layers = keras.layers
+
+    def build():
+        image = keras.Input((13, 14, 3))
+        x = layers.Conv2D(4, 3, strides=2)(layers.ZeroPadding2D(((0, 1), (2, 0)))(image))
+        x = layers.DepthwiseConv2D((3, 5))(layers.ZeroPadding2D(((2, 0), (1, 4)))(x))
+        x = layers.Conv2D(33, 2, activation="tanh")(layers.ZeroPadding2D(((0, 1), (1, 0)))(x))
+        x = layers.Conv2D(32, 3)(layers.ZeroPadding2D(((2, 0), (0, 1)))(x))
+        x = layers.DepthwiseConv2D(2, strides=2)(layers.ZeroPadding2D(2)(x))
+        x = layers.ZeroPadding2D(1)(x)
+        x = layers.concatenate([layers.SeparableConv2D(2, 3)(x), layers.AveragePooling2D(3, 1)(x)])
+        x = layers.Reshape((-1, 32))(layers.Conv2D(32, 2, padding="same")(layers.ZeroPadding2D()(x)))
+        x = layers.Conv1D(2, 3, dilation_rate=2)(layers.ZeroPadding1D((4, 1))(x))
+        return keras.Model(image, x)
+
+    trains_like_keras(build, tight=True, double=True)
+
+
+@pytest.mark.parametrize("frozen", [False, True])
+def test_inverted_residuals(keras, frozen):
+    """Batch norm applies each of these activations itself, over more rows than stay cached."""
+    layers = keras.layers
+
+    def normalised(x, activation):
+        return activation(layers.BatchNormalization(momentum=0.9, trainable=not frozen)(x))
+
+    def build():
+        x = image = keras.Input((12, 12, 3))
+        for first, second in ("relu6", "silu"), ("hard_swish", "relu"):
+            y = normalised(layers.Conv2D(9, 1, use_bias=False)(x), layers.Activation(first))
+            y = layers.DepthwiseConv2D(3, padding="same", use_bias=False)(y)
+            x = x + layers.Conv2D(3, 1)(normalised(y, layers.Activation(second)))
+        return keras.Model(image, x)
+
+    trains_like_keras(build, tight=True, double=True)

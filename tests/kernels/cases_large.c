@@ -24,6 +24,15 @@ RIG_TEST(convolution_on_large_shapes) {
     for (int i = 0; i < WEIR_COUNT(specs); i++) window_check_conv(r, specs[i], i + 4);
 }
 
+RIG_TEST(pointwise_convolution_by_blocks) {
+    static const int sides[][2] = {{1, 1},    {16, 96},  {97, 24}, {3, 130},
+                                   {300, 70}, {24, 144}, {65, 1}};
+    for (int i = 0; i < 2 * WEIR_COUNT(sides); i++) {
+        const int *own = sides[i / 2];
+        window_check_conv(r, (conv_spec){{3, 8 + i, 11, own[0]}, {1, 1, 1, VALID}, own[1]}, i);
+    }
+}
+
 /* Windows three wide over many channels, with each remainder of a row by four. */
 RIG_TEST(convolution_by_quads) {
     static const conv_spec specs[] = {
@@ -118,6 +127,7 @@ const struct CMUnitTest large_cases[] = {
     cmocka_unit_test(convolution_by_squares),
     cmocka_unit_test(pooled_convolution_on_large_shapes),
     cmocka_unit_test(pooling_on_large_shapes),
+    cmocka_unit_test(pointwise_convolution_by_blocks),
     cmocka_unit_test(depthwise_convolution_on_large_shapes),
     cmocka_unit_test(batchnorm_over_the_cells_of_images),
     {0},

@@ -80,10 +80,24 @@ static void add_quads(weir_cpu_planner *p, weir_cpu_kernel *kernel, const weir_c
     add(p, kernel, &(weir_conv_task){*conv}, weir_quads_room_for().floats);
 }
 
+static bool is_pointwise(const weir_conv_args *conv) {
+    const weir_sliding *s = &conv->shape;
+    return s->window_height * s->window_width == 1 && s->stride_down == 1 &&
+           s->stride_across == 1 && s->out_height == s->height && s->out_width == s->width &&
+           conv->groups == 1;
+}
+
+static bool suits_pointwise(const weir_conv_args *conv) {
+    return is_pointwise(conv) && suits_direct(conv) &&
+           conv->shape.height * conv->shape.width >= DIRECT_LEAST_WINDOWS;
+}
+
 static void add_window_by_window(weir_cpu_planner *p, const weir_conv_args *conv) {
     const weir_conv_task t = {*conv,
                               .band_rows = WEIR_MIN(DIRECT_BAND_ROWS, conv->shape.out_height)};
-    if (suits_direct(conv))
+    if (suits_pointwise(conv))
+        add(p, weir_run_conv_pointwise, &t, conv->shape.channels * weir_whole_lines(conv->filters));
+    else if (suits_direct(conv))
         add(p, weir_run_conv_direct, &t, weir_direct_room_for(&t).floats);
     else
         add(p, weir_run_conv_patches, &t, WEIR_BLOCK_FLOATS);
@@ -121,13 +135,6 @@ static void add_dkernel(weir_cpu_planner *p, const weir_conv_args *conv) {
         add_dkernel_window_by_window(p, conv);
 }
 
-static bool is_pointwise(const weir_conv_args *conv) {
-    const weir_sliding *s = &conv->shape;
-    return s->window_height * s->window_width == 1 && s->stride_down == 1 &&
-           s->stride_across == 1 && s->out_height == s->height && s->out_width == s->width &&
-           conv->groups == 1;
-}
-
 /* It adds the bias and applies the activation, for the sake of transposed convolutions. */
 static void add_dx(weir_cpu_planner *p, const weir_conv_args *conv) {
     if (suits_squares(conv))
@@ -145,9 +152,20 @@ static void add_slope(weir_cpu_planner *p, const weir_conv_args *conv) {
     add_sum(p, conv, conv->dbias, 0, conv->filters);
 }
 
+static void add_pointwise_gradients(weir_cpu_planner *p, const weir_conv_args *conv) {
+    const int64_t packed_floats = conv->filters * weir_whole_lines(conv->shape.channels);
+    add(p, weir_run_conv_pointwise_backward, &(weir_conv_task){*conv},
+        weir_whole_lines(weir_kernel_floats(conv)) + packed_floats);
+    add_sum(p, conv, conv->dkernel, 0, weir_kernel_floats(conv));
+}
+
 static void add_backward(weir_cpu_planner *p, weir_conv_args conv) {
     add_slope(p, &conv);
     conv.bias = NULL, conv.activation = WEIR_ACTIVATION_NONE;
+    if (conv.dx && suits_pointwise(&conv)) {
+        add_pointwise_gradients(p, &conv);
+        return;
+    }
     if (conv.dkernel) add_dkernel(p, &conv);
     if (conv.dx) add_dx(p, &conv);
 }

@@ -20,6 +20,8 @@
 #define weir_run_conv_dkernel_squares PER_ISA(weir_run_conv_dkernel_squares)
 #define weir_run_conv_dx_quads PER_ISA(weir_run_conv_dx_quads)
 #define weir_run_conv_dx_squares PER_ISA(weir_run_conv_dx_squares)
+#define weir_run_conv_pointwise PER_ISA(weir_run_conv_pointwise)
+#define weir_run_conv_pointwise_backward PER_ISA(weir_run_conv_pointwise_backward)
 #define weir_run_sparse_dkernel PER_ISA(weir_run_sparse_dkernel)
 #define weir_run_sparse_dx PER_ISA(weir_run_sparse_dx)
 #define weir_plan_depthwise PER_ISA(weir_plan_depthwise)
@@ -79,6 +81,7 @@ weir_cpu_kernel weir_run_conv_slope, weir_run_conv_dkernel_patches, weir_run_con
 weir_cpu_kernel weir_run_conv_dx, weir_run_conv_dx_pointwise;
 weir_cpu_kernel weir_run_conv_quads, weir_run_conv_dkernel_quads, weir_run_conv_dx_quads;
 weir_cpu_kernel weir_run_conv_squares, weir_run_conv_dkernel_squares, weir_run_conv_dx_squares;
+weir_cpu_kernel weir_run_conv_pointwise, weir_run_conv_pointwise_backward;
 weir_cpu_kernel weir_run_sparse_dkernel, weir_run_sparse_dx;
 
 enum { PANEL_VECTORS = REGISTERS / 8, PANEL_COLUMNS = PANEL_VECTORS * LANES };

@@ -92,11 +92,8 @@ static weir_status infer_transposed(weir_inference *in, const weir_node *node, w
 }
 
 static weir_sliding sliding_of(const weir_node *node, int rows) {
-    if (!is_transposed(node)) return weir_window_sliding(window_of(node), node->in, rows);
-    weir_sliding s = weir_window_sliding(window_of(node), node->out, rows);
-    s.out_height = node->in.rank == 3 ? node->in.sizes[0] : 1;
-    s.out_width = node->in.sizes[node->in.rank - 2];
-    return s;
+    return is_transposed(node) ? weir_window_sliding_to(window_of(node), node->out, node->in, rows)
+                               : weir_window_sliding_to(window_of(node), node->in, node->out, rows);
 }
 
 static weir_conv_args args_of(weir_lowering *to, const weir_node *node) {
@@ -124,6 +121,10 @@ static void gradient(weir_lowering *to, const weir_node *node) {
     args.dkernel = weir_lower_dx(to, KERNEL);
     args.dbias = weir_lower_dx(to, BIAS);
     weir_lower_add(to, (weir_op){WEIR_OP_CONV, .backward = true, .conv = args});
+}
+
+static bool absorbs(weir_node *node, const weir_node *earlier) {
+    return weir_window_absorb_padding(node->layer.attributes + WINDOW, earlier);
 }
 
 static double cost(const weir_node *node) {
@@ -173,6 +174,7 @@ const weir_op_def weir_op_conv = {
     .check = check_conv,
     .infer = infer_conv,
     .to_onnx = conv_to_onnx,
+    .absorbs = absorbs,
     CONVOLUTION,
 };
 

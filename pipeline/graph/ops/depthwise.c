@@ -36,7 +36,7 @@ static weir_status infer(weir_inference *in, const weir_node *node, weir_error *
 }
 
 static weir_conv_args args_of(weir_lowering *to, const weir_node *node) {
-    return (weir_conv_args){weir_window_sliding(window_of(node), node->in, to->rows),
+    return (weir_conv_args){weir_window_sliding_to(window_of(node), node->in, node->out, to->rows),
                             weir_shape_channels(node->out),
                             .groups = weir_shape_channels(node->in),
                             .x = weir_lower_x(to, X),
@@ -62,6 +62,10 @@ static void gradient(weir_lowering *to, const weir_node *node) {
         weir_lower_may_overwrite(to, args.dx, args.x);
     }
     weir_lower_add(to, (weir_op){WEIR_OP_CONV, .backward = true, .conv = args});
+}
+
+static bool absorbs(weir_node *node, const weir_node *earlier) {
+    return weir_window_absorb_padding(node->layer.attributes + WINDOW, earlier);
 }
 
 static double cost(const weir_node *node) {
@@ -106,5 +110,6 @@ const weir_op_def weir_op_depthwise = {
     .gradient = gradient,
     .cost = cost,
     .to_onnx = to_onnx,
+    .absorbs = absorbs,
     .convolves = true,
 };

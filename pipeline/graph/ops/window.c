@@ -55,6 +55,30 @@ weir_sliding weir_window_sliding(const double *window, weir_shape in, int rows) 
         down.out_size, across.out_size, down.dilation, across.dilation};
 }
 
+weir_sliding weir_window_sliding_to(const double *window, weir_shape in, weir_shape out, int rows) {
+    weir_sliding s = weir_window_sliding(window, in, rows);
+    s.out_height = out.rank == 3 ? out.sizes[0] : 1;
+    s.out_width = out.sizes[out.rank - 2];
+    return s;
+}
+
+bool weir_window_absorb_padding(double *window, const weir_node *earlier) {
+    const weir_layer *pad = &earlier->layer;
+    if (pad->def != &weir_op_pad || weir_layer_value(pad, "value") != 0 ||
+        weir_layer_value(pad, "axis") != earlier->in.rank - 2 || window[WEIR_WINDOW_SAME] != 0 ||
+        window[WEIR_WINDOW_CAUSAL] != 0)
+        return false;
+    const double before[] = {weir_layer_value(pad, "top"), weir_layer_value(pad, "before")};
+    const double after[] = {weir_layer_value(pad, "bottom"), weir_layer_value(pad, "after")};
+    for (int axis = DOWN; axis <= ACROSS; axis++)
+        if (fmin(before[axis], after[axis]) < 0 ||
+            window[WEIR_WINDOW_PAD + axis] + fmax(before[axis], after[axis]) >=
+                span_of(window, axis))
+            return false;
+    for (int axis = DOWN; axis <= ACROSS; axis++) window[WEIR_WINDOW_PAD + axis] += before[axis];
+    return true;
+}
+
 weir_status weir_window_check_input(const double *window, weir_shape in, weir_error *err) {
     static const int pairs[] = {WEIR_WINDOW_SIZE, WEIR_WINDOW_STRIDE, WEIR_WINDOW_PAD,
                                 WEIR_WINDOW_DILATION};

@@ -38,6 +38,11 @@ weir_status weir_window_check_input(const double *window, weir_shape in, weir_er
 weir_status weir_window_infer(const double *window, weir_shape in, int channels, weir_shape *out,
                               weir_error *err);
 weir_sliding weir_window_sliding(const double *window, weir_shape in, int rows);
+/* Adds to the window's padding, if `earlier` only pads with zeros and every window still meets the
+ * input. The far ends may then differ from the near ones, so the count of windows must be taken
+ * from the node's output, as weir_window_sliding_to does. */
+bool weir_window_absorb_padding(double *window, const weir_node *earlier);
+weir_sliding weir_window_sliding_to(const double *window, weir_shape in, weir_shape out, int rows);
 /* A size for each axis of the window, and then these two. */
 weir_shape weir_window_kernel(const double *window, weir_shape in, int next_to_last, int last);
 
