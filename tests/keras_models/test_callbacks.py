@@ -87,6 +87,16 @@ def test_a_users_callback_sees_and_changes_everything(keras):
     assert calls["weir"] == calls["keras"]
 
 
+def test_other_settings_change_where_they_would_in_keras(keras):
+    class Changer(keras.callbacks.Callback):
+        def on_epoch_end(self, epoch, logs):
+            self.model.optimizer.beta_1 = 0.5
+            if keras.backend.backend() == "torch":
+                self.model.layers[0].trainable = epoch != 1
+
+    both(keras, lambda _: [Changer()])
+
+
 def test_terminate_on_nan_stops_at_the_same_batch(keras, capsys):
     y = Y.copy()
     y[9] = np.nan

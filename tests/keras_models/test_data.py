@@ -37,6 +37,7 @@ HOLDERS = {
     "objects": lambda values: values.astype(object),
     "lists": np.ndarray.tolist,
     "pandas": lambda values: pd.DataFrame(values, index=range(99, 77, -1)).astype({0: "Float64"}),
+    "pandas of one type": pd.DataFrame,
     "polars": lambda values: pytest.importorskip("polars").DataFrame(values),
     "sparse": lambda values: pytest.importorskip("scipy.sparse").csr_matrix(values),
     "memmap": mapped,

@@ -49,7 +49,7 @@ def growth(action, times):
 
 
 def peak_in_least_mem(x):
-    model, y = build(x.shape[1]), np.zeros(len(x))
+    model, y = build(x.shape[1]), np.ones(len(x))
     try:
         fit(model, x, y, verbose=0, mem="1K")
     except weir.BudgetError as error:

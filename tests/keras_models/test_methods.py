@@ -99,7 +99,9 @@ def test_several_inputs_and_outputs(keras, ends):
 
 def test_integers_that_float32_would_round_are_refused(keras):
     with pytest.raises(weir.InputError, match="below 16,777,216"):
-        weir.keras.predict(two_headed(keras, dict), {"b": X, "a": np.full(22, 2**24 + 1)}, verbose=0)
+        weir.keras.predict(
+            two_headed(keras, dict), {"b": X, "a": np.full(22, 2**24 + 1)}, verbose=0
+        )
 
 
 def test_a_model_without_an_input_is_built(keras):

@@ -135,7 +135,7 @@ class Callbacks:
         getattr(self._list, hook)(*arguments)
         # EarlyStopping restores weights only when no step is to follow.
         if any(_own_name(callback) not in _READERS for callback in seeing):
-            self._trainer.take_state()
+            self._trainer.take_changes()
         elif any(_own_name(callback) != "History" for callback in acting):
             self._trainer.take_rate()
 

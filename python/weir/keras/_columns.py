@@ -59,6 +59,13 @@ class Column:
                 raise InputError(f"{self.name} must hold numbers: {error}") from None
 
 
+class _Contiguous(Column):
+    """For these `take` is several times faster than indexing. It would copy any other whole."""
+
+    def _read(self, rows: Rows) -> Any:
+        return self._values[rows] if isinstance(rows, slice) else self._values.take(rows, 0)
+
+
 class _Mapped(Column):
     """An array in a mapped file, whose pages would stay resident once read."""
 
@@ -173,7 +180,8 @@ def _array_column(array: Any, name: str) -> Column:
     is_mapped = isinstance(owner, np.memmap) and isinstance(owner.base, mmap.mmap)
     if is_mapped and array.size > 0 and len(owner.base) > 2 * _HUGE_PAGE_BYTES:
         return _Mapped(array, name, owner.base, owner.mode == "c")
-    return Column(np.asarray(array), name)
+    is_plain = array.flags.c_contiguous and array.flags.aligned
+    return (_Contiguous if is_plain else Column)(np.asarray(array), name)
 
 
 def _check_frame(frame: Any, name: str) -> None:
@@ -194,6 +202,12 @@ def _check_frame(frame: Any, name: str) -> None:
             )
 
 
+def _is_one_array(frame: Any) -> bool:
+    """Whether `to_numpy` copies nothing."""
+    blocks = getattr(frame._mgr, "blocks", ())
+    return len(blocks) == 1 and isinstance(blocks[0].values, np.ndarray)
+
+
 def column_of(values: Any, name: str) -> Column:
     package = _package_of(values)
     if not hasattr(values, "shape") or package == "tensorflow":
@@ -206,6 +220,8 @@ def column_of(values: Any, name: str) -> Column:
         if package == "pandas" and not hasattr(values, "iloc"):
             return _array_column(np.asarray(values), name)
         _check_frame(values, name)
+        if package == "pandas" and _is_one_array(values):
+            return _array_column(values.to_numpy(), name)
         return (_Pandas if package == "pandas" else _Polars)(values, name)
     if package == "scipy":
         return _Sparse(values.tocsr(), name)

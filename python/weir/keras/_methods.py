@@ -100,15 +100,12 @@ def _test(
     source.rewind()
     model.stop_evaluating = False
     hooks("on_test_begin")
-    logs: dict[str, Any] = {}
-    slots = 0
-    for slot in trainer.run(task, source.spans(_executed(model, steps)), False):
-        slots += 1
-        hooks.stepped("test", slot.steps, task.objective.logs)
+    done = 0
+    for done in trainer.run(task, source.spans(_executed(model, steps)), False):
+        hooks.stepped("test", done, task.objective.logs)
         if model.stop_evaluating:
             break
-    if slots:
-        logs = task.objective.logs()
+    logs = task.objective.logs() if done else {}
     hooks("on_test_end", logs)
     return logs
 
@@ -118,14 +115,13 @@ def _train(
 ) -> dict[str, Any]:
     assert task.objective
     most_batches = 1 if hooks.guards or model.stop_training else None
-    slots = 0
-    for slot in trainer.run(task, task.source.spans(_executed(model, steps)), True, most_batches):
-        slots += 1
-        hooks.stepped("train", slot.steps, task.objective.logs)
+    done = 0
+    for done in trainer.run(task, task.source.spans(_executed(model, steps)), True, most_batches):
+        hooks.stepped("train", done, task.objective.logs)
         if model.stop_training:
             break
     trainer.give_steps()
-    return task.objective.logs() if slots else {}
+    return task.objective.logs() if done else {}
 
 
 def _validates(epoch: int, frequency: Any) -> bool:
@@ -305,11 +301,11 @@ def predict(
         trainer.open(task)
         hooks = Callbacks(model, trainer, callbacks, verbose, steps or source.batches)
         predictions = _Predictions(model, trainer.summary["outputs"], task.held_outputs)
+        task.keep = predictions.add
         model.stop_predicting = False
         hooks("on_predict_begin")
-        for slot in trainer.run(task, source.spans(executed), False):
-            predictions.add(slot.outputs)
-            hooks.stepped("predict", slot.steps, dict)
+        for done in trainer.run(task, source.spans(executed), False):
+            hooks.stepped("predict", done, dict)
             if model.stop_predicting:
                 break
         hooks("on_predict_end")

@@ -107,6 +107,28 @@ def variables_in(model: Any, entries: Sequence[Mapping[str, Any]]) -> dict[int, 
     return variables
 
 
+def settings_of(model: Any) -> list[Any]:
+    """The numbers that a callback might change between epochs, such as a dropout's rate. This is
+    much quicker than to serialise the model."""
+    variables, optimizer = model.weights, model.optimizer
+    layers = [layer for layer in model._flatten_layers() if not isinstance(layer, keras.Model)]
+    holders = (
+        optimizer,
+        *layers,
+        *(getattr(variable, "regularizer", None) for variable in variables),
+    )
+    return [
+        id(optimizer._learning_rate),
+        [holder.trainable for holder in (*layers, *variables)],
+        *(
+            item
+            for one in holders
+            for item in getattr(one, "__dict__", {}).items()
+            if isinstance(item[1], float)
+        ),
+    ]
+
+
 def _hidden_from_json(layer: Any) -> Iterator[str]:
     for method in _METHODS:
         replaced = vars(layer).get(method)

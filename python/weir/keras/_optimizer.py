@@ -8,6 +8,7 @@ fills it in, as soon as anything asks for its variables.
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -36,7 +37,8 @@ class Waiting:
 @functools.cache
 def _waiting_class(base: type) -> type:
     def get(self: Any, name: str) -> Any:
-        if name in _NEED_VARIABLES:
+        layout = object.__getattribute__(self, "_weir_waiting").layout
+        if name in _NEED_VARIABLES or name in layout["moments"] or name in layout["scalars"]:
             _build(self)
         return base if name == "__class__" else object.__getattribute__(self, name)
 
@@ -61,8 +63,8 @@ def _build(optimizer: Any) -> None:
     waiting = vars(optimizer)["_weir_waiting"]
     if waiting.refresh:
         waiting.refresh()
-    del vars(optimizer)["_weir_waiting"]
     _set_class(optimizer, optimizer.__class__)
+    del vars(optimizer)["_weir_waiting"]
     with keras.name_scope(optimizer.name):
         optimizer.build(waiting.variables)
     for variable in (None, *waiting.variables):
@@ -75,6 +77,8 @@ class Optimizer:
     def __init__(self, optimizer: Any) -> None:
         self.keras = optimizer
         self._layout: Mapping[str, Any] = {}
+        # Whether this call will be the first to keep the moments outside the library.
+        self._adds_moments = not (self.waiting.moments if self.waiting else self.keras.built)
 
     @property
     def waiting(self) -> Waiting | None:
@@ -92,7 +96,7 @@ class Optimizer:
         return {
             "optimizer": own or self._outline(),
             "undecayed": [place for place, v in places if decays and not self._decays(v)],
-            "holds_moments": not (self.waiting.moments if self.waiting else self.keras.built),
+            "holds_moments": self._adds_moments,
         }
 
     def _outline(self) -> dict[str, Any]:
@@ -100,6 +104,13 @@ class Optimizer:
         kind, rate = type(self.keras), type(getattr(self.keras, "_learning_rate", None))
         config = {"learning_rate": {"class_name": rate.__name__}}
         return {"module": kind.__module__, "class_name": kind.__name__, "config": config}
+
+    @property
+    def added_bytes(self) -> int:
+        """Those moments' size, once it has adopted its variables."""
+        variables = self.waiting.variables if self.waiting and self._adds_moments else ()
+        values = sum(math.prod(variable.shape) for variable in variables)
+        return values * len(self._layout.get("moments", ())) * np.dtype(np.float32).itemsize
 
     def refusals(self) -> list[str]:
         return [

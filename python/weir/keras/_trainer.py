@@ -10,10 +10,11 @@ import signal
 import sys
 import threading
 import zlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
+import keras
 import numpy as np
 
 from weir import _native
@@ -21,7 +22,7 @@ from weir._call import calling
 from weir._errors import Error, InputError, UsageError, in_keywords
 from weir.keras._columns import Column, Floats, Shape
 from weir.keras._data import Source, Span
-from weir.keras._model import Description, dumps, graph_of, variables_in, walk
+from weir.keras._model import Description, dumps, graph_of, settings_of, variables_in, walk
 from weir.keras._objective import Objective
 from weir.keras._optimizer import Optimizer
 
@@ -40,18 +41,12 @@ class Task:
     trains: bool = False
     held_bytes: int = 0  # By the call's other source.
     held_outputs: int = 0  # The rows whose outputs the call keeps.
+    keep: Callable[[Floats], None] | None = None  # Gets each slot's outputs, which do not last.
 
     @property
     def depends_on_batch(self) -> bool:
         """Whether inference must take Keras' batches, and not those that are fastest."""
         return bool(self.objective and self.objective.depends_on_batch)
-
-
-class Slot(NamedTuple):
-    """Rows that have been through the model."""
-
-    steps: int  # Of the pass so far.
-    outputs: Floats  # (rows, values), until the next slot is asked for.
 
 
 class _Lent:
@@ -76,8 +71,8 @@ def _cast(values: Floats, dtype: str, name: str) -> None:
         if not max(values.max(), -values.min()) < _WHOLE_LIMIT:
             raise InputError(
                 f"{name} is an input of {dtype}, which weir holds exactly only below "
-                f"{_WHOLE_LIMIT:,}, and it has values from {values.min():.0f} to {values.max():.0f}; "
-                "number them from 0"
+                f"{_WHOLE_LIMIT:,}, and it has values from {values.min():.0f} to "
+                f"{values.max():.0f}; number them from 0"
             )
 
 
@@ -86,6 +81,7 @@ class _Filling:
 
     def __init__(self, inputs: Floats, span: Span, dtypes: Sequence[str]) -> None:
         self.inputs, self.rows, self._dtypes = inputs, 0, dtypes
+        self.steps = 0  # Of the pass, up to the last of these rows.
         self.targets = [self._room(column) for column in span.table.targets]
         self.weights = [self._room(column) for column in span.table.weights]
 
@@ -141,6 +137,9 @@ class Trainer:
         if self._optimizer:
             self._refusals += self._optimizer.refusals()
             self._description.warn_of_reach()
+        # Where Keras traces its step, it too reads the settings only once.
+        is_eager = trains and (keras.backend.backend() == "torch" or model.run_eagerly)
+        self._settings = settings_of(model) if is_eager else None
         self._task: Task | None = None
         self._handle: object = None
         self.summary: dict[str, Any] = {}
@@ -181,6 +180,8 @@ class Trainer:
             request["held_bytes"] += task.objective.held_bytes
         if task.trains and self._optimizer:
             request |= self._optimizer.request(self._description.places)
+        elif self._optimizer:
+            request["held_bytes"] += self._optimizer.added_bytes
         return request
 
     def _open_library(self, request: Mapping[str, Any], refusals: list[str]) -> tuple[object, str]:
@@ -288,6 +289,18 @@ class Trainer:
                 self._optimizer.give_moments(variable, functools.partial(self._write, number))
         self.take_rate()
 
+    def take_changes(self) -> None:
+        """After a callback that may have done anything."""
+        if self._settings is None or self._settings == (settings := settings_of(self._model)):
+            self.take_state()
+            return
+        task = self._task
+        self.close()
+        self._settings, self._description = settings, Description(self._model)
+        self._optimizer = Optimizer(self._model.optimizer)
+        if task:
+            self.open(task)
+
     # Passes.
 
     def _lent(self, address: int, rows: int, width: int) -> Floats:
@@ -295,8 +308,8 @@ class Trainer:
 
     def _fillings(
         self, spans: Iterator[Span], training: bool, is_batched: bool, most_batches: int | None
-    ) -> Iterator[tuple[int, _Filling] | Span]:
-        """Full slots with the steps so far, or a span that the open graph cannot take. If it
+    ) -> Iterator[_Filling | Span]:
+        """Full slots, or a span that the open graph cannot take. If it
         `is_batched`, the batches are the graph's, and a short one ends its slot."""
         filling, steps = None, 0
         for span in spans:
@@ -305,7 +318,7 @@ class Trainer:
                 training and tail not in (0, self._tail)
             ):
                 if filling:
-                    yield steps, filling
+                    yield filling
                     filling = None
                 yield span
             done = 0
@@ -313,18 +326,21 @@ class Trainer:
                 if filling is None:
                     rows = self.summary["slot_rows"]
                     rows = min(rows, most_batches * self._batch) if most_batches else rows
-                    inputs = self._lent(_native.keras_inputs(self._handle), rows, self._widths[0])
-                    filling = _Filling(inputs, span, self._dtypes)
+                    address = _native.keras_inputs(self._handle)
+                    filling = _Filling(
+                        self._lent(address, rows, self._widths[0]), span, self._dtypes
+                    )
                 count = min(span.count - done, len(filling.inputs) - filling.rows)
                 filling.add(span, done, count)
                 done += count
+                filling.steps = steps + math.ceil(done / span.batch)
                 ends_short = is_batched and tail > 0 and done == span.count
                 if filling.rows == len(filling.inputs) or ends_short:
-                    yield steps + math.ceil(done / span.batch), filling
+                    yield filling
                     filling = None
             steps += math.ceil(span.count / span.batch)
         if filling:
-            yield steps, filling
+            yield filling
 
     def _start(self, task: Task, filling: _Filling, training: bool) -> Any:
         fed = None
@@ -339,7 +355,7 @@ class Trainer:
         _native.keras_start(self._handle, filling.rows, training)
         return fed
 
-    def _finish(self, task: Task, steps: int, rows: int, fed: Any, training: bool) -> Slot:
+    def _finish(self, task: Task, steps: int, rows: int, fed: Any, training: bool) -> int:
         try:
             address, penalty = _native.keras_finish(self._handle)
         except Error:
@@ -349,28 +365,28 @@ class Trainer:
         outputs = self._lent(address, rows, self._widths[1])
         if task.objective:
             task.objective.update(fed, outputs, penalty)
-        return Slot(steps, outputs)
+        if task.keep:
+            task.keep(outputs)
+        return steps
 
     def run(
         self, task: Task, spans: Iterator[Span], training: bool, most_batches: int | None = None
-    ) -> Iterator[Slot]:
-        """One pass. A card works on one slot while the next is gathered, and nothing is under way
-        while the caller has a slot, so it may stop there."""
+    ) -> Iterator[int]:
+        """One pass, which gives the steps so far after each slot. A card works on one slot while
+        the next is gathered, but nothing is under way when the caller resumes, so it may stop."""
         if task is not self._task:
             self.open(task)
         if task.objective:
             task.objective.reset()
         started = None
-        for item in self._fillings(
-            spans, training, training or task.depends_on_batch, most_batches
-        ):
+        is_batched = training or task.depends_on_batch
+        for item in self._fillings(spans, training, is_batched, most_batches):
             if started:
                 yield self._finish(task, *started, training)
                 started = None
             if isinstance(item, Span):
                 self.open(task, item.batch, item.count % item.batch)
             else:
-                steps, filling = item
-                started = steps, filling.rows, self._start(task, filling, training)
+                started = item.steps, item.rows, self._start(task, item, training)
         if started:
             yield self._finish(task, *started, training)
