@@ -270,11 +270,12 @@ def run_with_nodes(lab, x, model, nodes):
 
 def test_the_layers_that_work_along_axes_export(lab):
     x = np.random.default_rng(0).normal(size=(30, 24)).astype(np.float32)
-    chain = (
+    text = (
         "reshape:2:3:4 resize:5:4:bilinear pad:1:1:-1:top=-1:bottom=2:value=0.5 transpose:0:2:3 "
         "slice:1:5:3:-2 resize:8:5 resize:8:3:bilinear repeat:2:2 transpose:1:2:3 slice:0:1:3:2 "
         "mean:1:2 pad:2:2:1 slice:2:5:3:-1"
-    ).split()
+    )
+    chain = text.split()
     nodes = [node(f"n{i}", layer, f"n{i - 1}" if i else "input") for i, layer in enumerate(chain)]
     cube, ends = nodes[-1]["name"], ["max:0:2", "min:1:3", "sum:0:3", "mean:0:2"]
     nodes += [node("other", "slice:1:2:3:-1", cube)]

@@ -10,24 +10,29 @@ typedef double vec_doubles __attribute__((vector_size(LANES * sizeof(double))));
 /* The arguments, moved on to one place along the outer axis. */
 typedef struct slab {
     int64_t length, inner;
-    bool sums;
+    bool backward, sums;
     float sign;
     double scale;
     const float *x, *dy;
     float *y, *dx;
 } slab;
 
-static slab slab_at(const weir_reduce_args *a, int64_t outer) {
+static slab slab_at(const weir_op *op, int64_t outer) {
+    const weir_reduce_args *a = &op->reduce;
     const int64_t small = outer * a->inner, large = small * a->length;
-    return (slab){a->length,
-                  a->inner,
-                  a->reducer <= WEIR_REDUCE_MEAN,
-                  a->reducer == WEIR_REDUCE_MIN ? -1 : 1,
-                  a->reducer == WEIR_REDUCE_MEAN ? 1.0 / a->length : 1,
-                  a->x ? a->x + large : NULL,
-                  a->dy ? a->dy + small : NULL,
-                  a->y ? a->y + small : NULL,
-                  a->dx ? a->dx + large : NULL};
+    slab s = {a->length,
+              a->inner,
+              op->backward,
+              a->reducer <= WEIR_REDUCE_MEAN,
+              a->reducer == WEIR_REDUCE_MIN ? -1 : 1,
+              a->reducer == WEIR_REDUCE_MEAN ? 1.0 / a->length : 1,
+              a->x,
+              a->dy,
+              a->y,
+              a->dx};
+    if (!s.backward || !s.sums) s.x += large, s.y += small;
+    if (s.backward) s.dy += small, s.dx += large;
+    return s;
 }
 
 INLINE vec vec_larger(vec a, vec b) { return vec_select((b > a) | vec_is_nan(b), b, a); }
@@ -78,8 +83,8 @@ INLINE void share_strip(const slab *s, column_strip strip) {
     }
 }
 
-static void take_columns(slab s, bool backward, int64_t first, int64_t end) {
-    if (backward)
+static void take_columns(slab s, int64_t first, int64_t end) {
+    if (s.backward)
         EACH_STRIP(first, end, s.sums ? spread_strip(&s, strip) : share_strip(&s, strip));
     else
         EACH_STRIP(first, end, s.sums ? sum_strip(&s, strip) : search_strip(&s, strip));
@@ -89,10 +94,10 @@ static bool run_across(const weir_cpu_task *task, weir_task_part part) {
     const weir_reduce_args *a = &task->op.reduce;
     const weir_span share = lines_of(task, part, (int64_t)a->outer * a->inner);
     for (int64_t outer = share.first / a->inner; outer * a->inner < share.end; outer++) {
-        const slab s = slab_at(a, outer);
+        const slab s = slab_at(&task->op, outer);
         const int64_t first = WEIR_MAX(0, share.first - outer * s.inner),
                       end = WEIR_MIN(s.inner, share.end - outer * s.inner);
-        take_columns(s, task->op.backward, first, end);
+        take_columns(s, first, end);
     }
     return true;
 }
@@ -149,16 +154,16 @@ INLINE void spread_short_rows(const float *restrict dy, float *restrict dx, int6
         UNROLL for (int i = 0; i < length; i++) dx[row * length + i] = dy[row] * scale;
 }
 
-INLINE void take_short_rows(slab s, bool backward, int64_t rows, int length) {
-    if (backward)
+INLINE void take_short_rows(slab s, int64_t rows, int length) {
+    if (s.backward)
         spread_short_rows(s.dy, s.dx, rows, length, (float)s.scale);
     else
         sum_short_rows(s.x, s.y, rows, length, (float)s.scale);
 }
 
-static void take_rows(slab s, bool backward, int64_t rows) {
+static void take_rows(slab s, int64_t rows) {
     for (int64_t row = 0, at = 0; row < rows; row++, at += s.length)
-        if (!backward)
+        if (!s.backward)
             s.y[row] = s.sums ? (float)(sum_row(s.x + at, s.length) * s.scale)
                               : search_row(s.x + at, s.length, s.sign);
         else if (s.sums)
@@ -168,36 +173,37 @@ static void take_rows(slab s, bool backward, int64_t rows) {
 }
 
 /* Rows too short to fill a vector become columns, a block at a time. */
-static void take_turned_rows(slab s, bool backward, int64_t rows, float *block) {
+static void take_turned_rows(slab s, int64_t rows, float *block) {
     enum { BLOCK_ROWS = 128 };
-    _Static_assert(BLOCK_ROWS * LANES <= WEIR_PANEL_DEPTH * WEIR_PANEL_COLUMNS, "it fits a scratch");
+    _Static_assert(BLOCK_ROWS * LANES <= WEIR_PANEL_DEPTH * WEIR_PANEL_COLUMNS,
+                   "it fits a scratch");
     for (int64_t row = 0; row < rows; row += BLOCK_ROWS) {
         const int count = (int)WEIR_MIN(BLOCK_ROWS, rows - row), length = (int)s.length;
         slab turned = s;
         turned.inner = BLOCK_ROWS;
         turned.x = turned.dx = block;
         turned.y += row;
-        if (backward) turned.dy += row;
+        if (s.backward) turned.dy += row;
         weir_transpose(block, BLOCK_ROWS, s.x + row * length, length, length, count);
-        take_columns(turned, backward, 0, count);
-        if (backward) weir_transpose(s.dx + row * length, length, block, BLOCK_ROWS, count, length);
+        take_columns(turned, 0, count);
+        if (s.backward)
+            weir_transpose(s.dx + row * length, length, block, BLOCK_ROWS, count, length);
     }
 }
 
 static bool run_along(const weir_cpu_task *task, weir_task_part part) {
     const weir_span share = part_rows(task, part, task->op.reduce.outer);
-    const slab s = slab_at(&task->op.reduce, share.first);
+    const slab s = slab_at(&task->op, share.first);
     const int64_t rows = share.end - share.first;
-    const bool backward = task->op.backward;
     switch (s.sums ? s.length : 0) {
-    case 2: take_short_rows(s, backward, rows, 2); break;
-    case 3: take_short_rows(s, backward, rows, 3); break;
-    case 4: take_short_rows(s, backward, rows, 4); break;
+    case 2: take_short_rows(s, rows, 2); break;
+    case 3: take_short_rows(s, rows, 3); break;
+    case 4: take_short_rows(s, rows, 4); break;
     default:
-        if (s.length < LANES && !(backward && s.sums))
-            take_turned_rows(s, backward, rows, part.scratch->block);
+        if (s.length < LANES && !(s.backward && s.sums))
+            take_turned_rows(s, rows, part.scratch->block);
         else
-            take_rows(s, backward, rows);
+            take_rows(s, rows);
     }
     return true;
 }
