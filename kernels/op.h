@@ -389,19 +389,6 @@ WEIR_EVERYWHERE int weir_broadcast_count(const weir_broadcast_args *args, unsign
     return count;
 }
 
-/* Takes `index` into a tensor of the axes `from` to the same place in one of the axes `to`. An axis
- * that the first lacks is at 0. */
-WEIR_EVERYWHERE int weir_broadcast_index(const weir_broadcast_args *args, int index, unsigned from,
-                                         unsigned to) {
-    int found = 0;
-    for (int axis = 0, step = 1; axis < args->rank; axis++) {
-        const int size = args->sizes[axis], position = from >> axis & 1 ? index % size : 0;
-        if (from >> axis & 1) index /= size;
-        if (to >> axis & 1) found += position * step, step *= size;
-    }
-    return found;
-}
-
 /* An axis of a strided copy's result. Of its `size` places, `count` come from the source, `step`
  * floats apart there. They lie `spacing` places apart, from place `first` on. */
 typedef struct weir_strided_axis {

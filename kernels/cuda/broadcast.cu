@@ -16,10 +16,24 @@ __device__ inline float combine(weir_binary function, float a, float b) {
     }
 }
 
+/* Takes `index` into a tensor of the axes `from` to the same place in one of the axes `to`. An axis
+ * that the first lacks is at 0. The loop has a constant bound, so that it unrolls and the sizes are
+ * not copied to each thread's stack. */
+__device__ inline int move_index(const weir_broadcast_args &args, int index, unsigned from,
+                                 unsigned to) {
+    int found = 0;
+    for (int axis = 0, step = 1; axis < WEIR_MOST_AXES; axis++) {
+        const int size = args.sizes[axis], position = from >> axis & 1 ? index % size : 0;
+        if (from >> axis & 1) index /= size;
+        if (to >> axis & 1) found += position * step, step *= size;
+    }
+    return found;
+}
+
 /* From an index into y to one into a tensor of these axes, with no division if it has them all. */
 __device__ inline int index_in(const weir_broadcast_args &args, int index, unsigned axes) {
     const unsigned all = (1U << args.rank) - 1;
-    return axes == all ? index : axes == 0 ? 0 : weir_broadcast_index(&args, index, all, axes);
+    return axes == all ? index : axes == 0 ? 0 : move_index(args, index, all, axes);
 }
 
 /* y is taken as one row. */
@@ -36,10 +50,10 @@ KERNEL broadcast_kernel(const weir_cuda_models models, const weir_broadcast_args
 template <class Share>
 __device__ float sum_repeats(const Share &my, const weir_broadcast_args &args, int element) {
     const unsigned all = (1U << args.rank) - 1;
-    const int first = weir_broadcast_index(&args, element, args.a_axes, all);
+    const int first = move_index(args, element, args.a_axes, all);
     float sum = 0;
     my.each([&](size_t, int repeat) {
-        const int at = first + weir_broadcast_index(&args, repeat, all & ~args.a_axes, all);
+        const int at = first + move_index(args, repeat, all & ~args.a_axes, all);
         const float dy = my.own(args.dy)[at];
         sum += args.function == WEIR_BINARY_MULTIPLY
                    ? dy * my.own(args.b)[index_in(args, at, args.b_axes)]
