@@ -27,8 +27,10 @@ static bool is_a(const json_t *object, const char *class_name) {
     return strcmp(weir_keras_class_of(object), class_name) == 0;
 }
 
+/* In older releases an operation's config may lack its name. */
 static const char *name_of(const json_t *layer) {
     const char *name = weir_json_text_at(json_object_get(layer, "config"), "name");
+    if (!name) name = weir_json_text_at(layer, "name");
     return name ? name : "unnamed";
 }
 

@@ -9,6 +9,7 @@ import re
 import warnings
 from collections import OrderedDict
 from collections.abc import Iterator, Mapping, Sequence
+from types import FunctionType
 from typing import Any
 
 import keras
@@ -234,12 +235,16 @@ class Description:
             entry["module"] = None  # It may have registered itself under a name of Keras'.
         elif not isinstance(layer, keras.Model):
             self._annotate_variables(layer, config, path)
-            # Some releases store any function that has the name of an activation as that name.
+            # Some releases store a function without its module, so a user's could pass for Keras'.
             activation = getattr(layer, "activation", None)
-            if isinstance(config.get("activation"), str) and not getattr(
-                activation, "__module__", ""
-            ).startswith("keras.src.activations"):
-                config["activation"] = serialized(activation)
+            if "activation" in config and isinstance(activation, FunctionType):
+                module, name = activation.__module__, activation.__name__
+                if not str(module).startswith("keras.src.activations"):
+                    config["activation"] = {
+                        "module": module,
+                        "class_name": "function",
+                        "config": name,
+                    }
         for key, ends in ("input_layers", "_inputs_struct"), ("output_layers", "_outputs_struct"):
             if isinstance(getattr(layer, ends, None), OrderedDict) and key in config:
                 config[key] = [config[key][name] for name in getattr(layer, ends)]
