@@ -584,6 +584,9 @@ static void add_loss(weir_call *call, int y, const json_t *entry) {
 
 void weir_import_losses(weir_call *model, const json_t *losses) {
     weir_importer *importer = model->importer;
+    if (json_array_size(losses) > (size_t)model->outputs.count &&
+        json_object_size(importer->refusals) == 0)
+        weir_call_refuse(model, "it is given more losses than it has outputs");
     for (int i = 0; i < WEIR_MOST_CALL_TENSORS && (size_t)i < json_array_size(losses); i++) {
         const json_t *entry = json_array_get(losses, i), *loss = json_object_get(entry, "loss");
         const char *name = weir_json_text_at(entry, "name");

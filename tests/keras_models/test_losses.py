@@ -242,7 +242,7 @@ def by_key(zeta, alpha):
 
 
 def nested(zeta, alpha):
-    return {"z": {"y": zeta}, "a": {"b": alpha}}
+    return {"both": [zeta, {"a": alpha}]}
 
 
 @pytest.mark.parametrize(
@@ -347,6 +347,14 @@ def test_tensorflow_takes_the_logits_from_behind_the_output(keras, monkeypatch):
     np.testing.assert_allclose(model.get_weights()[-1], -0.05 * slope, atol=1e-7)
 
 
+def test_tensorflow_finds_the_logits_of_a_softmax_along_any_axis(keras, monkeypatch):
+    model = keras.Sequential([keras.Input((2, 3)), keras.layers.Softmax(axis=1)])
+    model.compile("sgd", keras.losses.CategoricalCrossentropy(axis=1))
+    monkeypatch.setattr(keras.backend, "backend", lambda: "tensorflow")
+    x, y = np.float32([[[50, 60, 70], [0, 0, 0]]]), np.float32([[[0, 0, 0], [1, 1, 1]]])
+    assert weir.keras.evaluate(model, x, y, verbose=0) == pytest.approx(60)
+
+
 @pytest.mark.parametrize("label", [CLASSES, -1, np.nan])
 def test_a_class_number_out_of_range_is_an_error(keras, label):
     model = keras.Sequential([keras.Input((4,)), keras.layers.Dense(CLASSES, "softmax")])
@@ -379,6 +387,7 @@ def test_what_cannot_be_exact_is_refused_at_once(keras):
         ("mae", draw("real"), r"the output is \(rows, 3\), but the target is \(rows\)"),
         ("categorical_crossentropy", draw("real", 1), r"but the target is \(rows, 1\)"),
         ("sparse_categorical_crossentropy", real, r"needs class numbers of shape \(rows\)"),
+        (losses.Tversky(keras.Variable(0.5), axis=1), real, "it is given a variable"),
         (losses.CategoricalFocalCrossentropy([0.1, 0.2]), real, "one for each class"),
     ]
     model = with_heads(keras, [(None, loss) for loss, _, _ in refused])

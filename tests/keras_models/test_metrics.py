@@ -57,7 +57,11 @@ def test_regression(keras, shape):
     def listed():
         return [
             *["mse", "MAE", "mape", "msle", "log_cosh_error", "poisson", "KLDivergence"],
-            *["root_mean_squared_error", "cosine_similarity", metrics.CosineSimilarity(axis=len(shape))],
+            *[
+                "root_mean_squared_error",
+                "cosine_similarity",
+                metrics.CosineSimilarity(axis=len(shape)),
+            ],
             *[metrics.PearsonCorrelation, metrics.ConcordanceCorrelation(), metrics.Accuracy()],
             *[metrics.huber, keras.losses.cosine_similarity, metrics.mean_absolute_error],
             metrics.MeanMetricWrapper(metrics.huber, name="wide", delta=2.0),
@@ -183,7 +187,7 @@ def test_what_looks_at_a_whole_batch(keras):
         return [
             *["hinge", "squared_hinge", losses.dice, losses.Tversky(0.2, 0.6, axis=1)],
             *[losses.Huber(0.2), losses.MeanAbsoluteError(reduction="sum")],
-            losses.BinaryCrossentropy(from_logits=True),
+            *[losses.BinaryCrossentropy(from_logits=True), losses.CosineSimilarity],
         ]
 
     truth = draw("binary", 3)

@@ -573,6 +573,8 @@ def plain(value: Any) -> Any:
     """An argument in the types of JSON."""
     if isinstance(value, list | tuple):
         return [plain(x) for x in value]
+    if hasattr(value, "assign"):
+        raise Unsupported("it is given a variable, which could change while weir trains")
     if hasattr(value, "shape") and not isinstance(value, np.ndarray | np.generic):
         import keras
 
@@ -656,7 +658,8 @@ def _resolve(given: Any, target: Shape, output: Shape) -> tuple[Metric, str | No
     if not is_keras_own(given):
         raise Unsupported(_OWN_CODE)
     if isinstance(given, type):
-        return _from_class(given.__name__, {})
+        is_loss = ".losses" in given.__module__
+        return _from_loss(given()) if is_loss else _from_class(given.__name__, {})
     if inspect.isfunction(given):
         return _from_function(given, {})
     if hasattr(given, "reduction"):

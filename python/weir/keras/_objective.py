@@ -344,6 +344,7 @@ class Objective:
             name = f"{outputs.label(i)}_loss" if len(chosen) > 1 else "loss"
             target, output = self._target(i, "a loss"), outputs.shapes[i]
             try:
+                weight = 1.0 if factors[i] is None else float(_metrics.plain(factors[i]))
                 loss = _Loss(
                     _serialised(losses[i], target, output), target, self._weights[i], output
                 )
@@ -351,7 +352,6 @@ class Objective:
                 self.refusals.append(f"- {name} ({_metrics.name_of(losses[i])}): {reason}")
                 continue
             self._losses[i] = loss
-            weight = 1.0 if factors[i] is None else float(factors[i])
             self._entries[i] = {**loss.entry, "name": name, "weight": weight}
         # Early releases of Keras 3 log only the sum.
         if len(chosen) > 1 and hasattr(model._compile_loss, "metrics"):
