@@ -180,6 +180,10 @@ void weir_call_schedule(weir_call *optimizer, const char *name, weir_rate_schedu
 /* layers/reductions.c. Divides by the Euclidean length along the axes, or by `epsilon` if more. */
 int weir_call_normalize(weir_call *call, int x, unsigned axes, double epsilon);
 
+/* layers/arithmetic.c. These add no node that would change nothing. A bound may be infinite. */
+int weir_call_affine(weir_call *call, int x, double scale, double shift);
+int weir_call_clip(weir_call *call, int x, double least, double most);
+
 /* layers/activations.c. `activation` is a name, or a serialised function or layer. */
 int weir_call_activate(weir_call *call, int x, const json_t *activation);
 

@@ -29,23 +29,10 @@ static int apply(weir_call *call, const char *name, int x) {
     return weir_call_unary(call, x, "%s", name);
 }
 
-static int affine(weir_call *call, int x, double scale, double shift) {
-    if (scale == 1 && shift == 0) return x;
-    return weir_call_unary(call, x, "affine:scale=%.9g:shift=%.9g", scale, shift);
-}
-
-static int one_minus(weir_call *call, int x) { return affine(call, x, -1, 1); }
-
-static int clip(weir_call *call, int x, double least, double most) {
-    return weir_call_unary(call, x, "clip:least=%.9g:most=%.9g", least, most);
-}
-
-static int at_least(weir_call *call, int x, double least) {
-    return weir_call_unary(call, x, "clip:least=%.9g", least);
-}
+static int one_minus(weir_call *call, int x) { return weir_call_affine(call, x, -1, 1); }
 
 static int power(weir_call *call, int x, double exponent) {
-    if (exponent == 0) return affine(call, x, 0, 1);
+    if (exponent == 0) return weir_call_affine(call, x, 0, 1);
     return exponent == 2 ? apply(call, "square", x)
                          : weir_call_unary(call, x, "power:%.9g", exponent);
 }
@@ -71,7 +58,7 @@ static double count_along(const weir_call *call, int x, unsigned axes) {
 static int scaled_sum(weir_call *call, int x, unsigned axes, double factor) {
     const double count = count_along(call, x, axes);
     if ((float)(factor * count) == 1) return weir_call_reduce(call, x, "mean", axes, false);
-    return affine(call, weir_call_reduce(call, x, "sum", axes, false), factor, 0);
+    return weir_call_affine(call, weir_call_reduce(call, x, "sum", axes, false), factor, 0);
 }
 
 static int sum(weir_call *call, int x, unsigned axes) { return scaled_sum(call, x, axes, 1); }
@@ -101,13 +88,13 @@ static formula absolute_error(weir_call *call, operands of) {
 }
 
 static formula percentage_error(weir_call *call, operands of) {
-    const int size = at_least(call, apply(call, "abs", of.target), of.epsilon);
+    const int size = weir_call_clip(call, apply(call, "abs", of.target), of.epsilon, INFINITY);
     return mean_of(call, apply(call, "abs", over(call, error_of(call, of), size)), 100);
 }
 
 static formula logarithmic_error(weir_call *call, operands of) {
-    of.y = apply(call, "log", affine(call, at_least(call, of.y, of.epsilon), 1, 1));
-    of.target = apply(call, "log", affine(call, at_least(call, of.target, of.epsilon), 1, 1));
+    of.y = apply(call, "log1p", weir_call_clip(call, of.y, of.epsilon, INFINITY));
+    of.target = apply(call, "log1p", weir_call_clip(call, of.target, of.epsilon, INFINITY));
     return squared_error(call, of);
 }
 
@@ -115,35 +102,32 @@ static formula logarithmic_error(weir_call *call, operands of) {
 static formula huber(weir_call *call, operands of) {
     const double delta = weir_call_number(call, "delta", 1);
     const int error = error_of(call, of);
-    const int slope = clip(call, apply(call, "stopgradient", error), -delta, delta);
-    return mean_of(call, times(call, slope, add(call, error, affine(call, slope, -0.5, 0))), 1);
+    const int slope = weir_call_clip(call, apply(call, "stopgradient", error), -delta, delta);
+    return mean_of(call,
+                   times(call, slope, add(call, error, weir_call_affine(call, slope, -0.5, 0))), 1);
 }
 
 static formula log_cosh(weir_call *call, operands of) {
     const int error = error_of(call, of);
-    const int rest = apply(call, "softplus", affine(call, error, -2, 0));
-    return mean_of(call, affine(call, add(call, error, rest), 1, -log(2)), 1);
-}
-
-static int unit_length(weir_call *call, int x, unsigned axes, double epsilon) {
-    const int squares = weir_call_reduce(call, apply(call, "square", x), "sum", axes, true);
-    return over(call, x, apply(call, "sqrt", at_least(call, squares, epsilon * epsilon)));
+    const int rest = apply(call, "softplus", weir_call_affine(call, error, -2, 0));
+    return mean_of(call, weir_call_affine(call, add(call, error, rest), 1, -log(2)), 1);
 }
 
 static formula cosine_similarity(weir_call *call, operands of) {
     const unsigned axes = 1U << chosen_axis(call, of.y);
-    const int y = unit_length(call, of.y, axes, of.epsilon);
-    return (formula){times(call, y, unit_length(call, of.target, axes, of.epsilon)), axes, -1};
+    const int y = weir_call_normalize(call, of.y, axes, of.epsilon);
+    return (formula){times(call, y, weir_call_normalize(call, of.target, axes, of.epsilon)), axes,
+                     -1};
 }
 
 static formula poisson(weir_call *call, operands of) {
-    const int logs = apply(call, "log", affine(call, of.y, 1, of.epsilon));
+    const int logs = apply(call, "log", weir_call_affine(call, of.y, 1, of.epsilon));
     return mean_of(call, minus(call, of.y, times(call, of.target, logs)), 1);
 }
 
 static formula kl_divergence(weir_call *call, operands of) {
-    const int target = clip(call, of.target, of.epsilon, 1);
-    const int ratio = over(call, target, clip(call, of.y, of.epsilon, 1));
+    const int target = weir_call_clip(call, of.target, of.epsilon, 1);
+    const int ratio = over(call, target, weir_call_clip(call, of.y, of.epsilon, 1));
     return sum_of(call, times(call, target, apply(call, "log", ratio)), 1);
 }
 
@@ -166,7 +150,8 @@ static formula categorical_hinge(weir_call *call, operands of) {
     const int right = sum(call, times(call, of.target, of.y), axes);
     const int wrong =
         weir_call_reduce(call, times(call, one_minus(call, of.target), of.y), "max", axes, false);
-    return (formula){apply(call, "relu", affine(call, minus(call, wrong, right), 1, 1)), 0, 1};
+    return (formula){apply(call, "relu", weir_call_affine(call, minus(call, wrong, right), 1, 1)),
+                     0, 1};
 }
 
 /* Cross-entropies. */
@@ -205,12 +190,12 @@ static int logits_of(weir_call *call, int y) {
 }
 
 static int inside_0_and_1(weir_call *call, int p, double epsilon) {
-    return clip(call, p, epsilon, 1 - epsilon);
+    return weir_call_clip(call, p, epsilon, 1 - epsilon);
 }
 
 static int smoothed(weir_call *call, int target, int classes) {
     const double smoothing = weir_call_number(call, "label_smoothing", 0);
-    return affine(call, target, 1 - smoothing, smoothing / classes);
+    return weir_call_affine(call, target, 1 - smoothing, smoothing / classes);
 }
 
 /* The target's mixture of `if_1` and `if_0`. */
@@ -243,7 +228,7 @@ static formula binary_focal(weir_call *call, operands of) {
     int terms = times(call, each.terms, power(call, missed, weir_call_number(call, "gamma", 2)));
     if (weir_call_flag(call, "apply_class_balancing", false)) {
         const double alpha = weir_call_number(call, "alpha", 0.25);
-        terms = times(call, terms, affine(call, of.target, 2 * alpha - 1, 1 - alpha));
+        terms = times(call, terms, weir_call_affine(call, of.target, 2 * alpha - 1, 1 - alpha));
     }
     return mean_of(call, terms, each.factor);
 }
@@ -360,9 +345,10 @@ static formula overlap(weir_call *call, operands of, double alpha, double beta, 
                                    "axes of one row, such as axis=(1, 2, 3)")};
     const unsigned axes = weir_call_axes(call, of.y, "axis");
     const int both = sum(call, times(call, of.y, of.target), axes);
-    const int predicted = affine(call, sum(call, of.y, axes), alpha, epsilon);
+    const int predicted = weir_call_affine(call, sum(call, of.y, axes), alpha, epsilon);
     int whole = add(call, predicted, scaled_sum(call, of.target, axes, beta));
-    if (alpha + beta != 1) whole = add(call, whole, affine(call, both, 1 - alpha - beta, 0));
+    if (alpha + beta != 1)
+        whole = add(call, whole, weir_call_affine(call, both, 1 - alpha - beta, 0));
     return (formula){one_minus(call, over(call, both, whole)), 0, 1};
 }
 
@@ -579,7 +565,7 @@ static void add_loss(weir_call *call, int y, const json_t *entry) {
                                   : reduce_row(call, loss, takes_mean);
     const double weight = number_or(entry, "weight", 1);
     if (weight != 1) weir_call_output(call, ".unweighted", value, WEIR_NOT_A_LOSS);
-    weir_call_output(call, "", affine(call, value, weight, 0), reduction);
+    weir_call_output(call, "", weir_call_affine(call, value, weight, 0), reduction);
 }
 
 void weir_import_losses(weir_call *model, const json_t *losses) {

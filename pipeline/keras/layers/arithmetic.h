@@ -4,10 +4,6 @@
 
 #include "pipeline/keras/call.h"
 
-/* These add no node where they would change nothing. A bound may be infinite. */
-int weir_call_affine(weir_call *call, int x, double scale, double shift);
-int weir_call_clip(weir_call *call, int x, double least, double most);
-
 int weir_call_scalar(weir_call *call, double value);
 /* Repeats a constant as the call's first input is, since no node takes constants alone. */
 int weir_call_with_rows(weir_call *call, int x);
