@@ -160,4 +160,5 @@ class Optimizer:
     def rate(self) -> float:
         """0 for a schedule, which weir follows by itself."""
         rate = self.keras._learning_rate
-        return float(rate.numpy()) if isinstance(rate, keras.Variable) else 0
+        # In early releases of Keras 3, its own variables are not instances of keras.Variable.
+        return float(rate.numpy()) if hasattr(rate, "numpy") else 0
