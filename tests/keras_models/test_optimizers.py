@@ -195,3 +195,13 @@ def test_what_is_not_honoured_is_refused_by_name(keras):
         with pytest.raises(weir.UsageError, match=named):
             weir.keras.fit(model, x, y, verbose=0)
         assert weir.keras.predict(model, x, verbose=0).shape == y.shape
+
+
+def test_norms_are_not_constrained_with_another_epsilon(keras):
+    model = small_model(keras, "sgd", kernel_constraint="unit_norm")
+    keras.config.set_epsilon(0.001)
+    try:
+        with pytest.raises(weir.UsageError, match="constraints on norms need"):
+            weir.keras.fit(model, *data_for(model), verbose=0)
+    finally:
+        keras.config.set_epsilon(1e-7)

@@ -709,7 +709,8 @@ static void penalty(reference_model *m, const weir_penalty_args *a) {
         const double x = at(m, a->x)[i];
         total += a->l1 * fabs(x) + a->l2 * x * x;
         if (dx)
-            dx[i] = (a->accumulates ? dx[i] : 0) + a->l1 * (x ? x / fabs(x) : 0) + 2 * a->l2 * x;
+            dx[i] =
+                (a->accumulates ? dx[i] : 0) + a->l1 * (double)((x > 0) - (x < 0)) + 2 * a->l2 * x;
     }
     if (a->total) *at(m, a->total) = total;
     if (a->rows > 0) m->state.loss_sum += a->rows * total;

@@ -112,12 +112,15 @@ class Optimizer:
         values = sum(math.prod(variable.shape) for variable in variables)
         return values * len(self._layout.get("moments", ())) * np.dtype(np.float32).itemsize
 
-    def refusals(self) -> list[str]:
-        return [
-            refusal(self.keras, f"its {method} has been replaced, and weir runs no such code")
+    def refusals(self, variables: Sequence[Any]) -> list[str]:
+        reasons = [
+            f"its {method} has been replaced, and weir runs no such code"
             for method in _METHODS
             if method in vars(self.keras)
         ]
+        if keras.config.epsilon() != 1e-7 and any(hasattr(v.constraint, "axis") for v in variables):
+            reasons.append("constraints on norms need keras.config.epsilon() to be 1e-7")
+        return [refusal(self.keras, reason) for reason in reasons]
 
     def adopt(self, variables: list[Any], layout: Mapping[str, Any]) -> None:
         """Stands for building it. Like Keras, it refuses variables that it was not built for."""

@@ -135,7 +135,7 @@ class Trainer:
         self._optimizer = Optimizer(model.optimizer) if trains else None
         self._refusals = [*self._description.refusals, *refusals]
         if self._optimizer:
-            self._refusals += self._optimizer.refusals()
+            self._refusals += self._optimizer.refusals(getattr(model, "trainable_weights", ()))
             self._description.warn_of_reach()
         # Where Keras traces its step, it too reads the settings only once.
         is_eager = trains and (keras.backend.backend() == "torch" or model.run_eagerly)
