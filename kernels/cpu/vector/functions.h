@@ -122,8 +122,8 @@ INLINE vec vec_power(vec x, double p) {
 /* Half turns are taken off in float64, which leaves enough digits up to 2^20. Beyond, libm does. */
 INLINE vec vec_sine(vec x, bool is_cosine) {
     typedef double wide __attribute__((vector_size(2 * sizeof(vec))));
-    static const float taylor[] = {1.0F / 6227020800.0F, -1.0F / 39916800, 1.0F / 362880,
-                                   -1.0F / 5040,         1.0F / 120,       -1.0F / 6};
+    static const float taylor[] = {1.0F / 6227020800.0F, -1.0F / 39916800.0F, 1.0F / 362880,
+                                   -1.0F / 5040,         1.0F / 120,          -1.0F / 6};
     const double pi_head = 0x1.921FB54p1, pi_tail = 0x1.10B4611A62633p-29;
     const float shift = is_cosine ? 0.5F : 0;
     const vec near = vec_select(vec_is_within(x, -0x1p20F, 0x1p20F), x, (vec){0});
