@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import enum
 import math
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -10,7 +11,7 @@ from typing import Any
 
 import keras
 
-from weir.keras._model import is_keras_own, refusal
+from weir.keras._model import refusal
 from weir.keras._trainer import Trainer
 
 _REDRAW_SECONDS = 0.05
@@ -19,27 +20,39 @@ _BATCH_HOOKS = {
     "test": ("on_test_batch_begin", "on_test_batch_end"),
     "predict": ("on_predict_batch_begin", "on_predict_batch_end"),
 }
-# Keras' own callbacks that never look at a weight, and those that change none between epochs.
-_BLIND = {
-    "CSVLogger",
-    "History",
-    "LearningRateScheduler",
-    "ProgbarLogger",
-    "ReduceLROnPlateau",
-    "TerminateOnNaN",
+
+
+class _Reach(enum.Enum):
+    """What a callback may touch. To bring all of Keras' variables up to date can take as long as a
+    small model's epoch, so that is done only for those that might look."""
+
+    LOGS = enum.auto()
+    RATE = enum.auto()
+    WEIGHT_LISTS = enum.auto()  # Only through get_weights and set_weights.
+    READS = enum.auto()
+    ANYTHING = enum.auto()
+
+
+_REACHES = {
+    "keras.CSVLogger": _Reach.LOGS,
+    "keras.History": _Reach.LOGS,
+    "keras.ProgbarLogger": _Reach.LOGS,
+    "keras.TerminateOnNaN": _Reach.LOGS,
+    "optuna_integration.KerasPruningCallback": _Reach.LOGS,
+    "optuna_integration.TFKerasPruningCallback": _Reach.LOGS,
+    "keras.LearningRateScheduler": _Reach.RATE,
+    "keras.ReduceLROnPlateau": _Reach.RATE,
+    "keras.EarlyStopping": _Reach.WEIGHT_LISTS,
+    "keras.ModelCheckpoint": _Reach.READS,
+    "keras.TensorBoard": _Reach.READS,
 }
-_READERS = {"EarlyStopping", "ModelCheckpoint", "TensorBoard"}
 
 
-def _own_name(callback: Any) -> str:
-    """The name of its class, if that is Keras' own and no hook of it has been replaced."""
-    is_changed = any(name.startswith("on_") for name in vars(callback))
-    return type(callback).__name__ if is_keras_own(callback) and not is_changed else ""
-
-
-def _is_blind(callback: Any) -> bool:
-    name = _own_name(callback)
-    return name in _BLIND or (name == "EarlyStopping" and not callback.restore_best_weights)
+def _reach_of(callback: Any) -> _Reach:
+    if any(name.startswith("on_") for name in vars(callback)):
+        return _Reach.ANYTHING
+    package = type(callback).__module__.partition(".")[0]
+    return _REACHES.get(f"{package}.{type(callback).__name__}", _Reach.ANYTHING)
 
 
 def _batch_work(callback: Any, hook: str) -> str | None:
@@ -124,20 +137,24 @@ class Callbacks:
 
     def __call__(self, hook: str, *arguments: Any) -> None:
         default = getattr(keras.callbacks.Callback, hook)
-        acting = [
-            callback
+        reaches = {
+            _reach_of(callback)
             for callback in self.all
             if getattr(getattr(callback, hook), "__func__", None) is not default
-        ]
-        seeing = [callback for callback in acting if not _is_blind(callback)]
-        if seeing:
-            self._trainer.give_state()
-        getattr(self._list, hook)(*arguments)
-        # EarlyStopping restores weights only when no step is to follow.
-        if any(_own_name(callback) not in _READERS for callback in seeing):
-            self._trainer.take_changes()
-        elif any(_own_name(callback) != "History" for callback in acting):
-            self._trainer.take_rate()
+        }
+        trainer = self._trainer
+        sees = bool(reaches & {_Reach.READS, _Reach.ANYTHING})
+        if sees:
+            trainer.give_state()
+        elif _Reach.RATE in reaches:
+            trainer.give_steps()
+        lends = _Reach.WEIGHT_LISTS in reaches and not sees
+        with trainer.lending_weights() if lends else contextlib.nullcontext():
+            getattr(self._list, hook)(*arguments)
+        if _Reach.ANYTHING in reaches:
+            trainer.take_changes()
+        elif _Reach.RATE in reaches:
+            trainer.take_rate()
 
     def stepped(self, stage: str, steps: int, logs: Callable[[], dict[str, Any]]) -> None:
         for guard in self.guards if stage == "train" else ():

@@ -120,7 +120,6 @@ def _train(
         hooks.stepped("train", done, task.objective.logs)
         if model.stop_training:
             break
-    trainer.give_steps()
     return task.objective.logs() if done else {}
 
 

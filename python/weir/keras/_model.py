@@ -8,7 +8,7 @@ import json
 import re
 import warnings
 from collections import OrderedDict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from types import FunctionType
 from typing import Any
 
@@ -142,15 +142,18 @@ def _hidden_from_json(layer: Any) -> Iterator[str]:
 
 
 @contextlib.contextmanager
-def _without(method: str, items: Sequence[Any], result: Any) -> Iterator[None]:
-    """Meanwhile, that method of each item gives `result(item)`."""
+def replaced(items: Sequence[Any], name: str, method_for: Callable[[Any], Any]) -> Iterator[None]:
+    """Meanwhile each item has `method_for(item)` as that method."""
+    earlier = [vars(item).get(name) for item in items]
     for item in items:
-        vars(item)[method] = lambda item=item: result(item)
+        vars(item)[name] = method_for(item)
     try:
         yield
     finally:
-        for item in items:
-            vars(item).pop(method, None)
+        for item, method in zip(items, earlier, strict=True):
+            vars(item).pop(name, None)
+            if method:
+                vars(item)[name] = method
 
 
 def serialized(item: Any) -> Any:
@@ -205,22 +208,22 @@ class Description:
         }
 
     def _serialize(self, model: Any, layers: list[Any]) -> dict[str, Any]:
-        def named(layer: Any) -> dict[str, str]:
-            return {"name": layer.name}
+        def named(layer: Any) -> Callable[[], dict[str, str]]:
+            return lambda: {"name": layer.name}
 
         compiled = [layer for layer in layers if getattr(layer, "compiled", False)]
         # The importer refuses these by their classes, so none of their code need run.
         opaque = [x for x in layers if not is_keras_own(x) or type(x).__name__ == "Lambda"]
         with (
-            _without("get_compile_config", compiled, lambda _: None),
-            _without("get_config", opaque, named),
+            replaced(compiled, "get_compile_config", lambda _: lambda: None),
+            replaced(opaque, "get_config", named),
         ):
             if entry := serialized(model):
                 return dict(entry)
             broken = [x for x in layers if not _members(x) and serialized(x) is None]
             reason = "one of its arguments cannot be serialised, and weir runs no code of a model's"
             self.refusals += [refusal(layer, reason) for layer in broken or [model]]
-            with _without("get_config", broken, named):
+            with replaced(broken, "get_config", named):
                 return serialized(model) or {}
 
     def _annotate(self, layer: Any, entry: dict[str, Any], path: list[str]) -> None:

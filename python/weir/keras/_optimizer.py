@@ -7,8 +7,10 @@ fills it in, as soon as anything asks for its variables.
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import math
+import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -65,12 +67,15 @@ def _build(optimizer: Any) -> None:
         waiting.refresh()
     _set_class(optimizer, optimizer.__class__)
     del vars(optimizer)["_weir_waiting"]
-    with keras.name_scope(optimizer.name):
-        optimizer.build(waiting.variables)
-    for variable in (None, *waiting.variables):
-        for moment, kept in _built_moments(optimizer, waiting.layout, variable):
-            if (values := waiting.moments.pop((id(variable), moment), None)) is not None:
-                kept.assign(values)
+    # TensorFlow asks while it traces its step, which would then repeat these assignments.
+    is_tensorflow = keras.backend.backend() == "tensorflow"
+    with sys.modules["tensorflow"].init_scope() if is_tensorflow else contextlib.nullcontext():
+        with keras.name_scope(optimizer.name):
+            optimizer.build(waiting.variables)
+        for variable in (None, *waiting.variables):
+            for moment, kept in _built_moments(optimizer, waiting.layout, variable):
+                if (values := waiting.moments.pop((id(variable), moment), None)) is not None:
+                    kept.assign(values)
 
 
 class Optimizer:

@@ -22,7 +22,15 @@ from weir._call import calling
 from weir._errors import Error, InputError, UsageError, in_keywords
 from weir.keras._columns import Column, Floats, Shape
 from weir.keras._data import Source, Span
-from weir.keras._model import Description, dumps, graph_of, settings_of, variables_in, walk
+from weir.keras._model import (
+    Description,
+    dumps,
+    graph_of,
+    replaced,
+    settings_of,
+    variables_in,
+    walk,
+)
 from weir.keras._objective import Objective
 from weir.keras._optimizer import Optimizer
 
@@ -263,21 +271,49 @@ class Trainer:
         if self._optimizer and self._trained:
             self._optimizer.steps = self._steps
 
+    def _changed_weights(self) -> Iterator[tuple[int, Any]]:
+        for number, variable in self._variables.items() if self._weights_are_newer else ():
+            if number in self._trained or "moving" in variable.name:
+                yield number, variable
+
     def give_state(self) -> None:
         """Brings Keras' variables up to date. An unbuilt optimiser asks for its own."""
         if not self._weights_are_newer or not self._optimizer:
             return
         with _uninterrupted():
-            for number, variable in self._variables.items():
-                if number in self._trained or "moving" in variable.name:
-                    variable.assign(self._read(number, 0))
+            for number, variable in self._changed_weights():
+                variable.assign(self._read(number, 0))
             self._weights_are_newer = False
-            if not self._optimizer.waiting:
+            if self._optimizer.waiting:
+                self.give_steps()
+            else:
                 self._give_moments()
+
+    @contextlib.contextmanager
+    def lending_weights(self) -> Iterator[None]:
+        """Meanwhile the model's get_weights and set_weights are true, though its variables lag."""
+        model = self._model
+
+        def get_weights() -> list[Any]:
+            numbers = {id(variable): number for number, variable in self._changed_weights()}
+            return [
+                self._read(numbers[id(v)], 0) if id(v) in numbers else v.numpy()
+                for v in model.weights
+            ]
+
+        def set_weights(weights: list[Any]) -> None:
+            self.give_state()
+            type(model).set_weights(model, weights)
+            self.take_state()
+
+        with (
+            replaced([model], "get_weights", lambda _: get_weights),
+            replaced([model], "set_weights", lambda _: set_weights),
+        ):
+            yield
 
     def take_rate(self) -> None:
         if self._optimizer and self._trained:
-            self._steps = self._optimizer.steps
             _native.keras_set_optimizer(self._handle, self._steps, self._optimizer.rate)
 
     def take_state(self) -> None:
@@ -287,6 +323,7 @@ class Trainer:
             self._optimizer.give_moments(None, functools.partial(self._write, _SCALARS))
             for number, variable in self._trained.items():
                 self._optimizer.give_moments(variable, functools.partial(self._write, number))
+        self._steps = self._optimizer.steps if self._optimizer else 0
         self.take_rate()
 
     def take_changes(self) -> None:
