@@ -293,6 +293,18 @@ typedef enum weir_loss {
     WEIR_LOSS_CROSS_ENTROPY,
 } weir_loss;
 
+/* What a model from a Keras file is fed. The last five are for pixels. */
+typedef enum weir_feeding {
+    WEIR_FEEDING_AUTO,     /* What the file calls for. */
+    WEIR_FEEDING_PREPARED, /* As any other model is: standardised, or times the dataset's scale. */
+    WEIR_FEEDING_RAW,      /* The source's own values. */
+    WEIR_FEEDING_UNIT,     /* 0..1 */
+    WEIR_FEEDING_BYTES,    /* 0..255 */
+    WEIR_FEEDING_SIGNED,   /* -1..1 */
+    WEIR_FEEDING_IMAGENET, /* Standardised by ImageNet's means and deviations. */
+    WEIR_FEEDING_CAFFE,    /* BGR of 0..255, less ImageNet's means. */
+} weir_feeding;
+
 typedef enum weir_schedule {
     WEIR_SCHEDULE_CONSTANT,
     WEIR_SCHEDULE_COSINE,
@@ -320,7 +332,7 @@ typedef enum weir_split_kind {
 /* A field that is negative by default takes the default that its comment gives. */
 typedef struct weir_train_options {
     weir_options header;
-    const char *model; /* Layers in order, a preset or "@FILE". */
+    const char *model; /* Layers in order, a preset, "@FILE" or a Keras file. */
     weir_optimizer optimizer;
     weir_schedule schedule;
     weir_loss loss;
@@ -344,12 +356,13 @@ typedef struct weir_train_options {
     double checkpoint_minutes; /* --checkpoint-every */
     bool dry_run;
     bool overwrite;
-    const char *init;  /* NULL, or a safetensors file or a run to start from. */
+    const char *init;  /* NULL, or a Keras file, a safetensors file or a run to start from. */
     bool freeze;       /* Only the last layer is trained. */
     const char *stage; /* NULL, or a local folder that the datasets are first copied to. */
     bool distributed;  /* Every process of the MPI job makes the same call. */
     int ranks; /* How many those must be; 0 for any number. A dry run then plans without MPI. */
     const char *positive; /* Of two classes, the one that F1 is of; NULL for the rarer. */
+    weir_feeding feed;
 } weir_train_options;
 WEIR_DEFINE_DEFAULTS(weir_train_defaults, weir_train_options, WEIR_OPTIONS_TRAIN)
 

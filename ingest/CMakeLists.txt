@@ -3,7 +3,7 @@ list(FILTER sources EXCLUDE REGEX "^modules/")
 add_library(weir_ingest STATIC ${sources})
 target_include_directories(weir_ingest SYSTEM PRIVATE "${FAST_FLOAT_INCLUDE_DIR}")
 target_link_libraries(weir_ingest PUBLIC weir_store weir_base
-  PRIVATE PkgConfig::libzip PkgConfig::zstd ZLIB::ZLIB Iconv::Iconv PkgConfig::utf8proc)
+  PRIVATE PkgConfig::zstd ZLIB::ZLIB Iconv::Iconv PkgConfig::utf8proc)
 target_link_libraries(weir_ingest
   PRIVATE JPEG::JPEG PNG::PNG TIFF::TIFF GIF::GIF PkgConfig::webp PkgConfig::exif)
 target_compile_options(weir_ingest PRIVATE -fopenmp-simd)

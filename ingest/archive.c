@@ -2,12 +2,12 @@
 
 #include <errno.h>
 #include <string.h>
-#include <zip.h>
 
 #include "base/fork.h"
 #include "ingest/foreign.h"
 #include "ingest/hdf5/file.h"
 #include "ingest/input.h"
+#include "store/zip.h"
 
 #define SUFFIX ".npy"
 
@@ -80,19 +80,6 @@ bool weir_archive_has_group(const weir_archive *archive, const char *key) {
     return archive->hdf5 && weir_hdf5_has_group(archive->hdf5, key);
 }
 
-/* libzip takes the stream over. It converts its entries' times, and the time zone has a lock. */
-static zip_t *open_zip(FILE *stream, zip_error_t *cause) {
-    zip_source_t *source = zip_source_filep_create(stream, 0, -1, cause);
-    weir_fork_defer();
-    zip_t *zip = source ? zip_open_from_source(source, ZIP_RDONLY, cause) : NULL;
-    weir_fork_allow();
-    if (zip) return zip;
-    weir_stream_share(stream);
-    if (!source) fclose(stream);
-    zip_source_free(source);
-    return NULL;
-}
-
 weir_status weir_archive_open(weir_archive *archive, const char *file, weir_error *err) {
     archive->file = weir_path_of("%s", file);
     if (weir_hdf5_is_file(file)) return weir_hdf5_open(&archive->hdf5, file, err);
@@ -101,7 +88,7 @@ weir_status weir_archive_open(weir_archive *archive, const char *file, weir_erro
     zip_error_t cause;
     zip_error_init(&cause);
     errno = 0;
-    archive->zip = open_zip(archive->stream, &cause);
+    archive->zip = weir_zip_open(archive->stream, &cause);
     weir_status status = archive->zip ? WEIR_OK : refuse(archive, &cause, err);
     zip_error_fini(&cause);
     return status;
@@ -135,8 +122,7 @@ weir_status weir_archive_read(weir_archive *archive, void *bytes, size_t size_by
 
 void weir_archive_close(weir_archive *archive) {
     if (archive->entry) zip_fclose(archive->entry);
-    if (archive->zip) weir_stream_share(archive->stream);
-    if (archive->zip) zip_discard(archive->zip);
+    weir_zip_close(archive->zip, archive->stream);
     weir_hdf5_close(archive->hdf5);
     weir_dictionary_free(&archive->keys);
 }

@@ -7,7 +7,8 @@
 
 static const weir_option train_rows[] = {
     {{"model", "SPEC", NULL, "fitting",
-      "resnet18, 34, 50, 101 or 152, or @FILE, or layers in order, as in "
+      "a .keras, .h5 or to_json() file, or resnet18, 34, 50, 101 or 152, or @FILE, or layers in "
+      "order, as in "
       "conv:32:3,relu,residual(conv:32:3:same),dense; a last dense with no "
       "size takes the dataset's outputs, and a name that is no layer gets the list of them all"},
      WEIR_OPTION_TEXT,
@@ -74,7 +75,8 @@ static const weir_option train_rows[] = {
      WEIR_OPTION_INT64,
      TRAIN(seed)},
     {{"init", "FILE|RUN", NULL, "fitting",
-      "start from an earlier run, or from a ResNet's safetensors with torchvision's names"},
+      "start from an earlier run, a .keras or .h5 file, or a ResNet's safetensors with "
+      "torchvision's names"},
      WEIR_OPTION_TEXT,
      TRAIN(init)},
     {{"freeze", NULL, NULL, "fitting", "with --init, train only the last layer"},
@@ -112,6 +114,12 @@ static const weir_option train_rows[] = {
     {{"resize", "WxH|N", NULL, "data", "resize images as they are fed"},
      WEIR_OPTION_TEXT,
      TRAIN(resize)},
+    {{"feed", "prepared|raw|0..1|0..255|-1..1|imagenet|caffe", NULL, "data",
+      "what a Keras file's model gets: values as weir prepares them, the source's own, or pixels "
+      "on that scale (default: what the file calls for)"},
+     WEIR_OPTION_CHOICE,
+     TRAIN(feed),
+     .min = WEIR_FEEDING_PREPARED},
     {{"stage", "DIR", NULL, "data",
       "first copy the dataset to this local disk, once for each node"},
      WEIR_OPTION_TEXT,

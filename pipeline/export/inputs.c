@@ -139,9 +139,13 @@ static weir_onnx_value standardise(weir_onnx *onnx, const weir_run *run, const c
                          weir_onnx_floats(onnx, weir_onnx_named("%sinputs.std", prefix),
                                           standards->std,
                                           (weir_onnx_shape){1, {standards->count}}));
-    weir_onnx_value zero = weir_onnx_float(onnx, 0);
+    weir_onnx_value fill =
+        weir_standards_fill_with_zeros(standards)
+            ? weir_onnx_float(onnx, 0)
+            : weir_onnx_floats(onnx, weir_onnx_named("%sinputs.fill", prefix), standards->fill,
+                               (weir_onnx_shape){1, {standards->count}});
     weir_onnx_begin(onnx, "Where", weir_onnx_unary(onnx, "IsNaN", x));
-    weir_onnx_and(onnx, zero);
+    weir_onnx_and(onnx, fill);
     weir_onnx_and(onnx, x);
     return clip(onnx, standards, prefix, weir_onnx_end(onnx));
 }

@@ -24,6 +24,8 @@ typedef struct weir_data {
      */
     int format;
     const weir_run *earlier; /* The run that --init names, or NULL. Borrowed. */
+    const json_t
+        *architectures; /* Of the Keras files that --model names, by their paths. Borrowed. */
     weir_census census;
     int64_t val_rows_trained_on; /* Of --val-data. */
     weir_schema model_schema;    /* What `schema` points to. */

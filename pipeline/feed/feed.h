@@ -28,6 +28,8 @@ typedef struct weir_feed_rule {
     uint64_t seed;
     weir_target_scaling target_scaling;
     int vocabulary; /* If it is not 0, the inputs are tokens below it, and are not scaled. */
+    const uint8_t *input_kinds; /* As in weir_model, which owns them. */
+    int input_kind_count;
     /* The scaling that the weights of --init were trained with, to replace the fitted one; or NULL.
      */
     const weir_standards *inherited_inputs, *inherited_targets;

@@ -157,6 +157,8 @@ weir_status weir_result_save(weir_session *session, weir_result_saving saving, j
     weir_json_put(&json, "model_checksum", weir_json_checksum(checksum));
     if (feed->data->format > 1)
         weir_json_put(&json, "graph", weir_graph_to_json(&state.model.settings->model.graph));
+    if (state.model.settings->model.keras)
+        weir_json_put(&json, "keras", json_incref(state.model.settings->model.keras));
     weir_json_put(&json, "schema", weir_schema_to_json(feed->data->schema));
     weir_json_put(&json, "scaling", weir_scaling_to_json(&feed->scaling));
     weir_json_put(&json, "validation", validated);

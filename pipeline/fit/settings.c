@@ -6,7 +6,9 @@
 #include "base/context.h"
 #include "pipeline/feed/split_rule.h"
 #include "pipeline/fit/batch.h"
+#include "pipeline/model/keras/build.h"
 #include "pipeline/options.h"
+#include "pipeline/run/run.h"
 #include "store/manifest.h"
 
 static weir_phrase choice(const char *flag, int value) {
@@ -195,10 +197,17 @@ static double new_head_rate(const weir_settings *settings) {
     return rate * sqrt(fmin(narrowness, 1)) * fmax(1 - options->momentum, 0.1);
 }
 
+/* A Keras file may have frozen as much itself. */
+static bool is_frozen(const weir_settings *settings) {
+    return settings->options.freeze ||
+           (settings->model.keras && weir_model_trains_only_head(&settings->model));
+}
+
 static double default_rate(const weir_settings *settings) {
     const weir_train_options *options = &settings->options;
     if (!settings->origin) return rates[options->optimizer].untrained;
-    if (!options->freeze || settings->model.format == 1) return rates[options->optimizer].trained;
+    if (!is_frozen(settings) || settings->model.format == 1)
+        return rates[options->optimizer].trained;
     return settings->keeps_head ? fmin(rates[options->optimizer].untrained, new_head_rate(settings))
                                 : new_head_rate(settings);
 }
@@ -207,7 +216,7 @@ static double default_rate(const weir_settings *settings) {
  * default out gives the same run. With --freeze only the head learns, and --lr is its rate. */
 static double head_rate_ratio(const weir_settings *settings) {
     const weir_train_options *options = &settings->options;
-    if (options->freeze) return 1;
+    if (is_frozen(settings)) return 1;
     return fmax(1, new_head_rate(settings) / fmax(options->lr, rates[options->optimizer].trained));
 }
 
@@ -254,6 +263,57 @@ static void prepare_fine_tuning(weir_settings *settings) {
     if (!settings->keeps_head) weir_model_renew_head(model, head_rate_ratio(settings));
 }
 
+const json_t *weir_find_architecture(const char *model, const weir_data *data,
+                                     const weir_origin *origin) {
+    const json_t *own = json_object_get(data->architectures, model);
+    const char *origins = weir_origin_model(origin);
+    return !own && origins && strcmp(model, origins) == 0 ? weir_origin_architecture(origin) : own;
+}
+
+static weir_status build_model(weir_settings *settings, const char *spec, const weir_data *data,
+                               weir_error *err) {
+    const weir_schema view = weir_imaging_view(settings->feed.imaging, data->schema);
+    const weir_model_task task = weir_model_task_of(&view, data->format);
+    const weir_run *run = weir_origin_run(settings->origin);
+    const weir_keras_choice keras = {
+        .name = spec,
+        .architecture = weir_find_architecture(spec, data, settings->origin),
+        .feeding = settings->options.feed,
+        .is_trained = settings->origin != NULL,
+        .never_trains = settings->origin && settings->options.lr == 0,
+        .inputs = run ? json_object_get(run->model.keras, "inputs") : NULL,
+        .schema = &view,
+        .standardises = weir_model_standardises(&view),
+        .white = weir_white_of(&view)};
+    weir_model *model = &settings->model;
+    if (keras.architecture) {
+        WEIR_TRY(weir_model_init_keras(model, &keras, task, err));
+        settings->feed.input_kinds = model->input_kinds;
+        settings->feed.input_kind_count = model->input_kind_count;
+        return WEIR_OK;
+    }
+    if (keras.feeding != WEIR_FEEDING_AUTO)
+        return weir_fail(err, WEIR_ERR_USAGE,
+                         "--feed is for a model from a Keras file; leave it out");
+    WEIR_TRY(weir_model_init(model, spec, task, err));
+    settings->feed.vocabulary = weir_model_vocabulary(model);
+    return settings->feed.vocabulary > 0 ? weir_model_check_tokens(&view, err) : WEIR_OK;
+}
+
+static bool is_fed_otherwise(const weir_model *model, const weir_run *run) {
+    return run && !json_equal(json_object_get(model->keras, "inputs"),
+                              json_object_get(run->model.keras, "inputs"));
+}
+
+static weir_status check_trainable(const weir_settings *settings, weir_error *err) {
+    if (settings->model.graph.trained_floats > 0 || settings->options.lr == 0) return WEIR_OK;
+    return weir_fail(err, WEIR_ERR_INPUT,
+                     "%s has %s, so nothing would be trained; save it with trainable layers, or "
+                     "score it as it is with --init and --lr 0",
+                     settings->model.text,
+                     settings->options.freeze ? "a frozen last layer" : "only frozen layers");
+}
+
 static weir_status resolve_model(weir_settings *settings, const weir_data *data, weir_error *err) {
     const weir_train_options *options = &settings->options;
     const weir_origin *origin = settings->origin;
@@ -266,20 +326,21 @@ static weir_status resolve_model(weir_settings *settings, const weir_data *data,
     if (!spec)
         return weir_fail(err, WEIR_ERR_USAGE,
                          "name the layers with --model, such as --model dense:64,relu,dense");
-    weir_schema view = weir_imaging_view(settings->feed.imaging, data->schema);
-    WEIR_TRY(weir_model_init(model, spec, weir_model_task_of(&view, data->format), err));
-    settings->feed.vocabulary = weir_model_vocabulary(model);
-    if (settings->feed.vocabulary > 0) WEIR_TRY(weir_model_check_tokens(&view, err));
-    WEIR_TRY(check_targets(model, data, err));
+    WEIR_TRY(build_model(settings, spec, data, err));
     settings->feed.keeps_bounds = origin && options->lr == 0;
-    settings->feed.target_scaling = weir_model_target_scaling(model);
     if (options->freeze) weir_model_freeze(model);
     if (origin)
         WEIR_TRY(weir_origin_adapt(origin, model, data->schema, &settings->feed,
                                    &settings->keeps_head, err));
+    if (options->feed != WEIR_FEEDING_AUTO && is_fed_otherwise(model, weir_origin_run(origin)))
+        settings->feed.inherited_inputs = NULL;
+    /* A head from Keras gives the targets in their own units, and one from a run in that run's. */
+    model->keeps_target_units |= model->keras && settings->keeps_head && !weir_origin_run(origin);
+    settings->feed.target_scaling = weir_model_target_scaling(model);
+    WEIR_TRY(check_targets(model, data, err));
     WEIR_TRY(resolve_optimizer(settings, err));
     if (origin && data->format > 1) prepare_fine_tuning(settings);
-    return WEIR_OK;
+    return check_trainable(settings, err);
 }
 
 static void advise_of_origin(const weir_settings *settings, const weir_context *context) {
@@ -293,6 +354,8 @@ static void advise_of_origin(const weir_settings *settings, const weir_context *
 }
 
 void weir_settings_advise(const weir_settings *settings, const weir_context *context) {
+    for (size_t i = 0; i < json_array_size(settings->model.notes); i++)
+        weir_notice(context, "%s", json_string_value(json_array_get(settings->model.notes, i)));
     if (settings->origin) advise_of_origin(settings, context);
     weir_batch_advise(&settings->model, settings->options.batch, context);
 }

@@ -36,6 +36,10 @@ void weir_settings_free(weir_settings *settings);
 weir_status weir_settings_resolve_feed(weir_train_options *options, const weir_data *data,
                                        weir_feed_rule *rule, weir_error *err);
 
+/* The Keras model that this --model stands for, as a weir_keras_file has it; or NULL. */
+const json_t *weir_find_architecture(const char *model, const weir_data *data,
+                                     const weir_origin *origin);
+
 /* The epochs where --epochs is not given. They follow from the dataset's size and the batch alone,
  * so they are the same for every fold. `needs_total` is for a cosine schedule and for halving. */
 int weir_default_epochs(const weir_data *data, int batch_rows, bool validates, bool needs_total);

@@ -26,6 +26,12 @@ json_t *weir_settings_to_json(const weir_settings *settings, const weir_data *da
     json_t *json = json_object();
     weir_json_put(&json, "dataset", digest_of(&data->main));
     weir_json_put(&json, "model", json_string(settings->model.text));
+    if (settings->model.keras) {
+        weir_json_put(&json, "architecture",
+                      weir_json_text(weir_json_text_at(settings->model.keras, "digest")));
+        weir_json_put(&json, "feed", json_null());
+        if (options->feed != WEIR_FEEDING_AUTO) put_choice(&json, "feed", (int)options->feed);
+    }
     put_choice(&json, "optimizer", (int)options->optimizer);
     weir_json_put(&json, "lr", json_real(options->lr));
     weir_json_put(&json, "momentum", json_real(options->momentum));
@@ -82,6 +88,8 @@ const char *weir_setting_text(const json_t *value, weir_phrase *room) {
 weir_status weir_settings_compare(const json_t *stored, const json_t *wanted, bool continues,
                                   weir_error *err) {
     bool cosine = strcmp(weir_json_text_at(wanted, "schedule"), "cosine") == 0;
+    bool same_architecture = json_equal(json_object_get(stored, "architecture"),
+                                        json_object_get(wanted, "architecture"));
     const char *flag = NULL;
     const json_t *now = NULL;
     json_object_foreach ((json_t *)wanted, flag, now) {
@@ -90,6 +98,10 @@ weir_status weir_settings_compare(const json_t *stored, const json_t *wanted, bo
         if (json_equal(before ? before : json_null(), now)) continue;
         bool lengthens = continues && strcmp(flag, "epochs") == 0;
         if (lengthens && !cosine) continue;
+        if (strcmp(flag, "model") == 0 && same_architecture) continue; /* Its file has moved. */
+        if (strcmp(flag, "architecture") == 0)
+            return weir_fail(err, WEIR_ERR_EXISTS,
+                             "its Keras file held another model, or has since changed");
         if (strcmp(flag, "dataset") == 0)
             return weir_fail(err, WEIR_ERR_EXISTS, "its dataset was another, or has since changed");
         if (strcmp(flag, "val-data") == 0 || strcmp(flag, "init") == 0)

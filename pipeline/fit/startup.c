@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "pipeline/keras/files/file.h"
 #include "pipeline/run/best.h"
 #include "pipeline/run/checkpoint.h"
 
@@ -33,8 +34,37 @@ static weir_status load_earlier_work(const weir_startup *self, json_t **stored, 
 
 static weir_status init_data(weir_startup *self, weir_dataset *dataset, int format,
                              weir_error *err) {
-    return weir_data_init(&self->data, dataset, self->options, format,
-                          weir_origin_run(self->origin), self->context, err);
+    WEIR_TRY(weir_data_init(&self->data, dataset, self->options, format,
+                            weir_origin_run(self->origin), self->context, err));
+    self->data.architectures = self->architectures;
+    return WEIR_OK;
+}
+
+/* A file is read once, so that all trials have the same model whatever becomes of it. */
+static weir_status read_architecture(weir_startup *self, const char *path, weir_error *err) {
+    if (!path || !weir_names_keras_file(path)) return WEIR_OK;
+    weir_keras_file file;
+    weir_status status =
+        weir_keras_file_open(&file, path, false, weir_host_budget(self->context).bytes, err);
+    if (status == WEIR_OK && !file.architecture)
+        status = weir_fail(
+            err, WEIR_ERR_INPUT,
+            "%s describes no model; if it has a model's weights, name it with --init", path);
+    if (status == WEIR_OK &&
+        json_object_set_nocheck(self->architectures, path, file.architecture) != 0)
+        status = weir_fail_memory(err);
+    weir_keras_file_close(&file);
+    if (status != WEIR_OK) weir_error_prefix(err, "--model: ");
+    return status;
+}
+
+static weir_status read_architectures(weir_startup *self, weir_error *err) {
+    if (!(self->architectures = json_object())) return weir_fail_memory(err);
+    if (!self->models || self->models->count == 0)
+        return read_architecture(self, self->options->model, err);
+    for (int i = 0; i < self->models->count; i++)
+        WEIR_TRY(read_architecture(self, self->models->items[i], err));
+    return WEIR_OK;
 }
 
 /* Reads the command by the rules of `format`, to see whether it resumes `stored`. This gives no
@@ -53,7 +83,9 @@ static weir_status try_format(weir_startup attempt, weir_dataset *dataset, int f
 /* --overwrite resumes an unfinished replacement with the same settings, and drops any other. A file
  * that is damaged, or of a later format, is reported by the code that goes on to use it. */
 weir_status weir_startup_open(weir_startup *self, weir_dataset *dataset, weir_error *err) {
-    WEIR_TRY(weir_origin_open(&self->origin, self->options->init, err));
+    WEIR_TRY(weir_origin_open(&self->origin, self->options->init,
+                              weir_host_budget(self->context).bytes, err));
+    WEIR_TRY(read_architectures(self, err));
     json_t *stored = NULL;
     weir_status status = self->output ? load_earlier_work(self, &stored, err) : WEIR_OK;
     int format = stored ? weir_json_int_at(stored, "format") : WEIR_RUN_FORMAT;
@@ -68,4 +100,6 @@ void weir_startup_close(weir_startup *self) {
     weir_data_close(&self->data);
     weir_origin_close(self->origin);
     self->origin = NULL;
+    json_decref(self->architectures);
+    self->architectures = NULL;
 }

@@ -1,6 +1,7 @@
-/* The start-up that a training and a study share: opening --init and the data. How the data is
- * split and prepared depends on the format, and a run or study keeps the format that it was begun
- * in until it is replaced. So this first looks at what the output folder holds. */
+/* The start-up that a training and a study share: opening --init, any Keras files of --model, and
+ * the data. How the data is split and prepared depends on the format, and a run or study keeps the
+ * format that it was begun in until it is replaced. So this first looks at what the output folder
+ * holds. */
 #ifndef WEIR_PIPELINE_FIT_STARTUP_H
 #define WEIR_PIPELINE_FIT_STARTUP_H
 
@@ -18,9 +19,11 @@ struct weir_startup {
      * `stored` describes. That is a checkpoint's notes, or a study.json. */
     weir_status (*would_resume)(const weir_startup *attempt, const json_t *stored, weir_error *err);
     const void *user;
+    const weir_list *models; /* NULL, or a study's in place of the options' one. */
 
     /* These are filled in. */
-    weir_origin *origin; /* NULL without --init. */
+    weir_origin *origin;   /* NULL without --init. */
+    json_t *architectures; /* As weir_data has them. */
     weir_data data;
 };
 

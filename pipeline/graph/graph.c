@@ -223,6 +223,17 @@ weir_status weir_graph_add_node(weir_graph *graph, const char *name, weir_layer 
                : weir_fail(err, WEIR_ERR_USAGE, "it has too many inputs");
 }
 
+void weir_graph_drop_unread(weir_graph *graph, int tensor) {
+    for (; graph->node_count > 0; graph->node_count--, graph->tensor_count--) {
+        weir_node *last = &graph->nodes[graph->node_count - 1];
+        if (last->output <= tensor || last->output != graph->tensor_count - 1 ||
+            graph->tensors[last->output].readers > 0)
+            return;
+        for (int i = 0; i < last->input_count; i++) weir_node_input(graph, last, i)->readers--;
+        free(last->inputs);
+    }
+}
+
 static int64_t place_weights(weir_graph *graph, bool frozen, bool statistics) {
     enum { ALIGNMENT_FLOATS = 16 }; /* A cache line. */
     for (weir_tensor *at = graph->tensors; at < graph->tensors + graph->tensor_count; at++) {
@@ -332,5 +343,5 @@ uint64_t weir_graph_fusion_key(const weir_graph *graph, uint64_t seed) {
     for (int i = 0; i < graph->output_count; i++)
         key = MIX(MIX(MIX(key, graph->outputs[i].tensor), graph->outputs[i].loss),
                   graph->outputs[i].reduction);
-    return key;
+    return MIX(key, graph->penalty.reduction);
 }

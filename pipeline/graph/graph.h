@@ -15,6 +15,7 @@ enum {
     WEIR_MOST_RANK = WEIR_MOST_AXES - 1,
     WEIR_MOST_ATTRIBUTES = 16,
     WEIR_NAME_BYTES = 64,
+    WEIR_MOST_STORED_NODES = 8192, /* And as many weights, inputs and outputs. */
 };
 
 typedef struct weir_shape {
@@ -142,6 +143,8 @@ typedef struct weir_graph {
     weir_node *nodes;
     weir_graph_output *outputs;
     int tensor_count, node_count, output_count;
+    weir_graph_output
+        penalty; /* If it has a reduction: a further loss, which is not written or stored. */
     int weight_count;
     int input_values, output_values; /* In a row. */
     /* The array of weights holds the trained parameters, then all that is frozen, and then the
@@ -163,6 +166,9 @@ weir_status weir_graph_add_node(weir_graph *graph, const char *name, weir_layer 
                                 const int *inputs, int input_count, int *tensor, weir_error *err);
 weir_status weir_graph_add_output(weir_graph *graph, const char *name, int tensor, weir_loss loss,
                                   weir_error *err);
+
+/* Takes back the last nodes, as far as they come after `tensor` and nothing reads them. */
+void weir_graph_drop_unread(weir_graph *graph, int tensor);
 
 /* Sets the weights' offsets. Call it when the graph is whole, and again after freezing any. */
 void weir_graph_place_weights(weir_graph *graph);

@@ -7,8 +7,6 @@
 #include "pipeline/graph/operation.h"
 #include "pipeline/graph/update.h"
 
-enum { MOST_ENTRIES = 8192 };
-
 static const char *const losses[] = {NULL, "mse", "mae", "huber", "cross-entropy"};
 
 json_t *weir_shape_to_json(weir_shape shape) {
@@ -159,9 +157,10 @@ static weir_status read_weight(reader *self, const char *name, const json_t *ent
 static weir_status read_node(reader *self, const char *name, const json_t *entry) {
     const json_t *names = json_object_get(entry, "inputs");
     const char *given = weir_json_text_at(entry, "layer");
-    int inputs[MOST_ENTRIES];
+    int inputs[WEIR_MOST_STORED_NODES];
     weir_layer_phrase text;
-    if (!given || strlen(given) >= sizeof text.text || json_array_size(names) > MOST_ENTRIES)
+    if (!given || strlen(given) >= sizeof text.text ||
+        json_array_size(names) > WEIR_MOST_STORED_NODES)
         return refuse(self);
     char *rest = memcpy(text.text, given, strlen(given) + 1);
     const weir_op_def *def = weir_op_def_named(weir_next_field(&rest, ":"));
@@ -187,9 +186,9 @@ static weir_status read_each(reader *self, const json_t *json, const char *key,
                              weir_status (*read)(reader *, const char *, const json_t *)) {
     const json_t *list = json_object_get(json, key);
     const size_t count = json_array_size(list);
-    if (count == 0 || count > MOST_ENTRIES)
+    if (count == 0 || count > WEIR_MOST_STORED_NODES)
         return weir_fail(self->err, WEIR_ERR_DAMAGED, "its graph must have 1 to %d %s",
-                         MOST_ENTRIES, key);
+                         WEIR_MOST_STORED_NODES, key);
     for (size_t i = 0; i < count; i++) {
         const json_t *entry = json_array_get(list, i);
         const char *name = weir_json_text_at(entry, "name");

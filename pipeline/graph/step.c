@@ -253,23 +253,19 @@ static void emit_outputs(lowering *self) {
 }
 
 /* Where the graph computes its own losses, each row's has the same gradient. */
-static void start_gradients(lowering *self) {
-    const weir_graph *graph = &self->graph;
-    for (const weir_graph_output *at = graph->outputs; at < graph->outputs + graph->output_count;
-         at++) {
-        if (at->reduction == WEIR_NOT_A_LOSS) continue;
-        const weir_copy_args args = {
-            self->slice.rows,
-            1,
-            1,
-            0,
-            1,
-            0,
-            .fill = at->reduction == WEIR_MEAN_LOSS ? 1 / (float)self->form.rows : 1,
-            .to = buffer_like(self, at->tensor)};
-        weir_lower_add(&self->slice, (weir_op){WEIR_OP_COPY, .copy = args});
-        add_gradient(self, at->tensor, args.to);
-    }
+static void start_gradient(lowering *self, const weir_graph_output *loss) {
+    if (loss->reduction == WEIR_NOT_A_LOSS) return;
+    const weir_copy_args args = {
+        self->slice.rows,
+        1,
+        1,
+        0,
+        1,
+        0,
+        .fill = loss->reduction == WEIR_MEAN_LOSS ? 1 / (float)self->form.rows : 1,
+        .to = buffer_like(self, loss->tensor)};
+    weir_lower_add(&self->slice, (weir_op){WEIR_OP_COPY, .copy = args});
+    add_gradient(self, loss->tensor, args.to);
 }
 
 /* Places the sequence, and moves it to the end of the step. */
@@ -293,7 +289,9 @@ static void go_forward_and_back(lowering *self) {
     else
         emit_outputs(self);
     if (self->form.training) {
-        start_gradients(self);
+        for (int i = 0; i < self->graph.output_count; i++)
+            start_gradient(self, &self->graph.outputs[i]);
+        start_gradient(self, &self->graph.penalty);
         differentiate(self);
     }
 }

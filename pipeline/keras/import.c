@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/grow.h"
 #include "pipeline/keras/classes.h"
 #include "pipeline/keras/losses.h"
 #include "pipeline/keras/optimizer.h"
@@ -170,7 +171,7 @@ static bool fit_to_input(const json_t *layer, weir_shape *shape) {
 static int take_input(const scope *self, const json_t *layer, int index) {
     weir_call *model = self->call,
               call = weir_call_for(model->importer, layer ? name_of(layer) : "input", layer);
-    const bool outermost = json_array_size(model->path) == 0;
+    const bool outermost = json_array_size(model->path) == 0 && model->inputs.count == 0;
     const json_t *shapes = model->importer->request->input_shapes,
                  *stored = json_object_get(call.config, "batch_shape");
     if (index >=
@@ -214,6 +215,28 @@ static json_t *variables_of(const weir_call *call, const json_t *layer) {
     return variables;
 }
 
+static void build(weir_call *call, const json_t *layer) {
+    weir_import *import = call->importer->result;
+    weir_imported_call made = {.layer = layer,
+                               .name = call->name,
+                               .depth = (int)json_array_size(call->path) - 1,
+                               .input_count = call->inputs.count,
+                               .first_node = import->graph.node_count,
+                               .first_tensor = import->graph.tensor_count,
+                               .first_variable = (int)json_array_size(import->variables)};
+    weir_call_build(call, layer);
+    if (!call->row) return;
+    made.class_name = call->row->name;
+    made.shape = weir_call_shape(call, call->outputs.items[0]);
+    made.end_node = import->graph.node_count;
+    made.end_variable = (int)json_array_size(import->variables);
+    made.has_variables = json_object_size(call->variables) > 0;
+    if (weir_grow(&import->calls, import->call_count, sizeof made))
+        import->calls[import->call_count++] = made;
+    else
+        call->importer->out_of_memory = true;
+}
+
 /* `call` has its arguments and inputs. */
 // NOLINTNEXTLINE(misc-no-recursion): it is bounded by MOST_NESTING.
 static void call_layer(const scope *self, weir_call *call, const json_t *layer) {
@@ -229,7 +252,7 @@ static void call_layer(const scope *self, weir_call *call, const json_t *layer) 
     else if (is_a(layer, "Sequential") || is_a(layer, "Functional"))
         call_model(call, layer);
     else
-        weir_call_build(call, layer);
+        build(call, layer);
     weir_call_regularise_outputs(call);
     json_decref(call->path);
     if (importer->request->training_argument != WEIR_TRAINING_FROM_THEN_ON)
@@ -350,6 +373,9 @@ static void add_outputs(weir_call *model) {
     for (int i = 0; request->predicts && i < model->outputs.count; i++)
         weir_call_output(model, ".output", model->outputs.items[i], WEIR_NOT_A_LOSS);
     if (request->losses) weir_import_losses(model, request->losses);
+    if (request->end && json_object_size(model->importer->refusals) == 0 &&
+        !model->importer->out_of_memory)
+        request->end(model, request->user);
 }
 
 static weir_status list_refusals(json_t *refusals, weir_error *err) {
@@ -374,6 +400,7 @@ weir_status weir_import_keras(weir_import *import, const weir_import_request *re
     weir_call model = weir_call_for(&importer, name_of(request->model), request->model);
     model.path = json_array();
     model.group = "";
+    if (request->begin) request->begin(&model, request->user);
     if (!import->variables || !importer.names || !importer.layers || !importer.refusals ||
         !model.path)
         importer.out_of_memory = true;
@@ -400,5 +427,59 @@ void weir_import_free(weir_import *import) {
     weir_graph_free(&import->graph);
     json_decref(import->variables);
     weir_rate_schedule_free(&import->schedule);
+    free(import->calls);
     *import = (weir_import){0};
+}
+
+static const json_t *layers_of(const json_t *model) {
+    return json_object_get(json_object_get(model, "config"), "layers");
+}
+
+static json_t *layer_named(const json_t *model, const json_t *history) {
+    for (size_t i = 0; i < json_array_size(layers_of(model)); i++) {
+        json_t *layer = json_array_get(layers_of(model), i);
+        if (strcmp(name_of(layer), json_string_value(json_array_get(history, 0))) == 0)
+            return layer;
+    }
+    return json_null();
+}
+
+/* It lists one more than a call may have, so that too many are still refused. */
+static json_t *histories_at(const json_t *model, const char *key) {
+    json_t *histories = json_array();
+    if (is_a(model, "Functional"))
+        flatten(json_object_get(json_object_get(model, "config"), key), is_history, 0, &histories);
+    for (size_t size = json_array_size(histories); size > WEIR_MOST_CALL_TENSORS + 1;)
+        json_array_remove(histories, --size);
+    return histories;
+}
+
+static json_t *layers_at(const json_t *model, const char *key) {
+    json_t *histories = histories_at(model, key), *layers = histories ? json_array() : NULL;
+    for (size_t i = 0; i < json_array_size(histories); i++)
+        weir_json_push(&layers, json_incref(layer_named(model, json_array_get(histories, i))));
+    json_decref(histories);
+    return layers;
+}
+
+json_t *weir_import_input_layers(const json_t *model) {
+    json_t *first = json_array_get(layers_of(model), 0);
+    if (is_a(model, "Sequential") && is_a(first, "InputLayer")) return json_pack("[O]", first);
+    return layers_at(model, "input_layers");
+}
+
+json_t *weir_import_output_layers(const json_t *model) { return layers_at(model, "output_layers"); }
+
+json_t *weir_import_output_histories(const json_t *model) {
+    json_t *listed = histories_at(model, "output_layers"),
+           *histories = listed ? json_array() : NULL;
+    for (size_t i = 0; i < json_array_size(listed); i++) {
+        const json_t *history = json_array_get(listed, i);
+        weir_json_push(&histories, json_pack("[OII]", json_array_get(history, 0),
+                                             json_integer_value(json_array_get(history, 1)) -
+                                                 is_a(layer_named(model, history), "Functional"),
+                                             json_integer_value(json_array_get(history, 2))));
+    }
+    json_decref(listed);
+    return histories;
 }

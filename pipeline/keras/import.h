@@ -17,6 +17,8 @@ weir_training_argument weir_training_argument_in(const char *keras_version);
 /* From 3.0 to 3.13, an activity regulariser is not divided by the batch's size. */
 bool weir_sums_activity_in(const char *keras_version);
 
+struct weir_call;
+
 typedef struct weir_import_request {
     const json_t *model;
     /* The shape of each input's rows, to fill the sizes that the model leaves open; or NULL. */
@@ -37,7 +39,23 @@ typedef struct weir_import_request {
     const json_t *trainable;
     /* Constraints are then not read, and regularisers only for the sake of the `losses`. */
     bool never_trains;
+    /* Both NULL, or for a model within a larger graph: `begin` gives the outermost call its inputs,
+     * and `end` makes the graph's outputs of that call's and of the importer's penalty, unless
+     * anything has been refused. */
+    void (*begin)(struct weir_call *model, void *user), (*end)(struct weir_call *model, void *user);
+    void *user;
 } weir_import_request;
+
+/* A call of a layer or an operation, and what it added. It points into the request's JSON. */
+typedef struct weir_imported_call {
+    const json_t *layer;
+    const char *name, *class_name; /* The second is its row's. */
+    int depth;                     /* Of the models that it lies within, but the outermost. */
+    int input_count;
+    weir_shape shape; /* Of its first output. */
+    int first_node, end_node, first_tensor, first_variable, end_variable;
+    bool has_variables; /* A shared layer adds them only in its first call. */
+} weir_imported_call;
 
 typedef struct weir_import {
     weir_graph graph;
@@ -47,15 +65,23 @@ typedef struct weir_import {
      *   "index"   its place among the layer's variables, and "name", its name there
      *   "shape", and "tensor", which is left out if the graph has no use for it */
     json_t *variables;
-    bool has_activity_regulariser; /* The graph has it only if losses were asked for. */
     weir_optimizer_config optimizer;
     weir_rate_schedule schedule;
+    weir_imported_call *calls; /* In order. */
+    int call_count;
 } weir_import;
 
 /* Free the import even after a failure. */
 weir_status weir_import_keras(weir_import *import, const weir_import_request *request,
                               weir_error *err);
 void weir_import_free(weir_import *import);
+
+/* Lists for the caller to release, in Keras' order: the layers that are a model's inputs, and those
+ * that give its outputs. NULL if memory runs out. */
+json_t *weir_import_input_layers(const json_t *model);
+json_t *weir_import_output_layers(const json_t *model);
+/* The "keras_history" by which a further layer of a Functional would read each of its outputs. */
+json_t *weir_import_output_histories(const json_t *model);
 
 /* The table of classes: a list of groups, each with a "title" and its "classes", each of those with
  * a "name", its "arguments" and any "limits". */

@@ -603,11 +603,10 @@ static void penalise(weir_call *call, const char *function, double factor) {
 }
 
 void weir_call_regularise_outputs(weir_call *call) {
-    weir_importer *importer = call->importer;
+    const weir_import_request *request = call->importer->request;
     const bool is_layer = call->row && strcmp(call->row->name, "ActivityRegularization") == 0;
     if (!is_layer && !weir_call_argument(call, "activity_regularizer")) return;
-    importer->result->has_activity_regulariser = true;
-    if (!importer->request->losses) return;
+    if (!request->losses && (!request->end || request->never_trains)) return;
     const weir_regularizer factors = is_layer ? (weir_regularizer){weir_call_float(call, "l1", 0),
                                                                    weir_call_float(call, "l2", 0)}
                                               : weir_call_regularizer(call, "activity");

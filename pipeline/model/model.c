@@ -33,7 +33,7 @@ static weir_status find_last_activation(weir_model *model, bool classifies, weir
                      last->layer.def->name);
 }
 
-static weir_status check_task(weir_model *model, weir_model_task task, weir_error *err) {
+weir_status weir_model_check(weir_model *model, weir_model_task task, weir_error *err) {
     const int outputs = model->graph.output_values;
     if (model->graph.weight_count == 0)
         return weir_fail(err, WEIR_ERR_USAGE, "--model has nothing to train; end it with dense");
@@ -57,7 +57,7 @@ weir_status weir_model_init(weir_model *model, const char *text, weir_model_task
     if (status == WEIR_OK) status = weir_model_build(model, spec, task, err);
     if (status == WEIR_OK && !(model->text = weir_spec_text(spec))) status = weir_fail_memory(err);
     free(spec);
-    return status == WEIR_OK ? check_task(model, task, err) : status;
+    return status == WEIR_OK ? weir_model_check(model, task, err) : status;
 }
 
 weir_status weir_model_load(weir_model *model, const char *text, const json_t *graph,
@@ -69,13 +69,18 @@ weir_status weir_model_load(weir_model *model, const char *text, const json_t *g
         model->graph.input_values != model->graph.tensors->count ||
         !weir_shapes_equal(model->graph.tensors->shape, task.input))
         return weir_fail(err, WEIR_ERR_DAMAGED, "its graph does not fit its columns");
-    return check_task(model, task, err);
+    return weir_model_check(model, task, err);
 }
 
 void weir_model_free(weir_model *model) {
     weir_graph_free(&model->graph);
     free(model->text);
     free(model->layers);
+    free(model->input_kinds);
+    json_decref(model->keras);
+    json_decref(model->variables);
+    json_decref(model->layer_list);
+    json_decref(model->notes);
     *model = (weir_model){0};
 }
 
@@ -90,29 +95,43 @@ int weir_model_vocabulary(const weir_model *model) {
 
 /* A merge's first input is a residual's body, so this passes over its shortcut. */
 const weir_node *weir_model_head(const weir_model *model) {
+    if (model->variables) return &model->graph.nodes[model->head_node];
     const weir_node *head = producer_of(model, model->graph.outputs->tensor);
     while (head && !weir_node_has_kernel(&model->graph, head))
         head = producer_of(model, head->inputs[0]);
     return head ? head : model->graph.nodes;
 }
 
-static void freeze_nodes(weir_model *model, const weir_node *end, bool only_statistics) {
+/* Weights are added in order, so the head's are those from this tensor on. */
+static int head_tensor(const weir_model *model) {
+    if (model->variables) return model->head_tensor;
+    const weir_node *head = weir_model_head(model);
+    const int first = weir_node_first_weight(head);
+    return first < head->input_count ? head->inputs[first] : 0;
+}
+
+void weir_model_freeze(weir_model *model) {
+    for (int i = head_tensor(model) - 1; i >= 0; i--)
+        model->graph.tensors[i].frozen = weir_tensor_is_weight(&model->graph.tensors[i]);
+    weir_graph_place_weights(&model->graph);
+}
+
+bool weir_model_trains_only_head(const weir_model *model) {
+    for (int i = head_tensor(model) - 1; i >= 0; i--)
+        if (weir_tensor_is_trained(&model->graph.tensors[i])) return false;
+    return true;
+}
+
+void weir_model_keep_statistics(weir_model *model, bool of_head) {
     weir_graph *graph = &model->graph;
+    const weir_node *end = of_head ? graph->nodes + graph->node_count : weir_model_head(model);
     for (const weir_node *node = graph->nodes; node < end; node++)
         for (int i = weir_node_first_weight(node); i < node->input_count; i++) {
             weir_tensor *weight = weir_node_input(graph, node, i);
-            weight->frozen |= !only_statistics || (weight->role == WEIR_TENSOR_STATISTIC &&
-                                                   weir_layer_value(&node->layer, "keras") == 0);
+            weight->frozen |= weight->role == WEIR_TENSOR_STATISTIC &&
+                              weir_layer_value(&node->layer, "keras") == 0;
         }
     weir_graph_place_weights(graph);
-}
-
-void weir_model_freeze(weir_model *model) { freeze_nodes(model, weir_model_head(model), false); }
-
-void weir_model_keep_statistics(weir_model *model, bool of_head) {
-    freeze_nodes(model,
-                 of_head ? model->graph.nodes + model->graph.node_count : weir_model_head(model),
-                 true);
 }
 
 /* A random start would be noise to unlearn, and would send the trained layers wrong meanwhile.
@@ -122,15 +141,17 @@ void weir_model_renew_head(weir_model *model, double rate_ratio) {
                     *last = producer_of(model, model->graph.outputs->tensor);
     if (weir_node_first_weight(head) == head->input_count) return;
     weir_tensor *kernel = weir_node_input(&model->graph, head, weir_node_first_weight(head));
+    for (int i = weir_node_first_weight(head); i < head->input_count; i++)
+        weir_node_input(&model->graph, head, i)->frozen = false;
+    weir_graph_place_weights(&model->graph);
     if (head == last - (last->layer.def == &weir_op_logodds)) kernel->start.spread = 0;
     model->new_head_offset = kernel->offset;
     model->head_rate_ratio = (float)rate_ratio;
 }
 
-void weir_model_describe(const weir_model *model, json_t **summary) {
+static json_t *list_nodes(const weir_model *model) {
     const weir_graph *graph = &model->graph;
     json_t *layers = json_array();
-    json_int_t total = 0, trained = 0;
     for (int n = 0; n < graph->node_count; n++) {
         const weir_node *node = &graph->nodes[n];
         const weir_model_layer *layer = &model->layers[n];
@@ -138,9 +159,7 @@ void weir_model_describe(const weir_model *model, json_t **summary) {
         for (int i = weir_node_first_weight(node); i < node->input_count; i++) {
             const weir_tensor *weight = weir_node_input(graph, node, i);
             parameters += weight->role == WEIR_TENSOR_PARAMETER ? weight->count : 0;
-            trained += weir_tensor_is_trained(weight) ? weight->count : 0;
         }
-        total += parameters;
         const weir_shape shape = weir_shape_cells(node->out) == 1
                                      ? weir_vector(weir_shape_channels(node->out))
                                      : node->out;
@@ -149,13 +168,27 @@ void weir_model_describe(const weir_model *model, json_t **summary) {
         weir_json_push(&layers, json_pack("{so so sI}", "layer", name, "shape",
                                           weir_shape_to_json(shape), "parameters", parameters));
     }
+    return layers;
+}
+
+void weir_model_describe(const weir_model *model, json_t **summary) {
+    const weir_graph *graph = &model->graph;
+    json_t *layers = model->layer_list ? json_incref(model->layer_list) : list_nodes(model);
+    json_int_t total = 0, trained = 0;
+    for (size_t i = 0; i < json_array_size(layers); i++)
+        total += json_integer_value(json_object_get(json_array_get(layers, i), "parameters"));
+    for (const weir_tensor *at = graph->tensors; at < graph->tensors + graph->tensor_count; at++)
+        trained += weir_tensor_is_trained(at) ? at->count : 0;
     weir_json_put(summary, "parameters", json_integer(total));
     weir_json_put(summary, "trained_parameters", json_integer(trained));
     weir_json_put(summary, "layers", layers);
+    if (model->keras)
+        weir_json_put(summary, "fed", json_incref(json_object_get(model->keras, "fed")));
 }
 
 /* A ReLU and its relatives keep their shape when targets are divided. */
 weir_target_scaling weir_model_target_scaling(const weir_model *model) {
+    if (model->keeps_target_units) return WEIR_TARGETS_UNSCALED;
     if (!model->last_activation) return WEIR_TARGETS_STANDARDISED;
     return isinf(model->last_activation->range->most) ? WEIR_TARGETS_DIVIDED
                                                       : WEIR_TARGETS_UNSCALED;
@@ -169,8 +202,8 @@ weir_status weir_model_check_target(const weir_model *model, const char *name, d
     const weir_output_range *range = model->last_activation->range;
     const bool reached = least >= range->least - rounding && most <= range->most + rounding;
     /* Targets that keep their zero would lose their differences to their distance from it. */
-    const bool too_far =
-        isinf(range->most) && most > least && most - least < least_relative_span * fabs(least);
+    const bool too_far = !model->keeps_target_units && isinf(range->most) && most > least &&
+                         most - least < least_relative_span * fabs(least);
     if (reached && !too_far) return WEIR_OK;
     weir_phrase suited = {"that come near 0"};
     if (!reached)
@@ -188,7 +221,7 @@ void weir_model_draw_weights(const weir_model *model, uint64_t seed, const float
                              float *weights) {
     const weir_graph *graph = &model->graph;
     weir_graph_draw_weights(graph, seed, weights);
-    if (!model->last_activation) return;
+    if (!model->last_activation || model->keras) return;
     const weir_node *head =
         bounding_node(model, bounding_node(model, graph->outputs->tensor)->inputs[0]);
     const int first = head ? weir_node_first_weight(head) : 0;

@@ -22,6 +22,14 @@ typedef struct weir_model_layer {
     bool projects; /* It takes a residual's shortcut to the shape of its body. */
 } weir_model_layer;
 
+/* What the feed does to one of a table's values, or to all of any other row that it standardises.
+ * A later kind overrides an earlier. */
+enum {
+    WEIR_INPUT_STANDARDISED,
+    WEIR_INPUT_UNSCALED, /* A missing value becomes the training rows' mean. */
+    WEIR_INPUT_CODE,     /* Unscaled too, but a missing value becomes 0. */
+};
+
 typedef struct weir_model {
     weir_graph graph;
     char *text;               /* In its one spelling. */
@@ -35,6 +43,17 @@ typedef struct weir_model {
      * learns at; or 0. */
     int64_t new_head_offset;
     float head_rate_ratio;
+
+    /* Of a model from a Keras file; otherwise 0. A stored one has only `keras`. */
+    json_t *keras;      /* As docs/runs.md describes it. */
+    json_t *variables;  /* As the importer lists them. */
+    json_t *layer_list; /* In place of `layers`. */
+    json_t *notes;      /* Sentences for the user. */
+    uint8_t *input_kinds;
+    int input_kind_count;       /* `inputs`, or 1 for all of them. */
+    int head_node, head_tensor; /* The second is the first tensor that the head's layer added. */
+    bool has_new_head;          /* Its file's was for other outputs. */
+    bool keeps_target_units;
 } weir_model;
 
 /* From the text of --model, or from the graph that a run stored beside that. Free the model even
@@ -44,6 +63,8 @@ weir_status weir_model_init(weir_model *model, const char *text, weir_model_task
 weir_status weir_model_load(weir_model *model, const char *text, const json_t *graph,
                             weir_model_task task, weir_error *err);
 void weir_model_free(weir_model *model);
+/* For a front end, once the graph is whole. */
+weir_status weir_model_check(weir_model *model, weir_model_task task, weir_error *err);
 
 static inline weir_shape weir_model_input(const weir_model *model) {
     return model->graph.tensors->shape;
@@ -55,13 +76,15 @@ int weir_model_vocabulary(const weir_model *model);
 const weir_node *weir_model_head(const weir_model *model);
 /* Leaves only the head to be trained. */
 void weir_model_freeze(weir_model *model);
+/* Whether training leaves every weight before the head as it is. */
+bool weir_model_trains_only_head(const weir_model *model);
 /* For a head that starts anew on trained layers, and learns `rate_ratio` times as fast as they. */
 void weir_model_renew_head(weir_model *model, double rate_ratio);
 /* For a model that starts from trained weights, with or without its head. Their statistics stay as
  * they are, except in layers that follow Keras. */
 void weir_model_keep_statistics(weir_model *model, bool of_head);
 
-/* Adds "parameters", "trained_parameters" and "layers". */
+/* Adds "parameters", "trained_parameters", "layers" and, for a Keras model, "fed". */
 void weir_model_describe(const weir_model *model, json_t **summary);
 
 /* A last activation works in the targets' own units, which limits what may be done to them. */

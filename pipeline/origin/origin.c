@@ -3,7 +3,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "pipeline/keras/files/file.h"
 #include "pipeline/model/spec.h"
+#include "pipeline/origin/keras.h"
 #include "pipeline/origin/torchvision.h"
 #include "pipeline/run/best.h"
 
@@ -15,7 +17,8 @@ struct weir_origin {
     const char *given;
     weir_run *run; /* NULL for a file without its run. */
     weir_safetensors own_file;
-    const weir_safetensors *file;
+    const weir_safetensors *file; /* NULL for a Keras file. */
+    weir_keras_file keras;
     bool torchvision;
     char prefix[64]; /* Of its names, such as the "module." of a model that was wrapped. */
     int kernels;
@@ -53,17 +56,26 @@ static weir_status open_source(weir_origin *origin, const char *path, weir_error
                      "%s has a model for each fold; name one, such as best/fold-0 in it", path);
 }
 
-weir_status weir_origin_open(weir_origin **origin, const char *path, weir_error *err) {
+static weir_status open_keras(weir_origin *origin, size_t budget_bytes, weir_error *err) {
+    WEIR_TRY(weir_keras_file_open(&origin->keras, origin->given, true, budget_bytes, err));
+    if (origin->keras.weights) return WEIR_OK;
+    return weir_fail(err, WEIR_ERR_INPUT,
+                     "%s has no weights; name it with --model, and its weights with --init",
+                     origin->given);
+}
+
+weir_status weir_origin_open(weir_origin **origin, const char *path, size_t budget_bytes,
+                             weir_error *err) {
     *origin = NULL;
     if (!path) return WEIR_OK;
     weir_origin *made = *origin = calloc(1, sizeof *made);
     if (!made) return weir_fail_memory(err);
     made->given = path;
-    weir_status status = open_source(made, path, err);
-    if (status == WEIR_OK)
-        survey_names(made);
-    else
-        weir_error_prefix(err, "--init: ");
+    weir_status status = weir_names_keras_file(path) && !weir_best_exists(path)
+                             ? open_keras(made, budget_bytes, err)
+                             : open_source(made, path, err);
+    if (status != WEIR_OK) weir_error_prefix(err, "--init: ");
+    if (status == WEIR_OK && made->file) survey_names(made);
     return status;
 }
 
@@ -71,16 +83,25 @@ void weir_origin_close(weir_origin *origin) {
     if (!origin) return;
     weir_run_close(origin->run);
     weir_safetensors_close(&origin->own_file);
+    weir_keras_file_close(&origin->keras);
     free(origin);
 }
 
 const weir_run *weir_origin_run(const weir_origin *origin) { return origin ? origin->run : NULL; }
 
-uint64_t weir_origin_digest(const weir_origin *origin) { return origin->file->checksum; }
+uint64_t weir_origin_digest(const weir_origin *origin) {
+    return origin->file ? origin->file->checksum : origin->keras.weights->digest;
+}
+
+const json_t *weir_origin_architecture(const weir_origin *origin) {
+    if (!origin) return NULL;
+    return origin->run ? origin->run->model.keras : origin->keras.architecture;
+}
 
 const char *weir_origin_model(const weir_origin *origin) {
     if (!origin) return NULL;
     if (origin->run) return origin->run->model.text;
+    if (origin->keras.architecture) return origin->given;
     for (int i = 0; origin->torchvision && i < WEIR_PRESET_COUNT; i++)
         if (weir_preset_convolutions(&weir_presets[i]) == origin->kernels)
             return weir_presets[i].name;
@@ -88,6 +109,11 @@ const char *weir_origin_model(const weir_origin *origin) {
 }
 
 weir_status weir_origin_refuse_unknown(const weir_origin *origin, weir_error *err) {
+    if (!origin->file)
+        return weir_fail(err, WEIR_ERR_USAGE,
+                         "--init %s has only weights; name the model's own file with --model, such "
+                         "as that of to_json()",
+                         origin->given);
     WEIR_TRY(weir_timm_check(origin->file, err));
     return weir_fail(err, WEIR_ERR_USAGE,
                      "--init %s is neither a run nor a plain " PLAIN_RESNETS
@@ -250,10 +276,30 @@ static weir_status expect_imagenet(const weir_origin *origin, const weir_schema 
                      "--init %s expects grey or RGB images, and these rows are not", origin->given);
 }
 
-weir_status weir_origin_adapt(const weir_origin *origin, const weir_model *model,
-                              const weir_schema *schema, weir_feed_rule *feed, bool *keeps_head,
-                              weir_error *err) {
+static weir_keras_origin for_keras(const weir_origin *origin) {
+    return (weir_keras_origin){origin->given, origin->keras.weights, origin->run};
+}
+
+static weir_status check_front_end(const weir_origin *origin, const weir_model *model,
+                                   weir_error *err) {
+    const bool is_keras = !origin->file || weir_origin_architecture(origin);
+    if (is_keras == (model->keras != NULL)) return WEIR_OK;
+    return weir_fail(err, WEIR_ERR_INPUT, "--init %s does not suit --model: its weights are %s; %s",
+                     origin->given, is_keras ? "a Keras model's" : "not a Keras model's",
+                     weir_origin_model(origin) ? "leave out --model, since it has its own"
+                     : is_keras                ? "name that model's file with --model"
+                                               : "name a Keras file, or a run that trained one");
+}
+
+static weir_status check_weights(const weir_origin *origin, const weir_model *model,
+                                 const weir_schema *schema, weir_feed_rule *feed, bool *has_head,
+                                 weir_error *err) {
     const weir_run *run = origin->run;
+    WEIR_TRY(check_front_end(origin, model, err));
+    if (model->keras) {
+        if (run) WEIR_TRY(inherit_scaling(origin, schema, feed, err));
+        return weir_keras_origin_check(for_keras(origin), model, has_head, err);
+    }
     if (origin->torchvision || weir_run_notes_say_imagenet(origin->file->notes))
         WEIR_TRY(expect_imagenet(origin, schema, feed, err));
     if (run) WEIR_TRY(inherit_scaling(origin, schema, feed, err));
@@ -262,8 +308,16 @@ weir_status weir_origin_adapt(const weir_origin *origin, const weir_model *model
     WEIR_TRY(check_body(origin, model, err));
     if (may_be_variant) WEIR_TRY(check_leftovers(origin, model, err));
     tensor_name unused;
-    *keeps_head =
-        !find_missing(origin, model, weir_model_head(model), end_of(model), &unused) &&
+    *has_head = !find_missing(origin, model, weir_model_head(model), end_of(model), &unused);
+    return WEIR_OK;
+}
+
+weir_status weir_origin_adapt(const weir_origin *origin, const weir_model *model,
+                              const weir_schema *schema, weir_feed_rule *feed, bool *keeps_head,
+                              weir_error *err) {
+    const weir_run *run = origin->run;
+    WEIR_TRY(check_weights(origin, model, schema, feed, keeps_head, err));
+    *keeps_head &=
         (!run || (run->model.last_activation == model->last_activation &&
                   run->schema.target_count == schema->target_count &&
                   have_same_names(schema->targets, run->schema.targets, schema->target_count)));
@@ -311,6 +365,8 @@ static weir_status load_tensor(const weir_origin *origin, const weir_model *mode
 
 weir_status weir_origin_load(const weir_origin *origin, const weir_model *model, bool keeps_head,
                              float *weights, weir_error *err) {
+    if (model->keras)
+        return weir_keras_origin_load(for_keras(origin), model, keeps_head, weights, err);
     const weir_node *end = keeps_head ? end_of(model) : weir_model_head(model);
     for (const weir_node *layer = model->graph.nodes; layer < end; layer++)
         for (int i = weir_node_first_weight(layer); i < layer->input_count; i++)

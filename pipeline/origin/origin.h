@@ -1,5 +1,5 @@
 /* --init: the weights that a training starts from, and the inputs that they expect. They are an
- * earlier run's, or a ResNet's under torchvision's names. */
+ * earlier run's, a Keras file's, or a ResNet's under torchvision's names. */
 #ifndef WEIR_PIPELINE_ORIGIN_ORIGIN_H
 #define WEIR_PIPELINE_ORIGIN_ORIGIN_H
 
@@ -8,8 +8,9 @@
 
 typedef struct weir_origin weir_origin;
 
-/* `path` is a safetensors file, a run or a study. If it is NULL, so is `*origin`. */
-weir_status weir_origin_open(weir_origin **origin, const char *path, weir_error *err);
+/* `path` is a safetensors file, a Keras file, a run or a study. If it is NULL, so is `*origin`. */
+weir_status weir_origin_open(weir_origin **origin, const char *path, size_t budget_bytes,
+                             weir_error *err);
 void weir_origin_close(weir_origin *origin);
 
 /* The run that the weights come from, or NULL if there is none. `origin` may be NULL. */
@@ -17,6 +18,8 @@ const weir_run *weir_origin_run(const weir_origin *origin);
 uint64_t weir_origin_digest(const weir_origin *origin);
 /* The --model that the weights are for, or NULL if there are none or that cannot be told. */
 const char *weir_origin_model(const weir_origin *origin);
+/* If that is a Keras model, its architecture as a weir_keras_file has it; otherwise NULL. */
+const json_t *weir_origin_architecture(const weir_origin *origin);
 /* The failure for weights whose --model cannot be told, and was not given. */
 weir_status weir_origin_refuse_unknown(const weir_origin *origin, weir_error *err);
 /* The "WxH" of the images that an earlier run saw, if the model's differ. Otherwise empty. */

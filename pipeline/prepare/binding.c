@@ -335,8 +335,8 @@ void weir_binding_free(weir_binding *binding) {
 
 static bool is_close(double a, double b) { return fabs(a - b) <= 1e-6 * fabs(b); }
 
-/* 0 for values that are not an image's. Those decoded from image files may leave it unsaid. */
-static int white_of(const weir_schema *schema) {
+/* Images that were decoded from files may leave it unsaid. */
+int weir_white_of(const weir_schema *schema) {
     const json_t *white = json_object_get(schema->reading, "white");
     return white ? (int)json_integer_value(white) : schema->kind == WEIR_ROWS_IMAGE ? 255 : 0;
 }
@@ -344,7 +344,7 @@ static int white_of(const weir_schema *schema) {
 /* Images of 0..1 or 0..255 suit any white, once their scale has brought them to it. Another white
  * is only the most that was seen, so equal values must be scaled alike. */
 static bool have_same_scale(const weir_schema *model, const weir_schema *source) {
-    int ours = white_of(model), theirs = white_of(source);
+    int ours = weir_white_of(model), theirs = weir_white_of(source);
     if (source->offsets && !weir_model_standardises(model)) return false;
     if (ours > 0 && (theirs == 1 || theirs == 255))
         return is_close(source->scale * theirs, model->scale * ours);
@@ -367,5 +367,5 @@ weir_status weir_binding_check_preparation(const weir_schema *model, const weir_
     return weir_fail(
         err, WEIR_ERR_INPUT,
         "has a white of %d and a --scale of %g, where the model has %d and %g; " USE_LIKE,
-        white_of(source), source->scale, white_of(model), model->scale);
+        weir_white_of(source), source->scale, weir_white_of(model), model->scale);
 }

@@ -102,6 +102,9 @@ bool weir_model_standardises(const weir_schema *schema);
  */
 int weir_model_steps(const weir_schema *schema);
 
+/* What white is stored as; 0 for values that are not an image's. */
+int weir_white_of(const weir_schema *schema);
+
 /* Whether a target has an offset, so that float32 would lose a prediction's detail. */
 bool weir_model_predicts_float64(const weir_schema *schema);
 

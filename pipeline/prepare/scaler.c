@@ -138,7 +138,7 @@ static void set_bounds(weir_standards *standards, int index, weir_interval range
 
 /* For an input that is not scaled: it is fed as it is, or as 0. */
 static void set_switch(weir_standards *inputs, int index, bool is_fed) {
-    inputs->mean[index] = 0;
+    inputs->mean[index] = inputs->fill[index] = 0;
     inputs->std[index] = is_fed ? 1 : INFINITY;
     inputs->low[index] = -INFINITY;
     inputs->high[index] = INFINITY;

@@ -11,6 +11,7 @@ static void lay_out_standards(weir_standards *standards, int count, weir_arena *
     standards->low = weir_arena_take(arena, count, sizeof(double));
     standards->high = weir_arena_take(arena, count, sizeof(double));
     standards->std = weir_arena_take(arena, count, sizeof(float));
+    standards->fill = weir_arena_take(arena, count, sizeof(float));
 }
 
 int weir_scaled_inputs(const weir_schema *schema) {
@@ -51,6 +52,7 @@ void weir_standards_inherit(weir_standards *standards, const weir_standards *ear
     if (!earlier || earlier->count != standards->count) return; /* A signal of other channels. */
     for (int i = 0; i < standards->count; i++) {
         if (isinf(earlier->std[i])) continue;
+        standards->fill[i] = earlier->fill[i];
         /* Format 1 has no bounds. */
         double low = isinf(earlier->low[i]) ? earlier->mean[i] : earlier->low[i];
         double high = isinf(earlier->high[i]) ? earlier->mean[i] : earlier->high[i];
@@ -60,6 +62,26 @@ void weir_standards_inherit(weir_standards *standards, const weir_standards *ear
         standards->mean[i] = earlier->mean[i];
         standards->std[i] = earlier->std[i];
     }
+}
+
+void weir_standards_unscale(weir_standards *standards, const uint8_t *kinds, int kind_count) {
+    for (int i = 0; kind_count > 0 && i < standards->count; i++) {
+        const int kind = kinds[kind_count > 1 ? i : 0];
+        if (kind == WEIR_INPUT_STANDARDISED) continue;
+        /* One that was inherited has its fill already, and a mean of 0. */
+        standards->fill[i] =
+            kind == WEIR_INPUT_CODE ? 0 : standards->fill[i] + (float)standards->mean[i];
+        standards->mean[i] = 0;
+        standards->std[i] = 1;
+        standards->low[i] = -INFINITY;
+        standards->high[i] = INFINITY;
+    }
+}
+
+bool weir_standards_fill_with_zeros(const weir_standards *standards) {
+    for (int i = 0; i < standards->count; i++)
+        if (standards->fill[i] != 0) return false;
+    return true;
 }
 
 json_t *weir_floats_to_json(const float *values, int count) {
@@ -75,11 +97,14 @@ json_t *weir_doubles_to_json(const double *values, int count) {
 }
 
 json_t *weir_standards_to_json(const weir_standards *standards) {
-    return json_pack("{so so so so}", "mean",
-                     weir_doubles_to_json(standards->mean, standards->count), "std",
-                     weir_floats_to_json(standards->std, standards->count), "low",
-                     weir_doubles_to_json(standards->low, standards->count), "high",
-                     weir_doubles_to_json(standards->high, standards->count));
+    json_t *json =
+        json_pack("{so so so so}", "mean", weir_doubles_to_json(standards->mean, standards->count),
+                  "std", weir_floats_to_json(standards->std, standards->count), "low",
+                  weir_doubles_to_json(standards->low, standards->count), "high",
+                  weir_doubles_to_json(standards->high, standards->count));
+    if (!weir_standards_fill_with_zeros(standards))
+        weir_json_put(&json, "fill", weir_floats_to_json(standards->fill, standards->count));
+    return json;
 }
 
 json_t *weir_scaling_to_json(const weir_scaling *scaling) {
@@ -101,6 +126,7 @@ static bool standards_from_json(weir_standards *standards, const json_t *json) {
     for (int i = 0; i < standards->count; i++) {
         standards->mean[i] = number_in(json, "mean", i, 0);
         standards->std[i] = (float)number_in(json, "std", i, INFINITY);
+        standards->fill[i] = (float)number_in(json, "fill", i, 0);
         standards->low[i] = number_in(json, "low", i, -INFINITY);
         standards->high[i] = number_in(json, "high", i, INFINITY);
     }
@@ -125,13 +151,14 @@ WEIR_WIDE static bool standardise(const weir_standards *standards, const weir_se
                                   const float *x, float *restrict inputs) {
     const double *mean = standards->mean + segment->input, *low = standards->low + segment->input,
                  *high = standards->high + segment->input;
-    const float *std = standards->std + segment->input;
+    const float *std = standards->std + segment->input, *fill = standards->fill + segment->input;
     double offset = segment->offset;
     int beyond = 0;
     for (int i = 0, count = segment->inputs; i < count; i++) {
         double value = x[i] + offset;
         float input = (float)(value - mean[i]) / std[i];
-        inputs[i] = input == input ? input : 0;
+        float otherwise = fill[i]; /* Read in any case, so that the loop vectorises. */
+        inputs[i] = input == input ? input : otherwise;
         beyond |= (value < low[i]) | (value > high[i]);
     }
     return beyond;
@@ -189,7 +216,7 @@ void weir_prepare_inputs(const weir_scaling *scaling, const weir_binding *bindin
     for (const weir_masked_source *from = binding->masked;
          from && from < binding->masked + binding->masked_count; from++) {
         if (!weir_is_sentinel(&from->sentinels, from->offset, x[from->source])) continue;
-        inputs[from->input] = 0;
+        inputs[from->input] = standards->fill[from->input];
         if (from->derived >= 0) derive(standards, &binding->derived[from->derived], NAN, inputs);
     }
 }

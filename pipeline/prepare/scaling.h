@@ -6,14 +6,16 @@
 #include "base/moments.h"
 #include "pipeline/prepare/binding.h"
 
-/* A value from `low` to `high` becomes (value - mean) / std, and a missing one 0. Beyond them an
- * input is clipped smoothly, and a training target sharply. A one-hot or derived input has a std of
+/* A value from `low` to `high` becomes (value - mean) / std, and a missing one `fill`. Beyond them
+ * an input is clipped smoothly, and a training target sharply. A one-hot or derived input has a std
+ * of
  * 1. The std is infinite for an input that never varied in the training rows, so that untrained
  * weights add nothing. */
 typedef struct weir_standards {
     int count;
     double *mean, *low, *high; /* In the source's own units, so they suit any offset. */
     float *std;
+    float *fill;  /* 0, unless the input is left unscaled. */
     bool float64; /* Of targets: weir_model_predicts_float64. */
 } weir_standards;
 
@@ -44,11 +46,16 @@ void weir_scaling_settle_targets(weir_scaling *scaling, weir_target_scaling how,
  */
 void weir_standards_inherit(weir_standards *standards, const weir_standards *earlier, bool widens);
 
+/* Undoes the fitting of those that `kinds` leaves unscaled. They are as a model's `input_kinds`. */
+void weir_standards_unscale(weir_standards *standards, const uint8_t *kinds, int kind_count);
+
 /* A model's output in the target's own units. Unless that has an offset, it is a float32. */
 static inline double weir_standards_undo(const weir_standards *standards, int index, float output) {
     double value = (double)output * standards->std[index] + standards->mean[index];
     return standards->float64 ? value : (float)value;
 }
+
+bool weir_standards_fill_with_zeros(const weir_standards *standards);
 
 json_t *weir_floats_to_json(const float *values, int count);
 json_t *weir_doubles_to_json(const double *values, int count);

@@ -1,5 +1,6 @@
 #include "pipeline/report/report.h"
 
+#include <ctype.h>
 #include <locale.h>
 #include <stdlib.h>
 #include <string.h>
@@ -72,7 +73,14 @@ static void put_layers(FILE *page, const json_t *result) {
         fprintf(page, "<td class=number>%s</tr>\n",
                 parameters > 0 ? weir_html_number(parameters).text : "");
     }
-    fputs("</table></section>\n", page);
+    fputs("</table>", page);
+    const json_t *fed = json_object_get(result, "fed");
+    for (size_t i = 0; i < json_array_size(fed); i++) {
+        const char *text = json_string_value(json_array_get(fed, i));
+        if (text && *text)
+            weir_html_element(page, "p", "%c%s.", toupper((unsigned char)*text), text + 1);
+    }
+    fputs("</section>\n", page);
 }
 
 static weir_status put_run(FILE *page, const weir_run *run, const char *folder, weir_error *err) {

@@ -24,8 +24,11 @@ weir_status weir_best_trial(const char *study, int *trial, weir_error *err) {
 }
 
 static bool is_same_training(const weir_run *a, const weir_run *b) {
-    static const char *const keys[] = {"dataset", "model", "resize"};
-    for (int i = 0; i < WEIR_COUNT(keys); i++)
+    static const char *const keys[] = {"dataset", "resize", "model"};
+    /* A Keras file may have moved between two folds. */
+    const bool same_file = json_equal(json_object_get(a->settings, "architecture"),
+                                      json_object_get(b->settings, "architecture"));
+    for (int i = 0; i < WEIR_COUNT(keys) - same_file; i++)
         if (!json_equal(json_object_get(a->settings, keys[i]),
                         json_object_get(b->settings, keys[i])))
             return false;

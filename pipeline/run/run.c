@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "pipeline/keras/files/file.h"
 #include "pipeline/options.h"
 #include "pipeline/run/checkpoint.h"
 #include "pipeline/run/history.h"
@@ -63,7 +64,7 @@ static weir_status read_description(weir_run *run, const json_t *json, weir_erro
     WEIR_TRY(weir_schema_from_json(&run->schema, json_object_get(json, "schema"), err));
     const char *spec = weir_json_text_at(run->settings, "model");
     const char *loss = weir_json_text_at(run->settings, "loss");
-    if (!spec || !loss || *spec == '@' || !json_is_object(run->result) ||
+    if (!spec || !loss || (*spec == '@' && run->format == 1) || !json_is_object(run->result) ||
         run->schema.task == WEIR_TASK_NONE)
         return weir_fail(err, WEIR_ERR_DAMAGED, "it does not describe a training");
     weir_train_options options = {0};
@@ -77,6 +78,7 @@ static weir_status read_description(weir_run *run, const json_t *json, weir_erro
     WEIR_TRY(run->format == 1
                  ? weir_model_init(&run->model, spec, task, err)
                  : weir_model_load(&run->model, spec, json_object_get(json, "graph"), task, err));
+    run->model.keras = json_incref(json_object_get(json, "keras"));
     return read_scaling(run, json_object_get(json, "scaling"), err);
 }
 
@@ -158,6 +160,7 @@ size_t weir_run_save_bytes(const weir_schema *schema, const weir_model *model) {
     };
     size_t bytes = VALIDATION_BYTES + (size_t)model->graph.weight_count * BYTES_PER_WEIGHT +
                    (size_t)model->graph.node_count * BYTES_PER_NODE;
+    bytes += weir_keras_architecture_bytes(model->keras);
     bytes += (size_t)model->outputs * BYTES_PER_INPUT;
     bytes += (size_t)weir_scaled_inputs(schema) * BYTES_PER_INPUT;
     for (int i = 0; schema->features && i < schema->shape[0]; i++)

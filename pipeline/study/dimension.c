@@ -13,8 +13,8 @@
 /* The flags that a study's trials may differ in. The others would make their scores incomparable,
  * or do not affect them. */
 static const char *const varying_flags[] = {
-    "optimizer", "lr",     "momentum", "weight-decay", "schedule", "loss",  "class-weight",
-    "batch",     "epochs", "patience", "seed",         "augment",  "resize"};
+    "optimizer", "lr",     "momentum", "weight-decay", "schedule", "loss",   "class-weight",
+    "batch",     "epochs", "patience", "seed",         "augment",  "resize", "feed"};
 
 static const weir_option *find_flag(const char *name) {
     for (int i = 0; i < weir_train_table.count; i++)

@@ -47,6 +47,19 @@ static json_t *joined(const char *const *texts, int count) {
     return json;
 }
 
+/* Adds "architecture" if any model is from a Keras file: each model's digest, or else its text. */
+static void put_architectures(const weir_space *space, json_t **json) {
+    const char *digests[WEIR_LIST_CAPACITY];
+    bool any = false;
+    for (int i = 0; i < space->model_count; i++) {
+        const char *digest = weir_json_text_at(
+            weir_find_architecture(space->models[i], space->data, space->origin), "digest");
+        digests[i] = digest ? digest : space->models[i];
+        any |= digest != NULL;
+    }
+    if (any) weir_json_put(json, "architecture", joined(digests, space->model_count));
+}
+
 /* The flags that do not vary are taken from the first trial, with their defaults filled in. */
 static weir_status describe_settings(const weir_space *space, json_t **json, weir_error *err) {
     const char *typed[WEIR_MOST_DIMENSIONS];
@@ -61,6 +74,7 @@ static weir_status describe_settings(const weir_space *space, json_t **json, wei
     weir_json_put(json, "repeats", json_integer(space->repeats));
     weir_json_put(json, "prune", space->halving ? json_string("halving") : json_null());
     weir_json_put(json, "model", joined((const char *const *)space->models, space->model_count));
+    put_architectures(space, json);
     weir_json_put(json, "seed", json_integer(space->base.seed));
     /* These default by optimiser, so the first trial's would not stand for all. */
     if (weir_space_varies(space, "optimizer")) {

@@ -22,6 +22,8 @@ static uint64_t group_key(const weir_settings *settings, bool fused) {
     uint64_t key = HASH(0, options->seed, options->batch, settings->feed.split.fold, imaging.height,
                         imaging.width, imaging.flip, imaging.crop, settings->feed.target_scaling,
                         settings->feed.keeps_bounds, settings->feed.vocabulary);
+    const uint8_t *kinds = settings->feed.input_kinds;
+    if (kinds) key = XXH3_64bits_withSeed(kinds, (size_t)settings->feed.input_kind_count, key);
     if (!fused) return key;
     key = HASH(key, options->loss, options->optimizer, options->momentum > 0,
                options->class_weight != NULL, settings->model.new_head_offset);

@@ -25,8 +25,13 @@ static weir_status add_models(weir_space *space, const weir_list *models, weir_e
     if (models->count == 0)
         return weir_fail(err, WEIR_ERR_USAGE,
                          "name the layers with --model, such as --model dense:{width},relu,dense");
-    for (int i = 0; i < models->count; i++)
-        WEIR_TRY(weir_spec_read(models->items[i], &space->models[space->model_count++], err));
+    for (int i = 0; i < models->count; i++) {
+        char **model = &space->models[space->model_count++];
+        if (!weir_find_architecture(models->items[i], space->data, space->origin))
+            WEIR_TRY(weir_spec_read(models->items[i], model, err));
+        else if (!(*model = strdup(models->items[i])))
+            return weir_fail_memory(err);
+    }
     if (models->count == 1) return WEIR_OK;
     weir_dimension *dimension = &space->dimensions[space->dimension_count++];
     *dimension = (weir_dimension){.name = strdup("model"),
@@ -220,6 +225,8 @@ weir_status weir_space_init(weir_space *space, const weir_train_options *train,
         space->base.split_seed = train->seed;
     WEIR_TRY(take_part(space, sweep->part, err));
     const char *model = train->model ? train->model : weir_origin_model(space->origin);
+    if (!model && sweep->models.count == 0 && origin)
+        return weir_origin_refuse_unknown(origin, err);
     weir_list lone_model = {model != NULL, {model}};
     WEIR_TRY(add_models(space, sweep->models.count > 0 ? &sweep->models : &lone_model, err));
     for (int i = 0; i < sweep->vary.count; i++)

@@ -271,8 +271,8 @@ weir_status weir_pipeline_sweep(weir_dataset *dataset, const char *output,
     sweep *self = calloc(1, sizeof *self);
     if (!self) return weir_fail_memory(err);
     self->context = context;
-    self->startup =
-        (weir_startup){training, context, output, &weir_study_output, would_resume, options};
+    self->startup = (weir_startup){training,     context, output,          &weir_study_output,
+                                   would_resume, options, &options->models};
     weir_status status = run(self, dataset, summary, err);
     status = weir_output_explain(self->folder.output, status, err);
     weir_workers_close(self->study.workers);

@@ -93,8 +93,10 @@ weir_status weir_trial_settings(const weir_space *space, int trial, int number,
     if (space->folds > 1) options.fold = fold.text;
     char *model = NULL;
     weir_status status = set_flags(space, trial, &options, rooms, err);
-    if (status == WEIR_OK) status = fill_model(space, trial, options.model, &model, err);
-    options.model = model;
+    if (status == WEIR_OK && !weir_find_architecture(options.model, space->data, space->origin)) {
+        status = fill_model(space, trial, options.model, &model, err);
+        options.model = model;
+    }
     options.seed += number / space->folds;
     if (status == WEIR_OK)
         status = weir_settings_init(settings, &options, space->data, space->origin, err);
@@ -133,7 +135,11 @@ static void put_command(FILE *stream, const weir_space *space, const weir_settin
     fputs("weir train", stream);
     weir_shell_put(stream, weir_path_of(*dataset == '-' ? "./%s" : "%s", dataset).text);
     json_object_foreach (own, flag, value) {
-        if (json_is_null(value)) continue;
+        if (json_is_null(value) || strcmp(flag, "architecture") == 0) continue;
+        /* Where --init gave a Keras model, its file may be gone. */
+        if (strcmp(flag, "model") == 0 && settings->model.keras &&
+            json_object_size(space->data->architectures) == 0)
+            continue;
         if (!is_always_shown(flag) && json_equal(value, json_object_get(plain, flag))) continue;
         weir_phrase room;
         fprintf(stream, " --%s", flag);

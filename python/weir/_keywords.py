@@ -91,6 +91,7 @@ class Training(Feeding, Storing, total=False):
     metric: str | None
     init: Any
     freeze: bool
+    feed: Literal["prepared", "raw", "0..1", "0..255", "-1..1", "imagenet", "caffe"] | None
     checkpoint_every: float | None
     distributed: bool
     ranks: int | None

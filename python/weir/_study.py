@@ -70,7 +70,7 @@ def sweep_in(
 
 def sweep(
     dataset: Any,
-    model: str | Sequence[str] | None = None,
+    model: Path | Sequence[Path] | None = None,
     *,
     vary: Mapping[str, str | Sequence[Any]] | None = None,
     out: Path | None = None,

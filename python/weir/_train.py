@@ -48,7 +48,7 @@ def check_needs_no_folder(keywords: Mapping[str, Any]) -> None:
 
 def train(
     dataset: Any,
-    model: str | Sequence[str] | None = None,
+    model: Path | Sequence[str] | None = None,
     *,
     out: Path | None = None,
     callback: Callable[[Epoch], object] | None = None,
@@ -78,7 +78,7 @@ def train(
 
 
 def plan(
-    dataset: Any, model: str | Sequence[str] | None = None, **keywords: Unpack[Training]
+    dataset: Any, model: Path | Sequence[str] | None = None, **keywords: Unpack[Training]
 ) -> dict[str, Any]:
     """What `weir train --dry-run --json` prints: the layers, and the memory that training adds."""
     check_keywords(keywords, Training.__annotations__)

@@ -1,0 +1,90 @@
+"""Writes the files of Keras releases that the tests do not install, and what each model predicts.
+
+python write.py 2    with tf_keras and TensorFlow
+python write.py 3    with Keras 3.3 and any back end
+"""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+
+FOLDER = Path(__file__).parent
+RANDOM = np.random.default_rng(0)
+
+
+def nested(keras):
+    """A layer is shared by two models, one of which is called twice, and has a frozen part."""
+    layers = keras.layers
+    shared = layers.Dense(3, name="shared")
+    inner = keras.Input((3,))
+    frozen = layers.Dense(3, trainable=False)(inner)
+    first = keras.Model(inner, shared(layers.BatchNormalization()(frozen)), name="first")
+    inner = keras.Input((3,))
+    second = keras.Model(inner, layers.Dense(3, "tanh")(shared(inner)), name="second")
+    last = keras.Sequential([keras.Input((3,)), layers.LeakyReLU(0.1), layers.Dense(2)])
+    inputs = keras.Input((3,))
+    y = second(first(layers.Normalization()(inputs), training=False))
+    return keras.Model(inputs, last(layers.Add()([y, second(y)])))
+
+
+def operations(keras):
+    import tensorflow as tf
+
+    x = keras.Input((3,))
+    y = 1 - (2 * keras.layers.Dense(3)(x) + x - 1) / np.array([1, 2, 3], np.float32)
+    y = tf.concat([y, -x, tf.nn.relu(x), x**2, tf.exp(x), tf.abs(y), tf.tanh(y)], -1)
+    y = tf.reduce_mean(tf.reshape(y, [-1, 3, 7]), axis=1)[:, 1:4][..., ::-1]
+    y = tf.nn.bias_add(tf.expand_dims(y, -1)[:, :, 0], [0.1, 0.2, 0.3])
+    y = tf.maximum(tf.cast(tf.clip_by_value(y, -1, 2), tf.float32), tf.sigmoid(x) - 1)
+    return keras.Model(x, keras.layers.Dense(2)(y))
+
+
+def convolutions(keras):
+    layers = keras.layers
+    return keras.Sequential(
+        [
+            layers.Conv2D(2, 3, activation="swish", input_shape=(6, 6, 1)),
+            layers.BatchNormalization(),
+            layers.DepthwiseConv2D(2, activation=layers.LeakyReLU()),
+            layers.SeparableConv2D(2, 2, kernel_regularizer="l2"),
+            layers.ThresholdedReLU(0.05),
+            layers.Conv2DTranspose(2, 2),
+            layers.SpatialDropout2D(0.1),
+            layers.Flatten(),
+            layers.Dense(2, kernel_constraint="max_norm"),
+        ]
+    )
+
+
+def save(model, *names):
+    model.set_weights(
+        [
+            RANDOM.uniform(0.2 if each.ndim < 2 else -1, 1, each.shape).astype(each.dtype)
+            for each in map(np.asarray, model.get_weights())
+        ]
+    )
+    for layer in model.layers:
+        if type(layer).__name__ == "Normalization":
+            layer.finalize_state()
+    x = RANDOM.uniform(0, 1, (12, *model.input_shape[1:])).astype(np.float32)
+    np.savez(FOLDER / f"{names[0].split('.')[0]}.npz", x=x, y=model.predict(x, verbose=0))
+    for name in names:
+        if name.endswith(".json"):
+            (FOLDER / name).write_text(model.to_json())
+        elif "weights" in name:
+            model.save_weights(str(FOLDER / name))
+        else:
+            model.save(str(FOLDER / name))
+
+
+if sys.argv[1] == "2":
+    import tf_keras
+
+    save(nested(tf_keras), "nested-2.h5", "nested-2.keras")
+    save(operations(tf_keras), "operations-2.h5")
+    save(convolutions(tf_keras), "convolutions-2.json", "convolutions-2.old-weights.h5")
+else:
+    import keras
+
+    save(nested(keras), "nested-3.keras")
