@@ -164,7 +164,7 @@ typedef struct weir_conv_args {
     int accumulates;
     int groups; /* Each share of the filters sees only its own share of the channels. */
     int transposed;
-    int fast; /* A back end may take Winograd's way wherever that is faster. */
+    int unused;
     const float *x;
     const float *kernel; /* (window_height, window_width, channels / groups, filters) */
     const float *bias;

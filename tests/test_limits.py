@@ -139,8 +139,8 @@ def test_layers_and_nesting(weir, dataset):
         (nested(17), "at most 16 deep"),
         ("@" + put(weir, nested(100_000), "deep"), "at most 16 deep"),
         ("dense:16777217,dense", "1 to 16777216"),
-        ("avgpool:256,dense", "a size up to 255"),
-        ("maxpool:17,dense", "a size up to 16"),
+        ("avgpool:16777217,dense", "a size up to 16777216"),
+        ("conv:4:4097:dilation=4096,dense", "spans up to 16777216"),
     ):
         assert_refused(weir, words, "train", dataset, "--model", model, code=2)
     model = "@" + put(weir, "dense" + " " * MIB)

@@ -21,6 +21,7 @@ typedef struct weir_product {
     float *c;
     int64_t c_row_step;
     bool accumulates; /* `c` is added to the sum. */
+    bool adds_last;   /* For a panel: `c` is added when the sum is done, which rounds less. */
 } weir_product;
 
 /* `to` becomes the sum of the floats from `from` on in the first `rooms` rooms. */

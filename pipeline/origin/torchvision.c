@@ -53,6 +53,7 @@ weir_phrase weir_torchvision_name(const weir_model *model, const weir_node *laye
 weir_shape weir_torchvision_shape(weir_shape ours) {
     weir_shape theirs = {ours.rank};
     for (int i = 0; i < ours.rank; i++) theirs.sizes[i] = ours.sizes[ours.rank - 1 - i];
+    if (ours.rank == 4) theirs.sizes[2] = ours.sizes[0], theirs.sizes[3] = ours.sizes[1];
     return theirs;
 }
 

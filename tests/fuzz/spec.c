@@ -17,6 +17,7 @@ static void prepare(fuzz_seeds *seeds) {
         "conv:4:3:same,leakyrelu,maxpool:2,conv:2:2:pad=1:nobias:he,avgpool:2:stride=1,dense",
         "residual(conv:2:3:stride=2:same,batchnorm:torch,residual(sigmoid)),globalavgpool,dense",
         "maxpool:3:stride=2:pad=1,conv:2:3,flatten",
+        "convtranspose:4:3x2:stride=2:extra=1x0,conv:2:2:dilation=2x1:groups=2,avgpool:1x2,dense",
         "dense:4,concat(silu|identity,add(mish|dense:1)),multiply(softmax|elu|selu),dense:nobias",
     };
     datasets[0] = fuzz_table();

@@ -177,3 +177,9 @@ def test_a_black_background_leaves_relu_shut(keras):
     for image in x:
         image[*draw.integers(0, 24, (2, 5))] = 1
     trains_like_keras(lambda: u_net(keras, x.shape[1:], (16, 32)), x, epochs=1)
+
+    def conv():
+        return keras.layers.Conv1D(32, 3, activation="relu")
+
+    steps = x.reshape(4, -1, 1)[:, :200]
+    trains_like_keras(lambda: stack(keras, (200, 1), conv(), conv()), steps, epochs=1)

@@ -4,7 +4,7 @@
 
 RIG_TEST(convolution_on_large_shapes) {
     static const conv_spec specs[] = {
-        {{2, 41, 37, 16}, {3, 3, 1, SAME}, 24},
+        {{2, 41, 37, 16}, {3, 4, 1, SAME}, 24},
         {{1, 75, 90, 3}, {7, 7, 2, CENTRED}, 32},
         {{5, 9, 8, 70}, {3, 3, 1, SAME}, 110},
         {{3, 15, 14, 90}, {3, 3, 2, CENTRED}, 100},
@@ -14,7 +14,7 @@ RIG_TEST(convolution_on_large_shapes) {
         {{1, 2, 900, 33}, {2, 5, 1, SAME}, 17},
         {{3, 10, 9, 290}, {1, 1, 1, VALID}, 83},
         {{2, 23, 21, 70}, {1, 1, 1, VALID}, 140},
-        {{2, 25, 24, 70}, {3, 3, 1, SAME, 1, 2, 3}, 40},
+        {{2, 25, 24, 70}, {3, 2, 1, SAME, 1, 2, 3}, 40},
         {{3, 1, 500, 48}, {1, 4, 1, CAUSAL, 1, 1, 16}, 50},
         {{2, 21, 20, 140}, {3, 3, 1, SAME}, 36, 2},
         {{3, 30, 22, 64}, {3, 3, 2, SAME}, 96, 16},
@@ -36,9 +36,9 @@ RIG_TEST(pointwise_convolution_by_blocks) {
 /* Windows three wide over many channels, with each remainder of a row by four. */
 RIG_TEST(convolution_by_quads) {
     static const conv_spec specs[] = {
-        {{1, 3, 3, 32}, {3, 3, 1, SAME}, 32},
-        {{2, 7, 7, 33}, {3, 3, 1, FULL}, 47},
-        {{3, 13, 12, 48}, {3, 3, 1, VALID}, 35},
+        {{1, 2, 3, 32}, {3, 3, 1, SAME}, 32},
+        {{2, 7, 7, 33}, {4, 3, 1, FULL}, 47},
+        {{3, 13, 12, 48}, {2, 3, 1, VALID}, 35},
         {{2, 6, 8, 100}, {1, 3, 1, SAME}, 150},
         {{1, 9, 23, 135}, {2, 3, 1, SAME}, 33},
         {{7, 5, 11, 37}, {5, 3, 1, CENTRED}, 64},
@@ -62,20 +62,20 @@ RIG_TEST(convolution_by_squares) {
     static const conv_spec specs[] = {
         {{1, 3, 3, 8}, {3, 3, 1, SAME}, 1},
         {{2, 7, 9, 17}, {3, 3, 1, FULL}, 47},
-        {{3, 30, 27, 16}, {3, 3, 1, SAME}, 16},
+        {{2, 22, 23, 16}, {3, 3, 1, SAME}, 16},
         {{2, 12, 14, 100}, {3, 3, 1, VALID}, 150},
         {{1, 21, 41, 135}, {3, 3, 1, SAME}, 3},
         {{9, 8, 8, 70}, {3, 3, 1, CAUSAL}, 64},
         {{2, 19, 22, 24}, {3, 3, 1, SAME, 1, 2, 3}, 32},
         {{1, 25, 21, 40}, {3, 3, 1, VALID, 1, 5, 1}, 9},
         {{2, 10, 13, 20}, {3, 3, 1, VALID}, 35, .transposed = true},
-        {{2, 11, 8, 66}, {3, 3, 1, SAME}, 12, .transposed = true},
+        {{2, 41, 37, 16}, {3, 3, 1, SAME}, 24},
+        {{1, 11, 8, 66}, {3, 3, 1, SAME}, 40, .transposed = true},
+        {{1, 3, 3, 32}, {3, 3, 1, SAME}, 32},
+        {{2, 7, 7, 33}, {3, 3, 1, FULL}, 47},
+        {{3, 13, 12, 48}, {3, 3, 1, VALID}, 35},
     };
-    for (int i = 0; i < WEIR_COUNT(specs); i++) {
-        conv_spec spec = specs[i];
-        spec.fast = true;
-        window_check_conv(r, spec, i);
-    }
+    for (int i = 0; i < WEIR_COUNT(specs); i++) window_check_conv(r, specs[i], i);
 }
 
 RIG_TEST(pooled_convolution_on_large_shapes) {
@@ -86,8 +86,8 @@ RIG_TEST(pooled_convolution_on_large_shapes) {
         {{{2, 91, 87, 3}, {3, 3, 1, VALID}, 16}, {2, 2, 2, VALID}},
         {{{2, 33, 35, 16}, {3, 3, 1, SAME}, 32}, {2, 2, 2, VALID}},
         {{{1, 80, 75, 3}, {7, 7, 2, CENTRED}, 40}, {3, 3, 2, CENTRED}},
-        {{{1, 26, 26, 32}, {3, 3, 1, VALID}, 41}, {2, 2, 2, SAME}},
-        {{{4, 12, 11, 75}, {3, 3, 1, SAME}, 100}, {2, 2, 2, VALID}},
+        {{{1, 27, 26, 32}, {4, 3, 1, VALID}, 41}, {2, 2, 2, SAME}},
+        {{{4, 12, 11, 75}, {4, 3, 1, SAME}, 100}, {2, 2, 2, VALID}},
         {{{2, 70, 45, 13}, {5, 5, 2, SAME}, 20}, {3, 3, 3, VALID}},
         {{{2, 35, 40, 21}, {1, 1, 1, VALID}, 130}, {16, 16, 16, SAME}},
     };

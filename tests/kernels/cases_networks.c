@@ -76,6 +76,18 @@ static const network_spec small_networks[] = {
      {3, {11, 12, 4}},
      WEIR_LOSS_MSE,
      2},
+    {"conv:4:2x3:same:dilation=2,tanh,convtranspose:6:3x2:stride=2x1,tanh,conv:4:2:groups=2,"
+     "avgpool:3x2,dense",
+     3,
+     {3, {4, 5, 2}},
+     WEIR_LOSS_MSE,
+     2},
+    {"conv:4:3:causal:dilation=2,tanh,residual(conv:3:2:stride=2:same),convtranspose:2:3:stride=2:"
+     "same,avgpool:2,dense",
+     3,
+     {2, {9, 2}},
+     WEIR_LOSS_MSE,
+     2},
 };
 
 static const network_spec large_networks[] = {

@@ -74,8 +74,7 @@ weir_conv_args window_conv(rig *r, conv_spec spec, weir_activation activation, b
                         spec.filters,
                         activation,
                         .groups = WEIR_MAX(1, spec.groups),
-                        .transposed = spec.transposed,
-                        .fast = spec.fast};
+                        .transposed = spec.transposed};
     c.x = rig_input(r, "x", count_x(&c), -1, 1);
     c.kernel = rig_input(r, "kernel", count_weights(&c), -1, 1);
     if (with_bias) c.bias = rig_input(r, "bias", count_biases(&c), -1, 1);

@@ -29,7 +29,6 @@ typedef struct conv_spec {
     int filters;
     int groups;      /* 0 for one. */
     bool transposed; /* Then the image is the output. */
-    bool fast;
 } conv_spec;
 
 weir_sliding window_slide(image_spec image, window_spec window);

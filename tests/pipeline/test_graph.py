@@ -102,6 +102,45 @@ def test_sequences_export(lab):
     assert_gives_the_probabilities(lab, tokens)
 
 
+@pytest.mark.parametrize(
+    "model",
+    [
+        "conv:6:2x3:same:dilation=3x2:groups=3,tanh,conv:4:3x1:stride=1x2:pad=1x0,maxpool:3x2:same",
+        "convtranspose:4:3x2:stride=2x3:extra=1x2,tanh,avgpool:2x3:stride=1x2:same,"
+        "convtranspose:3:1x4:stride=2:same:nobias,convtranspose:2:3:dilation=2:pad=1:extra=-1",
+    ],
+)
+def test_windows_export_on_images(lab, model):
+    pixels, _ = images.ingest(lab, (7, 6, 3))
+    lab.train("--epochs", 3, "--lr", 0.01, model=f"{model},dense")
+    assert_gives_the_probabilities(lab, pixels)
+
+
+def test_windows_export_on_sequences(lab):
+    tokens, _ = ingest_tokens(lab)
+    model = "embedding:9:4,conv:6:3:causal:dilation=2:groups=2,tanh,convtranspose:5:3:stride=3:same"
+    model += ",maxpool:2:same,residual(conv:4:2:stride=2:same:nobias),avgpool:3:stride=1:same,dense"
+    lab.train("--epochs", 3, "--lr", 0.01, model=model)
+    assert_gives_the_probabilities(lab, tokens)
+
+
+@pytest.mark.parametrize(
+    ("layer", "words"),
+    [
+        ("conv:4:3x2", "give one number in place of 3x2"),
+        ("conv:4:6", "the sequence has only 5 steps by then"),
+        ("conv:3:2:groups=3", "its 4 channels do not divide into 3 groups"),
+        ("conv:4:2:groups=3", "a divisor of the filters"),
+        ("conv:4:2:same:causal", "conv takes"),
+        ("convtranspose:4:2:stride=2:extra=2", "less than the stride"),
+        ("convtranspose:4:9:pad=8", "its padding leaves no output"),
+    ],
+)
+def test_a_window_that_does_not_suit_is_refused(lab, layer, words):
+    ingest_tokens(lab)
+    assert words in lab.refused(model=f"embedding:9:4,{layer},dense", code=2)
+
+
 def test_depthwise_exports_on_images(lab):
     pixels, _ = images.ingest(lab, (7, 6, 3))
     model = "depthwise:3x2:same:multiplier=2,tanh,depthwise:2:stride=2x1:dilation=2:nobias,dense"

@@ -14,6 +14,7 @@ enum {
     SPARSE_MOST_WINDOWS = 192,
     QUADS_LEAST_CHANNELS = 32, /* With fewer, the transforms cost what the products save. */
     SQUARES_LEAST_CHANNELS = 8,
+    UNPOOLED_LEAST_CHANNELS = 32,
 };
 
 static int conv_parts(const weir_cpu_planner *p, const weir_conv_args *conv) {
@@ -58,7 +59,7 @@ static bool suits_quads(const weir_conv_args *conv) {
 
 static bool suits_squares(const weir_conv_args *conv) {
     const weir_sliding *s = &conv->shape;
-    return conv->fast && suits_winograd(conv) && s->window_height == TAPS &&
+    return suits_winograd(conv) && s->window_height == TAPS &&
            s->channels >= SQUARES_LEAST_CHANNELS &&
            fullness(s->out_width, s->dilation_across) > 0.5 &&
            fullness(s->out_height, s->dilation_down) > 0.5;
@@ -194,8 +195,12 @@ static bool is_pooled(const weir_op *op) {
            op[1].pool.x == op->conv.y && weir_op_is_last_use(op + 1, op->conv.y);
 }
 
-/* Overlapping windows would have their rows computed twice, so then the two run apart. Even so the
- * convolution is not Winograd's, whose rounding would break the ties among equal windows. */
+/* Over many channels, squares save more than pooling in the cache does. */
+static bool suits_pooled(const weir_conv_args *conv) {
+    return !suits_squares(conv) || conv->shape.channels < UNPOOLED_LEAST_CHANNELS;
+}
+
+/* Overlapping windows would have their rows computed twice, so then the two run apart. */
 static void add_pooled(weir_cpu_planner *p, const weir_conv_args *conv, const weir_op *pool) {
     const weir_conv_task t = {*conv, pool->pool, true, 1};
     if (suits_direct(conv) && t.pool.shape.window_height <= t.pool.shape.stride_down) {
@@ -215,7 +220,7 @@ void PLAN(conv)(weir_cpu_planner *p, const weir_op *op) {
         add_transposed(p, &op->conv, op->backward);
     else if (op->backward)
         add_backward(p, op->conv);
-    else if (is_pooled(op) && !suits_squares(&op->conv))
+    else if (is_pooled(op) && suits_pooled(&op->conv))
         add_pooled(p, &op->conv, op + 1);
     else
         add_forward(p, &op->conv);

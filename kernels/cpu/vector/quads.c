@@ -169,8 +169,8 @@ static void multiply_points(const workshop *w, weir_product product, bool by_col
     }
 }
 
-static void empty_windows(const weir_conv_args *conv, weir_span quads, weir_span filters,
-                          planes sums) {
+static void empty_windows(const weir_conv_args *conv, bool turned, weir_span quads,
+                          weir_span filters, planes sums) {
     const weir_sliding s = conv->shape;
     quad q = quad_at(&s, quads.first);
     for (int64_t i = 0; i < span_length(quads); i++, q = next_quad(&s, q)) {
@@ -180,8 +180,12 @@ static void empty_windows(const weir_conv_args *conv, weir_span quads, weir_span
                                 .bias = conv->bias ? conv->bias + filters.first : NULL,
                                 .c = conv->y + first_window(&s, q) * conv->filters + filters.first,
                                 .c_row_step = (int64_t)s.dilation_across * conv->filters};
+        unsigned fed = turned ? WHOLE_QUAD : 0;
+        for (int k = 0; k < s.window_height && fed != WHOLE_QUAD; k++)
+            fed |= windows_fed(conv, q.image, q.row - s.pad_top + k * s.dilation_down, q.column);
         EACH_VECTOR(0, y.columns,
-                    store_points(y.c + at, y.c_row_step, to_windows(load_at(sums, i, at, lanes)),
+                    store_points(y.c + at, y.c_row_step,
+                                 only_fed(to_windows(load_at(sums, i, at, lanes)), fed),
                                  WEIR_MIN(QUAD, y.rows), lanes));
         weir_product_finish(&y);
     }
@@ -221,7 +225,7 @@ static void convolve(const weir_conv_args *conv, bool turned, const weir_cpu_tas
                                 false, columns.first - filters.first);
             }
         }
-        empty_windows(conv, quads, filters, w.sums);
+        empty_windows(conv, turned, quads, filters, w.sums);
     }
 }
 

@@ -251,31 +251,31 @@ static void multiply_points(weir_product product, planes a, bool by_columns, pla
     }
 }
 
-#define EACH_OF(side, i, j)                                                                        \
-    UNROLL for (int i = 0; (i) < (side); (i)++) UNROLL for (int j = 0; (j) < (side); (j)++)
-
 INLINE void interpolate(transform kind, lattice from, int64_t at, points *rows) {
     transform_columns(kind, from, at, LANES, rows);
     UNROLL for (int i = 0; i < side_after(kind); i++) rows[i] = apply(kind, rows[i]);
 }
 
-/* A window over zeros gets rounding errors from the rest of its square. They would open the ReLU
- * after it, and let a gradient through, so what is lost in that rounding becomes zero. */
-INLINE void drop_noise(points *rows) {
-    vec largest = {0};
-    EACH_OF(QUAD, i, j) largest = vec_at_least(largest, vec_abs(rows[i].at[j]));
-    const vec noise = largest * 0x1p-20F;
-    EACH_OF(QUAD, i, j)
-    rows[i].at[j] = vec_select(vec_abs(rows[i].at[j]) < noise, (vec){0}, rows[i].at[j]);
+/* As windows_fed, with a byte for each row of the square. */
+INLINE uint64_t square_fed(const weir_conv_args *conv, square q) {
+    const int top = q.row - conv->shape.pad_top, step = conv->shape.dilation_down;
+    if ((windows_fed(conv, q.image, top + 2 * step, q.column) &
+         windows_fed(conv, q.image, top + 3 * step, q.column)) == WHOLE_QUAD)
+        return all_of(QUAD);
+    uint64_t rows = 0;
+    for (int i = 0; i < POINTS; i++)
+        rows |= (uint64_t)windows_fed(conv, q.image, top + i * step, q.column) << 8 * i;
+    return (rows | rows >> 8 | rows >> 16) & all_of(QUAD);
 }
 
-INLINE void empty_vector(lattice from, lattice to, const weir_product *finish, bool turned,
+INLINE void empty_vector(lattice from, lattice to, const weir_product *finish, uint64_t fed,
                          int64_t at, int lanes) {
     const vec bias = finish->bias ? vec_load(finish->bias + at, lanes) : (vec){0};
     const vec least = vec_all(finish->activation == WEIR_ACTIVATION_RELU ? 0 : -INFINITY);
     points rows[POINTS] = {0};
     interpolate(TO_WINDOWS, from, at, rows);
-    if (!turned) drop_noise(rows);
+    if (fed != all_of(QUAD))
+        UNROLL for (int i = 0; i < QUAD; i++) rows[i] = only_fed(rows[i], (uint8_t)(fed >> 8 * i));
     EACH_PLACE(to, at, QUAD, {
         if (has(to, i, j))
             vec_store(to.origin + place, vec_at_least(rows[i].at[j] + bias, least), lanes);
@@ -290,9 +290,10 @@ static void empty_windows(const weir_conv_args *conv, bool turned, weir_span squ
                                  .bias = c.bias ? c.bias + filters.first : NULL};
     EACH_SQUARE(q, &c.shape, squares) {
         const lattice to = windows_of(&c, c.y + filters.first, q);
-        EACH_VECTOR(0, finish.columns,
-                    empty_vector(points_at(from, q.number - squares.first), to, &finish, turned, at,
-                                 lanes));
+        const uint64_t fed = turned ? all_of(QUAD) : square_fed(&c, q);
+        EACH_VECTOR(
+            0, finish.columns,
+            empty_vector(points_at(from, q.number - squares.first), to, &finish, fed, at, lanes));
         for (int i = 0; !weir_panel_applies(c.activation) && has(to, i, 0); i++)
             weir_product_finish(&(weir_product){
                 __builtin_popcount((uint8_t)to.there), finish.columns, .activation = c.activation,
@@ -343,7 +344,7 @@ static void convolve(const weir_conv_args *conv, bool turned, const weir_cpu_tas
                 if (channels.end == all_channels.end) want_both(conv, squares, conv->y, next);
                 multiply_points((weir_product){span_length(squares), span_length(filters),
                                                span_length(channels),
-                                               .accumulates = channels.first > 0},
+                                               .adds_last = channels.first > 0},
                                 w.cells, false, w.taps, w.windows, next);
             }
             empty_windows(conv, turned, squares, filters, w.windows);
@@ -387,7 +388,7 @@ bool weir_run_conv_dkernel_squares(const weir_cpu_task *task, weir_task_part par
             want_both(&conv, squares, conv.dy, next);
             multiply_points((weir_product){span_length(channels), span_length(filters),
                                            span_length(squares),
-                                           .accumulates = squares.first > own.first},
+                                           .adds_last = squares.first > own.first},
                             w.cells, true, w.windows, w.taps, next);
         }
         empty_taps(&conv, channels, filters, w.taps);

@@ -47,6 +47,7 @@ INLINE void multiply_tile(const weir_product *p, depth_runs runs, int64_t first_
             EACH_SUM(r, v) sums[r][v] += a[r * a_row_step] * vec_load(b + v * LANES, LANES);
     }
 
+    if (p->adds_last) EACH_ROW_OF_C(r, v, sums[r][v] += vec_load(c + v * LANES, LANES_OF(v)));
     if (p->bias) EACH_SUM(r, v) sums[r][v] += vec_load(p->bias + v * LANES, LANES_OF(v));
     if (p->activation == WEIR_ACTIVATION_RELU)
         EACH_SUM(r, v) sums[r][v] = vec_at_least(sums[r][v], (vec){0});

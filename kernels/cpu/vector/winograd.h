@@ -6,13 +6,14 @@
 #define WEIR_KERNELS_CPU_VECTOR_WINOGRAD_H
 
 #include "kernels/cpu/vector/band.h"
+#include "kernels/cpu/vector/compress.h"
 
 enum { POINTS = WEIR_WINOGRAD_POINTS, QUAD = WEIR_WINOGRAD_WINDOWS, TAPS = WEIR_WINOGRAD_TAPS };
 
-/* The points are 0, +-NEAR, +-FAR and infinity. These round a third as much as the usual 1 and 2.
+/* The points are 0, +-NEAR, +-FAR and infinity. These round far less than the usual 1 and 2.
  */
-#define NEAR 0.625F
-#define FAR 1.5F
+#define NEAR 0.6875F
+#define FAR 1.4375F
 #define NEAR2 (NEAR * NEAR)
 #define FAR2 (FAR * FAR)
 /* The reciprocal, at each point, of its distances from the other finite ones. */
@@ -105,6 +106,38 @@ INLINE int first_of_quad(int number, int dilation) {
 INLINE int count_before(int end, int first, int dilation, int most) {
     if (first + (most - 1) * dilation < end) return most;
     return first < end ? (end - 1 - first) / dilation + 1 : 0;
+}
+
+/* Whether a cell is padding, or all zeros. */
+INLINE bool is_blank(const weir_sliding *s, const float *line, int column) {
+    if (column < 0 || column >= s->width) return true;
+    unsigned found = 0;
+    const float *cell = line + (int64_t)column * s->channels;
+    for (int at = 0; at < s->channels && !found; at += LANES)
+        found = vec_nonzero_lanes(vec_load(cell + at, WEIR_MIN(LANES, s->channels - at)));
+    return !found;
+}
+
+enum { WHOLE_QUAD = (1 << QUAD) - 1 };
+
+/* A bit for each window of the quad that begins at `column`, if it sees more than zeros in this row
+ * of an image. A window that sees none must give exactly zero, and not its neighbours' rounding
+ * errors: with a bias of zero, those would open the ReLU after it and let gradients through. */
+INLINE unsigned windows_fed(const weir_conv_args *conv, int64_t image, int row, int column) {
+    const weir_sliding *s = &conv->shape;
+    if (row < 0 || row >= s->height) return 0;
+    const float *line = conv->x + (image * s->height + row) * image_row_floats(s);
+    const int left = column - s->pad_left, step = s->dilation_across;
+    if (!is_blank(s, line, left + 2 * step) && !is_blank(s, line, left + 3 * step))
+        return WHOLE_QUAD;
+    unsigned cells = 0;
+    for (int i = 0; i < POINTS; i++) cells |= (unsigned)!is_blank(s, line, left + i * step) << i;
+    return (cells | cells >> 1 | cells >> 2) & WHOLE_QUAD;
+}
+
+INLINE points only_fed(points windows, unsigned fed) {
+    UNROLL for (int i = 0; i < QUAD; i++) if (!(fed >> i & 1)) windows.at[i] = (vec){0};
+    return windows;
 }
 
 /* The gradient of a convolution's input, as a convolution of dy. Its kernel is to be turned: upside

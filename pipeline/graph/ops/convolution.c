@@ -4,7 +4,7 @@
 #include "base/arena.h"
 #include "pipeline/graph/ops/window.h"
 
-enum { FILTERS, WINDOW, NO_BIAS = WINDOW + WEIR_WINDOW_ATTRIBUTES, HE, FAST, GROUPS };
+enum { FILTERS, WINDOW, NO_BIAS = WINDOW + WEIR_WINDOW_ATTRIBUTES, HE, GROUPS };
 enum { EXTRA = GROUPS }; /* A transposed one has this pair in place of the groups. */
 enum { X, KERNEL, BIAS };
 
@@ -101,7 +101,6 @@ static weir_conv_args args_of(weir_lowering *to, const weir_node *node) {
                             weir_shape_channels(is_transposed(node) ? node->in : node->out),
                             .groups = groups_of(node),
                             .transposed = is_transposed(node),
-                            .fast = weir_node_flag(node, FAST),
                             .x = weir_lower_x(to, X),
                             .kernel = weir_lower_x(to, KERNEL),
                             .bias = weir_lower_x(to, BIAS)};
@@ -159,8 +158,8 @@ static weir_onnx_value transposed_to_onnx(weir_exporter *to, const weir_node *no
 /* With :he it starts as torchvision's do. */
 #define ATTRIBUTES                                                                                 \
     {"filters", WEIR_ATTRIBUTE_REQUIRED, 1, 1 << 24}, WEIR_FILTER_WINDOW,                          \
-        {"nobias", WEIR_ATTRIBUTE_FLAG}, {"he", WEIR_ATTRIBUTE_FLAG, .varies = true}, {            \
-        "fast", WEIR_ATTRIBUTE_FLAG                                                                \
+        {"nobias", WEIR_ATTRIBUTE_FLAG}, {                                                         \
+        "he", WEIR_ATTRIBUTE_FLAG, .varies = true                                                  \
     }
 
 #define CONVOLUTION                                                                                \
@@ -169,8 +168,8 @@ static weir_onnx_value transposed_to_onnx(weir_exporter *to, const weir_node *no
 const weir_op_def weir_op_conv = {
     .name = "conv",
     .attributes = {ATTRIBUTES, {"groups", WEIR_ATTRIBUTE_NAMED, 1, 1 << 24, .preset = 1}},
-    .usage = "filters and a kernel size, as in conv:32:3, and then any of " WEIR_WINDOW_USAGE
-             ", :groups=G (a divisor of the filters), :nobias, :he and :fast",
+    .usage = "filters and a kernel size that spans up to 16777216, as in conv:32:3, and then any "
+             "of " WEIR_WINDOW_USAGE ", :groups=G (a divisor of the filters), :nobias and :he",
     .check = check_conv,
     .infer = infer_conv,
     .to_onnx = conv_to_onnx,
@@ -183,7 +182,7 @@ const weir_op_def weir_op_convtranspose = {
     .attributes = {ATTRIBUTES, WEIR_PAIR("extra", WEIR_ATTRIBUTE_NAMED, -1, WEIR_MOST_WINDOW)},
     .usage = "filters and a kernel size, as in convtranspose:32:2:stride=2, and then any of "
              ":stride=S, :same or :pad=P (less than the size) and :extra=E (less than the "
-             "stride), :dilation=D, :nobias, :he and :fast",
+             "stride), :dilation=D, :nobias and :he",
     .check = check_transposed,
     .infer = infer_transposed,
     .to_onnx = transposed_to_onnx,

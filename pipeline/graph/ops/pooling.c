@@ -72,7 +72,7 @@ static bool is_relu(const weir_node *earlier) { return earlier->layer.def == &we
 const weir_op_def weir_op_maxpool = {
     .name = "maxpool",
     .attributes = {WEIR_WINDOW(0)},
-    .usage = "a size, as in maxpool:2 or maxpool:3:stride=2:same",
+    .usage = "a size up to 16777216, as in maxpool:2 or maxpool:3:stride=2:same",
     .check = check_pool,
     .infer = infer_pool,
     .goes_before = is_relu,
@@ -82,7 +82,7 @@ const weir_op_def weir_op_maxpool = {
 const weir_op_def weir_op_avgpool = {
     .name = "avgpool",
     .attributes = {WEIR_WINDOW(0)},
-    .usage = "a size, as in avgpool:2 or avgpool:3:stride=2:same",
+    .usage = "a size up to 16777216, as in avgpool:2 or avgpool:3:stride=2:same",
     .check = check_pool,
     .infer = infer_pool,
     POOLING(WEIR_POOLING_AVERAGE),

@@ -17,7 +17,7 @@ static int convolve(weir_call *call, const weir_keras_window *w, weir_shape kern
                                WEIR_TENSOR_PARAMETER);
     return weir_call_end_window(
         call, w,
-        weir_call_node(call, inputs, 2 + has_bias, "%s:fast%s", text, has_bias ? "" : ":nobias"));
+        weir_call_node(call, inputs, 2 + has_bias, "%s%s", text, has_bias ? "" : ":nobias"));
 }
 
 static int conv(weir_call *call) {
