@@ -160,19 +160,20 @@ static bool run_batchnorm_backward(const weir_cpu_task *task, weir_task_part par
 
 static int folded_columns(int channels) { return (int)weir_divide_up(256, channels) * channels; }
 
-enum { ROOM_FLOATS_PER_COLUMN = 9 };
+enum { ROOM_FLOATS_PER_COLUMN = 11 };
 
 /* A part's room: each array has a value for each column of a folded row. */
 typedef struct columns {
     int64_t count;
-    double *sums, *products;
+    double *sums, *products, *pivots; /* The last is the origin again. */
     float *origin, *scale, *beta, *level, *tilt;
 } columns;
 
 static columns columns_in(float *room, int channels) {
     const int64_t count = folded_columns(channels), step = weir_whole_lines(count);
-    return (columns){count,           (double *)room,  (double *)room + step, room + 4 * step,
-                     room + 5 * step, room + 6 * step, room + 7 * step,       room + 8 * step};
+    double *doubles = (double *)room;
+    float *floats = room + 6 * step;
+    return (columns){count, doubles, doubles + step, doubles + 2 * step, floats, floats + step, floats + 2 * step, floats + 3 * step, floats + 4 * step};
 }
 
 static void repeat(float *to, int64_t count, const float *values, int channels) {
@@ -213,32 +214,29 @@ INLINE vec load_streaming(const float *at, int lanes) {
     return vec_load(at, lanes);
 }
 
-/* Half a vector's floats, as they are and in double precision. */
-typedef float half __attribute__((vector_size(sizeof(vec) / 2)));
-typedef double wide __attribute__((vector_size(sizeof(vec)), may_alias));
-
-INLINE wide widened(vec x, int which) {
-    const union {
-        vec whole;
-        half halves[2];
-    } parts = {x};
-    return __builtin_convertvector(parts.halves[which], wide);
-}
-
 /* Going back, of dy and of dy * offset. Going forward, of the offset and of its square. */
-INLINE void add_vector(columns c, vec x, const vec *dy, int64_t at, int lanes) {
-    const vec origin = vec_load(c.origin + at, lanes);
-    UNROLL for (int i = 0; i < 2; i++) {
-        const wide offset = widened(x, i) - widened(origin, i),
-                   term = dy ? widened(*dy, i) : offset;
-        ((wide *)(c.sums + at))[i] += term;
-        ((wide *)(c.products + at))[i] += term * offset;
+INLINE void add_vector(columns c, vec x, const vec *dy, int64_t at) {
+    UNROLL for (int half = 0; half < 2; half++) {
+        const vec_doubles offset = vec_to_doubles(x, half) - ((vec_doubles *)(c.pivots + at))[half];
+        const vec_doubles term = dy ? vec_to_doubles(*dy, half) : offset;
+        ((vec_doubles *)(c.sums + at))[half] += term;
+        ((vec_doubles *)(c.products + at))[half] += term * offset;
     }
 }
 
-static void clear_sums(columns c) {
-    memset(c.sums, 0, weir_whole_lines(c.count) * sizeof *c.sums);
-    memset(c.products, 0, weir_whole_lines(c.count) * sizeof *c.products);
+/* The lanes beyond the last value must add nothing. */
+INLINE vec load_to_sum(columns c, const float *x, int64_t at, int lanes) {
+    const vec values = load_streaming(x + at, lanes);
+    if (lanes == LANES) return values;
+    return vec_select(vec_lane_numbers() < lanes, values, vec_load(c.origin + at, LANES));
+}
+
+/* Offsets will be taken from the origin. */
+static void start_sums(columns c) {
+    for (int64_t i = 0; i < weir_whole_lines(c.count); i++) {
+        if (i >= c.count) c.origin[i] = 0;
+        c.sums[i] = c.products[i] = 0, c.pivots[i] = c.origin[i];
+    }
 }
 
 /* Offsets from the first row keep the spread's digits under a mean that dwarfs it. */
@@ -246,10 +244,10 @@ static bool run_tall_moments(const weir_cpu_task *task, weir_task_part part) {
     const weir_batchnorm_args b = task->op.batchnorm;
     const columns c = columns_in(part.room, b.channels);
     const weir_span span = floats_of(&b, task, part);
-    clear_sums(c);
     repeat(c.origin, c.count, b.x, b.channels);
+    start_sums(c);
     EACH_FOLDED_VECTOR(span, c,
-                       add_vector(c, load_streaming(b.x + row + at, lanes), NULL, at, lanes));
+                       add_vector(c, load_to_sum(c, b.x + row, at, lanes), NULL, at));
     return true;
 }
 
@@ -269,18 +267,18 @@ INLINE bool leaves_gradient(weir_activation kind, const weir_batchnorm_args *b) 
 
 INLINE void sum_gradient(weir_activation kind, const weir_batchnorm_args *b, columns c, int64_t row,
                          int64_t at, int lanes) {
-    const vec x = load_streaming(b->x + row + at, lanes);
+    const vec x = load_to_sum(c, b->x + row, at, lanes);
     const vec dy = before_activation(kind, load_streaming(b->dy + row + at, lanes),
                                      scale_and_shift(c, centre(c, x, at, lanes), at, lanes));
     if (leaves_gradient(kind, b)) vec_store(b->dx + row + at, dy, lanes);
-    add_vector(c, x, &dy, at, lanes);
+    add_vector(c, x, &dy, at);
 }
 
 static bool run_tall_gradient_sums(const weir_cpu_task *task, weir_task_part part) {
     const weir_batchnorm_args b = task->op.batchnorm;
     const columns c = normalising_columns(&b, part.room);
     const weir_span span = floats_of(&b, task, part);
-    clear_sums(c);
+    start_sums(c);
     WITH_KIND(b.activation, EACH_FOLDED_VECTOR(span, c, sum_gradient(kind, &b, c, row, at, lanes)))
     return true;
 }

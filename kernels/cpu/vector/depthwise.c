@@ -9,6 +9,27 @@ enum { BAND_ROWS = 8 }; /* Of y, for which x's channels are repeated at a time. 
 
 #define EACH(i, count) _Pragma("GCC unroll 32") for (int i = 0; (i) < (count); (i)++)
 
+/* The processor cannot foresee a tile's reads, which go down the columns. So each tile fetches a
+ * share of the rows that the next line will be the first to touch. */
+typedef struct stream {
+    uintptr_t at;
+    int tile_bytes;
+} stream;
+
+/* What follows the row at `row`, of which a tile takes so many vectors. */
+static stream stream_after(const float *row, int64_t row_floats, int64_t vectors) {
+    enum { MOST_ROW_FLOATS = 32 << 10, MOST_VECTORS = 64 }; /* More would not stay cached. */
+    if (!row || row_floats > MOST_ROW_FLOATS) return (stream){0};
+    return (stream){(uintptr_t)(row + row_floats),
+                    (int)(WEIR_MIN(vectors, MOST_VECTORS) * sizeof(vec))};
+}
+
+INLINE void fetch_ahead(stream *s) {
+    for (int i = 0; i < s->tile_bytes; i += WEIR_LINE_FLOATS * sizeof(float))
+        __builtin_prefetch((const void *)(s->at + i), 0, 2);
+    s->at += s->tile_bytes;
+}
+
 /* One row of y, or of dx, and the rows of x, or of dy, that it is made from. */
 typedef struct line {
     weir_sliding shape; /* Its channels are y's. */
@@ -19,6 +40,7 @@ typedef struct line {
     const float *bias;
     const float *x; /* Going back, dx's row of it; NULL unless dkernel is wanted. */
     float *dkernel;
+    stream next_source, next_result, next_x;
 } line;
 
 /* The common windows are unrolled, so that a value is loaded once for all the taps that it meets. A
@@ -57,7 +79,8 @@ INLINE int forward_spacing(const weir_sliding *s, unrolling by) {
     return by.taps > 1 ? s->dilation_across : 1;
 }
 
-INLINE void forward_tile(const line *l, unrolling by, int64_t column, int64_t at, int lanes) {
+INLINE void forward_tile(line *l, unrolling by, int64_t column, int64_t at, int lanes) {
+    fetch_ahead(&l->next_source), fetch_ahead(&l->next_result);
     const weir_sliding *s = &l->shape;
     const int64_t channels = s->channels, x_floats = s->width * channels;
     const int64_t x_step = (by.taps > 1 ? s->dilation_across : s->stride_across) * channels;
@@ -106,7 +129,8 @@ INLINE int backward_spacing(const weir_sliding *s, unrolling by) {
 }
 
 /* The same values of dy serve both gradients. x is read before dx is written. */
-INLINE void backward_tile(const line *l, unrolling by, int64_t column, int64_t at, int lanes) {
+INLINE void backward_tile(line *l, unrolling by, int64_t column, int64_t at, int lanes) {
+    fetch_ahead(&l->next_source), fetch_ahead(&l->next_result), fetch_ahead(&l->next_x);
     const weir_sliding *s = &l->shape;
     const int64_t channels = s->channels, x_floats = s->width * channels;
     const int64_t x_step = backward_spacing(s, by) * channels, dy_floats = s->out_width * channels;
@@ -225,6 +249,10 @@ static void forward_band(const weir_conv_args *a, int64_t image, weir_span rows,
                 add_source_row(&l, x + (under - top) * x_floats,
                                a->kernel + i * s->window_width * a->filters);
         }
+        if (l.source_rows > 0 && x != room)
+            l.next_source = stream_after(l.source + (l.source_rows - 1) * l.source_step, x_floats,
+                                         (int64_t)TILE_COLUMNS * s->stride_down * s->stride_across);
+        l.next_result = stream_after(l.result, (int64_t)s->out_width * a->filters, TILE_COLUMNS);
         forward_line(&l);
         weir_product_finish(&(weir_product){s->out_width, a->filters, .activation = a->activation,
                                             .c = l.result, .c_row_step = a->filters});
@@ -268,6 +296,11 @@ static bool run_depthwise_backward(const weir_cpu_task *task, weir_task_part par
         if (a->dx) l.result = repeated ? repeated : a->dx + row * x_floats;
         if (repeated && l.x)
             repeat_channels(repeated, a->x + row * x_floats, x_floats, multiplier_of(a));
+        l.next_source = stream_after(l.source, dy_floats,
+                                     weir_divide_up(BACKWARD_TILE_COLUMNS, s->stride_across));
+        if (!repeated) l.next_x = stream_after(l.x, x_floats, BACKWARD_TILE_COLUMNS);
+        if (!repeated && l.result != l.x)
+            l.next_result = stream_after(l.result, x_floats, BACKWARD_TILE_COLUMNS);
         backward_line(&l);
         if (repeated && a->dx)
             sum_repeats(a->dx + row * x_floats, repeated, x_floats, multiplier_of(a));
