@@ -11,12 +11,20 @@ enum { WEIR_LINE_FLOATS = 16 }; /* A cache line, and the widest vector. */
 
 enum { WEIR_PANEL_COLUMNS = 64, WEIR_PANEL_DEPTH = 256 };
 
+/* A normalisation by fixed statistics, with its activation. There is none if `gamma` is NULL. */
+typedef struct weir_normalising {
+    weir_activation activation;
+    float epsilon;
+    const float *gamma, *beta, *mean, *variance;
+} weir_normalising;
+
 typedef struct weir_conv_task {
     weir_conv_args conv;
     weir_pool_args pool; /* Fused with it, if `pooled`. */
     bool pooled;
     int band_rows;   /* Rows of the result, pooled or not, that are taken at a time. */
     bool sums_apart; /* Each part sums all of dkernel over some squares, in its room. */
+    weir_normalising normalising; /* Of y, while that is cached. */
 } weir_conv_task;
 
 static inline int64_t weir_whole_lines(int64_t floats) {

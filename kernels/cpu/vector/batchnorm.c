@@ -153,6 +153,37 @@ static bool run_batchnorm_backward(const weir_cpu_task *task, weir_task_part par
     return true;
 }
 
+/* Without an activation, a sum is likely to follow, and that is as good to fuse with. */
+weir_conv_task weir_take_normalising(weir_cpu_planner *p, const weir_op *conv) {
+    weir_conv_task t = {conv->conv};
+    if (!conv->fused || conv[1].kind != WEIR_OP_BATCHNORM || conv[1].backward) return t;
+    const weir_batchnorm_args *b = &conv[1].batchnorm;
+    if (!b->fixed || !b->activation || b->x != t.conv.y || b->channels != t.conv.filters ||
+        !weir_op_is_last_use(conv + 1, b->x))
+        return t;
+    p->took_next = WEIR_FUSION_AT_ONCE;
+    t.conv.y = b->y;
+    t.normalising = (weir_normalising){b->activation, b->epsilon,      b->gamma,
+                                       b->beta,       b->running_mean, b->running_variance};
+    return t;
+}
+
+void weir_normalise_cells(const weir_conv_task *t, float *y, int cells) {
+    const weir_normalising *n = &t->normalising;
+    const weir_batchnorm_args b = {.rows = cells,
+                                   .channels = t->conv.filters,
+                                   .epsilon = n->epsilon,
+                                   .fixed = true,
+                                   .activation = n->activation,
+                                   .x = y,
+                                   .gamma = n->gamma,
+                                   .beta = n->beta,
+                                   .running_mean = (float *)n->mean,
+                                   .running_variance = (float *)n->variance,
+                                   .y = y};
+    if (n->gamma) EACH_STRIP(0, b.channels, forward_strip(b, strip));
+}
+
 /* The tall way. Parts take rows, and read them in the order of memory. Three tasks follow one
  * another: each part sums its rows, in double precision; the sums become statistics; and each part
  * applies those to its rows. Narrow rows are folded, several into one, so that any count of
@@ -173,7 +204,9 @@ static columns columns_in(float *room, int channels) {
     const int64_t count = folded_columns(channels), step = weir_whole_lines(count);
     double *doubles = (double *)room;
     float *floats = room + 6 * step;
-    return (columns){count, doubles, doubles + step, doubles + 2 * step, floats, floats + step, floats + 2 * step, floats + 3 * step, floats + 4 * step};
+    return (columns){
+        count,         doubles,           doubles + step,    doubles + 2 * step, floats,
+        floats + step, floats + 2 * step, floats + 3 * step, floats + 4 * step};
 }
 
 static void repeat(float *to, int64_t count, const float *values, int channels) {
@@ -217,10 +250,10 @@ INLINE vec load_streaming(const float *at, int lanes) {
 /* Going back, of dy and of dy * offset. Going forward, of the offset and of its square. */
 INLINE void add_vector(columns c, vec x, const vec *dy, int64_t at) {
     UNROLL for (int half = 0; half < 2; half++) {
-        const vec_doubles offset = vec_to_doubles(x, half) - ((vec_doubles *)(c.pivots + at))[half];
-        const vec_doubles term = dy ? vec_to_doubles(*dy, half) : offset;
-        ((vec_doubles *)(c.sums + at))[half] += term;
-        ((vec_doubles *)(c.products + at))[half] += term * offset;
+        const vec_wide offset = vec_widen_half(x, half) - ((vec_wide *)(c.pivots + at))[half];
+        const vec_wide term = dy ? vec_widen_half(*dy, half) : offset;
+        ((vec_wide *)(c.sums + at))[half] += term;
+        ((vec_wide *)(c.products + at))[half] += term * offset;
     }
 }
 
@@ -246,8 +279,7 @@ static bool run_tall_moments(const weir_cpu_task *task, weir_task_part part) {
     const weir_span span = floats_of(&b, task, part);
     repeat(c.origin, c.count, b.x, b.channels);
     start_sums(c);
-    EACH_FOLDED_VECTOR(span, c,
-                       add_vector(c, load_to_sum(c, b.x + row, at, lanes), NULL, at));
+    EACH_FOLDED_VECTOR(span, c, add_vector(c, load_to_sum(c, b.x + row, at, lanes), NULL, at));
     return true;
 }
 

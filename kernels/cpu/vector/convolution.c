@@ -89,16 +89,18 @@ static bool is_pointwise(const weir_conv_args *conv) {
 }
 
 static bool suits_pointwise(const weir_conv_args *conv) {
-    return is_pointwise(conv) && suits_direct(conv) &&
-           conv->shape.height * conv->shape.width >= DIRECT_LEAST_WINDOWS;
+    return is_pointwise(conv) && suits_direct(conv);
+}
+
+static void add_pointwise(weir_cpu_planner *p, const weir_op *op) {
+    const weir_conv_task t = weir_take_normalising(p, op);
+    add(p, weir_run_conv_pointwise, &t, t.conv.shape.channels * weir_whole_lines(t.conv.filters));
 }
 
 static void add_window_by_window(weir_cpu_planner *p, const weir_conv_args *conv) {
     const weir_conv_task t = {*conv,
                               .band_rows = WEIR_MIN(DIRECT_BAND_ROWS, conv->shape.out_height)};
-    if (suits_pointwise(conv))
-        add(p, weir_run_conv_pointwise, &t, conv->shape.channels * weir_whole_lines(conv->filters));
-    else if (suits_direct(conv))
+    if (suits_direct(conv))
         add(p, weir_run_conv_direct, &t, weir_direct_room_for(&t).floats);
     else
         add(p, weir_run_conv_patches, &t, WEIR_BLOCK_FLOATS);
@@ -163,7 +165,8 @@ static void add_pointwise_gradients(weir_cpu_planner *p, const weir_conv_args *c
 static void add_backward(weir_cpu_planner *p, weir_conv_args conv) {
     add_slope(p, &conv);
     conv.bias = NULL, conv.activation = WEIR_ACTIVATION_NONE;
-    if (conv.dx && suits_pointwise(&conv)) {
+    if (conv.dx && suits_pointwise(&conv) &&
+        conv.shape.height * conv.shape.width >= DIRECT_LEAST_WINDOWS) {
         add_pointwise_gradients(p, &conv);
         return;
     }
@@ -222,6 +225,8 @@ void PLAN(conv)(weir_cpu_planner *p, const weir_op *op) {
         add_backward(p, op->conv);
     else if (is_pooled(op) && suits_pooled(&op->conv))
         add_pooled(p, &op->conv, op + 1);
+    else if (suits_pointwise(&op->conv))
+        add_pointwise(p, op);
     else
         add_forward(p, &op->conv);
 }

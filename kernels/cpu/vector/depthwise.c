@@ -229,7 +229,8 @@ static void add_source_row(line *l, const float *source, const float *kernel) {
 }
 
 /* These rows of y, of one image. */
-static void forward_band(const weir_conv_args *a, int64_t image, weir_span rows, float *room) {
+static void forward_band(const weir_conv_task *t, int64_t image, weir_span rows, float *room) {
+    const weir_conv_args *a = &t->conv;
     const weir_sliding *s = &a->shape;
     const int64_t x_floats = (int64_t)s->width * a->filters;
     const int64_t top = WEIR_MAX(0, rows.first * s->stride_down - s->pad_top);
@@ -256,6 +257,7 @@ static void forward_band(const weir_conv_args *a, int64_t image, weir_span rows,
         forward_line(&l);
         weir_product_finish(&(weir_product){s->out_width, a->filters, .activation = a->activation,
                                             .c = l.result, .c_row_step = a->filters});
+        weir_normalise_cells(t, l.result, s->out_width);
     }
 }
 
@@ -266,7 +268,7 @@ static bool run_depthwise(const weir_cpu_task *task, weir_task_part part) {
     for (int64_t row = share.first, rows; row < share.end; row += rows) {
         const int64_t first = row % height;
         rows = WEIR_MIN(BAND_ROWS, WEIR_MIN(share.end - row, height - first));
-        forward_band(a, row / height, (weir_span){first, first + rows}, part.room);
+        forward_band(&task->conv, row / height, (weir_span){first, first + rows}, part.room);
     }
     return true;
 }
@@ -318,7 +320,7 @@ void weir_plan_depthwise(weir_cpu_planner *p, const weir_op *op) {
     const weir_conv_args *a = &op->conv;
     const weir_sliding *s = &a->shape;
     const int parts = parts_for(p, (double)weir_count_windows(s) * a->filters, PART_ELEMENTS);
-    const weir_conv_task t = {*a};
+    const weir_conv_task t = op->backward ? (weir_conv_task){*a} : weir_take_normalising(p, op);
     if (!op->backward) {
         add_task(p, (weir_cpu_task){run_depthwise, .parts = parts, .conv = t});
         reserve_room(p,

@@ -28,6 +28,8 @@
 #define weir_plan_product PER_ISA(weir_plan_product)
 #define weir_plan_sparse PER_ISA(weir_plan_sparse)
 #define weir_plan_sum PER_ISA(weir_plan_sum)
+#define weir_normalise_cells PER_ISA(weir_normalise_cells)
+#define weir_take_normalising PER_ISA(weir_take_normalising)
 #define weir_panel_multiply PER_ISA(weir_panel_multiply)
 #define weir_panel_multiply_runs PER_ISA(weir_panel_multiply_runs)
 #define weir_panel_pack PER_ISA(weir_panel_pack)
@@ -75,6 +77,11 @@ void weir_plan_product(weir_cpu_planner *p, weir_product product);
 void weir_plan_sum(weir_cpu_planner *p, weir_sum_task sum);
 /* Going back through a pooling and the convolution before it as one, if they allow it. */
 bool weir_plan_sparse(weir_cpu_planner *p, const weir_op *pool, const weir_op *conv);
+
+/* A forward convolution's task, which also does the next operation's work if that only normalises
+ * its result. The kernel must then pass all that it writes to weir_normalise_cells. */
+weir_conv_task weir_take_normalising(weir_cpu_planner *p, const weir_op *conv);
+void weir_normalise_cells(const weir_conv_task *t, float *y, int cells);
 
 weir_cpu_kernel weir_run_conv_direct, weir_run_conv_pooled, weir_run_conv_patches;
 weir_cpu_kernel weir_run_conv_slope, weir_run_conv_dkernel_patches, weir_run_conv_dkernel_direct;

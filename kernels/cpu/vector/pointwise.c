@@ -85,6 +85,7 @@ bool weir_run_conv_pointwise(const weir_cpu_task *task, weir_task_part part) {
         const upcoming next[] = {block_after(conv->x, channels, block, share),
                                  block_after(conv->y, filters, block, share)};
         multiply_block(&p, block, next, WEIR_COUNT(next));
+        weir_normalise_cells(&task->conv, conv->y + row * filters, span_length(block));
     }
     return true;
 }

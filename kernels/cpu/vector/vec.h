@@ -48,8 +48,8 @@ INLINE vec_mask vec_is_nan(vec x) { return x != x; } // NOLINT(misc-redundant-ex
 /* vec_widen and vec_narrow convert from and to bytes, of which vec_bytes holds one a lane. */
 typedef uint8_t vec_bytes __attribute__((vector_size(LANES)));
 
-/* vec_to_doubles gives the first or the second half of a vector in double precision. */
-typedef double vec_doubles __attribute__((vector_size(sizeof(vec)), may_alias));
+/* vec_widen_half gives the first or the second half of a vector in double precision. */
+typedef double vec_wide __attribute__((vector_size(sizeof(vec)), may_alias));
 
 /* vec_load_quads takes four floats from each of `at`, `at + step`, ... until the vector is full.
  * vec_zip_low and vec_zip_high interleave, within each four lanes, those halves of `a` and `b`.
@@ -76,7 +76,7 @@ INLINE vec vec_at_least(vec x, vec least) { return _mm512_max_ps(least, x); }
 INLINE vec vec_at_most(vec x, vec most) { return _mm512_min_ps(most, x); }
 INLINE vec_mask vec_widen(vec_bytes x) { return (vec_mask)_mm512_cvtepu8_epi32((__m128i)x); }
 INLINE vec_bytes vec_narrow(vec_mask x) { return (vec_bytes)_mm512_cvtepi32_epi8((__m512i)x); }
-INLINE vec_doubles vec_to_doubles(vec x, int half) {
+INLINE vec_wide vec_widen_half(vec x, int half) {
     return _mm512_cvtps_pd(half ? _mm512_extractf32x8_ps(x, 1) : _mm512_castps512_ps256(x));
 }
 INLINE vec vec_sqrt(vec x) { return _mm512_sqrt_ps(x); }
@@ -114,7 +114,7 @@ INLINE vec_bytes vec_narrow(vec_mask x) {
                                      _mm256_extracti128_si256((__m256i)x, 1));
     return (vec_bytes)_mm_cvtsi128_si64(_mm_packus_epi16(words, words));
 }
-INLINE vec_doubles vec_to_doubles(vec x, int half) {
+INLINE vec_wide vec_widen_half(vec x, int half) {
     return _mm256_cvtps_pd(half ? _mm256_extractf128_ps(x, 1) : _mm256_castps256_ps128(x));
 }
 INLINE vec vec_sqrt(vec x) { return _mm256_sqrt_ps(x); }
@@ -143,8 +143,8 @@ INLINE vec vec_at_least(vec x, vec least) { return vec_select(x < least, least, 
 INLINE vec vec_at_most(vec x, vec most) { return vec_select(x > most, most, x); }
 INLINE vec_mask vec_widen(vec_bytes x) { return __builtin_convertvector(x, vec_mask); }
 INLINE vec_bytes vec_narrow(vec_mask x) { return __builtin_convertvector(x, vec_bytes); }
-INLINE vec_doubles vec_to_doubles(vec x, int half) {
-    return half ? (vec_doubles){x[2], x[3]} : (vec_doubles){x[0], x[1]};
+INLINE vec_wide vec_widen_half(vec x, int half) {
+    return half ? (vec_wide){x[2], x[3]} : (vec_wide){x[0], x[1]};
 }
 INLINE vec vec_sqrt(vec x) { return (vec){sqrtf(x[0]), sqrtf(x[1]), sqrtf(x[2]), sqrtf(x[3])}; }
 INLINE vec vec_quick_sqrt(vec x) { return vec_sqrt(x); }
