@@ -95,6 +95,36 @@ RIG_TEST(depthwise_convolution_going_back_in_place) {
     }
 }
 
+RIG_TEST(convolution_with_the_fixed_batchnorm_after_it) {
+    static const conv_spec specs[] = {{{2, 9, 13, 7}, {1, 1, 1, VALID}, 83},
+                                      {{2, 9, 13, 83}, {3, 3, 2, SAME}, 83, 83},
+                                      {{1, 9, 13, 3}, {5, 5, 1, SAME}, 6, 3}};
+    static const weir_activation kinds[] = {WEIR_ACTIVATION_RELU6, WEIR_ACTIVATION_SILU};
+    for (int i = 0; i < 4 * WEIR_COUNT(specs); i++) {
+        rig_start(r, 1 + i % 2, "convolution and batch norm, case %d", i);
+        const weir_conv_args c = window_conv(
+            r, specs[i / 4], i % 4 == 3 ? WEIR_ACTIVATION_TANH : WEIR_ACTIVATION_NONE, i % 2);
+        weir_batchnorm_args b = {c.shape.rows * c.shape.out_height * c.shape.out_width,
+                                 c.filters,
+                                 .epsilon = 1e-3F,
+                                 .fixed = true,
+                                 .activation = kinds[i % 2],
+                                 .x = c.y,
+                                 .y = c.y};
+        b.gamma = rig_input(r, "gamma", b.channels, -1, 1);
+        b.beta = rig_input(r, "beta", b.channels, -1, 6);
+        b.running_mean = rig_input(r, "running_mean", b.channels, -1, 1);
+        b.running_variance = rig_input(r, "running_variance", b.channels, 1, 2);
+        if (i % 4 < 2) {
+            b.y = rig_output(r, "normalised", (int64_t)b.rows * b.channels);
+            rig_leave_unchecked(r, c.y);
+        }
+        rig_add(r, (weir_op){WEIR_OP_CONV, .conv = c});
+        rig_add(r, (weir_op){WEIR_OP_BATCHNORM, .last_uses = RIG_MAY_FUSE, .batchnorm = b});
+        rig_check(r, 1, rig_for_sums_of(25));
+    }
+}
+
 RIG_TEST(convolution_transposed) {
     static const int filters[] = {1, 5, 16, 19, 33};
     for (int w = 0; w < WEIR_COUNT(windows) + WEIR_COUNT(dilated); w++)
@@ -188,6 +218,7 @@ const struct CMUnitTest window_cases[] = {
     cmocka_unit_test(convolution_dilated_and_in_groups),
     cmocka_unit_test(depthwise_convolution_under_every_window),
     cmocka_unit_test(depthwise_convolution_going_back_in_place),
+    cmocka_unit_test(convolution_with_the_fixed_batchnorm_after_it),
     cmocka_unit_test(convolution_transposed),
     cmocka_unit_test(convolution_on_awkward_shapes),
     cmocka_unit_test(convolution_passes_nan_on),

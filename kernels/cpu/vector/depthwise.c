@@ -1,10 +1,12 @@
 /* Depthwise convolution. It does so little arithmetic that memory sets its pace, so each direction
  * makes one pass over the images, a row at a time. Vectors run along the channels. A tile is some
- * columns of one vector, whose sums stay in registers for the whole window. Padding is skipped. */
+ * columns of a vector or two, whose sums stay in registers for the whole window. Padding is
+ * skipped. */
 #include "kernels/cpu/vector/band.h"
 
-/* Going back, a column needs a register for x and another for dx. */
-enum { TILE_COLUMNS = 8, BACKWARD_TILE_COLUMNS = REGISTERS / 4, MOST_TAPS = 7 };
+enum { TILE_COLUMNS = 8, TILE_VECTORS = REGISTERS / 16 };
+enum { BACKWARD_TILE_COLUMNS = REGISTERS / 4 }; /* Each holds a vector of x and one of dx. */
+enum { MOST_TAPS = 7 };
 enum { BAND_ROWS = 8 }; /* Of y, for which x's channels are repeated at a time. */
 
 #define EACH(i, count) _Pragma("GCC unroll 32") for (int i = 0; (i) < (count); (i)++)
@@ -79,43 +81,57 @@ INLINE int forward_spacing(const weir_sliding *s, unrolling by) {
     return by.taps > 1 ? s->dilation_across : 1;
 }
 
-INLINE void forward_tile(line *l, unrolling by, int64_t column, int64_t at, int lanes) {
-    fetch_ahead(&l->next_source), fetch_ahead(&l->next_result);
+INLINE void forward_tile(line *l, unrolling by, int64_t column, column_strip strip) {
     const weir_sliding *s = &l->shape;
     const int64_t channels = s->channels, x_floats = s->width * channels;
     const int64_t x_step = (by.taps > 1 ? s->dilation_across : s->stride_across) * channels;
-    vec sums[TILE_COLUMNS];
-    EACH(t, TILE_COLUMNS) sums[t] = l->bias ? vec_load(l->bias + at, lanes) : (vec){0};
+    vec sums[TILE_COLUMNS][TILE_VECTORS];
+    EACH_OF_STRIP(v) {
+        fetch_ahead(&l->next_source), fetch_ahead(&l->next_result);
+        EACH(t, TILE_COLUMNS) sums[t][v] = l->bias ? strip_load(strip, l->bias, v) : (vec){0};
+    }
     for (int64_t row = 0; row < l->source_rows; row++)
         for (int64_t first = 0; first < (by.taps > 1 ? 1 : s->window_width); first++) {
             const float *x = l->source + row * l->source_step;
-            const float *kernel = l->kernel + row * l->kernel_step + first * channels + at;
+            const float *kernel = l->kernel + row * l->kernel_step + first * channels;
             int64_t from =
-                (column * s->stride_across + first * s->dilation_across - s->pad_left) * channels +
-                at - x_step;
-            vec weights[MOST_TAPS];
-            EACH(tap, by.taps) weights[tap] = vec_load(kernel + tap * channels, lanes);
+                (column * s->stride_across + first * s->dilation_across - s->pad_left) * channels -
+                x_step;
+            vec weights[MOST_TAPS][TILE_VECTORS];
+            EACH(tap, by.taps)
+            EACH_OF_STRIP(v) weights[tap][v] = strip_load(strip, kernel + tap * channels, v);
             EACH(j, (TILE_COLUMNS - 1) * by.stride + by.taps) {
                 from = opaque_index(from + x_step);
                 if (!is_within(from, x_floats)) continue;
-                const vec value = vec_load(x + from, lanes);
-                EACH(tap, by.taps)
-                if ((j - tap) % by.stride == 0 && is_within((j - tap) / by.stride, TILE_COLUMNS))
-                    sums[(j - tap) / by.stride] += value * weights[tap];
+                EACH_OF_STRIP(v) {
+                    const vec value = strip_load(strip, x + from, v);
+                    EACH(tap, by.taps) {
+                        const int t = (j - tap) / by.stride;
+                        if ((j - tap) % by.stride == 0 && is_within(t, TILE_COLUMNS))
+                            sums[t][v] += value * weights[tap][v];
+                    }
+                }
             }
         }
-    int64_t to = column * channels + at;
+    int64_t to = column * channels;
     EACH(t, TILE_COLUMNS) {
-        if (to < s->out_width * channels) vec_store(l->result + to, sums[t], lanes);
+        if (to < s->out_width * channels)
+            EACH_OF_STRIP(v) strip_store(strip, l->result + to, v, sums[t][v]);
         to = opaque_index(to + forward_spacing(s, by) * channels);
     }
 }
 
 INLINE void forward_tiles(line l, unrolling by) {
     const int64_t spacing = forward_spacing(&l.shape, by), width = l.shape.out_width;
+    const int wide = TILE_VECTORS * LANES, wide_end = l.shape.channels / wide * wide;
     for (int64_t left = 0; left < width; left += TILE_COLUMNS * spacing)
-        for (int64_t column = left; column < WEIR_MIN(left + spacing, width); column++)
-            EACH_VECTOR(0, l.shape.channels, forward_tile(&l, by, column, at, lanes));
+        for (int64_t column = left; column < WEIR_MIN(left + spacing, width); column++) {
+            for (int at = 0; at < wide_end; at += wide)
+                forward_tile(&l, by, column, (column_strip){at, TILE_VECTORS, LANES});
+            for (int at = wide_end; at < l.shape.channels; at += LANES)
+                forward_tile(&l, by, column,
+                             (column_strip){at, 1, WEIR_MIN(LANES, l.shape.channels - at)});
+        }
 }
 
 static void forward_line(const line *l) {
