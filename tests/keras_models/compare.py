@@ -133,6 +133,7 @@ def trains_like_keras(build, x=None, y=None, *, rows=10, tight=False, double=Fal
     import keras
 
     def fresh(weights=None):
+        keras.backend.clear_session(free_memory=False)  # So that layers get the same names.
         keras.utils.set_random_seed(0)
         model = build()
         if not model.compiled:

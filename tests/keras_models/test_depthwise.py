@@ -67,7 +67,9 @@ def test_padding_before_a_convolution(keras):
         x = layers.DepthwiseConv2D(2, strides=2)(layers.ZeroPadding2D(2)(x))
         x = layers.ZeroPadding2D(1)(x)
         x = layers.concatenate([layers.SeparableConv2D(2, 3)(x), layers.AveragePooling2D(3, 1)(x)])
-        x = layers.Reshape((-1, 32))(layers.Conv2D(32, 2, padding="same")(layers.ZeroPadding2D()(x)))
+        x = layers.Reshape((-1, 32))(
+            layers.Conv2D(32, 2, padding="same")(layers.ZeroPadding2D()(x))
+        )
         x = layers.Conv1D(2, 3, dilation_rate=2)(layers.ZeroPadding1D((4, 1))(x))
         return keras.Model(image, x)
 

@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
+from keras_models.compare import trains_like_keras
 from scipy import stats
 
 import weir
-from keras_models.compare import trains_like_keras
 
 SHAPE = 12, 10, 8
 LAYERS = "Dropout", "AlphaDropout", "SpatialDropout2D", "GaussianDropout", "GaussianNoise"
@@ -48,7 +48,9 @@ def test_each_has_keras_distribution(keras):
     keras.utils.set_random_seed(0)
     shape, layers = (20_000,), keras.layers
     for layer in layers.Dropout(0.3), layers.AlphaDropout(0.3):
-        expected = np.unique(keras.ops.convert_to_numpy(layer(np.full((1, 99), 2.0), training=True)))
+        expected = np.unique(
+            keras.ops.convert_to_numpy(layer(np.full((1, 99), 2.0), training=True))
+        )
         found = in_training(keras, layer, shape)
         dropped = np.isclose(found, expected[0], atol=1e-5)
         np.testing.assert_allclose(found[~dropped], expected[1], rtol=1e-5)

@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
+from keras_models.compare import trains_like_keras
 
 import weir
-from keras_models.compare import trains_like_keras
 
 SHAPE = 3, 5, 4
 
@@ -104,7 +104,10 @@ def test_normalization(keras):
         adapted = [norm(), norm(axis=None), norm(axis=(1, 3)), norm(axis=2, invert=True)]
         for layer in adapted:
             layer.adapt(sample)
-        given = [norm(mean=[1, 2, 3, 4], variance=[4, 3, 2, 1]), norm(axis=None, mean=1, variance=2)]
+        given = [
+            norm(mean=[1, 2, 3, 4], variance=[4, 3, 2, 1]),
+            norm(axis=None, mean=1, variance=2),
+        ]
         hidden = keras.layers.Dense(SHAPE[-1])(x)
         return keras.Model(x, [layer(hidden) for layer in adapted + given])
 
