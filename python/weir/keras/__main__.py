@@ -14,7 +14,7 @@ _OPENING = """\
 
 `python -m weir.keras` prints this page from the importer's own tables. Any other class is
 [refused by name](keras.md#what-is-refused), and so is any other argument, unless it is `None` or
-`False`. An argument that is shown with a value is supported only at that value.
+`False`. An argument that is shown with values is supported only at those.
 """
 
 

@@ -212,7 +212,7 @@ def column_of(values: Any, name: str) -> Column:
     package = _package_of(values)
     if not hasattr(values, "shape") or package == "tensorflow":
         values = np.asarray(memoryview(values) if package else values)  # Which copies no tensor.
-    if len(values.shape) == 0:
+    if not tuple(values.shape):
         raise InputError(f"{name} is one value, and must have one for each row")
     if isinstance(values, np.ndarray):
         return _array_column(values, name)

@@ -81,8 +81,8 @@ class Table:
             raise InputError("x has no rows")
         self.shapes = Shapes(
             [column.shape for column in self.inputs],
-            [column and column.shape for column in self.targets],
-            [column and column.shape for column in self.weights],
+            [column.shape if column else None for column in self.targets],
+            [column.shape if column else None for column in self.weights],
         )
 
 

@@ -45,7 +45,7 @@ def _waiting_class(base: type) -> type:
         return base if name == "__class__" else object.__getattribute__(self, name)
 
     members = {"__getattribute__": get, "__module__": base.__module__, "__slots__": ()}
-    return type(base)(base.__name__, (base,), members)  # type: ignore[misc,no-any-return]
+    return type(base)(base.__name__, (base,), members)
 
 
 def _attributes(layout: Mapping[str, Any], variable: Any) -> Mapping[str, int]:
@@ -87,7 +87,8 @@ class Optimizer:
 
     @property
     def waiting(self) -> Waiting | None:
-        return vars(self.keras).get("_weir_waiting")
+        waiting: Waiting | None = vars(self.keras).get("_weir_waiting")
+        return waiting
 
     def _decays(self, variable: Any) -> bool:
         if hasattr(self.keras, "_is_excluded_from_weight_decay"):  # The other needs it built.
@@ -136,7 +137,8 @@ class Optimizer:
             self.keras._check_variables_are_known(variables)
             return
         vars(self.keras)["_weir_waiting"] = Waiting(variables, layout)
-        _set_class(self.keras, _waiting_class(type(self.keras)))
+        base: type = type(self.keras)
+        _set_class(self.keras, _waiting_class(base))
 
     def give_moments(self, variable: Any, write: Callable[[int, Any], None]) -> None:
         """Those that it does not have yet are left as weir starts them."""

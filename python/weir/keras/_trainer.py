@@ -94,7 +94,7 @@ class _Filling:
         self.weights = [self._room(column) for column in span.table.weights]
 
     def _room(self, column: Column | None) -> Floats | None:
-        return column and np.empty((len(self.inputs), *column.shape), np.float32)
+        return np.empty((len(self.inputs), *column.shape), np.float32) if column else None
 
     def add(self, span: Span, skipped: int, count: int) -> None:
         rows, table = span.rows(skipped, count), span.table
