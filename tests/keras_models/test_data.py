@@ -1,11 +1,14 @@
 """Whatever holds the rows, a model ends with the bits that it has from plain float32 arrays."""
 
+from pathlib import Path
+
 import h5py
 import numpy as np
 import pandas as pd
 import pytest
 from keras_models.compare import assert_same_outputs, trains_like_keras
 from keras_models.small import QUIET, X, Y, assert_close, assert_same_bits, network
+from PIL import Image
 
 import weir
 
@@ -192,6 +195,23 @@ def test_images_come_from_0_to_255_and_a_loaders_as_it_prepares_them(keras):
     assert_same_bits(trained(dataset), trained(pixels, labels))
     with weir.Loader(dataset, batch=4, shuffle=False) as loader:
         assert_close(trained(loader).weights, trained(pixels / 255, labels).weights)
+
+
+def test_a_dataset_in_sets_validates_on_its_own(keras):
+    for name, count in ("train", 6), ("val", 2):
+        for i in range(count):
+            Path(f"photos/{name}/{i % 2}").mkdir(parents=True, exist_ok=True)
+            Image.new("L", (2, 2), i + 100 * (name == "val")).save(f"photos/{name}/{i % 2}/{i}.png")
+    dataset = weir.ingest("photos", "pictures", channels=1, quiet=True)
+    mean = keras.layers.Dense(1, kernel_initializer=keras.initializers.Constant(0.25))
+    model = keras.Sequential([keras.layers.Flatten(), mean])
+    model.compile(keras.optimizers.SGD(0.0), "mae")
+    history = weir.keras.fit(
+        model, dataset, validation_data=dataset, batch_size=4, verbose=0
+    ).history
+    assert history == {"loss": [2.0], "val_loss": [100.0]}  # The pixels less the classes.
+    with pytest.raises(weir.UsageError, match="came in sets"):
+        weir.keras.evaluate(model, dataset, verbose=0)
 
 
 def test_a_dataset_that_would_mislead_is_refused(keras, frame):

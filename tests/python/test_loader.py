@@ -154,7 +154,7 @@ def test_processes_of_keras_read_different_batches(numbered, monkeypatch, dealt_
         group = SimpleNamespace(is_available=lambda: True, is_initialized=lambda: True)
         monkeypatch.setitem(sys.modules, "keras", keras)
         monkeypatch.setitem(sys.modules, "torch.distributed", group)
-        kind = runpy.run_path(str(Path(weir.__file__).with_name("keras.py")))["Batches"]
+        kind = runpy.run_path(str(Path(weir.__file__).parent / "keras/_batches.py"))["Batches"]
         kind.__getitem__.__globals__["_MOST_SEEKABLE_ROWS"] = seekable_rows
         batches = kind(weir.Loader(numbered[1], batch=8, window="400K"))
         for epoch, order in enumerate(orders):

@@ -204,7 +204,7 @@ def _check_frame(frame: Any, name: str) -> None:
 
 def _is_one_array(frame: Any) -> bool:
     """Whether `to_numpy` copies nothing."""
-    blocks = getattr(frame._mgr, "blocks", ())
+    blocks: Any = getattr(frame._mgr, "blocks", [])
     return len(blocks) == 1 and isinstance(blocks[0].values, np.ndarray)
 
 
