@@ -1,4 +1,5 @@
 /* The calls on a finished run or study that need no input. */
+#include <fnmatch.h>
 #include <string.h>
 
 #include "api/api.h"
@@ -70,16 +71,23 @@ weir_status weir_export(const weir_run *run, const char *output, const weir_cont
                         weir_summary **summary, weir_error *err) {
     weir_context own_context = weir_context_defaults();
     WEIR_TRY(weir_options_copy(&own_context.header, context, err));
-    if (!output) return weir_fail(err, WEIR_ERR_USAGE, "name the file to write with -o FILE.onnx");
-    WEIR_TRY(weir_destination_check(output, "*.onnx", "an ONNX model", ".onnx", err));
-    json_t *about = weir_export_about(run, weir_schema_white(&run->schema));
-    if (!about) return weir_fail_memory(err);
+    if (!output)
+        return weir_fail(err, WEIR_ERR_USAGE,
+                         "name the file to write with -o FILE.onnx or -o FILE.keras");
+    const bool to_keras = fnmatch("*.keras", output, FNM_CASEFOLD) == 0;
+    if (!to_keras)
+        WEIR_TRY(weir_destination_check(output, "*.onnx", "an ONNX model", ".onnx", err));
+    const int white = weir_schema_white(&run->schema);
+    json_t *about = to_keras ? NULL : weir_export_about(run, white);
+    if (!to_keras && !about) return weir_fail_memory(err);
     weir_destination to;
     int64_t size_bytes = 0;
     weir_status status = weir_destination_open(&to, output, NULL, err);
     if (status == WEIR_OK)
-        status = weir_pipeline_export(run, weir_version(), about, to.stream, &own_context,
-                                      &size_bytes, err);
+        status = to_keras ? weir_export_keras(run, white, to.stream, &own_context, &about,
+                                              &size_bytes, err)
+                          : weir_pipeline_export(run, weir_version(), about, to.stream,
+                                                 &own_context, &size_bytes, err);
     status = weir_destination_close(&to, status, err);
     if (status != WEIR_OK) {
         json_decref(about);

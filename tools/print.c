@@ -92,8 +92,10 @@ static int put_text(const char *text, int widest, FILE *stream) {
 
 static int put_cell(const char *text, FILE *stream) { return put_text(text, WIDEST_CELL, stream); }
 
+void cli_print_text(const char *text) { put_text(text, INT_MAX, stdout); }
+
 void cli_print_line(const char *text) {
-    put_text(text, INT_MAX, stdout);
+    cli_print_text(text);
     putchar('\n');
 }
 

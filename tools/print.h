@@ -20,7 +20,8 @@ double cli_number_at(const json_t *object, const char *key);    /* NaN if it is 
 const char *cli_text_at(const json_t *object, const char *key); /* "" likewise. */
 cli_phrase cli_count_at(const json_t *object, const char *key);
 
-/* Prints all of `text`, which may be a user's, and ends the line. */
+/* These print all of `text`, which may be a user's. The second ends the line. */
+void cli_print_text(const char *text);
 void cli_print_line(const char *text);
 void cli_print_json(const char *text);
 

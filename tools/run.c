@@ -21,7 +21,7 @@ const cli_command cli_commands[] = {
     {"predict", cli_predict, "Write a trained model's predictions as CSV"},
     {"eval", cli_eval, "Score a trained model beside a trivial baseline"},
     {"report", cli_report, "Write a run or a study as one HTML page"},
-    {"export", cli_export, "Write a trained model as ONNX, with its scaling built in"},
+    {"export", cli_export, "Write a trained model for ONNX or Keras, with its scaling built in"},
     {"devices", cli_devices, "List the CPU and the GPUs"},
     {"generate", cli_generate, "Print the man page, or the completion for a shell"},
     {0},

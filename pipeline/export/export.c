@@ -45,6 +45,14 @@ static void add_matrix(json_t **inputs, const weir_schema *schema, bool categori
         json_decref(input);
 }
 
+void weir_export_describe_images(const weir_schema *schema, int white, json_t **input) {
+    json_t *fit = json_object_get(schema->reading, "fit"),
+           *alpha = json_object_get(schema->reading, "alpha");
+    if (white) weir_json_put(input, "white", json_integer(white));
+    if (fit) weir_json_put(input, "fit", json_incref(fit));
+    if (alpha) weir_json_put(input, "alpha", json_incref(alpha));
+}
+
 static json_t *describe_inputs(const weir_schema *schema, int white) {
     json_t *inputs = json_array();
     if (schema->features) {
@@ -54,24 +62,24 @@ static json_t *describe_inputs(const weir_schema *schema, int white) {
     }
     json_t *input = describe(weir_export_input_name(schema), input_type(schema), schema->shape,
                              weir_export_rank(schema));
-    json_t *fit = json_object_get(schema->reading, "fit"),
-           *alpha = json_object_get(schema->reading, "alpha");
-    if (white) weir_json_put(&input, "white", json_integer(white));
-    if (fit) weir_json_put(&input, "fit", json_incref(fit));
-    if (alpha) weir_json_put(&input, "alpha", json_incref(alpha));
+    weir_export_describe_images(schema, white, &input);
     weir_json_push(&inputs, input);
     return inputs;
+}
+
+json_t *weir_export_output_columns(const weir_schema *schema) {
+    bool classifies = schema->task == WEIR_TASK_CLASSIFICATION;
+    json_t *columns = classifies ? weir_column_sorted_names(schema->targets) : json_array();
+    for (int i = 0; !classifies && i < schema->target_count; i++)
+        weir_json_push(&columns, weir_json_text(schema->targets[i].name));
+    return columns;
 }
 
 static json_t *describe_output(const weir_run *run) {
     const weir_schema *schema = &run->schema;
     json_t *output = describe(weir_export_output_name(schema), weir_model_output_type(schema),
                               &run->model.outputs, 1);
-    bool classifies = schema->task == WEIR_TASK_CLASSIFICATION;
-    json_t *columns = classifies ? weir_column_sorted_names(schema->targets) : json_array();
-    for (int i = 0; !classifies && i < schema->target_count; i++)
-        weir_json_push(&columns, weir_json_text(schema->targets[i].name));
-    weir_json_put(&output, "columns", columns);
+    weir_json_put(&output, "columns", weir_export_output_columns(schema));
     return output;
 }
 

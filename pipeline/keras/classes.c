@@ -20,6 +20,28 @@ static const weir_keras_class *find_row(const json_t *layer) {
     return NULL;
 }
 
+weir_layer_phrase weir_keras_snake_case(const char *name) {
+    weir_layer_phrase phrase = {""};
+    for (size_t i = 0, length = 0; name[i] && length + 3 < sizeof phrase.text; i++) {
+        const bool capital = name[i] >= 'A' && name[i] <= 'Z';
+        const bool beside_small = i > 0 && ((name[i - 1] >= 'a' && name[i - 1] <= 'z') ||
+                                            (name[i + 1] >= 'a' && name[i + 1] <= 'z'));
+        if (capital && beside_small) phrase.text[length++] = '_';
+        phrase.text[length++] = (char)weir_ascii_lower((unsigned char)name[i]);
+    }
+    return phrase;
+}
+
+json_t *weir_keras_next_group(const char *model, const json_t *layer, json_t **counts) {
+    const char *module = weir_json_text_at(layer, "module");
+    const weir_layer_phrase kind =
+        weir_keras_snake_case(module && strstr(module, ".ops") ? "" : weir_keras_class_of(layer));
+    const int earlier = weir_json_int_at(*counts, kind.text);
+    weir_json_put(counts, kind.text, json_integer(earlier + 1));
+    return json_sprintf(earlier ? "%s%slayers/%s_%d" : "%s%slayers/%s", model, *model ? "/" : "",
+                        kind.text, earlier);
+}
+
 static void refuse_class(weir_call *call, const json_t *layer) {
     const char *name = weir_keras_class_of(layer);
     if (!*name)

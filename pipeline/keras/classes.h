@@ -8,6 +8,13 @@
  * it is only checked, and has no outputs. */
 void weir_call_build(weir_call *call, const json_t *layer);
 
+/* Keras' rule, by which Conv2DTranspose becomes conv2d_transpose. */
+weir_layer_phrase weir_keras_snake_case(const char *name);
+/* In a file of weights, a layer's group is named by its class and its place among those of that
+ * class. `model` is the group of its model, and `*counts` an object that counts that one's layers.
+ */
+json_t *weir_keras_next_group(const char *model, const json_t *layer, json_t **counts);
+
 /* For objects that are not layers. The row of a serialised object in one group, or NULL. */
 const weir_keras_class *weir_keras_row_in(const weir_keras_group *group, const json_t *object);
 /* Makes that the call's row and checks the arguments by it, or else refuses the class. */

@@ -42,31 +42,11 @@ typedef struct scope {
     json_t *by_name; /* Each layer's "layer", its "group", and the outputs of its "calls" so far. */
 } scope;
 
-/* Keras' rule, by which Conv2DTranspose becomes conv2d_transpose. */
-static weir_layer_phrase snake_case(const char *name) {
-    weir_layer_phrase phrase = {""};
-    for (size_t i = 0, length = 0; name[i] && length + 3 < sizeof phrase.text; i++) {
-        const bool capital = name[i] >= 'A' && name[i] <= 'Z';
-        const bool beside_small = i > 0 && ((name[i - 1] >= 'a' && name[i - 1] <= 'z') ||
-                                            (name[i + 1] >= 'a' && name[i + 1] <= 'z'));
-        if (capital && beside_small) phrase.text[length++] = '_';
-        phrase.text[length++] = (char)weir_ascii_lower((unsigned char)name[i]);
-    }
-    return phrase;
-}
-
-/* A layer's group is named by its class and its place among those of that class. */
 static json_t *index_layers(const weir_call *model, const json_t *layers) {
     json_t *by_name = json_object(), *counts = json_object();
     for (size_t i = 0; i < json_array_size(layers); i++) {
         const json_t *layer = json_array_get(layers, i);
-        const char *module = weir_json_text_at(layer, "module");
-        const weir_layer_phrase kind =
-            snake_case(module && strstr(module, ".ops") ? "" : weir_keras_class_of(layer));
-        const int earlier = weir_json_int_at(counts, kind.text);
-        weir_json_put(&counts, kind.text, json_integer(earlier + 1));
-        json_t *group = json_sprintf(earlier ? "%s%slayers/%s_%d" : "%s%slayers/%s", model->group,
-                                     *model->group ? "/" : "", kind.text, earlier);
+        json_t *group = weir_keras_next_group(model->group, layer, &counts);
         weir_json_put(&by_name, name_of(layer),
                       json_pack("{sO so s[]}", "layer", layer, "group", group, "calls"));
     }

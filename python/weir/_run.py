@@ -209,7 +209,8 @@ class Run:
             _native.copy_run(os.fsencode(folder), os.fsencode(path), overwrite)
 
     def export(self, path: Path, *, quiet: bool = False) -> dict[str, Any]:
-        """Writes an ONNX file with the scaling built in, and describes its inputs and outputs."""
+        """Writes an ONNX or `.keras` file with the scaling built in, and describes what it takes
+        and gives."""
         with self._opened() as run, calling([], {"quiet": quiet}) as call:
             return dict(json.loads(_native.export(call, run, os.fsencode(path))))
 

@@ -43,6 +43,7 @@ def test_layers_on_images(keras):
         lambda: layers.UpSampling2D((3, 2), interpolation="bilinear"),
         lambda: layers.UpSampling2D(interpolation="bilinear", **first),
         lambda: layers.Resizing(7, 2),
+        lambda: layers.Resizing(7, 2, antialias=True),
         lambda: layers.Resizing(2, 8, **first),
         lambda: layers.Resizing(8, 15, "nearest"),
     ]

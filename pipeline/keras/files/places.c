@@ -20,7 +20,7 @@ static weir_path sibling(const char *group, int stem_bytes, long number) {
 /* A layer that was already saved with another nested model has no group here. Keras 3 passes over
  * its number, but Keras 2 gives that to the next layer. `groups` are the variables'. */
 static weir_path saved_group(const json_t *arrays, const json_t *groups, const char *group) {
-    const char *mark = strrchr(group, '_');
+    const char *own = strrchr(group, '/'), *mark = strrchr(own ? own : group, '_');
     const long number = mark ? strtol(mark + 1, NULL, 10) : 0;
     const int stem_bytes = number > 0 ? (int)(mark - group) : (int)strlen(group);
     long skipped = 0;

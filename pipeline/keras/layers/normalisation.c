@@ -1,6 +1,7 @@
 /* The normalising layers. Each moves the axes that its variables lie along to the end, so that
  * those broadcast as they are. Only batch norm, and layer norm along one axis, have kernels. */
 #include "pipeline/keras/call.h"
+#include "pipeline/keras/writer.h"
 
 /* A bit for each of our axes that the argument "axis" names. */
 static unsigned read_axes(weir_call *call, int x) {
@@ -225,3 +226,33 @@ const weir_keras_group weir_keras_normalisation = {
         {"Normalization", "axis mean variance invert", normalization},
         {0},
     }};
+
+/* The way back, for an export. */
+
+static json_t *write_batch_normalization(weir_writer *writer, const weir_node *node, json_t *x,
+                                         const char *class_name) {
+    const bool as_torch = weir_layer_value(&node->layer, "torch") != 0;
+    double momentum = weir_layer_value(&node->layer, "momentum"),
+           epsilon = weir_layer_value(&node->layer, "epsilon");
+    if (momentum < 0) momentum = as_torch ? 0.9 : 0.99;
+    if (epsilon < 0) epsilon = as_torch ? 1e-5 : 1e-3;
+    return weir_write_node(writer, node, class_name,
+                           json_pack("{si so so}", "axis", -1, "momentum",
+                                     weir_keras_decimal(momentum), "epsilon",
+                                     weir_keras_decimal(epsilon)),
+                           x);
+}
+
+static json_t *write_layer_normalization(weir_writer *writer, const weir_node *node, json_t *x,
+                                         const char *class_name) {
+    const double epsilon = weir_layer_value(&node->layer, "epsilon");
+    return weir_write_node(writer, node, class_name,
+                           json_pack("{si so}", "axis", -1, "epsilon", weir_keras_decimal(epsilon)),
+                           x);
+}
+
+const weir_keras_form weir_keras_normalisation_forms[] = {
+    {&weir_op_batchnorm, write_batch_normalization, "BatchNormalization"},
+    {&weir_op_layernorm, write_layer_normalization, "LayerNormalization"},
+    {0},
+};

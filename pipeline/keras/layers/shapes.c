@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/arena.h"
+#include "base/resample.h"
 #include "pipeline/keras/call.h"
 
 static int refuse_rows(weir_call *call) {
@@ -430,6 +431,30 @@ static int tile(weir_call *call) {
     return x;
 }
 
+/* An antialiased resizing of one axis is a product with each new cell's weights. */
+static int blend(weir_call *call, int x, int axis, int out_size) {
+    enum { MOST_WEIGHTS = 1 << 24 };
+    const int size = weir_call_shape(call, x).sizes[axis];
+    if (x == WEIR_NO_TENSOR || size == out_size) return x;
+    if ((int64_t)size * out_size > MOST_WEIGHTS)
+        return weir_call_refuse_argument(call, "antialias");
+    const int kernel = weir_call_filled(call, (weir_shape){2, {size, out_size}}, 0);
+    if (kernel == WEIR_NO_TENSOR) return kernel;
+    const weir_axis along = {size, 0, size, out_size};
+    float *weights = calloc((size_t)weir_axis_most_taps(along), sizeof *weights);
+    float *values = call->graph->tensors[kernel].values =
+        calloc((size_t)size * out_size, sizeof *values);
+    call->importer->out_of_memory |= !weights || !values;
+    for (int at = 0; weights && values && at < out_size; at++) {
+        const weir_taps taps = weir_axis_taps(along, at, weights);
+        for (int i = 0; i < taps.count; i++) values[(taps.first + i) * out_size + at] = weights[i];
+    }
+    free(weights);
+    x = weir_call_binary(call, weir_call_move_axis(call, x, axis, 2), kernel,
+                         "dense:%d:pointwise:nobias", out_size);
+    return weir_call_move_axis(call, x, 2, axis);
+}
+
 /* To these sides, or to so many times its own. Keras' back ends agree on which cell is the nearest
  * only where each is repeated evenly. */
 static int resize_image(weir_call *call, const int *sides, bool multiplies, const char *preset) {
@@ -448,7 +473,10 @@ static int resize_image(weir_call *call, const int *sides, bool multiplies, cons
     if (!bilinear && (height % in.sizes[0] != 0 || width % in.sizes[1] != 0))
         return weir_call_refuse(call, "with interpolation=nearest, each side must grow by a whole "
                                       "factor, since Keras' back ends differ otherwise");
-    if (height != in.sizes[0] || width != in.sizes[1])
+    if (bilinear && weir_call_flag(call, "antialias", false) && !multiplies &&
+        (height < in.sizes[0] || width < in.sizes[1]))
+        x = blend(call, blend(call, x, 0, sides[0]), 1, sides[1]);
+    else if (height != in.sizes[0] || width != in.sizes[1])
         x = weir_call_unary(call, x, "resize:%lld:%lld%s", height, width,
                             bilinear ? ":bilinear" : "");
     return weir_call_move_axis(call, x, 2, channels);
@@ -490,7 +518,7 @@ const weir_keras_group weir_keras_shapes = {
         {"UpSampling3D", "size data_format", up_sample},
         {"Resizing",
          "height width data_format interpolation=nearest interpolation=bilinear fill_mode "
-         "fill_value",
+         "fill_value antialias",
          resize, .limits = "With nearest, each side must grow by a whole factor."},
         {"ops.GetItem", "", get_item,
          .limits = "x[...] with numbers, slices, None and an ellipsis. It must take all the rows."},

@@ -86,6 +86,7 @@ static void describe(const weir_fitting *self) {
         if (value) weir_json_put(&model->keras, kept[i], json_incref(value));
     }
     weir_fitting_describe_inputs(self, &model->keras);
+    weir_json_put(&model->keras, "outputs", json_incref(self->outputs));
     weir_json_put(&model->keras, "variables", list_variables(&self->import));
     weir_json_put(&model->keras, "model", json_incref(self->json));
     model->variables = json_incref(self->import.variables);
@@ -162,6 +163,7 @@ weir_status weir_model_init_keras(weir_model *model, const weir_keras_choice *ch
         status = fit(self);
         weir_import_free(&self->import);
         json_decref(self->json);
+        json_decref(self->outputs);
         free(self->groups);
     } else {
         status = weir_fail_memory(err);

@@ -39,6 +39,8 @@ typedef struct weir_fitting {
     int *groups; /* (columns), if the rows have columns; otherwise NULL. */
     /* For each of the model's outputs, the first of the targets that it predicts. */
     int first_targets[WEIR_MOST_CALL_TENSORS];
+    const char *gives; /* For classes: "logits", "probabilities" or "sigmoids". */
+    json_t *outputs;   /* As docs/runs.md describes them. */
 } weir_fitting;
 
 /* build.c */

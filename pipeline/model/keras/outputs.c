@@ -261,6 +261,7 @@ static int logits_of(weir_fitting *self, weir_call *call, int y) {
     const weir_op_def *def = last ? last->layer.def : NULL;
     if (def == &weir_op_softmax && (count == 1 || weir_shape_channels(last->in) != count))
         return weir_call_refuse(call, "its last softmax does not run over the classes");
+    self->gives = "probabilities";
     if (def == &weir_op_softmax || def == &weir_op_sigmoid) {
         y = last->inputs[0];
         weir_graph_drop_unread(graph, y);
@@ -269,9 +270,12 @@ static int logits_of(weir_fitting *self, weir_call *call, int y) {
         if (count > 1) return logarithm_of(call, y);
         const int other = weir_call_unary(call, y, "affine:scale=-1:shift=1");
         return logarithm_of(call, weir_call_binary(call, other, y, "concat"));
+    } else {
+        self->gives = "logits";
     }
     if (count == 1) return weir_call_unary(call, y, "logodds");
     if (def != &weir_op_sigmoid) return y;
+    self->gives = "sigmoids";
     weir_fitting_note(self,
                       "the model ends in a sigmoid for each class; a row has one class, so they "
                       "are divided by their sum, as in Keras' categorical cross-entropy");
@@ -331,7 +335,19 @@ void weir_fitting_add_output(weir_fitting *self, weir_call *call) {
     const weir_imported_call *maker = call_of(call->importer->result, head);
     self->model->head_node = WEIR_MAX(head, 0);
     self->model->head_tensor = maker ? maker->first_tensor : 0;
+    json_t *shapes = json_array(); /* Before a last activation is dropped. */
+    for (int i = 0; i < call->outputs.count; i++)
+        weir_json_push(&shapes, weir_shape_to_json(weir_call_shape(call, call->outputs.items[i])));
     const int y = self->task.classifies ? logits_of(self, &own, *call->outputs.items)
                                         : targets_of(self, &own, call);
+    self->outputs = shapes ? json_array() : NULL;
+    for (size_t i = 0; i < json_array_size(shapes); i++)
+        weir_json_push(
+            &self->outputs,
+            self->task.classifies
+                ? json_pack("{sO ss*}", "shape", json_array_get(shapes, i), "gives", self->gives)
+                : json_pack("{sO si}", "shape", json_array_get(shapes, i), "first_target",
+                            self->first_targets[i]));
+    json_decref(shapes);
     weir_call_output(&own, "", y, WEIR_NOT_A_LOSS);
 }
