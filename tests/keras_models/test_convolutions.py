@@ -4,7 +4,6 @@ import itertools
 
 import numpy as np
 import pytest
-
 from keras_models.compare import trains_like_keras
 
 
@@ -175,7 +174,7 @@ def test_a_black_background_leaves_relu_shut(keras):
     x = np.zeros((4, 24, 24, 1), np.float32)
     draw = np.random.default_rng(0)
     for image in x:
-        image[*draw.integers(0, 24, (2, 5))] = 1
+        image[tuple(draw.integers(0, 24, (2, 5)))] = 1
     trains_like_keras(lambda: u_net(keras, x.shape[1:], (16, 32)), x, epochs=1)
 
     def conv():

@@ -4,7 +4,7 @@
  * filters) and windows (squares, filters). Nothing is transformed but a cached block at a time. */
 #include "kernels/cpu/vector/winograd.h"
 
-enum { PLANE = WEIR_SQUARES_PLANE };
+enum { PLANE = WEIR_SQUARES_PLANE, TAP_COUNT = TAPS * TAPS };
 
 typedef struct workshop {
     weir_squares_room room;
@@ -56,7 +56,7 @@ INLINE int64_t step_on(int64_t place, int64_t step) {
         int64_t top = (l).corner + (at);                                                           \
         UNROLL for (int j = 0; j < (side); j++, top = step_on(top, (l).across)) {                  \
             int64_t place = top;                                                                   \
-            UNROLL for (int i = 0; i < (side); i++, place = step_on(place, (l).down)) body;        \
+            UNROLL for (int i = 0; i < (side); i++, place = step_on(place, (l).down)) { body }     \
         }                                                                                          \
     } while (0)
 
@@ -191,14 +191,14 @@ static void fill_windows(const weir_conv_args *conv, weir_span squares, weir_spa
 static void fill_taps(const weir_conv_args *conv, bool turned, weir_span channels,
                       weir_span filters, planes to) {
     const int64_t tap_floats = (int64_t)conv->shape.channels * conv->filters;
-    for (int tap = 0; turned && tap < TAPS * TAPS; tap++)
+    for (int64_t tap = 0; turned && tap < TAP_COUNT; tap++)
         weir_transpose(to.at + tap * PLANE, to.row_step,
-                       conv->kernel + (TAPS * TAPS - 1 - tap) * tap_floats +
+                       conv->kernel + (TAP_COUNT - 1 - tap) * tap_floats +
                            filters.first * conv->shape.channels + channels.first,
                        conv->shape.channels, span_length(channels), span_length(filters));
     for (int i = 0; i < span_length(channels); i++)
         evaluate(OF_TAPS,
-                 turned ? whole_lattice(place_in(to, i, 0), TAPS * PLANE, PLANE, TAPS)
+                 turned ? whole_lattice(place_in(to, i, 0), (int64_t)TAPS * PLANE, PLANE, TAPS)
                         : taps_of(conv, conv->kernel + filters.first, channels.first + i),
                  points_at(to, i), span_length(filters));
 }
