@@ -3,18 +3,6 @@
 #include "pipeline/keras/call.h"
 #include "pipeline/keras/writer.h"
 
-/* A bit for each of our axes that the argument "axis" names. */
-static unsigned read_axes(weir_call *call, int x) {
-    const json_t *given = weir_keras_items(weir_call_argument(call, "axis"));
-    int axes[WEIR_MOST_RANK];
-    const int count = json_is_array(given) ? (int)WEIR_MIN(json_array_size(given), WEIR_MOST_RANK)
-                                           : given != NULL;
-    weir_call_ints(call, "axis", -1, axes, count);
-    unsigned bits = 0;
-    for (int i = 0; i < count; i++) bits |= 1U << weir_call_axis(call, x, axes[i]);
-    return bits;
-}
-
 /* A layer's input, with the axes that it names moved to the end. */
 typedef struct turned {
     int x;
@@ -25,7 +13,8 @@ typedef struct turned {
 
 static turned turn(weir_call *call) {
     const weir_shape shape = weir_call_shape(call, call->inputs.items[0]);
-    turned t = {call->inputs.items[0], read_axes(call, call->inputs.items[0]), .rank = shape.rank};
+    turned t = {call->inputs.items[0], .rank = shape.rank};
+    if (weir_call_int_list(call, "axis").count > 0) t.named = weir_call_axes(call, t.x, "axis");
     for (int axis = 0; axis < shape.rank; axis++)
         if (t.named >> axis & 1) t.sizes.sizes[t.sizes.rank++] = shape.sizes[axis];
     for (int axis = shape.rank - 1, place = axis; axis >= 0; axis--)
@@ -172,12 +161,7 @@ static int rms_normalization(weir_call *call) {
 
 static int unit_normalization(weir_call *call) {
     const int x = call->inputs.items[0];
-    const int sum =
-        weir_call_reduce(call, weir_call_unary(call, x, "square"), "sum", read_axes(call, x), true);
-    return weir_call_binary(
-        call, x,
-        weir_call_unary(call, weir_call_unary(call, sum, "clip:least=1e-24"), "power:-0.5"),
-        "multiply");
+    return weir_call_normalize(call, x, weir_call_axes(call, x, "axis"), 1e-12);
 }
 
 /* The layer was either given it, or has it as a variable that `adapt` sets. */
