@@ -164,19 +164,12 @@ def test_keras_3_loads_what_a_run_keeps_of_a_keras_2_model(lab, keras, file):
     expected = np.load(SAVED / file.replace(".h5", ".npz"))
     lab.arrays(expected["x"], expected["y"], "--task", "regression")
     lab.load(SAVED / file)
-    kept, weights = lab.stored()["keras"], lab.weights()
-    with keras.src.saving.serialization_lib.ObjectSharingScope():
-        model = keras.saving.deserialize_keras_object(kept["model"])
-    for each in kept["variables"]:
-        layer = model
-        for name in each["layer"]:
-            layer = layer.get_layer(name)
-        if "tensor" in each:
-            next(weight for weight in layer.weights if weight.name == each["name"]).assign(
-                weights[each["tensor"]]
-            )
-        if hasattr(layer, "finalize_state"):
-            layer.finalize_state()
+    model = keras.saving.deserialize_keras_object(lab.stored()["keras"]["model"])
+    variables = lab.variables()
+    for weight in model.weights:
+        weight.assign(variables.get("/".join(weight.path.split("/")[-2:]), weight))
+    for layer in model.layers:
+        getattr(layer, "finalize_state", list)()
     assert_close(predicted(model, expected["x"]), expected["y"])
 
 
@@ -363,6 +356,16 @@ def test_new_weights_see_standardised_values(lab, keras, layers):
     assert_close(lab.outputs(), standardised * y.std() + y.mean())
     lab.train("--lr", 0, "--epochs", 1, "--val", 0, "--feed", "raw", model="model.keras", out="raw")
     assert_close(lab.outputs(run="raw"), (x.sum(1, keepdims=True) + 0.5) * y.std() + y.mean())
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int32])
+def test_an_embedding_gets_its_codes(lab, keras, layers, dtype):
+    x = RANDOM.permutation(256).reshape(32, 8).astype(dtype)
+    lab.arrays(x, RANDOM.normal(size=32))
+    model = stack(keras, (8,), layers.Embedding(256, 2), layers.Flatten(), layers.Dense(1))
+    assert "since it looks them up" in lab.load("model.keras")
+    assert_close(lab.outputs(), predicted(model, x.astype(np.int32)))
+    assert_close(Exported(lab)(x), predicted(model, x.astype(np.int32)))
 
 
 def recommender(keras, names=("user", "item", "rest")):

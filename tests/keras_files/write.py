@@ -34,7 +34,7 @@ def operations(keras):
     x = keras.Input((3,))
     y = 1 - (2 * keras.layers.Dense(3)(x) + x - 1) / np.array([1, 2, 3], np.float32)
     y = tf.concat([y, -x, tf.nn.relu(x), x**2, tf.exp(x), tf.abs(y), tf.tanh(y)], -1)
-    y = tf.reduce_mean(tf.reshape(y, [-1, 3, 7]), axis=1)[:, 1:4][..., ::-1]
+    y = tf.reduce_mean(tf.reshape(y, [-1, 3, 7]), axis=1)[:, 1:4][..., :3]
     y = tf.nn.bias_add(tf.expand_dims(y, -1)[:, :, 0], [0.1, 0.2, 0.3])
     y = tf.maximum(tf.cast(tf.clip_by_value(y, -1, 2), tf.float32), tf.sigmoid(x) - 1)
     return keras.Model(x, keras.layers.Dense(2)(y))

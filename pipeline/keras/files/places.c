@@ -81,8 +81,7 @@ static bool is_trainable(const json_t *layer, const json_t *variable) {
 }
 
 /* Appends a layer's variables that are `trainable`, or the others, in the order of its layers. */
-// NOLINTNEXTLINE(misc-no-recursion): only imported layers have variables, and their depth is
-// bounded.
+// NOLINTNEXTLINE(misc-no-recursion): the importer has bounded the depth.
 static void list_in_order(const json_t *layer, size_t depth, const json_t *variables,
                           bool trainable, json_t **list) {
     json_t *own = variables_of(layer, depth, variables);

@@ -284,8 +284,7 @@ static void upgrade_arguments(upgrade *self, json_t *layer) {
     }
     if (is_a(layer, "ThresholdedReLU")) set(self, layer, "class_name", json_string("ReLU"));
     const json_t *axes = json_object_get(config, "axis");
-    if (is_a(layer, "BatchNormalization") && json_array_size(axes) == 1)
-        set(self, config, "axis", json_incref(json_array_get(axes, 0)));
+    if (json_array_size(axes) == 1) set(self, config, "axis", json_incref(json_array_get(axes, 0)));
     /* Its hard sigmoid has a slope of 1/5, and Keras 3's one of 1/6. */
     static const char *const activations[][2] = {
         {"swish", "silu"}, {"softmax_v2", "softmax"}, {"hard_sigmoid", "hard_sigmoid of Keras 2"}};

@@ -132,6 +132,9 @@ static weir_status fit(weir_fitting *self) {
     note_what_is_not_used(self);
     WEIR_TRY(weir_fitting_match_inputs(self));
     WEIR_TRY(weir_fitting_import_alone(self));
+    if (self->import.call_count == 0 || self->import.graph.node_count == 0)
+        return weir_fail(self->err, WEIR_ERR_INPUT,
+                         "%s has no layer that computes anything; add a Dense", model->text);
     WEIR_TRY(weir_fitting_match_outputs(self));
     WEIR_TRY(weir_fitting_choose_feeding(self));
     WEIR_TRY(

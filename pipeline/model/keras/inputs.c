@@ -353,7 +353,7 @@ static weir_layer_phrase values_text(const weir_fitting *self, const weir_keras_
 }
 
 static bool takes(const weir_fitting *self, const weir_keras_input *input, int column) {
-    return self->groups[column] == input->group;
+    return !self->groups || self->groups[column] == input->group;
 }
 
 static bool has_numeric_names(const weir_column *column) {
@@ -393,7 +393,8 @@ static weir_layer_phrase subject_text(const weir_fitting *self, const weir_keras
 }
 
 static weir_status check_feeding(const weir_fitting *self, const weir_keras_input *input) {
-    if (input->uses & LOOKS_UP && scale_of(self) != 1)
+    if (input->uses & LOOKS_UP && scale_of(self) != 1 &&
+        self->choice->schema->dtype != WEIR_DTYPE_UINT8)
         return weir_fail(self->err, WEIR_ERR_INPUT,
                          "%s looks its inputs up as codes, but these rows were taken for pixels; "
                          "ingest them with --scale 1",
@@ -544,6 +545,8 @@ void weir_fitting_add_inputs(const weir_fitting *self, weir_call *call) {
          input++) {
         int x = input->form == WEIR_WHOLE_ROW ? row : gather(self, &own, row, input);
         x = scaled(self, &own, x, input->feeding);
+        /* Bytes that were scaled there and back may fall just short of their codes. */
+        if (input->uses & LOOKS_UP && scale_of(self) != 1) x = weir_call_unary(&own, x, "round");
         if (input->channels_first) x = weir_call_move_axis(&own, x, 2, 0);
         call->inputs.items[call->inputs.count++] = weir_call_reshape(&own, x, input->shape);
     }
