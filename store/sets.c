@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/grow.h"
+
 const char *weir_set_name(weir_set set) {
     static const char *const names[WEIR_SETS] = {"train", "val", "test"};
     return names[set];
@@ -14,9 +16,8 @@ static int64_t start_of(const weir_sets *sets, int range) {
 
 static weir_status push(weir_sets *sets, weir_set set, int64_t end_row, weir_error *err) {
     if (sets->count == 0 || sets->ranges[sets->count - 1].set != set) {
-        weir_set_range *more = realloc(sets->ranges, (sets->count + 1UL) * sizeof *more);
-        if (!more) return weir_fail_memory(err);
-        sets->ranges = more;
+        if (!weir_grow(&sets->ranges, sets->count, sizeof *sets->ranges))
+            return weir_fail_memory(err);
         sets->count++;
     }
     sets->ranges[sets->count - 1] = (weir_set_range){set, end_row};

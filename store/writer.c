@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/grow.h"
 #include "store/append.h"
 #include "store/encoder.h"
 #include "store/shard.h"
@@ -119,6 +120,15 @@ static weir_chunk_form form_of(const weir_schema *schema, int name_bytes) {
     };
 }
 
+/* The record's file name is copied. */
+static weir_status add_record(weir_manifest *manifest, weir_shard_record record, weir_error *err) {
+    if (!weir_grow(&manifest->shards, manifest->shard_count, sizeof record))
+        return weir_fail_memory(err);
+    record.file = strdup(record.file);
+    manifest->shards[manifest->shard_count++] = record;
+    return record.file ? WEIR_OK : weir_fail_memory(err);
+}
+
 static weir_status carry_on_from(weir_writer *writer, const weir_manifest *base, weir_error *err) {
     weir_manifest *manifest = &writer->manifest;
     WEIR_TRY(weir_append_check(&base->schema, writer->config.schema, err));
@@ -127,13 +137,8 @@ static weir_status carry_on_from(weir_writer *writer, const weir_manifest *base,
     writer->next_row = manifest->rows = base->rows;
     WEIR_TRY(weir_sets_slice(&manifest->sets, &base->sets, 0, base->rows, err));
     manifest->skipped_rows = base->skipped_rows;
-    manifest->shards = calloc((size_t)base->shard_count, sizeof *manifest->shards);
-    if (!manifest->shards) return weir_fail_memory(err);
-    for (int i = 0; i < base->shard_count; i++) {
-        manifest->shards[manifest->shard_count++] = base->shards[i];
-        manifest->shards[i].file = strdup(base->shards[i].file);
-        if (!manifest->shards[i].file) return weir_fail_memory(err);
-    }
+    for (int i = 0; i < base->shard_count; i++)
+        WEIR_TRY(add_record(manifest, base->shards[i], err));
     WEIR_TRY(weir_statistics_fit(&manifest->statistics, &base->schema, err));
     weir_statistics_add(&manifest->statistics, &base->statistics);
     return WEIR_OK;
@@ -171,17 +176,11 @@ static weir_path path_of(const weir_writer *writer, const char *file) {
 }
 
 static weir_status begin_shard(weir_writer *writer, weir_error *err) {
-    weir_manifest *manifest = &writer->manifest;
-    weir_shard_record *shards =
-        realloc(manifest->shards, ((size_t)manifest->shard_count + 1) * sizeof *shards);
-    if (!shards) return weir_fail_memory(err);
-    manifest->shards = shards;
-    char *file = strdup(weir_shard_file(writer->next_shard++).text);
-    if (!file) return weir_fail_memory(err);
-    int name_bytes = writer->config.name_bytes;
-    shards[manifest->shard_count++] = (weir_shard_record){.file = file, .name_bytes = name_bytes};
-    return weir_shard_create(&writer->shard, path_of(writer, file).text, writer->config.schema,
-                             manifest->chunk_rows, name_bytes, err);
+    weir_phrase file = weir_shard_file(writer->next_shard++);
+    weir_shard_record record = {file.text, .name_bytes = writer->config.name_bytes};
+    WEIR_TRY(add_record(&writer->manifest, record, err));
+    return weir_shard_create(&writer->shard, path_of(writer, file.text).text, writer->config.schema,
+                             writer->manifest.chunk_rows, record.name_bytes, err);
 }
 
 static weir_status write_oldest(weir_writer *writer, weir_error *err) {

@@ -10,6 +10,7 @@
 
 #include "base/context.h"
 #include "base/fork.h"
+#include "base/grow.h"
 #include "ingest/spelling.h"
 
 enum {
@@ -54,19 +55,6 @@ weir_path weir_album_path(const weir_album *album, const weir_image_file *file) 
     return weir_path_of("%s/%s", source.text, file->path);
 }
 
-static weir_status make_room(weir_album *album, weir_error *err) {
-    if (album->count < album->capacity) return WEIR_OK;
-    if (album->count == MOST_FILES)
-        return weir_fail(err, WEIR_ERR_INPUT, "there are over %d files; ingest them in parts",
-                         MOST_FILES);
-    int capacity = WEIR_MAX(1024, 2 * album->capacity);
-    weir_image_file *files = realloc(album->files, capacity * sizeof *files);
-    if (!files) return weir_fail_memory(err);
-    album->files = files;
-    album->capacity = capacity;
-    return WEIR_OK;
-}
-
 /* Appends `text` to the `*used` bytes of `texts`, unless they start with it. Returns its offset. */
 static size_t share(const char *texts, size_t *used, size_t length) {
     if (strcmp(texts, texts + *used) == 0) return 0;
@@ -88,7 +76,10 @@ weir_status weir_album_add(weir_album *album, weir_image_file file, weir_error *
 
     album->wanted_bytes += FILE_BYTES + used;
     if (!weir_budget_admits(album->budget, album->wanted_bytes)) return WEIR_OK;
-    WEIR_TRY(make_room(album, err));
+    if (album->count == MOST_FILES)
+        return weir_fail(err, WEIR_ERR_INPUT, "there are over %d files; ingest them in parts",
+                         MOST_FILES);
+    if (!weir_grow(&album->files, album->count, sizeof file)) return weir_fail_memory(err);
     file.path = malloc(used);
     if (!file.path) return weir_fail_memory(err);
     memcpy(file.path, texts, used);

@@ -52,7 +52,7 @@ typedef struct weir_album {
     weir_budget *budget;
     const weir_context *context;
     weir_image_file *files;
-    int count, capacity;
+    int count;
     size_t wanted_bytes;  /* Still counted once the budget is spent, to name one that would do. */
     size_t opening_bytes; /* The most that an open entry of an archive holds. */
     FILE *spool;          /* NULL, or a copy of the entries that cannot be read where they lie. */

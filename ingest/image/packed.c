@@ -11,6 +11,7 @@
 
 #include "base/context.h"
 #include "base/fork.h"
+#include "base/grow.h"
 #include "ingest/archive.h"
 #include "ingest/bundle.h"
 #include "ingest/image/album.h"
@@ -35,7 +36,7 @@ typedef struct lister {
     int source;
     weir_bundle bundle;
     listed_file *listed;
-    size_t count, capacity;
+    size_t count;
     double reported_seconds;
 } lister;
 
@@ -92,13 +93,8 @@ static weir_status enter(lister *self, weir_error *err) {
     if (!weir_budget_admits(album->budget, album->wanted_bytes))
         return weir_album_add(
             album, (weir_image_file){self->bundle.entry_path.text, .source = self->source}, err);
-    if (self->count == self->capacity) {
-        size_t capacity = WEIR_MAX(1024, 2 * self->capacity);
-        listed_file *listed = realloc(self->listed, capacity * sizeof *listed);
-        if (!listed) return weir_fail_memory(err);
-        self->listed = listed;
-        self->capacity = capacity;
-    }
+    if (!weir_grow(&self->listed, (int)self->count, sizeof *self->listed))
+        return weir_fail_memory(err);
     char *path = malloc(path_bytes + link_bytes);
     if (!path) return weir_fail_memory(err);
     memcpy(path, entry->path, path_bytes);
