@@ -40,14 +40,13 @@ static void assign_number(const weir_option *row, weir_options *options, double 
 
 /* Empty where the choice has no such value. */
 static weir_phrase choice_name(const weir_option *row, double value) {
-    weir_phrase name = {{0}};
     const char *at = row->info.value_name;
     for (int current = (int)row->min; *at; current++) {
         int length = (int)strcspn(at, "|");
-        if (current == value) snprintf(name.text, sizeof name.text, "%.*s", length, at);
+        if (current == value) return weir_phrase_of("%.*s", length, at);
         at += length + (at[length] == '|');
     }
-    return name;
+    return (weir_phrase){""};
 }
 
 static bool parse_choice(const weir_option *row, const char *text, double *value) {
@@ -61,9 +60,8 @@ static bool parse_choice(const weir_option *row, const char *text, double *value
 /* A number, then K, M, G or T, optionally spelt out as KB or KiB: all powers of 1024. */
 static bool parse_size(const char *text, double *value) {
     static const char units[] = "KMGT";
-    weir_phrase digits;
     int length = (int)strspn(text, "0123456789.");
-    snprintf(digits.text, sizeof digits.text, "%.*s", length, text);
+    weir_phrase digits = weir_phrase_of("%.*s", length, text);
     if (!weir_number_parse(digits.text, value)) return false;
     const char *rest = text + length + (text[length] == ' ');
     const char *unit = *rest ? strchr(units, toupper((unsigned char)*rest)) : NULL;

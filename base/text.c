@@ -9,25 +9,26 @@
 
 #include "base/terminal.h"
 
-weir_phrase weir_size_text(uint64_t bytes) {
-    static const char *const units[] = {"KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
+weir_phrase weir_phrase_of(const char *format, ...) {
     weir_phrase phrase;
-    if (bytes < 1024) {
-        snprintf(phrase.text, sizeof phrase.text, "%" PRIu64 " bytes", bytes);
-        return phrase;
-    }
-    int unit = 0;
-    double value = (double)bytes / 1024;
-    for (; value >= 1024; unit++) value /= 1024;
-    snprintf(phrase.text, sizeof phrase.text, "%.1f %s", value, units[unit]);
+    va_list args;
+    va_start(args, format);
+    vsnprintf(phrase.text, sizeof phrase.text, format, args);
+    va_end(args);
     return phrase;
 }
 
+weir_phrase weir_size_text(uint64_t bytes) {
+    static const char *const units[] = {"KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
+    if (bytes < 1024) return weir_phrase_of("%" PRIu64 " bytes", bytes);
+    int unit = 0;
+    double value = (double)bytes / 1024;
+    for (; value >= 1024; unit++) value /= 1024;
+    return weir_phrase_of("%.1f %s", value, units[unit]);
+}
+
 weir_phrase weir_size_flag(uint64_t bytes) {
-    weir_phrase phrase;
-    snprintf(phrase.text, sizeof phrase.text, "%" PRIu64 "M",
-             (bytes >> 20) + (bytes % (1 << 20) != 0));
-    return phrase;
+    return weir_phrase_of("%" PRIu64 "M", (bytes >> 20) + (bytes % (1 << 20) != 0));
 }
 
 /* The length of the valid sequence that starts with a byte above 0x7F, or 0. */

@@ -11,6 +11,8 @@ typedef struct weir_phrase {
     char text[48];
 } weir_phrase;
 
+/* As printf would write it, cut to fit. */
+__attribute__((format(printf, 1, 2))) weir_phrase weir_phrase_of(const char *format, ...);
 weir_phrase weir_size_text(uint64_t bytes); /* "36.2 MiB" */
 weir_phrase weir_size_flag(uint64_t bytes); /* "37M": rounded up, as --mem takes it. */
 

@@ -75,10 +75,7 @@ bool weir_element_is_known(weir_element element) {
 weir_phrase weir_element_name(weir_element element) {
     static const char *const kinds[] = {"bool", "uint", "int", "float", "text", "text"};
     bool is_sized = element.kind != WEIR_ELEMENT_BOOL && !weir_element_is_text(element);
-    weir_phrase name;
-    snprintf(name.text, sizeof name.text, is_sized ? "%s%d" : "%s", kinds[element.kind],
-             8 * element.bytes);
-    return name;
+    return weir_phrase_of(is_sized ? "%s%d" : "%s", kinds[element.kind], 8 * element.bytes);
 }
 
 void weir_elements_swap(weir_element element, void *elements, size_t count) {

@@ -111,11 +111,7 @@ typedef struct catalogue {
     weir_dictionary sizes, checksums; /* Each in hexadecimal. */
 } catalogue;
 
-static weir_phrase key_of(uint64_t number) {
-    weir_phrase key;
-    snprintf(key.text, sizeof key.text, "%" PRIx64, number);
-    return key;
-}
+static weir_phrase key_of(uint64_t number) { return weir_phrase_of("%" PRIx64, number); }
 
 static weir_status enter(weir_dictionary *numbers, uint64_t number, weir_error *err) {
     weir_phrase key = key_of(number);

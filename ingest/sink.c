@@ -195,8 +195,7 @@ void weir_left_out_add(json_t **list, const char *name, const char *reason) {
 }
 
 void weir_left_out_add_rows(json_t **list, int64_t rows, const char *reason) {
-    weir_phrase name;
-    snprintf(name.text, sizeof name.text, "%" PRId64 " row%s", rows, rows == 1 ? "" : "s");
+    weir_phrase name = weir_phrase_of("%" PRId64 " row%s", rows, rows == 1 ? "" : "s");
     if (rows > 0) weir_left_out_add(list, name.text, reason);
 }
 

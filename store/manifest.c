@@ -13,11 +13,7 @@
 /* Far beyond any real count or offset, and low enough that sums of a few cannot overflow. */
 static const int64_t largest_count = INT64_C(1) << 53;
 
-weir_phrase weir_shard_file(int number) {
-    weir_phrase file;
-    snprintf(file.text, sizeof file.text, "shard-%05d.h5", number);
-    return file;
-}
+weir_phrase weir_shard_file(int number) { return weir_phrase_of("shard-%05d.h5", number); }
 
 int weir_manifest_next_shard(const weir_manifest *manifest) {
     int next = 0;

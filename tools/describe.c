@@ -58,10 +58,8 @@ static void print_sizes(const json_t *summary) {
 }
 
 static cli_phrase exact_number(const json_t *item) {
-    cli_phrase phrase = {"-"};
-    if (json_is_number(item))
-        snprintf(phrase.text, sizeof phrase.text, "%.15g", json_number_value(item));
-    return phrase;
+    if (!json_is_number(item)) return (cli_phrase){"-"};
+    return cli_phrase_of("%.15g", json_number_value(item));
 }
 
 /* The first of a list's names or numbers, on one line. */
@@ -81,10 +79,9 @@ static void add_excerpt(cli_table *table, const json_t *list, size_t limit) {
 static cli_phrase statistic(const json_t *column, const char *key) {
     double value = cli_number_at(column, key),
            digits = log10(fabs(value) / cli_number_at(column, "std"));
-    cli_phrase phrase = cli_number(value);
     if (json_object_get(column, "offset") && digits > 3)
-        snprintf(phrase.text, sizeof phrase.text, "%.*g", (int)fmin(16, digits + 4), value);
-    return phrase;
+        return cli_phrase_of("%.*g", (int)fmin(16, digits + 4), value);
+    return cli_number(value);
 }
 
 static void add_statistics(cli_table *table, const json_t *column) {

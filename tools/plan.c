@@ -7,13 +7,11 @@
 
 /* `memory` is "host" or "device", as the plan's keys spell it. */
 static void print_parts(const json_t *plan, const char *memory, const char *title) {
-    char total[32], budget[32], origin[32];
-    snprintf(total, sizeof total, "%s_bytes", memory);
-    snprintf(budget, sizeof budget, "%s_budget_bytes", memory);
-    snprintf(origin, sizeof origin, "%s_budget_from", memory);
-    if (!(cli_number_at(plan, total) > 0)) return;
-    printf("\n%s: at most %s, of %s (%s)\n", title, cli_size(cli_number_at(plan, total)).text,
-           cli_size(cli_number_at(plan, budget)).text, cli_text_at(plan, origin));
+    double total = cli_number_at(plan, cli_phrase_of("%s_bytes", memory).text);
+    double budget = cli_number_at(plan, cli_phrase_of("%s_budget_bytes", memory).text);
+    if (!(total > 0)) return;
+    printf("\n%s: at most %s, of %s (%s)\n", title, cli_size(total).text, cli_size(budget).text,
+           cli_text_at(plan, cli_phrase_of("%s_budget_from", memory).text));
     cli_table table = {.alignment = "lrl"};
     const json_t *parts = json_object_get(plan, "parts");
     for (size_t i = 0; i < json_array_size(parts); i++) {
@@ -41,9 +39,8 @@ void cli_print_plan(const json_t *summary) {
 }
 
 cli_phrase cli_peak(const json_t *summary) {
-    cli_phrase phrase;
-    snprintf(phrase.text, sizeof phrase.text, "%.16s, of %.16s planned",
-             cli_size(cli_number_at(summary, "peak_rss_bytes")).text,
-             cli_size(cli_number_at(json_object_get(summary, "plan"), "host_bytes")).text);
-    return phrase;
+    double planned = cli_number_at(json_object_get(summary, "plan"), "host_bytes");
+    return cli_phrase_of("%s, of %s planned",
+                         cli_size(cli_number_at(summary, "peak_rss_bytes")).text,
+                         cli_size(planned).text);
 }

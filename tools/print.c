@@ -14,13 +14,20 @@
 
 enum { WIDEST_CELL = 72 };
 
+cli_phrase cli_phrase_of(const char *format, ...) {
+    cli_phrase phrase;
+    va_list args;
+    va_start(args, format);
+    vsnprintf(phrase.text, sizeof phrase.text, format, args);
+    va_end(args);
+    return phrase;
+}
+
 cli_phrase cli_size(double bytes) {
     static const char *const units[] = {"bytes", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
     int unit = 0;
     for (; bytes >= 1024 && unit < 6; unit++) bytes /= 1024;
-    cli_phrase phrase;
-    snprintf(phrase.text, sizeof phrase.text, "%.*f %s", unit > 0, bytes, units[unit]);
-    return phrase;
+    return cli_phrase_of("%.*f %s", unit > 0, bytes, units[unit]);
 }
 
 cli_phrase cli_count(int64_t count) {
@@ -35,24 +42,15 @@ cli_phrase cli_count(int64_t count) {
 }
 
 cli_phrase cli_number(double value) {
-    cli_phrase phrase = {"-"};
     bool whole = fabs(value) >= 1e5 && fabs(value) < 1e12; /* Easier read without an exponent. */
-    if (!isnan(value)) snprintf(phrase.text, sizeof phrase.text, whole ? "%.0f" : "%.6g", value);
-    return phrase;
+    return isnan(value) ? (cli_phrase){"-"} : cli_phrase_of(whole ? "%.0f" : "%.6g", value);
 }
 
 cli_phrase cli_duration(double seconds) {
-    cli_phrase phrase;
     double minutes = floor(round(seconds) / 60);
-    if (minutes < 1)
-        snprintf(phrase.text, sizeof phrase.text, "%.*f s", seconds < 10, seconds);
-    else if (minutes < 60)
-        snprintf(phrase.text, sizeof phrase.text, "%.0f min %.0f s", minutes,
-                 fmod(round(seconds), 60));
-    else
-        snprintf(phrase.text, sizeof phrase.text, "%.0f h %.0f min", floor(minutes / 60),
-                 fmod(minutes, 60));
-    return phrase;
+    if (minutes < 1) return cli_phrase_of("%.*f s", seconds < 10, seconds);
+    if (minutes < 60) return cli_phrase_of("%.0f min %.0f s", minutes, fmod(round(seconds), 60));
+    return cli_phrase_of("%.0f h %.0f min", floor(minutes / 60), fmod(minutes, 60));
 }
 
 double cli_number_at(const json_t *object, const char *key) {

@@ -11,6 +11,8 @@ typedef struct cli_phrase {
     char text[48];
 } cli_phrase;
 
+/* As printf would write it, cut to fit. */
+__attribute__((format(printf, 1, 2))) cli_phrase cli_phrase_of(const char *format, ...);
 cli_phrase cli_size(double bytes);       /* "36.2 MiB" */
 cli_phrase cli_count(int64_t count);     /* "20,640" */
 cli_phrase cli_number(double value);     /* Six significant digits; "-" for NaN. */

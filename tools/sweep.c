@@ -24,9 +24,7 @@ static void print_plan(const json_t *summary) {
 }
 
 static void add_score(cli_table *table, const json_t *trial, const char *key) {
-    char spread_key[48];
-    snprintf(spread_key, sizeof spread_key, "%s_std", key);
-    double spread = cli_number_at(trial, spread_key);
+    double spread = cli_number_at(trial, cli_phrase_of("%s_std", key).text);
     cli_table_add(table, isnan(spread) ? "%s" : "%s ± %.*g",
                   cli_number(cli_number_at(trial, key)).text,
                   spread >= 100 ? (int)log10(spread) + 1 : 2, spread);

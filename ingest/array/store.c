@@ -267,10 +267,8 @@ static weir_status store_source(storing *self, int index, weir_error *err) {
 }
 
 static weir_phrase scale_text(double scale) {
-    weir_phrase phrase = weir_double_text(scale);
-    if (scale < 1 && scale == 1 / weir_full_scale(round(1 / scale)))
-        snprintf(phrase.text, sizeof phrase.text, "1/%.0f", 1 / scale);
-    return phrase;
+    bool is_of_white = scale < 1 && scale == 1 / weir_full_scale(round(1 / scale));
+    return is_of_white ? weir_phrase_of("1/%.0f", 1 / scale) : weir_double_text(scale);
 }
 
 static void tell_values(const storing *self) {
@@ -316,9 +314,8 @@ static json_t *tell_left_out(const storing *self) {
         self->sink->job->like ? NULL : json_object_get(self->schema.reading, "copies");
     json_t *left_out = json_array();
     for (size_t i = 0; i < json_array_size(copies); i++) {
-        weir_phrase name;
-        snprintf(name.text, sizeof name.text, "column%d",
-                 (int)json_integer_value(json_array_get(copies, i)) + 1);
+        weir_phrase name =
+            weir_phrase_of("column%d", (int)json_integer_value(json_array_get(copies, i)) + 1);
         weir_notice(context, "left out '%s' of %s, by storing 0 in it: it is " WEIR_COPY_OF_TARGET,
                     name.text, self->sink->inputs[0].name);
         weir_left_out_add(&left_out, name.text, WEIR_COPY_OF_TARGET);
@@ -366,9 +363,8 @@ static weir_status settle_sentinels(storing *self, bool *revised, weir_error *er
         weir_sentinels_join(&schema->sentinels[i], &self->marks.missing);
         weir_sentinels_strip(&found, &self->columns.samples[i]);
         if (found.sentinels.count == 0 || told++ >= MOST_SENTINEL_NOTICES) continue;
-        weir_phrase name;
-        snprintf(name.text, sizeof name.text, "column%d", i + 1);
-        weir_sentinels_tell(&found, name.text, self->sink->job->context);
+        weir_sentinels_tell(&found, weir_phrase_of("column%d", i + 1).text,
+                            self->sink->job->context);
     }
     return WEIR_OK;
 }

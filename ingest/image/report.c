@@ -49,10 +49,7 @@ static passed_over passed_over_of(const weir_album *album, int kind) {
 }
 
 static weir_phrase count_text(passed_over some) {
-    weir_phrase phrase;
-    snprintf(phrase.text, sizeof phrase.text, "%" PRId64 " %s%s", some.count, some.noun,
-             weir_plural(some.count));
-    return phrase;
+    return weir_phrase_of("%" PRId64 " %s%s", some.count, some.noun, weir_plural(some.count));
 }
 
 void weir_album_give_notices(const weir_album *album) {

@@ -9,10 +9,6 @@
 
 enum { MOST_ALIKE_NOTICES = 12, HEADING_LINES = 12 };
 
-typedef struct place_text {
-    char text[1024];
-} place_text;
-
 static int64_t count(const weir_field *field, unsigned forms) {
     return weir_tally_count(&field->tally, forms);
 }
@@ -31,13 +27,11 @@ static weir_sighting first_of(const weir_field *field, unsigned forms, weir_form
 }
 
 /* "a.csv, line 7, column 2 ('age'): 'ten'" */
-static place_text place_of(const weir_field *field, unsigned forms, weir_form *its_form) {
+static weir_path place_of(const weir_field *field, unsigned forms, weir_form *its_form) {
     weir_sighting seen = first_of(field, forms, its_form);
-    place_text place;
-    snprintf(place.text, sizeof place.text, "%.600s, %s %" PRId64 ", column %d ('%.200s'): '%s'",
-             seen.file, weir_line_noun(seen.is_row), seen.line, seen.column, field->name,
-             seen.text);
-    return place;
+    return weir_path_of("%.600s, %s %" PRId64 ", column %d ('%.200s'): '%s'", seen.file,
+                        weir_line_noun(seen.is_row), seen.line, seen.column, field->name,
+                        seen.text);
 }
 
 static unsigned refused_forms(const weir_field *field) {
@@ -77,7 +71,7 @@ static const char *complaint_about(const weir_field *field, weir_form form) {
 static weir_status refuse_spoilt(const weir_table *table, const weir_field *field,
                                  weir_error *err) {
     weir_form form = WEIR_FORM_WORD;
-    place_text place = place_of(field, refused_forms(field), &form);
+    weir_path place = place_of(field, refused_forms(field), &form);
     int64_t cells = count(field, refused_forms(field));
     const char *way_out = "keep the column as categories with --categorical, or leave such rows "
                           "out with --skip-bad";

@@ -95,18 +95,14 @@ void weir_html_begin(FILE *page, const char *kind, const char *name) {
 void weir_html_end(FILE *page) { fputs("</html>\n", page); }
 
 weir_phrase weir_html_number(double value) {
-    weir_phrase phrase = {"-"};
     bool whole = fabs(value) >= 1000 && fabs(value) < 1e12;
-    if (!isnan(value)) snprintf(phrase.text, sizeof phrase, whole ? "%.0f" : "%.4g", value);
-    return phrase;
+    return isnan(value) ? (weir_phrase){"-"} : weir_phrase_of(whole ? "%.0f" : "%.4g", value);
 }
 
 weir_phrase weir_html_duration(double seconds) {
-    weir_phrase phrase;
     double unit = seconds < 120 ? 1 : seconds < 7200 ? 60 : 3600;
-    snprintf(phrase.text, sizeof phrase, "%.*f %s", seconds < 1 ? 2 : 1, seconds / unit,
-             unit == 1    ? "s"
-             : unit == 60 ? "min"
-                          : "h");
-    return phrase;
+    return weir_phrase_of("%.*f %s", seconds < 1 ? 2 : 1, seconds / unit,
+                          unit == 1    ? "s"
+                          : unit == 60 ? "min"
+                                       : "h");
 }

@@ -11,9 +11,7 @@ const char *weir_report_text(const json_t *object, const char *key) {
 }
 
 weir_phrase weir_report_ranked_key(const json_t *settings) {
-    weir_phrase key;
-    snprintf(key.text, sizeof key, "val_%.16s", weir_report_text(settings, "metric"));
-    return key;
+    return weir_phrase_of("val_%.16s", weir_report_text(settings, "metric"));
 }
 
 const char *weir_report_other_key(const json_t *settings) {
@@ -32,9 +30,8 @@ void weir_report_memory_tile(FILE *page, double peak_bytes, const json_t *plan) 
 }
 
 void weir_report_wait_tile(FILE *page, double wait_seconds, double train_seconds) {
-    weir_phrase share;
-    snprintf(share.text, sizeof share, "%.1f%%",
-             train_seconds > 0 ? 100 * wait_seconds / train_seconds : 0);
+    weir_phrase share =
+        weir_phrase_of("%.1f%%", train_seconds > 0 ? 100 * wait_seconds / train_seconds : 0);
     weir_html_tile(page, "Waiting for data", share.text, "%s, of %s in training steps",
                    weir_html_duration(wait_seconds).text, weir_html_duration(train_seconds).text);
 }

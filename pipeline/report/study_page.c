@@ -277,9 +277,8 @@ static void put_trial_time(FILE *page, const study_view *study) {
 static void put_trials_tile(FILE *page, const study_view *study) {
     const weir_ranking *ranking = &study->ranking;
     double wanted = weir_json_number_at(study->description, "trials");
-    weir_phrase count;
-    snprintf(count.text, sizeof count, ranking->finished < wanted ? "%d of %.0f" : "%d",
-             ranking->finished, wanted);
+    weir_phrase count =
+        weir_phrase_of(ranking->finished < wanted ? "%d of %.0f" : "%d", ranking->finished, wanted);
     char states[128] = "";
     for (int state = 0, length = 0; state < WEIR_TRIAL_STATES; state++)
         if (ranking->counts[state] > 0)
@@ -310,9 +309,7 @@ static const char *varied_name(const study_view *study, size_t index) {
 }
 
 static void put_score(FILE *page, const json_t *record, const char *key) {
-    char spread_key[64];
-    snprintf(spread_key, sizeof spread_key, "%s_std", key);
-    double spread = weir_json_number_at(record, spread_key);
+    double spread = weir_json_number_at(record, weir_phrase_of("%s_std", key).text);
     fprintf(page, "<td class=number>%s", weir_html_number(weir_json_number_at(record, key)).text);
     if (!isnan(spread)) fprintf(page, spread < 100 ? " ± %.2g" : " ± %.0f", spread);
 }

@@ -13,9 +13,7 @@
 /* The checksum of a line's first `bytes`, in decimal so that every column is a plain number. */
 static weir_phrase line_ending(const char *heading, const char *line, size_t bytes) {
     uint64_t checksum = XXH3_64bits_withSeed(line, bytes, XXH3_64bits(heading, strlen(heading)));
-    weir_phrase ending;
-    snprintf(ending.text, sizeof ending.text, ",%" PRIu32 "\n", (uint32_t)checksum);
-    return ending;
+    return weir_phrase_of(",%" PRIu32 "\n", (uint32_t)checksum);
 }
 
 static bool is_sound(const char *heading, const char *line) {

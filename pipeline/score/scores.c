@@ -64,9 +64,7 @@ weir_phrase weir_metric_name(weir_metric metric) {
 }
 
 weir_phrase weir_metric_key(weir_metric metric) {
-    weir_phrase key;
-    snprintf(key.text, sizeof key.text, "val_%.16s", weir_metric_name(metric).text);
-    return key;
+    return weir_phrase_of("val_%.16s", weir_metric_name(metric).text);
 }
 
 weir_metric weir_metric_shown(weir_metric chosen, weir_task task) {

@@ -66,9 +66,7 @@ typedef struct table {
 } table;
 
 static void put_count(weir_csv *csv, int64_t count) {
-    weir_phrase digits;
-    snprintf(digits.text, sizeof digits, "%lld", (long long)count);
-    weir_csv_text(csv, digits.text);
+    weir_csv_text(csv, weir_phrase_of("%lld", (long long)count).text);
 }
 
 static weir_status put_heading(table *self, bool named, weir_error *err) {

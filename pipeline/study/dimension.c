@@ -32,9 +32,8 @@ static weir_status check_flag(const char *name, weir_error *err) {
 }
 
 static bool parse_bounds(weir_dimension *dimension, const char *text) {
-    weir_phrase low;
     int length = (int)strcspn(text, ":");
-    snprintf(low.text, sizeof low, "%.*s", length, text);
+    weir_phrase low = weir_phrase_of("%.*s", length, text);
     return text[length] && weir_number_parse(low.text, &dimension->low) &&
            weir_number_parse(text + length + 1, &dimension->high);
 }

@@ -24,9 +24,8 @@ static void put_scores(json_t **record, const weir_training *trainings, int coun
         weir_phrase key = weir_metric_key(metric);
         weir_json_put(record, key.text, weir_json_number(weir_moments_mean(&moments)));
         if (count == 1) continue;
-        char spread[sizeof key + 4];
-        snprintf(spread, sizeof spread, "%s_std", key.text);
-        weir_json_put(record, spread, weir_json_number(sqrt(weir_moments_variance(&moments))));
+        weir_json_put(record, weir_phrase_of("%s_std", key.text).text,
+                      weir_json_number(sqrt(weir_moments_variance(&moments))));
     }
 }
 

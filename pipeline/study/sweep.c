@@ -170,12 +170,9 @@ static weir_status run_trials(sweep *self, weir_error *err) {
 
 /* The flags with which `weir train` computes as this study's workers do. */
 static weir_phrase device_flags(const weir_sizing *sizing) {
-    weir_phrase flags = {""};
-    if (!sizing->fuses)
-        snprintf(flags.text, sizeof flags.text, " --device cpu --threads %d", sizing->threads);
-    else if (sizing->context->precision == WEIR_PRECISION_TF32)
-        flags = (weir_phrase){" --precision tf32"};
-    return flags;
+    if (!sizing->fuses) return weir_phrase_of(" --device cpu --threads %d", sizing->threads);
+    bool tf32 = sizing->context->precision == WEIR_PRECISION_TF32;
+    return tf32 ? (weir_phrase){" --precision tf32"} : (weir_phrase){""};
 }
 
 /* Adds "leaders", whose records omit their trainings, and "best", with the command that repeats it.
