@@ -36,14 +36,14 @@ int weir_dictionary_find(const weir_dictionary *dictionary, const char *text, si
 
 weir_status weir_dictionary_add(weir_dictionary *dictionary, const char *text, size_t length,
                                 int *code, weir_error *err) {
-    *code = weir_dictionary_find(dictionary, text, length);
-    if (*code >= 0) return WEIR_OK;
+    int found = weir_dictionary_find(dictionary, text, length);
+    if (code) *code = found < 0 ? dictionary->count : found;
+    if (found >= 0) return WEIR_OK;
     if (dictionary->count == dictionary->slot_count / 2) WEIR_TRY(grow(dictionary, err));
     char *name = strndup(text, length);
     if (!name) return weir_fail_memory(err);
     *slot_for(dictionary, text, length) = dictionary->count + 1;
-    *code = dictionary->count++;
-    dictionary->names[*code] = name;
+    dictionary->names[dictionary->count++] = name;
     return WEIR_OK;
 }
 

@@ -13,7 +13,7 @@ typedef struct weir_dictionary {
 
 /* The code of `text`, which holds no NUL and need not end in one, or -1. */
 int weir_dictionary_find(const weir_dictionary *dictionary, const char *text, size_t length);
-/* Finds `text`, or copies it in. */
+/* Finds `text`, or copies it in. `code` may be NULL. */
 weir_status weir_dictionary_add(weir_dictionary *dictionary, const char *text, size_t length,
                                 int *code, weir_error *err);
 void weir_dictionary_free(weir_dictionary *dictionary);

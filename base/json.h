@@ -39,7 +39,8 @@ char *weir_json_dump(const json_t *json, size_t flags); /* NULL if it does. */
 /* Malformed text gives a NULL `*json`, and no failure. */
 weir_status weir_json_parse(const char *text, size_t size_bytes, json_t **json, weir_error *err);
 
-/* Writes `object` atomically, sealed, unless it is too large to be loaded again. */
+/* Writes `object` atomically, sealed, unless it is too large to be loaded again. NULL stands for a
+ * document that memory ran out for. */
 weir_status weir_json_save(const char *path, const json_t *object, weir_error *err);
 /* Loads a sealed object whose "format" this release can read. */
 weir_status weir_json_load(const char *path, int newest_format, json_t **object, weir_error *err);

@@ -57,9 +57,8 @@ weir_status weir_archive_list(weir_archive *archive, const char *group, weir_err
         const char *name = zip_get_name(archive->zip, i, 0);
         if (!name) return refuse(archive, zip_get_error(archive->zip), err);
         const char *suffix = strrchr(name, '.');
-        int code = 0;
         if (suffix && strcmp(suffix, SUFFIX) == 0)
-            WEIR_TRY(weir_dictionary_add(&archive->keys, name, suffix - name, &code, err));
+            WEIR_TRY(weir_dictionary_add(&archive->keys, name, suffix - name, NULL, err));
     }
     if (archive->keys.count > 0) return WEIR_OK;
     if (zip_get_num_entries(archive->zip, 0) == 0)

@@ -309,10 +309,9 @@ static weir_status take_stock(weir_bundle *bundle, inventory *found, weir_error 
             continue;
         WEIR_TRY(weir_bundle_is_at_image(bundle, &found->has_image, err));
         if (entry->kind != WEIR_ENTRY_FILE || (is_description(entry->path) && !is_named)) continue;
-        int code = 0;
         if (found->names.count <= MOST_LISTED)
             WEIR_TRY(
-                weir_dictionary_add(&found->names, entry->path, strlen(entry->path), &code, err));
+                weir_dictionary_add(&found->names, entry->path, strlen(entry->path), NULL, err));
         found->last = bundle->entries;
     }
     return WEIR_OK;

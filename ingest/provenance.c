@@ -115,8 +115,7 @@ static weir_phrase key_of(uint64_t number) { return weir_phrase_of("%" PRIx64, n
 
 static weir_status enter(weir_dictionary *numbers, uint64_t number, weir_error *err) {
     weir_phrase key = key_of(number);
-    int code = 0;
-    return weir_dictionary_add(numbers, key.text, strlen(key.text), &code, err);
+    return weir_dictionary_add(numbers, key.text, strlen(key.text), NULL, err);
 }
 
 static bool has(const weir_dictionary *numbers, uint64_t number) {

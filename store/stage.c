@@ -36,8 +36,7 @@ static weir_status copy_all(const staging *self, weir_output *output, weir_error
     }
     json_t *json = weir_manifest_to_json(manifest);
     weir_status status =
-        json ? weir_json_save(weir_path_of("%s/" WEIR_MANIFEST_FILE, folder).text, json, err)
-             : weir_fail_memory(err);
+        weir_json_save(weir_path_of("%s/" WEIR_MANIFEST_FILE, folder).text, json, err);
     json_decref(json);
     return status == WEIR_OK ? weir_output_publish(output, err) : status;
 }

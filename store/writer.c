@@ -362,8 +362,7 @@ weir_status weir_writer_finish(weir_writer *writer, json_t *left_out, json_t *so
     for (int i = base ? base->shard_count : 0; i < writer->manifest.shard_count; i++)
         WEIR_TRY(weir_file_sync(path_of(writer, writer->manifest.shards[i].file).text, err));
     json_t *json = manifest_json(writer, left_out, sources);
-    weir_status status = json ? weir_json_save(path_of(writer, WEIR_MANIFEST_FILE).text, json, err)
-                              : weir_fail_memory(err);
+    weir_status status = weir_json_save(path_of(writer, WEIR_MANIFEST_FILE).text, json, err);
     json_decref(json);
     return status;
 }

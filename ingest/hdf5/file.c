@@ -83,8 +83,7 @@ static herr_t list_link(hid_t group, const char *name, const H5L_info_t *link, v
     listing *self = argument;
     if (*name == '#' || !may_be_array(group, name)) return H5_ITER_CONT;
     weir_path key = weir_path_of("%s%s", self->group.text, name);
-    int code = 0;
-    self->status = weir_dictionary_add(self->keys, key.text, strlen(key.text), &code, self->err);
+    self->status = weir_dictionary_add(self->keys, key.text, strlen(key.text), NULL, self->err);
     return self->status == WEIR_OK && self->keys->count < WEIR_HDF5_MOST_LISTED ? H5_ITER_CONT
                                                                                 : H5_ITER_STOP;
 }

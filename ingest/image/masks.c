@@ -28,12 +28,11 @@ static bool is_in_folder_of(const weir_image_file *file, const weir_image_file *
 
 /* Enters the path of every folder that has a folder of images in it. */
 static weir_status find_parents(weir_image_files files, weir_dictionary *parents, weir_error *err) {
-    int code = 0;
     for (const weir_image_file *file = files.first; file < files.end; file++) {
         if (file > files.first && is_in_folder_of(file, file - 1)) continue;
         for (weir_folder at = weir_folder_first(file->key); at.length; at = weir_folder_next(at))
             if (is_for_images(at))
-                WEIR_TRY(weir_dictionary_add(parents, file->key, at.name - file->key, &code, err));
+                WEIR_TRY(weir_dictionary_add(parents, file->key, at.name - file->key, NULL, err));
     }
     return WEIR_OK;
 }
@@ -42,13 +41,12 @@ static weir_status find_parents(weir_image_files files, weir_dictionary *parents
  * button, image and label, is more likely one of classes. */
 static weir_status find_mixed(weir_image_files files, const weir_dictionary *parents,
                               weir_dictionary *mixed, weir_error *err) {
-    int code = 0;
     for (const weir_image_file *file = files.first; parents->count && file < files.end; file++)
         for (weir_folder at = weir_folder_first(file->key); at.length; at = weir_folder_next(at))
             if (weir_dictionary_find(parents, file->key, at.name - file->key) >= 0 &&
                 !weir_folder_has_word(at, IMAGE_WORDS MASK_WORDS SET_WORDS) &&
                 weir_picture_is_meant(&(weir_picture){0}, file->key))
-                WEIR_TRY(weir_dictionary_add(mixed, file->key, at.name - file->key, &code, err));
+                WEIR_TRY(weir_dictionary_add(mixed, file->key, at.name - file->key, NULL, err));
     return WEIR_OK;
 }
 

@@ -121,9 +121,8 @@ weir_status weir_arrow_list_categorical(const char *metadata, weir_dictionary *n
     for (size_t i = 0; status == WEIR_OK && i < json_array_size(columns); i++) {
         const char *name = weir_json_text_at(json_array_get(columns, i), "field_name");
         const char *type = weir_json_text_at(json_array_get(columns, i), "pandas_type");
-        int code = 0;
         if (name && type && strcmp(type, "categorical") == 0)
-            status = weir_dictionary_add(names, name, strlen(name), &code, err);
+            status = weir_dictionary_add(names, name, strlen(name), NULL, err);
     }
     json_decref(json);
     return status;

@@ -24,7 +24,7 @@ static weir_status add_name(weir_layout *layout, weir_cell cell, int *repeats, w
     if (first >= 0 && !layout->repeated) layout->repeated = column;
     for (size_t stem = length; weir_dictionary_find(&layout->names, name, length) >= 0;)
         length = stem + snprintf(name + stem, sizeof name - stem, ".%d", ++repeats[first]);
-    return weir_dictionary_add(&layout->names, name, length, &column, err);
+    return weir_dictionary_add(&layout->names, name, length, NULL, err);
 }
 
 static weir_status add_names(weir_layout *layout, weir_cursor *header, int width, weir_error *err) {

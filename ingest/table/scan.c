@@ -22,7 +22,7 @@ size_t weir_scan_bytes(int fields) {
 static weir_status borrow_names(weir_scan *scan, weir_error *err) {
     const weir_schema *like = scan->table->like;
     const json_t *columns = json_object_get(like->reading, "columns");
-    int width = scan->layout.names.count, trained = (int)json_array_size(columns), code = 0;
+    int width = scan->layout.names.count, trained = (int)json_array_size(columns);
     if (width != trained && width != trained - like->target_count)
         return weir_fail(err, WEIR_ERR_INPUT,
                          "%s has %d columns and no header, but the training file had %d with its "
@@ -33,12 +33,12 @@ static weir_status borrow_names(weir_scan *scan, weir_error *err) {
     weir_status status = WEIR_OK;
     for (int i = 0; status == WEIR_OK && width != trained && i < like->target_count; i++) {
         const char *name = like->targets[i].name;
-        status = weir_dictionary_add(&absent, name, strlen(name), &code, err);
+        status = weir_dictionary_add(&absent, name, strlen(name), NULL, err);
     }
     for (int i = 0; status == WEIR_OK && i < trained; i++) {
         const char *name = json_string_value(json_array_get(columns, i));
         if (name && weir_dictionary_find(&absent, name, strlen(name)) < 0)
-            status = weir_dictionary_add(&scan->layout.names, name, strlen(name), &code, err);
+            status = weir_dictionary_add(&scan->layout.names, name, strlen(name), NULL, err);
     }
     weir_dictionary_free(&absent);
     return status;

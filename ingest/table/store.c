@@ -156,10 +156,9 @@ static weir_status reentry(weir_table *table, weir_error *err) {
 /* The columns of the dataset's own sources. The caller frees them even after a failure. */
 static weir_status list_known(const weir_table *table, weir_dictionary *known, weir_error *err) {
     const json_t *names = json_object_get(table->like->reading, "columns");
-    int code = 0;
     for (size_t i = 0; i < json_array_size(names); i++) {
         const char *name = json_string_value(json_array_get(names, i));
-        if (name) WEIR_TRY(weir_dictionary_add(known, name, strlen(name), &code, err));
+        if (name) WEIR_TRY(weir_dictionary_add(known, name, strlen(name), NULL, err));
     }
     return WEIR_OK;
 }
@@ -177,8 +176,7 @@ static weir_status tell_new_columns(const weir_scan *scan, weir_error *err) {
         if (known.count == 0) status = list_known(table, &known, err);
         if (status != WEIR_OK || weir_dictionary_find(&known, name, strlen(name)) >= 0) continue;
         if (count++ == 0) first = name;
-        int code = 0;
-        status = weir_dictionary_add(&table->new_names, name, strlen(name), &code, err);
+        status = weir_dictionary_add(&table->new_names, name, strlen(name), NULL, err);
     }
     weir_dictionary_free(&known);
     WEIR_TRY(status);

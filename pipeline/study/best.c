@@ -219,8 +219,7 @@ static weir_status write_all(writer *self, weir_error *err) {
     json_t *json = json_pack("{si si si si}", "format", data->format, "trial", self->trial,
                              "repeat", self->repeat, "folds", self->folds);
     weir_status status =
-        json ? weir_json_save(weir_path_of("%s/" WEIR_BEST_FILE, self->folder).text, json, err)
-             : weir_fail_memory(err);
+        weir_json_save(weir_path_of("%s/" WEIR_BEST_FILE, self->folder).text, json, err);
     json_decref(json);
     return status;
 }

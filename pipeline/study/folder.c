@@ -278,12 +278,6 @@ weir_status weir_study_load_trial(const char *folder, int trial, json_t **record
                      "%s is not trial %d's; remove it to run that trial again", path.text, trial);
 }
 
-weir_status weir_study_save_trial(const weir_study_folder *folder, int trial, const json_t *record,
-                                  weir_error *err) {
-    if (!record) return weir_fail_memory(err);
-    return weir_json_save(weir_study_trial_path(folder->path.text, trial).text, record, err);
-}
-
 weir_status weir_study_drop_checkpoints(const weir_study_folder *folder, int trial,
                                         weir_error *err) {
     for (int number = 0; number < weir_space_trainings(folder->space); number++)

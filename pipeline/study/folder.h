@@ -45,8 +45,6 @@ weir_path weir_study_checkpoint_path(const char *folder, int trial, int number);
 
 /* `*record` is NULL if the trial is not finished; otherwise the caller releases it. */
 weir_status weir_study_load_trial(const char *folder, int trial, json_t **record, weir_error *err);
-weir_status weir_study_save_trial(const weir_study_folder *folder, int trial, const json_t *record,
-                                  weir_error *err);
 weir_status weir_study_drop_checkpoints(const weir_study_folder *folder, int trial,
                                         weir_error *err);
 

@@ -98,7 +98,8 @@ static weir_status refresh_table(scheduler *self, weir_error *err) {
 static weir_status close_trial(scheduler *self, int at, weir_trial_state state, weir_error *err) {
     int trial = self->first_trial + at, former_winner = weir_ranking_winner(self->study.ranking);
     json_t *record = weir_record_make(space_of(self), trainings_of(self, at), state);
-    weir_status status = weir_study_save_trial(self->study.folder, trial, record, err);
+    weir_path path = weir_study_trial_path(self->study.folder->path.text, trial);
+    weir_status status = weir_json_save(path.text, record, err);
     if (status == WEIR_OK) {
         self->open[at] = false;
         weir_ranking_add(self->study.ranking, record, space_of(self)->base.metric);
