@@ -34,6 +34,12 @@ json_t *weir_json_text(const char *text) {
     return json;
 }
 
+json_t *weir_json_texts(const char *const *texts, int count) {
+    json_t *list = json_array();
+    for (int i = 0; i < count; i++) weir_json_push(&list, weir_json_text(texts[i]));
+    return list;
+}
+
 json_t *weir_json_checksum(uint64_t checksum) { return json_sprintf("%016" PRIx64, checksum); }
 
 bool weir_json_checksum_value(const json_t *json, uint64_t *checksum) {

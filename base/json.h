@@ -12,7 +12,8 @@ enum { WEIR_LARGEST_JSON_BYTES = 256 << 20 };
 json_t *weir_json_number(double value);            /* null unless finite */
 double weir_json_number_value(const json_t *json); /* NaN unless a number */
 json_t *weir_json_text(const char *text); /* null for NULL; bytes that are not UTF-8 become '?' */
-json_t *weir_json_checksum(uint64_t checksum); /* 16 hexadecimal digits */
+json_t *weir_json_texts(const char *const *texts, int count); /* An array of those. */
+json_t *weir_json_checksum(uint64_t checksum);                /* 16 hexadecimal digits */
 bool weir_json_checksum_value(const json_t *json, uint64_t *checksum);
 
 static inline double weir_json_number_at(const json_t *object, const char *key) {

@@ -9,7 +9,7 @@
 
 static const double largest_exact_whole = 9007199254740991.0; /* 2^53 - 1 */
 
-static const weir_option *find(const weir_option_table *table, const char *name) {
+const weir_option *weir_option_find(const weir_option_table *table, const char *name) {
     for (int i = 0; i < table->count; i++)
         if (strcmp(table->rows[i].info.name, name) == 0) return &table->rows[i];
     return NULL;
@@ -152,7 +152,7 @@ void weir_option_table_preset(const weir_option_table *table, weir_options *opti
 
 weir_status weir_option_table_set(const weir_option_table *table, weir_options *options,
                                   const char *name, const char *value, weir_error *err) {
-    const weir_option *row = find(table, name);
+    const weir_option *row = weir_option_find(table, name);
     if (!row) return weir_fail(err, WEIR_ERR_USAGE, "there is no option --%s", name);
     return set(row, options, value, err);
 }
@@ -198,7 +198,7 @@ const char *weir_option_first_given(const weir_option_table *table, const weir_o
 }
 
 weir_phrase weir_option_choice_name(const weir_option_table *table, const char *name, int value) {
-    const weir_option *row = find(table, name);
+    const weir_option *row = weir_option_find(table, name);
     assert(row && row->type == WEIR_OPTION_CHOICE);
     return choice_name(row, value);
 }

@@ -32,6 +32,8 @@ typedef struct weir_option_table {
     size_t struct_bytes;
 } weir_option_table;
 
+/* NULL if there is none of that name. */
+const weir_option *weir_option_find(const weir_option_table *table, const char *name);
 /* Gives a zeroed struct its defaults. */
 void weir_option_table_preset(const weir_option_table *table, weir_options *options);
 weir_status weir_option_table_set(const weir_option_table *table, weir_options *options,

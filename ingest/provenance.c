@@ -12,9 +12,7 @@
 #include "store/format.h"
 
 static json_t *list_json(const weir_list *list) {
-    json_t *items = json_array();
-    for (int i = 0; i < list->count; i++) weir_json_push(&items, weir_json_text(list->items[i]));
-    return items;
+    return weir_json_texts(list->items, list->count);
 }
 
 static json_t *value_json(const weir_option *row, const weir_options *options) {

@@ -9,6 +9,12 @@
 enum { LAST_DAY = 2932896 /* 9999-12-31 */, FIRST_DAY = -719162 };
 enum { MOST_DECIMALS = 22 }; /* Higher powers of ten are not exact in float64. */
 
+size_t weir_dataset_cursor_bytes(weir_dataset *dataset) {
+    weir_arena counter = {0};
+    weir_chunk_buffer_layout(&(weir_chunk_buffer){0}, dataset, &counter);
+    return counter.used_bytes + weir_decoder_mapped_bytes(dataset);
+}
+
 weir_status weir_dataset_cursor_open(weir_dataset_cursor *cursor, weir_dataset *dataset,
                                      weir_error *err) {
     *cursor = (weir_dataset_cursor){.dataset = dataset};

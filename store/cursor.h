@@ -13,6 +13,7 @@ typedef struct weir_dataset_cursor {
     int rows; /* In `chunk`; 0 at the end. */
 } weir_dataset_cursor;
 
+size_t weir_dataset_cursor_bytes(weir_dataset *dataset); /* With the pages that it maps. */
 weir_status weir_dataset_cursor_open(weir_dataset_cursor *cursor, weir_dataset *dataset,
                                      weir_error *err);
 weir_status weir_dataset_cursor_next(weir_dataset_cursor *cursor, weir_error *err);

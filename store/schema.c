@@ -67,12 +67,10 @@ static json_t *columns_to_json(const weir_column *columns, int count) {
         if (column->sentinels.count > 0)
             weir_json_put(&entry, "sentinels", weir_sentinels_to_json(&column->sentinels));
         if (column->derived) weir_json_put(&entry, "derived", json_integer(column->derived));
-        if (column->kind == WEIR_COLUMN_CATEGORY) {
-            json_t *names = json_array();
-            for (int code = 0; code < column->categories.count; code++)
-                weir_json_push(&names, weir_json_text(column->categories.names[code]));
-            weir_json_put(&entry, "categories", names);
-        }
+        if (column->kind == WEIR_COLUMN_CATEGORY)
+            weir_json_put(&entry, "categories",
+                          weir_json_texts((const char *const *)column->categories.names,
+                                          column->categories.count));
         weir_json_push(&list, entry);
     }
     return list;
@@ -188,39 +186,30 @@ static weir_status read_shape(weir_schema *schema, const json_t *shape, weir_err
                                                                      : WEIR_OK;
 }
 
-static bool has_one_for_each_column(const weir_schema *schema, const json_t *list) {
-    return schema->kind == WEIR_ROWS_ARRAY && schema->rank == 1 &&
-           json_array_size(list) == (size_t)schema->shape[0];
+static bool suits_columns(const weir_schema *schema, const json_t *list) {
+    return !list || (schema->kind == WEIR_ROWS_ARRAY && schema->rank == 1 &&
+                     json_array_size(list) == (size_t)schema->shape[0]);
 }
 
-static weir_status read_derived(weir_schema *schema, const json_t *list, weir_error *err) {
-    if (!list) return WEIR_OK;
-    if (!has_one_for_each_column(schema, list)) return refuse("derived", err);
-    schema->derived = calloc((size_t)schema->shape[0], sizeof *schema->derived);
-    if (!schema->derived) return weir_fail_memory(err);
-    for (int i = 0; i < schema->shape[0]; i++)
-        schema->derived[i] = (unsigned)json_integer_value(json_array_get(list, i));
-    return WEIR_OK;
-}
-
-static weir_status read_offsets(weir_schema *schema, const json_t *list, weir_error *err) {
-    if (!list) return WEIR_OK;
-    size_t count = json_array_size(list);
-    if (!has_one_for_each_column(schema, list)) return refuse("offsets", err);
-    schema->offsets = calloc(count, sizeof *schema->offsets);
-    if (!schema->offsets) return weir_fail_memory(err);
-    for (size_t i = 0; i < count; i++)
-        schema->offsets[i] = json_number_value(json_array_get(list, i));
-    return WEIR_OK;
-}
-
-static weir_status read_array_sentinels(weir_schema *schema, const json_t *list, weir_error *err) {
-    if (!list) return WEIR_OK;
-    if (!has_one_for_each_column(schema, list)) return refuse("sentinels", err);
-    schema->sentinels = calloc((size_t)schema->shape[0], sizeof *schema->sentinels);
-    if (!schema->sentinels) return weir_fail_memory(err);
-    for (int i = 0; i < schema->shape[0]; i++)
-        WEIR_TRY(read_sentinels(&schema->sentinels[i], json_array_get(list, i), err));
+/* An array's columns have no entries of their own, so each of their properties is one list. */
+static weir_status read_array_columns(weir_schema *schema, const json_t *json, weir_error *err) {
+    const json_t *offsets = json_object_get(json, "offsets");
+    const json_t *sentinels = json_object_get(json, "sentinels");
+    const json_t *derived = json_object_get(json, "derived");
+    if (!suits_columns(schema, offsets)) return refuse("offsets", err);
+    if (!suits_columns(schema, sentinels)) return refuse("sentinels", err);
+    if (!suits_columns(schema, derived)) return refuse("derived", err);
+    size_t count = (size_t)schema->shape[0];
+    if ((offsets && !(schema->offsets = calloc(count, sizeof *schema->offsets))) ||
+        (sentinels && !(schema->sentinels = calloc(count, sizeof *schema->sentinels))) ||
+        (derived && !(schema->derived = calloc(count, sizeof *schema->derived))))
+        return weir_fail_memory(err);
+    for (size_t i = 0; offsets && i < count; i++)
+        schema->offsets[i] = json_number_value(json_array_get(offsets, i));
+    for (size_t i = 0; derived && i < count; i++)
+        schema->derived[i] = (unsigned)json_integer_value(json_array_get(derived, i));
+    for (size_t i = 0; sentinels && i < count; i++)
+        WEIR_TRY(read_sentinels(&schema->sentinels[i], json_array_get(sentinels, i), err));
     return WEIR_OK;
 }
 
@@ -252,9 +241,7 @@ weir_status weir_schema_from_json(weir_schema *schema, const json_t *json, weir_
     if (json_array_size(features) != (size_t)weir_schema_feature_count(schema))
         return refuse("features", err);
     WEIR_TRY(read_columns(&schema->features, features, err));
-    WEIR_TRY(read_offsets(schema, json_object_get(json, "offsets"), err));
-    WEIR_TRY(read_array_sentinels(schema, json_object_get(json, "sentinels"), err));
-    WEIR_TRY(read_derived(schema, json_object_get(json, "derived"), err));
+    WEIR_TRY(read_array_columns(schema, json, err));
     const json_t *targets = json_object_get(json, "targets");
     schema->target_count = (int)json_array_size(targets);
     WEIR_TRY(read_columns(&schema->targets, targets, err));

@@ -36,13 +36,11 @@ weir_status weir_array_marks_read(weir_array_marks *marks, const weir_source_opt
 
 void weir_array_marks_put(const weir_array_marks *marks, json_t **reading) {
     if (marks->missing.count + marks->real.count == 0) return;
-    json_t *missing = json_array(), *real = json_array();
+    json_t *missing = json_array();
     for (int i = 0; i < marks->missing.count; i++)
         weir_json_push(&missing, json_string(weir_double_text(marks->missing.values[i]).text));
-    for (int i = 0; i < marks->real.count; i++)
-        weir_json_push(&real, weir_json_text(marks->real.items[i]));
     weir_json_put(reading, "na", missing);
-    weir_json_put(reading, "not_na", real);
+    weir_json_put(reading, "not_na", weir_json_texts(marks->real.items, marks->real.count));
 }
 
 void weir_array_mask(const weir_schema *schema, float *x, int rows) {

@@ -163,13 +163,9 @@ static weir_status visit_chunk(sheet *self, int64_t chunk, weir_error *err) {
 static weir_status draw(sheet *self, const weir_context *context, weir_error *err) {
     const weir_dataset_info *info = &self->dataset->info;
     WEIR_TRY(make_groups(self, err));
-    weir_arena plan = {0};
     weir_budget budget = weir_budget_of(context);
-    weir_chunk_buffer_layout(&self->cursor.chunk, self->dataset, &plan);
-    WEIR_TRY(weir_budget_take(&budget,
-                              plan.used_bytes + weir_decoder_mapped_bytes(self->dataset) +
-                                  weir_canvas_bytes(self->cells),
-                              "the sheet", err));
+    size_t bytes = weir_dataset_cursor_bytes(self->dataset) + weir_canvas_bytes(self->cells);
+    WEIR_TRY(weir_budget_take(&budget, bytes, "the sheet", err));
     WEIR_TRY(weir_dataset_cursor_open(&self->cursor, self->dataset, err));
     WEIR_TRY(weir_canvas_open(&self->canvas, self->cells, err));
     double reported_seconds = weir_host_seconds();

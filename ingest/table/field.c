@@ -88,11 +88,10 @@ static bool tally_comma(weir_tally *tally, weir_cell cell) {
     return digits[1] == 3 ? digits[0] == 3 : codes[0] <= codes[1];
 }
 
-static bool is_capital(char c) { return c >= 'A' && c <= 'Z'; }
-
 static bool is_initials(weir_cell cell) {
     static const char *const regions[] = {"APAC", "APJ", "ANZ", "EMEA", "LATAM", "MEA", "MENA"};
-    if (cell.length < 2 || !is_capital(cell.text[1]) || !is_capital(cell.text[0])) return false;
+    if (cell.length < 2 || !weir_is_capital(cell.text[1]) || !weir_is_capital(cell.text[0]))
+        return false;
     for (int i = 0; cell.length > 2 && i < WEIR_COUNT(regions); i++)
         if (weir_cell_is(cell, regions[i])) return true;
     return cell.length == 2;

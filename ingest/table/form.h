@@ -60,6 +60,7 @@ enum {
 
 static inline bool weir_form_in(weir_form form, unsigned set) { return set >> form & 1; }
 static inline bool weir_is_digit(char c) { return c >= '0' && c <= '9'; }
+static inline bool weir_is_capital(char c) { return c >= 'A' && c <= 'Z'; }
 static inline bool weir_is_letter(char c) { return (c | 0x20) >= 'a' && (c | 0x20) <= 'z'; }
 
 /* The ambiguous form that is read as thousands. */

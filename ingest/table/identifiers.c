@@ -22,13 +22,11 @@ static weir_cell name_of(const weir_field *field) {
     return (weir_cell){field->name, strlen(field->name)};
 }
 
-static bool is_capital(char c) { return c >= 'A' && c <= 'Z'; }
-
 /* "id" of user_id, and "Id" of PassengerId; all of acid and of PAID. */
 static weir_cell last_word(weir_cell name) {
     const char *end = name.text + name.length, *at = end;
     for (; at > name.text && !strchr("_-. ", at[-1]); at--)
-        if (at < end && is_capital(*at) && !is_capital(at[-1])) break;
+        if (at < end && weir_is_capital(*at) && !weir_is_capital(at[-1])) break;
     return (weir_cell){at, end - at};
 }
 
@@ -48,7 +46,7 @@ static bool is_named_as_id(weir_cell name) {
     weir_cell word = last_word(name);
     if (weir_cell_is_any_case(word, "code")) { /* But not lines_of_code. */
         weir_cell before = {name.text, word.text - name.text};
-        if (before.length > 0 && !is_capital(*word.text)) before.length--;
+        if (before.length > 0 && !weir_is_capital(*word.text)) before.length--;
         return !weir_cell_is_any_case(last_word(before), "of");
     }
     return is_one_of(word, words) ||

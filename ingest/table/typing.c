@@ -379,25 +379,20 @@ static const char *notation_to_reentry(const weir_table *table, const weir_field
     return table->delimiter == ',' ? NULL : ".";
 }
 
-static json_t *marks_to_json(const weir_list *marks) {
-    json_t *json = json_array();
-    for (int i = 0; i < marks->count; i++) weir_json_push(&json, weir_json_text(marks->items[i]));
-    return json;
-}
-
 json_t *weir_table_reading_to_json(const weir_table *table) {
-    json_t *json = json_object(), *notations = json_object(), *columns = json_array();
+    json_t *json = json_object(), *notations = json_object();
     for (const weir_field *field = table->fields; field < table->fields + table->names.count;
          field++) {
         const char *notation = notation_to_reentry(table, field);
         if (notation) weir_json_put(&notations, field->name, json_string(notation));
-        weir_json_push(&columns, weir_json_text(field->name));
     }
     weir_json_put(&json, "delimiter", json_stringn(&table->delimiter, 1));
     weir_json_put(&json, "header", json_boolean(table->has_header));
-    weir_json_put(&json, "columns", columns);
-    weir_json_put(&json, "na", marks_to_json(&table->missing));
-    if (table->real.count > 0) weir_json_put(&json, "not_na", marks_to_json(&table->real));
+    weir_json_put(&json, "columns",
+                  weir_json_texts((const char *const *)table->names.names, table->names.count));
+    weir_json_put(&json, "na", weir_json_texts(table->missing.items, table->missing.count));
+    if (table->real.count > 0)
+        weir_json_put(&json, "not_na", weir_json_texts(table->real.items, table->real.count));
     weir_json_put(&json, "notations", notations);
     weir_table_put_structure(table, &json);
     return json;

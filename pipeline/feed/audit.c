@@ -2,6 +2,7 @@
 
 #include "base/context.h"
 #include "pipeline/feed/split_rule.h"
+#include "store/cursor.h"
 
 enum { VAL_ROWS_PER_UNLEARNT_ROW = 10 }; /* More rows of unlearnt classes than this are refused. */
 
@@ -112,9 +113,9 @@ weir_status weir_audit_save(const weir_split *split, const weir_data *data, cons
 
 size_t weir_audit_bytes(const weir_data *data) {
     size_t val_bytes =
-        weir_data_has_val(data) ? weir_rows_visit_bytes(data->val.window.dataset) : 0;
+        weir_data_has_val(data) ? weir_dataset_cursor_bytes(data->val.window.dataset) : 0;
     return weir_seen_bytes() +
-           WEIR_MAX(weir_rows_visit_bytes(data->main.window.dataset), val_bytes);
+           WEIR_MAX(weir_dataset_cursor_bytes(data->main.window.dataset), val_bytes);
 }
 
 weir_status weir_audit_classes(const weir_split *split, const weir_data *data,

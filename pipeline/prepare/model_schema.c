@@ -13,7 +13,6 @@
 
 enum {
     SAMPLED_CHUNKS = 32,
-    SECONDS_PER_DAY = 86400,
     MONTHLY_DAYS = 4, /* Month ends, or first working days, fall on so many days of the month. */
 };
 
@@ -84,7 +83,7 @@ typedef struct calendar_marks {
 
 static void mark(calendar_marks *marks, double days) {
     if (!(fabs(days) < 1e7)) return;
-    time_t seconds = (time_t)llround(days * SECONDS_PER_DAY / 60) * 60;
+    time_t seconds = (time_t)llround(days * WEIR_DAY_SECONDS / 60) * 60;
     struct tm parts;
     weir_fork_defer();
     gmtime_r(&seconds, &parts);

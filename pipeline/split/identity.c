@@ -9,6 +9,7 @@
 #include "base/host.h"
 #include "base/name_index.h"
 #include "base/random.h"
+#include "store/cursor.h"
 
 struct weir_hashed_column {
     const weir_column *column; /* The source's; NULL if it has no such column. */
@@ -97,13 +98,6 @@ uint64_t weir_hash_targets(const weir_hasher *hasher, const weir_row_view *row) 
     return hash_columns(hasher->columns + hasher->features, hasher->targets, row->y);
 }
 
-size_t weir_rows_visit_bytes(weir_dataset *dataset) {
-    weir_arena counter = {0};
-    weir_chunk_buffer buffer;
-    weir_chunk_buffer_layout(&buffer, dataset, &counter);
-    return counter.used_bytes + weir_decoder_mapped_bytes(dataset);
-}
-
 static weir_status visit_chunk(weir_dataset *dataset, weir_chunk_buffer buffer, int64_t chunk,
                                weir_row_visitor *visit, void *user, weir_error *err) {
     const weir_schema *schema = &dataset->info.schema;
@@ -124,21 +118,18 @@ static weir_status visit_chunk(weir_dataset *dataset, weir_chunk_buffer buffer, 
 
 weir_status weir_rows_visit(weir_dataset *dataset, weir_row_visitor *visit, void *user,
                             const weir_context *context, weir_error *err) {
-    weir_arena counter = {0}, memory;
-    weir_chunk_buffer buffer;
-    weir_chunk_buffer_layout(&buffer, dataset, &counter);
-    WEIR_TRY(weir_arena_open(&memory, counter.used_bytes, err));
-    weir_chunk_buffer_layout(&buffer, dataset, &memory);
+    weir_dataset_cursor cursor;
+    WEIR_TRY(weir_dataset_cursor_open(&cursor, dataset, err));
     weir_progress progress = {.stage = "survey", .unit = "rows", .total = dataset->info.rows};
     double reported_seconds = weir_host_seconds();
     weir_status status = WEIR_OK;
     for (int64_t chunk = 0; status == WEIR_OK && chunk < dataset->info.chunks; chunk++) {
-        status = visit_chunk(dataset, buffer, chunk, visit, user, err);
+        status = visit_chunk(dataset, cursor.chunk, chunk, visit, user, err);
         progress.done = weir_dataset_chunk_extent(dataset, chunk).first_row;
         if (status == WEIR_OK && weir_progress_due(&reported_seconds))
             status = weir_progress_report(context, progress, err);
     }
-    weir_arena_close(&memory);
+    weir_dataset_cursor_close(&cursor);
     return status;
 }
 

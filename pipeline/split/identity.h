@@ -34,14 +34,13 @@ static inline uint64_t weir_hash_row(const weir_hasher *hasher, const weir_row_v
     return weir_hash_features(hasher, row) + weir_hash_targets(hasher, row);
 }
 
-/* Shows every row of a dataset to `visit`, in order. It reports the stage "survey". */
+/* Shows every row of a dataset to `visit`, in order. It reports the stage "survey", and takes
+ * the memory of a weir_dataset_cursor. */
 typedef weir_status weir_row_visitor(void *user, const weir_row_view *row, weir_error *err);
 weir_status weir_rows_visit(weir_dataset *dataset, weir_row_visitor *visit, void *user,
                             const weir_context *context, weir_error *err);
 /* The same for the rows of one set. They keep their numbers in the dataset. */
 weir_status weir_set_visit(weir_dataset *dataset, weir_set set, weir_row_visitor *visit, void *user,
                            const weir_context *context, weir_error *err);
-/* The memory that this takes while it runs. */
-size_t weir_rows_visit_bytes(weir_dataset *dataset);
 
 #endif

@@ -16,12 +16,6 @@ static const char *const varying_flags[] = {
     "optimizer", "lr",     "momentum", "weight-decay", "schedule", "loss",   "class-weight",
     "batch",     "epochs", "patience", "seed",         "augment",  "resize", "feed"};
 
-static const weir_option *find_flag(const char *name) {
-    for (int i = 0; i < weir_train_table.count; i++)
-        if (strcmp(weir_train_table.rows[i].info.name, name) == 0) return &weir_train_table.rows[i];
-    return NULL;
-}
-
 static weir_status check_flag(const char *name, weir_error *err) {
     for (int i = 0; i < WEIR_COUNT(varying_flags); i++)
         if (strcmp(varying_flags[i], name) == 0) return WEIR_OK;
@@ -81,7 +75,7 @@ static weir_status parse(weir_dimension *dimension, weir_error *err) {
         memmove(name, name + 1, length - 2);
         name[length - 2] = '\0';
     }
-    const weir_option *flag = find_flag(name);
+    const weir_option *flag = weir_option_find(&weir_train_table, name);
     dimension->is_flag = flag;
     if (flag) WEIR_TRY(check_flag(name, err));
 
@@ -110,7 +104,7 @@ void weir_dimension_free(weir_dimension *dimension) {
 bool weir_dimension_replaces(const weir_dimension *dimension, const weir_train_options *options) {
     weir_train_options plain = {0};
     weir_option_table_preset(&weir_train_table, &plain.header);
-    const weir_option *flag = find_flag(dimension->name);
+    const weir_option *flag = weir_option_find(&weir_train_table, dimension->name);
     bool is_int = flag->type == WEIR_OPTION_INT || flag->type == WEIR_OPTION_CHOICE;
     return memcmp((const char *)options + flag->at, (const char *)&plain + flag->at,
                   is_int ? sizeof(int) : sizeof(int64_t)) != 0;
