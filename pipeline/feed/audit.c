@@ -17,7 +17,7 @@ typedef struct auditor {
 } auditor;
 
 static weir_status visit(auditor *self, weir_dataset *dataset, weir_set set,
-                         weir_row_visitor *visitor, const weir_context *context, weir_error *err) {
+                         weir_row_observer *visitor, const weir_context *context, weir_error *err) {
     weir_status status =
         weir_hasher_init(&self->hasher, self->data->schema, &dataset->info.schema, err);
     if (status == WEIR_OK) status = weir_set_visit(dataset, set, visitor, self, context, err);
@@ -25,15 +25,13 @@ static weir_status visit(auditor *self, weir_dataset *dataset, weir_set set,
     return status;
 }
 
-static weir_status note_use(void *user, const weir_row_view *row, weir_error *err) {
-    (void)err;
+static void note_use(void *user, const weir_row_view *row) {
     auditor *self = user;
     weir_side side =
         self->split ? weir_split_side_of(self->split, row->number) : WEIR_SIDE_TRAINING;
     if (side != WEIR_SIDE_UNUSED)
         weir_seen_add(&self->seen, weir_hash_row(&self->hasher, row),
                       side == WEIR_SIDE_VALIDATION ? WEIR_USE_VALIDATED : WEIR_USE_TRAINED);
-    return WEIR_OK;
 }
 
 /* The weights also carry what those of --init had seen. */
@@ -46,11 +44,9 @@ static weir_status gather_seen(auditor *self, const weir_context *context, weir_
     return visit(self, dataset, WEIR_SET_TRAIN, note_use, context, err);
 }
 
-static weir_status count_overlap(void *user, const weir_row_view *row, weir_error *err) {
-    (void)err;
+static void count_overlap(void *user, const weir_row_view *row) {
     auditor *self = user;
     weir_overlap_add(&self->overlap, weir_hash_row(&self->hasher, row));
-    return WEIR_OK;
 }
 
 static weir_status audit_overlap(weir_data *data, weir_dataset *dataset, weir_set set,
@@ -74,13 +70,11 @@ weir_status weir_audit_val_data(weir_data *data, const weir_context *context, we
     return audit_overlap(data, dataset, WEIR_SET_TRAIN, "--val-data", context, err);
 }
 
-static weir_status count_unlearnt(void *user, const weir_row_view *row, weir_error *err) {
-    (void)err;
+static void count_unlearnt(void *user, const weir_row_view *row) {
     auditor *self = user;
     int code = (int)row->y[0];
-    if (self->data->class_rows[self->data->main.binding.class_of_code[code]] > 0) return WEIR_OK;
+    if (self->data->class_rows[self->data->main.binding.class_of_code[code]] > 0) return;
     if (self->unlearnt_rows++ == 0) self->unlearnt_code = code;
-    return WEIR_OK;
 }
 
 weir_status weir_audit_val_set(weir_data *data, const weir_context *context, weir_error *err) {

@@ -198,11 +198,9 @@ bool weir_split_is_repeatable(const weir_data *data) {
     return !follows_format_1(data) && !data->census.follows_seen;
 }
 
-static weir_status count_class(void *user, const weir_row_view *row, weir_error *err) {
-    (void)err;
+static void count_class(void *user, const weir_row_view *row) {
     weir_data *data = user;
     data->class_rows[data->main.binding.class_of_code[(int)row->y[0]]]++;
-    return WEIR_OK;
 }
 
 /* From here on, the data's counts of classes are those of its training set. */

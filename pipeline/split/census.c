@@ -122,8 +122,7 @@ typedef struct examination {
     bool has_groups;
 } examination;
 
-static weir_status examine(void *user, const weir_row_view *row, weir_error *err) {
-    (void)err;
+static void examine(void *user, const weir_row_view *row) {
     examination *self = user;
     weir_census *census = self->census;
     uint64_t features = weir_hash_features(&census->hasher, row);
@@ -131,10 +130,9 @@ static weir_status examine(void *user, const weir_row_view *row, weir_error *err
     repeats_watch(&self->repeats, row, features, targets);
     weir_clocks_watch(&census->clocks, row);
     self->has_groups |= row->keys.group != 0;
-    if (census->seen.count == 0) return WEIR_OK;
+    if (census->seen.count == 0) return;
     weir_overlap_add(&self->all, features + targets);
     if (self->rows_before_tail-- <= 0) weir_overlap_add(&self->tail, features + targets);
-    return WEIR_OK;
 }
 
 static void conclude(weir_census *census, const examination *found, weir_split_kind asked) {
@@ -187,11 +185,9 @@ static uint64_t unit_of(const weir_census *census, const weir_row_view *row) {
     return grouped ? weir_random_mix(row->keys.group) : weir_hash_features(&census->hasher, row);
 }
 
-static weir_status note_unit(void *user, const weir_row_view *row, weir_error *err) {
-    (void)err;
+static void note_unit(void *user, const weir_row_view *row) {
     weir_census *census = user;
     weir_sketch_add(&census->units, unit_of(census, row));
-    return WEIR_OK;
 }
 
 static weir_status list_units(weir_census *census, const weir_context *context, weir_error *err) {
@@ -200,14 +196,11 @@ static weir_status list_units(weir_census *census, const weir_context *context, 
     return weir_set_visit(census->dataset, WEIR_SET_TRAIN, note_unit, census, context, err);
 }
 
-static weir_status note_instant(void *user, const weir_row_view *row, weir_error *err) {
-    (void)err;
+static void note_instant(void *user, const weir_row_view *row) {
     weir_census *census = user;
-    if (row->number % weir_divide_up(census->dataset->info.rows, MOST_INSTANTS) != 0)
-        return WEIR_OK;
+    if (row->number % weir_divide_up(census->dataset->info.rows, MOST_INSTANTS) != 0) return;
     double time = weir_clock_read(census->clock, row);
     if (!isnan(time)) census->instants[census->instant_count++] = time;
-    return WEIR_OK;
 }
 
 static int compare_instants(const void *left, const void *right) {
@@ -257,8 +250,7 @@ int weir_census_bucket_of(const weir_census *census, const weir_row_view *row) {
     return WEIR_FIRST_FREE_BUCKET + slot;
 }
 
-static weir_status count_row(void *user, const weir_row_view *row, weir_error *err) {
-    (void)err;
+static void count_row(void *user, const weir_row_view *row) {
     weir_census *census = user;
     const int64_t *class_rows = census->dataset->info.class_rows;
     weir_bucket *bucket = &census->buckets[weir_census_bucket_of(census, row)];
@@ -271,7 +263,6 @@ static weir_status count_row(void *user, const weir_row_view *row, weir_error *e
     weir_use use = earlier_use(census, row);
     bucket->trained_rows += use == WEIR_USE_TRAINED;
     if (census->follows_seen) bucket->use = WEIR_MAX(bucket->use, use);
-    return WEIR_OK;
 }
 
 static weir_status fill_buckets(weir_census *census, const weir_context *context, weir_error *err) {

@@ -136,18 +136,19 @@ weir_status weir_rows_visit(weir_dataset *dataset, weir_row_visitor *visit, void
 typedef struct set_filter {
     const weir_sets *sets;
     weir_set set;
-    weir_row_visitor *visit;
+    weir_row_observer *visit;
     void *user;
 } set_filter;
 
 static weir_status visit_if_in_set(void *user, const weir_row_view *row, weir_error *err) {
+    (void)err;
     const set_filter *self = user;
-    return weir_sets_at(self->sets, row->number) == self->set ? self->visit(self->user, row, err)
-                                                              : WEIR_OK;
+    if (weir_sets_at(self->sets, row->number) == self->set) self->visit(self->user, row);
+    return WEIR_OK;
 }
 
-weir_status weir_set_visit(weir_dataset *dataset, weir_set set, weir_row_visitor *visit, void *user,
-                           const weir_context *context, weir_error *err) {
+weir_status weir_set_visit(weir_dataset *dataset, weir_set set, weir_row_observer *visit,
+                           void *user, const weir_context *context, weir_error *err) {
     set_filter filter = {&dataset->manifest.sets, set, visit, user};
     return weir_rows_visit(dataset, visit_if_in_set, &filter, context, err);
 }

@@ -39,8 +39,9 @@ static inline uint64_t weir_hash_row(const weir_hasher *hasher, const weir_row_v
 typedef weir_status weir_row_visitor(void *user, const weir_row_view *row, weir_error *err);
 weir_status weir_rows_visit(weir_dataset *dataset, weir_row_visitor *visit, void *user,
                             const weir_context *context, weir_error *err);
-/* The same for the rows of one set. They keep their numbers in the dataset. */
-weir_status weir_set_visit(weir_dataset *dataset, weir_set set, weir_row_visitor *visit, void *user,
-                           const weir_context *context, weir_error *err);
+/* The same for the rows of one set, which keep their numbers, and a look that cannot fail. */
+typedef void weir_row_observer(void *user, const weir_row_view *row);
+weir_status weir_set_visit(weir_dataset *dataset, weir_set set, weir_row_observer *visit,
+                           void *user, const weir_context *context, weir_error *err);
 
 #endif

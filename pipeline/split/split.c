@@ -329,11 +329,9 @@ static weir_side set_side(weir_split *split, int64_t row, weir_side side) {
     return side;
 }
 
-static weir_status assign_by_bucket(void *user, const weir_row_view *row, weir_error *err) {
-    (void)err;
+static void assign_by_bucket(void *user, const weir_row_view *row) {
     weir_split *split = user;
     set_side(split, row->number, split->bucket_sides[weir_census_bucket_of(split->census, row)]);
-    return WEIR_OK;
 }
 
 weir_status weir_split_begin(weir_split *split, const weir_context *context, weir_error *err) {
