@@ -26,16 +26,14 @@ typedef struct name_tally {
 
 size_t weir_ties_bytes(void) { return weir_sketch_bytes(SAMPLED_NAMES, sizeof(name_tally)); }
 
-weir_status weir_ties_init(weir_ties *ties, weir_error *err) {
-    return weir_sketch_init(&ties->names, SAMPLED_NAMES, sizeof(name_tally), err);
+weir_status weir_ties_init(weir_sketch *ties, weir_error *err) {
+    return weir_sketch_init(ties, SAMPLED_NAMES, sizeof(name_tally), err);
 }
 
-void weir_ties_free(weir_ties *ties) { weir_sketch_free(&ties->names); }
-
-float *weir_ties_add(weir_ties *ties, uint64_t name, float target) {
-    int slot = weir_sketch_add(&ties->names, weir_random_mix(name + 1));
+float *weir_ties_add(weir_sketch *ties, uint64_t name, float target) {
+    int slot = weir_sketch_add(ties, weir_random_mix(name + 1));
     if (slot < 0) return NULL;
-    name_tally *tally = weir_sketch_record(&ties->names, slot);
+    name_tally *tally = weir_sketch_record(ties, slot);
     if (tally->rows++ == 0) tally->first_target = target;
     double distance = (double)target - tally->first_target;
     tally->other_targets += distance != 0;
@@ -45,17 +43,17 @@ float *weir_ties_add(weir_ties *ties, uint64_t name, float target) {
 }
 
 /* Fills `list` (SAMPLED_NAMES) with the names that have at least so many rows, and counts them. */
-static int list_names(const weir_ties *ties, double least_rows, const name_tally **list) {
+static int list_names(const weir_sketch *ties, double least_rows, const name_tally **list) {
     int count = 0;
-    for (int slot = 0; slot < ties->names.slots; slot++) {
-        const name_tally *tally = weir_sketch_record(&ties->names, slot);
+    for (int slot = 0; slot < ties->slots; slot++) {
+        const name_tally *tally = weir_sketch_record(ties, slot);
         if (tally->rows >= least_rows) list[count++] = tally;
     }
     return count;
 }
 
 /* What chance would do is shown by the first rows of the other names. */
-weir_ties_verdict weir_ties_judge(const weir_ties *ties, bool classes) {
+weir_ties_verdict weir_ties_judge(const weir_sketch *ties, bool classes) {
     const name_tally *names[SAMPLED_NAMES];
     int count = list_names(ties, 1, names), repeated = 0, sharing = 0;
     double later_rows = 0, telling_names = 0;
@@ -80,7 +78,7 @@ weir_ties_verdict weir_ties_judge(const weir_ties *ties, bool classes) {
         by_chance.differing += (own->rows - 1) * differing / (count - 1);
         by_chance.squares += (own->rows - 1) * squares / (count - 1);
     }
-    weir_ties_verdict verdict = {WEIR_FIXES_NOT, count / weir_sketch_share(&ties->names),
+    weir_ties_verdict verdict = {WEIR_FIXES_NOT, count / weir_sketch_share(ties),
                                  later_rows / fmax(later_rows + count, 1), classes && sharing == 0};
     if (repeated < FEWEST_REPEATED_NAMES || telling_names < FEWEST_TELLING_NAMES ||
         by_chance.differing < FEWEST_TELLING_ROWS)
@@ -99,7 +97,7 @@ static double distance_of(float a, float b, bool is_category) {
     return is_category && distance > 0 ? 1 : distance;
 }
 
-weir_closeness weir_ties_closeness(const weir_ties *ties, int feature, bool is_category) {
+weir_closeness weir_ties_closeness(const weir_sketch *ties, int feature, bool is_category) {
     const name_tally *names[SAMPLED_NAMES];
     weir_closeness closeness = {0};
     for (int i = 0, count = list_names(ties, 2, names); i < count; i++) {

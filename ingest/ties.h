@@ -8,16 +8,11 @@
 
 enum { WEIR_TIED_FEATURES = 16 };
 
-/* A zeroed one may be freed. */
-typedef struct weir_ties {
-    weir_sketch names;
-} weir_ties;
-
 size_t weir_ties_bytes(void);
-weir_status weir_ties_init(weir_ties *ties, weir_error *err);
-void weir_ties_free(weir_ties *ties);
+/* It is a weir_sketch, and is freed as one. */
+weir_status weir_ties_init(weir_sketch *ties, weir_error *err);
 /* Adds a row. Returns where to put its WEIR_TIED_FEATURES features, or NULL if none are wanted. */
-float *weir_ties_add(weir_ties *ties, uint64_t name, float target);
+float *weir_ties_add(weir_sketch *ties, uint64_t name, float target);
 
 typedef enum weir_fixing { WEIR_FIXES_NOT, WEIR_FIXES_NEARLY, WEIR_FIXES_FULLY } weir_fixing;
 
@@ -28,7 +23,7 @@ typedef struct weir_ties_verdict {
     bool restates_target;  /* There is a name for each class, and no more. */
 } weir_ties_verdict;
 
-weir_ties_verdict weir_ties_judge(const weir_ties *ties, bool classes);
+weir_ties_verdict weir_ties_judge(const weir_sketch *ties, bool classes);
 
 /* Of pairs of rows with one name: those that are closer in a feature than rows with two names are,
  * and those that are further apart. By chance there are as many of each. */
@@ -36,7 +31,7 @@ typedef struct weir_closeness {
     double closer, further;
 } weir_closeness;
 
-weir_closeness weir_ties_closeness(const weir_ties *ties, int feature, bool is_category);
+weir_closeness weir_ties_closeness(const weir_sketch *ties, int feature, bool is_category);
 /* Whether chance cannot explain it, and the lead is at least this share of the pairs. */
 bool weir_closeness_leads(weir_closeness closeness, double share);
 

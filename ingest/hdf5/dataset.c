@@ -63,16 +63,15 @@ static weir_status examine_chunks(weir_hdf5_dataset *dataset, hid_t creation, si
     hsize_t chunk[H5S_MAX_RANK];
     int rank =
         H5Pget_layout(creation) == H5D_CHUNKED ? H5Pget_chunk(creation, H5S_MAX_RANK, chunk) : 0;
-    if (rank == dataset->rank && !dataset->storage.chunk[0])
-        memcpy(dataset->storage.chunk, chunk, rank * sizeof *chunk);
+    if (rank == dataset->rank && !dataset->chunk[0])
+        memcpy(dataset->chunk, chunk, rank * sizeof *chunk);
     /* A string of variable length is stored as a reference of this size. */
     size_t value_bytes =
         dataset->type.form == WEIR_HDF5_STRINGS ? 16 : H5Tget_size(dataset->type.stored);
     *chunk_bytes = H5Pget_nfilters(creation) > 0 ? value_bytes : 0;
     for (int axis = 0; axis < rank; axis++)
         *chunk_bytes = weir_size_multiply(*chunk_bytes, chunk[axis]);
-    dataset->storage.filtered_chunk_bytes =
-        WEIR_MAX(dataset->storage.filtered_chunk_bytes, *chunk_bytes);
+    dataset->filtered_chunk_bytes = WEIR_MAX(dataset->filtered_chunk_bytes, *chunk_bytes);
     if (H5Pget_external_count(creation) > 0)
         return weir_fail(
             err, WEIR_ERR_INPUT,
@@ -121,7 +120,7 @@ static weir_status examine_source(weir_hdf5_dataset *dataset, hid_t creation, si
                       dataset->name.text);
     else
         status = examine_chunks(dataset, own_creation, &chunk_bytes, err);
-    dataset->storage.sources_bytes += OPEN_FILE_BYTES + chunk_bytes;
+    dataset->sources_bytes += OPEN_FILE_BYTES + chunk_bytes;
     weir_hdf5_release(&own_creation);
     weir_hdf5_release(&id);
     weir_hdf5_release(&file);
@@ -201,7 +200,7 @@ weir_status weir_hdf5_dataset_open(weir_hdf5_dataset *dataset, hid_t file, const
     hid_t creation = H5Dget_create_plist(dataset->id);
     weir_status status = examine_storage(dataset, creation, err);
     weir_hdf5_release(&creation);
-    size_t chunk_bytes = dataset->storage.filtered_chunk_bytes;
+    size_t chunk_bytes = dataset->filtered_chunk_bytes;
     return status == WEIR_OK && chunk_bytes > 0
                ? open_with_cache(dataset, file, key, chunk_bytes, err)
                : status;

@@ -17,13 +17,6 @@ typedef struct weir_hdf5_type {
     int name_count;
 } weir_hdf5_type;
 
-/* What reading has to know of how the values are stored. */
-typedef struct weir_hdf5_storage {
-    hsize_t chunk[H5S_MAX_RANK]; /* Zeros if there are no chunks. */
-    size_t filtered_chunk_bytes; /* 0 unless a chunk can only be decoded whole. */
-    size_t sources_bytes;        /* The memory that a virtual dataset's open sources take. */
-} weir_hdf5_storage;
-
 /* A zeroed one may be closed. */
 typedef struct weir_hdf5_dataset {
     weir_path name; /* FILE:KEY */
@@ -31,7 +24,9 @@ typedef struct weir_hdf5_dataset {
     int rank;
     hsize_t shape[H5S_MAX_RANK];
     weir_hdf5_type type;
-    weir_hdf5_storage storage;
+    hsize_t chunk[H5S_MAX_RANK]; /* Zeros if there are no chunks. */
+    size_t filtered_chunk_bytes; /* 0 unless a chunk can only be decoded whole. */
+    size_t sources_bytes;        /* The memory that a virtual dataset's open sources take. */
 } weir_hdf5_dataset;
 
 /* dataset.c */

@@ -34,7 +34,7 @@ static hsize_t rows_in(size_t room_bytes, size_t row_bytes, hsize_t most) {
 
 /* Small chunks are joined from the last axis to the first, so that a tile's rows are long. */
 static void choose_tile(const weir_hdf5_dataset *dataset, hsize_t *tile) {
-    const hsize_t *chunk = dataset->storage.chunk, *shape = dataset->shape;
+    const hsize_t *chunk = dataset->chunk, *shape = dataset->shape;
     for (int axis = 0; axis < dataset->rank; axis++)
         tile[axis] = chunk[axis] ? WEIR_MIN(chunk[axis], shape[axis]) : shape[axis];
     hsize_t room = rows_in(BLOCK_BYTES, weir_size_multiply(row_bytes_of(dataset, tile), tile[0]),
@@ -58,11 +58,10 @@ size_t weir_hdf5_window_plan(weir_hdf5_window *window, const weir_hdf5_dataset *
     window->block_rows = rows_in(BLOCK_BYTES, window->tile_row_bytes, tile[0]);
     window->most_rows =
         window->tiles > 1 ? rows_in(WINDOW_BYTES, window->row_bytes, tile[0]) : window->block_rows;
-    size_t chunk_bytes = dataset->storage.filtered_chunk_bytes;
+    size_t chunk_bytes = dataset->filtered_chunk_bytes;
     window->spills = chunk_bytes > 0 && window->tiles > 1 && window->most_rows < tile[0];
     size_t block_bytes = window->tiles > 1 ? window->block_rows * window->tile_row_bytes : 0;
-    size_t library_bytes =
-        LIBRARY_BYTES + CHUNK_COPIES * chunk_bytes + dataset->storage.sources_bytes;
+    size_t library_bytes = LIBRARY_BYTES + CHUNK_COPIES * chunk_bytes + dataset->sources_bytes;
     return weir_size_add(weir_size_add(window->most_rows * window->row_bytes, block_bytes),
                          library_bytes);
 }

@@ -6,7 +6,7 @@
 enum { FEW_CATEGORIES = 20, STRIDE_IF_FEW = 16 };
 
 void weir_group_finder_free(weir_group_finder *finder, weir_table *table) {
-    for (int i = 0; i < finder->count; i++) weir_ties_free(&finder->ties[i]);
+    for (int i = 0; i < finder->count; i++) weir_sketch_free(&finder->ties[i]);
     if (finder->count > 0) table->budget->planned_bytes -= finder->count * weir_ties_bytes();
     *finder = (weir_group_finder){finder->of_images};
 }

@@ -14,7 +14,7 @@ typedef struct weir_group_finder {
     bool of_images; /* Its features cannot be seen, and are taken to cluster. */
     int count, feature_count;
     weir_field *candidates[WEIR_GROUP_CANDIDATES];
-    weir_ties ties[WEIR_GROUP_CANDIDATES];
+    weir_sketch ties[WEIR_GROUP_CANDIDATES];
     const weir_field *features[WEIR_TIED_FEATURES];
 } weir_group_finder;
 

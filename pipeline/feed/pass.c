@@ -2,43 +2,43 @@
 
 #include "base/arena.h"
 
-static uint64_t epoch_key(const weir_order *order, weir_stream stream) {
-    return weir_random_at(weir_random_at(order->seed, stream), (uint64_t)order->epoch);
+static uint64_t epoch_key(const weir_pass *pass, weir_stream stream) {
+    return weir_random_at(weir_random_at(pass->config.seed, stream), (uint64_t)pass->config.epoch);
 }
 
-static int64_t span_count(const weir_order *order) {
-    return weir_divide_up(order->chunks, order->span_chunks);
+static int64_t span_count(const weir_pass *pass) {
+    return weir_divide_up(pass->chunks, pass->cut.per_span);
 }
 
-/* True if a span must be exactly `span_chunks` places, and its rows permuted. */
-static bool order_mixes_rows(const weir_order *order) {
-    return order->shuffled && (order->chunk_rows > 1 || span_count(order) == 1);
+/* True if a span must be exactly `cut.per_span` places, and its rows permuted. */
+static bool order_mixes_rows(const weir_pass *pass) {
+    return pass->config.shuffled && (pass->cut.rows > 1 || span_count(pass) == 1);
 }
 
 /* Places in the order of chunks. A few may be empty. */
-static int64_t order_places(const weir_order *order) {
-    return order_mixes_rows(order) ? span_count(order) * order->span_chunks : order->chunks;
+static int64_t order_places(const weir_pass *pass) {
+    return order_mixes_rows(pass) ? span_count(pass) * pass->cut.per_span : pass->chunks;
 }
 
 /* The chunk at a place, or -1. */
-static int64_t order_chunk_at(const weir_order *order, int64_t place) {
-    if (!order->shuffled) return place;
-    uint64_t key = epoch_key(order, WEIR_STREAM_CHUNK_ORDER);
-    if (!order_mixes_rows(order)) {
-        weir_permutation all = weir_permutation_of(key, order->chunks);
+static int64_t order_chunk_at(const weir_pass *pass, int64_t place) {
+    if (!pass->config.shuffled) return place;
+    uint64_t key = epoch_key(pass, WEIR_STREAM_CHUNK_ORDER);
+    if (!order_mixes_rows(pass)) {
+        weir_permutation all = weir_permutation_of(key, pass->chunks);
         return (int64_t)weir_permutation_at(&all, place);
     }
     /* Stretches differ in length by one at most; a short one leaves its place in one span empty. */
-    int64_t span = place / order->span_chunks, stretch = place % order->span_chunks;
-    int64_t begin = stretch * order->chunks / order->span_chunks;
-    int64_t end = (stretch + 1) * order->chunks / order->span_chunks;
-    weir_permutation within = weir_permutation_of(weir_random_at(key, stretch), span_count(order));
+    int64_t span = place / pass->cut.per_span, stretch = place % pass->cut.per_span;
+    int64_t begin = stretch * pass->chunks / pass->cut.per_span;
+    int64_t end = (stretch + 1) * pass->chunks / pass->cut.per_span;
+    weir_permutation within = weir_permutation_of(weir_random_at(key, stretch), span_count(pass));
     int64_t chunk = begin + (int64_t)weir_permutation_at(&within, span);
     return chunk < end ? chunk : -1;
 }
 
-static weir_permutation order_rows_of_span(const weir_order *order, int64_t span, int64_t rows) {
-    return weir_permutation_of(weir_random_at(epoch_key(order, WEIR_STREAM_ROW_ORDER), span), rows);
+static weir_permutation order_rows_of_span(const weir_pass *pass, int64_t span, int64_t rows) {
+    return weir_permutation_of(weir_random_at(epoch_key(pass, WEIR_STREAM_ROW_ORDER), span), rows);
 }
 
 static int rows_in_subset(const weir_pass *pass, int64_t chunk) {
@@ -48,12 +48,12 @@ static int rows_in_subset(const weir_pass *pass, int64_t chunk) {
 
 /* Passes over the spans, or where rows are not mixed the chunks, that are wholly skipped. */
 static void skip_ahead(weir_pass *pass) {
-    int stride = order_mixes_rows(&pass->order) ? pass->order.span_chunks : 1;
-    int64_t places = order_places(&pass->order);
+    int stride = order_mixes_rows(pass) ? pass->cut.per_span : 1;
+    int64_t places = order_places(pass);
     for (; pass->config.skipped_rows > 0 && pass->next_place < places; pass->next_place += stride) {
         int64_t subset_rows = 0;
         for (int i = 0; i < stride; i++) {
-            int64_t chunk = order_chunk_at(&pass->order, pass->next_place + i);
+            int64_t chunk = order_chunk_at(pass, pass->next_place + i);
             if (chunk >= 0) subset_rows += rows_in_subset(pass, chunk);
         }
         if (subset_rows > pass->config.skipped_rows) return;
@@ -63,13 +63,12 @@ static void skip_ahead(weir_pass *pass) {
 
 /* Fills `chunks` with the next span that has any of the subset's rows; it is empty at the end. */
 static void request_span(weir_pass *pass, weir_window_chunk *chunks) {
-    const weir_order *order = &pass->order;
-    int64_t places = order_places(order);
+    int64_t places = order_places(pass);
     weir_pass_span span = {.chunks = chunks};
     bool is_wanted = pass->unrequested_rows > 0;
-    while (is_wanted && pass->next_place < places && span.count < order->span_chunks) {
-        span.number = pass->next_place / order->span_chunks;
-        int64_t chunk = order_chunk_at(order, pass->next_place++);
+    while (is_wanted && pass->next_place < places && span.count < pass->cut.per_span) {
+        span.number = pass->next_place / pass->cut.per_span;
+        int64_t chunk = order_chunk_at(pass, pass->next_place++);
         int subset_rows = chunk >= 0 ? rows_in_subset(pass, chunk) : 0;
         pass->unrequested_rows -= subset_rows;
         if (subset_rows > 0) {
@@ -77,7 +76,7 @@ static void request_span(weir_pass *pass, weir_window_chunk *chunks) {
             weir_window_request(pass->window, into, chunk,
                                 pass->config.targets_only ? NULL : into->x, 1);
         }
-        bool span_ends = order_mixes_rows(order) && pass->next_place % order->span_chunks == 0;
+        bool span_ends = order_mixes_rows(pass) && pass->next_place % pass->cut.per_span == 0;
         if (span_ends && span.count > 0) break;
     }
     pass->coming = span;
@@ -86,21 +85,13 @@ static void request_span(weir_pass *pass, weir_window_chunk *chunks) {
 
 static void serve(weir_pass *pass, weir_pass_span span) {
     pass->serving = span;
-    pass->rows =
-        order_rows_of_span(&pass->order, span.number, (int64_t)span.count * pass->order.chunk_rows);
+    pass->rows = order_rows_of_span(pass, span.number, (int64_t)span.count * pass->cut.rows);
     pass->next_row = 0;
 }
 
 void weir_pass_begin(weir_pass *pass, weir_window *window, weir_pass_config config) {
     weir_window_begin_pass(window, config.shuffled);
-    *pass = (weir_pass){.window = window,
-                        .config = config,
-                        .order = {.chunks = window->info->chunks * window->cut.per_chunk,
-                                  .chunk_rows = window->cut.rows,
-                                  .span_chunks = window->cut.per_span,
-                                  .shuffled = config.shuffled,
-                                  .seed = config.seed,
-                                  .epoch = config.epoch}};
+    *pass = (weir_pass){window, config, window->cut, window->info->chunks * window->cut.per_chunk};
     if (window->resident) {
         serve(pass, (weir_pass_span){window->spans[0], window->span_chunks});
         return;
@@ -112,8 +103,8 @@ void weir_pass_begin(weir_pass *pass, weir_window *window, weir_pass_config conf
 }
 
 int64_t weir_pass_next_chunk(weir_pass *pass) {
-    while (pass->next_place < order_places(&pass->order)) {
-        int64_t chunk = order_chunk_at(&pass->order, pass->next_place++);
+    while (pass->next_place < order_places(pass)) {
+        int64_t chunk = order_chunk_at(pass, pass->next_place++);
         if (rows_in_subset(pass, chunk) > 0) return chunk;
     }
     return -1;
@@ -132,10 +123,10 @@ static weir_status keep_pace(weir_pass *pass, weir_error *err) {
 /* Goes `positions` further in the serving span, and gives those rows that are in the subset. */
 static int gather_block(weir_pass *pass, weir_stored_row *rows, int positions) {
     const weir_window *window = pass->window;
-    bool mixed = order_mixes_rows(&pass->order);
+    bool mixed = order_mixes_rows(pass);
     uint64_t shuffled[WEIR_PERMUTATION_BLOCK];
     if (mixed) weir_permutation_fill(&pass->rows, pass->next_row, positions, shuffled);
-    uint64_t chunk_rows = (uint64_t)pass->order.chunk_rows;
+    uint64_t chunk_rows = (uint64_t)pass->cut.rows;
     int count = 0;
     for (int i = 0; i < positions; i++, pass->next_row++) {
         uint64_t at = mixed ? shuffled[i] : pass->next_row;

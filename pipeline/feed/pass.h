@@ -1,4 +1,10 @@
-/* One pass over a subset of a dataset's rows: the order, run through the window. */
+/* One pass over a subset of a dataset's rows, through the window. Its order is of spans of chunks
+ * that are decoded together. That depends on the key, the dataset's chunks and the span's size
+ * alone, and takes no memory.
+ *
+ * A shuffled span takes one random chunk from each of many equal stretches of the dataset, and its
+ * rows are then permuted. So every batch draws on the whole file, however that was sorted. Where a
+ * chunk is a row, the chunks are simply permuted, and the span's size does not matter. */
 #ifndef WEIR_PIPELINE_FEED_PASS_H
 #define WEIR_PIPELINE_FEED_PASS_H
 
@@ -7,20 +13,6 @@
 #include "base/random.h"
 #include "pipeline/feed/window.h"
 #include "pipeline/split/split.h"
-
-/* The order of one pass over a dataset, as spans of chunks that are decoded together. It depends
- * on the key, the dataset's chunks and the span's size alone, and takes no memory.
- *
- * A shuffled span takes one random chunk from each of many equal stretches of the dataset, and its
- * rows are then permuted. So every batch draws on the whole file, however that was sorted. Where a
- * chunk is a row, the chunks are simply permuted, and the span's size does not matter. */
-typedef struct weir_order {
-    int64_t chunks;
-    int chunk_rows, span_chunks;
-    bool shuffled;
-    uint64_t seed;
-    int epoch;
-} weir_order;
 
 typedef struct weir_pass_config {
     weir_subset subset;
@@ -42,7 +34,8 @@ typedef struct weir_pass_span {
 typedef struct weir_pass {
     weir_window *window;
     weir_pass_config config;
-    weir_order order;
+    weir_window_cut cut;
+    int64_t chunks; /* Or slices, as the cut has them. */
     int64_t next_place;
     int64_t unrequested_rows; /* Of those that are skipped or wanted. */
     weir_pass_span serving, coming;
