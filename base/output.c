@@ -315,18 +315,14 @@ weir_status weir_output_check_source(const weir_output *output, const char *sour
                      output->given.text, source);
 }
 
-weir_status weir_output_check(const weir_output *output, weir_error *err) {
+weir_status weir_output_explain(const weir_output *output, weir_status status, weir_error *err) {
+    if (!output || status == WEIR_OK) return status;
     if ((!output->lease || weir_lease_is_held(output->lease)) &&
         (!output->turn || weir_lease_is_held(output->turn)))
-        return WEIR_OK;
+        return status;
     return weir_fail(err, WEIR_ERR_EXISTS,
                      "another process took over %s while this one stood still for more than %d s",
                      output->given.text, WEIR_LEASE_SECONDS);
-}
-
-weir_status weir_output_explain(const weir_output *output, weir_status status, weir_error *err) {
-    if (output && status != WEIR_OK) WEIR_TRY(weir_output_check(output, err));
-    return status;
 }
 
 weir_status weir_output_clear(weir_output *output, weir_error *err) {

@@ -41,10 +41,8 @@ bool weir_output_replaces(const weir_output *output);
 /* Refuses a `source` that is one of weir's own files in the result or the work folder. */
 weir_status weir_output_check_source(const weir_output *output, const char *source,
                                      weir_error *err);
-/* Fails if the lease has passed to another process, as it may while this one is suspended. */
-weir_status weir_output_check(const weir_output *output, weir_error *err);
-/* Passes `status` on, unless it is a failure after the lease has passed, which is then named as its
- * cause. `output` may be NULL. */
+/* Passes `status` on, unless it is a failure after the lease has passed to another process, as it
+ * may while this one is suspended. That is then named as its cause. `output` may be NULL. */
 weir_status weir_output_explain(const weir_output *output, weir_status status, weir_error *err);
 /* Removes weir's files from the work folder. */
 weir_status weir_output_clear(weir_output *output, weir_error *err);

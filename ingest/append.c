@@ -47,7 +47,7 @@ static weir_status append(weir_sink *sink, const weir_source_kind *kind, weir_er
                     job->output);
         return WEIR_OK;
     }
-    WEIR_TRY(kind->store(sink, err));
+    WEIR_TRY(weir_sink_fill(sink, kind->store, err));
     return weir_append_commit(weir_output_work_folder(sink->output),
                               weir_output_result_folder(sink->output), sink->base, err);
 }

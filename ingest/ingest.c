@@ -120,7 +120,7 @@ static weir_status ingest(weir_sink *sink, weir_error *err) {
                     job->output);
         return WEIR_OK;
     }
-    WEIR_TRY(kind->store(sink, err));
+    WEIR_TRY(weir_sink_fill(sink, kind->store, err));
     return weir_output_publish(sink->output, err);
 }
 

@@ -7,7 +7,7 @@
 
 typedef struct weir_source_kind {
     const char *noun; /* For messages: "a table". */
-    /* Reads all of the sink's inputs into it, and finishes it. */
+    /* Reads all of the sink's inputs into it, and finishes it. For weir_sink_fill. */
     weir_status (*store)(weir_sink *sink, weir_error *err);
     /* Takes `input` over. After a failure the caller closes `*rows`, if it was set. */
     weir_status (*open_rows)(weir_rows **rows, weir_input *input, const weir_rows_request *request,

@@ -137,12 +137,6 @@ void weir_statistics_add(weir_statistics *total, const weir_statistics *part) {
         total->class_rows[code] += part->class_rows[code];
 }
 
-void weir_statistics_absorb(weir_statistics *total, weir_statistics *part) {
-    weir_statistics_add(total, part);
-    for (int i = 0; i < part->spread_count; i++) part->spreads[i] = (weir_spread){0};
-    for (int code = 0; code < part->class_count; code++) part->class_rows[code] = 0;
-}
-
 void weir_statistics_free(weir_statistics *statistics) {
     free(statistics->spreads);
     free(statistics->class_rows);

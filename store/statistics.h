@@ -33,9 +33,8 @@ typedef struct weir_statistics {
 /* Grows zeroed or earlier statistics to suit the schema, whose classes may have been extended. */
 weir_status weir_statistics_fit(weir_statistics *statistics, const weir_schema *schema,
                                 weir_error *err);
-/* Each adds `part`, which has no more classes than `total`; the second also empties it. */
+/* `part` has no more classes than `total`. */
 void weir_statistics_add(weir_statistics *total, const weir_statistics *part);
-void weir_statistics_absorb(weir_statistics *total, weir_statistics *part);
 void weir_statistics_free(weir_statistics *statistics);
 
 json_t *weir_statistics_to_json(const weir_statistics *statistics); /* NULL if memory runs out. */

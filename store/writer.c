@@ -247,7 +247,8 @@ static weir_status end_shard(weir_writer *writer, weir_error *err) {
     writer->shard = NULL;
     manifest->rows += record->rows;
     WEIR_TRY(weir_statistics_fit(&manifest->statistics, writer->config.schema, err));
-    weir_statistics_absorb(&manifest->statistics, &writer->shard_statistics);
+    weir_statistics_add(&manifest->statistics, &writer->shard_statistics);
+    weir_statistics_free(&writer->shard_statistics);
     return WEIR_OK;
 }
 

@@ -222,10 +222,3 @@ void cli_print_dataset(const json_t *summary) {
     print_shards(json_object_get(summary, "shards"));
     print_head(summary);
 }
-
-weir_status cli_show_dataset(const cli_call *cli, weir_dataset *dataset, int head_rows,
-                             weir_error *err) {
-    weir_summary *summary = NULL;
-    weir_status status = weir_dataset_describe(dataset, head_rows, &summary, err);
-    return status == WEIR_OK ? cli_show(cli, summary, cli_print_dataset, err) : status;
-}

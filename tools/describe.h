@@ -5,7 +5,5 @@
 #include "tools/cli.h"
 
 void cli_print_dataset(const json_t *summary);
-weir_status cli_show_dataset(const cli_call *cli, weir_dataset *dataset, int head_rows,
-                             weir_error *err);
 
 #endif

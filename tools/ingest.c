@@ -17,12 +17,14 @@ weir_status cli_ingest(cli_call *cli, weir_error *err) {
         .takes_limits = true,
     };
     weir_dataset *dataset = NULL;
+    weir_summary *summary = NULL;
     weir_status status = cli_parse(cli, &syntax, err);
     if (status == WEIR_OK)
         status = weir_ingest(cli->operands, cli->operand_count, output, &reading, &options,
                              &cli->context, err);
     if (status == WEIR_OK) status = weir_dataset_open(&dataset, output, err);
-    if (status == WEIR_OK) status = cli_show_dataset(cli, dataset, 0, err);
+    if (status == WEIR_OK) status = weir_dataset_describe(dataset, 0, &summary, err);
+    if (status == WEIR_OK) status = cli_show(cli, summary, cli_print_dataset, err);
     weir_dataset_close(dataset);
     return status;
 }

@@ -21,14 +21,6 @@ static void catch_signal(int number, int flags) {
         sigaction(number, &action, NULL);
 }
 
-void cli_signals_catch(void) {
-    catch_signal(SIGINT, (int)SA_RESETHAND);
-    catch_signal(SIGTERM, 0);
-    catch_signal(SIGUSR1, 0);
-}
-
-bool cli_signal_is_caught(void) { return caught_signal != 0; }
-
 void cli_die_of_caught_signal(void) {
     signal(caught_signal, SIG_DFL);
     raise(caught_signal);
@@ -199,7 +191,7 @@ static void show(const weir_progress *progress) {
 static bool on_progress(void *user, const weir_progress *progress) {
     (void)user;
     if (!display.hidden && progress->rank == 0) show(progress);
-    return !cli_signal_is_caught();
+    return caught_signal == 0;
 }
 
 void cli_progress_attach(weir_context *context, bool quiet) {
@@ -209,5 +201,7 @@ void cli_progress_attach(weir_context *context, bool quiet) {
         isatty(STDERR_FILENO) && !(terminal_name && strcmp(terminal_name, "dumb") == 0);
     context->notice = quiet ? NULL : show_notice;
     context->progress = on_progress;
-    cli_signals_catch();
+    catch_signal(SIGINT, (int)SA_RESETHAND);
+    catch_signal(SIGTERM, 0);
+    catch_signal(SIGUSR1, 0);
 }

@@ -426,7 +426,7 @@ static weir_status store(storing *self, weir_error *err) {
     return weir_sink_finish(sink, tell_left_out(self), err);
 }
 
-static weir_status attempt(weir_sink *sink, weir_error *err) {
+weir_status weir_array_store(weir_sink *sink, weir_error *err) {
     int sources = sink->job->source_count;
     storing self = {.sink = sink,
                     .array = {.sink = sink, .given = &self.marks.missing},
@@ -445,8 +445,4 @@ static weir_status attempt(weir_sink *sink, weir_error *err) {
     free(self.x);
     free(self.places);
     return status;
-}
-
-weir_status weir_array_store(weir_sink *sink, weir_error *err) {
-    return weir_sink_fill(sink, attempt, err);
 }

@@ -276,7 +276,7 @@ static weir_status store(storing *self, weir_error *err) {
     return weir_sink_finish(self->sink, left_out, err);
 }
 
-static weir_status attempt(weir_sink *sink, weir_error *err) {
+weir_status weir_image_store(weir_sink *sink, weir_error *err) {
     const weir_ingest_job *job = sink->job;
     storing self = {sink, {sink->inputs, job->source_count, &sink->budget, job->context}};
     self.stream =
@@ -288,8 +288,4 @@ static weir_status attempt(weir_sink *sink, weir_error *err) {
     weir_image_labels_free(&self.labels);
     weir_album_free(&self.album);
     return status;
-}
-
-weir_status weir_image_store(weir_sink *sink, weir_error *err) {
-    return weir_sink_fill(sink, attempt, err);
 }

@@ -93,9 +93,6 @@ typedef struct weir_field {
     weir_sighting *sightings[WEIR_FORM_COUNT];
 } weir_field;
 
-/* Whether it holds text or ids, and never a plain number, whether it is kept or left out. */
-static inline bool weir_field_is_nominal(const weir_field *field) { return field->rule.nominal; }
-
 /* Text or ids that are left out. A block holds for each cell 24 bits of its hash, or NaN. */
 static inline bool weir_field_is_hashed(const weir_field *field) {
     return field->rule.nominal && field->rule.left_out;

@@ -35,12 +35,12 @@ static void drop(weir_field *field) {
 
 void weir_group_stop_watching(weir_table *table, bool all) {
     for (weir_field *field = table->fields; field < table->fields + table->names.count; field++) {
-        if (field->watched && (all || !weir_field_is_nominal(field))) drop(field);
+        if (field->watched && (all || !field->rule.nominal)) drop(field);
     }
 }
 
 static bool is_candidate(const weir_field *field) {
-    return field->role == WEIR_ROLE_FEATURE && weir_field_is_nominal(field) && !field->categorical;
+    return field->role == WEIR_ROLE_FEATURE && field->rule.nominal && !field->categorical;
 }
 
 /* They are spread evenly over the table. Dates are left out: rows that were made together are close

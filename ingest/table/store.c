@@ -249,7 +249,7 @@ static weir_status store(weir_scan *scan, weir_group_finder *finder, weir_sink *
     return weir_sink_finish(sink, weir_table_left_out(table), err);
 }
 
-static weir_status attempt(weir_sink *sink, weir_error *err) {
+weir_status weir_table_store(weir_sink *sink, weir_error *err) {
     weir_table table = {0};
     weir_scan scan = {.table = &table};
     weir_group_finder finder = {0};
@@ -259,8 +259,4 @@ static weir_status attempt(weir_sink *sink, weir_error *err) {
     weir_group_finder_free(&finder, &table);
     weir_table_free(&table);
     return status;
-}
-
-weir_status weir_table_store(weir_sink *sink, weir_error *err) {
-    return weir_sink_fill(sink, attempt, err);
 }

@@ -56,8 +56,9 @@ void weir_columns_put_target(const weir_columns *columns, double value, weir_csv
         weir_csv_float(csv, (float)value);
 }
 
-void weir_columns_put_row(const weir_columns *columns, const float *outputs,
-                          const weir_standards *targets, weir_csv *csv) {
+/* `outputs` are logits or targets. `targets` has the scaling to undo, or is NULL for none. */
+static void put_outputs(const weir_columns *columns, const float *outputs,
+                        const weir_standards *targets, weir_csv *csv) {
     int count = weir_model_outputs(columns->schema);
     if (!columns->sorted_classes) {
         for (int i = 0; i < count; i++)
@@ -78,7 +79,7 @@ void weir_columns_put_values(const weir_columns *columns, const double *values, 
         return;
     }
     for (int i = 0; i < count; i++) columns->logits[i] = (float)values[i];
-    weir_columns_put_row(columns, columns->logits, NULL, csv);
+    put_outputs(columns, columns->logits, NULL, csv);
 }
 
 typedef struct csv_sink {
@@ -104,8 +105,7 @@ static weir_status put_row(weir_prediction_sink *sink, const weir_prediction *pr
     csv_sink *self = (csv_sink *)sink;
     if (prediction->row == 0) WEIR_TRY(put_heading(self, err));
     for (int i = 0; i < self->rows->kept_count; i++) weir_csv_text(&self->csv, prediction->kept[i]);
-    weir_columns_put_row(&self->columns, prediction->outputs, &self->run->scaling.targets,
-                         &self->csv);
+    put_outputs(&self->columns, prediction->outputs, &self->run->scaling.targets, &self->csv);
     weir_csv_end_row(&self->csv);
     return ferror(self->csv.stream) ? weir_fail_errno(err, "cannot write the predictions")
                                     : WEIR_OK;

@@ -15,7 +15,8 @@ static bool is_validated(const weir_epoch *epoch) {
     return !isnan(epoch->choosing.of[WEIR_METRIC_LOSS]);
 }
 
-double weir_epoch_cost(const weir_epoch *epoch, weir_metric metric) {
+/* The metric, with its sign turned so that less is better; the training loss without validation. */
+static double cost_of(const weir_epoch *epoch, weir_metric metric) {
     if (!is_validated(epoch)) return epoch->loss;
     return weir_metric_cost(metric, epoch->choosing.of[metric]);
 }
@@ -45,10 +46,9 @@ static void watch_for_convergence(weir_convergence *self, weir_tracker_rule rule
                                   const weir_epoch *epoch) {
     weir_metric metric = rule.metric;
     bool first = epoch->number == 1;
-    bool gains =
-        lowers(&self->loss, weir_epoch_cost(epoch, WEIR_METRIC_LOSS), epoch->loss_unit, first);
+    bool gains = lowers(&self->loss, cost_of(epoch, WEIR_METRIC_LOSS), epoch->loss_unit, first);
     if (weir_metric_is_a_gain(metric))
-        gains |= lowers(&self->cost, weir_epoch_cost(epoch, metric), 1, first);
+        gains |= lowers(&self->cost, cost_of(epoch, metric), 1, first);
     if (gains) self->gain_epoch = epoch->number;
     int patience = rule.convergence_patience;
     if (epoch->number - self->gain_epoch >= patience || epoch->number / MOST_PATIENCES >= patience)
@@ -56,9 +56,9 @@ static void watch_for_convergence(weir_convergence *self, weir_tracker_rule rule
 }
 
 bool weir_tracker_add(weir_tracker *tracker, weir_tracker_rule rule, const weir_epoch *epoch) {
-    double cost = weir_epoch_cost(epoch, rule.metric);
+    double cost = cost_of(epoch, rule.metric);
     bool best = ++tracker->epochs <= rule.first_candidate || !is_validated(epoch) ||
-                cost < weir_epoch_cost(&tracker->best, rule.metric);
+                cost < cost_of(&tracker->best, rule.metric);
     if (best) tracker->best = *epoch;
     if (tracker->epochs == 0) return best;
     if (tracker->convergence.epoch == 0) watch_for_convergence(&tracker->convergence, rule, epoch);

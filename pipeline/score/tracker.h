@@ -38,9 +38,6 @@ typedef struct weir_tracker {
     weir_convergence convergence;
 } weir_tracker;
 
-/* The metric, with its sign turned so that less is better; the training loss without validation. */
-double weir_epoch_cost(const weir_epoch *epoch, weir_metric metric);
-
 /* The settings that a tracker follows. */
 typedef struct weir_tracker_rule {
     weir_metric metric;

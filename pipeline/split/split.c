@@ -199,9 +199,11 @@ static weir_status deal(unit_list *self, const weir_split *split, weir_error *er
     return WEIR_OK;
 }
 
-/* Fills `bucket_sides`. */
+/* Fills `bucket_sides`, and counts the rows of each side. */
 static weir_status deal_buckets(weir_split *split, weir_error *err) {
     const weir_census *census = split->census;
+    split->bucket_sides = calloc((size_t)census->bucket_count, 1);
+    if (!split->bucket_sides) return weir_fail_memory(err);
     unit_list self = {calloc((size_t)census->bucket_count, sizeof(unit)),
                       .sides = split->bucket_sides};
     if (!self.units) return weir_fail_memory(err);
@@ -216,17 +218,9 @@ static weir_status deal_buckets(weir_split *split, weir_error *err) {
     }
     weir_status status = deal(&self, split, err);
     free(self.units);
-    return status;
-}
-
-static weir_status count_buckets(weir_split *split, weir_error *err) {
-    const weir_census *census = split->census;
-    split->bucket_sides = calloc((size_t)census->bucket_count, 1);
-    if (!split->bucket_sides) return weir_fail_memory(err);
-    WEIR_TRY(deal_buckets(split, err));
     for (int i = 0; i < census->bucket_count; i++)
-        split->side_rows[split->bucket_sides[i]] += census->buckets[i].rows;
-    return WEIR_OK;
+        split->side_rows[self.sides[i]] += census->buckets[i].rows;
+    return status;
 }
 
 static weir_status check_sizes(const weir_split *split, weir_error *err) {
@@ -300,7 +294,7 @@ weir_status weir_split_init(weir_split *split, weir_split_rule rule, const weir_
     if (rule.kind == WEIR_SPLIT_TAIL)
         side_rows[WEIR_SIDE_VALIDATION] = weir_split_share(rule.fraction, split->divided_rows);
     else if (census->bucket_count > 0 && (rule.folds > 0 || rule.fraction > 0))
-        WEIR_TRY(count_buckets(split, err));
+        WEIR_TRY(deal_buckets(split, err));
     else
         WEIR_TRY(count_strata(split, class_rows, classes, err));
     side_rows[WEIR_SIDE_TRAINING] = rows - side_rows[WEIR_SIDE_VALIDATION] -
