@@ -7,6 +7,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <semaphore.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -31,9 +32,7 @@ struct weir_lease {
     weir_lease_role role;
     uint64_t scope;
     pthread_t renewer;
-    pthread_mutex_t lock;
-    pthread_cond_t released;
-    bool renewing;
+    sem_t released;
 };
 
 /* A process number means something only in one boot of one host, and in one container. */
@@ -130,16 +129,12 @@ static weir_status contend(const weir_lease *lease, const char *subject, weir_er
 
 static void *renew(void *argument) {
     weir_lease *lease = argument;
-    pthread_mutex_lock(&lease->lock);
-    while (lease->renewing) {
-        struct timespec due;
+    for (struct timespec due;;) {
         clock_gettime(CLOCK_REALTIME, &due);
         due.tv_sec += RENEWAL_SECONDS;
-        if (pthread_cond_timedwait(&lease->released, &lease->lock, &due) == ETIMEDOUT)
-            utimensat(AT_FDCWD, lease->claim.text, NULL, 0);
+        if (sem_timedwait(&lease->released, &due) == 0) return NULL;
+        utimensat(AT_FDCWD, lease->claim.text, NULL, 0);
     }
-    pthread_mutex_unlock(&lease->lock);
-    return NULL;
 }
 
 static uint64_t draw_nonce(void) {
@@ -176,11 +171,8 @@ weir_status weir_lease_take(weir_lease **lease, const char *path, const char *su
                          path, subject);
     weir_lease *made = *lease = malloc(sizeof *made);
     if (!made) return weir_fail_memory(err);
-    *made = (weir_lease){.folder = weir_path_of("%s", path),
-                         .role = role,
-                         .lock = PTHREAD_MUTEX_INITIALIZER,
-                         .released = PTHREAD_COND_INITIALIZER,
-                         .renewing = true};
+    *made = (weir_lease){.folder = weir_path_of("%s", path), .role = role};
+    sem_init(&made->released, 0, 0);
     weir_status status = win(made, subject, err);
     if (status == WEIR_OK) status = weir_thread_start(&made->renewer, renew, made, err);
     if (status != WEIR_OK) {
@@ -222,10 +214,7 @@ bool weir_lease_is_held(const weir_lease *lease) {
 
 void weir_lease_release(weir_lease *lease) {
     if (!lease) return;
-    pthread_mutex_lock(&lease->lock);
-    lease->renewing = false;
-    pthread_cond_signal(&lease->released);
-    pthread_mutex_unlock(&lease->lock);
+    sem_post(&lease->released);
     pthread_join(lease->renewer, NULL);
     withdraw(lease);
     free(lease);
