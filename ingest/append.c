@@ -1,11 +1,14 @@
-#include "ingest/append.h"
+/* --append, for every kind of source: the job is run as if --like named its own output, and the
+ * writer carries on from that dataset's last shard. All that a source has to add is to let
+ * categories and classes grow when `options->append` is set. */
+#include "ingest/source.h"
 
 #include <sys/stat.h>
 
 #include "base/context.h"
 #include "ingest/provenance.h"
-#include "store/append.h"
 #include "store/dataset.h"
+#include "store/writer.h"
 
 enum { MANIFEST_COPIES = 16 }; /* Its size in memory, as JSON and as text, over its size on disk. */
 

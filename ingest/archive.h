@@ -35,7 +35,7 @@ weir_status weir_archive_read(weir_archive *archive, void *bytes, size_t size_by
                               weir_error *err);
 void weir_archive_close(weir_archive *archive);
 
-/* For choosing among an archive's arrays: see array/npz.h. */
+/* For choosing among an archive's arrays: see array/npz.c. */
 typedef struct weir_npz_chooser {
     const weir_context *context;
     weir_dictionary paths; /* Each FILE:KEY that it has made up. They must outlast the inputs. */

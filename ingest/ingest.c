@@ -6,8 +6,7 @@
 #include <string.h>
 
 #include "base/context.h"
-#include "ingest/append.h"
-#include "ingest/array/npz.h"
+#include "ingest/array/array.h"
 #include "ingest/provenance.h"
 #include "ingest/source.h"
 

@@ -23,4 +23,7 @@ weir_status weir_source_kind_of(weir_input *input, const weir_source_kind **kind
 weir_status weir_source_check_flags(const weir_source_kind *kind, const weir_input *input,
                                     const weir_source_options *reading, weir_error *err);
 
+/* append.c: the sink's output holds a dataset, and its inputs are listed. */
+weir_status weir_append_run(weir_sink *sink, const weir_source_kind *kind, weir_error *err);
+
 #endif

@@ -1,4 +1,7 @@
-#include "store/append.h"
+/* Committing an append: new shards join a dataset's folder, where nothing reads them until the
+ * manifest that lists them is renamed into place. Old shards are never touched, so a reader that
+ * has the dataset open goes on with the rows that it knew. */
+#include "store/writer.h"
 
 #include <string.h>
 #include <unistd.h>

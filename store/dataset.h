@@ -53,4 +53,9 @@ weir_status weir_dataset_check(weir_dataset *dataset, const weir_context *contex
 weir_status weir_dataset_rows_open(weir_rows **rows, const char *path,
                                    const weir_rows_request *request, weir_error *err);
 
+/* stage.c: opens the copy in `folder`, after making it or waiting for the process that is.
+ * The caller closes `*staged`. */
+weir_status weir_dataset_stage(const weir_dataset *dataset, const char *folder,
+                               const weir_context *context, weir_dataset **staged, weir_error *err);
+
 #endif

@@ -1,4 +1,5 @@
-#include "store/stage.h"
+/* --stage: a copy of a dataset on a node's own disk, made once for all of a user's jobs there. */
+#include "store/dataset.h"
 
 #include <inttypes.h>
 #include <string.h>

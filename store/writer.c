@@ -6,7 +6,6 @@
 #include <string.h>
 
 #include "base/grow.h"
-#include "store/append.h"
 #include "store/encoder.h"
 #include "store/shard.h"
 

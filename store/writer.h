@@ -20,7 +20,7 @@ typedef struct weir_writer_config {
     int64_t shard_bytes; /* Of rows as float32. A shard holds 1 to 65,536 chunks. */
     int name_bytes;      /* The longest row name, such as an image's file; 0 if rows have none. */
     /* NULL, or a dataset to carry on from: the manifest written then lists its shards too, though
-     * they are not in `folder`. See append.h. Borrowed. */
+     * they are not in `folder`. See append.c. Borrowed. */
     const weir_manifest *base;
 } weir_writer_config;
 
@@ -49,5 +49,13 @@ weir_status weir_writer_finish(weir_writer *writer, json_t *left_out, json_t *so
 /* Waits for the writer's own jobs, so call it before closing the pool. Files stay where they are.
  */
 void weir_writer_close(weir_writer *writer);
+
+/* append.c: fails unless rows in `schema` mean what those of `base` do. It may only add
+ * categories. */
+weir_status weir_append_check(const weir_schema *base, const weir_schema *schema, weir_error *err);
+
+/* `work` holds what a writer made on top of `base`, which is the manifest now in `folder`. */
+weir_status weir_append_commit(const char *work, const char *folder, const weir_manifest *base,
+                               weir_error *err);
 
 #endif

@@ -1,9 +1,8 @@
-#include "tools/describe.h"
+/* The description of a dataset that `weir inspect` and `weir ingest` print. */
+#include "tools/print.h"
 
 #include <math.h>
 #include <string.h>
-
-#include "tools/print.h"
 
 /* What does not fit a screen is left to --json. */
 enum { MOST_LINES = 60, MOST_SHARDS = 8, MOST_HEAD_COLUMNS = 16, NAMED_CATEGORIES = 4 };

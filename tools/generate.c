@@ -2,7 +2,6 @@
 #include <string.h>
 
 #include "tools/cli.h"
-#include "tools/commands.h"
 
 /* The man page, in roff. */
 

@@ -1,6 +1,6 @@
 #include <limits.h>
 
-#include "tools/describe.h"
+#include "tools/print.h"
 
 weir_status cli_ingest(cli_call *cli, weir_error *err) {
     const char *output = NULL;

@@ -3,7 +3,6 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "tools/describe.h"
 #include "tools/print.h"
 
 /* A JSON string is also a Python one, and so are the escapes that keep it safe to show. */

@@ -1,9 +1,8 @@
-#include "tools/plan.h"
+/* The memory plan, as `train` and `sweep` show it. */
+#include "tools/print.h"
 
 #include <stdbool.h>
 #include <string.h>
-
-#include "tools/print.h"
 
 /* `memory` is "host" or "device", as the plan's keys spell it. */
 static void print_parts(const json_t *plan, const char *memory, const char *title) {

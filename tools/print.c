@@ -9,7 +9,7 @@
 #include <wchar.h>
 
 #include "base/terminal.h"
-#include "tools/commands.h"
+#include "tools/cli.h"
 #include "tools/progress.h"
 
 enum { WIDEST_CELL = 72 };

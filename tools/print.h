@@ -54,4 +54,12 @@ typedef struct cli_step {
 weir_status cli_show_after(const cli_call *cli, weir_summary *summary,
                            void (*print)(const json_t *summary), cli_step step, weir_error *err);
 
+/* describe.c */
+void cli_print_dataset(const json_t *summary);
+
+/* plan.c: a summary's device, and its memory part by part. */
+void cli_print_plan(const json_t *summary);
+/* "16.0 MiB, of 20.5 MiB planned" */
+cli_phrase cli_peak(const json_t *summary);
+
 #endif

@@ -9,7 +9,7 @@
 #include <string.h>
 
 #include "base/terminal.h"
-#include "tools/commands.h"
+#include "tools/cli.h"
 #include "tools/progress.h"
 
 const cli_command cli_commands[] = {

@@ -2,7 +2,6 @@
 #include <string.h>
 
 #include "tools/cli.h"
-#include "tools/plan.h"
 #include "tools/print.h"
 #include "tools/sbatch.h"
 

@@ -1,7 +1,7 @@
 #include <math.h>
 
 #include "tools/cli.h"
-#include "tools/plan.h"
+#include "tools/print.h"
 #include "tools/sbatch.h"
 
 static cli_phrase shape_text(const json_t *shape) {

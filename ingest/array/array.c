@@ -6,7 +6,6 @@
 #include <string.h>
 
 #include "base/context.h"
-#include "ingest/array/npz.h"
 
 enum {
     MOST_ROW_VALUES = 1 << 27,

@@ -91,4 +91,14 @@ weir_status weir_array_rows_open(weir_rows **rows, weir_input *input,
                                  const weir_source_options *reading, const weir_context *context,
                                  weir_error *err);
 
+/* npz.c: the arrays of an archive. */
+bool weir_npz_recognise(const weir_input *input);
+
+/* Turns an archive into its array of rows. `labels` is NULL if none are wanted. Otherwise it comes
+ * as the value of --labels, and changes only if the labels turn out to be in this same archive. */
+weir_status weir_npz_choose_rows(weir_npz_chooser *chooser, weir_input *source, const char **labels,
+                                 weir_error *err);
+/* Turns an archive that --labels names into its array of labels. */
+weir_status weir_npz_choose_labels(weir_npz_chooser *chooser, weir_input *labels, weir_error *err);
+
 #endif

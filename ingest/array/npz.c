@@ -1,6 +1,9 @@
-/* A key is known by a word in it: x_train holds rows, and its labels are under the key that differs
+/* Which arrays of an .npz or an HDF5 file are meant: those that were named, or else the obvious
+ * ones. Inputs that are anything else are left as they are.
+ *
+ * A key is known by a word in it: x_train holds rows, and its labels are under the key that differs
  * only in that word, y_train. A choice is obvious if there is only one to make. */
-#include "ingest/array/npz.h"
+#include "ingest/array/array.h"
 
 #include <ctype.h>
 #include <stdlib.h>
@@ -8,7 +11,6 @@
 
 #include "base/context.h"
 #include "ingest/archive.h"
-#include "ingest/array/array.h"
 #include "ingest/foreign.h"
 #include "ingest/hdf5/file.h"
 #include "store/manifest.h"

@@ -4,8 +4,8 @@
 #include <stdlib.h>
 
 #include "base/context.h"
+#include "ingest/array/array.h"
 #include "ingest/array/labels.h"
-#include "ingest/array/npz.h"
 #include "ingest/array/range.h"
 
 enum { FAR_BEYOND_ONE = 8 };

@@ -1,4 +1,5 @@
-#include "ingest/image/columns.h"
+/* Which columns of a table of labels matter: the one that names the files, and the targets. */
+#include "ingest/image/listing.h"
 
 #include <stdlib.h>
 

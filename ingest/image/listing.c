@@ -7,7 +7,6 @@
 
 #include "base/context.h"
 #include "base/text.h"
-#include "ingest/image/columns.h"
 
 enum { MOST_READINGS = 8 };
 

@@ -7,7 +7,7 @@
 #include "pipeline/feed/window.h"
 #include "pipeline/prepare/model_schema.h"
 #include "pipeline/run/run.h"
-#include "store/stage.h"
+#include "store/dataset.h"
 
 /* Validation reads in order, so its window need only be large enough to keep the workers busy. */
 enum { VAL_WINDOW_BYTES = 8 << 20 };
