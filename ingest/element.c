@@ -1,8 +1,5 @@
 #include "ingest/element.h"
 
-#include <math.h>
-#include <string.h>
-
 #include "base/error.h"
 #include "base/half.h"
 

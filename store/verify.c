@@ -1,6 +1,5 @@
 /* Checking a whole dataset: every chunk decodes, and every shard matches its own checksum, which
  * also covers the HDF5 structures that weir's reader never looks at. */
-#include <stdlib.h>
 #include <unistd.h>
 
 #include "base/context.h"

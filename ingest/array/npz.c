@@ -6,7 +6,6 @@
 #include "ingest/array/array.h"
 
 #include <ctype.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/context.h"

@@ -5,7 +5,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/context.h"
 #include "base/text.h"
 
 enum { MOST_READINGS = 8 };

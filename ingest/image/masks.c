@@ -1,7 +1,6 @@
 /* Masks and other annotations are image files too, but are neither samples nor classes. Yet "mask"
  * and "no mask" are classes, so a name counts only together with what lies beside it. */
 #include <stdlib.h>
-#include <strings.h>
 
 #include "base/dictionary.h"
 #include "ingest/image/album.h"

@@ -4,7 +4,6 @@
 #include <string.h>
 #include <xxhash.h>
 
-#include "base/arena.h"
 #include "base/context.h"
 #include "ingest/image/image.h"
 

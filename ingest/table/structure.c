@@ -1,7 +1,6 @@
 /* --group and --time: the columns that say how a table's rows are related. The schema's `reading`
  * keeps their names, for the split and for later files. */
 #include <stdlib.h>
-#include <string.h>
 
 #include "ingest/table/scan.h"
 

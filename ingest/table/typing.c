@@ -1,6 +1,5 @@
 /* From what a column's cells look like to the rule for reading them. docs/ingest.md states these
  * decisions for users; a column that none of them fits plainly ends in a message, not a guess. */
-#include <string.h>
 
 #include "ingest/table/sentinel.h"
 #include "ingest/table/table.h"

@@ -1,5 +1,4 @@
 /* `weir eval`: a run's scores on labelled rows. */
-#include <stdlib.h>
 
 #include "base/context.h"
 #include "pipeline/predict/predict.h"

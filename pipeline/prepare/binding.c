@@ -7,7 +7,6 @@
 #include <string.h>
 
 #include "base/name_index.h"
-#include "base/text.h"
 
 enum { DAYS_IN_FOUR_YEARS = 1461, THURSDAY = 3 /* 1970-01-01, counted from Monday. */ };
 

@@ -1,7 +1,6 @@
 #include "pipeline/prepare/scaler.h"
 
 #include <float.h>
-#include <string.h>
 
 #include "base/context.h"
 
