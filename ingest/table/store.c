@@ -146,7 +146,7 @@ static weir_status read_file(weir_scan *scan, weir_group_finder *finder, weir_si
     return WEIR_OK;
 }
 
-static weir_status reentry(weir_table *table, weir_error *err) {
+static weir_status remember(weir_table *table, weir_error *err) {
     if (table->like) return WEIR_OK;
     json_decref(table->schema.reading);
     table->schema.reading = weir_table_reading_to_json(table);
@@ -194,7 +194,7 @@ static weir_status read_files(weir_scan *scan, weir_group_finder *finder, weir_s
     weir_sink_end(sink);
     WEIR_TRY(weir_table_arrange(table, err));
     WEIR_TRY(weir_group_finder_begin(finder, table, err));
-    WEIR_TRY(reentry(table, err));
+    WEIR_TRY(remember(table, err));
     if (table->schema.shape[0] > 0) WEIR_TRY(weir_sink_begin(sink, &table->schema, err));
     for (int i = 0; i < sink->input_count; i++) {
         if (!first || i > 0) WEIR_TRY(weir_scan_start(scan, &sink->inputs[i], err));
@@ -245,7 +245,7 @@ static weir_status store(weir_scan *scan, weir_group_finder *finder, weir_sink *
     if (found_group) WEIR_TRY(read_files(scan, finder, sink, false, err));
     if (sink->measuring) return WEIR_OK;
     WEIR_TRY(check_substance(scan, sink->inputs[0].name, err));
-    WEIR_TRY(reentry(table, err));
+    WEIR_TRY(remember(table, err));
     return weir_sink_finish(sink, weir_table_left_out(table), err);
 }
 

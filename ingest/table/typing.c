@@ -127,13 +127,13 @@ static habits habits_of(const weir_table *table) {
     return all;
 }
 
-static const char *reentryed(const weir_table *table, const char *key) {
+static const char *remembered(const weir_table *table, const char *key) {
     return table->like ? weir_json_text_at(table->like->reading, key) : NULL;
 }
 
 /* How the training file wrote this column: ".", ",", "dmy", "mdy", "ymd", or "" if it did not tell.
  */
-static const char *reentryed_notation(const weir_table *table, const weir_field *field) {
+static const char *remembered_notation(const weir_table *table, const weir_field *field) {
     const json_t *all = table->like ? json_object_get(table->like->reading, "notations") : NULL;
     const char *notation = weir_json_text_at(all, field->name);
     return notation ? notation : "";
@@ -168,8 +168,8 @@ static bool may_be_lists(const weir_table *table, const weir_field *field, habit
 static void choose_decimal(const weir_table *table, const weir_field *field, habits all,
                            weir_rule *rule) {
     int64_t points = count(field, WEIR_FORM(POINT)), commas = count(field, WEIR_FORM(COMMA));
-    const char *delimiter = reentryed(table, "delimiter");
-    const char *then = reentryed_notation(table, field);
+    const char *delimiter = remembered(table, "delimiter");
+    const char *then = remembered_notation(table, field);
     bool *comma = &rule->notation.decimal_comma;
     if (table->reading->decimal)
         *comma = table->reading->decimal[0] == ',';
@@ -196,7 +196,7 @@ static void choose_date_order(const weir_table *table, const weir_field *field, 
                               weir_rule *rule) {
     int64_t days = count(field, WEIR_FORM(DAY_FIRST)),
             months = count(field, WEIR_FORM(MONTH_FIRST));
-    const char *then = reentryed_notation(table, field);
+    const char *then = remembered_notation(table, field);
     weir_date_order asked = table->reading->date_order;
     bool *month_first = &rule->notation.month_first;
     if (asked == WEIR_DATES_DMY || asked == WEIR_DATES_MDY)
@@ -218,7 +218,7 @@ static void choose_date_order(const weir_table *table, const weir_field *field, 
 static bool has_year_first(const weir_table *table, const weir_field *field) {
     weir_date_order asked = table->reading->date_order;
     return asked == WEIR_DATES_YMD ||
-           (asked == WEIR_DATES_AUTO && *reentryed_notation(table, field) == 'y');
+           (asked == WEIR_DATES_AUTO && *remembered_notation(table, field) == 'y');
 }
 
 /* Among text, NA is a name if it is quoted as the text is, or stands among codes such as EU. */
@@ -367,7 +367,7 @@ bool weir_table_retype(weir_table *table) {
 }
 
 /* Only what is settled, and could not be told again from the delimiter. */
-static const char *notation_to_reentry(const weir_table *table, const weir_field *field) {
+static const char *notation_to_remember(const weir_table *table, const weir_field *field) {
     const weir_rule *rule = &field->rule;
     if (field->role == WEIR_ROLE_DROPPED || rule->left_out) return NULL;
     if (rule->kind == WEIR_COLUMN_DATE && rule->notation.year_first) return "ymd";
@@ -382,7 +382,7 @@ json_t *weir_table_reading_to_json(const weir_table *table) {
     json_t *json = json_object(), *notations = json_object();
     for (const weir_field *field = table->fields; field < table->fields + table->names.count;
          field++) {
-        const char *notation = notation_to_reentry(table, field);
+        const char *notation = notation_to_remember(table, field);
         if (notation) weir_json_put(&notations, field->name, json_string(notation));
     }
     weir_json_put(&json, "delimiter", json_stringn(&table->delimiter, 1));
