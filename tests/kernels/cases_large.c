@@ -78,6 +78,23 @@ RIG_TEST(convolution_by_squares) {
     for (int i = 0; i < WEIR_COUNT(specs); i++) window_check_conv(r, specs[i], i);
 }
 
+/* Squares round more than plain sums do, and of many results a few stray just past the tolerance
+ * of those. This holds them to the manual's bound, which is a share of a typical result. */
+RIG_TEST(squares_keep_to_their_stated_error) {
+    static const conv_spec specs[] = {
+        {{3, 30, 27, 8}, {3, 3, 1, SAME}, 16},
+        {{3, 30, 27, 16}, {3, 3, 1, SAME}, 16},
+        {{3, 30, 27, 24}, {3, 3, 1, SAME}, 24},
+        {{2, 11, 8, 66}, {3, 3, 1, SAME}, 12, .transposed = true},
+    };
+    for (const conv_spec *spec = specs; spec < specs + WEIR_COUNT(specs); spec++) {
+        const int terms = 9 * (spec->transposed ? spec->filters : spec->image.channels);
+        rig_start(r, 2, "squares of %d terms", terms);
+        rig_add(r, (weir_op){WEIR_OP_CONV, .conv = window_conv(r, *spec, WEIR_ACTIVATION_NONE, false)});
+        rig_check(r, 1, (rig_tolerance){0, 1e-5 * sqrt(terms) / 3}); /* Both factors lie within 1. */
+    }
+}
+
 RIG_TEST(pooled_convolution_on_large_shapes) {
     static const struct {
         conv_spec conv;
@@ -125,6 +142,7 @@ const struct CMUnitTest large_cases[] = {
     cmocka_unit_test(convolution_on_large_shapes),
     cmocka_unit_test(convolution_by_quads),
     cmocka_unit_test(convolution_by_squares),
+    cmocka_unit_test(squares_keep_to_their_stated_error),
     cmocka_unit_test(pooled_convolution_on_large_shapes),
     cmocka_unit_test(pooling_on_large_shapes),
     cmocka_unit_test(pointwise_convolution_by_blocks),

@@ -354,5 +354,7 @@ void network_add_update(rig *r, const network *net, weir_optimizer optimizer, bo
                         float rate) {
     weir_optimizer_config config = weir_optimizer_defaults(optimizer);
     config.rule.momentum = momentum ? 0.9F : 0;
+    /* With Keras' epsilon, the rounding in a gradient that happens to be near 0 is a whole step. */
+    config.rule.epsilon = 1e-4F;
     network_add_optimizer(r, net, config, rate);
 }
