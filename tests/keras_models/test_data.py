@@ -100,16 +100,11 @@ def test_batches_that_another_program_makes(keras):
             yield X[end - size : end], Y[end - size : end]
 
     class Listed(keras.utils.PyDataset):
-        epochs = 0
-
         def __len__(self):
             return 6
 
         def __getitem__(self, index):
             return list(batches())[index]
-
-        def on_epoch_end(self):
-            self.epochs += 1
 
     sources = [(listed := Listed(), None), ((one for _ in range(2) for one in batches()), 6)]
     if keras.backend.backend() == "torch":
@@ -129,7 +124,6 @@ def test_batches_that_another_program_makes(keras):
         )
         assert history.history["loss"] == pytest.approx(expected["loss"])
         assert_same_bits(model, reference)
-    assert listed.epochs == 2
 
     uneven, model, reference = (2, 5, 1, 5, 7, 2), network(keras), network(keras)
     weir.keras.fit(model, batches(uneven), verbose=0)
@@ -151,6 +145,46 @@ def frame():
     return pd.DataFrame(
         {"a": X[:, 0] + 50, "shade": shades, "size": Y[:, 0], "kind": np.roll(shades, 1)}
     )
+
+
+@pytest.mark.filterwarnings("ignore:`shuffle=True` was passed")
+@pytest.mark.parametrize(("count", "steps"), [(3, None), (4, 2), (None, 2)])
+def test_a_datasets_hooks_follow_the_epochs_and_see_the_weights(keras, count, steps):
+    class Mining(keras.utils.PyDataset):
+        num_batches = count
+
+        def __init__(self, model):
+            super().__init__()
+            self.model, self.kernels = model, []
+
+        def on_epoch_begin(self):
+            self.first = len(self.kernels)
+
+        def __getitem__(self, index):
+            return X[self.first :][:4], Y[self.first :][:4]
+
+        def on_epoch_end(self):
+            self.kernels.append(self.model.get_weights()[0])
+
+    ours, theirs = Mining(network(keras)), Mining(network(keras))
+    weir.keras.fit(ours.model, ours, epochs=3, steps_per_epoch=steps, verbose=0)
+    theirs.model.fit(theirs, epochs=3, steps_per_epoch=steps, verbose=0)
+    assert len(ours.kernels) == 4
+    if keras.backend.backend() == "torch":  # The others read batches ahead.
+        np.testing.assert_allclose(ours.kernels, theirs.kernels, atol=1e-6)
+
+
+def test_a_late_bad_row_keeps_the_whole_epochs_before_it(keras):
+    def build():
+        return network(keras, loss="sparse_categorical_crossentropy", last="softmax")
+
+    model, reference, classes = build(), build(), Y.argmax(1)
+    batches = ((X, y) for y in (classes, classes, classes + 2))
+    with pytest.raises(weir.InputError):
+        weir.keras.fit(model, batches, epochs=3, steps_per_epoch=1, verbose=0)
+    reference.fit(X, classes, epochs=2, verbose=0)
+    assert_close(model.weights, reference.weights)
+    assert_close(model.optimizer.variables, reference.optimizer.variables)
 
 
 def inputs_of(frame):

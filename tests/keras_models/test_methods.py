@@ -5,7 +5,10 @@ import inspect
 import os
 import re
 import signal
+import threading
+import tracemalloc
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -199,6 +202,65 @@ def test_a_saved_model_holds_the_optimisers_state(keras, way):
     assert_close(loaded.optimizer.variables, reference.optimizer.variables)
 
 
+def test_a_trained_optimisers_type_makes_a_fresh_one(keras):
+    model, reference = network(keras), network(keras, keras.optimizers.Adam(0.1))
+    weir.keras.fit(model, X, Y, **QUIET)
+    weir.keras.fit(reference, X, Y, **QUIET)
+    kind = type(model.optimizer)
+    for fresh in kind(0.1), kind.from_config({"learning_rate": 0.1}):
+        weir.keras.fit(model := network(keras, fresh), X, Y, **QUIET)
+        assert_same_bits(model, reference)
+
+
+def test_threads_that_share_a_model_leave_it_as_it_was(keras, monkeypatch):
+    """The first thread gives the second a chance to start reading the model, and ends before it."""
+    model, filters = network(keras), list(warnings.filters)
+    expected = model.get_compile_config()
+    first_reads, second_reads, first_is_done = (threading.Event() for _ in range(3))
+    get_config = keras.Sequential.get_config
+
+    def slowly(self):
+        if first_reads.is_set():
+            second_reads.set()
+            first_is_done.wait(10)
+        else:
+            first_reads.set()
+            second_reads.wait(0.2)
+        return get_config(self)
+
+    monkeypatch.setattr(keras.Sequential, "get_config", slowly)
+    with ThreadPoolExecutor(2) as pool:
+        first = pool.submit(weir.keras.predict, model, X, verbose=0)
+        first.add_done_callback(lambda _: first_is_done.set())
+        first_reads.wait(10)
+        second = pool.submit(weir.keras.predict, model, X, verbose=0)
+    np.testing.assert_array_equal(first.result(), second.result())
+    assert model.get_compile_config() == expected and warnings.filters == filters
+
+
+def test_initialisers_are_not_read(keras):
+    class Own(keras.Initializer):
+        def __call__(self, shape, dtype=None):
+            return np.ones(shape, dtype)
+
+        def get_config(self):
+            raise NotImplementedError
+
+    table = np.random.default_rng(0).normal(size=(4096, 64)).astype(np.float32)
+    words = keras.layers.Embedding(*table.shape, keras.initializers.Constant(table))
+    model = keras.Sequential([words, keras.layers.Dense(1, kernel_initializer=Own())])
+    model.build((None,))
+    tracemalloc.start()
+    try:
+        sums = weir.keras.predict(model, np.arange(5), verbose=0)
+        peak_bytes = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    np.testing.assert_allclose(sums[:, 0], table[:5].sum(1), atol=1e-5)
+    assert peak_bytes < 2 * table.nbytes
+    assert "value" in words.embeddings_initializer.get_config()
+
+
 def test_an_optimiser_refuses_variables_that_it_has_not_met(keras):
     model = network(keras)
     model.layers[0].trainable = False
@@ -339,6 +401,8 @@ def test_a_warning_says_how_far_training_false_reaches(keras):
         ({"x": X[:0], "y": Y[:0]}, "no rows"),
         ({"x": "table.csv"}, "Unrecognized data type"),
         ({"x": X.astype(str)}, "must hold real numbers"),
+        ({"x": [[1, 2], [3]]}, "x must have rows of numbers, of one shape"),
+        ({"validation_data": X}, "validation_data has no targets"),
         ({"validation_split": 0.99}, "too few to split"),
         ({"validation_split": -1}, "between 0 and 1"),
         ({"validation_freq": 0}, "validation_freq"),

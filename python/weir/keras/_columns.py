@@ -196,8 +196,9 @@ def _check_frame(frame: Any, name: str) -> None:
             stored = dtype.categories.dtype if hasattr(dtype, "categories") else dtype
             is_number = stored.kind in "biuf" or stored == np.dtype(object)
         if not is_number:
+            holder = "it" if label is None else f"its column {label!r}"
             raise InputError(
-                f"{name} must hold numbers, and its column {label!r} holds {dtype}; encode that, "
+                f"{name} must hold numbers, and {holder} holds {dtype}; encode that, "
                 "or pass weir.ingest(frame, ...), which makes categories one-hot"
             )
 
@@ -211,7 +212,10 @@ def _is_one_array(frame: Any) -> bool:
 def column_of(values: Any, name: str) -> Column:
     package = _package_of(values)
     if not hasattr(values, "shape") or package == "tensorflow":
-        values = np.asarray(memoryview(values) if package else values)  # Which copies no tensor.
+        try:
+            values = np.asarray(memoryview(values) if package else values)  # It copies no tensor.
+        except ValueError as error:
+            raise InputError(f"{name} must have rows of numbers, of one shape: {error}") from None
     if not tuple(values.shape):
         raise InputError(f"{name} is one value, and must have one for each row")
     if isinstance(values, np.ndarray):

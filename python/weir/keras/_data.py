@@ -115,6 +115,13 @@ class Source(ABC):
     batches: int | None
     rows: int | None = None
     held_bytes = 0
+    runs_users_code = False  # Which may look at the model, as when it mines hard examples.
+
+    def begin_epoch(self) -> None:
+        return
+
+    def end_epoch(self) -> None:
+        return
 
     @abstractmethod
     def rewind(self) -> None: ...

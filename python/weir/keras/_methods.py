@@ -16,7 +16,7 @@ from weir._errors import UsageError, warn
 from weir._keywords import Running
 from weir.keras._batches import shares_a_model
 from weir.keras._callbacks import Callbacks, directed, refusals_of
-from weir.keras._columns import Floats
+from weir.keras._columns import Floats, is_column
 from weir.keras._data import Source
 from weir.keras._model import graph_of, is_subclassed
 from weir.keras._objective import Objective
@@ -101,7 +101,7 @@ def _test(
     model.stop_evaluating = False
     hooks("on_test_begin")
     done = 0
-    for done in trainer.run(task, source.spans(_executed(model, steps)), False):
+    for done in trainer.run(task, source, _executed(model, steps), False):
         hooks.stepped("test", done, task.objective.logs)
         if model.stop_evaluating:
             break
@@ -116,7 +116,7 @@ def _train(
     assert task.objective
     most_batches = 1 if hooks.guards or model.stop_training else None
     done = 0
-    for done in trainer.run(task, task.source.spans(_executed(model, steps)), True, most_batches):
+    for done in trainer.run(task, task.source, _executed(model, steps), True, most_batches):
         hooks.stepped("train", done, task.objective.logs)
         if model.stop_training:
             break
@@ -187,6 +187,8 @@ def fit(
         held_out = None
         if share or validation_data is not None:
             data = data if share else keras.utils.unpack_x_y_sample_weight(validation_data)
+            if data[1] is None and is_column(data[0]):
+                raise UsageError("validation_data has no targets; give it as (x, y)")
             batch = validation_batch_size or batch_size
             held_out = sources.open(data, batch, validation_steps, share=share)
         trainer = stack.enter_context(closing(Trainer(model, options, refusals, trains=True)))
@@ -195,6 +197,7 @@ def fit(
         hooks = Callbacks(model, trainer, callbacks, verbose, steps or source.batches, epochs)
         stack.enter_context(directed(hooks.all, training.objective.directions))
 
+        source.rewind()
         model.stop_training = False
         logs: dict[str, Any] = {}
         hooks("on_train_begin")
@@ -303,7 +306,7 @@ def predict(
         task.keep = predictions.add
         model.stop_predicting = False
         hooks("on_predict_begin")
-        for done in trainer.run(task, source.spans(executed), False):
+        for done in trainer.run(task, source, executed, False):
             hooks.stepped("predict", done, dict)
             if model.stop_predicting:
                 break

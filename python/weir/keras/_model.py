@@ -6,6 +6,7 @@ from __future__ import annotations
 import contextlib
 import json
 import re
+import threading
 import warnings
 from collections import OrderedDict
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -26,6 +27,9 @@ _METHODS = (
     "compute_metrics",
     "get_metrics_result",
 )
+# Serialising changes objects and the warnings' filters for a moment. Two threads that overlapped
+# would each put back what the other had set.
+_serializing = threading.RLock()
 
 
 def is_keras_own(item: object) -> bool:
@@ -158,12 +162,24 @@ def replaced(items: Sequence[Any], name: str, method_for: Callable[[Any], Any]) 
 
 def serialized(item: Any) -> Any:
     """What `to_json` would hold for it, or None if the user's code in it cannot be serialised."""
-    with warnings.catch_warnings():
+    with _serializing, warnings.catch_warnings():
         warnings.simplefilter("ignore")  # That a lambda is unsafe to load.
         try:
             return keras.saving.serialize_keras_object(item)
         except (OSError, TypeError, ValueError, NotImplementedError, AttributeError):
             return None
+
+
+def _opaque_initializers(layers: Sequence[Any]) -> list[Any]:
+    """They have done their work, and a Constant may hold a whole table of embeddings."""
+    found = {
+        id(one): one
+        for layer in layers
+        for one in vars(layer).values()
+        if isinstance(one, keras.initializers.Constant)
+        or (isinstance(one, keras.Initializer) and not is_keras_own(one))
+    }
+    return list(found.values())
 
 
 def _training_argument(entry: Mapping[str, Any]) -> bool | None:
@@ -215,6 +231,8 @@ class Description:
         # The importer refuses these by their classes, so none of their code need run.
         opaque = [x for x in layers if not is_keras_own(x) or type(x).__name__ == "Lambda"]
         with (
+            _serializing,
+            replaced(_opaque_initializers(layers), "get_config", lambda _: dict),
             replaced(compiled, "get_compile_config", lambda _: lambda: None),
             replaced(opaque, "get_config", named),
         ):

@@ -44,8 +44,12 @@ def _waiting_class(base: type) -> type:
             _build(self)
         return base if name == "__class__" else object.__getattribute__(self, name)
 
-    members = {"__getattribute__": get, "__module__": base.__module__, "__slots__": ()}
-    return type(base)(base.__name__, (base,), members)
+    def new(_: type, *arguments: Any, **keywords: Any) -> Any:
+        """`type(optimizer)(...)` is a common way to get a fresh one."""
+        return base(*arguments, **keywords)
+
+    members = {"__getattribute__": get, "__new__": new, "__module__": base.__module__}
+    return type(base)(base.__name__, (base,), {**members, "__slots__": ()})
 
 
 def _attributes(layout: Mapping[str, Any], variable: Any) -> Mapping[str, int]:

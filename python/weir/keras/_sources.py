@@ -97,6 +97,50 @@ def _describe_feed(summary: Mapping[str, Any], loader: Loader) -> str:
     return f"the model is fed {fed}" + ", from the train set" * ("sets" in summary)
 
 
+class _UsersStream(Stream):
+    runs_users_code = True
+
+
+def _batches_in(dataset: Any) -> int | None:
+    try:
+        count: int | None = dataset.num_batches
+    except (AttributeError, NotImplementedError):
+        count = len(dataset)
+    if count == 0:
+        raise InputError("x gives no batches")
+    return count
+
+
+class _PyDatasetStream(_UsersStream):
+    """As in Keras, its hooks follow the epochs, however few of its batches those take, and
+    `on_epoch_end` also comes before the first, which many a dataset needs to shuffle its rows."""
+
+    def __init__(self, table_of: Callable[[Any], Table], dataset: Any, shuffle: bool) -> None:
+        def batches() -> Iterator[Any]:
+            now = _batches_in(dataset)  # Its hooks may have dropped rows.
+            places = range(min(now or sys.maxsize, count or sys.maxsize))
+            for place in random.sample(places, len(places)) if shuffle and count else places:
+                yield dataset[place]
+
+        self._dataset, self._is_in_epoch = dataset, False
+        self.begin_epoch()
+        count = _batches_in(dataset)
+        super().__init__(table_of, batches, count, dataset[0])
+
+    def begin_epoch(self) -> None:
+        if not self._is_in_epoch and hasattr(self._dataset, "on_epoch_begin"):
+            self._dataset.on_epoch_begin()
+        self._is_in_epoch = True
+
+    def end_epoch(self) -> None:
+        self._is_in_epoch = False
+        self._dataset.on_epoch_end()
+
+    def rewind(self) -> None:
+        super().rewind()
+        self.end_epoch()
+
+
 class Sources:
     """Opens the sources of one call. `stack` closes them."""
 
@@ -147,34 +191,16 @@ class Sources:
         if isinstance(data, Loader | Batches):
             return self._loader(getattr(data, "loader", data))
         if isinstance(data, keras.utils.PyDataset):
-            return self._py_dataset(data, shuffle)
+            return _PyDatasetStream(self._table, data, shuffle)
         if _is_a(data, "DatasetV2"):
             count = int(data.cardinality())
-            return Stream(self._table, data.as_numpy_iterator, count if count >= 0 else None)
+            return _UsersStream(self._table, data.as_numpy_iterator, count if count >= 0 else None)
         if _is_a(data, "DataLoader"):
             is_sized = hasattr(getattr(data, "dataset", None), "__len__")
-            return Stream(self._table, data.__iter__, len(data) if is_sized else None)
+            return _UsersStream(self._table, data.__iter__, len(data) if is_sized else None)
         if isinstance(data, types.GeneratorType):
-            return Stream(self._table, data.__iter__, None)
+            return _UsersStream(self._table, data.__iter__, None)
         return None
-
-    def _py_dataset(self, dataset: Any, shuffle: bool) -> Stream:
-        try:
-            count = dataset.num_batches
-        except (AttributeError, NotImplementedError):
-            count = len(dataset)
-        if count == 0:
-            raise InputError("x gives no batches")
-
-        def begin() -> Iterator[Any]:
-            if hasattr(dataset, "on_epoch_begin"):
-                dataset.on_epoch_begin()
-            places = range(count or sys.maxsize)
-            for place in random.sample(places, count) if shuffle and count else places:
-                yield dataset[place]
-            dataset.on_epoch_end()
-
-        return Stream(self._table, begin, count, dataset[0])
 
     def _loader(self, loader: Loader, batch: int | None = None) -> Stream:
         if loader.summary["device"] != "cpu":

@@ -238,8 +238,7 @@ class Trainer:
         waiting = self._optimizer and self._optimizer.waiting
         try:
             with _uninterrupted():
-                self.give_state()
-                self._give_moments()
+                self._give_all()
                 for state in self._seeds if self._draws else ():
                     state.assign(state.numpy() + np.array([0, self._draws], state.dtype))
         finally:
@@ -288,6 +287,11 @@ class Trainer:
                 self.give_steps()
             else:
                 self._give_moments()
+
+    def _give_all(self) -> None:
+        with _uninterrupted():
+            self.give_state()
+            self._give_moments()
 
     @contextlib.contextmanager
     def lending_weights(self) -> Iterator[None]:
@@ -407,7 +411,12 @@ class Trainer:
         return steps
 
     def run(
-        self, task: Task, spans: Iterator[Span], training: bool, most_batches: int | None = None
+        self,
+        task: Task,
+        source: Source,
+        steps: int | None,
+        training: bool,
+        most_batches: int | None = None,
     ) -> Iterator[int]:
         """One pass, which gives the steps so far after each slot. A card works on one slot while
         the next is gathered, but nothing is under way when the caller resumes, so it may stop."""
@@ -415,9 +424,10 @@ class Trainer:
             self.open(task)
         if task.objective:
             task.objective.reset()
+        source.begin_epoch()
         started = None
         is_batched = training or task.depends_on_batch
-        for item in self._fillings(spans, training, is_batched, most_batches):
+        for item in self._fillings(source.spans(steps), training, is_batched, most_batches):
             if started:
                 yield self._finish(task, *started, training)
                 started = None
@@ -427,3 +437,6 @@ class Trainer:
                 started = item.steps, item.rows, self._start(task, item, training)
         if started:
             yield self._finish(task, *started, training)
+        if source.runs_users_code:
+            self._give_all()
+        source.end_epoch()
