@@ -165,18 +165,34 @@ static int result_to_drop(const weir_sequence *s, int i, int forward_end) {
         if (s->values[v].first == i && !s->values[v].saved) result = v;
     if (!result || s->values[result].last < forward_end) return 0;
     EACH_VALUE (v, &s->ops[i])
-        if (s->values[v].last < s->values[result].last || s->values[v].alias != v) return 0;
+        if (s->values[v].last < s->values[result].last) return 0;
     return result;
 }
 
+/* One that the operation reads and that has not been written again yet, or 0. */
+static int dropped_input(const weir_sequence *s, int i) {
+    EACH_VALUE (v, &s->ops[i])
+        if (s->values[v].alias != v && s->values[v].first != i) return v;
+    return 0;
+}
+
 static void restore_inputs(weir_sequence *s, const weir_graph *graph, int i, weir_sequence *to) {
-    EACH_VALUE (v, &s->ops[i]) {
+    for (int v; (v = dropped_input(s, i)) != 0;) {
+        for (int earlier; (earlier = dropped_input(s, s->values[v].first)) != 0;) v = earlier;
         weir_op again;
-        if (s->values[v].alias == v) continue;
-        s->values[v].alias = v;
         make_again(s, graph, s->values[v].first, &again);
         weir_sequence_add(to, &again, -1);
+        s->values[v].alias = v;
     }
+}
+
+/* A new value like `v`, which may overwrite those that now stand for what `v` may. */
+static void give_alias(weir_sequence *s, int v) {
+    weir_value like = s->values[v];
+    for (int j = 0; j < WEIR_COUNT(like.overwrites); j++)
+        like.overwrites[j] = s->values[like.overwrites[j]].alias;
+    const int alias = weir_address_value(weir_sequence_add_value(s, like));
+    s->values[v].alias = alias;
 }
 
 void weir_pass_rematerialise(weir_sequence *s, const weir_graph *graph) {
@@ -188,9 +204,7 @@ void weir_pass_rematerialise(weir_sequence *s, const weir_graph *graph) {
     for (int i = first; i < end && !s->failed; i++) {
         weir_op again;
         const int result = make_again(s, graph, i, &again) ? result_to_drop(s, i, end) : 0;
-        if (!result) continue;
-        const int alias = weir_address_value(weir_sequence_add_value(s, s->values[result]));
-        s->values[result].alias = alias;
+        if (result) give_alias(s, result);
     }
     for (int i = 0; i < s->op_count && !s->failed; i++) {
         if (i >= end && !s->ops[i - 1].fused)
@@ -282,14 +296,8 @@ static void choose_kept(recomputer *r, weir_recomputation how) {
 static void repeat(recomputer *r, int i) {
     weir_sequence *s = r->from;
     const weir_node *node = &r->graph->nodes[s->nodes[i]];
-    EACH_VALUE (v, &s->ops[i]) {
-        weir_value again = s->values[v];
-        if (again.first != i) continue;
-        for (int j = 0; j < WEIR_COUNT(again.overwrites); j++)
-            again.overwrites[j] = s->values[again.overwrites[j]].alias;
-        const int alias = weir_address_value(weir_sequence_add_value(s, again));
-        s->values[v].alias = alias;
-    }
+    EACH_VALUE (v, &s->ops[i])
+        if (s->values[v].first == i) give_alias(s, v);
     weir_op op = with_aliases(s, &s->ops[i]);
     if (node->layer.def->repeat) node->layer.def->repeat(&op);
     if (begins_node(s, i)) r->work += weir_node_work(node);

@@ -1,7 +1,6 @@
 """Depthwise and separable convolutions, and what fuses around them, against Keras."""
 
 import pytest
-
 from keras_models.compare import trains_like_keras
 
 
@@ -55,7 +54,7 @@ def test_separable(keras, shape):
 
 
 def test_padding_before_a_convolution(keras):
-    """It joins the convolution's own, unless it is too wide, is read twice or has a pooling after."""
+    """It joins a valid convolution's own, unless it is too wide or is read twice."""
     layers = keras.layers
 
     def build():
@@ -87,7 +86,7 @@ def test_inverted_residuals(keras, frozen):
     def build():
         x = image = keras.Input((12, 12, 3))
         for first, second in ("relu6", "silu"), ("hard_swish", "relu"):
-            y = normalised(layers.Conv2D(9, 1, use_bias=False)(x), layers.Activation(first))
+            y = normalised(layers.Conv2D(18, 1, use_bias=False)(x), layers.Activation(first))
             y = layers.DepthwiseConv2D(3, padding="same", use_bias=False)(y)
             x = x + layers.Conv2D(3, 1)(normalised(y, layers.Activation(second)))
         return keras.Model(image, x)

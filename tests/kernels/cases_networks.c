@@ -54,8 +54,8 @@ static const network_spec small_networks[] = {
      {3, {8, 9, 3}},
      WEIR_LOSS_MSE,
      2},
-    {"conv:6:1:nobias,batchnorm,relu6,depthwise:3:same:nobias,batchnorm,silu,residual(conv:6:1,"
-     "batchnorm,hardsilu,batchnorm,relu,conv:6:1),dense",
+    {"conv:8:1:nobias,batchnorm,relu6,depthwise:3:same:nobias,batchnorm,silu,residual(conv:6:1,"
+     "batchnorm,hardsilu,batchnorm,relu,conv:8:1),dense",
      3,
      {3, {4, 5, 2}},
      WEIR_LOSS_MSE,

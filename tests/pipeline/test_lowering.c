@@ -153,6 +153,25 @@ TEST(layers_beneath_a_long_branch_are_recomputed_too) {
     weir_graph_free(&graph);
 }
 
+/* Of the six wide tensors in a block, only the depthwise convolution's result is kept. */
+TEST(an_inverted_residual_keeps_one_wide_tensor) {
+#define BLOCK                                                                                      \
+    "residual(conv:64:1:nobias,batchnorm,relu6,depthwise:3:same:nobias,batchnorm,silu,conv:2:1),"
+#define BLOCKS BLOCK BLOCK BLOCK BLOCK
+    enum { COUNT = 12, WIDE_BYTES = ROWS * 8 * 8 * 64 * (int)sizeof(float), AT_WORK = 5 };
+    weir_error err;
+    weir_backend *backend = NULL;
+    weir_step step;
+    weir_graph graph = network_graph(
+        &(network_spec){BLOCKS BLOCKS BLOCKS "dense", ROWS, {3, {8, 8, 2}}, WEIR_LOSS_MSE, 1});
+    assert_ok(open_cpu(&backend, &err));
+    assert_ok(weir_step_lower(&step, &graph, backend, whole, &err));
+    assert_in_range(step.temporary_bytes / WIDE_BYTES, COUNT, COUNT + AT_WORK);
+    weir_step_free(&step);
+    weir_backend_close(backend);
+    weir_graph_free(&graph);
+}
+
 TEST(a_stored_graph_is_the_same_graph) {
     weir_error err;
     for (uint64_t seed = 0; seed < GRAPHS; seed++) {
@@ -208,6 +227,7 @@ int main(void) {
         cmocka_unit_test(slices_change_only_the_rounding_where_no_statistics_are_taken),
         cmocka_unit_test(the_update_is_the_same_in_a_step_of_its_own),
         cmocka_unit_test(layers_beneath_a_long_branch_are_recomputed_too),
+        cmocka_unit_test(an_inverted_residual_keeps_one_wide_tensor),
         cmocka_unit_test(a_stored_graph_is_the_same_graph),
         cmocka_unit_test(trials_may_fuse_only_if_they_differ_in_what_varies),
         cmocka_unit_test(trials_with_other_penalties_or_constraints_do_not_fuse),

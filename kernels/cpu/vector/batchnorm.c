@@ -243,6 +243,7 @@ static columns normalising_columns(const weir_batchnorm_args *b, float *room) {
 /* The processor's own prefetching stops at the end of each page. */
 INLINE vec load_streaming(const float *at, int lanes) {
     enum { AHEAD_BYTES = 2 << 10 };
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): it may lie beyond the buffer.
     __builtin_prefetch((const void *)((uintptr_t)at + AHEAD_BYTES));
     return vec_load(at, lanes);
 }

@@ -9,6 +9,7 @@ enum { BACKWARD_TILE_COLUMNS = REGISTERS / 4 }; /* Each holds a vector of x and 
 enum { MOST_TAPS = 7 };
 enum { BAND_ROWS = 8 }; /* Of y, for which x's channels are repeated at a time. */
 
+// NOLINTNEXTLINE(bugprone-macro-parentheses)
 #define EACH(i, count) _Pragma("GCC unroll 32") for (int i = 0; (i) < (count); (i)++)
 
 /* The processor cannot foresee a tile's reads, which go down the columns. So each tile fetches a
@@ -28,6 +29,7 @@ static stream stream_after(const float *row, int64_t row_floats, int64_t vectors
 
 INLINE void fetch_ahead(stream *s) {
     for (int i = 0; i < s->tile_bytes; i += WEIR_LINE_FLOATS * sizeof(float))
+        // NOLINTNEXTLINE(performance-no-int-to-ptr): it may lie beyond the buffer.
         __builtin_prefetch((const void *)(s->at + i), 0, 2);
     s->at += s->tile_bytes;
 }

@@ -126,6 +126,15 @@ static bool absorbs(weir_node *node, const weir_node *earlier) {
     return weir_window_absorb_padding(node->layer.attributes + WINDOW, earlier);
 }
 
+/* A 1 x 1 kernel that widens a few channels gives its result about as fast as memory could. It is
+ * worth it where a normalisation, which leaves it no bias, would keep that result. */
+static bool rematerialise(weir_op *op) {
+    enum { MOST_CHANNELS = 32, LEAST_WIDENING = 4 };
+    const weir_conv_args *a = &op->conv;
+    return !a->bias && !a->activation && a->shape.window_height * a->shape.window_width == 1 &&
+           a->shape.channels <= MOST_CHANNELS && a->filters >= LEAST_WIDENING * a->shape.channels;
+}
+
 static double cost(const weir_node *node) {
     const weir_shape kernel =
         weir_window_kernel(window_of(node), node->in,
@@ -173,6 +182,7 @@ const weir_op_def weir_op_conv = {
     .check = check_conv,
     .infer = infer_conv,
     .to_onnx = conv_to_onnx,
+    .rematerialise = rematerialise,
     .absorbs = absorbs,
     CONVOLUTION,
 };
