@@ -27,7 +27,7 @@ def arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="python -m bench",
         description=__doc__,
-        epilog="jobs:\n" + "\n".join(f"  {name:14} {job.__doc__}" for name, job in JOBS.items()),
+        epilog="jobs:\n" + "\n".join(f"  {name:18} {job.__doc__}" for name, job in JOBS.items()),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("jobs", nargs="*", default=list(JOBS), metavar="JOB", help="(all)")
@@ -40,9 +40,11 @@ def arguments() -> argparse.Namespace:
     )
     parser.add_argument("--rounds", type=int, default=5, help="runs of each side (%(default)s)")
     parser.add_argument(
-        "--share", type=float, default=1, help="of the photos and of Fashion-MNIST (%(default)s)"
+        "--share", type=float, default=1, help="of the images, or of a batch of them (%(default)s)"
     )
-    parser.add_argument("--trials", type=int, default=200, help="in a search (%(default)s)")
+    parser.add_argument(
+        "--trials", type=int, default=200, help="in a search or a loop (%(default)s)"
+    )
     parser.add_argument("--epochs", type=int, default=100, help="of each trial (%(default)s)")
     parser.add_argument("--avx2", action="store_true", help="keep both sides from AVX-512")
     args = parser.parse_args()

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from bench import feed_jobs, frame_jobs, image_jobs, resnet_jobs, search_jobs
+from bench import feed_jobs, frame_jobs, image_jobs, keras_jobs, resnet_jobs, search_jobs
 from bench.arithmetic import core_flops
 from bench.contest import Contest, Sample
 from bench.models import MODELS
@@ -138,6 +138,15 @@ JOBS: dict[str, Callable[[Setting], Contest]] = {
     "resnet50": resnet_jobs.resnet50,
     "resnet50-mem": resnet_jobs.resnet50_mem,
     "resnet152-mem": resnet_jobs.resnet152_mem,
+    "mobilenet": keras_jobs.mobilenet,
+    "mobilenet-frozen": keras_jobs.mobilenet_frozen,
+    "mobilenet-file": keras_jobs.mobilenet_file,
+    "efficientnet": keras_jobs.efficientnet,
+    "unet": keras_jobs.unet,
+    "keras-loop": keras_jobs.loop,
+    "keras-loop-plain": keras_jobs.loop_plain,
+    "keras-optuna": keras_jobs.optuna,
+    "keras-optuna-plain": keras_jobs.optuna_plain,
     "narrow": narrow,
     "wide": wide,
     "lenet": image_jobs.lenet,

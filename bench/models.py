@@ -70,3 +70,24 @@ MODELS = {
     "resnet50": Model("resnet50", "sgd", 1e-3, 0, batch=16, momentum=0.9),
     "resnet152": Model("resnet152", "sgd", 1e-3, 0, batch=16, momentum=0.9),
 }
+
+
+@dataclass(frozen=True)
+class Network:
+    """One that is written in Keras, and again in PyTorch. Adam trains it on square images."""
+
+    side: int
+    batch: int
+    steps: int
+    """In an epoch."""
+
+
+CLASSES = 10
+UNET_WIDTHS = 32, 64, 128, 256, 512
+
+NETWORKS = {
+    "mobilenet": Network(224, 32, 2),
+    "mobilenet-frozen": Network(224, 32, 8),
+    "efficientnet": Network(224, 32, 2),
+    "unet": Network(256, 8, 2),
+}

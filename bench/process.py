@@ -50,3 +50,8 @@ def run(command: Sequence[object], cores: int | None = None, skip: int = 0) -> F
             json.loads(done.stdout),
             allowed.count(",") + 1,
         )
+
+
+def resident_bytes() -> int:
+    """Of this process, now."""
+    return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")

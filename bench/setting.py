@@ -17,7 +17,7 @@ class Setting:
     mnist: Path
     scratch: Path
     share: float
-    """Of the images that the photos and mnist jobs train on."""
+    """Of the images that the photos and mnist jobs train on, and of a Keras network's batch."""
     trials: int
     epochs: int
 

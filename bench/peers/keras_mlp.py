@@ -4,21 +4,16 @@ clearing up between them. Each training's first epoch, which traces the step, is
 
 import json
 import math
-import os
 import time
-from pathlib import Path
 from statistics import median
 
 import keras
 
 from bench.peers.housing import Task, task_from_command_line
 from bench.peers.keras_model import compiled
+from bench.process import resident_bytes
 
 TRAININGS = 4
-
-
-def resident_bytes() -> int:
-    return int(Path("/proc/self/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
 
 
 def train(task: Task) -> tuple[list[float], float]:

@@ -1,6 +1,8 @@
 """One of the benchmark's models in Keras."""
 
 from collections.abc import Callable
+from functools import partial
+from typing import Any
 
 import keras
 
@@ -17,9 +19,20 @@ LAYERS: dict[str, Callable[..., keras.Layer]] = {
 }
 
 
-def compiled(model: Model, outputs: int, **options: object) -> keras.Model:
+def fit_of(side: str) -> Callable[..., Any]:
+    """The one line that differs: `model.fit(...)` for "keras", and `weir.keras.fit(model, ...)`."""
+    if side == "keras":
+        return lambda model, *arguments, **options: model.fit(*arguments, **options)
+    import weir.keras  # So that Keras' side does not pay for it.
+
+    return partial(weir.keras.fit, device="cpu")
+
+
+def compiled(model: Model, outputs: int, *, inputs: int = 0, **options: Any) -> keras.Model:
+    """It is built at once if its `inputs` are given."""
     layers = (layer.split(":") for layer in f"{model.spec}:{outputs}".split(","))
-    network = keras.Sequential([LAYERS[name](*arguments) for name, *arguments in layers])
+    first = [keras.Input((inputs,))] if inputs else []
+    network = keras.Sequential(first + [LAYERS[name](*arguments) for name, *arguments in layers])
     optimizer = keras.optimizers.get(model.optimizer)
     optimizer.learning_rate = model.rate
     network.compile(optimizer, **options)
