@@ -54,12 +54,6 @@ static const network_spec small_networks[] = {
      {3, {8, 9, 3}},
      WEIR_LOSS_MSE,
      2},
-    {"conv:8:1:nobias,batchnorm,relu6,depthwise:3:same:nobias,batchnorm,silu,residual(conv:6:1,"
-     "batchnorm,hardsilu,batchnorm,relu,conv:8:1),dense",
-     3,
-     {3, {4, 5, 2}},
-     WEIR_LOSS_MSE,
-     2},
     {"embedding:7:5,add(dense:5:pointwise,tanh|globalavgpool|identity),globalavgpool,dense",
      6,
      {1, {4}},
@@ -86,6 +80,12 @@ static const network_spec small_networks[] = {
      "same,avgpool:2,dense",
      3,
      {2, {9, 2}},
+     WEIR_LOSS_MSE,
+     2},
+    {"conv:8:1:nobias,batchnorm,relu6,depthwise:3:same:nobias,batchnorm,silu,residual("
+     "conv:6:1:nobias,batchnorm,hardsilu,batchnorm,relu,conv:8:1),dense",
+     3,
+     {3, {4, 5, 2}},
      WEIR_LOSS_MSE,
      2},
 };
