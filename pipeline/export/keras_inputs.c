@@ -185,10 +185,24 @@ static bool imputes(const intake *self) {
     return matters(self, mean_of, 0) || matters(self, factor_of, 1);
 }
 
+/* The model sees to them itself. */
+static bool keeps_gaps(const intake *self) {
+    for (const column *each = self->columns; each < self->columns + self->count; each++)
+        if (!each->category && isnan(fill_of(self->standards, each))) return true;
+    return false;
+}
+
+static bool derives(const intake *self) {
+    for (const column *each = self->columns; each < self->columns + self->count; each++)
+        if (each->derived) return true;
+    return false;
+}
+
 static json_t *standardise(intake *self) {
     json_t *x = apply(self, apply(self, self->x, "Subtract", mean_of, 0), "Multiply", factor_of, 1);
-    if (!imputes(self)) return x;
-    self->missing = find_missing(self);
+    const bool fills = imputes(self) && !keeps_gaps(self);
+    if (fills || derives(self)) self->missing = find_missing(self);
+    if (!fills) return x;
     return clip(self,
                 weir_write_call(self->writer, "numpy.Where", json_object(),
                                 json_pack("[OoO]", self->missing, figures(self, fill_of, 0), x)));
@@ -447,20 +461,21 @@ static void write_input(intake *self, weir_exported_input *input) {
     memcpy(shape.sizes, schema->shape, sizeof schema->shape);
     if (self->is_table) shape = weir_vector(self->count);
     writer->stem = fed ? weir_json_text_at(fed, "name") : weir_export_input_name(schema);
-    json_t *x = input->taken = self->x = weir_write_input(writer, writer->stem, shape);
+    input->taken = self->x = weir_write_input(writer, writer->stem, shape);
     json_t *config = json_object_get(
         json_array_get(writer->layers, json_array_size(writer->layers) - 1), "config");
     json_incref(config);
     if (self->is_table) shape = weir_vector((int)weir_shape_count(wanted));
-    x = prepare(self, input->run, fed, &shape);
+    json_t *x = prepare(self, input->run, fed, &shape);
     if (fed && x == self->x)
         x = keep_as_saved(input, config, wanted) ? x : NULL;
     else if (!weir_shapes_equal(shape, wanted))
         x = weir_write_reshape(writer, x, wanted);
     input->prepared = x;
-    input->about = json_pack("{sO sO sO sb}", "name", json_object_get(config, "name"), "type",
-                             json_object_get(config, "dtype"), "shape",
-                             json_object_get(config, "batch_shape"), "imputes", imputes(self));
+    input->about =
+        json_pack("{sO sO sO sb}", "name", json_object_get(config, "name"), "type",
+                  json_object_get(config, "dtype"), "shape", json_object_get(config, "batch_shape"),
+                  "imputes", imputes(self) || keeps_gaps(self));
     json_decref(config);
     if (self->is_table) describe_columns(self, self->count < schema->shape[0], &input->about);
 }

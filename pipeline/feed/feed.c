@@ -162,7 +162,7 @@ weir_status weir_feed_open(weir_feed *feed, const weir_context *context, weir_er
     WEIR_TRY(weir_audit_classes(&feed->split, feed->data, feed->scaling.class_rows, context, err));
     weir_standards_inherit(&feed->scaling.inputs, feed->rule.inherited_inputs,
                            !feed->rule.keeps_bounds);
-    weir_standards_unscale(&feed->scaling.inputs, feed->rule.input_kinds,
+    weir_standards_unscale(&feed->scaling.inputs, feed->rule.input_kinds, feed->rule.input_offsets,
                            feed->rule.input_kind_count);
     weir_scaling_settle_targets(&feed->scaling, feed->rule.target_scaling,
                                 feed->rule.inherited_targets);

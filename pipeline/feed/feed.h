@@ -29,6 +29,7 @@ typedef struct weir_feed_rule {
     weir_target_scaling target_scaling;
     int vocabulary; /* If it is not 0, the inputs are tokens below it, and are not scaled. */
     const uint8_t *input_kinds; /* As in weir_model, which owns them. */
+    const double *input_offsets;
     int input_kind_count;
     /* The scaling that the weights of --init were trained with, to replace the fitted one; or NULL.
      */

@@ -289,6 +289,7 @@ static weir_status build_model(weir_settings *settings, const char *spec, const 
     if (keras.architecture) {
         WEIR_TRY(weir_model_init_keras(model, &keras, task, err));
         settings->feed.input_kinds = model->input_kinds;
+        settings->feed.input_offsets = model->input_offsets;
         settings->feed.input_kind_count = model->input_kind_count;
         return WEIR_OK;
     }

@@ -86,12 +86,16 @@ static json_t *leaky_relu(weir_writer *self, const weir_node *node, json_t *x,
         json_pack("{so}", "negative_slope", weir_keras_decimal(WEIR_LEAKY_SLOPE)), x);
 }
 
-/* Without a name, Keras would give it that of one of the exact GELUs. */
+/* Older releases of Keras let it have no name, but the one that they make up may be an exact
+ * GELU's. */
 static json_t *approximate_gelu(weir_writer *self, const weir_node *node, json_t *x,
                                 const char *kind) {
-    return weir_write_call(self, kind,
-                           json_pack("{sb ss}", "approximate", true, "name", name_of(self, node)),
-                           json_pack("[O]", x));
+    bool needs_name = false;
+    for (int i = 0; i < self->graph->node_count; i++)
+        needs_name |= self->graph->nodes[i].layer.def == &weir_op_gelu;
+    json_t *config =
+        json_pack("{sb ss*}", "approximate", true, "name", needs_name ? name_of(self, node) : NULL);
+    return weir_write_call(self, kind, config, json_pack("[O]", x));
 }
 
 /* ---- Noise ---------------------------------------------------------------------------------- */
@@ -366,7 +370,7 @@ static json_t *write_node(weir_writer *self, const weir_node *node, json_t *cons
 }
 
 json_t *weir_write_graph(weir_writer *self, const weir_graph *graph, json_t *x, int last) {
-    json_t **tensors = (json_t **)calloc((size_t)graph->tensor_count, sizeof *tensors);
+    json_t **tensors = (json_t **)calloc((size_t)graph->tensor_count, sizeof(json_t *));
     if (!tensors) return NULL;
     self->graph = graph;
     *tensors = x;

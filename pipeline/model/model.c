@@ -77,6 +77,7 @@ void weir_model_free(weir_model *model) {
     free(model->text);
     free(model->layers);
     free(model->input_kinds);
+    free(model->input_offsets);
     json_decref(model->keras);
     json_decref(model->variables);
     json_decref(model->layer_list);

@@ -26,8 +26,9 @@ typedef struct weir_model_layer {
  * A later kind overrides an earlier. */
 enum {
     WEIR_INPUT_STANDARDISED,
-    WEIR_INPUT_UNSCALED, /* A missing value becomes the training rows' mean. */
-    WEIR_INPUT_CODE,     /* Unscaled too, but a missing value becomes 0. */
+    WEIR_INPUT_WITH_GAPS, /* Unscaled, and a missing value stays NaN. */
+    WEIR_INPUT_UNSCALED,  /* A missing value becomes the training rows' mean. */
+    WEIR_INPUT_CODE,      /* Unscaled too, but a missing value becomes 0. */
 };
 
 typedef struct weir_model {
@@ -50,6 +51,7 @@ typedef struct weir_model {
     json_t *layer_list; /* In place of `layers`. */
     json_t *notes;      /* Sentences for the user. */
     uint8_t *input_kinds;
+    double *input_offsets;      /* What is subtracted from each, if it is unscaled. */
     int input_kind_count;       /* `inputs`, or 1 for all of them. */
     int head_node, head_tensor; /* The second is the first tensor that the head's layer added. */
     bool has_new_head;          /* Its file's was for other outputs. */

@@ -64,14 +64,18 @@ void weir_standards_inherit(weir_standards *standards, const weir_standards *ear
     }
 }
 
-void weir_standards_unscale(weir_standards *standards, const uint8_t *kinds, int kind_count) {
+void weir_standards_unscale(weir_standards *standards, const uint8_t *kinds, const double *offsets,
+                            int kind_count) {
     for (int i = 0; kind_count > 0 && i < standards->count; i++) {
         const int kind = kinds[kind_count > 1 ? i : 0];
         if (kind == WEIR_INPUT_STANDARDISED) continue;
-        /* One that was inherited has its fill already, and a mean of 0. */
-        standards->fill[i] =
-            kind == WEIR_INPUT_CODE ? 0 : standards->fill[i] + (float)standards->mean[i];
-        standards->mean[i] = 0;
+        const double offset = offsets[kind_count > 1 ? i : 0];
+        /* One that was inherited has its fill already, and the offset as its mean. */
+        const float mean = standards->fill[i] + (float)(standards->mean[i] - offset);
+        standards->fill[i] = kind == WEIR_INPUT_CODE        ? 0
+                             : kind == WEIR_INPUT_WITH_GAPS ? NAN
+                                                            : mean;
+        standards->mean[i] = offset;
         standards->std[i] = 1;
         standards->low[i] = -INFINITY;
         standards->high[i] = INFINITY;
@@ -126,7 +130,8 @@ static bool standards_from_json(weir_standards *standards, const json_t *json) {
     for (int i = 0; i < standards->count; i++) {
         standards->mean[i] = number_in(json, "mean", i, 0);
         standards->std[i] = (float)number_in(json, "std", i, INFINITY);
-        standards->fill[i] = (float)number_in(json, "fill", i, 0);
+        standards->fill[i] =
+            (float)number_in(json, "fill", i, json_object_get(json, "fill") ? NAN : 0);
         standards->low[i] = number_in(json, "low", i, -INFINITY);
         standards->high[i] = number_in(json, "high", i, INFINITY);
     }

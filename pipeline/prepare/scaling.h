@@ -15,7 +15,7 @@ typedef struct weir_standards {
     int count;
     double *mean, *low, *high; /* In the source's own units, so they suit any offset. */
     float *std;
-    float *fill;  /* 0, unless the input is left unscaled. */
+    float *fill;  /* 0, unless the input is left unscaled. It may then be NaN. */
     bool float64; /* Of targets: weir_model_predicts_float64. */
 } weir_standards;
 
@@ -46,8 +46,9 @@ void weir_scaling_settle_targets(weir_scaling *scaling, weir_target_scaling how,
  */
 void weir_standards_inherit(weir_standards *standards, const weir_standards *earlier, bool widens);
 
-/* Undoes the fitting of those that `kinds` leaves unscaled. They are as a model's `input_kinds`. */
-void weir_standards_unscale(weir_standards *standards, const uint8_t *kinds, int kind_count);
+/* Undoes the fitting of those that `kinds` leaves unscaled. They and `offsets` are a model's. */
+void weir_standards_unscale(weir_standards *standards, const uint8_t *kinds, const double *offsets,
+                            int kind_count);
 
 /* A model's output in the target's own units. Unless that has an offset, it is a float32. */
 static inline double weir_standards_undo(const weir_standards *standards, int index, float output) {

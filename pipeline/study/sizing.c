@@ -23,7 +23,10 @@ static uint64_t group_key(const weir_settings *settings, bool fused) {
                         imaging.width, imaging.flip, imaging.crop, settings->feed.target_scaling,
                         settings->feed.keeps_bounds, settings->feed.vocabulary);
     const uint8_t *kinds = settings->feed.input_kinds;
-    if (kinds) key = XXH3_64bits_withSeed(kinds, (size_t)settings->feed.input_kind_count, key);
+    const size_t count = (size_t)settings->feed.input_kind_count;
+    if (kinds) key = XXH3_64bits_withSeed(kinds, count, key);
+    if (kinds)
+        key = XXH3_64bits_withSeed(settings->feed.input_offsets, count * sizeof(double), key);
     if (!fused) return key;
     key = HASH(key, options->loss, options->optimizer, options->momentum > 0,
                options->class_weight != NULL, settings->model.new_head_offset);

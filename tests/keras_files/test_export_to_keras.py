@@ -55,7 +55,7 @@ class Exported:
 
 def assert_same(actual, expected):
     spread = np.ptp(expected, axis=0)
-    assert spread.max() > 1e-4  # The rows matter to this model.
+    assert np.isfinite(expected).all() and spread.max() > 1e-4  # The rows matter to this model.
     np.testing.assert_allclose(actual, expected, rtol=2e-6, atol=2e-6 + 1e-4 * spread.max())
 
 
@@ -72,11 +72,8 @@ def assert_predicts_alike(lab, keras, rows, source="x.npy", run="run"):
 
 def assert_is_read_again(lab, source="x.npy", run="run"):
     lab.load("out.keras", out="again")
-    expected = lab.predict(source, run=run)
-    if run == "run" and lab.stored()["schema"]["task"] == "classification":
-        assert_same(lab.outputs(source, "again"), lab.outputs(source))
-    else:
-        assert_same(lab.predict(source, run="again").to_numpy(), expected.to_numpy())
+    expected = lab.outputs(source) if run == "run" else lab.predict(source, run=run).to_numpy()
+    assert_same(lab.outputs(source, "again"), expected)
 
 
 def assert_trains_further(exported, rows, y, loss):
@@ -102,7 +99,7 @@ IMAGE_MODELS = {
 }
 SEQUENCE_MODEL = (
     "embedding:9:4,conv:4:2:causal:dilation=2,depthwise:2:causal,convtranspose:4:3:pad=1,"
-    "avgpool:3:stride=1:pad=1,maxpool:2:pad=1,layernorm,dense:6:pointwise,reshape:2:12,"
+    "avgpool:3:stride=1:pad=1,maxpool:2:pad=1,layernorm,gelutanh,dense:6:pointwise,reshape:2:12,"
     "alphadropout:0.1:spatial,globalavgpool,dense,sigmoid"
 )
 ACTIVATIONS = (
@@ -182,6 +179,7 @@ def test_a_signal_with_gaps(lab, keras):
     lab.arrays(x, np.arange(24) % 3)
     lab.train(*BRIEFLY, model="conv:3:3x1,dense")
     assert_predicts_alike(lab, keras, x)
+    assert_is_read_again(lab)
 
 
 def test_a_table_s_cells_are_prepared_as_weir_prepares_them(lab, keras):
@@ -212,14 +210,12 @@ def test_a_table_s_cells_are_prepared_as_weir_prepares_them(lab, keras):
     with zipfile.ZipFile("out.keras") as archive:
         assert json.loads(archive.read("metadata.json"))["weir"].items() <= exported.about.items()
 
-
-def test_a_table_s_export_is_read_again(lab, keras):
-    table = make_table(200).drop(columns=["price", "sold"]).dropna()
-    table["day"] = pd.Timestamp("2020-01-01") + pd.to_timedelta(np.arange(len(table)) * 5, "D")
-    lab.frame(table, "--target", "size")
-    lab.train("--epochs", 1, model="dense:16,tanh,dense")
-    assert_predicts_alike(lab, keras, table, "data.csv")
-    assert_is_read_again(lab, "data.csv")
+    # It comes back with its gaps and its offsets, also by way of a run, and needs nothing more.
+    assert_is_read_again(lab, "new.csv")
+    lab.load("again", out="third")
+    twice = assert_predicts_alike(lab, keras, table, "new.csv", "third")
+    assert twice.names == exported.names and twice.about["inputs"] == [taken]
+    assert_same(twice(table).to_numpy(), lab.outputs("new.csv"))
 
 
 def test_a_study_s_folds_are_averaged(lab, keras):
@@ -359,3 +355,13 @@ def test_a_model_of_keras_2_comes_back_for_keras_3(lab, keras, file):
     lab.train(*BRIEFLY, model=SAVED / file)
     assert_predicts_alike(lab, keras, expected["x"])
     assert "'shared' is, so each has" in lab.weir("export", "run", "-o", "out.keras").stderr
+
+
+def test_python_exports_by_the_ending(lab, keras):
+    import weir
+
+    x = numbers(lab)
+    lab.train(*BRIEFLY, model="dense")
+    about = weir.load("run").export("python.keras", quiet=True)
+    assert about["inputs"] == assert_predicts_alike(lab, keras, x).about["inputs"]
+    assert Path("python.keras").read_bytes() == Path("out.keras").read_bytes()

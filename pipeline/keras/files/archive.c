@@ -88,7 +88,9 @@ static bool lay_out(writing *self, const char *path) {
         H5Pset_fill_time(creation, H5D_FILL_TIME_NEVER) >= 0)
         file = H5Fcreate(path, H5F_ACC_TRUNC, H5P_DEFAULT, access);
     const json_t *variables = self->archive->variables;
-    bool is_done = file >= 0;
+    /* Early releases of Keras 3 want the model's own group, though it is empty. */
+    hid_t group = H5Gcreate2(file, "vars", H5P_DEFAULT, H5P_DEFAULT, H5P_DEFAULT);
+    bool is_done = group >= 0 && weir_hdf5_release(&group);
     for (size_t i = 0; is_done && i < json_array_size(variables); i++)
         is_done = add_array(self, file, links, creation, json_array_get(variables, i));
     weir_hdf5_release(&creation);

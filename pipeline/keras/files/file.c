@@ -149,11 +149,26 @@ static weir_status read_model(const reading *self, const char *text, const char 
     return status;
 }
 
+/* A file that weir exported says what it takes. */
+static weir_status read_offsets(const reading *self, const json_t *about) {
+    const json_t *inputs = json_object_get(json_object_get(about, "weir"), "inputs");
+    json_t *all = json_object(), *offset = NULL;
+    const char *column = NULL;
+    for (size_t i = 0; i < json_array_size(inputs); i++)
+        json_object_foreach (json_object_get(json_array_get(inputs, i), "offsets"), column, offset)
+            if (json_is_number(offset)) weir_json_put(&all, column, json_incref(offset));
+    if (!all || json_object_size(all) > 0)
+        weir_json_put(&self->file->architecture, "offsets", json_incref(all));
+    json_decref(all);
+    return self->file->architecture ? WEIR_OK : weir_fail_memory(self->err);
+}
+
 /* `metadata` may be NULL. */
 static weir_status read_saved_model(const reading *self, const char *config, const char *metadata) {
     json_t *about = NULL;
     if (metadata) WEIR_TRY(parse(self, metadata, &about));
     weir_status status = read_model(self, config, weir_json_text_at(about, "keras_version"), false);
+    if (status == WEIR_OK) status = read_offsets(self, about);
     json_decref(about);
     return status;
 }

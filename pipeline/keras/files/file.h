@@ -15,6 +15,7 @@ typedef struct weir_keras_file {
      *   "model"     the model's JSON, in the form of Keras 3
      *   "version"   of the Keras that saved it, or ""
      *   "digest"    of those two, and "bytes", the size of that JSON as text
+     *   "offsets"   left out, unless weir exported it to take columns less these, by their names
      *   "compiled"  true if the file also has an optimiser or a loss
      *   "dtype"     left out, unless a layer computed in something other than float32 */
     json_t *architecture;

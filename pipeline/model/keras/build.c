@@ -78,7 +78,7 @@ static json_t *list_variables(const weir_import *import) {
 }
 
 static void describe(const weir_fitting *self) {
-    static const char *const kept[] = {"version", "digest", "bytes"};
+    static const char *const kept[] = {"version", "digest", "bytes", "offsets"};
     weir_model *model = self->model;
     model->keras = json_object();
     for (int i = 0; i < WEIR_COUNT(kept); i++) {

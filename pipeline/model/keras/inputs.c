@@ -213,7 +213,7 @@ weir_status weir_fitting_match_inputs(weir_fitting *self) {
 
 /* ---- The scale ------------------------------------------------------------------------------ */
 
-enum { LOOKS_UP = 1, RESCALES = 2, WOULD_ADAPT = 4, COMPUTES = 8 };
+enum { LOOKS_UP = 1, RESCALES = 2, WOULD_ADAPT = 4, COMPUTES = 8, FINDS_GAPS = 16 };
 
 /* What a call does with its inputs; or 0 if it passes them on, as a reshape or a dropout does. */
 static unsigned use_by(const weir_fitting *self, const weir_imported_call *call) {
@@ -239,6 +239,10 @@ static weir_status find_uses(weir_fitting *self) {
         unsigned passed = 0;
         for (int i = 0; i < node->output_count; i++) passed |= uses[node->output + i];
         for (int i = 0; i < node->input_count; i++) uses[node->inputs[i]] |= own ? own : passed;
+        /* Only a model that looks at all of an input is trusted with its gaps. */
+        if (is_called && weir_call_is_a(&self->import.calls[c], "ops.Isnan") &&
+            weir_node_input(graph, node, 0)->role == WEIR_TENSOR_INPUT)
+            uses[*node->inputs] |= FINDS_GAPS;
     }
     weir_keras_input *input = self->inputs;
     for (int i = 0; i < graph->tensor_count && input < self->inputs + self->input_count; i++) {
@@ -405,10 +409,30 @@ static weir_status check_feeding(const weir_fitting *self, const weir_keras_inpu
                      name_of(input->feeding).text);
 }
 
+static bool keeps_gaps(const weir_keras_input *input) {
+    return input->feeding == WEIR_FEEDING_RAW && input->uses & FINDS_GAPS &&
+           !(input->uses & LOOKS_UP);
+}
+
+/* Those of a model that weir exported. An array's columns are known by their numbers. */
+static void find_offsets(const weir_fitting *self, double *offsets) {
+    const json_t *stated = json_object_get(self->choice->architecture, "offsets");
+    const weir_column *features = self->choice->schema->features;
+    for (int column = 0; self->groups && column < column_count(self);
+         offsets += width_at(self, column++)) {
+        weir_phrase number;
+        snprintf(number.text, sizeof number.text, "%d", column);
+        const json_t *offset =
+            json_object_get(stated, features ? features[column].name : number.text);
+        if (!category_at(self, column)) *offsets = json_number_value(offset);
+    }
+}
+
 /* Tells the feed what to leave unscaled. A code made of a category needs all of its values too. */
 static void mark_unscaled(const weir_fitting *self, const weir_keras_input *input, uint8_t *kinds) {
     const uint8_t kind = input->uses & LOOKS_UP                    ? WEIR_INPUT_CODE
                          : input->feeding == WEIR_FEEDING_PREPARED ? WEIR_INPUT_STANDARDISED
+                         : keeps_gaps(input)                       ? WEIR_INPUT_WITH_GAPS
                                                                    : WEIR_INPUT_UNSCALED;
     if (input->form == WEIR_WHOLE_ROW)
         for (int i = 0; i < self->model->input_kind_count; i++) kinds[i] = WEIR_MAX(kinds[i], kind);
@@ -439,8 +463,10 @@ weir_status weir_fitting_choose_feeding(weir_fitting *self) {
     weir_model *model = self->model;
     WEIR_TRY(find_uses(self));
     model->input_kind_count = self->groups ? (int)weir_shape_count(self->task.input) : 1;
-    if (!(model->input_kinds = calloc((size_t)model->input_kind_count, 1)))
-        return weir_fail_memory(self->err);
+    model->input_kinds = calloc((size_t)model->input_kind_count, 1);
+    model->input_offsets = calloc((size_t)model->input_kind_count, sizeof *model->input_offsets);
+    if (!model->input_kinds || !model->input_offsets) return weir_fail_memory(self->err);
+    find_offsets(self, model->input_offsets);
     for (weir_keras_input *input = self->inputs; input < self->inputs + self->input_count;
          input++) {
         const char *reason = choose(self, input);
@@ -512,6 +538,12 @@ static int code_of(weir_call *call, int one_hot, const weir_column *column) {
     return weir_call_reduce(call, with_constant(call, one_hot, "multiply", codes), "sum", 1, true);
 }
 
+/* Where no category is hot, that is 0 / 0. */
+static int code_or_nan(weir_call *call, int one_hot, const weir_column *column) {
+    const int code = code_of(call, one_hot, column);
+    return weir_call_binary(call, code, weir_call_reduce(call, one_hot, "sum", 1, true), "divide");
+}
+
 /* Neighbouring columns are taken together. */
 static int gather(const weir_fitting *self, weir_call *call, int row,
                   const weir_keras_input *input) {
@@ -527,7 +559,8 @@ static int gather(const weir_fitting *self, weir_call *call, int row,
                 continue;
             if ((call->importer->out_of_memory |= !weir_grow(&parts, count, sizeof *parts))) break;
             const int part = weir_call_slice(call, row, 0, first, end - first, 1);
-            parts[count++] = coded ? code_of(call, part, coded) : part;
+            parts[count++] =
+                coded ? (keeps_gaps(input) ? code_or_nan : code_of)(call, part, coded) : part;
         }
         first = end;
     }
