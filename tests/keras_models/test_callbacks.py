@@ -87,6 +87,16 @@ def test_a_users_callback_sees_and_changes_everything(keras):
     assert calls["weir"] == calls["keras"]
 
 
+def test_a_schedulers_function_sees_the_weights(keras):
+    def callbacks(_):
+        scheduler = keras.callbacks.LearningRateScheduler(
+            lambda epoch: 0.01 + float(np.abs(scheduler.model.layers[0].bias.numpy()).max()) / 20
+        )
+        return [scheduler]
+
+    both(keras, callbacks)
+
+
 def test_other_settings_change_where_they_would_in_keras(keras):
     class Changer(keras.callbacks.Callback):
         def on_epoch_end(self, epoch, logs):

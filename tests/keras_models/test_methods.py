@@ -121,6 +121,44 @@ def test_validation_rows_may_fill_an_open_size_otherwise(keras):
     trains_like_keras(lambda: network(keras, inputs=(None, 4)), x, y, validation_data=held_out)
 
 
+def test_a_sequential_model_takes_any_rows_that_fit_its_variables(keras):
+    def build():
+        layers = keras.layers
+        pooled = [layers.Embedding(2, 3), layers.GlobalAveragePooling1D(), layers.Dense(2)]
+        return keras.Sequential([keras.Input((6,)), *pooled])
+
+    trains_like_keras(build, (X > 0) * 1, Y, validation_data=((Y > 0) * 1, Y))
+
+
+def test_an_input_of_half_precision_is_rounded(keras):
+    for dtype, rounded in ("float16", 1025), ("bfloat16", 1024):
+        model = keras.Sequential([keras.Input((1,), dtype=dtype), keras.layers.Rescaling(1.0)])
+        assert weir.keras.predict(model, np.array([[1025.25]]), verbose=0).item() == rounded
+
+
+def test_variables_that_do_not_follow_from_the_arguments_are_refused(keras):
+    model = network(keras)
+    model.add_weight(name="unused", shape=(2,))
+    weir.keras.fit(model, X, Y, **QUIET)
+    model.add_weight(name="penalised", shape=(2,), regularizer="l2")
+    model.layers[0].use_bias = False  # Keras goes on adding it.
+    with pytest.raises(weir.UsageError, match=r"account for its bias\n.*penalised has a regul"):
+        weir.keras.evaluate(model, X, Y, verbose=0)
+    model = keras.Sequential([keras.Input((4,)), keras.layers.Dense(2, use_bias=False)])
+    model.layers[0].use_bias = True
+    with pytest.raises(weir.UsageError, match="a bias that it lacks"):
+        weir.keras.predict(model, X, verbose=0)
+
+
+@pytest.mark.filterwarnings("ignore:.*rms_scaling")
+def test_rms_scaling_counts_where_keras_does_not_store_it(keras):
+    norm = keras.layers.LayerNormalization(center=False, rms_scaling=True)
+    model, stored = keras.Sequential([keras.Input((4,)), norm]), norm.get_config()
+    stored.pop("rms_scaling", None)
+    norm.get_config = stored.copy
+    assert_same_outputs(weir.keras.predict(model, X, verbose=0), model.predict(X, verbose=0))
+
+
 def test_a_variable_has_the_last_word_on_its_settings(keras):
     def build():
         model = network(keras)

@@ -40,7 +40,6 @@ _REACHES = {
     "keras.TerminateOnNaN": _Reach.LOGS,
     "optuna_integration.KerasPruningCallback": _Reach.LOGS,
     "optuna_integration.TFKerasPruningCallback": _Reach.LOGS,
-    "keras.LearningRateScheduler": _Reach.RATE,
     "keras.ReduceLROnPlateau": _Reach.RATE,
     "keras.EarlyStopping": _Reach.WEIGHT_LISTS,
     "keras.ModelCheckpoint": _Reach.READS,

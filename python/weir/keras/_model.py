@@ -97,19 +97,47 @@ def walk(model: Any) -> Iterator[Any]:
         yield from walk(member)
 
 
-def variables_in(model: Any, entries: Sequence[Mapping[str, Any]]) -> dict[int, Any]:
-    """Keras' variable for each of the summary's that the graph uses, by its number there."""
+def variables_in(model: Any, entries: Sequence[Mapping[str, Any]]) -> list[Any]:
+    """Keras' variable for each of the summary's."""
     members: dict[int, dict[str, Any]] = {}
-    variables = {}
-    for number, entry in enumerate(entries):
+    variables = []
+    for entry in entries:
         layer = model
         for name in entry["layer"]:
             if id(layer) not in members:
                 members[id(layer)] = {member.name: member for member in _members(layer)}
             layer = members[id(layer)][name]
-        if "tensor" in entry:
-            variables[number] = layer.weights[entry["index"]]
+        weights = layer.weights
+        variables.append(weights[entry["index"]] if entry["index"] < len(weights) else None)
     return variables
+
+
+def strays(model: Any, listed: Sequence[Any]) -> Iterator[str]:
+    """Refusals of the variables that count in Keras, yet do not follow from the JSON."""
+    known = {*map(id, listed)}
+    for layer in walk(model):
+        for variable in getattr(layer, "weights", ()):
+            if id(variable) not in known and not isinstance(layer, keras.Model):
+                known.add(id(variable))
+                yield refusal(layer, f"its arguments do not account for its {variable.name}")
+    for variable in model.trainable_weights:
+        if id(variable) not in known and variable.regularizer is not None:
+            yield refusal(model, f"its {variable.name} has a regularizer, and is in no layer of it")
+
+
+def with_input_shape(entry: Mapping[str, Any], shape: Sequence[int]) -> dict[str, Any] | None:
+    """Keras holds a Sequential model only to the shapes of its variables, so one that pools may
+    take longer rows than it was built for. None if this is not such a case."""
+    if entry.get("class_name") != "Sequential" or not entry["config"].get("layers"):
+        return None
+    first, *rest = entry["config"]["layers"]
+    stored = keras.saving.deserialize_keras_object(first["config"].get("batch_shape")) or ()
+    if len(stored) != 1 + len(shape) or all(
+        size in (None, given) for size, given in zip(stored[1:], shape, strict=True)
+    ):
+        return None
+    first = {**first, "config": {**first["config"], "batch_shape": [None, *shape]}}
+    return {**entry, "config": {**entry["config"], "layers": [first, *rest]}}
 
 
 def settings_of(model: Any) -> list[Any]:
@@ -256,6 +284,8 @@ class Description:
             entry["module"] = None  # It may have registered itself under a name of Keras'.
         elif not isinstance(layer, keras.Model):
             self._annotate_variables(layer, config, path)
+            if getattr(layer, "rms_scaling", False):  # Early releases do not store it.
+                config["rms_scaling"] = True
             # Some releases store a function without its module, so a user's could pass for Keras'.
             activation = getattr(layer, "activation", None)
             if "activation" in config and isinstance(activation, FunctionType):

@@ -28,8 +28,10 @@ from weir.keras._model import (
     graph_of,
     replaced,
     settings_of,
+    strays,
     variables_in,
     walk,
+    with_input_shape,
 )
 from weir.keras._objective import Objective
 from weir.keras._optimizer import Optimizer
@@ -70,10 +72,16 @@ class _Lent:
         }
 
 
+def _squeezed(shape: Sequence[int]) -> list[int]:
+    return [size for size in shape if size != 1]
+
+
 def _cast(values: Floats, dtype: str, name: str) -> None:
     """As Keras converts an input to the type that the model declares."""
     if dtype == "bool":
         np.not_equal(values, 0, out=values)
+    elif dtype in ("float16", "bfloat16"):
+        np.positive(values, out=values, dtype=dtype, casting="unsafe")
     elif "int" in dtype:
         np.trunc(values, out=values)
         if not max(values.max(), -values.min()) < _WHOLE_LIMIT:
@@ -207,15 +215,41 @@ class Trainer:
             raise UsageError("\n".join([_REFUSED, *dict.fromkeys(refusals)]))
         return opened
 
+    def _match_variables(self, new_shape: Shape | None) -> dict[int, Any]:
+        """Those that the graph uses, by their numbers in the summary."""
+        model, entries = self._model, self.summary["variables"]
+        listed = variables_in(model, entries)
+        used = {n: listed[n] for n, entry in enumerate(entries) if "tensor" in entry}
+        lacking = [
+            f"- {entry['layer'][-1]}: its arguments call for a {entry['name']} that it lacks"
+            for entry, variable in zip(entries, listed, strict=True)
+            if variable is None and "tensor" in entry
+        ]
+        if refusals := [*lacking, *strays(model, listed)]:
+            raise UsageError("\n".join([_REFUSED, *refusals]))
+        if new_shape and any(
+            _squeezed(v.shape) != _squeezed(entries[n]["shape"]) for n, v in used.items()
+        ):
+            raise InputError(
+                f"the model takes {model.input_shape}, but is given rows of "
+                + "x".join(map(str, new_shape))
+            )
+        return used
+
     def open(self, task: Task, batch: int | None = None, tail: int | None = None) -> None:
         self.close()
         self._batch = task.source.batch if batch is None else batch
         self._tail = task.source.tail if tail is None else tail
         refusals = [*self._refusals, *(task.objective.refusals if task.objective else ())]
         request = self._request(task, self._batch, self._tail)
-        self._handle, text = self._open_library(request, refusals)
-        self._task, self.summary = task, json.loads(text)
-        self._variables = variables_in(self._model, self.summary["variables"])
+        shape = request["inputs"][0]
+        resized = with_input_shape(request["model"], shape)
+        handle, text = self._open_library(
+            request | {"model": resized or request["model"]}, refusals
+        )
+        self.summary = json.loads(text)
+        self._variables = self._match_variables(shape if resized else None)
+        self._task, self._handle = task, handle
         self._dtypes = [tensor.dtype for tensor in graph_of(self._model).inputs]
         self._widths = [
             sum(math.prod(tensor["shape"]) for tensor in self.summary[ends])
