@@ -530,8 +530,9 @@ WEIR_API weir_status weir_eval(const weir_run *run, const char *input,
                                const weir_source_options *reading, const weir_context *context,
                                weir_summary **summary, weir_error *err);
 
-/* Writes the model to the file `output` as ONNX, whole or not at all. It takes values as a source
- * holds them and gives what weir_predict does. `summary`, which may be NULL, lists both. */
+/* Writes the model to the file `output`, whole or not at all: for Keras if that ends in ".keras",
+ * and otherwise as ONNX. It takes values as a source holds them and gives what weir_predict does.
+ * `summary`, which may be NULL, lists both. */
 WEIR_API weir_status weir_export(const weir_run *run, const char *output,
                                  const weir_context *context, weir_summary **summary,
                                  weir_error *err);

@@ -125,6 +125,8 @@ def commands_on_images(folder):
     yield "eval image-run photos --device cpu"
     yield "predict image-run photos --device cpu -o predictions.csv"
     yield "export image-run -o model.onnx"
+    yield "export image-run -o model.keras"
+    yield "train images --init model.keras --epochs 1 --device cpu -o from-keras"
 
 
 def commands_on_a_card():

@@ -160,7 +160,7 @@ static void softmax_block(const float *x, float *y, int width, bool gives_logari
     class_block block;
     read_block(&block, x, width);
     for (int v = 0; v < BLOCK_VECTORS; v++) {
-        vec most = block.vectors[0][v], shares[FEW_CLASSES];
+        vec most = block.vectors[0][v], shares[FEW_CLASSES] = {0};
         for (int c = 1; c < width; c++) most = vec_at_least(most, block.vectors[c][v]);
         for (int c = 0; c < width; c++) shares[c] = vec_exp(block.vectors[c][v] -= most);
         const vec sum = sum_classes(shares, width),
