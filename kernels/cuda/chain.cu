@@ -156,8 +156,11 @@ __device__ inline void after_sums(const share &my, bool backward, const weir_bat
 }
 
 __device__ inline float normal_draw(uint64_t key, uint32_t position) {
-    const auto unit = [&](uint64_t of) { return (float(weir_random_narrow_at(of, position) >> 9) + 0.5F) * 0x1p-23F; };
-    return sqrtf(-2 * logf(unit(key))) * sinf(float(M_PI) * (unit(weir_dropout_angle_key(key)) - 0.5F));
+    const auto unit = [&](uint64_t of) {
+        return (float(weir_random_narrow_at(of, position) >> 9) + 0.5F) * 0x1p-23F;
+    };
+    return sqrtf(-2 * logf(unit(key))) *
+           sinf(float(M_PI) * (unit(weir_dropout_angle_key(key)) - 0.5F));
 }
 
 __device__ inline void dropout(const share &my, const weir_dropout_args &args, bool backward) {
@@ -167,10 +170,14 @@ __device__ inline void dropout(const share &my, const weir_dropout_args &args, b
     const uint64_t layer_key = weir_dropout_layer_key(my.state, args.layer);
     const uint32_t position = args.run ? my.column / args.run % args.draws : my.column;
     my.each([&](size_t i, int row) {
-        const uint64_t key = weir_dropout_row_key(layer_key, args.rows_share ? 0 : args.first_row + row);
-        const float draw = args.noise >= WEIR_NOISE_GAUSSIAN_DROPOUT ? normal_draw(key, position)
-                                                                     : float(weir_random_narrow_at(key, position) >= weir_dropout_threshold(rate));
-        y[i] = x[i] * (lines.factor + lines.factor_slope * draw) + (lines.offset + lines.offset_slope * draw);
+        const uint64_t key =
+            weir_dropout_row_key(layer_key, args.rows_share ? 0 : args.first_row + row);
+        const float draw =
+            args.noise >= WEIR_NOISE_GAUSSIAN_DROPOUT
+                ? normal_draw(key, position)
+                : float(weir_random_narrow_at(key, position) >= weir_dropout_threshold(rate));
+        y[i] = x[i] * (lines.factor + lines.factor_slope * draw) +
+               (lines.offset + lines.offset_slope * draw);
     });
 }
 

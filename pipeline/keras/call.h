@@ -43,7 +43,8 @@ typedef struct weir_keras_group {
 // clang-format off
 #define WEIR_KERAS_GROUPS(GROUP)                                                                   \
     GROUP(core) GROUP(activations) GROUP(convolutions) GROUP(depthwise) GROUP(pooling)             \
-    GROUP(normalisation) GROUP(noise) GROUP(arithmetic) GROUP(shapes) GROUP(reductions) GROUP(embeddings)
+    GROUP(normalisation) GROUP(noise) GROUP(arithmetic) GROUP(shapes) GROUP(reductions)            \
+    GROUP(embeddings) GROUP(applications)
 // clang-format on
 
 #define WEIR_DECLARE_GROUP(name) extern const weir_keras_group weir_keras_##name;

@@ -33,6 +33,7 @@ static void add_batchnorm_backward(rig *r, const float *dy, float *dx, float *dg
                                       WIDTH,
                                       .x = rig_input(r, "normalised", FLOATS, -1, 1),
                                       .gamma = vector,
+                                      .beta = vector,
                                       .batch_mean = vector,
                                       .batch_inverse_std = vector,
                                       .dy = dy,

@@ -16,6 +16,8 @@ OTHERS = {
     "Xception": 71,
     "InceptionV3": 107,
     "NASNetMobile": 64,
+    "ConvNeXtTiny": 64,
+    "InceptionResNetV2": 107,
 }
 SIZES = COMMON | (OTHERS if THOROUGH else {})
 
@@ -39,6 +41,18 @@ def calm(base, x):
     for layer, momentum in norms.items():
         layer.momentum = momentum
         layer.moving_mean.assign(0.99 * layer.moving_mean)  # So that it has somewhere to move.
+
+
+def test_the_layers_that_they_define(keras):
+    from keras.src.applications import convnext, inception_resnet_v2
+
+    def build():
+        x = keras.Input((3, 4))
+        scaled = convnext.LayerScale(0.5, 4)(keras.layers.Dense(4, "tanh")(x))
+        kept = convnext.StochasticDepth(0.0)(scaled)
+        return keras.Model(x, inception_resnet_v2.CustomScaleLayer(0.2)([x, kept]))
+
+    trains_like_keras(build)
 
 
 @pytest.mark.parametrize("frozen", [True, False], ids=["frozen", "trained"])

@@ -82,9 +82,12 @@ def test_draws_are_shared_along_some_axes(keras, name, arguments, shared_axes):
 
 
 def test_whole_rows_are_dropped_each_by_itself(keras):
+    from keras.src.applications.convnext import StochasticDepth
+
     keras.utils.set_random_seed(0)
-    found = in_training(keras, keras.layers.Dropout(0.5, (None, 1, 1)), (3, 2), rows=2000)
-    assert np.ptp(found) < 1e-4 and abs(found.mean() - 2) < 0.2
+    for layer in keras.layers.Dropout(0.5, (None, 1, 1)), StochasticDepth(0.5):
+        found = in_training(keras, layer, (3, 2), rows=2001)
+        assert np.ptp(found) < 1e-4 and 1e-4 < abs(found.mean() - 2) < 0.2
 
 
 def test_what_cannot_be_drawn_is_refused(keras):

@@ -156,4 +156,9 @@ def draw_graph(keras, seed):
 
 @pytest.mark.parametrize("seed", range(200 if THOROUGH else 12))
 def test_a_random_graph(keras, seed):
-    trains_like_keras(lambda: draw_graph(keras, seed), rows=12, tight=True, double=seed % 4 == 0)
+    def build():
+        model = draw_graph(keras, seed)
+        model.compile(keras.optimizers.SGD(0.005), ["mse"] * len(model.outputs))
+        return model
+
+    trains_like_keras(build, rows=12, tight=True, double=seed % 4 == 0)

@@ -90,8 +90,10 @@ RIG_TEST(squares_keep_to_their_stated_error) {
     for (const conv_spec *spec = specs; spec < specs + WEIR_COUNT(specs); spec++) {
         const int terms = 9 * (spec->transposed ? spec->filters : spec->image.channels);
         rig_start(r, 2, "squares of %d terms", terms);
-        rig_add(r, (weir_op){WEIR_OP_CONV, .conv = window_conv(r, *spec, WEIR_ACTIVATION_NONE, false)});
-        rig_check(r, 1, (rig_tolerance){0, 1e-5 * sqrt(terms) / 3}); /* Both factors lie within 1. */
+        rig_add(
+            r, (weir_op){WEIR_OP_CONV, .conv = window_conv(r, *spec, WEIR_ACTIVATION_NONE, false)});
+        rig_check(r, 1,
+                  (rig_tolerance){0, 1e-5 * sqrt(terms) / 3}); /* Both factors lie within 1. */
     }
 }
 

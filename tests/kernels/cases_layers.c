@@ -360,7 +360,8 @@ RIG_TEST(dropout_draws_the_defined_mask) {
 }
 
 RIG_TEST(every_noise_follows_its_draws) {
-    static const int layouts[][3] = {{37, 0, 0}, {60, 1, 5}, {90, 1, 18}, {114, 19, 3}, {21, 21, 1}};
+    static const int layouts[][3] = {
+        {37, 0, 0}, {60, 1, 5}, {90, 1, 18}, {114, 19, 3}, {21, 21, 1}};
     for (int i = 0; i < 8 * WEIR_COUNT(layouts); i++) {
         const int *layout = layouts[i / 8], rows = 9, width = layout[0];
         rig_start(r, 1 + i % 3, "noise %d on runs of %d", i % 4, layout[1]);

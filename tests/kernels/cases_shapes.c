@@ -66,9 +66,9 @@ static weir_reduce_args reduction_on(rig *r, weir_reduce_args a, double low, dou
 }
 
 RIG_TEST(reductions_and_their_gradients_with_ties_and_nan) {
-    static const weir_reduce_args cases[] = {{1, 1, 1},  {37, 2, 1},    {70, 3, 1},   {19, 4, 1},
-                                             {300, 7, 1},  {3, 600, 1},   {4, 5, 3},    {2, 70, 17},
-                                             {3, 2, 83}, {5, 300, 101}, {7, 21001, 1}};
+    static const weir_reduce_args cases[] = {{1, 1, 1},   {37, 2, 1},    {70, 3, 1},   {19, 4, 1},
+                                             {300, 7, 1}, {3, 600, 1},   {4, 5, 3},    {2, 70, 17},
+                                             {3, 2, 83},  {5, 300, 101}, {7, 21001, 1}};
     for (int i = 0; i < WEIR_COUNT(cases); i++)
         for (weir_reducer reducer = WEIR_REDUCE_SUM; reducer <= WEIR_REDUCE_MIN; reducer++) {
             weir_reduce_args a = cases[i];

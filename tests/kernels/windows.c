@@ -70,11 +70,8 @@ static float *draw_outputs(rig *r, int64_t count, weir_activation activation) {
 }
 
 weir_conv_args window_conv(rig *r, conv_spec spec, weir_activation activation, bool with_bias) {
-    weir_conv_args c = {window_slide(spec.image, spec.window),
-                        spec.filters,
-                        activation,
-                        .groups = WEIR_MAX(1, spec.groups),
-                        .transposed = spec.transposed};
+    weir_conv_args c = {window_slide(spec.image, spec.window), spec.filters, activation,
+                        .groups = WEIR_MAX(1, spec.groups), .transposed = spec.transposed};
     c.x = rig_input(r, "x", count_x(&c), -1, 1);
     c.kernel = rig_input(r, "kernel", count_weights(&c), -1, 1);
     if (with_bias) c.bias = rig_input(r, "bias", count_biases(&c), -1, 1);

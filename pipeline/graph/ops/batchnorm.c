@@ -4,8 +4,8 @@
 #include "pipeline/graph/operation.h"
 
 enum {
-    TORCH, /* It has PyTorch's momentum and epsilon, not Keras'. */
-    KERAS, /* As in Keras: every batch, even of one row, moves the statistics by the momentum. */
+    TORCH,    /* It has PyTorch's momentum and epsilon, not Keras'. */
+    KERAS,    /* As in Keras: every batch, even of one row, moves the statistics by the momentum. */
     MOMENTUM, /* These two are negative unless they are given. */
     EPSILON,
 };
@@ -109,10 +109,10 @@ static weir_onnx_value to_onnx(weir_exporter *to, const weir_node *node) {
 const weir_op_def weir_op_batchnorm = {
     .name = "batchnorm",
     .inputs = 1,
-    .attributes =
-        {[TORCH] = {"torch", WEIR_ATTRIBUTE_FLAG}, [KERAS] = {"keras", WEIR_ATTRIBUTE_FLAG},
-        [MOMENTUM] = {"momentum", WEIR_ATTRIBUTE_NAMED, 0, 1, -1, .real = true},
-        [EPSILON] = {"epsilon", WEIR_ATTRIBUTE_NAMED, 0, 1, -1, .real = true}},
+    .attributes = {[TORCH] = {"torch", WEIR_ATTRIBUTE_FLAG},
+                   [KERAS] = {"keras", WEIR_ATTRIBUTE_FLAG},
+                   [MOMENTUM] = {"momentum", WEIR_ATTRIBUTE_NAMED, 0, 1, -1, .real = true},
+                   [EPSILON] = {"epsilon", WEIR_ATTRIBUTE_NAMED, 0, 1, -1, .real = true}},
     .usage = "no argument, :torch or :keras, and a :momentum=M or an :epsilon=E from 0 to 1",
     .infer = infer,
     .forward = forward,

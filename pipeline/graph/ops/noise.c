@@ -22,10 +22,12 @@ static int count_between(weir_shape shape, int first, int end) {
 }
 
 /* The draws follow from the node's number. */
-static void disturb(weir_lowering *to, const weir_node *node, bool backward, const float *from, float *result) {
+static void disturb(weir_lowering *to, const weir_node *node, bool backward, const float *from,
+                    float *result) {
     const int rank = node->in.rank;
     const bool spatial = weir_node_flag(node, SPATIAL);
-    const int first = spatial ? rank - 1 : (int)node->layer.attributes[FIRST], end = spatial ? rank : (int)node->layer.attributes[END];
+    const int first = spatial ? rank - 1 : (int)node->layer.attributes[FIRST],
+              end = spatial ? rank : (int)node->layer.attributes[END];
     const weir_dropout_args args = {.rows = to->rows,
                                     .width = (int)weir_shape_count(node->in),
                                     .layer = (int)(node - to->graph->nodes),

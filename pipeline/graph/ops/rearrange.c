@@ -23,7 +23,8 @@ static void lengthen_lines(weir_strided_axis *axes) {
         weir_strided_axis both = {down.size * width, down.first * width + across.first};
         if (across.count == 1)
             both.count = down.count, both.spacing = down.spacing * width, both.step = down.step;
-        else if (across.count == width && across.step == 1 && down.step == width && down.spacing == 1)
+        else if (across.count == width && across.step == 1 && down.step == width &&
+                 down.spacing == 1)
             both.count = down.count * width, both.spacing = both.step = 1;
         else
             return;
