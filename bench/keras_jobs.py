@@ -98,8 +98,8 @@ def mobilenet_file(setting: Setting) -> Contest:
         model = "--model", f"{stem}.keras", "--device", "cpu"
         done = setting.weir("train", stem, *model, *flags, "-o", setting.scratch / "run")
         with (setting.scratch / "run/history.csv").open() as history:
-            *_, last = csv.DictReader(history)
-        return Sample(float(last["train_seconds"]) * batch / rows, done.peak_bytes, "no Keras")
+            first, both = (float(epoch["train_seconds"]) for epoch in csv.DictReader(history))
+        return Sample((both - first) * batch / rows, done.peak_bytes, "no Keras")
 
     return Contest(weir, frameworks(setting, name))
 
