@@ -17,6 +17,7 @@ static weir_dataset *images;
 static const char *const arguments[] = {
     "{'units':2,'filters':2,'kernel_size':2,'pool_size':2,'strides':1,'padding':'same','rate':0.5,"
     "'dilation_rate':1,'depth_multiplier':2,'groups':1,'stddev':0.1,'axis':-1,'keepdims':true,"
+    "'projection_dim':1,"
     "'epsilon':0.01,'momentum':0.5,'alpha':0.5,'negative_slope':0.1,'max_value':6,'threshold':0.5,"
     "'activation':'tanh','l1':0.1,'l2':0.1,'input_dim':9,'output_dim':2,'num_tokens':9,"
     "'num_classes':9,'output_mode':'count','scale':2,'offset':1,'cropping':1,'size':2,'n':2,"
