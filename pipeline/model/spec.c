@@ -206,7 +206,7 @@ weir_status weir_spec_parse(const char *text, weir_spec **spec, weir_error *err)
 
 char *weir_spec_text(const weir_spec *spec) {
     if (spec->preset) return strdup(spec->preset);
-    char *text = calloc((size_t)spec->count + 1, sizeof(weir_layer_phrase)), *end = text;
+    char *text = calloc((size_t)spec->count + 1, sizeof(weir_layer_phrase){0}.text), *end = text;
     for (const weir_spec_item *at = spec->items; text && at < spec->items + spec->count; at++) {
         if (at->kind == WEIR_SPEC_BAR || at->kind == WEIR_SPEC_CLOSE) {
             *end++ = at->kind == WEIR_SPEC_BAR ? '|' : ')';

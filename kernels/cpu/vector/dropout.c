@@ -16,7 +16,7 @@ INLINE vec unit_at(uint64_t key, vec_bits positions) {
 }
 
 INLINE vec normal_draws(uint64_t key, vec_bits positions) {
-    static const float sine[] = {-1.0F / 39916800, 1.0F / 362880, -1.0F / 5040,
+    static const float sine[] = {-1 / 39916800.0F, 1.0F / 362880, -1.0F / 5040,
                                  1.0F / 120,       -1.0F / 6,     1};
     const vec angle = (unit_at(weir_dropout_angle_key(key), positions) - 0.5F) * (float)M_PI;
     return vec_quick_sqrt(-2 * vec_log(unit_at(key, positions))) * angle *

@@ -15,11 +15,13 @@ static turned turn(weir_call *call) {
     const weir_shape shape = weir_call_shape(call, call->inputs.items[0]);
     turned t = {call->inputs.items[0], .rank = shape.rank};
     if (weir_call_int_list(call, "axis").count > 0) t.named = weir_call_axes(call, t.x, "axis");
+    if (shape.rank == 0) t.named = 0; /* Any axis has been refused. */
     for (int axis = 0; axis < shape.rank; axis++)
         if (t.named >> axis & 1) t.sizes.sizes[t.sizes.rank++] = shape.sizes[axis];
-    for (int axis = shape.rank - 1, place = axis; axis >= 0; axis--)
-        if (t.named >> axis & 1)
-            t.last |= 1U << place, t.x = weir_call_move_axis(call, t.x, axis, place--);
+    for (int axis = WEIR_MOST_RANK - 1, place = shape.rank - 1; axis >= 0; axis--)
+        if (t.named >> axis & 1) t.x = weir_call_move_axis(call, t.x, axis, place--);
+    for (int axis = 0; axis < shape.rank; axis++)
+        if (axis >= shape.rank - t.sizes.rank) t.last |= 1U << axis;
     return t;
 }
 
