@@ -4,6 +4,7 @@ import importlib
 import json
 import os
 import shutil
+import signal
 import subprocess
 import sys
 from collections import defaultdict
@@ -17,6 +18,9 @@ PROGRAM = Path(os.environ.get("WEIR_PROGRAM", ROOT / "build/test/bin/weir"))
 DATA = Path(os.environ.get("WEIR_DATA", ROOT.parent / "shared/data"))
 SANITIZED = bool(os.environ.get("WEIR_SANITIZED"))
 THOROUGH = bool(os.environ.get("WEIR_THOROUGH"))  # Tests take all their cases, at full size.
+
+# A shell's background job ignores Ctrl-C, and so would the programs that the tests interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 ALL_PACKAGES = bool(os.environ.get("WEIR_ALL_PACKAGES"))  # A missing one fails, and does not skip.
 READS_ARCHIVES = (PROGRAM.parents[1] / "lib/weir_libarchive.so").exists()
 OPEN_MPI = {

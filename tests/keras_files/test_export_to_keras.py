@@ -11,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from conftest import SANITIZED
 from keras_files import test_files
 from keras_files.test_files import RANDOM, SAVED, assert_close, disturbed, numbers, pictures, stack
 from pipeline.conftest import make_table
@@ -155,6 +156,7 @@ def test_what_keras_lacks_is_refused_by_name(lab):
         assert not list(lab.folder.glob("out.keras*"))
 
 
+@pytest.mark.memory
 def test_a_resized_resnet_is_exported_in_less_memory_than_its_weights(lab, keras):
     x = pictures(lab, shape=(40, 24, 3))
     flags = "--epochs", 1, "--val", 0, "--resize", 32, "--optimizer", "sgd", "--lr", 1e-4
@@ -357,6 +359,7 @@ def test_a_model_of_keras_2_comes_back_for_keras_3(lab, keras, file):
     assert "'shared' is, so each has" in lab.weir("export", "run", "-o", "out.keras").stderr
 
 
+@pytest.mark.skipif(SANITIZED, reason="a build under sanitizers has no Python package")
 def test_python_exports_by_the_ending(lab, keras):
     import weir
 

@@ -308,19 +308,11 @@ def test_an_optimiser_refuses_variables_that_it_has_not_met(keras):
         weir.keras.fit(model, X, Y, **QUIET)
 
 
-@pytest.fixture
-def ctrl_c():
-    """Presses it. A job that a shell starts in the background would otherwise ignore that."""
-    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
-    yield lambda: os.kill(os.getpid(), signal.SIGINT)
-    signal.signal(signal.SIGINT, handler)
-
-
-def test_ctrl_c_leaves_the_state_of_a_whole_step(keras, ctrl_c):
+def test_ctrl_c_leaves_the_state_of_a_whole_step(keras):
     def batches():
         for first in range(0, 20, 4):
             yield X[first : first + 4], Y[first : first + 4]
-        ctrl_c()
+        os.kill(os.getpid(), signal.SIGINT)
 
     model, reference = network(keras), network(keras)
     guard = keras.callbacks.TerminateOnNaN()  # With it, each batch is a slot.
@@ -331,12 +323,14 @@ def test_ctrl_c_leaves_the_state_of_a_whole_step(keras, ctrl_c):
     assert_close(model.optimizer.variables, reference.optimizer.variables)
 
 
-def test_ctrl_c_waits_until_all_weights_are_written(keras, monkeypatch, ctrl_c):
+def test_ctrl_c_waits_until_all_weights_are_written(keras, monkeypatch):
     model, reference = network(keras), network(keras)
     weir.keras.fit(reference, X, Y, **QUIET)
     kernel = model.weights[0]
     assign = kernel.assign
-    monkeypatch.setitem(vars(kernel), "assign", lambda values: (ctrl_c(), assign(values)))
+    monkeypatch.setitem(
+        vars(kernel), "assign", lambda values: (os.kill(os.getpid(), signal.SIGINT), assign(values))
+    )
     with pytest.raises(KeyboardInterrupt):
         weir.keras.fit(model, X, Y, **QUIET)
     assert_same_bits(model, reference)
