@@ -41,10 +41,7 @@ static float balanced_weight(const int64_t *class_rows, int classes, int of_clas
 static weir_status write_constants(weir_learner *learner, weir_error *err) {
     const weir_settings *settings = learner->settings;
     const weir_scaling *scaling = &learner->feed->scaling;
-    for (int i = 0; i < settings->model.graph.node_count; i++) {
-        const float setting = weir_layer_setting(&settings->model.graph.nodes[i].layer);
-        WEIR_TRY(write_float(learner, WEIR_REGION_SETTINGS, i, setting, err));
-    }
+    WEIR_TRY(weir_net_write_settings(learner->net, learner->index, &settings->model.graph, err));
     for (int i = 0; settings->options.class_weight && i < scaling->classes; i++) {
         float weight = settings->class_weights
                            ? settings->class_weights[i]

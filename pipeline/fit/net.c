@@ -214,6 +214,16 @@ weir_status weir_net_fill(weir_net *net, int model, float *at, int64_t count, fl
     return WEIR_OK;
 }
 
+weir_status weir_net_write_settings(weir_net *net, int model, const weir_graph *graph,
+                                    weir_error *err) {
+    float *settings = net->regions[WEIR_REGION_SETTINGS];
+    for (int i = 0; settings && i < graph->node_count; i++) {
+        const float setting = weir_layer_setting(&graph->nodes[i].layer);
+        WEIR_TRY(weir_net_write(net, model, settings + i, &setting, sizeof setting, err));
+    }
+    return WEIR_OK;
+}
+
 weir_status weir_net_start_moments(weir_net *net, int model, weir_error *err) {
     const float start = net->config.optimizer.first_moment_start;
     if (start == 0) return WEIR_OK;

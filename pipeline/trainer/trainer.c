@@ -195,12 +195,7 @@ static weir_status write_constants(weir_keras *self, weir_error *err) {
         if (at->start.fill != 0)
             WEIR_TRY(weir_net_fill(net, 0, to, at->count, at->start.fill, err));
     }
-    for (int i = 0; self->config.pass_rows > 0 && i < graph->node_count; i++) {
-        const float setting = weir_layer_setting(&graph->nodes[i].layer);
-        WEIR_TRY(weir_net_write(net, 0, net->regions[WEIR_REGION_SETTINGS] + i, &setting,
-                                sizeof setting, err));
-    }
-    return WEIR_OK;
+    return weir_net_write_settings(net, 0, graph, err);
 }
 
 static weir_status start_optimizer(weir_keras *self, weir_error *err) {
