@@ -55,14 +55,23 @@ void weir_plan_name(weir_plan *plan, const char *name, const char *detail, ...) 
     }
 }
 
+/* A sanitizer's own memory varies from one start to the next, and no plan could bound it. */
+static size_t bytes_held_now(void) {
+#ifdef WEIR_SANITIZED
+    return 0;
+#else
+    return weir_host_resident_bytes();
+#endif
+}
+
 weir_status weir_plan_begin(weir_plan *plan, const weir_context *context, weir_device_use use,
                             weir_error *err) {
     *plan = (weir_plan){.cores = weir_host_cores(context)};
-    size_t held_bytes = weir_host_resident_bytes();
+    size_t held_bytes = bytes_held_now();
     WEIR_TRY(weir_backend_open_for(&plan->backend, context, use, err));
     /* A GPU's back end counts the memory that opening it took. On the CPU it is measured again,
      * since a GPU that failed to open may have left libraries loaded. */
-    if (weir_backend_uses_host_memory(plan->backend)) held_bytes = weir_host_resident_bytes();
+    if (weir_backend_uses_host_memory(plan->backend)) held_bytes = bytes_held_now();
 
     plan->budgets[WEIR_MEMORY_HOST] = weir_host_budget(context);
     plan->budgets[WEIR_MEMORY_DEVICE] =

@@ -75,7 +75,7 @@ def test_a_narrower_window_is_announced_and_kept_on_resuming(lab):
     x = np.random.default_rng(0).normal(size=(40000, 200)).astype(np.float32)
     np.savez(lab.folder / "data.npz", x=x, y=x[:, 0])
     lab.weir("ingest", "data.npz", "-o", "data")
-    budget = less_by(lab, 0.4, "shuffle window", model="dense")
+    budget = less_by(lab, 0.25, "shuffle window", model="dense")
     done = lab.weir(*lab.arguments("--epochs", 1, *budget, model="dense"))
     assert "shuffle window: 16.0 MiB instead of 64.0 MiB" in done.stderr
     lab.train("--epochs", 2, model="dense")
