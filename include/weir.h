@@ -291,6 +291,7 @@ typedef enum weir_loss {
     WEIR_LOSS_MAE,
     WEIR_LOSS_HUBER,
     WEIR_LOSS_CROSS_ENTROPY,
+    WEIR_LOSS_PINBALL, /* For a forecast's `quantiles`, and their default. */
 } weir_loss;
 
 /* What a model from a Keras file is fed. The last five are for pixels. */
@@ -363,6 +364,11 @@ typedef struct weir_train_options {
     int ranks; /* How many those must be; 0 for any number. A dry run then plans without MPI. */
     const char *positive; /* Of two classes, the one that F1 is of; NULL for the rarer. */
     weir_feeding feed;
+    /* Either of these two makes it a forecast. */
+    int lookback;          /* 0: weir chooses. */
+    int horizon;           /* 0: one step. */
+    weir_list known;       /* The columns whose future values are known. */
+    const char *quantiles; /* NULL, or levels between commas, such as "0.1,0.5,0.9". */
 } weir_train_options;
 WEIR_DEFINE_DEFAULTS(weir_train_defaults, weir_train_options, WEIR_OPTIONS_TRAIN)
 

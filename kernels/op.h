@@ -531,16 +531,27 @@ typedef struct weir_embedding_args {
 } weir_embedding_args;
 
 /* Adds each row's loss to loss_sum, and writes the gradient of their sum over `batch_rows`.
- * A regression's row loss is the mean over its outputs; cross-entropy applies the softmax. */
+ * A row's loss is the mean over its targets, of which one that is NaN counts as no loss.
+ *
+ * Each target has outputs / targets outputs side by side. Cross-entropy takes those as logits, and
+ * the target as a class number. The pinball loss takes them as quantiles, and is twice their mean
+ * loss, which makes it the absolute error for the median alone. Other losses have one each. */
 typedef struct weir_loss_args {
     int rows, outputs;
     int batch_rows;
     weir_loss loss;
-    const float *y;             /* (rows, outputs) */
-    const float *target;        /* (rows, outputs), or (rows) class numbers. */
-    const float *class_weights; /* (outputs), or NULL. */
+    int64_t targets;
+    const float *y;      /* (rows, outputs) */
+    const float *target; /* (rows, targets) */
+    /* (outputs / targets): the classes' weights, or NULL; or else the quantiles' levels. */
+    const float *constants;
     float *dy;
 } weir_loss_args;
+
+/* Twice the pinball loss is this times the error, which is the output less the target. */
+WEIR_EVERYWHERE float weir_pinball_slope(float level, float error) {
+    return error > 0 ? 2 - 2 * level : error < 0 ? -2 * level : error;
+}
 
 /* The penalty is the sum of l1 * |x| + l2 * x * x. With an l2 of 1 alone it is a squared norm. */
 typedef struct weir_penalty_args {

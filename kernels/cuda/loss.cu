@@ -1,5 +1,5 @@
-/* The losses and the softmax. In a loss an item is a row, its lanes take turns at the outputs, and
- * each function returns its lane's part of the row's loss. */
+/* The losses and the softmax. In a loss an item is a row or, under cross-entropy, one of its
+ * targets. Its lanes take turns at the outputs, and each function returns its lane's part. */
 #include "kernels/cuda/launch.cuh"
 
 struct loss_and_slope {
@@ -7,8 +7,10 @@ struct loss_and_slope {
 };
 
 /* Every comparison is false for NaN, which therefore comes through. */
-__device__ inline loss_and_slope judge_error(weir_loss loss, float error) {
+__device__ inline loss_and_slope judge_error(weir_loss loss, float level, float error) {
     float size = fabsf(error), delta = WEIR_HUBER_DELTA;
+    if (loss == WEIR_LOSS_PINBALL)
+        return {weir_pinball_slope(level, error) * error, weir_pinball_slope(level, error)};
     if (loss == WEIR_LOSS_MAE) return {size, size > 0 ? copysignf(1, error) : error};
     if (loss != WEIR_LOSS_HUBER) return {error * error, 2 * error};
     if (size > delta) return {delta * (size - delta / 2), copysignf(delta, error)};
@@ -18,22 +20,25 @@ __device__ inline loss_and_slope judge_error(weir_loss loss, float error) {
 __device__ inline float regression_loss(const model &my, const weir_loss_args &args, int row) {
     if (row >= args.rows) return 0;
     size_t start = size_t(row) * args.outputs;
-    const float *y = my.own(args.y) + start, *target = my.own(args.target) + start;
+    const float *y = my.own(args.y) + start, *target = my.own(args.target) + row * args.targets;
+    const int width = args.outputs / int(args.targets);
     float *dy = my.own(args.dy), outputs = float(args.outputs), sum = 0;
     float scale = 1 / (outputs * float(args.batch_rows));
     for (int j = int(threadIdx.y); j < args.outputs; j += int(blockDim.y)) {
-        loss_and_slope found = judge_error(args.loss, y[j] - target[j]);
+        const float truth = target[j / width];
+        const float level = args.loss == WEIR_LOSS_PINBALL ? my.own(args.constants)[j % width] : 0;
+        loss_and_slope found = judge_error(args.loss, level, isnan(truth) ? 0 : y[j] - truth);
         sum += found.loss;
         if (dy) dy[start + j] = found.slope * scale;
     }
     return sum / outputs;
 }
 
-/* Past the last row a thread has no outputs, but stays for the barriers. */
-__device__ inline float cross_entropy(const model &my, const weir_loss_args &args, int row) {
-    int outputs = row < args.rows ? args.outputs : 0, lane = int(threadIdx.y),
-        lanes = int(blockDim.y);
-    size_t start = size_t(row) * outputs;
+/* Past the last target a thread has no outputs, but stays for the barriers. */
+__device__ inline float cross_entropy(const model &my, const weir_loss_args &args, int item) {
+    const int targets = int(args.targets), lane = int(threadIdx.y), lanes = int(blockDim.y);
+    const int outputs = item < args.rows * targets ? args.outputs / targets : 0;
+    size_t start = size_t(item) * outputs;
     const float *y = my.own(args.y) + start;
     float top = -INFINITY, total = 0;
     for (int j = lane; j < outputs; j += lanes) top = fmaxf(top, y[j]);
@@ -42,12 +47,14 @@ __device__ inline float cross_entropy(const model &my, const weir_loss_args &arg
     total = sum_across_lanes(total);
     if (outputs == 0) return 0;
 
-    int label = int(my.own(args.target)[row]);
-    float weight = args.class_weights ? my.own(args.class_weights)[label] : 1;
-    float *dy = my.own(args.dy), scale = weight / float(args.batch_rows), loss = 0;
+    const float truth = my.own(args.target)[item];
+    const int label = isnan(truth) ? -1 : int(truth);
+    const float weight = label >= 0 && args.constants ? my.own(args.constants)[label] : 1;
+    float *dy = my.own(args.dy), loss = 0;
+    const float scale = label < 0 ? 0 : weight / (float(args.batch_rows) * float(targets));
     for (int j = lane; j < outputs; j += lanes) {
         float logit = y[j] - top;
-        if (j == label) loss = weight * (logf(total) - logit);
+        if (j == label) loss = weight * (logf(total) - logit) / float(targets);
         if (dy) dy[start + j] = scale * (expf(logit) / total - (j == label ? 1.0F : 0.0F));
     }
     return loss;
@@ -65,23 +72,27 @@ __device__ inline double sum_across_block(double value) {
     return value;
 }
 
+WEIR_EVERYWHERE int items_in_a_row(const weir_loss_args &args) {
+    return args.loss == WEIR_LOSS_CROSS_ENTROPY ? int(args.targets) : 1;
+}
+
 /* One block for each model, since one thread must add to its sum. */
 KERNEL loss_kernel(const weir_cuda_models models, const weir_loss_args args) {
     const model my(models);
     double sum = 0;
-    for (int first_row = 0; first_row < args.rows; first_row += int(blockDim.x)) {
-        int row = first_row + int(threadIdx.x);
-        sum += args.loss == WEIR_LOSS_CROSS_ENTROPY ? cross_entropy(my, args, row)
-                                                    : regression_loss(my, args, row);
+    for (int first = 0; first < args.rows * items_in_a_row(args); first += int(blockDim.x)) {
+        int item = first + int(threadIdx.x);
+        sum += args.loss == WEIR_LOSS_CROSS_ENTROPY ? cross_entropy(my, args, item)
+                                                    : regression_loss(my, args, item);
     }
     sum = sum_across_block(sum);
     if (threadIdx.x == 0 && threadIdx.y == 0) my.state->loss_sum += sum;
 }
 
 weir_status weir_record_loss(weir_recorder *r, const weir_op *op, weir_error *err) {
-    const int lanes = lanes_for(op->loss.outputs);
-    const dim3 block(weir_cuda_power_of_two(WARP_THREADS, op->loss.rows, MOST_THREADS / lanes),
-                     lanes);
+    const int items = items_in_a_row(op->loss), lanes = lanes_for(op->loss.outputs / items);
+    const dim3 block(
+        weir_cuda_power_of_two(WARP_THREADS, op->loss.rows * items, MOST_THREADS / lanes), lanes);
     const dim3 grid(1, 1, r->models.count);
     return weir_recorded(r, launch(loss_kernel, grid, block, r->stream, r->models, op->loss), err);
 }

@@ -46,7 +46,7 @@ static weir_status write_constants(weir_learner *learner, weir_error *err) {
         float weight = settings->class_weights
                            ? settings->class_weights[i]
                            : balanced_weight(scaling->class_rows, scaling->classes, i);
-        WEIR_TRY(write_float(learner, WEIR_REGION_CLASS_WEIGHTS, i, weight, err));
+        WEIR_TRY(write_float(learner, WEIR_REGION_LOSS_CONSTANTS, i, weight, err));
     }
     return WEIR_OK;
 }

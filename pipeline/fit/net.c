@@ -53,10 +53,16 @@ static weir_status lower(weir_net *net, weir_net_program program, int rows, weir
                          weir_error *err) {
     const weir_net_config *config = &net->config;
     bool training = program >= WEIR_NET_TRAIN && program <= WEIR_NET_UPDATE;
-    weir_step_form form = {
-        rows,         config->slice_rows,         training,
-        config->loss, config->optimizer.clipping, config->recomputation,
-        part,         config->batch_rows - rows,  config->model->new_head_offset};
+    weir_step_form form = {rows,
+                           config->slice_rows,
+                           training,
+                           config->loss,
+                           config->optimizer.clipping,
+                           config->recomputation,
+                           part,
+                           config->batch_rows - rows,
+                           config->model->new_head_offset,
+                           config->model->targets};
     return weir_step_lower(&net->steps[program], &config->model->graph, config->backend, form, err);
 }
 
@@ -114,8 +120,7 @@ static void lay_out_training(weir_net *net, weir_plan *plan) {
     regions[WEIR_REGION_RATES] =
         take_floats(plan, config->takes_rates ? WEIR_MOST_SLOT_BATCHES : 0);
     regions[WEIR_REGION_SETTINGS] = take_floats(plan, model->graph.node_count);
-    regions[WEIR_REGION_CLASS_WEIGHTS] =
-        take_floats(plan, config->class_weights ? model->outputs : 0);
+    regions[WEIR_REGION_LOSS_CONSTANTS] = take_floats(plan, config->loss_constants);
 }
 
 static void lay_out_model(weir_net *net, weir_plan *plan) {

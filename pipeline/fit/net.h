@@ -23,7 +23,7 @@ typedef struct weir_net_config {
     weir_loss loss;
     weir_optimizer_config optimizer; /* Fused models differ at most in its rule's numbers. */
     bool takes_rates;                /* The owner writes each slot's to WEIR_REGION_RATES. */
-    bool class_weights;
+    int loss_constants;              /* How many the owner writes to WEIR_REGION_LOSS_CONSTANTS. */
     weir_recomputation recomputation;
     bool frugal;             /* Use the smallest workspace, even if it is slower. */
     const weir_ranks *ranks; /* NULL unless it is distributed, which needs `models` to be 1. */

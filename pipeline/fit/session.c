@@ -74,7 +74,10 @@ static weir_status add_fused(weir_session *self, const weir_session_model *model
                               .pass_rows = self->feed.train_rows,
                               .loss = options->loss,
                               .optimizer = weir_settings_optimizer(models->settings),
-                              .class_weights = options->class_weight != NULL,
+                              .loss_constants = options->class_weight
+                                                    ? models->settings->model.outputs /
+                                                          models->settings->model.targets
+                                                    : 0,
                               .recomputation = models->economy.recomputation,
                               .frugal = models->economy.frugal,
                               .ranks = ranks_of(self)};

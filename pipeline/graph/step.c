@@ -221,15 +221,16 @@ int weir_step_targets(const weir_graph *graph, weir_loss loss) {
 
 static void add_losses(lowering *self) {
     const weir_graph *graph = &self->graph;
-    const int all_targets = weir_step_targets(graph, self->form.loss);
+    const int given = self->form.targets;
+    const int all_targets = given ? given : weir_step_targets(graph, self->form.loss);
     for (int i = 0, column = 0; i < graph->output_count; i++) {
         const weir_graph_output *output = &graph->outputs[i];
-        const int targets = count_targets(graph, output, self->form.loss);
+        const int targets = given ? given : count_targets(graph, output, self->form.loss);
         weir_loss_args args = {self->slice.rows, (int)graph->tensors[output->tensor].count,
-                               self->form.rows, loss_of(output, self->form.loss),
-                               self->tensors[output->tensor].buffer};
+                               self->form.rows,  loss_of(output, self->form.loss),
+                               targets,          self->tensors[output->tensor].buffer};
         args.target = fetch(self, WEIR_REGION_RING_Y, all_targets, column, targets, false);
-        args.class_weights = i == 0 ? in_region(WEIR_REGION_CLASS_WEIGHTS, 0) : NULL;
+        args.constants = i == 0 ? in_region(WEIR_REGION_LOSS_CONSTANTS, 0) : NULL;
         args.dy = buffer_like(self, output->tensor);
         weir_lower_add(&self->slice, (weir_op){WEIR_OP_LOSS, .loss = args});
         add_gradient(self, output->tensor, args.dy);

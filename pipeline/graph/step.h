@@ -14,9 +14,9 @@ typedef enum weir_region {
     WEIR_REGION_FIRST_MOMENTS,
     WEIR_REGION_SECOND_MOMENTS,
     WEIR_REGION_THIRD_MOMENTS,
-    WEIR_REGION_RATES,         /* One for each batch of a slot, if the host works them out. */
-    WEIR_REGION_SETTINGS,      /* (node_count): each node's weir_layer_setting. */
-    WEIR_REGION_CLASS_WEIGHTS, /* For the first output. */
+    WEIR_REGION_RATES,          /* One for each batch of a slot, if the host works them out. */
+    WEIR_REGION_SETTINGS,       /* (node_count): each node's weir_layer_setting. */
+    WEIR_REGION_LOSS_CONSTANTS, /* The first output's: see weir_loss_args. */
     WEIR_REGION_OUTPUTS,
     WEIR_REGION_TEMPORARY,
     WEIR_REGION_RING_X,
@@ -56,6 +56,7 @@ typedef struct weir_step_form {
     weir_part part;
     int missing_rows;        /* That a short batch lacks. */
     int64_t new_head_offset; /* The weights from here on learn at a rate of their own; or 0. */
+    int targets; /* Of a graph with one output; 0 for one class, or a number for each output. */
 } weir_step_form;
 
 typedef struct weir_step {

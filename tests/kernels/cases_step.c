@@ -65,12 +65,13 @@ RIG_TEST(the_host_may_give_each_batch_its_rate) {
 static weir_loss_args loss_on(rig *r, weir_loss kind, int rows, int outputs, double reach,
                               bool weighted) {
     int64_t count = (int64_t)rows * outputs;
-    weir_loss_args l = {rows, outputs, rows + rows / 2, kind};
+    weir_loss_args l = {rows, outputs, rows + rows / 2, kind,
+                        kind == WEIR_LOSS_CROSS_ENTROPY ? 1 : outputs};
     l.y = rig_input(r, "y", count, -reach, reach);
     l.target = kind == WEIR_LOSS_CROSS_ENTROPY ? rig_classes(r, rows, outputs)
                                                : rig_input(r, "target", count, -1, 1);
     if (weighted && kind == WEIR_LOSS_CROSS_ENTROPY)
-        l.class_weights = rig_input(r, "class_weights", outputs, 0.2, 3);
+        l.constants = rig_input(r, "class_weights", outputs, 0.2, 3);
     l.dy = rig_output(r, "dy", count);
     rig_add(r, (weir_op){WEIR_OP_LOSS, .loss = l});
     return l;
@@ -87,6 +88,26 @@ RIG_TEST(losses_and_their_gradients) {
         for (int s = 0; s < WEIR_COUNT(shapes); s++) {
             rig_start(r, 1 + s % 3, "loss %d on %dx%d", kind, shapes[s][0], shapes[s][1]);
             weir_loss_args l = loss_on(r, kind, shapes[s][0], shapes[s][1], 3, s % 2);
+            rig_check(r, 2, for_loss(&l));
+        }
+}
+
+RIG_TEST(losses_over_several_targets_with_some_missing) {
+    static const int shapes[][3] = {{1, 3, 1}, {5, 24, 3}, {33, 7, 2}, {4, 2, 19}, {300, 5, 4}};
+    for (weir_loss kind = WEIR_LOSS_MSE; kind <= WEIR_LOSS_PINBALL; kind++)
+        for (int s = 0; s < WEIR_COUNT(shapes); s++) {
+            const int rows = shapes[s][0], targets = shapes[s][1];
+            const int width = kind >= WEIR_LOSS_CROSS_ENTROPY ? shapes[s][2] : 1;
+            const int64_t count = (int64_t)rows * targets;
+            rig_start(r, 1 + s % 2, "loss %d on %dx%dx%d", kind, rows, targets, width);
+            weir_loss_args l = {rows, targets * width, rows + 1, kind, targets};
+            l.y = rig_input(r, "y", count * width, -3, 3);
+            l.target = kind == WEIR_LOSS_CROSS_ENTROPY ? rig_classes(r, count, width)
+                                                       : rig_input(r, "target", count, -1, 1);
+            for (int64_t i = 1; i < count; i += 3) rig_set(r, 0, l.target + i, NAN);
+            l.constants = rig_input(r, "constants", width, 0.05, 0.95);
+            l.dy = rig_output(r, "dy", count * width);
+            rig_add(r, (weir_op){WEIR_OP_LOSS, .loss = l});
             rig_check(r, 2, for_loss(&l));
         }
 }
@@ -267,6 +288,7 @@ const struct CMUnitTest step_cases[] = {
     cmocka_unit_test(the_rate_follows_its_schedule),
     cmocka_unit_test(the_host_may_give_each_batch_its_rate),
     cmocka_unit_test(losses_and_their_gradients),
+    cmocka_unit_test(losses_over_several_targets_with_some_missing),
     cmocka_unit_test(an_exact_answer_has_no_gradient),
     cmocka_unit_test(cross_entropy_takes_huge_logits),
     cmocka_unit_test(losses_pass_nan_on),

@@ -307,7 +307,7 @@ network network_add_graph(rig *r, const weir_graph *graph, weir_step_form form, 
     float *regions[WEIR_REGION_COUNT] = {
         [WEIR_REGION_WEIGHTS] = net.weights, [WEIR_REGION_GRADIENTS] = net.gradients};
     regions[WEIR_REGION_SETTINGS] = rig_input(r, "dropout rates", graph->node_count, 0.1, 0.4);
-    regions[WEIR_REGION_CLASS_WEIGHTS] =
+    regions[WEIR_REGION_LOSS_CONSTANTS] =
         rig_input(r, "class weights", graph->output_values, 0.5, 2);
     if (!form.training)
         regions[WEIR_REGION_OUTPUTS] =

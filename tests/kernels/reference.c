@@ -666,12 +666,16 @@ static void embedding_backward(const reference_model *m, const weir_embedding_ar
         if (look_up(m, a, i) >= 0) at(m, a->dtable)[look_up(m, a, i)] += at(m, a->dy)[i];
 }
 
-static double regression_row(const reference_model *m, const weir_loss_args *a, int r) {
+/* These two give the loss of one target's outputs, and its gradient. */
+static double regression(const reference_model *m, const weir_loss_args *a, const double *y,
+                         double target, double *dy) {
+    const int width = a->outputs / (int)a->targets;
     double sum = 0;
-    for (int i = r * a->outputs; i < (r + 1) * a->outputs; i++) {
-        double e = at(m, a->y)[i] - at(m, a->target)[i], gradient;
-        double sign = e == 0 ? 0 : e / fabs(e);
-        if (a->loss == WEIR_LOSS_MSE)
+    for (int i = 0; i < width; i++) {
+        double e = y[i] - target, sign = e == 0 ? 0 : e / fabs(e), gradient;
+        if (a->loss == WEIR_LOSS_PINBALL)
+            gradient = fabs(sign) * (sign + 1 - 2 * at(m, a->constants)[i]), sum += e * gradient;
+        else if (a->loss == WEIR_LOSS_MSE)
             sum += e * e, gradient = 2 * e;
         else if (a->loss == WEIR_LOSS_MAE)
             sum += fabs(e), gradient = sign;
@@ -679,28 +683,34 @@ static double regression_row(const reference_model *m, const weir_loss_args *a, 
             sum += e * e / 2, gradient = e;
         else
             sum += fabs(e) - 0.5, gradient = sign;
-        at(m, a->dy)[i] = gradient / a->outputs / a->batch_rows;
+        dy[i] = gradient / width;
     }
-    return sum / a->outputs;
+    return sum / width;
 }
 
-static double cross_entropy_row(const reference_model *m, const weir_loss_args *a, int r) {
-    const double *logits = at(m, a->y) + (int64_t)r * a->outputs;
-    int label = (int)at(m, a->target)[r];
-    double weight = a->class_weights ? at(m, a->class_weights)[label] : 1;
+static double cross_entropy(const reference_model *m, const weir_loss_args *a, const double *logits,
+                            double target, double *dy) {
+    const int classes = a->outputs / (int)a->targets, label = (int)target;
+    double weight = a->constants ? at(m, a->constants)[label] : 1;
     double most = -INFINITY, sum = 0;
-    for (int o = 0; o < a->outputs; o++) most = fmax(most, logits[o]);
-    for (int o = 0; o < a->outputs; o++) sum += exp(logits[o] - most);
-    for (int o = 0; o < a->outputs; o++)
-        at(m, a->dy)[r * a->outputs + o] =
-            weight * (exp(logits[o] - most) / sum - (o == label)) / a->batch_rows;
+    for (int o = 0; o < classes; o++) most = fmax(most, logits[o]);
+    for (int o = 0; o < classes; o++) sum += exp(logits[o] - most);
+    for (int o = 0; o < classes; o++) dy[o] = weight * (exp(logits[o] - most) / sum - (o == label));
     return weight * (log(sum) + most - logits[label]);
 }
 
 static void loss(reference_model *m, const weir_loss_args *a) {
-    for (int r = 0; r < a->rows; r++)
-        m->state.loss_sum += a->loss == WEIR_LOSS_CROSS_ENTROPY ? cross_entropy_row(m, a, r)
-                                                                : regression_row(m, a, r);
+    const int64_t width = a->outputs / a->targets;
+    const double targets = (double)a->targets;
+    for (int64_t t = 0; t < a->rows * a->targets; t++) {
+        const double target = at(m, a->target)[t];
+        double *dy = at(m, a->dy) + t * width;
+        if (!isnan(target))
+            m->state.loss_sum += (a->loss == WEIR_LOSS_CROSS_ENTROPY ? cross_entropy : regression)(
+                                     m, a, at(m, a->y) + t * width, target, dy) /
+                                 targets;
+        for (int i = 0; i < width; i++) dy[i] = isnan(target) ? 0 : dy[i] / targets / a->batch_rows;
+    }
 }
 
 static void penalty(reference_model *m, const weir_penalty_args *a) {

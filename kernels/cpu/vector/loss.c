@@ -6,7 +6,10 @@
 enum { FLOAT_SUM_LENGTH = 32 * LANES };
 
 INLINE vec regression_vector(const weir_loss_args *args, float scale, int64_t at, int lanes) {
-    vec error = vec_load(args->y + at, lanes) - vec_load(args->target + at, lanes), loss, slope;
+    const vec target = vec_load(args->target + at, lanes);
+    const vec error =
+        vec_select(vec_abs(target) >= 0, vec_load(args->y + at, lanes) - target, (vec){0});
+    vec loss, slope;
     if (args->loss == WEIR_LOSS_MAE) {
         loss = vec_abs(error);
         slope = vec_select(loss > 0, vec_with_sign(vec_all(1), error), error);
@@ -59,36 +62,57 @@ INLINE vec one_hot(int label, int64_t at) {
     return vec_select(vec_lane_numbers() == label - (int)at, vec_all(1), (vec){0});
 }
 
-/* A target that is no class makes the loss NaN. */
-static double cross_entropy_row(const weir_loss_args *args, int64_t row) {
-    const float *logits = args->y + row * args->outputs;
-    float *dy = args->dy + row * args->outputs;
-    float target = args->target[row];
-    bool is_class = target >= 0 && target < (float)args->outputs;
+/* A target that is neither a class nor missing makes the loss NaN. */
+static double cross_entropy(const weir_loss_args *args, int classes, int64_t index) {
+    const float *logits = args->y + index * classes;
+    float *dy = args->dy + index * classes;
+    float target = args->target[index];
+    if (isnan(target)) {
+        EACH_VECTOR(0, classes, vec_store(dy + at, (vec){0}, lanes));
+        return 0;
+    }
+    bool is_class = target >= 0 && target < (float)classes;
     int label = is_class ? (int)target : 0;
-    float weight = !is_class ? NAN : args->class_weights ? args->class_weights[label] : 1;
+    float weight = !is_class ? NAN : args->constants ? args->constants[label] : 1;
 
-    float most = largest_logit(logits, args->outputs);
+    float most = largest_logit(logits, classes);
     double shortfall = (double)most - logits[label];
     vec sums = {0};
-    EACH_VECTOR(0, args->outputs, sums += exponentials(logits, most, dy, at, lanes));
+    EACH_VECTOR(0, classes, sums += exponentials(logits, most, dy, at, lanes));
     float sum = vec_sum(sums);
-    float step = weight / (float)args->batch_rows, scale = step / sum;
+    float step = weight / ((float)args->batch_rows * (float)args->targets), scale = step / sum;
     EACH_VECTOR(
-        0, args->outputs,
+        0, classes,
         vec_store(dy + at, vec_load(dy + at, lanes) * scale - one_hot(label, at) * step, lanes));
     return weight * (shortfall + logf(sum));
+}
+
+static double pinball(const weir_loss_args *args, int quantiles, int64_t index) {
+    const float target = args->target[index];
+    const float scale = 1 / ((float)args->batch_rows * (float)args->outputs);
+    float sum = 0;
+    for (int64_t i = 0, at = index * quantiles; i < quantiles; i++, at++) {
+        const float error = isnan(target) ? 0 : args->y[at] - target;
+        const float slope = weir_pinball_slope(args->constants[i], error);
+        args->dy[at] = slope * scale;
+        sum += slope * error;
+    }
+    return sum / (float)quantiles;
+}
+
+static double sum_over_targets(const weir_loss_args *args) {
+    const int width = (int)(args->outputs / args->targets);
+    double total = 0;
+    for (int64_t index = 0; index < args->rows * args->targets; index++)
+        total += (args->loss == WEIR_LOSS_PINBALL ? pinball : cross_entropy)(args, width, index);
+    return total / (double)args->targets;
 }
 
 static bool run_loss(const weir_cpu_task *task, weir_task_part part) {
     (void)part;
     const weir_loss_args *args = &task->op.loss;
-    double total = 0;
-    if (args->loss == WEIR_LOSS_CROSS_ENTROPY)
-        for (int64_t row = 0; row < args->rows; row++) total += cross_entropy_row(args, row);
-    else
-        total = regression(args);
-    task->state->loss_sum += total;
+    const bool by_target = args->loss == WEIR_LOSS_CROSS_ENTROPY || args->loss == WEIR_LOSS_PINBALL;
+    task->state->loss_sum += by_target ? sum_over_targets(args) : regression(args);
     return true;
 }
 
