@@ -13,8 +13,12 @@ static const char *text_or(const json_t *object, const char *key, const char *ot
 }
 
 weir_call weir_call_for(weir_importer *importer, const char *name, const json_t *object) {
-    return (weir_call){importer, &importer->result->graph, name, text_or(object, "class_name", "?"),
-                       .config = json_object_get(object, "config")};
+    return (weir_call){importer,
+                       &importer->result->graph,
+                       name,
+                       text_or(object, "class_name", "?"),
+                       .config = json_object_get(object, "config"),
+                       .first_tensor = importer->result->graph.tensor_count};
 }
 
 /* A user's class may have the name of one of Keras', but not its module. */

@@ -32,6 +32,7 @@ typedef struct weir_keras_class {
     int (*build)(weir_call *call); /* Returns the output. It calls weir_call_give for any more. */
     const char *variant;           /* For functions that several rows share. */
     const char *limits;            /* For the manual, or NULL. */
+    bool keeps_mask; /* Its first output has its first input's mask, unless it is given another. */
 } weir_keras_class;
 
 typedef struct weir_keras_group {
@@ -63,6 +64,7 @@ typedef struct weir_importer {
     weir_import *result;
     json_t *names;    /* That the graph's tensors have. */
     json_t *layers;   /* For each layer so far, its variables' tensors by their names. */
+    json_t *masks;    /* For each tensor that has one, by its number. */
     json_t *refusals; /* For each reason, the names of the layers that it holds for. */
     bool out_of_memory;
     int calls;
@@ -80,6 +82,7 @@ struct weir_call {
     weir_tensors inputs;         /* The tensors among those, in order. A row gets at least one. */
     weir_tensors outputs;
     weir_call_mode mode;
+    int first_tensor; /* Those before it are older than the call. */
 
     /* For its variables. */
     json_t *path;      /* Of names. */
@@ -154,6 +157,23 @@ int weir_call_pad(weir_call *call, int x, int axis, int before, int after);
 int weir_call_slice(weir_call *call, int x, int axis, int first, int count, int step);
 /* `how` is "sum", "mean", "max" or "min". `axes` has a bit for each, or more. */
 int weir_call_reduce(weir_call *call, int x, const char *how, unsigned axes, bool keeps_axes);
+
+/* masks.c. A tensor may carry a mask: a tensor of 1 and 0, which lacks its last axis if it came
+ * from Masking or Embedding. An output has none, unless its row sets one or `keeps_mask`. Nodes
+ * that only an unread mask needs are never computed.
+ *
+ * A row that lists "mask" finds the tensors of that argument as the masks of its inputs, in order,
+ * and not among the inputs themselves. */
+
+/* WEIR_NO_TENSOR if it has none. */
+int weir_call_mask(const weir_call *call, int tensor);
+/* Returns the tensor that now has the mask, which may be WEIR_NO_TENSOR for none. That is `tensor`
+ * itself if the call has made it and it had no mask, and otherwise a view of it. */
+int weir_call_set_mask(weir_call *call, int tensor, int mask);
+/* `x` with zeros at the masked steps, whatever was there. The mask lacks its last axis. */
+int weir_call_zero_masked(weir_call *call, int x, int mask);
+/* 1 where `x` is not 0. */
+int weir_call_truth(weir_call *call, int x);
 
 /* variables.c */
 

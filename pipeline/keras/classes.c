@@ -64,10 +64,12 @@ void weir_call_build(weir_call *call, const json_t *layer) {
     for (int i = 0; i < call->inputs.count; i++)
         has_inputs &= call->inputs.items[i] != WEIR_NO_TENSOR;
     call->outputs.count = 1;
+    call->first_tensor = call->graph->tensor_count;
     int output = has_inputs ? call->row->build(call) : WEIR_NO_TENSOR;
     const json_t *activation = weir_call_argument(call, "activation");
     if (activation) output = weir_call_activate(call, output, activation);
     call->outputs.items[0] = output;
+    if (has_inputs) weir_call_pass_masks(call);
 }
 
 const weir_keras_class *weir_keras_row_in(const weir_keras_group *group, const json_t *object) {

@@ -7,6 +7,8 @@
 /* Fills the call's outputs. `layer` is the serialised layer or operation. Without all of its inputs
  * it is only checked, and has no outputs. */
 void weir_call_build(weir_call *call, const json_t *layer);
+/* masks.c. The last part of that, which does what the row's `keeps_mask` says. */
+void weir_call_pass_masks(weir_call *call);
 
 /* Keras' rule, by which Conv2DTranspose becomes conv2d_transpose. */
 weir_layer_phrase weir_keras_snake_case(const char *name);

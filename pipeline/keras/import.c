@@ -28,6 +28,10 @@ static bool is_a(const json_t *object, const char *class_name) {
     return strcmp(weir_keras_class_of(object), class_name) == 0;
 }
 
+static bool is_a_model(const json_t *object) {
+    return is_a(object, "Sequential") || is_a(object, "Functional");
+}
+
 /* In older releases an operation's config may lack its name. */
 static const char *name_of(const json_t *layer) {
     const char *name = weir_json_text_at(json_object_get(layer, "config"), "name");
@@ -171,7 +175,9 @@ static int take_input(const scope *self, const json_t *layer, int index) {
     if (strcmp(dtype, "string") == 0 || strncmp(dtype, "complex", 7) == 0)
         weir_call_refuse_argument(&call, "dtype");
     if (weir_call_flag(&call, "ragged", false)) weir_call_refuse_argument(&call, "ragged");
-    return outermost ? weir_call_input(&call, "", shape) : weir_call_reshape(&call, given, shape);
+    if (outermost) return weir_call_input(&call, "", shape);
+    const int x = weir_call_reshape(&call, given, shape);
+    return x == given ? x : weir_call_set_mask(&call, x, weir_call_mask(&call, given));
 }
 
 static void call_model(weir_call *call, const json_t *model);
@@ -229,7 +235,7 @@ static void call_layer(const scope *self, weir_call *call, const json_t *layer) 
     call->variables = call->path ? variables_of(call, layer) : NULL;
     if (!call->group || !call->variables)
         importer->out_of_memory = true;
-    else if (is_a(layer, "Sequential") || is_a(layer, "Functional"))
+    else if (is_a_model(layer))
         call_model(call, layer);
     else
         build(call, layer);
@@ -264,17 +270,59 @@ static void call_sequential(const scope *self) {
     }
 }
 
+static bool is_tensor_or_null(const json_t *json) { return is_tensor(json) || json_is_null(json); }
+
+static bool is_among(const json_t *json, const json_t *list) {
+    for (size_t i = 0; i < json_array_size(list); i++)
+        if (json_array_get(list, i) == json) return true;
+    return false;
+}
+
+/* False if it has not been computed yet. */
+static bool find_argument(const scope *self, weir_call *call, const json_t *json, int *tensor) {
+    const json_t *config = json_object_get(json, "config");
+    if (!find_tensor(self, json_object_get(config, "keras_history"), 0, tensor)) return false;
+    *tensor = stand_in(call, *tensor, json_object_get(config, "shape"));
+    return true;
+}
+
+/* The argument `mask` takes the place of the inputs' own masks. Only a model keeps an input's own
+ * where the argument has None. */
+static void give_masks(const scope *self, weir_call *call, const json_t *layer,
+                       const json_t *masks) {
+    for (int i = 0; i < call->inputs.count && (size_t)i < json_array_size(masks); i++) {
+        const json_t *given = json_array_get(masks, i);
+        const char *type = weir_json_text_at(json_object_get(given, "config"), "dtype");
+        int mask = WEIR_NO_TENSOR;
+        if (!find_argument(self, call, given, &mask) && is_a_model(layer)) continue;
+        if (mask != WEIR_NO_TENSOR && !(type && strcmp(type, "bool") == 0))
+            mask = is_a(layer, "Softmax")
+                       ? weir_call_binary(call, mask, weir_call_filled(call, (weir_shape){0}, 0.5),
+                                          "greater")
+                       : weir_call_truth(call, mask);
+        call->inputs.items[i] = weir_call_set_mask(call, call->inputs.items[i], mask);
+    }
+}
+
 /* False if one of them has not been computed yet. */
-static bool find_inputs(const scope *self, weir_call *call, const json_t *node) {
-    json_t *tensors = leaves_of(call, node, is_tensor);
+static bool find_inputs(const scope *self, weir_call *call, const json_t *layer,
+                        const json_t *node) {
+    const json_t *argument = json_object_get(call->kwargs, "mask");
+    json_t *tensors = leaves_of(call, node, is_tensor),
+           *masks = leaves_of(call, json_is_null(argument) ? NULL : argument, is_tensor_or_null);
     bool found = true;
     for (size_t i = 0; found && i < json_array_size(tensors); i++) {
-        const json_t *config = json_object_get(json_array_get(tensors, i), "config");
         int tensor = WEIR_NO_TENSOR;
-        found = find_tensor(self, json_object_get(config, "keras_history"), 0, &tensor);
-        if (found)
-            append(call, &call->inputs, stand_in(call, tensor, json_object_get(config, "shape")));
+        found = find_argument(self, call, json_array_get(tensors, i), &tensor);
+        if (found && !is_among(json_array_get(tensors, i), masks))
+            append(call, &call->inputs, tensor);
     }
+    if (found && argument && !json_is_null(argument) && json_array_size(masks) == 0 &&
+        !is_a(layer, "Softmax"))
+        weir_call_refuse(call, "its mask is a constant, which would differ between the rows of a "
+                               "batch; compute it from an input");
+    if (found) give_masks(self, call, layer, masks);
+    json_decref(masks);
     json_decref(tensors);
     return found;
 }
@@ -288,7 +336,7 @@ static bool call_if_ready(const scope *self, const json_t *layer) {
     weir_call call = weir_call_for(self->call->importer, name_of(layer), layer);
     call.args = weir_keras_items(json_object_get(node, "args"));
     call.kwargs = json_object_get(node, "kwargs");
-    if (!find_inputs(self, &call, node) || !may_go_on(self)) return false;
+    if (!find_inputs(self, &call, layer, node) || !may_go_on(self)) return false;
     call_layer(self, &call, layer);
     record_call(self, call.name, call.outputs.items, call.outputs.count);
     return true;
@@ -334,7 +382,6 @@ static void call_model(weir_call *call, const json_t *model) {
                          MOST_CALLS, MOST_NESTING);
         return;
     }
-    if (weir_call_argument(call, "mask")) weir_call_refuse_argument(call, "mask");
     const scope self = {call, layers, index_layers(call, layers)};
     if (json_object_size(self.by_name) < json_array_size(layers))
         weir_call_refuse(call, "two of its layers have one name");
@@ -375,16 +422,21 @@ static weir_status list_refusals(json_t *refusals, weir_error *err) {
 weir_status weir_import_keras(weir_import *import, const weir_import_request *request,
                               weir_error *err) {
     *import = (weir_import){.variables = json_array()};
-    weir_importer importer = {request,       import,        json_object(),
-                              json_object(), json_object(), .penalty = WEIR_NO_TENSOR};
+    weir_importer importer = {request,
+                              import,
+                              json_object(),
+                              json_object(),
+                              json_object(),
+                              json_object(),
+                              .penalty = WEIR_NO_TENSOR};
     weir_call model = weir_call_for(&importer, name_of(request->model), request->model);
     model.path = json_array();
     model.group = "";
     if (request->begin) request->begin(&model, request->user);
-    if (!import->variables || !importer.names || !importer.layers || !importer.refusals ||
-        !model.path)
+    if (!import->variables || !importer.names || !importer.layers || !importer.masks ||
+        !importer.refusals || !model.path)
         importer.out_of_memory = true;
-    else if (is_a(request->model, "Sequential") || is_a(request->model, "Functional"))
+    else if (is_a_model(request->model))
         call_model(&model, request->model);
     else
         weir_call_refuse(&model, "only Sequential and Functional models are supported, since weir "
@@ -398,6 +450,7 @@ weir_status weir_import_keras(weir_import *import, const weir_import_request *re
     if (status == WEIR_OK) weir_graph_place_weights(&import->graph);
     json_decref(model.path);
     json_decref(importer.refusals);
+    json_decref(importer.masks);
     json_decref(importer.layers);
     json_decref(importer.names);
     return status;

@@ -180,24 +180,35 @@ static int softmax_of(weir_call *call, int x) {
 
 static int softmax(weir_call *call) {
     const json_t *placed = json_array_get(call->args, 1);
-    if (!weir_call_argument(call, "mask") && (!placed || json_is_null(placed)))
-        return softmax_of(call, input(call));
-    int x[2] = {0};
-    weir_call_operands(call, "inputs mask", x);
-    const int kept = exceeds(call, weir_call_with_rows(call, x[1]), 0.5);
-    const int logits = weir_call_where(call, kept, x[0], weir_call_scalar(call, -1e9));
-    return weir_call_binary(call, softmax_of(call, logits), kept, "mask");
+    const json_t *named = weir_call_argument(call, "mask");
+    const bool is_constant =
+        named && !json_object_get(json_object_get(named, "config"), "keras_history");
+    int x[2] = {input(call), weir_call_mask(call, input(call))};
+    if (is_constant || (placed && !json_is_null(placed))) {
+        weir_call_operands(call, "inputs mask", x);
+        x[1] = exceeds(call, weir_call_with_rows(call, x[1]), 0.5);
+    } else if (x[1] == WEIR_NO_TENSOR) {
+        return softmax_of(call, x[0]);
+    } else if (weir_call_shape(call, x[1]).rank != weir_call_shape(call, x[0]).rank) {
+        return weir_call_refuse(
+            call, "its mask has other axes than its input, so broadcasting would mix the rows of a "
+                  "batch; use Activation(\"softmax\"), or add an axis to the mask");
+    }
+    const int logits = weir_call_where(call, x[1], x[0], weir_call_scalar(call, -1e9));
+    return weir_call_binary(call, softmax_of(call, logits), x[1], "mask");
 }
+
+static int unmasked_softmax(weir_call *call) { return softmax_of(call, input(call)); }
 
 const weir_keras_group weir_keras_activations = {
     "Activations",
     (const weir_keras_class[]){
-        {"ReLU", "max_value negative_slope threshold", relu},
-        {"LeakyReLU", "negative_slope", leaky_relu},
-        {"ELU", "alpha", elu},
+        {"ReLU", "max_value negative_slope threshold", relu, .keeps_mask = true},
+        {"LeakyReLU", "negative_slope", leaky_relu, .keeps_mask = true},
+        {"ELU", "alpha", elu, .keeps_mask = true},
         {"PReLU", "shared_axes", prelu,
-         .limits = "As a layer of its own, not as another's activation"},
-        {"Softmax", "axis mask", softmax, "softmax"},
+         .limits = "As a layer of its own, not as another's activation", .keeps_mask = true},
+        {"Softmax", "axis mask", softmax, "softmax", .keeps_mask = true},
         {"ops.Relu", "", plain, "relu"},
         {"ops.Relu6", "", plain, "relu6"},
         {"ops.LeakyRelu", "negative_slope", leaky_relu},
@@ -222,8 +233,8 @@ const weir_keras_group weir_keras_activations = {
         {"ops.SoftShrink", "threshold", soft_shrink},
         {"ops.HardShrink", "threshold", hard_shrink},
         {"ops.Threshold", "threshold default_value threshold_value value", threshold},
-        {"ops.Softmax", "axis", softmax, "softmax"},
-        {"ops.LogSoftmax", "axis", softmax, "logsoftmax"},
+        {"ops.Softmax", "axis", unmasked_softmax, "softmax"},
+        {"ops.LogSoftmax", "axis", unmasked_softmax, "logsoftmax"},
         {0},
     }};
 

@@ -16,16 +16,29 @@ static int dense(weir_call *call) {
                           has_bias ? "" : ":nobias");
 }
 
+/* A step is padding if all of its values are `mask_value`, and it then becomes zeros. */
+static int masking(weir_call *call) {
+    const int x = call->inputs.items[0];
+    const unsigned last = 1U << weir_call_axis(call, x, -1);
+    const int value =
+        weir_call_filled(call, (weir_shape){0}, weir_call_float(call, "mask_value", 0));
+    const int padding =
+        weir_call_reduce(call, weir_call_binary(call, x, value, "equal"), "min", last, false);
+    const int mask = weir_call_affine(call, padding, -1, 1);
+    return weir_call_set_mask(call, weir_call_zero_masked(call, x, mask), mask);
+}
+
 static int same(weir_call *call) {
     for (int i = 1; i < call->inputs.count; i++) weir_call_give(call, call->inputs.items[i]);
     return call->inputs.items[0];
 }
 
-const weir_keras_group weir_keras_core = {"Core layers",
-                                          (const weir_keras_class[]){
-                                              {"Dense", "units use_bias activation", dense},
-                                              {"Activation", "activation", same},
-                                              {"Identity", "", same},
-                                              {"ActivityRegularization", "l1 l2", same},
-                                              {0},
-                                          }};
+const weir_keras_group weir_keras_core = {
+    "Core layers", (const weir_keras_class[]){
+                       {"Dense", "units use_bias activation", dense, .keeps_mask = true},
+                       {"Activation", "activation", same, .keeps_mask = true},
+                       {"Masking", "mask_value", masking},
+                       {"Identity", "", same, .keeps_mask = true},
+                       {"ActivityRegularization", "l1 l2", same, .keeps_mask = true},
+                       {0},
+                   }};

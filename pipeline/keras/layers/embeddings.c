@@ -9,7 +9,9 @@ static int embedding(weir_call *call) {
     const int tokens = weir_call_unary(call, call->inputs.items[0], "tokens:%d", count);
     const int table = weir_call_variable(call, "embeddings", "embeddings",
                                          (weir_shape){2, {count, width}}, WEIR_TENSOR_PARAMETER);
-    return weir_call_binary(call, tokens, table, "embedding:%d:%d", count, width);
+    const int y = weir_call_binary(call, tokens, table, "embedding:%d:%d", count, width);
+    if (!weir_call_flag(call, "mask_zero", false)) return y;
+    return weir_call_set_mask(call, y, weir_call_truth(call, call->inputs.items[0]));
 }
 
 static int encode_categories(weir_call *call) {
@@ -43,7 +45,7 @@ static int one_hot(weir_call *call) {
 const weir_keras_group weir_keras_embeddings = {
     "Embeddings and encodings",
     (const weir_keras_class[]){
-        {"Embedding", "input_dim output_dim input_length", embedding,
+        {"Embedding", "input_dim output_dim input_length mask_zero", embedding,
          .limits = "input_dim is at most 16,777,216. " IN_RANGE},
         {"CategoryEncoding",
          "num_tokens output_mode=one_hot output_mode=multi_hot output_mode=count",

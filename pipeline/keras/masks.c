@@ -1,0 +1,55 @@
+/* Keras' masks, which say what steps of a sequence are padding. See call.h. */
+#include "pipeline/keras/classes.h"
+
+typedef struct key {
+    char text[16];
+} key;
+
+static key key_of(int tensor) {
+    key made;
+    snprintf(made.text, sizeof made.text, "%d", tensor);
+    return made;
+}
+
+int weir_call_mask(const weir_call *call, int tensor) {
+    const json_t *mask = json_object_get(call->importer->masks, key_of(tensor).text);
+    return mask ? (int)json_integer_value(mask) : WEIR_NO_TENSOR;
+}
+
+int weir_call_set_mask(weir_call *call, int tensor, int mask) {
+    const bool has_mask = weir_call_mask(call, tensor) != WEIR_NO_TENSOR;
+    if (!has_mask && mask == WEIR_NO_TENSOR) return tensor;
+    if (has_mask || tensor < call->first_tensor) tensor = weir_call_unary(call, tensor, "identity");
+    if (tensor != WEIR_NO_TENSOR && mask != WEIR_NO_TENSOR)
+        call->importer->out_of_memory |=
+            json_object_set_new(call->importer->masks, key_of(tensor).text, json_integer(mask)) !=
+            0;
+    return tensor;
+}
+
+int weir_call_zero_masked(weir_call *call, int x, int mask) {
+    const weir_shape steps = weir_call_shape(call, mask);
+    if (steps.rank + 1 != weir_call_shape(call, x).rank)
+        return x == WEIR_NO_TENSOR || mask == WEIR_NO_TENSOR
+                   ? WEIR_NO_TENSOR
+                   : weir_call_refuse(call, "its mask must have one axis less than its input");
+    return weir_call_binary(
+        call, x, weir_call_reshape(call, mask, weir_shape_with(steps, steps.rank, 1)), "mask");
+}
+
+int weir_call_truth(weir_call *call, int x) {
+    const int is_zero =
+        weir_call_binary(call, x, weir_call_filled(call, (weir_shape){0}, 0), "equal");
+    return weir_call_affine(call, is_zero, -1, 1);
+}
+
+void weir_call_pass_masks(weir_call *call) {
+    const int mask = weir_call_mask(call, call->inputs.items[0]);
+    for (int i = 0; i < call->outputs.count; i++) {
+        int *y = &call->outputs.items[i];
+        if (!call->row->keeps_mask && *y < call->first_tensor)
+            *y = weir_call_set_mask(call, *y, WEIR_NO_TENSOR);
+        else if (call->row->keeps_mask && i == 0 && weir_call_mask(call, *y) == WEIR_NO_TENSOR)
+            *y = weir_call_set_mask(call, *y, mask);
+    }
+}
