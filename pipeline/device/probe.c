@@ -33,7 +33,7 @@ static void *lay_out(prober *self, weir_arena *arena) {
         [WEIR_REGION_GRADIENTS] = graph->trained_floats,
         [WEIR_REGION_FIRST_MOMENTS] = graph->trained_floats,
         [WEIR_REGION_SECOND_MOMENTS] = graph->trained_floats,
-        [WEIR_REGION_SETTINGS] = graph->node_count,
+        [WEIR_REGION_SETTINGS] = weir_graph_setting_count(graph),
         [WEIR_REGION_TEMPORARY] = self->step.temporary_bytes / (int)sizeof(float),
         [WEIR_REGION_RING_X] = (int64_t)ROWS * graph->input_values,
         [WEIR_REGION_RING_Y] = ROWS};
@@ -52,8 +52,8 @@ static void fill(const prober *self) {
             0.25F * (weir_random_unit_at(1, i) - 0.5F); /* No bias is 0. */
         regions[WEIR_REGION_SECOND_MOMENTS][i] = 1e-4F; /* From 0, Adam would magnify rounding. */
     }
-    for (int i = 0; i < graph->node_count; i++)
-        regions[WEIR_REGION_SETTINGS][i] = weir_layer_setting(&graph->nodes[i].layer);
+    for (int i = 0; i < weir_graph_setting_count(graph); i++)
+        regions[WEIR_REGION_SETTINGS][i] = weir_graph_setting(graph, i);
     for (int i = 0; i < ROWS * graph->input_values; i++)
         regions[WEIR_REGION_RING_X][i] = 2 * weir_random_unit_at(2, i) - 1;
     for (int i = 0; i < ROWS; i++) regions[WEIR_REGION_RING_Y][i] = (float)(i % CLASSES);

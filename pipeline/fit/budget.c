@@ -74,17 +74,19 @@ weir_status weir_budget_fit(const weir_budget *budget, const weir_settings *sett
     const bool reorders = window_decides_order(budget->data);
     const bool keeps_window = budget->kept_window_bytes > 0 && reorders;
     const bool may_slice = budget->kept_slice_rows == 0;
+    const weir_graph *graph = &settings->model.graph;
     const weir_economy_problem problem = {
         .weigh = weigh_one,
         .user = &(training){budget, settings},
         .start = {WEIR_RING_MOST_SLOTS, budget->kept_slice_rows,
                   .window_bytes =
                       keeps_window ? budget->kept_window_bytes : settings->options.window_bytes},
-        .normalised_rows = weir_graph_normalised_rows(&settings->model.graph),
+        .normalised_rows = weir_graph_normalised_rows(graph),
         .may_slice = may_slice,
         .may_slice_statistics = may_slice && !budget->for_study,
         .may_narrow = !keeps_window && !budget->for_study,
-        .window_reorders = reorders};
+        .window_reorders = reorders,
+        .recurs = weir_graph_recurrences(graph, graph->node_count) > 0};
     WEIR_TRY(weir_economy_search(&problem, economy, usage, err));
     if (!budget->for_study) weir_data_set_window(budget->data, economy->window_bytes);
     return WEIR_OK;

@@ -118,6 +118,8 @@ weir_status weir_economy_search(const weir_economy_problem *problem, weir_econom
     shorten_ring(&self);
     shrink_workspace(&self);
     if (problem->may_narrow && !problem->window_reorders) narrow_window(&self);
+    /* A recurrence needs many rows to be fast, so it loses less by recomputing than by slices. */
+    if (problem->recurs) recompute(&self);
     if (problem->may_slice && normalised_rows == 0) thin_slices(&self, 1);
     recompute(&self);
     /* These two change the result. */

@@ -30,6 +30,7 @@ typedef struct weir_economy_problem {
     int normalised_rows; /* As weir_graph_normalised_rows gives them. */
     bool may_slice, may_slice_statistics;
     bool may_narrow, window_reorders;
+    bool recurs; /* The model has a recurrent layer. */
 } weir_economy_problem;
 
 /* Finds the mildest economy that fits or, if none does, the one that comes closest. */

@@ -119,7 +119,7 @@ static void lay_out_training(weir_net *net, weir_plan *plan) {
     weir_plan_name(plan, "optimiser", "%d for each parameter", moments);
     regions[WEIR_REGION_RATES] =
         take_floats(plan, config->takes_rates ? WEIR_MOST_SLOT_BATCHES : 0);
-    regions[WEIR_REGION_SETTINGS] = take_floats(plan, model->graph.node_count);
+    regions[WEIR_REGION_SETTINGS] = take_floats(plan, weir_graph_setting_count(&model->graph));
     regions[WEIR_REGION_LOSS_CONSTANTS] = take_floats(plan, config->loss_constants);
 }
 
@@ -222,8 +222,8 @@ weir_status weir_net_fill(weir_net *net, int model, float *at, int64_t count, fl
 weir_status weir_net_write_settings(weir_net *net, int model, const weir_graph *graph,
                                     weir_error *err) {
     float *settings = net->regions[WEIR_REGION_SETTINGS];
-    for (int i = 0; settings && i < graph->node_count; i++) {
-        const float setting = weir_layer_setting(&graph->nodes[i].layer);
+    for (int i = 0; settings && i < weir_graph_setting_count(graph); i++) {
+        const float setting = weir_graph_setting(graph, i);
         WEIR_TRY(weir_net_write(net, model, settings + i, &setting, sizeof setting, err));
     }
     return WEIR_OK;

@@ -82,7 +82,7 @@ weir_status weir_net_read_outputs(weir_net *net, int model, int rows, weir_error
 
 /* One model's weights or moments, to save or load. */
 weir_tensor_group weir_net_tensors(const weir_net *net, int model, weir_region region);
-/* Each node's weir_layer_setting, from that model's own graph. A net that only infers has none. */
+/* Each weir_graph_setting, from that model's own graph. A net that only infers has none. */
 weir_status weir_net_write_settings(weir_net *net, int model, const weir_graph *graph,
                                     weir_error *err);
 /* `at` is an address in model 0's block, and stands for the same place in `model`'s. */

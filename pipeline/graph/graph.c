@@ -174,13 +174,17 @@ weir_status weir_infer_same(weir_inference *in, const weir_node *node, weir_erro
 }
 
 int weir_node_first_weight(const weir_node *node) {
-    const int inputs = node->layer.def->inputs;
-    return inputs == WEIR_TWO_OR_MORE ? node->input_count : inputs;
+    const weir_op_def *def = node->layer.def;
+    int inputs = def->inputs;
+    if (inputs == WEIR_TWO_OR_MORE) return node->input_count;
+    for (int i = 0; i < WEIR_MOST_ATTRIBUTES; i++)
+        if (weir_node_flag(node, i)) inputs += def->attributes[i].inputs;
+    return inputs;
 }
 
 static weir_status check_data(const weir_graph *graph, const weir_node *node, weir_error *err) {
     const weir_op_def *def = node->layer.def;
-    const int least = def->inputs == WEIR_TWO_OR_MORE ? 2 : def->inputs;
+    const int least = def->inputs == WEIR_TWO_OR_MORE ? 2 : weir_node_first_weight(node);
     if (node->input_count < least)
         return weir_fail(err, WEIR_ERR_USAGE, "it needs %d input%s", least, weir_plural(least));
     bool has_rows = false;
@@ -277,6 +281,8 @@ void weir_graph_draw_weights(const weir_graph *graph, uint64_t seed, float *weig
             weights[at->offset + i] =
                 at->values ? at->values[i]
                            : at->start.fill + at->start.spread * draw(at->start, key, i);
+        if (at->start.opens_forget_gate && !at->values)
+            for (int64_t i = at->count / 4; i < at->count / 2; i++) weights[at->offset + i] = 1;
     }
 }
 
@@ -313,6 +319,12 @@ bool weir_graph_convolves(const weir_graph *graph) {
     return false;
 }
 
+int weir_graph_recurrences(const weir_graph *graph, int nodes) {
+    int count = 0;
+    for (int i = 0; i < nodes; i++) count += graph->nodes[i].layer.def->recomputes_itself;
+    return count;
+}
+
 int weir_graph_normalised_rows(const weir_graph *graph) {
     /* With fewer, the statistics of vectors are mostly noise. An image brings many values. */
     enum { LEAST_IMAGES = 2, LEAST_VECTORS = 8 };
@@ -338,7 +350,9 @@ uint64_t weir_graph_fusion_key(const weir_graph *graph, uint64_t seed) {
         key = XXH3_64bits_withSeed(def->name, strlen(def->name), key);
         key = XXH3_64bits_withSeed(at->inputs, at->input_count * sizeof *at->inputs, key);
         for (int i = 0; i < WEIR_MOST_ATTRIBUTES; i++)
-            if (!def->attributes[i].varies) key = MIX(key, at->layer.attributes[i]);
+            if (!def->attributes[i].varies ||
+                (def->attributes[i].is_off_at_zero && at->layer.attributes[i] == 0))
+                key = MIX(key + (def->attributes[i].varies ? i : 0), at->layer.attributes[i]);
     }
     for (int i = 0; i < graph->output_count; i++)
         key = MIX(MIX(MIX(key, graph->outputs[i].tensor), graph->outputs[i].loss),

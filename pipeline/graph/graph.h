@@ -53,7 +53,8 @@ typedef enum weir_tensor_role {
 typedef struct weir_initializer {
     float fill, spread;
     bool normal;
-    bool truncated; /* A normal draw is kept within twice the deviation. */
+    bool truncated;         /* A normal draw is kept within twice the deviation. */
+    bool opens_forget_gate; /* An LSTM's bias: the second quarter starts at 1. */
 } weir_initializer;
 
 /* The loss gains the sum of l1 * |w| + l2 * w * w over a weight, unless that is frozen. */
@@ -198,6 +199,13 @@ double weir_graph_work(const weir_graph *graph);
 /* The most values that a row has in any tensor. */
 int weir_graph_widest(const weir_graph *graph);
 bool weir_graph_convolves(const weir_graph *graph);
+/* How many of the first `nodes` can recompute along time. */
+int weir_graph_recurrences(const weir_graph *graph, int nodes);
+/* The attributes that a back end holds for each model: each node's first, and then its second. */
+static inline int weir_graph_setting_count(const weir_graph *graph) {
+    return 2 * graph->node_count;
+}
+float weir_graph_setting(const weir_graph *graph, int index);
 /* The fewest rows that statistics should be taken from; 0 if no node takes any. */
 int weir_graph_normalised_rows(const weir_graph *graph);
 /* The same for graphs that one program can train side by side. */

@@ -41,11 +41,17 @@ double weir_layer_value(const weir_layer *layer, const char *name) {
     return index < 0 ? 0 : layer->attributes[index];
 }
 
-float weir_layer_setting(const weir_layer *layer) {
+static float setting_after(const weir_layer *layer, int skipped) {
     for (int i = 0; i < WEIR_MOST_ATTRIBUTES; i++)
-        if (layer->def->attributes[i].varies && layer->def->attributes[i].real)
+        if (layer->def->attributes[i].varies && layer->def->attributes[i].real && skipped-- == 0)
             return (float)layer->attributes[i];
     return 0;
+}
+
+float weir_layer_setting(const weir_layer *layer) { return setting_after(layer, 0); }
+
+float weir_graph_setting(const weir_graph *graph, int index) {
+    return setting_after(&graph->nodes[index % graph->node_count].layer, index / graph->node_count);
 }
 
 static double preset_of(const weir_attribute *attribute) {
@@ -69,7 +75,16 @@ static bool parse_number(weir_layer *layer, int index, const char *text) {
     return attribute->real || value == floor(value);
 }
 
+static bool parse_word(weir_layer *layer, int index, const char *text) {
+    const weir_attribute *attribute = &layer->def->attributes[index];
+    int value = (int)attribute->most;
+    while (value >= 0 && (!text || strcasecmp(attribute->words[value], text) != 0)) value--;
+    layer->attributes[index] = value;
+    return value >= 0;
+}
+
 static bool parse_value(weir_layer *layer, int index, char *text) {
+    if (layer->def->attributes[index].words) return parse_word(layer, index, text);
     if (!is_pair(layer->def, index)) return parse_number(layer, index, text);
     const char *first = weir_next_field(&text, "xX");
     return parse_number(layer, index, first) && parse_number(layer, index + 1, text ? text : first);
@@ -119,6 +134,8 @@ weir_layer_phrase weir_layer_text(const weir_layer *layer) {
         weir_phrase number = {""};
         if (differs)
             snprintf(number.text, sizeof number.text, "%.0fx%.0f", value, layer->attributes[i + 1]);
+        else if (attribute->words)
+            snprintf(number.text, sizeof number.text, "%s", attribute->words[(int)value]);
         else if (attribute->real)
             number = weir_float_text((float)value);
         else if (attribute->form != WEIR_ATTRIBUTE_FLAG)

@@ -47,7 +47,10 @@ typedef struct weir_attribute {
     /* Models that train side by side may differ in it. If it is real, each has its own in the back
      * end's memory: see weir_lower_setting. */
     bool varies;
-    bool is_second; /* Of a pair. */
+    bool is_second;           /* Of a pair. */
+    bool is_off_at_zero;      /* Other operations run then, so it varies only above 0. */
+    int inputs;               /* A flag may bring more inputs of data, in the order of the flags. */
+    const char *const *words; /* If each value from 0 to `most` is written as a word. */
 } weir_attribute;
 
 /* Two rows for a whole number down and one across: 3x5, or 3 for 3x3. The name finds the first. */
@@ -110,6 +113,7 @@ typedef struct weir_op_def {
     bool stops_gradient;            /* Nothing goes back through it, so it has no `gradient`. */
     bool convolves;                 /* A GPU needs cuDNN for it. */
     bool is_internal;               /* --model does not offer it. */
+    bool recomputes_itself;         /* See weir_lower_recomputes. */
 } weir_op_def;
 
 #define WEIR_DECLARE_DEFINITION(name) extern const weir_op_def weir_op_##name;
@@ -130,7 +134,7 @@ weir_layer_phrase weir_layer_text(const weir_layer *layer);
 double *weir_layer_attribute(weir_layer *layer, const char *name);
 /* 0 if it has none. */
 double weir_layer_value(const weir_layer *layer, const char *name);
-/* The value of its real attribute that varies, or 0. */
+/* The value of its first real attribute that varies, or 0. */
 float weir_layer_setting(const weir_layer *layer);
 
 /* For `infer`, which declares its weights in order and then its outputs. */
@@ -171,8 +175,11 @@ void *weir_lower_scratch(weir_lowering *to, int64_t bytes);
 void *weir_lower_saved(weir_lowering *to, int slot, int64_t bytes);
 /* The activation that the node has taken over, in both directions; or none. */
 weir_activation weir_lower_activation(weir_lowering *to);
-/* The node's attribute that varies. */
+/* The node's real attributes that vary, of which it may have two. */
 const float *weir_lower_setting(weir_lowering *to);
+const float *weir_lower_second_setting(weir_lowering *to);
+/* Whether the budget wants the node to save little, and to do its forward work again going back. */
+bool weir_lower_recomputes(weir_lowering *to);
 
 /* Aliasing. The first output is the first input itself, so no operation is needed. */
 void weir_lower_view(weir_lowering *to);

@@ -97,6 +97,21 @@ const float *weir_lower_setting(weir_lowering *to) {
     return in_region(WEIR_REGION_SETTINGS, node_number(whole(to)));
 }
 
+const float *weir_lower_second_setting(weir_lowering *to) {
+    return in_region(WEIR_REGION_SETTINGS, to->graph->node_count + node_number(whole(to)));
+}
+
+/* As with blocks, the first ones do. */
+bool weir_lower_recomputes(weir_lowering *to) {
+    const lowering *self = whole(to);
+    const weir_graph *graph = to->graph;
+    return self->node->layer.def->recomputes_itself &&
+           self->tensors[self->node->output].wants_gradient &&
+           weir_graph_recurrences(graph, node_number(self)) * WEIR_ALL_SIXTEENTHS <
+               weir_graph_recurrences(graph, graph->node_count) *
+                   self->form.recomputation.sixteenths;
+}
+
 void weir_lower_may_overwrite(weir_lowering *to, void *result, const void *source) {
     if (!weir_address_value(result)) return;
     int *overwrites = whole(to)->sequence.values[weir_address_value(result)].overwrites;
@@ -166,6 +181,8 @@ static void differentiate(lowering *self) {
         self->accumulates = false;
         memset(self->dx, 0, node->input_count * sizeof *self->dx);
         node->layer.def->gradient(&self->slice, node);
+        if (weir_lower_recomputes(&self->slice))
+            self->step->repeated_work += self->slice.rows * weir_node_work(node);
         for (int i = 0; i < node->input_count; i++)
             add_gradient(self, node->inputs[i], self->dx[i]);
     }

@@ -15,7 +15,7 @@ typedef enum weir_region {
     WEIR_REGION_SECOND_MOMENTS,
     WEIR_REGION_THIRD_MOMENTS,
     WEIR_REGION_RATES,          /* One for each batch of a slot, if the host works them out. */
-    WEIR_REGION_SETTINGS,       /* (node_count): each node's weir_layer_setting. */
+    WEIR_REGION_SETTINGS,       /* Each weir_graph_setting. */
     WEIR_REGION_LOSS_CONSTANTS, /* The first output's: see weir_loss_args. */
     WEIR_REGION_OUTPUTS,
     WEIR_REGION_TEMPORARY,

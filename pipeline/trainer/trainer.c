@@ -159,7 +159,8 @@ static weir_status find_economy(const weir_keras *self, weir_economy *economy, w
         self,
         {.ring_slots = weir_backend_uses_host_memory(self->plan.backend) ? 1 : 2},
         self->config.pass_rows > 0 ? weir_graph_normalised_rows(graph) : 0,
-        .may_slice = true};
+        .may_slice = true,
+        .recurs = weir_graph_recurrences(graph, graph->node_count) > 0};
     return weir_economy_search(&problem, economy, usage, err);
 }
 

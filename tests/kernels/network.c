@@ -306,7 +306,12 @@ network network_add_graph(rig *r, const weir_graph *graph, weir_step_form form, 
         .weight_floats = graph->weight_floats, .temporary_bytes = fused.temporary_bytes};
     float *regions[WEIR_REGION_COUNT] = {
         [WEIR_REGION_WEIGHTS] = net.weights, [WEIR_REGION_GRADIENTS] = net.gradients};
-    regions[WEIR_REGION_SETTINGS] = rig_input(r, "dropout rates", graph->node_count, 0.1, 0.4);
+    float *rates = regions[WEIR_REGION_SETTINGS] =
+        rig_output(r, "dropout rates", weir_graph_setting_count(graph));
+    rig_fill(r, rates, graph->node_count, 0.1, 0.4);
+    for (int model = 0; model < r->models; model++)
+        for (int i = graph->node_count; i < weir_graph_setting_count(graph); i++)
+            rig_set(r, model, rates + i, 0.2F + 0.1F * (float)model);
     regions[WEIR_REGION_LOSS_CONSTANTS] =
         rig_input(r, "class weights", graph->output_values, 0.5, 2);
     if (!form.training)
