@@ -135,29 +135,30 @@ static json_t *saved_with_input(const fold *self) {
 /* Keras miscounts the calls of a layer that is in several of a file's models, and then fails or
  * loads another graph. So each of those models gets its own copy. */
 
-/* Removes the marks of sharing. `*groups` gains a list for each, of the groups that had it. */
+/* Removes the marks of sharing from a layer and those within it. `*groups` gains a list for each
+ * mark, of the groups that had it. It takes `group` over. */
 // NOLINTNEXTLINE(misc-no-recursion): the importer has bounded its depth.
-static void unmark(const json_t *model, const char *group, json_t **groups) {
-    const json_t *layers = config_at(model, "layers");
-    json_t *counts = json_object();
-    for (size_t i = 0; i < json_array_size(layers); i++) {
-        json_t *layer = json_array_get(layers, i),
-               *own = weir_keras_next_group(group, layer, &counts);
-        weir_phrase mark;
-        snprintf(mark.text, sizeof mark.text, "%d", weir_json_int_at(layer, "shared_object_id"));
-        if (json_object_del(layer, "shared_object_id") == 0) {
-            if (!json_object_get(*groups, mark.text))
-                weir_json_put(groups, mark.text, json_array());
-            if (json_array_append(json_object_get(*groups, mark.text), own) != 0)
-                weir_json_put(groups, "", NULL);
-        }
-        if (own && counts)
-            unmark(layer, json_string_value(own), groups);
-        else
+static void unmark(json_t *layer, json_t *group, json_t **groups) {
+    weir_phrase mark;
+    snprintf(mark.text, sizeof mark.text, "%d", weir_json_int_at(layer, "shared_object_id"));
+    if (json_object_del(layer, "shared_object_id") == 0) {
+        if (!json_object_get(*groups, mark.text)) weir_json_put(groups, mark.text, json_array());
+        if (json_array_append(json_object_get(*groups, mark.text), group) != 0)
             weir_json_put(groups, "", NULL);
-        json_decref(own);
     }
+    const char *own = json_string_value(group), *attribute = NULL;
+    const json_t *layers = config_at(layer, "layers");
+    json_t *counts = json_object(), *parts = own ? weir_keras_parts(layer) : NULL, *inner = NULL;
+    for (size_t i = 0; own && i < json_array_size(layers); i++) {
+        inner = json_array_get(layers, i);
+        unmark(inner, weir_keras_next_group(own, inner, &counts), groups);
+    }
+    json_object_foreach (parts, attribute, inner)
+        unmark(inner, json_sprintf("%s/%s", own, attribute), groups);
+    if (!counts || !parts) weir_json_put(groups, "", NULL);
+    json_decref(parts);
     json_decref(counts);
+    json_decref(group);
 }
 
 static bool has_group(const json_t *variables, const json_t *group, int index) {
@@ -181,7 +182,8 @@ static void copy_variables(fold *self, const char *from, const char *to) {
         if (!has_group(*variables, json_object_get(copy, "group"),
                        weir_json_int_at(copy, "index"))) {
             const json_t *path = json_object_get(variable, "layer");
-            self->copied_layer = json_string_value(json_array_get(path, json_array_size(path) - 1));
+            self->copied_layer =
+                json_string_value(json_array_get(path, weir_keras_owner_place(variable)));
             weir_json_push(variables, json_incref(copy));
         }
         json_decref(copy);
@@ -190,7 +192,7 @@ static void copy_variables(fold *self, const char *from, const char *to) {
 
 static void take_variables(fold *self) {
     json_t *groups = json_object(), *same = NULL;
-    unmark(self->saved, "", &groups);
+    unmark(self->saved, json_string(""), &groups);
     json_decref(self->writer.variables);
     self->writer.variables = groups ? json_copy((json_t *)kept(self, "variables")) : NULL;
     const char *mark = NULL;

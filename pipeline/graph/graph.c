@@ -257,35 +257,6 @@ void weir_graph_place_weights(weir_graph *graph) {
     place_weights(graph, false, true);
 }
 
-/* Box and Muller's transform. */
-static float normal_at(uint64_t key, uint64_t position) {
-    float radius = sqrtf(-2 * logf(1 - weir_random_unit_at(key, 2 * position)));
-    return radius * cosf(2 * (float)M_PI * weir_random_unit_at(key, 2 * position + 1));
-}
-
-static float draw(weir_initializer start, uint64_t key, int64_t position) {
-    if (!start.normal) return 2 * weir_random_unit_at(key, position) - 1;
-    float drawn = normal_at(key, position);
-    while (start.truncated && fabsf(drawn) > 2)
-        drawn = normal_at(key = weir_random_mix(key + 1), position);
-    return drawn;
-}
-
-void weir_graph_draw_weights(const weir_graph *graph, uint64_t seed, float *weights) {
-    memset(weights, 0, (size_t)graph->weight_floats * sizeof *weights);
-    uint64_t stream = weir_random_at(seed, WEIR_STREAM_WEIGHTS), number = 0;
-    for (const weir_tensor *at = graph->tensors; at < graph->tensors + graph->tensor_count; at++) {
-        if (!weir_tensor_is_weight(at)) continue;
-        const uint64_t key = weir_random_at(stream, number++);
-        for (int64_t i = 0; i < at->count; i++)
-            weights[at->offset + i] =
-                at->values ? at->values[i]
-                           : at->start.fill + at->start.spread * draw(at->start, key, i);
-        if (at->start.opens_forget_gate && !at->values)
-            for (int64_t i = at->count / 4; i < at->count / 2; i++) weights[at->offset + i] = 1;
-    }
-}
-
 bool weir_node_has_kernel(const weir_graph *graph, const weir_node *node) {
     const int first = weir_node_first_weight(node);
     return first < node->input_count && weir_node_input(graph, node, first)->shape.rank > 1;

@@ -49,11 +49,20 @@ typedef enum weir_tensor_role {
     WEIR_TENSOR_STATISTIC, /* A weight that its operation moves, going forward in training. */
 } weir_tensor_role;
 
+/* The matrices have a column for each place on a weight's last axis, and are scaled by `spread`. */
+typedef enum weir_start_pattern {
+    WEIR_START_INDEPENDENT,
+    WEIR_START_FORGET_BIAS, /* Likewise, but its second quarter, an LSTM's forget gate, is 1. */
+    WEIR_START_ORTHOGONAL,  /* Its rows or its columns, whichever are fewer, are orthonormal. */
+    WEIR_START_IDENTITY,
+} weir_start_pattern;
+
 /* A weight starts uniform within `spread` of `fill`, or normal with that deviation. */
 typedef struct weir_initializer {
     float fill, spread;
     bool normal;
-    bool truncated;         /* A normal draw is kept within twice the deviation. */
+    bool truncated; /* A normal draw is kept within twice the deviation. */
+    weir_start_pattern pattern;
     bool opens_forget_gate; /* An LSTM's bias: the second quarter starts at 1. */
 } weir_initializer;
 

@@ -203,8 +203,10 @@ bool weir_keras_read_shape(const json_t *sizes, int first, weir_shape *shape) {
 }
 
 weir_layer_phrase weir_call_new_name(weir_call *call, const char *suffix) {
-    enum { MOST_STEM_BYTES = 36 }; /* It leaves room for the longest suffix and a number. */
-    const int stem = (int)weir_utf8_prefix(call->name, strnlen(call->name, MOST_STEM_BYTES));
+    enum { MOST_STEM_BYTES = 36 }; /* Fewer, if the suffix and a number need the room. */
+    const size_t most_bytes = WEIR_MIN(MOST_STEM_BYTES, WEIR_NAME_BYTES - sizeof "~99999" -
+                                                            strnlen(suffix, MOST_STEM_BYTES));
+    const int stem = (int)weir_utf8_prefix(call->name, strnlen(call->name, most_bytes));
     json_t *names = call->importer->names;
     weir_layer_phrase name;
     const int length = snprintf(name.text, sizeof name.text, "%.*s%s", stem, call->name, suffix);

@@ -65,6 +65,7 @@ typedef struct weir_importer {
     json_t *names;    /* That the graph's tensors have. */
     json_t *layers;   /* For each layer so far, its variables' tensors by their names. */
     json_t *masks;    /* For each tensor that has one, by its number. */
+    json_t *places;   /* The paths and groups of the layers within layers. */
     json_t *refusals; /* For each reason, the names of the layers that it holds for. */
     bool out_of_memory;
     int calls;
@@ -85,7 +86,8 @@ struct weir_call {
     int first_tensor; /* Those before it are older than the call. */
 
     /* For its variables. */
-    json_t *path;      /* Of names. */
+    json_t *path;      /* Of names, as in weir_import. */
+    const char *label; /* Or NULL. */
     const char *group; /* In a file of weights. */
     json_t *variables; /* Those that any call of this layer has made. */
 };
@@ -181,6 +183,14 @@ int weir_call_truth(weir_call *call, int x);
  * Keras makes them. `prefix` begins its arguments, as "kernel" does kernel_initializer. */
 int weir_call_variable(weir_call *call, const char *name, const char *prefix, weir_shape shape,
                        weir_tensor_role role);
+/* A layer within the call's, such as a cell or one of attention's projections, whose variables are
+ * its own. `attribute` is where Keras keeps it, as "cell" or "query_dense". `layer` is its JSON, or
+ * NULL if it has none, and then it reads the call's arguments. It has no inputs. Its tensors are
+ * named for the call and the `label`, if there is one: "attention.query.kernel". */
+weir_call weir_call_part(weir_call *call, const char *attribute, const char *label,
+                         const json_t *layer);
+/* The `variables` of the layer with this path or "shared_object_id". NULL if memory runs out. */
+json_t *weir_importer_variables(weir_importer *importer, const json_t *identity);
 /* For one that the graph has no use for, so that the later ones keep their places. */
 void weir_call_skip_variable(weir_call *call, const char *name);
 /* Frozen weights that are not Keras' variables. The second is from a number or nested lists. */

@@ -32,14 +32,68 @@ weir_layer_phrase weir_keras_snake_case(const char *name) {
     return phrase;
 }
 
-json_t *weir_keras_next_group(const char *model, const json_t *layer, json_t **counts) {
+static json_t *next_of_class(const char *group, const char *list, const json_t *layer,
+                             json_t **counts) {
     const char *module = weir_json_text_at(layer, "module");
     const weir_layer_phrase kind =
         weir_keras_snake_case(module && strstr(module, ".ops") ? "" : weir_keras_class_of(layer));
     const int earlier = weir_json_int_at(*counts, kind.text);
     weir_json_put(counts, kind.text, json_integer(earlier + 1));
-    return json_sprintf(earlier ? "%s%slayers/%s_%d" : "%s%slayers/%s", model, *model ? "/" : "",
+    return json_sprintf(earlier ? "%s%s%s/%s_%d" : "%s%s%s/%s", group, *group ? "/" : "", list,
                         kind.text, earlier);
+}
+
+json_t *weir_keras_next_group(const char *model, const json_t *layer, json_t **counts) {
+    return next_of_class(model, "layers", layer, counts);
+}
+
+json_t *weir_keras_parts(const json_t *layer) {
+    static const struct {
+        const char *class_name, *argument, *attribute;
+    } parts[] = {{"RNN", "cell", "cell"},
+                 {"TimeDistributed", "layer", "layer"},
+                 {"Bidirectional", "layer", "forward_layer"},
+                 {"Bidirectional", "backward_layer", "backward_layer"}};
+    const char *class_name = weir_keras_class_of(layer);
+    const json_t *config = json_object_get(layer, "config");
+    json_t *found = json_object(), *counts = json_object();
+    for (int i = 0; i < WEIR_COUNT(parts); i++) {
+        json_t *part = json_object_get(config, parts[i].argument);
+        if (strcmp(class_name, parts[i].class_name) == 0 && json_is_object(part))
+            weir_json_put(&found, parts[i].attribute, json_incref(part));
+    }
+    const json_t *cells =
+        strcmp(class_name, "StackedRNNCells") == 0 ? json_object_get(config, "cells") : NULL;
+    for (size_t i = 0; i < json_array_size(cells); i++) {
+        json_t *group = next_of_class("", "cells", json_array_get(cells, i), &counts);
+        weir_json_put(&found, group ? json_string_value(group) : "",
+                      group && counts ? json_incref(json_array_get(cells, i)) : NULL);
+        json_decref(group);
+    }
+    json_decref(counts);
+    return found;
+}
+
+static const char *name_at(const json_t *path, size_t place) {
+    const char *name = json_string_value(json_array_get(path, place));
+    return name ? name : "";
+}
+
+size_t weir_keras_owner_place(const json_t *variable) {
+    const json_t *path = json_object_get(variable, "layer");
+    size_t place = WEIR_MAX(json_array_size(path), 1) - 1;
+    while (place > 0 && *name_at(path, place) == '.') place--;
+    return place;
+}
+
+weir_layer_phrase weir_keras_owner(const json_t *variable) {
+    const json_t *path = json_object_get(variable, "layer");
+    weir_layer_phrase owner = {""};
+    for (size_t i = weir_keras_owner_place(variable); i < json_array_size(path); i++) {
+        const size_t length = strlen(owner.text);
+        snprintf(owner.text + length, sizeof owner.text - length, "%s", name_at(path, i));
+    }
+    return owner;
 }
 
 static void refuse_class(weir_call *call, const json_t *layer) {

@@ -17,6 +17,14 @@ weir_layer_phrase weir_keras_snake_case(const char *name);
  */
 json_t *weir_keras_next_group(const char *model, const json_t *layer, json_t **counts);
 
+/* An object of the serialised layers within one that is no model, by their attributes. The caller
+ * releases it. */
+json_t *weir_keras_parts(const json_t *layer);
+/* Where the last name is in a variable's "layer", which only attributes follow. */
+size_t weir_keras_owner_place(const json_t *variable);
+/* That name and those attributes, for a message: "encoder.cell". */
+weir_layer_phrase weir_keras_owner(const json_t *variable);
+
 /* For objects that are not layers. The row of a serialised object in one group, or NULL. */
 const weir_keras_class *weir_keras_row_in(const weir_keras_group *group, const json_t *object);
 /* Makes that the call's row and checks the arguments by it, or else refuses the class. */

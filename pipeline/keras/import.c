@@ -193,12 +193,7 @@ static weir_call_mode mode_of(const weir_call *call) {
 /* Calls of one layer share their variables, and so do layers with one "shared_object_id". */
 static json_t *variables_of(const weir_call *call, const json_t *layer) {
     const json_t *id = json_object_get(layer, "shared_object_id");
-    char *key = weir_json_dump(id ? id : call->path, JSON_ENCODE_ANY);
-    json_t *layers = call->importer->layers;
-    if (key && !json_object_get(layers, key)) json_object_set_new(layers, key, json_object());
-    json_t *variables = key ? json_object_get(layers, key) : NULL;
-    free(key);
-    return variables;
+    return weir_importer_variables(call->importer, id ? id : call->path);
 }
 
 static void build(weir_call *call, const json_t *layer) {
@@ -424,10 +419,11 @@ weir_status weir_import_keras(weir_import *import, const weir_import_request *re
     *import = (weir_import){.variables = json_array()};
     weir_importer importer = {request,
                               import,
-                              json_object(),
-                              json_object(),
-                              json_object(),
-                              json_object(),
+                              .names = json_object(),
+                              .layers = json_object(),
+                              .masks = json_object(),
+                              .places = json_array(),
+                              .refusals = json_object(),
                               .penalty = WEIR_NO_TENSOR};
     weir_call model = weir_call_for(&importer, name_of(request->model), request->model);
     model.path = json_array();
@@ -451,6 +447,7 @@ weir_status weir_import_keras(weir_import *import, const weir_import_request *re
     json_decref(model.path);
     json_decref(importer.refusals);
     json_decref(importer.masks);
+    json_decref(importer.places);
     json_decref(importer.layers);
     json_decref(importer.names);
     return status;

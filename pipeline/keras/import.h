@@ -60,7 +60,8 @@ typedef struct weir_imported_call {
 typedef struct weir_import {
     weir_graph graph;
     /* An object for each of Keras' variables:
-     *   "layer"   the names from the outermost model's layer down to its own
+     *   "layer"   the names from the outermost model's layer down to its own. A layer within
+     *             another that is no model is known by a dot and its attribute, as ".cell"
      *   "group"   that layer's group in the weights of a .keras file
      *   "index"   its place among the layer's variables, and "name", its name there
      *   "shape", and "tensor", which is left out if the graph has no use for it */

@@ -39,6 +39,12 @@ static weir_initializer scaled(weir_call *initializer, int preset, weir_shape sh
                               truncated};
 }
 
+static weir_initializer matrix(weir_call *initializer, weir_start_pattern pattern, bool suits) {
+    if (!suits) weir_call_refuse(initializer, "the variable that it starts is no matrix");
+    return (weir_initializer){.spread = weir_call_float(initializer, "gain", 1),
+                              .pattern = pattern};
+}
+
 static weir_initializer read_initializer(weir_call *call, const char *prefix, weir_shape shape) {
     char key[WEIR_NAME_BYTES];
     snprintf(key, sizeof key, "%s_initializer", prefix);
@@ -51,6 +57,10 @@ static weir_initializer read_initializer(weir_call *call, const char *prefix, we
     if (strcmp(name, "Ones") == 0) return (weir_initializer){1};
     if (strcmp(name, "Constant") == 0)
         return (weir_initializer){(float)weir_call_number(&own, "value", 0)};
+    if (strcmp(name, "Orthogonal") == 0 || strcmp(name, "OrthogonalInitializer") == 0)
+        return matrix(&own, WEIR_START_ORTHOGONAL, shape.rank >= 2);
+    if (strcmp(name, "Identity") == 0 || strcmp(name, "IdentityInitializer") == 0)
+        return matrix(&own, WEIR_START_IDENTITY, shape.rank == 2);
     if (strcmp(name, "RandomUniform") == 0) {
         const double least = weir_call_number(&own, "minval", -0.05),
                      most = weir_call_number(&own, "maxval", 0.05);
@@ -65,7 +75,10 @@ static weir_initializer read_initializer(weir_call *call, const char *prefix, we
 static int add_weight(weir_call *call, const char *name, weir_shape shape, weir_tensor_role role,
                       weir_initializer start, bool frozen) {
     char suffix[WEIR_NAME_BYTES];
-    snprintf(suffix, sizeof suffix, ".%s", name);
+    if (call->label)
+        snprintf(suffix, sizeof suffix, ".%s.%s", call->label, name);
+    else
+        snprintf(suffix, sizeof suffix, ".%s", name);
     for (int i = 0; i < shape.rank; i++)
         if (shape.sizes[i] < 1) return weir_call_refuse(call, "its %s would have no values", name);
     weir_error err;
@@ -79,9 +92,18 @@ static int add_weight(weir_call *call, const char *name, weir_shape shape, weir_
     return tensor;
 }
 
+/* The call's `variables` also have an entry for each of its parts, which is not counted. */
+static int next_index(const weir_call *call) {
+    const char *name = NULL;
+    const json_t *variable = NULL;
+    int count = 0;
+    json_object_foreach (call->variables, name, variable) count += json_is_integer(variable);
+    return count;
+}
+
 static void list_variable(weir_call *call, const char *name, int tensor) {
     json_t *variable = json_pack("{sO ss si ss}", "layer", call->path, "group", call->group,
-                                 "index", (int)json_object_size(call->variables), "name", name);
+                                 "index", next_index(call), "name", name);
     if (tensor != WEIR_NO_TENSOR) {
         weir_json_put(&variable, "shape", weir_shape_to_json(weir_call_shape(call, tensor)));
         weir_json_put(&variable, "tensor", json_integer(tensor));
@@ -105,7 +127,7 @@ static bool is_trainable(weir_call *call) {
     const json_t *exceptions = call->importer->request->trainable;
     for (size_t i = 0; i < json_array_size(exceptions); i++) {
         const json_t *entry = json_array_get(exceptions, i);
-        if (weir_json_int_at(entry, "index") == (int)json_object_size(call->variables) &&
+        if (weir_json_int_at(entry, "index") == next_index(call) &&
             json_equal(json_object_get(entry, "layer"), call->path))
             return json_is_true(json_object_get(entry, "trainable"));
     }
@@ -122,6 +144,46 @@ int weir_call_variable(weir_call *call, const char *name, const char *prefix, we
     if (tensor != WEIR_NO_TENSOR) regularize(call, prefix, &call->graph->tensors[tensor]);
     list_variable(call, name, tensor);
     return tensor;
+}
+
+/* A part is shared along with its layer, and also by a "shared_object_id" of its own. The layer
+ * holds only the key to its variables, since JSON that contained itself would never be freed. */
+static json_t *variables_of_part(const weir_call *call, const char *name, const json_t *path,
+                                 const json_t *layer) {
+    const json_t *id = json_object_get(layer, "shared_object_id");
+    if (!json_object_get(call->variables, name))
+        json_object_set_new(call->variables, name, json_pack("[O]", id ? id : path));
+    return weir_importer_variables(call->importer,
+                                   json_array_get(json_object_get(call->variables, name), 0));
+}
+
+weir_call weir_call_part(weir_call *call, const char *attribute, const char *label,
+                         const json_t *layer) {
+    weir_importer *importer = call->importer;
+    weir_call part = weir_call_for(importer, call->name, layer);
+    if (!layer) part.class_name = call->class_name, part.config = call->config;
+    part.mode = call->mode;
+    part.label = label ? label : call->label;
+    weir_layer_phrase name;
+    snprintf(name.text, sizeof name.text, ".%s", attribute);
+    json_t *path = json_copy(call->path), *group = json_sprintf("%s/%s", call->group, attribute);
+    weir_json_push(&path, json_string(name.text));
+    const bool is_kept =
+        json_array_append_new(importer->places, json_pack("[oo]", path, group)) == 0;
+    part.path = is_kept ? path : call->path;
+    part.group = is_kept ? json_string_value(group) : call->group;
+    part.variables = variables_of_part(call, name.text, part.path, layer);
+    importer->out_of_memory |= !is_kept || !part.variables;
+    return part;
+}
+
+json_t *weir_importer_variables(weir_importer *importer, const json_t *identity) {
+    char *key = weir_json_dump(identity, JSON_ENCODE_ANY);
+    json_t *layers = importer->layers;
+    if (key && !json_object_get(layers, key)) json_object_set_new(layers, key, json_object());
+    json_t *variables = key ? json_object_get(layers, key) : NULL;
+    free(key);
+    return variables;
 }
 
 void weir_call_skip_variable(weir_call *call, const char *name) {

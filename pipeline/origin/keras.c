@@ -2,6 +2,7 @@
 
 #include <limits.h>
 
+#include "pipeline/keras/classes.h"
 #include "pipeline/keras/files/places.h"
 
 static weir_path place_of(const json_t *variable) {
@@ -42,10 +43,9 @@ static weir_shape shape_of(const json_t *array) {
 }
 
 static weir_layer_phrase name_of(const json_t *variable) {
-    const json_t *path = json_object_get(variable, "layer");
     weir_layer_phrase name;
     snprintf(name.text, sizeof name, "the %s of '%.100s'", weir_json_text_at(variable, "name"),
-             json_string_value(json_array_get(path, json_array_size(path) - 1)));
+             weir_keras_owner(variable).text);
     return name;
 }
 

@@ -7,6 +7,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "pipeline/keras/classes.h"
+
 enum { MOST_DEPTH = 32 };
 
 typedef struct upgrade {
@@ -274,6 +276,41 @@ static const struct {
     {"SpatialDropout?D", "noise_shape"},
 };
 
+/* Keras 2 stores only the forward layer, unless it was given the other too. */
+static void add_backward_layer(upgrade *self, json_t *config) {
+    json_t *layer = json_deep_copy(json_object_get(config, "layer"));
+    json_t *own = json_object_get(layer, "config");
+    json_object_del(layer, "shared_object_id");
+    set(self, own, "go_backwards",
+        json_boolean(!json_is_true(json_object_get(own, "go_backwards"))));
+    set(self, own, "name", json_sprintf("backward_%s", text_at(own, "name")));
+    set(self, config, "backward_layer", layer);
+}
+
+static void upgrade_recurrent(upgrade *self, json_t *layer) {
+    json_t *config = json_object_get(layer, "config");
+    if (json_is_false(json_object_get(config, "time_major"))) json_object_del(config, "time_major");
+    if (is_a(layer, "GRU?(Cell)") && !json_object_get(config, "reset_after"))
+        set(self, config, "reset_after", json_false());
+    if (is_a(layer, "Bidirectional") && !json_object_get(config, "backward_layer") &&
+        is_a(json_object_get(config, "layer"), "@(LSTM|GRU|?(Simple)RNN)"))
+        add_backward_layer(self, config);
+}
+
+/* Keras 2 lists a recurrent layer's first states after its input. */
+static void name_initial_states(upgrade *self, const json_t *layer) {
+    const json_t *calls = json_object_get(layer, "inbound_nodes");
+    for (size_t i = 0; i < json_array_size(calls); i++) {
+        json_t *call = json_array_get(calls, i);
+        json_t *given = json_array_get(json_object_get(call, "args"), 0);
+        if (json_array_size(given) < 2) continue;
+        json_t *sequence = json_pack("[O]", json_array_get(given, 0));
+        json_array_remove(given, 0);
+        set(self, json_object_get(call, "kwargs"), "initial_state", json_incref(given));
+        set(self, call, "args", sequence);
+    }
+}
+
 static void upgrade_arguments(upgrade *self, json_t *layer) {
     json_t *config = json_object_get(layer, "config");
     for (int i = 0; i < WEIR_COUNT(arguments); i++) {
@@ -288,9 +325,12 @@ static void upgrade_arguments(upgrade *self, json_t *layer) {
     /* Its hard sigmoid has a slope of 1/5, and Keras 3's one of 1/6. */
     static const char *const activations[][2] = {
         {"swish", "silu"}, {"softmax_v2", "softmax"}, {"hard_sigmoid", "hard_sigmoid of Keras 2"}};
-    for (int i = 0; i < WEIR_COUNT(activations); i++)
-        if (strcmp(text_at(config, "activation"), activations[i][0]) == 0)
-            set(self, config, "activation", json_string(activations[i][1]));
+    for (int i = 0; i < 2 * WEIR_COUNT(activations); i++) {
+        const char *key = i % 2 ? "recurrent_activation" : "activation";
+        if (strcmp(text_at(config, key), activations[i / 2][0]) == 0)
+            set(self, config, key, json_string(activations[i / 2][1]));
+    }
+    upgrade_recurrent(self, layer);
 }
 
 /* A user's own class keeps its module. Where there is none, Keras too goes by the name alone. */
@@ -308,7 +348,7 @@ static void upgrade_objects(upgrade *self, json_t *config) {
     const char *key = NULL;
     json_t *value = NULL;
     json_object_foreach (config, key, value) {
-        json_object_del(value, "shared_object_id");
+        if (!matches("@(?(backward_)layer|cell)", key)) json_object_del(value, "shared_object_id");
         for (int i = 0; json_is_object(value) && i < WEIR_COUNT(modules); i++) {
             if (!matches(modules[i][0], key) || is_a(value, "function")) continue;
             set_module(self, value, modules[i][1]);
@@ -388,9 +428,11 @@ static void upgrade_model(upgrade *self, json_t *model, int depth) {
         upgrade_layer(self, json_array_get(layers, i), depth + 1);
     if (!self->is_keras_2) return;
     upgrade_calls(self, config);
-    for (size_t i = 0; i < json_array_size(layers); i++)
-        if (is_a(json_array_get(layers, i), "@(TFOpLambda|SlicingOpLambda)"))
-            upgrade_function(self, json_array_get(layers, i));
+    for (size_t i = 0; i < json_array_size(layers); i++) {
+        json_t *layer = json_array_get(layers, i);
+        if (is_a(layer, "@(TFOpLambda|SlicingOpLambda)")) upgrade_function(self, layer);
+        if (is_a(layer, "@(LSTM|GRU|?(Simple)RNN|Bidirectional)")) name_initial_states(self, layer);
+    }
 }
 
 static bool is_model(const json_t *layer) {
@@ -407,6 +449,21 @@ static bool is_operation(const upgrade *self, const json_t *layer) {
            !json_object_get(json_object_get(layer, "config"), "trainable");
 }
 
+/* In Keras 2, a layer that is not trainable freezes those within it. */
+// NOLINTNEXTLINE(misc-no-recursion)
+static void upgrade_parts(upgrade *self, const json_t *layer, int depth) {
+    const json_t *trainable = json_object_get(json_object_get(layer, "config"), "trainable");
+    json_t *parts = weir_keras_parts(layer), *part = NULL;
+    const char *attribute = NULL;
+    json_object_foreach (parts, attribute, part) {
+        if (self->is_keras_2 && json_is_false(trainable))
+            set(self, json_object_get(part, "config"), "trainable", json_false());
+        upgrade_layer(self, part, depth + 1);
+    }
+    self->out_of_memory |= !parts;
+    json_decref(parts);
+}
+
 // NOLINTNEXTLINE(misc-no-recursion)
 static void upgrade_layer(upgrade *self, json_t *layer, int depth) {
     if (depth == MOST_DEPTH || !json_is_object(layer)) return;
@@ -420,6 +477,7 @@ static void upgrade_layer(upgrade *self, json_t *layer, int depth) {
     if (self->is_keras_2) upgrade_arguments(self, layer);
     if (computes) use_float32(self, config);
     upgrade_objects(self, config);
+    upgrade_parts(self, layer, depth);
     if (!is_a(json_object_get(config, "activation"), "function"))
         upgrade_layer(self, json_object_get(config, "activation"), depth + 1);
     mark_sharing(self, layer);

@@ -8,7 +8,7 @@ import json
 import re
 import threading
 import warnings
-from collections import OrderedDict
+from collections import Counter, OrderedDict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from types import FunctionType
 from typing import Any
@@ -26,6 +26,13 @@ _METHODS = (
     "compute_loss",
     "compute_metrics",
     "get_metrics_result",
+)
+# Where layers keep the layers within them. Of two names for one, a .keras file has the first.
+_PROJECTIONS = ("query_dense", "key_dense", "value_dense", "output_dense")
+_PARTS = (
+    *("cell", "layer", "forward_layer", "backward_layer", "_dropout_layer"),
+    *_PROJECTIONS,
+    *(f"_{name}" for name in _PROJECTIONS),
 )
 # Serialising changes objects and the warnings' filters for a moment. Two threads that overlapped
 # would each put back what the other had set.
@@ -91,9 +98,34 @@ def _members(model: Any) -> list[Any]:
     return list(model._layers if isinstance(model, keras.Sequential) else model.operations)
 
 
+def _parts(layer: Any) -> dict[str, Any]:
+    """The layers within one that is no model, by the names that the importer gives them."""
+    if not is_keras_own(layer) or not getattr(layer, "_layers", None) or _members(layer):
+        return {}
+    found: dict[int, tuple[str, Any]] = {}
+    for attribute in _PARTS:
+        if isinstance(part := getattr(layer, attribute, None), keras.Layer):
+            found.setdefault(id(part), (f".{attribute}", part))
+    parts, earlier = dict(found.values()), Counter[str]()
+    for cell in getattr(layer, "cells", ()):
+        kind = re.sub("(?<=[a-z])(?=[A-Z])|(?<=.)(?=[A-Z][a-z])", "_", type(cell).__name__).lower()
+        parts[f".cells/{kind}" + (f"_{earlier[kind]}" if earlier[kind] else "")] = cell
+        earlier[kind] += 1
+    return parts
+
+
+def _inner(layer: Any) -> dict[str, Any]:
+    return {member.name: member for member in _members(layer)} or _parts(layer)
+
+
+def _own_weights(layer: Any) -> list[Any]:
+    others = {id(variable) for part in _parts(layer).values() for variable in part.weights}
+    return [variable for variable in getattr(layer, "weights", ()) if id(variable) not in others]
+
+
 def walk(model: Any) -> Iterator[Any]:
     yield model
-    for member in _members(model):
+    for member in _members(model) or _parts(model).values():
         yield from walk(member)
 
 
@@ -105,9 +137,9 @@ def variables_in(model: Any, entries: Sequence[Mapping[str, Any]]) -> list[Any]:
         layer = model
         for name in entry["layer"]:
             if id(layer) not in members:
-                members[id(layer)] = {member.name: member for member in _members(layer)}
-            layer = members[id(layer)][name]
-        weights = layer.weights
+                members[id(layer)] = _inner(layer)
+            layer = members[id(layer)].get(name)
+        weights = _own_weights(layer)
         variables.append(weights[entry["index"]] if entry["index"] < len(weights) else None)
     return variables
 
@@ -116,7 +148,7 @@ def strays(model: Any, listed: Sequence[Any]) -> Iterator[str]:
     """Refusals of the variables that count in Keras, yet do not follow from the JSON."""
     known = {*map(id, listed)}
     for layer in walk(model):
-        for variable in getattr(layer, "weights", ()):
+        for variable in _own_weights(layer):
             if id(variable) not in known and not isinstance(layer, keras.Model):
                 known.add(id(variable))
                 yield refusal(layer, f"its arguments do not account for its {variable.name}")
@@ -223,6 +255,15 @@ def _depends_on_training(layer: Any) -> bool:
     return is_batch_norm or getattr(layer, "seed_generator", None) is not None
 
 
+def _mark_users_activations(layer: Any, config: dict[str, Any]) -> None:
+    """Some releases store a function without its module, so a user's could pass for Keras'."""
+    for key in "activation", "recurrent_activation":
+        if key in config and isinstance(activation := getattr(layer, key, None), FunctionType):
+            module, name = activation.__module__, activation.__name__
+            if not str(module).startswith("keras.src.activations"):
+                config[key] = {"module": module, "class_name": "function", "config": name}
+
+
 class Description:
     """A model's part of the library's `request`, and the `refusals` that only Python can see."""
 
@@ -286,16 +327,10 @@ class Description:
             self._annotate_variables(layer, config, path)
             if getattr(layer, "rms_scaling", False):  # Early releases do not store it.
                 config["rms_scaling"] = True
-            # Some releases store a function without its module, so a user's could pass for Keras'.
-            activation = getattr(layer, "activation", None)
-            if "activation" in config and isinstance(activation, FunctionType):
-                module, name = activation.__module__, activation.__name__
-                if not str(module).startswith("keras.src.activations"):
-                    config["activation"] = {
-                        "module": module,
-                        "class_name": "function",
-                        "config": name,
-                    }
+            if getattr(layer, "implementation", 2) != 2:  # No release of Keras 3 does.
+                config["implementation"] = layer.implementation
+            _mark_users_activations(layer, config)
+            self._annotate_parts(layer, config, path)
         for key, ends in ("input_layers", "_inputs_struct"), ("output_layers", "_outputs_struct"):
             if isinstance(getattr(layer, ends, None), OrderedDict) and key in config:
                 config[key] = [config[key][name] for name in getattr(layer, ends)]
@@ -304,14 +339,27 @@ class Description:
             name = inner.get("name") or inner["config"]["name"]
             self._annotate(members[name], inner, [*path, name])
 
+    def _annotate_parts(self, layer: Any, config: dict[str, Any], path: list[str]) -> None:
+        cells = iter(config.get("cells", ()))
+        for name, part in _parts(layer).items():
+            key = "layer" if name == ".forward_layer" else name[1:]
+            if entry := next(cells, None) or config.get(key):
+                self._annotate(part, entry, [*path, name])
+                continue
+            # It has no JSON, so the importer reads its layer's arguments.
+            self._annotate_variables(part, config, [*path, name])
+            if getattr(part, "implementation", 2) != 2:  # Keras 3 does not store it.
+                config["implementation"] = part.implementation
+
     def _annotate_variables(self, layer: Any, config: dict[str, Any], path: list[str]) -> None:
         """Keras goes by a variable's own settings, which may have been changed since the layer made
         it, as may the layer's."""
-        for index, variable in enumerate(getattr(layer, "weights", ())):
+        for index, variable in enumerate(_own_weights(layer)):
             place = {"layer": path, "index": index}
             self.places.append((place, variable))
             is_trained = variable.trainable and self._is_trainable
-            if is_trained != layer.trainable and index < len(layer._trainable_variables):
+            is_stored = is_trained == config.get("trainable", layer.trainable)
+            if not is_stored and index < len(layer._trainable_variables):
                 self._exceptions.append({**place, "trainable": is_trained})
             is_depthwise = variable.name == "kernel" and "depthwise_regularizer" in config
             prefix = "depthwise" if is_depthwise else variable.name.removesuffix("_kernel")
