@@ -219,8 +219,11 @@ static void give_groups(weir_writer *self) {
     for (size_t i = 0; i < json_array_size(self->variables); i++) {
         json_t *variable = json_copy(json_array_get(self->variables, i));
         const char *name = json_string_value(json_array_get(json_object_get(variable, "layer"), 0));
+        const char *group = counts ? weir_json_text_at(groups, name) : NULL,
+                   *part = weir_json_text_at(variable, "part");
         weir_json_put(&variable, "group",
-                      counts ? json_incref(json_object_get(groups, name)) : NULL);
+                      group ? json_sprintf("%s%s%s", group, part ? "/" : "", part ? part : "")
+                            : NULL);
         weir_json_push(&variables, variable);
     }
     if (!self->variables) weir_json_push(&variables, NULL);

@@ -10,11 +10,13 @@
 #include "pipeline/graph/operation.h"
 
 typedef struct weir_writer {
-    json_t *layers;    /* Each comes after those that it reads. */
-    json_t *names;     /* That are taken. */
-    json_t *tensors;   /* All that were made. */
-    json_t *variables; /* As in weir_import, but a "tensor" is a name. */
-    const char *stem;  /* A layer that is given no name gets this, and then its class. */
+    json_t *layers;  /* Each comes after those that it reads. */
+    json_t *names;   /* That are taken. */
+    json_t *tensors; /* All that were made. */
+    /* As in weir_import, but a "tensor" is a name. One of a layer within a layer has a "part", such
+     * as "forward_layer/cell", which ends its group. */
+    json_t *variables;
+    const char *stem; /* A layer that is given no name gets this, and then its class. */
     const weir_graph *graph;
     weir_status status; /* Of a refusal. */
     weir_error *err;
