@@ -12,16 +12,22 @@
 
 enum { MOST_NESTING = 16, MOST_CALLS = 4096, MOST_TUPLE_NESTING = 8 };
 
-weir_training_argument weir_training_argument_in(const char *keras_version) {
+int weir_keras_release(const char *keras_version) {
     char *rest = NULL;
     const long major = strtol(keras_version, &rest, 10);
-    if (major < 3) return WEIR_TRAINING_FOR_THE_CALL;
     const long minor = *rest == '.' ? strtol(rest + 1, NULL, 10) : 0;
-    return major == 3 && minor < 16 ? WEIR_TRAINING_IGNORED : WEIR_TRAINING_FROM_THEN_ON;
+    return (int)(100 * WEIR_MAX(0, WEIR_MIN(major, 99)) + WEIR_MAX(0, WEIR_MIN(minor, 99)));
+}
+
+weir_training_argument weir_training_argument_in(const char *keras_version) {
+    const int release = weir_keras_release(keras_version);
+    if (release < 300) return WEIR_TRAINING_FOR_THE_CALL;
+    return release < 316 ? WEIR_TRAINING_IGNORED : WEIR_TRAINING_FROM_THEN_ON;
 }
 
 bool weir_sums_activity_in(const char *keras_version) {
-    return strncmp(keras_version, "3.", 2) == 0 && strtol(keras_version + 2, NULL, 10) < 14;
+    const int release = weir_keras_release(keras_version);
+    return release >= 300 && release < 314;
 }
 
 static bool is_a(const json_t *object, const char *class_name) {

@@ -6,6 +6,9 @@
 #include "pipeline/graph/update.h"
 #include "pipeline/keras/schedules.h"
 
+/* 316 for "3.16.0", and 0 for what is no version. */
+int weir_keras_release(const char *keras_version);
+
 /* What `training=` means in a stored call, such as base(x, training=False). */
 typedef enum weir_training_argument {
     WEIR_TRAINING_FOR_THE_CALL, /* In Keras 2. */
@@ -23,6 +26,7 @@ typedef struct weir_import_request {
     const json_t *model;
     /* The shape of each input's rows, to fill the sizes that the model leaves open; or NULL. */
     const json_t *input_shapes;
+    int release; /* Of Keras, whose rules hold. */
     weir_training_argument training_argument;
     bool draws_weights; /* The layers' initialisers will be used, so they must be known. */
     bool predicts;      /* The model's outputs become the graph's first. */

@@ -45,6 +45,7 @@ static weir_status import_model(weir_keras *self, const json_t *request, weir_er
     const weir_import_request wanted = {
         .model = json_object_get(request, "model"),
         .input_shapes = json_object_get(request, "inputs"),
+        .release = weir_keras_release(version),
         .training_argument = weir_training_argument_in(version),
         .predicts = json_is_true(json_object_get(request, "predicts")),
         .losses = json_is_array(losses) ? losses : NULL,

@@ -16,6 +16,7 @@ void weir_fitting_note(weir_fitting *self, const char *format, ...) {
 static weir_status import(weir_fitting *self, weir_import_request request) {
     const char *version = weir_json_text_at(self->choice->architecture, "version");
     request.model = self->json;
+    request.release = weir_keras_release(version ? version : "");
     request.training_argument = weir_training_argument_in(version ? version : "");
     request.sums_activity = version && weir_sums_activity_in(version);
     request.draws_weights = !self->choice->is_trained;
