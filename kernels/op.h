@@ -11,6 +11,8 @@
 #ifndef WEIR_KERNELS_OP_H
 #define WEIR_KERNELS_OP_H
 
+#include "kernels/activation.h"
+#include "kernels/recurrent.h"
 #include "kernels/step.h"
 #include "weir.h"
 
@@ -34,59 +36,12 @@
     OP(MATMUL, matmul, a)                                                                          \
     OP(TOKENS, tokens, x)                                                                          \
     OP(EMBEDDING, embedding, tokens)                                                               \
+    OP(RECURRENT, recurrent, x)                                                                    \
     OP(LOSS, loss, y)                                                                              \
     OP(PENALTY, penalty, x)                                                                        \
     OP(CLIP, clip, squared_norm)                                                                   \
     OP(RENORM, renorm, x)                                                                          \
     OP(UPDATE, update, weights)
-
-typedef enum weir_activation {
-    /* The slopes of these follow from their outputs, */
-    WEIR_ACTIVATION_NONE,
-    WEIR_ACTIVATION_RELU,
-    WEIR_ACTIVATION_LEAKYRELU,
-    WEIR_ACTIVATION_TANH,
-    WEIR_ACTIVATION_SIGMOID,
-    WEIR_ACTIVATION_ELU,
-    WEIR_ACTIVATION_SELU,
-    WEIR_ACTIVATION_RELU6,
-    /* and the slopes of the rest need their inputs. */
-    WEIR_ACTIVATION_GELU, /* The exact form. */
-    WEIR_ACTIVATION_SILU,
-    WEIR_ACTIVATION_MISH,
-    WEIR_ACTIVATION_HARD_SIGMOID,
-    WEIR_ACTIVATION_HARD_SILU,
-    WEIR_ACTIVATION_GELU_TANH,
-    WEIR_ACTIVATION_SOFTPLUS,
-    /* Other functions of one value. Some take the `parameters` p and q. */
-    WEIR_ACTIVATION_AFFINE, /* p * x + q */
-    WEIR_ACTIVATION_CLIP,   /* From p to q. On a bound the slope is 1; beyond, dx is always 0. */
-    WEIR_ACTIVATION_LEAKY,  /* p * x below 0. At 0 the slope is p. */
-    WEIR_ACTIVATION_POWER,  /* x to the p, which is within WEIR_MOST_POWER of 0. */
-    WEIR_ACTIVATION_SQRT,
-    WEIR_ACTIVATION_ABS, /* At 0 the slope is 0. */
-    WEIR_ACTIVATION_EXP,
-    WEIR_ACTIVATION_EXPM1,
-    WEIR_ACTIVATION_LOG,
-    WEIR_ACTIVATION_LOG1P,
-    WEIR_ACTIVATION_SIN,
-    WEIR_ACTIVATION_COS,
-    WEIR_ACTIVATION_FLOOR,
-    WEIR_ACTIVATION_ROUND, /* Halves go to the even neighbour. */
-} weir_activation;
-
-enum { WEIR_ACTIVATIONS = WEIR_ACTIVATION_ROUND + 1, WEIR_MOST_POWER = 1 << 16 };
-
-#define WEIR_LEAKY_SLOPE 0.3F
-#define WEIR_SELU_SCALE 1.0507009873554805F
-#define WEIR_SELU_ALPHA 1.6732632423543772F
-/* GELU's tanh form is x * sigmoid(LINEAR * x + CUBIC * x^3). */
-#define WEIR_GELU_LINEAR 1.5957691216057308F
-#define WEIR_GELU_CUBIC 0.07135481627260025F
-
-WEIR_EVERYWHERE bool weir_slope_needs_x(weir_activation activation) {
-    return activation >= WEIR_ACTIVATION_GELU;
-}
 
 /* Calls weir_step_begin. */
 typedef struct weir_begin_args {
@@ -655,7 +610,7 @@ typedef struct weir_op {
     weir_op_kind kind;
     bool backward;
     uint8_t fused;      /* A weir_fusion: with the next operation. */
-    uint16_t last_uses; /* A bit for each of its buffers that no later operation names. */
+    uint16_t last_uses; /* A bit for each of its first buffers that no later operation names. */
     union {
         WEIR_OPS(WEIR_OP_ARGS)
     };

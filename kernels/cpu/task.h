@@ -55,7 +55,10 @@ struct weir_cpu_task {
     weir_cpu_kernel *kernel;
     weir_step_state *state;
     int parts;
-    int column_parts; /* A product's parts form a grid this wide. */
+    union {
+        int column_parts; /* A product's parts form a grid this wide. */
+        int row_parts;    /* Of the task that takes a recurrence's steps, for those round it. */
+    };
     union {
         struct {
             weir_op op;

@@ -43,6 +43,7 @@ __device__ inline float activate(weir_activation activation, float x) {
     case WEIR_ACTIVATION_HARD_SILU: return x * hard_sigmoid(x);
     case WEIR_ACTIVATION_GELU_TANH: return x * sigmoid(gelu_logit(x));
     case WEIR_ACTIVATION_SOFTPLUS: return fmaxf(x, 0) + log1pf(expf(-fabsf(x)));
+    case WEIR_ACTIVATION_OLD_HARD_SIGMOID: return clip(x + 2.5F, 0, 5) * 0.2F;
     default: return x;
     }
 }
@@ -67,6 +68,7 @@ __device__ inline float slope(weir_activation activation, float at) {
     case WEIR_ACTIVATION_HARD_SILU: return fabsf(at) < 3 ? at * (1.0F / 3) + 0.5F : clip(at, 0, 1);
     case WEIR_ACTIVATION_GELU_TANH: return gelu_tanh_slope(at);
     case WEIR_ACTIVATION_SOFTPLUS: return sigmoid(at);
+    case WEIR_ACTIVATION_OLD_HARD_SIGMOID: return fabsf(at) < 2.5F ? 0.2F : 0.0F;
     default: return 1;
     }
 }

@@ -1,6 +1,7 @@
 #include "kernels/cuda/needs.h"
 
 #include "base/arena.h"
+#include "kernels/cuda/recurrence.h"
 
 /* Allowances for what comes after the warm-up. cuBLAS and cuDNN each load a kernel when a shape
  * first calls for it, and a block is rounded up to 2 MiB. */
@@ -97,6 +98,9 @@ static size_t workspace_bytes_for(const weir_cuda_costs *costs, const weir_op_li
     size_t most_bytes = costs->cublas_bytes;
     for (const weir_op *op = list->ops; op < list->ops + list->count; op++) {
         size_t bytes = sums_bytes(op) * list->models;
+        if (op->kind == WEIR_OP_RECURRENT)
+            bytes = costs->cublas_bytes +
+                    weir_cuda_recurrence_of(op).floats * sizeof(float) * list->models;
         most_bytes = WEIR_MAX(most_bytes, bytes);
         if (!uses_cudnn(op)) continue;
         int rows = op->conv.shape.rows;
@@ -117,6 +121,20 @@ static size_t cudnn_nodes(const weir_conv_args *a, int images_at_once, int model
     return models * (1 + parts * (CUDNN_NODES + !weir_dnn_pads(&a->shape)));
 }
 
+/* At most, since it takes every gradient to be wanted. */
+static size_t recurrent_nodes(const weir_op *op) {
+    enum { ENDS = 4, GRADIENT_NODES = 3 + 2 * PRODUCT_NODES };
+    const weir_recurrent_args *a = &op->recurrent;
+    const size_t terms = weir_recurrent_terms(a).count, segments = weir_recurrent_segments(a);
+    const size_t steps =
+        weir_cuda_walks(a)
+            ? segments
+            : a->steps * (1 + (1 + (size_t)(a->cell == WEIR_CELL_GRU)) * PRODUCT_NODES);
+    const size_t forward = steps + segments * (1 + (terms - 1) * (1 + PRODUCT_NODES));
+    if (!op->backward) return ENDS + forward;
+    return ENDS + a->recomputes * forward + steps + segments * terms * GRADIENT_NODES;
+}
+
 /* As if no two operations shared a launch. */
 static size_t count_nodes(const weir_cuda_costs *costs, const weir_op_list *list,
                           size_t workspace_bytes) {
@@ -127,6 +145,7 @@ static size_t count_nodes(const weir_cuda_costs *costs, const weir_op_list *list
         nodes += op->backward && results == 0; /* For the gradients of any weights. */
         nodes += op->kind == WEIR_OP_PENALTY;  /* For its total. */
         if (op->kind == WEIR_OP_MATMUL) nodes += (size_t)list->models * PRODUCT_NODES;
+        if (op->kind == WEIR_OP_RECURRENT) nodes += recurrent_nodes(op);
         if (uses_cudnn(op)) {
             int images = weir_cuda_images_at_once(costs, &op->conv, workspace_bytes);
             nodes += results * cudnn_nodes(&op->conv, images, list->models);

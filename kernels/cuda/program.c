@@ -6,46 +6,53 @@ weir_status weir_recorded(const weir_recorder *r, cudaError_t result, weir_error
     return weir_card_check(r->card, result, WEIR_RECORDING, err);
 }
 
-/* A factor as it lies in memory: row-major and `width` wide. */
-typedef struct factor {
-    const float *values;
-    int width;
-    cublasOperation_t use;
-} factor;
+static cublasOperation_t use_of(weir_cuda_matrix factor) {
+    return factor.is_transposed ? CUBLAS_OP_T : CUBLAS_OP_N;
+}
 
-/* product (rows, width) = left * right + kept * product. cuBLAS is column-major and so sees each
- * matrix transposed; with the factors exchanged it writes the product transposed, which is
- * row-major again. */
-static weir_status multiply(weir_recorder *r, float *product, int rows, int width, int depth,
-                            factor left, factor right, float kept, weir_error *err) {
+/* cuBLAS is column-major and so sees each matrix transposed; with the factors exchanged it writes
+ * the product transposed, which is row-major again. */
+weir_status weir_record_product(weir_recorder *r, weir_cuda_matrix product, int rows, int width,
+                                int depth, weir_cuda_matrix left, weir_cuda_matrix right,
+                                bool accumulates, weir_error *err) {
     WEIR_TRY(weir_record_chain(r, err));
-    const float one = 1;
-    long long stride = (long long)(r->models.stride_bytes / sizeof(float));
+    const float one = 1, kept = accumulates ? 1 : 0;
+    float *result = (float *)product.values;
     cublasHandle_t cublas = r->card->cublas;
-    cublasStatus_t result =
+    const cublasStatus_t status =
         r->models.count == 1
-            ? cublasSgemm(cublas, right.use, left.use, width, rows, depth, &one, right.values,
-                          right.width, left.values, left.width, &kept, product, width)
-            : cublasSgemmStridedBatched(cublas, right.use, left.use, width, rows, depth, &one,
-                                        right.values, right.width, stride, left.values, left.width,
-                                        stride, &kept, product, width, stride, r->models.count);
-    return weir_card_check_cublas(r->card, result, WEIR_RECORDING, err);
+            ? cublasSgemm(cublas, use_of(right), use_of(left), width, rows, depth, &one,
+                          right.values, right.row_step, left.values, left.row_step, &kept, result,
+                          product.row_step)
+            : cublasSgemmStridedBatched(
+                  cublas, use_of(right), use_of(left), width, rows, depth, &one, right.values,
+                  right.row_step, right.model_floats, left.values, left.row_step, left.model_floats,
+                  &kept, result, product.row_step, product.model_floats, r->models.count);
+    return weir_card_check_cublas(r->card, status, WEIR_RECORDING, err);
+}
+
+static weir_cuda_matrix matrix(const weir_recorder *r, const float *values, int width,
+                               bool is_transposed) {
+    return (weir_cuda_matrix){values, width, (int64_t)(r->models.stride_bytes / sizeof(float)),
+                              is_transposed};
 }
 
 weir_status weir_record_dense(weir_recorder *r, const weir_op *op, weir_error *err) {
     const weir_dense_args *a = &op->dense;
-    const cublasOperation_t use = op->backward ? CUBLAS_OP_T : CUBLAS_OP_N;
-    const factor x = {a->x, a->inputs, use}, kernel = {a->kernel, a->outputs, use};
+    const weir_cuda_matrix x = matrix(r, a->x, a->inputs, op->backward),
+                           kernel = matrix(r, a->kernel, a->outputs, op->backward),
+                           y = matrix(r, op->backward ? a->dy : a->y, a->outputs, false);
     if (!op->backward) {
-        WEIR_TRY(multiply(r, a->y, a->rows, a->outputs, a->inputs, x, kernel, 0, err));
+        WEIR_TRY(weir_record_product(r, y, a->rows, a->outputs, a->inputs, x, kernel, false, err));
         return weir_record_bias(r, op, err);
     }
-    const factor dy = {a->dy, a->outputs, CUBLAS_OP_N};
     WEIR_TRY(weir_record_bias(r, op, err));
     if (a->dkernel)
-        WEIR_TRY(multiply(r, a->dkernel, a->inputs, a->outputs, a->rows, x, dy,
-                          (float)a->accumulates, err));
-    return a->dx ? multiply(r, a->dx, a->rows, a->inputs, a->outputs, dy, kernel, 0, err) : WEIR_OK;
+        WEIR_TRY(weir_record_product(r, matrix(r, a->dkernel, a->outputs, false), a->inputs,
+                                     a->outputs, a->rows, x, y, a->accumulates, err));
+    if (!a->dx) return WEIR_OK;
+    return weir_record_product(r, matrix(r, a->dx, a->inputs, false), a->rows, a->inputs,
+                               a->outputs, y, kernel, false, err);
 }
 
 /* Its batch is cuBLAS's, so each model needs a call of its own. */
@@ -76,7 +83,8 @@ static weir_status add_ops(const weir_card *card, const weir_op_list *list, void
                        card->recording,
                        {list->state, list->model_stride_bytes, list->models},
                        workspace,
-                       weir_cuda_needs(&card->costs, list).workspace_bytes};
+                       weir_cuda_needs(&card->costs, list).workspace_bytes,
+                       card->costs.cublas_bytes};
     for (const weir_op *op = list->ops; op < list->ops + list->count; op++) {
         WEIR_TRY(record[op->kind](&r, op, err));
         if (!op->fused) WEIR_TRY(weir_record_chain(&r, err));

@@ -36,6 +36,7 @@ typedef struct weir_recorder {
     weir_cuda_models models;
     char *workspace; /* All of it is each operation's in turn. */
     size_t workspace_bytes;
+    size_t cublas_bytes;   /* The start of it, which every product may overwrite. */
     weir_cuda_chain chain; /* Not launched yet. It is empty except among fused operations. */
 } weir_recorder;
 
@@ -45,6 +46,19 @@ WEIR_OPS(WEIR_DECLARE_RECORD)
 
 /* A message if a launch has failed. */
 weir_status weir_recorded(const weir_recorder *r, cudaError_t result, weir_error *err);
+
+/* As it lies in memory, row by row. */
+typedef struct weir_cuda_matrix {
+    const float *values;
+    int row_step;
+    int64_t model_floats; /* From one model's to the next. */
+    bool is_transposed;   /* A factor that is to be used so. */
+} weir_cuda_matrix;
+
+/* product (rows, width) becomes left * right, or gains it. */
+weir_status weir_record_product(weir_recorder *r, weir_cuda_matrix product, int rows, int width,
+                                int depth, weir_cuda_matrix left, weir_cuda_matrix right,
+                                bool accumulates, weir_error *err);
 
 /* A convolution that cuDNN has no part in. */
 weir_status weir_record_depthwise(weir_recorder *r, const weir_op *conv, weir_error *err);

@@ -63,7 +63,6 @@ typedef struct weir_initializer {
     bool normal;
     bool truncated; /* A normal draw is kept within twice the deviation. */
     weir_start_pattern pattern;
-    bool opens_forget_gate; /* An LSTM's bias: the second quarter starts at 1. */
 } weir_initializer;
 
 /* The loss gains the sum of l1 * |w| + l2 * w * w over a weight, unless that is frozen. */

@@ -12,6 +12,8 @@
     DEF(dense) DEF(matmul) DEF(tokens) DEF(embedding) DEF(onehot)                                  \
     /* Windows. */                                                                                 \
     DEF(conv) DEF(convtranspose) DEF(depthwise) DEF(maxpool) DEF(avgpool) DEF(globalavgpool)       \
+    /* Recurrences. */                                                                             \
+    DEF(lstm) DEF(gru) DEF(rnn)                                                                    \
     /* Normalisation and noise. */                                                                 \
     DEF(batchnorm) DEF(layernorm) DEF(dropout) DEF(alphadropout) DEF(gaussiandropout)              \
     DEF(gaussiannoise)                                                                             \
@@ -217,6 +219,9 @@ weir_onnx_value weir_export_x(weir_exporter *to, int input, weir_onnx_layout lay
 /* Begins an operator that takes `x` and then the node's weights, in the same order. */
 void weir_export_begin(weir_exporter *to, const char *op, weir_onnx_value x,
                        weir_onnx_layout weights);
+/* Any activation that has no parameters. */
+weir_onnx_value weir_export_activation(weir_onnx *onnx, weir_activation activation,
+                                       weir_onnx_value x);
 /* For an output after the first. */
 void weir_export_y(weir_exporter *to, int output, weir_onnx_value value);
 

@@ -101,6 +101,7 @@ enum {
     ATTRIBUTE_FLOAT = 2,
     ATTRIBUTE_INT = 3,
     ATTRIBUTE_STRING = 4,
+    ATTRIBUTE_GRAPH = 6,
     ATTRIBUTE_INTS = 8,
     ATTRIBUTE_STRINGS = 9,
     ATTRIBUTE_KIND = 20,
@@ -109,6 +110,7 @@ typedef enum attribute_kind {
     KIND_FLOAT = 1,
     KIND_INT = 2,
     KIND_STRING = 3,
+    KIND_GRAPH = 5,
     KIND_INTS = 7,
     KIND_STRINGS = 8,
 } attribute_kind;
@@ -148,7 +150,13 @@ static void flush(weir_onnx *onnx) {
 /* The buffer becomes one field of the message round it. */
 static void flush_as(weir_onnx *onnx, int field, size_t later_bytes) {
     protobuf_wrap(&onnx->buffer, 0, field, later_bytes);
-    flush(onnx);
+    if (!onnx->is_in_body || field == GRAPH_INITIALIZER) {
+        flush(onnx);
+        return;
+    }
+    onnx->body.failed |= onnx->buffer.failed;
+    insert(&onnx->body, onnx->body.used_bytes, onnx->buffer.bytes, onnx->buffer.used_bytes);
+    onnx->buffer.used_bytes = 0;
 }
 
 static void import(weir_onnx *onnx, const char *domain, int version) {
@@ -180,6 +188,7 @@ void weir_onnx_name_graph(weir_onnx *onnx, const char *name) {
 
 weir_status weir_onnx_close(weir_onnx *onnx) {
     protobuf_free(&onnx->buffer);
+    protobuf_free(&onnx->body);
     return onnx->status;
 }
 
@@ -328,6 +337,28 @@ void weir_onnx_set_texts(weir_onnx *onnx, const char *name, char *const *texts, 
     size_t start = onnx->buffer.used_bytes;
     for (int i = 0; i < count; i++) protobuf_text(&onnx->buffer, ATTRIBUTE_STRINGS, texts[i]);
     end_attribute(&onnx->buffer, start, name, KIND_STRINGS);
+}
+
+void weir_onnx_begin_body(weir_onnx *onnx) {
+    onnx->is_in_body = true;
+    onnx->body.used_bytes = 0;
+    protobuf_text(&onnx->body, GRAPH_NAME, made_up(onnx, "body").name);
+}
+
+void weir_onnx_end_body(weir_onnx *onnx) { onnx->is_in_body = false; }
+
+void weir_onnx_set_body(weir_onnx *onnx) {
+    const size_t start = onnx->buffer.used_bytes;
+    onnx->buffer.failed |= onnx->body.failed;
+    insert(&onnx->buffer, start, onnx->body.bytes, onnx->body.used_bytes);
+    protobuf_wrap(&onnx->buffer, start, ATTRIBUTE_GRAPH, 0);
+    end_attribute(&onnx->buffer, start, "body", KIND_GRAPH);
+}
+
+weir_onnx_value weir_onnx_give(weir_onnx *onnx) {
+    const weir_onnx_value output = made_up(onnx, onnx->op);
+    protobuf_text(&onnx->buffer, NODE_OUTPUT, output.name);
+    return output;
 }
 
 weir_onnx_value weir_onnx_end_as(weir_onnx *onnx, weir_onnx_value output) {

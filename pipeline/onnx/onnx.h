@@ -10,6 +10,7 @@ typedef enum weir_onnx_type {
     WEIR_ONNX_FLOAT = 1,
     WEIR_ONNX_INT64 = 7,
     WEIR_ONNX_STRING = 8,
+    WEIR_ONNX_BOOL = 9,
     WEIR_ONNX_DOUBLE = 11,
 } weir_onnx_type;
 
@@ -40,6 +41,8 @@ typedef struct weir_onnx {
     int unnamed;  /* Values so far whose names were made up. */
     const char *op;
     weir_protobuf buffer;
+    weir_protobuf body; /* A graph that is to be a node's attribute. */
+    bool is_in_body;
     double reported_seconds;
 } weir_onnx;
 
@@ -91,8 +94,16 @@ void weir_onnx_set_int(weir_onnx *onnx, const char *name, int value);
 void weir_onnx_set_ints(weir_onnx *onnx, const char *name, const int *values, int count);
 void weir_onnx_set_text(weir_onnx *onnx, const char *name, const char *text);
 void weir_onnx_set_texts(weir_onnx *onnx, const char *name, char *const *texts, int count);
+/* For each output but the last, which ending gives. */
+weir_onnx_value weir_onnx_give(weir_onnx *onnx);
 weir_onnx_value weir_onnx_end(weir_onnx *onnx);
 weir_onnx_value weir_onnx_end_as(weir_onnx *onnx, weir_onnx_value output);
+
+/* The inputs, nodes and outputs between the first two become the `body` of a node that is begun
+ * afterwards. They may read the values round them, and their constants go among those. */
+void weir_onnx_begin_body(weir_onnx *onnx);
+void weir_onnx_end_body(weir_onnx *onnx);
+void weir_onnx_set_body(weir_onnx *onnx);
 
 /* Whole nodes. */
 weir_onnx_value weir_onnx_unary(weir_onnx *onnx, const char *op, weir_onnx_value x);

@@ -5,17 +5,20 @@ add_library(weir_kernel_cases STATIC
   cases_large.c
   cases_layers.c
   cases_networks.c
+  cases_recurrent.c
   cases_shapes.c
   cases_step.c
   cases_windows.c
   network.c
   reference.c
+  reference_recurrent.c
   rig.c
   windows.c)
 target_link_libraries(weir_kernel_cases PUBLIC weir_pipeline PkgConfig::cmocka)
 
 # Sanitizers would make the reference, and drawing and comparing values, most of the tests' time.
-set_source_files_properties(reference.c rig.c PROPERTIES COMPILE_OPTIONS "-O3;-fno-sanitize=all")
+set_source_files_properties(reference.c reference_recurrent.c rig.c
+  PROPERTIES COMPILE_OPTIONS "-O3;-fno-sanitize=all")
 
 add_executable(test_cpu_cases test_cpu_cases.c)
 target_link_libraries(test_cpu_cases PRIVATE weir_kernel_cases weir_cpu)

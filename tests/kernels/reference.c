@@ -80,6 +80,7 @@ static double activate(weir_activation kind, double x) {
     case WEIR_ACTIVATION_HARD_SILU: return x * bounded(x / 6 + 0.5, 0, 1);
     case WEIR_ACTIVATION_GELU_TANH: return x * logistic(2 * gelu_angle(x));
     case WEIR_ACTIVATION_SOFTPLUS: return softplus(x);
+    case WEIR_ACTIVATION_OLD_HARD_SIGMOID: return bounded(x / 5 + 0.5, 0, 1);
     case WEIR_ACTIVATION_SQRT: return sqrt(x);
     case WEIR_ACTIVATION_ABS: return fabs(x);
     case WEIR_ACTIVATION_EXP: return exp(x);
@@ -114,6 +115,7 @@ static double slope(weir_activation kind, double v) {
         return logistic(2 * gelu_angle(v)) +
                v / 2 * sqrt(2 / M_PI) * (1 + 3 * 0.044715 * v * v) / pow(cosh(gelu_angle(v)), 2);
     case WEIR_ACTIVATION_SOFTPLUS: return logistic(v);
+    case WEIR_ACTIVATION_OLD_HARD_SIGMOID: return (fabs(v) < 2.5) / 5.0;
     case WEIR_ACTIVATION_SQRT: return 0.5 / sqrt(v);
     case WEIR_ACTIVATION_ABS: return (v > 0) - (v < 0);
     case WEIR_ACTIVATION_EXP:
@@ -819,6 +821,15 @@ static void update(const reference_model *m, const weir_update_args *a) {
                                      second ? second + i : NULL, third ? third + i : NULL);
     }
 }
+
+double *reference_values(const reference_model *m, const float *pointer) { return at(m, pointer); }
+double reference_activate(weir_activation kind, double x) { return activate(kind, x); }
+double reference_slope(weir_activation kind, double known) { return slope(kind, known); }
+
+static void recurrent(const reference_model *m, const weir_recurrent_args *a) {
+    reference_recurrent(m, a);
+}
+#define recurrent_backward reference_recurrent_backward
 
 /* These are the same in both directions, or have only one. */
 #define begin_backward begin

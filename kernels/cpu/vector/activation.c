@@ -13,6 +13,7 @@
         KIND_CASE(HARD_SILU, __VA_ARGS__)                                                          \
         KIND_CASE(GELU_TANH, __VA_ARGS__)                                                          \
         KIND_CASE(SOFTPLUS, __VA_ARGS__)                                                           \
+        KIND_CASE(OLD_HARD_SIGMOID, __VA_ARGS__)                                                   \
         KIND_CASE(AFFINE, __VA_ARGS__)                                                             \
         KIND_CASE(CLIP, __VA_ARGS__)                                                               \
         KIND_CASE(LEAKY, __VA_ARGS__)                                                              \

@@ -58,6 +58,7 @@ INLINE vec activate(weir_activation kind, vec x) {
     case WEIR_ACTIVATION_GELU_TANH: return x * vec_sigmoid(gelu_logit(x));
     case WEIR_ACTIVATION_SOFTPLUS:
         return vec_at_least(x, (vec){0}) + vec_log1p(vec_exp(-vec_abs(x)));
+    case WEIR_ACTIVATION_OLD_HARD_SIGMOID: return vec_clip(x + 2.5F, 0, 5) * 0.2F;
     default: return x;
     }
 }
@@ -110,6 +111,8 @@ INLINE vec slope(weir_activation kind, vec known) {
                           vec_clip(known, 0, 1));
     case WEIR_ACTIVATION_GELU_TANH: return gelu_tanh_slope(known);
     case WEIR_ACTIVATION_SOFTPLUS: return vec_sigmoid(known);
+    case WEIR_ACTIVATION_OLD_HARD_SIGMOID:
+        return vec_select(vec_is_within(known, -2.5F, 2.5F), vec_all(0.2F), (vec){0});
     default: return vec_all(1);
     }
 }

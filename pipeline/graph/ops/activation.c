@@ -84,7 +84,8 @@ static weir_onnx_value gate_to_onnx(weir_onnx *onnx, weir_activation activation,
     }
 }
 
-static weir_onnx_value to_onnx(weir_exporter *to, const weir_node *node) {
+static weir_onnx_value function_to_onnx(weir_onnx *onnx, weir_activation_args args,
+                                        weir_onnx_value x) {
     static const char *const operators[WEIR_ACTIVATIONS] = {
         [WEIR_ACTIVATION_RELU] = "Relu",       [WEIR_ACTIVATION_TANH] = "Tanh",
         [WEIR_ACTIVATION_SIGMOID] = "Sigmoid", [WEIR_ACTIVATION_ELU] = "Elu",
@@ -94,12 +95,11 @@ static weir_onnx_value to_onnx(weir_exporter *to, const weir_node *node) {
         [WEIR_ACTIVATION_SIN] = "Sin",         [WEIR_ACTIVATION_COS] = "Cos",
         [WEIR_ACTIVATION_FLOOR] = "Floor",     [WEIR_ACTIVATION_ROUND] = "Round",
     };
-    const weir_activation_args args = args_of(1, node);
     const float p = args.parameters[0], q = args.parameters[1];
-    const weir_onnx_value x = weir_export_x(to, 0, WEIR_LAYOUT_ANY);
-    weir_onnx *onnx = to->onnx;
     if (operators[args.activation]) return weir_onnx_unary(onnx, operators[args.activation], x);
     switch (args.activation) {
+    case WEIR_ACTIVATION_NONE: return x;
+    case WEIR_ACTIVATION_OLD_HARD_SIGMOID: return with_alpha(onnx, "HardSigmoid", x, 0.2F);
     case WEIR_ACTIVATION_LEAKYRELU: return with_alpha(onnx, "LeakyRelu", x, WEIR_LEAKY_SLOPE);
     case WEIR_ACTIVATION_LEAKY: return with_alpha(onnx, "LeakyRelu", x, p);
     case WEIR_ACTIVATION_HARD_SIGMOID: return with_alpha(onnx, "HardSigmoid", x, 1.0F / 6);
@@ -111,6 +111,15 @@ static weir_onnx_value to_onnx(weir_exporter *to, const weir_node *node) {
     case WEIR_ACTIVATION_LOG1P: return weir_onnx_unary(onnx, "Log", with_number(onnx, "Add", x, 1));
     default: return weir_onnx_binary(onnx, "Mul", x, gate_to_onnx(onnx, args.activation, x));
     }
+}
+
+weir_onnx_value weir_export_activation(weir_onnx *onnx, weir_activation activation,
+                                       weir_onnx_value x) {
+    return function_to_onnx(onnx, (weir_activation_args){.activation = activation}, x);
+}
+
+static weir_onnx_value to_onnx(weir_exporter *to, const weir_node *node) {
+    return function_to_onnx(to->onnx, args_of(1, node), weir_export_x(to, 0, WEIR_LAYOUT_ANY));
 }
 
 #define MARGIN 1e-4F /* From a bound, where the inverse would be infinite. */
