@@ -228,6 +228,13 @@ typedef struct weir_source_options {
 } weir_source_options;
 WEIR_DEFINE_DEFAULTS(weir_source_defaults, weir_source_options, WEIR_OPTIONS_SOURCE)
 
+/* What an array's rows are, where their values leave that open. */
+typedef enum weir_array_kind {
+    WEIR_ARRAY_KIND_AUTO,
+    WEIR_ARRAY_KIND_SIGNAL, /* (steps) or (steps, channels) */
+    WEIR_ARRAY_KIND_TOKENS, /* (steps) */
+} weir_array_kind;
+
 typedef struct weir_ingest_options {
     weir_options header;
     weir_list target, drop, categorical; /* Columns by name or number; commas separate several. */
@@ -245,6 +252,8 @@ typedef struct weir_ingest_options {
     const char *group; /* A column; rows that agree in it stay on one side of every split. */
     weir_list time;    /* The columns that order the rows, or "row" for the source's own order. */
     int class_depth; /* How many levels of folders name an image's class; 0 to tell it from them. */
+    weir_array_kind kind;
+    bool per_step; /* Labels of (rows, steps) are one target for each step. */
 } weir_ingest_options;
 WEIR_DEFINE_DEFAULTS(weir_ingest_defaults, weir_ingest_options, WEIR_OPTIONS_INGEST)
 
@@ -420,7 +429,8 @@ typedef struct weir_loader_options {
 WEIR_DEFINE_DEFAULTS(weir_loader_defaults, weir_loader_options, WEIR_OPTIONS_LOADER)
 
 /* In host memory, or in the card's if the context names one. Nothing changes it until it is
- * released, which any thread may do, also after its loader is closed. */
+ * released, which any thread may do, also after its loader is closed. Targets for each step have an
+ * axis of "target_steps" after the rows; a step that has none holds NaN, or the class -100. */
 typedef struct weir_batch {
     int rows;
     float *x;            /* (rows, shape), prepared as for weir's own models. */

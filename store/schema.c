@@ -28,6 +28,13 @@ int weir_schema_row_values(const weir_schema *schema) {
     return values;
 }
 
+int weir_schema_steps(const weir_schema *schema) {
+    for (int i = 0; i < weir_schema_feature_count(schema); i++)
+        if (schema->features[i].kind != WEIR_COLUMN_NUMBER) return 0;
+    const bool is_grid = schema->rank == 3 && schema->shape[2] == 1;
+    return schema->rank == 1 || is_grid ? schema->shape[0] : 0;
+}
+
 static const weir_column *find_bad_code(const weir_column *columns, int count, const float *values,
                                         int rows, bool may_be_missing) {
     for (int i = 0; values && i < count; i++) {

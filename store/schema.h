@@ -61,13 +61,41 @@ typedef struct weir_schema {
     unsigned *derived;         /* Likewise: as a column's `derived`. */
     int target_count;          /* 0 without a task; 1 category, the classes, for classification. */
     weir_column *targets;
-    json_t *reading; /* NULL, or what ingest must remember to read more sources the same way. */
+    int target_steps; /* 0, or shape[0] if each step has the targets. Any of those may be NaN. */
+    json_t *reading;  /* NULL, or what ingest must remember to read more sources the same way. */
 } weir_schema;
 
 weir_phrase weir_schema_shape_text(const weir_schema *schema); /* "28x28x1" */
 
 /* Floats in a row of x; at most WEIR_MAX_ROW_VALUES. */
 int weir_schema_row_values(const weir_schema *schema);
+
+/* The sets of targets in a row of y, and the floats. */
+static inline int weir_schema_target_sets(const weir_schema *schema) {
+    return schema->target_steps > 0 ? schema->target_steps : 1;
+}
+
+static inline int weir_schema_target_values(const weir_schema *schema) {
+    return weir_schema_target_sets(schema) * schema->target_count;
+}
+
+static inline bool weir_schema_has_row_classes(const weir_schema *schema) {
+    return schema->task == WEIR_TASK_CLASSIFICATION && schema->target_steps == 0;
+}
+
+/* The steps of a row that can be read as a sequence, or else 0. Those are signals, grey images, and
+ * lists of plain numbers. */
+int weir_schema_steps(const weir_schema *schema);
+
+/* Whether ingest was told, with --kind or by the labels, that its rows are sequences or tokens. */
+static inline bool weir_schema_is_sequence(const weir_schema *schema) {
+    return schema->target_steps > 0 || json_object_get(schema->reading, "kind");
+}
+
+static inline bool weir_schema_holds_tokens(const weir_schema *schema) {
+    const char *kind = json_string_value(json_object_get(schema->reading, "kind"));
+    return kind && strcmp(kind, "tokens") == 0;
+}
 
 /* Images that hold measurements, such as temperatures or a satellite's bands. They have no white,
  * each channel is in units of its own, and NaN is a missing value. */

@@ -150,9 +150,55 @@ static weir_onnx_value standardise(weir_onnx *onnx, const weir_run *run, const c
     return clip(onnx, standards, prefix, weir_onnx_end(onnx));
 }
 
+/* The padding's value as each of a list's inputs would be stored, or as all of another row's. */
+static weir_onnx_value stored_padding(weir_onnx *onnx, const weir_run *run) {
+    const weir_schema *schema = &run->schema;
+    const float value = run->scaling.padding.value;
+    if (schema->rank > 1 || !weir_model_standardises(schema))
+        return weir_onnx_float(onnx, value * (float)schema->scale);
+    const int count = run->scaling.inputs.count;
+    float *values = calloc((size_t)count, sizeof *values);
+    if (!values) weir_onnx_fail_memory(onnx);
+    for (int i = 0; values && i < count; i++)
+        values[i] = i < schema->shape[0] ? (float)(value - weir_schema_offset(schema, i)) : NAN;
+    const weir_onnx_value list = weir_onnx_list(onnx, values, values ? count : 0);
+    free(values);
+    return list;
+}
+
+/* Opset 13 reduces no truth values. */
+static weir_onnx_value in_all_channels(weir_onnx *onnx, const weir_run *run, weir_onnx_value is) {
+    if (run->schema.rank == 1) return is;
+    weir_onnx_begin(onnx, "ReduceMin", weir_onnx_cast(onnx, is, WEIR_ONNX_FLOAT));
+    weir_onnx_set_ints(onnx, "axes", (int[]){weir_schema_is_measured(&run->schema) ? -2 : -1}, 1);
+    is = weir_onnx_end(onnx);
+    return weir_onnx_binary(onnx, "Greater", is, weir_onnx_float(onnx, 0));
+}
+
+weir_onnx_value weir_export_padded(weir_onnx *onnx, const weir_run *run, weir_onnx_value inputs) {
+    const weir_onnx_value missing =
+        in_all_channels(onnx, run, weir_onnx_unary(onnx, "IsNaN", inputs));
+    if (isnan(run->scaling.padding.value)) return missing;
+    const weir_onnx_value equal =
+        weir_onnx_binary(onnx, "Equal", inputs, stored_padding(onnx, run));
+    return weir_onnx_binary(onnx, "Or", missing, in_all_channels(onnx, run, equal));
+}
+
+weir_onnx_value weir_export_replace(weir_onnx *onnx, weir_onnx_value where, float by,
+                                    weir_onnx_value x) {
+    const weir_onnx_value constant = weir_onnx_float(onnx, by);
+    weir_onnx_begin(onnx, "Where", where);
+    weir_onnx_and(onnx, constant);
+    weir_onnx_and(onnx, x);
+    return weir_onnx_end(onnx);
+}
+
 weir_onnx_value weir_export_standardise(weir_onnx *onnx, const weir_run *run, const char *prefix,
                                         weir_onnx_value inputs) {
+    const weir_padding *padding = &run->scaling.padding;
+    const weir_onnx_value padded = padding->steps ? weir_export_padded(onnx, run, inputs) : inputs;
     if (run->scaling.inputs.count > 0) inputs = standardise(onnx, run, prefix, inputs);
+    if (padding->steps) inputs = weir_export_replace(onnx, padded, padding->fed, inputs);
     if (weir_schema_is_measured(&run->schema))
         return apply_imaging(onnx, run, prefix, put_channels_first(onnx, inputs));
     if (run->schema.kind != WEIR_ROWS_SIGNAL) return inputs;

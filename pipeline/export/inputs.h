@@ -34,6 +34,11 @@ static inline const char *weir_export_input_name(const weir_schema *schema) {
 
 /* Declares the inputs, and prepares them as far as all of a study's folds do alike. */
 weir_onnx_value weir_export_inputs(weir_onnx *onnx, const weir_run *run);
+/* For a run with padding: where those inputs are padded. It has the steps, and repeats along the
+ * channels. */
+weir_onnx_value weir_export_padded(weir_onnx *onnx, const weir_run *run, weir_onnx_value inputs);
+weir_onnx_value weir_export_replace(weir_onnx *onnx, weir_onnx_value where, float by,
+                                    weir_onnx_value x);
 /* The rest, which was fitted on this run's training rows. Images and signals come out with their
  * channels first, and all else as (rows, inputs). */
 weir_onnx_value weir_export_standardise(weir_onnx *onnx, const weir_run *run, const char *prefix,

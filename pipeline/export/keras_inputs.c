@@ -23,6 +23,7 @@ typedef struct intake {
     weir_writer *writer;
     const weir_schema *schema;
     const weir_standards *standards;
+    const weir_padding *padding;
     bool is_table;
     bool takes_codes; /* The model takes a category as one number, and not one-hot. */
     column *columns;  /* Those that the input takes. */
@@ -198,14 +199,57 @@ static bool derives(const intake *self) {
     return false;
 }
 
+/* ---- Padding -------------------------------------------------------------------------------- */
+
+static json_t *constant(double value) { return weir_keras_array(json_pack("[f]", value)); }
+
+/* 1 for a step in which any channel is not so, and otherwise 0. */
+static json_t *any_is_not(const intake *self, json_t *is) {
+    json_t *x = weir_write_call(self->writer, "numpy.Where", json_object(),
+                                json_pack("[Ooo]", is, constant(0), constant(1)));
+    if (self->schema->rank == 1) return x;
+    return weir_write_call(self->writer, "numpy.Max",
+                           json_pack("{s[i] sb}", "axis", 2, "keepdims", true),
+                           json_pack("[O]", x));
+}
+
+static json_t *padding_values(const intake *self) {
+    if (!self->is_table) return constant(self->padding->value);
+    json_t *values = json_array();
+    for (const column *each = self->columns; each < self->columns + self->count; each++)
+        weir_json_push(&values, real(self->padding->value - each->offset));
+    return weir_keras_array(values);
+}
+
+/* Gives `x`, which is made of the input, the value that is fed at its padded steps. JSON has no
+ * NaN, so that comes from 0 / 0. */
+static json_t *mark_padding(const intake *self, json_t *x) {
+    const weir_padding *padding = self->padding;
+    weir_writer *writer = self->writer;
+    if (padding->steps == 0 || (x == self->x && padding->fed == padding->value)) return x;
+    json_t *is_real = any_is_not(self, self->missing ? self->missing : find_missing(self));
+    if (!isnan(padding->value))
+        is_real = weir_write_binary(
+            writer, "Multiply", is_real,
+            any_is_not(self, weir_write_with(writer, "Equal", self->x, padding_values(self))));
+    if (isnan(padding->fed))
+        return weir_write_binary(writer, "Divide",
+                                 weir_write_binary(writer, "Multiply", x, is_real), is_real);
+    return weir_write_call(writer, "numpy.Where", json_object(),
+                           json_pack("[OoO]",
+                                     weir_write_with(writer, "Equal", is_real, constant(0)),
+                                     constant(padding->fed), x));
+}
+
 static json_t *standardise(intake *self) {
     json_t *x = apply(self, apply(self, self->x, "Subtract", mean_of, 0), "Multiply", factor_of, 1);
     const bool fills = imputes(self) && !keeps_gaps(self);
     if (fills || derives(self)) self->missing = find_missing(self);
-    if (!fills) return x;
-    return clip(self,
-                weir_write_call(self->writer, "numpy.Where", json_object(),
-                                json_pack("[OoO]", self->missing, figures(self, fill_of, 0), x)));
+    if (fills)
+        x = clip(self,
+                 weir_write_call(self->writer, "numpy.Where", json_object(),
+                                 json_pack("[OoO]", self->missing, figures(self, fill_of, 0), x)));
+    return mark_padding(self, x);
 }
 
 /* ---- Categories and derived inputs ---------------------------------------------------------- */
@@ -398,7 +442,7 @@ static json_t *prepare(intake *self, const weir_run *run, const json_t *fed, wei
     const double shift = fed ? weir_json_number_at(fed, "shift") : 0;
     json_t *x = self->is_table    ? prepare_table(self)
                 : self->count > 0 ? standardise(self)
-                                  : self->x;
+                                  : mark_padding(self, self->x);
     if (rule.height > 0 || rule.imagenet) {
         const weir_schema seen = weir_imaging_view(rule, self->schema);
         if (shape->rank < 3)
@@ -482,7 +526,10 @@ static void write_input(intake *self, weir_exported_input *input) {
 
 void weir_export_keras_input(weir_writer *writer, weir_exported_input *input) {
     const weir_schema *schema = &input->run->schema;
-    intake self = {writer, schema, &input->run->scaling.inputs,
+    intake self = {writer,
+                   schema,
+                   &input->run->scaling.inputs,
+                   &input->run->scaling.padding,
                    schema->rank == 1 && weir_model_standardises(schema),
                    says(input->fed, "categories", "codes")};
     if (list_columns(&self, input->first, json_object_get(input->fed, "columns")))

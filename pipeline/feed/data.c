@@ -5,7 +5,9 @@
 #include "pipeline/feed/audit.h"
 #include "pipeline/feed/split_rule.h"
 #include "pipeline/feed/window.h"
+#include "pipeline/model/sequence.h"
 #include "pipeline/prepare/model_schema.h"
+#include "pipeline/prepare/padding.h"
 #include "pipeline/run/run.h"
 #include "store/dataset.h"
 
@@ -83,11 +85,15 @@ static weir_status init_val(weir_data *data, const weir_train_options *options,
     return options->dry_run ? WEIR_OK : weir_audit_val_data(data, context, err);
 }
 
-static weir_status choose_inputs(weir_data *data, weir_dataset *dataset, bool derives,
-                                 const weir_context *context, weir_error *err) {
+static weir_status choose_inputs(weir_data *data, weir_dataset *dataset, const char *layers,
+                                 bool derives, const weir_context *context, weir_error *err) {
     weir_schema *model = &data->model_schema;
     WEIR_TRY(weir_model_schema_init(model, dataset, err));
+    if (data->format > 1) WEIR_TRY(weir_padding_find(&data->sequence, dataset, err));
     if (data->earlier) return weir_model_schema_follow(model, &data->earlier->schema, err);
+    /* A sequence would only have these inputs cut off again. */
+    if (derives && weir_text_reads_sequence(layers, weir_model_task_of(model, data->format)))
+        return WEIR_OK;
     return derives ? weir_model_schema_derive(model, dataset, context, err) : WEIR_OK;
 }
 
@@ -105,7 +111,8 @@ weir_status weir_data_init_any(weir_data *data, weir_dataset *dataset,
     if (info->rows == 0) return weir_fail(err, WEIR_ERR_INPUT, "%s has no rows", info->path);
     if (stages(options))
         WEIR_TRY(weir_dataset_stage(dataset, options->stage, context, &data->staged, err));
-    WEIR_TRY(choose_inputs(data, data->staged ? data->staged : dataset, derives, context, err));
+    WEIR_TRY(choose_inputs(data, data->staged ? data->staged : dataset, options->model, derives,
+                           context, err));
     WEIR_TRY(init_source(&data->main, data->schema, data->staged ? data->staged : dataset,
                          data->window_bytes, data->threads, err));
     WEIR_TRY(count_classes(data, err));

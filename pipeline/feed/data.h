@@ -16,8 +16,9 @@ typedef struct weir_data {
     const char *path;          /* Of the main dataset, as it was given. */
     weir_dataset *staged;      /* Its copy, which the data owns; or NULL. */
     weir_data_source main;
-    weir_data_source val; /* --val-data, which the data owns. */
-    int64_t *class_rows;  /* (classes) of the main dataset in the model's order, or NULL. */
+    weir_data_source val;         /* --val-data, which the data owns. */
+    int64_t *class_rows;          /* (classes) of the main dataset in the model's order, or NULL. */
+    weir_sequence_shape sequence; /* Of the main dataset; only what its values show. */
     int64_t window_bytes;
     int threads;
     /* A training keeps the rules for splitting, preparing and stopping of the format it began in.

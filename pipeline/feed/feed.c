@@ -35,33 +35,44 @@ static int plain_target_floats(const weir_schema *schema) {
     size_t bytes = schema->task == WEIR_TASK_CLASSIFICATION ? sizeof(int64_t)
                    : weir_model_predicts_float64(schema)    ? sizeof(double) + sizeof(float)
                                                             : sizeof(float);
-    return schema->target_count * (int)(bytes / sizeof(float));
+    return weir_schema_target_values(schema) * (int)(bytes / sizeof(float));
 }
 
+/* One set of targets, which is number `set` of the slot's. `y` is NULL for a padded step. */
 static void copy_targets(const weir_binding *binding, bool float64, const float *y, weir_slot *slot,
-                         int64_t row) {
+                         int64_t set) {
+    enum { NO_CLASS = -100 }; /* What PyTorch's losses pass over. */
     char *to = (char *)slot->y;
     if (binding->class_of_code) {
-        int64_t class = weir_binding_look_up(binding->class_of_code, binding->class_codes, y[0]);
-        memcpy(to + row * sizeof class, &class, sizeof class);
+        int64_t class =
+            y ? weir_binding_look_up(binding->class_of_code, binding->class_codes, y[0]) : -1;
+        if (class < 0) class = NO_CLASS;
+        memcpy(to + set * sizeof class, &class, sizeof class);
         return;
     }
-    float *floats = (float *)(to + (float64 ? sizeof(double) * slot->rows * binding->targets : 0));
+    const size_t values = (size_t)slot->rows * binding->target_sets * binding->targets;
+    float *floats = (float *)(to + (float64 ? sizeof(double) * values : 0));
     for (int i = 0; i < binding->targets; i++) {
-        int64_t at = row * binding->targets + i;
-        double value = weir_binding_target(binding, y, i);
+        int64_t at = set * binding->targets + i;
+        double value = y ? weir_binding_target(binding, y, i) : NAN;
         if (float64) memcpy(to + at * sizeof value, &value, sizeof value);
         floats[at] = (float)value;
     }
 }
 
 static void prepare_targets(const weir_feed *feed, const weir_binding *binding,
-                            const weir_pass *pass, const float *y, weir_slot *slot, int64_t row) {
-    if (feed->rule.plain_targets)
-        copy_targets(binding, feed->scaling.targets.float64, y, slot, row);
-    else
-        weir_prepare_targets(&feed->scaling, binding, y, pass->config.shuffled,
+                            const weir_pass *pass, weir_stored_row from, weir_slot *slot,
+                            int64_t row) {
+    if (!feed->rule.plain_targets) {
+        weir_prepare_targets(&feed->scaling, binding, from.x, from.y, pass->config.shuffled,
                              slot->y + row * feed->ring.targets);
+        return;
+    }
+    for (int step = 0; step < binding->target_sets; step++, from.y += binding->targets) {
+        const bool is_padded = weir_targets_are_padded(&feed->scaling, binding, from.x, step);
+        copy_targets(binding, feed->scaling.targets.float64, is_padded ? NULL : from.y, slot,
+                     row * binding->target_sets + step);
+    }
 }
 
 static weir_status fail_for_rows(const weir_pass *pass, weir_error *err) {
@@ -82,7 +93,7 @@ static weir_status fill_from_window(weir_feed *feed, const weir_binding *binding
             if (!is_wanted(feed, pass, position + row)) continue;
             prepare_inputs(feed, binding, pass, position + row, rows[i].x,
                            slot->x + row * feed->ring.inputs);
-            prepare_targets(feed, binding, pass, rows[i].y, slot, row);
+            prepare_targets(feed, binding, pass, rows[i], slot, row);
         }
     }
     return WEIR_OK;
@@ -92,7 +103,7 @@ static weir_status fill_from_window(weir_feed *feed, const weir_binding *binding
  * into the slot. */
 static bool decodes_directly(const weir_feed *feed, const weir_window *window) {
     return !window->resident && window->info->chunk_rows == 1 && feed->scaling.inputs.count == 0 &&
-           weir_imaging_rule_is_empty(feed->rule.imaging);
+           feed->scaling.padding.steps == 0 && weir_imaging_rule_is_empty(feed->rule.imaging);
 }
 
 /* Each row is requested through the next of the window's chunks, which receives its targets. */
@@ -110,7 +121,7 @@ static weir_status fill_directly(weir_feed *feed, const weir_binding *binding, w
         if (!is_wanted(feed, pass, position + row)) continue;
         weir_window_chunk *chunk = weir_window_chunk_for(window, row);
         WEIR_TRY(weir_window_await(window, chunk, err));
-        prepare_targets(feed, binding, pass, chunk->y, slot, row);
+        prepare_targets(feed, binding, pass, (weir_stored_row){.y = chunk->y}, slot, row);
     }
     return WEIR_OK;
 }
@@ -128,7 +139,8 @@ weir_status weir_feed_init(weir_feed *feed, weir_data *data, weir_feed_rule rule
     *feed = (weir_feed){.data = data, .rule = rule};
     weir_schema view = weir_imaging_view(rule.imaging, data->schema);
     feed->ring.inputs = (int)weir_model_inputs(&view);
-    feed->ring.targets = rule.plain_targets ? plain_target_floats(&view) : view.target_count;
+    feed->ring.targets =
+        rule.plain_targets ? plain_target_floats(&view) : weir_schema_target_values(&view);
     int64_t rows = data->main.window.info->rows;
     WEIR_TRY(weir_split_init(&feed->split, rule.split, &data->census, rows, data->class_rows,
                              data->main.binding.class_codes, err));
@@ -154,14 +166,25 @@ void weir_feed_layout(weir_feed *feed, weir_plan *plan) {
     weir_plan_allow(plan, WEIR_MEMORY_HOST, WEIR_THREAD_BYTES, "program", "the feeder");
 }
 
+/* Steps that share a scale may be more or fewer than those of --init. */
+static void settle_inputs(weir_feed *feed) {
+    weir_standards inputs = feed->scaling.inputs, earlier = {0};
+    if (feed->rule.inherited_inputs) earlier = *feed->rule.inherited_inputs;
+    const bool shares = feed->rule.shares_scale && inputs.count > 0;
+    if (shares && earlier.count > 0) inputs.count = earlier.count = 1;
+    weir_standards_inherit(&inputs, &earlier, !feed->rule.keeps_bounds);
+    if (shares) weir_standards_share(&inputs, feed->data->schema->shape[0]);
+}
+
 weir_status weir_feed_open(weir_feed *feed, const weir_context *context, weir_error *err) {
     WEIR_TRY(weir_split_begin(&feed->split, context, err));
+    feed->scaling.padding = feed->rule.padding;
     feed->survey.scaler.vocabulary = feed->rule.vocabulary;
+    feed->survey.scaler.shares = feed->rule.shares_scale;
     WEIR_TRY(weir_survey_run(&feed->survey, context, err));
     WEIR_TRY(weir_scaler_check_tokens(&feed->survey.scaler, err));
     WEIR_TRY(weir_audit_classes(&feed->split, feed->data, feed->scaling.class_rows, context, err));
-    weir_standards_inherit(&feed->scaling.inputs, feed->rule.inherited_inputs,
-                           !feed->rule.keeps_bounds);
+    settle_inputs(feed);
     weir_standards_unscale(&feed->scaling.inputs, feed->rule.input_kinds, feed->rule.input_offsets,
                            feed->rule.input_kind_count);
     weir_scaling_settle_targets(&feed->scaling, feed->rule.target_scaling,

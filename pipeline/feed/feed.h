@@ -28,6 +28,8 @@ typedef struct weir_feed_rule {
     uint64_t seed;
     weir_target_scaling target_scaling;
     int vocabulary; /* If it is not 0, the inputs are tokens below it, and are not scaled. */
+    weir_padding padding;
+    bool shares_scale;          /* As in weir_model. */
     const uint8_t *input_kinds; /* As in weir_model, which owns them. */
     const double *input_offsets;
     int input_kind_count;

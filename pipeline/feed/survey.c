@@ -112,10 +112,12 @@ static weir_status count_far_cells(weir_survey *survey, weir_data_source *source
 /* Usually the columns' extremes already show that no cell is far, which saves a pass. */
 static bool extremes_are_far(weir_survey *survey) {
     weir_binding one_step = survey->data->main.binding;
+    weir_scaling unpadded = *survey->scaling;
     one_step.steps = 1;
+    unpadded.padding.steps = 0;
     weir_far_cells_clear(&survey->far);
-    weir_far_cells_add(&survey->far, survey->scaling, &one_step, survey->lowest);
-    weir_far_cells_add(&survey->far, survey->scaling, &one_step, survey->highest);
+    weir_far_cells_add(&survey->far, &unpadded, &one_step, survey->lowest);
+    weir_far_cells_add(&survey->far, &unpadded, &one_step, survey->highest);
     return survey->far.total > 0;
 }
 

@@ -270,10 +270,30 @@ const json_t *weir_find_architecture(const char *model, const weir_data *data,
     return !own && origins && strcmp(model, origins) == 0 ? weir_origin_architecture(origin) : own;
 }
 
+static weir_model_task task_of(const weir_schema *view, const weir_data *data) {
+    weir_model_task task = weir_model_task_of(view, data->format);
+    task.sequence.padding = data->sequence.padding;
+    task.sequence.may_be_padded = data->sequence.may_be_padded;
+    task.sequence.most_value = data->sequence.most_value;
+    return task;
+}
+
+static weir_status feed_steps(weir_settings *settings, weir_error *err) {
+    const weir_model *model = &settings->model;
+    settings->feed.padding = model->padding;
+    settings->feed.shares_scale = model->shares_scale;
+    if (model->padding.steps + model->target_steps == 0 ||
+        weir_imaging_rule_is_empty(settings->feed.imaging))
+        return WEIR_OK;
+    return weir_fail(err, WEIR_ERR_USAGE,
+                     "--resize and --augment would move steps away from their %s; leave them out",
+                     model->target_steps ? "targets" : "padding");
+}
+
 static weir_status build_model(weir_settings *settings, const char *spec, const weir_data *data,
                                weir_error *err) {
     const weir_schema view = weir_imaging_view(settings->feed.imaging, data->schema);
-    const weir_model_task task = weir_model_task_of(&view, data->format);
+    const weir_model_task task = task_of(&view, data);
     const weir_run *run = weir_origin_run(settings->origin);
     const weir_keras_choice keras = {
         .name = spec,
@@ -328,6 +348,7 @@ static weir_status resolve_model(weir_settings *settings, const weir_data *data,
         return weir_fail(err, WEIR_ERR_USAGE,
                          "name the layers with --model, such as --model dense:64,relu,dense");
     WEIR_TRY(build_model(settings, spec, data, err));
+    WEIR_TRY(feed_steps(settings, err));
     settings->feed.keeps_bounds = origin && options->lr == 0;
     if (options->freeze) weir_model_freeze(model);
     if (origin)

@@ -12,6 +12,7 @@
     DEF(dense) DEF(matmul) DEF(tokens) DEF(embedding) DEF(onehot)                                  \
     /* Windows. */                                                                                 \
     DEF(conv) DEF(convtranspose) DEF(depthwise) DEF(maxpool) DEF(avgpool) DEF(globalavgpool)       \
+    DEF(globalmaxpool)                                                                             \
     /* Recurrences. */                                                                             \
     DEF(lstm) DEF(gru) DEF(rnn)                                                                    \
     /* Normalisation and noise. */                                                                 \
@@ -28,7 +29,8 @@
     DEF(sum) DEF(mean) DEF(max) DEF(min) DEF(repeat) DEF(transpose) DEF(pad) DEF(slice)            \
     DEF(resize)                                                                                    \
     /* Shapes. */                                                                                  \
-    DEF(identity) DEF(flatten) DEF(reshape) DEF(concat) DEF(split) DEF(logodds)
+    DEF(identity) DEF(flatten) DEF(reshape) DEF(concat) DEF(split) DEF(logodds)                    \
+    DEF(sequence) DEF(masking)
 // clang-format on
 
 /* How an attribute is written after the operation's name. */
@@ -114,6 +116,7 @@ typedef struct weir_op_def {
     bool broadcasts;                /* Its data may be weights, which have no rows. */
     bool stops_gradient;            /* Nothing goes back through it, so it has no `gradient`. */
     bool convolves;                 /* A GPU needs cuDNN for it. */
+    bool needs_sequence;            /* It takes only (steps, channels), so --model reads rows so. */
     bool is_internal;               /* --model does not offer it. */
     bool recomputes_itself;         /* See weir_lower_recomputes. */
 } weir_op_def;

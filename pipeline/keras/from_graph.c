@@ -318,6 +318,7 @@ static const weir_keras_form forms[] = {
     {&weir_op_maxpool, max_pool, "MaxPooling"},
     {&weir_op_avgpool, average_pool, "AveragePooling"},
     {&weir_op_globalavgpool, global_pool, "GlobalAveragePooling"},
+    {&weir_op_globalmaxpool, global_pool, "GlobalMaxPooling"},
     {&weir_op_dropout, dropout, "Dropout"},
     {&weir_op_alphadropout, dropout, "AlphaDropout"},
     {&weir_op_gaussiandropout, dropout, "GaussianDropout"},
@@ -343,11 +344,13 @@ static const weir_keras_form forms[] = {
     {&weir_op_identity, same},
     {&weir_op_flatten, flatten, "Flatten"},
     {&weir_op_reshape, reshape, "Reshape"},
+    {&weir_op_sequence, reshape, "Reshape"},
     {0},
 };
 
 static const weir_keras_form *find_form(const weir_op_def *def) {
-    const weir_keras_form *const tables[] = {forms, weir_keras_normalisation_forms};
+    const weir_keras_form *const tables[] = {forms, weir_keras_mask_forms,
+                                             weir_keras_normalisation_forms};
     for (int i = 0; i < WEIR_COUNT(tables); i++)
         for (const weir_keras_form *form = tables[i]; form->def; form++)
             if (form->def == def) return form;
@@ -359,7 +362,7 @@ static json_t *write_node(weir_writer *self, const weir_node *node, json_t *cons
     const weir_keras_form *form = find_form(node->layer.def);
     if (!form) return refuse(self, node, "");
     self->stem = name_of(self, node);
-    if (form->def->inputs != WEIR_TWO_OR_MORE)
+    if (form->def->inputs == 1)
         return form->write(self, node, tensors[*node->inputs], form->variant);
     json_t *list = json_array();
     for (int i = 0; i < node->input_count; i++)

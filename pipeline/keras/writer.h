@@ -71,6 +71,7 @@ typedef struct weir_keras_form {
 
 /* The rows that lie beside their importer's, in layers/. They end with an empty one. */
 extern const weir_keras_form weir_keras_normalisation_forms[];
+extern const weir_keras_form weir_keras_mask_forms[]; /* from_masks.c */
 
 /* The layer that has the node's name and its weights. */
 json_t *weir_write_node(weir_writer *self, const weir_node *node, const char *class_name,

@@ -1,12 +1,13 @@
-/* Each layer becomes one node, in order, and a bracket's merge comes after its contents. Dropout's
+/* The layers become nodes in order, and a bracket's merge comes after its contents. Dropout's
  * masks and the first weights follow from that order, so it must stay as it is. */
 #include "base/grow.h"
-#include "pipeline/model/spec.h"
+#include "pipeline/model/masks.h"
+#include "pipeline/model/sequence.h"
 
 #include <stdlib.h>
 
 typedef struct bracket {
-    const weir_spec_item *opening;
+    weir_spec_item opening;
     int input;     /* The tensor that each of its branches reads. */
     int first_end; /* In the builder's `ends`. */
 } bracket;
@@ -44,7 +45,16 @@ static weir_status add_node(builder *self, weir_layer layer, const int *inputs, 
 }
 
 static weir_status add_layer(builder *self, weir_layer layer, weir_error *err) {
-    return add_node(self, layer, (int[]){self->last}, 1, NULL, err);
+    int x = self->last;
+    WEIR_TRY(weir_masks_before(self->model, layer, &x, err));
+    WEIR_TRY(add_node(self, layer, &x, 1, NULL, err));
+    return weir_masks_after(self->model, layer, x, &self->last, err);
+}
+
+static weir_status add_merge(builder *self, weir_layer layer, const int *parts, int count,
+                             const char *text, weir_error *err) {
+    WEIR_TRY(add_node(self, layer, parts, count, text, err));
+    return weir_masks_merge(self->model, parts, count, self->last, err);
 }
 
 /* What takes a shortcut to its body's shape: a 1x1 convolution or a dense layer, which follows the
@@ -112,25 +122,67 @@ static weir_status close_residual(builder *self, int fork, weir_error *err) {
                          "give the layers in it :same",
                          in.sizes[1], in.sizes[0], out.sizes[1], out.sizes[0]);
     self->depth--;
-    return add_node(self, weir_layer_of(&weir_op_add), (int[]){body, self->last}, 2,
-                    "add the shortcut", err);
+    return add_merge(self, weir_layer_of(&weir_op_add), (int[]){body, self->last}, 2,
+                     "add the shortcut", err);
 }
 
 static weir_status add_item(builder *self, const weir_spec_item *item, weir_error *err) {
     if (item->kind == WEIR_SPEC_LAYER) return add_layer(self, item->layer, err);
     if (item->kind == WEIR_SPEC_RESIDUAL || item->kind == WEIR_SPEC_BRANCHES) {
-        self->brackets[self->depth++] = (bracket){item, self->last, self->end_count};
+        self->brackets[self->depth++] = (bracket){*item, self->last, self->end_count};
         return WEIR_OK;
     }
     const bracket open = self->brackets[self->depth - 1];
-    if (open.opening->kind == WEIR_SPEC_RESIDUAL) return close_residual(self, open.input, err);
+    if (open.opening.kind == WEIR_SPEC_RESIDUAL) return close_residual(self, open.input, err);
     self->ends[self->end_count++] = self->last;
     self->last = open.input;
     if (item->kind == WEIR_SPEC_BAR) return WEIR_OK;
     const int count = self->end_count - open.first_end;
     self->end_count = open.first_end;
     self->depth--;
-    return add_node(self, open.opening->layer, self->ends + open.first_end, count, NULL, err);
+    return add_merge(self, open.opening.layer, self->ends + open.first_end, count, NULL, err);
+}
+
+/* Gives the first layer the rows as it reads them, without the inputs that are derived from gaps.
+ */
+static weir_status read_rows(builder *self, weir_reading reading, int steps, weir_error *err) {
+    if (reading == WEIR_READS_ROWS) return WEIR_OK;
+    const weir_shape in = shape_of(self, self->last);
+    if (in.rank == 1 && in.sizes[0] > steps)
+        WEIR_TRY(add_node(self, (weir_layer){&weir_op_slice, {0, 0, steps, 1}}, (int[]){self->last},
+                          1, "", err));
+    if (reading == WEIR_READS_STEPS)
+        WEIR_TRY(add_node(self, weir_layer_of(&weir_op_sequence), (int[]){self->last}, 1, "", err));
+    if (self->model->padding.steps > 0) return weir_masks_begin(self->model, &self->last, err);
+    if (reading == WEIR_READS_STEPS || self->last == 0) return WEIR_OK;
+    return weir_fail(err, WEIR_ERR_USAGE,
+                     "an embedding needs tokens, and some are missing; begin --model with "
+                     "masking:nan, which passes over them");
+}
+
+/* The item as it is built: with a result for each step if one is needed, and with its size. */
+static weir_spec_item settled(const builder *self, const weir_spec *spec, int index,
+                              weir_model_task task) {
+    weir_spec_item item = spec->items[index];
+    if (item.kind != WEIR_SPEC_LAYER) return item;
+    double *by_step = weir_layer_attribute(&item.layer, "pointwise");
+    if (!by_step) by_step = weir_layer_attribute(&item.layer, "sequences");
+    if (!by_step) return item;
+    const bool gets_steps = shape_of(self, self->last).rank == 2;
+    if (gets_steps && weir_spec_keeps_steps(spec, index, task)) *by_step = true;
+    double *units = weir_layer_attribute(&item.layer, "units");
+    if (*units == 0 && !gets_steps && task.sequence.target_steps > 0)
+        *units = self->outputs * task.sequence.target_steps;
+    return item;
+}
+
+/* Makes two logits of each one. */
+static weir_status add_log_odds(builder *self, int steps, weir_error *err) {
+    if (self->graph->tensors[self->last].count != steps) return WEIR_OK;
+    if (steps > 1 && shape_of(self, self->last).rank == 1)
+        WEIR_TRY(add_node(self, weir_layer_of(&weir_op_sequence), (int[]){self->last}, 1, "", err));
+    return add_node(self, weir_layer_of(&weir_op_logodds), (int[]){self->last}, 1,
+                    weir_op_sigmoid.name, err);
 }
 
 static weir_status check_sizes(const weir_spec *spec, weir_error *err) {
@@ -159,22 +211,25 @@ static const weir_op_def *ending_of_logits(const weir_spec *spec, weir_model_tas
 weir_status weir_model_build(weir_model *model, const weir_spec *spec, weir_model_task task,
                              weir_error *err) {
     const weir_op_def *ending = ending_of_logits(spec, task);
-    const bool binary = ending == &weir_op_sigmoid && task.outputs == 2;
-    builder self = {model, &model->graph, .outputs = binary ? 1 : task.outputs};
+    const int steps = WEIR_MAX(task.sequence.target_steps, 1);
+    const bool binary = ending == &weir_op_sigmoid && task.outputs == 2 * steps;
+    const weir_reading reading = weir_spec_reading(spec, task);
+    builder self = {model, &model->graph, .outputs = binary ? 1 : task.outputs / steps};
     WEIR_TRY(check_sizes(spec, err));
     WEIR_TRY(weir_graph_add_input(self.graph, "input", WEIR_TENSOR_FLOAT32, task.input, &self.last,
                                   err));
-    for (int i = 0, number = 0; i < spec->count - (ending != NULL); i++) {
+    WEIR_TRY(read_rows(&self, reading, task.sequence.steps, err));
+    const int first = reading != WEIR_READS_ROWS && spec->items->layer.def == &weir_op_masking;
+    for (int i = first, number = first; i < spec->count - (ending != NULL); i++) {
         const weir_spec_item *item = &spec->items[i];
         number += item->kind == WEIR_SPEC_LAYER;
-        if (add_item(&self, item, err) == WEIR_OK) continue;
+        const weir_spec_item built = settled(&self, spec, i, task);
+        if (add_item(&self, &built, err) == WEIR_OK) continue;
         weir_error_prefix(err, "--model, layer %d, '%s': ", number,
                           item->kind == WEIR_SPEC_LAYER ? weir_layer_text(&item->layer).text : ")");
         return err->status;
     }
-    if (binary && self.graph->tensors[self.last].count == 1)
-        WEIR_TRY(add_node(&self, weir_layer_of(&weir_op_logodds), (int[]){self.last}, 1,
-                          weir_op_sigmoid.name, err));
+    if (binary) WEIR_TRY(add_log_odds(&self, steps, err));
     weir_graph_place_weights(self.graph);
     return weir_graph_add_output(self.graph, "output", self.last, WEIR_LOSS_AUTO, err);
 }

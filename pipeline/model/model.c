@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "pipeline/model/spec.h"
+#include "pipeline/model/sequence.h"
 
 /* NULL for the input. */
 static const weir_node *producer_of(const weir_model *model, int tensor) {
@@ -33,10 +33,25 @@ static weir_status find_last_activation(weir_model *model, bool classifies, weir
                      last->layer.def->name);
 }
 
+static weir_status check_steps(const weir_model *model, weir_model_task task, weir_error *err) {
+    const weir_shape out = model->graph.tensors[model->graph.outputs->tensor].shape;
+    const int steps = task.sequence.target_steps;
+    if (model->graph.output_values == task.outputs && (out.rank == 1 || out.sizes[0] == steps))
+        return WEIR_OK;
+    return weir_fail(err, WEIR_ERR_USAGE,
+                     "--model gives %s, but the dataset has targets for each of its steps, and "
+                     "needs %dx%d; %s",
+                     weir_shape_text(out).text, steps, task.outputs / steps,
+                     out.rank > 1 && out.sizes[0] != steps
+                         ? "keep the steps, with :same or :causal and no stride"
+                         : "end it with a dense that has no size");
+}
+
 weir_status weir_model_check(weir_model *model, weir_model_task task, weir_error *err) {
     const int outputs = model->graph.output_values;
     if (model->graph.weight_count == 0)
         return weir_fail(err, WEIR_ERR_USAGE, "--model has nothing to train; end it with dense");
+    if ((model->target_steps = task.sequence.target_steps)) WEIR_TRY(check_steps(model, task, err));
     if (outputs != task.outputs)
         return weir_fail(
             err, WEIR_ERR_USAGE,
@@ -45,7 +60,7 @@ weir_status weir_model_check(weir_model *model, weir_model_task task, weir_error
             outputs, weir_plural(outputs), task.outputs, task.classifies ? "class" : "target");
     model->inputs = model->graph.input_values;
     model->outputs = outputs;
-    model->targets = task.classifies ? 1 : outputs;
+    model->targets = task.classifies ? WEIR_MAX(model->target_steps, 1) : outputs;
     return task.format > 1 ? find_last_activation(model, task.classifies, err) : WEIR_OK;
 }
 
@@ -54,6 +69,7 @@ weir_status weir_model_init(weir_model *model, const char *text, weir_model_task
     *model = (weir_model){.format = task.format};
     weir_spec *spec = NULL;
     weir_status status = weir_spec_parse(text, &spec, err);
+    if (status == WEIR_OK) status = weir_spec_settle(spec, task, model, err);
     if (status == WEIR_OK) status = weir_model_build(model, spec, task, err);
     if (status == WEIR_OK && !(model->text = weir_spec_text(spec))) status = weir_fail_memory(err);
     free(spec);
@@ -156,6 +172,7 @@ static json_t *list_nodes(const weir_model *model) {
     for (int n = 0; n < graph->node_count; n++) {
         const weir_node *node = &graph->nodes[n];
         const weir_model_layer *layer = &model->layers[n];
+        if (!*layer->text.text) continue;
         json_int_t parameters = 0;
         for (int i = weir_node_first_weight(node); i < node->input_count; i++) {
             const weir_tensor *weight = weir_node_input(graph, node, i);
@@ -226,12 +243,12 @@ void weir_model_draw_weights(const weir_model *model, uint64_t seed, const float
     const weir_node *head =
         bounding_node(model, bounding_node(model, graph->outputs->tensor)->inputs[0]);
     const int first = head ? weir_node_first_weight(head) : 0;
-    if (!head || head->input_count < first + 2 || weir_shape_channels(head->out) != model->outputs)
-        return;
+    const int outputs = weir_model_step_outputs(model);
+    if (!head || head->input_count < first + 2 || weir_shape_channels(head->out) != outputs) return;
     const weir_tensor *factors = weir_node_input(graph, head, first),
                       *bias = weir_node_input(graph, head, first + 1);
     float (*inverse)(float) = model->last_activation->range->inverse;
     memset(weights + factors->offset, 0, factors->count * sizeof *weights);
-    for (int i = 0; i < model->outputs; i++)
+    for (int i = 0; i < outputs; i++)
         weights[bias->offset + i] = inverse ? inverse(means[i]) : means[i];
 }

@@ -5,6 +5,33 @@
 
 #include "pipeline/graph/graph.h"
 
+/* Which steps of a sequence are padding: those whose channels are all NaN, or all `value`. */
+typedef struct weir_padding {
+    int steps, channels; /* No steps for no padding. */
+    float value;         /* May be NaN. */
+    float fed;           /* What the model gets in their place. May be NaN. */
+} weir_padding;
+
+/* Whether all of a step's values, which are stored less `offset`, are `value`, or NaN if that is.
+ */
+static inline bool weir_step_holds(const float *step, int channels, double offset, float value) {
+    const float stored = (float)(value - offset);
+    for (int i = 0; i < channels; i++)
+        if (isnan(value) ? !isnan(step[i]) : step[i] != stored) return false;
+    return true;
+}
+
+/* What a dataset's rows are as sequences. */
+typedef struct weir_sequence_shape {
+    int steps;            /* As weir_schema_steps. */
+    int target_steps;     /* 0, or `steps` if each has its share of the outputs. */
+    bool is_signal;       /* Its channels are no image's columns. */
+    bool is_sequence;     /* Whatever the layers. */
+    bool may_be_padded;   /* With zeros, which occur among the real steps too. */
+    weir_padding padding; /* That the rows leave no doubt of. */
+    double most_value;    /* For an embedding's vocabulary. */
+} weir_sequence_shape;
+
 /* What a dataset asks of a model. */
 typedef struct weir_model_task {
     weir_shape input; /* An image, or a vector. */
@@ -13,13 +40,15 @@ typedef struct weir_model_task {
     /* Of the run that it is for. In format 1 statistics follow Keras, and a last activation is a
      * layer like any other. */
     int format;
+    weir_sequence_shape sequence;
 } weir_model_task;
 
 /* How --model wrote a node. */
 typedef struct weir_model_layer {
-    weir_layer_phrase text;
-    int depth;     /* Of the brackets that it lies within. */
-    bool projects; /* It takes a residual's shortcut to the shape of its body. */
+    weir_layer_phrase text; /* Empty for one that the summary leaves out. */
+    int depth;              /* Of the brackets that it lies within. */
+    bool projects;          /* It takes a residual's shortcut to the shape of its body. */
+    int mask;               /* The tensor that masks its output, or 0. */
 } weir_model_layer;
 
 /* What the feed does to one of a table's values, or to all of any other row that it standardises.
@@ -36,8 +65,11 @@ typedef struct weir_model {
     char *text;               /* In its one spelling. */
     weir_model_layer *layers; /* (graph.node_count); NULL for a graph that was stored. */
     int inputs, outputs;
-    int targets; /* Values in a row of the loss's target. */
+    int targets;      /* Values in a row of the loss's target. */
+    int target_steps; /* 0, or how many steps share the outputs and the targets equally. */
     int format;
+    weir_padding padding; /* That the feed must mark. A stored model has it in its scaling. */
+    bool shares_scale; /* Its inputs are the steps of one channel, so one scale suits them all. */
     /* NULL, or the last activation if it works in the targets' own units. */
     const struct weir_op_def *last_activation;
     /* Where the weights of a new head on trained layers begin, and how many times their rate it
@@ -45,11 +77,12 @@ typedef struct weir_model {
     int64_t new_head_offset;
     float head_rate_ratio;
 
+    json_t *notes; /* NULL, or sentences for the user. */
+
     /* Of a model from a Keras file; otherwise 0. A stored one has only `keras`. */
     json_t *keras;      /* As docs/runs.md describes it. */
     json_t *variables;  /* As the importer lists them. */
     json_t *layer_list; /* In place of `layers`. */
-    json_t *notes;      /* Sentences for the user. */
     uint8_t *input_kinds;
     double *input_offsets;      /* What is subtracted from each, if it is unscaled. */
     int input_kind_count;       /* `inputs`, or 1 for all of them. */
@@ -70,6 +103,10 @@ weir_status weir_model_check(weir_model *model, weir_model_task task, weir_error
 
 static inline weir_shape weir_model_input(const weir_model *model) {
     return model->graph.tensors->shape;
+}
+/* The outputs that go with one set of targets: those of a step, or else all. */
+static inline int weir_model_step_outputs(const weir_model *model) {
+    return model->outputs / WEIR_MAX(model->target_steps, 1);
 }
 /* How many different tokens it knows, if it takes its inputs as tokens; otherwise 0. */
 int weir_model_vocabulary(const weir_model *model);

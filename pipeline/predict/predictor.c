@@ -114,13 +114,15 @@ static weir_status predict_slot(predictor *self, const weir_row_block *block, we
         if (self->folds > 1) average(self, row);
         const weir_schema *schema = self->rows->schema;
         const float *y = self->sink->wants_targets ? block->y + row * schema->target_count : NULL;
-        if (y) weir_prepare_targets(&self->run->scaling, &self->binding, y, false, self->targets);
+        const float *x = block->x + row * weir_schema_row_values(schema);
+        if (y)
+            weir_prepare_targets(&self->run->scaling, &self->binding, x, y, false, self->targets);
         weir_prediction prediction = {
             .row = self->done++,
             .outputs = self->outputs[0] + row * self->run->model.outputs,
             .targets = self->targets,
             .kept = block->kept ? block->kept + row * self->rows->kept_count : NULL,
-            .x = block->x + row * weir_schema_row_values(schema),
+            .x = x,
             .y = y};
         WEIR_TRY(hand_over(self, &prediction, err));
     }

@@ -114,22 +114,21 @@ weir_model_task weir_model_task_of(const weir_schema *schema, int format) {
     const weir_shape image = {3, {sizes[0], sizes[1], sizes[2]}};
     return (weir_model_task){
         schema->rank == 3 ? image : weir_vector((int)weir_model_inputs(schema)),
-        weir_model_outputs(schema), schema->task == WEIR_TASK_CLASSIFICATION, format};
+        weir_model_outputs(schema) * weir_schema_target_sets(schema),
+        schema->task == WEIR_TASK_CLASSIFICATION, format,
+        .sequence = {weir_schema_steps(schema), schema->target_steps,
+                     schema->kind == WEIR_ROWS_SIGNAL, weir_schema_is_sequence(schema)}};
 }
 
 weir_status weir_model_check_tokens(const weir_schema *schema, weir_error *err) {
-    bool suits = schema->rank == 1 && weir_model_standardises(schema);
-    for (int i = 0; suits && i < schema->shape[0]; i++)
-        suits = !weir_model_derived(schema, i) &&
-                !(schema->features && is_category(&schema->features[i]));
-    if (suits) return WEIR_OK;
-    return weir_fail(
-        err, WEIR_ERR_USAGE,
-        "an embedding needs rows of whole numbers alone, with none missing, such as an "
-        "(N, T) array of tokens%s",
-        schema->rank == 1 && schema->scale != 1
-            ? "; these were taken for pixels, so ingest them with --scale 1"
-            : "; leave it out for these rows");
+    if (schema->rank == 1 && weir_model_standardises(schema) && weir_schema_steps(schema) > 0)
+        return WEIR_OK;
+    return weir_fail(err, WEIR_ERR_USAGE,
+                     "an embedding needs rows of whole numbers alone, such as an "
+                     "(N, T) array of tokens%s",
+                     schema->rank == 1 && schema->scale != 1
+                         ? "; these were taken for pixels, so ingest them with --scale 1"
+                         : "; leave it out for these rows");
 }
 
 bool weir_model_standardises(const weir_schema *schema) {
@@ -288,7 +287,13 @@ static weir_status bind_targets(weir_binding *binding, const weir_schema *model,
     if (source->task != model->task)
         return weir_fail(err, WEIR_ERR_INPUT, "has no %s to compare with; " USE_LIKE,
                          model->task == WEIR_TASK_REGRESSION ? "numeric target" : "classes");
+    if (source->target_steps != model->target_steps)
+        return weir_fail(err, WEIR_ERR_INPUT,
+                         "has targets for each %s, where the model has them for each %s; " USE_LIKE,
+                         source->target_steps ? "step" : "row",
+                         model->target_steps ? "step" : "row");
     binding->targets = model->target_count;
+    binding->target_sets = weir_schema_target_sets(model);
     binding->target_sources = calloc((size_t)binding->targets, sizeof(int));
     binding->target_offsets = calloc((size_t)binding->targets, sizeof(double));
     if (!binding->target_sources || !binding->target_offsets) return weir_fail_memory(err);
@@ -330,6 +335,17 @@ void weir_binding_free(weir_binding *binding) {
     free(binding->target_offsets);
     free(binding->class_of_code);
     *binding = (weir_binding){0};
+}
+
+/* Each step of a list of numbers may have its own place and offset in the source. */
+bool weir_binding_is_padded(const weir_binding *binding, const weir_padding *padding,
+                            const float *x, int step) {
+    if (padding->steps == 0) return false;
+    const weir_segment *segment = binding->segments, *last = segment + binding->segment_count - 1;
+    while (segment < last && step >= segment[1].input) segment++;
+    x += segment->source + (size_t)(step - segment->input) * padding->channels;
+    return weir_step_holds(x, padding->channels, 0, NAN) ||
+           weir_step_holds(x, padding->channels, segment->offset, padding->value);
 }
 
 static bool is_close(double a, double b) { return fabs(a - b) <= 1e-6 * fabs(b); }

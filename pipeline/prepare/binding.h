@@ -72,8 +72,9 @@ typedef struct weir_binding {
     int inputs;
     /* The segments describe one step, and a signal repeats them. Other rows are one step. */
     int steps, step_values;
-    int targets; /* 0 if they were not asked for. */
-    float scale; /* What an input that is not standardised is multiplied by. */
+    int targets;     /* 0 if they were not asked for. */
+    int target_sets; /* How often a row has those: once, or for each step. */
+    float scale;     /* What an input that is not standardised is multiplied by. */
     weir_segment *segments;
     int segment_count;
     weir_derived_source *derived; /* (derived_count) */
@@ -91,6 +92,7 @@ int weir_column_inputs(const weir_schema *schema, int column);
 unsigned weir_model_derived(const weir_schema *schema, int column);
 
 int64_t weir_model_inputs(const weir_schema *schema);
+/* For one set of targets: its classes, or its numbers. */
 int weir_model_outputs(const weir_schema *schema);
 weir_model_task weir_model_task_of(const weir_schema *schema, int format);
 /* Refuses rows that could not reach an embedding as the whole numbers that they are. */
@@ -126,7 +128,19 @@ static inline int weir_binding_look_up(const int *map, int codes, float code) {
     return code >= 0 && code < (float)codes ? map[(int)code] : -1;
 }
 
-/* A stored row's target number `index` of the model's, as its source had it. */
+/* Whether a stored row's step is padding. */
+bool weir_binding_is_padded(const weir_binding *binding, const weir_padding *padding,
+                            const float *x, int step);
+
+/* The same for the value at `input` within `place`, which is one of the binding's steps. */
+static inline bool weir_value_is_padded(const weir_binding *binding, const weir_padding *padding,
+                                        const float *x, int place, int input) {
+    if (padding->steps == 0) return false;
+    const int64_t at = (int64_t)place * binding->step_values + input;
+    return weir_binding_is_padded(binding, padding, x, (int)(at / padding->channels));
+}
+
+/* Target number `index` of the model's in one stored set of them, as its source had it. */
 static inline double weir_binding_target(const weir_binding *binding, const float *y, int index) {
     return y[binding->target_sources[index]] + binding->target_offsets[index];
 }

@@ -38,8 +38,9 @@ void weir_scaler_layout(weir_scaler *scaler, weir_arena *arena) {
         if (!binding->segments[i].input_of_code)
             scaler->number_count += binding->segments[i].inputs;
     int64_t capacity = ALL_SAMPLES / WEIR_MAX(scaler->number_count + targets, 1);
-    capacity = WEIR_MIN(WEIR_MAX(capacity, LEAST_SAMPLE),
-                        WEIR_MIN(MOST_SAMPLE, scaler->rows * binding->steps + 2));
+    capacity = WEIR_MIN(
+        WEIR_MAX(capacity, LEAST_SAMPLE),
+        WEIR_MIN(MOST_SAMPLE, scaler->rows * WEIR_MAX(binding->steps, binding->target_sets) + 2));
     int even = scaler->plain ? 0 : (int)capacity / 2 * 2;
     scaler->numbers =
         lay_out_profiles(scaler->number_count, even,
@@ -71,11 +72,66 @@ static void add_derived(weir_scaler *self, const float *x) {
     }
 }
 
+static void add_to(weir_profile *profile, float value, const float *targets, bool again) {
+    if (again)
+        weir_profile_add_again(profile, value, targets);
+    else
+        weir_profile_add(profile, value);
+}
+
+static void add_targets(weir_scaler *self, const float *x, const float *y, bool again) {
+    const int count = self->scaling->targets.count;
+    for (int step = 0; count > 0 && step < self->binding->target_sets; step++, y += count)
+        if (!weir_targets_are_padded(self->scaling, self->binding, x, step))
+            for (int i = 0; i < count; i++) add_to(&self->targets[i], y[i], NULL, again);
+}
+
+static void check_token(weir_scaler *self, double token) {
+    if (token >= 0 && token < self->vocabulary && token == floor(token)) return;
+    self->stray_tokens++;
+    self->stray_token = token;
+}
+
+/* Rows of numbers alone, whose steps may be padded, share a scale or have targets of their own. */
+static bool goes_by_steps(const weir_scaler *self) {
+    return self->shares || self->scaling->padding.steps > 0 || self->binding->target_sets > 1;
+}
+
+/* For the second pass. A missing target counts as the mean, which follows no input. */
+static void fill_targets(const weir_scaler *self, const float *y, float *targets) {
+    for (int i = 0; i < self->numbers->targets; i++)
+        targets[i] = isnan(y[i]) ? (float)weir_moments_mean(&self->targets[i].all) : y[i];
+}
+
+static void add_steps(weir_scaler *self, const float *x, const float *y, bool again) {
+    const weir_binding *binding = self->binding;
+    const size_t target_stride = binding->target_sets > 1 ? (size_t)binding->targets : 0;
+    for (int place = 0; place < binding->steps; place++)
+        for (const weir_segment *segment = binding->segments;
+             segment < binding->segments + segment_count(self); segment++)
+            for (int j = 0, input = segment->input; j < segment->inputs; j++, input++) {
+                if (weir_value_is_padded(binding, &self->scaling->padding, x, place, input))
+                    continue;
+                const float value = x[(size_t)place * binding->step_values + segment->source + j];
+                const double shift = self->shares ? segment->offset - binding->segments->offset : 0;
+                const int step = binding->steps > 1 ? place : input;
+                float targets[MOST_FOLLOWED_TARGETS] = {0};
+                if (again) fill_targets(self, y + step * target_stride, targets);
+                add_to(&self->numbers[self->shares ? 0 : input], (float)(value + shift), targets,
+                       again);
+                if (self->vocabulary > 0 && !again) check_token(self, value + segment->offset);
+            }
+}
+
 void weir_scaler_add(weir_scaler *scaler, const float *x, const float *y) {
     const weir_binding *binding = scaler->binding;
     scaler->added_rows++;
-    for (int i = 0; i < scaler->scaling->targets.count; i++)
-        weir_profile_add(&scaler->targets[i], y[i]);
+    add_targets(scaler, x, y, false);
+    add_derived(scaler, x);
+    if (goes_by_steps(scaler)) {
+        add_steps(scaler, x, y, false);
+        return;
+    }
     weir_profile *profiles = scaler->numbers;
     for (int i = 0; i < segment_count(scaler); i++) {
         const weir_segment *segment = &binding->segments[i];
@@ -89,14 +145,9 @@ void weir_scaler_add(weir_scaler *scaler, const float *x, const float *y) {
             for (int j = 0; j < segment->inputs; j++)
                 weir_profile_add(&profiles[j], value[step * binding->step_values + j]);
         profiles += segment->inputs;
-        for (int j = 0; scaler->vocabulary > 0 && j < segment->inputs; j++) {
-            const double token = value[j] + segment->offset;
-            if (token >= 0 && token < scaler->vocabulary && token == floor(token)) continue;
-            scaler->stray_tokens++;
-            scaler->stray_token = token;
-        }
+        for (int j = 0; scaler->vocabulary > 0 && j < segment->inputs; j++)
+            check_token(scaler, value[j] + segment->offset);
     }
-    add_derived(scaler, x);
 }
 
 static bool place_fences(weir_profile *profiles, int count, bool are_targets) {
@@ -115,8 +166,11 @@ bool weir_scaler_needs_more(weir_scaler *scaler) {
 
 void weir_scaler_add_again(weir_scaler *scaler, const float *x, const float *y) {
     const weir_binding *binding = scaler->binding;
-    for (int i = 0; i < scaler->scaling->targets.count; i++)
-        weir_profile_add_again(&scaler->targets[i], y[i], NULL);
+    add_targets(scaler, x, y, true);
+    if (goes_by_steps(scaler)) {
+        add_steps(scaler, x, y, true);
+        return;
+    }
     weir_profile *profile = scaler->numbers;
     for (int i = 0; i < segment_count(scaler); i++) {
         const weir_segment *segment = &binding->segments[i];

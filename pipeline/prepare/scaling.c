@@ -64,6 +64,16 @@ void weir_standards_inherit(weir_standards *standards, const weir_standards *ear
     }
 }
 
+void weir_standards_share(weir_standards *standards, int count) {
+    for (int i = 1; i < count; i++) {
+        standards->mean[i] = standards->mean[0];
+        standards->std[i] = standards->std[0];
+        standards->fill[i] = standards->fill[0];
+        standards->low[i] = standards->low[0];
+        standards->high[i] = standards->high[0];
+    }
+}
+
 void weir_standards_unscale(weir_standards *standards, const uint8_t *kinds, const double *offsets,
                             int kind_count) {
     for (int i = 0; kind_count > 0 && i < standards->count; i++) {
@@ -111,14 +121,23 @@ json_t *weir_standards_to_json(const weir_standards *standards) {
     return json;
 }
 
+json_t *weir_padding_to_json(const weir_padding *padding) {
+    if (padding->steps == 0) return json_null();
+    return json_pack("{so so}", "value", weir_json_number(padding->value), "fed",
+                     weir_json_number(padding->fed));
+}
+
 json_t *weir_scaling_to_json(const weir_scaling *scaling) {
     json_t *class_rows = json_array();
     for (int i = 0; i < scaling->classes; i++)
         weir_json_push(&class_rows, json_integer(scaling->class_rows[i]));
-    return json_pack("{so so so so}", "inputs", weir_standards_to_json(&scaling->inputs), "targets",
-                     weir_standards_to_json(&scaling->targets), "baseline",
-                     weir_floats_to_json(scaling->baseline, scaling->targets.count), "class_rows",
-                     class_rows);
+    json_t *json = json_pack("{so so so so}", "inputs", weir_standards_to_json(&scaling->inputs),
+                             "targets", weir_standards_to_json(&scaling->targets), "baseline",
+                             weir_floats_to_json(scaling->baseline, scaling->targets.count),
+                             "class_rows", class_rows);
+    if (scaling->padding.steps > 0)
+        weir_json_put(&json, "padding", weir_padding_to_json(&scaling->padding));
+    return json;
 }
 
 static double number_in(const json_t *json, const char *key, int index, double otherwise) {
@@ -139,7 +158,14 @@ static bool standards_from_json(weir_standards *standards, const json_t *json) {
            json_array_size(json_object_get(json, "std")) == (size_t)standards->count;
 }
 
-bool weir_scaling_from_json(weir_scaling *scaling, const json_t *json) {
+bool weir_scaling_from_json(weir_scaling *scaling, const weir_schema *schema, const json_t *json) {
+    const json_t *padding = json_object_get(json, "padding");
+    const int steps = weir_schema_steps(schema);
+    if (padding && steps == 0) return false;
+    if (padding)
+        scaling->padding = (weir_padding){steps, weir_schema_row_values(schema) / steps,
+                                          (float)weir_json_number_at(padding, "value"),
+                                          (float)weir_json_number_at(padding, "fed")};
     const json_t *class_rows = json_object_get(json, "class_rows");
     for (int i = 0; i < scaling->classes; i++)
         scaling->class_rows[i] = json_integer_value(json_array_get(class_rows, i));
@@ -205,9 +231,8 @@ static void derive(const weir_standards *standards, const weir_derived_source *f
         inputs[at] /= standards->std[at];
 }
 
-void weir_prepare_inputs(const weir_scaling *scaling, const weir_binding *binding, const float *x,
-                         float *inputs) {
-    const weir_standards *standards = &scaling->inputs;
+static void scale_inputs(const weir_standards *standards, const weir_binding *binding,
+                         const float *x, float *inputs) {
     if (standards->count == 0) {
         multiply(x, binding->scale, binding->inputs, inputs);
         return;
@@ -224,6 +249,15 @@ void weir_prepare_inputs(const weir_scaling *scaling, const weir_binding *bindin
         inputs[from->input] = standards->fill[from->input];
         if (from->derived >= 0) derive(standards, &binding->derived[from->derived], NAN, inputs);
     }
+}
+
+void weir_prepare_inputs(const weir_scaling *scaling, const weir_binding *binding, const float *x,
+                         float *inputs) {
+    const weir_padding *padding = &scaling->padding;
+    scale_inputs(&scaling->inputs, binding, x, inputs);
+    for (int step = 0; step < padding->steps; step++, inputs += padding->channels)
+        if (weir_binding_is_padded(binding, padding, x, step))
+            for (int i = 0; i < padding->channels; i++) inputs[i] = padding->fed;
 }
 
 static void copy_segment(const weir_segment *segment, const float *x, float *inputs) {
@@ -249,8 +283,8 @@ void weir_copy_inputs(const weir_binding *binding, const float *x, float *inputs
             inputs[from->input] = NAN;
 }
 
-void weir_prepare_targets(const weir_scaling *scaling, const weir_binding *binding, const float *y,
-                          bool to_learn, float *targets) {
+static void prepare_set(const weir_scaling *scaling, const weir_binding *binding, const float *y,
+                        bool to_learn, float *targets) {
     if (binding->class_of_code) {
         int class = weir_binding_look_up(binding->class_of_code, binding->class_codes, y[0]);
         targets[0] = class >= 0 ? (float)class : NAN;
@@ -259,8 +293,19 @@ void weir_prepare_targets(const weir_scaling *scaling, const weir_binding *bindi
     const weir_standards *standards = &scaling->targets;
     for (int i = 0; i < binding->targets; i++) {
         double value = weir_binding_target(binding, y, i);
-        if (to_learn) value = WEIR_MIN(WEIR_MAX(value, standards->low[i]), standards->high[i]);
+        if (to_learn && !isnan(value))
+            value = WEIR_MIN(WEIR_MAX(value, standards->low[i]), standards->high[i]);
         targets[i] = (float)(value - standards->mean[i]) / standards->std[i];
+    }
+}
+
+void weir_prepare_targets(const weir_scaling *scaling, const weir_binding *binding, const float *x,
+                          const float *y, bool to_learn, float *targets) {
+    const int count = binding->targets;
+    for (int step = 0; step < binding->target_sets; step++, y += count, targets += count) {
+        prepare_set(scaling, binding, y, to_learn, targets);
+        if (weir_targets_are_padded(scaling, binding, x, step))
+            for (int i = 0; i < count; i++) targets[i] = NAN;
     }
 }
 
@@ -285,12 +330,14 @@ static bool is_far(const weir_standards *inputs, int input, double value) {
 
 void weir_far_cells_add(weir_far_cells *far, const weir_scaling *scaling,
                         const weir_binding *binding, const float *x) {
+    const float *row = x;
     for (int step = 0; far->inputs > 0 && step < binding->steps; step++, x += binding->step_values)
         for (int i = 0; i < binding->segment_count; i++) {
             const weir_segment *segment = &binding->segments[i];
             for (int j = 0; !segment->input_of_code && j < segment->inputs; j++) {
                 if (!is_far(&scaling->inputs, segment->input + j,
-                            x[segment->source + j] + segment->offset))
+                            x[segment->source + j] + segment->offset) ||
+                    weir_value_is_padded(binding, &scaling->padding, row, step, segment->input + j))
                     continue;
                 far->of_input[segment->input + j]++;
                 far->total++;

@@ -29,7 +29,8 @@ typedef struct weir_scaling {
     weir_standards targets; /* Empty for classes. */
     float *baseline;        /* (targets): the training rows' mean, as a model would output it. */
     int classes;
-    int64_t *class_rows; /* (classes): training rows, in the model's order. */
+    int64_t *class_rows;  /* (classes): training rows, or their steps, in the model's order. */
+    weir_padding padding; /* Its steps are in none of the figures above, and have no targets. */
 } weir_scaling;
 
 /* How many inputs a scaling has for this schema. */
@@ -46,6 +47,9 @@ void weir_scaling_settle_targets(weir_scaling *scaling, weir_target_scaling how,
  */
 void weir_standards_inherit(weir_standards *standards, const weir_standards *earlier, bool widens);
 
+/* Gives the first `count` inputs the first one's figures. */
+void weir_standards_share(weir_standards *standards, int count);
+
 /* Undoes the fitting of those that `kinds` leaves unscaled. They and `offsets` are a model's. */
 void weir_standards_unscale(weir_standards *standards, const uint8_t *kinds, const double *offsets,
                             int kind_count);
@@ -61,19 +65,26 @@ bool weir_standards_fill_with_zeros(const weir_standards *standards);
 json_t *weir_floats_to_json(const float *values, int count);
 json_t *weir_doubles_to_json(const double *values, int count);
 json_t *weir_standards_to_json(const weir_standards *standards);
+json_t *weir_padding_to_json(const weir_padding *padding);
 json_t *weir_scaling_to_json(const weir_scaling *scaling);
 /* Fills a scaling that is laid out; false if `json` does not fit it. */
-bool weir_scaling_from_json(weir_scaling *scaling, const json_t *json);
+bool weir_scaling_from_json(weir_scaling *scaling, const weir_schema *schema, const json_t *json);
 
 /* Writes a stored row's inputs, (binding->inputs). */
 void weir_prepare_inputs(const weir_scaling *scaling, const weir_binding *binding, const float *x,
                          float *inputs);
 /* The same in their own units, for a binding without derived inputs. What is missing is NaN. */
 void weir_copy_inputs(const weir_binding *binding, const float *x, float *inputs);
-/* Writes its standardised targets, or its class: NaN if the model has no such class. They are
- * clipped only `to_learn` from, so that scores are true. */
-void weir_prepare_targets(const weir_scaling *scaling, const weir_binding *binding, const float *y,
-                          bool to_learn, float *targets);
+/* Writes its standardised targets, or its class: NaN if the model has no such class, and for a
+ * padded step. They are clipped only `to_learn` from, so that scores are true. */
+void weir_prepare_targets(const weir_scaling *scaling, const weir_binding *binding, const float *x,
+                          const float *y, bool to_learn, float *targets);
+
+/* Whether set number `step` of a row's targets belongs to a padded step. */
+static inline bool weir_targets_are_padded(const weir_scaling *scaling, const weir_binding *binding,
+                                           const float *x, int step) {
+    return binding->target_sets > 1 && weir_binding_is_padded(binding, &scaling->padding, x, step);
+}
 
 /* Counts the cells that lie far outside the training rows' range, for a notice. */
 typedef struct weir_far_cells {

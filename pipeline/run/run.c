@@ -51,7 +51,7 @@ static weir_status read_scaling(weir_run *run, const json_t *json, weir_error *e
     weir_scaling_layout(&run->scaling, &run->schema, &counter);
     WEIR_TRY(weir_arena_open(&run->scaling_memory, counter.used_bytes, err));
     weir_scaling_layout(&run->scaling, &run->schema, &run->scaling_memory);
-    if (weir_scaling_from_json(&run->scaling, json)) return WEIR_OK;
+    if (weir_scaling_from_json(&run->scaling, &run->schema, json)) return WEIR_OK;
     return weir_fail(err, WEIR_ERR_DAMAGED, "its scaling does not fit its columns");
 }
 
@@ -161,7 +161,7 @@ size_t weir_run_save_bytes(const weir_schema *schema, const weir_model *model) {
     size_t bytes = VALIDATION_BYTES + (size_t)model->graph.weight_count * BYTES_PER_WEIGHT +
                    (size_t)model->graph.node_count * BYTES_PER_NODE;
     bytes += weir_keras_architecture_bytes(model->keras);
-    bytes += (size_t)model->outputs * BYTES_PER_INPUT;
+    bytes += (size_t)weir_model_step_outputs(model) * BYTES_PER_INPUT;
     bytes += (size_t)weir_scaled_inputs(schema) * BYTES_PER_INPUT;
     for (int i = 0; schema->features && i < schema->shape[0]; i++)
         bytes += column_bytes(&schema->features[i]);

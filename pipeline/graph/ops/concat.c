@@ -131,9 +131,10 @@ const weir_op_def weir_op_split = {
 /* Log odds turn one logit, z, into those of two classes, 0 and z. Their softmax is the sigmoid of
  * z, so all that follows sees two classes as ever. */
 static weir_status infer_log_odds(weir_inference *in, const weir_node *node, weir_error *err) {
-    if (weir_shape_count(node->in) != 1)
-        return weir_fail(err, WEIR_ERR_USAGE, "it needs just one logit");
-    return weir_infer_output(in, weir_vector(2), err);
+    if (weir_shape_count(node->in) == 1) return weir_infer_output(in, weir_vector(2), err);
+    if (node->in.rank != 2 || node->in.sizes[1] != 1)
+        return weir_fail(err, WEIR_ERR_USAGE, "it needs just one logit, or one for each step");
+    return weir_infer_output(in, (weir_shape){2, {node->in.sizes[0], 2}}, err);
 }
 
 static void log_odds_forward(weir_lowering *to, const weir_node *node) {
@@ -147,7 +148,7 @@ static void log_odds_gradient(weir_lowering *to, const weir_node *node) {
 
 static weir_onnx_value log_odds_to_onnx(weir_exporter *to, const weir_node *node) {
     weir_onnx_value z = weir_export_x(to, 0, WEIR_LAYOUT_OURS);
-    if (node->in.rank != 1) z = weir_onnx_unary(to->onnx, "Flatten", z);
+    if (node->in.rank != node->out.rank) z = weir_onnx_unary(to->onnx, "Flatten", z);
     return weir_onnx_binary(to->onnx, "Mul", z, weir_onnx_list(to->onnx, (const float[]){0, 1}, 2));
 }
 

@@ -22,6 +22,7 @@ static weir_status infer_vectors(weir_inference *in, weir_shape tokens, double w
 static weir_status infer(weir_inference *in, const weir_node *node, weir_error *err) {
     const double *given = node->layer.attributes;
     const weir_shape table = {2, {(int)given[VOCABULARY], (int)given[WIDTH]}};
+    if (given[WIDTH] == 0) return weir_fail(err, WEIR_ERR_USAGE, "it needs a width");
     const weir_initializer as_in_keras = {.spread = 0.05F};
     WEIR_TRY(weir_infer_weight(in, "embeddings", WEIR_TENSOR_PARAMETER, table, as_in_keras, err));
     return infer_vectors(in, node->in, given[WIDTH], err);
@@ -72,9 +73,9 @@ const weir_op_def weir_op_embedding = {
     .name = "embedding",
     .inputs = 1,
     .attributes = {[VOCABULARY] = {"vocabulary", WEIR_ATTRIBUTE_REQUIRED, 1, MOST_TOKENS},
-                   [WIDTH] = {"width", WEIR_ATTRIBUTE_REQUIRED, 1, 1 << 16}},
+                   [WIDTH] = {"width", WEIR_ATTRIBUTE_OPTIONAL, 1, 1 << 16}},
     .usage = "the number of different tokens and the width of each one's vector, as in "
-             "embedding:5000:32",
+             "embedding:5000:32; or the width alone",
     .infer = infer,
     .forward = forward,
     .gradient = gradient,

@@ -18,13 +18,15 @@ static weir_status infer_pool(weir_inference *in, const weir_node *node, weir_er
 
 static weir_status infer_global_pool(weir_inference *in, const weir_node *node, weir_error *err) {
     WEIR_TRY(weir_window_check_input(node->layer.attributes, node->in, err));
+    if (node->layer.def->variant == WEIR_POOLING_MAX &&
+        weir_shape_cells(node->in) > WEIR_MOST_WINDOW)
+        return weir_fail(err, WEIR_ERR_USAGE, "it is too large to index; pool before it");
     return weir_infer_output(in, weir_vector(weir_shape_channels(node->in)), err);
 }
 
 /* A global pooling takes a sequence as one column, since threads share out its gradient by rows. */
 static weir_sliding sliding_of(const weir_node *node, int rows) {
-    if (node->layer.def != &weir_op_globalavgpool)
-        return weir_window_sliding(node->layer.attributes, node->in, rows);
+    if (node->out.rank > 1) return weir_window_sliding(node->layer.attributes, node->in, rows);
     const int height = node->in.sizes[0], width = node->in.rank == 3 ? node->in.sizes[1] : 1;
     return (weir_sliding){
         rows, height, width, weir_shape_channels(node->in), height, width, 1, 1, 0, 0, 1, 1, 1, 1};
@@ -54,10 +56,12 @@ static void gradient(weir_lowering *to, const weir_node *node) {
 
 static weir_onnx_value to_onnx(weir_exporter *to, const weir_node *node) {
     const weir_onnx_value x = weir_export_x(to, X, WEIR_LAYOUT_CHANNELS_FIRST);
+    const bool takes_maxima = node->layer.def->variant == WEIR_POOLING_MAX;
     if (node->out.rank == 1)
-        return weir_onnx_unary(to->onnx, "Flatten",
-                               weir_onnx_unary(to->onnx, "GlobalAveragePool", x));
-    weir_onnx_begin(to->onnx, node->layer.def == &weir_op_maxpool ? "MaxPool" : "AveragePool", x);
+        return weir_onnx_unary(
+            to->onnx, "Flatten",
+            weir_onnx_unary(to->onnx, takes_maxima ? "GlobalMaxPool" : "GlobalAveragePool", x));
+    weir_onnx_begin(to->onnx, takes_maxima ? "MaxPool" : "AveragePool", x);
     return weir_window_end_onnx(to->onnx, node->layer.attributes, node->in);
 }
 
@@ -92,4 +96,10 @@ const weir_op_def weir_op_globalavgpool = {
     .name = "globalavgpool",
     .infer = infer_global_pool,
     POOLING(WEIR_POOLING_AVERAGE),
+};
+
+const weir_op_def weir_op_globalmaxpool = {
+    .name = "globalmaxpool",
+    .infer = infer_global_pool,
+    POOLING(WEIR_POOLING_MAX),
 };

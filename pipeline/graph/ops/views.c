@@ -1,4 +1,5 @@
 /* The operations that change no value and so cost nothing. */
+#include <float.h>
 #include <limits.h>
 
 #include "pipeline/graph/operation.h"
@@ -84,4 +85,46 @@ const weir_op_def weir_op_reshape = {
     .gradient = pass_gradient,
     .to_onnx = reshape_to_onnx,
     .keeps_range = true,
+};
+
+/* The first axis counts the steps, and all the others are channels. */
+static weir_status infer_sequence(weir_inference *in, const weir_node *node, weir_error *err) {
+    const int steps = node->in.rank > 0 ? node->in.sizes[0] : 1;
+    return weir_infer_output(in, (weir_shape){2, {steps, (int)weir_shape_count(node->in) / steps}},
+                             err);
+}
+
+const weir_op_def weir_op_sequence = {
+    .name = "sequence",
+    .inputs = 1,
+    .infer = infer_sequence,
+    .forward = view,
+    .gradient = pass_gradient,
+    .to_onnx = reshape_to_onnx,
+    .keeps_range = true,
+};
+
+static bool check_masking(double *given) { return (given[0] != 0) + given[1] + given[2] <= 1; }
+
+/* As the first layer of --model it tells the feed what padding is, and becomes no node. */
+static weir_status refuse_masking(weir_inference *in, const weir_node *node, weir_error *err) {
+    (void)in, (void)node;
+    return weir_fail(err, WEIR_ERR_USAGE,
+                     "it must be the first layer, on a dataset of signals or tokens that is read "
+                     "as a sequence");
+}
+
+const weir_op_def weir_op_masking = {
+    .name = "masking",
+    .inputs = 1,
+    .attributes = {{"value", WEIR_ATTRIBUTE_OPTIONAL, -FLT_MAX, FLT_MAX, .real = true},
+                   {"nan", WEIR_ATTRIBUTE_FLAG},
+                   {"none", WEIR_ATTRIBUTE_FLAG}},
+    .usage = "the number that padded steps hold, if that is not 0, as in masking:-1; or :nan, or "
+             ":none",
+    .check = check_masking,
+    .infer = refuse_masking,
+    .forward = view,
+    .gradient = pass_gradient,
+    .to_onnx = to_onnx,
 };
