@@ -38,30 +38,15 @@ static weir_status infer(weir_inference *in, const weir_node *node, weir_error *
 static weir_conv_args args_of(weir_lowering *to, const weir_node *node) {
     return (weir_conv_args){weir_window_sliding_to(window_of(node), node->in, node->out, to->rows),
                             weir_shape_channels(node->out),
-                            .groups = weir_shape_channels(node->in),
-                            .x = weir_lower_x(to, X),
-                            .kernel = weir_lower_x(to, KERNEL),
-                            .bias = weir_lower_x(to, BIAS)};
+                            .groups = weir_shape_channels(node->in)};
 }
 
 static void forward(weir_lowering *to, const weir_node *node) {
-    weir_conv_args args = args_of(to, node);
-    args.y = weir_lower_y(to, 0);
-    weir_lower_add(to, (weir_op){WEIR_OP_CONV, .conv = args});
+    weir_window_convolve(to, args_of(to, node));
 }
 
 static void gradient(weir_lowering *to, const weir_node *node) {
-    weir_conv_args args = args_of(to, node);
-    args.accumulates = weir_lower_offer_to_accumulate(to);
-    args.dy = weir_lower_dy(to, 0);
-    args.dx = weir_lower_dx(to, X);
-    args.dkernel = weir_lower_dx(to, KERNEL);
-    args.dbias = weir_lower_dx(to, BIAS);
-    if (weir_conv_is_depthwise(&args)) { /* One channel makes a plain convolution. */
-        if (!args.dkernel) args.x = NULL;
-        weir_lower_may_overwrite(to, args.dx, args.x);
-    }
-    weir_lower_add(to, (weir_op){WEIR_OP_CONV, .backward = true, .conv = args});
+    weir_window_convolve_back(to, args_of(to, node));
 }
 
 static bool absorbs(weir_node *node, const weir_node *earlier) {

@@ -1,5 +1,7 @@
 #include "pipeline/graph/ops/window.h"
 
+enum { X, KERNEL, BIAS };
+
 #include <limits.h>
 
 #include "base/arena.h"
@@ -133,8 +135,33 @@ weir_shape weir_window_kernel(const double *window, weir_shape in, int next_to_l
 }
 
 /* Only an image's filters can be written in ONNX's order. A runtime folds the others' Transpose. */
+static void name_inputs(weir_lowering *to, weir_conv_args *args) {
+    args->x = weir_lower_x(to, X);
+    args->kernel = weir_lower_x(to, KERNEL);
+    args->bias = weir_lower_x(to, BIAS);
+}
+
+void weir_window_convolve(weir_lowering *to, weir_conv_args args) {
+    name_inputs(to, &args);
+    args.y = weir_lower_y(to, 0);
+    weir_lower_add(to, (weir_op){WEIR_OP_CONV, .conv = args});
+}
+
+void weir_window_convolve_back(weir_lowering *to, weir_conv_args args) {
+    name_inputs(to, &args);
+    args.accumulates = weir_lower_offer_to_accumulate(to);
+    args.dy = weir_lower_dy(to, 0);
+    args.dx = weir_lower_dx(to, X);
+    args.dkernel = weir_lower_dx(to, KERNEL);
+    args.dbias = weir_lower_dx(to, BIAS);
+    if (weir_conv_is_depthwise(&args)) {
+        if (!args.dkernel) args.x = NULL;
+        weir_lower_may_overwrite(to, args.dx, args.x);
+    }
+    weir_lower_add(to, (weir_op){WEIR_OP_CONV, .backward = true, .conv = args});
+}
+
 void weir_window_begin_onnx(weir_exporter *to, const weir_node *node, const char *op) {
-    enum { X, KERNEL, BIAS };
     const bool has_bias = node->input_count > BIAS;
     const weir_onnx_value x = weir_export_x(to, X, WEIR_LAYOUT_CHANNELS_FIRST);
     const weir_onnx_value kernel =

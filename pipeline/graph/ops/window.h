@@ -46,6 +46,11 @@ weir_sliding weir_window_sliding_to(const double *window, weir_shape in, weir_sh
 /* A size for each axis of the window, and then these two. */
 weir_shape weir_window_kernel(const double *window, weir_shape in, int next_to_last, int last);
 
+/* The two directions of a layer whose inputs are x, a kernel and perhaps a bias. They fill in the
+ * buffers of `args`. */
+void weir_window_convolve(weir_lowering *to, weir_conv_args args);
+void weir_window_convolve_back(weir_lowering *to, weir_conv_args args);
+
 /* Begins an operator on the node's input and weights, with the kernel's last axis first. */
 void weir_window_begin_onnx(weir_exporter *to, const weir_node *node, const char *op);
 /* Sets the attributes that describe a sliding. `pads_after` is below and to the right. */
