@@ -110,16 +110,16 @@ static void lay_out_training(weir_net *net, weir_plan *plan) {
     float **regions = net->regions;
     regions[WEIR_REGION_GRADIENTS] = take_floats(plan, model->graph.trained_floats);
     weir_plan_name(plan, "gradients", "one for each parameter");
-    int moments = 0;
-    for (int i = 0; i < WEIR_MOST_MOMENTS; i++) {
-        if (!weir_optimizer_keeps(&config->optimizer, i)) continue;
-        regions[WEIR_REGION_FIRST_MOMENTS + i] = take_floats(plan, model->graph.trained_floats);
-        moments++;
-    }
-    weir_plan_name(plan, "optimiser", "%d for each parameter", moments);
+    for (int i = 0; i < WEIR_MOST_MOMENTS; i++)
+        if (weir_optimizer_keeps(&config->optimizer, i))
+            regions[WEIR_REGION_FIRST_MOMENTS + i] = take_floats(plan, model->graph.trained_floats);
+    weir_plan_name(plan, "optimiser", "%d for each parameter",
+                   weir_optimizer_moments(&config->optimizer));
     regions[WEIR_REGION_RATES] =
         take_floats(plan, config->takes_rates ? WEIR_MOST_SLOT_BATCHES : 0);
     regions[WEIR_REGION_SETTINGS] = take_floats(plan, weir_graph_setting_count(&model->graph));
+    if (weir_graph_has_ratio_loss(&model->graph))
+        regions[WEIR_REGION_DIVISORS] = take_floats(plan, model->graph.output_count);
     regions[WEIR_REGION_LOSS_CONSTANTS] = take_floats(plan, config->loss_constants);
 }
 

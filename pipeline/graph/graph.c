@@ -238,6 +238,26 @@ void weir_graph_drop_unread(weir_graph *graph, int tensor) {
     }
 }
 
+void weir_graph_trace_back(const weir_graph *graph, bool *needed) {
+    for (int n = graph->node_count - 1; n >= 0; n--) {
+        const weir_node *node = &graph->nodes[n];
+        for (int i = 1; i < node->output_count; i++)
+            needed[node->output] |= needed[node->output + i];
+        for (int i = 0; i < node->input_count; i++) needed[node->inputs[i]] |= needed[node->output];
+    }
+}
+
+void weir_graph_trace_outputs(const weir_graph *graph, bool *needed) {
+    for (int i = 0; i < graph->output_count; i++) needed[graph->outputs[i].tensor] = true;
+    weir_graph_trace_back(graph, needed);
+}
+
+bool weir_graph_has_ratio_loss(const weir_graph *graph) {
+    for (int i = 0; i < graph->output_count; i++)
+        if (graph->outputs[i].reduction == WEIR_RATIO_LOSS) return true;
+    return false;
+}
+
 static int64_t place_weights(weir_graph *graph, bool frozen, bool statistics) {
     enum { ALIGNMENT_FLOATS = 16 }; /* A cache line. */
     for (weir_tensor *at = graph->tensors; at < graph->tensors + graph->tensor_count; at++) {

@@ -136,7 +136,14 @@ typedef struct weir_node {
 
 /* An output may be a loss that the graph computes itself: one number for each row. Training then
  * minimises its mean or its sum over the batch, and it has no target. */
-typedef enum weir_reduction { WEIR_NOT_A_LOSS, WEIR_MEAN_LOSS, WEIR_SUM_LOSS } weir_reduction;
+typedef enum weir_reduction {
+    WEIR_NOT_A_LOSS,
+    WEIR_MEAN_LOSS,
+    WEIR_SUM_LOSS,
+    /* Its sum is divided by that of the next output, such as a count of steps, which gets no
+     * gradient. A divisor of 0 makes it 0. Ranks cannot share such a batch. */
+    WEIR_RATIO_LOSS,
+} weir_reduction;
 
 typedef struct weir_graph_output {
     char name[WEIR_NAME_BYTES];
@@ -178,6 +185,12 @@ weir_status weir_graph_add_output(weir_graph *graph, const char *name, int tenso
 
 /* Takes back the last nodes, as far as they come after `tensor` and nothing reads them. */
 void weir_graph_drop_unread(weir_graph *graph, int tensor);
+
+/* `needed` has a flag for each tensor. It gains all that those which are set are computed from. */
+void weir_graph_trace_back(const weir_graph *graph, bool *needed);
+/* Sets the flags of the outputs and of all that they are computed from. */
+void weir_graph_trace_outputs(const weir_graph *graph, bool *needed);
+bool weir_graph_has_ratio_loss(const weir_graph *graph);
 
 /* Sets the weights' offsets. Call it when the graph is whole, and again after freezing any. */
 void weir_graph_place_weights(weir_graph *graph);

@@ -5,14 +5,14 @@
 #include <string.h>
 
 #include "base/arena.h"
-#include "pipeline/graph/operation.h"
+#include "pipeline/graph/ops/arithmetic.h"
+#include "pipeline/graph/rewrite.h"
 #include "pipeline/graph/update.h"
 
 enum { ELEMENT_BYTES = 4 }; /* Of every type. */
 
 typedef struct tensor_state {
-    bool wants_gradient;        /* It is trained, or something that it depends on is. */
-    weir_activation activation; /* That its node applies, in place of the node after. */
+    bool wants_gradient; /* It is trained, or something that it depends on is. */
     void *buffer;
     void *gradient; /* All that has reached it so far; a parameter's lasts from slice to slice. */
     void *saved[2]; /* Of the node whose first output it is. */
@@ -27,6 +27,9 @@ typedef struct lowering {
     weir_sequence sequence;
     weir_placement placement;
     tensor_state *tensors;
+    /* These too are for each tensor. */
+    weir_activation *activations; /* That its node applies, in place of the node after. */
+    bool *needed, *needed_by_divisors;
 
     const weir_node *node; /* In hand. */
     bool going_forward, accumulates;
@@ -90,7 +93,7 @@ void *weir_lower_saved(weir_lowering *to, int slot, int64_t bytes) {
 }
 
 weir_activation weir_lower_activation(weir_lowering *to) {
-    return whole(to)->tensors[whole(to)->node->output].activation;
+    return whole(to)->activations[whole(to)->node->output];
 }
 
 const float *weir_lower_setting(weir_lowering *to) {
@@ -201,21 +204,22 @@ static void *fetch(lowering *self, weir_region ring, int ring_width, int column,
     return to;
 }
 
-static void go_forward(lowering *self) {
+static void go_forward(lowering *self, const bool *needed) {
     const weir_graph *graph = &self->graph;
     for (int i = 0, column = 0; i < graph->tensor_count; i++) {
         const weir_tensor *tensor = &graph->tensors[i];
         tensor_state *state = &self->tensors[i];
         if (weir_tensor_is_weight(tensor)) continue;
-        *state = (tensor_state){state->wants_gradient, state->activation};
+        *state = (tensor_state){state->wants_gradient};
         if (tensor->role != WEIR_TENSOR_INPUT) continue;
-        state->buffer = fetch(self, WEIR_REGION_RING_X, graph->input_values, column,
-                              (int)tensor->count, tensor->type == WEIR_TENSOR_INT32);
+        if (needed[i])
+            state->buffer = fetch(self, WEIR_REGION_RING_X, graph->input_values, column,
+                                  (int)tensor->count, tensor->type == WEIR_TENSOR_INT32);
         column += (int)tensor->count;
     }
     self->going_forward = true;
     for (self->node = graph->nodes; self->node < graph->nodes + graph->node_count; self->node++)
-        self->node->layer.def->forward(&self->slice, self->node);
+        if (needed[self->node->output]) self->node->layer.def->forward(&self->slice, self->node);
     self->going_forward = false;
 }
 
@@ -270,6 +274,37 @@ static void emit_outputs(lowering *self) {
     }
 }
 
+static weir_operand number_in(void *buffer, int rows) {
+    return weir_operand_of(buffer, (weir_shape){0}, rows);
+}
+
+static weir_operand divisor_of(const lowering *self, const weir_graph_output *loss) {
+    return number_in(in_region(WEIR_REGION_DIVISORS, loss - self->graph.outputs), 1);
+}
+
+/* Adds the slice's rows to the batch's divisors. */
+static void sum_divisors(lowering *self) {
+    weir_lowering *to = &self->slice;
+    const weir_graph *graph = &self->graph;
+    for (const weir_graph_output *at = graph->outputs; at < graph->outputs + graph->output_count;
+         at++) {
+        if (at->reduction != WEIR_RATIO_LOSS) continue;
+        const weir_operand total = divisor_of(self, at),
+                           rows = number_in(self->tensors[at[1].tensor].buffer, to->rows);
+        const weir_operand sum = weir_lower_sum_to(to, total, rows, rows, WEIR_BINARY_ADD,
+                                                   to->first_row == 0 ? total.buffer : NULL);
+        if (to->first_row > 0) weir_lower_combine(to, sum, total, WEIR_BINARY_ADD, total.buffer);
+    }
+}
+
+/* As x / d^2 * d, whose last step makes it 0 where d is. */
+static void *divide_or_zero(weir_lowering *to, weir_operand x, weir_operand divisor) {
+    const weir_operand square =
+        weir_lower_combine(to, divisor, divisor, WEIR_BINARY_MULTIPLY, NULL);
+    x = weir_lower_combine(to, x, square, WEIR_BINARY_DIVIDE, NULL);
+    return weir_lower_combine(to, x, divisor, WEIR_BINARY_MASK, NULL).buffer;
+}
+
 /* Where the graph computes its own losses, each row's has the same gradient. */
 static void start_gradient(lowering *self, const weir_graph_output *loss) {
     if (loss->reduction == WEIR_NOT_A_LOSS) return;
@@ -283,7 +318,11 @@ static void start_gradient(lowering *self, const weir_graph_output *loss) {
         .fill = loss->reduction == WEIR_MEAN_LOSS ? 1 / (float)self->form.rows : 1,
         .to = buffer_like(self, loss->tensor)};
     weir_lower_add(&self->slice, (weir_op){WEIR_OP_COPY, .copy = args});
-    add_gradient(self, loss->tensor, args.to);
+    add_gradient(
+        self, loss->tensor,
+        loss->reduction == WEIR_RATIO_LOSS
+            ? divide_or_zero(&self->slice, number_in(args.to, args.rows), divisor_of(self, loss))
+            : args.to);
 }
 
 /* Places the sequence, and moves it to the end of the step. */
@@ -301,12 +340,13 @@ static void finish_sequence(lowering *self) {
 }
 
 static void go_forward_and_back(lowering *self) {
-    go_forward(self);
+    go_forward(self, self->needed);
     if (self->form.training && self->form.loss != WEIR_LOSS_AUTO)
         add_losses(self);
     else
         emit_outputs(self);
     if (self->form.training) {
+        if (self->slice.rows == self->form.rows) sum_divisors(self);
         for (int i = 0; i < self->graph.output_count; i++)
             start_gradient(self, &self->graph.outputs[i]);
         start_gradient(self, &self->graph.penalty);
@@ -335,6 +375,25 @@ static bool has_too_few_rows(const lowering *self) {
                WEIR_MIN(whole_share, weir_graph_normalised_rows(&self->graph));
 }
 
+/* Every slice's gradient needs the whole batch's divisors. They depend on few nodes, so those go
+ * forward for all the slices first. */
+static void add_divisors(lowering *self) {
+    weir_lowering *slice = &self->slice;
+    const weir_graph *graph = &self->graph;
+    assert(self->form.part.count == 0);
+    for (int i = 0; i < graph->output_count; i++)
+        if (graph->outputs[i].reduction == WEIR_RATIO_LOSS)
+            self->needed_by_divisors[graph->outputs[i + 1].tensor] = true;
+    weir_graph_trace_back(graph, self->needed_by_divisors);
+    for (slice->first_row = 0; slice->first_row < self->form.rows && !self->sequence.failed;
+         slice->first_row += slice->rows) {
+        slice->rows = WEIR_MIN(self->form.slice_rows, self->form.rows - slice->first_row);
+        go_forward(self, self->needed_by_divisors);
+        sum_divisors(self);
+        finish_sequence(self);
+    }
+}
+
 static void add_batch(lowering *self) {
     weir_lowering *slice = &self->slice;
     const int rows = self->form.rows;
@@ -343,6 +402,9 @@ static void add_batch(lowering *self) {
     weir_lower_add(slice, (weir_op){WEIR_OP_BEGIN, .begin = {rows, self->form.training,
                                                              in_region(WEIR_REGION_RATES, 0)}});
     finish_sequence(self);
+    if (self->form.training && rows > self->form.slice_rows &&
+        weir_graph_has_ratio_loss(&self->graph))
+        add_divisors(self);
     slice->first_row = begin;
     for (int64_t slices = weir_divide_up(end - begin, self->form.slice_rows);
          slices > 0 && !self->sequence.failed; slices--) {
@@ -370,48 +432,6 @@ static void add_update(lowering *self) {
     weir_add_update(&self->sequence, &self->graph, &self->form, has_gradient, self);
 }
 
-static void let_nodes_trade_places(weir_graph *graph) {
-    for (weir_node *node = graph->nodes; node < graph->nodes + graph->node_count; node++) {
-        weir_tensor *between = weir_node_input(graph, node, 0);
-        if (!node->layer.def->goes_before || between->producer < 0 || between->readers > 1)
-            continue;
-        weir_node *earlier = &graph->nodes[between->producer];
-        if (!node->layer.def->goes_before(earlier)) continue;
-        const weir_layer later = earlier->layer;
-        earlier->layer = node->layer;
-        node->layer = later;
-        between->shape = earlier->out = node->in = node->out;
-        between->count = graph->tensors[node->output].count;
-        graph->tensors[node->output].producer = -1; /* So that it moves no further. */
-    }
-}
-
-static void let_nodes_absorb_others(weir_graph *graph) {
-    for (weir_node *node = graph->nodes; node < graph->nodes + graph->node_count; node++) {
-        weir_tensor *between = weir_node_input(graph, node, 0);
-        if (!node->layer.def->absorbs || between->producer < 0 || between->readers > 1) continue;
-        weir_node *earlier = &graph->nodes[between->producer];
-        if (!node->layer.def->absorbs(node, earlier)) continue;
-        earlier->layer = weir_layer_of(&weir_op_identity);
-        between->shape = node->in = earlier->out = earlier->in;
-        between->count = weir_node_input(graph, earlier, 0)->count;
-    }
-}
-
-/* This comes before differentiating, since it changes what going back reads. */
-static void let_nodes_take_activations(lowering *self) {
-    const weir_graph *graph = &self->graph;
-    for (weir_node *node = graph->nodes; node < graph->nodes + graph->node_count; node++) {
-        const weir_op_def *def = node->layer.def;
-        const weir_tensor *between = weir_node_input(graph, node, 0);
-        if (!def->range || between->producer < 0 || between->readers > 1) continue;
-        const weir_op_def *earlier = graph->nodes[between->producer].layer.def;
-        if (!earlier->applies || !earlier->applies(def->variant)) continue;
-        self->tensors[node->inputs[0]].activation = def->variant;
-        node->layer = weir_layer_of(&weir_op_identity);
-    }
-}
-
 static void start_tensors(lowering *self) {
     const weir_graph *graph = &self->graph;
     for (int i = 0; i < graph->tensor_count; i++) {
@@ -427,12 +447,22 @@ static void start_tensors(lowering *self) {
     }
 }
 
+/* Other nodes, such as those of a mask that nothing reads, are left out. */
+static void find_needed(lowering *self) {
+    const weir_graph *graph = &self->graph;
+    for (int i = 0; self->form.training && i < graph->node_count; i++)
+        self->needed[graph->nodes[i].output] = weir_node_takes_statistics(graph, &graph->nodes[i]);
+    if (self->form.training && graph->penalty.reduction) self->needed[graph->penalty.tensor] = true;
+    weir_graph_trace_outputs(graph, self->needed);
+}
+
 static void add_step(lowering *self) {
     start_tensors(self);
-    let_nodes_trade_places(&self->graph);
+    find_needed(self);
+    weir_rewrite_order(&self->graph);
     if (self->backend) {
-        let_nodes_absorb_others(&self->graph);
-        let_nodes_take_activations(self);
+        weir_rewrite_absorb(&self->graph);
+        weir_rewrite_activations(&self->graph, self->activations);
     }
     if (self->form.rows > 0) add_batch(self);
     if (self->form.training && self->form.part.count == 0) add_update(self);
@@ -457,14 +487,21 @@ weir_status weir_step_lower(weir_step *step, const weir_graph *graph, weir_backe
     self.graph.nodes = copy_of(graph->nodes, graph->node_count * sizeof(weir_node));
     self.graph.tensors = copy_of(graph->tensors, graph->tensor_count * sizeof(weir_tensor));
     self.tensors = calloc((size_t)graph->tensor_count, sizeof *self.tensors);
+    self.activations = calloc((size_t)graph->tensor_count, sizeof *self.activations);
+    self.needed = calloc((size_t)graph->tensor_count, sizeof *self.needed);
+    self.needed_by_divisors = calloc((size_t)graph->tensor_count, sizeof *self.needed);
     self.dx = calloc((size_t)most_inputs, sizeof *self.dx);
-    const bool started = self.graph.nodes && self.graph.tensors && self.tensors && self.dx;
+    const bool started = self.graph.nodes && self.graph.tensors && self.tensors &&
+                         self.activations && self.needed && self.needed_by_divisors && self.dx;
     if (started) add_step(&self);
     const bool failed = !started || self.sequence.failed;
     step->temporary_bytes = self.placement.block_bytes;
     free(self.placement.buffers);
     weir_sequence_free(&self.sequence);
     free(self.dx);
+    free(self.needed_by_divisors);
+    free(self.needed);
+    free(self.activations);
     free(self.tensors);
     free(self.graph.tensors);
     free(self.graph.nodes);

@@ -17,6 +17,7 @@ typedef enum weir_region {
     WEIR_REGION_RATES,          /* One for each batch of a slot, if the host works them out. */
     WEIR_REGION_SETTINGS,       /* Each weir_graph_setting. */
     WEIR_REGION_LOSS_CONSTANTS, /* The first output's: see weir_loss_args. */
+    WEIR_REGION_DIVISORS,       /* (output_count): a batch's, for each WEIR_RATIO_LOSS. */
     WEIR_REGION_OUTPUTS,
     WEIR_REGION_TEMPORARY,
     WEIR_REGION_RING_X,

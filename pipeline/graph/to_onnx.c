@@ -18,6 +18,7 @@ typedef struct exporter {
     weir_exporter shared; /* What definitions see. */
     weir_weight_reader weights;
     exported *tensors;
+    bool *needed;  /* For each tensor. */
     float *piece;  /* (PIECE_FLOATS), as stored. */
     float *turned; /* Whole filters, as ONNX has them. */
     const weir_node *node;
@@ -131,8 +132,11 @@ static void add_nodes(exporter *self, const weir_onnx_value *inputs, weir_onnx_v
             self->tensors[i] =
                 (exported){*inputs++, graph->tensors[i].shape.rank == 3 ? WEIR_LAYOUT_CHANNELS_FIRST
                                                                         : WEIR_LAYOUT_OURS};
+    weir_graph_trace_outputs(graph, self->needed);
     for (self->node = graph->nodes; self->node < graph->nodes + graph->node_count; self->node++)
-        weir_export_y(&self->shared, 0, self->node->layer.def->to_onnx(&self->shared, self->node));
+        if (self->needed[self->node->output])
+            weir_export_y(&self->shared, 0,
+                          self->node->layer.def->to_onnx(&self->shared, self->node));
     for (int i = 0; i < graph->output_count; i++) {
         const int tensor = graph->outputs[i].tensor;
         outputs[i] = value_of(self, tensor, WEIR_LAYOUT_OURS);
@@ -149,13 +153,15 @@ void weir_graph_to_onnx(const weir_graph *graph, weir_onnx *onnx, weir_weight_re
     exporter self = {{onnx, graph},
                      weights,
                      calloc((size_t)graph->tensor_count, sizeof(exported)),
+                     calloc((size_t)graph->tensor_count, sizeof(bool)),
                      calloc(PIECE_FLOATS, sizeof(float)),
                      calloc((size_t)turned_floats, sizeof(float))};
-    if (self.tensors && self.piece && self.turned)
+    if (self.tensors && self.needed && self.piece && self.turned)
         add_nodes(&self, inputs, outputs);
     else
         weir_onnx_fail_memory(onnx);
     free(self.turned);
     free(self.piece);
+    free(self.needed);
     free(self.tensors);
 }

@@ -23,6 +23,12 @@ bool weir_optimizer_keeps(const weir_optimizer_config *config, int moment) {
     }
 }
 
+int weir_optimizer_moments(const weir_optimizer_config *config) {
+    int count = 0;
+    for (int i = 0; i < WEIR_MOST_MOMENTS; i++) count += weir_optimizer_keeps(config, i);
+    return count;
+}
+
 bool weir_graph_has_penalty(const weir_graph *graph) {
     for (int i = 0; i < graph->tensor_count; i++)
         if (weir_tensor_is_penalized(&graph->tensors[i])) return true;

@@ -20,6 +20,7 @@ typedef struct weir_optimizer_config {
 weir_optimizer_config weir_optimizer_defaults(weir_optimizer optimizer);
 /* Whether it has this moment, from 0, of those in weir_update_args. */
 bool weir_optimizer_keeps(const weir_optimizer_config *config, int moment);
+int weir_optimizer_moments(const weir_optimizer_config *config);
 
 bool weir_graph_has_penalty(const weir_graph *graph);
 /* The sizes and bounds for a weight's WEIR_BOUNDED_NORM. False if the operation cannot take it. */

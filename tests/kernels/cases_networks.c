@@ -107,7 +107,8 @@ static const network_spec large_networks[] = {
 enum { RANDOM_GRAPHS = 24, RANDOM_ROWS = 6 };
 
 /* For the definitions that --model does not offer. */
-static weir_graph (*const built_graphs[])(void) = {network_arithmetic_graph, network_axes_graph};
+static weir_graph (*const built_graphs[])(void) = {network_arithmetic_graph, network_axes_graph,
+                                                   network_masked_graph};
 
 static void check_definition(const weir_graph *graph, const weir_node *node) {
     const weir_op_def *def = node->layer.def;

@@ -247,6 +247,23 @@ weir_graph network_axes_graph(void) {
     return d.graph;
 }
 
+weir_graph network_masked_graph(void) {
+    weir_error err;
+    drawer d = {0};
+    int input = 0;
+    assert_ok(
+        weir_graph_add_input(&d.graph, "x", WEIR_TENSOR_FLOAT32, weir_vector(10), &input, &err));
+    const int first = unary(&d, "slice:0:0:5:1", input), second = unary(&d, "slice:0:5:5:1", input);
+    const int mask = binary(&d, "greater", first, second);
+    int x = unary(&d, "reshape:5:3", unary(&d, "dense:15", input));
+    x = unary(&d, "silu", binary(&d, "batchnorm:keras:masked", x, mask));
+    x = unary(&d, "dense:4:pointwise", unary(&d, "tanh", unary(&d, "dense:6:pointwise", x)));
+    x = unary(&d, "flatten", binary(&d, "batchnorm:keras:momentum=0.5:masked", x, mask));
+    assert_ok(weir_graph_add_output(&d.graph, "y", unary(&d, "dense:2", x), WEIR_LOSS_AUTO, &err));
+    weir_graph_place_weights(&d.graph);
+    return d.graph;
+}
+
 /* Biases, scales and statistics start away from their usual 0 and 1, which would hide mistakes. */
 static float *draw_weights(rig *r, const weir_graph *graph) {
     float *weights = rig_input(r, "weights", graph->weight_floats, 0, 0);

@@ -31,6 +31,8 @@ weir_graph network_random_graph(uint64_t seed);
 weir_graph network_arithmetic_graph(void);
 /* Likewise, with every layer that works along axes. */
 weir_graph network_axes_graph(void);
+/* Batch norms under a mask. */
+weir_graph network_masked_graph(void);
 
 /* Each adds everything but the update, over a ring of `batches` batches. */
 network network_add(rig *r, const network_spec *spec, int batches);

@@ -4,7 +4,7 @@
 #include "pipeline/graph/operation.h"
 #include "tests/kernels/network.h"
 
-enum { GRAPHS = 300, ROWS = 6 };
+enum { GRAPHS = 300, MASKED_GRAPHS = 10, ROWS = 6 };
 
 typedef struct dice {
     uint64_t seed, thrown;
@@ -29,9 +29,9 @@ static network add_step(rig *r, const weir_graph *graph, weir_step_form form, ui
 TEST(recomputing_changes_no_bit_of_the_weights_or_the_statistics) {
     rig *r = rig_open(open_cpu);
     int64_t kept_bytes[2] = {0}, recomputed_bytes[2] = {0};
-    for (uint64_t seed = 0; seed < GRAPHS; seed++) {
+    for (uint64_t seed = 0; seed < GRAPHS + MASKED_GRAPHS; seed++) {
         dice d = {seed};
-        weir_graph graph = network_random_graph(seed);
+        weir_graph graph = seed < GRAPHS ? network_random_graph(seed) : network_masked_graph();
         weir_step_form form = whole;
         form.slice_rows = 2 + below(&d, ROWS);
         network net = add_step(r, &graph, form, seed);
@@ -172,6 +172,26 @@ TEST(an_inverted_residual_keeps_one_wide_tensor) {
     weir_graph_free(&graph);
 }
 
+static int count_operations(const weir_graph *graph) {
+    weir_error err;
+    weir_step step;
+    assert_ok(weir_step_lower(&step, graph, NULL, whole, &err));
+    const int count = step.op_count;
+    weir_step_free(&step);
+    return count;
+}
+
+TEST(nodes_that_no_output_needs_are_left_out) {
+    weir_error err;
+    weir_graph graph = network_masked_graph();
+    const int expected = count_operations(&graph);
+    for (int i = 0, x = 0; i < 2; i++)
+        assert_ok(weir_graph_add_node(&graph, NULL, weir_layer_of(&weir_op_abs), (int[]){x}, 1, &x,
+                                      &err));
+    assert_int_equal(count_operations(&graph), expected);
+    weir_graph_free(&graph);
+}
+
 TEST(a_stored_graph_is_the_same_graph) {
     weir_error err;
     for (uint64_t seed = 0; seed < GRAPHS; seed++) {
@@ -228,6 +248,7 @@ int main(void) {
         cmocka_unit_test(the_update_is_the_same_in_a_step_of_its_own),
         cmocka_unit_test(layers_beneath_a_long_branch_are_recomputed_too),
         cmocka_unit_test(an_inverted_residual_keeps_one_wide_tensor),
+        cmocka_unit_test(nodes_that_no_output_needs_are_left_out),
         cmocka_unit_test(a_stored_graph_is_the_same_graph),
         cmocka_unit_test(trials_may_fuse_only_if_they_differ_in_what_varies),
         cmocka_unit_test(trials_with_other_penalties_or_constraints_do_not_fuse),

@@ -7,13 +7,9 @@
  *     greater equal      1 or 0, with no gradient
  *     mask               a * b, but 0 wherever b is, even for an infinite or NaN a; b gets no
  *                        gradient */
-#include "pipeline/graph/operation.h"
+#include "pipeline/graph/ops/arithmetic.h"
 
-typedef struct operand {
-    void *buffer;
-    int sizes[WEIR_MOST_AXES]; /* From the last axis to the first, and then the rows; all at
-                                  least 1. */
-} operand;
+typedef weir_operand operand;
 
 enum { ROWS = WEIR_MOST_RANK };
 
@@ -39,7 +35,7 @@ static weir_status infer(weir_inference *in, const weir_node *node, weir_error *
     return weir_infer_output(in, out, err);
 }
 
-static operand operand_of(void *buffer, weir_shape shape, int rows) {
+operand weir_operand_of(void *buffer, weir_shape shape, int rows) {
     operand made = {buffer, {[ROWS] = rows}};
     for (int axis = 0; axis < ROWS; axis++) made.sizes[axis] = size_from_end(shape, axis);
     return made;
@@ -57,8 +53,8 @@ static void *scratch_for(weir_lowering *to, const operand *x) {
 
 static operand input_of(weir_lowering *to, const weir_node *node, int input) {
     const weir_tensor *tensor = weir_node_input(to->graph, node, input);
-    return operand_of(weir_lower_x(to, input), tensor->shape,
-                      weir_tensor_is_weight(tensor) ? 1 : to->rows);
+    return weir_operand_of(weir_lower_x(to, input), tensor->shape,
+                           weir_tensor_is_weight(tensor) ? 1 : to->rows);
 }
 
 /* Neighbouring axes along which the same operands repeat become one, so that runs are long. */
@@ -84,10 +80,9 @@ static bool has_all_axes(const weir_broadcast_args *args, unsigned axes) {
     return axes == (1U << args->rank) - 1;
 }
 
-/* Into `result`, or into scratch if that is NULL. A plain sum is an activation's, which can fuse.
- */
-static operand combine(weir_lowering *to, operand a, operand b, weir_binary function,
-                       void *result) {
+/* A plain sum is an activation's, which can fuse. */
+operand weir_lower_combine(weir_lowering *to, operand a, operand b, weir_binary function,
+                           void *result) {
     operand y = {result};
     for (int axis = 0; axis < WEIR_MOST_AXES; axis++)
         y.sizes[axis] = WEIR_MAX(a.sizes[axis], b.sizes[axis]);
@@ -111,8 +106,8 @@ static weir_binary function_of(const weir_node *node) { return node->layer.def->
 static void forward(weir_lowering *to, const weir_node *node) {
     operand total = input_of(to, node, 0);
     for (int i = 1; i < node->input_count; i++)
-        total = combine(to, total, input_of(to, node, i), function_of(node),
-                        i == node->input_count - 1 ? weir_lower_y(to, 0) : NULL);
+        total = weir_lower_combine(to, total, input_of(to, node, i), function_of(node),
+                                   i == node->input_count - 1 ? weir_lower_y(to, 0) : NULL);
 }
 
 static operand product_of_others(weir_lowering *to, const weir_node *node, int left_out) {
@@ -120,35 +115,38 @@ static operand product_of_others(weir_lowering *to, const weir_node *node, int l
     operand product = input_of(to, node, first);
     for (int i = first + 1; i < node->input_count; i++)
         if (i != left_out)
-            product = combine(to, product, input_of(to, node, i), WEIR_BINARY_MULTIPLY, NULL);
+            product =
+                weir_lower_combine(to, product, input_of(to, node, i), WEIR_BINARY_MULTIPLY, NULL);
     return product;
 }
 
-/* function(dy, b), summed along the axes where x repeats. A sum's is dy alone. It goes into
- * `result`, or if that is NULL into scratch. */
-static operand take_back(weir_lowering *to, operand x, operand dy, operand b, weir_binary function,
-                         void *result) {
-    const bool repeats = count_of(&x) < count_of(&dy);
-    if (!repeats && function != WEIR_BINARY_ADD) return combine(to, dy, b, function, result);
-    if (!repeats && !result) return dy;
+operand weir_lower_sum_to(weir_lowering *to, operand like, operand a, operand b,
+                          weir_binary function, void *result) {
+    const bool repeats = count_of(&like) < count_of(&a);
+    if (!repeats && function != WEIR_BINARY_ADD)
+        return weir_lower_combine(to, a, b, function, result);
+    if (!repeats && !result) return a;
     if (function != WEIR_BINARY_ADD && function != WEIR_BINARY_MULTIPLY) {
-        b = dy = combine(to, dy, b, function, NULL);
+        b = a = weir_lower_combine(to, a, b, function, NULL);
         function = WEIR_BINARY_ADD;
     }
-    weir_broadcast_args args = args_of(&x, &b, &dy, function);
+    weir_broadcast_args args = args_of(&like, &b, &a, function);
     args.b = function == WEIR_BINARY_MULTIPLY ? b.buffer : NULL;
-    args.dy = dy.buffer;
-    args.da = x.buffer = result ? result : scratch_for(to, &x);
+    args.dy = a.buffer;
+    args.da = like.buffer = result ? result : scratch_for(to, &like);
     weir_lower_add(to, (weir_op){WEIR_OP_BROADCAST, .backward = true, .broadcast = args});
-    return x;
+    return like;
 }
 
-static void negate(weir_lowering *to, operand x, void *result) {
+operand weir_lower_affine(weir_lowering *to, operand x, float scale, float shift, void *result) {
     const int rows = x.sizes[ROWS];
-    const weir_activation_args args = {rows,    count_of(&x) / rows, WEIR_ACTIVATION_AFFINE,
-                                       {-1, 0}, .x = x.buffer,       .y = result};
-    weir_lower_may_overwrite(to, result, x.buffer);
+    const weir_activation_args args = {
+        rows,           count_of(&x) / rows, WEIR_ACTIVATION_AFFINE,
+        {scale, shift}, .x = x.buffer,       .y = result ? result : scratch_for(to, &x)};
+    weir_lower_may_overwrite(to, args.y, args.x);
     weir_lower_add(to, (weir_op){WEIR_OP_ACTIVATION, .activation = args});
+    x.buffer = args.y;
+    return x;
 }
 
 static void add_gradient(weir_lowering *to, const weir_node *node, int input, operand dy) {
@@ -159,30 +157,30 @@ static void add_gradient(weir_lowering *to, const weir_node *node, int input, op
             !weir_tensor_is_weight(weir_node_input(to->graph, node, input)))
             weir_lower_pass_gradient(to, input, dy.buffer);
         else
-            take_back(to, x, dy, dy, WEIR_BINARY_ADD, weir_lower_dx(to, input));
+            weir_lower_sum_to(to, x, dy, dy, WEIR_BINARY_ADD, weir_lower_dx(to, input));
     } else if (function == WEIR_BINARY_MULTIPLY) {
         const operand others = product_of_others(to, node, input);
-        take_back(to, x, dy, others, function, weir_lower_dx(to, input));
+        weir_lower_sum_to(to, x, dy, others, function, weir_lower_dx(to, input));
     } else if (function == WEIR_BINARY_MAXIMUM || function == WEIR_BINARY_MINIMUM) {
         const operand share = function == WEIR_BINARY_MAXIMUM
-                                  ? combine(to, x, other, WEIR_BINARY_SHARE, NULL)
-                                  : combine(to, other, x, WEIR_BINARY_SHARE, NULL);
-        take_back(to, x, dy, share, WEIR_BINARY_MASK, weir_lower_dx(to, input));
+                                  ? weir_lower_combine(to, x, other, WEIR_BINARY_SHARE, NULL)
+                                  : weir_lower_combine(to, other, x, WEIR_BINARY_SHARE, NULL);
+        weir_lower_sum_to(to, x, dy, share, WEIR_BINARY_MASK, weir_lower_dx(to, input));
     } else if (input == 0) {
-        take_back(to, x, dy, other, function, weir_lower_dx(to, input));
+        weir_lower_sum_to(to, x, dy, other, function, weir_lower_dx(to, input));
     } else if (function == WEIR_BINARY_SUBTRACT) {
-        const operand sum = take_back(to, x, dy, dy, WEIR_BINARY_ADD, NULL);
-        negate(to, sum, weir_lower_dx(to, input));
+        const operand sum = weir_lower_sum_to(to, x, dy, dy, WEIR_BINARY_ADD, NULL);
+        weir_lower_affine(to, sum, -1, 0, weir_lower_dx(to, input));
     } else if (function == WEIR_BINARY_DIVIDE) {
-        const operand y = operand_of(weir_lower_y(to, 0), node->out, to->rows);
-        const operand sum = take_back(to, x, dy, y, WEIR_BINARY_MULTIPLY, NULL);
-        const operand quotient = combine(to, sum, x, function, NULL);
-        negate(to, quotient, weir_lower_dx(to, input));
+        const operand y = weir_operand_of(weir_lower_y(to, 0), node->out, to->rows);
+        const operand sum = weir_lower_sum_to(to, x, dy, y, WEIR_BINARY_MULTIPLY, NULL);
+        const operand quotient = weir_lower_combine(to, sum, x, function, NULL);
+        weir_lower_affine(to, quotient, -1, 0, weir_lower_dx(to, input));
     }
 }
 
 static void gradient(weir_lowering *to, const weir_node *node) {
-    const operand dy = operand_of(weir_lower_dy(to, 0), node->out, to->rows);
+    const operand dy = weir_operand_of(weir_lower_dy(to, 0), node->out, to->rows);
     for (int i = 0; i < node->input_count; i++)
         if (weir_lower_wants_dx(to, i)) add_gradient(to, node, i, dy);
 }
