@@ -81,7 +81,7 @@ static weir_status read_request(weir_keras *self, const json_t *request, weir_er
                                    size_at(request, "held_outputs"),
                                    json_is_true(json_object_get(request, "holds_moments"))};
     if (json_is_true(json_object_get(request, "any_batch")) &&
-        !json_object_get(request, "optimizer"))
+        !json_object_get(request, "optimizer") && !weir_graph_has_ratio_loss(&self->model.graph))
         self->free_rows = rows;
     self->config = (weir_net_config){
         .model = &self->model,
@@ -106,9 +106,8 @@ static weir_status make_net(const weir_keras *self, weir_economy economy, weir_n
 
 static size_t caller_bytes(const weir_keras *self, const weir_net *net) {
     const caller_memory *caller = &self->caller;
-    size_t moments = 0;
-    for (int i = 0; caller->holds_moments && i < WEIR_MOST_MOMENTS; i++)
-        moments += weir_optimizer_keeps(&self->import.optimizer, i);
+    const size_t moments =
+        caller->holds_moments ? weir_optimizer_moments(&self->import.optimizer) : 0;
     const size_t floats =
         weir_size_add(weir_size_multiply(caller->output_rows, self->model.outputs),
                       moments * self->model.graph.trained_floats);
@@ -237,7 +236,22 @@ static json_t *describe_tensor(const char *name, const weir_tensor *tensor) {
     return json_pack("{ss so}", "name", name, "shape", weir_shape_to_json(tensor->shape));
 }
 
+static json_t *describe_variables(const weir_import *import) {
+    json_t *variables = json_array();
+    for (size_t i = 0; i < json_array_size(import->variables); i++) {
+        json_t *variable = json_copy(json_array_get(import->variables, i));
+        const json_t *tensor = json_object_get(variable, "tensor");
+        if (tensor &&
+            import->graph.tensors[json_integer_value(tensor)].role == WEIR_TENSOR_STATISTIC)
+            weir_json_put(&variable, "statistic", json_true());
+        weir_json_push(&variables, variable);
+    }
+    return variables;
+}
+
 json_t *weir_trainer_describe(const weir_keras *self) {
+    static const char *const reductions[] = {
+        [WEIR_MEAN_LOSS] = "mean", [WEIR_SUM_LOSS] = "sum", [WEIR_RATIO_LOSS] = "ratio"};
     const weir_graph *graph = &self->model.graph;
     json_t *inputs = json_array(), *outputs = json_array();
     for (const weir_tensor *at = graph->tensors; at < graph->tensors + graph->tensor_count; at++)
@@ -246,14 +260,14 @@ json_t *weir_trainer_describe(const weir_keras *self) {
          at++) {
         json_t *output = describe_tensor(at->name, &graph->tensors[at->tensor]);
         if (at->reduction != WEIR_NOT_A_LOSS)
-            weir_json_put(&output, "reduction",
-                          json_string(at->reduction == WEIR_SUM_LOSS ? "sum" : "mean"));
+            weir_json_put(&output, "reduction", json_string(reductions[at->reduction]));
         weir_json_push(&outputs, output);
     }
-    json_t *summary = json_pack(
-        "{so so sO si si ss so}", "inputs", inputs, "outputs", outputs, "variables",
-        self->import.variables, "batch", self->config.batch_rows, "slot_rows", self->ring.slot_rows,
-        "device", self->plan.backend->name, "plan", weir_plan_to_json(&self->plan));
+    json_t *summary =
+        json_pack("{so so so si si ss so}", "inputs", inputs, "outputs", outputs, "variables",
+                  describe_variables(&self->import), "batch", self->config.batch_rows, "slot_rows",
+                  self->ring.slot_rows, "device", self->plan.backend->name, "plan",
+                  weir_plan_to_json(&self->plan));
     weir_json_put(&summary, "slice_rows", json_integer(self->net.config.slice_rows));
     if (self->config.pass_rows > 0)
         weir_json_put(&summary, "optimizer", weir_import_describe_optimizer(&self->import));

@@ -470,3 +470,26 @@ def test_the_budget_counts_the_predictions(keras):
         weir.keras.predict(model, x, mem="16M")
     offered = re.search(r'would run with mem="(2\dM)"', str(refusal.value))[1]
     assert weir.keras.predict(model, x, mem=offered, verbose=0).nbytes == 16 << 20
+
+
+def test_a_bad_row_in_a_later_epoch_leaves_the_earlier_epochs_in_the_model(keras):
+    def build():
+        keras.utils.set_random_seed(0)
+        layers = keras.layers
+        stack = layers.Embedding(5, 3), layers.BatchNormalization(), layers.Flatten()
+        model = keras.Sequential([keras.Input((2,)), *stack, layers.Dense(1)])
+        model.compile("adam", "mse")
+        return model
+
+    tokens, y = np.arange(24).reshape(12, 2) % 5, np.arange(12.0)
+    tokens[-1] = 5
+    arguments = {"batch_size": 2, "steps_per_epoch": 2, "shuffle": False, "verbose": 0}
+    model, expected = build(), build()
+    weir.keras.fit(expected, tokens, y, epochs=2, **arguments)
+    with pytest.raises(weir.InputError):
+        weir.keras.fit(model, tokens, y, epochs=3, **arguments)
+    for got, wanted in zip(
+        *([*m.weights, *m.optimizer.variables] for m in (model, expected)), strict=True
+    ):
+        np.testing.assert_array_equal(got.numpy(), wanted.numpy(), err_msg=got.path)
+    assert model.optimizer.iterations.numpy() == 4

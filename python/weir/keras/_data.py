@@ -116,6 +116,7 @@ class Source(ABC):
     rows: int | None = None
     held_bytes = 0
     runs_users_code = False  # Which may look at the model, as when it mines hard examples.
+    has_unseen_rows = True  # A stream may always bring new ones.
 
     def begin_epoch(self) -> None:
         return
@@ -160,6 +161,7 @@ class Arrays(Source):
         first, left = self._place, self.rows - self._place
         count = min(steps * self.batch, left) if steps else left
         self._place = (first + count) % self.rows
+        self.has_unseen_rows &= self._place > 0
         shuffle = None
         if self._seed is not None:
             self._seed += first == 0

@@ -306,7 +306,7 @@ class Trainer:
 
     def _changed_weights(self) -> Iterator[tuple[int, Any]]:
         for number, variable in self._variables.items() if self._weights_are_newer else ():
-            if number in self._trained or "moving" in variable.name:
+            if number in self._trained or self.summary["variables"][number].get("statistic"):
                 yield number, variable
 
     def give_state(self) -> None:
@@ -471,6 +471,7 @@ class Trainer:
                 started = item.steps, item.rows, self._start(task, item, training)
         if started:
             yield self._finish(task, *started, training)
-        if source.runs_users_code:
+        # A bad row takes the model back to what Keras has, so that must be no older than this pass.
+        if source.runs_users_code or (training and source.has_unseen_rows):
             self._give_all()
         source.end_epoch()
