@@ -172,8 +172,19 @@ int weir_call_mask(const weir_call *call, int tensor);
 /* Returns the tensor that now has the mask, which may be WEIR_NO_TENSOR for none. That is `tensor`
  * itself if the call has made it and it had no mask, and otherwise a view of it. */
 int weir_call_set_mask(weir_call *call, int tensor, int mask);
+/* The mask that a layer of one input works with: its second argument, or else its input's. */
+int weir_call_given_mask(weir_call *call);
+/* The mask with a last axis of size 1, so that it lines up with `x`. */
+int weir_call_mask_beside(weir_call *call, int x, int mask);
 /* `x` with zeros at the masked steps, whatever was there. The mask lacks its last axis. */
 int weir_call_zero_masked(weir_call *call, int x, int mask);
+/* Whether the inputs' masks combine as `or`, with no mask standing for all ones. Before Keras 3.4,
+ * they do as `and`. */
+static inline bool weir_call_unites_masks(const weir_call *call) {
+    return call->importer->request->release >= 304;
+}
+/* The mask of a merge whose inputs have these. */
+int weir_call_merge_masks(weir_call *call, const weir_tensors *masks);
 /* 1 where `x` is not 0. */
 int weir_call_truth(weir_call *call, int x);
 

@@ -383,6 +383,9 @@ static void call_model(weir_call *call, const json_t *model) {
                          MOST_CALLS, MOST_NESTING);
         return;
     }
+    if (is_tensor(json_array_get(call->args, 2)) ||
+        json_is_array(weir_keras_items(json_array_get(call->args, 2))))
+        weir_call_refuse(call, "its mask is given by position; write mask=");
     const scope self = {call, layers, index_layers(call, layers)};
     if (json_object_size(self.by_name) < json_array_size(layers))
         weir_call_refuse(call, "two of its layers have one name");

@@ -512,10 +512,13 @@ static int reduce_weighted_row(weir_call *call, formula loss, int weights, bool 
     return reduce_row(call, (formula){times(call, values, weights), 0, loss.factor}, takes_mean);
 }
 
-static weir_reduction reduction_of(weir_call *call) {
-    const char *name = json_is_null(json_object_get(call->config, "reduction"))
-                           ? "none"
-                           : weir_call_text(call, "reduction", "mean");
+static const char *reduction_name(weir_call *call) {
+    return json_is_null(json_object_get(call->config, "reduction"))
+               ? "none"
+               : weir_call_text(call, "reduction", "mean");
+}
+
+static weir_reduction reduction_named(weir_call *call, const char *name) {
     if (strcmp(name, "sum") == 0) return WEIR_SUM_LOSS;
     if (strcmp(name, "sum_over_batch_size") != 0 && strcmp(name, "mean") != 0)
         weir_call_refuse(call, "reduction=%.40s is not supported", name);
@@ -545,27 +548,86 @@ static double number_or(const json_t *entry, const char *key, double otherwise) 
     return json_is_number(value) ? json_number_value(value) : otherwise;
 }
 
+static void give_loss(weir_call *call, const json_t *entry, const char *suffix, int value,
+                      weir_reduction reduction) {
+    const double weight = number_or(entry, "weight", 1);
+    if (weight != 1) weir_call_output(call, ".unweighted", value, WEIR_NOT_A_LOSS);
+    weir_call_output(call, suffix, weir_call_affine(call, value, weight, 0), reduction);
+}
+
+/* Returns the mask without the ignored class. Where that is 0, any label will do, and becomes 0. */
+static int mask_labels(weir_call *call, int *labels, int mask) {
+    const weir_shape given = weir_call_shape(call, *labels), steps = weir_call_shape(call, mask);
+    if (weir_shape_count(given) != weir_shape_count(steps)) return mask;
+    if (weir_call_argument(call, "ignore_class")) {
+        const int gap =
+            weir_call_affine(call, *labels, 1, -weir_call_number(call, "ignore_class", 0));
+        mask = times(call, mask, weir_call_reshape(call, weir_call_truth(call, gap), steps));
+    }
+    *labels = weir_call_binary(call, *labels, weir_call_reshape(call, mask, given), "mask");
+    return mask;
+}
+
+/* A mean is over the unmasked positions of the whole batch. `weights` may be WEIR_NO_TENSOR. */
+static void add_masked_loss(weir_call *call, const json_t *entry, formula loss, int mask,
+                            int weights) {
+    const char *name = weir_json_text_at(entry, "masked_reduction");
+    if (!name) name = reduction_name(call);
+    const bool divides_by_weights = strcmp(name, "mean_with_sample_weight") == 0;
+    int values = sum(call, loss.terms, loss.axes);
+    if (values == WEIR_NO_TENSOR || mask == WEIR_NO_TENSOR) return;
+    match_ranks(call, &values, &mask);
+    const weir_shape positions = weir_call_shape(call, values), steps = weir_call_shape(call, mask);
+    if (!weir_shapes_equal(positions, steps)) {
+        weir_call_refuse(call,
+                         "its values are %s, but the output's mask is %s; give the target as many "
+                         "axes as the output",
+                         batch_text(positions).text, batch_text(steps).text);
+        return;
+    }
+    const formula each = {times(call, values, mask), 0, loss.factor}, counted = {mask, 0, 1};
+    const bool is_weighted = weights != WEIR_NO_TENSOR;
+    const int value = is_weighted ? reduce_weighted_row(call, each, weights, false)
+                                  : reduce_row(call, each, false);
+    if (!divides_by_weights && reduction_named(call, name) == WEIR_SUM_LOSS) {
+        give_loss(call, entry, ".masked", value, WEIR_SUM_LOSS);
+        return;
+    }
+    give_loss(call, entry, ".masked", value, WEIR_RATIO_LOSS);
+    weir_call_output(call, ".divisor",
+                     is_weighted && divides_by_weights
+                         ? reduce_weighted_row(call, counted, weights, false)
+                         : reduce_row(call, counted, false),
+                     WEIR_NOT_A_LOSS);
+}
+
 static void add_loss(weir_call *call, int y, const json_t *entry) {
     const loss_class *row = checked_class(call, entry);
     if (!row) return;
-    const weir_reduction reduction = reduction_of(call);
+    int mask = weir_call_mask(call, y);
+    const bool is_masked = mask != WEIR_NO_TENSOR;
+    const weir_reduction reduction =
+        is_masked ? WEIR_RATIO_LOSS : reduction_named(call, reduction_name(call));
     const bool is_weighted = json_is_array(json_object_get(entry, "sample_weight"));
     operands of = {y, take_input(call, entry, "target", ".target"),
                    number_or(entry, "epsilon", 1e-7)};
     const int weights =
         is_weighted ? take_input(call, entry, "sample_weight", ".sample_weight") : WEIR_NO_TENSOR;
     if (of.y == WEIR_NO_TENSOR || of.target == WEIR_NO_TENSOR) return;
+    if (is_masked && row->target == CLASS_NUMBERS) mask = mask_labels(call, &of.target, mask);
     line_up(call, row->target, &of);
     if (weir_call_shape(call, of.y).rank == 0 && (is_weighted || reduction == WEIR_SUM_LOSS))
         weir_call_refuse(call, "Keras would average across the rows before it weighs or sums them; "
                                "give the output a last axis of size 1");
     const formula loss = row->build(call, of);
+    if (is_masked) {
+        add_masked_loss(call, entry, loss, mask, weights);
+        return;
+    }
     const bool takes_mean = reduction == WEIR_MEAN_LOSS;
     const int value = is_weighted ? reduce_weighted_row(call, loss, weights, takes_mean)
                                   : reduce_row(call, loss, takes_mean);
-    const double weight = number_or(entry, "weight", 1);
-    if (weight != 1) weir_call_output(call, ".unweighted", value, WEIR_NOT_A_LOSS);
-    weir_call_output(call, "", weir_call_affine(call, value, weight, 0), reduction);
+    give_loss(call, entry, "", value, reduction);
 }
 
 void weir_import_losses(weir_call *model, const json_t *losses) {
@@ -582,6 +644,9 @@ void weir_import_losses(weir_call *model, const json_t *losses) {
         snprintf(suffix, sizeof suffix, ".logits%d", i);
         if (json_is_true(json_object_get(entry, "logits")))
             weir_call_output(&call, suffix, logits_behind(&call, y), WEIR_NOT_A_LOSS);
+        snprintf(suffix, sizeof suffix, ".mask%d", i);
+        if (json_is_true(json_object_get(entry, "mask")))
+            weir_call_output(&call, suffix, weir_call_mask(&call, y), WEIR_NOT_A_LOSS);
         if (loss && !json_is_null(loss)) add_loss(&call, y, entry);
     }
     weir_call_regularise_outputs(model);

@@ -16,8 +16,14 @@
  *   "prepared"       true if the caller does for each batch what no row can do alone. It turns a
  *                    hinge's labels into -1 and 1. It gives an ignored class a weight of 0 and a
  *                    label in range, and does its own division by the count of the others.
- * Entry I adds the outputs NAME.logitsI if asked for and found, NAME.unweighted if its weight is
- * not 1, and NAME. After them all comes the sum of any activity regularisers. */
+ *   "mask"           true asks for the output's mask
+ *   "masked_reduction"  in place of the loss's own reduction, if the output has a mask
+ * Entry I adds the outputs NAME.logitsI and NAME.maskI if asked for and found, NAME.unweighted if
+ * its weight is not 1, and NAME. After them all comes the sum of any activity regularisers.
+ *
+ * Only the graph knows a mask, so under one the graph sees to an ignored class and divides, and the
+ * caller does neither. Such a loss has the name NAME.masked, and unless it is a sum, it is a
+ * WEIR_RATIO_LOSS and NAME.divisor follows. */
 void weir_import_losses(weir_call *model, const json_t *losses);
 
 /* The table of losses, as a group of weir_import_describe_classes. */

@@ -1,4 +1,6 @@
 /* Keras' masks, which say what steps of a sequence are padding. See call.h. */
+#include <fnmatch.h>
+
 #include "pipeline/keras/classes.h"
 
 typedef struct key {
@@ -27,14 +29,39 @@ int weir_call_set_mask(weir_call *call, int tensor, int mask) {
     return tensor;
 }
 
-int weir_call_zero_masked(weir_call *call, int x, int mask) {
+int weir_call_given_mask(weir_call *call) {
+    return call->inputs.count > 1 ? weir_call_truth(call, call->inputs.items[1])
+                                  : weir_call_mask(call, call->inputs.items[0]);
+}
+
+int weir_call_mask_beside(weir_call *call, int x, int mask) {
     const weir_shape steps = weir_call_shape(call, mask);
+    if (x == WEIR_NO_TENSOR || mask == WEIR_NO_TENSOR) return WEIR_NO_TENSOR;
     if (steps.rank + 1 != weir_call_shape(call, x).rank)
-        return x == WEIR_NO_TENSOR || mask == WEIR_NO_TENSOR
-                   ? WEIR_NO_TENSOR
-                   : weir_call_refuse(call, "its mask must have one axis less than its input");
-    return weir_call_binary(
-        call, x, weir_call_reshape(call, mask, weir_shape_with(steps, steps.rank, 1)), "mask");
+        return weir_call_refuse(call, "its mask must have one axis less than its input");
+    return weir_call_reshape(call, mask, weir_shape_with(steps, steps.rank, 1));
+}
+
+int weir_call_zero_masked(weir_call *call, int x, int mask) {
+    return weir_call_binary(call, x, weir_call_mask_beside(call, x, mask), "mask");
+}
+
+int weir_call_merge_masks(weir_call *call, const weir_tensors *masks) {
+    const bool unites = weir_call_unites_masks(call);
+    for (int i = 0; unites && i < masks->count; i++)
+        if (masks->items[i] == WEIR_NO_TENSOR) return WEIR_NO_TENSOR;
+    int merged = WEIR_NO_TENSOR;
+    for (int i = 0; i < masks->count; i++) {
+        const int mask = masks->items[i];
+        if (merged == WEIR_NO_TENSOR) merged = mask;
+        if (mask == WEIR_NO_TENSOR || mask == merged) continue;
+        if (weir_call_shape(call, mask).rank != weir_call_shape(call, merged).rank)
+            return weir_call_refuse(
+                call,
+                "its inputs' masks differ in rank, so broadcasting would mix the rows of a batch");
+        merged = weir_call_binary(call, merged, mask, unites ? "maximum" : "minimum");
+    }
+    return merged;
 }
 
 int weir_call_truth(weir_call *call, int x) {
@@ -43,13 +70,17 @@ int weir_call_truth(weir_call *call, int x) {
     return weir_call_affine(call, is_zero, -1, 1);
 }
 
+/* Three classes keep a mask only from Keras 3 on. */
 void weir_call_pass_masks(weir_call *call) {
     const int mask = weir_call_mask(call, call->inputs.items[0]);
+    const bool keeps = call->row->keeps_mask && (call->importer->request->release >= 300 ||
+                                                 fnmatch("@(Identity|Rescaling|Normalization)",
+                                                         call->row->name, FNM_EXTMATCH) != 0);
     for (int i = 0; i < call->outputs.count; i++) {
         int *y = &call->outputs.items[i];
-        if (!call->row->keeps_mask && *y < call->first_tensor)
+        if (!keeps && *y < call->first_tensor)
             *y = weir_call_set_mask(call, *y, WEIR_NO_TENSOR);
-        else if (call->row->keeps_mask && i == 0 && weir_call_mask(call, *y) == WEIR_NO_TENSOR)
+        else if (keeps && i == 0 && weir_call_mask(call, *y) == WEIR_NO_TENSOR)
             *y = weir_call_set_mask(call, *y, mask);
     }
 }

@@ -9,7 +9,7 @@
 
 #include "store/dataset.h"
 
-enum { FUZZ_MOST_BYTES = 8192, FUZZ_MOST_SEEDS = 24 };
+enum { FUZZ_MOST_BYTES = 8192, FUZZ_MOST_SEEDS = 64 };
 
 typedef struct fuzz_input {
     size_t size;

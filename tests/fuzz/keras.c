@@ -1,12 +1,13 @@
 /* A Keras model's JSON. It is imported with any "losses" and "optimizer" beside its own keys, and
  * is then planned as a --model for images, and trained if it is small. The seeds are made from the
- * importer's table, so they have every class. */
+ * importer's table, so they have every class and every loss. */
 #include <stdlib.h>
 
 #include "base/file.h"
 #include "pipeline/graph/step.h"
 #include "pipeline/keras/call.h"
 #include "pipeline/keras/files/file.h"
+#include "pipeline/keras/losses.h"
 #include "tests/fuzz/fuzz.h"
 
 #define MOST_TRAINED_WORK 3e5
@@ -24,7 +25,9 @@ static const char *const arguments[] = {
     "'height':4,'width':5,'interpolation':'bilinear','axes':1,'dims':[2,1],'target_shape':[-1,2],"
     "'newshape':[-1,4,9],'x_min':0,'x_max':1,'source':1,'destination':2,'axis1':1,'axis2':2,"
     "'indices_or_sections':2,'repeats':2,'pad_width':[[0,0],[1,2]],'data_format':'channels_last',"
-    "'shared_axes':[1],'order':2}",
+    "'from_logits':true,'label_smoothing':0.1,'ignore_class':1,'delta':2,'gamma':2,'q':0.5,"
+    "'apply_class_balancing':true,'beta':0.3,'reduction':'mean',"
+    "'shape':[null,36],'mask_zero':true,'shared_axes':[1],'order':2}",
     "{'padding':1,'axis':1,'repeats':[1,2],'axes':[0,2,1],'threshold_value':0.5,'value':0}",
     "{'padding':[[1,0],[0,1]],'cropping':[[1,0],[0,1]],'size':[2,1]}",
     "{'padding':[[1,0],[0,1],[1,1]],'cropping':[[1,0],[0,1],[1,0]],'size':[2,1,2]}",
@@ -104,6 +107,7 @@ static bool imports(const fuzz_input *input, double *work) {
     bool accepted = fuzz_accepts(weir_keras_file_open(&file, "input.json", false, SIZE_MAX, &err));
     const json_t *model = json_object_get(file.architecture, "model");
     const weir_import_request request = {.model = model,
+                                         .release = input->size % 5 ? 316 : 303,
                                          .training_argument =
                                              (weir_training_argument)(input->size % 3),
                                          .draws_weights = true,
@@ -117,8 +121,9 @@ static bool imports(const fuzz_input *input, double *work) {
         *work += (double)import.graph.tensors[i].count;
     if (accepted && *work <= MOST_TRAINED_WORK) {
         weir_step step;
-        fuzz_must(weir_step_lower(&step, &import.graph, NULL,
-                                  (weir_step_form){2, 2, request.losses != NULL}, &err));
+        fuzz_must(weir_step_lower(
+            &step, &import.graph, NULL,
+            (weir_step_form){2, 1 + (int)(input->size % 2), request.losses != NULL}, &err));
         weir_step_free(&step);
     }
     weir_import_free(&import);
@@ -244,11 +249,60 @@ static void add_trainings(fuzz_seeds *seeds) {
     // clang-format on
 }
 
+#define CALL(class_name, name, config, args, kwargs)                                               \
+    "{'module':'keras','class_name':'" class_name "','config':{'name':'" name "'" config           \
+    "},'inbound_nodes':[{'args':[" args "],'kwargs':{" kwargs "}}]}"
+#define TENSOR(name) "{'class_name':'__keras_tensor__','config':{'keras_history':['" name "',0,0]}}"
+
+/* One output has a mask, which comes through each layer that uses one, and the other has none. */
+static json_t *masked_model(void) {
+    // clang-format off
+    return json_of(
+        "{'class_name':'Functional','config':{'layers':["
+        "{'class_name':'InputLayer','config':{'name':'x','batch_shape':[null,6,6,1]}},"
+        CALL("Reshape", "a", ",'target_shape':[12,3]", TENSOR("x"), "") ","
+        CALL("Masking", "b", ",'mask_value':1", TENSOR("a"), "") ","
+        CALL("BatchNormalization", "c", ",'axis':-1", TENSOR("b"), "") ","
+        CALL("Softmax", "d", "", TENSOR("c"), "'mask':" TENSOR("a")) ","
+        CALL("Concatenate", "e", ",'axis':1", "[" TENSOR("d") "," TENSOR("a") "]", "") ","
+        CALL("GlobalAveragePooling1D", "f", "", TENSOR("e"), "") ","
+        CALL("Maximum", "g", "", "[" TENSOR("b") "," TENSOR("c") "]", "") ","
+        CALL("Multiply", "y", "", "[" TENSOR("g") "," TENSOR("c") "]", "")
+        "],'input_layers':[['x',0,0]],'output_layers':[['y',0,0],['f',0,0]]}}");
+    // clang-format on
+}
+
+/* Each loss with each of its arguments, on both of those outputs. */
+static void add_losses(fuzz_seeds *seeds) {
+    json_t *table = weir_import_describe_losses(), *row = NULL;
+    size_t i = 0;
+    json_array_foreach(json_object_get(table, "classes"), i, row) {
+        const char *name = weir_json_text_at(row, "name");
+        const bool is_sparse = strstr(name, "Sparse") || strstr(name, "Generalized");
+        const weir_keras_class listed = {name, weir_json_text_at(row, "arguments")};
+        json_t *model = masked_model(), *losses = json_array();
+        for (int masked = 1; masked >= 0; masked--) {
+            json_t *entry = json_of("{'prepared':true,'mask':true,'logits':true,'weight':2,'sample_"
+                                    "weight':[%s],'target':[%s%s%s]}",
+                                    masked ? "12" : "", masked ? "12" : "",
+                                    masked && !is_sparse ? "," : "", is_sparse ? "" : "3");
+            json_object_set_new(entry, "loss",
+                                json_pack("{ss ss so}", "module", "keras", "class_name", name,
+                                          "config", config_for(&listed, 1)));
+            json_array_append_new(losses, entry);
+        }
+        json_object_set_new(model, "losses", losses);
+        write_to(fuzz_new_seed(seeds), model);
+    }
+    json_decref(table);
+}
+
 static void prepare(fuzz_seeds *seeds) {
     images = fuzz_images();
     add_classes(seeds);
     add_keras_2(seeds);
     add_trainings(seeds);
+    add_losses(seeds);
 }
 
 /* A training may refuse what was imported, or diverge. */

@@ -592,3 +592,27 @@ def test_python_takes_paths(lab, keras, layers):
         "data", Path("model.keras"), init=Path("model.keras"), lr=0, epochs=1, quiet=True
     )
     assert_close(run.predict(x).reshape(-1, 1), predicted(model, x))
+
+
+def test_padding_keeps_its_value_for_a_model_that_masks(lab, keras, layers):
+    x = RANDOM.normal(5, 2, (24, 6, 3)).astype(np.float32)
+    x[np.arange(6) > np.arange(24)[:, None] % 6] = -1
+    lab.arrays(x, np.arange(24) % 3)
+    head = layers.GlobalAveragePooling1D(), layers.Dense(3, "softmax")
+    body = layers.Masking(-1.0), layers.Dense(4), layers.BatchNormalization(momentum=0.0)
+    model = stack(keras, (6, 3), *body, *head)
+    lab.load("model.keras")
+    assert_close(lab.outputs(), predicted(model, x))
+    assert_close(Exported(lab)(x), predicted(model, x))
+
+    flags = "--epochs", 1, "--val", 0, "--batch", 24, "--lr", 1e-12, "--overwrite"
+    done = lab.weir(*lab.arguments(*flags, model="model.keras"))
+    assert "own values, unscaled, since it finds padding by its value" in done.stderr
+    trained = {name.split("/")[1]: value for name, value in reversed(lab.variables().items())}
+    steps = x[x[..., 0] != -1] @ trained["kernel"]
+    assert_close(trained["moving_mean"], steps.mean(0))
+    assert_close(trained["moving_variance"], steps.var(0))
+    refusal = lab.weir.fails(
+        *lab.arguments(*flags, "--feed", "prepared", model="model.keras"), code=2
+    )
+    assert "finds padding by its value" in refusal

@@ -125,8 +125,8 @@ def trains_like_keras(build, x=None, y=None, *, rows=10, tight=False, double=Fal
     `x` and `y` default to `rows` random rows. `arguments` go to both `fit`s, which by default take
     two epochs of batches of 4, in order. The histories, the weights' changes and the predictions
     must agree. With `tight`, weir trains again in the least memory that it accepts, and must give
-    the same bits, unless it then slices its batches, which reorders the sums. With `double`, it
-    trains again on the double of CUDA.
+    the same bits, unless it then slices its batches, which reorders the sums. `tight="sliced"`
+    insists that it does. With `double`, it trains again on the double of CUDA.
 
     Returns weir's model and Keras', both trained.
     """
@@ -165,6 +165,7 @@ def trains_like_keras(build, x=None, y=None, *, rows=10, tight=False, double=Fal
         model = check(device="cpu")
     if tight:
         least_bytes, is_sliced = least_budget(*opened.call_args_list[0].args)
+        assert is_sliced or tight != "sliced"
         frugal = fresh(start)
         fit = weir.keras.fit(frugal, x, y, **arguments, device="cpu", mem=least_bytes)
         assert_same_logs(fit.history, history)

@@ -276,7 +276,6 @@ def test_what_would_mix_rows_or_differ_from_keras_is_refused(keras):
         (layers.UpSampling2D(interpolation="bicubic")(image), "interpolation=bicubic is not"),
         (layers.Resizing(3, 3, "nearest")(image), "must grow by a whole factor"),
         (layers.Resizing(3, 3, crop_to_aspect_ratio=True)(image), "crop_to_aspect_ratio=true"),
-        (layers.Embedding(5, 2, mask_zero=True)(vector), "mask_zero=true is not"),
     ]
     x = [np.zeros((2, *each.shape[1:])) for each in (image, vector)]
     for output, words in refused:

@@ -173,6 +173,15 @@ static const struct {
     {"math.maximum", "Maximum", "y"},
     {"math.minimum", "Minimum", "y"},
     {"linalg.matmul", "Matmul", "b"},
+    {"@(__operators__.eq|math.equal)", "Equal", "y", {{"other", "y"}}},
+    {"@(__operators__.ne|math.not_equal)", "NotEqual", "y", {{"other", "y"}}},
+    {"math.greater", "Greater", "y"},
+    {"math.greater_equal", "GreaterEqual", "y"},
+    {"math.less", "Less", "y"},
+    {"math.less_equal", "LessEqual", "y"},
+    {"math.logical_and", "LogicalAnd", "y"},
+    {"math.logical_or", "LogicalOr", "y"},
+    {"math.logical_not", "LogicalNot"},
     {"math.negative", "Negative"},
     {"math.abs", "Absolute"},
     {"math.exp", "Exp"},
@@ -194,6 +203,8 @@ static const struct {
     {"math.reduce_mean", "Mean"},
     {"math.reduce_max", "Max"},
     {"math.reduce_min", "Min"},
+    {"math.reduce_any", "Any"},
+    {"math.reduce_all", "All"},
     {"concat", "Concatenate"},
     {"stack", "Stack"},
     {"reshape", "Reshape", NULL, {{"shape", "newshape"}}},
@@ -240,6 +251,8 @@ static void upgrade_function(upgrade *self, json_t *layer) {
         set(self, layer, "class_name", json_sprintf("tf.%s", text_at(config, "function")));
         return;
     }
+    for (int i = 0; i < WEIR_COUNT(functions[row].renamed) && functions[row].renamed[i][0]; i++)
+        rename_key(self, keywords, functions[row].renamed[i][0], functions[row].renamed[i][1]);
     json_t *operand = json_object_get(keywords, functions[row].operand);
     set(self, layer, "class_name", json_string(functions[row].class_name));
     set(self, layer, "module", json_string(module_of_operation(layer)));
@@ -251,8 +264,6 @@ static void upgrade_function(upgrade *self, json_t *layer) {
                                                                      : array_of(operand)) != 0;
         json_object_del(keywords, functions[row].operand);
     }
-    for (int i = 0; i < WEIR_COUNT(functions[row].renamed) && functions[row].renamed[i][0]; i++)
-        rename_key(self, keywords, functions[row].renamed[i][0], functions[row].renamed[i][1]);
     set(self, keywords, "name", json_string(text_at(config, "name")));
     set(self, layer, "config", json_incref(keywords));
     set(self, call, "kwargs", json_object());

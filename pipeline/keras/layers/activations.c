@@ -194,6 +194,9 @@ static int softmax(weir_call *call) {
             call, "its mask has other axes than its input, so broadcasting would mix the rows of a "
                   "batch; use Activation(\"softmax\"), or add an axis to the mask");
     }
+    if (call->importer->request->release < 310) /* It matters where all values are masked. */
+        return softmax_of(
+            call, weir_call_binary(call, x[0], weir_call_affine(call, x[1], 1e9, -1e9), "add"));
     const int logits = weir_call_where(call, x[1], x[0], weir_call_scalar(call, -1e9));
     return weir_call_binary(call, softmax_of(call, logits), x[1], "mask");
 }

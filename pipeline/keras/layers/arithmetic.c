@@ -256,13 +256,60 @@ static int clip(weir_call *call) {
 
 static int cast(weir_call *call) {
     const char *type = weir_call_text(call, "dtype", "float32");
-    if (strcmp(type, "float32") == 0) return input(call);
+    if (strcmp(type, "float32") == 0) /* Keras 3 gives back the very tensor, and so its mask. */
+        return call->importer->request->release < 300
+                   ? input(call)
+                   : weir_call_set_mask(call, input(call), weir_call_mask(call, input(call)));
     if (strcmp(type, "bool") == 0) return opposite(call, logical_not(call));
     if (strcmp(type, "int32") == 0 || strcmp(type, "int64") == 0) return towards_zero(call);
     return weir_call_refuse_argument(call, "dtype");
 }
 
 /* Layers. */
+
+/* From Keras 3.4, Multiply, Maximum and Minimum leave masked values out. An input that has to gain
+ * axes loses its mask on the way. */
+static void forget_unused_masks(weir_call *call, const weir_tensors *parts, weir_tensors *masks) {
+    const bool uses_masks = weir_call_unites_masks(call) && *call->row->name == 'M';
+    int rank = 0;
+    for (int i = 0; i < parts->count; i++)
+        rank = WEIR_MAX(rank, weir_call_shape(call, parts->items[i]).rank);
+    for (int i = 0; i < parts->count; i++)
+        if (!uses_masks || weir_call_shape(call, parts->items[i]).rank < rank)
+            masks->items[i] = WEIR_NO_TENSOR;
+}
+
+static int unless_masked(weir_call *call, int x, int mask, int otherwise) {
+    if (mask == WEIR_NO_TENSOR) return x;
+    return weir_call_where(call, weir_call_mask_beside(call, x, mask), x, otherwise);
+}
+
+/* A masked factor is 1, and the product is 0 where all are masked. */
+static int product_of(weir_call *call, const weir_tensors *parts, const weir_tensors *masks) {
+    const int any = weir_call_merge_masks(call, masks);
+    int product = WEIR_NO_TENSOR;
+    for (int i = 0; i < parts->count; i++) {
+        int x = parts->items[i];
+        const int mask = masks->items[i];
+        if (mask != WEIR_NO_TENSOR && mask != any)
+            x = weir_call_binary(call, weir_call_zero_masked(call, x, mask),
+                                 opposite(call, weir_call_mask_beside(call, x, mask)), "add");
+        product = i == 0 ? x : weir_call_binary(call, product, x, "multiply");
+    }
+    return any == WEIR_NO_TENSOR ? product : weir_call_zero_masked(call, product, any);
+}
+
+/* Where either side is masked, the other stands in for it. */
+static int fold(weir_call *call, const weir_tensors *parts, const weir_tensors *masks) {
+    int total = parts->items[0], mask = masks->items[0];
+    for (int i = 1; i < parts->count; i++) {
+        const int x = unless_masked(call, parts->items[i], masks->items[i], total);
+        total = weir_call_binary(call, unless_masked(call, total, mask, x), x, "%s",
+                                 call->row->variant);
+        mask = weir_call_merge_masks(call, &(weir_tensors){2, {mask, masks->items[i]}});
+    }
+    return total;
+}
 
 /* Unlike NumPy, a merge lines the rows up and then the last axes, as the graph does. */
 static int merge(weir_call *call) {
@@ -277,18 +324,21 @@ static int merge(weir_call *call) {
         return weir_call_refuse(call, "it needs two inputs");
     if (count > 1)
         check_type(call, (const json_t *[]){json_array_get(list, 0), json_array_get(list, 1)}, 2);
-    int total = WEIR_NO_TENSOR;
-    for (int i = 0, taken = 0; i < (int)count; i++) {
+    weir_tensors parts = {(int)count}, masks = {(int)count};
+    for (int i = 0, taken = 0; i < parts.count; i++) {
         const json_t *item = json_array_get(list, i);
         const bool is_constant = (item && !is_tensor(item)) || taken == call->inputs.count;
-        const int x = is_constant ? constant_for_each_row(call, item) : call->inputs.items[taken++];
-        if (i == 0)
-            total = x;
-        else
-            total = weir_call_binary(call, is_constant ? weir_call_with_rows(call, total) : total,
-                                     x, "%s", call->row->variant);
+        parts.items[i] =
+            is_constant ? constant_for_each_row(call, item) : call->inputs.items[taken++];
+        if (i == 1 && is_constant) parts.items[0] = weir_call_with_rows(call, parts.items[0]);
+        masks.items[i] = weir_call_mask(call, parts.items[i]);
     }
-    return averages ? weir_call_affine(call, total, 1.0 / (double)count, 0) : total;
+    const int mask = weir_call_merge_masks(call, &masks);
+    forget_unused_masks(call, &parts, &masks);
+    const int total = strcmp(call->row->name, "Multiply") == 0 ? product_of(call, &parts, &masks)
+                                                               : fold(call, &parts, &masks);
+    return weir_call_set_mask(
+        call, averages ? weir_call_affine(call, total, 1.0 / (double)count, 0) : total, mask);
 }
 
 /* Keras gives a list of scales three axes if its own setting is channels_first. A file does not
@@ -331,7 +381,7 @@ const weir_keras_group weir_keras_arithmetic = {
         {"Average", "inputs", merge, "add"},
         {"Maximum", "inputs", merge, "maximum"},
         {"Minimum", "inputs", merge, "minimum"},
-        {"Rescaling", "scale offset", rescale},
+        {"Rescaling", "scale offset", rescale, .keeps_mask = true},
 
         {"ops.Add", "x1 x2", add_or_multiply, "add"},
         {"ops.Subtract", "x1 x2", add_or_multiply, "subtract"},

@@ -45,6 +45,8 @@ static int gaussian_noise(weir_call *call) { return disturb(call, "stddev", "");
 
 /* ConvNeXt's, which drops whole rows. */
 static int stochastic_depth(weir_call *call) {
+    if (weir_call_mask(call, call->inputs.items[0]) != WEIR_NO_TENSOR)
+        return weir_call_refuse(call, "Keras would keep its input's mask only outside training");
     return disturb(call, "drop_path_rate", ":first=1:end=1");
 }
 
@@ -53,13 +55,14 @@ static int stochastic_depth(weir_call *call) {
 const weir_keras_group weir_keras_noise = {
     "Dropout and noise",
     (const weir_keras_class[]){
-        {"Dropout", "rate noise_shape", dropout, "dropout", NOISE_SHAPE},
-        {"AlphaDropout", "rate noise_shape", dropout, "alphadropout", NOISE_SHAPE},
-        {"SpatialDropout1D", "rate", spatial_dropout, "dropout"},
-        {"SpatialDropout2D", "rate data_format", spatial_dropout, "dropout"},
-        {"SpatialDropout3D", "rate data_format", spatial_dropout, "dropout"},
-        {"GaussianDropout", "rate", dropout, "gaussiandropout"},
-        {"GaussianNoise", "stddev", gaussian_noise, "gaussiannoise"},
+        {"Dropout", "rate noise_shape", dropout, "dropout", NOISE_SHAPE, .keeps_mask = true},
+        {"AlphaDropout", "rate noise_shape", dropout, "alphadropout", NOISE_SHAPE,
+         .keeps_mask = true},
+        {"SpatialDropout1D", "rate", spatial_dropout, "dropout", .keeps_mask = true},
+        {"SpatialDropout2D", "rate data_format", spatial_dropout, "dropout", .keeps_mask = true},
+        {"SpatialDropout3D", "rate data_format", spatial_dropout, "dropout", .keeps_mask = true},
+        {"GaussianDropout", "rate", dropout, "gaussiandropout", .keeps_mask = true},
+        {"GaussianNoise", "stddev", gaussian_noise, "gaussiannoise", .keeps_mask = true},
         {"StochasticDepth", "drop_path_rate", stochastic_depth, "dropout"},
         {0},
     }};

@@ -57,14 +57,23 @@ static int statistic(weir_call *call, const char *name, weir_shape shape) {
 static int batch_normalization(weir_call *call) {
     const turned t = turn(call);
     if (t.sizes.rank != 1) return weir_call_refuse_argument(call, "axis");
-    int inputs[5] = {t.x, variable_or(call, "scale", "gamma", t.sizes, 1)};
-    inputs[2] = variable_or(call, "center", "beta", t.sizes, 0);
-    inputs[3] = statistic(call, "moving_mean", t.sizes);
-    inputs[4] = statistic(call, "moving_variance", t.sizes);
-    return turn_back(call, t,
-                     weir_call_node(call, inputs, 5, "batchnorm:keras:momentum=%.9g:epsilon=%.9g",
-                                    weir_call_number(call, "momentum", 0.99),
-                                    weir_call_number(call, "epsilon", 1e-3)));
+    int inputs[6] = {t.x, weir_call_given_mask(call)};
+    /* Keras 2 ignores the mask of an image. */
+    const bool is_masked = inputs[1] != WEIR_NO_TENSOR && weir_call_flag(call, "trainable", true) &&
+                           call->mode != WEIR_CALL_NEVER_TRAINING &&
+                           (call->importer->request->release >= 300 || t.rank < 3);
+    int *weights = inputs + 1 + is_masked;
+    weights[0] = variable_or(call, "scale", "gamma", t.sizes, 1);
+    weights[1] = variable_or(call, "center", "beta", t.sizes, 0);
+    weights[2] = statistic(call, "moving_mean", t.sizes);
+    weights[3] = statistic(call, "moving_variance", t.sizes);
+    if (is_masked && t.named != t.last)
+        return weir_call_refuse(call, "under a mask, its axis must be the last");
+    return turn_back(
+        call, t,
+        weir_call_node(call, inputs, 5 + is_masked, "batchnorm:keras:momentum=%.9g:epsilon=%.9g%s",
+                       weir_call_number(call, "momentum", 0.99),
+                       weir_call_number(call, "epsilon", 1e-3), is_masked ? ":masked" : ""));
 }
 
 static int centred(weir_call *call, int x, unsigned axes) {
@@ -129,6 +138,9 @@ static int group_normalization(weir_call *call) {
     const int groups = given == -1 ? channels : given;
     if (t.sizes.rank != 1) return weir_call_refuse_argument(call, "axis");
     if (groups < 1 || channels % groups != 0) return weir_call_refuse_argument(call, "groups");
+    if (call->importer->request->release < 300 && weir_call_given_mask(call) != WEIR_NO_TENSOR)
+        return weir_call_refuse(call,
+                                "the statistics that Keras 2 takes under a mask are not supported");
     const weir_shape grouped = {2, {groups, channels / groups}};
     const unsigned cells = t.last - 1;
     const int means =
@@ -203,13 +215,16 @@ const weir_keras_group weir_keras_normalisation = {
     "Normalisation",
     (const weir_keras_class[]){
         {"BatchNormalization",
-         "axis momentum epsilon center scale synchronized renorm_momentum renorm_clipping",
-         batch_normalization, .limits = "Not with `renorm`."},
-        {"LayerNormalization", "axis epsilon center scale rms_scaling", layer_normalization},
-        {"GroupNormalization", "groups axis epsilon center scale", group_normalization},
+         "axis momentum epsilon center scale synchronized renorm_momentum renorm_clipping mask",
+         batch_normalization, .limits = "Not with `renorm`. Under a mask, `axis` is the last.",
+         .keeps_mask = true},
+        {"LayerNormalization", "axis epsilon center scale rms_scaling", layer_normalization,
+         .keeps_mask = true},
+        {"GroupNormalization", "groups axis epsilon center scale", group_normalization,
+         .keeps_mask = true},
         {"RMSNormalization", "axis epsilon", rms_normalization},
-        {"UnitNormalization", "axis", unit_normalization},
-        {"Normalization", "axis mean variance invert", normalization},
+        {"UnitNormalization", "axis", unit_normalization, .keeps_mask = true},
+        {"Normalization", "axis mean variance invert", normalization, .keeps_mask = true},
         {0},
     }};
 

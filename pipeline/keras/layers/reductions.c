@@ -13,6 +13,12 @@ static int reduce(weir_call *call) {
                             weir_call_flag(call, "keepdims", false));
 }
 
+static int reduce_truths(weir_call *call) {
+    const int x = weir_call_truth(call, call->inputs.items[0]);
+    return weir_call_reduce(call, x, call->row->variant, weir_call_axes(call, x, "axis"),
+                            weir_call_flag(call, "keepdims", false));
+}
+
 int weir_call_normalize(weir_call *call, int x, unsigned axes, double epsilon) {
     int squares = weir_call_reduce(call, weir_call_unary(call, x, "square"), "sum", axes, true);
     squares = weir_call_unary(call, squares, "clip:least=%.9g", epsilon * epsilon);
@@ -140,6 +146,8 @@ const weir_keras_group weir_keras_reductions = {
                                    {"ops.Min", "axis keepdims", reduce, "min"},
                                    {"ops.Amax", "axis keepdims", reduce, "max"},
                                    {"ops.Amin", "axis keepdims", reduce, "min"},
+                                   {"ops.Any", "axis keepdims", reduce_truths, "max"},
+                                   {"ops.All", "axis keepdims", reduce_truths, "min"},
                                    {"ops.Normalize", "axis order=1 order=2 epsilon", normalize},
                                    {0},
                                }};

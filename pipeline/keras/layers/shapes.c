@@ -179,9 +179,35 @@ static int join(weir_call *call, weir_tensors parts, int axis) {
     return unfold(call, weir_call_node(call, parts.items, parts.count, "concat"), first, axis);
 }
 
-/* The variant is there for the layer, whose default is the last axis. */
 static int concatenate(weir_call *call) {
-    return join(call, call->inputs, axis_named(call, "axis", call->row->variant ? -1 : 0));
+    return join(call, call->inputs, axis_named(call, "axis", 0));
+}
+
+/* A part's mask without the last axis. `ones` asks for one even if the part has none. */
+static int steps_of(weir_call *call, int part, bool ones) {
+    const int mask = weir_call_mask(call, part), rank = weir_call_shape(call, part).rank;
+    if (mask != WEIR_NO_TENSOR)
+        return weir_call_shape(call, mask).rank < rank
+                   ? mask
+                   : weir_call_reduce(call, mask, weir_call_unites_masks(call) ? "max" : "min",
+                                      1U << (rank - 1), false);
+    if (!ones) return mask;
+    const int first = weir_call_reduce(call, weir_call_slice(call, part, rank - 1, 0, 1, 1), "sum",
+                                       1U << (rank - 1), false);
+    return weir_call_affine(call, weir_call_binary(call, first, first, "greater"), 1, 1);
+}
+
+static int concatenate_with_masks(weir_call *call) {
+    const int axis = axis_named(call, "axis", -1), y = join(call, call->inputs, axis);
+    const bool is_last = axis == weir_call_shape(call, y).rank - 1;
+    weir_tensors masks = call->inputs;
+    bool has_mask = false;
+    for (int i = 0; i < masks.count; i++)
+        has_mask |= weir_call_mask(call, masks.items[i]) != WEIR_NO_TENSOR;
+    if (!has_mask || y == WEIR_NO_TENSOR) return y;
+    for (int i = 0; i < masks.count; i++) masks.items[i] = steps_of(call, masks.items[i], !is_last);
+    return weir_call_set_mask(
+        call, y, is_last ? weir_call_merge_masks(call, &masks) : join(call, masks, axis));
 }
 
 static int stack(weir_call *call) {
@@ -431,6 +457,24 @@ static int tile(weir_call *call) {
     return x;
 }
 
+/* The rows' size is None. */
+static int broadcast_to(weir_call *call) {
+    int x = call->inputs.items[0];
+    const weir_shape in = weir_call_shape(call, x);
+    const json_t *sizes = weir_keras_items(weir_call_argument(call, "shape"));
+    weir_shape out;
+    if (!weir_keras_read_shape(sizes, 1, &out) || out.rank != in.rank ||
+        !json_is_null(json_array_get(sizes, 0)))
+        return weir_call_refuse(call,
+                                "its shape must be None and then a size for each axis of a row");
+    for (int axis = 0; axis < in.rank && x != WEIR_NO_TENSOR; axis++) {
+        if (out.sizes[axis] == 0 || out.sizes[axis] == in.sizes[axis]) continue;
+        if (in.sizes[axis] != 1) return weir_call_refuse_argument(call, "shape");
+        x = lengthen(call, x, axis, out.sizes[axis], true);
+    }
+    return x;
+}
+
 /* An antialiased resizing of one axis is a product with each new cell's weights. */
 static int blend(weir_call *call, int x, int axis, int out_size) {
     enum { MOST_WEIGHTS = 1 << 24 };
@@ -505,7 +549,7 @@ const weir_keras_group weir_keras_shapes = {
         {"Reshape", "target_shape", reshape},
         {"Permute", "dims", permute},
         {"RepeatVector", "n", repeat_vector},
-        {"Concatenate", "axis", concatenate, "layer"},
+        {"Concatenate", "axis", concatenate_with_masks},
         {"ZeroPadding1D", "padding data_format", pad_or_crop, "padding"},
         {"ZeroPadding2D", "padding data_format", pad_or_crop, "padding"},
         {"ZeroPadding3D", "padding data_format", pad_or_crop, "padding"},
@@ -536,6 +580,8 @@ const weir_keras_group weir_keras_shapes = {
         {"ops.Unstack", "num axis", unstack},
         {"ops.Pad", "pad_width mode=constant constant_values", pad},
         {"ops.Repeat", "repeats axis", repeat, .limits = "Every place is repeated equally often."},
+        {"ops.BroadcastTo", "shape", broadcast_to,
+         .limits = "The shape is None and then that of a row."},
         {"ops.Tile", "repeats", tile},
         {0},
     }};

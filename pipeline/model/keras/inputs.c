@@ -213,11 +213,14 @@ weir_status weir_fitting_match_inputs(weir_fitting *self) {
 
 /* ---- The scale ------------------------------------------------------------------------------ */
 
-enum { LOOKS_UP = 1, RESCALES = 2, WOULD_ADAPT = 4, COMPUTES = 8, FINDS_GAPS = 16 };
+enum { LOOKS_UP = 1, RESCALES = 2, WOULD_ADAPT = 4, COMPUTES = 8, FINDS_GAPS = 16, MASKS = 32 };
 
 /* What a call does with its inputs; or 0 if it passes them on, as a reshape or a dropout does. */
 static unsigned use_by(const weir_fitting *self, const weir_imported_call *call) {
     if (weir_call_is_a(call, "@(Embedding|CategoryEncoding|ops.OneHot)")) return LOOKS_UP;
+    if (weir_call_is_a(call, "Masking") ||
+        (call->input_count == 1 && weir_call_is_a(call, "ops.?(Not)Equal")))
+        return MASKS;
     if (weir_call_adapts(call) && !self->choice->is_trained) return WOULD_ADAPT;
     if (weir_call_is_a(call, "@(Rescaling|Normalization)") ||
         (call->input_count == 1 &&
@@ -313,6 +316,7 @@ static const char *choose(weir_fitting *self, weir_keras_input *input) {
     input->feeding = WEIR_FEEDING_RAW;
     if (input->uses & LOOKS_UP) return ", since it looks them up";
     if (choice->feeding != WEIR_FEEDING_AUTO) return input->feeding = choice->feeding, "";
+    if (input->uses & MASKS) return ", since it finds padding by its value";
     if (earlier) return input->feeding = inherited_feeding(earlier), ", as in the run of --init";
     if (input->uses & RESCALES) return ", since it scales them itself";
     input->feeding = choice->is_trained ? feeding_for_weights(self) : WEIR_FEEDING_PREPARED;
@@ -396,13 +400,25 @@ static weir_layer_phrase subject_text(const weir_fitting *self, const weir_keras
     return text;
 }
 
+static bool needs_exact_values(const weir_keras_input *input) {
+    return input->uses & (LOOKS_UP | MASKS) && input->feeding == WEIR_FEEDING_RAW;
+}
+
 static weir_status check_feeding(const weir_fitting *self, const weir_keras_input *input) {
-    if (input->uses & LOOKS_UP && scale_of(self) != 1 &&
+    if (needs_exact_values(input) && scale_of(self) != 1 &&
         self->choice->schema->dtype != WEIR_DTYPE_UINT8)
         return weir_fail(self->err, WEIR_ERR_INPUT,
-                         "%s looks its inputs up as codes, but these rows were taken for pixels; "
+                         "%s %s, but these rows were taken for pixels; "
                          "ingest them with --scale 1",
-                         self->choice->name);
+                         self->choice->name,
+                         input->uses & LOOKS_UP ? "looks its inputs up as codes"
+                                                : "finds padding by its value");
+    if (input->uses & MASKS && input->feeding == WEIR_FEEDING_PREPARED &&
+        self->choice->standardises)
+        return weir_fail(
+            self->err, WEIR_ERR_USAGE,
+            "%s finds padding by its value, which --feed prepared would change; leave that out",
+            self->choice->name);
     if (input->feeding < WEIR_FEEDING_IMAGENET || has_colours(self)) return WEIR_OK;
     return weir_fail(self->err, WEIR_ERR_USAGE,
                      "--feed %s is for RGB images, and these rows are not; choose another",
@@ -579,7 +595,7 @@ void weir_fitting_add_inputs(const weir_fitting *self, weir_call *call) {
         int x = input->form == WEIR_WHOLE_ROW ? row : gather(self, &own, row, input);
         x = scaled(self, &own, x, input->feeding);
         /* Bytes that were scaled there and back may fall just short of their codes. */
-        if (input->uses & LOOKS_UP && scale_of(self) != 1) x = weir_call_unary(&own, x, "round");
+        if (needs_exact_values(input) && scale_of(self) != 1) x = weir_call_unary(&own, x, "round");
         if (input->channels_first) x = weir_call_move_axis(&own, x, 2, 0);
         call->inputs.items[call->inputs.count++] = weir_call_reshape(&own, x, input->shape);
     }

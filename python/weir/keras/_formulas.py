@@ -26,6 +26,12 @@ def epsilon() -> float:
     return float(keras.config.epsilon())
 
 
+def keras_release() -> tuple[int, ...]:
+    import keras
+
+    return tuple(map(int, keras.__version__.split(".")[:2]))
+
+
 def is_on_tensorflow() -> bool:
     import keras
 

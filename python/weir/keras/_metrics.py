@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from weir.keras import _formulas
-from weir.keras._formulas import FORMULAS, Array, Formula, alike, epsilon
+from weir.keras._formulas import FORMULAS, Array, Formula, alike, epsilon, keras_release
 
 Shape = tuple[int | None, ...]
 
@@ -57,6 +57,16 @@ class Metric:
     def reset(self) -> None:
         self.totals = 0
 
+    def sees_mask(self, has_weights: bool) -> bool:
+        """In Keras, only the metrics that wrap a function leave masked steps out."""
+        return False
+
+    def under_mask(self, rows: Rows, mask: Array | None) -> Rows:
+        if mask is None or not self.sees_mask(rows.weights is not None):
+            return rows
+        weights = mask if rows.weights is None else mask * spread(rows.weights, mask.shape)
+        return rows._replace(weights=weights)
+
     def add(self, rows: Rows) -> None:
         self.totals = self.totals + self.count(rows)
 
@@ -79,6 +89,9 @@ class Mean(Metric):
         if axis is not None and 0 in np.ravel(axis):
             raise Unsupported("its axis 0 runs across the rows of a batch")
 
+    def sees_mask(self, has_weights: bool) -> bool:
+        return has_weights or keras_release() >= (3, 12)
+
     def values(self, rows: Rows) -> Array:
         behind = {"behind": rows.logits} if self.wants_logits else {}
         return np.asarray(self.formula(rows.truth, rows.output, **self.arguments, **behind))
@@ -94,7 +107,9 @@ class Mean(Metric):
             count = len(values) if values.ndim else 1
             return np.array([values.mean(dtype=np.float64) * count, count])
         if values.ndim == 0:
-            raise ValueError("it has one value for a batch, which sample weights cannot weigh")
+            raise ValueError(
+                "it has one value for a batch, which sample weights or a mask cannot weigh"
+            )
         weights = spread(rows.weights, values.shape) * self.counted(rows, values)
         sums = [x.sum(dtype=np.float64) for x in (values * weights, weights)]
         return np.array(sums) / values[0].size
@@ -110,6 +125,9 @@ class MeanLoss(Mean):
         super().__init__(formula, **arguments)
         self.sums, self.by_batch = sums, True
 
+    def sees_mask(self, has_weights: bool) -> bool:
+        return True
+
     def values(self, rows: Rows) -> Array:
         if self.formula is not _formulas.sparse_categorical_crossentropy:
             truth, output = _formulas.lined_up(rows.truth, rows.output)
@@ -122,6 +140,9 @@ class MeanLoss(Mean):
 class RootMeanSquare(Mean):
     def __init__(self) -> None:
         super().__init__(_squared_errors)
+
+    def sees_mask(self, has_weights: bool) -> bool:
+        return False
 
     def result(self) -> Any:
         return np.sqrt(super().result())

@@ -16,6 +16,7 @@ from typing import Any
 import keras
 
 from weir._errors import InputError, warn
+from weir.keras._formulas import keras_release
 
 # What Keras would call on a model or a layer, had it run the model itself.
 _METHODS = (
@@ -246,8 +247,8 @@ def _training_argument(entry: Mapping[str, Any]) -> bool | None:
     """What the layer's last call says, as in `base(x, training=False)`."""
     calls = entry.get("inbound_nodes") or [{}]
     given = calls[-1].get("kwargs", {}).get("training")
-    release = tuple(map(int, keras.__version__.split(".")[:2]))  # Earlier ones override it.
-    return given if isinstance(given, bool) and release >= (3, 16) else None
+    is_honoured = keras_release() >= (3, 16)  # Earlier ones override it.
+    return given if isinstance(given, bool) and is_honoured else None
 
 
 def _depends_on_training(layer: Any) -> bool:

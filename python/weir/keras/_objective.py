@@ -2,7 +2,8 @@
 targets that the graph is fed, and Keras' logs. Nothing here builds or runs anything in Keras.
 
 The graph computes a loss for each row alone. The few losses that look at a whole batch depend on it
-only through the targets and weights, so that part is done here, as the rows are fed."""
+only through the targets and weights, so that part is done here, as the rows are fed. Under a mask,
+which only the graph knows, it gives each row's part of the divisor too."""
 
 import copy
 import inspect
@@ -188,6 +189,7 @@ class _Loss:
         config = loss["config"]
         reduction, axis = config.get("reduction", "mean"), config.get("axis", -1)
         self.target, self.weights = target, weights
+        self.is_masked = False  # Known once the graph is open.
         self.ignored = config.get("ignore_class")
         self.takes_signs = loss["class_name"] in ("Hinge", "SquaredHinge")
         if self.ignored is not None:  # It needs a weight for each position.
@@ -217,6 +219,7 @@ class _Loss:
             "target": list(target),
             "sample_weight": None if self.weights is None else list(self.weights),
             "prepared": True,
+            "masked_reduction": reduction,
         }
 
     def inputs(self, truth: Array, weights: Array | None, batch: int) -> list[Array]:
@@ -227,6 +230,8 @@ class _Loss:
         if self.weights is None:
             return [truth]
         weights = spread(np.ones(1) if weights is None else weights, (rows, *self.weights))
+        if self.is_masked:
+            return [truth, weights]
         if self.ignored is not None:
             counts = truth != self.ignored
             truth, counts = np.where(counts, truth, 0), counts.reshape(weights.shape)
@@ -241,10 +246,14 @@ class _Loss:
 class _ClassWeights:
     """As in Keras, a class that is not listed has the weight 1."""
 
-    def __init__(self, given: Mapping[Any, float], targets: Sequence[Shape | None]) -> None:
+    def __init__(
+        self, given: Mapping[Any, float], targets: Sequence[Shape | None], output: Shape
+    ) -> None:
         if len(targets) > 1:
             raise UsageError("`class_weight` needs a model with one output; use `sample_weight`")
-        if math.prod(size or 1 for size in (targets[0] or ())[:-1]) > 1:
+        target = targets[0] or ()
+        positions = target if len(target) < len(output) else target[:-1]
+        if math.prod(size or 1 for size in positions) > 1:
             raise UsageError("`class_weight` needs one class for each row; use `sample_weight`")
         try:
             table = sorted((int(key), float(value)) for key, value in given.items())
@@ -280,12 +289,18 @@ class _Total(NamedTuple):
     column: int
     sums_batch: bool
     key: str  # Of the log that it counts towards.
+    divisor: int | None = None  # The column by whose sum a batch's is divided.
 
 
 def _place(tensors: Sequence[Mapping[str, Any]]) -> list[slice]:
     """Their columns in a row."""
     ends = np.cumsum([0, *(math.prod(tensor["shape"]) for tensor in tensors)]).tolist()
     return [slice(*pair) for pair in itertools.pairwise(ends)]
+
+
+def _has_suffix(tensor: Mapping[str, Any], suffix: str) -> bool:
+    """A name that was taken already goes on with ~ and a number."""
+    return bool(tensor["name"].partition("~")[0].endswith(suffix))
 
 
 def _kind(thing: Any) -> str:
@@ -307,7 +322,7 @@ class Objective:
         self._outputs, self._targets = _Outputs(model), targets
         self._class_weights = None
         if class_weight is not None:
-            self._class_weights = _ClassWeights(class_weight, targets)
+            self._class_weights = _ClassWeights(class_weight, targets, self._outputs.shapes[0])
             weights = [weights[0] or ()]
         self._weights = weights
         self._entries: list[dict[str, Any]] = [{} for _ in targets]
@@ -387,6 +402,8 @@ class Objective:
             if hasattr(given, "update_state") and not isinstance(given, type):
                 metric = shared.setdefault(id(given), metric)
             self._reports.append(_Report(key, name, metric, i, is_weighted))
+            if metric.sees_mask(is_weighted and self._weights[i] is not None):
+                self._entries[i]["mask"] = True
             if metric.wants_logits:
                 self._entries[i]["logits"] = True
             if direction:
@@ -434,18 +451,25 @@ class Objective:
         predicted = len(self._targets) if self._reports else 0
         self._predictions = [(tensor["shape"], columns) for tensor, columns in tensors[:predicted]]
         self._logits: dict[int, slice] = {}
+        self._masks: dict[int, tuple[Sequence[int], slice]] = {}
         self._totals: list[_Total] = []
         rest = tensors[predicted:]
         for i, entry in enumerate(self._entries):
-            if entry.get("logits") and rest and rest[0][0]["name"].endswith(f".logits{i}"):
+            if entry.get("logits") and rest and _has_suffix(rest[0][0], f".logits{i}"):
                 self._logits[i] = rest.pop(0)[1]
+            if entry.get("mask") and rest and _has_suffix(rest[0][0], f".mask{i}"):
+                tensor, columns = rest.pop(0)
+                self._masks[i] = tensor["shape"], columns
             if i in self._losses:
                 unweighted = rest.pop(0)[1] if entry["weight"] != 1 else rest[0][1]
                 tensor, columns = rest.pop(0)
                 sums = tensor["reduction"] == "sum"
-                self._totals.append(_Total(columns.start, sums, "loss"))
+                divisor = rest.pop(0)[1].start if tensor["reduction"] == "ratio" else None
+                self._losses[i].is_masked = _has_suffix(tensor, ".masked")
+                self.depends_on_batch |= divisor is not None
+                self._totals.append(_Total(columns.start, sums, "loss", divisor))
                 if i in self._loss_keys:
-                    self._totals.append(_Total(unweighted.start, sums, self._loss_keys[i]))
+                    self._totals.append(_Total(unweighted.start, sums, self._loss_keys[i], divisor))
         for tensor, columns in rest:
             self._totals.append(_Total(columns.start, tensor["reduction"] == "sum", "loss"))
         self._try_metrics()
@@ -459,7 +483,9 @@ class Objective:
             rows = Rows(
                 *(np.zeros((1, *x), np.float32) for x in (*shapes, weights) if x is not None)
             )
+            mask = np.zeros((1, *self._masks[i][0]), np.float32) if i in self._masks else None
             try:
+                rows = report.metric.under_mask(rows, mask)
                 with np.errstate(all="ignore"):
                     copy.copy(report.metric).count(rows)
             except (ValueError, IndexError) as reason:
@@ -496,9 +522,14 @@ class Objective:
         tail = rows % self._batch
         self._rows += rows
         self._sums["loss"] += penalty * rows
-        for column, sums_batch, key in self._totals:
+        for column, sums_batch, key, divisor in self._totals:
             total = outputs[:, column].sum(dtype=np.float64)
-            if sums_batch:  # Keras weighs each batch's loss by its rows.
+            # Keras weighs each batch's loss by its rows.
+            if divisor is not None:
+                total = ratio(
+                    *(_batch_sums(outputs[:, i], self._batch) for i in (column, divisor))
+                ).sum()
+            elif sums_batch:
                 of_tail = outputs[rows - tail :, column].sum(dtype=np.float64)
                 total = (total - of_tail) * self._batch + of_tail * tail
             self._sums[key] += float(total)
@@ -517,11 +548,14 @@ class Objective:
             weights if report.is_weighted else None,
             None if behind is None else outputs[:, behind].reshape(-1, *shape),
         )
+        steps, place = self._masks.get(report.output, ((), None))
+        masks = None if place is None else outputs[:, place].reshape(-1, *steps)
         piece = max(1, _PIECE_VALUES // max(truth[0].size, math.prod(shape)))
         piece = self._batch if report.metric.by_batch else piece
         try:
             for first in range(0, len(truth), piece):
-                report.metric.add(rows.part(first, piece))
+                mask = None if masks is None else masks[first : first + piece]
+                report.metric.add(report.metric.under_mask(rows.part(first, piece), mask))
         except ValueError as reason:
             raise InputError(f"in the metric {report.key!r}, {reason}") from None
 
