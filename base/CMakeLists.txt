@@ -1,5 +1,6 @@
 add_library(weir_base STATIC
   arena.c
+  calendar.c
   cgroup.c
   context.c
   csv.c
@@ -20,6 +21,8 @@ add_library(weir_base STATIC
   random.c
   resample.c
   sketch.c
+  sorter.c
+  spill.c
   text.c)
 target_include_directories(weir_base PUBLIC "${PROJECT_SOURCE_DIR}" "${PROJECT_SOURCE_DIR}/include")
 target_link_libraries(weir_base PUBLIC Threads::Threads PkgConfig::jansson PkgConfig::xxhash m ${CMAKE_DL_LIBS})
