@@ -64,8 +64,8 @@ static const weir_option ingest_rows[] = {
      WEIR_OPTION_TEXT,
      INGEST(group)},
     {{"time", "COL[,COL]|row", NULL, "columns",
-      "what orders the rows, so that the latest are validated on (default: a date that they are "
-      "sorted by)"},
+      "what orders the rows, for validating on the latest and for forecasts (default: a date that "
+      "they are sorted by)"},
      WEIR_OPTION_LIST,
      INGEST(time)},
     {{"size", "WxH|N", NULL, "images", "resize each to this (default: the size that they share)"},

@@ -127,10 +127,10 @@ static weir_status report_progress(weir_sink *sink, weir_error *err) {
 
 static weir_status append_run(weir_sink *sink, const weir_sink_rows *rows, size_t first, int count,
                               weir_error *err) {
+    const weir_row_ties ties = weir_row_ties_from(rows->ties, first);
     return weir_writer_append(sink->writer, rows->x + first * weir_schema_row_values(sink->schema),
                               rows->y ? rows->y + first * sink->schema->target_count : NULL,
-                              rows->names ? rows->names + first : NULL,
-                              rows->groups ? rows->groups + first : NULL, count, err);
+                              rows->names ? rows->names + first : NULL, &ties, count, err);
 }
 
 weir_status weir_sink_append(weir_sink *sink, weir_sink_rows rows, weir_error *err) {

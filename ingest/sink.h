@@ -48,7 +48,7 @@ typedef struct weir_sink_rows {
     int count;
     const float *x, *y;
     const char *const *names;
-    const uint32_t *groups;
+    weir_row_ties ties;
     const int *places; /* (count): where each was among the `source_count` rows that were read. */
     int source_count;
 } weir_sink_rows;

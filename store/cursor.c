@@ -64,10 +64,12 @@ double weir_true_value(float stored, double offset) {
     return value;
 }
 
-/* The roundest time that would have been stored so, to the millisecond. */
-static weir_phrase date_text(float stored, double offset, bool has_day) {
-    static const int64_t units_ms[] = {86400000, 3600000, 60000, 1000, 100, 10, 1};
-    const double day_ms = (double)units_ms[0];
+enum { MINUTE_MS = 60000, HOUR_MS = 60 * MINUTE_MS, DAY_MS = 24 * HOUR_MS };
+
+int64_t weir_true_milliseconds(float stored, double offset) {
+    static const int64_t units_ms[] = {
+        DAY_MS, HOUR_MS, INT64_C(5) * MINUTE_MS, MINUTE_MS, 5000, 1000, 100, 10, 1};
+    const double day_ms = DAY_MS;
     int64_t ms = 0;
     for (int i = 0; i < WEIR_COUNT(units_ms); i++) {
         ms = llround((stored + offset) * day_ms / (double)units_ms[i]) * units_ms[i];
@@ -75,14 +77,19 @@ static weir_phrase date_text(float stored, double offset, bool has_day) {
         double error = fabs((double)ms / day_ms - offset - stored);
         if (is_stored_as((double)ms / day_ms, offset, stored) || error < 1e-10) break;
     }
+    return ms;
+}
+
+weir_phrase weir_milliseconds_text(int64_t since_1970, bool has_day) {
+    const int64_t ms = since_1970;
     int fraction = (int)((ms % 1000 + 1000) % 1000);
     time_t seconds = (ms - fraction) / 1000;
     struct tm parts;
     weir_fork_defer(); /* The time zone has a lock. */
     gmtime_r(&seconds, &parts);
     weir_phrase phrase;
-    const char *format = ms % units_ms[0] == 0 ? "%F" : ms % units_ms[2] == 0 ? "%F %R" : "%F %T";
-    if (!has_day) format = ms == units_ms[0] ? "24:00" : ms % units_ms[2] == 0 ? "%R" : "%T";
+    const char *format = ms % DAY_MS == 0 ? "%F" : ms % MINUTE_MS == 0 ? "%F %R" : "%F %T";
+    if (!has_day) format = ms == DAY_MS ? "24:00" : ms % MINUTE_MS == 0 ? "%R" : "%T";
     size_t length = strftime(phrase.text, sizeof phrase.text, format, &parts);
     weir_fork_allow();
     if (fraction) snprintf(phrase.text + length, sizeof phrase.text - length, ".%03d", fraction);
@@ -94,9 +101,9 @@ const char *weir_column_text(const weir_column *column, float value, weir_phrase
     if (column->kind == WEIR_COLUMN_CATEGORY) return column->categories.names[(int)value];
     double whole = value + column->offset;
     if (column->kind == WEIR_COLUMN_DATE && whole >= FIRST_DAY && whole <= LAST_DAY)
-        *room = date_text(value, column->offset, true);
+        *room = weir_milliseconds_text(weir_true_milliseconds(value, column->offset), true);
     else if (column->kind == WEIR_COLUMN_TIME && whole > -1e-6 && whole < 1 + 1e-6)
-        *room = date_text(value, column->offset, false);
+        *room = weir_milliseconds_text(weir_true_milliseconds(value, column->offset), false);
     else if (column->offset != 0)
         *room = weir_double_text(weir_true_value(value, column->offset));
     else

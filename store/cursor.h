@@ -26,6 +26,9 @@ const char *weir_dataset_cursor_name(const weir_dataset_cursor *cursor,
 
 /* The number with the fewest digits that would have been stored so: 0.1, not 0.10000000149. */
 double weir_true_value(float stored, double offset);
+/* Likewise the roundest date or time of day, in milliseconds. */
+int64_t weir_true_milliseconds(float stored, double offset);
+weir_phrase weir_milliseconds_text(int64_t since_1970, bool has_day); /* "2024-01-31 18:00" */
 /* A category's name, an ISO date or a number; empty for NaN. The text may be in `room`. */
 const char *weir_column_text(const weir_column *column, float value, weir_phrase *room);
 

@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "base/fork.h"
+#include "store/view.h"
 
 weir_path weir_dataset_shard_path(const weir_dataset *dataset, const weir_shard_record *shard) {
     if (dataset->is_lone_shard) return dataset->path;
@@ -156,6 +157,10 @@ weir_status weir_dataset_open(weir_dataset **dataset, const char *path, weir_err
 
 void weir_dataset_close(weir_dataset *dataset) {
     if (!dataset) return;
+    if (dataset->view) {
+        weir_view_close(dataset->view);
+        return;
+    }
     for (int i = 0; i < WEIR_OPEN_SHARDS; i++)
         if (dataset->open_shards[i].shard) close(dataset->open_shards[i].fd);
     if (dataset->folder_fd >= 0) close(dataset->folder_fd);
@@ -180,6 +185,7 @@ const weir_shard_record *weir_dataset_shard_of(const weir_dataset *dataset, int6
 }
 
 weir_chunk_extent weir_dataset_chunk_extent(const weir_dataset *dataset, int64_t chunk) {
+    if (dataset->view) return weir_view_extent(dataset->view, chunk);
     const weir_shard_record *shard = weir_dataset_shard_of(dataset, chunk);
     int64_t chunk_rows = dataset->info.chunk_rows, row = (chunk - shard->first_chunk) * chunk_rows;
     return (weir_chunk_extent){shard->first_row + row,

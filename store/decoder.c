@@ -5,6 +5,7 @@
 #include "store/reader.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <string.h>
 #include <unistd.h>
 #include <xxhash.h>
@@ -13,6 +14,7 @@
 
 #include "store/codec.h"
 #include "store/mapping.h"
+#include "store/view.h"
 
 /* Mapping and unmapping cost about as much as decoding this, so a smaller piece, as a chunk's
  * targets usually are, is copied instead. */
@@ -25,6 +27,7 @@ struct weir_decoder {
     uint8_t *scratch; /* The largest piece, decoded. */
     uint8_t *copy;    /* (COPIED_BYTES) */
     weir_mapping_range *range;
+    const weir_view *view; /* NULL, or what it shows of the dataset. */
 };
 
 /* The chunk that is being read. */
@@ -57,7 +60,8 @@ weir_decoder *weir_decoder_layout(weir_dataset *dataset, weir_arena *arena) {
     uint8_t *copy = weir_arena_take(arena, COPIED_BYTES, 1);
     if (!decoder) return NULL;
     ZSTD_DCtx *zstd = ZSTD_initStaticDCtx(zstd_memory, ZSTD_estimateDCtxSize());
-    *decoder = (weir_decoder){dataset, zstd, scratch, copy};
+    *decoder =
+        (weir_decoder){weir_dataset_whole(dataset), zstd, scratch, copy, .view = dataset->view};
     return decoder;
 }
 
@@ -175,7 +179,7 @@ static weir_status read_y(weir_decoder *decoder, const located_chunk *chunk, flo
     for (int row = 0, rows = info->chunk_rows; row < rows; row++) {
         int32_t code = 0;
         memcpy(&code, &y[row], sizeof code);
-        y[row] = (float)code;
+        y[row] = code == WEIR_NO_CLASS ? NAN : (float)code;
     }
     return WEIR_OK;
 }
@@ -194,17 +198,21 @@ static weir_status read_names(weir_decoder *decoder, const located_chunk *chunk,
 }
 
 static weir_status read_keys(weir_decoder *decoder, located_chunk *chunk, weir_row_keys *keys,
-                             weir_error *err) {
+                             weir_series_name *series, weir_error *err) {
     const weir_dataset *dataset = decoder->dataset;
     size_t rows = (size_t)dataset->info.chunk_rows;
     size_t stored_bytes = weir_row_bytes_of(&dataset->info.schema, 0).of[WEIR_ARRAY_KEYS];
     memset(keys, 0, rows * sizeof *keys);
+    if (series) memset(series, 0, rows * sizeof *series);
     if (chunk->shard->key_index.offset)
         WEIR_TRY(read_entry(dataset, chunk, chunk->shard->key_index, WEIR_ARRAY_KEYS, 1, err));
     if (chunk->pieces[WEIR_ARRAY_KEYS].bytes == 0) return WEIR_OK;
     WEIR_TRY(read_piece(decoder, chunk, WEIR_ARRAY_KEYS, false, decoder->scratch, err));
-    for (size_t row = 0; row < rows; row++)
-        memcpy(&keys[row], decoder->scratch + row * stored_bytes, stored_bytes);
+    for (size_t row = 0; row < rows; row++) {
+        const uint8_t *stored = decoder->scratch + row * stored_bytes;
+        memcpy(&keys[row], stored, WEIR_MIN(stored_bytes, sizeof *keys));
+        if (series) memcpy(&series[row], stored + sizeof *keys, sizeof *series);
+    }
     return WEIR_OK;
 }
 
@@ -221,16 +229,19 @@ weir_status weir_chunk_buffer_read(const weir_chunk_buffer *into, int64_t number
     if (status == WEIR_OK && into->y && schema->target_count)
         status = read_y(decoder, &chunk, into->y, err);
     if (status == WEIR_OK && into->names) status = read_names(decoder, &chunk, into->names, err);
-    if (status == WEIR_OK && into->keys) status = read_keys(decoder, &chunk, into->keys, err);
+    if (status == WEIR_OK && into->keys)
+        status = read_keys(decoder, &chunk, into->keys, into->series, err);
     weir_dataset_return_shard(dataset, shard, chunk.fd);
     WEIR_TRY(status);
 
     /* Callers index by these codes, and the shard may come from another program. */
     int rows = weir_dataset_chunk_extent(dataset, number).rows;
     const weir_column *bad = weir_schema_find_bad_code(schema, into->x, into->y, rows);
-    if (!bad) return WEIR_OK;
-    return weir_fail_shard(dataset, shard, err, "column '%s' holds a category that is not listed",
-                           bad->name);
+    if (bad)
+        return weir_fail_shard(dataset, shard, err,
+                               "column '%s' holds a category that is not listed", bad->name);
+    if (decoder->view) weir_view_show(decoder->view, number, into);
+    return WEIR_OK;
 }
 
 weir_status weir_decoder_read(weir_decoder *decoder, int64_t chunk, float *x, float *y,
@@ -252,4 +263,7 @@ void weir_chunk_buffer_layout(weir_chunk_buffer *buffer, weir_dataset *dataset, 
     buffer->y = weir_arena_take(arena, rows * schema->target_count, sizeof(float));
     buffer->names = name_bytes ? weir_arena_take(arena, rows, name_bytes + 1) : NULL;
     buffer->keys = weir_arena_take(arena, rows, sizeof *buffer->keys);
+    buffer->series = schema->keys == WEIR_KEYS_SERIES
+                         ? weir_arena_take(arena, rows, sizeof *buffer->series)
+                         : NULL;
 }

@@ -1,5 +1,6 @@
 #include "store/encoder.h"
 
+#include <math.h>
 #include <string.h>
 #include <xxhash.h>
 #include <zstd.h>
@@ -72,7 +73,8 @@ static weir_status stored_values(weir_encoder *encoder, weir_chunk *chunk, int a
                              "--dtype uint8 holds only whole numbers 0..255; use --dtype float32");
     } else if (array == WEIR_ARRAY_Y && form->has_classes) {
         *values = (uint8_t *)encoder->codes;
-        for (int row = 0; row < chunk->rows; row++) encoder->codes[row] = (int32_t)chunk->y[row];
+        for (int row = 0; row < chunk->rows; row++)
+            encoder->codes[row] = isnan(chunk->y[row]) ? WEIR_NO_CLASS : (int32_t)chunk->y[row];
     }
     size_t used_bytes = chunk->rows * form->row_bytes.of[array];
     memset(*values + used_bytes, 0, piece_bytes(form, array) - used_bytes);

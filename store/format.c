@@ -14,14 +14,35 @@ uint64_t weir_fingerprint_of(const float *x, size_t count) {
     return XXH3_64bits(x, count * sizeof *x);
 }
 
+weir_series_name weir_series_name_of(const char *text, size_t length) {
+    weir_series_name name = {{0}};
+    if (length >= sizeof name) {
+        const uint64_t hash = XXH3_64bits(text, length) | UINT64_C(1) << 63;
+        memcpy(name.text + sizeof name - sizeof hash, &hash, sizeof hash);
+        length = weir_utf8_prefix(text, sizeof name - sizeof hash - 1);
+    }
+    memcpy(name.text, text, length);
+    return name;
+}
+
+weir_phrase weir_series_name_text(const weir_series_name *name) {
+    const int last = sizeof *name - 1;
+    return weir_phrase_of("%.*s%s", last, name->text, name->text[last] ? "..." : "");
+}
+
+static size_t key_bytes_of(const weir_schema *schema) {
+    if (schema->keys == WEIR_KEYS_SERIES) return sizeof(weir_row_keys) + sizeof(weir_series_name);
+    bool is_whole = schema->keys == WEIR_KEYS_TIME || weir_stores_fingerprints(schema);
+    return is_whole ? sizeof(weir_row_keys) : offsetof(weir_row_keys, fingerprint);
+}
+
 weir_row_bytes weir_row_bytes_of(const weir_schema *schema, int name_bytes) {
     size_t value_bytes = schema->dtype == WEIR_DTYPE_UINT8 ? 1 : sizeof(float);
     return (weir_row_bytes){{
         [WEIR_ARRAY_X] = (size_t)weir_schema_row_values(schema) * value_bytes,
         [WEIR_ARRAY_Y] = (size_t)schema->target_count * sizeof(float),
         [WEIR_ARRAY_NAMES] = (size_t)name_bytes,
-        [WEIR_ARRAY_KEYS] = weir_stores_fingerprints(schema) ? sizeof(weir_row_keys)
-                                                             : offsetof(weir_row_keys, fingerprint),
+        [WEIR_ARRAY_KEYS] = key_bytes_of(schema),
     }};
 }
 

@@ -12,6 +12,7 @@
 
 enum {
     WEIR_DATASET_FORMAT = 2,
+    WEIR_NO_CLASS = -1, /* In the y of a timed table. */
     WEIR_MAX_NAME_BYTES = 4096,
     WEIR_MAX_PIECE_BYTES = 1 << 30, /* Decoded. */
 };
@@ -28,10 +29,23 @@ typedef enum weir_array {
 /* What a split needs to know of a row besides its values. Most rows are stored without the last
  * field, and a chunk in which all are 0 has no piece of keys. */
 typedef struct weir_row_keys {
-    uint32_t group;       /* A hash of its cell in the column of --group; 0 for none. */
-    uint32_t skipped;     /* How many rows of the sources were left out before it. */
-    uint64_t fingerprint; /* A hash of its x, where weir_stores_fingerprints says so. */
+    uint32_t group;   /* A hash of its cell in the column of --group; 0 for none. */
+    uint32_t skipped; /* How many rows of the sources were left out before it. */
+    union {
+        uint64_t fingerprint; /* A hash of its x, where weir_stores_fingerprints says so. */
+        double time; /* From WEIR_KEYS_TIME on: its first column of --time, unrounded, or NaN. */
+    };
 } weir_row_keys;
+
+/* Under WEIR_KEYS_SERIES, this follows a row's keys: its group's name, padded with NULs. A name
+ * that does not fit is cut, and has a hash of the whole after its NUL. A row with no group has
+ * zeros. */
+typedef struct weir_series_name {
+    char text[40];
+} weir_series_name;
+
+weir_series_name weir_series_name_of(const char *text, size_t length);
+weir_phrase weir_series_name_text(const weir_series_name *name); /* With "..." if it was cut. */
 
 /* True for images and the like, which would take long to decode only to be compared. */
 bool weir_stores_fingerprints(const weir_schema *schema);

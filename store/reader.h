@@ -25,6 +25,7 @@ struct weir_dataset {
     int folder_fd; /* Shards are opened through it, so the program may change its own folder. */
     pthread_mutex_t lock;
     weir_open_shard open_shards[WEIR_OPEN_SHARDS]; /* Shard n uses slot n % WEIR_OPEN_SHARDS. */
+    struct weir_view *view; /* NULL, unless it only shows another dataset: see view.h. */
 };
 
 const weir_shard_record *weir_dataset_shard_of(const weir_dataset *dataset, int64_t chunk);
@@ -50,8 +51,9 @@ typedef struct weir_chunk_buffer {
     weir_decoder *decoder;
     float *x, *y;
     char *names; /* (chunk_rows, name_bytes + 1), each ending in a NUL; NULL if rows have none. */
-    weir_row_keys *keys; /* (chunk_rows) */
-    float scale;         /* Multiplies x. */
+    weir_row_keys *keys;      /* (chunk_rows) */
+    float scale;              /* Multiplies x. */
+    weir_series_name *series; /* (chunk_rows), read with the keys; NULL if those have none. */
 } weir_chunk_buffer;
 
 void weir_chunk_buffer_layout(weir_chunk_buffer *buffer, weir_dataset *dataset, weir_arena *arena);

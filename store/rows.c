@@ -3,6 +3,7 @@
 
 #include "store/cursor.h"
 #include "store/selection.h"
+#include "store/view.h"
 
 typedef struct dataset_rows {
     weir_rows rows;
@@ -53,9 +54,12 @@ static weir_status read_block(weir_rows *rows, weir_row_block *block, weir_error
                                                      &self->texts[cell]);
         }
     *block = (weir_row_block){
-        end - first, cursor->chunk.x + (size_t)first * weir_schema_row_values(rows->schema),
+        end - first,
+        cursor->chunk.x + (size_t)first * weir_schema_row_values(rows->schema),
         self->with_targets ? cursor->chunk.y + (size_t)first * rows->schema->target_count : NULL,
-        self->cells};
+        self->cells,
+        cursor->chunk.keys + first,
+        cursor->chunk.series ? cursor->chunk.series + first : NULL};
     return WEIR_OK;
 }
 
@@ -107,6 +111,10 @@ static weir_status prepare(dataset_rows *self, const weir_rows_request *request,
     self->rows.kept_count = self->kept.count;
     self->rows.kept_names = self->kept_names;
     self->rows.total = info->rows;
+    const char *time = weir_schema_time_name(&info->schema);
+    self->rows.has_times =
+        info->schema.keys && time && request->time && strcasecmp(time, request->time) == 0;
+    self->rows.is_grouped = weir_json_text_at(info->schema.reading, "group");
     self->rows.growth_bytes = weir_decoder_mapped_bytes(self->dataset) +
                               cells * (sizeof *self->cells + sizeof *self->texts);
     return weir_dataset_cursor_open(&self->cursor, self->dataset, err);
@@ -119,6 +127,9 @@ weir_status weir_dataset_rows_open(weir_rows **rows, const char *path,
     if (!self) return weir_fail_memory(err);
     *self = (dataset_rows){.rows = {.unit = "rows", .read = read_block, .close = close_rows}};
     weir_status status = weir_dataset_open(&self->dataset, path, err);
+    if (status == WEIR_OK && request->targets)
+        status = weir_dataset_take_view(
+            &self->dataset, request->series ? WEIR_VIEW_AMOUNTS : WEIR_VIEW_TARGETED, NULL, err);
     if (status == WEIR_OK) status = prepare(self, request, err);
     if (status == WEIR_OK)
         *rows = &self->rows;

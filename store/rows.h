@@ -2,7 +2,7 @@
 #ifndef WEIR_STORE_ROWS_H
 #define WEIR_STORE_ROWS_H
 
-#include "store/schema.h"
+#include "store/format.h"
 
 /* The reader's own memory, valid until its next read. Categories and classes are codes in the
  * reader's schema; a missing value, or one that the schema has no code for, is NaN. */
@@ -11,6 +11,10 @@ typedef struct weir_row_block {
     const float *x;          /* (rows, row values) */
     const float *y;          /* (rows, target_count); NULL unless the targets were asked for. */
     const char *const *kept; /* (rows, kept_count): cells as they were typed, in UTF-8. */
+    /* (rows), if the rows were asked for as series. The second is NULL where groups have no names.
+     */
+    const weir_row_keys *keys;
+    const weir_series_name *series;
 } weir_row_block;
 
 /* An implementation embeds this first in its own struct. */
@@ -22,6 +26,9 @@ typedef struct weir_rows {
     const char *unit;    /* "rows" or "bytes" */
     size_t growth_bytes; /* The most that reading adds to the memory held once it is open. */
     const char *set;     /* NULL, or the one set that is scored, of an input that has several. */
+    /* Of series: the rows have a column of groups; and their keys hold the time that was asked for.
+     */
+    bool is_grouped, has_times;
     weir_status (*read)(struct weir_rows *self, weir_row_block *block, weir_error *err);
     void (*close)(struct weir_rows *self);
 } weir_rows;
@@ -30,6 +37,9 @@ typedef struct weir_rows_request {
     const weir_schema *like; /* The model's. */
     const weir_list *keep;   /* The columns to hand over as text; if NULL, any "file" names. */
     bool targets;            /* An input without them is then an error. */
+    /* The rows are steps of series. Targets are numbers even if they were stored as classes. */
+    bool series;
+    const char *time; /* Of series: the column to hand over unrounded, or NULL if rows are steps. */
 } weir_rows_request;
 
 static inline void weir_rows_close(weir_rows *rows) {

@@ -10,6 +10,7 @@
 static const char *const row_kinds[] = {"table", "image", "array", "signal", NULL};
 static const char *const tasks[] = {"none", "regression", "classification", NULL};
 static const char *const dtypes[] = {"float32", "uint8", NULL};
+static const char *const key_kinds[] = {"plain", "time", "series", NULL};
 static const char *const column_kinds[] = {"number", "category", "date", "time", NULL};
 
 const char *weir_column_kind_name(weir_column_kind kind) { return column_kinds[kind]; }
@@ -53,7 +54,9 @@ const weir_column *weir_schema_find_bad_code(const weir_schema *schema, const fl
                                              const float *y, int rows) {
     const weir_column *bad =
         find_bad_code(schema->features, weir_schema_feature_count(schema), x, rows, true);
-    return bad ? bad : find_bad_code(schema->targets, schema->target_count, y, rows, false);
+    return bad ? bad
+               : find_bad_code(schema->targets, schema->target_count, y, rows,
+                               weir_schema_is_timed(schema));
 }
 
 json_t *weir_sentinels_to_json(const weir_sentinels *sentinels) {
@@ -118,6 +121,7 @@ json_t *weir_schema_to_json(const weir_schema *schema) {
     if (schema->sentinels) weir_json_put(&json, "sentinels", sentinels_to_json(schema));
     if (schema->derived) weir_json_put(&json, "derived", derived_to_json(schema));
     weir_json_put(&json, "targets", columns_to_json(schema->targets, schema->target_count));
+    if (schema->keys) weir_json_put(&json, "keys", json_string(key_kinds[schema->keys]));
     if (schema->reading) weir_json_put(&json, "reading", json_deep_copy(schema->reading));
     return json;
 }
@@ -253,6 +257,11 @@ weir_status weir_schema_from_json(weir_schema *schema, const json_t *json, weir_
     schema->target_count = (int)json_array_size(targets);
     WEIR_TRY(read_columns(&schema->targets, targets, err));
     if (!targets_suit_task(schema)) return refuse("targets", err);
+
+    int keys = WEIR_KEYS_PLAIN;
+    if (schema->kind == WEIR_ROWS_TABLE && json_object_get(json, "keys"))
+        WEIR_TRY(read_choice(json, "keys", key_kinds, &keys, err));
+    schema->keys = (weir_key_kind)keys;
 
     const json_t *reading = json_object_get(json, "reading");
     schema->reading = json_deep_copy(reading);

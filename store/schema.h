@@ -47,6 +47,9 @@ typedef struct weir_column {
     weir_sentinels sentinels; /* Of a feature of numbers. They are stored, and fed, as missing. */
 } weir_column;
 
+/* What a table's keys hold beyond those of any row. Each kind includes the one before. */
+typedef enum weir_key_kind { WEIR_KEYS_PLAIN, WEIR_KEYS_TIME, WEIR_KEYS_SERIES } weir_key_kind;
+
 /* It owns all that it points to, by malloc. A zeroed schema may be freed. */
 typedef struct weir_schema {
     weir_row_kind kind;
@@ -62,7 +65,8 @@ typedef struct weir_schema {
     int target_count;          /* 0 without a task; 1 category, the classes, for classification. */
     weir_column *targets;
     int target_steps; /* 0, or shape[0] if each step has the targets. Any of those may be NaN. */
-    json_t *reading;  /* NULL, or what ingest must remember to read more sources the same way. */
+    weir_key_kind keys;
+    json_t *reading; /* NULL, or what ingest must remember to read more sources the same way. */
 } weir_schema;
 
 weir_phrase weir_schema_shape_text(const weir_schema *schema); /* "28x28x1" */
@@ -111,6 +115,22 @@ static inline bool weir_schema_has_alpha(const weir_schema *schema) {
            (schema->shape[2] == 2 || schema->shape[2] == 4);
 }
 
+/* A table that was ingested with --time. It keeps the rows that have no target. */
+static inline bool weir_schema_is_timed(const weir_schema *schema) {
+    return schema->kind == WEIR_ROWS_TABLE && json_object_get(schema->reading, "time");
+}
+
+/* The first column of --time, whose exact values the keys hold; or NULL. */
+static inline const char *weir_schema_time_name(const weir_schema *schema) {
+    return json_string_value(json_array_get(json_object_get(schema->reading, "time"), 0));
+}
+
+/* A timed table that has only targets. A row must have a value, so it has one feature of zeros. */
+static inline bool weir_schema_is_featureless(const weir_schema *schema) {
+    return schema->kind == WEIR_ROWS_TABLE && schema->shape[0] == 1 &&
+           json_is_true(json_object_get(schema->reading, "featureless"));
+}
+
 /* Features, which only tables have, and then targets, numbered as one list. */
 static inline int weir_schema_feature_count(const weir_schema *schema) {
     return schema->kind == WEIR_ROWS_TABLE ? schema->shape[0] : 0;
@@ -141,8 +161,8 @@ static inline unsigned weir_schema_derived(const weir_schema *schema, int index)
     return schema->derived ? schema->derived[index] : 0;
 }
 
-/* The first column in which these rows hold something other than a category's code or, for a
- * feature, NaN; NULL if all is well. Either of x and y may be NULL. */
+/* The first column in which these rows hold something other than a category's code or, where
+ * one may be missing, NaN; NULL if all is well. Either of x and y may be NULL. */
 const weir_column *weir_schema_find_bad_code(const weir_schema *schema, const float *x,
                                              const float *y, int rows);
 

@@ -178,6 +178,8 @@ weir_status weir_statistics_from_json(weir_statistics *statistics, const weir_sc
                 json_array_get(json_object_get(json, measures[measure].key), i));
     }
     int64_t unclassed = schema->task == WEIR_TASK_CLASSIFICATION ? rows : 0;
+    if (unclassed > 0 && weir_schema_is_timed(schema))
+        unclassed = WEIR_MIN(rows, statistics->spreads[statistics->spread_count - 1].count);
     for (int code = 0; valid && code < statistics->class_count; code++) {
         int64_t count = json_integer_value(json_array_get(class_rows, code));
         valid = count >= 0 && count <= unclassed;

@@ -2,6 +2,7 @@
  * order. Every decision hangs on row numbers alone, never on what the workers have finished. */
 #include "store/writer.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -76,6 +77,11 @@ size_t weir_writer_bytes(int row_values, int workers) {
 
 size_t weir_writer_column_bytes(int columns, int workers) {
     return columns * (JSON_COLUMN_BYTES + job_count_for(columns, workers) * sizeof(weir_spread));
+}
+
+size_t weir_writer_series_bytes(int row_values) {
+    size_t name_bytes = chunk_rows_for((size_t)row_values, 0) * sizeof(weir_series_name);
+    return (size_t)job_count_for((size_t)row_values, 2) * weir_piece_limit(name_bytes);
 }
 
 static void encode(weir_job *job, int worker) {
@@ -193,7 +199,7 @@ static weir_status write_oldest(weir_writer *writer, weir_error *err) {
     for (int i = 0; i < statistics->spread_count; i++)
         weir_spread_merge(&statistics->spreads[i], &chunk->spreads[i]);
     for (int row = 0; writer->form.has_classes && row < chunk->rows; row++)
-        statistics->class_rows[(int)chunk->y[row]]++;
+        if (!isnan(chunk->y[row])) statistics->class_rows[(int)chunk->y[row]]++;
     if (!writer->shard) WEIR_TRY(begin_shard(writer, err));
     return weir_shard_add_chunk(writer->shard, chunk->rows, chunk->pieces, chunk->stored, err);
 }
@@ -279,19 +285,25 @@ static void copy_names(char *into, size_t name_bytes, const char *const *names, 
 }
 
 /* Most chunks have no keys, so theirs are not even cleared until a row has some. */
-static void put_keys(const weir_writer *writer, weir_chunk *chunk, const uint32_t *groups,
+static void put_keys(const weir_writer *writer, weir_chunk *chunk, weir_row_ties ties,
                      size_t rows) {
     size_t first = (size_t)writer->filled_rows,
            key_bytes = writer->form.row_bytes.of[WEIR_ARRAY_KEYS];
     weir_row_keys keys = {.skipped = (uint32_t)writer->manifest.skipped_rows};
     if (first == 0) chunk->has_keys = false;
-    if (!chunk->has_keys && !groups && !keys.skipped && !writer->form.stores_fingerprints) return;
+    if (!chunk->has_keys && !ties.groups && !keys.skipped &&
+        key_bytes == offsetof(weir_row_keys, fingerprint))
+        return;
     if (!chunk->has_keys) memset(chunk->keys, 0, first * key_bytes);
     chunk->has_keys = true;
     for (size_t row = 0; row < rows; row++) {
-        keys.group = groups ? groups[row] : 0;
-        memcpy(chunk->keys + (first + row) * key_bytes, &keys,
-               offsetof(weir_row_keys, fingerprint));
+        uint8_t *stored = chunk->keys + (first + row) * key_bytes;
+        keys.group = ties.groups ? ties.groups[row] : 0;
+        keys.time = ties.times ? ties.times[row] : NAN;
+        memcpy(stored, &keys, WEIR_MIN(key_bytes, sizeof keys));
+        if (key_bytes > sizeof keys)
+            memcpy(stored + sizeof keys, ties.series ? &ties.series[row] : &(weir_series_name){{0}},
+                   sizeof(weir_series_name));
     }
 }
 
@@ -300,7 +312,7 @@ void weir_writer_skip(weir_writer *writer, int64_t rows) { writer->manifest.skip
 void weir_writer_choose_set(weir_writer *writer, weir_set set) { writer->set = set; }
 
 weir_status weir_writer_append(weir_writer *writer, const float *x, const float *y,
-                               const char *const *names, const uint32_t *groups, int rows,
+                               const char *const *names, const weir_row_ties *ties, int rows,
                                weir_error *err) {
     const weir_column *bad = weir_schema_find_bad_code(writer->config.schema, x, y, rows);
     if (bad)
@@ -320,7 +332,7 @@ weir_status weir_writer_append(weir_writer *writer, const float *x, const float 
         if (y_values)
             memcpy(chunk->y + to * y_values, y + from * y_values, count * y_values * sizeof *y);
         if (name_bytes) copy_names(chunk->names + to * name_bytes, name_bytes, names + from, count);
-        put_keys(writer, chunk, groups ? groups + from : NULL, count);
+        put_keys(writer, chunk, ties ? weir_row_ties_from(*ties, from) : (weir_row_ties){0}, count);
         writer->filled_rows += (int)count;
         if (to + count == form->rows) WEIR_TRY(submit(writer, err));
     }

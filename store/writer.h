@@ -28,14 +28,30 @@ typedef struct weir_writer_config {
 size_t weir_writer_bytes(int row_values, int workers);
 /* What a table's columns take on top of that, for their statistics and the manifest. */
 size_t weir_writer_column_bytes(int columns, int workers);
+/* And what the names of its series take, for each worker. */
+size_t weir_writer_series_bytes(int row_values);
 
 weir_status weir_writer_open(weir_writer **writer, const weir_writer_config *config,
                              weir_error *err);
+
+/* What goes into some rows' keys. Each is (rows) or NULL. */
+typedef struct weir_row_ties {
+    const uint32_t *groups;
+    const double *times;
+    const weir_series_name *series;
+} weir_row_ties;
+
+static inline weir_row_ties weir_row_ties_from(weir_row_ties ties, size_t row) {
+    return (weir_row_ties){ties.groups ? ties.groups + row : NULL,
+                           ties.times ? ties.times + row : NULL,
+                           ties.series ? ties.series + row : NULL};
+}
+
 /* x is (rows, row values), y is (rows, target_count) with a class as its code, and `names` is
- * (rows) or NULL, as is `groups`. Targets are never missing. For uint8, x must hold whole numbers
- * 0..255. */
+ * (rows). It may be NULL, as may `ties`. A table's targets are missing only if it is timed. For
+ * uint8, x must hold whole numbers 0..255. */
 weir_status weir_writer_append(weir_writer *writer, const float *x, const float *y,
-                               const char *const *names, const uint32_t *groups, int rows,
+                               const char *const *names, const weir_row_ties *ties, int rows,
                                weir_error *err);
 /* Records that this many rows of the source are left out here, so that later rows can be traced. */
 void weir_writer_skip(weir_writer *writer, int64_t rows);

@@ -241,7 +241,7 @@ static weir_status append(storing *self, weir_image image, weir_error *err) {
     if (image.x) weir_writer_choose_set(self->sink->writer, image.file->set);
     self->album.sources[image.file->source].done_bytes += image.file->size_bytes;
     weir_sink_rows row = {image.x != NULL, image.x, y, &image.file->name};
-    if (self->labels.groups) row.groups = &self->labels.groups[image.file - self->album.files];
+    if (self->labels.groups) row.ties.groups = &self->labels.groups[image.file - self->album.files];
     return weir_sink_append(self->sink, row, err);
 }
 

@@ -11,7 +11,7 @@
 #include "ingest/table/float.h"
 #include "ingest/table/slice.h"
 
-static size_t value_capacity(int fields) { return WEIR_STRETCH_BYTES + 2 * (size_t)fields; }
+static size_t value_capacity(int fields) { return WEIR_STRETCH_BYTES + 2 * ((size_t)fields + 1); }
 static size_t row_capacity(int fields) { return WEIR_STRETCH_BYTES / WEIR_MAX(fields, 1) + 2; }
 static int note_capacity(int fields) { return 4 * fields + 256; }
 
@@ -253,18 +253,55 @@ static bool is_ruling(const weir_cursor *row) {
     return several && weir_ends_line(*at);
 }
 
-uint32_t weir_group_of(const weir_table *table, weir_cell cell) {
-    static const weir_field feature;
-    weir_value value = weir_table_value(table, &feature, cell);
-    if (weir_form_in(value.form, WEIR_FORM(MISSING) | WEIR_FORM(NA))) return 0;
-    char name[WEIR_CATEGORY_CAPACITY];
-    size_t length = weir_category_name(&feature, cell, value, name);
-    return (uint32_t)XXH3_64bits(name, length) | 1;
+bool weir_block_is_comment(const weir_block *block, weir_cursor row) {
+    return row.delimiter != WEIR_SLICED && *row.at < '0' && !is_ruling(&row) &&
+           weir_row_is_comment(row, &block->map->layout->body);
 }
 
-static uint32_t group_of(const weir_column_map *map, weir_cursor row) {
+/* Returns the length, which is 0 for a cell of any form in `missing`. */
+static size_t group_name(const weir_table *table, weir_cell cell, unsigned missing,
+                         char name[WEIR_CATEGORY_CAPACITY]) {
+    static const weir_field feature;
+    weir_value value = weir_table_value(table, &feature, cell);
+    return weir_form_in(value.form, missing) ? 0 : weir_category_name(&feature, cell, value, name);
+}
+
+uint32_t weir_group_of(const weir_table *table, weir_cell cell) {
+    char name[WEIR_CATEGORY_CAPACITY];
+    size_t length = group_name(table, cell, WEIR_FORM(MISSING) | WEIR_FORM(NA), name);
+    return length > 0 ? (uint32_t)XXH3_64bits(name, length) | 1 : 0;
+}
+
+/* Every row must have a series, so NA is more likely Namibia than missing. */
+void weir_block_name_series(const weir_block *block, int first, int count,
+                            weir_series_name *names) {
+    weir_cell last = {0};
+    for (int i = 0; i < count; i++) {
+        weir_cursor cursor = weir_block_cursor(block, block->group_cells[first + i]);
+        const weir_cell cell = weir_cursor_cell(&cursor);
+        char name[WEIR_CATEGORY_CAPACITY];
+        if (i > 0 && cell.length == last.length && cell.type == last.type &&
+            memcmp(cell.text, last.text, cell.length) == 0)
+            names[i] = names[i - 1];
+        else
+            names[i] = weir_series_name_of(
+                name, group_name(block->map->table, cell, WEIR_FORM(MISSING), name));
+        last = cell;
+    }
+}
+
+static void note_group(weir_block *block, weir_cursor row) {
+    const weir_column_map *map = block->map;
     for (int column = 0; column < map->group_column; column++) weir_cursor_raw_cell(&row);
-    return weir_group_of(map->table, weir_cursor_cell(&row));
+    if (map->table->has_time) block->group_cells[block->rows] = (int)(row.at - block->stretch.text);
+    block->groups[block->rows] = weir_group_of(map->table, weir_cursor_cell(&row));
+}
+
+void weir_block_note_time(weir_block *block, int row) {
+    const weir_field *field = &block->map->table->fields[block->map->time_field];
+    bool is_refused = field->rule.kind != WEIR_COLUMN_CATEGORY &&
+                      isnan(block->values[field->at + row * field->stride]);
+    block->times[row] = is_refused ? NAN : block->tallies[block->map->time_field].last;
 }
 
 static void sample_row(weir_block *block, const weir_cursor *after) {
@@ -278,18 +315,21 @@ static void sample_row(weir_block *block, const weir_cursor *after) {
 static bool take_row(weir_block *block, weir_cursor *cursor) {
     const weir_cursor start = *cursor;
     block->places[block->rows] = block->source_rows++ + cursor->empty_rows;
-    bool sound = true, predicting = block->map->table->predicting;
+    bool sound = true;
     bool sifts = !block->map->table->labels_samples; /* Such a row names no image anyway. */
     if (sifts && is_ruling(cursor)) {
         while (!cursor->row_ended) weir_cursor_raw_cell(cursor);
         block->ruling_rows++;
         return true;
     }
-    if (sifts && *cursor->at < '0' && weir_row_is_comment(start, &block->map->layout->body)) {
+    if (sifts && weir_block_is_comment(block, start)) {
+        block->source_rows -= block->map->table->has_time;
         while (!cursor->row_ended) weir_cursor_raw_cell(cursor);
         if (block->comment_rows++ == 0) block->comment_line = start.lines;
         return true;
     }
+    const int time_field = block->map->time_field;
+    if (time_field >= 0) block->tallies[time_field].last = NAN;
     int cells = read_row(block, cursor, &sound);
     if (cursor->unclosed)
         return weir_block_meet_fault(block, WEIR_FAULT_QUOTE, cursor->lines, cells);
@@ -297,7 +337,8 @@ static bool take_row(weir_block *block, weir_cursor *cursor) {
         return weir_block_meet_fault(block, WEIR_FAULT_RAGGED, start.lines, cells);
     if (block->stretch.last && sifts && is_total(block, start))
         return weir_block_meet_fault(block, WEIR_FAULT_TOTAL, start.lines, cells);
-    if (block->map->group_column >= 0) block->groups[block->rows] = group_of(block->map, start);
+    if (block->map->group_column >= 0) note_group(block, start);
+    if (time_field >= 0) weir_block_note_time(block, block->rows);
     bool targeted = weir_block_has_targets(block, block->rows);
     int histogram_field = block->map->histogram_field;
     if (histogram_field >= 0)
@@ -305,7 +346,7 @@ static bool take_row(weir_block *block, weir_cursor *cursor) {
     sample_row(block, cursor);
     block->spoilt_rows += !sound;
     block->untargeted_rows += sound && !targeted;
-    block->rows += predicting || (sound && targeted);
+    block->rows += weir_block_keeps_row(block, sound, targeted);
     return true;
 }
 
@@ -330,6 +371,8 @@ static void parse(weir_job *job, int worker) {
     block->sample_count = 0;
     block->has_placeholders = false;
     block->fault = WEIR_FAULT_NONE;
+    if (block->map->table->is_featureless)
+        memset(block->values, 0, block->map->table->block_rows * sizeof *block->values);
     if (block->map->delimiter == WEIR_SLICED) {
         weir_block_read_slice(block);
         return;
@@ -361,6 +404,12 @@ size_t weir_block_bytes(int fields) {
            note_capacity(fields) * sizeof(weir_note);
 }
 
+size_t weir_block_time_bytes(int fields) {
+    return row_capacity(fields) * (sizeof(int) + sizeof(double));
+}
+
+size_t weir_block_most_rows(int fields) { return row_capacity(fields); }
+
 weir_status weir_block_init(weir_block *block, const weir_column_map *map, weir_error *err) {
     int fields = map->table->names.count;
     int read_fields = 0; /* A later file may lack the others. */
@@ -376,10 +425,13 @@ weir_status weir_block_init(weir_block *block, const weir_column_map *map, weir_
                      .sample_capacity = sample_capacity(fields),
                      .labels = malloc(rows * sizeof(double)),
                      .groups = malloc(rows * sizeof(uint32_t)),
+                     .group_cells = malloc(rows * sizeof(int)),
+                     .times = malloc(rows * sizeof(double)),
                      .places = malloc(rows * sizeof(int)),
                      .notes = malloc(note_capacity(fields) * sizeof(weir_note))};
     bool whole = block->text && block->values && block->tallies && block->samples &&
-                 block->labels && block->groups && block->places && block->notes;
+                 block->labels && block->groups && block->group_cells && block->times &&
+                 block->places && block->notes;
     return whole ? WEIR_OK : weir_fail_memory(err);
 }
 
@@ -388,6 +440,8 @@ void weir_block_free(weir_block *block) {
     free(block->values);
     free(block->tallies);
     free(block->groups);
+    free(block->group_cells);
+    free(block->times);
     free(block->places);
     free(block->samples);
     free(block->labels);

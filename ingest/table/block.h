@@ -23,6 +23,7 @@ typedef struct weir_column_map {
     int count;
     weir_mapped_column *columns;
     int group_column;    /* -1 if there is none. */
+    int time_field;      /* The one whose values go into the keys, or -1. */
     int histogram_field; /* The target whose values tell the task, or -1. */
     const weir_layout *layout;
     weir_sentinels marks; /* The numbers in --na. */
@@ -58,6 +59,8 @@ typedef struct weir_block {
     float *values;       /* Laid out by the fields' `at` and `stride`. */
     weir_tally *tallies; /* (fields) */
     uint32_t *groups;    /* (rows), if there is a column of groups. */
+    int *group_cells;    /* (rows), if the table is timed too: where each one's cell starts. */
+    double *times;       /* (rows): the values of `time_field`, unrounded. */
     int *places;         /* (rows): where each was among `source_rows`. */
     int source_rows;     /* All but blank lines, whether they are kept or not. */
     double *samples;     /* (sample_count, fields): the tallies' `last` after evenly spaced rows. */
@@ -73,6 +76,8 @@ typedef struct weir_block {
 } weir_block;
 
 size_t weir_block_bytes(int fields);
+size_t weir_block_time_bytes(int fields); /* What a timed table's takes on top of that. */
+size_t weir_block_most_rows(int fields);
 weir_status weir_block_init(weir_block *block, const weir_column_map *map, weir_error *err);
 void weir_block_free(weir_block *block);
 
@@ -84,15 +89,27 @@ float *weir_block_targets(const weir_block *block);
 bool weir_block_read_cell(weir_block *block, weir_cursor *cursor, int column, float *value_place);
 bool weir_block_meet_fault(weir_block *block, weir_fault fault, int line, int cells);
 bool weir_block_has_targets(const weir_block *block, int row);
+/* Notes the time of a row whose cell has just been read, into a tally whose `last` was NaN. */
+void weir_block_note_time(weir_block *block, int row);
+/* Whether a row of text is a comment. In a timed table, that takes no place among the rows. */
+bool weir_block_is_comment(const weir_block *block, weir_cursor row);
 /* Whether the cell is a word for "total" that no training row had. */
 bool weir_block_says_total(const weir_block *block, int column, weir_cell cell);
 /* A hash of a group's name under its one spelling, or 0 if that is missing. */
 uint32_t weir_group_of(const weir_table *table, weir_cell cell);
+/* Fills `names` (count) for the rows from `first` on, of a timed table that has groups. */
+void weir_block_name_series(const weir_block *block, int first, int count, weir_series_name *names);
+
+static inline bool weir_block_keeps_row(const weir_block *block, bool sound, bool targeted) {
+    const weir_table *table = block->map->table;
+    return table->predicting || (sound && (targeted || table->has_time));
+}
 
 static inline weir_cursor weir_block_cursor(const weir_block *block, int offset) {
     const weir_stretch *stretch = &block->stretch;
-    return (weir_cursor){stretch->text + offset, stretch->text + stretch->length,
-                         block->map->delimiter};
+    return (weir_cursor){
+        stretch->text + offset, stretch->text + stretch->length, block->map->delimiter,
+        .counts_blank_lines = block->map->count == 1 && block->map->table->has_time};
 }
 
 /* Codes are never negative, so a placeholder is: it says where its cell starts. */

@@ -99,7 +99,7 @@ bool weir_cursor_find_row(weir_cursor *cursor) {
         weir_cursor ahead = *cursor;
         while (!ahead.row_ended)
             if (weir_cursor_cell(&ahead).length > 0 || ahead.unclosed) return true;
-        ahead.empty_rows += has_cells(cursor->at, cursor->delimiter);
+        ahead.empty_rows += cursor->counts_blank_lines || has_cells(cursor->at, cursor->delimiter);
         *cursor = ahead;
     }
     return false;

@@ -24,6 +24,7 @@ typedef struct weir_cursor {
     bool row_ended; /* By the last cell read. */
     bool unclosed;  /* A quote was opened and not properly closed; the cursor is then at the end. */
     int empty_rows; /* Passed over, of those that have cells and are not just blank lines. */
+    bool counts_blank_lines; /* They are empty rows too. */
 } weir_cursor;
 
 static inline bool weir_ends_line(char c) { return c == '\n' || c == '\r'; }

@@ -10,8 +10,6 @@
 enum {
     SHORTEST_DATE = 6,
     LONGEST_DATE = 40,
-    FIRST_PERIOD_YEAR = 1600, /* 1234-05 is more likely the number of a part. */
-    LAST_PERIOD_YEAR = 2199,
     DAY_SECONDS = 86400,
 };
 
@@ -66,16 +64,12 @@ static char take_separator(weir_cell *cell) {
     return 0;
 }
 
-/* Counts from March, so that a leap day ends its year. False if there is no such day. */
+/* False if there is no such day. */
 static bool days_of(part year, int month, int day, double *days) {
-    static const int lengths[] = {31, 28, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31};
     int y = year.digits == 2 ? year.value + (year.value < 69 ? 2000 : 1900) : year.value;
-    bool leap = y % 4 == 0 && (y % 100 != 0 || y % 400 == 0);
-    if ((year.digits != 2 && year.digits != 4) || y < 1 || month < 1 || month > 12) return false;
-    if (day < 1 || day > lengths[month - 1] + (month == 2 && leap)) return false;
-    y -= month < 3;
-    int count = y * 365 + y / 4 - y / 100 + y / 400 + (153 * ((month + 9) % 12) + 2) / 5 + day;
-    *days = count - 719469;
+    const weir_date date = {y, month, day};
+    if ((year.digits != 2 && year.digits != 4) || !weir_date_exists(date)) return false;
+    *days = (double)weir_days_of(date);
     return true;
 }
 
@@ -139,8 +133,9 @@ static bool take_date(weir_cell *cell, weir_notation notation, weir_value *value
 
 /* ---- Months, quarters, half-years and weeks ------------------------------------------------- */
 
+/* 1234-05 is more likely the number of a part. */
 static bool is_period_year(part year) {
-    return year.digits == 4 && year.value >= FIRST_PERIOD_YEAR && year.value <= LAST_PERIOD_YEAR;
+    return year.digits == 4 && weir_is_likely_year(year.value);
 }
 
 /* `unit` is the letter of 2015M01, 2015Q1, 2015S1, 2015H1 or 2015W01; 0 for a month. */
@@ -150,9 +145,7 @@ static bool start_of(part year, char unit, int number, double *days) {
         int months = !unit || unit == 'M' ? 1 : unit == 'Q' ? 3 : 6;
         return days_of(year, (number - 1) * months + 1, 1, days);
     }
-    /* ISO 8601's first week is the one with 4 January. 1970-01-05 was a Monday. */
-    days_of(year, 1, 4, days);
-    *days = 4 + 7 * (floor((*days - 4) / 7) + number - 1);
+    *days = (double)weir_week_start(year.value, number, WEIR_MONDAY);
     return number <= 53;
 }
 
@@ -191,15 +184,6 @@ static bool read_period(weir_cell cell, weir_value *value) {
     if (first.digits && !unit && separator != '/' && (separator != '-' || first.digits != 2))
         return false;
     return start_of(year, unit, first.value, &value->number);
-}
-
-double weir_compact_date(double number) {
-    double days = NAN;
-    if (!(number > 0 && number < 1e8) || number != trunc(number)) return NAN;
-    int digits = (int)number;
-    const part year = {digits / 10000, 4};
-    return is_period_year(year) && days_of(year, digits / 100 % 100, digits % 100, &days) ? days
-                                                                                          : NAN;
 }
 
 /* ---- Times ---------------------------------------------------------------------------------- */

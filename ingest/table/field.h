@@ -77,9 +77,10 @@ typedef struct weir_field {
     int target_index;
     bool categorical; /* By request. */
     bool names_groups;
-    bool watched;  /* It is dropped, but is read for now in case it names groups. */
-    int time_part; /* Its place in --time, from 1; or 0. */
-    bool crowded;  /* This reading met too many categories or too long a one, and keeps none now. */
+    bool watched;     /* It is dropped, but is read for now in case it names groups. */
+    int time_part;    /* Its place in --time, from 1; or 0. */
+    bool only_orders; /* It is the index of --time index:COL, which is kept only in the keys. */
+    bool crowded; /* This reading met too many categories or too long a one, and keeps none now. */
     int known_distinct; /* Earlier readings have shown that it has at least so many values. */
     weir_sketch sketch; /* Counts its values instead of `spare`, while it is hashed. */
     weir_rule rule;

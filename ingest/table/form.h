@@ -3,6 +3,7 @@
 #ifndef WEIR_INGEST_TABLE_FORM_H
 #define WEIR_INGEST_TABLE_FORM_H
 
+#include "base/calendar.h"
 #include "ingest/table/cursor.h"
 
 typedef enum weir_form {
@@ -92,9 +93,6 @@ weir_value weir_value_of(weir_cell cell, weir_notation notation, const weir_list
 /* Each is false if the cell is no such thing. */
 bool weir_number_read(weir_cell cell, bool decimal_comma, weir_value *value);
 bool weir_date_read(weir_cell cell, weir_notation notation, weir_value *value); /* Or a time. */
-
-/* The days of a number such as 20240131, or NaN if it is no such date. */
-double weir_compact_date(double number);
 
 /* Takes "Mon, " or "Monday " off the front of a date, if it is there. */
 bool weir_weekday_take(weir_cell *cell);

@@ -154,7 +154,7 @@ weir_status weir_table_check_targets(const weir_table *table, weir_error *err) {
 typedef bool notifier(const weir_table *table, const weir_field *field);
 
 static bool tell_left_out(const weir_table *table, const weir_field *field) {
-    if (!field->rule.left_out) return false;
+    if (!field->rule.left_out || field->only_orders) return false;
     if (count(field, WEIR_FILLED) == 0)
         weir_notice(table->context, "left out column '%s': it is empty", field->name);
     else if (weir_field_copies_target(table, field))
@@ -206,7 +206,8 @@ static bool stores_numbers(const weir_field *field) {
 
 static bool tell_rounded(const weir_table *table, const weir_field *field) {
     int64_t cells = count(field, WEIR_FORM(ROUNDED));
-    if (table->predicting || !stores_numbers(field) || cells == 0) return false;
+    if (table->predicting || !stores_numbers(field) || cells == 0 || field->time_part == 1)
+        return false;
     weir_notice(table->context,
                 "%s is rounded, since float32 holds whole numbers exactly only up to 16777216 "
                 "(%" PRId64 " such cell%s)",
@@ -318,8 +319,10 @@ static void tell_rows(const weir_table *table) {
                     table->note_rows, weir_plural(table->note_rows), table->first_note.file,
                     table->first_note.line);
     if (table->untargeted_rows > 0 && !table->predicting)
-        weir_notice(context, "left out %" PRId64 " row%s with no target", table->untargeted_rows,
-                    weir_plural(table->untargeted_rows));
+        weir_notice(context, "%s %" PRId64 " row%s with no target%s",
+                    table->has_time ? "kept" : "left out", table->untargeted_rows,
+                    weir_plural(table->untargeted_rows),
+                    table->has_time ? ", which only forecasts use" : "");
     if (table->ruling_rows > 0 && table->predicting)
         weir_notice(context,
                     "passed over %" PRId64
@@ -354,11 +357,11 @@ json_t *weir_table_left_out(const weir_table *table) {
          field++) {
         const char *reason = field->role == WEIR_ROLE_DROPPED ? "--drop" : field->rule.left_out;
         if (reason && field->names_groups) reason = "a group";
-        if (reason) weir_left_out_add(&list, field->name, reason);
+        if (reason && !field->only_orders) weir_left_out_add(&list, field->name, reason);
     }
     for (int i = 0; i < table->new_names.count; i++)
         weir_left_out_add(&list, table->new_names.names[i], "not in the dataset");
-    weir_left_out_add_rows(&list, table->untargeted_rows, "no target");
+    if (!table->has_time) weir_left_out_add_rows(&list, table->untargeted_rows, "no target");
     weir_left_out_add_rows(&list, table->spoilt_rows, "a cell that cannot be read");
     weir_left_out_add_rows(&list, table->ragged_rows, "the wrong number of cells");
     weir_left_out_add_rows(&list, table->total_rows, "totals");

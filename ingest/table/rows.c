@@ -20,6 +20,8 @@ typedef struct table_rows {
     int passed; /* Rows before `cursor`, whether they are kept or not, apart from empty ones. */
     weir_cursor cursor;
     bool ended;
+    weir_row_keys *keys;  /* (SLICE_ROWS), if the rows are series. */
+    int64_t skipped_rows; /* Before the block. */
     weir_selection kept;
     int *kept_of_column; /* (columns): its place among the kept, or -1. */
     const char **kept_names, **kept_cells;
@@ -42,9 +44,11 @@ static weir_status make_room(table_rows *self, size_t bytes, weir_error *err) {
 
 static void find_row(table_rows *self, int row) {
     weir_cursor *cursor = &self->cursor;
-    while (weir_cursor_find_row(cursor) &&
-           self->passed++ + cursor->empty_rows < self->block->places[row])
+    while (weir_cursor_find_row(cursor)) {
+        bool has_place = !self->table.has_time || !weir_block_is_comment(self->block, *cursor);
+        if (has_place && self->passed++ + cursor->empty_rows >= self->block->places[row]) return;
         while (!cursor->row_ended) weir_cursor_raw_cell(cursor);
+    }
 }
 
 static void copy_kept(table_rows *self, int rows) {
@@ -61,7 +65,20 @@ static void copy_kept(table_rows *self, int rows) {
     }
 }
 
+static void put_keys(table_rows *self, weir_row_block *slice) {
+    const weir_block *block = self->block;
+    for (int i = 0, row = self->row; i < slice->rows; i++, row++)
+        self->keys[i] =
+            (weir_row_keys){.skipped = (uint32_t)(self->skipped_rows + block->places[row] - row),
+                            .time = self->rows.has_times ? block->times[row] : NAN};
+    slice->keys = self->keys;
+    if (!self->rows.is_grouped) return;
+    weir_block_name_series(block, self->row, slice->rows, self->scan.series);
+    slice->series = self->scan.series;
+}
+
 static weir_status next_block(table_rows *self, weir_error *err) {
+    if (self->block) self->skipped_rows += self->block->source_rows - self->block->rows;
     WEIR_TRY(weir_scan_next(&self->scan, &self->block, err));
     self->rows.done = self->input.done_bytes;
     self->ended = !self->block;
@@ -89,6 +106,7 @@ static weir_status read_rows(weir_rows *rows, weir_row_block *slice, weir_error 
     slice->y = targets ? targets + (size_t)self->row * schema->target_count : NULL;
     slice->kept = self->kept_cells;
     if (rows->kept_count > 0) copy_kept(self, slice->rows);
+    if (self->keys) put_keys(self, slice);
     self->row += slice->rows;
     return WEIR_OK;
 }
@@ -99,6 +117,7 @@ static void close_rows(weir_rows *rows) {
     weir_pool_close(self->pool);
     weir_table_free(&self->table);
     weir_input_close(&self->input);
+    free(self->keys);
     free(self->kept.columns);
     free(self->kept_of_column);
     free(self->kept_names);
@@ -132,6 +151,30 @@ static weir_status choose_kept(table_rows *self, const weir_list *keep, weir_err
     return make_room(self, WEIR_STRETCH_BYTES, err);
 }
 
+/* A file without the column of groups is one series. Its times would repeat if it were not, but
+ * rows that are only steps would not show that. */
+static weir_status read_as_series(table_rows *self, const char *time, weir_error *err) {
+    weir_table *table = &self->table;
+    const char *group = weir_json_text_at(table->like->reading, "group");
+    table->has_time = true;
+    self->rows.is_grouped = group && weir_names_find(&self->scan.layout.names, group) >= 0;
+    if (self->rows.is_grouped) table->group = group;
+    if (group && !table->group && !time) {
+        const weir_column_names among = weir_layout_columns(&self->scan.layout, self->input.name);
+        weir_status status = weir_column_refuse(&among, group, err);
+        weir_error_prefix(err, "the column of groups is missing: ");
+        return status;
+    }
+    for (weir_field *field = table->fields; field < table->fields + table->names.count; field++) {
+        if (time && strcmp(field->name, time) == 0) field->time_part = 1;
+        self->rows.has_times |= field->time_part == 1;
+    }
+    self->keys = calloc(SLICE_ROWS, sizeof *self->keys);
+    self->scan.series = calloc(SLICE_ROWS, sizeof *self->scan.series);
+    self->rows.growth_bytes += SLICE_ROWS * (sizeof *self->keys + sizeof *self->scan.series);
+    return self->keys && self->scan.series ? WEIR_OK : weir_fail_memory(err);
+}
+
 weir_status weir_table_rows_open(weir_rows **rows, weir_input *input,
                                  const weir_rows_request *request,
                                  const weir_source_options *reading, const weir_context *context,
@@ -151,8 +194,12 @@ weir_status weir_table_rows_open(weir_rows **rows, weir_input *input,
     self->table.predicting = true;
     WEIR_TRY(weir_scan_start(&self->scan, &self->input, err));
     weir_layout_give_notices(&self->scan.layout, self->input.name, context);
-    WEIR_TRY(weir_table_follow(&self->table, request->targets, err));
-    self->rows.growth_bytes = weir_block_bytes(self->table.names.count);
+    const char *index = request->series ? weir_scan_index_name(&self->scan, true) : NULL;
+    WEIR_TRY(weir_table_follow(&self->table, request->targets, index, err));
+    const int fields = self->table.names.count;
+    self->rows.growth_bytes = weir_block_bytes(fields);
+    if (request->series) WEIR_TRY(read_as_series(self, request->time, err));
+    if (self->table.has_time) self->rows.growth_bytes += weir_block_time_bytes(fields);
     WEIR_TRY(choose_kept(self, request->keep, err));
     WEIR_TRY(weir_pool_open(&self->pool, 1, err));
     WEIR_TRY(weir_scan_equip(&self->scan, self->pool, 1, err));

@@ -51,7 +51,8 @@ static weir_status inherit_header(weir_scan *scan, weir_error *err) {
         return WEIR_OK;
     weir_stretch head;
     WEIR_TRY(weir_reader_peek(&scan->reader, 0, &head, err));
-    const char *name = table->like->features[0].name;
+    const bool lacks_first = weir_schema_is_featureless(table->like) && table->like->targets;
+    const char *name = weir_schema_column(table->like, lacks_first)->name;
     table->has_header =
         !table->reading->no_header && memmem(head.text, head.length, name, strlen(name));
     return WEIR_OK;
@@ -114,8 +115,10 @@ static weir_mapped_column map_column(const weir_scan *scan, int index) {
 static weir_status refuse_absent(const weir_scan *scan, const weir_field *field, weir_error *err) {
     const weir_column_names columns = weir_layout_columns(&scan->layout, scan->reader.input->name);
     weir_status status = weir_column_refuse(&columns, field->name, err);
-    weir_error_prefix(
-        err, "%s is missing: ", field->role == WEIR_ROLE_TARGET ? "the target" : "a feature");
+    weir_error_prefix(err, "%s is missing: ",
+                      field->role == WEIR_ROLE_TARGET ? "the target"
+                      : field->only_orders            ? "the time"
+                                                      : "a feature");
     return status;
 }
 
@@ -148,13 +151,14 @@ static weir_status refuse_extra(const weir_scan *scan, weir_name_index *fields, 
 
 static weir_status place_fields(weir_scan *scan, weir_name_index *columns, weir_error *err) {
     weir_mapped_column *mapped = scan->map.columns;
-    scan->map.histogram_field = -1;
+    scan->map.histogram_field = scan->map.time_field = -1;
     for (int index = 0, column = 0; index < scan->table->names.count; index++) {
         const weir_field *field = &scan->table->fields[index];
         if (field->role == WEIR_ROLE_DROPPED) continue;
         WEIR_TRY(find_name(&scan->layout.names, columns, field->name, &column, err));
         if (column < 0 || mapped[column].field >= 0) return refuse_absent(scan, field, err);
         mapped[column] = map_column(scan, index);
+        if (field->time_part == 1) scan->map.time_field = index;
         if (field->role == WEIR_ROLE_TARGET && weir_table_guesses_task(scan->table))
             scan->map.histogram_field = index;
     }
@@ -244,6 +248,7 @@ void weir_scan_close(weir_scan *scan) {
     wait_for_all(scan);
     for (int i = 0; i < scan->block_count; i++) weir_block_free(&scan->blocks[i]);
     free(scan->blocks);
+    free(scan->series);
     free(scan->map.columns);
     weir_layout_free(&scan->layout);
     weir_reader_close(&scan->reader);

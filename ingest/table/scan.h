@@ -16,7 +16,8 @@ typedef struct weir_scan {
     int64_t lines; /* Above the oldest block. */
     weir_block *blocks;
     int block_count, oldest, pending;
-    bool lent; /* A long row is being parsed where it lies in the reader. */
+    weir_series_name *series; /* NULL, or room that its owner has made for one block's. */
+    bool lent;                /* A long row is being parsed where it lies in the reader. */
 } weir_scan;
 
 /* What a table of `fields` and its scan hold, apart from the blocks. */
@@ -42,6 +43,9 @@ weir_status weir_scan_learn(weir_scan *scan, weir_block *block, weir_error *err)
 /* structure.c: takes the groups and the order from `like`, which the flags may only repeat. */
 weir_status weir_scan_follow_structure(weir_scan *scan, const weir_ingest_options *options,
                                        weir_error *err);
+/* The current file's column for the --time index:COL of `like`. It is NULL if that has none, or
+ * if the file lacks it and it is not `needed`. */
+const char *weir_scan_index_name(const weir_scan *scan, bool needed);
 /* Finds the column of groups in the current file. */
 weir_status weir_scan_bind_group(weir_scan *scan, weir_error *err);
 

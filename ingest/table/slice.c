@@ -99,18 +99,11 @@ static weir_cell spell_real(double number, bool single, weir_phrase *room) {
     return (weir_cell){room->text, strlen(room->text)};
 }
 
-/* Counts from 1 March of the year 0, so that a leap day ends its year. Returns the length. */
+/* Returns the length. */
 static int spell_day(int64_t day, weir_phrase *room) {
-    enum { ERA_DAYS = 146097, EPOCH_DAY = 719468 }; /* The calendar repeats in 400 years. */
-    int64_t era = (day + EPOCH_DAY) / ERA_DAYS;
-    int rest = (int)((day + EPOCH_DAY) % ERA_DAYS);
-    if (rest < 0) era--, rest += ERA_DAYS;
-    int year = (rest - rest / 1460 + rest / 36524 - rest / (ERA_DAYS - 1)) / 365;
-    rest -= 365 * year + year / 4 - year / 100;
-    int month = (5 * rest + 2) / 153;
-    return snprintf(room->text, sizeof room->text, "%04" PRId64 "-%02d-%02d",
-                    400 * era + year + (month >= 10), (month + 2) % 12 + 1,
-                    rest - (153 * month + 2) / 5 + 1);
+    const weir_date date = weir_date_of(day);
+    return snprintf(room->text, sizeof room->text, "%04" PRId64 "-%02d-%02d", date.year, date.month,
+                    date.day);
 }
 
 static weir_cell spell_moment(weir_cell cell, weir_phrase *room) {

@@ -112,19 +112,22 @@ static void read_column(weir_block *block, weir_slice_shape shape, int place, in
                          (const weir_slot *)(start + weir_slice_slots_at(shape)) + first, field,
                          &block->tallies[index], block->values + field->at};
     const bool has_labels = index == map->histogram_field;
+    const bool has_times = index == map->time_field;
     const bool has_numbers = field->rule.kind == WEIR_COLUMN_NUMBER;
-    const bool is_usual = has_numbers && !has_labels && missing->count == 0;
+    const bool is_usual = has_numbers && !has_labels && !has_times && missing->count == 0;
     for (int sample = 0, row = 0; sample < block->sample_count; sample++) {
         const int end = (sample + 1) * rows / block->sample_count;
         for (; row < end; row++) {
             if (is_usual) row = read_usual_numbers(&self, row, end);
             if (row == end) break;
+            if (has_times) self.tally->last = NAN;
             if (!has_numbers || !read_number(&self, missing, row)) {
                 weir_cursor cursor = cursor_at(block, shape, place, row);
                 float *value = &self.values[(size_t)row * field->stride];
                 block->places[row] &= weir_block_read_cell(block, &cursor, place, value);
             }
             if (has_labels) block->labels[row] = self.tally->last;
+            if (has_times) weir_block_note_time(block, row);
         }
         block->samples[(size_t)sample * map->table->names.count + index] = self.tally->last;
     }
@@ -138,6 +141,7 @@ static void move_row(weir_block *block, int from, int to) {
             block->values[field->at + to * field->stride] =
                 block->values[field->at + from * field->stride];
     block->labels[to] = block->labels[from];
+    if (block->map->time_field >= 0) block->times[to] = block->times[from];
 }
 
 static void keep_rows(weir_block *block, weir_slice_shape shape, int rows) {
@@ -146,13 +150,14 @@ static void keep_rows(weir_block *block, weir_slice_shape shape, int rows) {
         bool sound = block->places[row], targeted = weir_block_has_targets(block, row);
         block->spoilt_rows += !sound;
         block->untargeted_rows += sound && !targeted;
-        if (!map->table->predicting && !(sound && targeted)) continue;
+        if (!weir_block_keeps_row(block, sound, targeted)) continue;
         int to = block->rows++;
         if (to < row) move_row(block, row, to);
         if (!targeted) block->labels[to] = NAN;
         block->places[to] = row;
         if (map->group_column < 0) continue;
         weir_cursor cursor = cursor_at(block, shape, map->group_column, row);
+        if (map->table->has_time) block->group_cells[to] = (int)(cursor.at - block->stretch.text);
         block->groups[to] = weir_group_of(map->table, weir_cursor_cell(&cursor));
     }
 }

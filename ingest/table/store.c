@@ -73,7 +73,8 @@ static weir_status follow(weir_scan *scan, const weir_ingest_options *options, w
     if (!with_targets && table->like->target_count > 0)
         weir_notice(table->context, "%s has no column '%s', so the dataset has no target",
                     scan->reader.input->name, table->like->targets[0].name);
-    WEIR_TRY(weir_table_follow(table, with_targets, err));
+    WEIR_TRY(
+        weir_table_follow(table, with_targets, weir_scan_index_name(scan, table->appending), err));
     table->schema.dtype = options->dtype;
     WEIR_TRY(weir_scan_follow_structure(scan, options, err));
     WEIR_TRY(check_settled(scan, &options->drop, true, err));
@@ -92,8 +93,14 @@ static weir_status prepare(weir_scan *scan, weir_sink *sink, weir_error *err) {
     int fields = scan->layout.names.count;
     size_t fixed_bytes = weir_scan_bytes(fields) +
                          weir_writer_column_bytes(fields, weir_host_threads(table->context));
-    WEIR_TRY(weir_sink_reserve(sink, fields, fixed_bytes,
-                               BLOCKS_PER_WORKER * weir_block_bytes(fields), err));
+    size_t worker_bytes = BLOCKS_PER_WORKER * weir_block_bytes(fields);
+    if (table->like ? weir_schema_is_timed(table->like) : options->time.count > 0) {
+        worker_bytes += BLOCKS_PER_WORKER * weir_block_time_bytes(fields);
+        /* Groups may yet be found. Neither they nor an index are among a row's values. */
+        if (!table->like || table->like->keys == WEIR_KEYS_SERIES)
+            worker_bytes += weir_writer_series_bytes(WEIR_MAX(fields - 2, 2));
+    }
+    WEIR_TRY(weir_sink_reserve(sink, fields, fixed_bytes, worker_bytes, err));
     WEIR_TRY(table->like
                  ? follow(scan, options, err)
                  : weir_table_adopt(table, &scan->layout, options, sink->inputs[0].name, err));
@@ -118,17 +125,33 @@ static weir_status check_bytes(const weir_table *table, const weir_block *block,
                      isnan(*bad) ? "a missing cell" : weir_float_text(*bad).text);
 }
 
-static weir_status write_block(const weir_table *table, const weir_block *block, weir_sink *sink,
+/* Room for the names of one block's series. */
+static weir_status make_room_for_series(weir_scan *scan, weir_error *err) {
+    if (scan->series) return WEIR_OK;
+    size_t bytes = weir_block_most_rows(2) * sizeof *scan->series;
+    WEIR_TRY(weir_budget_take(scan->table->budget, bytes, "naming the series", err));
+    scan->series = malloc(bytes);
+    return scan->series ? WEIR_OK : weir_fail_memory(err);
+}
+
+static weir_status write_block(weir_scan *scan, const weir_block *block, weir_sink *sink,
                                weir_error *err) {
+    const weir_table *table = scan->table;
     int features = table->schema.shape[0];
     if (features == 0) return weir_sink_append(sink, (weir_sink_rows){0}, err);
     if (table->schema.dtype == WEIR_DTYPE_UINT8) WEIR_TRY(check_bytes(table, block, err));
     weir_sink_rows rows = {block->rows,
                            block->values,
                            weir_block_targets(block),
-                           .groups = block->map->group_column >= 0 ? block->groups : NULL,
+                           .ties.groups = block->map->group_column >= 0 ? block->groups : NULL,
+                           .ties.times = block->map->time_field >= 0 ? block->times : NULL,
                            .places = block->places,
                            .source_count = block->source_rows};
+    if (table->schema.keys == WEIR_KEYS_SERIES && rows.ties.groups) {
+        WEIR_TRY(make_room_for_series(scan, err));
+        weir_block_name_series(block, 0, block->rows, scan->series);
+        rows.ties.series = scan->series;
+    }
     return weir_sink_append(sink, rows, err);
 }
 
@@ -140,7 +163,7 @@ static weir_status read_file(weir_scan *scan, weir_group_finder *finder, weir_si
         WEIR_TRY(weir_scan_next(scan, &block, err));
         if (!block) break;
         weir_group_finder_add(finder, block);
-        WEIR_TRY(write_block(scan->table, block, sink, err));
+        WEIR_TRY(write_block(scan, block, sink, err));
     }
     weir_input_rest(scan->reader.input);
     return WEIR_OK;
@@ -206,6 +229,15 @@ static weir_status read_files(weir_scan *scan, weir_group_finder *finder, weir_s
     return WEIR_OK;
 }
 
+/* Rows without targets may be added to a dataset, but do not make one. */
+static bool lacks_a_target(const weir_table *table) {
+    for (const weir_field *field = table->fields; field < table->fields + table->names.count;
+         field++)
+        if (field->role == WEIR_ROLE_TARGET && weir_tally_count(&field->tally, WEIR_FILLED) == 0)
+            return !table->like && table->untargeted_rows == table->rows;
+    return false;
+}
+
 static weir_status check_substance(const weir_scan *scan, const char *file, weir_error *err) {
     const weir_table *table = scan->table;
     bool any_left_out =
@@ -213,7 +245,7 @@ static weir_status check_substance(const weir_scan *scan, const char *file, weir
     if (table->rows == 0 && !any_left_out)
         return weir_fail(err, WEIR_ERR_INPUT, "%s has a header but no rows", file);
     weir_table_give_notices(table);
-    if (table->rows == 0)
+    if (table->rows == 0 || lacks_a_target(table))
         return weir_fail(err, WEIR_ERR_INPUT, "no row of %s is left: %s", file,
                          table->untargeted_rows ? "none has a target; check --target"
                                                 : "none can be read; check --delimiter");

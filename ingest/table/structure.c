@@ -6,6 +6,14 @@
 
 enum { MOST_TIME_COLUMNS = 6 };
 
+/* Whether --time is index:COL. If so, `column` is just that COL. */
+static bool names_index(const weir_list *time, weir_list *column) {
+    static const char prefix[] = "index:";
+    if (time->count != 1 || strncmp(time->items[0], prefix, sizeof prefix - 1) != 0) return false;
+    *column = (weir_list){1, {time->items[0] + sizeof prefix - 1}};
+    return true;
+}
+
 static weir_status choose_group(weir_table *table, const char *given,
                                 const weir_column_names *among, weir_error *err) {
     weir_selection chosen;
@@ -28,8 +36,16 @@ static weir_status choose_time(weir_table *table, const weir_list *given,
                                const weir_column_names *among, weir_error *err) {
     table->has_time = true;
     if (weir_time_is_row(given) && weir_names_find(&table->names, "row") < 0) return WEIR_OK;
+    weir_list index;
+    const bool is_index = names_index(given, &index);
     weir_selection chosen;
-    weir_status status = weir_selection_parse(&chosen, given, "time", among, err);
+    weir_status status =
+        weir_selection_parse(&chosen, is_index ? &index : given, "time", among, err);
+    if (status == WEIR_OK && is_index &&
+        (chosen.count != 1 || table->fields[chosen.columns[0]].categorical))
+        status = weir_fail(
+            err, WEIR_ERR_USAGE,
+            "--time index: takes one column of dates or numbers, which is not --categorical");
     if (status == WEIR_OK && chosen.count > MOST_TIME_COLUMNS)
         status = weir_fail(err, WEIR_ERR_USAGE,
                            "--time takes at most %d columns, such as year,month,day,hour",
@@ -37,6 +53,7 @@ static weir_status choose_time(weir_table *table, const weir_list *given,
     for (int i = 0; status == WEIR_OK && i < chosen.count; i++) {
         weir_field *field = &table->fields[chosen.columns[i]];
         field->time_part = i + 1;
+        field->only_orders = is_index;
         if (field->role != WEIR_ROLE_FEATURE)
             status = weir_fail(err, WEIR_ERR_USAGE,
                                "--time needs '%s' as a feature, so it cannot also be in --target, "
@@ -77,7 +94,9 @@ weir_status weir_scan_follow_structure(weir_scan *scan, const weir_ingest_option
     weir_table *table = scan->table;
     const json_t *reading = table->like->reading;
     table->group = weir_json_text_at(reading, "group");
-    WEIR_TRY(check_repeated(scan, "time", &options->time, json_object_get(reading, "time"), err));
+    weir_list time = options->time;
+    names_index(&options->time, &time);
+    WEIR_TRY(check_repeated(scan, "time", &time, json_object_get(reading, "time"), err));
     json_t *group = table->group ? json_pack("[s]", table->group) : NULL;
     weir_status status =
         table->group && !group
@@ -86,6 +105,14 @@ weir_status weir_scan_follow_structure(weir_scan *scan, const weir_ingest_option
                              group, err);
     json_decref(group);
     return status;
+}
+
+const char *weir_scan_index_name(const weir_scan *scan, bool needed) {
+    const weir_schema *like = scan->table->like;
+    const char *name = json_object_get(like->reading, "index") ? weir_schema_time_name(like) : NULL;
+    if (!name || weir_names_find(&scan->layout.names, name) >= 0) return name;
+    if (scan->layout.indexed) return scan->layout.names.names[0]; /* As pandas writes a frame. */
+    return needed ? name : NULL;
 }
 
 /* Rows that only follow another dataset's columns may do without groups. */
@@ -103,8 +130,9 @@ weir_status weir_scan_bind_group(weir_scan *scan, weir_error *err) {
 weir_status weir_table_check_time(const weir_table *table, weir_error *err) {
     for (const weir_field *field = table->fields; field < table->fields + table->names.count;
          field++)
-        if (field->time_part &&
-            (field->rule.left_out ||
+        if (field->time_part && !table->like &&
+            ((field->only_orders ? field->rule.kind == WEIR_COLUMN_CATEGORY
+                                 : field->rule.left_out != NULL) ||
              weir_tally_count(&field->tally, WEIR_WORDS & field->rule.accepts) > 0))
             return weir_fail(err, WEIR_ERR_INPUT,
                              "--time needs dates or numbers, and column '%s' %s; write them as "
@@ -113,6 +141,17 @@ weir_status weir_table_check_time(const weir_table *table, weir_error *err) {
                              weir_tally_count(&field->tally, WEIR_FILLED) ? "holds text"
                                                                           : "is empty");
     return WEIR_OK;
+}
+
+static const weir_field *first_time_part(const weir_table *table) {
+    for (int i = 0; i < table->names.count; i++)
+        if (table->fields[i].time_part == 1) return &table->fields[i];
+    return NULL;
+}
+
+weir_key_kind weir_table_key_kind(const weir_table *table) {
+    if (table->has_time && table->group) return WEIR_KEYS_SERIES;
+    return first_time_part(table) ? WEIR_KEYS_TIME : WEIR_KEYS_PLAIN;
 }
 
 void weir_table_put_structure(const weir_table *table, json_t **reading) {
@@ -124,4 +163,8 @@ void weir_table_put_structure(const weir_table *table, json_t **reading) {
             if (table->fields[i].time_part == part)
                 weir_json_push(&names, weir_json_text(table->fields[i].name));
     weir_json_put(reading, "time", names);
+    const weir_field *first = first_time_part(table);
+    if (first && first->only_orders)
+        weir_json_put(reading, "index", json_string(weir_column_kind_name(first->rule.kind)));
+    if (table->is_featureless) weir_json_put(reading, "featureless", json_true());
 }

@@ -134,7 +134,26 @@ weir_status weir_table_adopt(weir_table *table, const weir_layout *layout,
     return weir_table_adopt_structure(table, options, &columns, err);
 }
 
-weir_status weir_table_follow(weir_table *table, bool with_targets, weir_error *err) {
+static weir_status follow_index(weir_table *table, const char *name, weir_error *err) {
+    const char *kind = weir_json_text_at(table->like->reading, "index");
+    weir_field *field = &table->fields[table->names.count];
+    *field = (weir_field){.time_part = 1, .only_orders = true, .column = &field->spare};
+    field->rule.kind = kind && strcmp(kind, "date") == 0 ? WEIR_COLUMN_DATE : WEIR_COLUMN_NUMBER;
+    field->rule.left_out = "--time";
+    return add_field(table, name, err);
+}
+
+static int time_part_of(const weir_schema *like, const char *name) {
+    const json_t *names = json_object_get(like->reading, "time");
+    for (size_t i = 0; i < json_array_size(names); i++) {
+        const char *part = json_string_value(json_array_get(names, i));
+        if (part && strcmp(part, name) == 0) return (int)i + 1;
+    }
+    return 0;
+}
+
+weir_status weir_table_follow(weir_table *table, bool with_targets, const char *index,
+                              weir_error *err) {
     weir_schema *schema = &table->schema;
     *schema = *table->like;
     if (!with_targets) {
@@ -144,11 +163,14 @@ weir_status weir_table_follow(weir_table *table, bool with_targets, weir_error *
     }
     table->keeps_offsets = true;
     int features = schema->shape[0], count = features + schema->target_count;
-    table->fields = calloc((size_t)count, sizeof *table->fields);
+    table->has_time = weir_schema_is_timed(schema);
+    table->is_featureless = weir_schema_is_featureless(schema);
+    table->fields = calloc((size_t)count + 1, sizeof *table->fields);
     if (!table->fields) return weir_fail_memory(err);
-    for (int i = 0; i < count; i++) {
-        weir_field *field = &table->fields[i];
+    for (int i = table->is_featureless; i < count; i++) {
+        weir_field *field = &table->fields[table->names.count];
         field->column = i < features ? &schema->features[i] : &schema->targets[i - features];
+        field->time_part = time_part_of(schema, field->column->name);
         field->rule.kind = field->column->kind;
         field->rule.offset = field->column->offset;
         field->rule.sentinels = field->column->sentinels;
@@ -157,7 +179,10 @@ weir_status weir_table_follow(weir_table *table, bool with_targets, weir_error *
         WEIR_TRY(add_field(table, field->column->name, err));
         if (i >= features) WEIR_TRY(grant(table, field, ASK_TARGET, err));
     }
-    return WEIR_OK;
+    if (index) return follow_index(table, index, err);
+    if (table->names.count > 0) return WEIR_OK;
+    return weir_fail(err, WEIR_ERR_INPUT, "the column '%s' is needed, since there is no other",
+                     table->like->target_count ? table->like->targets[0].name : "");
 }
 
 static bool is_feature(const weir_field *field) {
@@ -173,6 +198,9 @@ static weir_status make_schema(weir_table *table, int features, weir_error *err)
     schema->targets = calloc((size_t)table->target_count + 1, sizeof(weir_column));
     if (!schema->features || !schema->targets) return weir_fail_memory(err);
     schema->target_count = table->target_count;
+    schema->keys = weir_table_key_kind(table);
+    if (table->is_featureless && !(schema->features[schema->shape[0]++].name = strdup("(none)")))
+        return weir_fail_memory(err);
     for (weir_field *field = table->fields; field < table->fields + table->names.count; field++) {
         field->column = &field->spare;
         if (is_feature(field)) field->column = &schema->features[schema->shape[0]++];
@@ -222,7 +250,10 @@ weir_status weir_table_arrange(weir_table *table, weir_error *err) {
     table->first_skipped = table->first_note = (weir_sighting){0};
     weir_histogram_clear(&table->histogram);
     weir_table_suspect_features(table);
-    place_values(table, features, values);
+    if (!table->like)
+        table->is_featureless = features == 0 && table->has_time && table->target_count > 0;
+    features += table->is_featureless;
+    place_values(table, features, values + table->is_featureless);
     return table->like ? WEIR_OK : make_schema(table, features, err);
 }
 

@@ -29,7 +29,8 @@ typedef struct weir_table {
     weir_task asked_task;
     const weir_list *asked_targets; /* NULL, or --target, which helps to find the header. */
     const char *group;              /* The name of the column of groups, or NULL. */
-    bool has_time;                  /* --time was given. */
+    bool has_time;                  /* --time was given, here or for `like`. */
+    bool is_featureless;            /* As weir_schema_is_featureless has it. */
     weir_list missing, real;        /* --na and --not-na, with those of `like`. */
     bool has_header, indexed, row_names;
     bool mixed_delimiters;
@@ -65,6 +66,9 @@ static inline weir_value weir_table_value(const weir_table *table, const weir_fi
     weir_value value = weir_value_of(cell, field->rule.notation, &table->missing);
     if (value.form == WEIR_FORM_MISSING && cell.length > 0)
         value.form = weir_table_mark_form(table, cell);
+    if (field->time_part && value.form == WEIR_FORM_WORD &&
+        weir_period_named(cell.text, cell.length))
+        value = (weir_value){WEIR_FORM_PLAIN, weir_period_named(cell.text, cell.length)};
     if (field->rule.notation.compact && weir_form_in(value.form, WEIR_NUMBERS) &&
         !isnan(weir_compact_date(value.number)))
         value = (weir_value){WEIR_FORM_DATE, weir_compact_date(value.number)};
@@ -78,8 +82,9 @@ weir_status weir_table_init(weir_table *table, const weir_source_options *readin
 /* Takes the fields from the first file. */
 weir_status weir_table_adopt(weir_table *table, const weir_layout *layout,
                              const weir_ingest_options *options, const char *file, weir_error *err);
-/* Takes them from `like`. */
-weir_status weir_table_follow(weir_table *table, bool with_targets, weir_error *err);
+/* Takes them from `like`. `index` is NULL, or the file's column for its --time index:COL. */
+weir_status weir_table_follow(weir_table *table, bool with_targets, const char *index,
+                              weir_error *err);
 /* Readies a reading under the present rules, with nothing counted and no category learnt. */
 weir_status weir_table_arrange(weir_table *table, weir_error *err);
 void weir_table_free(weir_table *table);
@@ -108,6 +113,7 @@ json_t *weir_table_reading_to_json(const weir_table *table);
 weir_status weir_table_adopt_structure(weir_table *table, const weir_ingest_options *options,
                                        const weir_column_names *among, weir_error *err);
 weir_status weir_table_check_time(const weir_table *table, weir_error *err);
+weir_key_kind weir_table_key_kind(const weir_table *table);
 void weir_table_put_structure(const weir_table *table, json_t **reading);
 
 /* report.c: fails for the first cell that was not read, or was read on a guess. */

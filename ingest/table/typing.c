@@ -242,6 +242,7 @@ static void choose_blanks(const weir_table *table, const weir_field *field, habi
 
 static const char *reason_to_leave_out(const weir_table *table, const weir_field *field,
                                        weir_column_kind kind) {
+    if (field->only_orders) return "--time";
     if (table->like || field->role != WEIR_ROLE_FEATURE) return NULL;
     if (field->watched) return "--drop";
     if (count(field, WEIR_FILLED | WEIR_FORM(WITHHELD)) == 0) return "empty";
@@ -309,7 +310,7 @@ static weir_rule rule_for(const weir_table *table, const weir_field *field, habi
     case WEIR_COLUMN_DATE: choose_date_order(table, field, all, &rule); break;
     case WEIR_COLUMN_TIME: rule.accepts = WEIR_BLANKS | WEIR_FORM(TIME); break;
     }
-    if (rule.left_out) {
+    if (rule.left_out && !field->only_orders) {
         rule.accepts = ~0U;
         rule.unsettled = 0;
     }
@@ -369,7 +370,7 @@ bool weir_table_retype(weir_table *table) {
 /* Only what is settled, and could not be told again from the delimiter. */
 static const char *notation_to_remember(const weir_table *table, const weir_field *field) {
     const weir_rule *rule = &field->rule;
-    if (field->role == WEIR_ROLE_DROPPED || rule->left_out) return NULL;
+    if (field->role == WEIR_ROLE_DROPPED || (rule->left_out && !field->only_orders)) return NULL;
     if (rule->kind == WEIR_COLUMN_DATE && rule->notation.year_first) return "ymd";
     if (rule->unsettled) return NULL;
     if (rule->kind == WEIR_COLUMN_DATE) return rule->notation.month_first ? "mdy" : "dmy";

@@ -9,7 +9,7 @@
 #include "pipeline/prepare/model_schema.h"
 #include "pipeline/prepare/padding.h"
 #include "pipeline/run/run.h"
-#include "store/dataset.h"
+#include "store/view.h"
 
 /* Validation reads in order, so its window need only be large enough to keep the workers busy. */
 enum { VAL_WINDOW_BYTES = 8 << 20 };
@@ -55,10 +55,15 @@ static bool stages(const weir_train_options *options) {
 static weir_status open_val(weir_dataset **dataset, const weir_train_options *options,
                             const weir_context *context, weir_error *err) {
     WEIR_TRY(weir_dataset_open(dataset, options->val_data, err));
-    if (!stages(options)) return WEIR_OK;
-    weir_dataset *original = *dataset;
-    weir_status status = weir_dataset_stage(original, options->stage, context, dataset, err);
-    weir_dataset_close(original);
+    weir_status status = WEIR_OK;
+    if (stages(options)) {
+        weir_dataset *original = *dataset;
+        status = weir_dataset_stage(original, options->stage, context, dataset, err);
+        weir_dataset_close(original);
+    }
+    if (status == WEIR_OK)
+        status = weir_dataset_take_view(dataset, WEIR_VIEW_TARGETED, context, err);
+    if (status != WEIR_OK) weir_dataset_close(*dataset);
     return status;
 }
 
@@ -111,10 +116,12 @@ weir_status weir_data_init_any(weir_data *data, weir_dataset *dataset,
     if (info->rows == 0) return weir_fail(err, WEIR_ERR_INPUT, "%s has no rows", info->path);
     if (stages(options))
         WEIR_TRY(weir_dataset_stage(dataset, options->stage, context, &data->staged, err));
-    WEIR_TRY(choose_inputs(data, data->staged ? data->staged : dataset, options->model, derives,
-                           context, err));
-    WEIR_TRY(init_source(&data->main, data->schema, data->staged ? data->staged : dataset,
-                         data->window_bytes, data->threads, err));
+    if (data->staged) dataset = data->staged;
+    WEIR_TRY(weir_dataset_open_view(&data->view, dataset, WEIR_VIEW_TARGETED, context, err));
+    if (data->view) dataset = data->view;
+    WEIR_TRY(choose_inputs(data, dataset, options->model, derives, context, err));
+    WEIR_TRY(
+        init_source(&data->main, data->schema, dataset, data->window_bytes, data->threads, err));
     WEIR_TRY(count_classes(data, err));
     WEIR_TRY(weir_split_examine(data, options, context, err));
     weir_status status = options->val_data ? init_val(data, options, context, err) : WEIR_OK;
@@ -155,6 +162,7 @@ void weir_data_close(weir_data *data) {
     weir_window_close(&data->main.window);
     weir_window_close(&data->val.window);
     weir_dataset_close(data->val.window.dataset);
+    weir_dataset_close(data->view);
     weir_dataset_close(data->staged);
     weir_binding_free(&data->main.binding);
     weir_binding_free(&data->val.binding);

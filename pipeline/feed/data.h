@@ -15,6 +15,7 @@ typedef struct weir_data {
     const weir_schema *schema; /* The model's. */
     const char *path;          /* Of the main dataset, as it was given. */
     weir_dataset *staged;      /* Its copy, which the data owns; or NULL. */
+    weir_dataset *view;        /* Of either, if some of its rows have no target; likewise. */
     weir_data_source main;
     weir_data_source val;         /* --val-data, which the data owns. */
     int64_t *class_rows;          /* (classes) of the main dataset in the model's order, or NULL. */

@@ -318,7 +318,7 @@ void weir_census_tell(const weir_census *census, const weir_context *context) {
         weir_notice(context, "validating on the latest rows, in the order of their source");
     if (census->kind == WEIR_SPLIT_TIME && census->clock->part_count > 0)
         weir_notice(context, "validating on the latest rows by '%s'%s",
-                    schema->features[census->clock->parts->column].name,
+                    weir_clock_name(census->clock, schema, 0),
                     census->clocks.named
                         ? ""
                         : ", since the rows are sorted by it; --split random overrides that");

@@ -6,6 +6,39 @@
 
 enum { FEWEST_CHANGES = 4, MONTHS = 12 };
 
+/* The first two of each are plain enough to be taken for a date unasked. */
+static const char *const unit_names[][8] = {
+    [WEIR_UNIT_YEAR] = {"year", "yr", "yyyy", "jahr"},
+    [WEIR_UNIT_QUARTER] = {"quarter", "qtr", "q", "quartal"},
+    [WEIR_UNIT_MONTH] = {"month", "mnth", "mo", "mon", "monat"},
+    [WEIR_UNIT_WEEK] = {"week", "wk", "weekofyear", "woy", "kw"},
+    [WEIR_UNIT_DAY] = {"day", "dy", "dd", "doy", "dayofyear", "tag"},
+    [WEIR_UNIT_HOUR] = {"hour", "hr", "hh", "he", "stunde", "hora", "heure"},
+    [WEIR_UNIT_MINUTE] = {"minute", "min"},
+    [WEIR_UNIT_SECOND] = {"second", "sec", "ss"},
+};
+
+weir_time_unit weir_time_unit_named(const char *name) {
+    for (int unit = WEIR_UNIT_YEAR; unit < WEIR_COUNT(unit_names); unit++)
+        for (const char *const *known = unit_names[unit]; *known; known++)
+            if (strcasecmp(name, *known) == 0) return (weir_time_unit)unit;
+    return WEIR_UNIT_NONE;
+}
+
+double weir_unix_ticks(double low, double high) {
+    for (int thousands = 0; thousands <= 3; thousands++) {
+        double ticks = pow(1000, thousands);
+        if (low > 6e8 * ticks && high < 4e9 * ticks) return ticks;
+    }
+    return 0;
+}
+
+/* Many amounts lie in that range too, so the name must agree. */
+bool weir_is_serial_date(const char *name, double low, double high) {
+    return (strcasestr(name, "date") || strcasecmp(name, "day") == 0) && low > 18264 &&
+           high < 73051;
+}
+
 /* From 1, or 0 if it names none. */
 static int month_named(const char *name) {
     size_t length = 0;
@@ -58,6 +91,11 @@ static weir_status add_named(weir_clocks *clocks, const weir_dataset *dataset, c
                              weir_error *err) {
     weir_clock *clock = &clocks->candidates[clocks->count++];
     clocks->named = true;
+    if (dataset->info.schema.keys && weir_schema_time_name(&dataset->info.schema) &&
+        json_object_get(dataset->info.schema.reading, "index")) {
+        clock->parts[clock->part_count++].column = -1;
+        return WEIR_OK;
+    }
     for (size_t i = 0; i < json_array_size(names); i++) {
         int column = find_feature(&dataset->info.schema,
                                   json_string_value(json_array_get(names, i)), strcmp);
@@ -72,14 +110,14 @@ static weir_status add_named(weir_clocks *clocks, const weir_dataset *dataset, c
 
 /* A date that is spread over columns named year, month and so on. */
 static weir_status add_calendar(weir_clocks *clocks, const weir_dataset *dataset, weir_error *err) {
-    static const char *const names[WEIR_CLOCK_PARTS][2] = {{"year", "yr"},    {"month", "mnth"},
-                                                           {"day", "dy"},     {"hour", "hr"},
-                                                           {"minute", "min"}, {"second", "sec"}};
+    static const weir_time_unit units[WEIR_CLOCK_PARTS] = {WEIR_UNIT_YEAR,   WEIR_UNIT_MONTH,
+                                                           WEIR_UNIT_DAY,    WEIR_UNIT_HOUR,
+                                                           WEIR_UNIT_MINUTE, WEIR_UNIT_SECOND};
     const weir_schema *schema = &dataset->info.schema;
     weir_clock *clock = &clocks->candidates[clocks->count];
     for (int i = 0; i < WEIR_CLOCK_PARTS; i++) {
-        int column = find_feature(schema, names[i][0], strcasecmp);
-        if (column < 0) column = find_feature(schema, names[i][1], strcasecmp);
+        int column = find_feature(schema, unit_names[units[i]][0], strcasecmp);
+        if (column < 0) column = find_feature(schema, unit_names[units[i]][1], strcasecmp);
         if (column < 0) break;
         const weir_dictionary *categories = &schema->features[column].categories;
         double number = 0;
@@ -92,22 +130,10 @@ static weir_status add_calendar(weir_clocks *clocks, const weir_dataset *dataset
     return WEIR_OK;
 }
 
-/* A spreadsheet's count of days, from 1950 to 2099. Many amounts lie there too, so the name must
- * agree. */
-static bool is_serial_date(const weir_column *column, const weir_spread *spread) {
-    return (strcasestr(column->name, "date") || strcasecmp(column->name, "day") == 0) &&
-           spread->min + column->offset > 18264 && spread->max + column->offset < 73051;
-}
-
-/* A date, or a Unix time from 1989 to 2096 in seconds or any thousandth of them. */
 static bool may_be_time(const weir_column *column, const weir_spread *spread) {
     if (column->kind != WEIR_COLUMN_NUMBER) return column->kind == WEIR_COLUMN_DATE;
-    for (int thousands = 0; thousands <= 3; thousands++) {
-        double unit = pow(1000, thousands);
-        if (spread->min + column->offset > 6e8 * unit && spread->max + column->offset < 4e9 * unit)
-            return true;
-    }
-    return is_serial_date(column, spread);
+    const double low = spread->min + column->offset, high = spread->max + column->offset;
+    return weir_unix_ticks(low, high) > 0 || weir_is_serial_date(column->name, low, high);
 }
 
 weir_status weir_clocks_init(weir_clocks *clocks, const weir_dataset *dataset, weir_error *err) {
@@ -129,11 +155,16 @@ void weir_clocks_free(weir_clocks *clocks) {
     *clocks = (weir_clocks){0};
 }
 
+const char *weir_clock_name(const weir_clock *clock, const weir_schema *schema, int part) {
+    const int column = clock->parts[part].column;
+    return column < 0 ? weir_schema_time_name(schema) : schema->features[column].name;
+}
+
 double weir_clock_read(const weir_clock *clock, const weir_row_view *row) {
     double time = clock->part_count == 0 ? (double)row->number : 0;
     for (const weir_clock_part *part = clock->parts; part < clock->parts + clock->part_count;
          part++) {
-        double value = row->x[part->column];
+        double value = part->column < 0 ? row->keys.time : row->x[part->column];
         if (part->places && !isnan(value)) value = part->places[(int)value];
         time = time * part->span + value - part->low;
     }

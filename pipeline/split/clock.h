@@ -8,7 +8,7 @@
 enum { WEIR_CLOCK_PARTS = 6, WEIR_CLOCK_CANDIDATES = 8 };
 
 typedef struct weir_clock_part {
-    int column;
+    int column; /* Among the features; or -1 for an index, which only the keys hold. */
     double low, span;
     int *places; /* For a category: each code's place among the sorted names, or the months. */
 } weir_clock_part;
@@ -35,7 +35,29 @@ void weir_clocks_watch(weir_clocks *clocks, const weir_row_view *row);
 /* After that: the one that orders the rows, or NULL. */
 const weir_clock *weir_clocks_choose(const weir_clocks *clocks);
 
+const char *weir_clock_name(const weir_clock *clock, const weir_schema *schema, int part);
+
 /* A number that grows with the row's time; NaN if that is missing. */
 double weir_clock_read(const weir_clock *clock, const weir_row_view *row);
+
+/* ---- What a column's name and range say of the times in it ---- */
+
+typedef enum weir_time_unit {
+    WEIR_UNIT_NONE,
+    WEIR_UNIT_YEAR,
+    WEIR_UNIT_QUARTER,
+    WEIR_UNIT_MONTH,
+    WEIR_UNIT_WEEK,
+    WEIR_UNIT_DAY,
+    WEIR_UNIT_HOUR,
+    WEIR_UNIT_MINUTE,
+    WEIR_UNIT_SECOND,
+} weir_time_unit;
+
+weir_time_unit weir_time_unit_named(const char *name);
+/* Of Unix times from 1989 to 2096: how many make a second, from 1 to 10^9. Otherwise 0. */
+double weir_unix_ticks(double low, double high);
+/* A spreadsheet's count of days, from 1950 to 2099. */
+bool weir_is_serial_date(const char *name, double low, double high);
 
 #endif

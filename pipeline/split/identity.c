@@ -107,10 +107,13 @@ static weir_status visit_chunk(weir_dataset *dataset, weir_chunk_buffer buffer, 
     weir_chunk_extent extent = weir_dataset_chunk_extent(dataset, chunk);
     size_t row_values = (size_t)weir_schema_row_values(schema);
     for (size_t i = 0; i < (size_t)extent.rows; i++) {
-        weir_row_view row = {
-            extent.first_row + (int64_t)i, buffer.x ? buffer.x + i * row_values : NULL,
-            buffer.y + i * schema->target_count, buffer.keys[i],
-            buffer.names ? buffer.names + i * (dataset->manifest.name_bytes + 1) : NULL};
+        weir_row_view row = {extent.first_row + (int64_t)i,
+                             buffer.x ? buffer.x + i * row_values : NULL,
+                             buffer.y + i * schema->target_count,
+                             buffer.keys[i],
+                             buffer.names ? buffer.names + i * (dataset->manifest.name_bytes + 1)
+                                          : NULL,
+                             buffer.series ? buffer.series + i : NULL};
         WEIR_TRY(visit(user, &row, err));
     }
     return WEIR_OK;

@@ -23,7 +23,8 @@ typedef struct weir_row_view {
     int64_t number;
     const float *x, *y; /* `x` is NULL where the keys have its fingerprint. */
     weir_row_keys keys;
-    const char *name; /* NULL if rows have none. */
+    const char *name;               /* NULL if rows have none. */
+    const weir_series_name *series; /* Likewise. */
 } weir_row_view;
 
 uint64_t weir_hash_features(const weir_hasher *hasher, const weir_row_view *row);
