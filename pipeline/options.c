@@ -10,7 +10,8 @@ static const weir_option train_rows[] = {
       "a .keras, .h5 or to_json() file, or resnet18, 34, 50, 101 or 152, or @FILE, or layers in "
       "order, as in "
       "conv:32:3,relu,residual(conv:32:3:same),dense; a last dense with no "
-      "size takes the dataset's outputs, and a name that is no layer gets the list of them all"},
+      "size takes the dataset's outputs, and a name that is no layer gets the list of them all "
+      "(default: for a forecast, forecaster)"},
      WEIR_OPTION_TEXT,
      TRAIN(model)},
     {{"optimizer", "sgd|adam|adamw|rmsprop|adadelta|nadam|adamax|adagrad", "adam", "fitting",
@@ -38,8 +39,9 @@ static const weir_option train_rows[] = {
     {{"schedule", "constant|cosine|plateau", "constant", "fitting", "how the rate changes"},
      WEIR_OPTION_CHOICE,
      TRAIN(schedule)},
-    {{"loss", "mse|mae|huber|crossentropy", NULL, "fitting",
-      "what is minimised (default: mse for regression, crossentropy for classes)"},
+    {{"loss", "mse|mae|huber|crossentropy|pinball", NULL, "fitting",
+      "what is minimised (default: mse for regression, crossentropy for classes, pinball for "
+      "--quantiles)"},
      WEIR_OPTION_CHOICE,
      TRAIN(loss),
      .min = WEIR_LOSS_MSE},
@@ -124,6 +126,24 @@ static const weir_option train_rows[] = {
       "first copy the dataset to this local disk, once for each node"},
      WEIR_OPTION_TEXT,
      TRAIN(stage)},
+
+    {{"horizon", "H", NULL, "forecasts", "forecast the next H steps (default: 1, with --lookback)"},
+     WEIR_OPTION_INT,
+     TRAIN(horizon),
+     .min = 1,
+     .max = 100000},
+    {{"lookback", "N", NULL, "forecasts", "from the last N steps (default: what suits the series)"},
+     WEIR_OPTION_INT,
+     TRAIN(lookback),
+     .min = 1,
+     .max = 100000},
+    {{"known", "COLS", NULL, "forecasts",
+      "columns whose future values are known, as the calendar's always are"},
+     WEIR_OPTION_LIST,
+     TRAIN(known)},
+    {{"quantiles", "LEVELS", NULL, "forecasts", "also forecast these quantiles, as in 0.1,0.5,0.9"},
+     WEIR_OPTION_TEXT,
+     TRAIN(quantiles)},
 
     {{"dry-run", NULL, NULL, "running", "print the model and the memory plan, and stop"},
      WEIR_OPTION_SWITCH,

@@ -38,11 +38,21 @@ static void print_economies(const json_t *economies) {
                cli_text_at(json_array_get(economies, i), "detail"));
 }
 
+static void print_forecast(const json_t *summary) {
+    if (json_object_get(summary, "horizon"))
+        printf("Forecast: the next %s from the last %s, in steps of %s\n",
+               cli_count_at(summary, "horizon").text, cli_count_at(summary, "lookback").text,
+               cli_text_at(summary, "step"));
+}
+
 static void print_plan(const json_t *summary) {
     print_layers(summary);
-    printf("\nData: %s training rows and %s validation rows, in batches of %s\n",
-           cli_count_at(summary, "train_rows").text, cli_count_at(summary, "val_rows").text,
-           cli_count_at(summary, "batch").text);
+    const char *rows = json_object_get(summary, "horizon") ? "windows" : "rows";
+    putchar('\n');
+    print_forecast(summary);
+    printf("Data: %s training %s and %s validation %s, in batches of %s\n",
+           cli_count_at(summary, "train_rows").text, rows, cli_count_at(summary, "val_rows").text,
+           rows, cli_count_at(summary, "batch").text);
     if (isnan(cli_number_at(summary, "most_epochs")))
         printf("Epochs: until validation has not improved for %s\n",
                cli_count_at(summary, "patience").text);
@@ -53,6 +63,7 @@ static void print_plan(const json_t *summary) {
 }
 
 static void print_result(const json_t *summary) {
+    print_forecast(summary);
     printf("Trained %s epoch%s (%s step%s) in %s on %s; kept epoch %s%s\n",
            cli_count_at(summary, "epochs").text, cli_number_at(summary, "epochs") == 1 ? "" : "s",
            cli_count_at(summary, "steps").text, cli_number_at(summary, "steps") == 1 ? "" : "s",

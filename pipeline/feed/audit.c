@@ -9,6 +9,7 @@ enum { VAL_ROWS_PER_UNLEARNT_ROW = 10 }; /* More rows of unlearnt classes than t
 typedef struct auditor {
     const weir_split *split; /* NULL if the whole training set is trained on. */
     const weir_data *data;
+    const weir_periods *periods; /* In place of the split, for a forecast; or NULL. */
     weir_hasher hasher;
     weir_sketch seen;
     weir_overlap overlap;
@@ -34,10 +35,27 @@ static void note_use(void *user, const weir_row_view *row) {
                       side == WEIR_SIDE_VALIDATION ? WEIR_USE_VALIDATED : WEIR_USE_TRAINED);
 }
 
+static void note_period(void *user, const weir_period_row *row) {
+    auditor *self = user;
+    weir_seen_add(&self->seen,
+                  weir_hash_row(&self->hasher, &(weir_row_view){.x = row->x, .y = row->y}),
+                  row->side == WEIR_SIDE_VALIDATION ? WEIR_USE_VALIDATED : WEIR_USE_TRAINED);
+}
+
+static weir_status visit_periods(auditor *self, const weir_context *context, weir_error *err) {
+    weir_status status =
+        weir_hasher_init(&self->hasher, self->data->schema, self->periods->timeline->schema, err);
+    if (status == WEIR_OK)
+        status = weir_periods_visit(self->periods, note_period, self, context, err);
+    weir_hasher_free(&self->hasher);
+    return status;
+}
+
 /* The weights also carry what those of --init had seen. */
 static weir_status gather_seen(auditor *self, const weir_context *context, weir_error *err) {
     WEIR_TRY(weir_seen_init(&self->seen, err));
     WEIR_TRY(weir_seen_load(&self->seen, self->data->earlier, err));
+    if (self->periods) return visit_periods(self, context, err);
     weir_dataset *dataset = self->data->main.window.dataset;
     if (self->split && self->split->rule.kind == WEIR_SPLIT_GIVEN)
         WEIR_TRY(visit(self, dataset, WEIR_SET_VAL, note_use, context, err));
@@ -94,9 +112,10 @@ weir_status weir_audit_val_set(weir_data *data, const weir_context *context, wei
     return audit_overlap(data, dataset, WEIR_SET_VAL, "the val set", context, err);
 }
 
-weir_status weir_audit_save(const weir_split *split, const weir_data *data, const char *folder,
-                            const weir_context *context, json_t **about, weir_error *err) {
-    auditor self = {split, data};
+weir_status weir_audit_save(const weir_split *split, const weir_periods *periods,
+                            const weir_data *data, const char *folder, const weir_context *context,
+                            json_t **about, weir_error *err) {
+    auditor self = {split, data, weir_data_forecasts(data) ? periods : NULL};
     *about = NULL;
     weir_status status = gather_seen(&self, context, err);
     if (status == WEIR_OK) status = weir_seen_save(&self.seen, folder, about, err);
@@ -108,6 +127,8 @@ weir_status weir_audit_save(const weir_split *split, const weir_data *data, cons
 size_t weir_audit_bytes(const weir_data *data) {
     size_t val_bytes =
         weir_data_has_val(data) ? weir_dataset_cursor_bytes(data->val.window.dataset) : 0;
+    if (weir_data_forecasts(data))
+        val_bytes = WEIR_MAX(val_bytes, weir_periods_visit_bytes(&data->main.timeline));
     return weir_seen_bytes() +
            WEIR_MAX(weir_dataset_cursor_bytes(data->main.window.dataset), val_bytes);
 }

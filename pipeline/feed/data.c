@@ -6,6 +6,7 @@
 #include "pipeline/feed/split_rule.h"
 #include "pipeline/feed/window.h"
 #include "pipeline/model/sequence.h"
+#include "pipeline/options.h"
 #include "pipeline/prepare/model_schema.h"
 #include "pipeline/prepare/padding.h"
 #include "pipeline/run/run.h"
@@ -48,12 +49,25 @@ static weir_status count_classes(weir_data *data, weir_error *err) {
     return WEIR_OK;
 }
 
+static const weir_forecast *forecast_of(const weir_run *run) {
+    return run && run->forecast.horizon > 0 ? &run->forecast : NULL;
+}
+
+static bool is_forecast(const weir_train_options *options, const weir_run *earlier) {
+    return weir_options_forecast(options) || forecast_of(earlier);
+}
+
+static weir_view_kind view_for(const weir_data *data, const weir_train_options *options) {
+    return is_forecast(options, data->earlier) ? WEIR_VIEW_AMOUNTS : WEIR_VIEW_TARGETED;
+}
+
 static bool stages(const weir_train_options *options) {
     return options->stage && !options->dry_run;
 }
 
-static weir_status open_val(weir_dataset **dataset, const weir_train_options *options,
-                            const weir_context *context, weir_error *err) {
+static weir_status open_val(weir_dataset **dataset, const weir_data *data,
+                            const weir_train_options *options, const weir_context *context,
+                            weir_error *err) {
     WEIR_TRY(weir_dataset_open(dataset, options->val_data, err));
     weir_status status = WEIR_OK;
     if (stages(options)) {
@@ -62,7 +76,7 @@ static weir_status open_val(weir_dataset **dataset, const weir_train_options *op
         weir_dataset_close(original);
     }
     if (status == WEIR_OK)
-        status = weir_dataset_take_view(dataset, WEIR_VIEW_TARGETED, context, err);
+        status = weir_dataset_take_view(dataset, view_for(data, options), context, err);
     if (status != WEIR_OK) weir_dataset_close(*dataset);
     return status;
 }
@@ -71,7 +85,7 @@ static weir_status init_val(weir_data *data, const weir_train_options *options,
                             const weir_context *context, weir_error *err) {
     const char *path = options->val_data;
     weir_dataset *dataset = NULL;
-    WEIR_TRY(open_val(&dataset, options, context, err));
+    WEIR_TRY(open_val(&dataset, data, options, context, err));
     WEIR_TRY(init_source(&data->val, data->schema, dataset,
                          WEIR_MIN(data->window_bytes, VAL_WINDOW_BYTES), data->threads, err));
     const weir_dataset_info *info = data->val.window.info;
@@ -87,7 +101,46 @@ static weir_status init_val(weir_data *data, const weir_train_options *options,
                              "%s has the class '%s', which the training data lacks; leave its rows "
                              "out, or add some for training",
                              path, info->schema.targets[0].categories.names[code]);
+    if (weir_data_forecasts(data))
+        WEIR_TRY(
+            weir_timeline_open(&data->val.timeline, dataset, &data->forecast.grid, context, err));
     return options->dry_run ? WEIR_OK : weir_audit_val_data(data, context, err);
+}
+
+static weir_status check_forecast(const weir_data *data, const weir_train_options *options,
+                                  weir_error *err) {
+    const weir_schema *schema = data->schema;
+    if (schema->kind != WEIR_ROWS_TABLE)
+        return weir_fail(err, WEIR_ERR_USAGE,
+                         "--horizon and --lookback forecast from a table with a row for each step, "
+                         "and %s is no table; leave them out",
+                         data->path);
+    if (schema->task != WEIR_TASK_REGRESSION)
+        return weir_fail(err, WEIR_ERR_INPUT,
+                         "a forecast is of numbers, and the target of %s is not stored as one; "
+                         "ingest it with --target and --task regression",
+                         data->path);
+    if (options->split != WEIR_SPLIT_AUTO && options->split != WEIR_SPLIT_TIME)
+        return weir_fail(err, WEIR_ERR_USAGE,
+                         "a forecast validates on its latest steps, since any others lie within "
+                         "the windows that it is trained on; leave out --split");
+    return WEIR_OK;
+}
+
+static weir_status init_forecast(weir_data *data, const weir_train_options *options,
+                                 const weir_context *context, weir_error *err) {
+    if (!is_forecast(options, data->earlier)) {
+        const char *flag =
+            weir_option_first_given(&weir_train_table, &options->header, "forecasts");
+        return flag ? weir_fail(err, WEIR_ERR_USAGE,
+                                "--%s is for a forecast; give --horizon, or leave it out", flag)
+                    : WEIR_OK;
+    }
+    WEIR_TRY(check_forecast(data, options, err));
+    weir_timeline *timeline = &data->main.timeline;
+    WEIR_TRY(weir_timeline_open(timeline, data->main.window.dataset, NULL, context, err));
+    return weir_forecast_init(&data->forecast, data->schema, timeline, options,
+                              forecast_of(data->earlier), err);
 }
 
 static weir_status choose_inputs(weir_data *data, weir_dataset *dataset, const char *layers,
@@ -117,12 +170,14 @@ weir_status weir_data_init_any(weir_data *data, weir_dataset *dataset,
     if (stages(options))
         WEIR_TRY(weir_dataset_stage(dataset, options->stage, context, &data->staged, err));
     if (data->staged) dataset = data->staged;
-    WEIR_TRY(weir_dataset_open_view(&data->view, dataset, WEIR_VIEW_TARGETED, context, err));
+    WEIR_TRY(weir_dataset_open_view(&data->view, dataset, view_for(data, options), context, err));
     if (data->view) dataset = data->view;
-    WEIR_TRY(choose_inputs(data, dataset, options->model, derives, context, err));
+    const char *layers = is_forecast(options, earlier) ? NULL : options->model;
+    WEIR_TRY(choose_inputs(data, dataset, layers, derives, context, err));
     WEIR_TRY(
         init_source(&data->main, data->schema, dataset, data->window_bytes, data->threads, err));
     WEIR_TRY(count_classes(data, err));
+    WEIR_TRY(init_forecast(data, options, context, err));
     WEIR_TRY(weir_split_examine(data, options, context, err));
     weir_status status = options->val_data ? init_val(data, options, context, err) : WEIR_OK;
     if (status != WEIR_OK) weir_error_prefix(err, "--val-data: ");
@@ -133,7 +188,8 @@ weir_status weir_data_init(weir_data *data, weir_dataset *dataset,
                            const weir_train_options *options, int format, const weir_run *earlier,
                            const weir_context *context, weir_error *err) {
     *data = (weir_data){0};
-    WEIR_TRY(check_trainable(weir_dataset_info_of(dataset), err));
+    if (!is_forecast(options, earlier))
+        WEIR_TRY(check_trainable(weir_dataset_info_of(dataset), err));
     return weir_data_init_any(data, dataset, options, format, earlier, format > 1, context, err);
 }
 
@@ -145,14 +201,28 @@ void weir_data_set_window(weir_data *data, int64_t window_bytes) {
                          WEIR_MIN(window_bytes, VAL_WINDOW_BYTES), data->threads);
 }
 
+bool weir_data_is_shareable(const weir_data *data) {
+    return weir_data_forecasts(data) ||
+           (data->main.window.resident && (!weir_data_has_val(data) || data->val.window.resident));
+}
+
+static void lay_out_source(const weir_data *data, weir_data_source *source, weir_plan *plan) {
+    if (weir_data_forecasts(data))
+        weir_plan_allow(plan, WEIR_MEMORY_HOST, weir_timeline_bytes(&source->timeline), "series",
+                        "where each step lies");
+    else
+        weir_window_layout(&source->window, plan);
+}
+
 void weir_data_layout(weir_data *data, weir_plan *plan) {
-    weir_window_layout(&data->main.window, plan);
-    if (weir_data_has_val(data)) weir_window_layout(&data->val.window, plan);
+    lay_out_source(data, &data->main, plan);
+    if (weir_data_has_val(data)) lay_out_source(data, &data->val, plan);
     weir_plan_allow(plan, WEIR_MEMORY_HOST, weir_census_bytes(&data->census), "split and scaling",
                     "a bit or two for each row");
 }
 
 weir_status weir_data_open(weir_data *data, weir_error *err) {
+    if (weir_data_forecasts(data)) return WEIR_OK;
     WEIR_TRY(weir_window_open(&data->main.window, err));
     if (data->format > 1) WEIR_TRY(weir_window_slice_if_sorted(&data->main.window, err));
     return weir_data_has_val(data) ? weir_window_open(&data->val.window, err) : WEIR_OK;
@@ -161,6 +231,9 @@ weir_status weir_data_open(weir_data *data, weir_error *err) {
 void weir_data_close(weir_data *data) {
     weir_window_close(&data->main.window);
     weir_window_close(&data->val.window);
+    weir_timeline_close(&data->main.timeline);
+    weir_timeline_close(&data->val.timeline);
+    weir_forecast_free(&data->forecast);
     weir_dataset_close(data->val.window.dataset);
     weir_dataset_close(data->view);
     weir_dataset_close(data->staged);

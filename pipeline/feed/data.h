@@ -4,11 +4,13 @@
 
 #include "pipeline/feed/window.h"
 #include "pipeline/prepare/binding.h"
+#include "pipeline/series/forecast.h"
 #include "pipeline/split/census.h"
 
 typedef struct weir_data_source {
     weir_window window; /* Its dataset is NULL if there is none. */
     weir_binding binding;
+    weir_timeline timeline; /* Of a forecast, which reads this and leaves the window closed. */
 } weir_data_source;
 
 typedef struct weir_data {
@@ -27,7 +29,8 @@ typedef struct weir_data {
     int format;
     const weir_run *earlier; /* The run that --init names, or NULL. Borrowed. */
     const json_t
-        *architectures; /* Of the Keras files that --model names, by their paths. Borrowed. */
+        *architectures;     /* Of the Keras files that --model names, by their paths. Borrowed. */
+    weir_forecast forecast; /* Its lookback is that of --init, or 0. */
     weir_census census;
     int64_t val_rows_trained_on; /* Of --val-data. */
     weir_schema model_schema;    /* What `schema` points to. */
@@ -48,6 +51,10 @@ void weir_data_set_window(weir_data *data, int64_t window_bytes);
 void weir_data_layout(weir_data *data, weir_plan *plan);
 weir_status weir_data_open(weir_data *data, weir_error *err);
 void weir_data_close(weir_data *data);
+
+static inline bool weir_data_forecasts(const weir_data *data) { return data->forecast.horizon > 0; }
+/* Whether several feeds may read it at once. */
+bool weir_data_is_shareable(const weir_data *data);
 
 static inline bool weir_data_has_val(const weir_data *data) { return data->val.window.dataset; }
 

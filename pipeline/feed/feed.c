@@ -22,8 +22,8 @@ static void prepare_inputs(weir_feed *feed, const weir_binding *binding, const w
                          inputs);
 }
 
-static bool is_wanted(const weir_feed *feed, const weir_pass *pass, int64_t position) {
-    if (feed->part.count == 0 || !pass->config.shuffled) return true;
+static bool is_wanted(const weir_feed *feed, bool shuffled, int64_t position) {
+    if (feed->part.count == 0 || !shuffled) return true;
     int row = (int)(position % feed->batch_rows);
     int rows = (int)WEIR_MIN(feed->batch_rows, feed->train_rows - (position - row));
     return weir_part_holds(feed->part, rows, row);
@@ -90,7 +90,7 @@ static weir_status fill_from_window(weir_feed *feed, const weir_binding *binding
         if (count == 0) return fail_for_rows(pass, err);
         for (int i = 0; i < count; i++) {
             int64_t row = filled + i;
-            if (!is_wanted(feed, pass, position + row)) continue;
+            if (!is_wanted(feed, pass->config.shuffled, position + row)) continue;
             prepare_inputs(feed, binding, pass, position + row, rows[i].x,
                            slot->x + row * feed->ring.inputs);
             prepare_targets(feed, binding, pass, rows[i], slot, row);
@@ -114,11 +114,11 @@ static weir_status fill_directly(weir_feed *feed, const weir_binding *binding, w
         for (; asked < WEIR_MIN(slot->rows, row + weir_window_depth(window)); asked++) {
             int64_t number = weir_pass_next_chunk(pass);
             if (number < 0) return fail_for_rows(pass, err);
-            if (is_wanted(feed, pass, position + asked))
+            if (is_wanted(feed, pass->config.shuffled, position + asked))
                 weir_window_request(window, weir_window_chunk_for(window, asked), number,
                                     slot->x + asked * feed->ring.inputs, binding->scale);
         }
-        if (!is_wanted(feed, pass, position + row)) continue;
+        if (!is_wanted(feed, pass->config.shuffled, position + row)) continue;
         weir_window_chunk *chunk = weir_window_chunk_for(window, row);
         WEIR_TRY(weir_window_await(window, chunk, err));
         prepare_targets(feed, binding, pass, (weir_stored_row){.y = chunk->y}, slot, row);
@@ -135,8 +135,57 @@ static weir_status fill_slot(weir_feed *feed, const weir_binding *binding, weir_
     return status;
 }
 
+static weir_status fill_with_windows(weir_feed *feed, weir_stretches *stretches, int64_t position,
+                                     weir_slot *slot, weir_error *err) {
+    for (int64_t row = 0; row < slot->rows; row++) {
+        const bool wanted = is_wanted(feed, stretches->config.shuffled, position + row);
+        WEIR_TRY(weir_stretches_next(stretches, wanted ? slot->x + row * feed->ring.inputs : NULL,
+                                     slot->y + row * feed->ring.targets, err));
+    }
+    return WEIR_OK;
+}
+
+static weir_stretches *stretches_of(weir_feed *feed, const weir_data_source *source) {
+    return source == &feed->data->val ? &feed->val_stretches : &feed->stretches;
+}
+
+static weir_status init_stretches(weir_feed *feed, const weir_data_source *source,
+                                  const weir_split_rule *rule, weir_error *err) {
+    weir_stretches *stretches = stretches_of(feed, source);
+    stretches->cutter =
+        (weir_cutter){&feed->rule.forecast, &source->timeline, &source->binding, &feed->scaling};
+    stretches->window_bytes = rule ? feed->data->window_bytes : 0;
+    return weir_periods_init(&stretches->periods, &source->timeline, &feed->rule.forecast, rule,
+                             rule ? feed->data->path : "--val-data", err);
+}
+
+/* The split then has only the counts of windows. Making it as ever refuses one that would validate
+ * on rows that --init has seen. */
+static weir_status init_forecast(weir_feed *feed, weir_error *err) {
+    weir_data *data = feed->data;
+    const weir_model_task task = weir_forecast_task(&feed->rule.forecast, data->format);
+    feed->ring.inputs = (int)weir_task_inputs(task);
+    feed->ring.targets = task.forecast.horizon * task.forecast.targets;
+    WEIR_TRY(init_stretches(feed, &data->main, &feed->rule.split, err));
+    if (data->census.trained_rows > 0)
+        WEIR_TRY(weir_split_init(&feed->split, feed->rule.split, &data->census,
+                                 data->main.window.info->rows, NULL, 0, err));
+    feed->split.rule = feed->rule.split;
+    const int64_t *windows = feed->stretches.periods.windows;
+    memcpy(feed->split.side_rows, windows, sizeof feed->split.side_rows);
+    feed->train_rows = windows[WEIR_SIDE_TRAINING];
+    feed->stopping_rows = windows[WEIR_SIDE_STOPPING];
+    if (weir_data_has_val(data)) {
+        WEIR_TRY(init_stretches(feed, &data->val, NULL, err));
+        windows = feed->val_stretches.periods.windows;
+    }
+    feed->val_rows = windows[WEIR_SIDE_VALIDATION];
+    return WEIR_OK;
+}
+
 weir_status weir_feed_init(weir_feed *feed, weir_data *data, weir_feed_rule rule, weir_error *err) {
     *feed = (weir_feed){.data = data, .rule = rule};
+    if (weir_data_forecasts(data)) return init_forecast(feed, err);
     weir_schema view = weir_imaging_view(rule.imaging, data->schema);
     feed->ring.inputs = (int)weir_model_inputs(&view);
     feed->ring.targets =
@@ -154,7 +203,7 @@ weir_status weir_feed_init(weir_feed *feed, weir_data *data, weir_feed_rule rule
 void weir_feed_layout(weir_feed *feed, weir_plan *plan) {
     weir_arena *host = weir_plan_host(plan);
     feed->survey = (weir_survey){feed->data, &feed->split, &feed->scaling};
-    weir_split_layout(&feed->split, host);
+    if (!weir_data_forecasts(feed->data)) weir_split_layout(&feed->split, host);
     weir_scaling_layout(&feed->scaling, feed->data->schema, host);
     weir_survey_layout(&feed->survey, host);
     weir_plan_name(plan, "split and scaling", "a bit or two for each row");
@@ -162,6 +211,8 @@ void weir_feed_layout(weir_feed *feed, weir_plan *plan) {
                     "a look at the rows");
     weir_imaging_layout(&feed->imaging, feed->rule.imaging, feed->data->schema, host);
     weir_plan_name(plan, "resizing", "a row of an image");
+    if (feed->stretches.cutter.forecast) weir_stretches_layout(&feed->stretches, plan);
+    if (feed->val_stretches.cutter.forecast) weir_stretches_layout(&feed->val_stretches, plan);
     weir_ring_layout(&feed->ring, plan);
     weir_plan_allow(plan, WEIR_MEMORY_HOST, WEIR_THREAD_BYTES, "program", "the feeder");
 }
@@ -176,7 +227,21 @@ static void settle_inputs(weir_feed *feed) {
     if (shares) weir_standards_share(&inputs, feed->data->schema->shape[0]);
 }
 
+static weir_status open_forecast(weir_feed *feed, const weir_context *context, weir_error *err) {
+    weir_stretches_open(&feed->stretches);
+    if (weir_data_has_val(feed->data)) weir_stretches_open(&feed->val_stretches);
+    WEIR_TRY(weir_stretches_survey(&feed->stretches, &feed->survey.scaler, context, err));
+    weir_standards_inherit(&feed->scaling.inputs, feed->rule.inherited_inputs,
+                           !feed->rule.keeps_bounds);
+    weir_scaling_settle_targets(&feed->scaling, WEIR_TARGETS_STANDARDISED,
+                                feed->rule.inherited_targets);
+    weir_scaler_tell_strays(&feed->survey.scaler, feed->data->schema, context);
+    weir_periods_tell(&feed->stretches.periods, context);
+    return weir_ring_open(&feed->ring, err);
+}
+
 weir_status weir_feed_open(weir_feed *feed, const weir_context *context, weir_error *err) {
+    if (weir_data_forecasts(feed->data)) return open_forecast(feed, context, err);
     WEIR_TRY(weir_split_begin(&feed->split, context, err));
     feed->scaling.padding = feed->rule.padding;
     feed->survey.scaler.vocabulary = feed->rule.vocabulary;
@@ -201,25 +266,36 @@ static weir_status deliver(weir_feed *feed, weir_data_source *source, weir_pass_
     int64_t left = config.wanted_rows = end - config.skipped_rows;
     if (left == 0) return WEIR_OK;
     weir_pass pass;
-    config.direct = decodes_directly(feed, &source->window);
-    weir_pass_begin(&pass, &source->window, config);
+    weir_stretches *stretches = weir_data_forecasts(feed->data) ? stretches_of(feed, source) : NULL;
+    config.direct = !stretches && decodes_directly(feed, &source->window);
+    if (stretches)
+        weir_stretches_begin_pass(stretches, config);
+    else
+        weir_pass_begin(&pass, &source->window, config);
     for (; left > 0; left -= feed->ring.slot_rows) {
         weir_slot *slot = NULL;
         WEIR_TRY(weir_ring_claim(&feed->ring, &slot, err));
         slot->rows = (int)WEIR_MIN(left, feed->ring.slot_rows);
-        WEIR_TRY(fill_slot(feed, &source->binding, &pass, end - left, slot, err));
+        WEIR_TRY(stretches ? fill_with_windows(feed, stretches, end - left, slot, err)
+                           : fill_slot(feed, &source->binding, &pass, end - left, slot, err));
         WEIR_TRY(weir_ring_publish(&feed->ring, slot, err));
     }
     return WEIR_OK;
 }
 
+static weir_subset subset_of(weir_feed *feed, const weir_data_source *source, weir_side side) {
+    return weir_data_forecasts(feed->data)
+               ? weir_periods_subset(&stretches_of(feed, source)->periods, side)
+               : weir_split_subset(&feed->split, side);
+}
+
 static weir_status deliver_epochs(weir_feed *feed, weir_error *err) {
     weir_data *data = feed->data;
     weir_data_source *val_source = weir_data_has_val(data) ? &data->val : &data->main;
-    weir_pass_config val = {weir_split_subset(&feed->split, WEIR_SIDE_VALIDATION)};
-    weir_pass_config stopping = {weir_split_subset(&feed->split, WEIR_SIDE_STOPPING)};
+    weir_pass_config val = {subset_of(feed, val_source, WEIR_SIDE_VALIDATION)};
+    weir_pass_config stopping = {subset_of(feed, &data->main, WEIR_SIDE_STOPPING)};
     int64_t share_rows = weir_feed_share_rows(feed), first = feed->rule.share.index * share_rows;
-    weir_pass_config train = {.subset = weir_split_subset(&feed->split, WEIR_SIDE_TRAINING),
+    weir_pass_config train = {.subset = subset_of(feed, &data->main, WEIR_SIDE_TRAINING),
                               .shuffled = !feed->rule.in_order,
                               .seed = feed->rule.seed,
                               .epoch = feed->start.epoch,

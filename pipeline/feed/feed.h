@@ -7,6 +7,7 @@
 #include "base/part.h"
 #include "pipeline/feed/data.h"
 #include "pipeline/feed/ring.h"
+#include "pipeline/feed/stretches.h"
 #include "pipeline/feed/survey.h"
 #include "pipeline/prepare/imaging.h"
 
@@ -25,6 +26,7 @@ typedef enum weir_feed_passes {
 typedef struct weir_feed_rule {
     weir_split_rule split;
     weir_imaging_rule imaging;
+    weir_forecast forecast; /* The data's, with a lookback. Each window is then a row. */
     uint64_t seed;
     weir_target_scaling target_scaling;
     int vocabulary; /* If it is not 0, the inputs are tokens below it, and are not scaled. */
@@ -54,6 +56,7 @@ typedef struct weir_feed {
     weir_scaling scaling;
     weir_imaging imaging;
     weir_survey survey;
+    weir_stretches stretches, val_stretches; /* Of a forecast; the second is for --val-data. */
     weir_ring ring; /* The feed's owner sets `slot_count` and `slot_rows` before the layout. */
     weir_part part; /* This rank's part of each training batch. Other rows are not prepared. */
     int batch_rows;

@@ -93,6 +93,7 @@ static weir_status inherit(weir_train_options *options, const weir_data *data, w
 
 static weir_split_kind kind_of(const weir_train_options *options, const weir_data *data) {
     if (weir_split_is_given(options, data->main.window.dataset)) return WEIR_SPLIT_GIVEN;
+    if (weir_data_forecasts(data)) return WEIR_SPLIT_TIME;
     return options->split == WEIR_SPLIT_AUTO ? data->census.natural : options->split;
 }
 
@@ -236,6 +237,9 @@ weir_status weir_split_examine(weir_data *data, const weir_train_options *given,
         weir_split_share(options.val < 0 ? DEFAULT_FRACTION : options.val,
                          weir_manifest_rows_in(manifest_of(data), WEIR_SET_TRAIN)),
         repeats ? NULL : data->earlier};
+    /* A forecast is split by its timeline, and needs a census only for what --init has seen. */
+    if (weir_data_forecasts(data) && !request.earlier) return WEIR_OK;
+    if (weir_data_forecasts(data)) request.kind = WEIR_SPLIT_TIME;
     if (follows_format_1(data) || !holds_rows_out(&options) || options.split == WEIR_SPLIT_GIVEN ||
         (options.split == WEIR_SPLIT_TAIL && !request.earlier))
         return WEIR_OK;

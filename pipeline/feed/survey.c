@@ -9,7 +9,7 @@ enum { ROWS_AT_ONCE = 256 };
 
 void weir_survey_layout(weir_survey *survey, weir_arena *arena) {
     const weir_binding *binding = &survey->data->main.binding;
-    survey->scaler = (weir_scaler){binding, survey->scaling, survey->split->rows,
+    survey->scaler = (weir_scaler){binding, survey->scaling, survey->data->main.window.info->rows,
                                    .plain = survey->data->format == 1};
     weir_scaler_layout(&survey->scaler, arena);
     weir_far_cells_layout(&survey->far, survey->scaling, arena);

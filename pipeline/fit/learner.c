@@ -11,7 +11,8 @@ void weir_learner_layout(weir_learner *learner, weir_plan *plan) {
     bool wants_auc = settings->options.metric == WEIR_METRIC_AUC;
     learner->scores = (weir_scores){
         .loss = settings->options.loss,
-        .outputs = settings->model.outputs,
+        .outputs = settings->feed.forecast.horizon ? learner->feed->data->schema->target_count
+                                                   : settings->model.outputs,
         .scaling = &learner->feed->scaling,
         .ranked_rows =
             wants_auc ? WEIR_MAX(learner->feed->val_rows, learner->feed->stopping_rows) : 0,
@@ -48,6 +49,9 @@ static weir_status write_constants(weir_learner *learner, weir_error *err) {
                            : balanced_weight(scaling->class_rows, scaling->classes, i);
         WEIR_TRY(write_float(learner, WEIR_REGION_LOSS_CONSTANTS, i, weight, err));
     }
+    const weir_forecast *forecast = &settings->feed.forecast;
+    for (int i = 0; i < forecast->quantile_count; i++)
+        WEIR_TRY(write_float(learner, WEIR_REGION_LOSS_CONSTANTS, i, forecast->quantiles[i], err));
     return WEIR_OK;
 }
 
@@ -114,7 +118,10 @@ weir_status weir_learner_read_loss(weir_learner *learner, int64_t rows_done, wei
     WEIR_TRY(weir_net_check_tokens(learner->net, learner->index, err));
     WEIR_TRY(gather_loss(learner, &state.loss_sum, err));
     learner->epoch.number = learner->tracker.epochs + 1;
-    learner->epoch.loss = learner->epoch.number > 0 ? state.loss_sum / (double)rows_done : NAN;
+    double scored_rows = (double)rows_done;
+    if (weir_data_forecasts(learner->feed->data))
+        scored_rows *= learner->feed->stretches.periods.scored_share;
+    learner->epoch.loss = learner->epoch.number > 0 ? state.loss_sum / scored_rows : NAN;
     learner->diverged = !isfinite(state.loss_sum);
     return WEIR_OK;
 }
@@ -122,9 +129,16 @@ weir_status weir_learner_read_loss(weir_learner *learner, int64_t rows_done, wei
 weir_status weir_learner_score(weir_learner *learner, const weir_slot *slot, weir_error *err) {
     const weir_model *model = &learner->settings->model;
     WEIR_TRY(weir_net_read_outputs(learner->net, learner->index, slot->rows, err));
-    for (size_t row = 0; row < (size_t)slot->rows; row++)
-        weir_scores_add(&learner->scores, learner->net->outputs + row * model->outputs,
-                        slot->y + row * model->targets);
+    const weir_forecast *forecast = &learner->settings->feed.forecast;
+    for (size_t row = 0; row < (size_t)slot->rows; row++) {
+        float *outputs = learner->net->outputs + row * model->outputs;
+        const float *x = slot->x + row * model->inputs, *y = slot->y + row * model->targets;
+        if (forecast->horizon > 0)
+            weir_scores_add_window(&learner->scores, forecast, outputs, y,
+                                   weir_frames_in(x, model->inputs, learner->scores.outputs));
+        else
+            weir_scores_add(&learner->scores, outputs, y);
+    }
     return WEIR_OK;
 }
 

@@ -111,7 +111,7 @@ static json_t *validation_to_json(const validation *self) {
 /* Leaves `*json` as it is if there are no validation rows. */
 static weir_status validate(weir_session *session, const weir_feed *feed, weir_result_saving saving,
                             json_t **json, weir_error *err) {
-    if (feed->val_rows == 0) return WEIR_OK;
+    if (feed->val_rows == 0 || weir_data_forecasts(feed->data)) return WEIR_OK;
     validation *self = calloc(1, sizeof *self + feed->scaling.classes * sizeof *self->classes);
     if (!self) return weir_fail_memory(err);
     self->saving = saving;
@@ -149,7 +149,8 @@ weir_status weir_result_save(weir_session *session, weir_result_saving saving, j
     json_t *validated = json_null(), *seen = json_null();
     weir_status status = validate(session, feed, saving, &validated, err);
     if (status == WEIR_OK && feed->data->format > 1)
-        status = weir_audit_save(&feed->split, feed->data, folder, saving.context, &seen, err);
+        status = weir_audit_save(&feed->split, &feed->stretches.periods, feed->data, folder,
+                                 saving.context, &seen, err);
     weir_result_finish(session, result);
     json_t *json = json_pack("{si}", "format", feed->data->format);
     weir_json_put(&json, "settings", weir_settings_to_json(state.model.settings, feed->data));
@@ -161,6 +162,8 @@ weir_status weir_result_save(weir_session *session, weir_result_saving saving, j
         weir_json_put(&json, "keras", json_incref(state.model.settings->model.keras));
     weir_json_put(&json, "schema", weir_schema_to_json(feed->data->schema));
     weir_json_put(&json, "scaling", weir_scaling_to_json(&feed->scaling));
+    if (weir_data_forecasts(feed->data))
+        weir_json_put(&json, "forecast", weir_forecast_to_json(&feed->rule.forecast));
     weir_json_put(&json, "validation", validated);
     weir_json_put(&json, "seen", seen);
     if (status == WEIR_OK && !json) status = weir_fail_memory(err);

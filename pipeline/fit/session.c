@@ -74,10 +74,7 @@ static weir_status add_fused(weir_session *self, const weir_session_model *model
                               .pass_rows = self->feed.train_rows,
                               .loss = options->loss,
                               .optimizer = weir_settings_optimizer(models->settings),
-                              .loss_constants = options->class_weight
-                                                    ? models->settings->model.outputs /
-                                                          models->settings->model.targets
-                                                    : 0,
+                              .loss_constants = weir_settings_loss_constants(models->settings),
                               .recomputation = models->economy.recomputation,
                               .frugal = models->economy.frugal,
                               .ranks = ranks_of(self)};

@@ -6,6 +6,7 @@
 #include "base/context.h"
 #include "pipeline/feed/split_rule.h"
 #include "pipeline/fit/batch.h"
+#include "pipeline/model/forecast.h"
 #include "pipeline/model/keras/build.h"
 #include "pipeline/options.h"
 #include "pipeline/run/run.h"
@@ -36,6 +37,23 @@ static weir_status resolve_task(weir_train_options *options, bool classifies, we
     if (options->class_weight && !classifies)
         return refuse_for_task("class-weight", options->class_weight, classifies, err);
     return WEIR_OK;
+}
+
+/* The pinball loss is the absolute error's counterpart for quantiles. */
+static weir_status resolve_quantile_loss(weir_train_options *options, const weir_forecast *forecast,
+                                         weir_error *err) {
+    if (forecast->quantile_count == 0)
+        return options->loss == WEIR_LOSS_PINBALL
+                   ? weir_fail(err, WEIR_ERR_USAGE,
+                               "--loss pinball is for a forecast's --quantiles; give those, or use "
+                               "--loss mae")
+                   : WEIR_OK;
+    if (options->loss == WEIR_LOSS_AUTO || options->loss == WEIR_LOSS_MAE)
+        options->loss = WEIR_LOSS_PINBALL;
+    if (options->loss == WEIR_LOSS_PINBALL) return WEIR_OK;
+    return weir_fail(err, WEIR_ERR_USAGE,
+                     "--quantiles are learnt by the pinball loss, not by %s; leave out --loss",
+                     choice("loss", (int)options->loss).text);
 }
 
 /* Copies up to the next comma that no backslash escapes, and returns what follows, or NULL. */
@@ -155,6 +173,11 @@ weir_status weir_settings_resolve_feed(weir_train_options *options, const weir_d
         return weir_fail(err, WEIR_ERR_USAGE, "--%s needs validation rows; leave out it or --val 0",
                          options->patience >= 0 ? "patience" : "metric");
     rule->seed = (uint64_t)options->seed;
+    rule->forecast = data->forecast;
+    if (options->lookback > 0) rule->forecast.lookback = options->lookback;
+    if (weir_data_forecasts(data) && rule->forecast.lookback == 0)
+        rule->forecast.lookback =
+            weir_forecast_choose_lookback(&data->forecast, &data->main.timeline);
     return weir_imaging_rule_parse(&rule->imaging, options->resize, options->augment, data->schema,
                                    err);
 }
@@ -293,7 +316,9 @@ static weir_status feed_steps(weir_settings *settings, weir_error *err) {
 static weir_status build_model(weir_settings *settings, const char *spec, const weir_data *data,
                                weir_error *err) {
     const weir_schema view = weir_imaging_view(settings->feed.imaging, data->schema);
-    const weir_model_task task = task_of(&view, data);
+    const weir_model_task task = weir_data_forecasts(data)
+                                     ? weir_forecast_task(&settings->feed.forecast, data->format)
+                                     : task_of(&view, data);
     const weir_run *run = weir_origin_run(settings->origin);
     const weir_keras_choice keras = {
         .name = spec,
@@ -306,6 +331,10 @@ static weir_status build_model(weir_settings *settings, const char *spec, const 
         .standardises = weir_model_standardises(&view),
         .white = weir_white_of(&view)};
     weir_model *model = &settings->model;
+    if (keras.architecture && weir_data_forecasts(data))
+        return weir_fail(err, WEIR_ERR_USAGE,
+                         "a forecast cannot take its model from a Keras file; write its layers, as "
+                         "in --model lstm:64,dense");
     if (keras.architecture) {
         WEIR_TRY(weir_model_init_keras(model, &keras, task, err));
         settings->feed.input_kinds = model->input_kinds;
@@ -344,6 +373,7 @@ static weir_status resolve_model(weir_settings *settings, const weir_data *data,
         return weir_fail(err, WEIR_ERR_USAGE,
                          "--freeze would keep random weights; name trained ones with --init");
     if (!spec && origin) return weir_origin_refuse_unknown(origin, err);
+    if (!spec && weir_data_forecasts(data)) spec = WEIR_FORECASTER;
     if (!spec)
         return weir_fail(err, WEIR_ERR_USAGE,
                          "name the layers with --model, such as --model dense:64,relu,dense");
@@ -386,6 +416,7 @@ weir_status weir_settings_init(weir_settings *settings, const weir_train_options
                                const weir_data *data, const weir_origin *origin, weir_error *err) {
     *settings = (weir_settings){.options = *options, .origin = origin};
     const weir_schema *schema = data->schema;
+    WEIR_TRY(resolve_quantile_loss(&settings->options, &data->forecast, err));
     WEIR_TRY(resolve_task(&settings->options, schema->task == WEIR_TASK_CLASSIFICATION, err));
     WEIR_TRY(weir_settings_resolve_feed(&settings->options, data, &settings->feed, err));
     resolve_duration(settings, data);
@@ -429,6 +460,16 @@ void weir_settings_describe(const weir_settings *settings, json_t **json) {
                       : json_integer(settings->options.epochs));
     weir_json_put(json, "patience", patience < 0 ? json_null() : json_integer(patience));
     weir_positive_describe(settings->positive, json);
+    const weir_forecast *forecast = &settings->feed.forecast;
+    if (forecast->horizon == 0) return;
+    weir_json_put(json, "lookback", json_integer(forecast->lookback));
+    weir_json_put(json, "horizon", json_integer(forecast->horizon));
+    weir_json_put(json, "step", json_string(weir_grid_text(forecast->grid).text));
+}
+
+int weir_settings_loss_constants(const weir_settings *settings) {
+    const bool has_any = settings->options.class_weight || settings->feed.forecast.quantile_count;
+    return has_any ? settings->model.outputs / settings->model.targets : 0;
 }
 
 void weir_settings_free(weir_settings *settings) {

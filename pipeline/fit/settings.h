@@ -20,6 +20,9 @@ typedef struct weir_settings {
 
 weir_optimizer_config weir_settings_optimizer(const weir_settings *settings);
 
+/* How many class weights or quantiles the loss takes. */
+int weir_settings_loss_constants(const weir_settings *settings);
+
 static inline bool weir_optimizer_has_momentum(weir_optimizer optimizer) {
     return optimizer == WEIR_OPTIMIZER_SGD || optimizer == WEIR_OPTIMIZER_RMSPROP;
 }

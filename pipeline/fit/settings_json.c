@@ -67,6 +67,7 @@ json_t *weir_settings_to_json(const weir_settings *settings, const weir_data *da
     weir_json_put(&json, "resize",
                   imaging.height ? json_sprintf("%dx%d", imaging.width, imaging.height)
                                  : json_null());
+    if (weir_data_forecasts(data)) weir_forecast_put_settings(&settings->feed.forecast, &json);
     return json;
 }
 
@@ -114,7 +115,9 @@ weir_status weir_settings_compare(const json_t *stored, const json_t *wanted, bo
     const json_t *before = NULL;
     json_object_foreach ((json_t *)stored, flag, before) {
         if (!json_is_null(before) && !json_object_get(wanted, flag))
-            return weir_fail(err, WEIR_ERR_EXISTS, "it has --%s, which needs a later weir", flag);
+            return weir_fail(err, WEIR_ERR_EXISTS, "it has --%s, which %s", flag,
+                             weir_option_find(&weir_train_table, flag) ? "is now not given"
+                                                                       : "needs a later weir");
     }
     return WEIR_OK;
 }

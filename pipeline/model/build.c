@@ -1,6 +1,7 @@
 /* The layers become nodes in order, and a bracket's merge comes after its contents. Dropout's
  * masks and the first weights follow from that order, so it must stay as it is. */
 #include "base/grow.h"
+#include "pipeline/model/forecast.h"
 #include "pipeline/model/masks.h"
 #include "pipeline/model/sequence.h"
 
@@ -20,6 +21,8 @@ typedef struct builder {
     bracket brackets[WEIR_MOST_NESTING];
     int ends[WEIR_MOST_LAYERS]; /* Of the open brackets' finished branches. */
     int depth, end_count;
+    weir_forecast_builder forecast; /* Zero unless the model is for one. */
+    bool sees_future;
 } builder;
 
 static weir_shape shape_of(const builder *self, int tensor) {
@@ -126,7 +129,42 @@ static weir_status close_residual(builder *self, int fork, weir_error *err) {
                      "add the shortcut", err);
 }
 
+/* In a forecast, the first dense layer that flattens what it gets, and that lies in no bracket, is
+ * also given the future and the level. */
+static weir_status offer_future(builder *self, const weir_layer *layer) {
+    if (!self->forecast.model || self->sees_future || self->depth > 0 ||
+        layer->def != &weir_op_dense || weir_layer_value(layer, "pointwise"))
+        return WEIR_OK;
+    self->sees_future = true;
+    self->last = weir_forecast_join(&self->forecast, self->last);
+    return self->forecast.status;
+}
+
+static weir_status end_forecast(builder *self, weir_error *err) {
+    const weir_op_def *last = self->graph->nodes[self->graph->node_count - 1].layer.def;
+    if (last->range)
+        return weir_fail(err, WEIR_ERR_USAGE,
+                         "--model ends in %s, but a forecast's outputs are distances from its "
+                         "window's mean, of either sign and any size; end it with dense",
+                         last->name);
+    if (!self->sees_future && self->forecast.task.forecast.known_channels > 0)
+        return weir_fail(err, WEIR_ERR_USAGE,
+                         "--known columns go to the first dense layer outside any bracket, and "
+                         "--model has none; end it with dense");
+    return weir_forecast_end(&self->forecast, self->last);
+}
+
+static weir_status add_inputs(builder *self, weir_model_task task, weir_error *err) {
+    if (task.forecast.horizon == 0)
+        return weir_graph_add_input(self->graph, "input", WEIR_TENSOR_FLOAT32, task.input,
+                                    &self->last, err);
+    self->forecast = weir_forecast_begin(self->model, task, err);
+    self->last = self->forecast.past;
+    return self->forecast.status;
+}
+
 static weir_status add_item(builder *self, const weir_spec_item *item, weir_error *err) {
+    WEIR_TRY(offer_future(self, &item->layer));
     if (item->kind == WEIR_SPEC_LAYER) return add_layer(self, item->layer, err);
     if (item->kind == WEIR_SPEC_RESIDUAL || item->kind == WEIR_SPEC_BRANCHES) {
         self->brackets[self->depth++] = (bracket){*item, self->last, self->end_count};
@@ -216,8 +254,7 @@ weir_status weir_model_build(weir_model *model, const weir_spec *spec, weir_mode
     const weir_reading reading = weir_spec_reading(spec, task);
     builder self = {model, &model->graph, .outputs = binary ? 1 : task.outputs / steps};
     WEIR_TRY(check_sizes(spec, err));
-    WEIR_TRY(weir_graph_add_input(self.graph, "input", WEIR_TENSOR_FLOAT32, task.input, &self.last,
-                                  err));
+    WEIR_TRY(add_inputs(&self, task, err));
     WEIR_TRY(read_rows(&self, reading, task.sequence.steps, err));
     const int first = reading != WEIR_READS_ROWS && spec->items->layer.def == &weir_op_masking;
     for (int i = first, number = first; i < spec->count - (ending != NULL); i++) {
@@ -229,6 +266,7 @@ weir_status weir_model_build(weir_model *model, const weir_spec *spec, weir_mode
                           item->kind == WEIR_SPEC_LAYER ? weir_layer_text(&item->layer).text : ")");
         return err->status;
     }
+    if (self.forecast.model) return end_forecast(&self, err);
     if (binary) WEIR_TRY(add_log_odds(&self, steps, err));
     weir_graph_place_weights(self.graph);
     return weir_graph_add_output(self.graph, "output", self.last, WEIR_LOSS_AUTO, err);

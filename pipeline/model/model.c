@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "pipeline/model/forecast.h"
 #include "pipeline/model/sequence.h"
 
 /* NULL for the input. */
@@ -60,13 +61,24 @@ weir_status weir_model_check(weir_model *model, weir_model_task task, weir_error
             outputs, weir_plural(outputs), task.outputs, task.classifies ? "class" : "target");
     model->inputs = model->graph.input_values;
     model->outputs = outputs;
-    model->targets = task.classifies ? WEIR_MAX(model->target_steps, 1) : outputs;
+    model->targets = task.classifies ? WEIR_MAX(model->target_steps, 1)
+                                     : outputs / WEIR_MAX(task.forecast.width, 1);
     return task.format > 1 ? find_last_activation(model, task.classifies, err) : WEIR_OK;
+}
+
+static weir_status init_forecaster(weir_model *model, weir_model_task task, weir_error *err) {
+    if (task.forecast.horizon == 0)
+        return weir_fail(err, WEIR_ERR_USAGE,
+                         "--model " WEIR_FORECASTER " is for a forecast; give --horizon");
+    if (!(model->text = strdup(WEIR_FORECASTER))) return weir_fail_memory(err);
+    WEIR_TRY(weir_forecaster_build(model, task, err));
+    return weir_model_check(model, task, err);
 }
 
 weir_status weir_model_init(weir_model *model, const char *text, weir_model_task task,
                             weir_error *err) {
     *model = (weir_model){.format = task.format};
+    if (strcasecmp(text, WEIR_FORECASTER) == 0) return init_forecaster(model, task, err);
     weir_spec *spec = NULL;
     weir_status status = weir_spec_parse(text, &spec, err);
     if (status == WEIR_OK) status = weir_spec_settle(spec, task, model, err);
@@ -81,8 +93,7 @@ weir_status weir_model_load(weir_model *model, const char *text, const json_t *g
     *model = (weir_model){.text = strdup(text), .format = task.format};
     if (!model->text) return weir_fail_memory(err);
     WEIR_TRY(weir_graph_from_json(&model->graph, graph, err));
-    if (model->graph.output_count != 1 ||
-        model->graph.input_values != model->graph.tensors->count ||
+    if (model->graph.output_count != 1 || model->graph.input_values != weir_task_inputs(task) ||
         !weir_shapes_equal(model->graph.tensors->shape, task.input))
         return weir_fail(err, WEIR_ERR_DAMAGED, "its graph does not fit its columns");
     return weir_model_check(model, task, err);

@@ -32,6 +32,14 @@ typedef struct weir_sequence_shape {
     double most_value;    /* For an embedding's vocabulary. */
 } weir_sequence_shape;
 
+/* What a forecast asks of a model, besides its past; see forecast.h. A horizon of 0 is none. */
+typedef struct weir_forecast_shape {
+    int horizon, targets, width;
+    int future_channels, known_channels; /* The second leaves out the calendar. */
+} weir_forecast_shape;
+
+enum { WEIR_LEVEL_INPUTS = 2 }; /* For each target. */
+
 /* What a dataset asks of a model. */
 typedef struct weir_model_task {
     weir_shape input; /* An image, or a vector. */
@@ -41,7 +49,15 @@ typedef struct weir_model_task {
      * layer like any other. */
     int format;
     weir_sequence_shape sequence;
+    weir_forecast_shape forecast;
 } weir_model_task;
+
+/* The values in a row of all its inputs. */
+static inline double weir_task_inputs(weir_model_task task) {
+    const weir_forecast_shape shape = task.forecast;
+    return weir_shape_count(task.input) + (double)shape.horizon * shape.future_channels +
+           (WEIR_LEVEL_INPUTS + 3.0) * shape.targets;
+}
 
 /* How --model wrote a node. */
 typedef struct weir_model_layer {

@@ -73,7 +73,10 @@ static weir_status read_description(weir_run *run, const json_t *json, weir_erro
     const char *resize = weir_json_text_at(run->settings, "resize");
     WEIR_TRY(weir_imaging_rule_parse(&run->imaging, resize, NULL, &run->schema, err));
     weir_schema view = weir_imaging_view(run->imaging, &run->schema);
-    const weir_model_task task = weir_model_task_of(&view, run->format);
+    const json_t *forecast = json_object_get(json, "forecast");
+    if (forecast) WEIR_TRY(weir_forecast_from_json(&run->forecast, &run->schema, forecast, err));
+    const weir_model_task task = forecast ? weir_forecast_task(&run->forecast, run->format)
+                                          : weir_model_task_of(&view, run->format);
     /* Format 1 has only the text. */
     WEIR_TRY(run->format == 1
                  ? weir_model_init(&run->model, spec, task, err)
@@ -131,6 +134,7 @@ void weir_run_close(weir_run *run) {
         weir_safetensors_close(&run->weights);
         weir_arena_close(&run->scaling_memory);
         weir_model_free(&run->model);
+        weir_forecast_free(&run->forecast);
         weir_schema_free(&run->schema);
         json_decref(run->settings);
         json_decref(run->result);

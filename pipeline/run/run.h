@@ -7,6 +7,7 @@
 #include "pipeline/prepare/imaging.h"
 #include "pipeline/prepare/scaling.h"
 #include "pipeline/run/safetensors.h"
+#include "pipeline/series/forecast.h"
 
 #define WEIR_RUN_FILE "run.json"
 #define WEIR_MODEL_FILE "model.safetensors"
@@ -30,6 +31,7 @@ struct weir_run {
     json_t *seen;       /* What describes WEIR_SEEN_FILE; NULL in format 1. */
     weir_schema schema;
     weir_imaging_rule imaging; /* Without augmentation. */
+    weir_forecast forecast;
     weir_model model;
     weir_loss loss;
     weir_scaling scaling;

@@ -5,7 +5,7 @@
 #include <string.h>
 #include <strings.h>
 
-#include "kernels/step.h"
+#include "kernels/op.h"
 #include "pipeline/options.h"
 
 static int compare_keys(const void *left, const void *right) {
@@ -97,7 +97,7 @@ void weir_scores_layout(weir_scores *scores, weir_arena *arena) {
 }
 
 void weir_scores_clear(weir_scores *scores) {
-    scores->rows = 0;
+    scores->rows = scores->values = 0;
     scores->loss_sum = 0;
     if (scores->classes) memset(scores->classes, 0, scores->outputs * sizeof *scores->classes);
     if (scores->targets) memset(scores->targets, 0, scores->outputs * sizeof *scores->targets);
@@ -144,6 +144,41 @@ static double regression_loss(weir_loss loss, double distance) {
     return near * (distance - near / 2);
 }
 
+static void add_value(weir_scores *scores, int target, double truth, double distance, double loss) {
+    scores->values++;
+    scores->loss_sum += loss / scores->outputs;
+    scores->targets[target].squared_error += distance * distance;
+    scores->targets[target].absolute_error += distance;
+    weir_moments_add(&scores->targets[target].truth, truth);
+}
+
+static double pinball_loss(const weir_forecast *forecast, const float *outputs, float truth) {
+    double sum = 0;
+    for (int i = 0; i < forecast->quantile_count; i++)
+        sum += weir_pinball_slope(forecast->quantiles[i], outputs[i] - truth) *
+               ((double)outputs[i] - truth);
+    return sum / forecast->quantile_count;
+}
+
+/* The loss is in each series' own units, as in training, and the errors are in the target's. */
+void weir_scores_add_window(weir_scores *scores, const weir_forecast *forecast, float *outputs,
+                            const float *targets, const weir_frame *frames) {
+    const int median = weir_forecast_median(forecast);
+    weir_forecast_uncross(forecast, outputs);
+    scores->rows++;
+    for (int at = 0; at < forecast->horizon * scores->outputs;
+         at++, outputs += weir_forecast_width(forecast)) {
+        if (isnan(targets[at])) continue;
+        const int i = at % scores->outputs;
+        const double distance = fabs((double)outputs[median] - targets[at]);
+        const double std = scores->scaling->targets.std[i];
+        add_value(scores, i, weir_frame_undo(frames[i], 0, targets[at]) / std,
+                  distance * frames[i].unit / std,
+                  forecast->quantile_count ? pinball_loss(forecast, outputs, targets[at])
+                                           : regression_loss(scores->loss, distance));
+    }
+}
+
 void weir_scores_add(weir_scores *scores, const float *outputs, const float *targets) {
     scores->rows++;
     if (classifies(scores)) {
@@ -152,10 +187,8 @@ void weir_scores_add(weir_scores *scores, const float *outputs, const float *tar
     }
     for (int i = 0; i < scores->outputs; i++) {
         double distance = fabs((double)outputs[i] - targets[i]);
-        scores->loss_sum += regression_loss(scores->loss, distance) / scores->outputs;
-        scores->targets[i].squared_error += distance * distance;
-        scores->targets[i].absolute_error += distance;
-        weir_moments_add(&scores->targets[i].truth, targets[i]);
+        if (!isnan(targets[i]))
+            add_value(scores, i, targets[i], distance, regression_loss(scores->loss, distance));
     }
 }
 
@@ -174,7 +207,7 @@ weir_class_scores weir_scores_of_class(weir_scores *scores, int index) {
 
 weir_target_scores weir_scores_of_target(const weir_scores *scores, int index) {
     const weir_target_tally *tally = &scores->targets[index];
-    double rows = (double)scores->rows, std = scores->scaling->targets.std[index];
+    double rows = (double)tally->truth.count, std = scores->scaling->targets.std[index];
     double variance = weir_moments_variance(&tally->truth);
     return (weir_target_scores){.rmse = sqrt(tally->squared_error / rows) * std,
                                 .mae = tally->absolute_error / rows * std,
@@ -199,14 +232,17 @@ static void measure_classes(weir_scores *scores, weir_metrics *metrics) {
 }
 
 static void measure_targets(const weir_scores *scores, weir_metrics *metrics) {
-    double squared_error = 0, absolute_error = 0;
+    double squared_error = 0, absolute_error = 0, targets = 0;
     for (int i = 0; i < scores->outputs; i++) {
+        if (scores->targets[i].truth.count == 0) continue;
         weir_target_scores own = weir_scores_of_target(scores, i);
+        targets++;
         squared_error += own.rmse * own.rmse;
         absolute_error += own.mae;
     }
-    metrics->of[WEIR_METRIC_RMSE] = sqrt(squared_error / scores->outputs);
-    metrics->of[WEIR_METRIC_MAE] = absolute_error / scores->outputs;
+    metrics->of[WEIR_METRIC_RMSE] = sqrt(squared_error / targets);
+    metrics->of[WEIR_METRIC_MAE] = absolute_error / targets;
+    metrics->of[WEIR_METRIC_LOSS] = scores->loss_sum / ((double)scores->values / scores->outputs);
 }
 
 weir_metrics weir_scores_metrics(weir_scores *scores) {

@@ -7,7 +7,7 @@
 #include <stdint.h>
 
 #include "base/text.h"
-#include "pipeline/prepare/scaling.h"
+#include "pipeline/series/windows.h"
 
 /* The area under a ROC curve, in fixed memory. It is exact while the distinct scores fit; after
  * that, scores lose low bits until they do, and those that then agree count as tied. */
@@ -72,6 +72,7 @@ typedef struct weir_scores {
     int positive;        /* Of two classes, the one that F1 is of. */
 
     int64_t rows;
+    int64_t values; /* Of a regression: the targets that were not missing. */
     double loss_sum;
     weir_class_tally *classes;  /* (outputs) or NULL */
     weir_target_tally *targets; /* Likewise. */
@@ -83,6 +84,9 @@ void weir_scores_layout(weir_scores *scores, weir_arena *arena);
 void weir_scores_clear(weir_scores *scores);
 /* One row: the model's outputs, and the targets as weir_prepare_targets wrote them. */
 void weir_scores_add(weir_scores *scores, const float *outputs, const float *targets);
+/* One window of a forecast, whose targets are the scores' `outputs`. It uncrosses `outputs`. */
+void weir_scores_add_window(weir_scores *scores, const weir_forecast *forecast, float *outputs,
+                            const float *targets, const weir_frame *frames);
 
 weir_metrics weir_scores_metrics(weir_scores *scores);
 

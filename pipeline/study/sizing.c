@@ -22,8 +22,9 @@ static uint64_t group_key(const weir_settings *settings, bool fused) {
     uint64_t key = HASH(0, options->seed, options->batch, settings->feed.split.fold, imaging.height,
                         imaging.width, imaging.flip, imaging.crop, settings->feed.target_scaling,
                         settings->feed.keeps_bounds, settings->feed.vocabulary);
-    key = XXH3_64bits_withSeed(&settings->feed.padding, sizeof(weir_padding),
-                               HASH(key, settings->feed.shares_scale));
+    key = XXH3_64bits_withSeed(
+        &settings->feed.padding, sizeof(weir_padding),
+        HASH(key, settings->feed.shares_scale, settings->feed.forecast.lookback));
     const uint8_t *kinds = settings->feed.input_kinds;
     const size_t count = (size_t)settings->feed.input_kind_count;
     if (kinds) key = XXH3_64bits_withSeed(kinds, count, key);
@@ -207,8 +208,7 @@ weir_status weir_sizing_init(weir_sizing *sizing, const weir_space *space, weir_
         weir_usage largest;
         return size_trials(sizing, &largest, err);
     }
-    bool resident =
-        data->main.window.resident && (!weir_data_has_val(data) || data->val.window.resident);
+    bool resident = weir_data_is_shareable(data);
     int64_t trainings =
         resident ? (int64_t)space->trials * weir_space_trainings(space) : sizing->group_size;
     return share_cores(sizing, (int)WEIR_MIN(weir_host_threads(context), trainings), resident, err);

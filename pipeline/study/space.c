@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "pipeline/model/forecast.h"
 #include "pipeline/model/spec.h"
 #include <strings.h>
 
@@ -138,6 +139,8 @@ static weir_status check_comparable(const weir_space *space, weir_error *err) {
         return weir_fail(
             err, WEIR_ERR_USAGE,
             "different losses cannot be compared; rank them with --metric rmse or mae");
+    if (weir_space_varies(space, "lookback") && !weir_data_forecasts(space->data))
+        return weir_fail(err, WEIR_ERR_USAGE, "--vary lookback is for a forecast; give --horizon");
     if (weir_space_varies(space, "epochs") && space->halving)
         return weir_fail(err, WEIR_ERR_USAGE,
                          "--prune halving shares out the epochs, so they cannot vary");
@@ -227,6 +230,7 @@ weir_status weir_space_init(weir_space *space, const weir_train_options *train,
     const char *model = train->model ? train->model : weir_origin_model(space->origin);
     if (!model && sweep->models.count == 0 && origin)
         return weir_origin_refuse_unknown(origin, err);
+    if (!model && weir_data_forecasts(data)) model = WEIR_FORECASTER;
     weir_list lone_model = {model != NULL, {model}};
     WEIR_TRY(add_models(space, sweep->models.count > 0 ? &sweep->models : &lone_model, err));
     for (int i = 0; i < sweep->vary.count; i++)

@@ -50,9 +50,37 @@ static weir_status check_models(const weir_space *space, bool *any_convolves, we
                      "rank them with --metric rmse or mae");
 }
 
+/* A longer lookback may leave out windows near the start of a series. The settings are those of the
+ * first fold, which begins earliest. */
+static weir_status count_scored_windows(sweep *self, int trial, int64_t *windows, weir_error *err) {
+    weir_settings settings;
+    weir_feed feed = {0};
+    weir_status status = weir_trial_settings(&self->space, trial, 0, &settings, err);
+    if (status == WEIR_OK) status = weir_feed_init(&feed, &self->startup.data, settings.feed, err);
+    *windows = feed.val_rows;
+    weir_feed_close(&feed);
+    weir_settings_free(&settings);
+    return status;
+}
+
+static weir_status check_lookbacks(sweep *self, weir_error *err) {
+    const weir_space *space = &self->space;
+    int64_t first = 0, own = 0;
+    for (int trial = 0; weir_space_varies(space, "lookback") && trial < space->trials; trial++) {
+        WEIR_TRY(count_scored_windows(self, trial, trial == 0 ? &first : &own, err));
+        if (trial > 0 && own != first)
+            return weir_fail(err, WEIR_ERR_USAGE,
+                             "some series are too short for the longest lookback, so trials would "
+                             "be scored on other windows and could not be compared; vary it less, "
+                             "or leave those series out");
+    }
+    return WEIR_OK;
+}
+
 static weir_status make_plan(sweep *self, weir_error *err) {
     bool convolves = false;
     WEIR_TRY(check_models(&self->space, &convolves, err));
+    WEIR_TRY(check_lookbacks(self, err));
     weir_device_use use = weir_device_use_in_training(convolves, self->space.base.dry_run);
     WEIR_TRY(weir_plan_begin(&self->plan, self->context, use, err));
     lay_out_shared(self);

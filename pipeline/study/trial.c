@@ -122,7 +122,8 @@ static weir_status plain_settings(const weir_space *space, const weir_settings *
 }
 
 static bool is_always_shown(const char *flag) {
-    static const char *const flags[] = {"model", "optimizer", "lr", "epochs", "seed"};
+    static const char *const flags[] = {"model",    "optimizer", "lr",    "epochs",   "seed",
+                                        "lookback", "horizon",   "known", "quantiles"};
     for (int i = 0; i < WEIR_COUNT(flags); i++)
         if (strcmp(flags[i], flag) == 0) return true;
     return false;

@@ -1,0 +1,298 @@
+#include "pipeline/series/forecast.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "pipeline/prepare/binding.h"
+#include "store/selection.h"
+
+#define DAYS_IN_A_YEAR 365.2425
+
+static const char *const role_names[] = {"unused", "past", "known"};
+
+static int feature_count(const weir_forecast *self) {
+    return weir_schema_feature_count(self->schema);
+}
+
+/* ---- From the flags ------------------------------------------------------------------------- */
+
+static bool add_quantile(weir_forecast *self, float level) {
+    int at = 0;
+    while (at < self->quantile_count && self->quantiles[at] < level) at++;
+    if (at < self->quantile_count && self->quantiles[at] == level) return true;
+    if (!(level > 0 && level < 1) || self->quantile_count == WEIR_MOST_QUANTILES) return false;
+    memmove(&self->quantiles[at + 1], &self->quantiles[at],
+            (self->quantile_count++ - at) * sizeof level);
+    self->quantiles[at] = level;
+    return true;
+}
+
+static weir_status parse_quantiles(weir_forecast *self, const char *text, weir_error *err) {
+    char *copy = strdup(text), *rest = copy;
+    if (!copy) return weir_fail_memory(err);
+    self->quantile_count = 0;
+    bool valid = add_quantile(self, 0.5F);
+    double level = 0;
+    for (const char *field = NULL; valid && (field = weir_next_field(&rest, ","));)
+        valid = weir_number_parse(field, &level) && add_quantile(self, (float)level);
+    free(copy);
+    if (valid) return WEIR_OK;
+    return weir_fail(
+        err, WEIR_ERR_USAGE,
+        "--quantiles takes up to %d levels between 0 and 1 besides the median, such as "
+        "0.1,0.5,0.9, not '%s'",
+        WEIR_MOST_QUANTILES - 1, text);
+}
+
+static weir_status mark_known(weir_forecast *self, const weir_selection *known, weir_error *err) {
+    for (int i = 0; i < known->count; i++) {
+        const int column = known->columns[i];
+        if (column >= feature_count(self))
+            return weir_fail(err, WEIR_ERR_USAGE,
+                             "--known names the target '%s', whose future is what is forecast; "
+                             "leave it out",
+                             weir_schema_column(self->schema, column)->name);
+        if (self->roles[column] == WEIR_ROLE_PAST) self->roles[column] = WEIR_ROLE_KNOWN;
+    }
+    return WEIR_OK;
+}
+
+static weir_status parse_known(weir_forecast *self, const weir_list *given, weir_error *err) {
+    const int count = weir_schema_column_count(self->schema);
+    const char **names = calloc((size_t)count, sizeof *names);
+    if (!names) return weir_fail_memory(err);
+    for (int i = 0; i < count; i++) names[i] = weir_schema_column(self->schema, i)->name;
+    weir_selection known = {0};
+    weir_status status = weir_selection_parse(
+        &known, given, "known", &(weir_column_names){names, count, "the dataset"}, err);
+    if (status == WEIR_OK) status = mark_known(self, &known, err);
+    free(known.columns);
+    free(names);
+    return status;
+}
+
+/* ---- From the timeline ---------------------------------------------------------------------- */
+
+static int64_t steps_spanned(const weir_timeline *timeline) {
+    int64_t first = INT64_MAX, end = INT64_MIN;
+    for (const weir_series *at = timeline->series; at < timeline->series + timeline->series_count;
+         at++) {
+        first = WEIR_MIN(first, at->first_step);
+        end = WEIR_MAX(end, at->first_step + at->steps);
+    }
+    return end - first;
+}
+
+/* Those that the steps resolve, and that the rows span more than once. */
+static unsigned cycles_of(const weir_timeline *timeline) {
+    if (!weir_grid_has_calendar(timeline->grid)) return 0;
+    const double step = weir_grid_step_days(timeline->grid);
+    const double span = step * (double)steps_spanned(timeline);
+    unsigned cycles = (step < 0.9 ? WEIR_DERIVED_DAY : 0) | (step < 6 ? WEIR_DERIVED_WEEK : 0) |
+                      (step < 20 ? WEIR_DERIVED_MONTH : 0) | (step < 300 ? WEIR_DERIVED_YEAR : 0);
+    for (int i = 0; i < WEIR_DERIVATION_COUNT; i++)
+        if (span < weir_derivations[i].least_span_days) cycles &= ~weir_derivations[i].bit;
+    return cycles;
+}
+
+/* Rows without a target at a series' end, which hold its known future, are no gap. */
+static bool has_gaps(const weir_timeline *timeline) {
+    for (const weir_series *at = timeline->series; at < timeline->series + timeline->series_count;
+         at++)
+        for (int64_t place = at->first_place + 1; place < at->first_place + at->steps; place++)
+            if (weir_bit_at(timeline->has_target, place) &&
+                !weir_bit_at(timeline->has_target, place - 1))
+                return true;
+    return false;
+}
+
+static weir_status follow(weir_forecast *self, const weir_forecast *earlier, weir_error *err) {
+    if (earlier->grid.unit != self->grid.unit || earlier->grid.step != self->grid.step)
+        return weir_fail(err, WEIR_ERR_INPUT,
+                         "--init was trained on steps of %s, and these are of %s; leave it out",
+                         weir_grid_text(earlier->grid).text, weir_grid_text(self->grid).text);
+    uint8_t *roles = self->roles;
+    const weir_schema *schema = self->schema;
+    if (feature_count(earlier) == feature_count(self))
+        memcpy(roles, earlier->roles, (size_t)feature_count(self));
+    *self = *earlier;
+    self->roles = roles;
+    self->schema = schema;
+    return WEIR_OK;
+}
+
+weir_status weir_forecast_init(weir_forecast *forecast, const weir_schema *schema,
+                               const weir_timeline *timeline, const weir_train_options *options,
+                               const weir_forecast *earlier, weir_error *err) {
+    const int features = weir_schema_feature_count(schema);
+    *forecast = (weir_forecast){schema,
+                                .horizon = 1,
+                                .grid = timeline->grid,
+                                .is_grouped = timeline->is_grouped,
+                                .marks_gaps = schema->target_count > 1 || has_gaps(timeline),
+                                .cycles = cycles_of(timeline),
+                                .roles = calloc((size_t)features + 1, 1)};
+    if (!forecast->roles) return weir_fail_memory(err);
+    for (int i = 0; i < features; i++)
+        forecast->roles[i] = timeline->orders[i] ? WEIR_ROLE_UNUSED : WEIR_ROLE_PAST;
+    if (earlier) WEIR_TRY(follow(forecast, earlier, err));
+    if (options->horizon > 0) forecast->horizon = options->horizon;
+    if (options->quantiles) WEIR_TRY(parse_quantiles(forecast, options->quantiles, err));
+    return parse_known(forecast, &options->known, err);
+}
+
+void weir_forecast_free(weir_forecast *forecast) {
+    free(forecast->roles);
+    *forecast = (weir_forecast){0};
+}
+
+int weir_forecast_season(const weir_forecast *forecast) {
+    const double step = weir_grid_step_days(forecast->grid);
+    if (step == 0) return 0;
+    if (forecast->grid.unit == WEIR_GRID_WORKDAYS) return 5;
+    const double days = step < 0.9 ? 1 : step < 6 ? 7 : DAYS_IN_A_YEAR;
+    return (int)fmin(fmax(round(days / step), 1), WEIR_MOST_FORECAST_STEPS);
+}
+
+int weir_forecast_choose_lookback(const weir_forecast *forecast, const weir_timeline *timeline) {
+    const int season = weir_forecast_season(forecast);
+    const int64_t wanted =
+        WEIR_MAX(WEIR_MAX(3 * forecast->horizon, 24), season <= 96 ? 7 * season : 2 * season);
+    return (int)WEIR_MAX(1, WEIR_MIN(wanted, timeline->places / timeline->series_count / 4));
+}
+
+/* ---- A model's inputs and outputs ----------------------------------------------------------- */
+
+static int add_inputs(int *inputs, int count, int first, int more) {
+    for (int i = 0; inputs && i < more; i++) inputs[count + i] = first + i;
+    return count + more;
+}
+
+/* A date only grows, so a model could learn nothing from its value that holds later. Its place in
+ * the calendar is among the derived inputs. */
+int weir_forecast_column_inputs(const weir_forecast *forecast, weir_column_role role, int *inputs) {
+    const weir_schema *schema = forecast->schema;
+    int count = 0, input = 0;
+    for (int i = 0; i < feature_count(forecast); input += weir_column_inputs(schema, i++))
+        if (forecast->roles[i] == role && schema->features[i].kind != WEIR_COLUMN_DATE)
+            count = add_inputs(inputs, count, input, weir_column_inputs(schema, i));
+    for (int i = 0; i < feature_count(forecast); i++) {
+        const int derived = weir_derived_inputs(weir_model_derived(schema, i));
+        if (forecast->roles[i] == role) count = add_inputs(inputs, count, input, derived);
+        input += derived;
+    }
+    return count;
+}
+
+weir_model_task weir_forecast_task(const weir_forecast *forecast, int format) {
+    const int targets = forecast->schema->target_count;
+    const int known = weir_forecast_column_inputs(forecast, WEIR_ROLE_KNOWN, NULL),
+              future = known + weir_derived_inputs(forecast->cycles);
+    const int channels = targets * (1 + forecast->marks_gaps) +
+                         weir_forecast_column_inputs(forecast, WEIR_ROLE_PAST, NULL) + future;
+    const weir_forecast_shape shape = {forecast->horizon, targets, weir_forecast_width(forecast),
+                                       future, known};
+    return (weir_model_task){{2, {forecast->lookback, channels}},
+                             (int)fmin((double)shape.horizon * targets * shape.width, INT32_MAX),
+                             .format = format,
+                             .forecast = shape};
+}
+
+int weir_forecast_median(const weir_forecast *forecast) {
+    int at = 0;
+    while (at < forecast->quantile_count && forecast->quantiles[at] != 0.5F) at++;
+    return at;
+}
+
+void weir_forecast_uncross(const weir_forecast *forecast, float *outputs) {
+    const int width = forecast->quantile_count;
+    for (int left = forecast->horizon * forecast->schema->target_count; width > 1 && left > 0;
+         left--, outputs += width)
+        for (int i = 1; i < width; i++)
+            for (int j = i; j > 0 && outputs[j] < outputs[j - 1]; j--) {
+                const float lower = outputs[j];
+                outputs[j] = outputs[j - 1];
+                outputs[j - 1] = lower;
+            }
+}
+
+/* ---- As runs store it ----------------------------------------------------------------------- */
+
+json_t *weir_forecast_to_json(const weir_forecast *forecast) {
+    json_t *roles = json_array(), *quantiles = json_array();
+    for (int i = 0; i < feature_count(forecast); i++)
+        weir_json_push(&roles, json_string(role_names[forecast->roles[i]]));
+    for (int i = 0; i < forecast->quantile_count; i++)
+        weir_json_push(&quantiles, json_real(forecast->quantiles[i]));
+    return json_pack("{si si so so sb sb si so}", "lookback", forecast->lookback, "horizon",
+                     forecast->horizon, "quantiles", quantiles, "grid",
+                     weir_grid_to_json(forecast->grid), "grouped", forecast->is_grouped,
+                     "marks_gaps", forecast->marks_gaps, "cycles", (int)forecast->cycles, "roles",
+                     roles);
+}
+
+static bool read_lists(weir_forecast *self, const json_t *roles, const json_t *quantiles) {
+    for (int i = 0; i < feature_count(self); i++) {
+        const char *name = json_string_value(json_array_get(roles, (size_t)i));
+        while (name && self->roles[i] <= WEIR_ROLE_KNOWN &&
+               strcmp(name, role_names[self->roles[i]]) != 0)
+            self->roles[i]++;
+        if (!name || self->roles[i] > WEIR_ROLE_KNOWN) return false;
+    }
+    for (size_t i = 0; i < json_array_size(quantiles); i++)
+        if (!add_quantile(self, (float)weir_json_number_value(json_array_get(quantiles, i))))
+            return false;
+    return weir_forecast_median(self) < weir_forecast_width(self);
+}
+
+static bool is_a_length(int steps) { return steps >= 1 && steps <= WEIR_MOST_FORECAST_STEPS; }
+
+weir_status weir_forecast_from_json(weir_forecast *forecast, const weir_schema *schema,
+                                    const json_t *json, weir_error *err) {
+    *forecast = (weir_forecast){schema,
+                                weir_json_int_at(json, "lookback"),
+                                weir_json_int_at(json, "horizon"),
+                                .is_grouped = json_is_true(json_object_get(json, "grouped")),
+                                .marks_gaps = json_is_true(json_object_get(json, "marks_gaps")),
+                                .cycles = (unsigned)weir_json_int_at(json, "cycles"),
+                                .roles = calloc((size_t)weir_schema_feature_count(schema) + 1, 1)};
+    if (!forecast->roles) return weir_fail_memory(err);
+    if (schema->kind == WEIR_ROWS_TABLE && schema->task == WEIR_TASK_REGRESSION &&
+        is_a_length(forecast->lookback) && is_a_length(forecast->horizon) &&
+        weir_grid_from_json(&forecast->grid, json_object_get(json, "grid")) &&
+        (forecast->cycles == 0 || weir_grid_has_calendar(forecast->grid)) &&
+        read_lists(forecast, json_object_get(json, "roles"), json_object_get(json, "quantiles")))
+        return WEIR_OK;
+    return weir_fail(err, WEIR_ERR_DAMAGED, "its forecast does not fit its columns");
+}
+
+/* A column's number would do, but its name says more in a message or a command. */
+static json_t *known_to_json(const weir_forecast *self) {
+    size_t bytes = 1;
+    for (int i = 0; i < feature_count(self); i++)
+        bytes += 2 * strlen(self->schema->features[i].name) + 1;
+    char *text = calloc(bytes, 1), *end = text;
+    for (int i = 0; text && i < feature_count(self); i++) {
+        if (self->roles[i] != WEIR_ROLE_KNOWN) continue;
+        if (end > text) *end++ = ',';
+        for (const char *at = self->schema->features[i].name; *at; *end++ = *at++)
+            if (*at == ',' || *at == ':') *end++ = '\\';
+    }
+    json_t *json = text ? weir_json_text(end > text ? text : NULL) : NULL;
+    free(text);
+    return json;
+}
+
+static json_t *quantiles_to_json(const weir_forecast *self) {
+    char text[WEIR_MOST_QUANTILES * sizeof(weir_phrase)], *end = text;
+    for (int i = 0; i < self->quantile_count; i++)
+        end = stpcpy(stpcpy(end, i ? "," : ""), weir_float_text(self->quantiles[i]).text);
+    return weir_json_text(end > text ? text : NULL);
+}
+
+void weir_forecast_put_settings(const weir_forecast *forecast, json_t **settings) {
+    weir_json_put(settings, "lookback", json_integer(forecast->lookback));
+    weir_json_put(settings, "horizon", json_integer(forecast->horizon));
+    weir_json_put(settings, "known", known_to_json(forecast));
+    weir_json_put(settings, "quantiles", quantiles_to_json(forecast));
+}
