@@ -12,6 +12,7 @@
 #define WEIR_KERNELS_OP_H
 
 #include "kernels/activation.h"
+#include "kernels/attention.h"
 #include "kernels/recurrent.h"
 #include "kernels/step.h"
 #include "weir.h"
@@ -34,6 +35,7 @@
     OP(RESIZE, resize, x)                                                                          \
     OP(REDUCE, reduce, x)                                                                          \
     OP(MATMUL, matmul, a)                                                                          \
+    OP(ATTENTION, attention, q) \
     OP(TOKENS, tokens, x)                                                                          \
     OP(EMBEDDING, embedding, tokens)                                                               \
     OP(RECURRENT, recurrent, x)                                                                    \
@@ -450,12 +452,15 @@ typedef struct weir_matmul_args {
 } weir_matmul_args;
 
 /* Truncates values to tokens, which are 0 .. vocabulary - 1. Any other becomes -1, and is noted as
- * the step state's `stray` unless one is there already. */
+ * the step state's `stray` unless one is there already.
+ *
+ * With `gives_places` x is a mask. A token is then the distance from the row's first value that is
+ * not 0, or -1 before that. */
 typedef struct weir_tokens_args {
     int rows, width, vocabulary;
     int first_row; /* Of these rows within the whole batch. */
     int layer;     /* For the note; 0 to leave none. */
-    int unused;
+    int gives_places;
     const float *x;
     int32_t *tokens;
 } weir_tokens_args;

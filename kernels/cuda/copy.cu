@@ -61,7 +61,21 @@ KERNEL tokens_kernel(const weir_cuda_models models, const weir_tokens_args args)
     });
 }
 
+KERNEL places_kernel(const weir_cuda_models models, const weir_tokens_args args) {
+    const row_share my(models, args.rows, args.width);
+    int first = args.width;
+    my.each([&](size_t i, int column) {
+        if (column < first && my.own(args.x)[i] != 0) first = column;
+    });
+    first = across_row(first, [](int a, int b) { return a < b ? a : b; });
+    my.each([&](size_t i, int column) {
+        my.own(args.tokens)[i] = column < first ? -1 : column - first;
+    });
+}
+
 weir_status weir_record_tokens(weir_recorder *r, const weir_op *op, weir_error *err) {
+    if (op->tokens.gives_places)
+        return record_by_rows(r, places_kernel, op->tokens.rows, op->tokens.width, err, op->tokens);
     return record_over(r, tokens_kernel, op->tokens.rows, op->tokens.width, err, op->tokens);
 }
 

@@ -144,6 +144,7 @@ static size_t count_nodes(const weir_cuda_costs *costs, const weir_op_list *list
         const size_t results = has_products(op) ? 1 + op->backward : 0;
         nodes += op->backward && results == 0; /* For the gradients of any weights. */
         nodes += op->kind == WEIR_OP_PENALTY;  /* For its total. */
+        nodes += op->kind == WEIR_OP_ATTENTION && op->backward; /* Which has three kernels. */
         if (op->kind == WEIR_OP_MATMUL) nodes += (size_t)list->models * PRODUCT_NODES;
         if (op->kind == WEIR_OP_RECURRENT) nodes += recurrent_nodes(op);
         if (uses_cudnn(op)) {

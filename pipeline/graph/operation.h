@@ -15,6 +15,8 @@
     DEF(globalmaxpool)                                                                             \
     /* Recurrences. */                                                                             \
     DEF(lstm) DEF(gru) DEF(rnn)                                                                    \
+    /* Attention. */                                                                               \
+    DEF(sdpa) DEF(positions)                                                                       \
     /* Normalisation and noise. */                                                                 \
     DEF(batchnorm) DEF(layernorm) DEF(dropout) DEF(alphadropout) DEF(gaussiandropout)              \
     DEF(gaussiannoise)                                                                             \

@@ -2,6 +2,7 @@
 add_library(weir_kernel_cases STATIC
   cases.c
   cases_arithmetic.c
+  cases_attention.c
   cases_large.c
   cases_layers.c
   cases_networks.c
@@ -12,12 +13,13 @@ add_library(weir_kernel_cases STATIC
   network.c
   reference.c
   reference_recurrent.c
+  reference_attention.c
   rig.c
   windows.c)
 target_link_libraries(weir_kernel_cases PUBLIC weir_pipeline PkgConfig::cmocka)
 
 # Sanitizers would make the reference, and drawing and comparing values, most of the tests' time.
-set_source_files_properties(reference.c reference_recurrent.c rig.c
+set_source_files_properties(reference.c reference_attention.c reference_recurrent.c rig.c
   PROPERTIES COMPILE_OPTIONS "-O3;-fno-sanitize=all")
 
 add_executable(test_cpu_cases test_cpu_cases.c)

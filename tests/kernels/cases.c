@@ -30,7 +30,7 @@ static int run(const char *name, weir_backend_opener *open, const struct CMUnitT
 int weir_kernel_cases_run(const char *name, weir_backend_opener *open) {
     const struct CMUnitTest *groups[] = {
         layer_cases, arithmetic_cases, window_cases,    shape_cases,
-        step_cases,  network_cases,    recurrent_cases, NULL};
+        step_cases,  network_cases,    recurrent_cases, attention_cases, NULL};
     return run(name, open, groups);
 }
 

@@ -108,7 +108,7 @@ enum { RANDOM_GRAPHS = 24, RANDOM_ROWS = 6 };
 
 /* For the definitions that --model does not offer. */
 static weir_graph (*const built_graphs[])(void) = {network_arithmetic_graph, network_axes_graph,
-                                                   network_masked_graph};
+                                                   network_masked_graph, network_attention_graph};
 
 static void check_definition(const weir_graph *graph, const weir_node *node) {
     const weir_op_def *def = node->layer.def;

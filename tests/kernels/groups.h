@@ -6,6 +6,6 @@
 
 /* Each list ends with an entry of zeros. */
 extern const struct CMUnitTest layer_cases[], arithmetic_cases[], window_cases[], shape_cases[],
-    step_cases[], network_cases[], recurrent_cases[], large_cases[];
+    step_cases[], network_cases[], recurrent_cases[], attention_cases[], large_cases[];
 
 #endif

@@ -264,6 +264,26 @@ weir_graph network_masked_graph(void) {
     return d.graph;
 }
 
+/* The masks follow from the signs of the inputs. */
+weir_graph network_attention_graph(void) {
+    weir_error err;
+    drawer d = {0};
+    int input = 0;
+    assert_ok(weir_graph_add_input(&d.graph, "x", WEIR_TENSOR_FLOAT32, (weir_shape){2, {5, 5}},
+                                   &input, &err));
+    const int pairs = binary(&d, "greater", input, unary(&d, "affine:scale=-1", input));
+    const int mask = unary(&d, "reshape:5", unary(&d, "slice:1:0:1:1", pairs));
+    const int x = unary(&d, "positions", unary(&d, "dense:4:pointwise", input));
+    const int y = binary(&d, "positions:masked", unary(&d, "dense:4:pointwise", input), mask);
+    const int first = add(&d, "sdpa:2:causal:dropout=0.2:keymask", (int[]){x, y, x, mask}, 4);
+    const int second = add(&d, "sdpa:1:window=3:averages:querymask:pairmask",
+                           (int[]){first, x, unary(&d, "dense:3:pointwise", y), mask, pairs}, 5);
+    assert_ok(
+        weir_graph_add_output(&d.graph, "y", unary(&d, "dense:2", second), WEIR_LOSS_AUTO, &err));
+    weir_graph_place_weights(&d.graph);
+    return d.graph;
+}
+
 /* Biases, scales and statistics start away from their usual 0 and 1, which would hide mistakes. */
 static float *draw_weights(rig *r, const weir_graph *graph) {
     float *weights = rig_input(r, "weights", graph->weight_floats, 0, 0);

@@ -33,6 +33,8 @@ weir_graph network_arithmetic_graph(void);
 weir_graph network_axes_graph(void);
 /* Batch norms under a mask. */
 weir_graph network_masked_graph(void);
+/* Attention and positions, under masks. */
+weir_graph network_attention_graph(void);
 
 /* Each adds everything but the update, over a ring of `batches` batches. */
 network network_add(rig *r, const network_spec *spec, int batches);

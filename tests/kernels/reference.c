@@ -643,7 +643,9 @@ static void matmul(const reference_model *m, const weir_matmul_args *args) {
 
 static void tokens(const reference_model *m, const weir_tokens_args *a) {
     for (int i = 0; i < a->rows * a->width; i++) {
-        const double whole = trunc(at(m, a->x)[i]);
+        int first = i - i % a->width;
+        while (a->gives_places && first <= i && at(m, a->x)[first] == 0) first++;
+        const double whole = a->gives_places ? i - first : trunc(at(m, a->x)[i]);
         integers(m, a->tokens)[i] = whole >= 0 && whole < a->vocabulary ? (int32_t)whole : -1;
     }
 }

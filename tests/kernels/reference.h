@@ -17,6 +17,10 @@ typedef struct reference_model {
  * values. */
 uint8_t *reference_bytes(const reference_model *model, const uint8_t *pointer);
 
+/* reference_attention.c */
+void attention(const reference_model *m, const weir_attention_args *a);
+void attention_backward(const reference_model *m, const weir_attention_args *a);
+
 void reference_run(reference_model *model, const weir_op *ops, int count);
 
 /* For the operations that have files of their own. */

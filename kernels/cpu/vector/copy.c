@@ -50,8 +50,17 @@ static bool run_tokens(const weir_cpu_task *task, weir_task_part part) {
     return true;
 }
 
+static bool run_places(const weir_cpu_task *task, weir_task_part part) {
+    (void)part;
+    const weir_tokens_args a = task->op.tokens;
+    for (int64_t first = 0; first < (int64_t)a.rows * a.width; first += a.width)
+        for (int32_t i = 0, place = -1; i < a.width; i++)
+            a.tokens[first + i] = place += place >= 0 || a.x[first + i] != 0;
+    return true;
+}
+
 /* In one part, so that the stray that is noted is the first. */
-void PLAN(tokens)(weir_cpu_planner *p, const weir_op *op) { add_op(p, run_tokens, op, 0); }
+void PLAN(tokens)(weir_cpu_planner *p, const weir_op *op) { add_op(p, op->tokens.gives_places ? run_places : run_tokens, op, 0); }
 
 static bool run_one_hot(const weir_cpu_task *task, weir_task_part part) {
     const weir_embedding_args a = task->op.embedding;

@@ -2,17 +2,9 @@
 #include "kernels/cpu/vector/functions.h"
 #include "kernels/cpu/vector/kernels.h"
 
-/* weir_random_narrow_at, of each position. */
-INLINE vec_bits narrow_at(uint64_t key, vec_bits positions) {
-    vec_bits x = positions + (uint32_t)key;
-    x = (x ^ x >> 16) * 0x21F0AAADU;
-    x = (x ^ x >> 15 ^ (uint32_t)(key >> 32)) * 0x735A2D97U;
-    return x ^ x >> 15;
-}
-
 /* The bits become the fraction of a float from 1 to 2. */
 INLINE vec unit_at(uint64_t key, vec_bits positions) {
-    return (vec)(narrow_at(key, positions) >> 9 | 0x3F800000U) - (1 - 0x1p-24F);
+    return (vec)(vec_random_at(key, positions) >> 9 | 0x3F800000U) - (1 - 0x1p-24F);
 }
 
 INLINE vec normal_draws(uint64_t key, vec_bits positions) {
@@ -32,7 +24,7 @@ typedef struct row_noise {
 INLINE vec disturb(const row_noise *n, bool is_normal, vec x, vec_bits positions) {
     const vec draws =
         is_normal ? normal_draws(n->key, positions)
-                  : vec_select(narrow_at(n->key, positions) >= n->threshold, vec_all(1), (vec){0});
+                  : vec_select(vec_random_at(n->key, positions) >= n->threshold, vec_all(1), (vec){0});
     return x * (n->lines.factor + n->lines.factor_slope * draws) +
            (n->lines.offset + n->lines.offset_slope * draws);
 }

@@ -54,6 +54,25 @@ INLINE vec vec_exp(vec x) {
     return e.power * (1 + e.excess);
 }
 
+/* 2 to the x, for x below 128, in half the work of vec_exp. It is exact at whole numbers. */
+INLINE vec vec_exp2(vec x) {
+    static const float fit[] = {0.00186713098F, 0.00901702791F, 0.0557999164F,
+                                0.240164444F,   0.693151295F,   1};
+#ifdef WEIR_VECTOR_AVX512
+    const vec fraction = _mm512_reduce_ps(x, _MM_FROUND_TO_NEG_INF | _MM_FROUND_NO_EXC);
+    return _mm512_scalef_ps(vec_polynomial(fraction, fit, 6), x);
+#else
+    x = vec_at_least(x, vec_all(-127));
+#ifdef WEIR_VECTOR_AVX2
+    const vec whole = _mm256_floor_ps(x);
+#else
+    const vec whole = vec_floor(x);
+#endif
+    const vec biased = whole + (0x1.8p23F + 127); /* The exponent is in its low bits. */
+    return vec_polynomial(x - whole, fit, 6) * (vec)((vec_bits)biased << 23);
+#endif
+}
+
 INLINE vec vec_sigmoid(vec x) { return 1 / (1 + vec_exp(-x)); }
 
 /* e to the x, less 1, with its digits intact near 0. */
@@ -137,6 +156,14 @@ INLINE vec vec_sine(vec x, bool is_cosine) {
     for (int i = 0; i < LANES; i++)
         if (x[i] != near[i]) sine[i] = is_cosine ? cosf(x[i]) : sinf(x[i]);
     return sine;
+}
+
+/* weir_random_narrow_at, of each position. */
+INLINE vec_bits vec_random_at(uint64_t key, vec_bits positions) {
+    vec_bits x = positions + (uint32_t)key;
+    x = (x ^ x >> 16) * 0x21F0AAADU;
+    x = (x ^ x >> 15 ^ (uint32_t)(key >> 32)) * 0x735A2D97U;
+    return x ^ x >> 15;
 }
 
 /* The standard normal distribution at x. */

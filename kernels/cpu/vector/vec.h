@@ -52,6 +52,7 @@ typedef uint8_t vec_bytes __attribute__((vector_size(LANES)));
 typedef double vec_wide __attribute__((vector_size(sizeof(vec)), may_alias));
 
 /* vec_load_quads takes four floats from each of `at`, `at + step`, ... until the vector is full.
+ * vec_repeat_quad takes the same four each time.
  * vec_zip_low and vec_zip_high interleave, within each four lanes, those halves of `a` and `b`.
  * vec_permute gives each lane the one of `x` that `from` names, modulo LANES. */
 #if defined(WEIR_VECTOR_AVX512)
@@ -69,6 +70,7 @@ INLINE vec vec_load_quads(const float *at, int64_t step) {
     x = _mm512_insertf32x4(x, _mm_loadu_ps(at + 2 * step), 2);
     return _mm512_insertf32x4(x, _mm_loadu_ps(at + 3 * step), 3);
 }
+INLINE vec vec_repeat_quad(const float *at) { return _mm512_broadcast_f32x4(_mm_loadu_ps(at)); }
 INLINE vec vec_zip_low(vec a, vec b) { return _mm512_unpacklo_ps(a, b); }
 INLINE vec vec_zip_high(vec a, vec b) { return _mm512_unpackhi_ps(a, b); }
 INLINE vec vec_permute(vec x, vec_mask from) { return _mm512_permutexvar_ps((__m512i)from, x); }
@@ -101,6 +103,7 @@ INLINE void vec_store_some(float *at, vec x, int lanes) {
 INLINE vec vec_load_quads(const float *at, int64_t step) {
     return _mm256_loadu2_m128(at + step, at);
 }
+INLINE vec vec_repeat_quad(const float *at) { return _mm256_broadcast_ps((const __m128 *)at); }
 INLINE vec vec_zip_low(vec a, vec b) { return _mm256_unpacklo_ps(a, b); }
 INLINE vec vec_zip_high(vec a, vec b) { return _mm256_unpackhi_ps(a, b); }
 INLINE vec vec_permute(vec x, vec_mask from) { return _mm256_permutevar8x32_ps(x, (__m256i)from); }
@@ -134,6 +137,7 @@ INLINE vec vec_load_quads(const float *at, int64_t step) {
     (void)step;
     return *(const vec_unaligned *)at;
 }
+INLINE vec vec_repeat_quad(const float *at) { return *(const vec_unaligned *)at; }
 INLINE vec vec_zip_low(vec a, vec b) { return (vec){a[0], b[0], a[1], b[1]}; }
 INLINE vec vec_zip_high(vec a, vec b) { return (vec){a[2], b[2], a[3], b[3]}; }
 INLINE vec vec_permute(vec x, vec_mask from) {

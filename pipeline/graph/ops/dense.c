@@ -10,13 +10,24 @@ static int inputs_of(const weir_node *node) {
                                            : (int)weir_shape_count(node->in);
 }
 
+/* A weight that is given may divide its axes further, as Keras' attention does by heads. */
+static weir_shape shape_for(const weir_inference *in, const weir_node *node, int input,
+                            weir_shape plain) {
+    if (input >= node->input_count) return plain;
+    const weir_shape given = weir_infer_input(in, input)->shape;
+    if (given.rank <= plain.rank || weir_shape_count(given) != weir_shape_count(plain)) return plain;
+    for (weir_shape front = given; front.rank > 0; front.rank--)
+        if (weir_shape_count(front) == plain.sizes[0]) return given;
+    return plain;
+}
+
 static weir_status infer(weir_inference *in, const weir_node *node, weir_error *err) {
     const int inputs = inputs_of(node), units = (int)node->layer.attributes[UNITS];
     if (units == 0) return weir_fail(err, WEIR_ERR_USAGE, "it needs a size, as in dense:64");
     WEIR_TRY(weir_infer_weight(in, "kernel", WEIR_TENSOR_PARAMETER,
-                               (weir_shape){2, {inputs, units}}, weir_glorot(inputs, units), err));
+                               shape_for(in, node, KERNEL, (weir_shape){2, {inputs, units}}), weir_glorot(inputs, units), err));
     if (!weir_node_flag(node, NO_BIAS))
-        WEIR_TRY(weir_infer_weight(in, "bias", WEIR_TENSOR_PARAMETER, weir_vector(units),
+        WEIR_TRY(weir_infer_weight(in, "bias", WEIR_TENSOR_PARAMETER, shape_for(in, node, BIAS, weir_vector(units)),
                                    (weir_initializer){0}, err));
     weir_shape out =
         weir_node_flag(node, POINTWISE) && node->in.rank > 0 ? node->in : weir_vector(units);
@@ -52,16 +63,29 @@ static double cost(const weir_node *node) {
     return weir_shape_count(node->out) * (inputs_of(node) + (double)(node->input_count > BIAS));
 }
 
+static weir_onnx_value export_weight(weir_exporter *to, const weir_node *node, int input) {
+    const weir_onnx_value weight = weir_export_x(to, input, WEIR_LAYOUT_OURS);
+    const int64_t sizes[] = {inputs_of(node), weir_shape_channels(node->out)};
+    const int rank = input == KERNEL ? 2 : 1;
+    if (weir_node_input(to->graph, node, input)->shape.rank == rank) return weight;
+    return weir_onnx_binary(to->onnx, "Reshape", weight,
+                            weir_onnx_integers(to->onnx, sizes + 2 - rank, rank));
+}
+
 static weir_onnx_value to_onnx(weir_exporter *to, const weir_node *node) {
     weir_onnx_value x = weir_export_x(to, X, WEIR_LAYOUT_OURS);
+    if (node->out.rank == 1 && node->in.rank != 1) x = weir_onnx_unary(to->onnx, "Flatten", x);
+    const bool has_bias = node->input_count > BIAS;
+    const weir_onnx_value kernel = export_weight(to, node, KERNEL);
+    const weir_onnx_value bias = has_bias ? export_weight(to, node, BIAS) : kernel;
     if (node->out.rank == 1) {
-        if (node->in.rank != 1) x = weir_onnx_unary(to->onnx, "Flatten", x);
-        weir_export_begin(to, "Gemm", x, WEIR_LAYOUT_OURS);
+        weir_onnx_begin(to->onnx, "Gemm", x);
+        weir_onnx_and(to->onnx, kernel);
+        if (has_bias) weir_onnx_and(to->onnx, bias);
         return weir_onnx_end(to->onnx);
     }
-    x = weir_onnx_binary(to->onnx, "MatMul", x, weir_export_x(to, KERNEL, WEIR_LAYOUT_OURS));
-    if (node->input_count <= BIAS) return x;
-    return weir_onnx_binary(to->onnx, "Add", x, weir_export_x(to, BIAS, WEIR_LAYOUT_OURS));
+    x = weir_onnx_binary(to->onnx, "MatMul", x, kernel);
+    return has_bias ? weir_onnx_binary(to->onnx, "Add", x, bias) : x;
 }
 
 const weir_op_def weir_op_dense = {
