@@ -45,7 +45,7 @@ typedef struct weir_keras_group {
 #define WEIR_KERAS_GROUPS(GROUP)                                                                   \
     GROUP(core) GROUP(activations) GROUP(convolutions) GROUP(depthwise) GROUP(pooling)             \
     GROUP(normalisation) GROUP(noise) GROUP(arithmetic) GROUP(shapes) GROUP(reductions)            \
-    GROUP(embeddings) GROUP(applications)
+    GROUP(embeddings) GROUP(attention) GROUP(applications)
 // clang-format on
 
 #define WEIR_DECLARE_GROUP(name) extern const weir_keras_group weir_keras_##name;
@@ -89,6 +89,7 @@ struct weir_call {
     json_t *path;      /* Of names, as in weir_import. */
     const char *label; /* Or NULL. */
     const char *group; /* In a file of weights. */
+    int fan_in_axes; /* If it is not 0, a kernel's first so many axes are its inputs. */
     json_t *variables; /* Those that any call of this layer has made. */
 };
 
@@ -185,6 +186,8 @@ static inline bool weir_call_unites_masks(const weir_call *call) {
 }
 /* The mask of a merge whose inputs have these. */
 int weir_call_merge_masks(weir_call *call, const weir_tensors *masks);
+/* Takes the mask from the tensor itself, so that its later readers find none. */
+void weir_call_forget_mask(weir_call *call, int tensor);
 /* 1 where `x` is not 0. */
 int weir_call_truth(weir_call *call, int x);
 

@@ -64,6 +64,10 @@ int weir_call_merge_masks(weir_call *call, const weir_tensors *masks) {
     return merged;
 }
 
+void weir_call_forget_mask(weir_call *call, int tensor) {
+    json_object_del(call->importer->masks, key_of(tensor).text);
+}
+
 int weir_call_truth(weir_call *call, int x) {
     const int is_zero =
         weir_call_binary(call, x, weir_call_filled(call, (weir_shape){0}, 0), "equal");

@@ -25,8 +25,12 @@ static weir_initializer scaled(weir_call *initializer, int preset, weir_shape sh
     const char *distribution =
         weir_call_text(initializer, "distribution", scalings[preset].distribution);
     const double count = weir_shape_count(shape);
-    const double fan_in = shape.rank < 2 ? count : count / weir_shape_channels(shape);
-    const double fan_out = shape.rank < 2 ? count : count / shape.sizes[shape.rank - 2];
+    double fan_in = shape.rank < 2 ? count : count / weir_shape_channels(shape);
+    double fan_out = shape.rank < 2 ? count : count / shape.sizes[shape.rank - 2];
+    if (initializer->fan_in_axes) {
+        shape.rank = initializer->fan_in_axes;
+        fan_in = weir_shape_count(shape), fan_out = count / fan_in;
+    }
     const double fan = strcmp(mode, "fan_in") == 0    ? fan_in
                        : strcmp(mode, "fan_out") == 0 ? fan_out
                                                       : (fan_in + fan_out) / 2;
@@ -51,6 +55,7 @@ static weir_initializer read_initializer(weir_call *call, const char *prefix, we
     const json_t *object = weir_call_argument(call, key);
     const char *name = weir_keras_class_of(object);
     weir_call own = weir_call_for(call->importer, call->name, object);
+    own.fan_in_axes = call->fan_in_axes;
     for (int i = 0; i < WEIR_COUNT(scalings); i++)
         if (strcmp(name, scalings[i].name) == 0) return scaled(&own, i, shape);
     if (!object || strcmp(name, "Zeros") == 0) return (weir_initializer){0};

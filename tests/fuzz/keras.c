@@ -18,7 +18,10 @@ static weir_dataset *images;
 static const char *const arguments[] = {
     "{'units':2,'filters':2,'kernel_size':2,'pool_size':2,'strides':1,'padding':'same','rate':0.5,"
     "'dilation_rate':1,'depth_multiplier':2,'groups':1,'stddev':0.1,'axis':-1,'keepdims':true,"
-    "'projection_dim':1,"
+    "'projection_dim':1,'num_heads':2,'key_dim':2,'head_dim':2,'num_query_heads':2,"
+    "'num_key_value_heads':1,'use_gate':true,'use_scale':true,'sliding_window':2,"
+    "'return_attention_scores':true,'use_causal_mask':true,'equation':'abc,cde->aebd',"
+    "'output_shape':[2,6,3],'bias_axes':'d',"
     "'epsilon':0.01,'momentum':0.5,'alpha':0.5,'negative_slope':0.1,'max_value':6,'threshold':0.5,"
     "'activation':'tanh','l1':0.1,'l2':0.1,'input_dim':9,'output_dim':2,'num_tokens':9,"
     "'num_classes':9,'output_mode':'count','scale':2,'offset':1,'cropping':1,'size':2,'n':2,"

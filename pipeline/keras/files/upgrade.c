@@ -285,6 +285,9 @@ static const struct {
     {"@(Depthwise*|Separable*)", "kernel_regularizer"},
     {"@(Depthwise*|Separable*)", "kernel_constraint"},
     {"SpatialDropout?D", "noise_shape"},
+    {"MultiHeadAttention", "query_shape"},
+    {"MultiHeadAttention", "key_shape"},
+    {"MultiHeadAttention", "value_shape"},
 };
 
 /* Keras 2 stores only the forward layer, unless it was given the other too. */

@@ -33,7 +33,7 @@ _PROJECTIONS = ("query_dense", "key_dense", "value_dense", "output_dense")
 _PARTS = (
     *("cell", "layer", "forward_layer", "backward_layer", "_dropout_layer"),
     *_PROJECTIONS,
-    *(f"_{name}" for name in _PROJECTIONS),
+    *(f"_{name}" for name in (*_PROJECTIONS, "gate_dense")),
 )
 # Serialising changes objects and the warnings' filters for a moment. Two threads that overlapped
 # would each put back what the other had set.
