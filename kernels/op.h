@@ -35,7 +35,7 @@
     OP(RESIZE, resize, x)                                                                          \
     OP(REDUCE, reduce, x)                                                                          \
     OP(MATMUL, matmul, a)                                                                          \
-    OP(ATTENTION, attention, q) \
+    OP(ATTENTION, attention, q)                                                                    \
     OP(TOKENS, tokens, x)                                                                          \
     OP(EMBEDDING, embedding, tokens)                                                               \
     OP(RECURRENT, recurrent, x)                                                                    \

@@ -1,9 +1,9 @@
 /* Attention in tiles of queries by keys, after Dao's FlashAttention.
  *
- * A block owns TILE queries of one head and walks over the keys, or for dk and dv owns TILE keys and
- * walks over the queries. So each sum has one owner, and needs no atomics. A thread keeps a square
- * of scores in registers, and some channels of the results of the same rows. blockIdx.y divides the
- * channels of a head that is too wide for that. Scores are in units of log(2). */
+ * A block owns TILE queries of one head and walks over the keys, or for dk and dv owns TILE keys
+ * and walks over the queries. So each sum has one owner, and needs no atomics. A thread keeps a
+ * square of scores in registers, and some channels of the results of the same rows. blockIdx.y
+ * divides the channels of a head that is too wide for that. Scores are in units of log(2). */
 #include <cfloat>
 
 #include "kernels/cuda/launch.cuh"
@@ -14,8 +14,7 @@ constexpr int SIDE = 16, OWN = 4, TILE = SIDE * OWN; /* A block is SIDE by SIDE 
 constexpr int MOST_CHANNELS = 8;                     /* For one thread. */
 constexpr float LOG2_E = 1.44269504F;
 
-#define ATTENTION_KERNEL                                                                           \
-    template <int CHANNELS> __global__ void __launch_bounds__(SIDE * SIDE)
+#define ATTENTION_KERNEL template <int CHANNELS> __global__ void __launch_bounds__(SIDE *SIDE)
 
 /* These loops have constant bounds, so they are unrolled and their arrays stay in registers. */
 #define EACH(i, count) for (int i = 0; (i) < (count); (i)++)
@@ -119,10 +118,10 @@ template <int CHANNELS> __device__ int channel_of(int c) {
 __device__ inline void multiply(float (&dots)[OWN][OWN], staging &shared, matrix owned,
                                 int first_owned, matrix walked, int first_walked) {
     const int x = int(threadIdx.x), y = int(threadIdx.y);
-    EACH (i, OWN) EACH (j, OWN) dots[i][j] = 0;
+    EACH(i, OWN) EACH(j, OWN) dots[i][j] = 0;
     for (int done = 0; done < owned.width; done += SIDE) {
         quad left, right;
-        EACH (i, OWN) {
+        EACH(i, OWN) {
             left.at[i] = owned.get(first_owned + y * OWN + i, done + x);
             right.at[i] = walked.get(first_walked + y * OWN + i, done + x);
         }
@@ -131,7 +130,7 @@ __device__ inline void multiply(float (&dots)[OWN][OWN], staging &shared, matrix
         __syncthreads();
         for (int c = 0; c < SIDE && done + c < owned.width; c++) {
             left = shared.left[c][y], right = shared.right[c][x];
-            EACH (i, OWN) EACH (j, OWN) dots[i][j] += left.at[i] * right.at[j];
+            EACH(i, OWN) EACH(j, OWN) dots[i][j] += left.at[i] * right.at[j];
         }
     }
 }
@@ -142,21 +141,21 @@ __device__ void accumulate(float (&sums)[OWN][CHANNELS], staging &shared,
                            const float (&weights)[OWN][OWN], matrix walked, int first) {
     const int x = int(threadIdx.x), y = int(threadIdx.y);
     __syncthreads();
-    EACH (j, OWN) {
+    EACH(j, OWN) {
         quad column;
-        EACH (i, OWN) column.at[i] = weights[i][j];
+        EACH(i, OWN) column.at[i] = weights[i][j];
         shared.weights[j * SIDE + x][y] = column;
     }
     for (int done = 0; done < TILE && first + done < walked.rows; done += SIDE) {
         float values[CHANNELS];
-        EACH (c, CHANNELS) values[c] = walked.get(first + done + y, channel_of<CHANNELS>(c));
+        EACH(c, CHANNELS) values[c] = walked.get(first + done + y, channel_of<CHANNELS>(c));
         if (done > 0) __syncthreads();
-        EACH (c, CHANNELS) shared.values[y][c * SIDE + x] = values[c];
+        EACH(c, CHANNELS) shared.values[y][c * SIDE + x] = values[c];
         __syncthreads();
-        EACH (r, SIDE) {
+        EACH(r, SIDE) {
             const quad column = shared.weights[r % OWN * SIDE + (done + r) / OWN][y];
-            EACH (c, CHANNELS) values[c] = shared.values[r][c * SIDE + x];
-            EACH (i, OWN) EACH (c, CHANNELS) sums[i][c] += column.at[i] * values[c];
+            EACH(c, CHANNELS) values[c] = shared.values[r][c * SIDE + x];
+            EACH(i, OWN) EACH(c, CHANNELS) sums[i][c] += column.at[i] * values[c];
         }
     }
 }
@@ -169,16 +168,17 @@ template <class Combine> __device__ quad across_walked(staging &shared, quad own
     quad whole = shared.left[threadIdx.y][0];
     for (int x = 1; x < SIDE; x++) {
         const quad other = shared.left[threadIdx.y][x];
-        EACH (i, OWN) whole.at[i] = combine(whole.at[i], other.at[i]);
+        EACH(i, OWN) whole.at[i] = combine(whole.at[i], other.at[i]);
     }
     return whole;
 }
 
 template <int CHANNELS>
 __device__ void store(matrix to, const head &my, const float (&sums)[OWN][CHANNELS], float factor) {
-    EACH (i, OWN) EACH (c, CHANNELS)
-        if (to.first && to.has(my.owned(i), channel_of<CHANNELS>(c)))
-            to.at(my.owned(i), channel_of<CHANNELS>(c)) = factor * sums[i][c];
+    EACH(i, OWN)
+    EACH(c, CHANNELS)
+    if (to.first && to.has(my.owned(i), channel_of<CHANNELS>(c)))
+        to.at(my.owned(i), channel_of<CHANNELS>(c)) = factor * sums[i][c];
 }
 
 ATTENTION_KERNEL attention_kernel(const weir_cuda_models models, const weir_attention_args a) {
@@ -190,17 +190,17 @@ ATTENTION_KERNEL attention_kernel(const weir_cuda_models models, const weir_atte
     for (int key = my.first_walked(a.behind); key < my.end_walked(a.ahead, a.keys); key += TILE) {
         multiply(weights, shared, my.like_q(a.q), my.tile, my.like_k(a.k), key);
         quad peaks = most;
-        EACH (i, OWN) EACH (j, OWN) {
+        EACH(i, OWN) EACH(j, OWN) {
             const bool sees = my.sees(my.owned(i), head::walked(key, j));
             weights[i][j] = sees ? weights[i][j] * (a.scale * LOG2_E) : -INFINITY;
             peaks.at[i] = fmaxf(peaks.at[i], weights[i][j]);
         }
         peaks = across_walked(shared, peaks, [](float p, float q) { return fmaxf(p, q); });
-        EACH (i, OWN) {
+        EACH(i, OWN) {
             const float kept = exp2f(most.at[i] - peaks.at[i]);
             sums.at[i] *= kept;
-            EACH (c, CHANNELS) y[i][c] *= kept;
-            EACH (j, OWN) {
+            EACH(c, CHANNELS) y[i][c] *= kept;
+            EACH(j, OWN) {
                 const float weight = exp2f(weights[i][j] - peaks.at[i]);
                 sums.at[i] += weight;
                 weights[i][j] = weight * my.factor(my.owned(i), head::walked(key, j));
@@ -211,13 +211,13 @@ ATTENTION_KERNEL attention_kernel(const weir_cuda_models models, const weir_atte
     }
     sums = across_walked(shared, sums, [](float p, float q) { return p + q; });
     bool averages = false;
-    EACH (i, OWN) averages |= a.averages && sums.at[i] == 0 && my.owned(i) < a.queries;
+    EACH(i, OWN) averages |= a.averages && sums.at[i] == 0 && my.owned(i) < a.queries;
     float total[CHANNELS] = {};
     for (int key = 0; averages && key < a.keys; key++)
-        EACH (c, CHANNELS) total[c] += v.get(key, channel_of<CHANNELS>(c));
-    EACH (i, OWN) {
+        EACH(c, CHANNELS) total[c] += v.get(key, channel_of<CHANNELS>(c));
+    EACH(i, OWN) {
         const bool blind = sums.at[i] == 0;
-        EACH (c, CHANNELS) y[i][c] = blind ? total[c] / float(a.keys) : y[i][c] / sums.at[i];
+        EACH(c, CHANNELS) y[i][c] = blind ? total[c] / float(a.keys) : y[i][c] / sums.at[i];
         if (a.log_sums && channel_of<CHANNELS>(0) == 0 && my.owned(i) < a.queries)
             my.by_query(a.log_sums)[my.owned(i)] =
                 blind ? INFINITY : most.at[i] + log2f(sums.at[i]);
@@ -256,8 +256,9 @@ ATTENTION_KERNEL attention_dq_kernel(const weir_cuda_models models, const weir_a
     for (int key = my.first_walked(a.behind); key < my.end_walked(a.ahead, a.keys); key += TILE) {
         multiply(weights, shared, my.like_q(a.q), my.tile, my.like_k(a.k), key);
         multiply(slopes, shared, my.like_y(a.dy), my.tile, my.like_v(a.v), key);
-        EACH (i, OWN) EACH (j, OWN)
-            weigh_again(my, my.owned(i), head::walked(key, j), weights[i][j], slopes[i][j]);
+        EACH(i, OWN)
+        EACH(j, OWN)
+        weigh_again(my, my.owned(i), head::walked(key, j), weights[i][j], slopes[i][j]);
         accumulate(dq, shared, slopes, my.like_k(a.k), key);
     }
     store(my.like_q(a.dq), my, dq, a.scale);
@@ -273,16 +274,17 @@ ATTENTION_KERNEL attention_dk_dv_kernel(const weir_cuda_models models,
          query += TILE) {
         multiply(weights, shared, my.like_k(a.k), my.tile, q, query);
         multiply(slopes, shared, my.like_v(a.v), my.tile, dy, query);
-        EACH (i, OWN) EACH (j, OWN)
-            weigh_again(my, head::walked(query, j), my.owned(i), weights[i][j], slopes[i][j]);
+        EACH(i, OWN)
+        EACH(j, OWN)
+        weigh_again(my, head::walked(query, j), my.owned(i), weights[i][j], slopes[i][j]);
         if (a.dk) accumulate(dk, shared, slopes, q, query);
         if (a.dv) accumulate(dv, shared, weights, dy, query);
     }
     float total[CHANNELS] = {};
     for (int query = 0; a.averages && query < a.queries; query++)
         if (my.by_query(a.log_sums)[query] == INFINITY)
-            EACH (c, CHANNELS) total[c] += dy.get(query, channel_of<CHANNELS>(c));
-    EACH (i, OWN) EACH (c, CHANNELS) dv[i][c] += total[c] / float(a.keys);
+            EACH(c, CHANNELS) total[c] += dy.get(query, channel_of<CHANNELS>(c));
+    EACH(i, OWN) EACH(c, CHANNELS) dv[i][c] += total[c] / float(a.keys);
     store(my.like_k(a.dk), my, dk, a.scale);
     store(my.like_v(a.dv), my, dv, 1);
 }

@@ -212,9 +212,11 @@ weir_status weir_graph_add_node(weir_graph *graph, const char *name, weir_layer 
     weir_node *node = &graph->nodes[graph->node_count++];
     *node = (weir_node){layer};
     weir_inference in = {graph, node};
-    int number = 0;
-    for (int i = 0; !name && i < graph->node_count; i++)
-        number += graph->nodes[i].layer.def == layer.def;
+    int number = 1;
+    for (const weir_node *at = graph->nodes; !name && at < node; at++)
+        number +=
+            at->layer.def == layer.def &&
+            strncmp(graph->tensors[at->output].name, layer.def->name, strlen(layer.def->name)) == 0;
     snprintf(in.name, sizeof in.name, name ? "%s" : "%s_%d", name ? name : layer.def->name, number);
     for (int i = 0; i < input_count; i++) WEIR_TRY(add_node_input(&in, inputs[i], err));
     WEIR_TRY(check_data(graph, node, err));

@@ -89,7 +89,7 @@ struct weir_call {
     json_t *path;      /* Of names, as in weir_import. */
     const char *label; /* Or NULL. */
     const char *group; /* In a file of weights. */
-    int fan_in_axes; /* If it is not 0, a kernel's first so many axes are its inputs. */
+    int fan_in_axes;   /* If it is not 0, a kernel's first so many axes are its inputs. */
     json_t *variables; /* Those that any call of this layer has made. */
 };
 

@@ -13,7 +13,7 @@ static int value_of(const weir_node *node, const char *attribute) {
     return (int)weir_layer_value(&node->layer, attribute);
 }
 
-static json_t *refuse(weir_writer *self, const weir_node *node, const char *reason) {
+json_t *weir_write_refusal(weir_writer *self, const weir_node *node, const char *reason) {
     self->status =
         weir_fail(self->err, WEIR_ERR_INPUT, "Keras has no layer for %s, '%s'%s; export it as ONNX",
                   name_of(self, node), weir_layer_text(&node->layer).text, reason);
@@ -59,6 +59,7 @@ static json_t *reshape(weir_writer *self, const weir_node *node, json_t *x,
 }
 
 static json_t *dense(weir_writer *self, const weir_node *node, json_t *x, const char *class_name) {
+    if (weir_is_projection(self->graph, node)) return x;
     if (node->in.rank != node->out.rank)
         x = weir_write_layer(self, NULL, "Flatten", channels_last(), x);
     return weir_write_node(self, node, class_name,
@@ -122,7 +123,7 @@ static json_t *dropout(weir_writer *self, const weir_node *node, json_t *x,
     if (node->layer.def != &weir_op_gaussiandropout)
         return weir_write_node(self, node, class_name, config, x);
     json_decref(config);
-    return refuse(self, node, ", since its GaussianDropout draws for each value");
+    return weir_write_refusal(self, node, ", since its GaussianDropout draws for each value");
 }
 
 static json_t *noise(weir_writer *self, const weir_node *node, json_t *x, const char *class_name) {
@@ -242,7 +243,7 @@ static json_t *convolution(weir_writer *self, const weir_node *node, json_t *x, 
 static json_t *transposed(weir_writer *self, const weir_node *node, json_t *x, const char *start) {
     window w = window_of(node);
     if (exceeds(&w, w.stride, 1) && exceeds(&w, w.dilation, 1))
-        return refuse(self, node, ", since it takes no stride beside a dilation");
+        return weir_write_refusal(self, node, ", since it takes no stride beside a dilation");
     int usual[2] = {0}, needed[2] = {0};
     bool lengthens = false;
     for (int axis = w.first; axis < 2; axis++) {
@@ -349,8 +350,8 @@ static const weir_keras_form forms[] = {
 };
 
 static const weir_keras_form *find_form(const weir_op_def *def) {
-    const weir_keras_form *const tables[] = {forms, weir_keras_mask_forms,
-                                             weir_keras_normalisation_forms};
+    const weir_keras_form *const tables[] = {
+        forms, weir_keras_mask_forms, weir_keras_attention_forms, weir_keras_normalisation_forms};
     for (int i = 0; i < WEIR_COUNT(tables); i++)
         for (const weir_keras_form *form = tables[i]; form->def; form++)
             if (form->def == def) return form;
@@ -360,12 +361,12 @@ static const weir_keras_form *find_form(const weir_op_def *def) {
 /* `tensors` has the written form of each of the graph's. */
 static json_t *write_node(weir_writer *self, const weir_node *node, json_t *const *tensors) {
     const weir_keras_form *form = find_form(node->layer.def);
-    if (!form) return refuse(self, node, "");
+    if (!form) return weir_write_refusal(self, node, "");
     self->stem = name_of(self, node);
-    if (form->def->inputs == 1)
+    if (weir_node_first_weight(node) == 1)
         return form->write(self, node, tensors[*node->inputs], form->variant);
     json_t *list = json_array();
-    for (int i = 0; i < node->input_count; i++)
+    for (int i = 0; i < weir_node_first_weight(node); i++)
         weir_json_push(&list, json_incref(tensors[node->inputs[i]]));
     json_t *y = form->write(self, node, list, form->variant);
     json_decref(list);

@@ -98,6 +98,11 @@ json_t *weir_write_layer(weir_writer *self, const char *name, const char *class_
     return add_layer(self, name, class_name, config, call_with(json_pack("[O]", x)));
 }
 
+json_t *weir_write_layer_with(weir_writer *self, const char *name, const char *class_name,
+                              json_t *config, json_t *args) {
+    return add_layer(self, name, class_name, config, call_with(args));
+}
+
 json_t *weir_write_input(weir_writer *self, const char *name, weir_shape shape) {
     return add_layer(
         self, name, "InputLayer",

@@ -39,6 +39,9 @@ json_t *weir_write_tensor(weir_writer *self, const char *layer, int call, int ou
 /* A `name` that is taken gets a number, and a NULL one is made up. `x` is a tensor or a list. */
 json_t *weir_write_layer(weir_writer *self, const char *name, const char *class_name,
                          json_t *config, json_t *x);
+/* `args` is as weir_write_call has it. */
+json_t *weir_write_layer_with(weir_writer *self, const char *name, const char *class_name,
+                              json_t *config, json_t *args);
 json_t *weir_write_input(weir_writer *self, const char *name, weir_shape shape);
 /* `kind` is a class and its module within keras.src.ops, as in "numpy.Add". `args` is a list, or an
  * object of "args" and "kwargs". */
@@ -72,6 +75,13 @@ typedef struct weir_keras_form {
 /* The rows that lie beside their importer's, in layers/. They end with an empty one. */
 extern const weir_keras_form weir_keras_normalisation_forms[];
 extern const weir_keras_form weir_keras_mask_forms[]; /* from_masks.c */
+
+/* from_attention.c. A dense layer beside attention is written as a part of that. */
+extern const weir_keras_form weir_keras_attention_forms[];
+bool weir_is_projection(const weir_graph *graph, const weir_node *node);
+
+/* Gives NULL. The reason goes on from "Keras has no layer for NAME, 'TEXT'". */
+json_t *weir_write_refusal(weir_writer *self, const weir_node *node, const char *reason);
 
 /* The layer that has the node's name and its weights. */
 json_t *weir_write_node(weir_writer *self, const weir_node *node, const char *class_name,

@@ -1,6 +1,7 @@
 /* The layers become nodes in order, and a bracket's merge comes after its contents. Dropout's
  * masks and the first weights follow from that order, so it must stay as it is. */
 #include "base/grow.h"
+#include "pipeline/model/composite.h"
 #include "pipeline/model/forecast.h"
 #include "pipeline/model/masks.h"
 #include "pipeline/model/sequence.h"
@@ -47,10 +48,25 @@ static weir_status add_node(builder *self, weir_layer layer, const int *inputs, 
     return weir_graph_add_node(self->graph, NULL, layer, inputs, count, &self->last, err);
 }
 
+/* The summary has one line for all its nodes. */
+static weir_status add_composite(builder *self, weir_layer layer, int x, weir_error *err) {
+    weir_model *model = self->model;
+    int node = self->graph->node_count;
+    WEIR_TRY(
+        weir_composite_expand(self->graph, &layer, x, weir_mask_of(model, x), &self->last, err));
+    for (; node < self->graph->node_count; node++) {
+        if (!weir_grow(&model->layers, node, sizeof *model->layers)) return weir_fail_memory(err);
+        model->layers[node] = (weir_model_layer){.depth = self->depth};
+    }
+    model->layers[node - 1].text = weir_layer_text(&layer);
+    return WEIR_OK;
+}
+
 static weir_status add_layer(builder *self, weir_layer layer, weir_error *err) {
     int x = self->last;
     WEIR_TRY(weir_masks_before(self->model, layer, &x, err));
-    WEIR_TRY(add_node(self, layer, &x, 1, NULL, err));
+    WEIR_TRY(weir_is_composite(&layer) ? add_composite(self, layer, x, err)
+                                       : add_node(self, layer, &x, 1, NULL, err));
     return weir_masks_after(self->model, layer, x, &self->last, err);
 }
 

@@ -180,15 +180,15 @@ void weir_model_renew_head(weir_model *model, double rate_ratio) {
 static json_t *list_nodes(const weir_model *model) {
     const weir_graph *graph = &model->graph;
     json_t *layers = json_array();
+    json_int_t parameters = 0; /* Those of unlisted nodes count for the next line. */
     for (int n = 0; n < graph->node_count; n++) {
         const weir_node *node = &graph->nodes[n];
         const weir_model_layer *layer = &model->layers[n];
-        if (!*layer->text.text) continue;
-        json_int_t parameters = 0;
         for (int i = weir_node_first_weight(node); i < node->input_count; i++) {
             const weir_tensor *weight = weir_node_input(graph, node, i);
             parameters += weight->role == WEIR_TENSOR_PARAMETER ? weight->count : 0;
         }
+        if (!*layer->text.text) continue;
         const weir_shape shape = weir_shape_cells(node->out) == 1
                                      ? weir_vector(weir_shape_channels(node->out))
                                      : node->out;
@@ -196,6 +196,7 @@ static json_t *list_nodes(const weir_model *model) {
                                     layer->projects ? "shortcut " : "", layer->text.text);
         weir_json_push(&layers, json_pack("{so so sI}", "layer", name, "shape",
                                           weir_shape_to_json(shape), "parameters", parameters));
+        parameters = 0;
     }
     return layers;
 }

@@ -5,6 +5,7 @@
 #include <strings.h>
 
 #include "base/file.h"
+#include "pipeline/model/composite.h"
 
 #define RESIDUAL "residual"
 #define BYTE_ORDER_MARK "\xEF\xBB\xBF"
@@ -18,11 +19,12 @@ static weir_status refuse_name(const char *name, weir_error *err) {
         return weir_fail(err, WEIR_ERR_USAGE,
                          "a preset is the whole model, and one of resnet18, resnet34, resnet50, "
                          "resnet101 and resnet152");
-    char names[512] = "";
-    for (const weir_op_def *const *def = weir_op_defs; *def; def++)
-        if (!(*def)->is_internal)
-            snprintf(names + strlen(names), sizeof names - strlen(names), "%s%s, ", (*def)->name,
-                     merges(*def) ? "(...)" : "");
+    char names[640] = "";
+    const weir_op_def *def = NULL;
+    for (int i = 0; (def = weir_model_def_at(i)); i++)
+        if (!def->is_internal)
+            snprintf(names + strlen(names), sizeof names - strlen(names), "%s%s, ", def->name,
+                     merges(def) ? "(...)" : "");
     return weir_fail(err, WEIR_ERR_USAGE,
                      "there is no such layer; there are %sand " RESIDUAL "(...)", names);
 }
@@ -55,7 +57,7 @@ static weir_status refuse_branches(const weir_op_def *def, weir_error *err) {
 
 static weir_status add_layer(parser *self, char *text, weir_error *err) {
     const char *name = weir_next_field(&text, ":");
-    const weir_op_def *def = weir_op_def_named(name);
+    const weir_op_def *def = weir_model_def_named(name);
     if (!def || def->is_internal) return refuse_name(name, err);
     if (merges(def)) return refuse_branches(def, err);
     weir_spec_item item = {WEIR_SPEC_LAYER};

@@ -103,6 +103,10 @@ SEQUENCE_MODEL = (
     "avgpool:3:stride=1:pad=1,maxpool:2:pad=1,layernorm,gelutanh,dense:6:pointwise,reshape:2:12,"
     "alphadropout:0.1:spatial,globalavgpool,dense,sigmoid"
 )
+ATTENTION_MODEL = (
+    "embedding:9:4,positions,transformer:2:causal,positions:sinusoidal,"
+    "attention:3:2:window=2:dropout=0.1,globalavgpool,dense"
+)
 ACTIVATIONS = (
     "leakyrelu elu selu gelu gelutanh silu mish relu6 hardsigmoid hardsilu softplus softmax"
 )
@@ -116,7 +120,7 @@ def test_every_layer_that_is_offered_is_tested_here(lab):
     numbers(lab)
     listed = lab.refused(model="nonsense", code=2).partition("there are")[2].splitlines()[0]
     offered = set(re.findall(r"\w+", listed)) - {"and"}
-    tested = " ".join([*IMAGE_MODELS.values(), SEQUENCE_MODEL, VECTOR_MODEL])
+    tested = " ".join([*IMAGE_MODELS.values(), SEQUENCE_MODEL, ATTENTION_MODEL, VECTOR_MODEL])
     assert {"dense", "residual"} < offered <= set(re.findall(r"\w+", tested))
 
 
@@ -138,6 +142,18 @@ def test_layers_of_sequences_and_one_logit(lab, keras):
     assert exported.about["output"]["columns"] == ["1"]
     assert exported.names[:2] == ["values", "embedding_1"]
     assert exported.model.get_layer("alphadropout_1").noise_shape == [None, 1, 12]
+    assert_is_read_again(lab)
+
+
+@pytest.mark.parametrize("masking", ["masking:none", "masking"])
+def test_attention_and_positions(lab, keras, masking):
+    x = RANDOM.integers(1, 9, (24, 6))
+    x[::3, :2] = x[1::3, 3:] = 0
+    lab.arrays(x, np.arange(24) % 3)
+    lab.train(*BRIEFLY, "--lr", 0.03, model=f"{masking},{ATTENTION_MODEL}")
+    exported = assert_predicts_alike(lab, keras, x)
+    assert exported.model.get_layer("attention_1_heads").dropout == 0.1
+    assert [exported.model.get_layer(f"positions_{n}").trainable for n in (1, 2)] == [True, False]
     assert_is_read_again(lab)
 
 

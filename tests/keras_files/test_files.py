@@ -149,6 +149,8 @@ def test_every_form_of_a_saved_model_predicts_as_keras_does(lab, keras, layers):
         ("nested-2.keras", None),
         ("nested-3.keras", None),
         ("operations-2.h5", None),
+        ("attention-2.h5", None),
+        ("attention-2.keras", None),
         ("convolutions-2.old-weights.h5", "convolutions-2.json"),
     ],
 )

@@ -57,6 +57,15 @@ def convolutions(keras):
     )
 
 
+def attention(keras):
+    layers, x = keras.layers, keras.Input((5, 3))
+    y = layers.MultiHeadAttention(2, 2, value_dim=3)(x, x, use_causal_mask=True)
+    y = layers.MultiHeadAttention(1, 4, use_bias=False)(query=y, value=x, key=y)
+    y = layers.AdditiveAttention()([layers.Attention(use_scale=True)([y, x]), x])
+    y = layers.EinsumDense("abc,cde->abde", (5, 2, 2), bias_axes="de")(y)
+    return keras.Model(x, layers.Dense(2)(layers.Flatten()(y)))
+
+
 def save(model, *names):
     model.set_weights(
         [
@@ -83,6 +92,7 @@ if sys.argv[1] == "2":
 
     save(nested(tf_keras), "nested-2.h5", "nested-2.keras")
     save(operations(tf_keras), "operations-2.h5")
+    save(attention(tf_keras), "attention-2.h5", "attention-2.keras")
     save(convolutions(tf_keras), "convolutions-2.json", "convolutions-2.old-weights.h5")
 else:
     import keras

@@ -28,9 +28,9 @@ static int run(const char *name, weir_backend_opener *open, const struct CMUnitT
 }
 
 int weir_kernel_cases_run(const char *name, weir_backend_opener *open) {
-    const struct CMUnitTest *groups[] = {
-        layer_cases, arithmetic_cases, window_cases,    shape_cases,
-        step_cases,  network_cases,    recurrent_cases, attention_cases, NULL};
+    const struct CMUnitTest *groups[] = {layer_cases,     arithmetic_cases, window_cases,
+                                         shape_cases,     step_cases,       network_cases,
+                                         recurrent_cases, attention_cases,  NULL};
     return run(name, open, groups);
 }
 

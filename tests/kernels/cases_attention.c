@@ -66,8 +66,8 @@ static void check_both_ways(rig *r, weir_attention_args a, int terms) {
 
 RIG_TEST(attention_on_awkward_shapes) {
     static const int sizes[][6] = {
-        {1, 1, 1, 1, 1, 1},     {2, 3, 5, 7, 3, 2},     {3, 4, 16, 16, 4, 4},
-        {2, 2, 17, 3, 8, 5},    {2, 1, 1, 70, 20, 33},  {1, 2, 65, 64, 16, 16},
+        {1, 1, 1, 1, 1, 1},     {2, 3, 5, 7, 3, 2},       {3, 4, 16, 16, 4, 4},
+        {2, 2, 17, 3, 8, 5},    {2, 1, 1, 70, 20, 33},    {1, 2, 65, 64, 16, 16},
         {1, 2, 50, 131, 6, 12}, {1, 1, 197, 197, 64, 64}, {1, 1, 35, 21, 130, 17},
         {2, 1, 9, 66, 7, 150},  {9, 4, 81, 80, 8, 8}};
     for (int s = 0; s < 2 * WEIR_COUNT(sizes); s++) {
@@ -89,8 +89,7 @@ RIG_TEST(attention_under_every_mask) {
 RIG_TEST(attention_leaves_out_what_is_not_wanted) {
     for (int wanted = 0; wanted < 7; wanted++) {
         rig_start(r, 1, "attention's gradients %d", wanted);
-        weir_attention_args a =
-            attention_on(r, (int[]){4, 2, 9, 11, 4, 6}, KEY_MASK | AVERAGES, 2);
+        weir_attention_args a = attention_on(r, (int[]){4, 2, 9, 11, 4, 6}, KEY_MASK | AVERAGES, 2);
         if (!(wanted & 1)) a.dq = NULL;
         if (!(wanted & 2)) a.dk = NULL;
         if (!(wanted & 4)) a.dv = NULL;

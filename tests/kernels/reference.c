@@ -828,6 +828,11 @@ double *reference_values(const reference_model *m, const float *pointer) { retur
 double reference_activate(weir_activation kind, double x) { return activate(kind, x); }
 double reference_slope(weir_activation kind, double known) { return slope(kind, known); }
 
+static void attention(const reference_model *m, const weir_attention_args *a) {
+    reference_attention(m, a);
+}
+#define attention_backward reference_attention_backward
+
 static void recurrent(const reference_model *m, const weir_recurrent_args *a) {
     reference_recurrent(m, a);
 }

@@ -17,10 +17,6 @@ typedef struct reference_model {
  * values. */
 uint8_t *reference_bytes(const reference_model *model, const uint8_t *pointer);
 
-/* reference_attention.c */
-void attention(const reference_model *m, const weir_attention_args *a);
-void attention_backward(const reference_model *m, const weir_attention_args *a);
-
 void reference_run(reference_model *model, const weir_op *ops, int count);
 
 /* For the operations that have files of their own. */
@@ -28,6 +24,8 @@ double *reference_values(const reference_model *m, const float *pointer);
 double reference_activate(weir_activation kind, double x);
 double reference_slope(weir_activation kind, double known); /* See weir_slope_needs_x. */
 
+void reference_attention(const reference_model *m, const weir_attention_args *a);
+void reference_attention_backward(const reference_model *m, const weir_attention_args *a);
 void reference_recurrent(const reference_model *m, const weir_recurrent_args *a);
 void reference_recurrent_backward(const reference_model *m, const weir_recurrent_args *a);
 

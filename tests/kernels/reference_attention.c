@@ -8,14 +8,11 @@ typedef struct query {
     int row, head, number;
 } query;
 
-static double *at(const reference_model *m, const float *pointer) {
-    return pointer ? m->values + (pointer - m->origin) : NULL;
-}
-
 /* A head's values at one step of a buffer that has `steps` of `width`. */
 static double *vector(const reference_model *m, const weir_attention_args *a, const float *buffer,
                       query of, int steps, int step, int width) {
-    return at(m, buffer) + (((int64_t)of.row * steps + step) * a->heads + of.head) * width;
+    return reference_values(m, buffer) +
+           (((int64_t)of.row * steps + step) * a->heads + of.head) * width;
 }
 
 #define OF_QUERY(buffer, width) vector(m, a, a->buffer, of, a->queries, of.number, a->width)
@@ -35,15 +32,16 @@ static bool sees(const reference_model *m, const weir_attention_args *a, query o
     const int pair =
         of.row * a->pair_row_step + of.head * a->pair_head_step + of.number * a->keys + key;
     return key >= of.number - a->behind && key <= of.number + a->ahead &&
-           (!a->query_mask || at(m, a->query_mask)[of.row * a->queries + of.number] != 0) &&
-           (!a->key_mask || at(m, a->key_mask)[of.row * a->keys + key] != 0) &&
-           (!a->pair_mask || at(m, a->pair_mask)[pair] != 0);
+           (!a->query_mask ||
+            reference_values(m, a->query_mask)[of.row * a->queries + of.number] != 0) &&
+           (!a->key_mask || reference_values(m, a->key_mask)[of.row * a->keys + key] != 0) &&
+           (!a->pair_mask || reference_values(m, a->pair_mask)[pair] != 0);
 }
 
 /* Fills the softmax, and the same after dropout. False if the query sees no key. */
 static bool weigh(const reference_model *m, const weir_attention_args *a, query of, double *softmax,
                   double *weights) {
-    const float rate = a->rate ? (float)*at(m, a->rate) : 0;
+    const float rate = a->rate ? (float)*reference_values(m, a->rate) : 0;
     const uint64_t draws =
         weir_attention_head_key(a, weir_dropout_layer_key(&m->state, a->layer), of.row, of.head);
     double most = -INFINITY, sum = 0;
@@ -68,7 +66,8 @@ static bool weigh(const reference_model *m, const weir_attention_args *a, query 
 
 static void clear(const reference_model *m, const weir_attention_args *a, float *buffer, int steps,
                   int width) {
-    if (buffer) memset(at(m, buffer), 0, sizeof(double) * a->rows * steps * a->heads * width);
+    if (buffer)
+        memset(reference_values(m, buffer), 0, sizeof(double) * a->rows * steps * a->heads * width);
 }
 
 static void take_back(const reference_model *m, const weir_attention_args *a, query of,
@@ -101,12 +100,12 @@ static void each_query(const reference_model *m, const weir_attention_args *a, b
     free(softmax);
 }
 
-void attention(const reference_model *m, const weir_attention_args *a) {
+void reference_attention(const reference_model *m, const weir_attention_args *a) {
     clear(m, a, a->y, a->queries, a->value_width);
     each_query(m, a, false);
 }
 
-void attention_backward(const reference_model *m, const weir_attention_args *a) {
+void reference_attention_backward(const reference_model *m, const weir_attention_args *a) {
     clear(m, a, a->dq, a->queries, a->key_width);
     clear(m, a, a->dk, a->keys, a->key_width);
     clear(m, a, a->dv, a->keys, a->value_width);

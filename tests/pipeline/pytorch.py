@@ -54,7 +54,41 @@ def layernorm(x, argument, tensors):
     return F.layer_norm(x, x.shape[-1:], tensors["gamma"], tensors["beta"], epsilon)
 
 
+def project(x, tensors, name):
+    return x @ tensors[f"{name}.kernel"] + tensors[f"{name}.bias"]
+
+
+def attention(x, argument, tensors):
+    heads, *others = argument.split(":")
+    q, k, v = (
+        project(x, tensors, name).unflatten(-1, (int(heads), -1)).transpose(1, 2)
+        for name in ("query", "key", "value")
+    )
+    lead = torch.arange(x.shape[1]) - torch.arange(x.shape[1])[:, None]
+    window = next((int(word[7:]) for word in others if word.startswith("window=")), x.shape[1])
+    seen = (lead.abs() < window) & ((lead <= 0) | ("causal" not in others))
+    y = F.scaled_dot_product_attention(q, k, v, seen)
+    return project(y.transpose(1, 2).flatten(2), tensors, "output")
+
+
+def transformer(x, argument, tensors):
+    def norm(x, name):
+        return layernorm(x, "", {part: tensors[f"{name}.{part}"] for part in ("gamma", "beta")})
+
+    x = x + attention(norm(x, "norm_1"), argument, tensors)
+    return x + project(F.gelu(project(norm(x, "norm_2"), tensors, "hidden")), tensors, "back")
+
+
+def positions(x, argument, tensors):
+    if not argument:
+        return x + tensors["embeddings"]
+    steps, width = x.shape[1:]
+    angles = np.arange(steps)[:, None] * 1e4 ** (-np.arange(0, width, 2) / width)
+    return x + torch.tensor(np.stack([np.sin(angles), np.cos(angles)], 2).reshape(steps, -1))
+
+
 LAYERS = {  # Each takes the input, the text after the first colon, and its own tensors.
+    "attention": attention,
     "avgpool": avgpool,
     "batchnorm": batchnorm,
     "conv": conv,
@@ -67,7 +101,9 @@ LAYERS = {  # Each takes the input, the text after the first colon, and its own 
     "layernorm": layernorm,
     "leakyrelu": lambda x, *_: F.leaky_relu(x, 0.3),
     "maxpool": lambda x, argument, _: slide("maxpool", x, argument, F.max_pool2d, -np.inf),
+    "positions": positions,
     "softmax": lambda x, *_: x.softmax(-1),
+    "transformer": transformer,
 }
 
 
@@ -93,9 +129,9 @@ class Layers:
         if kind not in LAYERS:
             return getattr(F, kind)(x)
         self.seen[kind] += 1
-        prefix = f"{kind}_{self.seen[kind]}."
-        names = [name for name in self.tensors if name.startswith(prefix)]
-        own = {name.removeprefix(prefix): self.tensors[name] for name in names}
+        stem = f"{kind}_{self.seen[kind]}"
+        names = [name for name in self.tensors if name.startswith((f"{stem}.", f"{stem}_"))]
+        own = {name[len(stem) + 1 :]: self.tensors[name] for name in names}
         return LAYERS[kind](x, argument, own)
 
 
@@ -120,6 +156,9 @@ def check(lab, model, x, y, forward=None):
     loss = F.cross_entropy(forward(Layers(tensors), x), y)
     loss.backward()
     np.testing.assert_allclose(result["loss"], loss.item(), 1e-5)
+    for tensor in trained.values():
+        if tensor.grad is None:  # A fixed table.
+            tensor.grad = torch.zeros_like(tensor)
     largest = max(float(tensor.grad.abs().max()) for tensor in trained.values())
     for name, tensor in trained.items():
         gradient = (first[name] - stepped[name]) / rate

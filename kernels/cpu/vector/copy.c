@@ -60,7 +60,9 @@ static bool run_places(const weir_cpu_task *task, weir_task_part part) {
 }
 
 /* In one part, so that the stray that is noted is the first. */
-void PLAN(tokens)(weir_cpu_planner *p, const weir_op *op) { add_op(p, op->tokens.gives_places ? run_places : run_tokens, op, 0); }
+void PLAN(tokens)(weir_cpu_planner *p, const weir_op *op) {
+    add_op(p, op->tokens.gives_places ? run_places : run_tokens, op, 0);
+}
 
 static bool run_one_hot(const weir_cpu_task *task, weir_task_part part) {
     const weir_embedding_args a = task->op.embedding;

@@ -22,9 +22,9 @@ typedef struct row_noise {
 } row_noise;
 
 INLINE vec disturb(const row_noise *n, bool is_normal, vec x, vec_bits positions) {
-    const vec draws =
-        is_normal ? normal_draws(n->key, positions)
-                  : vec_select(vec_random_at(n->key, positions) >= n->threshold, vec_all(1), (vec){0});
+    const vec draws = is_normal ? normal_draws(n->key, positions)
+                                : vec_select(vec_random_at(n->key, positions) >= n->threshold,
+                                             vec_all(1), (vec){0});
     return x * (n->lines.factor + n->lines.factor_slope * draws) +
            (n->lines.offset + n->lines.offset_slope * draws);
 }

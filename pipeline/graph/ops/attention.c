@@ -27,7 +27,8 @@ enum { MOST_HEAD_WIDTH = 1 << 20 };
 /* Its place among the inputs, or one that is past them all. */
 static int mask_input(const weir_node *node, int flag) {
     int input = FIRST_MASK;
-    for (int earlier = QUERY_MASK; earlier < flag; earlier++) input += weir_node_flag(node, earlier);
+    for (int earlier = QUERY_MASK; earlier < flag; earlier++)
+        input += weir_node_flag(node, earlier);
     return weir_node_flag(node, flag) ? input : node->input_count;
 }
 
@@ -167,8 +168,9 @@ static weir_onnx_value hidden_keys(weir_exporter *to, const weir_node *node,
     const weir_onnx_value lead = weir_onnx_binary(onnx, "Sub", places(onnx, a->keys), queries);
     const weir_onnx_value late =
         weir_onnx_binary(onnx, "Greater", lead, weir_onnx_integer(onnx, a->ahead));
-    weir_onnx_value hidden = weir_onnx_binary(
-        onnx, "Or", late, weir_onnx_binary(onnx, "Less", lead, weir_onnx_integer(onnx, -a->behind)));
+    weir_onnx_value hidden =
+        weir_onnx_binary(onnx, "Or", late,
+                         weir_onnx_binary(onnx, "Less", lead, weir_onnx_integer(onnx, -a->behind)));
     for (int flag = QUERY_MASK; flag <= PAIR_MASK; flag++) {
         if (!weir_node_flag(node, flag)) continue;
         const int64_t sizes[] = {-1, flag == PAIR_MASK && a->pair_head_step ? a->heads : 1,

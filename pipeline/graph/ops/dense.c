@@ -15,7 +15,8 @@ static weir_shape shape_for(const weir_inference *in, const weir_node *node, int
                             weir_shape plain) {
     if (input >= node->input_count) return plain;
     const weir_shape given = weir_infer_input(in, input)->shape;
-    if (given.rank <= plain.rank || weir_shape_count(given) != weir_shape_count(plain)) return plain;
+    if (given.rank <= plain.rank || weir_shape_count(given) != weir_shape_count(plain))
+        return plain;
     for (weir_shape front = given; front.rank > 0; front.rank--)
         if (weir_shape_count(front) == plain.sizes[0]) return given;
     return plain;
@@ -25,9 +26,11 @@ static weir_status infer(weir_inference *in, const weir_node *node, weir_error *
     const int inputs = inputs_of(node), units = (int)node->layer.attributes[UNITS];
     if (units == 0) return weir_fail(err, WEIR_ERR_USAGE, "it needs a size, as in dense:64");
     WEIR_TRY(weir_infer_weight(in, "kernel", WEIR_TENSOR_PARAMETER,
-                               shape_for(in, node, KERNEL, (weir_shape){2, {inputs, units}}), weir_glorot(inputs, units), err));
+                               shape_for(in, node, KERNEL, (weir_shape){2, {inputs, units}}),
+                               weir_glorot(inputs, units), err));
     if (!weir_node_flag(node, NO_BIAS))
-        WEIR_TRY(weir_infer_weight(in, "bias", WEIR_TENSOR_PARAMETER, shape_for(in, node, BIAS, weir_vector(units)),
+        WEIR_TRY(weir_infer_weight(in, "bias", WEIR_TENSOR_PARAMETER,
+                                   shape_for(in, node, BIAS, weir_vector(units)),
                                    (weir_initializer){0}, err));
     weir_shape out =
         weir_node_flag(node, POINTWISE) && node->in.rank > 0 ? node->in : weir_vector(units);

@@ -101,5 +101,5 @@ const weir_op_def weir_op_positions = {
     .gradient = gradient,
     .cost = cost,
     .to_onnx = to_onnx,
-    .is_internal = true,
+    .needs_sequence = true,
 };

@@ -2,7 +2,8 @@
  * fused node, unless its scores are wanted or are not dot products.
  *
  * A query that sees no key gets zeros from Keras' Softmax layer, and the mean of the values from
- * its dot_product_attention. Which of them a layer uses depends on its arguments and the release. */
+ * its dot_product_attention. Which of them a layer uses depends on its arguments and the release.
+ */
 #include <stdlib.h>
 #include <string.h>
 
@@ -84,7 +85,8 @@ typedef struct equation {
 static int count_of(const subscripts *s) { return (int)strlen(s->text); }
 static bool has_letter(const char *letters, char letter) { return strchr(letters, letter) != NULL; }
 
-/* Digits stand for the `elided` axes of an ellipsis. False for a repeated letter or a stray sign. */
+/* Digits stand for the `elided` axes of an ellipsis. False for a repeated letter or a stray sign.
+ */
 static bool read_subscripts(const char **text, int elided, subscripts *to) {
     *to = (subscripts){""};
     for (int count = 0; **text && **text != ',' && **text != '-';) {
@@ -144,7 +146,8 @@ static int rearrange(weir_call *call, int x, const char *from, const char *to) {
 static int add_bias(weir_call *call, int y, const equation *e, const char *axes) {
     const char *letters = e->out.text + strcspn(e->out.text, axes);
     weir_shape shape = shape_of_letters(e, letters);
-    if (strspn(axes, e->out.text) < strlen(axes)) return weir_call_refuse_argument(call, "bias_axes");
+    if (strspn(axes, e->out.text) < strlen(axes))
+        return weir_call_refuse_argument(call, "bias_axes");
     for (int i = 0; i < shape.rank; i++)
         if (!has_letter(axes, letters[i])) shape.sizes[i] = 1;
     return weir_call_binary(
@@ -266,8 +269,9 @@ static int weigh(weir_call *call, const attention *a, int scores) {
     int pairs = a->pair_mask;
     if (!is_constant(call, pairs) && last_axis(call, pairs) == lead + 1)
         pairs = split_axis(call, pairs, lead, (weir_shape){2, {1, queries}});
-    int seen = both(call, split_axis(call, a->query_mask, lead, (weir_shape){3, {1, queries, 1}}),
-                    split_axis(call, a->key_mask, lead, (weir_shape){3, {1, 1, steps_of(call, a->k)}}));
+    int seen =
+        both(call, split_axis(call, a->query_mask, lead, (weir_shape){3, {1, queries, 1}}),
+             split_axis(call, a->key_mask, lead, (weir_shape){3, {1, 1, steps_of(call, a->k)}}));
     seen = both(call, both(call, seen, with_rows(call, pairs)), with_rows(call, reach_of(call, a)));
     if (seen == WEIR_NO_TENSOR) return weir_call_unary(call, scores, "softmax");
     scores = weir_call_where(call, seen, scores, weir_call_scalar(call, -1e9));
@@ -329,14 +333,16 @@ static int tensor_argument(weir_call *call, const char *const *names, const char
         index += is_tensor(json_array_get(call->args, place));
     const char *key = NULL;
     json_object_foreach ((json_t *)call->kwargs, key, value)
-        index += place == json_array_size(call->args) && is_tensor(value) && strcmp(key, name) < 0 && strcmp(key, "mask") != 0;
+        index += place == json_array_size(call->args) && is_tensor(value) &&
+                 strcmp(key, name) < 0 && strcmp(key, "mask") != 0;
     if (is_tensor(wanted) && index < call->inputs.count) return call->inputs.items[index];
     return weir_call_refuse(call, "its %s must be computed from an input", name);
 }
 
 static int as_mask(weir_call *call, int x, const json_t *json) {
     const char *type = weir_json_text_at(json_object_get(json, "config"), "dtype");
-    return x == WEIR_NO_TENSOR || (type && strcmp(type, "bool") == 0) ? x : weir_call_truth(call, x);
+    return x == WEIR_NO_TENSOR || (type && strcmp(type, "bool") == 0) ? x
+                                                                      : weir_call_truth(call, x);
 }
 
 /* The argument `name`, or else the mask of `x`. */
@@ -374,8 +380,9 @@ static void take_pair_mask(weir_call *call, attention *a, const char *const *nam
         is_constant(call, mask) && shape.rank > (at_heads ? matrix_axes : scores.rank);
     bool fits = !has_axis_of_rows || shape.sizes[0] == 1;
     if (has_axis_of_rows) shape = weir_shape_without(shape, 0);
-    fits &= shape.rank <= scores.rank && (at_heads ? shape.rank >= matrix_axes
-                                                   : is_constant(call, mask) || shape.rank == scores.rank);
+    fits &= shape.rank <= scores.rank &&
+            (at_heads ? shape.rank >= matrix_axes
+                      : is_constant(call, mask) || shape.rank == scores.rank);
     while (fits && shape.rank < scores.rank)
         shape = weir_shape_with(shape, at_heads ? shape.rank - matrix_axes : 0, 1);
     for (int i = 0; fits && i < shape.rank; i++)
@@ -393,7 +400,8 @@ static void take_pair_mask(weir_call *call, attention *a, const char *const *nam
     if (heads > 1) append(&wanted, weir_vector(heads));
     if (!is_of_keys) append(&wanted, weir_vector(steps_of(call, a->q)));
     append(&wanted, weir_vector(steps_of(call, a->k)));
-    if (is_constant(call, mask) && heads_axis == 0 && !is_of_keys && weir_shapes_equal(shape, whole)) {
+    if (is_constant(call, mask) && heads_axis == 0 && !is_of_keys &&
+        weir_shapes_equal(shape, whole)) {
         weir_tensor *shared = &call->graph->tensors[a->pair_mask = mask];
         shared->shape = wanted;
         for (int64_t i = 0; shared->values && i < shared->count; i++)
@@ -408,12 +416,20 @@ static void take_pair_mask(weir_call *call, attention *a, const char *const *nam
 /* ---- Layers with heads ---------------------------------------------------------------------- */
 
 static const char *const *parameters_of_heads(const weir_call *call) {
-    static const char *const now[] = {"query", "value", "key", "query_mask", "value_mask",
-                                      "key_mask", "attention_mask", "return_attention_scores",
-                                      "training", "use_causal_mask", NULL};
-    static const char *const in_keras_2[] = {"query", "value", "key", "attention_mask",
-                                             "return_attention_scores", "training",
-                                             "use_causal_mask", NULL};
+    static const char *const now[] = {"query",
+                                      "value",
+                                      "key",
+                                      "query_mask",
+                                      "value_mask",
+                                      "key_mask",
+                                      "attention_mask",
+                                      "return_attention_scores",
+                                      "training",
+                                      "use_causal_mask",
+                                      NULL};
+    static const char *const in_keras_2[] = {
+        "query",    "value",           "key", "attention_mask", "return_attention_scores",
+        "training", "use_causal_mask", NULL};
     return is_from(call, 300) ? now : in_keras_2;
 }
 
@@ -519,7 +535,8 @@ static int attend_by_heads(weir_call *call) {
     if (heads < 1 || groups < 1 || heads % groups != 0)
         return weir_call_refuse(call, "it cannot have %d heads in %d groups", heads, groups);
     if (!arrange(call, query, &how)) return weir_call_refuse_argument(call, "attention_axes");
-    if (!is_grouped(call) && json_is_boolean(json_array_get(call->args, is_from(call, 300) ? 8 : 5)))
+    if (!is_grouped(call) &&
+        json_is_boolean(json_array_get(call->args, is_from(call, 300) ? 8 : 5)))
         return weir_call_refuse(call, "pass its argument training by name");
     if (gives_scores && weir_call_argument(call, "activity_regularizer"))
         return weir_call_refuse(call, "it cannot return its scores under an activity_regularizer");
@@ -527,8 +544,7 @@ static int attend_by_heads(weir_call *call) {
     const bool takes_masks_away = !is_grouped(call) && is_from(call, TAKES_MASKS_AWAY);
     const int own_mask = weir_call_mask(call, query);
     attention a = {
-        .query_mask =
-            takes_masks_away ? own_mask : mask_argument(call, names, "query_mask", query),
+        .query_mask = takes_masks_away ? own_mask : mask_argument(call, names, "query_mask", query),
         .key_mask = both(call, mask_argument(call, names, "value_mask", value),
                          mask_argument(call, names, "key_mask", own_key)),
         .pair_mask = WEIR_NO_TENSOR,
@@ -582,15 +598,21 @@ static int dot_product_attention(weir_call *call) {
         shapes[i] = weir_call_shape(call, x[i] = tensor_argument(call, names, names[i]));
         if (shapes[i].rank != 3 || shapes->sizes[1] % shapes[i].sizes[1] != 0)
             return weir_call_refuse(call, "each row must be of steps by heads by channels");
-        x[i] = repeat_heads(call, merge_axes(call, x[i], 1, 3), shapes[i].sizes[1],
-                            shapes->sizes[1]);
+        x[i] =
+            repeat_heads(call, merge_axes(call, x[i], 1, 3), shapes[i].sizes[1], shapes->sizes[1]);
     }
     const json_t *scale = argument(call, names, "scale");
     if (argument(call, names, "bias")) return weir_call_refuse(call, "a bias is not supported");
     if (scale && !json_is_number(scale)) return weir_call_refuse(call, "its scale is no number");
     attention a = {scale ? weir_call_affine(call, x[0], json_number_value(scale), 0) : x[0],
-                   x[1], x[2], WEIR_NO_TENSOR, WEIR_NO_TENSOR, WEIR_NO_TENSOR, shapes->sizes[1],
-                   .is_causal = weir_call_flag(call, "is_causal", false), .is_scaled = !scale,
+                   x[1],
+                   x[2],
+                   WEIR_NO_TENSOR,
+                   WEIR_NO_TENSOR,
+                   WEIR_NO_TENSOR,
+                   shapes->sizes[1],
+                   .is_causal = weir_call_flag(call, "is_causal", false),
+                   .is_scaled = !scale,
                    .averages = true};
     const weir_shape scores = {3, {a.heads, shapes[0].sizes[0], shapes[1].sizes[0]}};
     take_pair_mask(call, &a, names, "mask", scores, 0, false);
@@ -626,10 +648,12 @@ static int scaled_if_asked(weir_call *call, int x, weir_shape shape) {
 }
 
 static int additive_scores(weir_call *call, const attention *a) {
-    const weir_shape one = {0}, channels = weir_vector(weir_shape_channels(weir_call_shape(call, a->q)));
+    const weir_shape one = {0},
+                     channels = weir_vector(weir_shape_channels(weir_call_shape(call, a->q)));
     const int sums = add_queries_to_keys(call, a);
     if (call->row->variant)
-        return sum_channels(call, scaled_if_asked(call, weir_call_unary(call, sums, "tanh"), channels));
+        return sum_channels(call,
+                            scaled_if_asked(call, weir_call_unary(call, sums, "tanh"), channels));
     const int terms = weir_call_unary(call, scaled_if_asked(call, sums, one), "tanh");
     return scaled_by(call, sum_channels(call, terms), "concat_score_weight", one);
 }
@@ -638,16 +662,23 @@ static int attend_plainly(weir_call *call) {
     const int *x = call->inputs.items, count = call->inputs.count, last = last_axis(call, *x);
     if (count < 2 || count > 3 || last < 1 || last_axis(call, x[1]) != last ||
         last_axis(call, x[count - 1]) != last)
-        return weir_call_refuse(call, "it needs a query, a value and perhaps a key, of one rank and "
-                                      "with steps and channels");
+        return weir_call_refuse(call,
+                                "it needs a query, a value and perhaps a key, of one rank and "
+                                "with steps and channels");
     if (json_array_size(call->args) > 1)
         return weir_call_refuse(call, "pass its arguments after the first by name");
     const int query_mask = weir_call_mask(call, *x);
-    attention a = {x[0], x[count - 1], x[1], WEIR_NO_TENSOR, weir_call_mask(call, x[1]),
-                   WEIR_NO_TENSOR, .heads = 1,
+    attention a = {x[0],
+                   x[count - 1],
+                   x[1],
+                   WEIR_NO_TENSOR,
+                   weir_call_mask(call, x[1]),
+                   WEIR_NO_TENSOR,
+                   .heads = 1,
                    .is_causal = weir_call_flag(call, "use_causal_mask", false) ||
                                 weir_call_flag(call, "causal", false),
-                   .averages = !is_from(call, ATTENTION_ZEROES), .dropout = dropout_of(call)};
+                   .averages = !is_from(call, ATTENTION_ZEROES),
+                   .dropout = dropout_of(call)};
     if (a.key_mask != WEIR_NO_TENSOR && last > 1)
         return weir_call_refuse(call, "its masks suit only sequences of vectors");
     const bool adds =

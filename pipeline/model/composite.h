@@ -1,0 +1,20 @@
+/* The layers of --model that stand for several nodes, such as a transformer block. Most have a
+ * definition that only --model knows: it has attributes, and no functions. */
+#ifndef WEIR_PIPELINE_MODEL_COMPOSITE_H
+#define WEIR_PIPELINE_MODEL_COMPOSITE_H
+
+#include "pipeline/graph/operation.h"
+
+extern const weir_op_def weir_layer_attention, weir_layer_transformer;
+
+/* As weir_op_def_named, but it also knows those definitions. */
+const weir_op_def *weir_model_def_named(const char *name);
+/* Every definition in turn, and then NULL. */
+const weir_op_def *weir_model_def_at(int index);
+
+bool weir_is_composite(const weir_layer *layer);
+/* Adds its nodes, the last of which gives `*y`. `mask` is that of `x`, or -1. */
+weir_status weir_composite_expand(weir_graph *graph, const weir_layer *layer, int x, int mask,
+                                  int *y, weir_error *err);
+
+#endif
