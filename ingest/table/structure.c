@@ -164,7 +164,10 @@ void weir_table_put_structure(const weir_table *table, json_t **reading) {
                 weir_json_push(&names, weir_json_text(table->fields[i].name));
     weir_json_put(reading, "time", names);
     const weir_field *first = first_time_part(table);
-    if (first && first->only_orders)
+    if (first && first->only_orders) {
+        /* A later file without a header is not expected to have it. */
+        json_array_remove(json_object_get(*reading, "columns"), (size_t)(first - table->fields));
         weir_json_put(reading, "index", json_string(weir_column_kind_name(first->rule.kind)));
+    }
     if (table->is_featureless) weir_json_put(reading, "featureless", json_true());
 }

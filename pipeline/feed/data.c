@@ -130,6 +130,11 @@ static weir_status check_forecast(const weir_data *data, const weir_train_option
 static weir_status init_forecast(weir_data *data, const weir_train_options *options,
                                  const weir_context *context, weir_error *err) {
     if (!is_forecast(options, data->earlier)) {
+        if (weir_schema_is_featureless(data->schema))
+            return weir_fail(err, WEIR_ERR_INPUT,
+                             "%s has no column to learn from but its target; give --horizon to "
+                             "forecast that from its own past",
+                             data->path);
         const char *flag =
             weir_option_first_given(&weir_train_table, &options->header, "forecasts");
         return flag ? weir_fail(err, WEIR_ERR_USAGE,

@@ -67,7 +67,7 @@ typedef struct arranger {
     weir_time_reader reader;
     weir_sorter *sorter;
     remembered_name *remembered; /* Series whose names are already in the file. */
-    weir_spill marks;
+    weir_spill marks, ids;       /* The second has those of the series, until they are counted. */
     weir_grid_survey survey;
     double reported_seconds;
     /* Of a walk. */
@@ -294,9 +294,9 @@ static weir_status add_row(void *user, const weir_row_view *row, weir_error *err
     const double time = weir_time_read(&self->reader, row, &bad_part);
     const bool lacks_group =
         timeline->is_grouped && !(row->series ? (uint32_t)row->series->text[0] : row->keys.group);
+    timeline->input_rows++;
     /* Such a row is more likely a note than data, and nothing is lost with it. */
-    if ((isnan(time) || lacks_group) && !has_target && !self->is_predicting &&
-        timeline->grid.form.part_count > 0)
+    if ((isnan(time) || lacks_group) && !has_target && timeline->grid.form.part_count > 0)
         return WEIR_OK;
     if (isnan(time)) return refuse_timeless(self, row, bad_part, err);
     if (lacks_group)
@@ -324,10 +324,11 @@ static weir_status add_row(void *user, const weir_row_view *row, weir_error *err
 
 /* ---- 2. Out of it --------------------------------------------------------------------------- */
 
-static weir_status count_series(arranger *self, weir_error *err) {
+static weir_status count_series(arranger *self, uint64_t id, weir_error *err) {
     const bool is_named = self->timeline->file->names.size_bytes > 0;
     if (++self->timeline->series_count <= (is_named ? WEIR_MOST_SERIES : MOST_UNNAMED_SERIES))
-        return WEIR_OK;
+        return self->timeline->is_grouped ? weir_spill_append(&self->ids, &id, sizeof id, err)
+                                          : WEIR_OK;
     if (is_named)
         return weir_fail(
             err, WEIR_ERR_INPUT,
@@ -352,7 +353,7 @@ static weir_status write_in_order(arranger *self, weir_error *err) {
         WEIR_TRY(weir_sorter_next(self->sorter, &next, err));
         const record *own = next;
         const bool starts_series = row == 0 || own->key.major != series;
-        if (starts_series) WEIR_TRY(count_series(self, err));
+        if (starts_series) WEIR_TRY(count_series(self, own->key.major, err));
         if (!starts_series && own->mark.time == last.time)
             return refuse_repeat(self, &last, own, err);
         if (finds_grid)
@@ -475,6 +476,18 @@ static weir_status check_size(const arranger *self, weir_error *err) {
                      time_of(self, &gap->after).text, series_of(self, far).text);
 }
 
+static weir_status recall_ids(arranger *self, weir_error *err) {
+    WEIR_TRY(weir_spill_flush(&self->ids, err));
+    uint64_t ids[MARKS_AT_ONCE];
+    for (int i = 0, count = self->timeline->series_count; i < count; i++) {
+        if (i % MARKS_AT_ONCE == 0)
+            WEIR_TRY(weir_spill_read_at(&self->ids, i * (int64_t)sizeof *ids, ids,
+                                        WEIR_MIN(count - i, MARKS_AT_ONCE) * sizeof *ids, err));
+        self->timeline->series[i].id = ids[i % MARKS_AT_ONCE];
+    }
+    return WEIR_OK;
+}
+
 static weir_status measure_all(arranger *self, weir_error *err) {
     weir_timeline *timeline = self->timeline;
     const size_t count = (size_t)timeline->series_count;
@@ -500,7 +513,8 @@ static weir_status measure_all(arranger *self, weir_error *err) {
     for (size_t i = 0; i < count; i++)
         earliest = WEIR_MIN(earliest, timeline->series[i].first_step);
     for (size_t i = 0; i < count; i++) timeline->series[i].first_step -= earliest;
-    return check_size(self, err);
+    WEIR_TRY(check_size(self, err));
+    return timeline->is_grouped ? recall_ids(self, err) : WEIR_OK;
 }
 
 static weir_status set_bits(arranger *self, const mark *before, const mark *own, int64_t steps,
@@ -514,6 +528,21 @@ static weir_status set_bits(arranger *self, const mark *before, const mark *own,
     WEIR_TRY(weir_sorter_add(self->sorter, &room, err));
     *(weir_sort_key *)room = (weir_sort_key){own->row, (uint64_t)place};
     return WEIR_OK;
+}
+
+static weir_status write_places(arranger *self, weir_error *err) {
+    weir_spill *places = &self->timeline->file->places;
+    const void *next = NULL;
+    WEIR_TRY(weir_sorter_next(self->sorter, &next, err));
+    for (int64_t row = 0; row < self->timeline->input_rows; row++) {
+        const weir_sort_key *placed = next;
+        const int64_t place =
+            placed && placed->major == (uint64_t)row ? (int64_t)placed->minor : -1;
+        if (place >= 0) WEIR_TRY(weir_sorter_next(self->sorter, &next, err));
+        WEIR_TRY(weir_spill_append(places, &place, sizeof place, err));
+        WEIR_TRY(report_row(self, row, err));
+    }
+    return weir_spill_flush(places, err);
 }
 
 static weir_status place_all(arranger *self, weir_error *err) {
@@ -532,14 +561,7 @@ static weir_status place_all(arranger *self, weir_error *err) {
         if (word % WEIR_COUNTED_WORDS == 0) file->rows_before[word / WEIR_COUNTED_WORDS] = rows;
         rows += (uint32_t)__builtin_popcountll(timeline->has_row[word]);
     }
-    for (int64_t row = 0; self->is_predicting && row < timeline->rows; row++) {
-        const void *next = NULL;
-        WEIR_TRY(weir_sorter_next(self->sorter, &next, err));
-        WEIR_TRY(weir_spill_append(&file->places, &((const weir_sort_key *)next)->minor,
-                                   sizeof(int64_t), err));
-        WEIR_TRY(report_row(self, row, err));
-    }
-    return weir_spill_flush(&file->places, err);
+    return self->is_predicting ? write_places(self, err) : WEIR_OK;
 }
 
 /* ---- The two ways in ------------------------------------------------------------------------ */
@@ -553,6 +575,7 @@ static weir_status finish(arranger *self, weir_status status, weir_error *err) {
     weir_time_reader_free(&self->reader);
     weir_sorter_close(self->sorter);
     weir_spill_close(&self->marks);
+    weir_spill_close(&self->ids);
     weir_grid_survey_free(&self->survey);
     free(self->remembered);
     return status;
@@ -604,7 +627,7 @@ static weir_status add_rows(arranger *self, weir_timeline_input input, weir_erro
         if (block.rows == 0) return WEIR_OK;
         if (input.watch) WEIR_TRY(input.watch(input.user, &block, err));
         for (size_t i = 0; i < (size_t)block.rows; i++) {
-            const weir_row_view row = {self->timeline->rows, block.x + i * schema->shape[0],
+            const weir_row_view row = {self->timeline->input_rows, block.x + i * schema->shape[0],
                                        block.y + i * schema->target_count, block.keys[i],
                                        .series = block.series ? &block.series[i] : NULL};
             WEIR_TRY(add_row(self, &row, err));

@@ -4,7 +4,7 @@
 #ifndef WEIR_PIPELINE_SERIES_TIME_FORM_H
 #define WEIR_PIPELINE_SERIES_TIME_FORM_H
 
-#include "pipeline/split/clock.h"
+#include "pipeline/series/clock.h"
 
 typedef enum weir_time_part_kind {
     WEIR_PART_LINEAR,    /* It adds (value - low) * scale. */

@@ -14,7 +14,8 @@ enum { WEIR_MOST_SERIES = 2000000 };
 typedef struct weir_series {
     int64_t first_place, steps;
     int64_t first_step; /* On an axis that all series share. It is 0 under WEIR_GRID_ROWS. */
-    double first_time;  /* Of its first row. */
+    double first_time;  /* Of its first row, without its jitter. */
+    uint64_t id;        /* A hash of its name, or else of its group; 0 without groups. */
 } weir_series;
 
 typedef struct weir_timeline {
@@ -24,7 +25,9 @@ typedef struct weir_timeline {
     int series_count;    /* Their order does not depend on that of the rows. */
     weir_series *series; /* By their places. */
     int64_t places, rows;
-    int place_floats; /* A row's x as it is stored, and then its y. */
+    int64_t input_rows; /* With those that have no target, and no time or no group. They have no
+                           place. */
+    int place_floats;   /* A row's x as it is stored, and then its y. */
     /* A bit for each place, in words of 64: it has a row, and that row has at least one target. */
     uint64_t *has_row, *has_target;
     bool *orders;   /* (features): the columns that the time is made of, or that hold nothing. */
@@ -48,13 +51,12 @@ typedef struct weir_timeline_input {
     void *user;
 } weir_timeline_input;
 
-/* For prediction: every row gets a place, on the grid of the run. */
+/* For prediction, on the grid of the run. */
 weir_status weir_timeline_open_rows(weir_timeline *timeline, weir_timeline_input input,
                                     const weir_grid *grid, const weir_context *context,
                                     weir_error *err);
 /* Of a timeline that was opened so: fills `places` (count) for its input's rows from `first_row`
- * on.
- */
+ * on. A row that has no place gets -1. */
 weir_status weir_timeline_places(const weir_timeline *timeline, int64_t first_row, int64_t count,
                                  int64_t *places, weir_error *err);
 

@@ -12,7 +12,7 @@ typedef struct weir_timeline_file {
     uint32_t *rows_before; /* For every WEIR_COUNTED_WORDS words of `has_row`. */
     weir_spill names;      /* Of weir_series_name, each at least once. */
     uint32_t *name_places; /* (series_count): where there. NULL if the series have no names. */
-    weir_spill places;     /* (rows) of int64_t, in the order of the input; or empty. */
+    weir_spill places;     /* (input_rows) of int64_t, in the order of the input; or empty. */
 } weir_timeline_file;
 
 static inline size_t weir_timeline_words(const weir_timeline *timeline) {

@@ -6,7 +6,8 @@
 #ifndef WEIR_PIPELINE_SPLIT_CENSUS_H
 #define WEIR_PIPELINE_SPLIT_CENSUS_H
 
-#include "pipeline/split/clock.h"
+#include "pipeline/series/clock.h"
+#include "pipeline/split/identity.h"
 #include "pipeline/split/seen.h"
 
 typedef struct weir_bucket {

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import json
 import os
 import pathlib
@@ -12,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from weir import _native
 from weir._call import calling, check_keywords
 from weir._errors import warn_left_out
-from weir._frames import is_indexed_by_time
+from weir._frames import index_columns, is_indexed_by_time
 from weir._keywords import Ingesting, Limits, Path
 from weir._sources import declares_classes, source_of
 
@@ -68,20 +69,44 @@ def _left_out_columns(dataset: Dataset, first: int, keywords: Mapping[str, Any])
     }
 
 
+def _ordering_names(dataset: Path | None, keywords: Mapping[str, Any]) -> set[str]:
+    """The columns of time and of groups: those of a dataset that is followed, and the keywords'."""
+    reading = {}
+    if dataset is not None:
+        with (
+            contextlib.suppress(
+                OSError, ValueError, KeyError, TypeError
+            ),  # The library reports it.
+            open(os.path.join(os.fsdecode(dataset), "manifest.json"), "rb") as file,
+        ):
+            reading = json.load(file)["schema"]["reading"]
+    names = set()
+    for source in (reading, keywords):
+        for given in (source.get("time"), source.get("group")):
+            for name in given if isinstance(given, list | tuple) else [given] * (given is not None):
+                names |= {str(name).removeprefix("index:"), *str(name).split(",")}
+    return names
+
+
 def ingest_as(
     source: Any, out: Path, keywords: Mapping[str, Any], targets: list[str] | None = None
 ) -> Dataset:
     appends = keywords.get("append") and os.path.exists(os.path.join(out, "manifest.json"))
     known = len(Dataset(out).summary["left_out"]) if appends else 0
+    is_pair = isinstance(source, tuple) and len(source) == 2
+    x = source[0] if is_pair else source
+    index = index_columns(x)
     if keywords.get("like") is None:
-        is_pair = isinstance(source, tuple) and len(source) == 2
         y = source[1] if is_pair else keywords.get("labels")
         if not keywords.get("task") and not appends and declares_classes(y):
             keywords = {**keywords, "task": "classification"}
-        x = source[0] if is_pair else source
         if keywords.get("time") is None and not appends and is_indexed_by_time(x):
-            keywords = {**keywords, "time": None if "row" in x.columns else "row"}
-    read = source_of(source, keywords, targets)
+            rows = None if "row" in x.columns else "row"
+            keywords = {**keywords, "time": f"index:{index[0].name}" if index else rows}
+    if index:
+        wanted = _ordering_names(out if appends else keywords.get("like"), keywords)
+        index = [level for level in index if level.name in wanted]
+    read = source_of(source, keywords, targets, index)
     with calling(["source", "ingest"], read.keywords, read.files) as call:
         _native.ingest(call, tuple(read.names), os.fsencode(out))
     dataset = Dataset(out)

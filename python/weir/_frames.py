@@ -106,6 +106,27 @@ def cells_of(values: Any, rows: slice = slice(None)) -> list[Any]:
     return list(piece.to_list() if hasattr(piece, "to_list") else piece.tolist())
 
 
+def index_columns(table: Any) -> list[Column]:
+    """The levels of a pandas frame's index that have a name which no column has. Dates without a
+    name are called "index"."""
+    if not _is_a(table, "pandas", "DataFrame"):
+        return []
+    columns, taken = [], set(map(str, table.columns))
+    for level, name in enumerate(table.index.names):
+        if name is None and table.index.nlevels > 1:
+            continue
+        values = table.index.get_level_values(level)
+        if _is_a(values, "pandas", "PeriodIndex"):
+            values = values.to_timestamp()
+        if name is None and not _is_a(values, "pandas", "DatetimeIndex"):
+            continue
+        column = Column("index" if name is None else str(name), values)
+        if column.name not in taken:
+            columns.append(column)
+            taken.add(column.name)
+    return columns
+
+
 def is_indexed_by_time(table: Any) -> bool:
     """Whether it is a pandas frame whose index is dates, oldest first."""
     if not _is_a(table, "pandas", "DataFrame"):
@@ -117,7 +138,7 @@ def is_indexed_by_time(table: Any) -> bool:
     if index.is_monotonic_decreasing and not any(dtype.kind == "M" for dtype in table.dtypes):
         raise InputError(
             "the frame's index is dates, newest first; give .sort_index() to validate on the "
-            "latest rows, or .reset_index(drop=True) to ignore the dates"
+            "latest rows or to forecast, or .reset_index(drop=True) to ignore the dates"
         )
     return bool(index.is_monotonic_increasing)
 

@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 from weir import _native
 from weir._call import calling
 from weir._errors import InputError, UsageError
-from weir._frames import is_frame
+from weir._frames import index_columns, is_frame
 from weir._keywords import Columns, Path, Reading
 from weir._sources import Source, source_of
 from weir._temporary import temporary_folder
@@ -153,7 +153,7 @@ class Run:
             )
         if not self.features and is_frame(x):
             raise InputError("this model was trained on arrays; give the DataFrame's .to_numpy()")
-        return source_of(source, keywords, self.targets)
+        return source_of(source, keywords, self.targets, index_columns(x))
 
     def _values(self, source: Any, keywords: Mapping[str, Any]) -> NDArray[Any]:
         read = self._source(source, keywords)

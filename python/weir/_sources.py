@@ -5,7 +5,7 @@ from __future__ import annotations
 
 import io
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from numbers import Real
 from typing import TYPE_CHECKING, Any
@@ -167,7 +167,9 @@ def _match_targets(
     return places, own if set(own) == set(targets) else targets
 
 
-def _add_frame(source: Source, table: Any, given: Any, targets: list[str] | None) -> None:
+def _add_frame(
+    source: Source, table: Any, given: Any, targets: list[str] | None, index: Sequence[Column]
+) -> None:
     for keyword in ("delimiter", "encoding", "no_header"):
         if source.keywords.get(keyword):
             raise UsageError(f"{keyword}= is for a file's text, not a DataFrame; leave it out")
@@ -194,15 +196,25 @@ def _add_frame(source: Source, table: Any, given: Any, targets: list[str] | None
             places, names = _match_targets(x, y, targets)
     names = [str(x[place].name) for place in places] + names
     columns = [x[place].values for place in places] + [values for _, values in y]
+    for level in index:
+        if level.name not in names:
+            names.append(level.name)
+            columns.append(level.values)
     name = "the stream" if once else "the DataFrame"
     source.files.append((name, lambda: batches(names, columns, rows), once))
     source.names = [name.encode()]
 
 
-def source_of(data: Any, keywords: Mapping[str, Any], targets: list[str] | None = None) -> Source:
+def source_of(
+    data: Any,
+    keywords: Mapping[str, Any],
+    targets: list[str] | None = None,
+    index: Sequence[Column] = (),
+) -> Source:
     """`data` is a path, a list of them, an array, a DataFrame, or one of those and y in a tuple.
 
     `targets` are the names that a DataFrame's y must go by, where a model or dataset has them.
+    `index` has the levels of its index that are to follow its columns.
     """
     source = Source(dict(keywords))
     x, y = data, source.keywords.pop("labels", None)
@@ -213,7 +225,7 @@ def source_of(data: Any, keywords: Mapping[str, Any], targets: list[str] | None 
             )
         x, y = data
     if is_frame(x):
-        _add_frame(source, x, y, targets)
+        _add_frame(source, x, y, targets, index)
         return source
     if is_path(x) or (isinstance(x, list) and all(map(is_path, x))):
         source.names = [os.fsencode(path) for path in ([x] if is_path(x) else x)]

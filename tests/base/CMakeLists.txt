@@ -1,4 +1,4 @@
-foreach(part cgroup lease output random resources sketch text)
+foreach(part cgroup lease output random resources sketch sorter text)
   weir_add_test(base_${part} SOURCES test_${part}.c)
 endforeach()
 

@@ -18,6 +18,7 @@ TABLE = "ingest a.csv --target kind --threads 1"
 ARRAY = "--shard-size 1K --threads 1 -o out"
 TRAIN = "data --model dense:3,batchnorm,relu,dense --batch 16 --device cpu --threads 1 -o out"
 SWEEP = f"sweep {TRAIN} --epochs 2 --vary lr=log:1e-3:1e-1"
+SERIES = "ingest series.csv --target sold --time year,month --group shop --threads 1"
 DATA = f"{TABLE} -o data"
 JOBS = {
     "table": Job("ingest a.csv b.csv.gz --target kind --threads 2 -o out"),
@@ -41,6 +42,15 @@ JOBS = {
     ),
     "train-over": Job(
         f"train {TRAIN} --epochs 2 --seed 1 --overwrite --json", (DATA, f"train {TRAIN} --epochs 1")
+    ),
+    "series": Job(f"{SERIES} -o out", (), sources.write_series),
+    "forecast": Job(
+        "train data --horizon 2 --model dense --epochs 1 --device cpu --threads 1 -o out",
+        (f"{SERIES} -o data",),
+        sources.write_series,
+    ),
+    "train-targeted": Job(
+        f"train {TRAIN} --epochs 1", (f"{SERIES} -o data",), sources.write_series
     ),
     "sweep": Job(f"{SWEEP} --trials 2 --folds 2 --json", (DATA,), grows_in_place=True),
     "sweep-further": Job(

@@ -47,3 +47,13 @@ def write_archives(folder):
     write_images(folder)
     for form in ("zip", "gztar"):
         shutil.make_archive(folder / "photos", form, folder, "photos")
+
+
+def write_series(folder):
+    """Its counts are taken for classes, and some are missing."""
+    rows = [
+        f"{shop},{2020 + step // 12},{step % 12 + 1},{step * 7 % 3 if step % 11 else ''}"
+        for step in range(36)
+        for shop in "abcd"
+    ]
+    (folder / "series.csv").write_text("\n".join(["shop,year,month,sold", *rows, ""]))

@@ -36,9 +36,9 @@ static weir_status write_places(const weir_timeline *timeline, bool has_input, w
         status = weir_timeline_read(timeline, at, count, values, err);
         fwrite(values, sizeof(float) * timeline->place_floats, (size_t)count, file);
     }
-    for (int64_t row = 0; status == WEIR_OK && has_input && row < timeline->rows;
+    for (int64_t row = 0; status == WEIR_OK && has_input && row < timeline->input_rows;
          row += PLACES_AT_ONCE) {
-        const int64_t count = WEIR_MIN(PLACES_AT_ONCE, timeline->rows - row);
+        const int64_t count = WEIR_MIN(PLACES_AT_ONCE, timeline->input_rows - row);
         int64_t found[PLACES_AT_ONCE];
         status = weir_timeline_places(timeline, row, count, found, err);
         fwrite(found, sizeof *found, (size_t)count, places);

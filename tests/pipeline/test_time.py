@@ -115,3 +115,70 @@ def test_bikes_scores_as_its_last_months_do(lab, data):
     latest.to_csv(lab.folder / "latest.csv", index=False)
     errors = lab.predict("latest.csv")["prediction"].to_numpy() - latest["cnt"]
     assert result["val_rmse"] == pytest.approx(np.sqrt(np.mean(errors**2)), rel=1e-4)
+
+
+@pytest.mark.parametrize("classes", [False, True])
+def test_rows_without_a_target_are_kept_but_change_no_ordinary_training(lab, classes):
+    table = days()
+    table["y"] = np.where(table.x > 0, "up", "down") if classes else table.y
+    table.loc[table.index % 7 == 3, ["x", "y"]] = np.nan
+    table.loc[390:, ["x", "y"]] = 1e6, np.nan
+    results = []
+    for rows in table.dropna(subset="y"), table:
+        ingest(lab, rows, "--time", "day", "--not-na", "1e6")
+        lab.train("--epochs", 2, "--overwrite", model="dense")
+        scores = lab.weir.json("eval", "run", "data")
+        results.append(
+            (
+                (lab.folder / "run/model.safetensors").read_bytes(),
+                scores["loss"],
+                scores["unscored_rows"],
+            )
+        )
+    assert results[0] == results[1]
+    described = lab.weir.json("inspect", "data", "--verify")
+    assert (described["rows"], described["columns"][-1]["missing"]) == (400, table.y.isna().sum())
+    assert len(lab.weir("predict", "run", "data").stdout.splitlines()) == 401
+
+
+def test_whole_chunks_without_a_target_are_passed_over(lab):
+    table = pd.DataFrame({"t": range(60_000), "x": np.arange(60_000) % 9, "y": np.nan})
+    known = np.r_[20_000:20_300, 41_000:41_100]
+    table.loc[known, "y"] = known + 0.5
+    ingest(lab, table, "--time", "t")
+    assert validated(lab, "--window", "128K") == list(known[-40:])
+    assert (
+        lab.train("--epochs", 1, "--overwrite", "--val-data", "data", model="dense")["val_rows"]
+        == 400
+    )
+    lab.weir(
+        "sweep",
+        "data",
+        "--model",
+        "dense",
+        "--vary",
+        "lr=0.1",
+        "--folds",
+        3,
+        "--epochs",
+        1,
+        "-o",
+        "study",
+    )
+    assert list(pd.read_csv(lab.folder / "study/best/out-of-fold.csv").row - 1) == list(known[100:])
+
+
+def test_an_index_orders_the_rows_and_is_no_feature(lab):
+    ingest(lab, days().sample(frac=1, random_state=0), "--time", "index:day")
+    assert validated(lab) == list(range(360, 400))
+    days()[["x"]].to_csv(lab.folder / "new.csv", index=False)
+    assert len(lab.weir("predict", "run", "new.csv").stdout.splitlines()) == 401
+
+
+def test_a_target_alone_can_only_be_forecast(lab):
+    ingest(lab, days()[["y"]], "--time", "row")
+    assert "--horizon" in lab.refused()
+    assert (
+        lab.train("--epochs", 1, "--horizon", 2, "--lookback", 4, model="dense")["train_rows"]
+        == 356
+    )

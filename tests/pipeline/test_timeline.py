@@ -6,9 +6,12 @@ import resource
 import signal
 import subprocess
 
+import h5py
+import hdf5plugin  # noqa: F401
 import numpy as np
 import pandas as pd
 import pytest
+import xxhash
 from conftest import PROGRAM
 
 
@@ -471,3 +474,87 @@ def test_the_temporary_file_is_in_tmpdir_and_leaves_nothing(bench):
     assert f"cannot write a temporary file in {room}" in message and "set TMPDIR" in message
     bench.timeline(env={"TMPDIR": str(room)})
     assert not list(room.iterdir())
+
+
+def test_a_row_with_neither_a_time_nor_a_target_has_no_place(bench):
+    bench.ingest("t,x,y\n2,1,0.5\n,7,\n1,1,1.5\n3,1,\n", "--time", "t")
+    same(bench.timeline()["series"][0]["y"], [1.5, 0.5, np.nan])
+    assert list(bench.timeline("data.csv")["places"]) == [1, -1, 0, 2]
+
+
+def test_the_keys_are_as_the_format_says(bench):
+    table = shops(["north", "s" * 50])
+    bench.ingest(table, "--time", "t", "--group", "shop")
+    with h5py.File(bench.folder / "data/shard-00000.h5") as shard:
+        keys = shard["keys"][:].view([("split", "u4", 2), ("time", "f8"), ("name", "S40")])[:, 0]
+        assert np.isnan(shard["y"][:]).sum() == 2
+    assert list(keys["time"]) == list((table.t - pd.Timestamp(0)).dt.days)
+    checksum = xxhash.xxh3_64_intdigest(b"s" * 50) | 1 << 63
+    assert set(keys["name"]) == {b"north", b"s" * 31 + b"\0" + checksum.to_bytes(8, "little")}
+
+
+def test_a_dataset_of_format_1_has_its_rounded_dates_restored(bench):
+    """That format had no offsets, so float32 kept a date to about three minutes."""
+    times = pd.date_range("2024-01-01", periods=300, freq="15min")
+    table = pd.DataFrame({"t": times, "y": np.arange(300) + 0.5}).drop([5, 6])
+    first = pd.DataFrame(
+        {"t": ["1970-01-02", "2024-01-01"], "y": [0.5, 1.5]}
+    )  # It needs no offset.
+    bench.weir("ingest", bench.write(first, "first.csv"), "--target", "y", "-o", "first")
+    bench.weir("ingest", bench.write(table), "--like", "first", "-o", "data")
+    assert "offset" not in bench.weir.json("inspect", "data")["columns"][0]
+    (series,) = bench.timeline()["series"]
+    same(series["y"], table.y.reindex(range(300)))
+    assert list(pd.to_datetime(series["times"][:300], format="ISO8601")) == list(times)
+
+
+def write_parquet(table):
+    table.to_parquet("rows.parquet")
+    return "rows.parquet"
+
+
+SOURCES = {
+    "pandas": lambda table: table,
+    "polars": lambda table: pytest.importorskip("polars").from_pandas(table),
+    "parquet": write_parquet,
+    "levels of an index": lambda table: table.set_index(["shop", "t"]),
+}
+
+
+@pytest.mark.parametrize("source", SOURCES)
+def test_columns_give_the_timeline_of_their_text(bench, monkeypatch, source):
+    import weir
+
+    pytest.importorskip("pyarrow")
+    monkeypatch.chdir(bench.folder)
+    table = shops([7, 2**40]).sample(frac=1, random_state=0)
+    table["t"] = pd.Timestamp("2024") + (table.t - table.t.min()) / 86_400_000
+    table.loc[table.shop == 7, "t"] -= pd.Timedelta(days=9000)
+    bench.ingest(table, "--time", "t", "--group", "shop")
+    expected = bench.timeline()
+    weir.ingest(
+        SOURCES[source](table[:40]), "data", target="y", time="t", group="shop", overwrite=True
+    )
+    weir.ingest(SOURCES[source](table[40:]), "data", append=True)
+    found = bench.timeline()
+    assert found["grid"] == "0.001 seconds"
+    for series, twin in zip(found["series"], expected["series"], strict=True):
+        assert (series["name"], series["times"]) == (twin["name"], twin["times"])
+        same(series["y"], twin["y"])
+
+
+@pytest.mark.parametrize("name", [None, "when"])
+@pytest.mark.parametrize("periods", [False, True])
+def test_an_index_of_dates_is_the_time(bench, monkeypatch, name, periods):
+    import weir
+
+    monkeypatch.chdir(bench.folder)
+    days = pd.date_range("2024", periods=60, name=name)
+    full = pd.DataFrame({"y": np.arange(60) + 0.5}, days.to_period() if periods else days)
+    frame = full.drop(full.index[[5, 6, 50]])
+    weir.ingest(frame[:40], "data", target="y")
+    weir.ingest(frame[40:], "data", append=True)
+    frame.to_csv("saved.csv")
+    for found in bench.timeline(), bench.timeline("saved.csv"):
+        assert (found["grid"], found["series"][0]["times"][5]) == ("1 day", "2024-01-06")
+        same(found["series"][0]["y"], frame.y.reindex(full.index))

@@ -1,4 +1,4 @@
-#include "pipeline/split/clock.h"
+#include "pipeline/series/clock.h"
 
 #include <math.h>
 #include <stdlib.h>

@@ -1,9 +1,9 @@
 /* What puts a dataset's rows in order of time: the columns that --time named or, failing that, the
  * first date by which the rows turn out to be sorted. */
-#ifndef WEIR_PIPELINE_SPLIT_CLOCK_H
-#define WEIR_PIPELINE_SPLIT_CLOCK_H
+#ifndef WEIR_PIPELINE_SERIES_CLOCK_H
+#define WEIR_PIPELINE_SERIES_CLOCK_H
 
-#include "pipeline/split/identity.h"
+#include "store/visit.h"
 
 enum { WEIR_CLOCK_PARTS = 6, WEIR_CLOCK_CANDIDATES = 8 };
 
