@@ -1,4 +1,5 @@
 /* What rows do with a tensor's axes, in the graph's simpler layers. */
+#include <stdlib.h>
 #include <string.h>
 
 #include "pipeline/keras/call.h"
@@ -47,6 +48,57 @@ int weir_call_slice(weir_call *call, int x, int axis, int first, int count, int 
     if (axis >= 0 && axis < shape.rank && first == 0 && count == shape.sizes[axis] && step == 1)
         return x;
     return weir_call_unary(call, x, "slice:%d:%d:%d:%d", axis, first, count, step);
+}
+
+bool weir_call_may_unroll(weir_call *call) {
+    if (call->graph->node_count > WEIR_MOST_STORED_NODES)
+        weir_call_refuse(call,
+                         "weir computes it step by step, and the model would then have more than "
+                         "%d operations; use fewer steps",
+                         WEIR_MOST_STORED_NODES);
+    return call->graph->node_count <= WEIR_MOST_STORED_NODES;
+}
+
+/* A split writes its input's gradient once, where a slice for each step would write it each time.
+ */
+int *weir_call_split_steps(weir_call *call, int x) {
+    enum { MOST_PARTS = 256 };
+    const weir_shape shape = weir_call_shape(call, x);
+    if (x == WEIR_NO_TENSOR || shape.rank == 0) return NULL;
+    const int count = shape.sizes[0], width = weir_shape_span(shape, 1, shape.rank);
+    if (count > WEIR_MOST_STORED_NODES) {
+        weir_call_refuse(call, "weir computes it step by step, and so for at most %d steps",
+                         WEIR_MOST_STORED_NODES);
+        return NULL;
+    }
+    if (!weir_call_may_unroll(call)) return NULL;
+    int *steps = malloc((size_t)count * sizeof *steps);
+    call->importer->out_of_memory |= !steps;
+    x = weir_call_reshape(call, x, weir_vector(count * width));
+    for (int done = 0; steps && done < count; done += MOST_PARTS) {
+        const int parts = WEIR_MIN(MOST_PARTS, count - done);
+        int first = weir_call_slice(call, x, 0, done * width, parts * width, 1);
+        if (parts > 1) first = weir_call_unary(call, first, "split:%d", parts);
+        for (int i = 0; i < parts; i++)
+            steps[done + i] = weir_call_reshape(call, first == WEIR_NO_TENSOR ? first : first + i,
+                                                weir_shape_without(shape, 0));
+    }
+    return steps;
+}
+
+int weir_call_join_steps(weir_call *call, const int *steps, int count) {
+    const weir_shape step = weir_call_shape(call, *steps);
+    if (step.rank == WEIR_MOST_RANK)
+        return weir_call_refuse(call, "its output would have more than %d axes", WEIR_MOST_AXES);
+    int *flat = malloc((size_t)count * sizeof *flat);
+    call->importer->out_of_memory |= !flat;
+    for (int i = 0; flat && i < count; i++)
+        flat[i] = weir_call_reshape(call, steps[i], weir_vector((int)weir_shape_count(step)));
+    const int joined = !flat       ? WEIR_NO_TENSOR
+                       : count > 1 ? weir_call_node(call, flat, count, "concat")
+                                   : *flat;
+    free(flat);
+    return weir_call_reshape(call, joined, weir_shape_with(step, 0, count));
 }
 
 /* Moves the axes in `*axes` behind the others, and says where they now are. */

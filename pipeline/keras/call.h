@@ -33,6 +33,7 @@ typedef struct weir_keras_class {
     const char *variant;           /* For functions that several rows share. */
     const char *limits;            /* For the manual, or NULL. */
     bool keeps_mask; /* Its first output has its first input's mask, unless it is given another. */
+    bool applies_activation; /* Its function does, so the importer does not. */
 } weir_keras_class;
 
 typedef struct weir_keras_group {
@@ -45,7 +46,7 @@ typedef struct weir_keras_group {
 #define WEIR_KERAS_GROUPS(GROUP)                                                                   \
     GROUP(core) GROUP(activations) GROUP(convolutions) GROUP(depthwise) GROUP(pooling)             \
     GROUP(normalisation) GROUP(noise) GROUP(arithmetic) GROUP(shapes) GROUP(reductions)            \
-    GROUP(embeddings) GROUP(attention) GROUP(applications)
+    GROUP(embeddings) GROUP(recurrent) GROUP(wrappers) GROUP(attention) GROUP(applications)
 // clang-format on
 
 #define WEIR_DECLARE_GROUP(name) extern const weir_keras_group weir_keras_##name;
@@ -83,6 +84,7 @@ struct weir_call {
     weir_tensors inputs;         /* The tensors among those, in order. A row gets at least one. */
     weir_tensors outputs;
     weir_call_mode mode;
+    bool has_steps;   /* A model's input has one more axis than it declares, the first. */
     int first_tensor; /* Those before it are older than the call. */
 
     /* For its variables. */
@@ -158,6 +160,12 @@ int weir_call_move_axis(weir_call *call, int x, int from, int to);
 /* With zeros. A negative amount crops. */
 int weir_call_pad(weir_call *call, int x, int axis, int before, int after);
 int weir_call_slice(weir_call *call, int x, int axis, int first, int count, int step);
+/* For rows that go step by step along the first axis. The first gives a tensor for each step, in an
+ * array that the caller frees, or NULL after a refusal. The third refuses the call once the graph
+ * has grown too large, and is to be asked before each step. */
+int *weir_call_split_steps(weir_call *call, int x);
+int weir_call_join_steps(weir_call *call, const int *steps, int count);
+bool weir_call_may_unroll(weir_call *call);
 /* `how` is "sum", "mean", "max" or "min". `axes` has a bit for each, or more. */
 int weir_call_reduce(weir_call *call, int x, const char *how, unsigned axes, bool keeps_axes);
 

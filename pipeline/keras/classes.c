@@ -103,6 +103,9 @@ static void refuse_class(weir_call *call, const json_t *layer) {
                          "it is not one of Keras' own classes, and weir runs no code of a model's");
     else if (strcmp(name, "Lambda") == 0)
         weir_call_refuse(call, "weir runs no code of a model's; write it with layers or keras.ops");
+    else if (strncmp(name, "ConvLSTM", strlen("ConvLSTM")) == 0)
+        weir_call_refuse(
+            call, "this class is not supported; TimeDistributed convolutions before an LSTM are");
     else
         weir_call_refuse(call, "this class is not supported");
 }
@@ -121,7 +124,8 @@ void weir_call_build(weir_call *call, const json_t *layer) {
     call->first_tensor = call->graph->tensor_count;
     int output = has_inputs ? call->row->build(call) : WEIR_NO_TENSOR;
     const json_t *activation = weir_call_argument(call, "activation");
-    if (activation) output = weir_call_activate(call, output, activation);
+    if (activation && !call->row->applies_activation)
+        output = weir_call_activate(call, output, activation);
     call->outputs.items[0] = output;
     if (has_inputs) weir_call_pass_masks(call);
 }

@@ -10,6 +10,9 @@ void weir_call_build(weir_call *call, const json_t *layer);
 /* masks.c. The last part of that, which does what the row's `keeps_mask` says. */
 void weir_call_pass_masks(weir_call *call);
 
+/* import.c. The same for a layer or a whole model within another layer. `part` has its inputs. */
+void weir_call_within(weir_call *part, const json_t *layer);
+
 /* Keras' rule, by which Conv2DTranspose becomes conv2d_transpose. */
 weir_layer_phrase weir_keras_snake_case(const char *name);
 /* In a file of weights, a layer's group is named by its class and its place among those of that

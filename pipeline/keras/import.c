@@ -169,6 +169,7 @@ static int take_input(const scope *self, const json_t *layer, int index) {
         return weir_call_refuse(model, "it has more inputs than it is given");
     const int given = outermost ? WEIR_NO_TENSOR : model->inputs.items[index];
     if (!outermost && given == WEIR_NO_TENSOR) return stand_in(&call, given, stored);
+    if (model->has_steps) return given;
     weir_shape shape = weir_call_shape(model, given);
     if (outermost &&
         (!weir_keras_read_shape(shapes ? json_array_get(shapes, index) : stored, !shapes, &shape) ||
@@ -251,6 +252,14 @@ static bool may_go_on(const scope *self) {
     if (importer->calls++ == MOST_CALLS)
         weir_call_refuse(self->call, "the model makes more than %d calls of layers", MOST_CALLS);
     return importer->calls <= MOST_CALLS && !importer->out_of_memory;
+}
+
+// NOLINTNEXTLINE(misc-no-recursion): it is bounded by MOST_NESTING.
+void weir_call_within(weir_call *part, const json_t *layer) {
+    if (json_array_size(part->path) > MOST_NESTING)
+        weir_call_refuse(part, "it is nested more than %d deep", MOST_NESTING);
+    else if (may_go_on(&(scope){part}))
+        (is_a_model(layer) ? call_model : build)(part, layer);
 }
 
 // NOLINTNEXTLINE(misc-no-recursion)

@@ -59,6 +59,7 @@ typedef struct weir_imported_call {
     weir_shape shape; /* Of its first output. */
     int first_node, end_node, first_tensor, first_variable, end_variable;
     bool has_variables; /* A shared layer adds them only in its first call. */
+    bool is_wrapped;    /* It lies within a TimeDistributed, whose own call comes after it. */
 } weir_imported_call;
 
 typedef struct weir_import {

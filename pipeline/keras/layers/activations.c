@@ -283,7 +283,8 @@ static int activate_by_name(weir_call *call, int x, const char *name) {
     for (int i = 0; i < WEIR_COUNT(layers); i++)
         if (strcmp(name, layers[i][0]) == 0) return apply(call, layers[i][1], x);
     const weir_keras_class *row = find_function(&weir_keras_activations, name);
-    return row ? call_row(call, row, NULL, x) : weir_call_refuse_argument(call, "activation");
+    return row ? call_row(call, row, NULL, x)
+               : weir_call_refuse(call, "activation=%.60s is not supported", name);
 }
 
 static bool is_within(const char *module, const char *package) {

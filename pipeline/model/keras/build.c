@@ -52,6 +52,7 @@ static json_t *list_layers(const weir_import *import) {
     json_t *layers = json_array();
     for (const weir_imported_call *call = import->calls; call < import->calls + import->call_count;
          call++) {
+        if (call->is_wrapped) continue;
         json_int_t parameters = 0;
         for (int i = call->first_variable; i < call->end_variable; i++) {
             const weir_tensor *weight = tensor_of(import, i);

@@ -236,7 +236,9 @@ static weir_status find_uses(weir_fitting *self) {
     if (!uses) return weir_fail_memory(self->err);
     for (int n = graph->node_count - 1, c = self->import.call_count - 1; n >= 0; n--) {
         const weir_node *node = &graph->nodes[n];
-        while (c >= 0 && self->import.calls[c].first_node > n) c--;
+        while (c >= 0 && (self->import.calls[c].first_node > n ||
+                          weir_call_is_a(&self->import.calls[c], "TimeDistributed")))
+            c--;
         const bool is_called = c >= 0 && n < self->import.calls[c].end_node;
         const unsigned own = is_called ? use_by(self, &self->import.calls[c]) : 0;
         unsigned passed = 0;

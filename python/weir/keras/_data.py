@@ -29,6 +29,11 @@ class Shapes(NamedTuple):
     targets: list[Shape | None]
     weights: list[Shape | None]
 
+    @property
+    def ranks(self) -> list[list[int | None]]:
+        parts = self.inputs, self.targets, self.weights
+        return [[None if shape is None else len(shape) for shape in part] for part in parts]
+
 
 def _columns_in(data: Any, name: str) -> Any:
     """The same structure of lists and dicts, with a Column for each array."""
@@ -203,10 +208,10 @@ class Stream(Source):
         if (batch := next(self._pass, None)) is None:
             return None
         table = self._table_of(batch)
-        if table.shapes != self.sample.shapes:
+        if table.shapes.ranks != self.sample.shapes.ranks:
             raise InputError(
-                f"weir plans for rows of one shape, but x gave {self.sample.shapes} and then "
-                f"{table.shapes}; pad them to one"
+                f"batches may differ only in the sizes of their axes, but x gave "
+                f"{self.sample.shapes} and then {table.shapes}"
             )
         if not self._cuts:
             self.batch = max(self.batch, table.rows)

@@ -35,6 +35,7 @@ _PARTS = (
     *_PROJECTIONS,
     *(f"_{name}" for name in (*_PROJECTIONS, "gate_dense")),
 )
+_SEQUENCE_LAYERS = (keras.layers.RNN, keras.layers.Bidirectional, keras.layers.TimeDistributed)
 # Serialising changes objects and the warnings' filters for a moment. Two threads that overlapped
 # would each put back what the other had set.
 _serializing = threading.RLock()
@@ -252,6 +253,8 @@ def _training_argument(entry: Mapping[str, Any]) -> bool | None:
 
 
 def _depends_on_training(layer: Any) -> bool:
+    if hasattr(layer, "recurrent_dropout"):
+        return bool(layer.dropout or layer.recurrent_dropout)
     is_batch_norm = isinstance(layer, keras.layers.BatchNormalization) and layer.trainable
     return is_batch_norm or getattr(layer, "seed_generator", None) is not None
 
@@ -330,6 +333,8 @@ class Description:
                 config["rms_scaling"] = True
             if getattr(layer, "implementation", 2) != 2:  # No release of Keras 3 does.
                 config["implementation"] = layer.implementation
+            if isinstance(layer, _SEQUENCE_LAYERS):  # Which depends on the release, and may be set.
+                config["supports_masking"] = layer.supports_masking
             _mark_users_activations(layer, config)
             self._annotate_parts(layer, config, path)
         for key, ends in ("input_layers", "_inputs_struct"), ("output_layers", "_outputs_struct"):

@@ -317,6 +317,7 @@ class Objective:
         weights: Sequence[Shape | None],
         class_weight: Mapping[Any, float] | None = None,
     ) -> None:
+        self._model, self._class_weight = model, class_weight
         self.refusals: list[str] = []
         self.directions = {"loss": "down"}
         self._outputs, self._targets = _Outputs(model), targets
@@ -341,6 +342,15 @@ class Objective:
         )
         self.row_bytes, self.held_bytes = self._temporary_bytes()
         self.reset()
+
+    def suits(self, targets: Sequence[Shape | None], weights: Sequence[Shape | None]) -> bool:
+        pairs = zip(weights, self._weights, strict=True)
+        return targets == self._targets and all(given in (None, own) for given, own in pairs)
+
+    def reshape(self, targets: Sequence[Shape | None], weights: Sequence[Shape | None]) -> None:
+        """Goes on with rows of other shapes. The totals so far are kept."""
+        kept = {name: vars(self)[name] for name in ("_rows", "_sums", "_reports", "_metrics")}
+        vars(self).update(vars(Objective(self._model, targets, weights, self._class_weight)) | kept)
 
     def _target(self, index: int, need: str) -> Shape:
         if (target := self._targets[index]) is None:

@@ -11,7 +11,7 @@ import sys
 import threading
 import zlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import keras
@@ -21,7 +21,7 @@ from weir import _native
 from weir._call import calling
 from weir._errors import Error, InputError, UsageError, in_keywords
 from weir.keras._columns import Column, Floats, Shape
-from weir.keras._data import Source, Span
+from weir.keras._data import Source, Span, Table
 from weir.keras._model import (
     Description,
     dumps,
@@ -52,6 +52,22 @@ class Task:
     held_bytes: int = 0  # By the call's other source.
     held_outputs: int = 0  # The rows whose outputs the call keeps.
     keep: Callable[[Floats], None] | None = None  # Gets each slot's outputs, which do not last.
+    sample: Table = field(init=False)  # Rows of the shapes that the graph is for.
+
+    def __post_init__(self) -> None:
+        self.sample = self.source.sample
+
+    def suits(self, table: Table) -> bool:
+        inputs, targets, weights = table.shapes
+        return inputs == self.sample.shapes.inputs and (
+            not self.objective or self.objective.suits(targets, weights)
+        )
+
+    def reshape(self, table: Table) -> None:
+        """For a batch of other shapes, as when each is padded to its own longest sequence."""
+        self.sample, (_, targets, weights) = table, table.shapes
+        if self.objective and not self.objective.suits(targets, weights):
+            self.objective.reshape(targets, weights)
 
     @property
     def depends_on_batch(self) -> bool:
@@ -170,7 +186,7 @@ class Trainer:
         self._draws = 0
 
     def _request(self, task: Task, batch: int, tail: int) -> dict[str, Any]:
-        sample = task.source.sample
+        sample = task.sample
         targets = sum(column.width for column in sample.columns[len(sample.inputs) :])
         largest = max((math.prod(v.shape) for v in getattr(self._model, "weights", ())), default=0)
         request = {
@@ -382,15 +398,17 @@ class Trainer:
         return np.asarray(_Lent(self._handle, address, (rows, width)))
 
     def _fillings(
-        self, spans: Iterator[Span], training: bool, is_batched: bool, most_batches: int | None
+        self, task: Task, spans: Iterator[Span], training: bool, most_batches: int | None
     ) -> Iterator[_Filling | Span]:
-        """Full slots, or a span that the open graph cannot take. If it
-        `is_batched`, the batches are the graph's, and a short one ends its slot."""
-        filling, steps = None, 0
+        """Full slots, or a span that the open graph cannot take. Where the batches matter, they are
+        the graph's, and a short one ends its slot."""
+        filling, steps, is_batched = None, 0, training or task.depends_on_batch
         for span in spans:
             tail = span.count % span.batch
-            if (is_batched and span.batch != self._batch) or (
-                training and tail not in (0, self._tail)
+            if (
+                (is_batched and span.batch != self._batch)
+                or (training and tail not in (0, self._tail))
+                or not task.suits(span.table)
             ):
                 if filling:
                     yield filling
@@ -444,6 +462,17 @@ class Trainer:
             task.keep(outputs)
         return steps
 
+    def _open_for(self, task: Task, span: Span) -> None:
+        before = [output["shape"] for output in self.summary["outputs"]]
+        task.reshape(span.table)
+        self.open(task, span.batch, span.count % span.batch)
+        after = [output["shape"] for output in self.summary["outputs"]]
+        if task.keep and after != before:
+            raise InputError(
+                f"the predictions have rows of {before} and then of {after}, which make no one "
+                "array; pad the batches to one length, or predict each in a call of its own"
+            )
+
     def run(
         self,
         task: Task,
@@ -460,13 +489,12 @@ class Trainer:
             task.objective.reset()
         source.begin_epoch()
         started = None
-        is_batched = training or task.depends_on_batch
-        for item in self._fillings(source.spans(steps), training, is_batched, most_batches):
+        for item in self._fillings(task, source.spans(steps), training, most_batches):
             if started:
                 yield self._finish(task, *started, training)
                 started = None
             if isinstance(item, Span):
-                self.open(task, item.batch, item.count % item.batch)
+                self._open_for(task, item)
             else:
                 started = item.steps, item.rows, self._start(task, item, training)
         if started:
