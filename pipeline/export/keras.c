@@ -342,6 +342,18 @@ static void join_graph(fold *self, const char *name) {
     self->model = weir_writer_model(&self->writer, name, self->inputs, self->outputs);
 }
 
+/* Keras 3 has no such activation, and would not load the file. */
+// NOLINTNEXTLINE(misc-no-recursion): the parser has bounded its depth.
+static bool has_old_hard_sigmoid(const json_t *json) {
+    const char *key = NULL, *text = json_string_value(json);
+    const json_t *value = NULL;
+    for (size_t i = 0; i < json_array_size(json); i++)
+        if (has_old_hard_sigmoid(json_array_get(json, i))) return true;
+    json_object_foreach ((json_t *)json, key, value)
+        if (has_old_hard_sigmoid(value)) return true;
+    return text && strcmp(text, WEIR_KERAS_2_HARD_SIGMOID) == 0;
+}
+
 /* `*self` has its runs and its number. Free it even after a failure. */
 static weir_status write_fold(fold *self, int white, weir_error *err) {
     const weir_run *run = self->run;
@@ -350,6 +362,9 @@ static weir_status write_fold(fold *self, int white, weir_error *err) {
     self->about = json_pack("{ss si}", "model", run->model.text, "folds", weir_run_folds(run));
     if (run->model.keras && !(self->saved = json_deep_copy(kept(self, "model"))))
         return weir_fail_memory(err);
+    if (has_old_hard_sigmoid(self->saved))
+        return weir_fail(err, WEIR_ERR_INPUT,
+                         "the model has Keras 2's hard_sigmoid, which differs from Keras 3's; export it as ONNX");
     weir_phrase numbered;
     snprintf(numbered.text, sizeof numbered.text, "fold_%d", self->number);
     const char *saved_name = json_string_value(config_at(self->saved, "name"));
@@ -471,6 +486,10 @@ weir_status weir_export_keras(const weir_run *run, int white, FILE *stream,
                     "Keras cannot load a layer that several nested models share, as '%s' is, so "
                     "each has its own copy; further training moves them apart",
                     whole.copied_layer);
+    if (status == WEIR_OK && json_is_true(json_object_get(run->model.keras, "passes_masks")))
+        weir_notice(context,
+                    "the model passes masks through recurrent layers or wrappers, as the Keras that saved it did. Keras 3.16 "
+                    "does not, and may predict otherwise for padded rows; an ONNX file would predict as weir does");
     *about = json_incref(whole.about);
     json_decref(metadata);
     free_fold(&whole);

@@ -238,6 +238,7 @@ int weir_call_affine(weir_call *call, int x, double scale, double shift);
 int weir_call_clip(weir_call *call, int x, double least, double most);
 
 /* layers/activations.c. `activation` is a name, or a serialised function or layer. */
+#define WEIR_KERAS_2_HARD_SIGMOID "hard_sigmoid of Keras 2" /* Its slope is 1/5, and not 1/6. */
 int weir_call_activate(weir_call *call, int x, const json_t *activation);
 
 #endif

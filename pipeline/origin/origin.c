@@ -252,8 +252,12 @@ static weir_status inherit_scaling(const weir_origin *origin, const weir_schema 
     const weir_schema *earlier = &origin->run->schema;
     if (!weir_model_standardises(schema) && !weir_model_standardises(earlier)) return WEIR_OK;
     feed->inherited_inputs = &origin->run->scaling.inputs;
+    /* A signal is scaled by its channels, so it may have more steps or fewer. */
+    const bool has_its_channels =
+        schema->kind == WEIR_ROWS_SIGNAL && schema->shape[1] == earlier->shape[1];
     if (weir_model_standardises(schema) == weir_model_standardises(earlier) &&
-        schema->kind == earlier->kind && schema->shape[0] == earlier->shape[0] &&
+        schema->kind == earlier->kind &&
+        (schema->shape[0] == earlier->shape[0] || has_its_channels) &&
         have_same_names(schema->features, earlier->features, weir_schema_feature_count(schema)))
         return WEIR_OK;
     return weir_fail(err, WEIR_ERR_INPUT,

@@ -1,6 +1,7 @@
 /* A Keras model's JSON. It is imported with any "losses" and "optimizer" beside its own keys, and
  * is then planned as a --model for images, and trained if it is small. The seeds are made from the
  * importer's table, so they have every class and every loss. */
+#include <fnmatch.h>
 #include <stdlib.h>
 
 #include "base/file.h"
@@ -28,6 +29,9 @@ static const char *const arguments[] = {
     "'height':4,'width':5,'interpolation':'bilinear','axes':1,'dims':[2,1],'target_shape':[-1,2],"
     "'newshape':[-1,4,9],'x_min':0,'x_max':1,'source':1,'destination':2,'axis1':1,'axis2':2,"
     "'indices_or_sections':2,'repeats':2,'pad_width':[[0,0],[1,2]],'data_format':'channels_last',"
+    "'cell':{'class_name':'GRUCell','config':{'units':2}},'dropout':0.5,'merge_mode':'ave',"
+    "'layer':{'class_name':'GRU','config':{'units':1}},'return_sequences':true,"
+    "'backward_layer':{'class_name':'SimpleRNN','config':{'units':1,'go_backwards':true}},"
     "'from_logits':true,'label_smoothing':0.1,'ignore_class':1,'delta':2,'gamma':2,'q':0.5,"
     "'apply_class_balancing':true,'beta':0.3,'reduction':'mean',"
     "'shape':[null,36],'mask_zero':true,'shared_axes':[1],'order':2}",
@@ -110,7 +114,7 @@ static bool imports(const fuzz_input *input, double *work) {
     bool accepted = fuzz_accepts(weir_keras_file_open(&file, "input.json", false, SIZE_MAX, &err));
     const json_t *model = json_object_get(file.architecture, "model");
     const weir_import_request request = {.model = model,
-                                         .release = input->size % 5 ? 316 : 303,
+                                         .release = 215 + 100 * (int)(input->size % 3),
                                          .training_argument =
                                              (weir_training_argument)(input->size % 3),
                                          .draws_weights = true,
@@ -190,6 +194,7 @@ static void add_classes(fuzz_seeds *seeds) {
     json_t *branches = json_array();
     for (int i = 0; i < WEIR_COUNT(groups); i++)
         for (const weir_keras_class *row = groups[i]->classes; row->name; row++) {
+            if (fnmatch("*Cell?(s)", row->name, FNM_EXTMATCH) == 0) continue; /* See add_recurrent. */
             if (json_array_size(branches) == CLASSES_IN_A_SEED) {
                 write_to(fuzz_new_seed(seeds), model_of(branches));
                 json_array_clear(branches);
@@ -225,6 +230,25 @@ static void add_keras_2(fuzz_seeds *seeds) {
             "[['e',0,0,{'training':false}]],[['s',1,0,{'training':false}]]") ","
         LAYER("Dense", "y", ",'units':1,'activation':'sigmoid'", "[['s',2,0,{}]]")
         "],'input_layers':[['x',0,0]],'output_layers':[['y',0,0]]}}"));
+    // clang-format on
+}
+
+/* In the form of Keras 2, so that the upgrade sees the layers within layers too. */
+static void add_recurrent(fuzz_seeds *seeds) {
+    // clang-format off
+    write_to(fuzz_new_seed(seeds), json_of(
+        "{'class_name':'Model','keras_version':'2.9.0','config':{'layers':[" INPUT ","
+        LAYER("Masking", "a", ",'mask_value':0", "[['x',0,0,{}]]") ","
+        LAYER("TimeDistributed", "b", ",'layer':" OBJECT("Sequential", "'name':'s','layers':["
+            OBJECT("SimpleRNN", "'name':'r','units':2,'recurrent_initializer':" OBJECT("Identity", "'gain':0.5")) ","
+            OBJECT("Dense", "'name':'d','units':2") "]"), "[['a',0,0,{}]]") ","
+        LAYER("Bidirectional", "c", ",'merge_mode':null,'layer':" OBJECT("GRU", "'name':'g','units':2,'return_sequences':true,'return_state':true,"
+            "'time_major':false,'recurrent_activation':'hard_sigmoid','activation':'softsign','recurrent_dropout':0.5"), "[['b',0,0,{}]]") ","
+        LAYER("RNN", "d", ",'go_backwards':true,'cell':" OBJECT("StackedRNNCells", "'cells':["
+            OBJECT("LSTMCell", "'units':2,'dropout':0.5,'implementation':1,'recurrent_initializer':" OBJECT("Orthogonal", "'gain':2")) ","
+            OBJECT("SimpleRNNCell", "'units':2,'use_bias':false") "]"),
+            "[['c',0,1,{}],['c',0,2,{}],['c',0,3,{}],['c',0,2,{}]]")
+        "],'input_layers':[['x',0,0]],'output_layers':[['d',0,0]]}}"));
     // clang-format on
 }
 
@@ -304,6 +328,7 @@ static void prepare(fuzz_seeds *seeds) {
     images = fuzz_images();
     add_classes(seeds);
     add_keras_2(seeds);
+    add_recurrent(seeds);
     add_trainings(seeds);
     add_losses(seeds);
 }
@@ -326,6 +351,7 @@ const fuzz_target fuzz_keras = {
     "relu softmax gelu Dense Add Sequential Functional Embedding Sum GetItem Reshape Dot units "
     "axis "
     "strides groups size mean trainable dtype training kwargs mask Orthogonal Constant UnitNorm "
+    "LSTM GRUCell TimeDistributed Bidirectional layer cell initial_state softsign "
     "CategoricalCrossentropy CosineSimilarity Dice Hinge Poisson Nadam Adagrad ExponentialDecay "
     "PolynomialDecay CosineDecayRestarts \"axis\":1, \"strides\":2, \"groups\":2, "
     "\"dilation_rate\":3, "

@@ -108,6 +108,12 @@ static void prepare(fuzz_seeds *seeds) {
         MODEL(5) "s/a/kernel 36 4\ns/a/bias 4\ns/n/g 4\ns/n/m 4\ns/n/v 4\nb/k 4 5\nb/b 5\n"
                  "/@layer_names s b\n/@keras_version 2.4.0\nb@weight_names k b\n"
                  "s@weight_names0 a/kernel a/bias n/g\ns@weight_names1 n/m n/v");
+    fuzz_add_literal(
+        fuzz_new_seed(seeds),
+        SEQUENTIAL("m", LAYER("Reshape", "\"name\":\"a\",\"target_shape\":[6,6]") "," LAYER(
+            "Bidirectional", "\"name\":\"b\",\"layer\":" LAYER("SimpleRNN", "\"name\":\"n\",\"units\":1,\"use_bias\":false")))
+        "\nb/n/k 6 1\nb/n/r 1 1\nb/s/k 6 1\nb/s/r 1 1\n/@layer_names b\n/@keras_version 2.4.0\n"
+        "b@weight_names n/k n/r s/k s/r");
     weir_error err;
     char *bytes = NULL;
     size_t size = 0;

@@ -151,6 +151,10 @@ def test_every_form_of_a_saved_model_predicts_as_keras_does(lab, keras, layers):
         ("operations-2.h5", None),
         ("attention-2.h5", None),
         ("attention-2.keras", None),
+        ("recurrent-2.h5", None),
+        ("recurrent-2.keras", None),
+        ("recurrent-3.keras", None),
+        ("early_recurrent-2.h5", None),
         ("convolutions-2.old-weights.h5", "convolutions-2.json"),
     ],
 )

@@ -1,7 +1,8 @@
 """Writes the files of Keras releases that the tests do not install, and what each model predicts.
 
-python write.py 2    with tf_keras and TensorFlow
-python write.py 3    with Keras 3.3 and any back end
+python write.py 2       with tf_keras and TensorFlow
+python write.py 3       with Keras 3.3 and any back end
+python write.py 3.10    with that release
 """
 
 import sys
@@ -66,6 +67,29 @@ def attention(keras):
     return keras.Model(x, layers.Dense(2)(layers.Flatten()(y)))
 
 
+def recurrent(keras):
+    """It passes masks on, which Keras 3.16 would not, and to a layer that has initial states."""
+    layers, x = keras.layers, keras.Input((5, 3))
+    step = keras.Sequential([layers.Dense(2), layers.BatchNormalization(), layers.Dense(2)])
+    y = layers.TimeDistributed(step)(layers.Masking()(x))
+    backward = layers.GRU(2, return_sequences=True, go_backwards=True, trainable=False)
+    y = layers.Bidirectional(layers.LSTM(2, return_sequences=True), backward_layer=backward)(y)
+    _, *states = layers.Bidirectional(layers.GRU(2, return_state=True), trainable=False)(y)
+    y = layers.LSTM(2, return_sequences=True)(y, initial_state=states)
+    return keras.Model(x, layers.RNN([layers.GRUCell(2), layers.SimpleRNNCell(2)])(y))
+
+
+def early_recurrent(keras):
+    """With the defaults that held until Keras 2.3."""
+    layers, old = keras.layers, {"recurrent_activation": "hard_sigmoid", "implementation": 1}
+    return keras.Sequential(
+        [
+            layers.LSTM(2, return_sequences=True, input_shape=(5, 3), **old),
+            layers.GRU(2, reset_after=False, **old),
+        ]
+    )
+
+
 def save(model, *names):
     model.set_weights(
         [
@@ -77,6 +101,8 @@ def save(model, *names):
         if type(layer).__name__ == "Normalization":
             layer.finalize_state()
     x = RANDOM.uniform(0, 1, (12, *model.input_shape[1:])).astype(np.float32)
+    if any(type(layer).__name__ == "Masking" for layer in model.layers):
+        x[RANDOM.random(x.shape[:2]) < 0.25] = 0
     np.savez(FOLDER / f"{names[0].split('.')[0]}.npz", x=x, y=model.predict(x, verbose=0))
     for name in names:
         if name.endswith(".json"):
@@ -94,7 +120,12 @@ if sys.argv[1] == "2":
     save(operations(tf_keras), "operations-2.h5")
     save(attention(tf_keras), "attention-2.h5", "attention-2.keras")
     save(convolutions(tf_keras), "convolutions-2.json", "convolutions-2.old-weights.h5")
+    save(recurrent(tf_keras), "recurrent-2.h5", "recurrent-2.keras")
+    save(early_recurrent(tf_keras), "early_recurrent-2.h5")
 else:
     import keras
 
-    save(nested(keras), "nested-3.keras")
+    if sys.argv[1] == "3":
+        save(nested(keras), "nested-3.keras")
+    else:
+        save(recurrent(keras), "recurrent-3.keras")

@@ -39,6 +39,20 @@ def call():
     fit(build(), x, x[:, 0], epochs=2, validation_split=0.1, callbacks=[stop], verbose=0)
 
 
+def build_recurrent():
+    layers = keras.layers
+    model = keras.Sequential([
+        keras.Input((None, 8)), layers.Bidirectional(layers.LSTM(16, return_sequences=True)),
+        layers.LSTM(16, dropout=0.1), Dense(1)])
+    model.compile("adam", "mse")
+    return model
+
+
+def call_recurrent():
+    batches = ((x.reshape(-1, steps, 8)[:8], x[:8, 0]) for steps in (5, 20, 10))
+    fit(recurrent, batches, verbose=0)
+
+
 def growth(action, times):
     gc.collect()
     before = status("VmRSS")
@@ -64,6 +78,9 @@ x = np.random.default_rng(0).normal(size=(200, 8))
 gc.freeze()
 growth(call, 10)
 found = {"building": growth(build, 60), "calls": growth(call, 60)}
+recurrent = build_recurrent()
+growth(call_recurrent, 10)
+found["recurrent"] = growth(call_recurrent, 30)
 np.ones((20000, 512)).tofile("rows.bin")
 found["memmap"] = peak_in_least_mem(np.memmap("rows.bin", float, "r", shape=(20000, 512)))
 found["float64"] = peak_in_least_mem(np.fromfile("rows.bin").reshape(512, 20000).T)
@@ -82,5 +99,6 @@ def test_calls_add_nothing_and_stay_in_their_budget():
     assert done.returncode == 0, done.stderr
     found = json.loads(done.stdout)
     assert found["calls"] <= max(found["building"], 0) + MIB, found
+    assert found["recurrent"] <= MIB, found
     for peak_bytes, budget_bytes in found["memmap"], found["float64"]:  # Of 78 MiB each.
         assert peak_bytes <= budget_bytes <= 24 * MIB, found

@@ -128,6 +128,53 @@ def draw_layer(keras, draw, x):
     return draw.choice(choices)()
 
 
+def draw_sequence_layer(keras, draw):
+    """A layer that takes a sequence, and gives one of as many steps."""
+    layers, units = keras.layers, draw.randint(1, 5)
+
+    def recurrent(**arguments):
+        kind = draw.choice([layers.LSTM, layers.GRU, layers.SimpleRNN])
+        activation = draw.choice(["tanh", "tanh", "relu", "softsign"])
+        arguments |= {"use_bias": draw.random() < 0.8, "trainable": draw.random() < 0.9}
+        return kind(units, activation, return_sequences=True, **arguments)
+
+    choices = [
+        recurrent,
+        lambda: recurrent(go_backwards=True, zero_output_for_mask=draw.random() < 0.5),
+        lambda: layers.Bidirectional(recurrent(), draw.choice(["concat", "sum", "mul", "ave"])),
+        lambda: layers.RNN([layers.GRUCell(2), layers.LSTMCell(units)], return_sequences=True),
+        lambda: layers.TimeDistributed(layers.Dense(units, "tanh")),
+        lambda: layers.TimeDistributed(layers.PReLU("ones")),
+        lambda: layers.Conv1D(units, 2, padding="causal"),
+        lambda: layers.Dense(units, "elu"),
+    ]
+    layer = draw.choice(choices)()
+    if isinstance(layer, layers.RNN | layers.Bidirectional | layers.TimeDistributed):
+        layer.supports_masking = draw.random() < 0.7
+    return layer
+
+
+def draw_sequence_graph(keras, seed):
+    draw, layers, inputs = random.Random(seed), keras.layers, keras.Input((4, 3))
+    made = [layers.Masking()(inputs) if draw.random() < 0.7 else inputs]
+    for _ in range(draw.randint(2, 4)):
+        layer, x = draw_sequence_layer(keras, draw), made[-1]
+        y = layer(x)
+        y = layer(y) if y.shape == x.shape and draw.random() < 0.3 else y
+        made.append(layers.concatenate([y, draw.choice(made)]) if draw.random() < 0.3 else y)
+    last = draw.choice([layers.GRU(2), layers.GlobalAveragePooling1D(), layers.Flatten()])
+    return keras.Model(inputs, layers.Dense(2)(last(made[-1])))
+
+
+@pytest.mark.filterwarnings("ignore:.*does not support masking")
+@pytest.mark.parametrize("seed", range(100 if THOROUGH else 3))
+def test_a_random_graph_of_sequences(keras, seed):
+    draw = np.random.default_rng(seed)
+    real = (draw.random((6, 4)) < 0.6) | np.eye(4, dtype=bool)[draw.integers(0, 4, 6)]
+    x = draw.normal(size=(6, 4, 3)) * real[..., None]
+    trains_like_keras(lambda: draw_sequence_graph(keras, seed), x, epochs=1, tight=True)
+
+
 def draw_graph(keras, seed):
     draw, layers = random.Random(seed), keras.layers
     inputs = [keras.Input((6, 7, 3)) for _ in range(draw.randint(1, 2))]

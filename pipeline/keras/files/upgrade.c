@@ -336,9 +336,8 @@ static void upgrade_arguments(upgrade *self, json_t *layer) {
     if (is_a(layer, "ThresholdedReLU")) set(self, layer, "class_name", json_string("ReLU"));
     const json_t *axes = json_object_get(config, "axis");
     if (json_array_size(axes) == 1) set(self, config, "axis", json_incref(json_array_get(axes, 0)));
-    /* Its hard sigmoid has a slope of 1/5, and Keras 3's one of 1/6. */
     static const char *const activations[][2] = {
-        {"swish", "silu"}, {"softmax_v2", "softmax"}, {"hard_sigmoid", "hard_sigmoid of Keras 2"}};
+        {"swish", "silu"}, {"softmax_v2", "softmax"}, {"hard_sigmoid", WEIR_KERAS_2_HARD_SIGMOID}};
     for (int i = 0; i < 2 * WEIR_COUNT(activations); i++) {
         const char *key = i % 2 ? "recurrent_activation" : "activation";
         if (strcmp(text_at(config, key), activations[i / 2][0]) == 0)

@@ -278,7 +278,7 @@ static int activate_by_name(weir_call *call, int x, const char *name) {
                                             {"softmax_v2", "softmax"},
                                             {"log_softmax_v2", "logsoftmax"}};
     if (strcmp(name, "linear") == 0) return x;
-    if (strcmp(name, "hard_sigmoid of Keras 2") == 0)
+    if (strcmp(name, WEIR_KERAS_2_HARD_SIGMOID) == 0)
         return weir_call_clip(call, weir_call_affine(call, x, 0.2, 0.5), 0, 1);
     for (int i = 0; i < WEIR_COUNT(layers); i++)
         if (strcmp(name, layers[i][0]) == 0) return apply(call, layers[i][1], x);

@@ -19,8 +19,11 @@ bool weir_call_follows_keras_2(const weir_call *call) {
     return release > 0 && release < 300;
 }
 
-bool weir_call_supports_masking(weir_call *call) {
-    return weir_call_flag(call, "supports_masking", call->importer->request->release < 316);
+int weir_call_pass_mask_on(weir_call *call, int y, int mask) {
+    if (!weir_call_flag(call, "supports_masking", call->importer->request->release < 316))
+        mask = WEIR_NO_TENSOR;
+    call->importer->result->passes_masks |= mask != WEIR_NO_TENSOR;
+    return weir_call_set_mask(call, y, mask);
 }
 
 /* ---- One cell ------------------------------------------------------------------------------- */
@@ -83,7 +86,7 @@ static const char *fused_activation(const weir_call *call, const char *name, con
         {"relu", "relu"},         {"relu6", "relu6"},       {"elu", "elu"},
         {"selu", "selu"},         {"gelu", "gelu"},         {"silu", "silu"},
         {"mish", "mish"},         {"softplus", "softplus"}, {"hard_sigmoid", "hardsigmoid"},
-        {"hard_silu", "hardsilu"}};
+        {"hard_silu", "hardsilu"}, {WEIR_KERAS_2_HARD_SIGMOID, "oldhardsigmoid"}};
     const json_t *given = weir_call_argument(call, name);
     if (!given) return preset;
     for (int i = 0; json_is_string(given) && i < WEIR_COUNT(words); i++)
@@ -232,6 +235,7 @@ weir_keras_sequence weir_call_sequence(weir_call *call) {
     if (sequence.state_count > 0 && !has_placed_mask && !weir_call_argument(call, "mask") &&
         !weir_call_follows_keras_2(call))
         sequence.mask = WEIR_NO_TENSOR;
+    call->importer->result->passes_masks |= sequence.state_count > 0 && sequence.mask != WEIR_NO_TENSOR && weir_call_follows_keras_2(call);
     const weir_shape shape = weir_call_shape(call, sequence.x),
                      steps = weir_call_shape(call, sequence.mask);
     if (shape.rank != 2)
@@ -256,9 +260,8 @@ static int recurrent(weir_call *call) {
     sequence.zeros_masked = weir_call_flag(call, "zero_output_for_mask", false);
     weir_call_recur(call, sequence);
     const int y = *call->outputs.items;
-    if (!weir_call_flag(call, "return_sequences", false) || !weir_call_supports_masking(call))
-        return y;
-    return weir_call_set_mask(call, y, weir_call_mask(call, *call->inputs.items));
+    if (!weir_call_flag(call, "return_sequences", false)) return y;
+    return weir_call_pass_mask_on(call, y, weir_call_mask(call, *call->inputs.items));
 }
 
 bool weir_call_choose_recurrent(weir_call *layer, const json_t *json) {

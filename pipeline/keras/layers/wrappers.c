@@ -40,18 +40,16 @@ static int bidirectional(weir_call *call) {
     const weir_keras_sequence sequence = weir_call_sequence(call);
     weir_call layers[2];
     for (int i = 0; i < 2; i++) layers[i] = direction(call, sequence, i == 1);
-    const bool has_mask =
-        weir_call_flag(layers, "return_sequences", false) && weir_call_supports_masking(call);
-    const int mask = has_mask ? weir_call_mask(call, *call->inputs.items) : WEIR_NO_TENSOR;
+    const int mask = weir_call_flag(layers, "return_sequences", false) ? weir_call_mask(call, *call->inputs.items) : WEIR_NO_TENSOR;
     int y = *layers[0].outputs.items;
     if (json_is_null(json_object_get(call->config, "merge_mode")))
-        weir_call_give(call, weir_call_set_mask(call, *layers[1].outputs.items, mask));
+        weir_call_give(call, weir_call_pass_mask_on(call, *layers[1].outputs.items, mask));
     else
         y = merge(call, y, *layers[1].outputs.items);
     for (int i = 0; i < 2; i++)
         for (int j = 1; j < layers[i].outputs.count; j++)
             weir_call_give(call, layers[i].outputs.items[j]);
-    return weir_call_set_mask(call, y, mask);
+    return weir_call_pass_mask_on(call, y, mask);
 }
 
 /* ---- TimeDistributed ------------------------------------------------------------------------ */
@@ -131,7 +129,6 @@ static int call_each_step(weir_call *call, int x) {
  * the steps that were masked throughout. */
 static int mask_for(weir_call *call, int y) {
     const int given = weir_call_mask(call, *call->inputs.items), own = weir_call_mask(call, y);
-    if (!weir_call_supports_masking(call)) return WEIR_NO_TENSOR;
     if (!weir_call_follows_keras_2(call)) return given;
     return own != WEIR_NO_TENSOR ? own : weir_call_reduce(call, given, "max", ~1U, false);
 }
@@ -148,7 +145,8 @@ static int time_distributed(weir_call *call) {
     const int y =
         takes_all_steps(layer, rank - 1) ? call_layer(call, x, true) : call_each_step(call, x);
     for (int i = first_call; i < import->call_count; i++) import->calls[i].is_wrapped = true;
-    return weir_call_set_mask(call, y, mask_for(call, y));
+    /* Keras stacks the steps, so no loss looks behind the layer's softmax. */
+    return weir_call_pass_mask_on(call, weir_call_unary(call, y, "identity"), mask_for(call, y));
 }
 
 const weir_keras_group weir_keras_wrappers = {

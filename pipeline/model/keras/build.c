@@ -87,6 +87,7 @@ static void describe(const weir_fitting *self) {
         json_t *value = json_object_get(self->choice->architecture, kept[i]);
         if (value) weir_json_put(&model->keras, kept[i], json_incref(value));
     }
+    if (self->import.passes_masks) weir_json_put(&model->keras, "passes_masks", json_true());
     weir_fitting_describe_inputs(self, &model->keras);
     weir_json_put(&model->keras, "outputs", json_incref(self->outputs));
     weir_json_put(&model->keras, "variables", list_variables(&self->import));
