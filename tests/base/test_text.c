@@ -1,4 +1,6 @@
 /* Text in memory and on disk: dictionaries, UTF-8, numbers, options and sealed JSON. */
+#include <math.h>
+
 #include "base/dictionary.h"
 #include "base/json.h"
 #include "base/name_index.h"
@@ -65,6 +67,16 @@ TEST(numbers_print_short_and_read_back) {
     assert_string_equal(weir_size_flag((1 << 20) + 1).text, "2M");
     double value = 0;
     assert_false(weir_number_parse("1.5x", &value) || weir_number_parse("inf", &value));
+}
+
+TEST(floats_print_as_printf_does_with_the_fewest_digits) {
+    for (int i = -20000; i < 20000; i++) {
+        const float value = i % 2 ? powf(1.001F, (float)i) : (float)i / 200;
+        char expected[32] = "nan";
+        for (int digits = 6; digits <= 9 && strtof(expected, NULL) != value; digits++)
+            snprintf(expected, sizeof expected, "%.*g", digits, value);
+        assert_string_equal(weir_float_text(value).text, expected);
+    }
 }
 
 typedef struct knobs {
@@ -173,6 +185,7 @@ int main(void) {
         cmocka_unit_test(an_index_ignores_case_only_where_that_leaves_no_doubt),
         cmocka_unit_test(only_valid_utf8_passes),
         cmocka_unit_test(numbers_print_short_and_read_back),
+        cmocka_unit_test(floats_print_as_printf_does_with_the_fewest_digits),
         cmocka_unit_test(options_take_presets_and_values),
         cmocka_unit_test(bad_options_name_the_flag),
         scratch_test(sealed_json_comes_back_unless_edited_or_newer),
