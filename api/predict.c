@@ -25,9 +25,9 @@ static bool is_stored(const char *path) {
            weir_is_shard(path);
 }
 
-static weir_status open_input(opened_input *self, const char *path,
-                              const weir_source_options *reading, const weir_context *context,
-                              weir_error *err) {
+static weir_status open_rows(opened_input *self, const char *path,
+                             const weir_source_options *reading, const weir_context *context,
+                             weir_error *err) {
     self->reading = weir_source_defaults();
     self->context = weir_context_defaults();
     WEIR_TRY(weir_options_copy(&self->reading.header, reading, err));
@@ -52,6 +52,18 @@ static weir_status open_input(opened_input *self, const char *path,
     return status;
 }
 
+/* A forecast is made from its targets' history, and so always needs them. */
+static weir_status open_input(opened_input *self, const weir_run *run, const char *path,
+                              const weir_source_options *reading, const weir_context *context,
+                              weir_error *err) {
+    if (!weir_run_forecasts(run)) return open_rows(self, path, reading, context, err);
+    const weir_list *keep = self->request.keep;
+    self->request = weir_timeline_request(&run->schema, &run->forecast.grid);
+    self->request.keep = keep;
+    if (open_rows(self, path, reading, context, err) == WEIR_OK) return WEIR_OK;
+    return weir_forecast_explain(&run->forecast, err);
+}
+
 weir_status weir_predict(const weir_run *run, const char *input, const char *output, FILE *stream,
                          const weir_source_options *reading, const weir_predict_options *options,
                          const weir_context *context, weir_summary **summary, weir_error *err) {
@@ -65,7 +77,7 @@ weir_status weir_predict(const weir_run *run, const char *input, const char *out
     opened_input from = {.request = {.like = &run->schema, .keep = keep}};
     weir_destination to = {0};
     int64_t rows = 0, far_cells = 0;
-    weir_status status = open_input(&from, input, reading, context, err);
+    weir_status status = open_input(&from, run, input, reading, context, err);
     if (status == WEIR_OK) status = weir_destination_open(&to, output, stream, err);
     if (status == WEIR_OK)
         status = weir_pipeline_predict(run, from.rows, input, to.stream, &own_options,
@@ -81,7 +93,7 @@ static weir_status predict_values(const weir_run *run, const char *input,
                                   const weir_source_options *reading, const weir_context *context,
                                   weir_value_taker taker, weir_error *err) {
     opened_input from = {.request = {.like = &run->schema}};
-    weir_status status = open_input(&from, input, reading, context, err);
+    weir_status status = open_input(&from, run, input, reading, context, err);
     if (status == WEIR_OK)
         status = weir_pipeline_values(run, from.rows, input, &from.context, taker, err);
     weir_rows_close(from.rows);
@@ -108,7 +120,7 @@ weir_status weir_eval(const weir_run *run, const char *input, const weir_source_
                       const weir_context *context, weir_summary **summary, weir_error *err) {
     opened_input from = {.request = {.like = &run->schema, .targets = true}};
     json_t *json = NULL;
-    weir_status status = open_input(&from, input, reading, context, err);
+    weir_status status = open_input(&from, run, input, reading, context, err);
     if (status == WEIR_OK)
         status = weir_pipeline_eval(run, from.rows, input, &from.context, &json, err);
     weir_rows_close(from.rows);

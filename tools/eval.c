@@ -45,7 +45,111 @@ static void print_breakdown(const json_t *entries, const char *title, const char
     cli_table_print(&table);
 }
 
+/* The model's score, and then each baseline's. */
+static void add_forecast_scores(cli_table *table, const json_t *scores, const char *key) {
+    const json_t *seasonal = json_object_get(scores, "seasonal_baseline");
+    cli_table_add(table, "%s", cli_number(cli_number_at(scores, key)).text);
+    cli_table_add(table, "%s",
+                  cli_number(cli_number_at(json_object_get(scores, "baseline"), key)).text);
+    if (json_is_object(seasonal))
+        cli_table_add(table, "%s", cli_number(cli_number_at(seasonal, key)).text);
+}
+
+static cli_table begin_forecast_table(const json_t *summary, const char *title) {
+    const bool seasonal = json_is_object(json_object_get(summary, "seasonal_baseline"));
+    cli_table table = {.alignment = seasonal ? "lrrr" : "lrr"};
+    cli_table_add_all(
+        &table, (const char *[]){title, "model", "last value", seasonal ? "seasonal" : NULL, NULL});
+    return table;
+}
+
+static void print_steps(const json_t *summary) {
+    enum { MOST_LISTED = 48 };
+    const json_t *steps = json_object_get(summary, "steps");
+    const size_t all = json_array_size(steps), listed = all < MOST_LISTED ? all : MOST_LISTED;
+    if (all < 2) return;
+    putchar('\n');
+    cli_table table = begin_forecast_table(summary, "mae at step");
+    for (size_t i = 0; i < listed; i++) {
+        const json_t *step = json_array_get(steps, i * (all - 1) / (listed - 1));
+        cli_table_add(&table, "%s", cli_count_at(step, "step").text);
+        add_forecast_scores(&table, step, "mae");
+    }
+    cli_table_print(&table);
+    if (listed < all) puts("  --json lists the steps between");
+}
+
+static void print_forecast_targets(const json_t *summary) {
+    const json_t *targets = json_object_get(summary, "targets");
+    if (json_array_size(targets) < 2) return;
+    putchar('\n');
+    cli_table table = begin_forecast_table(summary, "mae of");
+    for (size_t i = 0; i < json_array_size(targets); i++) {
+        cli_table_add(&table, "%s", cli_text_at(json_array_get(targets, i), "name"));
+        add_forecast_scores(&table, json_array_get(targets, i), "mae");
+    }
+    cli_table_print(&table);
+}
+
+static void print_quantiles(const json_t *summary) {
+    const json_t *quantiles = json_object_get(summary, "quantiles"),
+                 *intervals = json_object_get(summary, "intervals");
+    if (json_array_size(quantiles) == 0) return;
+    putchar('\n');
+    cli_table table = {.alignment = "lrr"};
+    cli_table_add_all(&table, (const char *[]){"quantile", "coverage", "pinball loss", NULL});
+    for (size_t i = 0; i < json_array_size(quantiles); i++) {
+        const json_t *quantile = json_array_get(quantiles, i);
+        cli_table_add(&table, "%g", cli_number_at(quantile, "level"));
+        add_share(&table, cli_number_at(quantile, "coverage"));
+        cli_table_add(&table, "%s", cli_number(cli_number_at(quantile, "pinball")).text);
+    }
+    cli_table_print(&table);
+    if (json_array_size(intervals) == 0) return;
+    putchar('\n');
+    table.alignment = "lrrr";
+    cli_table_add_all(&table,
+                      (const char *[]){"interval", "should cover", "coverage", "mean width", NULL});
+    for (size_t i = 0; i < json_array_size(intervals); i++) {
+        const json_t *interval = json_array_get(intervals, i);
+        const double low = cli_number_at(interval, "low"), high = cli_number_at(interval, "high");
+        cli_table_add(&table, "%g to %g", low, high);
+        add_share(&table, high - low);
+        add_share(&table, cli_number_at(interval, "coverage"));
+        cli_table_add(&table, "%s", cli_number(cli_number_at(interval, "width")).text);
+    }
+    cli_table_print(&table);
+}
+
+static void print_forecast_evaluation(const json_t *summary) {
+    static const char *const scores[] = {"mae", "rmse", "r2", "mase"};
+    printf("%s forecast%s of %s step%s", cli_count_at(summary, "rows").text,
+           cli_number_at(summary, "rows") == 1 ? "" : "s", cli_count_at(summary, "horizon").text,
+           cli_number_at(summary, "horizon") == 1 ? "" : "s");
+    if (cli_number_at(summary, "series") > 1)
+        printf(" in %s series", cli_count_at(summary, "series").text);
+    puts(cli_number_at(summary, "rows_trained_on") > 0 ? ", which the model was trained on"
+         : cli_number_at(summary, "rows_left_out") > 0 ? ", after the training period"
+                                                       : "");
+    cli_table table = begin_forecast_table(summary, "");
+    for (size_t i = 0; i < sizeof scores / sizeof *scores; i++) {
+        cli_table_add(&table, "%s", scores[i]);
+        add_forecast_scores(&table, summary, scores[i]);
+    }
+    cli_table_print(&table);
+    if (!isnan(cli_number_at(summary, "season")))
+        printf("\n  The seasonal baseline repeats the last %s steps.\n",
+               cli_count_at(summary, "season").text);
+    print_forecast_targets(summary);
+    print_steps(summary);
+    print_quantiles(summary);
+}
+
 static void print_evaluation(const json_t *summary) {
+    if (json_object_get(summary, "horizon")) {
+        print_forecast_evaluation(summary);
+        return;
+    }
     printf("%s rows\n", cli_count_at(summary, "rows").text);
     print_scores(summary);
     print_breakdown(json_object_get(summary, "classes"), "class",

@@ -74,6 +74,7 @@ static void print_tensor(const char *role, const json_t *tensor) {
     putchar(')');
     if (strcmp(name, "images") == 0) fputs(", as height, width and channels", stdout);
     if (json_object_get(tensor, "white")) printf(", from 0 to %g", cli_number_at(tensor, "white"));
+    if (strcmp(name, "days") == 0) fputs(", each step's time in days since 1970-01-01", stdout);
     const json_t *imputes = json_object_get(tensor, "imputes");
     if (imputes ? json_is_true(imputes) : json_object_get(tensor, "dates") != NULL)
         fputs(", with NaN for a missing cell", stdout);
@@ -82,12 +83,30 @@ static void print_tensor(const char *role, const json_t *tensor) {
     print_columns(tensor);
 }
 
+static void print_forecast(const json_t *forecast) {
+    const json_t *known = json_object_get(forecast, "known"),
+                 *quantiles = json_object_get(forecast, "quantiles");
+    printf("\nA row is one forecast, in steps of %s: from the last %s, the next %s.\n",
+           cli_text_at(forecast, "step"), cli_count_at(forecast, "lookback").text,
+           cli_count_at(forecast, "horizon").text);
+    for (size_t i = 0; i < json_array_size(known); i++) {
+        fputs(i ? ", " : "Of the columns' steps ahead, it reads only ", stdout);
+        cli_print_text(json_string_value(json_array_get(known, i)));
+    }
+    if (json_array_size(known) > 0) puts(".");
+    for (size_t i = 0; i < json_array_size(quantiles); i++)
+        printf("%s%g", i ? ", " : "The output's last axis has the quantiles ",
+               json_number_value(json_array_get(quantiles, i)));
+    if (json_array_size(quantiles) > 0) puts(".");
+}
+
 static void print_written(const json_t *summary) {
     printf("Wrote %s", cli_size(cli_number_at(summary, "file_bytes")).text);
     if (cli_number_at(summary, "folds") > 1)
         printf(", the mean of %s folds,", cli_count_at(summary, "folds").text);
     fputs(" to ", stdout);
     cli_print_line(cli_text_at(summary, "file"));
+    if (json_object_get(summary, "forecast")) print_forecast(json_object_get(summary, "forecast"));
     const json_t *inputs = json_object_get(summary, "inputs");
     for (size_t i = 0; i < json_array_size(inputs); i++)
         print_tensor("Input", json_array_get(inputs, i));

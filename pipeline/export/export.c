@@ -3,11 +3,11 @@
 #include <stdlib.h>
 
 #include "base/host.h"
+#include "pipeline/export/forecast.h"
 #include "pipeline/export/inputs.h"
 #include "pipeline/graph/to_onnx.h"
 
-/* The shape's null is the rows. */
-static json_t *describe(const char *name, const char *type, const int *sizes, int rank) {
+json_t *weir_export_describe(const char *name, const char *type, const int *sizes, int rank) {
     json_t *shape = json_pack("[n]");
     for (int i = 0; i < rank; i++) weir_json_push(&shape, json_integer(sizes[i]));
     return json_pack("{ss ss so}", "name", name, "type", type, "shape", shape);
@@ -18,7 +18,7 @@ static const char *input_type(const weir_schema *schema) {
 }
 
 /* Adds the input that takes the categories, or the one that takes the other columns, if any. */
-static void add_matrix(json_t **inputs, const weir_schema *schema, bool categories) {
+static void add_matrix(json_t **inputs, const weir_schema *schema, int steps, bool categories) {
     json_t *columns = json_array(), *more = categories ? json_object() : json_array();
     json_t *times = json_array();
     int count = 0;
@@ -31,8 +31,10 @@ static void add_matrix(json_t **inputs, const weir_schema *schema, bool categori
         if (column->kind == WEIR_COLUMN_DATE) weir_json_push(&more, weir_json_text(column->name));
         if (column->kind == WEIR_COLUMN_TIME) weir_json_push(&times, weir_json_text(column->name));
     }
-    json_t *input = categories ? describe(WEIR_EXPORT_CATEGORIES, "str", &count, 1)
-                               : describe(WEIR_EXPORT_NUMBERS, input_type(schema), &count, 1);
+    const int rank = steps > 0 ? 2 : 1, *sizes = (int[]){steps, count} + 2 - rank;
+    json_t *input =
+        categories ? weir_export_describe(WEIR_EXPORT_CATEGORIES, "str", sizes, rank)
+                   : weir_export_describe(WEIR_EXPORT_NUMBERS, input_type(schema), sizes, rank);
     weir_json_put(&input, "columns", columns);
     weir_json_put(&input, categories ? "categories" : "dates", more);
     if (!times || json_array_size(times) > 0)
@@ -43,6 +45,11 @@ static void add_matrix(json_t **inputs, const weir_schema *schema, bool categori
         weir_json_push(inputs, input);
     else
         json_decref(input);
+}
+
+void weir_export_describe_table(const weir_schema *schema, int steps, json_t **inputs) {
+    add_matrix(inputs, schema, steps, false);
+    add_matrix(inputs, schema, steps, true);
 }
 
 void weir_export_describe_images(const weir_schema *schema, int white, json_t **input) {
@@ -56,12 +63,11 @@ void weir_export_describe_images(const weir_schema *schema, int white, json_t **
 static json_t *describe_inputs(const weir_schema *schema, int white) {
     json_t *inputs = json_array();
     if (schema->features) {
-        add_matrix(&inputs, schema, false);
-        add_matrix(&inputs, schema, true);
+        weir_export_describe_table(schema, 0, &inputs);
         return inputs;
     }
-    json_t *input = describe(weir_export_input_name(schema), input_type(schema), schema->shape,
-                             weir_export_rank(schema));
+    json_t *input = weir_export_describe(weir_export_input_name(schema), input_type(schema),
+                                         schema->shape, weir_export_rank(schema));
     weir_export_describe_images(schema, white, &input);
     weir_json_push(&inputs, input);
     return inputs;
@@ -77,13 +83,14 @@ json_t *weir_export_output_columns(const weir_schema *schema) {
 
 static json_t *describe_output(const weir_run *run) {
     const weir_schema *schema = &run->schema;
-    json_t *output = describe(weir_export_output_name(schema), weir_model_output_type(schema),
-                              &run->model.outputs, 1);
+    json_t *output = weir_export_describe(weir_export_output_name(schema),
+                                          weir_model_output_type(schema), &run->model.outputs, 1);
     weir_json_put(&output, "columns", weir_export_output_columns(schema));
     return output;
 }
 
 json_t *weir_export_about(const weir_run *run, int white) {
+    if (weir_run_forecasts(run)) return weir_export_forecast_about(run);
     json_t *about = json_pack("{ss si}", "model", run->model.text, "folds", weir_run_folds(run));
     weir_json_put(&about, "inputs", describe_inputs(&run->schema, white));
     weir_json_put(&about, "output", describe_output(run));
@@ -101,12 +108,17 @@ static weir_status read_weight(const void *file, const char *name, int64_t first
     return weir_safetensors_read(file, name, first, count, values, err);
 }
 
+void weir_export_model(weir_onnx *onnx, const weir_run *run, const char *prefix,
+                       const weir_onnx_value *inputs, weir_onnx_value *output) {
+    weir_graph_to_onnx(&run->model.graph, onnx,
+                       (weir_weight_reader){read_weight, &run->weights, prefix}, inputs, output);
+}
+
 /* One fold's probabilities, or its targets in their own units. */
 static weir_onnx_value add_fold(weir_onnx *onnx, const weir_run *run, const char *prefix,
                                 weir_onnx_value inputs) {
     weir_onnx_value x = weir_export_standardise(onnx, run, prefix, inputs), y = x;
-    weir_graph_to_onnx(&run->model.graph, onnx,
-                       (weir_weight_reader){read_weight, &run->weights, prefix}, &x, &y);
+    weir_export_model(onnx, run, prefix, &x, &y);
     if (run->scaling.classes) return weir_onnx_unary(onnx, "Softmax", y);
     const weir_standards *targets = &run->scaling.targets;
     y = weir_onnx_binary(onnx, "Mul", y,
@@ -130,8 +142,7 @@ static weir_onnx_value add_folds(weir_onnx *onnx, const weir_run *run, weir_onnx
                                     : weir_onnx_float(onnx, (float)folds));
 }
 
-static weir_status add_graph(weir_onnx *onnx, const weir_run *run) {
-    weir_onnx_name_graph(onnx, "weir");
+static void add_predictions(weir_onnx *onnx, const weir_run *run) {
     weir_onnx_value inputs = weir_export_inputs(onnx, run);
     weir_onnx_value y = run->next ? add_folds(onnx, run, inputs) : add_fold(onnx, run, "", inputs);
     weir_onnx_value output =
@@ -139,6 +150,11 @@ static weir_status add_graph(weir_onnx *onnx, const weir_run *run) {
                          (weir_onnx_shape){1, {run->model.outputs}});
     weir_onnx_begin(onnx, "Identity", y);
     weir_onnx_end_as(onnx, output);
+}
+
+static weir_status add_graph(weir_onnx *onnx, const weir_run *run) {
+    weir_onnx_name_graph(onnx, "weir");
+    (weir_run_forecasts(run) ? weir_export_forecast : add_predictions)(onnx, run);
     return weir_onnx_close(onnx);
 }
 

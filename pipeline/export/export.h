@@ -2,6 +2,7 @@
 #ifndef WEIR_PIPELINE_EXPORT_EXPORT_H
 #define WEIR_PIPELINE_EXPORT_EXPORT_H
 
+#include "pipeline/onnx/onnx.h"
 #include "pipeline/run/run.h"
 
 /* What an exported model takes and gives, for its metadata and for the summary. docs/export.md has
@@ -15,6 +16,15 @@ static inline const char *weir_export_output_name(const weir_schema *schema) {
 json_t *weir_export_output_columns(const weir_schema *schema);
 /* Adds what is known of them to an input's description. `white` is their brightest value, or 0. */
 void weir_export_describe_images(const weir_schema *schema, int white, json_t **input);
+
+/* An input or an output. The null that it puts in front of the shape is the rows. */
+json_t *weir_export_describe(const char *name, const char *type, const int *sizes, int rank);
+/* Adds the inputs that weir_export_table declares. */
+void weir_export_describe_table(const weir_schema *schema, int steps, json_t **inputs);
+
+/* Adds the layers of one run, as weir_graph_to_onnx does. */
+void weir_export_model(weir_onnx *onnx, const weir_run *run, const char *prefix,
+                       const weir_onnx_value *inputs, weir_onnx_value *output);
 
 /* For ONNX. NULL if memory runs out. */
 json_t *weir_export_about(const weir_run *run, int white);

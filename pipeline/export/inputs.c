@@ -58,7 +58,7 @@ weir_onnx_value weir_export_inputs(weir_onnx *onnx, const weir_run *run) {
     const weir_schema *schema = &run->schema;
     const char *name = weir_export_input_name(schema);
     if (schema->rank == 1 && weir_model_standardises(schema))
-        return weir_export_table(onnx, schema, name);
+        return weir_export_table(onnx, schema, name, 0);
     weir_onnx_shape shape = {weir_export_rank(schema)};
     memcpy(shape.sizes, schema->shape, sizeof schema->shape);
     weir_onnx_value x = weir_onnx_input(onnx, name, WEIR_ONNX_FLOAT, shape);

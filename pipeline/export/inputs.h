@@ -17,8 +17,13 @@
 bool weir_export_takes_float64(const weir_schema *schema);
 
 /* Declares whichever of the two has columns, the numbers as `name`, and expands them to the model's
- * (rows, inputs). Numbers come out as they are stored: in float32, and less their offsets. */
-weir_onnx_value weir_export_table(weir_onnx *onnx, const weir_schema *schema, const char *name);
+ * (rows, inputs). Numbers come out as they are stored: in float32, and less their offsets. If
+ * `steps` is not 0, each row of the inputs has that many of the table's. */
+weir_onnx_value weir_export_table(weir_onnx *onnx, const weir_schema *schema, const char *name,
+                                  int steps);
+/* A cycle's inputs for `days`, which are (rows, 1) and less `offset`. `table` names a constant. */
+weir_onnx_value weir_export_cycle(weir_onnx *onnx, weir_onnx_value days, double offset,
+                                  const weir_derivation *cycle, weir_onnx_value table);
 
 /* A signal is taken as (steps, channels), without the last axis that it is stored with. */
 static inline int weir_export_rank(const weir_schema *schema) {

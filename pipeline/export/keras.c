@@ -473,6 +473,11 @@ static json_t *make_metadata(const weir_run *run, json_t *about) {
 weir_status weir_export_keras(const weir_run *run, int white, FILE *stream,
                               const weir_context *context, json_t **about, int64_t *size_bytes,
                               weir_error *err) {
+    if (weir_run_forecasts(run))
+        return weir_fail(err, WEIR_ERR_USAGE,
+                         "a forecast cannot be written for Keras, whose layers do not prepare its "
+                         "windows; export it with -o FILE.onnx, or train a Keras model on "
+                         "weir.Loader's windows");
     fold whole = {run, run};
     weir_status status = (run->next ? write_study : write_fold)(&whole, white, err);
     json_t *metadata = status == WEIR_OK ? make_metadata(run, whole.about) : NULL;

@@ -86,9 +86,16 @@ static bool is_expanded(const weir_schema *schema, int column) {
     return is_category(schema, column) && weir_column_inputs(schema, column) > 0;
 }
 
-static void expand_categories(weir_onnx *onnx, const weir_schema *schema, int count) {
-    weir_onnx_value texts = weir_onnx_input(onnx, WEIR_EXPORT_CATEGORIES, WEIR_ONNX_STRING,
-                                            (weir_onnx_shape){1, {count}});
+static weir_onnx_value declare(weir_onnx *onnx, const char *name, weir_onnx_type type, int steps,
+                               int count) {
+    if (steps == 0) return weir_onnx_input(onnx, name, type, (weir_onnx_shape){1, {count}});
+    weir_onnx_value cells = weir_onnx_input(onnx, name, type, (weir_onnx_shape){2, {steps, count}});
+    return weir_onnx_binary(onnx, "Reshape", cells,
+                            weir_onnx_integers(onnx, (int64_t[]){-1, count}, 2));
+}
+
+static void expand_categories(weir_onnx *onnx, const weir_schema *schema, int steps, int count) {
+    weir_onnx_value texts = declare(onnx, WEIR_EXPORT_CATEGORIES, WEIR_ONNX_STRING, steps, count);
     weir_onnx_value off_on = weir_onnx_floats(onnx, weir_onnx_named("off_on"), (float[]){0, 1},
                                               (weir_onnx_shape){1, {2}});
     for (int i = 0, at = -1; i < schema->shape[0]; i++) {
@@ -145,13 +152,12 @@ bool weir_export_takes_float64(const weir_schema *schema) {
 }
 
 static weir_onnx_value declare_numbers(weir_onnx *onnx, const weir_schema *schema, const char *name,
-                                       int count) {
-    weir_onnx_shape shape = {1, {count}};
+                                       int steps, int count) {
     if (!weir_export_takes_float64(schema))
-        return weir_onnx_input(onnx, name, WEIR_ONNX_FLOAT, shape);
-    weir_onnx_value numbers = weir_onnx_input(onnx, name, WEIR_ONNX_DOUBLE, shape),
+        return declare(onnx, name, WEIR_ONNX_FLOAT, steps, count);
+    weir_onnx_value numbers = declare(onnx, name, WEIR_ONNX_DOUBLE, steps, count),
                     offsets = weir_onnx_named("inputs.offset");
-    weir_onnx_tensor(onnx, offsets, WEIR_ONNX_DOUBLE, shape);
+    weir_onnx_tensor(onnx, offsets, WEIR_ONNX_DOUBLE, (weir_onnx_shape){1, {count}});
     for (int i = 0; i < schema->shape[0]; i++)
         if (!is_category(schema, i))
             weir_onnx_put(onnx, &(double){weir_schema_offset(schema, i)}, sizeof(double));
@@ -231,6 +237,12 @@ static weir_onnx_value add_harmonics(weir_onnx *onnx, weir_onnx_value cells, dou
     return weir_onnx_unary(onnx, "Sin", cells);
 }
 
+weir_onnx_value weir_export_cycle(weir_onnx *onnx, weir_onnx_value days, double offset,
+                                  const weir_derivation *cycle, weir_onnx_value table) {
+    return cycle->by_day ? look_up_days(onnx, days, offset, cycle, table)
+                         : add_harmonics(onnx, days, offset, cycle);
+}
+
 static weir_onnx_value derived_name(int column, const weir_derivation *each) {
     return weir_onnx_named("%s_%d", each->name, column);
 }
@@ -249,8 +261,7 @@ static void derive(weir_onnx *onnx, const weir_schema *schema, int column, weir_
         weir_onnx_value table = weir_onnx_named("%s_table_%d", each->name, column);
         weir_onnx_value inputs = each->bit == WEIR_DERIVED_MISSING
                                      ? weir_onnx_unary(onnx, "IsNaN", cells)
-                                 : each->by_day ? look_up_days(onnx, cells, offset, each, table)
-                                                : add_harmonics(onnx, cells, offset, each);
+                                     : weir_export_cycle(onnx, cells, offset, each, table);
         weir_onnx_begin(onnx, "Cast", inputs);
         weir_onnx_set_int(onnx, "to", WEIR_ONNX_FLOAT);
         weir_onnx_end_as(onnx, derived_name(column, each));
@@ -275,16 +286,17 @@ static weir_onnx_value append_derived(weir_onnx *onnx, const weir_schema *schema
     return weir_onnx_end(onnx);
 }
 
-weir_onnx_value weir_export_table(weir_onnx *onnx, const weir_schema *schema, const char *name) {
+weir_onnx_value weir_export_table(weir_onnx *onnx, const weir_schema *schema, const char *name,
+                                  int steps) {
     int categories = 0;
     for (int i = 0; i < schema->shape[0]; i++) categories += is_category(schema, i);
     const int count = schema->shape[0] - categories;
     weir_onnx_value numbers =
-        count > 0 ? declare_numbers(onnx, schema, name, count) : (weir_onnx_value){""};
+        count > 0 ? declare_numbers(onnx, schema, name, steps, count) : (weir_onnx_value){""};
     numbers = mask_sentinels(onnx, schema, numbers, count);
     weir_onnx_value inputs = numbers;
     if (categories > 0) {
-        expand_categories(onnx, schema, categories);
+        expand_categories(onnx, schema, steps, categories);
         inputs = join(onnx, schema, numbers);
         if (count > 0) inputs = take_columns(onnx, inputs, add_order(onnx, schema, count));
     }

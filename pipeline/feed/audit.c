@@ -2,6 +2,7 @@
 
 #include "base/context.h"
 #include "pipeline/feed/split_rule.h"
+#include "pipeline/split/seen_steps.h"
 #include "store/cursor.h"
 
 enum { VAL_ROWS_PER_UNLEARNT_ROW = 10 }; /* More rows of unlearnt classes than this are refused. */
@@ -11,6 +12,7 @@ typedef struct auditor {
     const weir_data *data;
     const weir_periods *periods; /* In place of the split, for a forecast; or NULL. */
     weir_hasher hasher;
+    weir_trail trail;
     weir_sketch seen;
     weir_overlap overlap;
     int64_t unlearnt_rows; /* Of the validation set, with a class that the training set lacks. */
@@ -40,9 +42,13 @@ static void note_period(void *user, const weir_period_row *row) {
     weir_seen_add(&self->seen,
                   weir_hash_row(&self->hasher, &(weir_row_view){.x = row->x, .y = row->y}),
                   row->side == WEIR_SIDE_VALIDATION ? WEIR_USE_VALIDATED : WEIR_USE_TRAINED);
+    uint64_t trail = 0;
+    if (row->side != WEIR_SIDE_VALIDATION && weir_trail_follow(&self->trail, row, &trail))
+        weir_seen_add(&self->seen, trail, WEIR_USE_TRAINED);
 }
 
 static weir_status visit_periods(auditor *self, const weir_context *context, weir_error *err) {
+    self->trail = (weir_trail){self->periods->timeline, &self->hasher};
     weir_status status =
         weir_hasher_init(&self->hasher, self->data->schema, self->periods->timeline->schema, err);
     if (status == WEIR_OK)

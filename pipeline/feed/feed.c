@@ -135,8 +135,36 @@ static weir_status fill_slot(weir_feed *feed, const weir_binding *binding, weir_
     return status;
 }
 
+/* The slot holds all of its rows' pasts, and then their futures if any column is known. */
+static weir_status fill_with_plain_windows(weir_stretches *stretches, weir_slot *slot,
+                                           weir_error *err) {
+    const weir_cutter *cutter = &stretches->cutter;
+    const weir_forecast_shape shape = cutter->task.forecast;
+    const int64_t past_floats = (int64_t)weir_shape_count(cutter->task.input);
+    const size_t values = (size_t)slot->rows * shape.horizon * shape.targets;
+    const bool float64 = cutter->scaling->targets.float64;
+    float *future = slot->x + slot->rows * past_floats;
+    float *floats = slot->y + (float64 ? values * (sizeof(double) / sizeof(float)) : 0);
+    for (int64_t row = 0, at = 0; row < slot->rows; row++) {
+        weir_cut window;
+        WEIR_TRY(weir_stretches_take(stretches, &window, err));
+        weir_cutter_cut_plain(
+            cutter, window, slot->x + row * past_floats,
+            shape.known_channels ? future + row * shape.horizon * shape.future_channels : NULL);
+        for (int64_t ahead = 1; ahead <= shape.horizon; ahead++)
+            for (int i = 0; i < shape.targets; i++, at++) {
+                const double value =
+                    window.step[ahead * cutter->channels + i] + cutter->binding->target_offsets[i];
+                if (float64) memcpy((char *)slot->y + at * sizeof value, &value, sizeof value);
+                floats[at] = (float)value;
+            }
+    }
+    return WEIR_OK;
+}
+
 static weir_status fill_with_windows(weir_feed *feed, weir_stretches *stretches, int64_t position,
                                      weir_slot *slot, weir_error *err) {
+    if (feed->rule.plain_targets) return fill_with_plain_windows(stretches, slot, err);
     for (int64_t row = 0; row < slot->rows; row++) {
         const bool wanted = is_wanted(feed, stretches->config.shuffled, position + row);
         WEIR_TRY(weir_stretches_next(stretches, wanted ? slot->x + row * feed->ring.inputs : NULL,
@@ -156,7 +184,7 @@ static weir_status init_stretches(weir_feed *feed, const weir_data_source *sourc
         (weir_cutter){&feed->rule.forecast, &source->timeline, &source->binding, &feed->scaling};
     stretches->window_bytes = rule ? feed->data->window_bytes : 0;
     return weir_periods_init(&stretches->periods, &source->timeline, &feed->rule.forecast, rule,
-                             rule ? feed->data->path : "--val-data", err);
+                             feed->rule.plain_targets, rule ? feed->data->path : "--val-data", err);
 }
 
 /* The split then has only the counts of windows. Making it as ever refuses one that would validate
@@ -165,7 +193,9 @@ static weir_status init_forecast(weir_feed *feed, weir_error *err) {
     weir_data *data = feed->data;
     const weir_model_task task = weir_forecast_task(&feed->rule.forecast, data->format);
     feed->ring.inputs = (int)weir_task_inputs(task);
-    feed->ring.targets = task.forecast.horizon * task.forecast.targets;
+    feed->ring.targets =
+        task.forecast.horizon *
+        (feed->rule.plain_targets ? plain_target_floats(data->schema) : task.forecast.targets);
     WEIR_TRY(init_stretches(feed, &data->main, &feed->rule.split, err));
     if (data->census.trained_rows > 0)
         WEIR_TRY(weir_split_init(&feed->split, feed->rule.split, &data->census,

@@ -19,7 +19,7 @@ void weir_stretches_layout(weir_stretches *self, weir_plan *plan) {
     weir_arena *host = weir_plan_host(plan);
     weir_cutter_layout(&self->cutter, host);
     weir_periods_layout(&self->periods, host);
-    if (forecast->is_grouped)
+    if (forecast->is_grouped && !self->periods.whole) /* Another program has no use for them. */
         self->units =
             weir_arena_take(host, timeline->series_count, target_count(self) * sizeof(float));
     weir_plan_name(plan, "split and scaling", "a bit or two for each row");
@@ -188,22 +188,18 @@ static weir_status load_span(weir_stretches *self, weir_error *err) {
     return WEIR_OK;
 }
 
-static void cut(weir_stretches *self, uint64_t buffer, int64_t origin, float *x, float *y) {
+static weir_cut window_at(const weir_stretches *self, uint64_t buffer, int64_t origin) {
     const weir_timeline *timeline = timeline_of(self);
     const weir_series *series = weir_timeline_series_at(timeline, origin);
-    const weir_side side = self->config.subset.side;
-    const weir_cut window = {
+    return (weir_cut){
         series, origin,
         buffer_at(self, buffer) +
             (origin - first_place_of(self, self->held[buffer])) * self->cutter.channels,
         self->units ? self->units + (series - timeline->series) * target_count(self) : NULL,
-        side == WEIR_SIDE_TRAINING};
-    weir_cutter_cut(&self->cutter, window, x);
-    weir_cutter_cut_targets(&self->cutter, window, weir_periods_end(&self->periods, series, side),
-                            x, y);
+        self->config.subset.side == WEIR_SIDE_TRAINING};
 }
 
-weir_status weir_stretches_next(weir_stretches *self, float *x, float *y, weir_error *err) {
+weir_status weir_stretches_take(weir_stretches *self, weir_cut *window, weir_error *err) {
     for (;;) {
         if (self->next_origin == self->shuffle.count) WEIR_TRY(load_span(self, err));
         uint64_t at = self->next_origin++;
@@ -213,9 +209,19 @@ weir_status weir_stretches_next(weir_stretches *self, float *x, float *y, weir_e
         if (origin >= timeline_of(self)->places || !weir_subset_has(self->config.subset, origin))
             continue;
         if (self->config.skipped_rows == 0) {
-            if (x) cut(self, buffer, origin, x, y);
+            *window = window_at(self, buffer, origin);
             return WEIR_OK;
         }
         self->config.skipped_rows--;
     }
+}
+
+weir_status weir_stretches_next(weir_stretches *self, float *x, float *y, weir_error *err) {
+    weir_cut window;
+    WEIR_TRY(weir_stretches_take(self, &window, err));
+    if (!x) return WEIR_OK;
+    const int64_t end = weir_periods_end(&self->periods, window.series, self->config.subset.side);
+    weir_cutter_cut(&self->cutter, window, x);
+    weir_cutter_cut_targets(&self->cutter, window, end, x, y);
+    return WEIR_OK;
 }

@@ -39,7 +39,10 @@ weir_status weir_stretches_survey(weir_stretches *self, weir_scaler *scaler,
 
 /* The subset is one of the periods'. */
 void weir_stretches_begin_pass(weir_stretches *self, weir_pass_config config);
-/* Writes the pass's next window, which must exist. It is only passed over if `x` is NULL. */
+/* The pass's next window, which must exist. It holds until the next call. */
+weir_status weir_stretches_take(weir_stretches *self, weir_cut *window, weir_error *err);
+/* Takes it, and writes what a model is given and should give. It is only passed over if `x` is
+ * NULL. */
 weir_status weir_stretches_next(weir_stretches *self, float *x, float *y, weir_error *err);
 
 #endif

@@ -5,6 +5,7 @@
 #include "pipeline/feed/audit.h"
 #include "pipeline/feed/split_rule.h"
 #include "pipeline/fit/budget.h"
+#include "pipeline/fit/forecast_result.h"
 #include "pipeline/run/run.h"
 
 void weir_result_put_device(const weir_backend *backend, json_t **result) {
@@ -72,9 +73,9 @@ typedef struct validation {
     weir_class_tally classes[]; /* (classes) */
 } validation;
 
-static weir_status add_row(void *user, const float *outputs, const float *targets,
-                           weir_error *err) {
+static weir_status add_row(void *user, const weir_visited_row *row, weir_error *err) {
     validation *self = user;
+    const float *outputs = row->outputs, *targets = row->targets;
     const weir_scaling *scaling = &self->feed->scaling;
     if (scaling->classes > 0) {
         int truth = (int)targets[0], predicted = weir_largest_at(outputs, scaling->classes);
@@ -111,7 +112,7 @@ static json_t *validation_to_json(const validation *self) {
 /* Leaves `*json` as it is if there are no validation rows. */
 static weir_status validate(weir_session *session, const weir_feed *feed, weir_result_saving saving,
                             json_t **json, weir_error *err) {
-    if (feed->val_rows == 0 || weir_data_forecasts(feed->data)) return WEIR_OK;
+    if (feed->val_rows == 0) return WEIR_OK;
     validation *self = calloc(1, sizeof *self + feed->scaling.classes * sizeof *self->classes);
     if (!self) return weir_fail_memory(err);
     self->saving = saving;
@@ -147,7 +148,10 @@ weir_status weir_result_save(weir_session *session, weir_result_saving saving, j
         weir_session_save(session, 0, weir_path_of("%s/" WEIR_CHECKPOINT_FILE, folder).text, err));
     WEIR_TRY(save_model(folder, &state, &checksum, err));
     json_t *validated = json_null(), *seen = json_null();
-    weir_status status = validate(session, feed, saving, &validated, err);
+    weir_forecast forecast = {0};
+    weir_status status = weir_data_forecasts(feed->data)
+                             ? weir_forecast_result(session, saving, &forecast, &validated, err)
+                             : validate(session, feed, saving, &validated, err);
     if (status == WEIR_OK && feed->data->format > 1)
         status = weir_audit_save(&feed->split, &feed->stretches.periods, feed->data, folder,
                                  saving.context, &seen, err);
@@ -162,8 +166,7 @@ weir_status weir_result_save(weir_session *session, weir_result_saving saving, j
         weir_json_put(&json, "keras", json_incref(state.model.settings->model.keras));
     weir_json_put(&json, "schema", weir_schema_to_json(feed->data->schema));
     weir_json_put(&json, "scaling", weir_scaling_to_json(&feed->scaling));
-    if (weir_data_forecasts(feed->data))
-        weir_json_put(&json, "forecast", weir_forecast_to_json(&feed->rule.forecast));
+    if (forecast.horizon > 0) weir_json_put(&json, "forecast", weir_forecast_to_json(&forecast));
     weir_json_put(&json, "validation", validated);
     weir_json_put(&json, "seen", seen);
     if (status == WEIR_OK && !json) status = weir_fail_memory(err);

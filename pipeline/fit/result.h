@@ -4,6 +4,7 @@
 #define WEIR_PIPELINE_FIT_RESULT_H
 
 #include "pipeline/fit/session.h"
+#include "pipeline/score/forecast_scores.h"
 
 /* The device, the data, the model and the plan. The caller releases it. */
 json_t *weir_result_begin(const weir_session *session, const weir_plan *plan);
@@ -20,6 +21,9 @@ typedef struct weir_result_saving {
     const weir_context *context;
     /* If set, it is given the best weights' outputs for each validation row, in order. */
     weir_status (*visit)(void *user, const weir_feed *feed, const float *outputs, weir_error *err);
+    /* Likewise for a forecast's windows. `actual` is (horizon, targets), with NaN for a gap. */
+    weir_status (*visit_forecast)(void *user, const weir_feed *feed, weir_forecast_at forecast,
+                                  const double *actual, weir_error *err);
     void *user;
 } weir_result_saving;
 

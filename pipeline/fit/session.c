@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/context.h"
+#include "pipeline/fit/forecast_result.h"
 #include "pipeline/fit/learner.h"
 #include "pipeline/run/run.h"
 
@@ -138,6 +139,9 @@ void weir_session_layout(weir_session *self, weir_plan *feed_plan, weir_plan *mo
     weir_plan_allow(models_plan, WEIR_MEMORY_HOST,
                     weir_run_save_bytes(self->feed.data->schema, self->nets->net.config.model),
                     "results", "the run's files");
+    if (weir_data_forecasts(self->feed.data))
+        weir_plan_allow(models_plan, WEIR_MEMORY_HOST, weir_forecast_result_bytes(&self->feed),
+                        "results", "the run's files");
 }
 
 static void name_machine(weir_session *self, const weir_context *context) {
@@ -416,7 +420,10 @@ static weir_status infer(weir_session *self, weir_net *net, weir_output_visitor 
     WEIR_TRY(weir_net_read_outputs(net, 0, slot->rows, err));
     for (size_t row = 0; visit && row < (size_t)slot->rows; row++)
         WEIR_TRY(
-            visit(user, net->outputs + row * model->outputs, slot->y + row * model->targets, err));
+            visit(user,
+                  &(weir_visited_row){slot->x + row * model->inputs, slot->y + row * model->targets,
+                                      net->outputs + row * model->outputs},
+                  err));
     *rows += slot->rows;
     return weir_ring_release(&self->feed.ring, slot, err);
 }

@@ -99,8 +99,12 @@ const char *weir_session_machine(const weir_session *self);
 
 /* Inference. */
 
-typedef weir_status weir_output_visitor(void *user, const float *outputs, const float *targets,
-                                        weir_error *err);
+typedef struct weir_visited_row {
+    const float *inputs, *targets;
+    float *outputs;
+} weir_visited_row;
+
+typedef weir_status weir_output_visitor(void *user, const weir_visited_row *row, weir_error *err);
 /* Runs the validation rows through the best weights of a session's only model, and visits each in
  * order. The current weights are overwritten, so the model cannot be trained or saved afterwards.
  */

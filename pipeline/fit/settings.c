@@ -320,6 +320,7 @@ static weir_status build_model(weir_settings *settings, const char *spec, const 
                                      ? weir_forecast_task(&settings->feed.forecast, data->format)
                                      : task_of(&view, data);
     const weir_run *run = weir_origin_run(settings->origin);
+    char channels[400] = "";
     const weir_keras_choice keras = {
         .name = spec,
         .architecture = weir_find_architecture(spec, data, settings->origin),
@@ -329,12 +330,12 @@ static weir_status build_model(weir_settings *settings, const char *spec, const 
         .inputs = run ? json_object_get(run->model.keras, "inputs") : NULL,
         .schema = &view,
         .standardises = weir_model_standardises(&view),
-        .white = weir_white_of(&view)};
+        .white = weir_white_of(&view),
+        .channels = channels};
     weir_model *model = &settings->model;
     if (keras.architecture && weir_data_forecasts(data))
-        return weir_fail(err, WEIR_ERR_USAGE,
-                         "a forecast cannot take its model from a Keras file; write its layers, as "
-                         "in --model lstm:64,dense");
+        WEIR_TRY(
+            weir_forecast_name_channels(&settings->feed.forecast, channels, sizeof channels, err));
     if (keras.architecture) {
         WEIR_TRY(weir_model_init_keras(model, &keras, task, err));
         settings->feed.input_kinds = model->input_kinds;

@@ -154,6 +154,10 @@ static weir_status choose_rule(const weir_loader *self, weir_train_options train
         return weir_fail(err, WEIR_ERR_USAGE,
                          "--scale leaves these rows as they are stored, so it does not go with "
                          "--augment or --resize");
+    if (weir_data_forecasts(&self->data) && (options->scale != 0 || training.quantiles))
+        return weir_fail(err, WEIR_ERR_USAGE,
+                         "--%s does not go with a loader's windows; leave it out",
+                         training.quantiles ? "quantiles" : "scale");
     if (options->validation) rule->share = (weir_part){0, 1};
     if (options->in_order && training.augment)
         return weir_fail(err, WEIR_ERR_USAGE,
@@ -317,7 +321,8 @@ static weir_batch batch_in(const weir_loader *self, const batch_buffer *buffer, 
     if (schema->task == WEIR_TASK_CLASSIFICATION) batch.classes = y;
     if (weir_model_predicts_float64(schema)) {
         batch.targets_f64 = y;
-        y = batch.targets_f64 + (size_t)rows * schema->target_count;
+        y = batch.targets_f64 +
+            (size_t)rows * schema->target_count * WEIR_MAX(self->feed.rule.forecast.horizon, 1);
     }
     if (schema->task == WEIR_TASK_REGRESSION) batch.targets = y;
     return batch;
@@ -377,6 +382,8 @@ weir_status weir_loader_read(weir_loader *loader, int epoch, int64_t index, weir
 }
 
 static json_t *describe_shape(const weir_loader *self) {
+    if (weir_data_forecasts(&self->data))
+        return weir_shape_to_json(self->feed.stretches.cutter.task.input);
     weir_schema view = weir_imaging_view(self->feed.rule.imaging, self->data.schema);
     if (view.rank == 1) return json_pack("[i]", self->feed.ring.inputs);
     json_t *shape = json_array();
@@ -403,6 +410,16 @@ static json_t *describe_derived(const weir_loader *self) {
     return list;
 }
 
+static json_t *describe_windows(const weir_loader *self) {
+    const weir_forecast *forecast = &self->feed.rule.forecast;
+    const weir_forecast_shape shape = self->feed.stretches.cutter.task.forecast;
+    return json_pack("{si si si so so}", "lookback", forecast->lookback, "horizon",
+                     forecast->horizon, "future_channels",
+                     shape.known_channels ? shape.future_channels : 0, "channels",
+                     weir_forecast_channels_to_json(forecast), "target_scaling",
+                     weir_standards_to_json(&self->feed.scaling.targets));
+}
+
 json_t *weir_loader_describe(const weir_loader *loader) {
     json_t *json = json_pack("{sI si sI ss}", "rows", (json_int_t)loader->rows, "batch",
                              loader->feed.batch_rows, "batches", (json_int_t)loader->batches,
@@ -415,6 +432,8 @@ json_t *weir_loader_describe(const weir_loader *loader) {
     weir_json_put(&json, "target_type", json_string(weir_model_output_type(loader->data.schema)));
     weir_json_put(&json, "scaling", weir_standards_to_json(&loader->feed.scaling.inputs));
     weir_json_put(&json, "derived", describe_derived(loader));
+    if (weir_data_forecasts(&loader->data))
+        weir_json_put(&json, "forecast", describe_windows(loader));
     weir_json_put(&json, "far_cells", json_integer(loader->feed.survey.far_cells));
     weir_json_put(&json, "plan", weir_plan_to_json(&loader->plan));
     return json;

@@ -3,29 +3,38 @@
 #include "base/grow.h"
 #include "pipeline/graph/operation.h"
 
-static int add_input(weir_forecast_builder *self, const char *name, weir_shape shape) {
+weir_forecast_input weir_forecast_input_of(weir_model_task task, int which) {
+    const weir_forecast_shape shape = task.forecast;
+    const weir_forecast_input inputs[WEIR_FORECAST_INPUTS] = {
+        {"input", task.input},
+        {"future", {2, {shape.horizon, shape.future_channels}}},
+        {"level", weir_vector(WEIR_LEVEL_INPUTS * shape.targets)},
+        {"gain", {2, {shape.targets, 1}}},
+        {"frame", weir_vector(2 * shape.targets)}};
+    return inputs[which];
+}
+
+static int add_input(weir_forecast_builder *self, int which) {
+    const weir_forecast_input input = weir_forecast_input_of(self->task, which);
     int tensor = -1;
-    if (self->status == WEIR_OK)
-        self->status = weir_graph_add_input(&self->model->graph, name, WEIR_TENSOR_FLOAT32, shape,
-                                            &tensor, self->err);
+    if (self->status == WEIR_OK && weir_shape_count(input.shape) > 0)
+        self->status = weir_graph_add_input(&self->model->graph, input.name, WEIR_TENSOR_FLOAT32,
+                                            input.shape, &tensor, self->err);
     return tensor;
 }
 
 weir_forecast_builder weir_forecast_begin(weir_model *model, weir_model_task task,
                                           weir_error *err) {
-    const weir_forecast_shape shape = task.forecast;
-    weir_forecast_builder self = {model, task, err, .future = -1};
+    weir_forecast_builder self = {model, task, err};
     if (weir_task_inputs(task) > INT32_MAX / 2 || task.outputs > 1 << 24)
         self.status = weir_fail(err, WEIR_ERR_USAGE,
                                 "a window of these columns is too large to index; use a shorter "
                                 "--lookback or --horizon, or ingest fewer columns");
-    self.past = add_input(&self, "input", task.input);
-    if (shape.future_channels > 0)
-        self.future =
-            add_input(&self, "future", (weir_shape){2, {shape.horizon, shape.future_channels}});
-    self.level = add_input(&self, "level", weir_vector(WEIR_LEVEL_INPUTS * shape.targets));
-    self.gain = add_input(&self, "gain", (weir_shape){2, {shape.targets, 1}});
-    add_input(&self, "frame", weir_vector(2 * shape.targets));
+    self.past = add_input(&self, WEIR_FORECAST_PAST);
+    self.future = add_input(&self, WEIR_FORECAST_FUTURE);
+    self.level = add_input(&self, WEIR_FORECAST_LEVEL);
+    self.gain = add_input(&self, WEIR_FORECAST_GAIN);
+    add_input(&self, WEIR_FORECAST_FRAME);
     return self;
 }
 

@@ -14,6 +14,23 @@
 
 #define WEIR_FORECASTER "forecaster" /* The name of the default model. */
 
+enum {
+    WEIR_FORECAST_PAST,
+    WEIR_FORECAST_FUTURE,
+    WEIR_FORECAST_LEVEL,
+    WEIR_FORECAST_GAIN,
+    WEIR_FORECAST_FRAME,
+    WEIR_FORECAST_INPUTS
+};
+
+/* A graph leaves out one whose shape holds no value. */
+typedef struct weir_forecast_input {
+    const char *name;
+    weir_shape shape;
+} weir_forecast_input;
+
+weir_forecast_input weir_forecast_input_of(weir_model_task task, int which);
+
 /* Adds nodes to a model. After a failure it adds none, and gives -1 for their tensors. */
 typedef struct weir_forecast_builder {
     weir_model *model;

@@ -1,7 +1,7 @@
 /* `weir eval`: a run's scores on labelled rows. */
 
 #include "base/context.h"
-#include "pipeline/predict/predict.h"
+#include "pipeline/predict/forecast.h"
 #include "pipeline/predict/predictor.h"
 #include "pipeline/split/seen.h"
 
@@ -165,6 +165,7 @@ static weir_status evaluate(score_sink *self, weir_rows *rows, const char *name,
 
 weir_status weir_pipeline_eval(const weir_run *run, weir_rows *rows, const char *name,
                                const weir_context *context, json_t **summary, weir_error *err) {
+    if (weir_run_forecasts(run)) return weir_forecast_eval(run, rows, name, context, summary, err);
     score_sink self = {{.wants_targets = true, .take = take}, run};
     weir_status status = evaluate(&self, rows, name, context, err);
     *summary = status == WEIR_OK ? describe(&self) : NULL;

@@ -1,9 +1,11 @@
 #include "pipeline/predict/predict.h"
 
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "base/context.h"
+#include "pipeline/predict/forecast.h"
 #include "pipeline/predict/predictor.h"
 #include "pipeline/score/scores.h"
 
@@ -91,10 +93,19 @@ typedef struct csv_sink {
     weir_columns columns;
 } csv_sink;
 
+static weir_status end_row(csv_sink *self, weir_error *err) {
+    weir_csv_end_row(&self->csv);
+    return ferror(self->csv.stream) ? weir_fail_errno(err, "cannot write the predictions")
+                                    : WEIR_OK;
+}
+
 static weir_status put_heading(csv_sink *self, weir_error *err) {
     for (int i = 0; i < self->rows->kept_count; i++)
         weir_csv_text(&self->csv, self->rows->kept_names[i]);
-    WEIR_TRY(weir_columns_put_heading(&self->columns, self->heading, &self->csv, err));
+    WEIR_TRY(
+        weir_run_forecasts(self->run)
+            ? weir_forecast_put_heading(&self->run->forecast, self->heading, true, &self->csv, err)
+            : weir_columns_put_heading(&self->columns, self->heading, &self->csv, err));
     weir_csv_end_row(&self->csv);
     return WEIR_OK;
 }
@@ -106,9 +117,17 @@ static weir_status put_row(weir_prediction_sink *sink, const weir_prediction *pr
     if (prediction->row == 0) WEIR_TRY(put_heading(self, err));
     for (int i = 0; i < self->rows->kept_count; i++) weir_csv_text(&self->csv, prediction->kept[i]);
     put_outputs(&self->columns, prediction->outputs, &self->run->scaling.targets, &self->csv);
-    weir_csv_end_row(&self->csv);
-    return ferror(self->csv.stream) ? weir_fail_errno(err, "cannot write the predictions")
-                                    : WEIR_OK;
+    return end_row(self, err);
+}
+
+static weir_status put_forecast(void *user, int64_t row, const double *values, const char *kept,
+                                weir_error *err) {
+    csv_sink *self = user;
+    if (row == 0) WEIR_TRY(put_heading(self, err));
+    for (int i = 0; i < self->rows->kept_count; i++, kept += strlen(kept) + 1)
+        weir_csv_text(&self->csv, kept);
+    weir_forecast_put_values(&self->run->forecast, values, true, &self->csv);
+    return end_row(self, err);
 }
 
 static void tell_of_apostrophes(const weir_csv *csv, const weir_context *context) {
@@ -137,7 +156,12 @@ weir_status weir_pipeline_predict(const weir_run *run, weir_rows *rows, const ch
     weir_status status =
         weir_columns_init(&self.columns, &run->schema, options->proba || named, err);
     if (status == WEIR_OK)
-        status = weir_predictor_run(run, rows, name, &self.sink, context, count, err);
+        status = weir_run_forecasts(run)
+                     ? weir_forecast_rows(
+                           run, rows, name,
+                           (weir_forecast_taker){&self, put_forecast, &self.sink.far_cells},
+                           context, count, err)
+                     : weir_predictor_run(run, rows, name, &self.sink, context, count, err);
     if (status == WEIR_OK && *count == 0) status = put_heading(&self, err);
     if (status == WEIR_OK) tell_of_apostrophes(&self.csv, context);
     *far_cells = self.sink.far_cells;
@@ -153,6 +177,16 @@ typedef struct value_sink {
     float *floats;   /* Likewise. */
 } value_sink;
 
+static weir_status hand_over(const value_sink *self, const double *values, weir_error *err) {
+    const weir_value_taker taker = self->taker;
+    const int count = self->run->model.outputs;
+    for (int i = 0; i < count; i++) self->floats[i] = (float)values[i];
+    if (taker.floats ? taker.floats(taker.user, self->floats, count)
+                     : taker.doubles(taker.user, values, count))
+        return WEIR_OK;
+    return weir_fail(err, WEIR_STOPPED, "stopped on request");
+}
+
 static weir_status pass_values(weir_prediction_sink *sink, const weir_prediction *prediction,
                                weir_error *err) {
     value_sink *self = (value_sink *)sink;
@@ -163,13 +197,15 @@ static weir_status pass_values(weir_prediction_sink *sink, const weir_prediction
     for (int i = 0; i < count; i++) {
         self->doubles[i] = scaling->classes ? (float)exp(outputs[i] - log_total)
                                             : weir_standards_undo(&scaling->targets, i, outputs[i]);
-        self->floats[i] = (float)self->doubles[i];
     }
-    weir_value_taker taker = self->taker;
-    if (taker.floats ? taker.floats(taker.user, self->floats, count)
-                     : taker.doubles(taker.user, self->doubles, count))
-        return WEIR_OK;
-    return weir_fail(err, WEIR_STOPPED, "stopped on request");
+    return hand_over(self, self->doubles, err);
+}
+
+static weir_status pass_forecast(void *user, int64_t row, const double *values, const char *kept,
+                                 weir_error *err) {
+    (void)row;
+    (void)kept;
+    return hand_over(user, values, err);
 }
 
 weir_status weir_pipeline_values(const weir_run *run, weir_rows *rows, const char *name,
@@ -182,9 +218,14 @@ weir_status weir_pipeline_values(const weir_run *run, weir_rows *rows, const cha
                        calloc(outputs, sizeof(double)),
                        calloc(outputs, sizeof(float))};
     int64_t count = 0;
-    weir_status status = self.doubles && self.floats
-                             ? weir_predictor_run(run, rows, name, &self.sink, context, &count, err)
-                             : weir_fail_memory(err);
+    weir_status status = self.doubles && self.floats ? WEIR_OK : weir_fail_memory(err);
+    if (status == WEIR_OK)
+        status = weir_run_forecasts(run)
+                     ? weir_forecast_rows(
+                           run, rows, name,
+                           (weir_forecast_taker){&self, pass_forecast, &self.sink.far_cells},
+                           context, &count, err)
+                     : weir_predictor_run(run, rows, name, &self.sink, context, &count, err);
     free(self.doubles);
     free(self.floats);
     return status;

@@ -190,6 +190,20 @@ void weir_chart_dot(const weir_chart *chart, const char *style, weir_point point
     end_shape(chart->page, "circle", tooltip);
 }
 
+void weir_chart_band(const weir_chart *chart, const weir_point *low, const weir_point *high,
+                     int count) {
+    enum { LONE_HALF_WIDTH = 4 }; /* One point alone would have no area. */
+    fputs("<polygon class=band points='", chart->page);
+    for (int i = 0; i < 2 * count; i++) {
+        const weir_point at = i < count ? low[i] : high[2 * count - 1 - i];
+        const double x = x_of(chart, at.x), y = y_of(chart, at.y);
+        const double shift = count > 1 ? 0 : i ? LONE_HALF_WIDTH : -LONE_HALF_WIDTH;
+        fprintf(chart->page, "%.1f,%.1f ", x + shift, y);
+        if (count == 1) fprintf(chart->page, "%.1f,%.1f ", x - shift, y);
+    }
+    fputs("'/>\n", chart->page);
+}
+
 void weir_chart_end(const weir_chart *chart, const weir_legend *legend) {
     fputs("</svg><p>", chart->page);
     for (; legend->style; legend++) {

@@ -43,6 +43,9 @@ void weir_chart_line(const weir_chart *chart, const char *style, const weir_poin
                      int count, const char *tooltip);
 void weir_chart_dot(const weir_chart *chart, const char *style, weir_point point,
                     const char *tooltip);
+/* Shades what lies between two lines. */
+void weir_chart_band(const weir_chart *chart, const weir_point *low, const weir_point *high,
+                     int count);
 /* `legend` ends with a zeroed entry. */
 void weir_chart_end(const weir_chart *chart, const weir_legend *legend);
 

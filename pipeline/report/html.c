@@ -36,6 +36,7 @@ static const char style[] =
     ".main{color:var(--main);stroke-width:2}.second{color:var(--second);stroke-width:2}\n"
     ".bad{color:var(--bad)}.limit{color:var(--faint);stroke-dasharray:5 4}\n"
     ".cloud{color:var(--main);opacity:.45}p i{font-style:normal;margin-right:3px}\n"
+    ".actual{color:var(--ink)}.band{color:var(--main);fill:currentColor;opacity:.2}\n"
     "p span{margin-right:12px}polyline:hover{color:var(--ink)}\n";
 
 static void put_text(FILE *page, const char *text) {

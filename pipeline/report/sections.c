@@ -211,7 +211,7 @@ static weir_status put_classes(FILE *page, const weir_run *first, int *codes, cl
 weir_status weir_report_predictions(FILE *page, const weir_run *run, weir_error *err) {
     if (!json_is_object(run->validation)) return WEIR_OK;
     if (run->schema.task == WEIR_TASK_REGRESSION) {
-        put_scatter(page, run);
+        (weir_run_forecasts(run) ? weir_report_forecasts : put_scatter)(page, run);
         return WEIR_OK;
     }
     size_t count = (size_t)run->schema.targets[0].categories.count;

@@ -21,4 +21,7 @@ void weir_report_settings(FILE *page, const json_t *settings, const json_t *vari
  * predicted against actual. Writes nothing for a run without validation. */
 weir_status weir_report_predictions(FILE *page, const weir_run *run, weir_error *err);
 
+/* forecast.c: what that writes for a forecast. */
+void weir_report_forecasts(FILE *page, const weir_run *run);
+
 #endif

@@ -40,6 +40,8 @@ struct weir_run {
     weir_run *next; /* A study's next fold, whose predictions are averaged with this one's. */
 };
 
+static inline bool weir_run_forecasts(const weir_run *run) { return run->forecast.horizon > 0; }
+
 bool weir_run_exists(const char *path);
 /* weir_run_open, for a path that holds one run. */
 weir_status weir_run_open_one(weir_run **run, const char *path, weir_error *err);

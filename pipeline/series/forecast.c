@@ -184,6 +184,60 @@ int weir_forecast_column_inputs(const weir_forecast *forecast, weir_column_role 
     return count;
 }
 
+/* The name is the column's, with any `kind` of input that is derived from it. */
+static void add_channels(json_t **list, const char *column, const char *kind, int count) {
+    json_t *name = kind ? json_sprintf("%s: %s", column, kind) : weir_json_text(column);
+    weir_json_push(list, json_pack("{so si}", "name", name, "count", count));
+}
+
+static void add_derived_channels(json_t **list, const char *column, unsigned derived) {
+    for (const weir_derivation *at = weir_derivations;
+         at < weir_derivations + WEIR_DERIVATION_COUNT; at++)
+        if (derived & at->bit) add_channels(list, column, at->name, at->inputs);
+}
+
+json_t *weir_forecast_channels_to_json(const weir_forecast *forecast) {
+    const weir_schema *schema = forecast->schema;
+    json_t *list = json_array();
+    for (int i = 0; i < schema->target_count; i++)
+        add_channels(&list, schema->targets[i].name, NULL, 1);
+    for (int i = 0; forecast->marks_gaps && i < schema->target_count; i++)
+        add_derived_channels(&list, schema->targets[i].name, WEIR_DERIVED_MISSING);
+    for (int role = WEIR_ROLE_PAST; role <= WEIR_ROLE_KNOWN; role++) {
+        for (int i = 0; i < feature_count(forecast); i++)
+            if (forecast->roles[i] == role && schema->features[i].kind != WEIR_COLUMN_DATE)
+                add_channels(&list, schema->features[i].name, NULL, weir_column_inputs(schema, i));
+        for (int i = 0; i < feature_count(forecast); i++)
+            if (forecast->roles[i] == role)
+                add_derived_channels(&list, schema->features[i].name,
+                                     weir_model_derived(schema, i));
+    }
+    add_derived_channels(&list, "calendar", forecast->cycles);
+    return list;
+}
+
+weir_status weir_forecast_name_channels(const weir_forecast *forecast, char *text,
+                                        size_t size_bytes, weir_error *err) {
+    static const char more[] = " and more";
+    json_t *list = weir_forecast_channels_to_json(forecast);
+    if (!list) return weir_fail_memory(err);
+    for (size_t i = 0, length = 0; i < json_array_size(list); i++) {
+        const json_t *group = json_array_get(list, i);
+        const int count = weir_json_int_at(group, "count");
+        const size_t room = size_bytes - sizeof more - length;
+        const size_t added = (size_t)snprintf(
+            text + length, room, "%s%s%s", i ? ", " : "", weir_json_text_at(group, "name"),
+            count == 1 ? "" : weir_phrase_of(" (%d)", count).text);
+        if (added >= room) {
+            memcpy(text + length, more, sizeof more);
+            break;
+        }
+        length += added;
+    }
+    json_decref(list);
+    return WEIR_OK;
+}
+
 weir_model_task weir_forecast_task(const weir_forecast *forecast, int format) {
     const int targets = forecast->schema->target_count;
     const int known = weir_forecast_column_inputs(forecast, WEIR_ROLE_KNOWN, NULL),
@@ -196,6 +250,12 @@ weir_model_task weir_forecast_task(const weir_forecast *forecast, int format) {
                              (int)fmin((double)shape.horizon * targets * shape.width, INT32_MAX),
                              .format = format,
                              .forecast = shape};
+}
+
+double weir_forecast_level(const weir_forecast *forecast, int place) {
+    double level = 0;
+    weir_number_parse(weir_float_text(forecast->quantiles[place]).text, &level);
+    return level;
 }
 
 int weir_forecast_median(const weir_forecast *forecast) {
@@ -216,6 +276,16 @@ void weir_forecast_uncross(const weir_forecast *forecast, float *outputs) {
             }
 }
 
+weir_status weir_forecast_explain(const weir_forecast *forecast, weir_error *err) {
+    if (err->status == WEIR_ERR_INPUT)
+        weir_error_add_line(
+            err,
+            "A forecast needs rows for the last %d step%s of %s, with '%s' among their columns.",
+            forecast->lookback, weir_plural(forecast->lookback),
+            weir_grid_text(forecast->grid).text, forecast->schema->targets->name);
+    return err->status;
+}
+
 /* ---- As runs store it ----------------------------------------------------------------------- */
 
 json_t *weir_forecast_to_json(const weir_forecast *forecast) {
@@ -223,12 +293,12 @@ json_t *weir_forecast_to_json(const weir_forecast *forecast) {
     for (int i = 0; i < feature_count(forecast); i++)
         weir_json_push(&roles, json_string(role_names[forecast->roles[i]]));
     for (int i = 0; i < forecast->quantile_count; i++)
-        weir_json_push(&quantiles, json_real(forecast->quantiles[i]));
-    return json_pack("{si si so so sb sb si so}", "lookback", forecast->lookback, "horizon",
+        weir_json_push(&quantiles, json_real(weir_forecast_level(forecast, i)));
+    return json_pack("{si si so so sb sb si so si}", "lookback", forecast->lookback, "horizon",
                      forecast->horizon, "quantiles", quantiles, "grid",
                      weir_grid_to_json(forecast->grid), "grouped", forecast->is_grouped,
                      "marks_gaps", forecast->marks_gaps, "cycles", (int)forecast->cycles, "roles",
-                     roles);
+                     roles, "season", forecast->season);
 }
 
 static bool read_lists(weir_forecast *self, const json_t *roles, const json_t *quantiles) {
@@ -255,10 +325,12 @@ weir_status weir_forecast_from_json(weir_forecast *forecast, const weir_schema *
                                 .is_grouped = json_is_true(json_object_get(json, "grouped")),
                                 .marks_gaps = json_is_true(json_object_get(json, "marks_gaps")),
                                 .cycles = (unsigned)weir_json_int_at(json, "cycles"),
+                                .season = weir_json_int_at(json, "season"),
                                 .roles = calloc((size_t)weir_schema_feature_count(schema) + 1, 1)};
     if (!forecast->roles) return weir_fail_memory(err);
     if (schema->kind == WEIR_ROWS_TABLE && schema->task == WEIR_TASK_REGRESSION &&
         is_a_length(forecast->lookback) && is_a_length(forecast->horizon) &&
+        forecast->season >= 0 && forecast->season <= WEIR_LONGEST_SEASON &&
         weir_grid_from_json(&forecast->grid, json_object_get(json, "grid")) &&
         (forecast->cycles == 0 || weir_grid_has_calendar(forecast->grid)) &&
         read_lists(forecast, json_object_get(json, "roles"), json_object_get(json, "quantiles")))

@@ -10,7 +10,7 @@
 #include "pipeline/model/model.h"
 #include "pipeline/series/timeline.h"
 
-enum { WEIR_MOST_QUANTILES = 21, WEIR_MOST_FORECAST_STEPS = 100000 };
+enum { WEIR_MOST_QUANTILES = 21, WEIR_MOST_FORECAST_STEPS = 100000, WEIR_LONGEST_SEASON = 4095 };
 
 typedef enum weir_column_role {
     WEIR_ROLE_UNUSED, /* A part of the time, for which the calendar stands in. */
@@ -29,6 +29,7 @@ typedef struct weir_forecast {
     bool marks_gaps; /* It has the channels that say whether a target is missing. */
     unsigned cycles; /* Of the calendar, as WEIR_DERIVED_ bits. */
     uint8_t *roles;  /* (features). Copies of a forecast share them. */
+    int season;      /* Of a finished run: the steps that its baseline repeats, or 0. */
 } weir_forecast;
 
 static inline bool weir_options_forecast(const weir_train_options *options) {
@@ -47,6 +48,9 @@ int weir_forecast_choose_lookback(const weir_forecast *forecast, const weir_time
 /* The steps in its shortest cycle: a day, a week or a year. It is 0 without a calendar. */
 int weir_forecast_season(const weir_forecast *forecast);
 
+/* Adds a line that says what it is made from, to an input's refusal. Returns the error's status. */
+weir_status weir_forecast_explain(const weir_forecast *forecast, weir_error *err);
+
 json_t *weir_forecast_to_json(const weir_forecast *forecast);
 weir_status weir_forecast_from_json(weir_forecast *forecast, const weir_schema *schema,
                                     const json_t *json, weir_error *err);
@@ -56,12 +60,19 @@ void weir_forecast_put_settings(const weir_forecast *forecast, json_t **settings
 /* Lists, for each channel that comes from a column, its place among a prepared row's inputs.
  * Returns how many there are; `inputs` may be NULL. */
 int weir_forecast_column_inputs(const weir_forecast *forecast, weir_column_role role, int *inputs);
+/* A step's channels in order, in groups that each have a "name" and a "count". */
+json_t *weir_forecast_channels_to_json(const weir_forecast *forecast);
+/* The same for people, as far as it fits: "sales, shop (3), calendar: day (8)". */
+weir_status weir_forecast_name_channels(const weir_forecast *forecast, char *text,
+                                        size_t size_bytes, weir_error *err);
 weir_model_task weir_forecast_task(const weir_forecast *forecast, int format);
 
 /* A model gives this many outputs for each target and step. */
 static inline int weir_forecast_width(const weir_forecast *forecast) {
     return WEIR_MAX(forecast->quantile_count, 1);
 }
+/* The level of one of them as it was typed, which its float only comes near. */
+double weir_forecast_level(const weir_forecast *forecast, int place);
 /* Which of those is the forecast itself. */
 int weir_forecast_median(const weir_forecast *forecast);
 /* Puts each target's quantiles in order, since a model's may cross. */

@@ -6,9 +6,6 @@
 
 enum { BLOCK_FLOATS = 16 << 10 };
 
-/* A window that hardly varies is not magnified beyond this share of the training rows' deviation.
- * With groups, that is the deviation of the series that varies least. */
-#define LEAST_SCALE 0.1
 /* In its series' units, so that no window with a wild value outweighs the others in the loss. */
 #define LARGEST_GAIN 4
 #define FARTHEST_TARGET 64
@@ -98,7 +95,7 @@ typedef struct target_inputs {
 
 static double scale_of(const weir_cutter *self, int target, double mean, double variance) {
     const double size = sqrt(mean * mean + variance);
-    double least = LEAST_SCALE * self->scaling->targets.std[target];
+    double least = WEIR_LEAST_SCALE * self->scaling->targets.std[target];
     if (self->forecast->is_grouped && size > 0) least = fmin(least, size);
     return sqrt(variance + least * least);
 }
@@ -179,4 +176,39 @@ void weir_cutter_cut_targets(const weir_cutter *cutter, weir_cut window, int64_t
                                                    (weir_interval){-reach, reach});
         }
     }
+}
+
+void weir_cutter_cut_plain(const weir_cutter *cutter, weir_cut window, float *past, float *future) {
+    const weir_standards *standards = &cutter->scaling->targets;
+    const size_t channels = (size_t)cutter->channels,
+                 floats = cutter->forecast->lookback * channels;
+    const size_t width = (size_t)cutter->task.forecast.future_channels;
+    memcpy(past, window.step + channels - floats, floats * sizeof *past);
+    for (int i = 0; i < target_count(cutter); i++) {
+        const double mean = standards->mean[i] - cutter->binding->target_offsets[i];
+        size_t first = (size_t)i;
+        while (first < floats && isnan(past[first])) first += channels;
+        double last = first < floats ? past[first] : mean;
+        for (size_t at = (size_t)i; at < floats; at += channels) {
+            if (!isnan(past[at])) last = past[at];
+            past[at] = (float)((last - mean) / standards->std[i]);
+        }
+    }
+    for (size_t ahead = 1; future && ahead <= (size_t)cutter->forecast->horizon;
+         ahead++, future += width)
+        memcpy(future, window.step + (ahead + 1) * channels - width, width * sizeof *future);
+}
+
+void weir_cutter_undo(const weir_cutter *cutter, const float *x, float *outputs, double *forecast) {
+    const weir_forecast_shape shape = cutter->task.forecast;
+    const weir_frame *frames =
+        weir_frames_in(x, (int)weir_task_inputs(cutter->task), shape.targets);
+    weir_forecast_uncross(cutter->forecast, outputs);
+    for (int step = 0; step < shape.horizon; step++)
+        for (int i = 0; i < shape.targets; i++)
+            for (int left = shape.width; left > 0; left--) {
+                const double value =
+                    weir_frame_undo(frames[i], cutter->binding->target_offsets[i], *outputs++);
+                *forecast++ = cutter->scaling->targets.float64 ? value : (float)value;
+            }
 }

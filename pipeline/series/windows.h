@@ -3,12 +3,16 @@
  *
  * A window's targets are normalised by their own mean and deviation in it. So a series is on its
  * own scale even if training never saw it, a trend never leaves the range that the model knows, and
- * nothing after the origin has a say. */
+ * nothing after the origin has a say. pipeline/export/forecast.c does the same in ONNX. */
 #ifndef WEIR_PIPELINE_SERIES_WINDOWS_H
 #define WEIR_PIPELINE_SERIES_WINDOWS_H
 
 #include "pipeline/prepare/scaling.h"
 #include "pipeline/series/forecast.h"
+
+/* A window that hardly varies is not magnified beyond this share of the training rows' deviation.
+ * With groups, that is the deviation of the series that varies least. */
+#define WEIR_LEAST_SCALE 0.1
 
 /* One thread's means of doing so. */
 typedef struct weir_cutter {
@@ -56,6 +60,14 @@ void weir_cutter_cut(weir_cutter *cutter, weir_cut window, float *x);
  * `end_place` on. */
 void weir_cutter_cut_targets(const weir_cutter *cutter, weir_cut window, int64_t end_place,
                              const float *x, float *y);
+
+/* For another program's model, of a window whose horizon lies within its series. The targets in its
+ * `past` are standardised as the other columns are. `future` may be NULL. */
+void weir_cutter_cut_plain(const weir_cutter *cutter, weir_cut window, float *past, float *future);
+
+/* Turns a model's outputs for the inputs `x` into a forecast in the targets' own units. It
+ * uncrosses `outputs`. */
+void weir_cutter_undo(const weir_cutter *cutter, const float *x, float *outputs, double *forecast);
 
 /* An output is a number of units above the centre, which is less the source's offset. */
 typedef struct weir_frame {

@@ -79,7 +79,7 @@ static int64_t find_windows(weir_periods *self, const weir_series *series) {
                 continue;
             const int64_t ahead =
                 count_bits(has_target, origin + 1, WEIR_MIN(origin + 1 + self->horizon, end));
-            if (ahead == 0) continue;
+            if (ahead < (self->whole ? self->horizon : 1)) continue;
             self->windows[side]++;
             if (side == WEIR_SIDE_TRAINING) scored += ahead;
             if (self->sides)
@@ -127,8 +127,8 @@ static weir_status refuse_too_short(const weir_periods *self, const weir_split_r
 
 weir_status weir_periods_init(weir_periods *periods, const weir_timeline *timeline,
                               const weir_forecast *forecast, const weir_split_rule *rule,
-                              const char *name, weir_error *err) {
-    *periods = (weir_periods){timeline, forecast->lookback, forecast->horizon};
+                              bool whole, const char *name, weir_error *err) {
+    *periods = (weir_periods){timeline, forecast->lookback, forecast->horizon, .whole = whole};
     /* K folds make K + 1 periods, as they do of any rows that have a time. */
     const bool folds = rule && rule->folds > 0;
     const double held = folds  ? (rule->fold + 1.0) / (rule->folds + 1)
@@ -191,6 +191,7 @@ static weir_status visit_all(const weir_periods *self, float *block, weir_period
         WEIR_TRY(weir_timeline_read(timeline, progress.done, count, block, err));
         for (int64_t i = 0; i < count; i++, progress.done++) {
             row.series += progress.done == row.series->first_place + row.series->steps;
+            row.place = progress.done;
             row.side = side_at(self, row.series, progress.done);
             row.x = block + i * timeline->place_floats;
             row.y = row.x + weir_schema_row_values(timeline->schema);

@@ -23,13 +23,14 @@ typedef struct weir_periods {
     int64_t windows[WEIR_SIDES];
     double scored_share; /* Of the training windows' steps ahead, those that have a target. */
     int short_series;    /* Those that have no window at all. */
+    bool whole;          /* Only windows that have a target at every step ahead count. */
     uint64_t *sides;     /* Two bits for each place: the side of the window whose origin it is. */
 } weir_periods;
 
 /* A `rule` of NULL validates on every window. `name` is the dataset's, for messages. */
 weir_status weir_periods_init(weir_periods *periods, const weir_timeline *timeline,
                               const weir_forecast *forecast, const weir_split_rule *rule,
-                              const char *name, weir_error *err);
+                              bool whole, const char *name, weir_error *err);
 void weir_periods_layout(weir_periods *periods, weir_arena *arena);
 /* Fills `sides`. */
 void weir_periods_open(weir_periods *periods);
@@ -47,6 +48,7 @@ int64_t weir_periods_end(const weir_periods *periods, const weir_series *series,
 /* A row that has a target. Its pointers hold until the visitor returns. */
 typedef struct weir_period_row {
     const weir_series *series;
+    int64_t place;
     weir_side side;
     const float *x, *y;
 } weir_period_row;

@@ -8,7 +8,7 @@
 
 #include "base/context.h"
 #include "base/fork.h"
-#include "pipeline/predict/predict.h"
+#include "pipeline/predict/forecast.h"
 
 /* For every row, the prediction of the fold that validated on it. The folds write theirs in turn
  * into a scratch file, so that no memory grows with the rows. */
@@ -109,6 +109,13 @@ static weir_status put_row(void *user, const weir_row_view *row, weir_error *err
     return WEIR_OK;
 }
 
+static void tell_of_apostrophes(const weir_csv *csv, const weir_context *context) {
+    if (csv->guarded_cells > 0)
+        weir_notice(context,
+                    "in out-of-fold.csv, names that a spreadsheet would run as a formula have "
+                    "an apostrophe in front");
+}
+
 static weir_status write_out_of_fold(out_of_fold *self, const char *path, weir_error *err) {
     table rows = {self};
     weir_draft draft = {0};
@@ -118,11 +125,48 @@ static weir_status write_out_of_fold(out_of_fold *self, const char *path, weir_e
     if (status == WEIR_OK)
         status =
             weir_rows_visit(self->data->main.window.dataset, put_row, &rows, self->context, err);
-    if (status == WEIR_OK && rows.csv.guarded_cells > 0)
-        weir_notice(self->context, "in out-of-fold.csv, names that a spreadsheet would run as a "
-                                   "formula have an apostrophe in front");
+    if (status == WEIR_OK) tell_of_apostrophes(&rows.csv, self->context);
     weir_columns_free(&rows.columns);
     return weir_draft_close(&draft, status, err);
+}
+
+/* A forecast's folds follow one another in time, so each writes its windows as they come. */
+typedef struct forecast_table {
+    const weir_context *context;
+    double reported_seconds;
+    weir_draft draft;
+    weir_csv csv;
+    int64_t rows;
+} forecast_table;
+
+static weir_status put_forecast(void *user, const weir_feed *feed, weir_forecast_at made,
+                                const double *actual, weir_error *err) {
+    forecast_table *self = user;
+    const weir_forecast *forecast = &feed->rule.forecast;
+    const weir_timeline *timeline = &feed->data->main.timeline;
+    weir_csv *csv = &self->csv;
+    if (self->rows++ == 0) {
+        if (forecast->is_grouped) weir_csv_text(csv, "series");
+        weir_csv_text(csv, "origin");
+        weir_csv_text(csv, "fold");
+        WEIR_TRY(weir_forecast_put_heading(forecast, "actual", false, csv, err));
+        WEIR_TRY(weir_forecast_put_heading(forecast, "prediction", true, csv, err));
+        weir_csv_end_row(csv);
+    }
+    const int64_t step = made.origin - made.series->first_place;
+    if (forecast->is_grouped)
+        weir_csv_text(csv, weir_timeline_series_name(timeline, made.series).text);
+    if (forecast->grid.unit == WEIR_GRID_ROWS)
+        put_count(csv, step + 1);
+    else
+        weir_csv_text(csv, weir_timeline_time_text(timeline, made.series, step).text);
+    put_count(csv, feed->rule.split.fold);
+    weir_forecast_put_values(forecast, actual, false, csv);
+    weir_forecast_put_values(forecast, made.values, true, csv);
+    weir_csv_end_row(csv);
+    if (!weir_progress_due(&self->reported_seconds)) return WEIR_OK;
+    return weir_progress_report(self->context, (weir_progress){.stage = "survey", .unit = "rows"},
+                                err);
 }
 
 typedef struct writer {
@@ -188,7 +232,7 @@ static weir_status train_again(writer *self, weir_training *training, weir_error
                      self->trial);
 }
 
-static weir_status write_fold(writer *self, int fold, weir_error *err) {
+static weir_status write_fold(writer *self, int fold, weir_result_saving saving, weir_error *err) {
     weir_path folder = weir_path_of(self->folds > 1 ? "%s/fold-%d" : "%s", self->folder, fold);
     if (mkdir(folder.text, 0777) != 0 && errno != EEXIST)
         return weir_fail_errno(err, "cannot make the folder %s", folder.text);
@@ -201,21 +245,41 @@ static weir_status write_fold(writer *self, int fold, weir_error *err) {
             self->trial);
     if (!training.done) WEIR_TRY(train_again(self, &training, err));
     self->predictions.next_row = 0;
-    weir_result_saving saving = {folder.text, .context = &self->context,
-                                 .visit = self->folds > 1 ? add_prediction : NULL,
-                                 .user = &self->predictions};
+    saving.folder = folder.text;
+    saving.context = &self->context;
     return weir_workers_save_run(self->study.workers, &training, saving, err);
+}
+
+static weir_status write_folds(writer *self, weir_result_saving saving, weir_error *err) {
+    for (int fold = 0; fold < self->folds; fold++) WEIR_TRY(write_fold(self, fold, saving, err));
+    return WEIR_OK;
+}
+
+static weir_status write_folds_of_rows(writer *self, const char *path, weir_error *err) {
+    const weir_data *data = self->study.sizing->space->data;
+    WEIR_TRY(open_out_of_fold(&self->predictions, data, self->folder, &self->context, err));
+    WEIR_TRY(write_folds(
+        self, (weir_result_saving){.visit = add_prediction, .user = &self->predictions}, err));
+    return write_out_of_fold(&self->predictions, path, err);
+}
+
+static weir_status write_folds_of_windows(writer *self, const char *path, weir_error *err) {
+    forecast_table rows = {&self->context};
+    weir_status status = weir_draft_open(&rows.draft, path, err);
+    rows.csv.stream = rows.draft.stream;
+    if (status == WEIR_OK)
+        status = write_folds(
+            self, (weir_result_saving){.visit_forecast = put_forecast, .user = &rows}, err);
+    if (status == WEIR_OK) tell_of_apostrophes(&rows.csv, &self->context);
+    return weir_draft_close(&rows.draft, status, err);
 }
 
 static weir_status write_all(writer *self, weir_error *err) {
     const weir_data *data = self->study.sizing->space->data;
-    bool folded = self->folds > 1;
-    if (folded)
-        WEIR_TRY(open_out_of_fold(&self->predictions, data, self->folder, &self->context, err));
-    for (int fold = 0; fold < self->folds; fold++) WEIR_TRY(write_fold(self, fold, err));
-    if (folded)
-        WEIR_TRY(write_out_of_fold(
-            &self->predictions, weir_path_of("%s/" WEIR_OUT_OF_FOLD_FILE, self->folder).text, err));
+    const weir_path path = weir_path_of("%s/" WEIR_OUT_OF_FOLD_FILE, self->folder);
+    WEIR_TRY(self->folds == 1            ? write_folds(self, (weir_result_saving){0}, err)
+             : weir_data_forecasts(data) ? write_folds_of_windows(self, path.text, err)
+                                         : write_folds_of_rows(self, path.text, err));
     json_t *json = json_pack("{si si si si}", "format", data->format, "trial", self->trial,
                              "repeat", self->repeat, "folds", self->folds);
     weir_status status =

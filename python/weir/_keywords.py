@@ -75,6 +75,9 @@ class Feeding(Running, total=False):
     augment: str | Sequence[str] | None
     resize: int | str | None
     stage: Path | None
+    lookback: int | None
+    horizon: int | None
+    known: Columns | None
 
 
 class Training(Feeding, Storing, total=False):
@@ -95,6 +98,7 @@ class Training(Feeding, Storing, total=False):
     checkpoint_every: float | None
     distributed: bool
     ranks: int | None
+    quantiles: str | float | Sequence[float] | None
 
 
 class Scoring(Training, total=False):

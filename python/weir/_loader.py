@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 import os
 import threading
 from collections import defaultdict
@@ -94,6 +95,9 @@ class Loader:
     `scale` multiplies stored pixels in place of the dataset's own, so 1 gives them raw, as it does
     a table's values. Process `rank` of `world_size` reads its own equal share of each epoch; both
     default to torchrun's.
+
+    With `horizon` or `lookback` a row is a window: `x` is (rows, lookback, channels), and `y` is
+    (rows, horizon, targets). With `known`, `x` is a pair of that and (rows, horizon, channels).
     """
 
     def __init__(
@@ -170,6 +174,12 @@ class Loader:
         if self.classes is not None:
             return x, self._array(batch, y_address, (rows,), "int64")
         targets, dtype = len(self.summary["targets"]), self.summary["target_type"]
+        if windows := self.summary.get("forecast"):
+            ahead = rows, windows["horizon"]
+            if channels := windows["future_channels"]:
+                x_address += math.prod(x.shape) * x.dtype.itemsize
+                x = x, self._array(batch, x_address, (*ahead, channels), "float32")
+            return x, self._array(batch, y_address, (*ahead, targets), dtype)
         return (x, self._array(batch, y_address, (rows, targets), dtype)) if targets else x
 
     def __iter__(self) -> Iterator[Any]:

@@ -49,7 +49,8 @@ class Run:
     """A trained model: in its folder, or in memory if it was trained without `out`.
 
     `weir.train` and `weir.load` make one. `result` is what `weir train --json` prints, and
-    `settings` all the flags that decided it.
+    `settings` all the flags that decided it. A forecast has a `lookback`, a `horizon` and perhaps
+    `quantiles`; for other models the first two are None.
     """
 
     def __init__(self, path: Path) -> None:
@@ -63,6 +64,10 @@ class Run:
         self.targets: list[str] = description["targets"]
         self._type = np.dtype(description["target_type"])
         self.classes = labels_of(description["classes"])
+        forecast = description.get("forecast", {})
+        self.lookback: int | None = forecast.get("lookback")
+        self.horizon: int | None = forecast.get("horizon")
+        self.quantiles: list[float] = forecast.get("quantiles", [])
         best = self.path / "best" if (self.path / "study.json").exists() else self.path
         self._inner = best.relative_to(self.path)
         self.folds = [Run(best / f"fold-{i}") for i in range(len(list(best.glob("fold-*/"))))]
@@ -159,6 +164,9 @@ class Run:
         read = self._source(source, keywords)
         with self._opened() as run, calling(["source"], read.keywords, read.files) as call:
             values = _native.predict(call, run, _only(read.names), self._type == np.float64)
+        if self.horizon:
+            shape = -1, self.horizon, len(self.targets), len(self.quantiles) or 1
+            return np.frombuffer(values, self._type).reshape(shape)
         width = len(self.targets if self.classes is None else self.classes)
         return np.frombuffer(values, self._type).reshape(-1, width)
 
@@ -167,11 +175,23 @@ class Run:
 
         `source` is a dataset, or anything that `weir.ingest` reads. Targets are float32, or float64
         if one is stored with an offset.
+
+        A forecast gives (rows, horizon) or (rows, horizon, targets): what it forecasts once each
+        row is known, and NaN where there is too little history.
         """
         values = self._values(source, keywords)
+        if self.horizon:
+            values = values[..., self.quantiles.index(0.5) if self.quantiles else 0]
         if self.classes is not None:
             return np.asarray(self.classes[values.argmax(axis=1)])
-        return values[:, 0] if len(self.targets) == 1 else values
+        return values[..., 0] if len(self.targets) == 1 else values
+
+    def predict_quantiles(self, source: Any, **keywords: Unpack[Reading]) -> NDArray[Any]:
+        """What `predict` gives, with a last axis for `quantiles`."""
+        if not self.quantiles:
+            raise UsageError("this model has no quantiles; train a forecast with quantiles=")
+        values = self._values(source, keywords)
+        return values[:, :, 0] if len(self.targets) == 1 else values
 
     def predict_proba(self, source: Any, **keywords: Unpack[Reading]) -> NDArray[np.float32]:
         """(rows, classes), in the order of `classes`."""

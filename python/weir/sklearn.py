@@ -57,7 +57,10 @@ def _plain(cell: Any) -> Any:
 
 
 class _Estimator(BaseEstimator):  # type: ignore[misc]
-    """The parameters are weir.train's keywords, and None keeps a default. `run_` is the result."""
+    """The parameters are weir.train's keywords, and None keeps a default. `run_` is the result.
+
+    Forecasts are left to weir.train, since `predict` is not given the history of `y`.
+    """
 
     def __init__(
         self,

@@ -30,8 +30,8 @@ typedef struct fuzz_target {
 } fuzz_target;
 
 extern const fuzz_target fuzz_csv, fuzz_arrow, fuzz_npy, fuzz_idx, fuzz_bmp, fuzz_netpbm, fuzz_tiff,
-    fuzz_archive, fuzz_spec, fuzz_shard, fuzz_safetensors, fuzz_checkpoint, fuzz_run, fuzz_keras,
-    fuzz_keras_file;
+    fuzz_archive, fuzz_spec, fuzz_shard, fuzz_safetensors, fuzz_checkpoint, fuzz_run, fuzz_forecast,
+    fuzz_keras, fuzz_keras_file;
 
 #ifdef FUZZ_ARCHIVES
 #define FUZZ_OPTIONAL_TARGETS &fuzz_archive,
@@ -41,7 +41,7 @@ extern const fuzz_target fuzz_csv, fuzz_arrow, fuzz_npy, fuzz_idx, fuzz_bmp, fuz
 #define FUZZ_TARGETS                                                                               \
     FUZZ_OPTIONAL_TARGETS &fuzz_csv, &fuzz_arrow, &fuzz_npy, &fuzz_idx, &fuzz_bmp, &fuzz_netpbm,   \
         &fuzz_tiff, &fuzz_spec, &fuzz_shard, &fuzz_safetensors, &fuzz_checkpoint, &fuzz_run,       \
-        &fuzz_keras, &fuzz_keras_file
+        &fuzz_forecast, &fuzz_keras, &fuzz_keras_file
 
 /* mutate.c: one change, which is a function of `key`. */
 void fuzz_mutate(fuzz_input *input, const char *words, uint64_t key);

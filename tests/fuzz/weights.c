@@ -145,11 +145,10 @@ const fuzz_target fuzz_checkpoint = {"checkpoint", prepare_checkpoint, attempt_c
 
 /* ---- run.json ------------------------------------------------------------------------------- */
 
-static void prepare_run(fuzz_seeds *seeds) {
+static void add_run(fuzz_seeds *seeds, weir_train_options options) {
     weir_error err;
     json_t *json = NULL;
-    dataset = fuzz_table();
-    train_run(fuzz_train_options(MODEL));
+    train_run(options);
     fuzz_must(weir_json_load("run/" WEIR_RUN_FILE, WEIR_RUN_FORMAT, &json, &err));
     json_object_del(json_object_get(json, "result"), "plan"); /* It is long, and varies. */
     char *text = json_dumps(json, JSON_COMPACT);
@@ -158,17 +157,41 @@ static void prepare_run(fuzz_seeds *seeds) {
     json_decref(json);
 }
 
+static void prepare_run(fuzz_seeds *seeds) {
+    dataset = fuzz_table();
+    add_run(seeds, fuzz_train_options(MODEL));
+}
+
+static void prepare_forecast(fuzz_seeds *seeds) {
+    weir_error err;
+    fuzz_table();
+    weir_ingest_options ingesting = fuzz_ingest_options();
+    ingesting.target = (weir_list){1, {"size"}};
+    ingesting.time = (weir_list){1, {"day"}};
+    fuzz_must(fuzz_ingest("table.csv", "series", &(weir_source_options){0}, &ingesting, &err));
+    fuzz_must(weir_dataset_open(&dataset, "series", &err));
+    weir_train_options options = fuzz_train_options("dense");
+    options.lookback = options.horizon = 2;
+    options.known = (weir_list){1, {"colour"}};
+    options.quantiles = "0.1,0.9";
+    add_run(seeds, options);
+    weir_dataset_close(dataset);
+}
+
 static bool predict(const weir_run *run, FILE *stream) {
     weir_error err;
     weir_rows *rows = NULL;
     int64_t count = 0;
     const weir_source_options reading = {0};
-    const weir_rows_request request = {&run->schema};
+    const weir_rows_request request = weir_run_forecasts(run)
+                                          ? weir_timeline_request(&run->schema, &run->forecast.grid)
+                                          : (weir_rows_request){&run->schema};
     bool predicted = fuzz_accepts(weir_source_rows_open(&rows, "table.csv", &request, &reading,
                                                         &fuzz_context, &err)) &&
                      fuzz_accepts(weir_pipeline_predict(
-                         run, rows, "table.csv", stream, &(weir_predict_options){.proba = true},
-                         &fuzz_context, &count, &(int64_t){0}, &err));
+                         run, rows, "table.csv", stream,
+                         &(weir_predict_options){.proba = !weir_run_forecasts(run)}, &fuzz_context,
+                         &count, &(int64_t){0}, &err));
     weir_rows_close(rows);
     return predicted;
 }
@@ -193,3 +216,6 @@ static bool attempt_run(const fuzz_input *input) {
 const fuzz_target fuzz_run = {"run", prepare_run, attempt_run,
                               "true false null [] {} \"\" 1, table image array none regression "
                               "number category date mse relu"};
+const fuzz_target fuzz_forecast = {
+    "forecast", prepare_forecast, attempt_run,
+    "true false null [] {} \"\" 1, unused past known rows numbers seconds workdays months"};

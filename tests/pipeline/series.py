@@ -30,7 +30,16 @@ def shops(sizes=(0.01, 1, 1000), steps=300):
 def ingest(lab, table, *flags, name="data", time="when", target="sales"):
     table.to_csv(lab.folder / f"{name}.csv", index=False)
     lab.weir(
-        "ingest", f"{name}.csv", "--target", target, "--time", time, *flags, "-o", name, "--overwrite"
+        "ingest",
+        f"{name}.csv",
+        "--target",
+        target,
+        "--time",
+        time,
+        *flags,
+        "-o",
+        name,
+        "--overwrite",
     )
 
 
@@ -44,3 +53,13 @@ def origins(has_row, values, lookback, horizon, begin, end):
         and known[at + 1 - lookback : at + 1].any()
         and known[at + 1 : min(at + 1 + horizon, end)].any()
     ]
+
+
+def forecast_by_hand(weights, past, mean, std):
+    """Of --model dense, on a table that has only its target, with gaps."""
+    centre, scale = np.nanmean(past), np.sqrt(np.nanvar(past) + (0.1 * std) ** 2)
+    filled = pd.Series(past).ffill().bfill().to_numpy()
+    steps = np.column_stack([(filled - centre) / scale, np.isnan(past)])
+    level = np.tanh([(centre - mean) / std / 2, np.log(scale / std)])
+    outputs = np.concatenate([steps.ravel(), level]) @ weights["dense_1.kernel"]
+    return centre + scale * (outputs + weights["dense_1.bias"])

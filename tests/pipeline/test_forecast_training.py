@@ -38,16 +38,6 @@ def test_windows_span_missing_steps_and_are_counted_by_their_first_step_ahead(la
     assert (result["split"], result["step"]) == ("time", "1 hour")
 
 
-def forecast_by_hand(weights, past, mean, std):
-    """Of --model dense, on a table that has only its target, with gaps."""
-    centre, scale = np.nanmean(past), np.sqrt(np.nanvar(past) + (0.1 * std) ** 2)
-    filled = pd.Series(past).ffill().bfill().to_numpy()
-    steps = np.column_stack([(filled - centre) / scale, np.isnan(past)])
-    level = np.tanh([(centre - mean) / std / 2, np.log(scale / std)])
-    outputs = np.concatenate([steps.ravel(), level]) @ weights["dense_1.kernel"]
-    return centre + scale * (outputs + weights["dense_1.bias"])
-
-
 @pytest.mark.parametrize("levels", [None, (0.2, 0.5, 0.9)])
 def test_scores_are_those_of_the_known_targets_in_the_latest_stretch(lab, levels):
     values = series.hourly().sales.to_numpy(copy=True)
@@ -59,7 +49,9 @@ def test_scores_are_those_of_the_known_targets_in_the_latest_stretch(lab, levels
     errors = np.array(
         [
             np.sort(
-                forecast_by_hand(lab.weights(), values[at - 11 : at + 1], mean, std).reshape(4, -1)
+                series.forecast_by_hand(lab.weights(), values[at - 11 : at + 1], mean, std).reshape(
+                    4, -1
+                )
             )
             - padded[at + 1 : at + 5, None]
             for at in series.origins(np.ones(400), values, 12, 4, cut, 400)
@@ -78,7 +70,7 @@ def test_the_training_loss_leaves_missing_targets_out(lab):
     result = train(lab, "--val", 0, "--lr", 0, epochs=1)
     mean, std, padded = np.nanmean(values), np.nanstd(values), np.append(values, [np.nan] * 4)
     errors = [
-        forecast_by_hand(lab.weights(), values[at - 11 : at + 1], mean, std)
+        series.forecast_by_hand(lab.weights(), values[at - 11 : at + 1], mean, std)
         - padded[at + 1 : at + 5]
         for at in series.origins(np.ones(400), values, 12, 4, 0, 400)
     ]

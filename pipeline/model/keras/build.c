@@ -39,7 +39,13 @@ weir_status weir_fitting_import_alone(weir_fitting *self) {
     return status;
 }
 
-static void add_inputs(weir_call *call, void *self) { weir_fitting_add_inputs(self, call); }
+static void add_inputs(weir_call *call, void *self) {
+    if (weir_fitting_forecasts(self))
+        weir_fitting_add_windows(self, call);
+    else
+        weir_fitting_add_inputs(self, call);
+}
+
 static void add_output(weir_call *call, void *self) { weir_fitting_add_output(self, call); }
 
 static weir_tensor *tensor_of(const weir_import *import, size_t variable) {
@@ -79,7 +85,7 @@ static json_t *list_variables(const weir_import *import) {
     return variables;
 }
 
-static void describe(const weir_fitting *self) {
+static void describe(weir_fitting *self) {
     static const char *const kept[] = {"version", "digest", "bytes", "offsets"};
     weir_model *model = self->model;
     model->keras = json_object();
@@ -88,7 +94,10 @@ static void describe(const weir_fitting *self) {
         if (value) weir_json_put(&model->keras, kept[i], json_incref(value));
     }
     if (self->import.passes_masks) weir_json_put(&model->keras, "passes_masks", json_true());
-    weir_fitting_describe_inputs(self, &model->keras);
+    if (weir_fitting_forecasts(self))
+        weir_fitting_describe_windows(self, &model->keras);
+    else
+        weir_fitting_describe_inputs(self, &model->keras);
     weir_json_put(&model->keras, "outputs", json_incref(self->outputs));
     weir_json_put(&model->keras, "variables", list_variables(&self->import));
     weir_json_put(&model->keras, "model", json_incref(self->json));
@@ -139,7 +148,7 @@ static weir_status fit(weir_fitting *self) {
         return weir_fail(self->err, WEIR_ERR_INPUT,
                          "%s has no layer that computes anything; add a Dense", model->text);
     WEIR_TRY(weir_fitting_match_outputs(self));
-    WEIR_TRY(weir_fitting_choose_feeding(self));
+    if (!weir_fitting_forecasts(self)) WEIR_TRY(weir_fitting_choose_feeding(self));
     WEIR_TRY(
         import(self, (weir_import_request){.begin = add_inputs, .end = add_output, .user = self}));
     describe(self);

@@ -18,6 +18,7 @@ typedef struct weir_keras_choice {
     const weir_schema *schema; /* As the model sees it. */
     bool standardises;         /* The feed does, unless it is told otherwise. */
     int white;                 /* Of pixels as they are stored; otherwise 0. */
+    const char *channels;      /* Of a forecast: those of its past, in words. */
 } weir_keras_choice;
 
 /* Free the model even after a failure. */

@@ -41,6 +41,7 @@ typedef struct weir_fitting {
     int first_targets[WEIR_MOST_CALL_TENSORS];
     const char *gives; /* For classes: "logits", "probabilities" or "sigmoids". */
     json_t *outputs;   /* As docs/runs.md describes them. */
+    int gain;          /* A forecast's input of that name. */
 } weir_fitting;
 
 /* build.c */
@@ -67,6 +68,22 @@ void weir_fitting_describe_inputs(const weir_fitting *self, json_t **keras);
 weir_status weir_fitting_match_outputs(weir_fitting *self);
 /* Makes the graph's one output of the call's. */
 void weir_fitting_add_output(weir_fitting *self, weir_call *call);
+
+/* The node that decides which values a tensor can have, or NULL for an input. */
+const weir_node *weir_fitting_bounding_node(const weir_graph *graph, int tensor);
+
+/* forecast.c: a forecast's counterparts of those. */
+
+weir_status weir_fitting_match_windows(weir_fitting *self);
+weir_status weir_fitting_match_horizon(const weir_fitting *self);
+void weir_fitting_add_windows(weir_fitting *self, weir_call *call);
+/* The graph's output, of the model's `y`. */
+int weir_fitting_forecast_of(const weir_fitting *self, weir_call *call, int y);
+void weir_fitting_describe_windows(weir_fitting *self, json_t **keras);
+
+static inline bool weir_fitting_forecasts(const weir_fitting *self) {
+    return self->task.forecast.horizon > 0;
+}
 
 static inline bool weir_call_is_a(const weir_imported_call *call, const char *pattern) {
     return fnmatch(pattern, call->class_name, FNM_EXTMATCH) == 0;

@@ -202,6 +202,7 @@ weir_status weir_fitting_match_inputs(weir_fitting *self) {
             input->shape = weir_vector(0);
     }
     json_decref(layers);
+    if (weir_fitting_forecasts(self)) return weir_fitting_match_windows(self);
     if (self->choice->schema->rank == 1 && self->choice->standardises) return match_table(self);
     if (self->input_count == 1) return match_array(self, self->inputs);
     return weir_fail(

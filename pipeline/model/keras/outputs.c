@@ -198,6 +198,7 @@ static bool suits(const weir_fitting *self) {
 
 weir_status weir_fitting_match_outputs(weir_fitting *self) {
     const int given = self->import.graph.output_values, needed = self->task.outputs;
+    if (weir_fitting_forecasts(self)) return weir_fitting_match_horizon(self);
     if (self->import.graph.output_count > 1) return match_several(self);
     if (!suits(self) && self->choice->is_trained) WEIR_TRY(renew_head(self));
     if (suits(self)) return WEIR_OK;
@@ -285,7 +286,7 @@ static int logits_of(weir_fitting *self, weir_call *call, int y) {
 
 /* ---- Targets -------------------------------------------------------------------------------- */
 
-static const weir_node *bounding_node(const weir_graph *graph, int tensor) {
+const weir_node *weir_fitting_bounding_node(const weir_graph *graph, int tensor) {
     const weir_node *node = producer_of(graph, tensor);
     while (node && node->layer.def->keeps_range) node = producer_of(graph, node->inputs[0]);
     return node;
@@ -295,9 +296,9 @@ static const weir_node *bounding_node(const weir_graph *graph, int tensor) {
  * The rules for a last activation apply only where there is just one output. */
 static bool may_scale_targets(const weir_call *call, int y) {
     const weir_graph *graph = call->graph;
-    const weir_node *last = bounding_node(graph, y);
+    const weir_node *last = weir_fitting_bounding_node(graph, y);
     if (last && last->layer.def->range && call->outputs.count == 1)
-        last = bounding_node(graph, last->inputs[0]);
+        last = weir_fitting_bounding_node(graph, last->inputs[0]);
     if (!last) return false;
     const weir_imported_call *maker = call_of(call->importer->result, (int)(last - graph->nodes));
     return weir_node_has_kernel(graph, last) || (maker && weir_call_adapts(maker));
@@ -339,7 +340,9 @@ void weir_fitting_add_output(weir_fitting *self, weir_call *call) {
     for (int i = 0; i < call->outputs.count; i++)
         weir_json_push(&shapes, weir_shape_to_json(weir_call_shape(call, call->outputs.items[i])));
     const int y = self->task.classifies ? logits_of(self, &own, *call->outputs.items)
-                                        : targets_of(self, &own, call);
+                  : weir_fitting_forecasts(self)
+                      ? weir_fitting_forecast_of(self, &own, *call->outputs.items)
+                      : targets_of(self, &own, call);
     self->outputs = shapes ? json_array() : NULL;
     for (size_t i = 0; i < json_array_size(shapes); i++)
         weir_json_push(

@@ -71,6 +71,13 @@ def _targets_for(model: Any, loader: Loader) -> Callable[[Any], Any]:
     if loader.classes is not None and len(outputs) == 1:
         return _class_targets(model, len(loader.classes))
     widths = [math.prod(size or 0 for size in output.shape[1:]) for output in outputs]
+    if horizon := loader.summary.get("forecast", {}).get("horizon"):
+        if widths != [horizon * len(loader.summary["targets"])]:
+            raise InputError(
+                f"the loader gives {horizon} steps of {loader.summary['targets']}, which do not "
+                f"fit the model's outputs of {', '.join(map(str, widths))} values"
+            )
+        return lambda y: y.reshape(-1, *outputs[0].shape[1:])
     if loader.classes is not None or sum(widths) != len(loader.summary["targets"]):
         raise InputError(
             f"the dataset's targets are {loader.summary['targets']}, and do not fit the model's "
@@ -207,13 +214,16 @@ class Sources:
             raise UsageError("open the loader without device=, and give that to this call")
         if len(loader) == 0:
             raise InputError("the loader gives no batches")
-        build(self._model, [loader.shape])
+        shapes, windows = [loader.shape], loader.summary.get("forecast")
+        if windows and windows["future_channels"]:
+            shapes.append((windows["horizon"], windows["future_channels"]))
+        build(self._model, shapes)
         has_targets = bool(loader.summary["targets"])
         targets = _targets_for(self._model, loader) if has_targets and not self._predicts else None
 
         def table_of(read: Any) -> Table:
             x, y = read if has_targets else (read, None)
-            if np.isnan(x.min()):
+            if not windows and np.isnan(x.min()):
                 raise InputError(
                     f"{loader._dataset} has missing values, which the model cannot take; fill them "
                     "in, or pass weir.Loader(dataset), which imputes and standardises"
