@@ -31,7 +31,9 @@ def arguments() -> argparse.Namespace:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("jobs", nargs="*", default=list(JOBS), metavar="JOB", help="(all)")
-    parser.add_argument("--data", type=Path, help="holds tables/housing.csv and photos/CLASS/")
+    parser.add_argument(
+        "--data", type=Path, help="holds tables/housing.csv, suite/bikes.csv.gz and photos/CLASS/"
+    )
     parser.add_argument(
         "--mnist", type=Path, default="/usr/share/datasets/fashion-mnist", help="(%(default)s)"
     )

@@ -5,7 +5,15 @@ from functools import partial
 
 import numpy as np
 
-from bench import feed_jobs, frame_jobs, image_jobs, keras_jobs, resnet_jobs, search_jobs
+from bench import (
+    feed_jobs,
+    frame_jobs,
+    image_jobs,
+    keras_jobs,
+    resnet_jobs,
+    search_jobs,
+    sequence_jobs,
+)
 from bench.arithmetic import core_flops
 from bench.contest import Contest, Sample
 from bench.models import MODELS
@@ -147,6 +155,10 @@ JOBS: dict[str, Callable[[Setting], Contest]] = {
     "keras-loop-plain": keras_jobs.loop_plain,
     "keras-optuna": keras_jobs.optuna,
     "keras-optuna-plain": keras_jobs.optuna_plain,
+    "lstm": sequence_jobs.lstm,
+    "lstm-keras": sequence_jobs.lstm_keras,
+    "transformer": sequence_jobs.transformer,
+    "transformer-keras": sequence_jobs.transformer_keras,
     "narrow": narrow,
     "wide": wide,
     "lenet": image_jobs.lenet,

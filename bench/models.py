@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 
 TARGET = "median_house_value"
+BIKES_TARGET, LOOKBACK, HORIZON = "cnt", 168, 24
+WIDTH, HEADS, BLOCKS = 64, 4, 2  # Of the models of sequences.
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,16 @@ class Model:
 
 
 MODELS = {
+    "lstm": Model(f"lstm:{WIDTH},dense", "adam", 1e-3, 0.1, 64),
+    "transformer": Model(
+        f"dense:{WIDTH}:pointwise,positions,"
+        + f"transformer:{HEADS}:dropout=0," * BLOCKS
+        + "layernorm,globalavgpool,dense",
+        "adam",
+        1e-3,
+        0.1,
+        64,
+    ),
     "loop": Model(
         "dense:128,relu,batchnorm,dropout:0.2,dense:64,relu,batchnorm,dropout:0.2,"
         "dense:32,relu,dense",
