@@ -9,8 +9,10 @@
 
 enum {
     BLOCK_ROWS = 64,
-    LEAST_PART_ROWS = 4, /* With fewer, a thread only waits for the weights. */
-    CHUNK_ROWS = 128,    /* Steps times rows. A panel of so many fits the first cache. */
+    LEAST_PART_ROWS = 4,   /* With fewer, a thread only waits for the weights. */
+    CHUNK_ROWS = 128,      /* Steps times rows. A panel of so many fits the first cache. */
+    BAND_ROWS = 6,         /* Of the widest tile. */
+    FORESEEN_FLOATS = 128, /* From here on, the processor fetches a run by itself. */
     SLICE_DEPTH = LANES == 16 ? CHUNK_ROWS : 2 * CHUNK_ROWS,
 };
 
@@ -108,20 +110,42 @@ static bool run_packing(const weir_cpu_task *task, weir_task_part part) {
     return true;
 }
 
-static void multiply_packed(weir_product whole, const float *panels) {
+/* The tape of the next step. A whole tape outgrows the caches, and the cells would wait for it, so
+ * the product before them fetches it, a little for each tile. */
+typedef struct next_tape {
+    const float *at[2]; /* Its gates and its states. */
+    int64_t lines[2];
+} next_tape;
+
+static void fetch_share(next_tape *next, int64_t shares_left) {
+    for (int i = 0; i < WEIR_COUNT(next->at); i++)
+        for (int64_t lines = next->lines[i] / shares_left; lines > 0; lines--, next->lines[i]--) {
+            __builtin_prefetch(next->at[i], 0, 2);
+            next->at[i] += WEIR_LINE_FLOATS;
+        }
+}
+
+static void multiply_packed(weir_product whole, const float *panels, next_tape next) {
     const int64_t slices = weir_divide_up(whole.depth, SLICE_DEPTH);
     const int slice_depth = (int)weir_divide_up(whole.depth, slices);
+    const int bands = next.lines[0] > 0 ? WEIR_MAX(1, whole.rows / BAND_ROWS) : 1;
+    int64_t calls_left = weir_divide_up(whole.columns, PANEL_COLUMNS) * slices * bands;
     for (int64_t column = 0; column < whole.columns; column += PANEL_COLUMNS) {
         weir_product panel = whole;
         panel.columns = panel_width(whole.columns, column);
-        panel.c += column;
         if (whole.bias) panel.bias += column;
         const int64_t width = whole_vectors(panel.columns);
         for (int done = 0; done < whole.depth; done += slice_depth) {
             panel.depth = WEIR_MIN(slice_depth, whole.depth - done);
-            panel.a.at = whole.a.at + done;
             panel.b = (weir_matrix){panels + column * whole.depth + done * width, width, 1};
-            weir_panel_multiply(&panel);
+            for (int64_t band = 0; band < bands; band++) {
+                const int64_t row = band * BAND_ROWS;
+                panel.rows = band + 1 < bands ? BAND_ROWS : (int)(whole.rows - row);
+                panel.a.at = whole.a.at + row * whole.a.row_step + done;
+                panel.c = whole.c + row * whole.c_row_step + column;
+                if (next.lines[0] > 0) fetch_share(&next, calls_left--);
+                weir_panel_multiply(&panel);
+            }
             panel.accumulates = true, panel.bias = NULL;
         }
     }
@@ -162,6 +186,15 @@ static float *states_before(const block *b, int step) {
 
 static float *gates_of(const block *b, int step) {
     return b->gates + taped_row(b, step) * b->sum_floats;
+}
+
+/* A step's gates, and the states before `states_step`. Nothing, if the tape is in the caches. */
+static next_tape tape_to_fetch(const block *b, int step, int states_step) {
+    const bool is_far = b->a->kept && !b->a->recomputes && b->rows >= BAND_ROWS;
+    if (!is_far || step < 0) return (next_tape){0};
+    return (next_tape){
+        {gates_of(b, step), states_before(b, states_step)},
+        {b->rows * b->sum_floats / WEIR_LINE_FLOATS, b->rows * b->state_floats / WEIR_LINE_FLOATS}};
 }
 
 static float *sums_of(const block *b, weir_span chunk, int step) {
@@ -232,6 +265,19 @@ INLINE const float *source_of(const block *b, const weir_term *term, int step, i
 INLINE vec load_scaled(const float *from, const float *factors, int64_t at, int lanes) {
     const vec value = vec_load(from + at, lanes);
     return factors ? value * vec_load(factors + at, lanes) : value;
+}
+
+/* Each row's steps lie far from the next row's, in runs too short for the processor to foresee. */
+static void fetch_inputs(const block *b, weir_span steps) {
+    const weir_recurrent_args *a = b->a;
+    const int64_t floats = (steps.end - steps.first) * a->inputs;
+    const int lowest = (int)(a->reads_backwards ? steps.end - 1 : steps.first);
+    for (int row = 0; floats > 0 && row < b->rows; row++) {
+        const float *x = a->x + weir_recurrent_read_at(a, b->first_row + row, lowest) * a->inputs;
+        for (int64_t at = 0; at < WEIR_MIN(floats + WEIR_LINE_FLOATS, FORESEEN_FLOATS);
+             at += WEIR_LINE_FLOATS)
+            __builtin_prefetch(x + at, 0, 2);
+    }
 }
 
 /* After dropout, and with zeros for masked steps. */
@@ -324,18 +370,21 @@ static __attribute__((noinline)) void take_cells(const block *b, cell_phase phas
 
 static void add_terms(const block *b, weir_term_source source, weir_span steps, float *sums) {
     const weir_recurrent_args *a = b->a;
+    const int step = (int)steps.first;
     for (int i = 0; i < b->l->terms.count; i++) {
         const weir_term *term = &b->l->terms.at[i];
         if (term->source != source) continue;
-        const weir_matrix operand =
-            source == WEIR_TERM_STATE && !a->state_factors
-                ? (weir_matrix){states_before(b, (int)steps.first), b->state_floats, 1}
-                : gather(b, term, steps);
+        const weir_matrix operand = source == WEIR_TERM_STATE && !a->state_factors
+                                        ? (weir_matrix){states_before(b, step), b->state_floats, 1}
+                                        : gather(b, term, steps);
         const float *bias = a->bias && term->bias_column >= 0 ? a->bias + term->bias_column : NULL;
         multiply_packed((weir_product){rows_in(b, steps), term->columns, term->depth, .a = operand,
                                        .bias = bias, .c = sums + term->sum_column,
                                        .c_row_step = b->l->sums_step, .accumulates = term->adds},
-                        b->shared + b->l->panels[i]);
+                        b->shared + b->l->panels[i],
+                        source == WEIR_TERM_STATE && term->column == 0
+                            ? tape_to_fetch(b, step, step + 1)
+                            : (next_tape){0});
     }
 }
 
@@ -355,6 +404,7 @@ static void take_segment(const block *b, weir_span segment) {
     for (int i = 0; i < count_chunks(b, segment); i++) {
         const weir_span chunk = chunk_of(b, segment, i);
         add_terms(b, WEIR_TERM_INPUT, chunk, sums_of(b, chunk, (int)chunk.first));
+        fetch_inputs(b, (weir_span){chunk.end, WEIR_MIN(2 * chunk.end - chunk.first, b->a->steps)});
         for (int step = (int)chunk.first; step < chunk.end; step++) {
             float *sums = sums_of(b, chunk, step);
             add_terms(b, WEIR_TERM_STATE, one_step(step), sums);
@@ -425,6 +475,7 @@ static void scatter(const block *b, const weir_term *term, weir_span steps, floa
 static void take_terms_back(const block *b, weir_term_source source, weir_span steps,
                             float *dsums) {
     const layout *l = b->l;
+    const int next = (int)steps.first - 1;
     const bool is_direct = source == WEIR_TERM_STATE && !b->a->state_factors;
     for (int i = 0; i < l->terms.count; i++) {
         const weir_term *term = &l->terms.at[i];
@@ -434,7 +485,10 @@ static void take_terms_back(const block *b, weir_term_source source, weir_span s
                                        .c = b->own + (is_direct ? l->dstates : l->operand),
                                        .c_row_step = is_direct ? b->state_floats : l->operand_step,
                                        .accumulates = is_direct},
-                        b->shared + l->transposed_panels[i]);
+                        b->shared + l->transposed_panels[i],
+                        source == WEIR_TERM_STATE && term->column == 0
+                            ? tape_to_fetch(b, next, next)
+                            : (next_tape){0});
         if (!is_direct) scatter(b, term, steps, dsums);
     }
 }
@@ -463,6 +517,7 @@ static void add_weight_gradients(const block *b, int index, weir_span chunk, con
 
 static void take_chunk_back(const block *b, weir_span chunk) {
     const weir_recurrent_args *a = b->a;
+    if (a->dkernel) fetch_inputs(b, chunk);
     for (int step = (int)chunk.end - 1; step >= chunk.first; step--) {
         float *dsums = sums_of(b, chunk, step);
         if (a->dy && weir_recurrent_writes(a, step)) add_dy(b, step);
