@@ -39,6 +39,14 @@ static bool suits_direct(const weir_conv_args *conv) {
            conv->shape.out_width >= DIRECT_LEAST_WIDTH;
 }
 
+/* Going forward only. Its padding is written out, so that must not dwarf the sequence. */
+static bool suits_dilated_direct(const weir_conv_args *conv) {
+    const weir_sliding *s = &conv->shape;
+    return conv->groups == 1 && s->window_height == 1 && s->dilation_across > 1 &&
+           weir_kernel_floats(conv) <= SMALL_KERNEL_FLOATS && weir_window_columns(s) <= s->width &&
+           s->out_width >= DIRECT_LEAST_WIDTH;
+}
+
 static bool suits_winograd(const weir_conv_args *conv) {
     const weir_sliding *s = &conv->shape;
     return conv->groups == 1 && s->window_width == TAPS && s->stride_down == 1 &&
@@ -100,7 +108,7 @@ static void add_pointwise(weir_cpu_planner *p, const weir_op *op) {
 static void add_window_by_window(weir_cpu_planner *p, const weir_conv_args *conv) {
     const weir_conv_task t = {*conv,
                               .band_rows = WEIR_MIN(DIRECT_BAND_ROWS, conv->shape.out_height)};
-    if (suits_direct(conv))
+    if (suits_direct(conv) || suits_dilated_direct(conv))
         add(p, weir_run_conv_direct, &t, weir_direct_room_for(&t).floats);
     else
         add(p, weir_run_conv_patches, &t, WEIR_BLOCK_FLOATS);

@@ -38,18 +38,23 @@ static void convolve(const weir_conv_args *conv, const float *packed, weir_matri
                      int width, float *y) {
     const weir_sliding *s = &conv->shape;
     const bool fused = weir_panel_applies(conv->activation);
+    /* Along a dilated sequence, each of the window's cells is a run of its own. */
+    const bool is_dilated = s->dilation_across > 1;
+    const int runs = is_dilated ? s->window_width : s->window_height;
+    const int64_t run_step =
+        is_dilated ? (int64_t)s->dilation_across * s->channels : input.row_step;
     for (int64_t filter = 0; filter < conv->filters; filter += PANEL_COLUMNS) {
         weir_product panel = panel_at(conv, filter);
         panel.b = (weir_matrix){packed + filter * panel.depth, whole_vectors(panel.columns), 1};
         panel.rows = width;
-        panel.depth = weir_run_floats(s);
+        panel.depth = is_dilated ? s->channels : weir_run_floats(s);
         panel.bias = conv->bias ? conv->bias + filter : NULL;
         if (fused) panel.activation = conv->activation;
         for (int64_t row = 0; row < rows; row++) {
             panel.a = (weir_matrix){input.at + row * s->stride_down * input.row_step,
                                     (int64_t)s->stride_across * s->channels, 1};
             panel.c = y + row * s->out_width * conv->filters + filter;
-            weir_panel_multiply_runs(&panel, s->window_height, input.row_step);
+            weir_panel_multiply_runs(&panel, runs, run_step);
         }
     }
     if (!fused)
