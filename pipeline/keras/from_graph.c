@@ -20,17 +20,21 @@ json_t *weir_write_refusal(weir_writer *self, const weir_node *node, const char 
     return NULL;
 }
 
+void weir_write_variables(weir_writer *self, const weir_node *node, const char *part) {
+    const json_t *layer = json_array_get(self->layers, json_array_size(self->layers) - 1);
+    for (int first = weir_node_first_weight(node), i = first; i < node->input_count; i++) {
+        const weir_tensor *weight = weir_node_input(self->graph, node, i);
+        weir_json_push(&self->variables,
+                       json_pack("{s[O] si so ss ss*}", "layer", json_object_get(layer, "name"),
+                                 "index", i - first, "shape", weir_shape_to_json(weight->shape),
+                                 "tensor", weight->name, "part", part));
+    }
+}
+
 json_t *weir_write_node(weir_writer *self, const weir_node *node, const char *class_name,
                         json_t *config, json_t *x) {
     json_t *y = weir_write_layer(self, name_of(self, node), class_name, config, x);
-    const json_t *layer = json_array_get(self->layers, json_array_size(self->layers) - 1);
-    for (int first = weir_node_first_weight(node), i = first; y && i < node->input_count; i++) {
-        const weir_tensor *weight = weir_node_input(self->graph, node, i);
-        weir_json_push(&self->variables,
-                       json_pack("{s[O] si so ss}", "layer", json_object_get(layer, "name"),
-                                 "index", i - first, "shape", weir_shape_to_json(weight->shape),
-                                 "tensor", weight->name));
-    }
+    if (y) weir_write_variables(self, node, NULL);
     return y;
 }
 
@@ -350,8 +354,9 @@ static const weir_keras_form forms[] = {
 };
 
 static const weir_keras_form *find_form(const weir_op_def *def) {
-    const weir_keras_form *const tables[] = {
-        forms, weir_keras_mask_forms, weir_keras_attention_forms, weir_keras_normalisation_forms};
+    const weir_keras_form *const tables[] = {forms, weir_keras_mask_forms,
+                                             weir_keras_recurrent_forms, weir_keras_attention_forms,
+                                             weir_keras_normalisation_forms};
     for (int i = 0; i < WEIR_COUNT(tables); i++)
         for (const weir_keras_form *form = tables[i]; form->def; form++)
             if (form->def == def) return form;
@@ -377,6 +382,7 @@ json_t *weir_write_graph(weir_writer *self, const weir_graph *graph, json_t *x, 
     json_t **tensors = (json_t **)calloc((size_t)graph->tensor_count, sizeof(json_t *));
     if (!tensors) return NULL;
     self->graph = graph;
+    self->written = tensors;
     *tensors = x;
     for (int i = 0; x && i <= graph->tensors[last].producer; i++)
         x = tensors[graph->nodes[i].output] = write_node(self, &graph->nodes[i], tensors);

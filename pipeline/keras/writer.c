@@ -175,11 +175,14 @@ static const char *layer_name_of(const json_t *tensor) {
     return json_string_value(json_array_get(history_of(tensor), 0));
 }
 
-/* The layer's arguments; or for a merge, the list that is its one argument. */
-static const json_t *operands_of(const json_t *layer) {
-    const json_t *args =
-        json_object_get(json_array_get(json_object_get(layer, "inbound_nodes"), 0), "args");
-    return json_is_array(json_array_get(args, 0)) ? json_array_get(args, 0) : args;
+/* The layer's arguments, or for a merge the list that is its one argument; then any mask; and then
+ * NULL. */
+static const json_t *operand_of(const json_t *layer, size_t index) {
+    const json_t *call = json_array_get(json_object_get(layer, "inbound_nodes"), 0),
+                 *args = json_object_get(call, "args");
+    if (json_is_array(json_array_get(args, 0))) args = json_array_get(args, 0);
+    if (index != json_array_size(args)) return json_array_get(args, index);
+    return json_object_get(json_object_get(call, "kwargs"), "mask");
 }
 
 /* NULL for a constant. */
@@ -192,9 +195,8 @@ static placing *maker_of(const walk *self, const json_t *operand) {
 static void meet(walk *self, placing *layer) {
     if (!layer || layer->met) return;
     layer->met = ++self->met;
-    const json_t *operands = operands_of(layer->layer);
-    for (size_t i = 0; i < json_array_size(operands); i++)
-        meet(self, maker_of(self, json_array_get(operands, i)));
+    for (size_t i = 0; operand_of(layer->layer, i); i++)
+        meet(self, maker_of(self, operand_of(layer->layer, i)));
 }
 
 static int compare_places(const void *first, const void *second) {
@@ -205,9 +207,9 @@ static int compare_places(const void *first, const void *second) {
 static void find_places(walk *self, int count, const json_t *output) {
     meet(self, maker_of(self, output));
     for (int i = count - 1; i >= 0; i--) {
-        const json_t *operands = operands_of(self->layers[i].layer);
-        for (size_t j = 0; self->layers[i].met && j < json_array_size(operands); j++) {
-            placing *maker = maker_of(self, json_array_get(operands, j));
+        const json_t *layer = self->layers[i].layer;
+        for (size_t j = 0; self->layers[i].met && operand_of(layer, j); j++) {
+            placing *maker = maker_of(self, operand_of(layer, j));
             if (maker) maker->distance = WEIR_MAX(maker->distance, self->layers[i].distance + 1);
         }
     }

@@ -18,6 +18,7 @@ typedef struct weir_writer {
     json_t *variables;
     const char *stem; /* A layer that is given no name gets this, and then its class. */
     const weir_graph *graph;
+    json_t **written;   /* Its tensors. A node with several outputs sets those after the first. */
     weir_status status; /* Of a refusal. */
     weir_error *err;
 } weir_writer;
@@ -83,6 +84,10 @@ bool weir_is_projection(const weir_graph *graph, const weir_node *node);
 /* Gives NULL. The reason goes on from "Keras has no layer for NAME, 'TEXT'". */
 json_t *weir_write_refusal(weir_writer *self, const weir_node *node, const char *reason);
 
+extern const weir_keras_form weir_keras_recurrent_forms[]; /* from_recurrent.c */
+
+/* Gives the last layer, or that `part` of it, the node's weights. */
+void weir_write_variables(weir_writer *self, const weir_node *node, const char *part);
 /* The layer that has the node's name and its weights. */
 json_t *weir_write_node(weir_writer *self, const weir_node *node, const char *class_name,
                         json_t *config, json_t *x);

@@ -5,6 +5,8 @@
 #include <string.h>
 #include <strings.h>
 
+#include "pipeline/graph/ops/recurrent.h"
+
 /* One layer on its way into the graph. After a failure nothing more is added, so a layer is written
  * as plain expressions of tensors. */
 typedef struct expansion {
@@ -172,15 +174,52 @@ static int positions(expansion *e, int x) {
                     e->mask < 0 ? "" : ":masked");
 }
 
+/* ---- Recurrences ---------------------------------------------------------------------------- */
+
+/* Gives the node's output, or an LSTM's two states; the other cells' one state is their output.
+ * Returns how many tensors that is. */
+static int add_direction(expansion *e, const char *suffix, weir_layer layer, int x, int *results) {
+    const bool gives_states = value_of(e, "states") && layer.def == &weir_op_lstm;
+    const int count = gives_states ? 2 : 1;
+    int y = x;
+    layer.attributes[WEIR_RECURRENT_STATES] = gives_states;
+    layer.attributes[WEIR_RECURRENT_BIDIRECTIONAL] = false;
+    layer.attributes[WEIR_RECURRENT_MASKED] = e->mask >= 0;
+    /* So that each output stays at its step, where the mask and any targets expect it. */
+    layer.attributes[WEIR_RECURRENT_ALIGNED] =
+        layer.attributes[WEIR_RECURRENT_BACKWARDS] != 0 && value_of(e, "sequences");
+    if (e->status == WEIR_OK)
+        e->status = weir_graph_add_node(e->graph, name_for(e, suffix).text, layer,
+                                        (int[]){x, e->mask}, e->mask < 0 ? 1 : 2, &y, e->err);
+    for (int i = 0; i < count; i++) results[i] = y + gives_states + i;
+    return count;
+}
+
+static int recurrence(expansion *e, int x) {
+    const bool goes_both_ways = value_of(e, "bidirectional");
+    weir_layer layer = *e->layer;
+    if (value_of(e, "initial"))
+        e->status = weir_fail(e->err, WEIR_ERR_USAGE,
+                              "initial states come only from a Keras model; leave :initial out");
+    else if (value_of(e, "states") && value_of(e, "sequences"))
+        e->status = weir_fail(e->err, WEIR_ERR_USAGE,
+                              "with :states it gives one vector, but a result for each step is "
+                              "wanted of it; leave :states out");
+    int parts[4], count = add_direction(e, goes_both_ways ? "_forward" : "", layer, x, parts);
+    layer.attributes[WEIR_RECURRENT_BACKWARDS] = true;
+    if (goes_both_ways) count += add_direction(e, "_backward", layer, x, parts + count);
+    return count == 1 ? *parts : add_node(e, "_concat", parts, count, "concat");
+}
+
 /* ---- The table ------------------------------------------------------------------------------ */
 
 static const struct composite {
     const weir_op_def *def;
     int (*expand)(expansion *e, int x);
 } composites[] = {
-    {&weir_layer_attention, attention},
-    {&weir_layer_transformer, transformer},
-    {&weir_op_positions, positions},
+    {&weir_layer_attention, attention}, {&weir_layer_transformer, transformer},
+    {&weir_op_positions, positions},    {&weir_op_lstm, recurrence},
+    {&weir_op_gru, recurrence},         {&weir_op_rnn, recurrence},
 };
 
 static const struct composite *composite_of(const weir_layer *layer) {
@@ -223,7 +262,8 @@ weir_status weir_composite_expand(weir_graph *graph, const weir_layer *layer, in
     if (shape.rank != 2)
         return weir_fail(err, WEIR_ERR_USAGE,
                          "it needs a sequence of vectors, but gets %s; put an embedding or a "
-                         "reshape:STEPS:CHANNELS before it",
+                         "reshape:STEPS:CHANNELS before it, or forecast from a table's earlier "
+                         "rows with --lookback",
                          weir_shape_text(shape).text);
     snprintf(e.name.text, sizeof e.name.text, "%s_%ld", layer->def->name,
              last_number(graph, layer->def->name) + 1);

@@ -259,6 +259,7 @@ void weir_model_draw_weights(const weir_model *model, uint64_t seed, const float
     if (!head || head->input_count < first + 2 || weir_shape_channels(head->out) != outputs) return;
     const weir_tensor *factors = weir_node_input(graph, head, first),
                       *bias = weir_node_input(graph, head, first + 1);
+    if (bias->shape.rank != 1) return; /* It is a recurrent layer's second kernel. */
     float (*inverse)(float) = model->last_activation->range->inverse;
     memset(weights + factors->offset, 0, factors->count * sizeof *weights);
     for (int i = 0; i < outputs; i++)

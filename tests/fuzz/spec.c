@@ -19,6 +19,7 @@ static void prepare(fuzz_seeds *seeds) {
         "maxpool:3:stride=2:pad=1,conv:2:3,flatten",
         "convtranspose:4:3x2:stride=2:extra=1x0,conv:2:2:dilation=2x1:groups=2,avgpool:1x2,dense",
         "dense:4,concat(silu|identity,add(mish|dense:1)),multiply(softmax|elu|selu),dense:nobias",
+        "dense:6,reshape:3:2,gru:2:bidirectional:dropout=0.1,lstm:3:states:activation=relu,dense",
         "dense:12,reshape:3:4,positions:sinusoidal,transformer:2:causal,attention:3:2:window=2,"
         "dense",
     };
@@ -77,4 +78,4 @@ const fuzz_target fuzz_spec = {
     "dense conv maxpool avgpool globalavgpool flatten batchnorm dropout relu gelu residual( ) , : "
     ":same :stride=2 :pad=1 :nobias ,dense:1 ,batchnorm ,dropout:0.5 ,conv:1:1 ,residual(relu) "
     "concat( add( multiply( | identity softmax :pointwise embedding:9:2 resnet18 positions "
-    "transformer:1 attention:2 # \n"};
+    "transformer:1 attention:2 lstm:2 rnn:1 :sequences :states :masked :initial # \n"};

@@ -103,6 +103,11 @@ SEQUENCE_MODEL = (
     "avgpool:3:stride=1:pad=1,maxpool:2:pad=1,layernorm,gelutanh,dense:6:pointwise,reshape:2:12,"
     "alphadropout:0.1:spatial,globalavgpool,dense,sigmoid"
 )
+RECURRENT_MODEL = (
+    "embedding:9:4,lstm:3:bidirectional:dropout=0.1:recurrentdropout=0.2,gru:4:backwards,"
+    "concat(lstm:2:states:activation=elu|gru:3:resetbefore:recurrentactivation=hardsigmoid|"
+    "rnn:2:nobias:bidirectional|gru:2,globalavgpool),dense"
+)
 ATTENTION_MODEL = (
     "embedding:9:4,positions,transformer:2:causal,positions:sinusoidal,"
     "attention:3:2:window=2:dropout=0.1,globalavgpool,dense"
@@ -120,7 +125,9 @@ def test_every_layer_that_is_offered_is_tested_here(lab):
     numbers(lab)
     listed = lab.refused(model="nonsense", code=2).partition("there are")[2].splitlines()[0]
     offered = set(re.findall(r"\w+", listed)) - {"and"}
-    tested = " ".join([*IMAGE_MODELS.values(), SEQUENCE_MODEL, ATTENTION_MODEL, VECTOR_MODEL])
+    tested = " ".join(
+        [*IMAGE_MODELS.values(), SEQUENCE_MODEL, RECURRENT_MODEL, ATTENTION_MODEL, VECTOR_MODEL]
+    )
     assert {"dense", "residual"} < offered <= set(re.findall(r"\w+", tested))
 
 
@@ -155,6 +162,20 @@ def test_attention_and_positions(lab, keras, masking):
     assert exported.model.get_layer("attention_1_heads").dropout == 0.1
     assert [exported.model.get_layer(f"positions_{n}").trainable for n in (1, 2)] == [True, False]
     assert_is_read_again(lab)
+
+
+@pytest.mark.parametrize("masking", ["masking:none", "masking"])
+def test_recurrent_layers(lab, keras, masking):
+    x = RANDOM.integers(1, 9, (24, 6))
+    x[::3, :2] = x[1::3, 3:] = 0
+    lab.arrays(x, np.arange(24) % 3)
+    lab.train(*BRIEFLY, "--lr", 0.03, model=f"{masking},{RECURRENT_MODEL}")
+    exported = assert_predicts_alike(lab, keras, x)
+    layer = exported.model.get_layer("lstm_1_backward")
+    assert (layer.go_backwards, layer.dropout, layer.recurrent_dropout) == (True, 0.1, 0.2)
+    assert_is_read_again(lab)
+    lab.train(*BRIEFLY, model="embedding:9:4,rnn:2:activation=leakyrelu,dense")
+    assert "rnn_1" in lab.weir.fails("export", "run", "-o", "other.keras")
 
 
 def test_activations_and_several_targets(lab, keras):

@@ -88,6 +88,11 @@ static const network_spec small_networks[] = {
      {3, {4, 5, 2}},
      WEIR_LOSS_MSE,
      2},
+    {"lstm:3:bidirectional:dropout=0.2,gru:4:recurrentdropout=0.2,rnn:3:activation=elu,dense",
+     3,
+     {2, {6, 2}},
+     WEIR_LOSS_MSE,
+     2},
 };
 
 static const network_spec large_networks[] = {
@@ -108,7 +113,8 @@ enum { RANDOM_GRAPHS = 24, RANDOM_ROWS = 6 };
 
 /* For the definitions that --model does not offer. */
 static weir_graph (*const built_graphs[])(void) = {network_arithmetic_graph, network_axes_graph,
-                                                   network_masked_graph, network_attention_graph};
+                                                   network_masked_graph, network_attention_graph,
+                                                   network_recurrent_graph};
 
 static void check_definition(const weir_graph *graph, const weir_node *node) {
     const weir_op_def *def = node->layer.def;

@@ -41,7 +41,7 @@ static weir_shape shape_of(const drawer *d, int tensor) { return d->graph.tensor
 static int add(drawer *d, const char *text, const int *data, int count) {
     weir_error err;
     weir_layer layer;
-    char copy[64], *rest = copy;
+    char copy[128], *rest = copy;
     snprintf(copy, sizeof copy, "%s", text);
     const weir_op_def *def = weir_op_def_named(weir_next_field(&rest, ":"));
     assert_ok(weir_layer_parse(&layer, def, rest, &err));
@@ -280,6 +280,31 @@ weir_graph network_attention_graph(void) {
                            (int[]){first, x, unary(&d, "dense:3:pointwise", y), mask, pairs}, 5);
     assert_ok(
         weir_graph_add_output(&d.graph, "y", unary(&d, "dense:2", second), WEIR_LOSS_AUTO, &err));
+    weir_graph_place_weights(&d.graph);
+    return d.graph;
+}
+
+weir_graph network_recurrent_graph(void) {
+    weir_error err;
+    drawer d = {0};
+    int input = 0;
+    assert_ok(weir_graph_add_input(&d.graph, "x", WEIR_TENSOR_FLOAT32, (weir_shape){2, {47, 2}},
+                                   &input, &err));
+    const int mask = unary(&d, "flatten",
+                           binary(&d, "greater", unary(&d, "slice:1:0:1:1", input),
+                                  unary(&d, "slice:1:1:1:1", input)));
+    const int x = unary(&d, "dense:3:pointwise", input);
+    const int y = binary(&d, "lstm:3:sequences:states:masked:recurrentdropout=0.2", x, mask);
+    const int first[] = {y, mask, y + 1, y + 2};
+    const int decoded = add(&d, "lstm:3:sequences:states:backwards:masked:initial", first, 4);
+    const int *weights = d.graph.nodes[d.graph.node_count - 1].inputs + 4;
+    int ends[] = {add(&d, "lstm:3", (int[]){x, weights[0], weights[1], weights[2]}, 4),
+                  add(&d, "gru:3:masked:zeromasked:initial:resetbefore:dropout=0.2:pergate",
+                      (int[]){decoded, mask, decoded + 2}, 3),
+                  binary(&d, "gru:3:states:initial:nobias", decoded, y + 1) + 1,
+                  binary(&d, "rnn:2:masked:dropout=0.2", y, mask)};
+    const int out = unary(&d, "dense:2", add(&d, "concat", ends, WEIR_COUNT(ends)));
+    assert_ok(weir_graph_add_output(&d.graph, "y", out, WEIR_LOSS_AUTO, &err));
     weir_graph_place_weights(&d.graph);
     return d.graph;
 }

@@ -35,6 +35,8 @@ weir_graph network_axes_graph(void);
 weir_graph network_masked_graph(void);
 /* Attention and positions, under masks. */
 weir_graph network_attention_graph(void);
+/* An encoder and a decoder, with masks, first and last states, and shared weights. */
+weir_graph network_recurrent_graph(void);
 
 /* Each adds everything but the update, over a ring of `batches` batches. */
 network network_add(rig *r, const network_spec *spec, int batches);

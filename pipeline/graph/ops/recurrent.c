@@ -38,12 +38,9 @@ static weir_status check_vector(const weir_inference *in, int input, int length,
 
 static weir_status check_data(const weir_inference *in, const weir_node *node, weir_error *err) {
     if (node->in.rank != 2)
-        return weir_fail(
-            err, WEIR_ERR_USAGE, "it needs a sequence of steps by channels, but gets %s%s",
-            weir_shape_text(node->in).text,
-            node->in.rank < 2 ? " values in no order; ingest sequences as an array of (N, T, C), "
-                                "or train on a table's past with --lookback"
-                              : "");
+        return weir_fail(err, WEIR_ERR_USAGE,
+                         "it needs a sequence of steps by channels, but gets %s",
+                         weir_shape_text(node->in).text);
     if (FLAG(node, BIDIRECTIONAL))
         return weir_fail(err, WEIR_ERR_USAGE, "one node goes in only one direction");
     if (FLAG(node, MASKED)) WEIR_TRY(check_vector(in, MASK, node->in.sizes[0], "mask", err));
@@ -221,7 +218,8 @@ _Static_assert(WEIR_COUNT(activations) == WEIR_ACTIVATION_AFFINE, "each has a na
                        {"pergate", WEIR_ATTRIBUTE_FLAG}},                                          \
         .usage = "a whole number of units from 1 to 65536, as in " #NAME ":64, and then any of "   \
                  ":sequences, :states, :bidirectional or :backwards, :nobias, " OWN_USAGE          \
-                 ":activation=NAME, and :dropout=RATE and :recurrentdropout=RATE below 1",         \
+                 ":activation=NAME, and :dropout=RATE and :recurrentdropout=RATE below 1; a "      \
+                 "NAME is linear, relu, tanh, sigmoid, or another activation's but softmax",       \
         .check = (CHECK),                                                                          \
         .infer = infer,                                                                            \
         .forward = forward,                                                                        \
@@ -229,7 +227,7 @@ _Static_assert(WEIR_COUNT(activations) == WEIR_ACTIVATION_AFFINE, "each has a na
         .cost = cost,                                                                              \
         .to_onnx = weir_recurrent_to_onnx,                                                         \
         .variant = WEIR_CELL_##CELL,                                                               \
-        .is_internal = true,                                                                       \
+        .needs_sequence = true,                                                                    \
         .recomputes_itself = true}
 
 RECURRENT(lstm, LSTM, 2, check, ":recurrentactivation=NAME, ");
