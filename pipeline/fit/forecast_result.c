@@ -36,7 +36,7 @@ static size_t layout_bytes(validation self) {
 
 size_t weir_forecast_result_bytes(const weir_feed *feed) {
     weir_forecast forecast = feed->rule.forecast;
-    forecast.season = WEIR_LONGEST_SEASON;
+    forecast.seasons[forecast.season_count++] = WEIR_LONGEST_SEASON;
     return weir_season_bytes(&feed->stretches.cutter) +
            layout_bytes(validation_of(feed, &forecast)) +
            weir_forecast_scores_json_bytes(&forecast, MOST_LISTED_STEPS);
@@ -152,8 +152,7 @@ weir_status weir_forecast_result(weir_session *session, weir_result_saving savin
     const weir_feed *feed = weir_session_state_of(session, 0).feed;
     const weir_stretches *trained = &feed->stretches;
     *forecast = feed->rule.forecast;
-    WEIR_TRY(weir_season_find(&trained->periods, &trained->cutter, trained->units,
-                              &forecast->season, err));
+    WEIR_TRY(weir_season_find(&trained->periods, &trained->cutter, trained->units, forecast, err));
     if (feed->val_rows == 0) return WEIR_OK;
     validation self = validation_of(feed, forecast);
     weir_arena memory = {0};

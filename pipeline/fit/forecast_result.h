@@ -5,7 +5,7 @@
 
 #include "pipeline/fit/result.h"
 
-/* `*forecast` becomes the feed's, with its season. Leaves `*json` as it is if there are no
+/* `*forecast` becomes the feed's, with its seasons. Leaves `*json` as it is if there are no
  * validation windows. */
 weir_status weir_forecast_result(weir_session *session, weir_result_saving saving,
                                  weir_forecast *forecast, json_t **json, weir_error *err);

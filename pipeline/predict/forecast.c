@@ -125,7 +125,7 @@ static void lay_out(void *user, weir_plan *plan) {
     weir_arena *host = weir_plan_host(plan);
     const int64_t row_bytes = self->predictor.run->model.outputs * (int64_t)sizeof *self->values;
     self->block_rows = (int)WEIR_MIN(WEIR_MAX(BLOCK_BYTES / row_bytes, 1),
-                                     WEIR_MIN(MOST_BLOCK_ROWS, timeline->rows));
+                                     WEIR_MIN(MOST_BLOCK_ROWS, timeline->input_rows));
     self->places = weir_arena_take(host, self->block_rows, sizeof *self->places);
     self->origins = weir_arena_take(host, self->block_rows, sizeof *self->origins);
     self->values = weir_arena_take(host, self->block_rows, row_bytes);
@@ -147,8 +147,7 @@ static int sort_origins(row_forecaster *self, int rows) {
     int count = 0;
     for (size_t row = 0; row < (size_t)rows; row++) {
         const int64_t place = self->places[row];
-        if (weir_series_predictor_can(predictor,
-                                      weir_timeline_series_at(&predictor->timeline, place), place))
+        if (place >= 0 && weir_series_predictor_can(predictor, weir_timeline_series_at(&predictor->timeline, place), place))
             self->origins[count++] = (placed_row){place, row};
         else
             for (size_t i = 0; i < outputs; i++) self->values[row * outputs + i] = NAN;
@@ -169,7 +168,7 @@ static weir_status forecast_block(row_forecaster *self, int64_t first_row, int r
         for (size_t i = 0; i < (size_t)count; i++)
             memcpy(self->values + self->origins[done++].row * outputs,
                    predictor->forecasts + i * outputs, outputs * sizeof *self->values);
-        WEIR_TRY(weir_series_predictor_report(predictor, first_row + done, predictor->timeline.rows,
+        WEIR_TRY(weir_series_predictor_report(predictor, first_row + done, predictor->timeline.input_rows,
                                               err));
     }
     return WEIR_OK;
@@ -235,8 +234,8 @@ static weir_status forecast_all(row_forecaster *self, weir_forecast_taker taker,
     weir_series_predictor *predictor = &self->predictor;
     WEIR_TRY(weir_series_predictor_open(predictor, err));
     WEIR_TRY(weir_spill_flush(&self->kept.spill, err));
-    for (*count = 0; *count < predictor->timeline.rows;) {
-        const int rows = (int)WEIR_MIN(self->block_rows, predictor->timeline.rows - *count);
+    for (*count = 0; *count < predictor->timeline.input_rows;) {
+        const int rows = (int)WEIR_MIN(self->block_rows, predictor->timeline.input_rows - *count);
         WEIR_TRY(forecast_block(self, *count, rows, err));
         for (size_t i = 0; i < (size_t)rows; i++) {
             const char *kept = NULL;

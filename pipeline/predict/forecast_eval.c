@@ -111,7 +111,7 @@ static weir_status evaluate(evaluator *self, json_t **summary, weir_error *err) 
     *summary = weir_forecast_scores_to_json(&self->scores, INT_MAX);
     weir_json_put(summary, "rows_trained_on", json_integer(others == 0 ? trained : 0));
     weir_json_put(summary, "unscored_rows",
-                  json_integer(predictor->timeline.rows - self->scores.origins));
+                  json_integer(predictor->timeline.input_rows - self->scores.origins));
     weir_json_put(summary, "rows_left_out", json_integer(others == 0 ? 0 : trained));
     weir_json_put(summary, "far_cells", json_integer(predictor->far.total));
     return WEIR_OK;

@@ -1,7 +1,7 @@
 #include "pipeline/score/forecast_scores.h"
 
 /* Whose forecast an error is of. */
-enum { MODEL, LAST_VALUE, SEASONAL, METHODS };
+enum { MODEL, LAST_VALUE, FIRST_SEASON, METHODS = FIRST_SEASON + WEIR_MOST_SEASONS };
 
 typedef struct weir_error_tally {
     int64_t count;
@@ -38,9 +38,10 @@ static void pair_quantiles(weir_forecast_scores *self) {
 void weir_forecast_scores_layout(weir_forecast_scores *scores, weir_arena *arena) {
     const weir_forecast *forecast = scores->forecast;
     const size_t values = (size_t)forecast->horizon * target_count(scores);
-    scores->cache =
-        (weir_step_cache){scores->timeline, scores->binding,
-                          WEIR_MAX(forecast->lookback, forecast->season), forecast->horizon};
+    int before = forecast->lookback;
+    for (int i = 0; i < forecast->season_count; i++)
+        before = WEIR_MAX(before, forecast->seasons[i]);
+    scores->cache = (weir_step_cache){scores->timeline, scores->binding, before, forecast->horizon};
     weir_step_cache_layout(&scores->cache, arena);
     scores->actual = weir_arena_take(arena, values, sizeof *scores->actual);
     scores->steps = weir_arena_take(arena, values, sizeof *scores->steps);
@@ -115,7 +116,7 @@ static void add_quantiles(const weir_forecast_scores *self, target_tally *tally,
 static void add_target(weir_forecast_scores *self, weir_forecast_at made, int64_t end_place,
                        const float *step, int target) {
     const weir_forecast *forecast = self->forecast;
-    const int64_t targets = target_count(self), season = forecast->season;
+    const int64_t targets = target_count(self);
     const int median = weir_forecast_median(forecast);
     const double offset = self->binding->target_offsets[target];
     const history past = {step + target, targets,
@@ -127,10 +128,12 @@ static void add_target(weir_forecast_scores *self, weir_forecast_at made, int64_
         const double truth = self->actual[at] = stored + offset;
         if (isnan(truth)) continue;
         const double *values = made.values + at * weir_forecast_width(forecast);
-        const double seasonal =
-            season ? look_back(past, season - 1 - (ahead - 1) % season, forecast->season, last)
-                   : last;
-        const double errors[METHODS] = {values[median] - truth, last - stored, seasonal - stored};
+        double errors[METHODS] = {values[median] - truth, last - stored};
+        for (int i = 0; i < forecast->season_count; i++) {
+            const int season = forecast->seasons[i];
+            errors[FIRST_SEASON + i] =
+                look_back(past, season - 1 - (ahead - 1) % season, season, last) - stored;
+        }
         add_errors(&self->steps[at], errors);
         add_errors(&tally->all, errors);
         add_errors(&tally->of_series, errors);
@@ -200,7 +203,9 @@ static json_t *describe_errors(selection of) {
     weir_json_put(&json, "values", json_integer(values));
     weir_json_put(&json, "baseline", describe_method(of, LAST_VALUE));
     weir_json_put(&json, "seasonal_baseline",
-                  of.scores->forecast->season ? describe_method(of, SEASONAL) : json_null());
+                  of.scores->forecast->season_count
+                      ? describe_method(of, FIRST_SEASON + of.scores->season)
+                      : json_null());
     return json;
 }
 
@@ -253,9 +258,21 @@ static json_t *describe_steps(const weir_forecast_scores *self, int most) {
     return steps;
 }
 
+static void choose_season(weir_forecast_scores *self) {
+    double least = INFINITY;
+    for (int i = 0; i < self->forecast->season_count; i++) {
+        double sum = 0;
+        for (const target_tally *at = self->targets; at < self->targets + target_count(self); at++)
+            sum += at->all.absolute[FIRST_SEASON + i] / (double)WEIR_MAX(at->all.count, 1);
+        if (sum < least) self->season = i;
+        least = fmin(least, sum);
+    }
+}
+
 json_t *weir_forecast_scores_to_json(weir_forecast_scores *scores, int most_steps) {
     const weir_forecast *forecast = scores->forecast;
     end_series(scores);
+    choose_season(scores);
     json_t *json = describe_all_steps((selection){scores, 0, target_count(scores)});
     json_t *targets = json_array();
     for (int i = 0; i < target_count(scores); i++) {
@@ -266,15 +283,17 @@ json_t *weir_forecast_scores_to_json(weir_forecast_scores *scores, int most_step
     weir_json_put(&json, "rows", json_integer(scores->origins));
     weir_json_put(&json, "series", json_integer(scores->series_count));
     weir_json_put(&json, "horizon", json_integer(forecast->horizon));
-    weir_json_put(&json, "season", forecast->season ? json_integer(forecast->season) : json_null());
+    weir_json_put(&json, "season",
+                  forecast->season_count ? json_integer(forecast->seasons[scores->season])
+                                         : json_null());
     weir_json_put(&json, "steps", describe_steps(scores, most_steps));
     weir_json_put(&json, "targets", targets);
     return json;
 }
 
 size_t weir_forecast_scores_json_bytes(const weir_forecast *forecast, int most_steps) {
-    enum { OBJECT_BYTES = 1280 };
-    const size_t of_target = METHODS + 2 * (size_t)forecast->quantile_count + 1;
-    return OBJECT_BYTES * (METHODS * (size_t)WEIR_MIN(forecast->horizon, most_steps) +
+    enum { OBJECT_BYTES = 1280, LISTED_METHODS = 3 };
+    const size_t of_target = LISTED_METHODS + 2 * (size_t)forecast->quantile_count + 1;
+    return OBJECT_BYTES * (LISTED_METHODS * (size_t)WEIR_MIN(forecast->horizon, most_steps) +
                            of_target * (forecast->schema->target_count + 1));
 }

@@ -1,5 +1,6 @@
 /* A forecast's scores in the targets' own units, step by step ahead, beside those of two baselines:
- * the last known value, and the value of a season earlier. docs/forecasting.md has the keys. */
+ * the last known value, and the value of a season earlier. Of the forecast's seasons, it is the one
+ * that does best. docs/forecasting.md has the keys. */
 #ifndef WEIR_PIPELINE_SCORE_FORECAST_SCORES_H
 #define WEIR_PIPELINE_SCORE_FORECAST_SCORES_H
 
@@ -31,6 +32,7 @@ typedef struct weir_forecast_scores {
     weir_step_cache cache;
     weir_quantile_pair intervals[WEIR_MOST_QUANTILES / 2]; /* The widest first. */
     int interval_count;
+    int season;                                 /* The place of the best, once all are added. */
     const weir_series *series;                  /* That of the latest origin. */
     struct weir_error_tally *steps;             /* (horizon, targets) */
     struct weir_forecast_target_tally *targets; /* (targets) */

@@ -289,16 +289,18 @@ weir_status weir_forecast_explain(const weir_forecast *forecast, weir_error *err
 /* ---- As runs store it ----------------------------------------------------------------------- */
 
 json_t *weir_forecast_to_json(const weir_forecast *forecast) {
-    json_t *roles = json_array(), *quantiles = json_array();
+    json_t *roles = json_array(), *quantiles = json_array(), *seasons = json_array();
+    for (int i = 0; i < forecast->season_count; i++)
+        weir_json_push(&seasons, json_integer(forecast->seasons[i]));
     for (int i = 0; i < feature_count(forecast); i++)
         weir_json_push(&roles, json_string(role_names[forecast->roles[i]]));
     for (int i = 0; i < forecast->quantile_count; i++)
         weir_json_push(&quantiles, json_real(weir_forecast_level(forecast, i)));
-    return json_pack("{si si so so sb sb si so si}", "lookback", forecast->lookback, "horizon",
+    return json_pack("{si si so so sb sb si so so}", "lookback", forecast->lookback, "horizon",
                      forecast->horizon, "quantiles", quantiles, "grid",
                      weir_grid_to_json(forecast->grid), "grouped", forecast->is_grouped,
                      "marks_gaps", forecast->marks_gaps, "cycles", (int)forecast->cycles, "roles",
-                     roles, "season", forecast->season);
+                     roles, "seasons", seasons);
 }
 
 static bool read_lists(weir_forecast *self, const json_t *roles, const json_t *quantiles) {
@@ -315,6 +317,15 @@ static bool read_lists(weir_forecast *self, const json_t *roles, const json_t *q
     return weir_forecast_median(self) < weir_forecast_width(self);
 }
 
+static bool read_seasons(weir_forecast *self, const json_t *seasons) {
+    for (size_t i = 0; i < WEIR_MIN(json_array_size(seasons), WEIR_MOST_SEASONS); i++) {
+        const json_int_t steps = json_integer_value(json_array_get(seasons, i));
+        if (steps < 1 || steps > WEIR_LONGEST_SEASON) return false;
+        self->seasons[self->season_count++] = (int)steps;
+    }
+    return true;
+}
+
 static bool is_a_length(int steps) { return steps >= 1 && steps <= WEIR_MOST_FORECAST_STEPS; }
 
 weir_status weir_forecast_from_json(weir_forecast *forecast, const weir_schema *schema,
@@ -325,12 +336,11 @@ weir_status weir_forecast_from_json(weir_forecast *forecast, const weir_schema *
                                 .is_grouped = json_is_true(json_object_get(json, "grouped")),
                                 .marks_gaps = json_is_true(json_object_get(json, "marks_gaps")),
                                 .cycles = (unsigned)weir_json_int_at(json, "cycles"),
-                                .season = weir_json_int_at(json, "season"),
                                 .roles = calloc((size_t)weir_schema_feature_count(schema) + 1, 1)};
     if (!forecast->roles) return weir_fail_memory(err);
     if (schema->kind == WEIR_ROWS_TABLE && schema->task == WEIR_TASK_REGRESSION &&
         is_a_length(forecast->lookback) && is_a_length(forecast->horizon) &&
-        forecast->season >= 0 && forecast->season <= WEIR_LONGEST_SEASON &&
+        read_seasons(forecast, json_object_get(json, "seasons")) &&
         weir_grid_from_json(&forecast->grid, json_object_get(json, "grid")) &&
         (forecast->cycles == 0 || weir_grid_has_calendar(forecast->grid)) &&
         read_lists(forecast, json_object_get(json, "roles"), json_object_get(json, "quantiles")))

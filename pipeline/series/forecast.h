@@ -10,7 +10,8 @@
 #include "pipeline/model/model.h"
 #include "pipeline/series/timeline.h"
 
-enum { WEIR_MOST_QUANTILES = 21, WEIR_MOST_FORECAST_STEPS = 100000, WEIR_LONGEST_SEASON = 4095 };
+enum { WEIR_MOST_QUANTILES = 21, WEIR_MOST_FORECAST_STEPS = 100000 };
+enum { WEIR_MOST_SEASONS = 4, WEIR_LONGEST_SEASON = 4095 };
 
 typedef enum weir_column_role {
     WEIR_ROLE_UNUSED, /* A part of the time, for which the calendar stands in. */
@@ -29,7 +30,8 @@ typedef struct weir_forecast {
     bool marks_gaps; /* It has the channels that say whether a target is missing. */
     unsigned cycles; /* Of the calendar, as WEIR_DERIVED_ bits. */
     uint8_t *roles;  /* (features). Copies of a forecast share them. */
-    int season;      /* Of a finished run: the steps that its baseline repeats, or 0. */
+    /* Of a finished run: the seasons that its baseline may repeat, in steps. */
+    int season_count, seasons[WEIR_MOST_SEASONS];
 } weir_forecast;
 
 static inline bool weir_options_forecast(const weir_train_options *options) {

@@ -7,9 +7,6 @@ enum { MOST_PAIRS = 1 << 24, BLOCK_PLACES = 256, LEAST_PAIRS = 8 };
 
 /* A cycle's lag must change less than this share of what some shorter lag does. */
 #define DIP 0.85
-/* A longer season must do this much better than a shorter, and any other than the calendar's. */
-#define LONGER_COST 1.02
-#define UNNAMED_COST 1.1
 
 typedef struct search {
     const weir_cutter *cutter;
@@ -85,32 +82,36 @@ static bool is_of_the_calendar(const weir_forecast *forecast, int season) {
            (season == 7 * shortest && weir_grid_step_days(forecast->grid) < 0.9);
 }
 
-static int choose(const search *self) {
+static void choose(const search *self, weir_forecast *found) {
     const double *changes = self->changes;
-    double largest = changes[1], least_cost = INFINITY;
-    int best = 0;
+    double largest = changes[1], errors[WEIR_MOST_SEASONS] = {0}; /* They rise. */
+    found->season_count = 0;
     for (int season = 2; season <= self->longest; largest = fmax(largest, changes[season++])) {
-        const bool named = is_of_the_calendar(self->cutter->forecast, season);
         const bool dips = changes[season] < DIP * largest &&
                           changes[season] < changes[season - 1] &&
                           !(changes[season] > changes[season + 1]);
-        if (!named && !dips) continue;
-        const double cost = error_of(self, season) * (named ? 1 : UNNAMED_COST);
-        if (!(cost * LONGER_COST < least_cost)) continue;
-        least_cost = cost;
-        best = season;
+        if (!dips && !is_of_the_calendar(self->cutter->forecast, season)) continue;
+        const double error = error_of(self, season);
+        int at = found->season_count;
+        if (isnan(error) || (at == WEIR_MOST_SEASONS && error >= errors[--at])) continue;
+        found->season_count = at + 1;
+        for (; at > 0 && errors[at - 1] > error; at--) {
+            errors[at] = errors[at - 1];
+            found->seasons[at] = found->seasons[at - 1];
+        }
+        errors[at] = error;
+        found->seasons[at] = season;
     }
-    return best;
 }
 
 weir_status weir_season_find(const weir_periods *periods, const weir_cutter *cutter,
-                             const float *units, int *season, weir_error *err) {
+                             const float *units, weir_forecast *found, weir_error *err) {
     search self = {cutter};
     weir_arena memory = {0};
     WEIR_TRY(weir_arena_open(&memory, weir_season_bytes(cutter), err));
     lay_out(&self, &memory);
     const weir_status status = measure(&self, periods, units, err);
-    if (status == WEIR_OK) *season = choose(&self);
+    if (status == WEIR_OK) choose(&self, found);
     weir_arena_close(&memory);
     return status;
 }

@@ -54,7 +54,7 @@ def check(lab, table, run="run", rtol=1e-4):
     return {tensor["name"]: tensor.get("columns") for tensor in about["inputs"]}
 
 
-@pytest.mark.parametrize("model", ["forecaster", "conv:4:3,relu,dense"])
+@pytest.mark.parametrize("model", ["forecaster", "lstm:4,dense"])
 def test_columns_gaps_and_the_calendar_are_prepared_inside(lab, model):
     table = series.hourly()
     table["sky"] = np.where(table.heat > 20, "sun", "fog")

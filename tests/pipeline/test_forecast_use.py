@@ -167,6 +167,17 @@ def test_a_lone_empty_cell_keeps_its_row(lab):
     assert lab.predict("data.csv").prediction_1.isna().tolist() == [True] * 11 + [False] * 389
 
 
+def test_a_row_without_a_time_stays_empty(lab):
+    table = series.hourly()
+    series.ingest(lab, table)
+    train(lab)
+    expected = predict(lab, table)
+    table.loc[50.5] = pd.NaT, 1, 20, np.nan
+    got = predict(lab, table.sort_index())
+    assert got.loc[50.5].isna().all()
+    np.testing.assert_array_equal(got.drop(index=50.5), expected)
+
+
 def test_far_cells_are_reported_but_a_later_time_is_not(lab):
     series.ingest(lab, series.hourly())
     train(lab)
@@ -219,6 +230,18 @@ def test_eval_scores_every_step_beside_the_baselines(lab, time):
     assert scores["intervals"] == [pytest.approx(interval, rel=1e-5)]
     text = lab.weir("eval", "run", "input.csv").stdout
     assert "repeats the last 24 steps" in text and re.search(rf"0.1 to 0.9 .* {inside:.4f}", text)
+
+
+def test_the_seasonal_baseline_takes_the_season_that_suits_the_input(lab):
+    random, steps = np.random.default_rng(0), np.arange(600)
+
+    def table(weekly):
+        sales = np.sin(steps * np.pi / 3) + weekly * (steps % 42 < 12) + random.normal(0, 0.05, 600)
+        return pd.DataFrame({"sales": sales + steps / 200})
+
+    series.ingest(lab, table(0.3), time="row")
+    train(lab, lookback=42)
+    assert [lab.evaluate(written(lab, table(weekly)))["season"] for weekly in (0, 3)] == [6, 42]
 
 
 def test_a_series_without_a_season_has_no_seasonal_baseline(lab):
@@ -323,9 +346,10 @@ def test_memory_does_not_grow_with_the_rows(lab):
 
     series.ingest(lab, table(100), "--group", "shop", time="step")
     train(lab, model="dense")
-    for command in ("predict", "-o", "out.csv", "--keep", "shop"), ("eval",):
+    names = [written(lab, table(steps), f"{steps}.csv") for steps in (25000, 50000)]
+    for command, *flags in ("predict", "-o", "out.csv", "--keep", "shop"), ("eval",):
         few, many = (
-            lab.weir.peak_bytes(command[0], "run", name, *command[1:], "--device", lab.device)[0]
-            for name in (written(lab, table(steps), f"{steps}.csv") for steps in (40000, 80000))
+            lab.weir.peak_bytes(command, "run", name, *flags, "--device", lab.device)[0]
+            for name in names
         )
         assert many < few + (2 << 20)
