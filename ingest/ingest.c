@@ -78,6 +78,10 @@ static weir_status check_flags(const weir_sink *sink, const weir_source_kind *ki
     if (flag && kind != &weir_image_source)
         return weir_fail(err, WEIR_ERR_USAGE, "--%s is for image files, and %s is %s; leave it out",
                          flag, name, kind->noun);
+    flag = weir_option_first_given(&weir_ingest_table, &job->options->header, "arrays");
+    if (flag && kind != &weir_array_source)
+        return weir_fail(err, WEIR_ERR_USAGE, "--%s is for arrays, and %s is %s; leave it out",
+                         flag, name, kind->noun);
     const weir_ingest_options *options = job->options;
     if (kind != &weir_table_source && options->time.count > 0 && !weir_time_is_row(&options->time))
         return weir_fail(

@@ -503,7 +503,8 @@ typedef struct weir_loss_args {
     int64_t targets;
     const float *y;      /* (rows, outputs) */
     const float *target; /* (rows, targets) */
-    /* (outputs / targets): the classes' weights, or NULL; or else the quantiles' levels. */
+    /* (outputs / targets): the quantiles' levels; or else the classes' weights or a regression's
+     * one, or NULL. */
     const float *constants;
     float *dy;
 } weir_loss_args;

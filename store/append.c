@@ -23,7 +23,9 @@ static const char *difference(const weir_schema *base, const weir_schema *schema
     if (base->rank != schema->rank ||
         memcmp(base->shape, schema->shape, base->rank * sizeof(int)) != 0)
         return "shape";
-    if (base->task != schema->task || base->target_count != schema->target_count) return "labels";
+    if (base->task != schema->task || base->target_count != schema->target_count ||
+        base->target_steps != schema->target_steps)
+        return "labels";
     if (base->dtype != schema->dtype) return "dtype";
     if (base->scale != schema->scale) return "scale";
     for (int i = 0; i < weir_schema_column_count(base); i++)

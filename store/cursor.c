@@ -39,7 +39,7 @@ float weir_dataset_cursor_value(const weir_dataset_cursor *cursor, int row, int 
     const weir_schema *schema = &cursor->dataset->info.schema;
     int features = weir_schema_feature_count(schema);
     if (column < features) return cursor->chunk.x[(size_t)row * features + column];
-    return cursor->chunk.y[(size_t)row * schema->target_count + column - features];
+    return cursor->chunk.y[(size_t)row * weir_schema_target_values(schema) + column - features];
 }
 
 const char *weir_dataset_cursor_name(const weir_dataset_cursor *cursor, int row) {

@@ -19,7 +19,8 @@ weir_status weir_dataset_cursor_open(weir_dataset_cursor *cursor, weir_dataset *
 weir_status weir_dataset_cursor_next(weir_dataset_cursor *cursor, weir_error *err);
 void weir_dataset_cursor_close(weir_dataset_cursor *cursor); /* Accepts a zeroed one. */
 
-/* The value in weir_schema_column(schema, column) of a row of the current chunk. */
+/* The value in weir_schema_column(schema, column) of a row of the current chunk. Of targets for
+ * each step it is the first. */
 float weir_dataset_cursor_value(const weir_dataset_cursor *cursor, int row, int column);
 const char *weir_dataset_cursor_name(const weir_dataset_cursor *cursor,
                                      int row); /* NULL if rows have none. */

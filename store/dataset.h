@@ -13,7 +13,7 @@ typedef struct weir_dataset_info {
     weir_schema schema;
     int64_t rows, chunks;
     int chunk_rows;
-    const int64_t *class_rows; /* (classes) by code; NULL unless the task is classification. */
+    const int64_t *class_rows; /* (classes): rows, or steps, by code; NULL without classes. */
     uint64_t digest;           /* Changes with any stored row or with the schema. */
 } weir_dataset_info;
 
@@ -36,7 +36,7 @@ void weir_decoder_map_in(weir_decoder *decoder, weir_mapping_range *range);
 size_t weir_decoder_mapped_bytes(const weir_dataset *dataset);
 
 /* Checks a chunk against its checksums and decodes it into x (chunk_rows, row values) and
- * y (chunk_rows, target_count), where a class is its code. Either may be NULL, to skip it. */
+ * y (chunk_rows, target values), where a class is its code. Either may be NULL, to skip it. */
 weir_status weir_decoder_read(weir_decoder *decoder, int64_t chunk, float *x, float *y,
                               weir_error *err);
 /* The same, with x multiplied by `scale` on its way, which costs no second pass. Not for tables. */

@@ -173,9 +173,9 @@ static weir_status read_x(weir_decoder *decoder, const located_chunk *chunk, flo
 static weir_status read_y(weir_decoder *decoder, const located_chunk *chunk, float *y,
                           weir_error *err) {
     const weir_dataset_info *info = &decoder->dataset->info;
-    size_t count = (size_t)info->chunk_rows * info->schema.target_count;
+    size_t count = (size_t)info->chunk_rows * weir_schema_target_values(&info->schema);
     WEIR_TRY(read_words(decoder, chunk, WEIR_ARRAY_Y, 1, y, count, err));
-    if (info->schema.task != WEIR_TASK_CLASSIFICATION) return WEIR_OK;
+    if (!weir_schema_has_row_classes(&info->schema)) return WEIR_OK;
     for (int row = 0, rows = info->chunk_rows; row < rows; row++) {
         int32_t code = 0;
         memcpy(&code, &y[row], sizeof code);
@@ -260,7 +260,7 @@ void weir_chunk_buffer_layout(weir_chunk_buffer *buffer, weir_dataset *dataset, 
     buffer->scale = 1;
     buffer->decoder = weir_decoder_layout(dataset, arena);
     buffer->x = weir_arena_take(arena, rows * weir_schema_row_values(schema), sizeof(float));
-    buffer->y = weir_arena_take(arena, rows * schema->target_count, sizeof(float));
+    buffer->y = weir_arena_take(arena, rows * weir_schema_target_values(schema), sizeof(float));
     buffer->names = name_bytes ? weir_arena_take(arena, rows, name_bytes + 1) : NULL;
     buffer->keys = weir_arena_take(arena, rows, sizeof *buffer->keys);
     buffer->series = schema->keys == WEIR_KEYS_SERIES

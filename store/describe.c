@@ -58,10 +58,11 @@ static json_t *column_to_json(const weir_manifest *manifest, int index) {
     const weir_schema *schema = &manifest->schema;
     const weir_column *column = weir_schema_column(schema, index);
     const weir_spread *spread = &manifest->statistics.spreads[weir_spread_index(schema, index)];
-    json_t *json = json_pack("{sssssssI}", "name", column->name, "role",
-                             index < weir_schema_feature_count(schema) ? "feature" : "target",
-                             "kind", weir_column_kind_name(column->kind), "missing",
-                             (json_int_t)(manifest->rows - spread->count));
+    const bool is_feature = index < weir_schema_feature_count(schema);
+    const int64_t values = manifest->rows * (is_feature ? 1 : weir_schema_target_sets(schema));
+    json_t *json = json_pack(
+        "{sssssssI}", "name", column->name, "role", is_feature ? "feature" : "target", "kind",
+        weir_column_kind_name(column->kind), "missing", (json_int_t)(values - spread->count));
     if (column->kind == WEIR_COLUMN_CATEGORY)
         weir_json_put(&json, "categories", weir_column_sorted_names(column));
     else
@@ -83,6 +84,8 @@ static void put_row_form(json_t **json, const weir_schema *schema) {
     for (int i = 0; i < WEIR_COUNT(keys); i++)
         weir_json_put(json, keys[i], json_incref(json_object_get(stored, keys[i])));
     json_decref(stored);
+    if (schema->target_steps)
+        weir_json_put(json, "target_steps", json_integer(schema->target_steps));
 }
 
 static void put_storage(json_t **json, const weir_manifest *manifest) {
@@ -95,8 +98,8 @@ static void put_storage(json_t **json, const weir_manifest *manifest) {
                        json_pack("{sosIsI}", "file", weir_json_text(shard->file), "rows",
                                  (json_int_t)shard->rows, "bytes", (json_int_t)shard->bytes));
     }
-    int64_t values = manifest->rows *
-                     (weir_schema_row_values(&manifest->schema) + manifest->schema.target_count);
+    int64_t values = manifest->rows * (weir_schema_row_values(&manifest->schema) +
+                                       weir_schema_target_values(&manifest->schema));
     weir_json_put(json, "stored_bytes", json_integer(stored_bytes));
     weir_json_put(json, "float32_bytes", json_integer(4 * values));
     weir_json_put(json, "float64_bytes", json_integer(8 * values));

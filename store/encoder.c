@@ -20,7 +20,8 @@ static size_t piece_bytes(const weir_chunk_form *form, int array) {
 
 void weir_chunk_layout(weir_chunk *chunk, const weir_chunk_form *form, weir_arena *arena) {
     chunk->x = weir_arena_take(arena, form->rows * form->row_values, sizeof(float));
-    chunk->y = weir_arena_take(arena, form->rows * form->target_count, sizeof(float));
+    chunk->y =
+        weir_arena_take(arena, form->rows * form->target_sets * form->target_count, sizeof(float));
     chunk->names = weir_arena_take(arena, piece_bytes(form, WEIR_ARRAY_NAMES), 1);
     chunk->keys = weir_arena_take(arena, piece_bytes(form, WEIR_ARRAY_KEYS), 1);
     for (int array = 0; array < WEIR_ARRAYS; array++)
@@ -129,8 +130,8 @@ weir_status weir_encoder_run(weir_encoder *encoder, weir_chunk *chunk, weir_erro
         weir_spreads_measure(chunk->spreads, chunk->x, rows, form->row_values);
     else
         chunk->spreads[0] = weir_spread_of_all(chunk->x, rows * form->row_values);
-    weir_spreads_measure(chunk->spreads + form->spread_count - form->target_count, chunk->y, rows,
-                         form->target_count);
+    weir_spreads_measure(chunk->spreads + form->spread_count - form->target_count, chunk->y,
+                         rows * form->target_sets, form->target_count);
     for (size_t row = 0; form->stores_fingerprints && row < rows; row++)
         ((weir_row_keys *)chunk->keys)[row].fingerprint =
             weir_fingerprint_of(chunk->x + row * form->row_values, form->row_values);

@@ -10,6 +10,7 @@
 /* What every chunk of a dataset has in common. */
 typedef struct weir_chunk_form {
     size_t rows, row_values, target_count;
+    size_t target_sets; /* How often a row has its targets: once, or for each step. */
     weir_row_bytes row_bytes;
     int spread_count;
     bool is_table, has_classes, stores_bytes, stores_fingerprints;
@@ -18,7 +19,7 @@ typedef struct weir_chunk_form {
 typedef struct weir_chunk {
     /* Filled by the writer. */
     int rows;
-    float *x, *y;  /* (form rows, row_values) and (form rows, target_count) */
+    float *x, *y;  /* (form rows, row_values) and (form rows, target_sets, target_count) */
     char *names;   /* (form rows, name_bytes), padded with NULs */
     uint8_t *keys; /* (form rows): each as much of a weir_row_keys as is stored. */
     bool has_keys; /* Some are not 0, or will not be once the encoder has added fingerprints. */

@@ -40,7 +40,7 @@ weir_row_bytes weir_row_bytes_of(const weir_schema *schema, int name_bytes) {
     size_t value_bytes = schema->dtype == WEIR_DTYPE_UINT8 ? 1 : sizeof(float);
     return (weir_row_bytes){{
         [WEIR_ARRAY_X] = (size_t)weir_schema_row_values(schema) * value_bytes,
-        [WEIR_ARRAY_Y] = (size_t)schema->target_count * sizeof(float),
+        [WEIR_ARRAY_Y] = (size_t)weir_schema_target_values(schema) * sizeof(float),
         [WEIR_ARRAY_NAMES] = (size_t)name_bytes,
         [WEIR_ARRAY_KEYS] = key_bytes_of(schema),
     }};

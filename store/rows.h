@@ -9,7 +9,7 @@
 typedef struct weir_row_block {
     int rows;                /* 0 at the end. */
     const float *x;          /* (rows, row values) */
-    const float *y;          /* (rows, target_count); NULL unless the targets were asked for. */
+    const float *y;          /* (rows, target values); NULL unless the targets were asked for. */
     const char *const *kept; /* (rows, kept_count): cells as they were typed, in UTF-8. */
     /* (rows), if the rows were asked for as series. The second is NULL where groups have no names.
      */

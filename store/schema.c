@@ -37,11 +37,11 @@ int weir_schema_steps(const weir_schema *schema) {
 }
 
 static const weir_column *find_bad_code(const weir_column *columns, int count, const float *values,
-                                        int rows, bool may_be_missing) {
+                                        size_t rows, bool may_be_missing) {
     for (int i = 0; values && i < count; i++) {
         if (columns[i].kind != WEIR_COLUMN_CATEGORY) continue;
         float limit = (float)columns[i].categories.count;
-        for (size_t row = 0; row < (size_t)rows; row++) {
+        for (size_t row = 0; row < rows; row++) {
             float code = values[row * count + i];
             bool known = code >= 0 && code < limit && code == (float)(int)code;
             if (!known && !(may_be_missing && isnan(code))) return &columns[i];
@@ -55,8 +55,9 @@ const weir_column *weir_schema_find_bad_code(const weir_schema *schema, const fl
     const weir_column *bad =
         find_bad_code(schema->features, weir_schema_feature_count(schema), x, rows, true);
     return bad ? bad
-               : find_bad_code(schema->targets, schema->target_count, y, rows,
-                               weir_schema_is_timed(schema));
+               : find_bad_code(schema->targets, schema->target_count, y,
+                               (size_t)rows * weir_schema_target_sets(schema),
+                               schema->target_steps > 0 || weir_schema_is_timed(schema));
 }
 
 json_t *weir_sentinels_to_json(const weir_sentinels *sentinels) {
@@ -122,6 +123,8 @@ json_t *weir_schema_to_json(const weir_schema *schema) {
     if (schema->derived) weir_json_put(&json, "derived", derived_to_json(schema));
     weir_json_put(&json, "targets", columns_to_json(schema->targets, schema->target_count));
     if (schema->keys) weir_json_put(&json, "keys", json_string(key_kinds[schema->keys]));
+    if (schema->target_steps)
+        weir_json_put(&json, "target_steps", json_integer(schema->target_steps));
     if (schema->reading) weir_json_put(&json, "reading", json_deep_copy(schema->reading));
     return json;
 }
@@ -235,6 +238,16 @@ static bool targets_suit_task(const weir_schema *schema) {
     }
 }
 
+static weir_status read_target_steps(weir_schema *schema, const json_t *json, weir_error *err) {
+    if (!json) return WEIR_OK;
+    const int steps = weir_schema_steps(schema);
+    if (steps < 2 || json_integer_value(json) != steps || schema->target_count == 0 ||
+        schema->target_count > WEIR_MAX_ROW_VALUES / steps)
+        return refuse("target_steps", err);
+    schema->target_steps = steps;
+    return WEIR_OK;
+}
+
 weir_status weir_schema_from_json(weir_schema *schema, const json_t *json, weir_error *err) {
     *schema = (weir_schema){0};
     int kind = 0, task = 0, dtype = 0;
@@ -257,6 +270,7 @@ weir_status weir_schema_from_json(weir_schema *schema, const json_t *json, weir_
     schema->target_count = (int)json_array_size(targets);
     WEIR_TRY(read_columns(&schema->targets, targets, err));
     if (!targets_suit_task(schema)) return refuse("targets", err);
+    WEIR_TRY(read_target_steps(schema, json_object_get(json, "target_steps"), err));
 
     int keys = WEIR_KEYS_PLAIN;
     if (schema->kind == WEIR_ROWS_TABLE && json_object_get(json, "keys"))
@@ -347,6 +361,8 @@ void weir_schema_put_names(const weir_schema *schema, json_t **json) {
     weir_json_put(json, "features",
                   column_names(schema->features, weir_schema_feature_count(schema)));
     weir_json_put(json, "targets", column_names(schema->targets, schema->target_count));
+    if (schema->target_steps)
+        weir_json_put(json, "target_steps", json_integer(schema->target_steps));
     weir_json_put(json, "classes",
                   classifies ? weir_column_sorted_names(schema->targets) : json_array());
 }

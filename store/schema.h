@@ -180,7 +180,7 @@ json_t *weir_sentinels_to_json(const weir_sentinels *sentinels);
 weir_status weir_column_sorted_codes(const weir_column *column, int *codes, weir_error *err);
 json_t *weir_column_sorted_names(const weir_column *column); /* NULL if memory runs out. */
 /* Adds the names of its "features", "targets" and sorted "classes" to an object, as weir_json_put
- * does. A list that does not apply is empty. */
+ * does, and any "target_steps". A list that does not apply is empty. */
 void weir_schema_put_names(const weir_schema *schema, json_t **json);
 
 #endif

@@ -90,10 +90,13 @@ static bool create_arrays(weir_shard *shard, const weir_schema *schema, int chun
                           int name_bytes) {
     chunked_array *x = &shard->arrays[WEIR_ARRAY_X], *y = &shard->arrays[WEIR_ARRAY_Y];
     chunked_array *names = &shard->arrays[WEIR_ARRAY_NAMES];
-    bool classes = schema->task == WEIR_TASK_CLASSIFICATION;
+    bool classes = weir_schema_has_row_classes(schema);
     x->rank = schema->rank + 1;
     for (int axis = 0; axis < schema->rank; axis++) x->shape[axis + 1] = schema->shape[axis];
     *y = (chunked_array){.rank = classes ? 1 : 2, .shape = {0, schema->target_count}};
+    if (schema->target_steps > 0)
+        *y = (chunked_array){.rank = schema->task == WEIR_TASK_CLASSIFICATION ? 2 : 3,
+                             .shape = {0, schema->target_steps, schema->target_count}};
     names->rank = 1;
     size_t key_words = weir_row_bytes_of(schema, 0).of[WEIR_ARRAY_KEYS] / sizeof(uint32_t);
     shard->arrays[WEIR_ARRAY_KEYS] = (chunked_array){.rank = 2, .shape = {0, key_words}};

@@ -136,6 +136,13 @@ void weir_statistics_add(weir_statistics *total, const weir_statistics *part) {
         total->class_rows[code] += part->class_rows[code];
 }
 
+weir_spread weir_spread_of_targets(const weir_statistics *statistics, const weir_schema *schema) {
+    weir_spread all = {0};
+    for (int i = statistics->spread_count - schema->target_count; i < statistics->spread_count; i++)
+        weir_spread_merge(&all, &statistics->spreads[i]);
+    return all;
+}
+
 void weir_statistics_free(weir_statistics *statistics) {
     free(statistics->spreads);
     free(statistics->class_rows);
@@ -180,6 +187,8 @@ weir_status weir_statistics_from_json(weir_statistics *statistics, const weir_sc
     int64_t unclassed = schema->task == WEIR_TASK_CLASSIFICATION ? rows : 0;
     if (unclassed > 0 && weir_schema_is_timed(schema))
         unclassed = WEIR_MIN(rows, statistics->spreads[statistics->spread_count - 1].count);
+    if (valid && unclassed > 0 && schema->target_steps > 0)
+        unclassed = statistics->spreads[statistics->spread_count - 1].count;
     for (int code = 0; valid && code < statistics->class_count; code++) {
         int64_t count = json_integer_value(json_array_get(class_rows, code));
         valid = count >= 0 && count <= unclassed;

@@ -35,6 +35,8 @@ weir_status weir_statistics_fit(weir_statistics *statistics, const weir_schema *
                                 weir_error *err);
 /* `part` has no more classes than `total`. */
 void weir_statistics_add(weir_statistics *total, const weir_statistics *part);
+/* Of all of the targets' values together. */
+weir_spread weir_spread_of_targets(const weir_statistics *statistics, const weir_schema *schema);
 void weir_statistics_free(weir_statistics *statistics);
 
 json_t *weir_statistics_to_json(const weir_statistics *statistics); /* NULL if memory runs out. */

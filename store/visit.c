@@ -15,7 +15,7 @@ static weir_status visit_chunk(weir_dataset *dataset, weir_chunk_buffer buffer, 
     for (size_t i = 0; i < (size_t)extent.rows; i++) {
         weir_row_view row = {extent.first_row + (int64_t)i,
                              buffer.x ? buffer.x + i * row_values : NULL,
-                             buffer.y + i * schema->target_count,
+                             buffer.y + i * weir_schema_target_values(schema),
                              buffer.keys[i],
                              buffer.names ? buffer.names + i * (dataset->manifest.name_bytes + 1)
                                           : NULL,

@@ -113,13 +113,14 @@ static weir_status check_limits(const weir_writer_config *config, weir_error *er
 static weir_chunk_form form_of(const weir_schema *schema, int name_bytes) {
     size_t row_values = (size_t)weir_schema_row_values(schema);
     return (weir_chunk_form){
-        .rows = chunk_rows_for(row_values + schema->target_count, name_bytes),
+        .rows = chunk_rows_for(row_values + weir_schema_target_values(schema), name_bytes),
         .row_values = row_values,
         .target_count = schema->target_count,
+        .target_sets = weir_schema_target_sets(schema),
         .row_bytes = weir_row_bytes_of(schema, name_bytes),
         .spread_count = weir_spread_count(schema),
         .is_table = schema->kind == WEIR_ROWS_TABLE,
-        .has_classes = schema->task == WEIR_TASK_CLASSIFICATION,
+        .has_classes = weir_schema_has_row_classes(schema),
         .stores_bytes = schema->dtype == WEIR_DTYPE_UINT8,
         .stores_fingerprints = weir_stores_fingerprints(schema),
     };
@@ -160,7 +161,7 @@ weir_status weir_writer_open(weir_writer **writer, const weir_writer_config *con
     made->form = form_of(config->schema, config->name_bytes);
     if (config->base) WEIR_TRY(carry_on_from(made, config->base, err));
     made->manifest.chunk_rows = (int)made->form.rows;
-    size_t values = made->form.row_values + made->form.target_count;
+    size_t values = made->form.row_values + weir_schema_target_values(config->schema);
     int64_t chunks = config->shard_bytes / (int64_t)(made->form.rows * values * sizeof(float));
     made->chunks_per_shard = WEIR_MIN(WEIR_MAX(chunks, 1), WEIR_MAX_SHARD_CHUNKS);
 
@@ -198,8 +199,9 @@ static weir_status write_oldest(weir_writer *writer, weir_error *err) {
     WEIR_TRY(weir_statistics_fit(statistics, writer->config.schema, err));
     for (int i = 0; i < statistics->spread_count; i++)
         weir_spread_merge(&statistics->spreads[i], &chunk->spreads[i]);
-    for (int row = 0; writer->form.has_classes && row < chunk->rows; row++)
-        if (!isnan(chunk->y[row])) statistics->class_rows[(int)chunk->y[row]]++;
+    const bool classifies = writer->config.schema->task == WEIR_TASK_CLASSIFICATION;
+    for (size_t i = 0; classifies && i < chunk->rows * writer->form.target_sets; i++)
+        if (!isnan(chunk->y[i])) statistics->class_rows[(int)chunk->y[i]]++;
     if (!writer->shard) WEIR_TRY(begin_shard(writer, err));
     return weir_shard_add_chunk(writer->shard, chunk->rows, chunk->pieces, chunk->stored, err);
 }
@@ -225,7 +227,8 @@ static char *own_manifest_text(const weir_writer *writer, weir_shard_record *rec
     }
     own.schema.features = columns;
     own.schema.targets = columns + features;
-    if (writer->form.has_classes) own.statistics.class_count = columns[features].categories.count;
+    if (schema->task == WEIR_TASK_CLASSIFICATION)
+        own.statistics.class_count = columns[features].categories.count;
     weir_error no_memory;
     weir_status status = weir_sets_slice(&own.sets, &writer->manifest.sets, writer->manifest.rows,
                                          record->rows, &no_memory);
@@ -322,7 +325,7 @@ weir_status weir_writer_append(weir_writer *writer, const float *x, const float 
                            writer->next_row + rows, err));
     writer->next_row += rows;
     const weir_chunk_form *form = &writer->form;
-    size_t x_values = form->row_values, y_values = form->target_count;
+    size_t x_values = form->row_values, y_values = form->target_sets * form->target_count;
     size_t name_bytes = form->row_bytes.of[WEIR_ARRAY_NAMES];
     for (size_t from = 0, count = 0; from < (size_t)rows; from += count) {
         weir_chunk *chunk = &filling_job(writer)->chunk;

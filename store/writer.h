@@ -47,7 +47,7 @@ static inline weir_row_ties weir_row_ties_from(weir_row_ties ties, size_t row) {
                            ties.series ? ties.series + row : NULL};
 }
 
-/* x is (rows, row values), y is (rows, target_count) with a class as its code, and `names` is
+/* x is (rows, row values), y is (rows, target values) with a class as its code, and `names` is
  * (rows). It may be NULL, as may `ties`. A table's targets are missing only if it is timed. For
  * uint8, x must hold whole numbers 0..255. */
 weir_status weir_writer_append(weir_writer *writer, const float *x, const float *y,

@@ -135,13 +135,18 @@ static void print_classes(const json_t *summary) {
     size_t shown = at_most(classes, MOST_LINES);
     if (shown == 0) return;
     cli_table table = {.alignment = "lrr"};
-    cli_table_add_all(&table, (const char *[]){"class", "rows", "share", NULL});
+    cli_table_add_all(&table,
+                      (const char *[]){"class",
+                                       json_object_get(summary, "target_steps") ? "steps" : "rows",
+                                       "share", NULL});
+    double total = 0;
+    for (size_t i = 0; i < json_array_size(classes); i++)
+        total += cli_number_at(json_array_get(classes, i), "rows");
     for (size_t i = 0; i < shown; i++) {
         const json_t *entry = json_array_get(classes, i);
         cli_table_add(&table, "%s", cli_text_at(entry, "name"));
         cli_table_add(&table, "%s", cli_count_at(entry, "rows").text);
-        cli_table_add(&table, "%.1f%%",
-                      100 * cli_number_at(entry, "rows") / cli_number_at(summary, "rows"));
+        cli_table_add(&table, "%.1f%%", 100 * cli_number_at(entry, "rows") / total);
     }
     print_section(&table, classes, shown);
 }

@@ -28,12 +28,12 @@ static void print_scores(const json_t *summary) {
 }
 
 /* Each entry's name, rows if it has them, and the scores that `keys` names. */
-static void print_breakdown(const json_t *entries, const char *title, const char *const *keys,
-                            const char *alignment) {
+static void print_breakdown(const json_t *entries, const char *title, const char *unit,
+                            const char *const *keys, const char *alignment) {
     if (json_array_size(entries) < 2) return;
     putchar('\n');
     cli_table table = {.alignment = alignment};
-    cli_table_add_all(&table, (const char *[]){title, "rows", NULL});
+    cli_table_add_all(&table, (const char *[]){title, unit, NULL});
     cli_table_add_all(&table, keys);
     for (size_t i = 0; i < json_array_size(entries); i++) {
         const json_t *entry = json_array_get(entries, i);
@@ -150,11 +150,15 @@ static void print_evaluation(const json_t *summary) {
         print_forecast_evaluation(summary);
         return;
     }
-    printf("%s rows\n", cli_count_at(summary, "rows").text);
+    const char *unit = json_object_get(summary, "scored_steps") ? "steps" : "rows";
+    printf("%s rows", cli_count_at(summary, "rows").text);
+    if (json_object_get(summary, "scored_steps"))
+        printf(", %s steps", cli_count_at(summary, "scored_steps").text);
+    putchar('\n');
     print_scores(summary);
-    print_breakdown(json_object_get(summary, "classes"), "class",
+    print_breakdown(json_object_get(summary, "classes"), "class", unit,
                     (const char *[]){"recall", "precision", "f1", "auc", NULL}, "lrrrrr");
-    print_breakdown(json_object_get(summary, "targets"), "target",
+    print_breakdown(json_object_get(summary, "targets"), "target", unit,
                     (const char *[]){"rmse", "mae", "r2", NULL}, "lrrrr");
 }
 

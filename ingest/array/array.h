@@ -74,9 +74,10 @@ weir_status weir_array_check_rows(const weir_array_file *array, const weir_schem
 /* A notice, if its axes are or may be other than height, width and channels. */
 void weir_array_tell_axes(const weir_array_file *array, const weir_context *context);
 
-/* signal.c: reads a first batch into `values` (batch_rows, row_values) to tell. */
+/* signal.c: reads a first batch into `values` (batch_rows, row_values) to tell. If they
+ * `may_be_padded`, a step of NaN makes them signals. */
 weir_status weir_array_holds_signals(weir_array_file *array, float *values, int batch_rows,
-                                     bool *signals, weir_error *err);
+                                     bool may_be_padded, bool *signals, weir_error *err);
 
 /* reorder.c: weir_array_next, for Fortran order and for channels first. */
 bool weir_reorder_is_needed(const weir_array_file *array);

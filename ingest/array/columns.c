@@ -103,3 +103,24 @@ json_t *weir_array_columns_copies(const weir_array_columns *columns) {
     if (json_array_size(list) == (size_t)columns->count) json_array_clear(list);
     return list;
 }
+
+static int count_reaching(const weir_array_columns *columns, double least, double most) {
+    int count = 0;
+    for (int i = 0; i < columns->count; i++)
+        count += columns->samples[i].high >= least && columns->samples[i].high <= most;
+    return count;
+}
+
+double weir_array_columns_token_reach(const weir_array_columns *columns,
+                                      const weir_array_file *array) {
+    enum { FEWEST_STEPS = 4, MOST_TOKENS = 1 << 24 };
+    if (columns->count < FEWEST_STEPS || array->element.kind == WEIR_ELEMENT_FLOAT) return 0;
+    for (int i = 0; i < columns->count; i++)
+        if (columns->samples[i].low < -1) return 0;
+    const int used = count_reaching(columns, 1, INFINITY);
+    int median = 0;
+    for (int step = MOST_TOKENS / 2; step > 0; step /= 2)
+        if (2 * count_reaching(columns, median + step, INFINITY) >= used) median += step;
+    const bool are_alike = 4 * count_reaching(columns, median / 2.0, 2.0 * median) >= 3 * used;
+    return used > 0 && median > 1 && are_alike ? median : 0;
+}

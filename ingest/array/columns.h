@@ -34,4 +34,9 @@ double weir_array_columns_offset(const weir_array_columns *columns, int column);
 /* The columns that copy a label, numbered from 0. NULL if memory runs out. */
 json_t *weir_array_columns_copies(const weir_array_columns *columns);
 
+/* If the columns may be the steps of tokens, the largest token of a typical one; otherwise 0. They
+ * are then integers from -1 up, and most reach about as high. */
+double weir_array_columns_token_reach(const weir_array_columns *columns,
+                                      const weir_array_file *array);
+
 #endif

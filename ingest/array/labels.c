@@ -6,19 +6,28 @@
 #include <string.h>
 #include <utf8proc.h>
 
+#include "base/context.h"
 #include "ingest/array/columns.h"
+#include "ingest/array/steps.h"
 #include "ingest/spelling.h"
-#include "ingest/task.h"
 
 static weir_status open_input(weir_labels *labels, weir_input *input, weir_error *err) {
     weir_array_file *array = &labels->array;
     WEIR_TRY(weir_array_open(array, input, err));
     int widest = weir_element_is_text(array->element) ? 1 : WEIR_MOST_CATEGORIES;
-    if (array->rank <= 1 && array->row_values <= widest) return WEIR_OK;
+    const int steps = weir_schema_steps(labels->schema);
+    if (weir_labels_span_steps(array, steps) ? array->row_values / steps <= widest
+                                             : array->rank <= 1 && array->row_values <= widest)
+        return WEIR_OK;
+    if (array->rank == 2 && steps > 1 && array->shape[1] == steps)
+        return weir_fail(err, WEIR_ERR_INPUT,
+                         "%s has its %d steps last; for a target at each step, save it as (rows, "
+                         "steps, targets), with np.swapaxes(y, 1, 2)",
+                         input->name, steps);
     return weir_fail(
         err, WEIR_ERR_INPUT,
         "%s does not hold labels: a name, a number or a short list of numbers for each "
-        "row. Are the source and --labels swapped?",
+        "row, or for each of its steps. Are the source and --labels swapped?",
         input->name);
 }
 
@@ -44,28 +53,77 @@ static long double class_of(const weir_array_file *array, int row) {
     return hot >= 0 ? (long double)hot : NAN;
 }
 
-typedef struct survey {
-    bool may_be_classes; /* Every row so far names one. */
-    weir_histogram histogram;
+static bool is_all_zero(const weir_array_file *array, int row) {
+    for (int i = 0; i < array->row_values; i++)
+        if (weir_array_value(array, row, i) != 0) return false;
+    return true;
+}
+
+/* One way to read the labels: a set for each row, or for each step. */
+typedef struct reading {
+    bool may_be_classes; /* Every set so far names one, or is missing. */
     weir_array_columns columns;
+} reading;
+
+typedef struct survey {
+    int steps; /* Of the sources, if the labels span them; otherwise 0. */
+    reading by_rows, by_steps;
+    weir_histogram histogram; /* Of labels that have one number for each row. */
+    weir_step_survey of_steps;
 } survey;
 
-static weir_status survey_input(survey *self, weir_array_file *array, weir_error *err) {
-    if (weir_element_is_text(array->element)) return WEIR_OK;
+static weir_status add_sets(reading *self, const weir_array_file *array, int sets, bool of_steps,
+                            weir_error *err) {
     if (!self->columns.count)
         WEIR_TRY(weir_array_columns_open(&self->columns, array->row_values, err));
-    while (array->done_rows < array->rows && (self->may_be_classes || weir_array_is_wide(array))) {
+    weir_array_columns_sample(&self->columns, array, sets);
+    for (int i = 0; i < sets && self->may_be_classes; i++)
+        self->may_be_classes = !isnan(class_of(array, i)) || is_missing(array, i) ||
+                               (of_steps && is_all_zero(array, i));
+    return WEIR_OK;
+}
+
+static weir_status survey_batch(survey *self, const weir_array_file *array, int rows,
+                                weir_error *err) {
+    if (array->rank <= 1) WEIR_TRY(add_sets(&self->by_rows, array, rows, false, err));
+    for (int row = 0; row < rows && self->by_rows.may_be_classes && array->row_values == 1; row++)
+        WEIR_TRY(weir_histogram_add(&self->histogram, (double)class_of(array, row), err));
+    if (self->steps == 0) return WEIR_OK;
+    const weir_array_file steps = weir_array_by_steps(array, self->steps);
+    WEIR_TRY(add_sets(&self->by_steps, &steps, rows * self->steps, true, err));
+    return steps.row_values == 1 ? weir_step_survey_add(&self->of_steps, array, rows, err)
+                                 : WEIR_OK;
+}
+
+static weir_status survey_input(survey *self, weir_array_file *array, int steps, weir_error *err) {
+    self->steps = weir_labels_span_steps(array, steps) ? steps : 0;
+    if (weir_element_is_text(array->element)) return WEIR_OK;
+    while (array->done_rows < array->rows &&
+           (self->by_rows.may_be_classes || weir_array_is_wide(array) || self->steps > 0)) {
         int rows = weir_array_rows_left(array, array->batch_rows);
         WEIR_TRY(weir_array_next(array, rows, err));
-        weir_array_columns_sample(&self->columns, array, rows);
-        for (int row = 0; row < rows && self->may_be_classes; row++) {
-            long double class = class_of(array, row);
-            self->may_be_classes = !isnan(class) || is_missing(array, row);
-            if (array->row_values == 1)
-                WEIR_TRY(weir_histogram_add(&self->histogram, (double)class, err));
-        }
+        WEIR_TRY(survey_batch(self, array, rows, err));
     }
     return WEIR_OK;
+}
+
+/* Unless a flag says so, only labels that could not be stored or learnt in any other way. A NaN in
+ * the targets of plain features is more likely a mistake. */
+static bool are_per_step(const weir_labels *labels, const survey *found,
+                         const weir_ingest_job *job) {
+    const weir_array_file *array = &labels->array;
+    const weir_step_places *nan = &found->of_steps.nan;
+    if (found->steps == 0) return false;
+    if (job->options->per_step || array->rank == 2 || weir_element_is_text(array->element) ||
+        array->row_values > WEIR_MOST_CATEGORIES)
+        return true;
+    if (nan->rows > 0 && !job->reading->skip_bad && array->missing.count == 0 &&
+        (labels->schema->rank > 1 || (nan->rows > 1 && !nan->is_within)))
+        return true;
+    if (found->by_rows.may_be_classes) return false;
+    return weir_schema_is_sequence(labels->schema) ||
+           job->options->task == WEIR_TASK_CLASSIFICATION ||
+           (found->by_steps.may_be_classes && weir_step_survey_finds_padding(&found->of_steps));
 }
 
 static weir_status name_targets(weir_schema *schema, int count, weir_column_kind kind,
@@ -85,42 +143,117 @@ static weir_status name_targets(weir_schema *schema, int count, weir_column_kind
 static weir_status choose_targets(weir_labels *labels, const survey *found, weir_task asked,
                                   const weir_context *context, weir_error *err) {
     weir_schema *schema = labels->schema;
-    bool classes = found->may_be_classes;
+    const bool per_step = schema->target_steps > 0;
+    const reading *sets = per_step ? &found->by_steps : &found->by_rows;
+    const weir_histogram *histogram = per_step ? &found->of_steps.histogram : &found->histogram;
+    bool classes = sets->may_be_classes;
     if (asked == WEIR_TASK_CLASSIFICATION && !classes)
         return weir_fail(err, WEIR_ERR_INPUT,
                          "%s holds neither whole numbers nor one-hot rows, so it names no classes; "
                          "leave out --task",
                          labels->array.input->name);
-    if (asked == WEIR_TASK_NONE && classes && found->histogram.rows > 0) {
-        classes = weir_histogram_finds_classes(&found->histogram, schema->rank > 1);
+    if (asked == WEIR_TASK_NONE && classes && histogram->rows > 0) {
+        classes = weir_histogram_finds_classes(histogram, schema->rank > 1 || per_step);
         if (labels->array.element.kind != WEIR_ELEMENT_BOOL)
-            weir_histogram_tell(&found->histogram, classes, "label", context);
+            weir_histogram_tell(histogram, classes, "label", context);
     }
     schema->task = classes ? WEIR_TASK_CLASSIFICATION : WEIR_TASK_REGRESSION;
-    WEIR_TRY(name_targets(schema, classes ? 1 : labels->array.row_values,
+    WEIR_TRY(name_targets(schema,
+                          classes ? 1 : labels->array.row_values / weir_schema_target_sets(schema),
                           classes ? WEIR_COLUMN_CATEGORY : WEIR_COLUMN_NUMBER, err));
     for (int i = 0; !classes && i < schema->target_count; i++)
-        schema->targets[i].offset = weir_array_columns_offset(&found->columns, i);
+        schema->targets[i].offset = weir_array_columns_offset(&sets->columns, i);
     return WEIR_OK;
 }
 
+/* A step's -1 or -100 is no class, unless it is listed as one beforehand. */
+static weir_status list_marks(weir_labels *labels, const weir_step_survey *found,
+                              const weir_list *real, const weir_context *context, weir_error *err) {
+    static const char *const names[] = {"-1", "-100"};
+    static const double values[] = {-1, -100};
+    const bool occur[] = {found->minus_one.rows > 0, found->minus_hundred.rows > 0};
+    for (int i = 0, code = 0; i < WEIR_COUNT(names); i++) {
+        const bool is_real = weir_marks_have(real, (weir_cell){""}, values[i]) ||
+                             (i == 0 && weir_step_survey_has_minus_one(found));
+        if (occur[i] && is_real)
+            WEIR_TRY(weir_dictionary_add(&labels->schema->targets->categories, names[i],
+                                         strlen(names[i]), &code, err));
+        else if (occur[i])
+            weir_notice(context,
+                        "a step whose label is %s has no target; if that is a class, add "
+                        "--not-na=%s",
+                        names[i], names[i]);
+    }
+    return WEIR_OK;
+}
+
+/* Labels that span the steps, but keep their plain meaning. Training may yet take them by steps. */
+static weir_status note_doubt(weir_labels *labels, const survey *found, const weir_context *context,
+                              weir_error *err) {
+    weir_schema *schema = labels->schema;
+    const weir_histogram *values = &found->of_steps.histogram;
+    const bool may_be_classes =
+        schema->task == WEIR_TASK_REGRESSION && found->by_steps.may_be_classes &&
+        weir_step_survey_finds_classes(&found->of_steps) && values->low >= 0 &&
+        values->high < 2.0 * values->distinct && !weir_step_survey_has_minus_one(&found->of_steps);
+    if (schema->task == WEIR_TASK_CLASSIFICATION)
+        weir_notice(context, "the labels are taken as one-hot rows; if they are a target for each "
+                             "step, add --per-step");
+    else if (may_be_classes)
+        weir_notice(context,
+                    "the labels are taken as %d numeric targets, or by a model of sequences as a "
+                    "class for each step; --task regression or --per-step says which they are",
+                    found->steps);
+    else
+        weir_notice(context,
+                    "the labels are taken as %d targets; if they are one target for each step, "
+                    "add --per-step",
+                    found->steps);
+    if (may_be_classes) weir_json_put(&schema->reading, "step_classes", json_true());
+    return schema->reading ? WEIR_OK : weir_fail_memory(err);
+}
+
+static weir_status conclude(weir_labels *labels, const survey *found, const weir_ingest_job *job,
+                            const weir_list *real, weir_error *err) {
+    weir_schema *schema = labels->schema;
+    if (job->options->per_step && found->steps == 0)
+        return weir_fail(err, WEIR_ERR_INPUT,
+                         "--per-step needs labels of (rows, steps) or (rows, steps, targets), for "
+                         "rows of (steps) or (steps, channels); %s does not suit rows of %s",
+                         labels->array.input->name, weir_schema_shape_text(schema).text);
+    if (are_per_step(labels, found, job)) schema->target_steps = found->steps;
+    WEIR_TRY(choose_targets(labels, found, job->options->task, job->context, err));
+    if (found->steps == 0) return WEIR_OK;
+    if (schema->target_steps == 0) return note_doubt(labels, found, job->context, err);
+    if (!job->options->per_step)
+        weir_notice(job->context, "the labels are taken as a target for each of the %d steps",
+                    found->steps);
+    if (schema->task != WEIR_TASK_CLASSIFICATION) return WEIR_OK;
+    return list_marks(labels, &found->of_steps, real, job->context, err);
+}
+
 weir_status weir_labels_survey(weir_labels *labels, weir_input *inputs, int input_count,
-                               weir_task asked, const weir_context *context, weir_error *err) {
-    survey found = {.may_be_classes = asked != WEIR_TASK_REGRESSION};
+                               const weir_ingest_job *job, const weir_list *real, weir_error *err) {
+    const bool may_be_classes = job->options->task != WEIR_TASK_REGRESSION;
+    survey found = {.by_rows = {may_be_classes}, .by_steps = {may_be_classes}};
+    const int steps = weir_schema_steps(labels->schema);
     weir_status status = WEIR_OK;
     for (int i = 0; status == WEIR_OK && i < input_count; i++) {
         status = open_input(labels, &inputs[i], err);
-        if (status == WEIR_OK) status = survey_input(&found, &labels->array, err);
+        if (status == WEIR_OK) status = survey_input(&found, &labels->array, steps, err);
         weir_input_rest(&inputs[i]);
     }
-    if (status == WEIR_OK) status = choose_targets(labels, &found, asked, context, err);
+    if (status == WEIR_OK) status = conclude(labels, &found, job, real, err);
     weir_histogram_clear(&found.histogram);
-    weir_array_columns_close(&found.columns);
+    weir_histogram_clear(&found.of_steps.histogram);
+    weir_array_columns_close(&found.by_rows.columns);
+    weir_array_columns_close(&found.by_steps.columns);
     return status;
 }
 
 static size_t y_bytes(const weir_labels *labels) {
-    return (size_t)labels->array.batch_rows * labels->schema->target_count * sizeof(float);
+    return (size_t)labels->array.batch_rows * weir_schema_target_values(labels->schema) *
+           sizeof(float);
 }
 
 weir_status weir_labels_start(weir_labels *labels, weir_input *input, int64_t rows,
@@ -136,22 +269,31 @@ weir_status weir_labels_start(weir_labels *labels, weir_input *input, int64_t ro
     if (amounts && weir_element_is_text(array->element))
         return weir_fail(err, WEIR_ERR_INPUT, "%s holds text, but a regression needs numbers",
                          input->name);
-    if (amounts && array->row_values != labels->schema->target_count)
+    const int steps = labels->schema->target_steps,
+              values = weir_schema_target_values(labels->schema);
+    const bool is_one_set =
+        array->rank <= 1 && (array->row_values == 1 || !weir_element_is_text(array->element));
+    if (steps > 0 ? !weir_labels_span_steps(array, steps) : !is_one_set)
+        return weir_fail(err, WEIR_ERR_INPUT,
+                         "%s has labels for each %s, where they are needed for each %s",
+                         input->name, steps ? "row" : "step", steps ? "step" : "row");
+    if (amounts && array->row_values != values)
         return weir_fail(err, WEIR_ERR_INPUT, "%s has %d numbers for each row, where %d are needed",
-                         input->name, array->row_values, labels->schema->target_count);
+                         input->name, array->row_values, values);
     free(labels->y);
     free(labels->offsets);
     labels->y = malloc(y_bytes(labels));
-    labels->offsets = calloc((size_t)labels->schema->target_count, sizeof *labels->offsets);
+    labels->offsets = calloc((size_t)values, sizeof *labels->offsets);
     if (!labels->y || !labels->offsets) return weir_fail_memory(err);
-    for (int i = 0; i < labels->schema->target_count; i++)
-        labels->offsets[i] = labels->schema->targets[i].offset;
+    for (int i = 0; i < values; i++)
+        labels->offsets[i] = labels->schema->targets[i % labels->schema->target_count].offset;
     if (!amounts || labels->tails.count > 0) return WEIR_OK;
-    return weir_array_tails_open(&labels->tails, array->row_values, err);
+    return weir_array_tails_open(&labels->tails, labels->schema->target_count, err);
 }
 
 size_t weir_labels_bytes(const weir_labels *labels) {
     return labels->y ? weir_array_bytes(&labels->array) + y_bytes(labels) +
+                           weir_schema_target_values(labels->schema) * sizeof(double) +
                            weir_array_tails_bytes(labels->tails.count)
                      : 0;
 }
@@ -213,16 +355,27 @@ static weir_status add_class(weir_labels *labels, const class_name *name, int *c
     return weir_dictionary_add(classes, name->text, name->length, code, err);
 }
 
+/* Of a step whose label is not among the classes. */
+static bool has_no_target(const weir_array_file *steps, int step, const class_name *name) {
+    if (weir_element_is_text(steps->element)) return name->length == 0;
+    const long double first = weir_array_value(steps, step, 0);
+    if (steps->row_values > 1) return isnan(first) || is_all_zero(steps, step);
+    return isnan(first) || first == -1 || first == -100;
+}
+
 static weir_status read_classes(weir_labels *labels, int rows, weir_error *err) {
     const weir_dictionary *classes = &labels->schema->targets[0].categories;
+    const int sets = weir_schema_target_sets(labels->schema);
     WEIR_TRY(weir_array_next(&labels->array, rows, err));
-    for (int row = 0; row < rows; row++) {
+    const weir_array_file array = weir_array_by_steps(&labels->array, sets);
+    for (int i = 0; i < rows * sets; i++) {
         class_name name;
-        WEIR_TRY(read_name(&labels->array, row, &name, err));
+        WEIR_TRY(read_name(&array, i, &name, err));
         int code = name.length ? weir_dictionary_find(classes, name.text, name.length) : -1;
-        if (code < 0 && name.length && !labels->fixed)
+        const bool is_absent = sets > 1 && code < 0 && has_no_target(&array, i, &name);
+        if (code < 0 && name.length && !labels->fixed && !is_absent)
             WEIR_TRY(add_class(labels, &name, &code, err));
-        labels->y[row] = code >= 0 ? (float)code : NAN;
+        labels->y[i] = code >= 0 ? (float)code : sets > 1 && !is_absent ? INFINITY : NAN;
     }
     return WEIR_OK;
 }
@@ -230,9 +383,11 @@ static weir_status read_classes(weir_labels *labels, int rows, weir_error *err) 
 weir_status weir_labels_read(weir_labels *labels, int rows, weir_error *err) {
     if (labels->schema->task == WEIR_TASK_CLASSIFICATION) return read_classes(labels, rows, err);
     WEIR_TRY(weir_array_read(&labels->array, labels->offsets, labels->y, rows, err));
-    for (int i = 0; i < rows * labels->array.row_values; i++)
+    const int sets = weir_schema_target_sets(labels->schema);
+    for (int i = 0; sets == 1 && i < rows * labels->array.row_values; i++)
         if (isinf(labels->y[i])) labels->y[i] = NAN;
-    weir_array_tails_add(&labels->tails, &labels->array, labels->offsets, labels->y, rows);
+    const weir_array_file array = weir_array_by_steps(&labels->array, sets);
+    weir_array_tails_add(&labels->tails, &array, labels->offsets, labels->y, rows * sets);
     return WEIR_OK;
 }
 

@@ -38,12 +38,23 @@ static bool looks_like_images(const weir_array_file *array, const float *values,
     return true;
 }
 
+/* An image cannot have NaN. */
+static bool has_missing_step(const float *values, size_t count, size_t channels) {
+    for (size_t i = 0, missing = 0; i < count; i++) {
+        missing = (i % channels ? missing : 0) + (isnan(values[i]) != 0);
+        if (missing == channels) return true;
+    }
+    return false;
+}
+
 weir_status weir_array_holds_signals(weir_array_file *array, float *values, int batch_rows,
-                                     bool *signals, weir_error *err) {
+                                     bool may_be_padded, bool *signals, weir_error *err) {
     *signals = false;
     if (array->rank != 2 || array->element.bytes == 1) return WEIR_OK;
     int rows = weir_array_rows_left(array, batch_rows);
     WEIR_TRY(weir_array_read(array, NULL, values, rows, err));
-    *signals = !looks_like_images(array, values, (size_t)rows * array->row_values);
+    const size_t count = (size_t)rows * array->row_values;
+    *signals = !looks_like_images(array, values, count) ||
+               (may_be_padded && has_missing_step(values, count, (size_t)array->shape[1]));
     return WEIR_OK;
 }

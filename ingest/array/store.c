@@ -28,7 +28,14 @@ typedef struct storing {
     int *places; /* (batch_rows): where each row that is kept was in its batch. */
     int64_t claimed_rows, rows, bad_rows, untargeted_rows;
     int64_t float64_values, rounded_values;
+    double token_reach; /* Once the first reading has shown it: weir_array_columns_token_reach. */
 } storing;
+
+static bool is_at_odds(const weir_ingest_options *options, const weir_schema *like) {
+    if (options->per_step && like->target_steps == 0) return true;
+    if (options->kind == WEIR_ARRAY_KIND_SIGNAL) return like->kind != WEIR_ROWS_SIGNAL;
+    return options->kind == WEIR_ARRAY_KIND_TOKENS && like->rank != 1;
+}
 
 static weir_status check_flags(const storing *self, weir_error *err) {
     const weir_ingest_options *options = self->sink->job->options;
@@ -41,6 +48,16 @@ static weir_status check_flags(const storing *self, weir_error *err) {
     if (options->task != WEIR_TASK_NONE && self->label_count == 0)
         return weir_fail(err, WEIR_ERR_USAGE, "--task needs --labels");
     const weir_schema *like = self->sink->job->like;
+    if (options->per_step && self->label_count == 0)
+        return weir_fail(err, WEIR_ERR_USAGE, "--per-step needs --labels");
+    if (options->kind != WEIR_ARRAY_KIND_AUTO && options->scale != 0)
+        return weir_fail(
+            err, WEIR_ERR_USAGE,
+            "--scale is for images, and --kind says that these are none; leave one out");
+    if (like && is_at_odds(options, like))
+        return weir_fail(err, WEIR_ERR_USAGE,
+                         "--kind or --per-step is at odds with %s; leave it out",
+                         base ? "the dataset" : "--like");
     if (options->scale != 0 && like && (like->offsets || like->kind == WEIR_ROWS_SIGNAL))
         return weir_fail(err, WEIR_ERR_USAGE,
                          "--scale is at odds with %s, whose values are standardised; leave it out",
@@ -62,12 +79,33 @@ static weir_status open_source(storing *self, int index, weir_error *err) {
                                  err);
 }
 
+static weir_status take_kind(storing *self, weir_array_kind kind, weir_error *err) {
+    weir_schema *schema = &self->schema;
+    const weir_array_file *array = &self->array;
+    const bool is_signal = kind == WEIR_ARRAY_KIND_SIGNAL;
+    if (array->rank != 1 && !(is_signal && array->rank == 2))
+        return weir_fail(err, WEIR_ERR_INPUT,
+                         "--kind %s is for an array of %s, and %s has %d dimension%s",
+                         is_signal ? "signal" : "tokens",
+                         is_signal ? "(rows, steps) or (rows, steps, channels)" : "(rows, steps)",
+                         array->input->name, array->rank + 1, weir_plural(array->rank + 1));
+    if (is_signal) {
+        schema->kind = WEIR_ROWS_SIGNAL;
+        schema->rank = 3;
+        schema->shape[1] = array->row_values / schema->shape[0];
+        schema->shape[2] = 1;
+    }
+    weir_json_put(&schema->reading, "kind", json_string(is_signal ? "signal" : "tokens"));
+    return schema->reading ? WEIR_OK : weir_fail_memory(err);
+}
+
 static weir_status choose_schema(storing *self, weir_error *err) {
     const weir_ingest_job *job = self->sink->job;
     weir_schema *schema = &self->schema;
     if (job->like) {
         weir_schema like = *job->like;
-        if (self->label_count == 0) like.task = WEIR_TASK_NONE, like.target_count = 0;
+        if (self->label_count == 0)
+            like.task = WEIR_TASK_NONE, like.target_count = like.target_steps = 0;
         WEIR_TRY(weir_schema_copy(schema, &like, err));
     }
     schema->dtype = job->options->dtype;
@@ -76,9 +114,11 @@ static weir_status choose_schema(storing *self, weir_error *err) {
     if (!self->sink->base) weir_array_marks_put(&self->marks, &schema->reading);
     self->labels.fixed = schema->task != WEIR_TASK_NONE && !job->options->append;
     WEIR_TRY(open_source(self, 0, err));
+    if (!job->like && job->options->kind != WEIR_ARRAY_KIND_AUTO)
+        WEIR_TRY(take_kind(self, job->options->kind, err));
     if (self->label_count == 0 || schema->task != WEIR_TASK_NONE) return WEIR_OK;
-    return weir_labels_survey(&self->labels, self->label_inputs, self->label_count,
-                              job->options->task, job->context, err);
+    return weir_labels_survey(&self->labels, self->label_inputs, self->label_count, job,
+                              &self->marks.real, err);
 }
 
 static weir_status start_labels(storing *self, int source, weir_error *err) {
@@ -115,11 +155,32 @@ static bool is_unscaled(const storing *self) {
     return !job->like && job->options->scale == 0 && self->schema.dtype == WEIR_DTYPE_FLOAT32;
 }
 
+/* Labels in the very shape of images are more likely masks of their pixels. */
+static weir_status check_steps_of_images(const storing *self, weir_error *err) {
+    if (self->sink->job->options->per_step ||
+        self->labels.array.row_values != self->array.row_values || self->array.shape[1] == 1)
+        return WEIR_OK;
+    return weir_fail(err, WEIR_ERR_INPUT,
+                     "%s looks like images, and %s does not hold labels for them but a number for "
+                     "each pixel; if they are signals with targets for each step, add --per-step",
+                     self->array.input->name, self->labels.array.input->name);
+}
+
 static weir_status look_for_signals(storing *self, weir_error *err) {
+    const weir_ingest_job *job = self->sink->job;
     bool signals = false;
+    if (job->like || self->schema.kind == WEIR_ROWS_SIGNAL) return WEIR_OK;
+    if (is_unscaled(self)) {
+        const bool may_be_padded = !job->reading->skip_bad && self->array.missing.count == 0;
+        WEIR_TRY(open_source(self, 0, err));
+        WEIR_TRY(weir_array_holds_signals(&self->array, self->x, self->batch_rows, may_be_padded,
+                                          &signals, err));
+    }
+    if (self->schema.target_steps > 0 && self->schema.rank > 1) {
+        if (!signals) WEIR_TRY(check_steps_of_images(self, err));
+        signals = true;
+    }
     if (!is_unscaled(self)) return WEIR_OK;
-    WEIR_TRY(open_source(self, 0, err));
-    WEIR_TRY(weir_array_holds_signals(&self->array, self->x, self->batch_rows, &signals, err));
     if (signals) self->schema.kind = WEIR_ROWS_SIGNAL;
     if (self->schema.kind != WEIR_ROWS_IMAGE || self->array.missing.count == 0) return WEIR_OK;
     /* A picture has no missing values, so a grid that may have some holds measurements. */
@@ -137,7 +198,8 @@ static weir_status prepare(storing *self, weir_error *err) {
     int values = weir_schema_row_values(&self->schema), targets = self->schema.target_count;
     size_t x_bytes = (size_t)self->batch_rows * values * sizeof(float);
     size_t place_bytes = self->batch_rows * sizeof *self->places;
-    bool watches = self->schema.rank == 1 && !self->sink->job->like;
+    bool watches = self->schema.rank == 1 && !self->sink->job->like &&
+                   !weir_schema_holds_tokens(&self->schema);
     size_t watching_bytes =
         watches ? weir_array_columns_bytes(values) + weir_array_tails_bytes(values) : 0;
     bool by_column =
@@ -145,7 +207,7 @@ static weir_status prepare(storing *self, weir_error *err) {
     size_t column_bytes = weir_writer_column_bytes(targets + (by_column ? values : 0),
                                                    weir_host_threads(self->sink->job->context));
     WEIR_TRY(weir_sink_reserve(
-        self->sink, values + targets,
+        self->sink, values + weir_schema_target_values(&self->schema),
         x_bytes + place_bytes + reading_bytes + watching_bytes + column_bytes, 0, err));
     if (self->sink->measuring) return WEIR_OK;
     self->x = malloc(x_bytes);
@@ -159,8 +221,8 @@ static weir_status prepare(storing *self, weir_error *err) {
 /* Why a row cannot be stored, or NULL. */
 static const char *fault_of(storing *self, const float *x, const float *y, bool allows_nan) {
     bool classifies = self->schema.task == WEIR_TASK_CLASSIFICATION;
-    for (int i = 0; y && i < self->schema.target_count; i++) {
-        if (!isnan(y[i])) continue;
+    for (int i = 0; y && i < weir_schema_target_values(&self->schema); i++) {
+        if (self->schema.target_steps > 0 ? !isinf(y[i]) : !isnan(y[i])) continue;
         if (!classifies) return "its label is not a finite number";
         return self->labels.fixed ? "its label is not one that --like allows"
                                   : "its label is missing, or names no class";
@@ -168,16 +230,24 @@ static const char *fault_of(storing *self, const float *x, const float *y, bool 
     return weir_range_add(&self->units.current, x, self->array.row_values, allows_nan);
 }
 
+static bool has_no_target(const storing *self, int row) {
+    const int values = weir_schema_target_values(&self->schema);
+    if (self->schema.target_steps == 0)
+        return self->labels.array.missing.count > 0 && weir_labels_are_marked(&self->labels, row);
+    for (int i = 0; i < values; i++)
+        if (!isnan(self->labels.y[(size_t)row * values + i])) return false;
+    return true;
+}
+
 /* Closes up the rows that can be stored, and counts them. */
 static weir_status sift(storing *self, int *rows, weir_error *err) {
-    size_t width = self->array.row_values, targets = self->schema.target_count;
+    size_t width = self->array.row_values, targets = weir_schema_target_values(&self->schema);
     const weir_schema *like = self->sink->job->like;
     bool allows_nan = weir_schema_imputes(&self->schema) && (!like || weir_schema_imputes(like));
     float *x = self->x, *y = self->labels.y;
     int kept = 0;
     for (int row = 0; row < *rows; row++) {
-        if (y && self->labels.array.missing.count > 0 &&
-            weir_labels_are_marked(&self->labels, row)) {
+        if (y && has_no_target(self, row)) {
             self->untargeted_rows++;
             continue;
         }
@@ -226,6 +296,14 @@ static void blank_copies(storing *self, int rows) {
     }
 }
 
+/* Labels that span a sequence are often its own steps, moved on by one. */
+static bool may_copy_label(const storing *self) {
+    enum { FEWEST_STEPS = 8 };
+    const int width = self->array.row_values;
+    return self->schema.target_steps == 0 &&
+           (width < FEWEST_STEPS || self->labels.array.row_values != width);
+}
+
 static weir_status store_batch(storing *self, weir_error *err) {
     weir_array_file *array = &self->array;
     int rows = weir_array_rows_left(array, self->batch_rows), read_rows = rows;
@@ -234,7 +312,7 @@ static weir_status store_batch(storing *self, weir_error *err) {
     weir_array_mask(&self->schema, self->x, rows);
     if (self->labels.y) WEIR_TRY(weir_labels_read(&self->labels, rows, err));
     if (is_unscaled(self)) weir_array_columns_sample(&self->columns, array, rows);
-    if (self->labels.y)
+    if (self->labels.y && may_copy_label(self))
         weir_array_columns_compare(&self->columns, array, &self->labels.array, rows);
     blank_copies(self, rows);
     weir_values_multiply(self->x, (size_t)rows * array->row_values, self->units.factor,
@@ -279,11 +357,15 @@ static void tell_values(const storing *self) {
     if (schema->offsets)
         weir_notice(job->context, "some columns are stored less an offset, which keeps their "
                                   "detail; training standardises each column");
+    else if (weir_schema_holds_tokens(schema))
+        weir_notice(job->context, "tokens run from %s to %s", low.text, high.text);
     else if (schema->kind == WEIR_ROWS_SIGNAL)
         weir_notice(job->context,
                     "the rows are taken as signals of %d steps, and training standardises each of "
-                    "their %d channel%s; if they are images, give their --scale",
-                    schema->shape[0], schema->shape[1], weir_plural(schema->shape[1]));
+                    "their %d channel%s%s",
+                    schema->shape[0], schema->shape[1], weir_plural(schema->shape[1]),
+                    weir_schema_is_sequence(schema) ? ""
+                                                    : "; if they are images, give their --scale");
     else if (weir_schema_is_measured(schema))
         weir_notice(job->context,
                     "values run from %s to %s, and may be missing, so they are taken "
@@ -320,6 +402,13 @@ static json_t *tell_left_out(const storing *self) {
                     name.text, self->sink->inputs[0].name);
         weir_left_out_add(&left_out, name.text, WEIR_COPY_OF_TARGET);
     }
+    copies = self->sink->job->like ? NULL : json_object_get(self->schema.reading, "kept_copies");
+    for (size_t i = 0; i < json_array_size(copies); i++)
+        weir_notice(context,
+                    "'column%d' of %s is " WEIR_COPY_OF_TARGET
+                    ", so only a model that reads the rows as sequences is given it",
+                    (int)json_integer_value(json_array_get(copies, i)) + 1,
+                    self->sink->inputs[0].name);
     if (self->bad_rows > 0)
         weir_notice(context, "left out %" PRId64 " row%s with a bad value or label", self->bad_rows,
                     weir_plural(self->bad_rows));
@@ -340,6 +429,18 @@ static weir_status read_sources(storing *self, weir_error *err) {
     return WEIR_OK;
 }
 
+/* A token is no sentinel, however rare it is at one step. */
+static weir_sentinel_finding find_sentinels(const storing *self, int column,
+                                            const weir_sentinels *known) {
+    const weir_sentinel_finding found =
+        weir_sentinels_find(&self->tails.tallies[column], &self->marks.real, known);
+    for (int i = 0; i < found.sentinels.count; i++)
+        if (found.sentinels.values[i] >= 0 && found.sentinels.values[i] <= 2 * self->token_reach &&
+            self->token_reach > 0)
+            return (weir_sentinel_finding){0};
+    return found;
+}
+
 /* Fails for sentinels in the labels. Those of features are entered in the schema, with the numbers
  * of --na, so that an export takes these as missing too. */
 static weir_status settle_sentinels(storing *self, bool *revised, weir_error *err) {
@@ -347,8 +448,7 @@ static weir_status settle_sentinels(storing *self, bool *revised, weir_error *er
     weir_schema *schema = &self->schema;
     weir_sentinels known = {0};
     for (int i = 0; i < self->tails.count; i++) {
-        weir_sentinel_finding own =
-            weir_sentinels_find(&self->tails.tallies[i], real, &(weir_sentinels){0});
+        weir_sentinel_finding own = find_sentinels(self, i, &(weir_sentinels){0});
         weir_sentinels_join(&known, &own.sentinels);
     }
     WEIR_TRY(weir_labels_check(&self->labels, real, &known, err));
@@ -358,7 +458,7 @@ static weir_status settle_sentinels(storing *self, bool *revised, weir_error *er
     schema->sentinels = calloc((size_t)self->tails.count, sizeof *schema->sentinels);
     if (!schema->sentinels) return weir_fail_memory(err);
     for (int i = 0, told = 0; i < self->tails.count; i++) {
-        weir_sentinel_finding found = weir_sentinels_find(&self->tails.tallies[i], real, &known);
+        weir_sentinel_finding found = find_sentinels(self, i, &known);
         schema->sentinels[i] = found.sentinels;
         weir_sentinels_join(&schema->sentinels[i], &self->marks.missing);
         weir_sentinels_strip(&found, &self->columns.samples[i]);
@@ -369,14 +469,29 @@ static weir_status settle_sentinels(storing *self, bool *revised, weir_error *er
     return WEIR_OK;
 }
 
+/* The label may well be one of the tokens, which a model must then find. So such a column is stored
+ * as it is, and only models that take the columns as features go without it. */
+static bool may_be_tokens(const storing *self, const json_t *copies) {
+    for (size_t i = 0; i < json_array_size(copies); i++) {
+        const double high =
+            self->columns.samples[json_integer_value(json_array_get(copies, i))].high;
+        if (!(4 * fabs(high - self->token_reach) < self->token_reach)) return false;
+    }
+    return true;
+}
+
 /* Enters in the schema what the first reading has shown of the columns. */
 static weir_status revise(storing *self, bool *revised, weir_error *err) {
     weir_schema *schema = &self->schema;
     json_t *copies = weir_array_columns_copies(&self->columns);
-    *revised = json_array_size(copies) > 0;
-    if (*revised) weir_json_put(&schema->reading, "copies", json_incref(copies));
+    const bool has_copies = json_array_size(copies) > 0;
+    self->token_reach = weir_array_columns_token_reach(&self->columns, &self->array);
+    *revised = has_copies; /* Each shard holds the schema. */
+    if (has_copies)
+        weir_json_put(&schema->reading, may_be_tokens(self, copies) ? "kept_copies" : "copies",
+                      json_incref(copies));
     json_decref(copies);
-    if (!copies || (*revised && !schema->reading)) return weir_fail_memory(err);
+    if (!copies || (has_copies && !schema->reading)) return weir_fail_memory(err);
     WEIR_TRY(settle_sentinels(self, revised, err));
     for (int i = 0; i < self->columns.count; i++) {
         double offset = weir_array_columns_offset(&self->columns, i);

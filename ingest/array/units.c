@@ -46,7 +46,7 @@ static weir_status begin_first(weir_units *units, weir_array_file *array, float 
     units->element = array->element;
     /* Standardising takes no notice of a scale, which therefore could not undo the 255. */
     if (units->schema->dtype != WEIR_DTYPE_UINT8 || kind != WEIR_ELEMENT_FLOAT ||
-        (like && weir_schema_imputes(like)))
+        (like && weir_schema_imputes(like)) || weir_schema_is_sequence(units->schema))
         return WEIR_OK;
     weir_glimpse glimpse;
     WEIR_TRY(weir_array_glimpse(array, values, batch_rows, &glimpse, err));
@@ -103,7 +103,8 @@ static bool are_apart(const weir_units *units) {
     weir_range then = units->earlier, now = units->current;
     float before = weir_range_reach(then), after = weir_range_reach(now);
     if (!(before > 0 && after > 0) || units->schema->offsets ||
-        units->schema->kind == WEIR_ROWS_SIGNAL || weir_schema_is_measured(units->schema))
+        weir_schema_holds_tokens(units->schema) || units->schema->kind == WEIR_ROWS_SIGNAL ||
+        weir_schema_is_measured(units->schema))
         return false;
     bool far = WEIR_MAX(before, after) > WIDEST_RATIO * WEIR_MIN(before, after);
     int white = units->sink->base ? weir_schema_white(units->schema) : weir_range_white(then);

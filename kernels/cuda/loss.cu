@@ -23,7 +23,9 @@ __device__ inline float regression_loss(const model &my, const weir_loss_args &a
     const float *y = my.own(args.y) + start, *target = my.own(args.target) + row * args.targets;
     const int width = args.outputs / int(args.targets);
     float *dy = my.own(args.dy), outputs = float(args.outputs), sum = 0;
-    float scale = 1 / (outputs * float(args.batch_rows));
+    const bool is_weighted = args.constants && args.loss != WEIR_LOSS_PINBALL;
+    const float weight = is_weighted ? *my.own(args.constants) : 1;
+    float scale = weight / (outputs * float(args.batch_rows));
     for (int j = int(threadIdx.y); j < args.outputs; j += int(blockDim.y)) {
         const float truth = target[j / width];
         const float level = args.loss == WEIR_LOSS_PINBALL ? my.own(args.constants)[j % width] : 0;
@@ -31,7 +33,7 @@ __device__ inline float regression_loss(const model &my, const weir_loss_args &a
         sum += found.loss;
         if (dy) dy[start + j] = found.slope * scale;
     }
-    return sum / outputs;
+    return weight * sum / outputs;
 }
 
 /* Past the last target a thread has no outputs, but stays for the barriers. */

@@ -81,10 +81,16 @@ json_t *weir_export_output_columns(const weir_schema *schema) {
     return columns;
 }
 
+static weir_onnx_shape output_shape(const weir_model *model) {
+    if (model->target_steps == 0) return (weir_onnx_shape){1, {model->outputs}};
+    return (weir_onnx_shape){2, {model->target_steps, weir_model_step_outputs(model)}};
+}
+
 static json_t *describe_output(const weir_run *run) {
     const weir_schema *schema = &run->schema;
-    json_t *output = weir_export_describe(weir_export_output_name(schema),
-                                          weir_model_output_type(schema), &run->model.outputs, 1);
+    const weir_onnx_shape shape = output_shape(&run->model);
+    json_t *output = weir_export_describe(weir_export_output_name(schema), weir_model_output_type(schema),
+                              shape.sizes, shape.rank);
     weir_json_put(&output, "columns", weir_export_output_columns(schema));
     return output;
 }
@@ -114,11 +120,33 @@ void weir_export_model(weir_onnx *onnx, const weir_run *run, const char *prefix,
                        (weir_weight_reader){read_weight, &run->weights, prefix}, inputs, output);
 }
 
+/* (rows, steps, outputs), with NaN at padded steps. */
+static weir_onnx_value by_steps(weir_onnx *onnx, const weir_run *run, weir_onnx_value inputs,
+                                weir_onnx_value y) {
+    const weir_model *model = &run->model;
+    const int64_t sizes[] = {0, model->target_steps, weir_model_step_outputs(model)};
+    y = weir_onnx_binary(onnx, "Reshape", y, weir_onnx_integers(onnx, sizes, 3));
+    if (run->scaling.padding.steps == 0) return y;
+    weir_onnx_value padded = weir_export_padded(onnx, run, inputs);
+    padded = weir_onnx_binary(onnx, "Reshape", padded,
+                              weir_onnx_integers(onnx, (int64_t[]){0, -1, 1}, 3));
+    /* A list's derived inputs follow its steps. */
+    const weir_onnx_value start = weir_onnx_integer_list(onnx, 0),
+                          end = weir_onnx_integer_list(onnx, sizes[1]),
+                          axis = weir_onnx_integer_list(onnx, 1);
+    weir_onnx_begin(onnx, "Slice", padded);
+    weir_onnx_and(onnx, start);
+    weir_onnx_and(onnx, end);
+    weir_onnx_and(onnx, axis);
+    return weir_export_replace(onnx, weir_onnx_end(onnx), NAN, y);
+}
+
 /* One fold's probabilities, or its targets in their own units. */
 static weir_onnx_value add_fold(weir_onnx *onnx, const weir_run *run, const char *prefix,
                                 weir_onnx_value inputs) {
     weir_onnx_value x = weir_export_standardise(onnx, run, prefix, inputs), y = x;
     weir_export_model(onnx, run, prefix, &x, &y);
+    if (run->model.target_steps > 0) y = by_steps(onnx, run, inputs, y);
     if (run->scaling.classes) return weir_onnx_unary(onnx, "Softmax", y);
     const weir_standards *targets = &run->scaling.targets;
     y = weir_onnx_binary(onnx, "Mul", y,
@@ -145,9 +173,8 @@ static weir_onnx_value add_folds(weir_onnx *onnx, const weir_run *run, weir_onnx
 static void add_predictions(weir_onnx *onnx, const weir_run *run) {
     weir_onnx_value inputs = weir_export_inputs(onnx, run);
     weir_onnx_value y = run->next ? add_folds(onnx, run, inputs) : add_fold(onnx, run, "", inputs);
-    weir_onnx_value output =
-        weir_onnx_output(onnx, weir_export_output_name(&run->schema), output_type(run),
-                         (weir_onnx_shape){1, {run->model.outputs}});
+    weir_onnx_value output = weir_onnx_output(onnx, weir_export_output_name(&run->schema),
+                                              output_type(run), output_shape(&run->model));
     weir_onnx_begin(onnx, "Identity", y);
     weir_onnx_end_as(onnx, output);
 }

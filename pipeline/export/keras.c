@@ -214,7 +214,15 @@ static weir_shape shape_of(const json_t *end) {
     return shape;
 }
 
-static int count_of(const json_t *end) { return (int)weir_shape_count(shape_of(end)); }
+/* For one set of targets: a row's, or a step's. */
+static int count_of(const fold *self, const json_t *end) {
+    return (int)weir_shape_count(shape_of(end)) / weir_schema_target_sets(&self->run->schema);
+}
+
+static weir_shape finished_shape(const fold *self, const json_t *end) {
+    const int steps = self->run->schema.target_steps, count = count_of(self, end);
+    return steps ? (weir_shape){2, {steps, count}} : weir_vector(count);
+}
 
 static bool gives(const json_t *end, const char *what) {
     return weir_json_text_at(end, "gives") && strcmp(weir_json_text_at(end, "gives"), what) == 0;
@@ -239,17 +247,18 @@ static bool scales_targets(const weir_run *run) {
     return false;
 }
 
-static json_t *to_probabilities(weir_writer *writer, const json_t *end, json_t *y) {
+static json_t *to_probabilities(fold *self, const json_t *end, json_t *y) {
+    weir_writer *writer = &self->writer;
     if (gives(end, "probabilities")) return y;
     if (gives(end, "sigmoids")) y = weir_write_unary(writer, "Log", y);
     return weir_write_layer(
         writer, "probabilities", "Activation",
-        json_pack("{ss}", "activation", count_of(end) > 1 ? "softmax" : "sigmoid"), y);
+        json_pack("{ss}", "activation", count_of(self, end) > 1 ? "softmax" : "sigmoid"), y);
 }
 
 static json_t *to_own_units(fold *self, const json_t *end, const char *name, json_t *y) {
     const weir_standards *targets = &self->run->scaling.targets;
-    const int first = weir_json_int_at(end, "first_target"), count = count_of(end);
+    const int first = weir_json_int_at(end, "first_target"), count = count_of(self, end);
     json_t *config =
         count == 1
             ? json_pack("{sf sf}", "scale", targets->std[first], "offset", targets->mean[first])
@@ -268,18 +277,19 @@ static json_t *name_after(const json_t *y) {
 }
 
 static void finish_outputs(fold *self, const json_t *ends) {
-    bool flattens = false;
+    bool reshapes = false;
     for (size_t i = 0; i < json_array_size(ends); i++)
-        flattens |= shape_of(json_array_get(ends, i)).rank != 1;
+        reshapes |= !weir_shapes_equal(shape_of(json_array_get(ends, i)),
+                                       finished_shape(self, json_array_get(ends, i)));
     json_t *finished = json_array();
     self->writer.stem = "output";
     for (size_t i = 0; i < json_array_size(ends); i++) {
         const json_t *end = json_array_get(ends, i);
         json_t *y = json_array_get(self->outputs, i);
         json_t *name = json_array_size(ends) > 1 ? name_after(y) : json_string("prediction");
-        if (flattens) y = weir_write_reshape(&self->writer, y, weir_vector(count_of(end)));
+        if (reshapes) y = weir_write_reshape(&self->writer, y, finished_shape(self, end));
         if (self->run->scaling.classes)
-            y = to_probabilities(&self->writer, end, y);
+            y = to_probabilities(self, end, y);
         else if (scales_targets(self->run))
             y = to_own_units(self, end, json_string_value(name), y);
         weir_json_push(&finished, name ? json_incref(y) : NULL);
@@ -291,18 +301,18 @@ static void finish_outputs(fold *self, const json_t *ends) {
 
 static json_t *describe_output(const fold *self, const json_t *end, bool is_finished) {
     const weir_schema *schema = &self->run->schema;
-    const int count = count_of(end), classes = self->run->scaling.classes;
+    const int count = count_of(self, end), classes = self->run->scaling.classes;
     const int first = classes ? classes - count : weir_json_int_at(end, "first_target");
     json_t *names = weir_export_output_columns(schema), *columns = json_array();
     for (int i = 0; i < count; i++)
         weir_json_push(&columns, json_incref(json_array_get(names, first + i)));
     json_decref(names);
-    return json_pack("{ss ss so so}", "name",
-                     is_finished || !classes ? weir_export_output_name(schema)
-                                             : weir_json_text_at(end, "gives"),
-                     "type", "float32", "shape",
-                     weir_keras_batch_shape(is_finished ? weir_vector(count) : shape_of(end)),
-                     "columns", columns);
+    return json_pack(
+        "{ss ss so so}", "name",
+        is_finished || !classes ? weir_export_output_name(schema) : weir_json_text_at(end, "gives"),
+        "type", "float32", "shape",
+        weir_keras_batch_shape(is_finished ? finished_shape(self, end) : shape_of(end)), "columns",
+        columns);
 }
 
 static void describe_outputs(fold *self, const json_t *ends, bool is_finished) {

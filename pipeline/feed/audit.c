@@ -146,6 +146,7 @@ weir_status weir_audit_classes(const weir_split *split, const weir_data *data,
     const char *first = NULL;
     int64_t held_rows = 0;
     int count = 0;
+    if (!data->class_rows) return WEIR_OK;
     for (int code = 0; code < binding->class_codes; code++) {
         int class = binding->class_of_code[code];
         if (class_rows[class] > 0) continue;
@@ -155,7 +156,7 @@ weir_status weir_audit_classes(const weir_split *split, const weir_data *data,
     if (count == 0) return WEIR_OK;
     weir_phrase others = {""};
     if (count > 1) snprintf(others.text, sizeof others, " (nor do %d more)", count - 1);
-    if (data->format > 1 && split->rule.folds == 0 &&
+    if (data->format > 1 && split->rule.folds == 0 && data->schema->target_steps == 0 &&
         VAL_ROWS_PER_UNLEARNT_ROW * held_rows > split->side_rows[WEIR_SIDE_VALIDATION])
         return weir_fail(
             err, WEIR_ERR_INPUT,

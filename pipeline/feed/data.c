@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/context.h"
 #include "pipeline/feed/audit.h"
 #include "pipeline/feed/split_rule.h"
 #include "pipeline/feed/window.h"
@@ -41,7 +42,7 @@ static weir_status init_source(weir_data_source *source, const weir_schema *mode
 
 static weir_status count_classes(weir_data *data, weir_error *err) {
     const weir_binding *binding = &data->main.binding;
-    if (!binding->class_of_code) return WEIR_OK;
+    if (!binding->class_of_code || !data->main.window.info->class_rows) return WEIR_OK;
     data->class_rows = calloc((size_t)binding->class_codes, sizeof *data->class_rows);
     if (!data->class_rows) return weir_fail_memory(err);
     for (int code = 0; code < binding->class_codes; code++)
@@ -81,6 +82,21 @@ static weir_status open_val(weir_dataset **dataset, const weir_data *data,
     return status;
 }
 
+/* For numeric targets that are taken as a class at each step. */
+static weir_status check_step_classes(const weir_data_source *val, weir_error *err) {
+    const weir_manifest *manifest = &val->window.dataset->manifest;
+    const weir_spread all = weir_spread_of_targets(&manifest->statistics, &manifest->schema);
+    const double ends[] = {all.min == -1 ? all.max : all.min, all.max};
+    for (int i = 0; i < WEIR_COUNT(ends); i++)
+        if (weir_binding_look_up(val->binding.class_of_code, val->binding.class_codes,
+                                 (float)ends[i]) < 0)
+            return weir_fail(err, WEIR_ERR_INPUT,
+                             "%s has the class '%g', which the training data lacks; leave its rows "
+                             "out, or add some for training",
+                             val->window.info->path, ends[i]);
+    return WEIR_OK;
+}
+
 static weir_status init_val(weir_data *data, const weir_train_options *options,
                             const weir_context *context, weir_error *err) {
     const char *path = options->val_data;
@@ -95,7 +111,9 @@ static weir_status init_val(weir_data *data, const weir_train_options *options,
         weir_error_prefix(err, "%s ", path);
         return err->status;
     }
-    for (int code = 0; code < data->val.binding.class_codes; code++)
+    if (!info->class_rows && data->val.binding.class_of_code)
+        WEIR_TRY(check_step_classes(&data->val, err));
+    for (int code = 0; info->class_rows && code < data->val.binding.class_codes; code++)
         if (data->val.binding.class_of_code[code] < 0 && info->class_rows[code] > 0)
             return weir_fail(err, WEIR_ERR_INPUT,
                              "%s has the class '%s', which the training data lacks; leave its rows "
@@ -148,15 +166,35 @@ static weir_status init_forecast(weir_data *data, const weir_train_options *opti
                               forecast_of(data->earlier), err);
 }
 
+/* Ingest keeps labels of (rows, steps) as several targets unless it is sure. The model may say
+ * more. */
+static weir_status choose_targets(weir_data *data, const weir_dataset *dataset,
+                                  weir_model_wants wants, const weir_context *context,
+                                  weir_error *err) {
+    weir_schema *model = &data->model_schema;
+    const weir_schema *earlier = data->earlier ? &data->earlier->schema : NULL;
+    const bool follows = earlier && earlier->target_steps > 0;
+    const bool as_classes =
+        weir_schema_may_have_step_classes(model) &&
+        (follows ? earlier->task == WEIR_TASK_CLASSIFICATION : wants.sequences && !earlier);
+    if (!weir_schema_may_be_per_step(model) || !(as_classes || follows || wants.step_targets))
+        return WEIR_OK;
+    weir_notice(context, "the %d targets are taken as %s for each step%s", model->target_count,
+                as_classes ? "a class" : "one number",
+                as_classes ? "; if they are amounts, ingest with --task regression" : "");
+    return weir_model_schema_take_by_steps(model, dataset, as_classes, err);
+}
+
 static weir_status choose_inputs(weir_data *data, weir_dataset *dataset, const char *layers,
                                  bool derives, const weir_context *context, weir_error *err) {
     weir_schema *model = &data->model_schema;
     WEIR_TRY(weir_model_schema_init(model, dataset, err));
     if (data->format > 1) WEIR_TRY(weir_padding_find(&data->sequence, dataset, err));
+    const weir_model_wants wants = weir_text_wants(layers, weir_model_task_of(model, data->format));
+    WEIR_TRY(choose_targets(data, dataset, wants, context, err));
     if (data->earlier) return weir_model_schema_follow(model, &data->earlier->schema, err);
     /* A sequence would only have these inputs cut off again. */
-    if (derives && weir_text_reads_sequence(layers, weir_model_task_of(model, data->format)))
-        return WEIR_OK;
+    if (wants.sequences || weir_schema_is_sequence(model)) return WEIR_OK;
     return derives ? weir_model_schema_derive(model, dataset, context, err) : WEIR_OK;
 }
 

@@ -19,8 +19,9 @@ typedef struct weir_data {
     weir_dataset *staged;      /* Its copy, which the data owns; or NULL. */
     weir_dataset *view;        /* Of either, if some of its rows have no target; likewise. */
     weir_data_source main;
-    weir_data_source val;         /* --val-data, which the data owns. */
-    int64_t *class_rows;          /* (classes) of the main dataset in the model's order, or NULL. */
+    weir_data_source val; /* --val-data, which the data owns. */
+    int64_t *class_rows; /* (classes) of the main dataset, or of its steps, in the model's order; or
+                            NULL. */
     weir_sequence_shape sequence; /* Of the main dataset; only what its values show. */
     int64_t window_bytes;
     int threads;

@@ -221,7 +221,8 @@ weir_status weir_feed_init(weir_feed *feed, weir_data *data, weir_feed_rule rule
     feed->ring.targets =
         rule.plain_targets ? plain_target_floats(&view) : weir_schema_target_values(&view);
     int64_t rows = data->main.window.info->rows;
-    WEIR_TRY(weir_split_init(&feed->split, rule.split, &data->census, rows, data->class_rows,
+    WEIR_TRY(weir_split_init(&feed->split, rule.split, &data->census, rows,
+                             view.target_steps ? NULL : data->class_rows,
                              data->main.binding.class_codes, err));
     feed->train_rows = feed->split.side_rows[WEIR_SIDE_TRAINING];
     feed->stopping_rows = feed->split.side_rows[WEIR_SIDE_STOPPING];
@@ -270,6 +271,19 @@ static weir_status open_forecast(weir_feed *feed, const weir_context *context, w
     return weir_ring_open(&feed->ring, err);
 }
 
+/* Ingest keeps a column that is the label if it may be a token. As a feature it is fed as 0. */
+static void silence_copies(weir_feed *feed) {
+    const weir_feed_rule *rule = &feed->rule;
+    const json_t *copies = json_object_get(feed->data->schema->reading, "kept_copies");
+    if (rule->vocabulary > 0 || rule->shares_scale) return;
+    for (size_t i = 0; i < json_array_size(copies); i++) {
+        const json_int_t at = json_integer_value(json_array_get(copies, i));
+        if (at < 0 || at >= feed->scaling.inputs.count) continue;
+        if (at >= rule->input_kind_count || rule->input_kinds[at] != WEIR_INPUT_CODE)
+            feed->scaling.inputs.std[at] = INFINITY;
+    }
+}
+
 weir_status weir_feed_open(weir_feed *feed, const weir_context *context, weir_error *err) {
     if (weir_data_forecasts(feed->data)) return open_forecast(feed, context, err);
     WEIR_TRY(weir_split_begin(&feed->split, context, err));
@@ -282,6 +296,7 @@ weir_status weir_feed_open(weir_feed *feed, const weir_context *context, weir_er
     settle_inputs(feed);
     weir_standards_unscale(&feed->scaling.inputs, feed->rule.input_kinds, feed->rule.input_offsets,
                            feed->rule.input_kind_count);
+    silence_copies(feed);
     weir_scaling_settle_targets(&feed->scaling, feed->rule.target_scaling,
                                 feed->rule.inherited_targets);
     if (!feed->rule.plain_targets)

@@ -141,8 +141,9 @@ static int gather_block(weir_pass *pass, weir_stored_row *rows, int positions) {
             pass->config.skipped_rows--;
             continue;
         }
-        rows[count] = (weir_stored_row){chunk->x + row * window->row_values,
-                                        chunk->y + row * window->info->schema.target_count};
+        rows[count] =
+            (weir_stored_row){chunk->x + row * window->row_values,
+                              chunk->y + row * weir_schema_target_values(&window->info->schema)};
         __builtin_prefetch(rows[count].x);
         __builtin_prefetch(rows[count++].y);
     }

@@ -26,7 +26,9 @@ static weir_status visit(weir_survey *survey, weir_data_source *source, row_visi
                          const weir_context *context, weir_error *err) {
     weir_pass pass;
     weir_pass_begin(&pass, &source->window,
-                    (weir_pass_config){.targets_only = survey->scaling->inputs.count == 0});
+                    (weir_pass_config){.targets_only = survey->scaling->inputs.count == 0 &&
+                                                       (survey->scaling->padding.steps == 0 ||
+                                                        source->binding.target_sets <= 1)});
     weir_progress progress = {
         .stage = "survey", .unit = "rows", .total = source->window.info->rows};
     double reported_seconds = weir_host_seconds();
@@ -49,12 +51,24 @@ WEIR_WIDE static void widen(float *restrict lowest, float *restrict highest, con
     }
 }
 
+static void count_steps(weir_survey *survey, const weir_binding *binding, weir_stored_row row) {
+    for (int step = 0; step < binding->target_sets; step++, row.y += binding->targets) {
+        if (weir_targets_are_padded(survey->scaling, binding, row.x, step)) continue;
+        const int class =
+            weir_binding_look_up(binding->class_of_code, binding->class_codes, *row.y);
+        if (class >= 0) survey->scaling->class_rows[class]++;
+        for (int i = 0; i < binding->targets; i++)
+            survey->step_targets += binding->class_of_code ? class >= 0 : !isnan(row.y[i]);
+    }
+}
+
 static weir_status add_row(weir_survey *survey, const weir_data_source *source, int64_t number,
                            weir_stored_row row, weir_error *err) {
     const weir_binding *binding = &source->binding;
     weir_scaling *scaling = survey->scaling;
     int class = 0, values = survey->extreme_values;
-    if (binding->class_of_code)
+    const bool per_step = binding->target_sets > 1;
+    if (binding->class_of_code && !per_step)
         class = weir_binding_look_up(binding->class_of_code, binding->class_codes, row.y[0]);
     if (class < 0)
         return weir_fail(err, WEIR_ERR_DAMAGED, "row %lld of %s has no class; ingest it again",
@@ -62,7 +76,10 @@ static weir_status add_row(weir_survey *survey, const weir_data_source *source, 
     for (size_t step = 0; values > 0 && step < (size_t)binding->steps; step++)
         widen(survey->lowest, survey->highest, row.x + step * values, values);
     if (weir_split_assign(survey->split, number, class) != WEIR_SIDE_TRAINING) return WEIR_OK;
-    if (scaling->classes > 0) scaling->class_rows[class]++;
+    if (per_step)
+        count_steps(survey, binding, row);
+    else if (scaling->classes > 0)
+        scaling->class_rows[class]++;
     weir_scaler_add(&survey->scaler, row.x, row.y);
     return WEIR_OK;
 }
@@ -83,12 +100,17 @@ weir_status weir_survey_run(weir_survey *survey, const weir_context *context, we
         survey->lowest[i] = INFINITY;
         survey->highest[i] = -INFINITY;
     }
+    survey->step_targets = 0;
     weir_scaler_begin(&survey->scaler);
     WEIR_TRY(visit(survey, main, add_row, context, err));
     if (weir_scaler_needs_more(&survey->scaler))
         WEIR_TRY(visit(survey, main, add_row_again, context, err));
     weir_scaler_finish(&survey->scaler);
-    return WEIR_OK;
+    if (main->binding.target_sets <= 1 || survey->step_targets > 0) return WEIR_OK;
+    return weir_fail(err, WEIR_ERR_INPUT,
+                     "every step with a target in the training rows of %s is padding; if those "
+                     "steps are real, begin --model with masking:none",
+                     survey->data->path);
 }
 
 static weir_status count_row(weir_survey *survey, const weir_data_source *source, int64_t number,

@@ -24,7 +24,8 @@ struct weir_window_worker {
 };
 
 static size_t chunk_bytes(const weir_window *window) {
-    size_t row_floats = (size_t)window->row_values + window->info->schema.target_count;
+    size_t row_floats =
+        (size_t)window->row_values + weir_schema_target_values(&window->info->schema);
     return row_floats * window->info->chunk_rows * sizeof(float);
 }
 
@@ -67,7 +68,8 @@ static weir_status read_slice(weir_window_worker *worker, weir_window_chunk *sli
         WEIR_TRY(weir_decoder_read(worker->decoder, number, worker->x, worker->y, &worker->error));
     worker->held_chunk = number;
     size_t first = (size_t)(slice->number % window->cut.per_chunk) * window->cut.rows;
-    size_t rows = (size_t)slice->extent.rows, targets = (size_t)window->info->schema.target_count;
+    size_t rows = (size_t)slice->extent.rows,
+           targets = (size_t)weir_schema_target_values(&window->info->schema);
     memcpy(slice->x, worker->x + first * window->row_values,
            rows * window->row_values * sizeof(float));
     memcpy(slice->y, worker->y + first * targets, rows * targets * sizeof(float));
@@ -90,16 +92,18 @@ static void decode(weir_job *job, int worker_number) {
 static void take_rows(const weir_window *window, size_t rows, weir_arena *arena, float **x,
                       float **y) {
     *x = weir_arena_take(arena, rows, window->row_values * sizeof **x);
-    *y = weir_arena_take(arena, rows, window->info->schema.target_count * sizeof **y);
+    *y =
+        weir_arena_take(arena, rows, weir_schema_target_values(&window->info->schema) * sizeof **y);
 }
 
 static void cut_span(weir_window *window, weir_window_chunk *span, float *x, float *y) {
     size_t rows = (size_t)window->cut.rows;
     for (size_t i = 0; i < (size_t)window->cut.per_span; i++)
-        span[i] = (weir_window_chunk){.job.run = decode,
-                                      .window = window,
-                                      .x = x + i * rows * window->row_values,
-                                      .y = y + i * rows * window->info->schema.target_count};
+        span[i] = (weir_window_chunk){
+            .job.run = decode,
+            .window = window,
+            .x = x + i * rows * window->row_values,
+            .y = y + i * rows * weir_schema_target_values(&window->info->schema)};
 }
 
 static weir_window_chunk *lay_out_span(weir_window *window, weir_arena *arena) {
@@ -210,9 +214,9 @@ typedef struct distances {
 static double distance(const weir_window *window, const weir_window_chunk *a, size_t a_row,
                        const weir_window_chunk *b, size_t b_row) {
     const weir_schema *schema = &window->info->schema;
-    if (schema->task == WEIR_TASK_CLASSIFICATION) return a->y[a_row] != b->y[b_row];
+    if (weir_schema_has_row_classes(schema)) return a->y[a_row] != b->y[b_row];
     bool targets = schema->target_count > 0;
-    size_t width = (size_t)(targets ? schema->target_count : window->row_values);
+    size_t width = (size_t)(targets ? weir_schema_target_values(schema) : window->row_values);
     const float *left = (targets ? a->y : a->x) + a_row * width;
     const float *right = (targets ? b->y : b->x) + b_row * width;
     double sum = 0;

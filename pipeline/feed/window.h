@@ -20,7 +20,7 @@ typedef struct weir_window_chunk {
     weir_window *window;
     int64_t number;
     weir_chunk_extent extent;
-    float *x, *y;            /* (chunk_rows, row values) and (chunk_rows, target_count) */
+    float *x, *y;            /* (chunk_rows, row values) and (chunk_rows, target values) */
     float *x_goes_to, scale; /* As it was requested. */
     const weir_error *error; /* Once the job is done: NULL, or why it failed. */
 } weir_window_chunk;

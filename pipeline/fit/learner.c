@@ -11,11 +11,11 @@ void weir_learner_layout(weir_learner *learner, weir_plan *plan) {
     bool wants_auc = settings->options.metric == WEIR_METRIC_AUC;
     learner->scores = (weir_scores){
         .loss = settings->options.loss,
-        .outputs = settings->feed.forecast.horizon ? learner->feed->data->schema->target_count
-                                                   : settings->model.outputs,
+.outputs = weir_model_outputs(learner->feed->data->schema),
         .scaling = &learner->feed->scaling,
-        .ranked_rows =
-            wants_auc ? WEIR_MAX(learner->feed->val_rows, learner->feed->stopping_rows) : 0,
+        .ranked_rows = wants_auc ? WEIR_MAX(learner->feed->val_rows, learner->feed->stopping_rows) *
+                                       WEIR_MAX(settings->model.target_steps, 1)
+                                 : 0,
         .positive = settings->positive.place};
     weir_scores_layout(&learner->scores, weir_plan_host(plan));
     learner->best_weights = weir_arena_take(weir_plan_host(plan), weight_bytes(learner), 1);
@@ -39,16 +39,31 @@ static float balanced_weight(const int64_t *class_rows, int classes, int of_clas
     return class_rows[of_class] ? (float)(rows / (present * (double)class_rows[of_class])) : 0;
 }
 
+static float class_weight(const weir_learner *learner, int class) {
+    const weir_settings *settings = learner->settings;
+    const weir_scaling *scaling = &learner->feed->scaling;
+    if (!settings->options.class_weight) return 1;
+    return settings->class_weights ? settings->class_weights[class]
+                                   : balanced_weight(scaling->class_rows, scaling->classes, class);
+}
+
+/* The loss is a mean over all of a row's steps. This makes it one over those that have a target, so
+ * that neither it nor its gradient shrinks with the padding. */
+static float step_weight(const weir_learner *learner) {
+    const weir_model *model = &learner->settings->model;
+    const weir_feed *feed = learner->feed;
+    if (model->target_steps == 0) return 1;
+    return (float)((double)feed->train_rows * model->targets / (double)feed->survey.step_targets);
+}
+
 static weir_status write_constants(weir_learner *learner, weir_error *err) {
     const weir_settings *settings = learner->settings;
     const weir_scaling *scaling = &learner->feed->scaling;
     WEIR_TRY(weir_net_write_settings(learner->net, learner->index, &settings->model.graph, err));
-    for (int i = 0; settings->options.class_weight && i < scaling->classes; i++) {
-        float weight = settings->class_weights
-                           ? settings->class_weights[i]
-                           : balanced_weight(scaling->class_rows, scaling->classes, i);
-        WEIR_TRY(write_float(learner, WEIR_REGION_LOSS_CONSTANTS, i, weight, err));
-    }
+    const bool is_weighted = settings->options.class_weight || settings->model.target_steps > 0;
+    for (int i = 0; is_weighted && i < WEIR_MAX(scaling->classes, 1); i++)
+        WEIR_TRY(write_float(learner, WEIR_REGION_LOSS_CONSTANTS, i,
+                             class_weight(learner, i) * step_weight(learner), err));
     const weir_forecast *forecast = &settings->feed.forecast;
     for (int i = 0; i < forecast->quantile_count; i++)
         WEIR_TRY(write_float(learner, WEIR_REGION_LOSS_CONSTANTS, i, forecast->quantiles[i], err));
@@ -137,7 +152,7 @@ weir_status weir_learner_score(weir_learner *learner, const weir_slot *slot, wei
             weir_scores_add_window(&learner->scores, forecast, outputs, y,
                                    weir_frames_in(x, model->inputs, learner->scores.outputs));
         else
-            weir_scores_add(&learner->scores, outputs, y);
+            weir_scores_add_steps(&learner->scores, WEIR_MAX(model->target_steps, 1), outputs, y);
     }
     return WEIR_OK;
 }

@@ -73,10 +73,10 @@ typedef struct validation {
     weir_class_tally classes[]; /* (classes) */
 } validation;
 
-static weir_status add_row(void *user, const weir_visited_row *row, weir_error *err) {
-    validation *self = user;
-    const float *outputs = row->outputs, *targets = row->targets;
+/* The targets of a row, or of a step. */
+static void add_set(validation *self, const float *outputs, const float *targets) {
     const weir_scaling *scaling = &self->feed->scaling;
+    if (isnan(*targets)) return;
     if (scaling->classes > 0) {
         int truth = (int)targets[0], predicted = weir_largest_at(outputs, scaling->classes);
         self->classes[truth].rows++;
@@ -86,8 +86,18 @@ static weir_status add_row(void *user, const weir_visited_row *row, weir_error *
         self->actual[self->points] = weir_standards_undo(&scaling->targets, 0, targets[0]);
         self->predicted[self->points++] = weir_standards_undo(&scaling->targets, 0, outputs[0]);
     }
-    return self->saving.visit ? self->saving.visit(self->saving.user, self->feed, outputs, err)
-                              : WEIR_OK;
+}
+
+static weir_status add_row(void *user, const weir_visited_row *row, weir_error *err) {
+    validation *self = user;
+    const float *outputs = row->outputs, *targets = row->targets;
+    const weir_schema *schema = self->feed->data->schema;
+    for (size_t step = 0; step < (size_t)weir_schema_target_sets(schema); step++)
+        add_set(self, outputs + step * weir_model_outputs(schema),
+                targets + step * schema->target_count);
+    return self->saving.visit
+               ? self->saving.visit(self->saving.user, self->feed, outputs, targets, err)
+               : WEIR_OK;
 }
 
 static json_t *validation_to_json(const validation *self) {
@@ -117,7 +127,10 @@ static weir_status validate(weir_session *session, const weir_feed *feed, weir_r
     if (!self) return weir_fail_memory(err);
     self->saving = saving;
     self->feed = feed;
-    self->stride = weir_divide_up(feed->val_rows, MOST_POINTS);
+    self->stride =
+        weir_divide_up(feed->val_rows * weir_schema_target_sets(feed->data->schema), MOST_POINTS);
+    if (feed->data->schema->target_steps)
+        self->stride |= 1; /* Or it might meet only a few steps. */
     weir_status status = weir_session_validate_best(session, saving.feeder, add_row, self, err);
     if (status == WEIR_OK && !(*json = validation_to_json(self))) status = weir_fail_memory(err);
     free(self);

@@ -365,6 +365,14 @@ static weir_status check_trainable(const weir_settings *settings, weir_error *er
                      settings->options.freeze ? "a frozen last layer" : "only frozen layers");
 }
 
+/* For a model that was refused, perhaps because it gives outputs for each step. */
+static weir_status explain_outputs(const weir_data *data, weir_error *err) {
+    if (weir_schema_may_be_per_step(data->schema))
+        weir_error_add_line(
+            err, "If the labels are one target for each step, ingest them with --per-step.");
+    return err->status;
+}
+
 static weir_status resolve_model(weir_settings *settings, const weir_data *data, weir_error *err) {
     const weir_train_options *options = &settings->options;
     const weir_origin *origin = settings->origin;
@@ -378,7 +386,7 @@ static weir_status resolve_model(weir_settings *settings, const weir_data *data,
     if (!spec)
         return weir_fail(err, WEIR_ERR_USAGE,
                          "name the layers with --model, such as --model dense:64,relu,dense");
-    WEIR_TRY(build_model(settings, spec, data, err));
+    if (build_model(settings, spec, data, err) != WEIR_OK) return explain_outputs(data, err);
     WEIR_TRY(feed_steps(settings, err));
     settings->feed.keeps_bounds = origin && options->lr == 0;
     if (options->freeze) weir_model_freeze(model);
@@ -469,7 +477,7 @@ void weir_settings_describe(const weir_settings *settings, json_t **json) {
 }
 
 int weir_settings_loss_constants(const weir_settings *settings) {
-    const bool has_any = settings->options.class_weight || settings->feed.forecast.quantile_count;
+    const bool has_any = settings->options.class_weight || settings->model.target_steps || settings->feed.forecast.quantile_count;
     return has_any ? settings->model.outputs / settings->model.targets : 0;
 }
 

@@ -1,8 +1,10 @@
 #include "pipeline/fit/startup.h"
 
+#include <limits.h>
 #include <string.h>
 
 #include "pipeline/keras/files/file.h"
+#include "pipeline/model/sequence.h"
 #include "pipeline/run/best.h"
 #include "pipeline/run/checkpoint.h"
 
@@ -32,10 +34,26 @@ static weir_status load_earlier_work(const weir_startup *self, json_t **stored, 
     return replaces ? load(places.work.text, WEIR_STUDY_FILE, stored, err) : WEIR_OK;
 }
 
+/* A study's models share the data, which therefore follows the one that asks the least of it. */
+static const char *plainest_model(const weir_startup *self, weir_dataset *dataset, int format) {
+    const weir_model_task task = weir_model_task_of(&weir_dataset_info_of(dataset)->schema, format);
+    const char *plainest = NULL;
+    for (int i = 0, least = INT_MAX; i < self->models->count; i++) {
+        const weir_model_wants wants = weir_text_wants(self->models->items[i], task);
+        if (wants.sequences + wants.step_targets >= least) continue;
+        least = wants.sequences + wants.step_targets;
+        plainest = self->models->items[i];
+    }
+    return plainest;
+}
+
 static weir_status init_data(weir_startup *self, weir_dataset *dataset, int format,
                              weir_error *err) {
-    WEIR_TRY(weir_data_init(&self->data, dataset, self->options, format,
-                            weir_origin_run(self->origin), self->context, err));
+    weir_train_options options = *self->options;
+    if (self->models && self->models->count > 0)
+        options.model = plainest_model(self, dataset, format);
+    WEIR_TRY(weir_data_init(&self->data, dataset, &options, format, weir_origin_run(self->origin),
+                            self->context, err));
     self->data.architectures = self->architectures;
     return WEIR_OK;
 }

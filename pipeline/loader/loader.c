@@ -137,6 +137,17 @@ struct weir_loader {
     weir_feed_position next; /* What the ring gives next; the epoch is -1 after a failure. */
 };
 
+/* With no model to go by, only rows that are known as sequences have their padding seen to. It
+ * comes as 0, and among tokens as it is stored. */
+static void feed_sequences(const weir_data *data, weir_feed_rule *rule) {
+    const weir_schema *schema = data->schema;
+    const bool has_tokens = weir_schema_holds_tokens(schema);
+    if (schema->kind != WEIR_ROWS_SIGNAL && !weir_schema_is_sequence(schema)) return;
+    rule->padding = data->sequence.padding;
+    rule->shares_scale = schema->rank == 1;
+    rule->plain_inputs |= has_tokens;
+}
+
 static weir_status choose_rule(const weir_loader *self, weir_train_options training,
                                const weir_loader_options *options, weir_feed_rule *rule,
                                weir_error *err) {
@@ -163,6 +174,7 @@ static weir_status choose_rule(const weir_loader *self, weir_train_options train
         return weir_fail(err, WEIR_ERR_USAGE,
                          "only shuffled rows are augmented; shuffle them, or leave out --augment");
     WEIR_TRY(weir_settings_resolve_feed(&training, &self->data, rule, err));
+    feed_sequences(&self->data, rule);
     rule->split.has_stopping_rows = false; /* The other program decides when to stop. */
     return WEIR_OK;
 }
@@ -322,7 +334,7 @@ static weir_batch batch_in(const weir_loader *self, const batch_buffer *buffer, 
     if (weir_model_predicts_float64(schema)) {
         batch.targets_f64 = y;
         y = batch.targets_f64 +
-            (size_t)rows * schema->target_count * WEIR_MAX(self->feed.rule.forecast.horizon, 1);
+            (size_t)rows * weir_schema_target_values(schema) * WEIR_MAX(self->feed.rule.forecast.horizon, 1);
     }
     if (schema->task == WEIR_TASK_REGRESSION) batch.targets = y;
     return batch;
@@ -431,6 +443,8 @@ json_t *weir_loader_describe(const weir_loader *loader) {
     weir_schema_put_names(loader->data.schema, &json);
     weir_json_put(&json, "target_type", json_string(weir_model_output_type(loader->data.schema)));
     weir_json_put(&json, "scaling", weir_standards_to_json(&loader->feed.scaling.inputs));
+    if (loader->feed.scaling.padding.steps > 0)
+        weir_json_put(&json, "padding", weir_padding_to_json(&loader->feed.scaling.padding));
     weir_json_put(&json, "derived", describe_derived(loader));
     if (weir_data_forecasts(&loader->data))
         weir_json_put(&json, "forecast", describe_windows(loader));

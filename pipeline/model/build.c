@@ -62,11 +62,19 @@ static weir_status add_composite(builder *self, weir_layer layer, int x, weir_er
     return WEIR_OK;
 }
 
+/* One node, which takes the mask too if it can. */
+static weir_status add_reader(builder *self, weir_layer layer, int x, weir_error *err) {
+    const int mask = weir_mask_of(self->model, x);
+    double *masked = mask < 0 ? NULL : weir_layer_attribute(&layer, "masked");
+    if (masked) *masked = true;
+    return add_node(self, layer, (int[]){x, mask}, masked ? 2 : 1, NULL, err);
+}
+
 static weir_status add_layer(builder *self, weir_layer layer, weir_error *err) {
     int x = self->last;
     WEIR_TRY(weir_masks_before(self->model, layer, &x, err));
     WEIR_TRY(weir_is_composite(&layer) ? add_composite(self, layer, x, err)
-                                       : add_node(self, layer, &x, 1, NULL, err));
+                                       : add_reader(self, layer, x, err));
     return weir_masks_after(self->model, layer, x, &self->last, err);
 }
 

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
 
 #include "pipeline/graph/ops/window.h"
 
@@ -75,15 +76,31 @@ weir_reading weir_spec_reading(const weir_spec *spec, weir_model_task task) {
     return reads_steps ? WEIR_READS_STEPS : WEIR_READS_ROWS;
 }
 
-/* A file may be a pipe, which can be read only once. */
-bool weir_text_reads_sequence(const char *text, weir_model_task task) {
-    if (!text || *text == '@' || task.sequence.steps == 0) return false;
+static bool ends_by_steps(const weir_spec *spec) {
+    for (const weir_spec_item *at = spec->items + spec->count; at-- > spec->items;) {
+        const weir_layer *layer = &at->layer;
+        if (at->kind != WEIR_SPEC_LAYER) continue;
+        if (pools_globally(layer) || layer->def == &weir_op_flatten) return false;
+        if (weir_layer_value(layer, "pointwise") != 0 || weir_layer_value(layer, "sequences") != 0)
+            return true;
+        if (mixes_steps(layer) || weir_layer_value(layer, "units") > 1) return false;
+    }
+    return false;
+}
+
+weir_model_wants weir_text_wants(const char *text, weir_model_task task) {
+    weir_model_wants wants = {0};
+    struct stat file;
+    if (!text || task.sequence.steps == 0) return wants;
+    /* A pipe can be read only once. */
+    if (*text == '@' && (stat(text + 1, &file) != 0 || !S_ISREG(file.st_mode))) return wants;
     weir_spec *spec = NULL;
     weir_error ignored;
-    const bool reads = weir_spec_parse(text, &spec, &ignored) == WEIR_OK &&
-                       weir_spec_reading(spec, task) != WEIR_READS_ROWS;
+    if (weir_spec_parse(text, &spec, &ignored) == WEIR_OK &&
+        weir_spec_reading(spec, task) != WEIR_READS_ROWS)
+        wants = (weir_model_wants){true, ends_by_steps(spec)};
     free(spec);
-    return reads;
+    return wants;
 }
 
 static bool opens(const weir_spec_item *item) {

@@ -16,11 +16,17 @@ static inline bool weir_layer_slides(const weir_layer *layer) {
 }
 
 weir_reading weir_spec_reading(const weir_spec *spec, weir_model_task task);
-/* For the text of --model, which may be NULL. False for a file, and for text that does not parse.
- */
-bool weir_text_reads_sequence(const char *text, weir_model_task task);
 /* Whether item `index` must give a result for each step, for the sake of what follows it. */
 bool weir_spec_keeps_steps(const weir_spec *spec, int index, weir_model_task task);
+
+/* What the text of --model says of the data that it wants. */
+typedef struct weir_model_wants {
+    bool sequences;    /* It reads steps or tokens. */
+    bool step_targets; /* Its last layers were written to give a result for each step. */
+} weir_model_wants;
+
+/* `text` may be NULL. Text that does not parse wants nothing, and is refused later. */
+weir_model_wants weir_text_wants(const char *text, weir_model_task task);
 
 /* Writes into the spec what it left to the data: an embedding's vocabulary, and the masking. The
  * model gets its `padding` and its notes. */

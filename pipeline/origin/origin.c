@@ -123,7 +123,9 @@ weir_status weir_origin_refuse_unknown(const weir_origin *origin, weir_error *er
 
 weir_phrase weir_origin_other_size(const weir_origin *origin, const weir_model *model) {
     weir_phrase size = {""};
-    if (!origin->run || origin->run->schema.rank != 3) return size;
+    if (!origin->run || origin->run->schema.rank != 3 ||
+        origin->run->schema.kind == WEIR_ROWS_SIGNAL)
+        return size;
     weir_shape earlier = weir_model_input(&origin->run->model), now = weir_model_input(model);
     if (earlier.sizes[0] != now.sizes[0] || earlier.sizes[1] != now.sizes[1])
         snprintf(size.text, sizeof size, "%dx%d", earlier.sizes[1], earlier.sizes[0]);
@@ -247,17 +249,20 @@ static bool have_same_names(const weir_column *a, const weir_column *b, int coun
     return true;
 }
 
+/* Whether one scaling suits rows of any number of steps. */
+static bool has_any_length(const weir_schema *schema, const weir_schema *earlier, const weir_feed_rule *feed) {
+    return (schema->kind == WEIR_ROWS_SIGNAL && schema->shape[1] == earlier->shape[1]) ||
+           (!schema->features && (feed->shares_scale || feed->vocabulary > 0));
+}
+
 static weir_status inherit_scaling(const weir_origin *origin, const weir_schema *schema,
                                    weir_feed_rule *feed, weir_error *err) {
     const weir_schema *earlier = &origin->run->schema;
     if (!weir_model_standardises(schema) && !weir_model_standardises(earlier)) return WEIR_OK;
     feed->inherited_inputs = &origin->run->scaling.inputs;
-    /* A signal is scaled by its channels, so it may have more steps or fewer. */
-    const bool has_its_channels =
-        schema->kind == WEIR_ROWS_SIGNAL && schema->shape[1] == earlier->shape[1];
     if (weir_model_standardises(schema) == weir_model_standardises(earlier) &&
         schema->kind == earlier->kind &&
-        (schema->shape[0] == earlier->shape[0] || has_its_channels) &&
+        (schema->shape[0] == earlier->shape[0] || has_any_length(schema, earlier, feed)) &&
         have_same_names(schema->features, earlier->features, weir_schema_feature_count(schema)))
         return WEIR_OK;
     return weir_fail(err, WEIR_ERR_INPUT,
@@ -324,6 +329,7 @@ weir_status weir_origin_adapt(const weir_origin *origin, const weir_model *model
     *keeps_head &=
         (!run || (run->model.last_activation == model->last_activation &&
                   run->schema.target_count == schema->target_count &&
+                  (run->schema.target_steps > 0) == (schema->target_steps > 0) &&
                   have_same_names(schema->targets, run->schema.targets, schema->target_count)));
     if (run && *keeps_head) feed->inherited_targets = &run->scaling.targets;
     return WEIR_OK;

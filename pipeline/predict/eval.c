@@ -13,7 +13,8 @@ typedef struct score_sink {
     weir_scores model, baseline;
     float *baseline_outputs; /* The log of each class's share, or the mean target as it is fed. */
     int *sorted_classes;
-    int64_t unscored_rows;
+    int64_t rows, unscored_rows;
+    int64_t unknown_steps; /* Their label is none that the model could give. */
     weir_sketch seen;
     weir_hasher hasher;
     weir_overlap overlap;
@@ -21,7 +22,7 @@ typedef struct score_sink {
 
 static void lay_out(score_sink *self, weir_arena *arena) {
     const weir_run *run = self->run;
-    self->baseline = (weir_scores){run->loss, run->model.outputs, &run->scaling,
+    self->baseline = (weir_scores){run->loss, weir_model_step_outputs(&run->model), &run->scaling,
                                    .positive = self->positive.place};
     self->model = self->baseline;
     self->model.ranked_rows = INT64_MAX;
@@ -48,19 +49,35 @@ static weir_status start(score_sink *self, weir_error *err) {
     return weir_column_sorted_codes(&self->run->schema.targets[0], self->sorted_classes, err);
 }
 
+/* A row needs all of its targets, and a step any. False if it lacks them. */
+static bool score_set(score_sink *self, const float *outputs, const float *targets) {
+    const weir_schema *schema = &self->run->schema;
+    int known = 0;
+    for (int i = 0; i < schema->target_count; i++) known += !isnan(targets[i]);
+    if (known < (schema->target_steps ? 1 : schema->target_count)) return false;
+    weir_scores_add(&self->model, outputs, targets);
+    weir_scores_add(&self->baseline, self->baseline_outputs, targets);
+    return true;
+}
+
 static weir_status take(weir_prediction_sink *sink, const weir_prediction *prediction,
                         weir_error *err) {
     (void)err;
     score_sink *self = (score_sink *)sink;
-    for (int i = 0; i < self->run->model.targets; i++) {
-        if (!isnan(prediction->targets[i])) continue;
-        self->unscored_rows++;
-        return WEIR_OK;
+    const weir_schema *schema = &self->run->schema;
+    bool is_scored = false;
+    for (size_t step = 0; step < (size_t)weir_schema_target_sets(schema); step++) {
+        const float *outputs = prediction->outputs + step * self->model.outputs;
+        const size_t first = step * schema->target_count;
+        if (score_set(self, outputs, prediction->targets + first))
+            is_scored = true;
+        else if (schema->target_steps > 0 && !isnan(*outputs) && prediction->y[first] >= 0)
+            self->unknown_steps++;
     }
+    ++*(is_scored ? &self->rows : &self->unscored_rows);
+    if (!is_scored) return WEIR_OK;
     weir_row_view row = {.x = prediction->x, .y = prediction->y};
     weir_overlap_add(&self->overlap, weir_hash_row(&self->hasher, &row));
-    weir_scores_add(&self->model, prediction->outputs, prediction->targets);
-    weir_scores_add(&self->baseline, self->baseline_outputs, prediction->targets);
     return WEIR_OK;
 }
 
@@ -105,7 +122,7 @@ static json_t *describe_targets(const score_sink *self) {
     for (int i = 0; i < self->model.outputs; i++) {
         weir_target_scores scores = weir_scores_of_target(&self->model, i);
         json_t *json = json_pack("{ss sI}", "name", self->run->schema.targets[i].name, "rows",
-                                 (json_int_t)self->model.rows);
+                                 (json_int_t)self->model.targets[i].truth.count);
         put_number(&json, "rmse", scores.rmse);
         put_number(&json, "mae", scores.mae);
         put_number(&json, "r2", scores.r2);
@@ -116,7 +133,9 @@ static json_t *describe_targets(const score_sink *self) {
 
 static json_t *describe(score_sink *self) {
     json_t *summary = describe_metrics(&self->model), *baseline = describe_metrics(&self->baseline);
-    weir_json_put(&summary, "rows", json_integer(self->model.rows));
+    weir_json_put(&summary, "rows", json_integer(self->rows));
+    if (self->run->schema.target_steps)
+        weir_json_put(&summary, "scored_steps", json_integer(self->model.rows));
     weir_json_put(&summary, "far_cells", json_integer(self->sink.far_cells));
     weir_json_put(&summary, "unscored_rows", json_integer(self->unscored_rows));
     weir_json_put(&summary, "rows_trained_on",
@@ -155,6 +174,10 @@ static weir_status evaluate(score_sink *self, weir_rows *rows, const char *name,
                          name);
     if (rows->set) weir_notice(context, "scored only the %s set of %s", rows->set, name);
     weir_overlap_tell(&self->overlap, name, context);
+    if (self->unknown_steps > 0)
+        weir_notice(context,
+                    "%lld step%s not scored, for a class that the model was not trained on",
+                    (long long)self->unknown_steps, self->unknown_steps == 1 ? " is" : "s are");
     if (self->unscored_rows > 0)
         weir_notice(context,
                     "%lld of %lld rows are not scored: they have no target, or a class that the "

@@ -15,7 +15,8 @@ weir_status weir_columns_init(weir_columns *columns, const weir_schema *schema, 
     if (schema->task != WEIR_TASK_CLASSIFICATION) return WEIR_OK;
     columns->probabilities = probabilities;
     columns->sorted_classes = calloc((size_t)weir_model_outputs(schema), sizeof(int));
-    columns->logits = calloc((size_t)weir_model_outputs(schema), sizeof(float));
+    columns->logits =
+        calloc((size_t)weir_model_outputs(schema) * weir_schema_target_sets(schema), sizeof(float));
     if (!columns->sorted_classes || !columns->logits) return weir_fail_memory(err);
     return weir_column_sorted_codes(&schema->targets[0], columns->sorted_classes, err);
 }
@@ -29,10 +30,13 @@ static const char *class_name(const weir_columns *columns, int place) {
     return columns->schema->targets[0].categories.names[columns->sorted_classes[place]];
 }
 
-static weir_status put_joined(weir_csv *csv, const char *first, const char *second,
+/* "prediction_3_price": a step counts from 1, and 0 is none. `last` may be NULL. */
+static weir_status put_joined(weir_csv *csv, const char *first, int step, const char *last,
                               weir_error *err) {
     char *text = NULL;
-    if (asprintf(&text, "%s_%s", first, second) < 0) return weir_fail_memory(err);
+    const weir_phrase number = step > 0 ? weir_phrase_of("_%d", step) : (weir_phrase){""};
+    if (asprintf(&text, "%s%s%s%s", first, number.text, last ? "_" : "", last ? last : "") < 0)
+        return weir_fail_memory(err);
     weir_csv_text(csv, text);
     free(text);
     return WEIR_OK;
@@ -41,16 +45,21 @@ static weir_status put_joined(weir_csv *csv, const char *first, const char *seco
 weir_status weir_columns_put_heading(const weir_columns *columns, const char *name, weir_csv *csv,
                                      weir_error *err) {
     const weir_schema *schema = columns->schema;
-    if (schema->target_count == 1) weir_csv_text(csv, name);
-    for (int i = 0; schema->target_count > 1 && i < schema->target_count; i++)
-        WEIR_TRY(put_joined(csv, name, schema->targets[i].name, err));
-    for (int i = 0; columns->probabilities && i < weir_model_outputs(schema); i++)
-        WEIR_TRY(put_joined(csv, "probability", class_name(columns, i), err));
+    const int last = schema->target_steps, first = last > 0;
+    for (int step = first; step <= last; step++)
+        for (int i = 0; i < schema->target_count; i++)
+            WEIR_TRY(put_joined(csv, name, step,
+                                schema->target_count > 1 ? schema->targets[i].name : NULL, err));
+    for (int step = first; columns->probabilities && step <= last; step++)
+        for (int i = 0; i < weir_model_outputs(schema); i++)
+            WEIR_TRY(put_joined(csv, "probability", step, class_name(columns, i), err));
     return WEIR_OK;
 }
 
 void weir_columns_put_target(const weir_columns *columns, double value, weir_csv *csv) {
-    if (columns->sorted_classes)
+    if (isnan(value))
+        weir_csv_text(csv, "");
+    else if (columns->sorted_classes)
         weir_csv_text(csv, class_name(columns, (int)value));
     else if (columns->float64)
         weir_csv_text(csv, weir_double_text(value).text);
@@ -58,24 +67,34 @@ void weir_columns_put_target(const weir_columns *columns, double value, weir_csv
         weir_csv_float(csv, (float)value);
 }
 
+static void put_probabilities(const float *logits, int count, weir_csv *csv) {
+    const double log_total = weir_log_sum_exp(logits, count, -1);
+    for (int i = 0; i < count; i++)
+        if (isnan(logits[i]))
+            weir_csv_text(csv, "");
+        else
+            weir_csv_float(csv, (float)exp(logits[i] - log_total));
+}
+
 /* `outputs` are logits or targets. `targets` has the scaling to undo, or is NULL for none. */
 static void put_outputs(const weir_columns *columns, const float *outputs,
                         const weir_standards *targets, weir_csv *csv) {
-    int count = weir_model_outputs(columns->schema);
-    if (!columns->sorted_classes) {
-        for (int i = 0; i < count; i++)
+    const int count = weir_model_outputs(columns->schema);
+    const float *end = outputs + (size_t)count * weir_schema_target_sets(columns->schema);
+    for (const float *set = outputs; set < end; set += count) {
+        if (columns->sorted_classes)
+            weir_columns_put_target(columns,
+                                    isnan(*set) ? NAN : (double)weir_largest_at(set, count), csv);
+        for (int i = 0; !columns->sorted_classes && i < count; i++)
             weir_columns_put_target(
-                columns, targets ? weir_standards_undo(targets, i, outputs[i]) : outputs[i], csv);
-        return;
+                columns, targets ? weir_standards_undo(targets, i, set[i]) : set[i], csv);
     }
-    weir_csv_text(csv, class_name(columns, weir_largest_at(outputs, count)));
-    if (!columns->probabilities) return;
-    double log_total = weir_log_sum_exp(outputs, count, -1);
-    for (int i = 0; i < count; i++) weir_csv_float(csv, (float)exp(outputs[i] - log_total));
+    for (const float *set = outputs; columns->probabilities && set < end; set += count)
+        put_probabilities(set, count, csv);
 }
 
 void weir_columns_put_values(const weir_columns *columns, const double *values, weir_csv *csv) {
-    int count = weir_model_outputs(columns->schema);
+    int count = weir_model_outputs(columns->schema) * weir_schema_target_sets(columns->schema);
     if (!columns->sorted_classes) {
         for (int i = 0; i < count; i++) weir_columns_put_target(columns, values[i], csv);
         return;
@@ -193,10 +212,14 @@ static weir_status pass_values(weir_prediction_sink *sink, const weir_prediction
     const weir_scaling *scaling = &self->run->scaling;
     const float *outputs = prediction->outputs;
     int count = self->run->model.outputs;
-    double log_total = scaling->classes ? weir_log_sum_exp(outputs, count, -1) : 0;
+    const int width = weir_model_step_outputs(&self->run->model);
+    double log_total = 0;
     for (int i = 0; i < count; i++) {
-        self->doubles[i] = scaling->classes ? (float)exp(outputs[i] - log_total)
-                                            : weir_standards_undo(&scaling->targets, i, outputs[i]);
+        if (scaling->classes && i % width == 0)
+            log_total = weir_log_sum_exp(outputs + i, width, -1);
+        self->doubles[i] = scaling->classes
+                               ? (float)exp(outputs[i] - log_total)
+                               : weir_standards_undo(&scaling->targets, i % width, outputs[i]);
     }
     return hand_over(self, self->doubles, err);
 }

@@ -35,7 +35,7 @@ typedef struct weir_columns {
     const weir_schema *schema;
     bool probabilities, float64;
     int *sorted_classes; /* NULL for regression. */
-    float *logits;       /* Scratch; likewise. */
+    float *logits;       /* (steps, classes) of scratch; likewise. */
 } weir_columns;
 
 /* Free the columns even after a failure. */
@@ -45,9 +45,10 @@ void weir_columns_free(weir_columns *columns);
 
 weir_status weir_columns_put_heading(const weir_columns *columns, const char *name, weir_csv *csv,
                                      weir_error *err);
-/* A row of logits, or of targets in their own units. */
+/* A row of logits, or of targets in their own units. A step of NaN gives empty cells. */
 void weir_columns_put_values(const weir_columns *columns, const double *values, weir_csv *csv);
-/* One cell: a target in its own units, or a class by its place among the sorted ones. */
+/* One cell: a target in its own units, or a class by its place among the sorted ones. NaN gives
+ * an empty one. */
 void weir_columns_put_target(const weir_columns *columns, double value, weir_csv *csv);
 
 #endif

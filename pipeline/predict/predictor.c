@@ -19,7 +19,7 @@ typedef struct predictor {
     weir_binding binding;
     weir_imaging imaging;
     double *sums;   /* (outputs): a row's probabilities or targets, summed over the folds. */
-    float *targets; /* (target_count) */
+    float *targets; /* (target values) */
     /* Counted by the last fold's scaling, which has seen the most rows if folds move in time. */
     weir_far_cells far;
     weir_plan plan;
@@ -82,28 +82,35 @@ static void add_fold(const weir_scaling *scaling, const float *values, int count
                                     : weir_standards_undo(&scaling->targets, i, values[i]);
 }
 
-/* Replaces the first fold's outputs by those that give the folds' mean probabilities or targets. */
-static void average(predictor *self, size_t row) {
+/* Replaces the first fold's outputs for one row, or one step, by those that give the folds' mean
+ * probabilities or targets. */
+static void average(predictor *self, size_t set) {
     const weir_scaling *scaling = &self->run->scaling;
-    int count = self->run->model.outputs, fold = 0;
+    int count = weir_model_step_outputs(&self->run->model), fold = 0;
     memset(self->sums, 0, count * sizeof *self->sums);
     for (const weir_run *run = self->run; run; run = run->next, fold++)
-        add_fold(&run->scaling, self->outputs[fold] + row * count, count, self->sums);
+        add_fold(&run->scaling, self->outputs[fold] + set * count, count, self->sums);
     for (int i = 0; i < count; i++) {
         double mean = self->sums[i] / self->folds;
-        self->outputs[0][row * count + i] =
+        self->outputs[0][set * count + i] =
             (float)(scaling->classes ? log(mean + DBL_MIN)
                                      : (mean - scaling->targets.mean[i]) / scaling->targets.std[i]);
     }
 }
 
-static weir_status hand_over(predictor *self, const weir_prediction *prediction, weir_error *err) {
-    for (int i = 0; i < self->run->model.outputs; i++)
+static weir_status hand_over(predictor *self, const weir_prediction *prediction, float *outputs,
+                             weir_error *err) {
+    const weir_model *model = &self->run->model;
+    for (int i = 0; i < model->outputs; i++)
         if (!isfinite(prediction->outputs[i]))
             return weir_fail(err, WEIR_ERR_INPUT,
                              "the model's output for row %lld of %s is not finite; look there for "
                              "a value far beyond those that it was trained on",
                              (long long)prediction->row + 1, self->name);
+    for (int step = 0, count = weir_model_step_outputs(model); step < model->target_steps; step++)
+        if (weir_binding_is_padded(&self->binding, &self->run->scaling.padding, prediction->x,
+                                   step))
+            for (int i = 0; i < count; i++) outputs[step * count + i] = NAN;
     return self->sink->take(self->sink, prediction, err);
 }
 
@@ -111,20 +118,23 @@ static weir_status hand_over(predictor *self, const weir_prediction *prediction,
 static weir_status predict_slot(predictor *self, const weir_row_block *block, weir_error *err) {
     WEIR_TRY(infer(self, block, err));
     for (size_t row = 0; row < (size_t)block->rows; row++) {
-        if (self->folds > 1) average(self, row);
+        const size_t sets = (size_t)weir_schema_target_sets(&self->run->schema);
+        for (size_t set = 0; self->folds > 1 && set < sets; set++) average(self, row * sets + set);
         const weir_schema *schema = self->rows->schema;
-        const float *y = self->sink->wants_targets ? block->y + row * schema->target_count : NULL;
+        const float *y =
+            self->sink->wants_targets ? block->y + row * weir_schema_target_values(schema) : NULL;
         const float *x = block->x + row * weir_schema_row_values(schema);
         if (y)
             weir_prepare_targets(&self->run->scaling, &self->binding, x, y, false, self->targets);
+        float *outputs = self->outputs[0] + row * self->run->model.outputs;
         weir_prediction prediction = {
             .row = self->done++,
-            .outputs = self->outputs[0] + row * self->run->model.outputs,
+            .outputs = outputs,
             .targets = self->targets,
             .kept = block->kept ? block->kept + row * self->rows->kept_count : NULL,
             .x = x,
             .y = y};
-        WEIR_TRY(hand_over(self, &prediction, err));
+        WEIR_TRY(hand_over(self, &prediction, outputs, err));
     }
     return WEIR_OK;
 }
@@ -136,7 +146,7 @@ static weir_row_block cut_slot(const predictor *self, weir_row_block *block) {
     first.rows = WEIR_MIN(block->rows, weir_session_slot_rows(self->session));
     block->rows -= first.rows;
     block->x += (size_t)first.rows * weir_schema_row_values(rows->schema);
-    if (block->y) block->y += (size_t)first.rows * rows->schema->target_count;
+    if (block->y) block->y += (size_t)first.rows * weir_schema_target_values(rows->schema);
     if (block->kept) block->kept += (size_t)first.rows * rows->kept_count;
     return first;
 }

@@ -10,7 +10,7 @@
 /* The prediction for one row. The pointers hold until the sink returns. */
 typedef struct weir_prediction {
     int64_t row;
-    const float *outputs;    /* Standardised targets, or logits. */
+    const float *outputs;    /* Standardised targets, or logits; NaN for a padded step. */
     const float *targets;    /* As weir_prepare_targets writes them, if they were asked for. */
     const char *const *kept; /* (kept_count) */
     const float *x, *y;      /* As the input holds them; `y` only if the targets were asked for. */

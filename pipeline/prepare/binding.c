@@ -121,8 +121,18 @@ weir_model_task weir_model_task_of(const weir_schema *schema, int format) {
 }
 
 weir_status weir_model_check_tokens(const weir_schema *schema, weir_error *err) {
-    if (schema->rank == 1 && weir_model_standardises(schema) && weir_schema_steps(schema) > 0)
-        return WEIR_OK;
+    const bool suits =
+        schema->rank == 1 && weir_model_standardises(schema) && weir_schema_steps(schema) > 0;
+    for (int i = 0; suits && i < schema->shape[0]; i++) {
+        const weir_sentinels sentinels = weir_schema_sentinels(schema, i);
+        for (int j = 0; j < sentinels.count && !json_object_get(schema->reading, "na"); j++)
+            if (sentinels.values[j] >= 0)
+                return weir_fail(err, WEIR_ERR_INPUT,
+                                 "an embedding needs every token, but ingest took %g for a mark of "
+                                 "a missing value; ingest again with --not-na %g",
+                                 sentinels.values[j], sentinels.values[j]);
+    }
+    if (suits) return WEIR_OK;
     return weir_fail(err, WEIR_ERR_USAGE,
                      "an embedding needs rows of whole numbers alone, such as an "
                      "(N, T) array of tokens%s",
@@ -145,6 +155,13 @@ bool weir_model_predicts_float64(const weir_schema *schema) {
     for (int i = 0; i < schema->target_count; i++)
         if (schema->targets[i].offset != 0) return true;
     return false;
+}
+
+bool weir_schema_may_be_per_step(const weir_schema *stored) {
+    return stored->kind != WEIR_ROWS_TABLE && stored->task == WEIR_TASK_REGRESSION &&
+           stored->target_steps == 0 && stored->target_count > 1 &&
+           stored->target_count == weir_schema_steps(stored) &&
+           !weir_model_predicts_float64(stored);
 }
 
 /* Maps each of the source's codes to `first` plus its name's place among the model's. */
@@ -282,8 +299,40 @@ static weir_status bind_features(weir_binding *binding, const weir_schema *model
     return WEIR_OK;
 }
 
+/* Each stored target is one step's, and a class's name is its own code. */
+static weir_status bind_by_steps(weir_binding *binding, const weir_schema *model, weir_error *err) {
+    binding->targets = 1;
+    binding->target_sets = model->target_steps;
+    binding->target_sources = calloc(1, sizeof(int));
+    binding->target_offsets = calloc(1, sizeof(double));
+    if (!binding->target_sources || !binding->target_offsets) return weir_fail_memory(err);
+    if (model->task != WEIR_TASK_CLASSIFICATION) return WEIR_OK;
+    const weir_dictionary *names = &model->targets->categories;
+    double largest = 0;
+    for (int i = 0; i < names->count; i++) {
+        double value = 0;
+        if (weir_number_parse(names->names[i], &value)) largest = fmax(largest, value);
+    }
+    weir_column values = {0};
+    weir_status status = WEIR_OK;
+    for (int value = 0, code = 0;
+         status == WEIR_OK && value <= fmin(largest, WEIR_MOST_STEP_CLASSES); value++) {
+        const weir_phrase name = weir_phrase_of("%d", value);
+        status = weir_dictionary_add(&values.categories, name.text, strlen(name.text), &code, err);
+    }
+    binding->class_codes = values.categories.count;
+    if (status == WEIR_OK)
+        status = map_codes(model->targets, &values, 0, &binding->class_of_code, err);
+    weir_dictionary_free(&values.categories);
+    return status;
+}
+
 static weir_status bind_targets(weir_binding *binding, const weir_schema *model,
                                 const weir_schema *source, weir_error *err) {
+    const bool classifies = model->task == WEIR_TASK_CLASSIFICATION;
+    if (model->target_steps > 0 && model->target_count == 1 &&
+        (classifies ? weir_schema_may_have_step_classes : weir_schema_may_be_per_step)(source))
+        return bind_by_steps(binding, model, err);
     if (source->task != model->task)
         return weir_fail(err, WEIR_ERR_INPUT, "has no %s to compare with; " USE_LIKE,
                          model->task == WEIR_TASK_REGRESSION ? "numeric target" : "classes");
@@ -310,7 +359,7 @@ static weir_status bind_targets(weir_binding *binding, const weir_schema *model,
     WEIR_TRY(status);
     for (int i = 0; i < binding->targets; i++)
         binding->target_offsets[i] = source->targets[binding->target_sources[i]].offset;
-    if (model->task != WEIR_TASK_CLASSIFICATION) return WEIR_OK;
+    if (!classifies) return WEIR_OK;
     binding->class_codes = source->targets[0].categories.count;
     return map_codes(&model->targets[0], &source->targets[0], 0, &binding->class_of_code, err);
 }

@@ -110,6 +110,14 @@ int weir_white_of(const weir_schema *schema);
 /* Whether a target has an offset, so that float32 would lose a prediction's detail. */
 bool weir_model_predicts_float64(const weir_schema *schema);
 
+/* Whether an array's rows have as many numeric targets as steps. A model of sequences may take
+ * those as one target at each step, and their whole values as the names of classes. */
+bool weir_schema_may_be_per_step(const weir_schema *stored);
+static inline bool weir_schema_may_have_step_classes(const weir_schema *stored) {
+    return weir_schema_may_be_per_step(stored) && json_object_get(stored->reading, "step_classes");
+}
+enum { WEIR_MOST_STEP_CLASSES = 1 << 17 };
+
 /* As NumPy names it. */
 static inline const char *weir_model_output_type(const weir_schema *schema) {
     return weir_model_predicts_float64(schema) ? "float64" : "float32";

@@ -15,6 +15,9 @@ enum {
     MONTHLY_DAYS = 4, /* Month ends, or first working days, fall on so many days of the month. */
 };
 
+/* Of the one target that a model's schema owns, and does not borrow. */
+static char step_target_name[] = "label";
+
 weir_status weir_model_schema_init(weir_schema *model, const weir_dataset *dataset,
                                    weir_error *err) {
     const weir_schema *stored = &weir_dataset_info_of(dataset)->schema;
@@ -33,6 +36,30 @@ weir_status weir_model_schema_init(weir_schema *model, const weir_dataset *datas
 void weir_model_schema_free(weir_schema *model) {
     free(model->features);
     free(model->derived);
+    if (!model->targets || model->targets->name != step_target_name) return;
+    weir_dictionary_free(&model->targets->categories);
+    free(model->targets);
+}
+
+weir_status weir_model_schema_take_by_steps(weir_schema *model, const weir_dataset *dataset,
+                                            bool as_classes, weir_error *err) {
+    const weir_spread all = weir_spread_of_targets(&dataset->manifest.statistics, model);
+    weir_column *target = calloc(1, sizeof *target);
+    if (!target) return weir_fail_memory(err);
+    *target =
+        (weir_column){step_target_name, as_classes ? WEIR_COLUMN_CATEGORY : WEIR_COLUMN_NUMBER};
+    model->targets = target;
+    model->target_steps = model->target_count;
+    model->target_count = 1;
+    if (!as_classes) return WEIR_OK;
+    model->task = WEIR_TASK_CLASSIFICATION;
+    const int end = (int)fmin(all.max + 1, WEIR_MOST_STEP_CLASSES);
+    for (int value = (int)fmin(fmax(all.min, 0), end), code = 0; value < end; value++) {
+        const weir_phrase text = weir_phrase_of("%d", value);
+        WEIR_TRY(
+            weir_dictionary_add(&target->categories, text.text, strlen(text.text), &code, err));
+    }
+    return WEIR_OK;
 }
 
 static weir_status add_derived(weir_schema *model, int column, unsigned bits, weir_error *err) {

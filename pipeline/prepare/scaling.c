@@ -293,6 +293,7 @@ static void prepare_set(const weir_scaling *scaling, const weir_binding *binding
     const weir_standards *standards = &scaling->targets;
     for (int i = 0; i < binding->targets; i++) {
         double value = weir_binding_target(binding, y, i);
+        if (isinf(value)) value = NAN;
         if (to_learn && !isnan(value))
             value = WEIR_MIN(WEIR_MAX(value, standards->low[i]), standards->high[i]);
         targets[i] = (float)(value - standards->mean[i]) / standards->std[i];

@@ -88,6 +88,8 @@ typedef struct class_row {
 } class_row;
 
 static const char *rows_name(const weir_run *run) {
+    if (run->schema.target_steps > 0)
+        return run->next ? "step by step, out of fold" : "on the validation rows' steps";
     return run->next ? "out of fold" : "on the validation rows";
 }
 
@@ -124,8 +126,11 @@ static void put_scatter(FILE *page, const weir_run *run) {
     plot_points(&chart, run, true);
     weir_point diagonal[] = {{chart.x.low, chart.x.low}, {chart.x.high, chart.x.high}};
     weir_chart_line(&chart, "limit", diagonal, 2, NULL);
-    weir_chart_end(
-        &chart, (weir_legend[]){{"cloud", "an even sample of rows"}, {"limit", "no error"}, {0}});
+    weir_chart_end(&chart,
+                   (weir_legend[]){{"cloud", run->schema.target_steps ? "an even sample of steps"
+                                                                      : "an even sample of rows"},
+                                   {"limit", "no error"},
+                                   {0}});
 }
 
 static double confused(const weir_run *run, int truth, int predicted) {
@@ -178,7 +183,8 @@ static void put_weakest(FILE *page, const weir_run *run, class_row *classes, int
     qsort(classes, (size_t)count, sizeof *classes, compare_recalls);
     fputs("<section>", page);
     weir_html_element(page, "h2", "The weakest of %d classes, %s", count, rows_name(run));
-    fputs("<table><tr><th class=left>class<th>rows<th>recall</tr>\n", page);
+    fprintf(page, "<table><tr><th class=left>class<th>%s<th>recall</tr>\n",
+            run->schema.target_steps ? "steps" : "rows");
     for (int i = 0; i < WEIR_MIN(count, MOST_LISTED_CLASSES) && classes[i].rows > 0; i++) {
         fputs("<tr>", page);
         weir_html_element(page, "td class=left", "%s", classes[i].name);

@@ -192,6 +192,16 @@ void weir_scores_add(weir_scores *scores, const float *outputs, const float *tar
     }
 }
 
+void weir_scores_add_steps(weir_scores *scores, int steps, const float *outputs,
+                           const float *targets) {
+    const int count = classifies(scores) ? 1 : scores->outputs;
+    for (int step = 0; step < steps; step++, outputs += scores->outputs, targets += count) {
+        bool has_target = false;
+        for (int i = 0; i < count; i++) has_target |= !isnan(targets[i]);
+        if (has_target) weir_scores_add(scores, outputs, targets);
+    }
+}
+
 static double ratio(int64_t part, int64_t whole) {
     return whole > 0 ? (double)part / (double)whole : NAN;
 }

@@ -88,6 +88,10 @@ void weir_scores_add(weir_scores *scores, const float *outputs, const float *tar
 void weir_scores_add_window(weir_scores *scores, const weir_forecast *forecast, float *outputs,
                             const float *targets, const weir_frame *frames);
 
+/* A row in which each step has the scores' `outputs`, and counts as a row if it has a target. */
+void weir_scores_add_steps(weir_scores *scores, int steps, const float *outputs,
+                           const float *targets);
+
 weir_metrics weir_scores_metrics(weir_scores *scores);
 
 typedef struct weir_class_scores {

@@ -254,7 +254,7 @@ static void count_row(void *user, const weir_row_view *row) {
     weir_census *census = user;
     const int64_t *class_rows = census->dataset->info.class_rows;
     weir_bucket *bucket = &census->buckets[weir_census_bucket_of(census, row)];
-    if (class_rows) {
+    if (weir_schema_has_row_classes(&census->dataset->info.schema)) {
         int code = (int)row->y[0];
         if (bucket->rows == 0 || class_rows[code] < class_rows[bucket->stratum])
             bucket->stratum = code;

@@ -18,24 +18,33 @@ typedef struct out_of_fold {
     double reported_seconds;
     int64_t next_row; /* Of the current fold. */
     weir_path scratch_path;
-    FILE *scratch; /* (rows, 1 + outputs) doubles: the fold from 1, then logits or targets. */
+    FILE *scratch; /* (rows, 1 + outputs) doubles: the fold from 1, then logits or targets, or NaN
+                      for a step that is not scored. */
     double *record;
 } out_of_fold;
 
 static size_t record_bytes(const out_of_fold *self) {
-    return (1 + (size_t)weir_model_outputs(self->data->schema)) * sizeof(double);
+    const weir_schema *schema = self->data->schema;
+    return (1 + (size_t)weir_model_outputs(schema) * weir_schema_target_sets(schema)) *
+           sizeof(double);
 }
 
 static weir_status add_prediction(void *user, const weir_feed *feed, const float *outputs,
-                                  weir_error *err) {
+                                  const float *targets, weir_error *err) {
     out_of_fold *self = user;
     while (weir_split_side_of(&feed->split, self->next_row) != WEIR_SIDE_VALIDATION)
         self->next_row++;
     self->record[0] = feed->split.rule.fold + 1;
-    for (int i = 0; i < weir_model_outputs(self->data->schema); i++)
-        self->record[1 + i] = feed->scaling.classes
-                                  ? outputs[i]
-                                  : weir_standards_undo(&feed->scaling.targets, i, outputs[i]);
+    const weir_schema *schema = self->data->schema;
+    const int width = weir_model_outputs(schema);
+    for (int i = 0; i < width * weir_schema_target_sets(schema); i++)
+        if (isnan(targets[feed->scaling.classes ? i / width : i]))
+            self->record[1 + i] = NAN;
+        else
+            self->record[1 + i] =
+                feed->scaling.classes
+                    ? outputs[i]
+                    : weir_standards_undo(&feed->scaling.targets, i % width, outputs[i]);
     weir_progress progress = {
         .stage = "survey", .unit = "rows", .done = self->next_row, .total = feed->split.rows};
     if (weir_progress_due(&self->reported_seconds))
@@ -81,13 +90,17 @@ static weir_status put_heading(table *self, bool named, weir_error *err) {
 }
 
 static void put_actual(table *self, const float *y) {
-    const weir_data *data = self->predictions->data;
-    const int *class_of_code = data->main.binding.class_of_code;
-    for (int i = 0; i < data->schema->target_count; i++) {
-        double offset = data->main.window.info->schema.targets[i].offset;
-        weir_columns_put_target(
-            &self->columns, class_of_code ? class_of_code[(int)y[i]] : y[i] + offset, &self->csv);
-    }
+    const weir_binding *binding = &self->predictions->data->main.binding;
+    const double *outputs = self->predictions->record + 1;
+    const int width = weir_model_outputs(self->columns.schema);
+    for (int step = 0; step < binding->target_sets; step++, y += binding->targets, outputs += width)
+        for (int i = 0; i < binding->targets; i++) {
+            double value = NAN;
+            if (!isnan(outputs[i]))
+                value = binding->class_of_code ? binding->class_of_code[(int)*y]
+                                               : weir_binding_target(binding, y, i);
+            weir_columns_put_target(&self->columns, value, &self->csv);
+        }
 }
 
 static weir_status put_row(void *user, const weir_row_view *row, weir_error *err) {

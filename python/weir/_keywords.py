@@ -51,6 +51,8 @@ class Storing(Parsing, Limits, total=False):
     fit: Literal["stretch", "crop", "pad"] | None
     channels: int | None
     class_depth: int | None
+    kind: Literal["signal", "tokens"] | None
+    per_step: bool
     task: Literal["regression", "classification"] | None
     like: Path | None
     dtype: Literal["float32", "uint8"] | None

@@ -171,8 +171,10 @@ class Loader:
         with self._locks[os.getpid()]:
             batch, rows, x_address, y_address = _native.read_batch(handle, epoch, index)
         x = self._array(batch, x_address, (rows, *self.shape), "float32")
+        steps = self.summary.get("target_steps")
+        sets = (rows, steps) if steps else (rows,)
         if self.classes is not None:
-            return x, self._array(batch, y_address, (rows,), "int64")
+            return x, self._array(batch, y_address, sets, "int64")
         targets, dtype = len(self.summary["targets"]), self.summary["target_type"]
         if windows := self.summary.get("forecast"):
             ahead = rows, windows["horizon"]
@@ -180,7 +182,7 @@ class Loader:
                 x_address += math.prod(x.shape) * x.dtype.itemsize
                 x = x, self._array(batch, x_address, (*ahead, channels), "float32")
             return x, self._array(batch, y_address, (*ahead, targets), dtype)
-        return (x, self._array(batch, y_address, (rows, targets), dtype)) if targets else x
+        return (x, self._array(batch, y_address, (*sets, targets), dtype)) if targets else x
 
     def __iter__(self) -> Iterator[Any]:
         epoch, self.epoch = self.epoch, self.epoch + 1

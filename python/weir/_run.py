@@ -62,6 +62,7 @@ class Run:
         self.result: dict[str, Any] = description["result"]
         self.features: list[str] = description["features"]
         self.targets: list[str] = description["targets"]
+        self.target_steps: int | None = description.get("target_steps")
         self._type = np.dtype(description["target_type"])
         self.classes = labels_of(description["classes"])
         forecast = description.get("forecast", {})
@@ -168,13 +169,15 @@ class Run:
             shape = -1, self.horizon, len(self.targets), len(self.quantiles) or 1
             return np.frombuffer(values, self._type).reshape(shape)
         width = len(self.targets if self.classes is None else self.classes)
-        return np.frombuffer(values, self._type).reshape(-1, width)
+        steps = (self.target_steps,) if self.target_steps else ()
+        return np.frombuffer(values, self._type).reshape(-1, *steps, width)
 
     def predict(self, source: Any, **keywords: Unpack[Reading]) -> NDArray[Any]:
         """Each row's class, or its target in its own units; (rows, targets) if there are several.
 
         `source` is a dataset, or anything that `weir.ingest` reads. Targets are float32, or float64
-        if one is stored with an offset.
+        if one is stored with an offset. Targets for each step have an axis of steps after the rows.
+        A padded step has NaN or, among classes, is masked as in `numpy.ma`.
 
         A forecast gives (rows, horizon) or (rows, horizon, targets): what it forecasts once each
         row is known, and NaN where there is too little history.
@@ -182,9 +185,10 @@ class Run:
         values = self._values(source, keywords)
         if self.horizon:
             values = values[..., self.quantiles.index(0.5) if self.quantiles else 0]
-        if self.classes is not None:
-            return np.asarray(self.classes[values.argmax(axis=1)])
-        return values[..., 0] if len(self.targets) == 1 else values
+        if self.classes is None:
+            return values[..., 0] if len(self.targets) == 1 else values
+        classes, padded = np.asarray(self.classes[values.argmax(axis=-1)]), np.isnan(values[..., 0])
+        return np.ma.masked_array(classes, padded) if padded.any() else classes
 
     def predict_quantiles(self, source: Any, **keywords: Unpack[Reading]) -> NDArray[Any]:
         """What `predict` gives, with a last axis for `quantiles`."""
@@ -194,7 +198,7 @@ class Run:
         return values[:, :, 0] if len(self.targets) == 1 else values
 
     def predict_proba(self, source: Any, **keywords: Unpack[Reading]) -> NDArray[np.float32]:
-        """(rows, classes), in the order of `classes`."""
+        """(rows, classes) or (rows, steps, classes), in the order of `classes`."""
         if self.classes is None:
             raise UsageError("predict_proba is for classes, and this model predicts numbers")
         return self._values(source, keywords)

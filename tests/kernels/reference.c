@@ -674,6 +674,7 @@ static void embedding_backward(const reference_model *m, const weir_embedding_ar
 static double regression(const reference_model *m, const weir_loss_args *a, const double *y,
                          double target, double *dy) {
     const int width = a->outputs / (int)a->targets;
+    const double weight = a->constants && a->loss != WEIR_LOSS_PINBALL ? *at(m, a->constants) : 1;
     double sum = 0;
     for (int i = 0; i < width; i++) {
         double e = y[i] - target, sign = e == 0 ? 0 : e / fabs(e), gradient;
@@ -687,9 +688,9 @@ static double regression(const reference_model *m, const weir_loss_args *a, cons
             sum += e * e / 2, gradient = e;
         else
             sum += fabs(e) - 0.5, gradient = sign;
-        dy[i] = gradient / width;
+        dy[i] = weight * gradient / width;
     }
-    return sum / width;
+    return weight * sum / width;
 }
 
 static double cross_entropy(const reference_model *m, const weir_loss_args *a, const double *logits,

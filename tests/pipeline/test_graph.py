@@ -48,12 +48,12 @@ def test_an_embedding_learns_tokens_and_exports(lab):
         (lambda tokens: tokens + 1, "such as 9; give it a size above the largest"),
         (lambda tokens: tokens - 1, "such as -1; number the tokens from 0"),
         (lambda tokens: tokens / 2, ".5; number the tokens from 0"),
-        (lambda tokens: np.where(tokens == 3, np.nan, tokens), "with none missing"),
+        (lambda tokens: np.where(tokens == 3, np.nan, tokens), "such as nan; number the tokens"),
     ],
 )
 def test_what_is_no_token_is_refused(lab, change, words):
     ingest_tokens(lab, change=change)
-    assert words in lab.refused(model="embedding:9:4,dense", code=(1, 2))
+    assert words in lab.refused(model="masking:none,embedding:9:4,dense", code=(1, 2))
 
 
 def test_branches_export(lab):

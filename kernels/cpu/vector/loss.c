@@ -27,7 +27,8 @@ INLINE vec regression_vector(const weir_loss_args *args, float scale, int64_t at
 
 static double regression(const weir_loss_args *args) {
     int64_t count = (int64_t)args->rows * args->outputs;
-    float scale = 1 / ((float)args->batch_rows * (float)args->outputs);
+    const float weight = args->constants ? *args->constants : 1;
+    float scale = weight / ((float)args->batch_rows * (float)args->outputs);
     double total = 0;
     for (int64_t first = 0; first < count; first += FLOAT_SUM_LENGTH) {
         vec sum = {0};
@@ -35,7 +36,7 @@ static double regression(const weir_loss_args *args) {
                     sum += regression_vector(args, scale, at, lanes));
         total += vec_sum(sum);
     }
-    return total / args->outputs;
+    return weight * total / args->outputs;
 }
 
 /* Lanes past the end hold a logit that has no share of the softmax. */

@@ -2,7 +2,7 @@
  * training normalises by the batch's own and moves the running ones, which forget their arbitrary
  * start at once and follow closely early on.
  *
- * With :keras:masked it has a second input, which lacks the last axis, and the batch's statistics
+ * With :masked it has a second input, which lacks the last axis, and the batch's statistics
  * are those of the cells where that is 1. They are worked out first, and the operation then takes
  * them as fixed ones. */
 #include "pipeline/graph/ops/arithmetic.h"
@@ -18,8 +18,6 @@ enum { X, MASK };
 enum { GAMMA, BETA, MEAN, VARIANCE };
 
 static int weight(const weir_node *node, int which) { return weir_node_first_weight(node) + which; }
-
-static bool check(double *attributes) { return attributes[MASKED] == 0 || attributes[KERAS] != 0; }
 
 static float epsilon_of(const weir_node *node) {
     if (node->layer.attributes[EPSILON] >= 0) return (float)node->layer.attributes[EPSILON];
@@ -114,6 +112,25 @@ static void move_towards(weir_lowering *to, weir_operand running, weir_operand b
                        WEIR_BINARY_ADD, running.buffer);
 }
 
+/* Only the operation knows the step, and so how far to move. It is shown cells that have the masked
+ * statistics with no mask: the real ones spread out, and the others at the mean. */
+static void warm_up(weir_lowering *to, weir_batchnorm_args args, weir_operand centred,
+                    weir_operand shares, weir_operand mean) {
+    const int64_t bytes = args.channels * (int64_t)sizeof(float);
+    const weir_operand squared = weir_lower_affine(to, shares, (float)args.rows, 0, NULL);
+    weir_operand spread = squared;
+    spread.buffer = weir_lower_scratch(to, args.rows * (int64_t)sizeof(float));
+    weir_lower_add(
+        to, (weir_op){WEIR_OP_ACTIVATION, .activation = {args.rows, 1, WEIR_ACTIVATION_SQRT,
+                                                         .x = squared.buffer, .y = spread.buffer}});
+    const weir_operand cells = weir_lower_combine(to, centred, spread, WEIR_BINARY_MULTIPLY, NULL);
+    args.x = weir_lower_combine(to, cells, mean, WEIR_BINARY_ADD, NULL).buffer;
+    args.y = weir_lower_scratch(to, args.rows * bytes);
+    args.batch_mean = weir_lower_scratch(to, bytes);
+    args.batch_inverse_std = weir_lower_scratch(to, bytes);
+    add(to, args, false);
+}
+
 /* The variance is kept in the buffer of the inverse deviation. */
 static void take_masked_statistics(weir_lowering *to, const weir_batchnorm_args *args) {
     const weir_operand x = as_matrix(args, args->x), shares = shares_of_cells(to, args->rows),
@@ -124,6 +141,10 @@ static void take_masked_statistics(weir_lowering *to, const weir_batchnorm_args 
     const weir_operand squares =
         weir_lower_combine(to, centred, centred, WEIR_BINARY_MULTIPLY, NULL);
     weir_lower_sum_to(to, variance, squares, shares, WEIR_BINARY_MULTIPLY, variance.buffer);
+    if (args->warms_up) {
+        warm_up(to, *args, centred, shares, mean);
+        return;
+    }
     move_towards(to, as_vector(args, args->running_mean), mean, args->momentum);
     move_towards(to, as_vector(args, args->running_variance), variance, args->momentum);
 }
@@ -186,7 +207,7 @@ static void gradient(weir_lowering *to, const weir_node *node) {
         add(to, args, true);
 }
 
-/* Under a mask, only move_towards has a factor with no shift. */
+/* Under a mask, only what moves the running statistics has a factor with no shift. */
 static void repeat(weir_op *op) {
     if (op->kind == WEIR_OP_ACTIVATION && op->activation.activation == WEIR_ACTIVATION_AFFINE &&
         op->activation.parameters[1] == 0)
@@ -221,7 +242,6 @@ const weir_op_def weir_op_batchnorm = {
                    [EPSILON] = {"epsilon", WEIR_ATTRIBUTE_NAMED, 0, 1, -1, .real = true},
                    [MASKED] = {"masked", WEIR_ATTRIBUTE_FLAG, .inputs = 1}},
     .usage = "no argument, :torch or :keras, and a :momentum=M or an :epsilon=E from 0 to 1",
-    .check = check,
     .infer = infer,
     .forward = forward,
     .gradient = gradient,

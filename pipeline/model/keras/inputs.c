@@ -478,6 +478,48 @@ static void note_unadapted(weir_fitting *self) {
     }
 }
 
+/* The value that the first layer to make a mask looks for, or NaN. */
+static float mask_value_of(const weir_import *import) {
+    for (const weir_imported_call *call = import->calls; call < import->calls + import->call_count;
+         call++) {
+        const json_t *config = weir_layer_config(call->layer);
+        if (weir_call_is_a(call, "Masking"))
+            return (float)json_number_value(json_object_get(config, "mask_value"));
+        if (weir_call_is_a(call, "Embedding") && json_is_true(json_object_get(config, "mask_zero")))
+            return 0;
+        if (call->has_variables) break;
+    }
+    return NAN;
+}
+
+static bool reads_steps(const weir_import *import) {
+    for (int i = 0; i < import->call_count; i++)
+        if (weir_call_is_a(&import->calls[i], "@(LSTM|GRU|?(Simple)RNN|Bidirectional|Masking)"))
+            return true;
+    return false;
+}
+
+/* A model that masks must still find its padding once the rest is standardised. A step of NaN,
+ * which Keras could not mask, comes as padding too. */
+static void see_to_steps(weir_fitting *self) {
+    const weir_sequence_shape *rows = &self->task.sequence;
+    const weir_keras_input *input = self->inputs;
+    const float value = mask_value_of(&self->import);
+    if (self->input_count > 1 || rows->steps == 0 || input->form != WEIR_WHOLE_ROW ||
+        input->shape.sizes[0] != rows->steps || input->channels_first)
+        return;
+    self->model->shares_scale = self->task.input.rank == 1 && self->choice->standardises &&
+                                (rows->is_sequence || reads_steps(&self->import));
+    if (!isnan(value) && (value == 0 || self->choice->standardises))
+        self->model->padding = (weir_padding){
+            rows->steps, weir_schema_row_values(self->choice->schema) / rows->steps, value, value};
+    else if (rows->padding.steps > 0 && reads_steps(&self->import))
+        weir_fitting_note(self,
+                          "the rows seem to be padded, but %s has no Masking layer and no "
+                          "mask_zero, so it reads those steps too",
+                          self->choice->name);
+}
+
 weir_status weir_fitting_choose_feeding(weir_fitting *self) {
     weir_model *model = self->model;
     WEIR_TRY(find_uses(self));
@@ -499,6 +541,7 @@ weir_status weir_fitting_choose_feeding(weir_fitting *self) {
         weir_fitting_note(self, "the run lists what its other %d inputs are fed",
                           self->input_count - MOST_LISTED);
     note_unadapted(self);
+    see_to_steps(self);
     return WEIR_OK;
 }
 

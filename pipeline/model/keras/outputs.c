@@ -21,6 +21,13 @@ static int head_before(const weir_graph *graph, int tensor) {
     return node;
 }
 
+static int steps_of(const weir_fitting *self) {
+    return WEIR_MAX(self->task.sequence.target_steps, 1);
+}
+
+/* For one set of targets: a row's, or a step's. */
+static int units_of(const weir_fitting *self) { return self->task.outputs / steps_of(self); }
+
 /* ---- Several outputs ------------------------------------------------------------------------ */
 
 /* "price" and "price_output" both name the target "price". */
@@ -110,7 +117,7 @@ static bool turn_into(json_t *layer, const char *class_name, const char *activat
 static bool resize_head(weir_fitting *self, const weir_imported_call *head) {
     json_t *config = weir_layer_config(head->layer), *last = config;
     bool done = set(config, json_object_get(config, "units") ? "units" : "filters",
-                    json_integer(self->task.outputs)) &&
+                    json_integer(units_of(self))) &&
                 set(config, "activation", json_string("linear")) &&
                 set(config, "trainable", json_true());
     for (const weir_imported_call *call = head + 1;
@@ -148,7 +155,9 @@ static bool append_layer(weir_fitting *self, const char *class_name, json_t *con
 static bool add_head(weir_fitting *self, weir_shape features) {
     static const char *const poolings[] = {"Flatten", NULL, "GlobalAveragePooling1D",
                                            "GlobalAveragePooling2D"};
-    const char *pooling = poolings[features.rank < WEIR_COUNT(poolings) ? features.rank : 0];
+    const char *pooling = steps_of(self) > 1
+                              ? NULL
+                              : poolings[features.rank < WEIR_COUNT(poolings) ? features.rank : 0];
     json_t *config = json_pack("{ss}", "name", "new_head_pooling");
     if (features.rank == 3 && self->inputs->channels_first)
         weir_json_put(&config, "data_format", json_string("channels_first"));
@@ -156,15 +165,16 @@ static bool add_head(weir_fitting *self, weir_shape features) {
     json_decref(config);
     return pooled && append_layer(self, "Dense",
                                   json_pack("{ss si ss so}", "name", "new_head", "units",
-                                            self->task.outputs, "activation", last_activation(self),
+                                            units_of(self), "activation", last_activation(self),
                                             "kernel_initializer", first_weights()));
 }
 
 /* A convolution is a head only if a softmax or a sigmoid follows it, as in MobileNet. */
-static bool is_head(const weir_import *import, const weir_imported_call *call) {
-    const weir_graph *graph = &import->graph;
+static bool is_head(const weir_fitting *self, const weir_imported_call *call) {
+    const weir_graph *graph = &self->import.graph;
     const weir_op_def *last = graph->nodes[graph->node_count - 1].layer.def;
-    if (weir_shape_cells(graph->tensors[graph->outputs->tensor].shape) > 1) return false;
+    if (weir_shape_cells(graph->tensors[graph->outputs->tensor].shape) != steps_of(self))
+        return false;
     return weir_call_is_a(call, "Dense") ||
            (weir_call_is_a(call, "Conv[12]D") &&
             (last == &weir_op_softmax || last == &weir_op_sigmoid));
@@ -179,7 +189,7 @@ static weir_status renew_head(weir_fitting *self) {
     const weir_graph *graph = &self->import.graph;
     const weir_imported_call *head =
         call_of(&self->import, head_before(graph, graph->outputs->tensor));
-    const bool resizes = head && is_head(&self->import, head);
+    const bool resizes = head && is_head(self, head);
     if (!(resizes ? resize_head(self, head)
                   : add_head(self, graph->tensors[graph->outputs->tensor].shape)))
         return weir_fail_memory(self->err);
@@ -193,7 +203,7 @@ static weir_status renew_head(weir_fitting *self) {
 static bool suits(const weir_fitting *self) {
     const int values = self->import.graph.output_values;
     return values == self->task.outputs ||
-           (self->task.classifies && self->task.outputs == 2 && values == 1);
+           (self->task.classifies && units_of(self) == 2 && values == steps_of(self));
 }
 
 weir_status weir_fitting_match_outputs(weir_fitting *self) {
@@ -202,6 +212,13 @@ weir_status weir_fitting_match_outputs(weir_fitting *self) {
     if (self->import.graph.output_count > 1) return match_several(self);
     if (!suits(self) && self->choice->is_trained) WEIR_TRY(renew_head(self));
     if (suits(self)) return WEIR_OK;
+    if (steps_of(self) > 1)
+        return weir_fail(self->err, WEIR_ERR_INPUT,
+                         "%s gives %d value%s for a row, but the dataset has targets for each of "
+                         "its steps, and needs %dx%d; have its recurrent layers return sequences, "
+                         "and give its last layer %d unit%s",
+                         self->choice->name, given, weir_plural(given), steps_of(self),
+                         units_of(self), units_of(self), weir_plural(units_of(self)));
     return weir_fail(
         self->err, WEIR_ERR_INPUT,
         "%s gives %d value%s for a row, but the dataset has %d %s; give its last layer "
@@ -256,7 +273,8 @@ static int logarithm_of(weir_call *call, int probabilities) {
 
 static int logits_of(weir_fitting *self, weir_call *call, int y) {
     weir_graph *graph = call->graph;
-    const int count = (int)graph->tensors[y].count;
+    const int steps = steps_of(self), count = (int)graph->tensors[y].count / steps;
+    const weir_shape by_steps = steps > 1 ? (weir_shape){2, {steps, count}} : weir_vector(count);
     const weir_node *last = producer_of(graph, y);
     while (last && is_view(last)) last = producer_of(graph, last->inputs[0]);
     const weir_op_def *def = last ? last->layer.def : NULL;
@@ -267,13 +285,14 @@ static int logits_of(weir_fitting *self, weir_call *call, int y) {
         y = last->inputs[0];
         weir_graph_drop_unread(graph, y);
     } else if (holds_probabilities(call, y)) {
-        y = weir_call_reshape(call, y, weir_vector(count));
+        y = weir_call_reshape(call, y, by_steps);
         if (count > 1) return logarithm_of(call, y);
         const int other = weir_call_unary(call, y, "affine:scale=-1:shift=1");
         return logarithm_of(call, weir_call_binary(call, other, y, "concat"));
     } else {
         self->gives = "logits";
     }
+    if (count == 1 && steps > 1) y = weir_call_reshape(call, y, by_steps);
     if (count == 1) return weir_call_unary(call, y, "logodds");
     if (def != &weir_op_sigmoid) return y;
     self->gives = "sigmoids";

@@ -65,6 +65,11 @@ def _class_targets(model: Any, classes: int) -> Callable[[Any], Any]:
 
 def _targets_for(model: Any, loader: Loader) -> Callable[[Any], Any]:
     """From a loader's `y` to the model's. Several outputs share out the columns in order."""
+    if loader.summary.get("target_steps"):
+        raise InputError(
+            "this dataset has targets for each step, and Keras would not pass over those that are "
+            "missing or padded; give the arrays, or train the model with weir.train"
+        )
     if is_subclassed(model):
         return lambda y: y
     outputs = graph_of(model).outputs
