@@ -129,7 +129,8 @@ static weir_status append_run(weir_sink *sink, const weir_sink_rows *rows, size_
                               weir_error *err) {
     const weir_row_ties ties = weir_row_ties_from(rows->ties, first);
     return weir_writer_append(sink->writer, rows->x + first * weir_schema_row_values(sink->schema),
-                              rows->y ? rows->y + first * weir_schema_target_values(sink->schema) : NULL,
+                              rows->y ? rows->y + first * weir_schema_target_values(sink->schema)
+                                      : NULL,
                               rows->names ? rows->names + first : NULL, &ties, count, err);
 }
 

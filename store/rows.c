@@ -56,7 +56,9 @@ static weir_status read_block(weir_rows *rows, weir_row_block *block, weir_error
     *block = (weir_row_block){
         end - first,
         cursor->chunk.x + (size_t)first * weir_schema_row_values(rows->schema),
-        self->with_targets ? cursor->chunk.y + (size_t)first * weir_schema_target_values(rows->schema) : NULL,
+        self->with_targets
+            ? cursor->chunk.y + (size_t)first * weir_schema_target_values(rows->schema)
+            : NULL,
         self->cells,
         cursor->chunk.keys + first,
         cursor->chunk.series ? cursor->chunk.series + first : NULL};

@@ -39,7 +39,8 @@ static void print_overview(const json_t *summary) {
     if (strcmp(task, "none") == 0)
         puts(", with no target");
     else
-        printf(", for %s\n", task);
+        printf(", for %s%s\n", task,
+               json_object_get(summary, "target_steps") ? " at each step" : "");
 }
 
 static void print_sets(const json_t *sets) {

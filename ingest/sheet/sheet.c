@@ -229,7 +229,7 @@ weir_status weir_sheet_write(weir_dataset *dataset, const char *path, const weir
                          "--sheet draws images, and %s holds none; --head shows its rows",
                          dataset->info.path);
 
-    sheet self = {dataset, schema, schema->task == WEIR_TASK_CLASSIFICATION};
+    sheet self = {dataset, schema, weir_schema_has_row_classes(schema)};
     weir_status status = draw(&self, context, err);
     if (status == WEIR_OK) status = check_not_a_source(&self, path, err);
     if (status == WEIR_OK) status = weir_canvas_save(&self.canvas, path, err);

@@ -89,8 +89,8 @@ static weir_onnx_shape output_shape(const weir_model *model) {
 static json_t *describe_output(const weir_run *run) {
     const weir_schema *schema = &run->schema;
     const weir_onnx_shape shape = output_shape(&run->model);
-    json_t *output = weir_export_describe(weir_export_output_name(schema), weir_model_output_type(schema),
-                              shape.sizes, shape.rank);
+    json_t *output = weir_export_describe(weir_export_output_name(schema),
+                                          weir_model_output_type(schema), shape.sizes, shape.rank);
     weir_json_put(&output, "columns", weir_export_output_columns(schema));
     return output;
 }

@@ -374,7 +374,8 @@ static weir_status write_fold(fold *self, int white, weir_error *err) {
         return weir_fail_memory(err);
     if (has_old_hard_sigmoid(self->saved))
         return weir_fail(err, WEIR_ERR_INPUT,
-                         "the model has Keras 2's hard_sigmoid, which differs from Keras 3's; export it as ONNX");
+                         "the model has Keras 2's hard_sigmoid, which differs from Keras 3's; "
+                         "export it as ONNX");
     weir_phrase numbered;
     snprintf(numbered.text, sizeof numbered.text, "fold_%d", self->number);
     const char *saved_name = json_string_value(config_at(self->saved, "name"));
@@ -502,9 +503,10 @@ weir_status weir_export_keras(const weir_run *run, int white, FILE *stream,
                     "each has its own copy; further training moves them apart",
                     whole.copied_layer);
     if (status == WEIR_OK && json_is_true(json_object_get(run->model.keras, "passes_masks")))
-        weir_notice(context,
-                    "the model passes masks through recurrent layers or wrappers, as the Keras that saved it did. Keras 3.16 "
-                    "does not, and may predict otherwise for padded rows; an ONNX file would predict as weir does");
+        weir_notice(context, "the model passes masks through recurrent layers or wrappers, as the "
+                             "Keras that saved it did. Keras 3.16 "
+                             "does not, and may predict otherwise for padded rows; an ONNX file "
+                             "would predict as weir does");
     *about = json_incref(whole.about);
     json_decref(metadata);
     free_fold(&whole);

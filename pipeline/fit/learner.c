@@ -11,7 +11,7 @@ void weir_learner_layout(weir_learner *learner, weir_plan *plan) {
     bool wants_auc = settings->options.metric == WEIR_METRIC_AUC;
     learner->scores = (weir_scores){
         .loss = settings->options.loss,
-.outputs = weir_model_outputs(learner->feed->data->schema),
+        .outputs = weir_model_outputs(learner->feed->data->schema),
         .scaling = &learner->feed->scaling,
         .ranked_rows = wants_auc ? WEIR_MAX(learner->feed->val_rows, learner->feed->stopping_rows) *
                                        WEIR_MAX(settings->model.target_steps, 1)

@@ -477,7 +477,8 @@ void weir_settings_describe(const weir_settings *settings, json_t **json) {
 }
 
 int weir_settings_loss_constants(const weir_settings *settings) {
-    const bool has_any = settings->options.class_weight || settings->model.target_steps || settings->feed.forecast.quantile_count;
+    const bool has_any = settings->options.class_weight || settings->model.target_steps ||
+                         settings->feed.forecast.quantile_count;
     return has_any ? settings->model.outputs / settings->model.targets : 0;
 }
 

@@ -333,8 +333,8 @@ static weir_batch batch_in(const weir_loader *self, const batch_buffer *buffer, 
     if (schema->task == WEIR_TASK_CLASSIFICATION) batch.classes = y;
     if (weir_model_predicts_float64(schema)) {
         batch.targets_f64 = y;
-        y = batch.targets_f64 +
-            (size_t)rows * weir_schema_target_values(schema) * WEIR_MAX(self->feed.rule.forecast.horizon, 1);
+        y = batch.targets_f64 + (size_t)rows * weir_schema_target_values(schema) *
+                                    WEIR_MAX(self->feed.rule.forecast.horizon, 1);
     }
     if (schema->task == WEIR_TASK_REGRESSION) batch.targets = y;
     return batch;

@@ -250,7 +250,8 @@ static bool have_same_names(const weir_column *a, const weir_column *b, int coun
 }
 
 /* Whether one scaling suits rows of any number of steps. */
-static bool has_any_length(const weir_schema *schema, const weir_schema *earlier, const weir_feed_rule *feed) {
+static bool has_any_length(const weir_schema *schema, const weir_schema *earlier,
+                           const weir_feed_rule *feed) {
     return (schema->kind == WEIR_ROWS_SIGNAL && schema->shape[1] == earlier->shape[1]) ||
            (!schema->features && (feed->shares_scale || feed->vocabulary > 0));
 }

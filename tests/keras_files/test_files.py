@@ -613,11 +613,16 @@ def test_padding_keeps_its_value_for_a_model_that_masks(lab, keras, layers):
 
     flags = "--epochs", 1, "--val", 0, "--batch", 24, "--lr", 1e-12, "--overwrite"
     done = lab.weir(*lab.arguments(*flags, model="model.keras"))
-    assert "own values, unscaled, since it finds padding by its value" in done.stderr
+    assert "is fed standardised values" in done.stderr
     trained = {name.split("/")[1]: value for name, value in reversed(lab.variables().items())}
-    steps = x[x[..., 0] != -1] @ trained["kernel"]
+    real = x[x[..., 0] != -1]
+    steps = (real - real.mean(0)) / real.std(0) @ trained["kernel"]
     assert_close(trained["moving_mean"], steps.mean(0))
     assert_close(trained["moving_variance"], steps.var(0))
+
+    given = keras.Input((6, 3))
+    is_real = keras.ops.cast(keras.ops.not_equal(given, -1), "float32")
+    keras.Model(given, layers.Dense(3)(layers.Flatten()(given * is_real))).save("model.keras")
     refusal = lab.weir.fails(
         *lab.arguments(*flags, "--feed", "prepared", model="model.keras"), code=2
     )

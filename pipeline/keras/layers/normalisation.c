@@ -235,6 +235,7 @@ static json_t *write_batch_normalization(weir_writer *writer, const weir_node *n
     const bool as_torch = weir_layer_value(&node->layer, "torch") != 0;
     double momentum = weir_layer_value(&node->layer, "momentum"),
            epsilon = weir_layer_value(&node->layer, "epsilon");
+    if (json_is_array(x)) x = json_array_get(x, 0); /* A mask changes only its training. */
     if (momentum < 0) momentum = as_torch ? 0.9 : 0.99;
     if (epsilon < 0) epsilon = as_torch ? 1e-5 : 1e-3;
     return weir_write_node(writer, node, class_name,

@@ -244,7 +244,9 @@ static weir_status find_uses(weir_fitting *self) {
         const unsigned own = is_called ? use_by(self, &self->import.calls[c]) : 0;
         unsigned passed = 0;
         for (int i = 0; i < node->output_count; i++) passed |= uses[node->output + i];
-        for (int i = 0; i < node->input_count; i++) uses[node->inputs[i]] |= own ? own : passed;
+        const bool passes = !own || weir_call_is_a(&self->import.calls[c], "Masking");
+        for (int i = 0; i < node->input_count; i++)
+            uses[node->inputs[i]] |= own | (passes ? passed : 0);
         /* Only a model that looks at all of an input is trusted with its gaps. */
         if (is_called && weir_call_is_a(&self->import.calls[c], "ops.Isnan") &&
             weir_node_input(graph, node, 0)->role == WEIR_TENSOR_INPUT)
@@ -499,21 +501,38 @@ static bool reads_steps(const weir_import *import) {
     return false;
 }
 
-/* A model that masks must still find its padding once the rest is standardised. A step of NaN,
- * which Keras could not mask, comes as padding too. */
-static void see_to_steps(weir_fitting *self) {
+static bool takes_steps(const weir_fitting *self) {
+    const weir_keras_input *input = self->inputs;
+    const int steps = self->task.sequence.steps;
+    return self->input_count == 1 && steps > 0 && input->form == WEIR_WHOLE_ROW &&
+           input->shape.sizes[0] == steps && !input->channels_first;
+}
+
+/* The feed gives padded steps, and steps of NaN, the value that the model masks. So the others may
+ * be standardised. */
+static void follow_masking(weir_fitting *self) {
+    const int steps = self->task.sequence.steps;
+    const bool standardises = self->choice->standardises;
+    const float value = mask_value_of(&self->import);
+    self->model->shares_scale = self->task.input.rank == 1 && standardises &&
+                                (self->task.sequence.is_sequence || reads_steps(&self->import));
+    if (isnan(value) || (value != 0 && !standardises)) return;
+    self->model->padding =
+        (weir_padding){steps, weir_schema_row_values(self->choice->schema) / steps, value, value};
+    if (standardises) self->inputs->uses &= ~(unsigned)MASKS;
+}
+
+/* A model without a mask reads padded steps, but they still have no targets. */
+static void see_to_unmasked_padding(weir_fitting *self) {
     const weir_sequence_shape *rows = &self->task.sequence;
     const weir_keras_input *input = self->inputs;
-    const float value = mask_value_of(&self->import);
-    if (self->input_count > 1 || rows->steps == 0 || input->form != WEIR_WHOLE_ROW ||
-        input->shape.sizes[0] != rows->steps || input->channels_first)
-        return;
-    self->model->shares_scale = self->task.input.rank == 1 && self->choice->standardises &&
-                                (rows->is_sequence || reads_steps(&self->import));
-    if (!isnan(value) && (value == 0 || self->choice->standardises))
-        self->model->padding = (weir_padding){
-            rows->steps, weir_schema_row_values(self->choice->schema) / rows->steps, value, value};
-    else if (rows->padding.steps > 0 && reads_steps(&self->import))
+    if (self->model->padding.steps > 0 || rows->padding.steps == 0 || input->uses & MASKS) return;
+    if (rows->target_steps > 0) {
+        const bool is_raw = input->feeding == WEIR_FEEDING_RAW && !(input->uses & LOOKS_UP);
+        self->model->padding = rows->padding;
+        self->model->padding.fed = is_raw && !isnan(rows->padding.value) ? rows->padding.value : 0;
+    }
+    if (rows->target_steps > 0 || reads_steps(&self->import))
         weir_fitting_note(self,
                           "the rows seem to be padded, but %s has no Masking layer and no "
                           "mask_zero, so it reads those steps too",
@@ -528,6 +547,7 @@ weir_status weir_fitting_choose_feeding(weir_fitting *self) {
     model->input_offsets = calloc((size_t)model->input_kind_count, sizeof *model->input_offsets);
     if (!model->input_kinds || !model->input_offsets) return weir_fail_memory(self->err);
     find_offsets(self, model->input_offsets);
+    if (takes_steps(self)) follow_masking(self);
     for (weir_keras_input *input = self->inputs; input < self->inputs + self->input_count;
          input++) {
         const char *reason = choose(self, input);
@@ -541,7 +561,7 @@ weir_status weir_fitting_choose_feeding(weir_fitting *self) {
         weir_fitting_note(self, "the run lists what its other %d inputs are fed",
                           self->input_count - MOST_LISTED);
     note_unadapted(self);
-    see_to_steps(self);
+    if (takes_steps(self)) see_to_unmasked_padding(self);
     return WEIR_OK;
 }
 
