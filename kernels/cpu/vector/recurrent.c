@@ -267,8 +267,9 @@ INLINE vec load_scaled(const float *from, const float *factors, int64_t at, int 
     return factors ? value * vec_load(factors + at, lanes) : value;
 }
 
-/* Each row's steps lie far from the next row's, in runs too short for the processor to foresee. */
-static void fetch_inputs(const block *b, weir_span steps) {
+/* Each row's steps lie far from the next row's, in runs too short for the processor to foresee.
+ * It must be inlined, or GCC takes it for a function with no effect and drops the call. */
+INLINE void fetch_inputs(const block *b, weir_span steps) {
     const weir_recurrent_args *a = b->a;
     const int64_t floats = (steps.end - steps.first) * a->inputs;
     const int lowest = (int)(a->reads_backwards ? steps.end - 1 : steps.first);
