@@ -37,10 +37,6 @@ JOBS = {
         f"{TABLE} --drop day -o out --overwrite", (f"{TABLE} -o out",), lacks_exchange=True
     ),
     "train": Job(f"train {TRAIN} --epochs 2 --checkpoint-every 0", (DATA,)),
-    "forecast": Job(
-        "train data --lookback 2 --model dense --epochs 1 --device cpu --threads 1 -o out",
-        ("ingest a.csv --target weight --time row --threads 1 -o data",),
-    ),
     "train-further": Job(
         f"train {TRAIN} --epochs 3 --json", (DATA, f"train {TRAIN} --epochs 2"), lacks_exchange=True
     ),

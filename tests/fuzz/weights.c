@@ -163,12 +163,19 @@ static void prepare_run(fuzz_seeds *seeds) {
 }
 
 static void prepare_forecast(fuzz_seeds *seeds) {
+    static const char table[] = "day,colour,size\n2024-02-01,red,1.5\n2024-02-02,blue,4\n"
+                                "2024-02-03,red,2\n2024-02-05,red,\n2024-02-06,blue,7\n"
+                                "2024-02-07,red,3\n2024-02-08,blue,9\n2024-02-09,red,5\n";
     weir_error err;
-    fuzz_table();
+    fuzz_write("table.csv", table, sizeof table - 1);
     weir_ingest_options ingesting = fuzz_ingest_options();
     ingesting.target = (weir_list){1, {"size"}};
     ingesting.time = (weir_list){1, {"day"}};
-    fuzz_must(fuzz_ingest("table.csv", "series", &(weir_source_options){0}, &ingesting, &err));
+    const char *source = "table.csv";
+    const weir_context roomy = {.budget_bytes = 64 << 20, .threads = 1}; /* Times take more. */
+    const weir_source_options reading = {0};
+    const weir_ingest_job job = {&source, 1, "series", NULL, &reading, &ingesting, &roomy};
+    fuzz_must(weir_ingest_run(&job, &err));
     fuzz_must(weir_dataset_open(&dataset, "series", &err));
     weir_train_options options = fuzz_train_options("dense");
     options.lookback = options.horizon = 2;
