@@ -346,14 +346,18 @@ class Description:
             self._annotate(members[name], inner, [*path, name])
 
     def _annotate_parts(self, layer: Any, config: dict[str, Any], path: list[str]) -> None:
-        cells = iter(config.get("cells", ()))
-        for name, part in _parts(layer).items():
+        cells, parts = iter(config.get("cells", ())), _parts(layer)
+        for name, part in parts.items():
             key = "layer" if name == ".forward_layer" else name[1:]
             if entry := next(cells, None) or config.get(key):
                 self._annotate(part, entry, [*path, name])
                 continue
             # It has no JSON, so the importer reads its layer's arguments.
+            stored = dict(config)
             self._annotate_variables(part, config, [*path, name])
+            if len(parts) > 1 and config != stored:
+                reason = f"its {name[1:]} has a regularizer or a constraint of its own"
+                self.refusals.append(refusal(layer, reason))
             if getattr(part, "implementation", 2) != 2:  # Keras 3 does not store it.
                 config["implementation"] = part.implementation
 
