@@ -194,7 +194,8 @@ static void add_classes(fuzz_seeds *seeds) {
     json_t *branches = json_array();
     for (int i = 0; i < WEIR_COUNT(groups); i++)
         for (const weir_keras_class *row = groups[i]->classes; row->name; row++) {
-            if (fnmatch("*Cell?(s)", row->name, FNM_EXTMATCH) == 0) continue; /* See add_recurrent. */
+            if (fnmatch("*Cell?(s)", row->name, FNM_EXTMATCH) == 0)
+                continue; /* See add_recurrent. */
             if (json_array_size(branches) == CLASSES_IN_A_SEED) {
                 write_to(fuzz_new_seed(seeds), model_of(branches));
                 json_array_clear(branches);
@@ -238,10 +239,10 @@ static void add_recurrent(fuzz_seeds *seeds) {
     // clang-format off
     write_to(fuzz_new_seed(seeds), json_of(
         "{'class_name':'Model','keras_version':'2.9.0','config':{'layers':[" INPUT ","
-        LAYER("Masking", "a", ",'mask_value':0", "[['x',0,0,{}]]") ","
-        LAYER("TimeDistributed", "b", ",'layer':" OBJECT("Sequential", "'name':'s','layers':["
+        LAYER("TimeDistributed", "a", ",'layer':" OBJECT("Sequential", "'name':'s','layers':["
             OBJECT("SimpleRNN", "'name':'r','units':2,'recurrent_initializer':" OBJECT("Identity", "'gain':0.5")) ","
-            OBJECT("Dense", "'name':'d','units':2") "]"), "[['a',0,0,{}]]") ","
+            OBJECT("Dense", "'name':'d','units':2") "]"), "[['x',0,0,{}]]") ","
+        LAYER("Masking", "b", ",'mask_value':0", "[['a',0,0,{}]]") ","
         LAYER("Bidirectional", "c", ",'merge_mode':null,'layer':" OBJECT("GRU", "'name':'g','units':2,'return_sequences':true,'return_state':true,"
             "'time_major':false,'recurrent_activation':'hard_sigmoid','activation':'softsign','recurrent_dropout':0.5"), "[['b',0,0,{}]]") ","
         LAYER("RNN", "d", ",'go_backwards':true,'cell':" OBJECT("StackedRNNCells", "'cells':["
