@@ -82,9 +82,12 @@ def recurrent(keras):
 def early_recurrent(keras):
     """With the defaults that held until Keras 2.3."""
     layers, old = keras.layers, {"recurrent_activation": "hard_sigmoid", "implementation": 1}
+    pattern = layers.SimpleRNN(1, return_sequences=True)  # Each Bidirectional makes its own copies.
     return keras.Sequential(
         [
             layers.LSTM(2, return_sequences=True, input_shape=(5, 3), **old),
+            layers.Bidirectional(pattern),
+            layers.Bidirectional(pattern),
             layers.GRU(2, reset_after=False, **old),
         ]
     )

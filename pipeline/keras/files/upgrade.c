@@ -14,8 +14,9 @@ enum { MOST_DEPTH = 32 };
 typedef struct upgrade {
     bool is_keras_2;
     weir_phrase *dtype;
-    json_t *marks;   /* For each "shared_object_id" of a layer, the "number" that replaces it. */
-    json_t *earlier; /* The last layer so far of each name. */
+    json_t *marks;      /* For each "shared_object_id" of a layer, the "number" that replaces it. */
+    json_t *earlier;    /* The last layer so far of each name. */
+    int bidirectionals; /* That the layer in hand lies within. */
     bool out_of_memory;
 } upgrade;
 
@@ -290,11 +291,21 @@ static const struct {
     {"MultiHeadAttention", "value_shape"},
 };
 
-/* Keras 2 stores only the forward layer, unless it was given the other too. */
+/* Keras 2 stores the layer that a Bidirectional was given, but runs copies, which share nothing. */
+// NOLINTNEXTLINE(misc-no-recursion): the parser has bounded its depth.
+static void unshare_layers(upgrade *self, json_t *layer) {
+    json_t *parts = weir_keras_parts(layer), *part = NULL;
+    const char *attribute = NULL;
+    json_object_del(layer, "shared_object_id");
+    json_object_foreach (parts, attribute, part) unshare_layers(self, part);
+    self->out_of_memory |= !parts;
+    json_decref(parts);
+}
+
+/* It stores no backward layer, unless it was given that too. */
 static void add_backward_layer(upgrade *self, json_t *config) {
     json_t *layer = json_deep_copy(json_object_get(config, "layer"));
     json_t *own = json_object_get(layer, "config");
-    json_object_del(layer, "shared_object_id");
     set(self, own, "go_backwards",
         json_boolean(!json_is_true(json_object_get(own, "go_backwards"))));
     set(self, own, "name", json_sprintf("backward_%s", text_at(own, "name")));
@@ -306,9 +317,11 @@ static void upgrade_recurrent(upgrade *self, json_t *layer) {
     if (json_is_false(json_object_get(config, "time_major"))) json_object_del(config, "time_major");
     if (is_a(layer, "GRU?(Cell)") && !json_object_get(config, "reset_after"))
         set(self, config, "reset_after", json_false());
-    if (is_a(layer, "Bidirectional") && !json_object_get(config, "backward_layer") &&
-        is_a(json_object_get(config, "layer"), "@(LSTM|GRU|?(Simple)RNN)"))
-        add_backward_layer(self, config);
+    /* One within another is refused, and to copy those would double the JSON at each depth. */
+    if (!is_a(layer, "Bidirectional") || self->bidirectionals > 0) return;
+    json_t *given = json_object_get(config, "layer");
+    unshare_layers(self, given);
+    if (given && !json_object_get(config, "backward_layer")) add_backward_layer(self, config);
 }
 
 /* Keras 2 lists a recurrent layer's first states after its input. */
@@ -490,9 +503,11 @@ static void upgrade_layer(upgrade *self, json_t *layer, int depth) {
     if (self->is_keras_2) upgrade_arguments(self, layer);
     if (computes) use_float32(self, config);
     upgrade_objects(self, config);
+    self->bidirectionals += is_a(layer, "Bidirectional");
     upgrade_parts(self, layer, depth);
     if (!is_a(json_object_get(config, "activation"), "function"))
         upgrade_layer(self, json_object_get(config, "activation"), depth + 1);
+    self->bidirectionals -= is_a(layer, "Bidirectional");
     mark_sharing(self, layer);
 }
 
