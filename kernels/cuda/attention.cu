@@ -12,9 +12,12 @@ namespace {
 
 constexpr int SIDE = 16, OWN = 4, TILE = SIDE * OWN; /* A block is SIDE by SIDE threads. */
 constexpr int MOST_CHANNELS = 8;                     /* For one thread. */
+constexpr int THREADS = SIDE * SIDE;
 constexpr float LOG2_E = 1.44269504F;
 
-#define ATTENTION_KERNEL template <int CHANNELS> __global__ void __launch_bounds__(SIDE *SIDE)
+/* Two blocks on a multiprocessor hide each other's barriers, if their registers allow it. */
+#define ATTENTION_KERNEL                                                                           \
+    template <int CHANNELS> __global__ void __launch_bounds__(THREADS, CHANNELS < 8 ? 2 : 1)
 
 /* These loops have constant bounds, so they are unrolled and their arrays stay in registers. */
 #define EACH(i, count) for (int i = 0; (i) < (count); (i)++)

@@ -35,8 +35,10 @@ weir_layer_phrase weir_keras_snake_case(const char *name) {
 static json_t *next_of_class(const char *group, const char *list, const json_t *layer,
                              json_t **counts) {
     const char *module = weir_json_text_at(layer, "module");
-    const weir_layer_phrase kind =
-        weir_keras_snake_case(module && strstr(module, ".ops") ? "" : weir_keras_class_of(layer));
+    const char *name = module && strstr(module, ".ops") ? "" : weir_keras_class_of(layer);
+    /* A group has the class's name in Python, which here is not the one that Keras exports. */
+    if (strcmp(name, "GroupQueryAttention") == 0) name = "GroupedQueryAttention";
+    const weir_layer_phrase kind = weir_keras_snake_case(name);
     const int earlier = weir_json_int_at(*counts, kind.text);
     weir_json_put(counts, kind.text, json_integer(earlier + 1));
     return json_sprintf(earlier ? "%s%s%s/%s_%d" : "%s%s%s/%s", group, *group ? "/" : "", list,

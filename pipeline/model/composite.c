@@ -64,7 +64,7 @@ static int project(expansion *e, const char *suffix, int x, double units) {
 /* Padded steps are neither queries nor keys, so they cost nothing, and give zeros. */
 static int attend(expansion *e, int x, double dropout) {
     const int heads = (int)value_of(e, "heads"), channels = weir_shape_channels(shape_of(e, x));
-    const double width = value_of(e, "width") ? heads * value_of(e, "width") : channels;
+    const double width = value_of(e, "width") > 0 ? heads * value_of(e, "width") : channels;
     if (e->status == WEIR_OK && fmod(width, heads) != 0)
         e->status = weir_fail(e->err, WEIR_ERR_USAGE,
                               "%d heads cannot share %d channel%s; put dense:%d:pointwise before "
@@ -77,7 +77,7 @@ static int attend(expansion *e, int x, double dropout) {
     for (int i = 0; i < WEIR_COUNT(names); i++) inputs[i] = project(e, names[i], x, width);
     const int y =
         add_node(e, "_heads", inputs, e->mask < 0 ? 3 : 5, "sdpa:%d:window=%.0f:dropout=%.9g%s%s",
-                 heads, value_of(e, "window"), dropout, value_of(e, "causal") ? ":causal" : "",
+                 heads, value_of(e, "window"), dropout, value_of(e, "causal") != 0 ? ":causal" : "",
                  e->mask < 0 ? "" : ":querymask:keymask");
     return project(e, "_output", y, channels);
 }
@@ -102,7 +102,7 @@ static int transformer(expansion *e, int x) {
     int y = attend(e, add_node(e, "_norm_1", &x, 1, "layernorm"), 0);
     x = add_branch(e, x, y, "_dropout_1", "_add_1");
     y = project(e, "_hidden", add_node(e, "_norm_2", &x, 1, "layernorm"),
-                value_of(e, "hidden") ? value_of(e, "hidden") : (double)WIDENING * channels);
+                value_of(e, "hidden") > 0 ? value_of(e, "hidden") : (double)WIDENING * channels);
     y = project(e, "_back", add_node(e, "_gelu", &y, 1, "gelu"), channels);
     return add_branch(e, x, y, "_dropout_2", "_add_2");
 }
@@ -167,7 +167,7 @@ static int add_sinusoids(expansion *e, weir_shape shape) {
 }
 
 static int positions(expansion *e, int x) {
-    const bool is_fixed = value_of(e, "sinusoidal");
+    const bool is_fixed = value_of(e, "sinusoidal") != 0;
     int inputs[] = {x, e->mask, 0}, count = e->mask < 0 ? 1 : 2;
     if (is_fixed) inputs[count++] = add_sinusoids(e, shape_of(e, x));
     return add_node(e, "", inputs, count, "positions%s%s", is_fixed ? ":sinusoidal" : "",

@@ -178,6 +178,25 @@ def test_recurrent_layers(lab, keras, masking):
     assert "rnn_1" in lab.weir.fails("export", "run", "-o", "other.keras")
 
 
+@pytest.mark.parametrize("file", ["model.keras", "model.h5"])
+def test_a_saved_model_s_attention_is_trained_and_exported(lab, keras, file):
+    from pipeline.test_export import assert_gives_the_probabilities
+
+    layers, given = keras.layers, keras.Input((5, 4))
+    x = layers.MultiHeadAttention(2, 3, output_shape=(2, 2), use_gate=True)(given, given)
+    x = layers.Reshape((5, 4))(x)
+    x = layers.GroupQueryAttention(2, 4, 2)(x, given, use_causal_mask=True)
+    model = keras.Model(given, layers.Dense(3, "softmax")(layers.Flatten()(x)))
+    disturbed(model).save(file)
+    rows = RANDOM.normal(size=(24, 5, 4)).astype(np.float32)
+    lab.arrays(rows, np.arange(24) % 3)
+    lab.load(file)
+    assert_close(lab.outputs(), model.predict_on_batch(rows))
+    lab.train(*BRIEFLY, model=file)
+    assert_predicts_alike(lab, keras, rows)
+    assert_gives_the_probabilities(lab, rows)
+
+
 def test_activations_and_several_targets(lab, keras):
     x = numbers(lab, targets=2)
     lab.train(*BRIEFLY, model=VECTOR_MODEL)

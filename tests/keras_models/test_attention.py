@@ -105,18 +105,24 @@ def test_queries_that_see_no_key(keras):
 
 
 def test_blocks_on_padded_tokens(keras):
-    """MultiHeadAttention takes the masks off its inputs, which the second pooling shows."""
-    layers = keras.layers
+    """MultiHeadAttention takes the masks off its inputs, which the second pooling shows.
+
+    That pooling also gives a gradient to padded queries. Without dropout those take the mean of the
+    values, and PyTorch's gradient there is not the slope of that mean. A rate of 1e-12 drops nothing.
+    """
+    layers, rate = keras.layers, 1e-12 if keras.backend.backend() == "torch" else 0
 
     def build():
         tokens = keras.Input((6,))
         x = embedded(keras, tokens)
         y = layers.LayerNormalization()(x)
-        x = layers.Add()([x, layers.MultiHeadAttention(2, 2)(y, y)])
+        x = layers.Add()([x, layers.MultiHeadAttention(2, 2, dropout=rate)(y, y)])
         z = layers.Dense(4)(x)
         attended = layers.MultiHeadAttention(2, 2, dropout=1e-12)(z, z)
         last = layers.Add()([z, attended])
         pooled = [layers.GlobalAveragePooling1D()(part) for part in (x, last, attended)]
+        y = embedded(keras, tokens)
+        pooled.append(layers.GlobalAveragePooling1D()(layers.MultiHeadAttention(2, 2)(y, y)))
         return joined(keras, tokens, pooled)
 
     trains_like_keras(build, padded(), tight=True, double=True)

@@ -79,12 +79,14 @@ def test_every_mask_exports(lab):
     assert_gives_the_probabilities(lab, x)
 
 
-def test_fused_trials_drop_at_their_own_rates(lab):
+def test_fused_trials_and_resumed_runs_drop_alike(lab):
     ingest_tokens(lab)
-    model = "embedding:9:4,attention:2:dropout={rate},transformer:2:dropout={rate},dense"
+    model = "embedding:9:4,positions:sinusoidal,attention:2:dropout={rate},transformer:2,dense"
     lab.sweep("--vary", "rate=0.1,0.4", "--epochs", 2, "--paired", "--threads", 1, model=model)
     for trial, rate in enumerate([0.1, 0.4]):
-        lab.train("--epochs", 2, "--threads", 1, model=model.format(rate=rate), out=f"run{trial}")
+        for epochs in 1, 2:
+            own = model.format(rate=rate)
+            lab.train("--epochs", epochs, "--threads", 1, model=own, out=f"run{trial}")
         assert list(lab.history(f"run{trial}").loss) == list(lab.curve(trial).loss)
 
 
@@ -92,10 +94,11 @@ def test_memory_grows_with_the_steps_and_not_with_their_square(lab):
     """The scores of one batch would take 4 GiB."""
     ingest(lab, np.random.default_rng(0).normal(size=(8, 8192, 2)).astype(np.float32))
     model = "dense:4,attention:2:window=40,globalavgpool,dense"
-    plan = lab.train("--dry-run", "--batch", 8, "--val", 0, model=model.replace(":window=40", ""))
-    assert plan["slice_rows"] == 8
-    windowed = lab.train("--dry-run", "--batch", 8, "--val", 0, model=model)
-    assert plan["plan"]["host_bytes"] < windowed["plan"]["host_bytes"] + (1 << 20) < 1 << 30
+    plain, attending = (
+        lab.train("--dry-run", "--batch", 8, "--val", 0, "--threads", 1, model=text)["plan"]
+        for text in ("dense:4:pointwise,globalavgpool,dense", model.replace(":window=40", ""))
+    )
+    assert attending["host_bytes"] - plain["host_bytes"] < 16 << 20
     assert np.isfinite(lab.train("--epochs", 1, "--val", 0, model=model)["loss"])
 
 

@@ -197,10 +197,19 @@ static void find_head(head *h, const weir_attention_args *all, int64_t row, int6
 static void pack(float *to, const float *from, int64_t step, int width, weir_span rows,
                  float factor) {
     const int64_t to_step = whole_quads(width);
-    for (int64_t row = rows.first; row < rows.end; row++)
-        EACH_VECTOR(0, width,
-                    vec_store(to + row * to_step + at,
-                              factor * vec_load(from + row * step + at, lanes), lanes));
+    int at = 0;
+    for (; at + LANES <= width; at += LANES)
+        for (int64_t row = rows.first; row < rows.end; row++)
+            vec_store(to + row * to_step + at, factor * vec_load(from + row * step + at, LANES),
+                      LANES);
+    for (; at + QUAD <= width; at += QUAD)
+        for (int64_t row = rows.first; row < rows.end; row++) {
+            const vec quad = factor * vec_repeat_quad(from + row * step + at);
+            memcpy(to + row * to_step + at, &quad, QUAD * sizeof *to);
+        }
+    for (; at < width; at++)
+        for (int64_t row = rows.first; row < rows.end; row++)
+            to[row * to_step + at] = factor * from[row * step + at];
 }
 
 static void fill_rows(float *to, int64_t step, int width, int64_t first, int64_t end) {

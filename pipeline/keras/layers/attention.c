@@ -698,30 +698,23 @@ static int attend_plainly(weir_call *call) {
     return query_mask == WEIR_NO_TENSOR ? y : weir_call_zero_masked(call, y, query_mask);
 }
 
-/* Positions are often counted so. Each round doubles the run that every value is the sum of. */
-static int cumulative_sum(weir_call *call) {
-    int x = call->inputs.items[0];
-    if (!weir_call_argument(call, "axis"))
-        return weir_call_refuse(call, "without an axis it runs across the rows of a batch");
-    const int axis = weir_call_axis(call, x, weir_call_int(call, "axis", 0));
-    for (int64_t run = 1; run < weir_call_shape(call, x).sizes[axis]; run *= 2)
-        x = weir_call_binary(call, x, weir_call_pad(call, x, axis, (int)run, (int)-run), "add");
-    return x;
-}
-
 #define OF_HEADS                                                                                   \
     " dropout use_bias use_gate sliding_window flash_attention query value key query_mask "        \
     "value_mask key_mask attention_mask return_attention_scores use_causal_mask"
+#define OF_GROUPS "head_dim num_query_heads num_key_value_heads"
 #define OF_ONE_HEAD "use_scale dropout causal mask return_attention_scores use_causal_mask"
 #define KEEPS_SCORES "With `return_attention_scores`, the whole matrix of scores is kept."
+#define BLIND                                                                                      \
+    " Where a query sees no key, the gradient is as on TensorFlow and JAX, and not as on PyTorch."
 
 const weir_keras_group weir_keras_attention = {
     "Attention",
     (const weir_keras_class[]){
         {"MultiHeadAttention", "num_heads key_dim value_dim output_shape attention_axes" OF_HEADS,
-         attend_by_heads, .limits = KEEPS_SCORES},
-        {"GroupedQueryAttention", "head_dim num_query_heads num_key_value_heads" OF_HEADS,
-         attend_by_heads, "grouped", "It is also called GroupQueryAttention. " KEEPS_SCORES},
+         attend_by_heads, .limits = KEEPS_SCORES BLIND},
+        {"GroupQueryAttention", OF_GROUPS OF_HEADS, attend_by_heads, "grouped", KEEPS_SCORES BLIND},
+        {"GroupedQueryAttention", OF_GROUPS OF_HEADS, attend_by_heads, "grouped",
+         "The same class, as Keras 3.16 stores it."},
         {"Attention", OF_ONE_HEAD " score_mode=dot score_mode=concat", attend_plainly,
          .limits = KEEPS_SCORES, .keeps_mask = true},
         {"AdditiveAttention", OF_ONE_HEAD, attend_plainly, "additive",
@@ -730,6 +723,5 @@ const weir_keras_group weir_keras_attention = {
          .limits = "The kernel has " PLAIN_PRODUCT "."},
         {"ops.DotProductAttention", "query key value mask scale is_causal flash_attention",
          dot_product_attention},
-        {"ops.Cumsum", "axis dtype=float32 dtype=int32 dtype=int64", cumulative_sum},
         {0},
     }};

@@ -134,20 +134,33 @@ static int matmul(weir_call *call) {
     return multiply_by_constant(call, inputs[0], !first || strcmp(first, "__keras_tensor__") != 0);
 }
 
+/* Each round doubles the run that every value is the sum of. */
+static int cumulative_sum(weir_call *call) {
+    int x = call->inputs.items[0];
+    if (!weir_call_argument(call, "axis"))
+        return weir_call_refuse(call, "without an axis it runs across the rows of a batch");
+    const int axis = weir_call_axis(call, x, weir_call_int(call, "axis", 0));
+    for (int64_t run = 1; run < weir_call_shape(call, x).sizes[axis]; run *= 2)
+        x = weir_call_binary(call, x, weir_call_pad(call, x, axis, (int)run, (int)-run), "add");
+    return x;
+}
+
 const weir_keras_group weir_keras_reductions = {
-    "Reductions and products", (const weir_keras_class[]){
-                                   {"Dot", "axes normalize", dot},
-                                   {"ops.Matmul", "", matmul,
-                                    .limits = "a @ b, for two tensors of the same rank or a tensor "
-                                              "and a constant vector or matrix."},
-                                   {"ops.Sum", "axis keepdims", reduce, "sum"},
-                                   {"ops.Mean", "axis keepdims", reduce, "mean"},
-                                   {"ops.Max", "axis keepdims", reduce, "max"},
-                                   {"ops.Min", "axis keepdims", reduce, "min"},
-                                   {"ops.Amax", "axis keepdims", reduce, "max"},
-                                   {"ops.Amin", "axis keepdims", reduce, "min"},
-                                   {"ops.Any", "axis keepdims", reduce_truths, "max"},
-                                   {"ops.All", "axis keepdims", reduce_truths, "min"},
-                                   {"ops.Normalize", "axis order=1 order=2 epsilon", normalize},
-                                   {0},
-                               }};
+    "Reductions and products",
+    (const weir_keras_class[]){
+        {"Dot", "axes normalize", dot},
+        {"ops.Matmul", "", matmul,
+         .limits = "a @ b, for two tensors of the same rank or a tensor "
+                   "and a constant vector or matrix."},
+        {"ops.Sum", "axis keepdims", reduce, "sum"},
+        {"ops.Mean", "axis keepdims", reduce, "mean"},
+        {"ops.Max", "axis keepdims", reduce, "max"},
+        {"ops.Min", "axis keepdims", reduce, "min"},
+        {"ops.Amax", "axis keepdims", reduce, "max"},
+        {"ops.Amin", "axis keepdims", reduce, "min"},
+        {"ops.Any", "axis keepdims", reduce_truths, "max"},
+        {"ops.All", "axis keepdims", reduce_truths, "min"},
+        {"ops.Normalize", "axis order=1 order=2 epsilon", normalize},
+        {"ops.Cumsum", "axis dtype=float32 dtype=int32 dtype=int64", cumulative_sum},
+        {0},
+    }};
