@@ -187,11 +187,14 @@ int weir_call_given_mask(weir_call *call);
 int weir_call_mask_beside(weir_call *call, int x, int mask);
 /* `x` with zeros at the masked steps, whatever was there. The mask lacks its last axis. */
 int weir_call_zero_masked(weir_call *call, int x, int mask);
-/* Whether the inputs' masks combine as `or`, with no mask standing for all ones. Before Keras 3.4,
- * they do as `and`. */
-static inline bool weir_call_unites_masks(const weir_call *call) {
-    return call->importer->request->release >= 304;
-}
+/* How a merge combines its inputs' masks. */
+typedef enum weir_mask_rule {
+    WEIR_MASKS_INTERSECT, /* In Keras 2. */
+    WEIR_MASKS_END,       /* From 3.0 to 3.3, where a merge never sees them. */
+    WEIR_MASKS_UNITE,     /* Since then. An input without a mask counts as all ones. */
+} weir_mask_rule;
+
+weir_mask_rule weir_call_mask_rule(const weir_call *call);
 /* The mask of a merge whose inputs have these. */
 int weir_call_merge_masks(weir_call *call, const weir_tensors *masks);
 /* Takes the mask from the tensor itself, so that its later readers find none. */

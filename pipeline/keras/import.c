@@ -314,9 +314,9 @@ static void give_masks(const scope *self, weir_call *call, const json_t *layer,
     }
 }
 
-/* False if one of them has not been computed yet. */
+/* False if one of them has not been computed yet. `*own_mask` is the one that the first came with. */
 static bool find_inputs(const scope *self, weir_call *call, const json_t *layer,
-                        const json_t *node) {
+                        const json_t *node, int *own_mask) {
     const json_t *argument = json_object_get(call->kwargs, "mask");
     json_t *tensors = leaves_of(call, node, is_tensor),
            *masks = leaves_of(call, json_is_null(argument) ? NULL : argument, is_tensor_or_null);
@@ -331,10 +331,19 @@ static bool find_inputs(const scope *self, weir_call *call, const json_t *layer,
         !is_a(layer, "Softmax"))
         weir_call_refuse(call, "its mask is a constant, which would differ between the rows of a "
                                "batch; compute it from an input");
+    *own_mask = weir_call_mask(call, call->inputs.items[0]);
     if (found) give_masks(self, call, layer, masks);
     json_decref(masks);
     json_decref(tensors);
     return found;
+}
+
+/* From Keras 3.0 to 3.10, a layer that is given a mask uses it, but passes on its input's own. */
+static void restore_own_mask(weir_call *call, int own) {
+    const int release = call->importer->request->release, given = weir_call_mask(call, call->inputs.items[0]);
+    if (release < 300 || release > 310 || !call->row || given == own || given == WEIR_NO_TENSOR) return;
+    for (int *y = call->outputs.items; y < call->outputs.items + call->outputs.count; y++)
+        if (weir_call_mask(call, *y) == given) *y = weir_call_set_mask(call, *y, own);
 }
 
 /* Makes the layer's next call, if it has one whose inputs are there. */
@@ -346,8 +355,10 @@ static bool call_if_ready(const scope *self, const json_t *layer) {
     weir_call call = weir_call_for(self->call->importer, name_of(layer), layer);
     call.args = weir_keras_items(json_object_get(node, "args"));
     call.kwargs = json_object_get(node, "kwargs");
-    if (!find_inputs(self, &call, layer, node) || !may_go_on(self)) return false;
+    int own_mask = WEIR_NO_TENSOR;
+    if (!find_inputs(self, &call, layer, node, &own_mask) || !may_go_on(self)) return false;
     call_layer(self, &call, layer);
+    restore_own_mask(&call, own_mask);
     record_call(self, call.name, call.outputs.items, call.outputs.count);
     return true;
 }

@@ -46,8 +46,14 @@ int weir_call_zero_masked(weir_call *call, int x, int mask) {
     return weir_call_binary(call, x, weir_call_mask_beside(call, x, mask), "mask");
 }
 
+weir_mask_rule weir_call_mask_rule(const weir_call *call) {
+    const int release = call->importer->request->release;
+    return release < 300 ? WEIR_MASKS_INTERSECT : release < 304 ? WEIR_MASKS_END : WEIR_MASKS_UNITE;
+}
+
 int weir_call_merge_masks(weir_call *call, const weir_tensors *masks) {
-    const bool unites = weir_call_unites_masks(call);
+    if (weir_call_mask_rule(call) == WEIR_MASKS_END) return WEIR_NO_TENSOR;
+    const bool unites = weir_call_mask_rule(call) == WEIR_MASKS_UNITE;
     for (int i = 0; unites && i < masks->count; i++)
         if (masks->items[i] == WEIR_NO_TENSOR) return WEIR_NO_TENSOR;
     int merged = WEIR_NO_TENSOR;

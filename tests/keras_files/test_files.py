@@ -155,6 +155,8 @@ def test_every_form_of_a_saved_model_predicts_as_keras_does(lab, keras, layers):
         ("recurrent-2.keras", None),
         ("recurrent-3.keras", None),
         ("early_recurrent-2.h5", None),
+        ("masks-2.h5", None),
+        ("masks-3.keras", None),
         ("convolutions-2.old-weights.h5", "convolutions-2.json"),
     ],
 )

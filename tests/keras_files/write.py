@@ -93,6 +93,24 @@ def early_recurrent(keras):
     )
 
 
+def masks(keras, not_equal):
+    """Merges and the argument `mask` pass on other masks than they do today."""
+    layers = keras.layers
+    x = keras.Input((12,))
+    steps = layers.Reshape((6, 2))(x)
+    first, second = (layers.ReLU(threshold=least)(steps) for least in (0.4, 0.6))
+    a, b = (layers.Dense(2)(layers.Masking()(y)) for y in (first, second))
+    branches = [
+        layers.Add()([a, steps]),
+        layers.Multiply()([a, b]),
+        layers.Concatenate()([a, b]),
+        layers.Rescaling(2.0)(b),
+        layers.BatchNormalization()(b, mask=not_equal(first[:, :, 0], 0)),
+    ]
+    means = [layers.GlobalAveragePooling1D()(y) for y in branches]
+    return keras.Model(x, layers.Dense(2)(layers.Concatenate()(means)))
+
+
 def save(model, *names):
     model.set_weights(
         [
@@ -117,6 +135,7 @@ def save(model, *names):
 
 
 if sys.argv[1] == "2":
+    import tensorflow as tf
     import tf_keras
 
     save(nested(tf_keras), "nested-2.h5", "nested-2.keras")
@@ -125,10 +144,12 @@ if sys.argv[1] == "2":
     save(convolutions(tf_keras), "convolutions-2.json", "convolutions-2.old-weights.h5")
     save(recurrent(tf_keras), "recurrent-2.h5", "recurrent-2.keras")
     save(early_recurrent(tf_keras), "early_recurrent-2.h5")
+    save(masks(tf_keras, tf.not_equal), "masks-2.h5")
 else:
     import keras
 
     if sys.argv[1] == "3":
         save(nested(keras), "nested-3.keras")
+        save(masks(keras, keras.ops.not_equal), "masks-3.keras")
     else:
         save(recurrent(keras), "recurrent-3.keras")

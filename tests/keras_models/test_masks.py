@@ -79,6 +79,11 @@ def single_layers(keras):
         layers.Cropping1D(0 if keeps_shapes else 1),
         layers.UpSampling1D(1),
         keras.Sequential([layers.Flatten(), layers.RepeatVector(STEPS)]),
+        layers.EinsumDense("abc,cd->abd", (STEPS, 2)),
+        layers.TimeDistributed(layers.Dense(2)),
+        layers.SimpleRNN(2, return_sequences=True),
+        layers.Bidirectional(layers.GRU(2, return_sequences=True)),
+        layers.LSTM(2, return_sequences=True, go_backwards=True),
     ]
 
 
@@ -107,7 +112,7 @@ def test_operations_drop_a_mask_unless_they_give_back_their_input(keras):
     trains_like_keras(lambda: pooled(keras, branches), [X, OTHER], epochs=1)
 
 
-def test_merges(keras):
+def test_layers_of_several_inputs(keras):
     layers = keras.layers
 
     def branches(a, b, plain):
@@ -120,6 +125,9 @@ def test_merges(keras):
             layers.Multiply()([a, vector]),
             layers.Multiply()([a, layers.ReLU()(a)]),
             layers.Dot(2)([a, b]),
+            layers.Attention()([a, b]),
+            layers.AdditiveAttention()([plain, b]),
+            layers.MultiHeadAttention(1, 2)(a, b),
         ]
 
     trains_like_keras(lambda: pooled(keras, branches), [X, OTHER], epochs=1)
@@ -223,6 +231,18 @@ def test_losses_and_metrics_leave_masked_steps_out(keras):
         dict(sorted(weir.keras.evaluate(model, TOKENS, y, **arguments).items())),
         dict(sorted(reference.evaluate(TOKENS, y, **arguments).items())),
     )
+
+
+def test_time_distributed_hides_its_logits_from_the_loss(keras):
+    """So a hopeless step's loss stops at that of a probability of 1e-7, on any back end."""
+
+    def build():
+        dense = keras.layers.Dense(3, "softmax", bias_initializer=keras.initializers.Constant([0, 0, -30]))
+        model = tagger(keras, keras.layers.TimeDistributed(dense))
+        model.compile("sgd", "sparse_categorical_crossentropy", weighted_metrics=["accuracy"])
+        return model
+
+    trains_like_keras(build, TOKENS, LABELS, sample_weight=STEP_WEIGHTS, epochs=1)
 
 
 def test_slices_divide_by_the_steps_of_the_whole_batch(keras):

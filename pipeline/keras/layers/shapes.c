@@ -189,7 +189,7 @@ static int steps_of(weir_call *call, int part, bool ones) {
     if (mask != WEIR_NO_TENSOR)
         return weir_call_shape(call, mask).rank < rank
                    ? mask
-                   : weir_call_reduce(call, mask, weir_call_unites_masks(call) ? "max" : "min",
+                   : weir_call_reduce(call, mask, weir_call_mask_rule(call) == WEIR_MASKS_UNITE ? "max" : "min",
                                       1U << (rank - 1), false);
     if (!ones) return mask;
     const int first = weir_call_reduce(call, weir_call_slice(call, part, rank - 1, 0, 1, 1), "sum",
@@ -204,7 +204,7 @@ static int concatenate_with_masks(weir_call *call) {
     bool has_mask = false;
     for (int i = 0; i < masks.count; i++)
         has_mask |= weir_call_mask(call, masks.items[i]) != WEIR_NO_TENSOR;
-    if (!has_mask || y == WEIR_NO_TENSOR) return y;
+    if (!has_mask || y == WEIR_NO_TENSOR || weir_call_mask_rule(call) == WEIR_MASKS_END) return y;
     for (int i = 0; i < masks.count; i++) masks.items[i] = steps_of(call, masks.items[i], !is_last);
     return weir_call_set_mask(
         call, y, is_last ? weir_call_merge_masks(call, &masks) : join(call, masks, axis));
