@@ -49,7 +49,7 @@ static const char *name_of(const json_t *layer) {
 typedef struct scope {
     weir_call *call;
     const json_t *layers;
-    json_t *by_name; /* Each layer's "layer", its "group", and the outputs of its "calls" so far. */
+    json_t *by_name; /* Each one's "layer", "place", "group", and the outputs of its "calls". */
 } scope;
 
 static json_t *index_layers(const weir_call *model, const json_t *layers) {
@@ -57,8 +57,9 @@ static json_t *index_layers(const weir_call *model, const json_t *layers) {
     for (size_t i = 0; i < json_array_size(layers); i++) {
         const json_t *layer = json_array_get(layers, i);
         json_t *group = weir_keras_next_group(model->group, layer, &counts);
-        weir_json_put(&by_name, name_of(layer),
-                      json_pack("{sO so s[]}", "layer", layer, "group", group, "calls"));
+        weir_json_put(
+            &by_name, name_of(layer),
+            json_pack("{sO si so s[]}", "layer", layer, "place", (int)i, "group", group, "calls"));
     }
     model->importer->out_of_memory |= !by_name || !counts;
     json_decref(counts);
@@ -314,9 +315,10 @@ static void give_masks(const scope *self, weir_call *call, const json_t *layer,
     }
 }
 
-/* False if one of them has not been computed yet. `*own_mask` is the one that the first came with. */
-static bool find_inputs(const scope *self, weir_call *call, const json_t *layer,
-                        const json_t *node, int *own_mask) {
+/* False if one of them has not been computed yet. `*own_mask` is the one that the first came with.
+ */
+static bool find_inputs(const scope *self, weir_call *call, const json_t *layer, const json_t *node,
+                        int *own_mask) {
     const json_t *argument = json_object_get(call->kwargs, "mask");
     json_t *tensors = leaves_of(call, node, is_tensor),
            *masks = leaves_of(call, json_is_null(argument) ? NULL : argument, is_tensor_or_null);
@@ -340,8 +342,10 @@ static bool find_inputs(const scope *self, weir_call *call, const json_t *layer,
 
 /* From Keras 3.0 to 3.10, a layer that is given a mask uses it, but passes on its input's own. */
 static void restore_own_mask(weir_call *call, int own) {
-    const int release = call->importer->request->release, given = weir_call_mask(call, call->inputs.items[0]);
-    if (release < 300 || release > 310 || !call->row || given == own || given == WEIR_NO_TENSOR) return;
+    const int release = call->importer->request->release,
+              given = weir_call_mask(call, call->inputs.items[0]);
+    if (release < 300 || release > 310 || !call->row || given == own || given == WEIR_NO_TENSOR)
+        return;
     for (int *y = call->outputs.items; y < call->outputs.items + call->outputs.count; y++)
         if (weir_call_mask(call, *y) == given) *y = weir_call_set_mask(call, *y, own);
 }
@@ -368,6 +372,92 @@ static const json_t *layer_in(const scope *self, const json_t *history) {
         json_object_get(self->by_name, json_string_value(json_array_get(history, 0))), "layer");
 }
 
+/* Keras runs the layers that are furthest from the outputs first, and lists them so. But it breaks
+ * ties otherwise than the list does. That shows where a MultiHeadAttention takes the masks off
+ * tensors that other layers read too, so such a model is called in Keras' own order. */
+
+typedef struct turn {
+    const json_t *layer;
+    int depth, rank; /* The second counts from 1, as layers are met on the way back. */
+    bool is_visited;
+} turn;
+
+typedef struct ordering {
+    const scope *scope;
+    turn *turns;   /* For each layer of the list. */
+    int *finished; /* Their places, each after those that it reads. */
+    int finished_count, ranked_count;
+} ordering;
+
+/* -1 if there is no such layer. */
+static int place_of(const scope *self, const json_t *history) {
+    const json_t *entry =
+        json_object_get(self->by_name, json_string_value(json_array_get(history, 0)));
+    return entry ? weir_json_int_at(entry, "place") : -1;
+}
+
+static json_t *tensors_read_by(const scope *self, const json_t *layer) {
+    return leaves_of(self->call, json_object_get(layer, "inbound_nodes"), is_tensor);
+}
+
+static int place_of_source(const scope *self, const json_t *tensors, size_t i) {
+    return place_of(self, json_object_get(json_object_get(json_array_get(tensors, i), "config"),
+                                          "keras_history"));
+}
+
+// NOLINTNEXTLINE(misc-no-recursion): it is bounded by MOST_CALLS.
+static void visit(ordering *order, int place) {
+    if (place < 0 || order->turns[place].is_visited) return;
+    order->turns[place].is_visited = true;
+    json_t *tensors = tensors_read_by(order->scope, order->turns[place].layer);
+    for (size_t i = 0; i < json_array_size(tensors); i++)
+        visit(order, place_of_source(order->scope, tensors, i));
+    json_decref(tensors);
+    order->finished[order->finished_count++] = place;
+}
+
+static void meet(ordering *order, int place, int depth) {
+    if (place < 0) return;
+    turn *met = &order->turns[place];
+    met->depth = WEIR_MAX(met->depth, depth);
+    if (met->rank == 0) met->rank = ++order->ranked_count;
+}
+
+static int compare_turns(const void *a, const void *b) {
+    const turn *one = a, *other = b;
+    return one->depth != other->depth ? other->depth - one->depth : one->rank - other->rank;
+}
+
+static void sort_turns(ordering *order, const json_t *outputs) {
+    const scope *self = order->scope;
+    for (size_t i = 0; i < json_array_size(outputs); i++)
+        visit(order, place_of(self, json_array_get(outputs, i)));
+    while (order->finished_count > 0) {
+        const int place = order->finished[--order->finished_count];
+        json_t *tensors = tensors_read_by(self, order->turns[place].layer);
+        meet(order, place, 0);
+        for (size_t i = 0; i < json_array_size(tensors); i++)
+            meet(order, place_of_source(self, tensors, i), order->turns[place].depth + 1);
+        json_decref(tensors);
+    }
+    for (int i = 0; (size_t)i < json_array_size(self->layers); i++) meet(order, i, 0);
+    qsort(order->turns, json_array_size(self->layers), sizeof *order->turns, compare_turns);
+}
+
+/* One for each layer, for the caller to free. NULL if memory runs out. */
+static turn *take_turns(const scope *self, const json_t *outputs) {
+    const size_t count = json_array_size(self->layers);
+    ordering order = {self, calloc(count + 1, sizeof(turn)), calloc(count + 1, sizeof(int))};
+    bool attends = false;
+    for (size_t i = 0; order.turns && i < count; i++)
+        attends |=
+            is_a(order.turns[i].layer = json_array_get(self->layers, i), "MultiHeadAttention");
+    self->call->importer->out_of_memory |= !order.turns || !order.finished;
+    if (attends && !self->call->importer->out_of_memory) sort_turns(&order, outputs);
+    free(order.finished);
+    return order.turns;
+}
+
 /* A shared layer may be listed before the inputs of its later calls, so this may take many rounds.
  */
 // NOLINTNEXTLINE(misc-no-recursion)
@@ -379,11 +469,13 @@ static void call_functional(const scope *self) {
         const json_t *layer = layer_in(self, json_array_get(inputs, i));
         record_call(self, name_of(layer), (int[]){take_input(self, layer, (int)i)}, 1);
     }
-    for (bool called = true; called;) {
+    turn *turns = take_turns(self, outputs);
+    for (bool called = turns; called;) {
         called = false;
         for (size_t i = 0; i < json_array_size(self->layers); i++)
-            while (call_if_ready(self, json_array_get(self->layers, i))) called = true;
+            while (call_if_ready(self, turns[i].layer)) called = true;
     }
+    free(turns);
     /* Here alone, Keras numbers a Functional's calls from 1. */
     for (size_t i = 0; i < json_array_size(outputs); i++) {
         const json_t *history = json_array_get(outputs, i);

@@ -127,8 +127,18 @@ def test_layers_of_several_inputs(keras):
             layers.Dot(2)([a, b]),
             layers.Attention()([a, b]),
             layers.AdditiveAttention()([plain, b]),
-            layers.MultiHeadAttention(1, 2)(a, b),
         ]
+
+    trains_like_keras(lambda: pooled(keras, branches), [X, OTHER], epochs=1)
+
+
+def test_attention_takes_masks_away_from_the_layers_that_keras_runs_after_it(keras):
+    layers = keras.layers
+
+    def branches(a, b, _):
+        attended = layers.MultiHeadAttention(1, 2)(a, b)
+        deeper = layers.ReLU()(layers.Dense(2)(a))
+        return [layers.Dense(2)(a), attended, layers.Dense(2)(b), deeper, b]
 
     trains_like_keras(lambda: pooled(keras, branches), [X, OTHER], epochs=1)
 

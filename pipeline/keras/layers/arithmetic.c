@@ -270,7 +270,8 @@ static int cast(weir_call *call) {
 /* From Keras 3.4, Multiply, Maximum and Minimum leave masked values out. An input that has to gain
  * axes loses its mask on the way. */
 static void forget_unused_masks(weir_call *call, const weir_tensors *parts, weir_tensors *masks) {
-    const bool uses_masks = weir_call_mask_rule(call) == WEIR_MASKS_UNITE && *call->row->name == 'M';
+    const bool uses_masks =
+        weir_call_mask_rule(call) == WEIR_MASKS_UNITE && *call->row->name == 'M';
     int rank = 0;
     for (int i = 0; i < parts->count; i++)
         rank = WEIR_MAX(rank, weir_call_shape(call, parts->items[i]).rank);

@@ -189,7 +189,8 @@ static int steps_of(weir_call *call, int part, bool ones) {
     if (mask != WEIR_NO_TENSOR)
         return weir_call_shape(call, mask).rank < rank
                    ? mask
-                   : weir_call_reduce(call, mask, weir_call_mask_rule(call) == WEIR_MASKS_UNITE ? "max" : "min",
+                   : weir_call_reduce(call, mask,
+                                      weir_call_mask_rule(call) == WEIR_MASKS_UNITE ? "max" : "min",
                                       1U << (rank - 1), false);
     if (!ones) return mask;
     const int first = weir_call_reduce(call, weir_call_slice(call, part, rank - 1, 0, 1, 1), "sum",
