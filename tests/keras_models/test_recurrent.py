@@ -17,7 +17,9 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*does not support masking")
 CLASSES = ["LSTM", "GRU", "SimpleRNN"]
 
 # No padding, padding after, before and in the middle, one real step, and none.
-REAL = np.array([[1, 1, 1, 1], [1, 1, 0, 0], [0, 0, 1, 1], [1, 0, 0, 1], [0, 1, 0, 0], [0, 0, 0, 0]])
+REAL = np.array(
+    [[1, 1, 1, 1], [1, 1, 0, 0], [0, 0, 1, 1], [1, 0, 0, 1], [0, 1, 0, 0], [0, 0, 0, 0]]
+)
 
 
 def padded(channels=3):
@@ -279,7 +281,9 @@ def test_dropout_gives_keras_mean_loss(keras, activation):
     assert expected[0] > 1.5 * model.evaluate(x, y, **arguments)
     losses = weir.keras.fit(model, x, y, **arguments).history["loss"]
     np.testing.assert_allclose(losses, expected, rtol=0.06)
-    assert_same_outputs(weir.keras.predict(model, x[:2], verbose=0), model.predict(x[:2], verbose=0))
+    assert_same_outputs(
+        weir.keras.predict(model, x[:2], verbose=0), model.predict(x[:2], verbose=0)
+    )
 
 
 # The wrappers.
@@ -387,7 +391,9 @@ def test_what_is_refused(keras):
     assert "(ConvLSTM1D): this class is not supported; TimeDistributed conv" in refusal(
         keras, layers.ConvLSTM1D(2, 2), shape=(2, 3, 1)
     )
-    assert "own (Cell): it is not one of Keras' own" in refusal(keras, layers.RNN(Cell(2), name="own"))
+    assert "own (Cell): it is not one of Keras' own" in refusal(
+        keras, layers.RNN(Cell(2), name="own")
+    )
     assert "(Lambda): weir runs no code" in refusal(
         keras, layers.TimeDistributed(layers.Lambda(lambda x: x))
     )
