@@ -11,6 +11,8 @@ enum { SLOT_BYTES = 256 << 10 };
 
 /* On a CPU, a convolutional model is sliced until its activations are about this large. */
 enum { CACHED_ACTIVATION_BYTES = 32 << 20 };
+/* But a recurrent layer's threads and tiles have only the rows to share, so it keeps this many. */
+enum { RECURRENT_SLICE_ROWS = 64 };
 
 static int choose_slot_rows(const weir_net_config *config) {
     const weir_model *model = config->model;
@@ -32,8 +34,13 @@ static weir_status choose_slice_rows(weir_net_config *config, weir_error *err) {
         weir_step one_row;
         weir_step_form form = {1, 1, true, config->loss};
         status = weir_step_lower(&one_row, &config->model->graph, config->backend, form, err);
-        if (status == WEIR_OK)
-            most_rows = WEIR_MIN(most_rows, CACHED_ACTIVATION_BYTES / one_row.temporary_bytes);
+        const weir_graph *graph = &config->model->graph;
+        const int least_rows =
+            weir_graph_recurrences(graph, graph->node_count) > 0 ? RECURRENT_SLICE_ROWS : 1;
+        if (status == WEIR_OK) {
+            const int64_t cached_rows = CACHED_ACTIVATION_BYTES / one_row.temporary_bytes;
+            most_rows = WEIR_MIN(most_rows, WEIR_MAX(cached_rows, least_rows));
+        }
         weir_step_free(&one_row);
     }
     config->slice_rows = weir_batch_even_slice(config->slice_rows, most_rows);

@@ -62,3 +62,16 @@ def test_fused_fine_tunings_keep_the_statistics_and_have_their_own_heads(weir, p
     for trial in sweep(weir, "two", card, model, "--vary", "lr=0.001,0.03", *flags):
         assert int(trial["best_epoch"]) > 0
         assert_as_if_alone(weir, "two", "cpu", trial, model, *flags)
+
+
+def test_recurrent_trials_fuse_with_their_own_rates_and_end_where_the_cpus_do(weir, card):
+    x = np.random.default_rng(0).standard_normal((20, 5, 2))
+    np.savez(weir.folder / "signals.npz", x=x, y=x[:, 1, 0] > 0)
+    weir("ingest", "signals.npz", "-o", "signals")
+    flags = "--optimizer", "sgd", "--epochs", 2, "--batch", 8
+    model = "gru:3:bidirectional,lstm:4:dropout={a}:recurrentdropout={b},dense"
+    vary = "--vary", "a=0.1,0.4", "--vary", "b=0.2,0.5", "--vary", "lr=0.3"
+    trials = sweep(weir, "signals", card, model, *vary, *flags)
+    assert len({trial["val_loss"] for trial in trials}) == 4
+    for trial in trials:
+        assert_as_if_alone(weir, "signals", "cpu", trial, model.format(**trial), *flags)

@@ -146,6 +146,17 @@ def test_a_budget_recomputes_along_time_and_changes_no_bit(lab):
         np.testing.assert_array_equal(values, free[name], name)
 
 
+def test_a_convolution_before_it_leaves_it_its_rows(lab):
+    """On the CPU a convolutional model is otherwise sliced until it fits the cache."""
+    ingest_signals(lab, (32, 3000, 2))
+    flags = "--val", 0, "--batch", 32, "--dry-run"
+    recurrent, plain = (
+        lab.train(*flags, model=f"conv:128:3:causal,relu,{layer},dense")["plan"]["micro_batch"]
+        for layer in ("gru:8", "globalavgpool")
+    )
+    assert plain < recurrent == 32
+
+
 def test_a_sweep_gives_each_trial_its_own_two_rates(lab):
     ingest_signals(lab)
     flags = "--epochs", 2, "--lr", 0.03, "--val", 0.25, "--seed", 1
