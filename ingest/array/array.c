@@ -183,6 +183,7 @@ weir_status weir_array_check_rows(const weir_array_file *array, const weir_schem
                          "%s is an array, but %s are a table's; give a CSV file", name, whose);
     if (schema->kind == WEIR_ROWS_SIGNAL && array->rank == 1) /* Of one channel. */
         own = (weir_schema){.rank = 3, .shape = {own.shape[0], 1, 1}};
+    if (weir_schema_holds_tokens(schema) && array->rank == 2 && array->shape[1] == 1) own.rank = 1;
     if (own.rank == schema->rank && memcmp(own.shape, schema->shape, own.rank * sizeof(int)) == 0)
         return WEIR_OK;
     return weir_fail(err, WEIR_ERR_INPUT, "the rows of %s are %s, but %s are %s", name,

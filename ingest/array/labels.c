@@ -195,7 +195,8 @@ static weir_status note_doubt(weir_labels *labels, const survey *found, const we
     const bool may_be_classes =
         schema->task == WEIR_TASK_REGRESSION && found->by_steps.may_be_classes &&
         weir_step_survey_finds_classes(&found->of_steps) && values->low >= 0 &&
-        values->high < 2.0 * values->distinct && !weir_step_survey_has_minus_one(&found->of_steps);
+        values->distinct > 1 && values->high < 2.0 * values->distinct &&
+        !weir_step_survey_has_minus_one(&found->of_steps);
     if (schema->task == WEIR_TASK_CLASSIFICATION)
         weir_notice(context, "the labels are taken as one-hot rows; if they are a target for each "
                              "step, add --per-step");

@@ -38,9 +38,10 @@ static bool looks_like_images(const weir_array_file *array, const float *values,
     return true;
 }
 
-/* An image cannot have NaN. */
+/* Beside some value. An image cannot have NaN. */
 static bool has_missing_step(const float *values, size_t count, size_t channels) {
-    for (size_t i = 0, missing = 0; i < count; i++) {
+    const weir_range all = range_of(values, count, 1);
+    for (size_t i = 0, missing = 0; all.low <= all.high && i < count; i++) {
         missing = (i % channels ? missing : 0) + (isnan(values[i]) != 0);
         if (missing == channels) return true;
     }

@@ -83,15 +83,15 @@ static weir_status take_kind(storing *self, weir_array_kind kind, weir_error *er
     weir_schema *schema = &self->schema;
     const weir_array_file *array = &self->array;
     const bool is_signal = kind == WEIR_ARRAY_KIND_SIGNAL;
-    if (array->rank != 1 && !(is_signal && array->rank == 2))
+    if (array->rank != 1 && !(array->rank == 2 && (is_signal || array->shape[1] == 1)))
         return weir_fail(err, WEIR_ERR_INPUT,
                          "--kind %s is for an array of %s, and %s has %d dimension%s",
                          is_signal ? "signal" : "tokens",
                          is_signal ? "(rows, steps) or (rows, steps, channels)" : "(rows, steps)",
                          array->input->name, array->rank + 1, weir_plural(array->rank + 1));
+    schema->kind = is_signal ? WEIR_ROWS_SIGNAL : WEIR_ROWS_ARRAY;
+    schema->rank = is_signal ? 3 : 1;
     if (is_signal) {
-        schema->kind = WEIR_ROWS_SIGNAL;
-        schema->rank = 3;
         schema->shape[1] = array->row_values / schema->shape[0];
         schema->shape[2] = 1;
     }
@@ -169,7 +169,7 @@ static weir_status check_steps_of_images(const storing *self, weir_error *err) {
 static weir_status look_for_signals(storing *self, weir_error *err) {
     const weir_ingest_job *job = self->sink->job;
     bool signals = false;
-    if (job->like || self->schema.kind == WEIR_ROWS_SIGNAL) return WEIR_OK;
+    if (job->like || job->options->kind != WEIR_ARRAY_KIND_AUTO) return WEIR_OK;
     if (is_unscaled(self)) {
         const bool may_be_padded = !job->reading->skip_bad && self->array.missing.count == 0;
         WEIR_TRY(open_source(self, 0, err));
@@ -372,8 +372,9 @@ static void tell_values(const storing *self) {
                     "as measurements; training standardises each channel",
                     low.text, high.text);
     else if (weir_schema_imputes(schema))
-        weir_notice(job->context, "values run from %s to %s; training standardises each column",
-                    low.text, high.text);
+        weir_notice(job->context, "values run from %s to %s; training standardises each column%s",
+                    low.text, high.text,
+                    self->token_reach > 0 ? ", unless an embedding takes them as tokens" : "");
     else
         weir_notice(job->context, "values run from %s to %s; training multiplies them by %s%s",
                     low.text, high.text, scale_text(schema->scale).text,

@@ -177,8 +177,16 @@ static weir_status choose_targets(weir_data *data, const weir_dataset *dataset,
     const bool as_classes =
         weir_schema_may_have_step_classes(model) &&
         (follows ? earlier->task == WEIR_TASK_CLASSIFICATION : wants.sequences && !earlier);
-    if (!weir_schema_may_be_per_step(model) || !(as_classes || follows || wants.step_targets))
+    const bool is_padded = wants.sequences && !earlier && data->sequence.padding.steps > 0;
+    if (!weir_schema_may_be_per_step(model)) return WEIR_OK;
+    if (!(as_classes || follows || is_padded || wants.step_targets)) {
+        if (wants.sequences)
+            weir_notice(context,
+                        "the model gives all %d targets from the whole sequence; if they are one "
+                        "for each step, ingest with --per-step",
+                        model->target_count);
         return WEIR_OK;
+    }
     weir_notice(context, "the %d targets are taken as %s for each step%s", model->target_count,
                 as_classes ? "a class" : "one number",
                 as_classes ? "; if they are amounts, ingest with --task regression" : "");

@@ -138,6 +138,8 @@ weir_status weir_model_check_tokens(const weir_schema *schema, weir_error *err) 
                      "(N, T) array of tokens%s",
                      schema->rank == 1 && schema->scale != 1
                          ? "; these were taken for pixels, so ingest them with --scale 1"
+                     : schema->rank == 3 && schema->shape[1] * schema->shape[2] == 1
+                         ? "; if these are tokens, ingest them with --kind tokens"
                          : "; leave it out for these rows");
 }
 

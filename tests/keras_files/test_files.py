@@ -619,7 +619,7 @@ def test_padding_keeps_its_value_for_a_model_that_masks(lab, keras, layers):
     trained = {name.split("/")[1]: value for name, value in reversed(lab.variables().items())}
     real = x[x[..., 0] != -1]
     steps = (real - real.mean(0)) / real.std(0) @ trained["kernel"]
-    assert_close(trained["moving_mean"], steps.mean(0))
+    np.testing.assert_allclose(trained["moving_mean"], 0, atol=1e-5)
     assert_close(trained["moving_variance"], steps.var(0))
 
     given = keras.Input((6, 3))

@@ -258,6 +258,7 @@ weir_graph network_masked_graph(void) {
     int x = unary(&d, "reshape:5:3", unary(&d, "dense:15", input));
     x = unary(&d, "silu", binary(&d, "batchnorm:keras:masked", x, mask));
     x = unary(&d, "dense:4:pointwise", unary(&d, "tanh", unary(&d, "dense:6:pointwise", x)));
+    x = unary(&d, "tanh", binary(&d, "batchnorm:masked", x, mask));
     x = unary(&d, "flatten", binary(&d, "batchnorm:keras:momentum=0.5:masked", x, mask));
     assert_ok(weir_graph_add_output(&d.graph, "y", unary(&d, "dense:2", x), WEIR_LOSS_AUTO, &err));
     weir_graph_place_weights(&d.graph);

@@ -1,5 +1,8 @@
 """A target for each step of a sequence, from ingest to the exports."""
 
+import html
+from pathlib import Path
+
 import h5py
 import numpy as np
 import pandas as pd
@@ -65,6 +68,20 @@ FIRST = [row[:, 0] for row in NUMBERS]
 )
 def test_what_labels_that_span_the_steps_are_taken_for(labels, flags, expected):
     assert stored_labels(labels, **flags) == expected
+
+
+@pytest.mark.parametrize("dtype", ["i1", ">i4", "f2", "f8"])
+def test_every_form_of_the_files_gives_the_same_rows(dtype):
+    x, y = padded(TOKENS).astype(dtype), padded(CLASSES, -100).astype(dtype)
+    np.savez("first.npz", x=x[:9], y=y[:9])
+    np.savez_compressed("rest.npz", x=np.asfortranarray(x[9:]), y=np.asfortranarray(y[9:]))
+    with h5py.File("all.h5", "w") as file:
+        file["x"], file["y"] = x[..., None], y[..., None]
+    for sources in ["first.npz", "rest.npz"], "all.h5":
+        dataset = weir.ingest(sources, "data", kind="tokens", overwrite=True, quiet=True)
+        ((fed, labels),) = weir.Loader(dataset, batch=ROWS, shuffle=False)
+        np.testing.assert_array_equal(fed, x)
+        np.testing.assert_array_equal(labels, y)
 
 
 def test_the_store_holds_them_as_plain_arrays(command):
@@ -184,11 +201,17 @@ def test_numbers_have_one_scale_and_may_be_missing(keras):
 
 
 @pytest.mark.parametrize(
-    ("model", "steps"),
-    [("conv:3:2:causal,dense", None), ("conv:3:2:causal,dense:pointwise", 15), ("dense", None)],
+    ("model", "x", "steps"),
+    [
+        ("conv:3:2:causal,dense", X + 1, None),
+        ("conv:3:2:causal,dense", X, 15),  # Padded steps could have no targets of their own.
+        ("conv:3:2:causal,dense:pointwise", X + 1, 15),
+        ("gru:3:sequences,dense", X + 1, 15),
+        ("dense", X, None),
+    ],
 )
-def test_as_many_numbers_as_steps_stay_several_targets_unless_the_model_says(model, steps):
-    run = weir.train((X, padded(FIRST)), model=model, **BRIEFLY)
+def test_as_many_numbers_as_steps_stay_several_targets_unless_the_model_says(model, x, steps):
+    run = weir.train((x, padded(FIRST)), model=model, **BRIEFLY)
     assert (run.target_steps, run.predict(X).shape) == (steps, (ROWS, 15))
 
 
@@ -219,7 +242,7 @@ def test_validation_scores_the_steps_of_whole_rows():
         assert run.val_loss == pytest.approx(-np.log(shares[range(len(truth)), truth]).mean())
         assert run.val_accuracy == pytest.approx(np.mean(shares.argmax(1) == truth))
     given.report("page.html")
-    assert "validation rows&#39; steps" in open("page.html").read().replace("'", "&#39;")
+    assert "validation rows' steps" in html.unescape(Path("page.html").read_text())
     weir.ingest((X[18:], labels[18:] + 1), "odd", quiet=True)
     with pytest.raises(weir.InputError, match="has the class '3'"):
         weir.train((X[:18], labels[:18]), val_data="odd", **flags)
