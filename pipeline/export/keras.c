@@ -503,10 +503,10 @@ weir_status weir_export_keras(const weir_run *run, int white, FILE *stream,
                     "each has its own copy; further training moves them apart",
                     whole.copied_layer);
     if (status == WEIR_OK && json_is_true(json_object_get(run->model.keras, "passes_masks")))
-        weir_notice(context, "the model passes masks through recurrent layers or wrappers, as the "
-                             "Keras that saved it did. Keras 3.16 "
-                             "does not, and may predict otherwise for padded rows; an ONNX file "
-                             "would predict as weir does");
+        weir_notice(
+            context,
+            "the model passes masks on as the Keras that saved it did. Keras 3.16 has other rules, "
+            "and may predict otherwise for padded rows; an ONNX file would predict as weir does");
     *about = json_incref(whole.about);
     json_decref(metadata);
     free_fold(&whole);

@@ -347,7 +347,10 @@ static void restore_own_mask(weir_call *call, int own) {
     if (release < 300 || release > 310 || !call->row || given == own || given == WEIR_NO_TENSOR)
         return;
     for (int *y = call->outputs.items; y < call->outputs.items + call->outputs.count; y++)
-        if (weir_call_mask(call, *y) == given) *y = weir_call_set_mask(call, *y, own);
+        if (weir_call_mask(call, *y) == given) {
+            *y = weir_call_set_mask(call, *y, own);
+            call->importer->result->passes_masks = true;
+        }
 }
 
 /* Makes the layer's next call, if it has one whose inputs are there. */

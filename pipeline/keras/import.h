@@ -75,7 +75,7 @@ typedef struct weir_import {
     weir_rate_schedule schedule;
     weir_imported_call *calls; /* In order. */
     int call_count;
-    bool passes_masks; /* Through a recurrent layer or a wrapper, which Keras 3.16 would not. */
+    bool passes_masks; /* Otherwise than Keras 3.16 would, as through a wrapper or a merge. */
 } weir_import;
 
 /* Free the import even after a failure. */

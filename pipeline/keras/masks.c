@@ -52,8 +52,10 @@ weir_mask_rule weir_call_mask_rule(const weir_call *call) {
 }
 
 int weir_call_merge_masks(weir_call *call, const weir_tensors *masks) {
-    if (weir_call_mask_rule(call) == WEIR_MASKS_END) return WEIR_NO_TENSOR;
     const bool unites = weir_call_mask_rule(call) == WEIR_MASKS_UNITE;
+    for (int i = 0; !unites && i < masks->count; i++)
+        call->importer->result->passes_masks |= masks->items[i] != WEIR_NO_TENSOR;
+    if (weir_call_mask_rule(call) == WEIR_MASKS_END) return WEIR_NO_TENSOR;
     for (int i = 0; unites && i < masks->count; i++)
         if (masks->items[i] == WEIR_NO_TENSOR) return WEIR_NO_TENSOR;
     int merged = WEIR_NO_TENSOR;
@@ -86,6 +88,8 @@ void weir_call_pass_masks(weir_call *call) {
     const bool keeps = call->row->keeps_mask && (call->importer->request->release >= 300 ||
                                                  fnmatch("@(Identity|Rescaling|Normalization)",
                                                          call->row->name, FNM_EXTMATCH) != 0);
+    call->importer->result->passes_masks |=
+        keeps != call->row->keeps_mask && mask != WEIR_NO_TENSOR;
     for (int i = 0; i < call->outputs.count; i++) {
         int *y = &call->outputs.items[i];
         if (!keeps && *y < call->first_tensor)

@@ -629,3 +629,10 @@ def test_padding_keeps_its_value_for_a_model_that_masks(lab, keras, layers):
         *lab.arguments(*flags, "--feed", "prepared", model="model.keras"), code=2
     )
     assert "finds padding by its value" in refusal
+
+
+def test_an_export_says_that_keras_now_merges_masks_otherwise(lab):
+    expected = np.load(SAVED / "masks-2.npz")
+    lab.arrays(expected["x"], expected["y"], "--task", "regression")
+    lab.load(SAVED / "masks-2.h5")
+    assert "Keras 3.16 has other rules" in lab.weir("export", "run", "-o", "new.keras").stderr

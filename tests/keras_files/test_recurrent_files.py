@@ -64,7 +64,7 @@ def test_every_form_of_file_goes_in_and_comes_out(lab, keras, layers):
 def test_a_keras_2_model_goes_out_as_one_of_keras_3(lab, keras):
     x, y = saved(lab, "recurrent-2.h5")
     assert_same_in_onnx(lab, x, y)
-    assert "Keras 3.16 does not" in lab.weir("export", "run", "-o", "out.keras").stderr
+    assert "3.16 has other rules" in lab.weir("export", "run", "-o", "out.keras").stderr
     whole = x.any(2).all(1)
     assert_close(predicted(keras.saving.load_model("out.keras"), x[whole]), y[whole])
 

@@ -247,7 +247,9 @@ def test_time_distributed_hides_its_logits_from_the_loss(keras):
     """So a hopeless step's loss stops at that of a probability of 1e-7, on any back end."""
 
     def build():
-        dense = keras.layers.Dense(3, "softmax", bias_initializer=keras.initializers.Constant([0, 0, -30]))
+        dense = keras.layers.Dense(
+            3, "softmax", bias_initializer=keras.initializers.Constant([0, 0, -30])
+        )
         model = tagger(keras, keras.layers.TimeDistributed(dense))
         model.compile("sgd", "sparse_categorical_crossentropy", weighted_metrics=["accuracy"])
         return model

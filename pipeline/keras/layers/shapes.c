@@ -205,6 +205,8 @@ static int concatenate_with_masks(weir_call *call) {
     bool has_mask = false;
     for (int i = 0; i < masks.count; i++)
         has_mask |= weir_call_mask(call, masks.items[i]) != WEIR_NO_TENSOR;
+    call->importer->result->passes_masks |=
+        has_mask && weir_call_mask_rule(call) != WEIR_MASKS_UNITE;
     if (!has_mask || y == WEIR_NO_TENSOR || weir_call_mask_rule(call) == WEIR_MASKS_END) return y;
     for (int i = 0; i < masks.count; i++) masks.items[i] = steps_of(call, masks.items[i], !is_last);
     return weir_call_set_mask(
