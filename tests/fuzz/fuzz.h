@@ -73,5 +73,6 @@ weir_status fuzz_train(weir_dataset *dataset, const char *output, const weir_tra
 /* Twelve rows in two classes, kept open: from "table.csv", and images of 6x6x1. */
 weir_dataset *fuzz_table(void);
 weir_dataset *fuzz_images(void);
+weir_dataset *fuzz_sequences(void); /* Padded tokens, with a class for each step. */
 
 #endif

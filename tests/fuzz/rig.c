@@ -122,3 +122,19 @@ weir_dataset *fuzz_images(void) {
     fuzz_must(weir_dataset_open(&dataset, "images", &err));
     return dataset;
 }
+
+weir_dataset *fuzz_sequences(void) {
+    static weir_dataset *dataset;
+    uint8_t tokens[12 + ROWS * SIDE] = {0, 0, 8, 2, [7] = ROWS, [11] = SIDE};
+    for (int i = 0; i < ROWS * SIDE; i++)
+        tokens[12 + i] = (uint8_t)(i % SIDE > i / SIDE ? 0 : 1 + i % 3);
+    fuzz_write("tokens.idx", tokens, sizeof tokens);
+    weir_error err;
+    weir_ingest_options options = fuzz_ingest_options();
+    options.per_step = true;
+    fuzz_must(fuzz_ingest("tokens.idx", "tokens", &(weir_source_options){.labels = "tokens.idx"},
+                          &options, &err));
+    weir_dataset_close(dataset);
+    fuzz_must(weir_dataset_open(&dataset, "tokens", &err));
+    return dataset;
+}

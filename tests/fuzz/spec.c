@@ -1,5 +1,5 @@
 /* The text of --model. Its one spelling must parse back to the same layers, and it must then be
- * planned or refused for a table and for images, and trained if it is small. */
+ * planned or refused for a table, images and sequences, and trained if it is small. */
 #include <stdlib.h>
 
 #include "pipeline/model/spec.h"
@@ -8,7 +8,7 @@
 
 #define MOST_TRAINED_WORK 1e5
 
-static weir_dataset *datasets[2];
+static weir_dataset *datasets[3];
 
 static void prepare(fuzz_seeds *seeds) {
     static const char *const specs[] = {
@@ -22,9 +22,12 @@ static void prepare(fuzz_seeds *seeds) {
         "dense:6,reshape:3:2,gru:2:bidirectional:dropout=0.1,lstm:3:states:activation=relu,dense",
         "dense:12,reshape:3:4,positions:sinusoidal,transformer:2:causal,attention:3:2:window=2,"
         "dense",
+        "masking,embedding:3,residual(conv:2:2:causal,batchnorm),maxpool:3:stride=1:same,dense",
+        "masking:1,sequence,concat(avgpool:2|conv:2:2:stride=2),globalmaxpool,dense",
     };
     datasets[0] = fuzz_table();
     datasets[1] = fuzz_images();
+    datasets[2] = fuzz_sequences();
     for (int i = 0; i < WEIR_COUNT(specs); i++)
         fuzz_add(fuzz_new_seed(seeds), specs[i], strlen(specs[i]));
 }

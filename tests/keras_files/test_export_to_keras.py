@@ -121,6 +121,9 @@ VECTOR_MODEL = (
 )
 
 
+PADDED_MODEL = "masking,sequence,conv:4:2,batchnorm,tanh,maxpool:2,avgpool:2,globalmaxpool,dense"
+
+
 def test_every_layer_that_is_offered_is_tested_here(lab):
     numbers(lab)
     listed = lab.refused(model="nonsense", code=2).partition("there are")[2].splitlines()[0]
@@ -128,7 +131,7 @@ def test_every_layer_that_is_offered_is_tested_here(lab):
     tested = " ".join(
         [*IMAGE_MODELS.values(), SEQUENCE_MODEL, RECURRENT_MODEL, ATTENTION_MODEL, VECTOR_MODEL]
     )
-    assert {"dense", "residual"} < offered <= set(re.findall(r"\w+", tested))
+    assert {"dense", "residual"} < offered <= set(re.findall(r"\w+", f"{tested} {PADDED_MODEL}"))
 
 
 @pytest.mark.parametrize("name", IMAGE_MODELS)
@@ -137,6 +140,16 @@ def test_layers_of_images(lab, keras, name):
     lab.train(*BRIEFLY, "--lr", 0.01, model=IMAGE_MODELS[name])
     exported = assert_predicts_alike(lab, keras, x)
     assert exported.about["inputs"][0]["white"] == 255
+    assert_trains_further(exported, x, np.arange(24) % 3, "sparse_categorical_crossentropy")
+    assert_is_read_again(lab)
+
+
+def test_padded_signals(lab, keras):
+    x = RANDOM.normal(3, 2, (24, 14, 2)).astype(np.float32)
+    x[np.arange(14) > 4 + np.arange(24)[:, None] % 10] = 0
+    lab.arrays(x, np.arange(24) % 3)
+    lab.train(*BRIEFLY, "--lr", 0.03, model=PADDED_MODEL)
+    exported = assert_predicts_alike(lab, keras, x)
     assert_trains_further(exported, x, np.arange(24) % 3, "sparse_categorical_crossentropy")
     assert_is_read_again(lab)
 

@@ -88,6 +88,11 @@ static const network_spec small_networks[] = {
      {3, {4, 5, 2}},
      WEIR_LOSS_MSE,
      2},
+    {"conv:2:2,sequence,conv:3:2:causal,tanh,globalmaxpool,dense",
+     3,
+     {3, {6, 3, 1}},
+     WEIR_LOSS_MSE,
+     2},
     {"lstm:3:bidirectional:dropout=0.2,gru:4:recurrentdropout=0.2,rnn:3:activation=elu,dense",
      3,
      {2, {6, 2}},
@@ -149,7 +154,8 @@ RIG_TEST(the_networks_have_every_definition_and_every_operation) {
         weir_graph_free(&graph);
     }
     for (int i = 0; weir_op_defs[i]; i++)
-        if (!has_definition[i]) fail_now("no network has %s", weir_op_defs[i]->name);
+        if (!has_definition[i] && weir_op_defs[i] != &weir_op_masking) /* It becomes no node. */
+            fail_now("no network has %s", weir_op_defs[i]->name);
     for (int kind = 0; kind < WEIR_OP_KINDS; kind++)
         if (!has_kind[kind]) fail_now("no network has an operation of kind %d", kind);
 }

@@ -352,7 +352,7 @@ def test_a_stray_token_fails_a_prediction_and_its_export(lab):
 @pytest.mark.parametrize(
     ("change", "words"),
     [
-        (lambda graph: graph["nodes"][1].update(layer="lstm:4"), "lstm:4 needs a later weir"),
+        (lambda graph: graph["nodes"][1].update(layer="hyena:4"), "hyena:4 needs a later weir"),
         (lambda graph: graph["nodes"].reverse(), "entry 1 of the nodes: it is not well formed"),
         (lambda graph: graph["nodes"][1].update(name="dense_1"), "the name dense_1 is taken"),
         (lambda graph: graph["weights"][0].update(shape=[2, 16]), "kernel must be a weight of"),

@@ -4,8 +4,9 @@ from collections import Counter
 
 import numpy as np
 import pytest
-import weir
 from safetensors.numpy import load_file
+
+import weir
 
 ROWS, LONGEST = 24, 12
 ALL_ROWS_AT_ONCE = {"epochs": 1, "val": 0, "batch": ROWS, "optimizer": "sgd", "quiet": True}

@@ -5,8 +5,6 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-import weir
-
 from python.sequences import (
     ALL_ROWS_AT_ONCE,
     ROWS,
@@ -18,6 +16,8 @@ from python.sequences import (
     standardised,
     weights_of,
 )
+
+import weir
 
 CLASSES = np.arange(ROWS) % 3
 BRIEFLY = {"epochs": 1, "quiet": True}

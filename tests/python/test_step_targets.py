@@ -7,9 +7,6 @@ import h5py
 import numpy as np
 import pandas as pd
 import pytest
-import weir
-from sklearn import metrics
-
 from python.sequences import (
     ALL_ROWS_AT_ONCE,
     ROWS,
@@ -20,6 +17,9 @@ from python.sequences import (
     rows_of,
     standardised,
 )
+from sklearn import metrics
+
+import weir
 
 SIGNALS, TOKENS = rows_of("signal"), rows_of("tokens")
 CLASSES = [np.digitize(row[:, 0], [4.5, 5.2]) for row in SIGNALS]
@@ -85,7 +85,7 @@ def test_every_form_of_the_files_gives_the_same_rows(dtype):
 
 
 def test_the_store_holds_them_as_plain_arrays(command):
-    times = padded([row.astype(np.float64) + [0, 1.7e9] for row in NUMBERS], np.nan)
+    times = padded([row + np.array([0, 1.7e9]) for row in NUMBERS], np.nan)
     dataset = weir.ingest((X, times), "data", quiet=True)
     (shard,) = dataset.path.glob("*.h5")
     with h5py.File(shard) as file:
@@ -181,7 +181,9 @@ def test_numbers_have_one_scale_and_may_be_missing(keras):
 
     def loss_of(torch, outputs):
         known = ~np.isnan(truth)
-        return (torch.cat(outputs)[known] - torch.tensor((truth - mean) / std)[known]).square().mean()
+        return (
+            (torch.cat(outputs)[known] - torch.tensor((truth - mean) / std)[known]).square().mean()
+        )
 
     data = X, padded(labels, 1e6)  # What a padded step's label is does not matter.
     run, outputs = check_one_step(data, CAUSAL, standardised(SIGNALS), loss_of, not_na="1e6")
@@ -270,9 +272,13 @@ def test_init_keeps_a_head_for_steps_and_renews_one_for_rows():
     first = weir.train((X, padded(CLASSES)), model=CAUSAL, out="first", **BRIEFLY)
     longer = padded(SIGNALS, steps=20), padded(CLASSES, steps=20)
     second = weir.train(longer, init="first", lr=0, **ALL_ROWS_AT_ONCE)
-    np.testing.assert_allclose(second.predict_proba(longer[0])[:, :15], first.predict_proba(X), 1e-5)
+    np.testing.assert_allclose(
+        second.predict_proba(longer[0])[:, :15], first.predict_proba(X), 1e-5
+    )
     model = "conv:4:2:causal,tanh,globalavgpool,dense"
-    third = weir.train((X, np.arange(ROWS) % 3), init="first", model=model, lr=0, **ALL_ROWS_AT_ONCE)
+    third = weir.train(
+        (X, np.arange(ROWS) % 3), init="first", model=model, lr=0, **ALL_ROWS_AT_ONCE
+    )
     np.testing.assert_allclose(third.predict_proba(X), 1 / 3, 1e-6)
 
 
