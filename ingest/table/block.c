@@ -404,11 +404,10 @@ size_t weir_block_bytes(int fields) {
            note_capacity(fields) * sizeof(weir_note);
 }
 
+/* Even a row of one cell takes two bytes. */
 size_t weir_block_time_bytes(int fields) {
-    return row_capacity(fields) * (sizeof(int) + sizeof(double));
+    return row_capacity(WEIR_MAX(fields, 2)) * (sizeof(int) + sizeof(double));
 }
-
-size_t weir_block_most_rows(int fields) { return row_capacity(fields); }
 
 weir_status weir_block_init(weir_block *block, const weir_column_map *map, weir_error *err) {
     int fields = map->table->names.count;

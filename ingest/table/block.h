@@ -77,7 +77,6 @@ typedef struct weir_block {
 
 size_t weir_block_bytes(int fields);
 size_t weir_block_time_bytes(int fields); /* What a timed table's takes on top of that. */
-size_t weir_block_most_rows(int fields);
 weir_status weir_block_init(weir_block *block, const weir_column_map *map, weir_error *err);
 void weir_block_free(weir_block *block);
 

@@ -17,7 +17,8 @@ typedef struct weir_scan {
     weir_block *blocks;
     int block_count, oldest, pending;
     weir_series_name *series; /* NULL, or room that its owner has made for one block's. */
-    bool lent;                /* A long row is being parsed where it lies in the reader. */
+    int series_capacity;
+    bool lent; /* A long row is being parsed where it lies in the reader. */
 } weir_scan;
 
 /* What a table of `fields` and its scan hold, apart from the blocks. */

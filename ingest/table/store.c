@@ -97,7 +97,7 @@ static weir_status prepare(weir_scan *scan, weir_sink *sink, weir_error *err) {
     if (table->like ? weir_schema_is_timed(table->like) : options->time.count > 0) {
         worker_bytes += BLOCKS_PER_WORKER * weir_block_time_bytes(fields);
         /* Groups may yet be found. Neither they nor an index are among a row's values. */
-        if (!table->like || table->like->keys == WEIR_KEYS_SERIES)
+        if (table->like ? table->like->keys == WEIR_KEYS_SERIES : options->group || fields > 2)
             worker_bytes += weir_writer_series_bytes(WEIR_MAX(fields - 2, 2));
     }
     WEIR_TRY(weir_sink_reserve(sink, fields, fixed_bytes, worker_bytes, err));
@@ -125,12 +125,15 @@ static weir_status check_bytes(const weir_table *table, const weir_block *block,
                      isnan(*bad) ? "a missing cell" : weir_float_text(*bad).text);
 }
 
-/* Room for the names of one block's series. */
-static weir_status make_room_for_series(weir_scan *scan, weir_error *err) {
-    if (scan->series) return WEIR_OK;
-    size_t bytes = weir_block_most_rows(2) * sizeof *scan->series;
-    WEIR_TRY(weir_budget_take(scan->table->budget, bytes, "naming the series", err));
-    scan->series = malloc(bytes);
+/* For the names of one block's series. */
+static weir_status make_room_for_series(weir_scan *scan, int rows, weir_error *err) {
+    if (rows <= scan->series_capacity) return WEIR_OK;
+    WEIR_TRY(weir_budget_take(scan->table->budget,
+                              (rows - scan->series_capacity) * sizeof *scan->series,
+                              "naming the series", err));
+    free(scan->series);
+    scan->series = malloc(rows * sizeof *scan->series);
+    scan->series_capacity = scan->series ? rows : 0;
     return scan->series ? WEIR_OK : weir_fail_memory(err);
 }
 
@@ -148,7 +151,7 @@ static weir_status write_block(weir_scan *scan, const weir_block *block, weir_si
                            .places = block->places,
                            .source_count = block->source_rows};
     if (table->schema.keys == WEIR_KEYS_SERIES && rows.ties.groups) {
-        WEIR_TRY(make_room_for_series(scan, err));
+        WEIR_TRY(make_room_for_series(scan, block->rows, err));
         weir_block_name_series(block, 0, block->rows, scan->series);
         rows.ties.series = scan->series;
     }
@@ -270,7 +273,7 @@ static weir_status store(weir_scan *scan, weir_group_finder *finder, weir_sink *
     }
     WEIR_TRY(weir_table_check(table, err));
     WEIR_TRY(weir_table_check_targets(table, err));
-    WEIR_TRY(weir_table_check_time(table, err));
+    if (table->rows > 0) WEIR_TRY(weir_table_check_time(table, err));
     bool found_group = false;
     WEIR_TRY(weir_group_finder_decide(finder, table, &found_group, err));
     weir_group_stop_watching(table, true);

@@ -249,6 +249,14 @@ static double set_week(weir_time_part *part, weir_time_part_kind kind, const par
     return 0;
 }
 
+/* Once --time has named a column, less need be asked of its name. But `time` may count seconds. */
+static bool holds_serials(const weir_time_part *part, const part_range *range) {
+    static const char *const names[] = {"when", "period", "timestamp", "datum", "ds"};
+    bool says_date = unit_of(part) > WEIR_UNIT_YEAR && unit_of(part) <= WEIR_UNIT_DAY;
+    for (int i = 0; i < WEIR_COUNT(names); i++) says_date |= strcasecmp(part->name, names[i]) == 0;
+    return weir_is_serial_date(says_date ? "date" : part->name, range->low, range->high);
+}
+
 static double set_first(weir_time_part *part, weir_column_kind kind, const part_range *range,
                         bool is_alone) {
     static const double digit_units[] = {MONTH, DAY, HOUR, MINUTE, 1};
@@ -260,8 +268,7 @@ static double set_first(weir_time_part *part, weir_column_kind kind, const part_
     if (set_week(part, WEIR_PART_YEAR_WEEK, range) > 0) return WEEK;
     const double ticks = weir_unix_ticks(range->low, range->high);
     if (ticks > 0) return set_part(part, WEIR_PART_LINEAR, 0, 1 / ticks, 1);
-    if (weir_is_serial_date(part->name, range->low, range->high))
-        return set_linear(part, SERIAL_OF_1970, DAY);
+    if (holds_serials(part, range)) return set_linear(part, SERIAL_OF_1970, DAY);
     bool is_year =
         !range->not_whole && weir_is_likely_year(range->low) &&
         (unit_of(part) == WEIR_UNIT_YEAR ? range->high <= 9999 : weir_is_likely_year(range->high));

@@ -134,6 +134,11 @@ FORMS = {
             "date": ((t - pd.Timestamp("1899-12-30")) / pd.Timedelta("1D")).to_numpy().round(6)
         },
     ),
+    "serials of months": (
+        "MS",
+        "1 month",
+        lambda t: {"month": (t - pd.Timestamp("1899-12-30")).days},
+    ),
     "weeks": ("W-FRI", "1 week", DATE),
     "four weeks": ("28D", "4 weeks", DATE),
     "thirty days": ("30D", "30 days", DATE),
