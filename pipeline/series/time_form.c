@@ -128,6 +128,7 @@ static double add_part(double time, const weir_time_part *part, double value, do
     case WEIR_PART_MONTHS: return read_month(first, (value - 1) * part->scale + 1);
     case WEIR_PART_WEEK: return read_week(first, value, (weir_weekday)part->low);
     case WEIR_PART_HHMM: return time + read_hhmm(value);
+    case WEIR_PART_CLOCK: return value * DAY;
     default: return time + (value - part->low) * part->scale;
     }
 }
@@ -155,7 +156,7 @@ double weir_time_read(const weir_time_reader *reader, const weir_row_view *row, 
 weir_phrase weir_time_form_text(const weir_time_form *form, double time) {
     if (form->part_count == 0) return weir_phrase_of("row %.0f", time + 1);
     if (form->is_date && time >= EARLIEST_SECONDS && time < LATEST_SECONDS)
-        return weir_milliseconds_text(llround(time * 1000), true);
+        return weir_milliseconds_text(llround(time * 1000), form->parts->kind != WEIR_PART_CLOCK);
     weir_phrase text = {""};
     for (int i = 0; i < form->part_count; i++) {
         const weir_time_part *part = &form->parts[i];
@@ -261,7 +262,8 @@ static double set_first(weir_time_part *part, weir_column_kind kind, const part_
                         bool is_alone) {
     static const double digit_units[] = {MONTH, DAY, HOUR, MINUTE, 1};
     if (kind == WEIR_COLUMN_DATE) return set_linear(part, 0, DAY);
-    if (kind == WEIR_COLUMN_TIME || range->low > range->high) return 0;
+    if (kind == WEIR_COLUMN_TIME) return is_alone ? set_part(part, WEIR_PART_CLOCK, 0, 1, 1) : 0;
+    if (range->low > range->high) return 0;
     const int digits = digits_in(range->high);
     if (!range->not_digits && digits == digits_in(range->low))
         return set_part(part, WEIR_PART_DIGITS, 0, digits, digit_units[digits / 2 - 3]);
@@ -502,7 +504,7 @@ weir_status weir_time_form_find(weir_time_form *form, weir_dataset *dataset,
 /* ---- In a run ------------------------------------------------------------------------------- */
 
 static const char *const kind_names[WEIR_PART_KINDS] = {"linear", "digits", "year_week", "year",
-                                                        "months", "week",   "hhmm"};
+                                                        "months", "week",   "hhmm",      "clock"};
 
 json_t *weir_time_form_to_json(const weir_time_form *form) {
     json_t *json = json_object(), *parts = json_array();

@@ -14,6 +14,7 @@ typedef enum weir_time_part_kind {
     WEIR_PART_MONTHS, /* From 1, of `scale` months each. */
     WEIR_PART_WEEK,   /* Of that year, with `low` as above. */
     WEIR_PART_HHMM,   /* 1830 */
+    WEIR_PART_CLOCK,  /* A time of day with no date. It counts as one of 1970-01-01. */
     WEIR_PART_KINDS
 } weir_time_part_kind;
 

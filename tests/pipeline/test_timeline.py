@@ -195,6 +195,13 @@ def test_times_that_are_no_dates(bench, columns, text, last):
     )
 
 
+def test_a_time_of_day_alone(bench):
+    bench.ingest("t,y\n10:00,1.5\n10:15,2\n11:00,3\n10:30,4\n", "--time", "t")
+    for found in bench.timeline(), bench.timeline("data.csv"):
+        assert (found["grid"], found["series"][0]["times"][3]) == ("15 minutes", "10:45")
+        same(found["series"][0]["y"], [1.5, 2, 4, np.nan, 3])
+
+
 def test_weeks_that_start_on_sunday_have_other_long_years(bench):
     weeks = [(2014, week) for week in range(45, 54)] + [(2015, week) for week in range(1, 9)]
     bench.ingest(pd.DataFrame(weeks, columns=["year", "week"]).assign(y=0.5), "--time", "year,week")
