@@ -89,7 +89,7 @@ static void check_each(weir_call *call, const json_t *arguments, const char *hon
     const json_t *value = NULL;
     json_object_foreach ((json_t *)arguments, name, value) {
         if (json_is_null(value) || json_is_false(value) || is_for_a_variable(name) ||
-            lists("name trainable dtype seed autocast training", name, value) ||
+            lists("name trainable dtype seed autocast training keeps_mask", name, value) ||
             (is_a_tensor(value) && lists("inputs x", name, value)) || lists(honoured, name, value))
             continue;
         weir_call_refuse_argument(call, name);

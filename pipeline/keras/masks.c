@@ -82,14 +82,20 @@ int weir_call_truth(weir_call *call, int x) {
     return weir_call_affine(call, is_zero, -1, 1);
 }
 
-/* Three classes keep a mask only from Keras 3 on. */
+/* Three classes do only from Keras 3 on. */
+static bool keeps_mask_by_default(const weir_call *call) {
+    return call->row->keeps_mask &&
+           (call->importer->request->release >= 300 ||
+            fnmatch("@(Identity|Rescaling|Normalization)", call->row->name, FNM_EXTMATCH) != 0);
+}
+
+/* A program may set a layer's `supports_masking`, which weir.keras reports as "keeps_mask". */
 void weir_call_pass_masks(weir_call *call) {
     const int mask = weir_call_mask(call, call->inputs.items[0]);
-    const bool keeps = call->row->keeps_mask && (call->importer->request->release >= 300 ||
-                                                 fnmatch("@(Identity|Rescaling|Normalization)",
-                                                         call->row->name, FNM_EXTMATCH) != 0);
+    const bool by_default = keeps_mask_by_default(call),
+               keeps = weir_call_flag(call, "keeps_mask", by_default);
     call->importer->result->passes_masks |=
-        keeps != call->row->keeps_mask && mask != WEIR_NO_TENSOR;
+        by_default != call->row->keeps_mask && mask != WEIR_NO_TENSOR;
     for (int i = 0; i < call->outputs.count; i++) {
         int *y = &call->outputs.items[i];
         if (!keeps && *y < call->first_tensor)

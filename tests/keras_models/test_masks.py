@@ -89,7 +89,9 @@ def single_layers(keras):
 
 def test_each_layer_keeps_or_drops_a_mask(keras):
     def branches(a, *_):
-        return [layer(a) for layer in single_layers(keras)]
+        keeping, dropping = keras.layers.Conv1D(2, 1), keras.layers.Dense(2)
+        keeping.supports_masking, dropping.supports_masking = True, False
+        return [layer(a) for layer in (*single_layers(keras), keeping, dropping)]
 
     trains_like_keras(lambda: pooled(keras, branches), [X, OTHER], epochs=1)
 

@@ -25,6 +25,7 @@ _METHODS = (
     "test_step",
     "predict_step",
     "compute_loss",
+    "compute_mask",
     "compute_metrics",
     "get_metrics_result",
 )
@@ -335,6 +336,8 @@ class Description:
                 config["implementation"] = layer.implementation
             if isinstance(layer, _SEQUENCE_LAYERS):  # Which depends on the release, and may be set.
                 config["supports_masking"] = layer.supports_masking
+            elif getattr(type(layer), "compute_mask", None) is keras.Layer.compute_mask:
+                config["keeps_mask"] = bool(layer.supports_masking)
             _mark_users_activations(layer, config)
             self._annotate_parts(layer, config, path)
         for key, ends in ("input_layers", "_inputs_struct"), ("output_layers", "_outputs_struct"):
