@@ -108,7 +108,7 @@ def test_blocks_on_padded_tokens(keras):
     """MultiHeadAttention takes the masks off its inputs, which the second pooling shows.
 
     That pooling also gives a gradient to padded queries. Without dropout those take the mean of the
-    values, and PyTorch's gradient there is not the slope of that mean. A rate of 1e-12 drops nothing.
+    values, and PyTorch's gradient there is not the slope of that mean. 1e-12 drops nothing.
     """
     layers, rate = keras.layers, 1e-12 if keras.backend.backend() == "torch" else 0
 

@@ -7,6 +7,8 @@
  * The gradients of keys and values are sums over the queries, which would be across lanes. For
  * those, the other factor lies in quads: (queries / 4, width, 4). Each four lanes then sum one
  * channel, and are added up only when a tile is done. */
+#include <assert.h>
+
 #include "kernels/cpu/vector/functions.h"
 #include "kernels/cpu/vector/kernels.h"
 
@@ -495,6 +497,7 @@ static void go_back(const head *h) {
 
 static bool run_attention(const weir_cpu_task *task, weir_task_part part) {
     const weir_attention_args *all = &task->op.attention;
+    assert(part.room);
     const float rate = all->rate ? *all->rate : 0;
     const uint64_t layer_key = weir_dropout_layer_key(task->state, all->layer);
     head h = {.room = lay_out(&task->op, part.room),
