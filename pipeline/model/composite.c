@@ -179,7 +179,7 @@ static int positions(expansion *e, int x) {
 /* Gives the node's output, or an LSTM's two states; the other cells' one state is their output.
  * Returns how many tensors that is. */
 static int add_direction(expansion *e, const char *suffix, weir_layer layer, int x, int *results) {
-    const bool gives_states = value_of(e, "states") && layer.def == &weir_op_lstm;
+    const bool gives_states = value_of(e, "states") != 0 && layer.def == &weir_op_lstm;
     const int count = gives_states ? 2 : 1;
     int y = x;
     layer.attributes[WEIR_RECURRENT_STATES] = gives_states;
@@ -187,7 +187,7 @@ static int add_direction(expansion *e, const char *suffix, weir_layer layer, int
     layer.attributes[WEIR_RECURRENT_MASKED] = e->mask >= 0;
     /* So that each output stays at its step, where the mask and any targets expect it. */
     layer.attributes[WEIR_RECURRENT_ALIGNED] =
-        layer.attributes[WEIR_RECURRENT_BACKWARDS] != 0 && value_of(e, "sequences");
+        layer.attributes[WEIR_RECURRENT_BACKWARDS] != 0 && value_of(e, "sequences") != 0;
     if (e->status == WEIR_OK)
         e->status = weir_graph_add_node(e->graph, name_for(e, suffix).text, layer,
                                         (int[]){x, e->mask}, e->mask < 0 ? 1 : 2, &y, e->err);
@@ -196,12 +196,12 @@ static int add_direction(expansion *e, const char *suffix, weir_layer layer, int
 }
 
 static int recurrence(expansion *e, int x) {
-    const bool goes_both_ways = value_of(e, "bidirectional");
+    const bool goes_both_ways = value_of(e, "bidirectional") != 0;
     weir_layer layer = *e->layer;
-    if (value_of(e, "initial"))
+    if (value_of(e, "initial") != 0)
         e->status = weir_fail(e->err, WEIR_ERR_USAGE,
                               "initial states come only from a Keras model; leave :initial out");
-    else if (value_of(e, "states") && value_of(e, "sequences"))
+    else if (value_of(e, "states") != 0 && value_of(e, "sequences") != 0)
         e->status = weir_fail(e->err, WEIR_ERR_USAGE,
                               "with :states it gives one vector, but a result for each step is "
                               "wanted of it; leave :states out");
