@@ -51,7 +51,7 @@ def main() -> None:
     torch.set_flush_denormal(True)  # As weir does. Gradients vanish along the steps.
     task = windows.task_from_command_line()
     torch.manual_seed(task.seed)
-    network = {"lstm": Lstm, "transformer": Transformer}[task.name](task.past.shape[2])
+    network = (Lstm if task.name == "lstm" else Transformer)(task.past.shape[2])
     adam = torch.optim.Adam(network.parameters(), MODELS[task.name].rate, fused=True)
 
     def step(x: windows.Floats, y: windows.Floats) -> None:
