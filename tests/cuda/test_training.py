@@ -64,6 +64,21 @@ def test_a_convolutional_training_ends_where_the_cpus_does_every_time(weir, pict
     )
 
 
+@pytest.mark.parametrize("model", ["gru:6,dense", "forecaster"])
+def test_a_forecast_with_gaps_and_quantiles_ends_where_the_cpus_does(weir, card, model):
+    days = np.delete(np.arange(90), [20, 21, 85])
+    lines = [f"{np.datetime64('2024-01-01') + day},{np.sin(day):.4f}" for day in days]
+    (weir.folder / "days.csv").write_text("\n".join(["date,level", *lines]))
+    weir("ingest", "days.csv", "--target", "level", "--time", "date", "-o", "days")
+    flags = ("--lookback", 7, "--horizon", 3, "--quantiles", 0.9, "--optimizer", "sgd")
+    (expected, expected_weights), (found, weights) = (
+        train(weir, "days", device, f"run{i}", *flags, model=model)
+        for i, device in enumerate(("cpu", card))
+    )
+    assert found["val_loss"] == pytest.approx(expected["val_loss"], rel=1e-4)
+    assert largest_difference(weights, expected_weights) < 1e-4
+
+
 def test_a_training_repeats_bit_for_bit(weir, table, card):
     dataset, model = table("size"), "dense:64,relu,batchnorm,dropout:0.2,dense:16,leakyrelu,dense"
     _, first = train(weir, dataset, card, "first", model=model)

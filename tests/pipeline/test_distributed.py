@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from pipeline import images, reference, streams
+from pipeline import images, series, reference, streams
 
 SGD = ("--optimizer", "sgd", "--momentum", 0.9, "--lr", 0.02)
 NORMED = "dense:256,relu,batchnorm,dropout:0.2,dense:256,relu,dense"
@@ -51,6 +51,15 @@ def test_augmented_images_give_one_process_s_weights(lab, ranks):
     lab.train(*flags, model=model, out="alone")
     ranks(2).train(*flags, "--distributed", model=model)
     assert_close(lab.weights(), lab.weights("alone"))
+
+
+def test_a_forecast_gives_one_process_s_weights(lab, ranks):
+    series.ingest(lab, series.shops(steps=100), "--group", "shop")
+    flags = (*SGD, "--epochs", 2, "--lookback", 6, "--horizon", 3, "--known", "offer")
+    alone = lab.train(*flags, model="gru:5,dense", out="alone")
+    shared = ranks(2).train(*flags, "--distributed", model="gru:5,dense")
+    assert_close(lab.weights(), lab.weights("alone"))
+    assert shared["val_loss"] == pytest.approx(alone["val_loss"], rel=1e-6)
 
 
 def test_running_statistics_are_the_ranks_average(lab, ranks):
