@@ -7,6 +7,7 @@ import numpy as np
 
 from bench import (
     feed_jobs,
+    forecast_jobs,
     frame_jobs,
     image_jobs,
     keras_jobs,
@@ -159,6 +160,8 @@ JOBS: dict[str, Callable[[Setting], Contest]] = {
     "lstm-keras": sequence_jobs.lstm_keras,
     "transformer": sequence_jobs.transformer,
     "transformer-keras": sequence_jobs.transformer_keras,
+    "forecast": forecast_jobs.forecast,
+    "long-series": forecast_jobs.long_series,
     "narrow": narrow,
     "wide": wide,
     "lenet": image_jobs.lenet,

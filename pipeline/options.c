@@ -20,9 +20,8 @@ static const weir_option train_rows[] = {
      TRAIN(optimizer)},
     {{"lr", "RATE", NULL, "fitting",
       "learning rate (default: 0.01 for sgd, 0.03 for adagrad, 1 for adadelta, otherwise 0.001; "
-      "with "
-      "--init, lower "
-      "for trained layers and higher for a new last one)"},
+      "twice that for the default forecaster; with --init, lower for trained layers and higher for "
+      "a new last one)"},
      WEIR_OPTION_REAL,
      TRAIN(lr),
      .max = 1e30,
@@ -31,7 +30,8 @@ static const weir_option train_rows[] = {
      WEIR_OPTION_REAL,
      TRAIN(momentum),
      .max = 1},
-    {{"weight-decay", "X", NULL, "fitting", "decoupled (default: 0.004 for adamw, otherwise 0)"},
+    {{"weight-decay", "X", NULL, "fitting",
+      "decoupled (default: 0.004 for adamw, otherwise 0; the default forecaster's suits its rows)"},
      WEIR_OPTION_REAL,
      TRAIN(weight_decay),
      .max = 1e6,
@@ -40,7 +40,8 @@ static const weir_option train_rows[] = {
      WEIR_OPTION_CHOICE,
      TRAIN(schedule)},
     {{"loss", "mse|mae|huber|crossentropy|pinball", NULL, "fitting",
-      "what is minimised (default: mse for regression, crossentropy for classes, pinball for "
+      "what is minimised (default: mse for regression, crossentropy for classes, mae for a "
+      "forecast, pinball for "
       "--quantiles)"},
      WEIR_OPTION_CHOICE,
      TRAIN(loss),
@@ -49,9 +50,10 @@ static const weir_option train_rows[] = {
       "each class's weight in the training loss"},
      WEIR_OPTION_TEXT,
      TRAIN(class_weight)},
-    {{"batch", "N", "32", "fitting", "rows in a step"},
+    {{"batch", "N", NULL, "fitting", "rows in a step (default: 32; for a forecast, up to 256)"},
      WEIR_OPTION_INT,
      TRAIN(batch),
+     .unset = -1,
      .min = 1,
      .max = 1 << 24},
     {{"epochs", "N", NULL, "fitting",

@@ -19,6 +19,8 @@ void weir_learner_layout(weir_learner *learner, weir_plan *plan) {
         .positive = settings->positive.place};
     weir_scores_layout(&learner->scores, weir_plan_host(plan));
     learner->best_weights = weir_arena_take(weir_plan_host(plan), weight_bytes(learner), 1);
+    if (settings->model.calibration && settings->options.lr > 0)
+        learner->calibration = weir_arena_take(weir_plan_host(plan), 1, sizeof(weir_calibration));
     weir_plan_name(plan, "results", "outputs, scores and kept weights");
 }
 
@@ -74,6 +76,15 @@ static int64_t steps_in(const weir_learner *learner, int epochs) {
     return epochs * weir_divide_up(learner->feed->train_rows, learner->net->config.batch_rows);
 }
 
+/* The average spans about the last quarter of the steps so far, so the first weights soon fade. */
+static weir_status write_averaging_rate(weir_learner *learner, weir_error *err) {
+    enum { MOST_AVERAGED_STEPS = 4000 };
+    if (!learner->net->regions[WEIR_REGION_AVERAGES]) return WEIR_OK;
+    const double steps = (double)steps_in(learner, learner->tracker.epochs + 1) / 4;
+    return write_float(learner, WEIR_REGION_AVERAGING_RATE, 0,
+                       (float)(1 / fmax(1, fmin(steps, MOST_AVERAGED_STEPS))), err);
+}
+
 /* Tells the back end the tracker's rate. `state` has what the steps so far have left: their count,
  * Nadam's product and the epoch's loss. */
 static weir_status set_state(weir_learner *learner, weir_step_state state, weir_error *err) {
@@ -84,6 +95,7 @@ static weir_status set_state(weir_learner *learner, weir_step_state state, weir_
     state.base_rate = (float)learner->tracker.rate;
     state.rule = weir_settings_optimizer(learner->settings).rule;
     if (!weir_ranks_leads(learner->net->config.ranks)) state.loss_sum = 0;
+    WEIR_TRY(write_averaging_rate(learner, err));
     return weir_net_write(learner->net, learner->index, learner->net->state, &state, sizeof state,
                           err);
 }
@@ -95,6 +107,9 @@ static weir_status get_state(weir_learner *learner, weir_step_state *state, weir
 
 weir_status weir_learner_use_best(weir_learner *learner, weir_error *err) {
     weir_net *net = learner->net;
+    if (net->regions[WEIR_REGION_AVERAGES])
+        WEIR_TRY(weir_net_write(net, learner->index, net->regions[WEIR_REGION_AVERAGES],
+                                learner->best_weights, weight_bytes(learner), err));
     return weir_net_write(net, learner->index, net->regions[WEIR_REGION_WEIGHTS],
                           learner->best_weights, weight_bytes(learner), err);
 }
@@ -106,6 +121,7 @@ weir_status weir_learner_start(weir_learner *learner, weir_error *err) {
         (weir_tracker){.epochs = settings->scores_start ? -1 : 0, .rate = settings->options.lr};
     learner->epoch = (weir_epoch){.loss = NAN, .loss_unit = 1};
     weir_scores_clear(&learner->scores);
+    if (learner->calibration) *learner->calibration = (weir_calibration){0};
     learner->epoch.choosing = weir_scores_metrics(&learner->scores); /* All NaN so far. */
     float *weights = learner->best_weights;
     weir_model_draw_weights(model, settings->options.seed, learner->feed->scaling.baseline,
@@ -153,6 +169,7 @@ weir_status weir_learner_score(weir_learner *learner, const weir_slot *slot, wei
                                    weir_frames_in(x, model->inputs, learner->scores.outputs));
         else
             weir_scores_add_steps(&learner->scores, WEIR_MAX(model->target_steps, 1), outputs, y);
+        if (learner->calibration) weir_calibration_add(learner->calibration, forecast, outputs, y);
     }
     return WEIR_OK;
 }
@@ -194,16 +211,22 @@ static double starting_rate(const weir_learner *learner) {
 static weir_status keep_weights(weir_learner *learner, weir_error *err) {
     weir_net *net = learner->net;
     WEIR_TRY(weir_net_read(net, learner->index, learner->best_weights,
-                           net->regions[WEIR_REGION_WEIGHTS], weight_bytes(learner), err));
+                           net->regions[weir_net_inferring_region(net)], weight_bytes(learner),
+                           err));
     for (int64_t i = 0; i < learner->settings->model.graph.weight_floats; i++)
         learner->diverged |= !isfinite(learner->best_weights[i]);
+    const weir_model *model = &learner->settings->model;
+    if (learner->calibration)
+        weir_calibration_apply(learner->calibration, &learner->settings->feed.forecast,
+                               learner->best_weights +
+                                   model->graph.tensors[model->calibration].offset);
     return WEIR_OK;
 }
 
 static weir_tracker_rule tracker_rule(const weir_settings *settings) {
     const weir_train_options *options = &settings->options;
     /* The weights of --init are no model to keep if their last layer is new. */
-    bool may_keep_start = settings->scores_start && settings->keeps_head;
+    bool may_keep_start = settings->scores_start && (settings->keeps_head || !settings->origin);
     return (weir_tracker_rule){options->metric, options->patience, settings->convergence_patience,
                                .lowers_rate = options->schedule == WEIR_SCHEDULE_PLATEAU,
                                .first_candidate = may_keep_start ? 0 : 1};
@@ -232,6 +255,7 @@ weir_status weir_learner_end_epoch(weir_learner *learner, weir_error *err) {
                          "with --val, or choose another metric");
     if (weir_tracker_add(&learner->tracker, tracker_rule(learner->settings), epoch))
         WEIR_TRY(keep_weights(learner, err));
+    if (learner->calibration) *learner->calibration = (weir_calibration){0};
     weir_step_state state;
     WEIR_TRY(get_state(learner, &state, err));
     state.step = steps_in(learner, learner->tracker.epochs);
@@ -239,14 +263,17 @@ weir_status weir_learner_end_epoch(weir_learner *learner, weir_error *err) {
     return set_state(learner, state, err);
 }
 
-enum { GROUP_COUNT = 4 };
+enum { GROUP_COUNT = 5 };
 
-/* A checkpoint's tensors: the weights, the optimiser's two moments, and the best weights. */
+/* A checkpoint's tensors: the weights, the optimiser's two moments, the best weights, and any
+ * average of the weights. */
 static void list_groups(const weir_learner *learner, weir_tensor_group groups[GROUP_COUNT]) {
     groups[0] = weir_net_tensors(learner->net, learner->index, WEIR_REGION_WEIGHTS);
     groups[1] = weir_net_tensors(learner->net, learner->index, WEIR_REGION_FIRST_MOMENTS);
     groups[2] = weir_net_tensors(learner->net, learner->index, WEIR_REGION_SECOND_MOMENTS);
     groups[3] = (weir_tensor_group){"best.", learner->best_weights};
+    groups[4] = weir_net_tensors(learner->net, learner->index, WEIR_REGION_AVERAGES);
+    groups[4].prefix = "average.";
     groups[1].prefix = "first.";
     groups[2].prefix = "second.";
     groups[1].trained_only = groups[2].trained_only = true;

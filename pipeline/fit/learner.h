@@ -6,6 +6,7 @@
 #include "pipeline/fit/net.h"
 #include "pipeline/fit/session.h"
 #include "pipeline/run/history.h"
+#include "pipeline/score/calibration.h"
 
 typedef struct weir_learner {
     /* Set before the layout. */
@@ -17,9 +18,10 @@ typedef struct weir_learner {
 
     weir_tracker tracker;
     weir_scores scores;
-    float *best_weights;  /* (weight_floats) */
-    weir_epoch epoch;     /* The one in progress, or the one that has just ended. */
-    weir_history history; /* Its stream is NULL if none is written. */
+    weir_calibration *calibration; /* NULL unless the model has quantiles to calibrate. */
+    float *best_weights;           /* (weight_floats) */
+    weir_epoch epoch;              /* The one in progress, or the one that has just ended. */
+    weir_history history;          /* Its stream is NULL if none is written. */
     bool diverged;
     bool has_left; /* The session no longer logs or saves it. */
 } weir_learner;

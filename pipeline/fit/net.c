@@ -69,7 +69,8 @@ static weir_status lower(weir_net *net, weir_net_program program, int rows, weir
                            part,
                            config->batch_rows - rows,
                            config->model->new_head_offset,
-                           config->model->targets};
+                           config->model->targets,
+                           .averages = config->model->is_forecaster};
     return weir_step_lower(&net->steps[program], &config->model->graph, config->backend, form, err);
 }
 
@@ -122,6 +123,11 @@ static void lay_out_training(weir_net *net, weir_plan *plan) {
             regions[WEIR_REGION_FIRST_MOMENTS + i] = take_floats(plan, model->graph.trained_floats);
     weir_plan_name(plan, "optimiser", "%d for each parameter",
                    weir_optimizer_moments(&config->optimizer));
+    if (model->is_forecaster) {
+        regions[WEIR_REGION_AVERAGES] = take_floats(plan, model->graph.weight_floats);
+        regions[WEIR_REGION_AVERAGING_RATE] = take_floats(plan, 1);
+        weir_plan_name(plan, "averaged weights", "one for each parameter");
+    }
     regions[WEIR_REGION_RATES] =
         take_floats(plan, config->takes_rates ? WEIR_MOST_SLOT_BATCHES : 0);
     regions[WEIR_REGION_SETTINGS] = take_floats(plan, weir_graph_setting_count(&model->graph));
@@ -195,7 +201,11 @@ weir_status weir_net_open(weir_net *net, const weir_ring *ring, weir_error *err)
     net->regions[WEIR_REGION_RING_Y] = ring->y;
     for (weir_net_program program = 0; program < WEIR_NET_PROGRAMS; program++) {
         if (net->steps[program].op_count == 0) continue;
-        weir_step_resolve(&net->steps[program], net->regions);
+        float *regions[WEIR_REGION_COUNT];
+        memcpy(regions, net->regions, sizeof regions);
+        if (program == WEIR_NET_INFER || program == WEIR_NET_VALIDATE)
+            regions[WEIR_REGION_WEIGHTS] = regions[weir_net_inferring_region(net)];
+        weir_step_resolve(&net->steps[program], regions);
         weir_op_list list = op_list(net, program);
         WEIR_TRY(net->config.backend->ops->record(net->config.backend, &list, net->workspace,
                                                   &net->programs[program], err));

@@ -80,6 +80,11 @@ weir_status weir_net_check_tokens(weir_net *net, int model, weir_error *err);
 /* Waits for one model's inference or validation, and puts its results in `net->outputs`. */
 weir_status weir_net_read_outputs(weir_net *net, int model, int rows, weir_error *err);
 
+/* The region whose weights it infers and validates with. */
+static inline weir_region weir_net_inferring_region(const weir_net *net) {
+    return net->regions[WEIR_REGION_AVERAGES] ? WEIR_REGION_AVERAGES : WEIR_REGION_WEIGHTS;
+}
+
 /* One model's weights or moments, to save or load. */
 weir_tensor_group weir_net_tensors(const weir_net *net, int model, weir_region region);
 /* Each weir_graph_setting, from that model's own graph. A net that only infers has none. */

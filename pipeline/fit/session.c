@@ -176,7 +176,7 @@ weir_status weir_session_open(weir_session *self, const weir_plan *plan,
     if (self->run) return load_run(self, err);
     for (int i = 0; i < self->model_count; i++)
         WEIR_TRY(weir_learner_start(&self->learners[i], err));
-    /* The weights of --init are scored as epoch 0: the validation of an epoch before the first. */
+    /* The starting weights are scored as epoch 0: the validation of an epoch before the first. */
     if (self->learners->settings->scores_start)
         self->position = (weir_feed_position){-1, self->feed.train_rows};
     name_machine(self, context);

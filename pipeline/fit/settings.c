@@ -39,17 +39,18 @@ static weir_status resolve_task(weir_train_options *options, bool classifies, we
     return WEIR_OK;
 }
 
-/* The pinball loss is the absolute error's counterpart for quantiles. */
-static weir_status resolve_quantile_loss(weir_train_options *options, const weir_forecast *forecast,
+/* A forecast's default is the absolute error, so that a few spikes do not decide it. The pinball
+ * loss is its counterpart for quantiles. */
+static weir_status resolve_forecast_loss(weir_train_options *options, const weir_forecast *forecast,
                                          weir_error *err) {
+    if (forecast->horizon > 0 && options->loss == WEIR_LOSS_AUTO) options->loss = WEIR_LOSS_MAE;
     if (forecast->quantile_count == 0)
         return options->loss == WEIR_LOSS_PINBALL
                    ? weir_fail(err, WEIR_ERR_USAGE,
                                "--loss pinball is for a forecast's --quantiles; give those, or use "
                                "--loss mae")
                    : WEIR_OK;
-    if (options->loss == WEIR_LOSS_AUTO || options->loss == WEIR_LOSS_MAE)
-        options->loss = WEIR_LOSS_PINBALL;
+    if (options->loss == WEIR_LOSS_MAE) options->loss = WEIR_LOSS_PINBALL;
     if (options->loss == WEIR_LOSS_PINBALL) return WEIR_OK;
     return weir_fail(err, WEIR_ERR_USAGE,
                      "--quantiles are learnt by the pinball loss, not by %s; leave out --loss",
@@ -119,6 +120,32 @@ static double steps_per_epoch(const weir_data *data, int batch_rows) {
     return (double)weir_divide_up(rows_of(data), batch_rows);
 }
 
+static int lookback_of(const weir_train_options *options, const weir_data *data) {
+    if (options->lookback > 0) return options->lookback;
+    if (data->forecast.lookback > 0) return data->forecast.lookback;
+    return weir_forecast_choose_lookback(&data->forecast, &data->main.timeline);
+}
+
+/* Windows overlap, so a forecast needs few steps to an epoch, and larger batches are faster. */
+int weir_batch_rows(const weir_train_options *options, const weir_data *data) {
+    enum { USUAL_ROWS = 32, MOST_ROWS = 256, LEAST_STEPS = 100, MOST_VALUES = 1 << 20 };
+    if (options->batch > 0) return options->batch;
+    if (!weir_data_forecasts(data)) return USUAL_ROWS;
+    weir_forecast forecast = data->forecast;
+    forecast.lookback = lookback_of(options, data);
+    const double most_rows =
+        fmin((double)rows_of(data) / LEAST_STEPS,
+             MOST_VALUES / weir_task_inputs(weir_forecast_task(&forecast, data->format)));
+    int rows = USUAL_ROWS;
+    while (rows < MOST_ROWS && 2 * rows <= most_rows) rows *= 2;
+    return rows;
+}
+
+/* An epoch of a forecast shows each row in many windows, so few epochs are needed. */
+static int forecast_epochs(const weir_data *data, int batch_rows, double of_one_step) {
+    return (int)ceil(fmax(2, of_one_step / sqrt(steps_per_epoch(data, batch_rows))));
+}
+
 /* Many epochs are cheap only while the data is small: 250 photos are as much work as millions of a
  * table's rows. So the epochs may read `most_values` values in all. */
 static int affordable(const weir_data *data, double epochs, double most_values) {
@@ -129,8 +156,12 @@ static int affordable(const weir_data *data, double epochs, double most_values) 
 /* The epochs without a gain after which a training has converged. A fixed number of epochs stops a
  * tiny table within a few dozen steps, and a fixed number of steps stops a large one at its first
  * bad epoch. The square root lies between the two. */
-static int convergence_patience(const weir_data *data, const weir_train_options *options) {
+static int convergence_patience(const weir_settings *settings, const weir_data *data) {
+    const weir_train_options *options = &settings->options;
     int epochs = affordable(data, 500 / sqrt(steps_per_epoch(data, options->batch)), 0x1p27);
+    /* Averaged weights score more steadily from one epoch to the next. */
+    if (weir_data_forecasts(data))
+        epochs = forecast_epochs(data, options->batch, settings->model.is_forecaster ? 60 : 150);
     /* Convergence must not end the training before the rate is lowered, or --patience acts. */
     if (options->schedule == WEIR_SCHEDULE_PLATEAU)
         epochs = WEIR_MAX(epochs, 2 * WEIR_PLATEAU_EPOCHS);
@@ -140,6 +171,7 @@ static int convergence_patience(const weir_data *data, const weir_train_options 
 int weir_default_epochs(const weir_data *data, int batch_rows, bool validates, bool needs_total) {
     if (data->format == 1) return FORMAT_1_EPOCHS;
     if (validates && !needs_total) return WEIR_UNLIMITED_EPOCHS;
+    if (weir_data_forecasts(data)) return forecast_epochs(data, batch_rows, validates ? 400 : 100);
     double steps = steps_per_epoch(data, batch_rows);
     /* Too many epochs cost only time where the best is kept, but otherwise they overfit. */
     double epochs = validates ? 4000 / sqrt(steps) : fmin(fmax(100, 1e3 / steps), 1e5 / steps);
@@ -161,8 +193,6 @@ static void resolve_duration(weir_settings *settings, const weir_data *data) {
     if (options->epochs == 0)
         options->epochs = weir_default_epochs(data, options->batch, validates(options),
                                               options->schedule == WEIR_SCHEDULE_COSINE);
-    settings->convergence_patience = convergence_patience(data, options);
-    settings->scores_start = settings->origin && validates(options) && data->format > 1;
 }
 
 weir_status weir_settings_resolve_feed(weir_train_options *options, const weir_data *data,
@@ -174,10 +204,8 @@ weir_status weir_settings_resolve_feed(weir_train_options *options, const weir_d
                          options->patience >= 0 ? "patience" : "metric");
     rule->seed = (uint64_t)options->seed;
     rule->forecast = data->forecast;
-    if (options->lookback > 0) rule->forecast.lookback = options->lookback;
-    if (weir_data_forecasts(data) && rule->forecast.lookback == 0)
-        rule->forecast.lookback =
-            weir_forecast_choose_lookback(&data->forecast, &data->main.timeline);
+    if (weir_data_forecasts(data)) rule->forecast.lookback = lookback_of(options, data);
+    options->batch = weir_batch_rows(options, data);
     return weir_imaging_rule_parse(&rule->imaging, options->resize, options->augment, data->schema,
                                    err);
 }
@@ -228,7 +256,8 @@ static bool is_frozen(const weir_settings *settings) {
 
 static double default_rate(const weir_settings *settings) {
     const weir_train_options *options = &settings->options;
-    if (!settings->origin) return rates[options->optimizer].untrained;
+    if (!settings->origin)
+        return rates[options->optimizer].untrained * (settings->model.is_forecaster ? 2 : 1);
     if (!is_frozen(settings) || settings->model.format == 1)
         return rates[options->optimizer].trained;
     return settings->keeps_head ? fmin(rates[options->optimizer].untrained, new_head_rate(settings))
@@ -243,12 +272,23 @@ static double head_rate_ratio(const weir_settings *settings) {
     return fmax(1, new_head_rate(settings) / fmax(options->lr, rates[options->optimizer].trained));
 }
 
-static weir_status resolve_optimizer(weir_settings *settings, weir_error *err) {
+/* The default forecaster's weights fade in a fixed number of epochs, so the fewer the rows, the
+ * closer it stays to the naive forecast. It is rounded to a power of two, to be short to write. */
+static double default_decay(const weir_settings *settings, const weir_data *data) {
+    enum { FADING_EPOCHS = 64 };
+    const weir_train_options *options = &settings->options;
+    if (!settings->model.is_forecaster || settings->origin)
+        return options->optimizer == WEIR_OPTIMIZER_ADAMW ? WEIR_ADAMW_DECAY : 0;
+    const double steps = FADING_EPOCHS * steps_per_epoch(data, options->batch);
+    return exp2(-round(log2(steps * fmax(options->lr, default_rate(settings)))));
+}
+
+static weir_status resolve_optimizer(weir_settings *settings, const weir_data *data,
+                                     weir_error *err) {
     weir_train_options *options = &settings->options;
     weir_optimizer optimizer = options->optimizer;
     if (options->lr < 0) options->lr = default_rate(settings);
-    if (options->weight_decay < 0)
-        options->weight_decay = optimizer == WEIR_OPTIMIZER_ADAMW ? WEIR_ADAMW_DECAY : 0;
+    if (options->weight_decay < 0) options->weight_decay = default_decay(settings, data);
     if (options->momentum > 0 && !weir_optimizer_has_momentum(optimizer))
         return weir_fail(
             err, WEIR_ERR_USAGE,
@@ -399,7 +439,7 @@ static weir_status resolve_model(weir_settings *settings, const weir_data *data,
     model->keeps_target_units |= model->keras && settings->keeps_head && !weir_origin_run(origin);
     settings->feed.target_scaling = weir_model_target_scaling(model);
     WEIR_TRY(check_targets(model, data, err));
-    WEIR_TRY(resolve_optimizer(settings, err));
+    WEIR_TRY(resolve_optimizer(settings, data, err));
     if (origin && data->format > 1) prepare_fine_tuning(settings);
     return check_trainable(settings, err);
 }
@@ -421,11 +461,17 @@ void weir_settings_advise(const weir_settings *settings, const weir_context *con
     weir_batch_advise(&settings->model, settings->options.batch, context);
 }
 
+/* The default forecaster starts as the naive forecast, which has no intervals. */
+static bool starts_as_a_model(const weir_settings *settings) {
+    return settings->origin ||
+           (settings->model.is_forecaster && settings->feed.forecast.quantile_count <= 1);
+}
+
 weir_status weir_settings_init(weir_settings *settings, const weir_train_options *options,
                                const weir_data *data, const weir_origin *origin, weir_error *err) {
     *settings = (weir_settings){.options = *options, .origin = origin};
     const weir_schema *schema = data->schema;
-    WEIR_TRY(resolve_quantile_loss(&settings->options, &data->forecast, err));
+    WEIR_TRY(resolve_forecast_loss(&settings->options, &data->forecast, err));
     WEIR_TRY(resolve_task(&settings->options, schema->task == WEIR_TASK_CLASSIFICATION, err));
     WEIR_TRY(weir_settings_resolve_feed(&settings->options, data, &settings->feed, err));
     resolve_duration(settings, data);
@@ -436,6 +482,9 @@ weir_status weir_settings_init(weir_settings *settings, const weir_train_options
         WEIR_TRY(parse_class_weights(options->class_weight, &schema->targets[0],
                                      &settings->class_weights, err));
     WEIR_TRY(resolve_model(settings, data, err));
+    settings->convergence_patience = convergence_patience(settings, data);
+    settings->scores_start =
+        starts_as_a_model(settings) && validates(&settings->options) && data->format > 1;
     settings->options.model = settings->model.text;
     settings->options.fold = NULL;
     return WEIR_OK;

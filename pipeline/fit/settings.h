@@ -13,7 +13,7 @@ typedef struct weir_settings {
     float *class_weights;      /* (classes) as --class-weight lists them; otherwise NULL. */
     const weir_origin *origin; /* Borrowed; NULL without --init. */
     bool keeps_head;           /* The last layer's weights come from --init too. */
-    bool scores_start;         /* The weights of --init are validated first, as epoch 0. */
+    bool scores_start;         /* The starting weights are validated first, as epoch 0. */
     int convergence_patience;  /* The epochs without a gain that count as convergence. */
     weir_positive positive;
 } weir_settings;
@@ -43,6 +43,8 @@ weir_status weir_settings_resolve_feed(weir_train_options *options, const weir_d
 const json_t *weir_find_architecture(const char *model, const weir_data *data,
                                      const weir_origin *origin);
 
+/* --batch, or its default. */
+int weir_batch_rows(const weir_train_options *options, const weir_data *data);
 /* The epochs where --epochs is not given. They follow from the dataset's size and the batch alone,
  * so they are the same for every fold. `needs_total` is for a cosine schedule and for halving. */
 int weir_default_epochs(const weir_data *data, int batch_rows, bool validates, bool needs_total);

@@ -121,6 +121,26 @@ static void move_stretch(weir_sequence *sequence, stretch weights, int64_t end) 
                                              in_region(WEIR_REGION_THIRD_MOMENTS, first)}});
 }
 
+static void combine(weir_sequence *sequence, weir_binary function, int count, bool b_is_a_number,
+                    const float *a, const float *b, float *y) {
+    add(sequence, (weir_op){WEIR_OP_BROADCAST,
+                            .broadcast = {1, {count}, 1, !b_is_a_number, function, a, b, y}});
+}
+
+/* In this form, a weight that stands still has itself as its average, to the bit. */
+static void move_averages(weir_sequence *sequence, int64_t floats) {
+    enum { PIECE_FLOATS = 1 << 20 };
+    for (int64_t first = 0; first < floats; first += PIECE_FLOATS) {
+        const int count = (int)WEIR_MIN(floats - first, PIECE_FLOATS);
+        const float *weights = in_region(WEIR_REGION_WEIGHTS, first),
+                    *rate = in_region(WEIR_REGION_AVERAGING_RATE, 0);
+        float *averages = in_region(WEIR_REGION_AVERAGES, first), *move = scratch(sequence, count);
+        combine(sequence, WEIR_BINARY_SUBTRACT, count, false, weights, averages, move);
+        combine(sequence, WEIR_BINARY_MULTIPLY, count, true, move, rate, move);
+        combine(sequence, WEIR_BINARY_ADD, count, false, averages, move, averages);
+    }
+}
+
 void weir_add_update(weir_sequence *sequence, const weir_graph *graph, const weir_step_form *form,
                      bool (*has_gradient)(const void *user, int tensor), const void *user) {
     const bool clips_each = form->clipping.kind == WEIR_CLIP_EACH_NORM;
@@ -159,4 +179,5 @@ void weir_add_update(weir_sequence *sequence, const weir_graph *graph, const wei
         if (weir_tensor_is_trained(at) && (has_gradient(user, i) || weir_tensor_is_penalized(at)))
             constrain(sequence, at);
     }
+    if (form->averages) move_averages(sequence, graph->trained_floats);
 }

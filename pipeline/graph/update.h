@@ -1,6 +1,6 @@
 /* What follows the gradients in a training step, in Keras' order: the weights' penalties add to
- * them, they are clipped, the optimiser takes its step, and the constraints are applied. All of it
- * comes after the sums over slices and ranks. */
+ * them, they are clipped, the optimiser takes its step, the constraints are applied, and the
+ * weights' moving average follows. All of it comes after the sums over slices and ranks. */
 #ifndef WEIR_PIPELINE_GRAPH_UPDATE_H
 #define WEIR_PIPELINE_GRAPH_UPDATE_H
 

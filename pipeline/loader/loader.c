@@ -301,7 +301,7 @@ weir_status weir_loader_start(weir_loader **loader, weir_dataset *dataset,
     WEIR_TRY(override_scale(&self->data, options->scale, err));
     WEIR_TRY(choose_rule(self, training, options, &rule, err));
     WEIR_TRY(weir_feed_init(&self->feed, &self->data, rule, err));
-    WEIR_TRY(size_batches(self, training.batch, err));
+    WEIR_TRY(size_batches(self, weir_batch_rows(&training, &self->data), err));
     WEIR_TRY(make_plan(self, context, err));
     WEIR_TRY(weir_data_open(&self->data, err));
     WEIR_TRY(weir_feed_open(&self->feed, context, err));

@@ -71,6 +71,7 @@ static weir_status init_forecaster(weir_model *model, weir_model_task task, weir
         return weir_fail(err, WEIR_ERR_USAGE,
                          "--model " WEIR_FORECASTER " is for a forecast; give --horizon");
     if (!(model->text = strdup(WEIR_FORECASTER))) return weir_fail_memory(err);
+    model->is_forecaster = true;
     WEIR_TRY(weir_forecaster_build(model, task, err));
     return weir_model_check(model, task, err);
 }
@@ -184,7 +185,7 @@ static json_t *list_nodes(const weir_model *model) {
     for (int n = 0; n < graph->node_count; n++) {
         const weir_node *node = &graph->nodes[n];
         const weir_model_layer *layer = &model->layers[n];
-        for (int i = weir_node_first_weight(node); i < node->input_count; i++) {
+        for (int i = 0; i < node->input_count; i++) {
             const weir_tensor *weight = weir_node_input(graph, node, i);
             parameters += weight->role == WEIR_TENSOR_PARAMETER ? weight->count : 0;
         }

@@ -36,6 +36,7 @@ typedef struct weir_sequence_shape {
 typedef struct weir_forecast_shape {
     int horizon, targets, width;
     int future_channels, known_channels; /* The second leaves out the calendar. */
+    int median;                          /* Among the `width` outputs. */
 } weir_forecast_shape;
 
 enum { WEIR_LEVEL_INPUTS = 2 }; /* For each target. */
@@ -86,6 +87,11 @@ typedef struct weir_model {
     int format;
     weir_padding padding; /* That the feed must mark. A stored model has it in its scaling. */
     bool shares_scale; /* Its inputs are the steps of one channel, so one scale suits them all. */
+    /* It is built as a forecast's default, which is trained in its own way. What is validated and
+     * kept is then a moving average of the weights. */
+    bool is_forecaster;
+    int calibration; /* Its weight that multiplies the quantiles' distances from the median; or 0.
+                      */
     /* NULL, or the last activation if it works in the targets' own units. */
     const struct weir_op_def *last_activation;
     /* Where the weights of a new head on trained layers begin, and how many times their rate it

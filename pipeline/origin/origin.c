@@ -166,8 +166,10 @@ static bool has_tensor(const weir_origin *origin, const weir_model *model, const
 static bool find_missing(const weir_origin *origin, const weir_model *model, const weir_node *from,
                          const weir_node *end, tensor_name *name) {
     for (const weir_node *layer = from; layer < end; layer++)
-        for (int i = weir_node_first_weight(layer); i < layer->input_count; i++) {
-            if (has_tensor(origin, model, layer, i)) continue;
+        for (int i = 0; i < layer->input_count; i++) {
+            if (!weir_tensor_is_weight(weir_node_input(&model->graph, layer, i)) ||
+                has_tensor(origin, model, layer, i))
+                continue;
             *name = name_of(origin, model, layer, i);
             return true;
         }
@@ -380,7 +382,8 @@ weir_status weir_origin_load(const weir_origin *origin, const weir_model *model,
         return weir_keras_origin_load(for_keras(origin), model, keeps_head, weights, err);
     const weir_node *end = keeps_head ? end_of(model) : weir_model_head(model);
     for (const weir_node *layer = model->graph.nodes; layer < end; layer++)
-        for (int i = weir_node_first_weight(layer); i < layer->input_count; i++)
-            WEIR_TRY(load_tensor(origin, model, layer, i, weights, err));
+        for (int i = 0; i < layer->input_count; i++)
+            if (weir_tensor_is_weight(weir_node_input(&model->graph, layer, i)))
+                WEIR_TRY(load_tensor(origin, model, layer, i, weights, err));
     return WEIR_OK;
 }

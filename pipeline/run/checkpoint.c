@@ -2,6 +2,7 @@
 
 #include <errno.h>
 
+#include "pipeline/model/forecast.h"
 #include "pipeline/run/run.h"
 
 weir_status weir_checkpoint_save(const weir_checkpoint *checkpoint, const char *path,
@@ -37,7 +38,9 @@ weir_status weir_checkpoint_refuse(const weir_checkpoint *checkpoint, weir_error
 /* The file's checksum shows only that it is as it was written, not that a training wrote it. */
 static bool is_plausible(const weir_checkpoint *checkpoint, const json_t *settings) {
     const weir_tracker *tracker = &checkpoint->tracker;
-    bool may_keep_start = weir_json_text_at(settings, "init");
+    const char *model = weir_json_text_at(settings, "model");
+    bool may_keep_start =
+        weir_json_text_at(settings, "init") || (model && strcmp(model, WEIR_FORECASTER) == 0);
     int least_best = !may_keep_start && (tracker->epochs > 0 || tracker->stopped_early);
     return tracker->best.number >= least_best && tracker->best.number <= tracker->epochs &&
            tracker->epochs < INT_MAX && tracker->plateau_epochs >= 0 &&

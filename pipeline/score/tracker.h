@@ -14,7 +14,7 @@ enum {
 };
 
 typedef struct weir_epoch {
-    int number; /* From 1; 0 for the weights of --init, which have no training loss. */
+    int number; /* From 1; 0 for the starting weights, which have no training loss. */
     double loss, rate;
     weir_metrics val;
     weir_metrics

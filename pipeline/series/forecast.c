@@ -154,11 +154,24 @@ int weir_forecast_season(const weir_forecast *forecast) {
     return (int)fmin(fmax(round(days / step), 1), WEIR_MOST_FORECAST_STEPS);
 }
 
-int weir_forecast_choose_lookback(const weir_forecast *forecast, const weir_timeline *timeline) {
+/* A few of the cycles that the lags should show: a week of hours, eight weeks of days, or some
+ * years. Rows with no calendar may well be hours. */
+static int steps_of_history(const weir_forecast *forecast) {
     const int season = weir_forecast_season(forecast);
-    const int64_t wanted =
-        WEIR_MAX(WEIR_MAX(3 * forecast->horizon, 24), season <= 96 ? 7 * season : 2 * season);
-    return (int)WEIR_MAX(1, WEIR_MIN(wanted, timeline->places / timeline->series_count / 4));
+    const double step_days = weir_grid_step_days(forecast->grid);
+    if (season == 0) return 168;
+    if (step_days < 0.9) return season <= 288 ? 7 * season : WEIR_MIN(season + season / 4, 2016);
+    return step_days < 6 ? 8 * season : (season > 12 ? 2 : 3) * season;
+}
+
+/* Each step of the lookback costs every series a window, so it takes at most a quarter of the
+ * typical series, or half if that is needed to see one season. */
+int weir_forecast_choose_lookback(const weir_forecast *forecast, const weir_timeline *timeline) {
+    const int64_t steps = timeline->places / timeline->series_count;
+    const int64_t season = weir_forecast_season(forecast) + 1;
+    const int64_t most = WEIR_MAX(steps / 4, season <= steps / 2 ? season : 1);
+    const int wanted = WEIR_MAX(WEIR_MAX(steps_of_history(forecast), 16), 2 * forecast->horizon);
+    return (int)WEIR_MIN(WEIR_MIN(wanted, most), WEIR_MOST_FORECAST_STEPS);
 }
 
 /* ---- A model's inputs and outputs ----------------------------------------------------------- */
@@ -244,8 +257,12 @@ weir_model_task weir_forecast_task(const weir_forecast *forecast, int format) {
               future = known + weir_derived_inputs(forecast->cycles);
     const int channels = targets * (1 + forecast->marks_gaps) +
                          weir_forecast_column_inputs(forecast, WEIR_ROLE_PAST, NULL) + future;
-    const weir_forecast_shape shape = {forecast->horizon, targets, weir_forecast_width(forecast),
-                                       future, known};
+    const weir_forecast_shape shape = {forecast->horizon,
+                                       targets,
+                                       weir_forecast_width(forecast),
+                                       future,
+                                       known,
+                                       weir_forecast_median(forecast)};
     return (weir_model_task){{2, {forecast->lookback, channels}},
                              (int)fmin((double)shape.horizon * targets * shape.width, INT32_MAX),
                              .format = format,

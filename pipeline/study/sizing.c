@@ -22,9 +22,9 @@ static uint64_t group_key(const weir_settings *settings, bool fused) {
     uint64_t key = HASH(0, options->seed, options->batch, settings->feed.split.fold, imaging.height,
                         imaging.width, imaging.flip, imaging.crop, settings->feed.target_scaling,
                         settings->feed.keeps_bounds, settings->feed.vocabulary);
-    key = XXH3_64bits_withSeed(
-        &settings->feed.padding, sizeof(weir_padding),
-        HASH(key, settings->feed.shares_scale, settings->feed.forecast.lookback));
+    key = XXH3_64bits_withSeed(&settings->feed.padding, sizeof(weir_padding),
+                               HASH(key, settings->scores_start, settings->feed.shares_scale,
+                                    settings->feed.forecast.lookback));
     const uint8_t *kinds = settings->feed.input_kinds;
     const size_t count = (size_t)settings->feed.input_kind_count;
     if (kinds) key = XXH3_64bits_withSeed(kinds, count, key);

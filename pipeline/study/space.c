@@ -168,7 +168,8 @@ static void resolve_epochs(weir_space *space) {
     if (base->epochs > 0 || weir_space_varies(space, "epochs")) return;
     bool cosine =
         any_trial_takes(space, "schedule", "cosine", base->schedule == WEIR_SCHEDULE_COSINE);
-    int epochs = weir_default_epochs(space->data, base->batch, true, cosine || space->halving);
+    int epochs = weir_default_epochs(space->data, weir_batch_rows(base, space->data), true,
+                                     cosine || space->halving);
     if (epochs != WEIR_UNLIMITED_EPOCHS) base->epochs = epochs;
 }
 

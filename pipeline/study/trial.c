@@ -111,6 +111,11 @@ static weir_status plain_settings(const weir_space *space, const weir_settings *
     weir_train_options options = {0};
     weir_option_table_preset(&weir_train_table, &options.header);
     options.model = "dense";
+    if (own->model.is_forecaster) { /* Its decay follows from these. */
+        options.model = own->model.text;
+        options.lr = own->options.lr;
+        options.batch = own->options.batch;
+    }
     options.optimizer = own->options.optimizer;
     options.seed = own->options.seed;
     options.val = own->options.val == 0 ? 0 : options.val;

@@ -30,7 +30,7 @@ static weir_economy closest_economy(const adviser *self, int batch) {
 
 static verdict judge(const adviser *self, weir_train_options options) {
     const weir_budget *budget = &self->budget;
-    weir_economy economy = closest_economy(self, options.batch);
+    weir_economy economy = closest_economy(self, weir_batch_rows(&options, budget->data));
     weir_usage usage = {0};
     weir_error unused;
     weir_settings settings;

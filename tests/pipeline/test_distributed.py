@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from pipeline import images, series, reference, streams
+from pipeline import images, reference, series, streams
 
 SGD = ("--optimizer", "sgd", "--momentum", 0.9, "--lr", 0.02)
 NORMED = "dense:256,relu,batchnorm,dropout:0.2,dense:256,relu,dense"

@@ -67,7 +67,7 @@ def test_the_training_loss_leaves_missing_targets_out(lab):
     values = series.hourly().sales.to_numpy(copy=True)
     values[1::3] = np.nan
     series.ingest(lab, pd.DataFrame({"step": range(400), "sales": values}), time="step")
-    result = train(lab, "--val", 0, "--lr", 0, epochs=1)
+    result = train(lab, "--val", 0, "--lr", 0, "--loss", "mse", epochs=1)
     mean, std, padded = np.nanmean(values), np.nanstd(values), np.append(values, [np.nan] * 4)
     errors = [
         series.forecast_by_hand(lab.weights(), values[at - 11 : at + 1], mean, std)
