@@ -54,8 +54,8 @@ static int bidirectional(weir_call *call) {
 
 /* ---- TimeDistributed ------------------------------------------------------------------------ */
 
-/* Keras 3 calls the layer once for each step. So a batch norm takes its statistics from one step
- * at a time, and moves its averages once for each. It also passes over the layer's own activity
+/* Keras 3 calls the layer once for each step. So statistics over the batch are taken from one step
+ * at a time, and their averages move once for each. It also passes over the layer's own activity
  * regulariser, though not those within a model. */
 
 static const json_t *config_at(const json_t *layer, const char *key) {

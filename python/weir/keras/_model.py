@@ -36,7 +36,6 @@ _PARTS = (
     *_PROJECTIONS,
     *(f"_{name}" for name in (*_PROJECTIONS, "gate_dense")),
 )
-_SEQUENCE_LAYERS = (keras.layers.RNN, keras.layers.Bidirectional, keras.layers.TimeDistributed)
 # Serialising changes objects and the warnings' filters for a moment. Two threads that overlapped
 # would each put back what the other had set.
 _serializing = threading.RLock()
@@ -44,6 +43,11 @@ _serializing = threading.RLock()
 
 def is_keras_own(item: object) -> bool:
     return type(item).__module__.startswith("keras.")
+
+
+def _runs_over_steps(layer: object) -> bool:
+    layers = keras.layers
+    return isinstance(layer, layers.RNN | layers.Bidirectional | layers.TimeDistributed)
 
 
 def is_subclassed(model: Any) -> bool:
@@ -334,7 +338,7 @@ class Description:
                 config["rms_scaling"] = True
             if getattr(layer, "implementation", 2) != 2:  # No release of Keras 3 does.
                 config["implementation"] = layer.implementation
-            if isinstance(layer, _SEQUENCE_LAYERS):  # Which depends on the release, and may be set.
+            if _runs_over_steps(layer):  # Its value depends on the release, and may be set.
                 config["supports_masking"] = layer.supports_masking
             elif getattr(type(layer), "compute_mask", None) is keras.Layer.compute_mask:
                 config["keeps_mask"] = bool(layer.supports_masking)
