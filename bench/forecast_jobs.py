@@ -41,7 +41,7 @@ def forecast(setting: Setting) -> Contest:
             lambda: setting.weir("train", data, *WINDOW, "--seed", seed, "-o", run)
         )
         written = folder / "bikes-forecasts.csv"
-        _, more = with_cpu_seconds(lambda: setting.weir("predict", run, whole, "-o", written))
+        _, more = with_cpu_seconds(lambda: setting.predict(run, whole, "-o", written))
         guesses = pd.read_csv(written).filter(like="prediction_").to_numpy()[origins]
         mae = float(np.abs(guesses - truth).mean())
         return Sample(seconds + more, done.peak_bytes, "MAE {:.1f}", score=mae)

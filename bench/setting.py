@@ -26,6 +26,9 @@ class Setting:
     ) -> Finished:
         return run([*launcher, self.program, *words, "--json", "--quiet", "--overwrite"], cores)
 
+    def predict(self, *words: object) -> Finished:
+        return run([self.program, "predict", *words, "--json", "--quiet"])
+
     def find(self, name: str) -> Path:
         if self.data is None or not (self.data / name).exists():
             raise BenchError(f"this job needs --data FOLDER, with {name} in it")
