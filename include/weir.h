@@ -330,6 +330,14 @@ typedef enum weir_metric {
     WEIR_METRIC_MAE,
 } weir_metric;
 
+/* How much time the default model of a table may take. */
+typedef enum weir_effort {
+    WEIR_EFFORT_AUTO, /* Normal, where no model is named. */
+    WEIR_EFFORT_FAST,
+    WEIR_EFFORT_NORMAL,
+    WEIR_EFFORT_BEST,
+} weir_effort;
+
 typedef enum weir_split_kind {
     WEIR_SPLIT_AUTO = -1, /* By group if there are groups, else by time if rows have an order. */
     WEIR_SPLIT_RANDOM,
@@ -378,6 +386,12 @@ typedef struct weir_train_options {
     int horizon;           /* 0: one step. */
     weir_list known;       /* The columns whose future values are known. */
     const char *quantiles; /* NULL, or levels between commas, such as "0.1,0.5,0.9". */
+    /* With no `model`, a table's recipe fills in these, and `lr`, `batch` and the like. */
+    weir_effort effort;
+    int members;    /* 0: one. */
+    int bag;        /* 0: none. */
+    double average; /* 0, or 0.25 for the default forecaster. */
+    double beta2;   /* The optimiser's own. */
 } weir_train_options;
 WEIR_DEFINE_DEFAULTS(weir_train_defaults, weir_train_options, WEIR_OPTIONS_TRAIN)
 

@@ -75,13 +75,15 @@ WEIR_EVERYWHERE int32_t weir_integer_of(float value) {
     return value >= 0 && value < 0x1p31F && value == floorf(value) ? (int32_t)value : -1;
 }
 
-/* y = activation(x * kernel + bias), for an activation whose slope follows from y. */
+/* y = activation(x * kernel + bias), for an activation whose slope follows from y. With `groups`,
+ * each equal share of the outputs sees only its own share of the inputs. */
 typedef struct weir_dense_args {
     int rows, inputs, outputs;
     weir_activation activation;
-    int64_t accumulates;
+    int accumulates;
+    int groups;          /* Or 0. */
     const float *x;      /* (rows, inputs) */
-    const float *kernel; /* (inputs, outputs) */
+    const float *kernel; /* (inputs, outputs), or (groups, inputs / groups, outputs / groups). */
     const float *bias;   /* (outputs), or NULL. */
     float *y;            /* (rows, outputs); going back, needed only with an activation. */
     float *dy;           /* With an activation, it is overwritten. */
@@ -566,9 +568,13 @@ typedef struct weir_update_args {
     int64_t count;
     int new_head;  /* These weights learn at head_rate_ratio times the rate. */
     int undecayed; /* They do not shrink. */
+    /* A weight whose gradient is 0 stays as it is, with its moments. That suits an embedding's
+     * table, of which a batch reads few rows. Its average is the weight itself. */
+    int64_t lazy;
     float *weights;
     const float *gradients;
     float *first, *second, *third;
+    float *averages; /* NULL, or they move the state's averaging_rate of the way to the weights. */
 } weir_update_args;
 
 /* How a running mean weighs its old value and the new one. */

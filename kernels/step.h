@@ -41,6 +41,7 @@ typedef struct weir_step_state {
     uint64_t seed;
     int64_t cosine_steps; /* Steps over which the rate falls to 0; 0 keeps it level. */
     weir_update_rule rule;
+    double averaging_rate;
 
     /* Kept by the program. */
     int64_t step;           /* Training steps begun, this one included. */

@@ -78,6 +78,7 @@ static json_t *columns_to_json(const weir_column *columns, int count) {
         if (column->sentinels.count > 0)
             weir_json_put(&entry, "sentinels", weir_sentinels_to_json(&column->sentinels));
         if (column->derived) weir_json_put(&entry, "derived", json_integer(column->derived));
+        if (column->is_coded) weir_json_put(&entry, "coded", json_true());
         if (column->kind == WEIR_COLUMN_CATEGORY)
             weir_json_put(&entry, "categories",
                           weir_json_texts((const char *const *)column->categories.names,
@@ -163,6 +164,7 @@ static weir_status read_column(weir_column *column, const json_t *json, weir_err
     if (column->sentinels.count > 0 && kind != WEIR_COLUMN_NUMBER) return refuse("sentinels", err);
     if (column->kind != WEIR_COLUMN_CATEGORY) return WEIR_OK;
 
+    column->is_coded = json_is_true(json_object_get(json, "coded"));
     const json_t *names = json_object_get(json, "categories");
     if (!json_is_array(names)) return refuse("categories", err);
     for (size_t i = 0; i < json_array_size(names); i++) {

@@ -44,6 +44,7 @@ typedef struct weir_column {
     weir_dictionary categories; /* Codes follow first appearance and are only ever extended. */
     double offset; /* A number or a date is stored less this, so that float32 keeps its detail. */
     unsigned derived; /* In a model's schema: the further inputs that the feed makes of it. */
+    bool is_coded; /* Likewise: a category that is fed as one number, for an embedding. */
     weir_sentinels sentinels; /* Of a feature of numbers. They are stored, and fed, as missing. */
 } weir_column;
 
@@ -159,6 +160,14 @@ static inline weir_sentinels weir_schema_sentinels(const weir_schema *schema, in
 static inline unsigned weir_schema_derived(const weir_schema *schema, int index) {
     if (schema->kind == WEIR_ROWS_TABLE) return schema->features[index].derived;
     return schema->derived ? schema->derived[index] : 0;
+}
+
+/* How many inputs of a model a column is itself: a category is one for each name, unless coded. */
+static inline int weir_column_inputs(const weir_schema *schema, int index) {
+    const weir_column *column = schema->features ? &schema->features[index] : NULL;
+    return column && column->kind == WEIR_COLUMN_CATEGORY && !column->is_coded
+               ? column->categories.count
+               : 1;
 }
 
 /* The first column in which these rows hold something other than a category's code or, where

@@ -16,6 +16,8 @@ static void print_layers(const json_t *summary) {
     printf("Model: %s parameters", cli_count_at(summary, "parameters").text);
     if (cli_number_at(summary, "trained_parameters") < cli_number_at(summary, "parameters"))
         printf(", of which %s are trained", cli_count_at(summary, "trained_parameters").text);
+    if (cli_number_at(summary, "members") > 1)
+        printf(", in %s members", cli_count_at(summary, "members").text);
     putchar('\n');
     cli_table table = {.alignment = "lrr"};
     cli_table_add_all(&table, (const char *[]){"layer", "outputs", "parameters", NULL});
@@ -46,6 +48,7 @@ static void print_forecast(const json_t *summary) {
 }
 
 static void print_plan(const json_t *summary) {
+    if (json_object_get(summary, "recipe")) printf("Recipe: %s\n\n", cli_text_at(summary, "recipe"));
     print_layers(summary);
     const char *rows = json_object_get(summary, "horizon") ? "windows" : "rows";
     putchar('\n');
@@ -53,6 +56,8 @@ static void print_plan(const json_t *summary) {
     printf("Data: %s training %s and %s validation %s, in batches of %s\n",
            cli_count_at(summary, "train_rows").text, rows, cli_count_at(summary, "val_rows").text,
            rows, cli_count_at(summary, "batch").text);
+    if (json_object_get(summary, "bag"))
+        puts("Validation: out of fold, by the member that was not trained on the row");
     if (isnan(cli_number_at(summary, "most_epochs")))
         printf("Epochs: until validation has not improved for %s\n",
                cli_count_at(summary, "patience").text);
@@ -98,7 +103,7 @@ weir_status cli_train(cli_call *cli, weir_error *err) {
     const char *output = NULL, *sbatch = NULL;
     weir_train_options options = weir_train_defaults();
     const cli_syntax syntax = {
-        .usage = "train DATASET --model SPEC -o RUN [FLAGS]",
+        .usage = "train DATASET [--model SPEC] -o RUN [FLAGS]",
         .example = "train houses --model dense:64,relu,dense -o run",
         .least_operands = 1,
         .most_operands = 1,

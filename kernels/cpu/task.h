@@ -58,6 +58,7 @@ struct weir_cpu_task {
     union {
         int column_parts; /* A product's parts form a grid this wide. */
         int row_parts;    /* Of the task that takes a recurrence's steps, for those round it. */
+        int result;       /* Of a dense operation with groups: which of its products this is. */
     };
     union {
         struct {

@@ -146,6 +146,8 @@ static size_t count_nodes(const weir_cuda_costs *costs, const weir_op_list *list
         nodes += op->kind == WEIR_OP_PENALTY;  /* For its total. */
         nodes += op->kind == WEIR_OP_ATTENTION && op->backward; /* Which has three kernels. */
         if (op->kind == WEIR_OP_MATMUL) nodes += (size_t)list->models * PRODUCT_NODES;
+        if (op->kind == WEIR_OP_DENSE && op->dense.groups)
+            nodes += (list->models - 1) * results * PRODUCT_NODES;
         if (op->kind == WEIR_OP_RECURRENT) nodes += recurrent_nodes(op);
         if (uses_cudnn(op)) {
             int images = weir_cuda_images_at_once(costs, &op->conv, workspace_bytes);

@@ -12,47 +12,67 @@ static cublasOperation_t use_of(weir_cuda_matrix factor) {
 
 /* cuBLAS is column-major and so sees each matrix transposed; with the factors exchanged it writes
  * the product transposed, which is row-major again. */
-weir_status weir_record_product(weir_recorder *r, weir_cuda_matrix product, int rows, int width,
-                                int depth, weir_cuda_matrix left, weir_cuda_matrix right,
-                                bool accumulates, weir_error *err) {
+static weir_status record_products(weir_recorder *r, int count, weir_cuda_matrix product, int rows,
+                                   int width, int depth, weir_cuda_matrix left,
+                                   weir_cuda_matrix right, bool accumulates, weir_error *err) {
     WEIR_TRY(weir_record_chain(r, err));
     const float one = 1, kept = accumulates ? 1 : 0;
     float *result = (float *)product.values;
     cublasHandle_t cublas = r->card->cublas;
     const cublasStatus_t status =
-        r->models.count == 1
+        count == 1
             ? cublasSgemm(cublas, use_of(right), use_of(left), width, rows, depth, &one,
                           right.values, right.row_step, left.values, left.row_step, &kept, result,
                           product.row_step)
             : cublasSgemmStridedBatched(
                   cublas, use_of(right), use_of(left), width, rows, depth, &one, right.values,
                   right.row_step, right.model_floats, left.values, left.row_step, left.model_floats,
-                  &kept, result, product.row_step, product.model_floats, r->models.count);
+                  &kept, result, product.row_step, product.model_floats, count);
     return weir_card_check_cublas(r->card, status, WEIR_RECORDING, err);
 }
 
-static weir_cuda_matrix matrix(const weir_recorder *r, const float *values, int width,
+weir_status weir_record_product(weir_recorder *r, weir_cuda_matrix product, int rows, int width,
+                                int depth, weir_cuda_matrix left, weir_cuda_matrix right,
+                                bool accumulates, weir_error *err) {
+    return record_products(r, r->models.count, product, rows, width, depth, left, right,
+                           accumulates, err);
+}
+
+/* cuBLAS's batch is the models. A dense operation with groups makes those the batch, and then needs
+ * calls for each model. */
+static weir_cuda_matrix matrix(const weir_recorder *r, const weir_dense_args *a, int model,
+                               const float *values, int row_step, int64_t group_floats,
                                bool is_transposed) {
-    return (weir_cuda_matrix){values, width, (int64_t)(r->models.stride_bytes / sizeof(float)),
-                              is_transposed};
+    const int64_t model_floats = (int64_t)(r->models.stride_bytes / sizeof(float));
+    return (weir_cuda_matrix){values ? values + model * model_floats : NULL, row_step,
+                              a->groups ? group_floats : model_floats, is_transposed};
+}
+
+static weir_status record_dense_products(weir_recorder *r, const weir_op *op, int model,
+                                         weir_error *err) {
+    const weir_dense_args *a = &op->dense;
+    const bool back = op->backward;
+    const int groups = WEIR_MAX(a->groups, 1), count = a->groups ? groups : r->models.count;
+    const int in = a->inputs / groups, out = a->outputs / groups;
+    const int64_t kernel_floats = (int64_t)in * out;
+    const weir_cuda_matrix x = matrix(r, a, model, a->x, a->inputs, in, back),
+                           kernel = matrix(r, a, model, a->kernel, out, kernel_floats, back),
+                           y = matrix(r, a, model, back ? a->dy : a->y, a->outputs, out, false);
+    if (!back) return record_products(r, count, y, a->rows, out, in, x, kernel, false, err);
+    if (a->dkernel)
+        WEIR_TRY(record_products(r, count,
+                                 matrix(r, a, model, a->dkernel, out, kernel_floats, false), in,
+                                 out, a->rows, x, y, a->accumulates, err));
+    if (!a->dx) return WEIR_OK;
+    return record_products(r, count, matrix(r, a, model, a->dx, a->inputs, in, false), a->rows, in,
+                           out, y, kernel, false, err);
 }
 
 weir_status weir_record_dense(weir_recorder *r, const weir_op *op, weir_error *err) {
-    const weir_dense_args *a = &op->dense;
-    const weir_cuda_matrix x = matrix(r, a->x, a->inputs, op->backward),
-                           kernel = matrix(r, a->kernel, a->outputs, op->backward),
-                           y = matrix(r, op->backward ? a->dy : a->y, a->outputs, false);
-    if (!op->backward) {
-        WEIR_TRY(weir_record_product(r, y, a->rows, a->outputs, a->inputs, x, kernel, false, err));
-        return weir_record_bias(r, op, err);
-    }
-    WEIR_TRY(weir_record_bias(r, op, err));
-    if (a->dkernel)
-        WEIR_TRY(weir_record_product(r, matrix(r, a->dkernel, a->outputs, false), a->inputs,
-                                     a->outputs, a->rows, x, y, a->accumulates, err));
-    if (!a->dx) return WEIR_OK;
-    return weir_record_product(r, matrix(r, a->dx, a->inputs, false), a->rows, a->inputs,
-                               a->outputs, y, kernel, false, err);
+    if (op->backward) WEIR_TRY(weir_record_bias(r, op, err));
+    for (int model = 0; model < (op->dense.groups ? r->models.count : 1); model++)
+        WEIR_TRY(record_dense_products(r, op, model, err));
+    return op->backward ? WEIR_OK : weir_record_bias(r, op, err);
 }
 
 /* Its batch is cuBLAS's, so each model needs a call of its own. */

@@ -49,6 +49,7 @@ static inline weir_op weir_cuda_as_dense(const weir_op *op) {
         a->transposed ? s->channels : a->filters,
         a->activation,
         a->accumulates,
+        0,
         a->x,
         a->kernel,
         a->bias,

@@ -65,9 +65,13 @@ KERNEL update_kernel(const weir_cuda_models models, const weir_update_args args)
     const model my(models);
     const weir_update_rule rule = my.state->rule;
     const weir_update_factors by = weir_update_factors_of(&args, my.state);
-    float *weights = my.own(args.weights);
+    const float averaging_rate = float(my.state->averaging_rate);
+    float *weights = my.own(args.weights), *averages = my.own(args.averages);
     each_value(args.count, [&](int64_t i) {
+        if (args.lazy && my.own(args.gradients)[i] == 0) return;
         weights[i] = weights[i] - by.decay * weights[i] + weight_change(my, args, rule, by, i);
+        if (!averages) return;
+        averages[i] = args.lazy ? weights[i] : averages[i] + (weights[i] - averages[i]) * averaging_rate;
     });
 }
 

@@ -141,11 +141,19 @@ static weir_onnx_value by_steps(weir_onnx *onnx, const weir_run *run, weir_onnx_
     return weir_export_replace(onnx, weir_onnx_end(onnx), NAN, y);
 }
 
+static weir_onnx_value average_members(weir_onnx *onnx, weir_onnx_value y) {
+    weir_onnx_begin(onnx, "ReduceMean", y);
+    weir_onnx_set_ints(onnx, "axes", (int[]){1}, 1);
+    weir_onnx_set_int(onnx, "keepdims", 0);
+    return weir_onnx_end(onnx);
+}
+
 /* One fold's probabilities, or its targets in their own units. */
 static weir_onnx_value add_fold(weir_onnx *onnx, const weir_run *run, const char *prefix,
                                 weir_onnx_value inputs) {
     weir_onnx_value x = weir_export_standardise(onnx, run, prefix, inputs), y = x;
     weir_export_model(onnx, run, prefix, &x, &y);
+    if (run->model.members > 1) y = average_members(onnx, y);
     if (run->model.target_steps > 0) y = by_steps(onnx, run, inputs, y);
     if (run->scaling.classes) return weir_onnx_unary(onnx, "Softmax", y);
     const weir_standards *targets = &run->scaling.targets;

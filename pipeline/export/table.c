@@ -104,6 +104,11 @@ static void expand_categories(weir_onnx *onnx, const weir_schema *schema, int st
         if (!is_expanded(schema, i)) continue;
         weir_onnx_value cells = take_columns(onnx, texts, weir_onnx_integer(onnx, at));
         weir_onnx_value places = look_up(onnx, column, cells);
+        if (column->is_coded) {
+            weir_onnx_begin(onnx, "Flatten", weir_onnx_cast(onnx, places, WEIR_ONNX_FLOAT));
+            weir_onnx_end_as(onnx, one_hot_name(i));
+            continue;
+        }
         weir_onnx_value depth = weir_onnx_integer(onnx, column->categories.count);
         weir_onnx_begin(onnx, "OneHot", places);
         weir_onnx_and(onnx, depth);

@@ -32,6 +32,7 @@ static void note_use(void *user, const weir_row_view *row) {
     auditor *self = user;
     weir_side side =
         self->split ? weir_split_side_of(self->split, row->number) : WEIR_SIDE_TRAINING;
+    if (self->split && weir_split_trains_on(self->split, side)) side = WEIR_SIDE_TRAINING;
     if (side != WEIR_SIDE_UNUSED)
         weir_seen_add(&self->seen, weir_hash_row(&self->hasher, row),
                       side == WEIR_SIDE_VALIDATION ? WEIR_USE_VALIDATED : WEIR_USE_TRAINED);

@@ -6,6 +6,7 @@
 #include "pipeline/feed/audit.h"
 #include "pipeline/feed/split_rule.h"
 #include "pipeline/feed/window.h"
+#include "pipeline/model/embed.h"
 #include "pipeline/model/sequence.h"
 #include "pipeline/options.h"
 #include "pipeline/prepare/model_schema.h"
@@ -194,7 +195,7 @@ static weir_status choose_targets(weir_data *data, const weir_dataset *dataset,
 }
 
 static weir_status choose_inputs(weir_data *data, weir_dataset *dataset, const char *layers,
-                                 bool derives, const weir_context *context, weir_error *err) {
+                                 weir_inputs inputs, const weir_context *context, weir_error *err) {
     weir_schema *model = &data->model_schema;
     WEIR_TRY(weir_model_schema_init(model, dataset, err));
     if (data->format > 1) WEIR_TRY(weir_padding_find(&data->sequence, dataset, err));
@@ -203,12 +204,13 @@ static weir_status choose_inputs(weir_data *data, weir_dataset *dataset, const c
     if (data->earlier) return weir_model_schema_follow(model, &data->earlier->schema, err);
     /* A sequence would only have these inputs cut off again. */
     if (wants.sequences || weir_schema_is_sequence(model)) return WEIR_OK;
-    return derives ? weir_model_schema_derive(model, dataset, context, err) : WEIR_OK;
+    if (inputs == WEIR_INPUTS_CODED) weir_model_schema_code(model);
+    return inputs != WEIR_INPUTS_PLAIN ? weir_model_schema_derive(model, dataset, context, err) : WEIR_OK;
 }
 
 weir_status weir_data_init_any(weir_data *data, weir_dataset *dataset,
                                const weir_train_options *options, int format,
-                               const weir_run *earlier, bool derives, const weir_context *context,
+                               const weir_run *earlier, weir_inputs inputs, const weir_context *context,
                                weir_error *err) {
     const weir_dataset_info *info = weir_dataset_info_of(dataset);
     *data = (weir_data){&data->model_schema,
@@ -224,7 +226,7 @@ weir_status weir_data_init_any(weir_data *data, weir_dataset *dataset,
     WEIR_TRY(weir_dataset_open_view(&data->view, dataset, view_for(data, options), context, err));
     if (data->view) dataset = data->view;
     const char *layers = is_forecast(options, earlier) ? NULL : options->model;
-    WEIR_TRY(choose_inputs(data, dataset, layers, derives, context, err));
+    WEIR_TRY(choose_inputs(data, dataset, layers, inputs, context, err));
     WEIR_TRY(
         init_source(&data->main, data->schema, dataset, data->window_bytes, data->threads, err));
     WEIR_TRY(count_classes(data, err));
@@ -241,7 +243,10 @@ weir_status weir_data_init(weir_data *data, weir_dataset *dataset,
     *data = (weir_data){0};
     if (!is_forecast(options, earlier))
         WEIR_TRY(check_trainable(weir_dataset_info_of(dataset), err));
-    return weir_data_init_any(data, dataset, options, format, earlier, format > 1, context, err);
+    const bool embeds = !is_forecast(options, earlier) &&
+                        (options->model ? weir_text_embeds(options->model) : !options->init);
+    const weir_inputs inputs = format == 1 ? WEIR_INPUTS_PLAIN : embeds ? WEIR_INPUTS_CODED : WEIR_INPUTS_DERIVED;
+    return weir_data_init_any(data, dataset, options, format, earlier, inputs, context, err);
 }
 
 void weir_data_set_window(weir_data *data, int64_t window_bytes) {

@@ -42,10 +42,17 @@ typedef struct weir_data {
 weir_status weir_data_init(weir_data *data, weir_dataset *dataset,
                            const weir_train_options *options, int format, const weir_run *earlier,
                            const weir_context *context, weir_error *err);
+/* What a model gets of a table. Each includes the one before. */
+typedef enum weir_inputs {
+    WEIR_INPUTS_PLAIN,
+    WEIR_INPUTS_DERIVED, /* Inputs for gaps and for the calendar. */
+    WEIR_INPUTS_CODED,   /* Codes for categories of many names. */
+} weir_inputs;
+
 /* The same, but the dataset need have nothing to learn. */
 weir_status weir_data_init_any(weir_data *data, weir_dataset *dataset,
                                const weir_train_options *options, int format,
-                               const weir_run *earlier, bool derives, const weir_context *context,
+                               const weir_run *earlier, weir_inputs inputs, const weir_context *context,
                                weir_error *err);
 /* Before the layout. */
 void weir_data_set_window(weir_data *data, int64_t window_bytes);

@@ -60,12 +60,26 @@ static void copy_targets(const weir_binding *binding, bool float64, const float 
     }
 }
 
+static void repeat_for_members(const weir_feed *feed, int count, int64_t number, bool to_learn,
+                               float *targets) {
+    const int members = feed->rule.members, bags = feed->rule.split.bags;
+    const int fold = bags > 0 ? feed->split.bag_folds[number] : 0;
+    for (int i = count; i < members * count; i++) targets[i] = targets[i - count];
+    if (bags == 0) return;
+    targets[(size_t)members * count] = (float)fold;
+    for (int member = fold; to_learn && member < members; member += bags)
+        for (int i = 0; i < count; i++) targets[member * count + i] = NAN;
+}
+
 static void prepare_targets(const weir_feed *feed, const weir_binding *binding,
                             const weir_pass *pass, weir_stored_row from, weir_slot *slot,
                             int64_t row) {
     if (!feed->rule.plain_targets) {
         weir_prepare_targets(&feed->scaling, binding, from.x, from.y, pass->config.shuffled,
                              slot->y + row * feed->ring.targets);
+        if (feed->rule.members > 1)
+            repeat_for_members(feed, binding->targets, from.number, pass->config.shuffled,
+                               slot->y + row * feed->ring.targets);
         return;
     }
     for (int step = 0; step < binding->target_sets; step++, from.y += binding->targets) {
@@ -220,6 +234,7 @@ weir_status weir_feed_init(weir_feed *feed, weir_data *data, weir_feed_rule rule
     feed->ring.inputs = (int)weir_model_inputs(&view);
     feed->ring.targets =
         rule.plain_targets ? plain_target_floats(&view) : weir_schema_target_values(&view);
+    feed->ring.targets = feed->ring.targets * WEIR_MAX(rule.members, 1) + (rule.split.bags > 0);
     int64_t rows = data->main.window.info->rows;
     WEIR_TRY(weir_split_init(&feed->split, rule.split, &data->census, rows,
                              view.target_steps ? NULL : data->class_rows,
@@ -233,7 +248,7 @@ weir_status weir_feed_init(weir_feed *feed, weir_data *data, weir_feed_rule rule
 
 void weir_feed_layout(weir_feed *feed, weir_plan *plan) {
     weir_arena *host = weir_plan_host(plan);
-    feed->survey = (weir_survey){feed->data, &feed->split, &feed->scaling};
+    feed->survey = (weir_survey){feed->data, &feed->split, &feed->scaling, feed->rule.bins};
     if (!weir_data_forecasts(feed->data)) weir_split_layout(&feed->split, host);
     weir_scaling_layout(&feed->scaling, feed->data->schema, host);
     weir_survey_layout(&feed->survey, host);

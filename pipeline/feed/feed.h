@@ -30,6 +30,10 @@ typedef struct weir_feed_rule {
     uint64_t seed;
     weir_target_scaling target_scaling;
     int vocabulary; /* If it is not 0, the inputs are tokens below it, and are not scaled. */
+    int bins; /* That a model cuts each number into; or 0. */
+    /* A row of the ring's targets holds them once for each member, and then its fold if there are
+     * bags. In training, the members that leave the row out get NaN. 0 is 1. */
+    int members;
     weir_padding padding;
     bool shares_scale;          /* As in weir_model. */
     const uint8_t *input_kinds; /* As in weir_model, which owns them. */

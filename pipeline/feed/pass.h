@@ -47,6 +47,7 @@ typedef struct weir_pass {
 /* A stored row. The pointers hold until the next call on the pass. */
 typedef struct weir_stored_row {
     const float *x, *y;
+    int64_t number;
 } weir_stored_row;
 
 void weir_pass_begin(weir_pass *pass, weir_window *window, weir_pass_config config);

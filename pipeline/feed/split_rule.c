@@ -20,7 +20,7 @@ json_t *weir_split_describe(const weir_split *split) {
 }
 
 static bool holds_rows_out(const weir_train_options *options) {
-    return options->fold || (options->val != 0 && !options->val_data);
+    return options->fold || options->bag > 0 || (options->val != 0 && !options->val_data);
 }
 
 bool weir_split_is_given(const weir_train_options *options, const weir_dataset *dataset) {
@@ -115,6 +115,10 @@ static weir_status check_flags(const weir_train_options *options, weir_error *er
                          "--val is the share of rows held out, so below 1; a tenth is --val 0.1");
     if ((options->val > 0) + (options->val_data != NULL) + (options->fold != NULL) > 1)
         return weir_fail(err, WEIR_ERR_USAGE, "give only one of --val, --val-data and --fold");
+    if (options->bag > 0 && (options->val > 0 || options->val_data || options->fold || options->init))
+        return weir_fail(err, WEIR_ERR_USAGE,
+                         "--bag chooses the validation rows, and needs members that have not seen "
+                         "them; leave out it, or --val, --val-data, --fold, --folds and --init");
     if (options->fold && options->split == WEIR_SPLIT_TAIL)
         return weir_fail(
             err, WEIR_ERR_USAGE,
@@ -160,6 +164,18 @@ static weir_status check_effects(const weir_train_options *options, const weir_d
                      why);
 }
 
+static weir_status check_bags(const weir_train_options *options, weir_error *err) {
+    if (options->members < 2)
+        return weir_fail(err, WEIR_ERR_USAGE,
+                         "--bag gives each member a fold to leave out; give --members 2 or more, "
+                         "or use --val");
+    if (options->split == WEIR_SPLIT_RANDOM || options->split == WEIR_SPLIT_GROUP) return WEIR_OK;
+    return weir_fail(err, WEIR_ERR_USAGE,
+                     "--bag draws its folds at random, but these rows are split by %s; leave it "
+                     "out, or give --split random",
+                     kind_name(options->split).text);
+}
+
 static weir_status parse_fold(const char *text, weir_split_rule *split, weir_error *err) {
     weir_part fold;
     if (!weir_part_parse(text, &fold) || fold.count < 2)
@@ -179,13 +195,14 @@ weir_status weir_split_rule_resolve(weir_train_options *options, const weir_data
     if (data->format > 1) WEIR_TRY(check_effects(options, data, err));
     options->split = kind_of(options, data);
     if (options->split == WEIR_SPLIT_GIVEN) options->val = given_share(data);
-    if (options->val < 0) options->val = options->val_data || options->fold ? 0 : DEFAULT_FRACTION;
+    if (options->val < 0) options->val = options->val_data || options->fold || options->bag > 0 ? 0 : DEFAULT_FRACTION;
     if (options->split_seed < 0) options->split_seed = options->seed;
     *split = (weir_split_rule){.kind = options->split,
                                .fraction = options->val,
                                .seed = (uint64_t)options->split_seed,
                                .has_stopping_rows = options->fold && data->format > 1,
-                               .sets = manifest_of(data)->sets};
+                               .sets = manifest_of(data)->sets, options->bag, options->bag > 0 ? options->members : 0};
+    if (options->bag > 0) return check_bags(options, err);
     return options->fold ? parse_fold(options->fold, split, err) : WEIR_OK;
 }
 

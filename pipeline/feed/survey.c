@@ -10,7 +10,7 @@ enum { ROWS_AT_ONCE = 256 };
 void weir_survey_layout(weir_survey *survey, weir_arena *arena) {
     const weir_binding *binding = &survey->data->main.binding;
     survey->scaler = (weir_scaler){binding, survey->scaling, survey->data->main.window.info->rows,
-                                   .plain = survey->data->format == 1};
+                                   .plain = survey->data->format == 1, .bins = survey->bins};
     weir_scaler_layout(&survey->scaler, arena);
     weir_far_cells_layout(&survey->far, survey->scaling, arena);
     survey->extreme_values = survey->scaling->inputs.count > 0 ? binding->step_values : 0;
@@ -75,7 +75,7 @@ static weir_status add_row(weir_survey *survey, const weir_data_source *source, 
                          (long long)number + 1, source->window.info->path);
     for (size_t step = 0; values > 0 && step < (size_t)binding->steps; step++)
         widen(survey->lowest, survey->highest, row.x + step * values, values);
-    if (weir_split_assign(survey->split, number, class) != WEIR_SIDE_TRAINING) return WEIR_OK;
+    if (!weir_split_trains_on(survey->split, weir_split_assign(survey->split, number, class))) return WEIR_OK;
     if (per_step)
         count_steps(survey, binding, row);
     else if (scaling->classes > 0)
@@ -87,7 +87,7 @@ static weir_status add_row(weir_survey *survey, const weir_data_source *source, 
 static weir_status add_row_again(weir_survey *survey, const weir_data_source *source,
                                  int64_t number, weir_stored_row row, weir_error *err) {
     (void)source, (void)err;
-    if (weir_split_side_of(survey->split, number) == WEIR_SIDE_TRAINING)
+    if (weir_split_trains_on(survey->split, weir_split_side_of(survey->split, number)))
         weir_scaler_add_again(&survey->scaler, row.x, row.y);
     return WEIR_OK;
 }

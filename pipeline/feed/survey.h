@@ -14,6 +14,7 @@ typedef struct weir_survey {
     weir_data *data;
     weir_split *split;
     weir_scaling *scaling;
+    int bins; /* As in weir_scaler. */
 
     weir_scaler scaler;
     weir_far_cells far;

@@ -76,13 +76,11 @@ static int64_t steps_in(const weir_learner *learner, int epochs) {
     return epochs * weir_divide_up(learner->feed->train_rows, learner->net->config.batch_rows);
 }
 
-/* The average spans about the last quarter of the steps so far, so the first weights soon fade. */
-static weir_status write_averaging_rate(weir_learner *learner, weir_error *err) {
-    enum { MOST_AVERAGED_STEPS = 4000 };
-    if (!learner->net->regions[WEIR_REGION_AVERAGES]) return WEIR_OK;
-    const double steps = (double)steps_in(learner, learner->tracker.epochs + 1) / 4;
-    return write_float(learner, WEIR_REGION_AVERAGING_RATE, 0,
-                       (float)(1 / fmax(1, fmin(steps, MOST_AVERAGED_STEPS))), err);
+/* The average spans a share of the steps so far, so the first weights soon fade. */
+static double averaging_rate(const weir_learner *learner) {
+    enum { MOST_STEPS = 16000 };
+    const int64_t steps = WEIR_MIN(steps_in(learner, learner->tracker.epochs + 1), MOST_STEPS);
+    return 1 / fmax(1, learner->settings->options.average * (double)steps);
 }
 
 /* Tells the back end the tracker's rate. `state` has what the steps so far have left: their count,
@@ -94,8 +92,8 @@ static weir_status set_state(weir_learner *learner, weir_step_state state, weir_
     state.cosine_steps = cosine ? steps_in(learner, options->epochs) : 0;
     state.base_rate = (float)learner->tracker.rate;
     state.rule = weir_settings_optimizer(learner->settings).rule;
+    state.averaging_rate = averaging_rate(learner);
     if (!weir_ranks_leads(learner->net->config.ranks)) state.loss_sum = 0;
-    WEIR_TRY(write_averaging_rate(learner, err));
     return weir_net_write(learner->net, learner->index, learner->net->state, &state, sizeof state,
                           err);
 }
@@ -126,6 +124,10 @@ weir_status weir_learner_start(weir_learner *learner, weir_error *err) {
     float *weights = learner->best_weights;
     weir_model_draw_weights(model, settings->options.seed, learner->feed->scaling.baseline,
                             weights);
+    if (model->bins.middles > 0)
+        weir_scaler_bins(&learner->feed->survey.scaler,
+                         weights + model->graph.tensors[model->bins.middles].offset,
+                         weights + model->graph.tensors[model->bins.slopes].offset);
     if (settings->origin)
         WEIR_TRY(weir_origin_load(settings->origin, model, settings->keeps_head, weights, err));
     WEIR_TRY(weir_learner_use_best(learner, err));
@@ -152,6 +154,7 @@ weir_status weir_learner_read_loss(weir_learner *learner, int64_t rows_done, wei
     double scored_rows = (double)rows_done;
     if (weir_data_forecasts(learner->feed->data))
         scored_rows *= learner->feed->stretches.periods.scored_share;
+    if (learner->settings->options.bag > 0) scored_rows *= 1 - 1.0 / learner->settings->options.bag;
     learner->epoch.loss = learner->epoch.number > 0 ? state.loss_sum / scored_rows : NAN;
     learner->diverged = !isfinite(state.loss_sum);
     return WEIR_OK;
@@ -160,10 +163,12 @@ weir_status weir_learner_read_loss(weir_learner *learner, int64_t rows_done, wei
 weir_status weir_learner_score(weir_learner *learner, const weir_slot *slot, weir_error *err) {
     const weir_model *model = &learner->settings->model;
     WEIR_TRY(weir_net_read_outputs(learner->net, learner->index, slot->rows, err));
+    const int fed_columns = learner->feed->ring.targets;
+    weir_net_average_members(learner->net, slot->rows, slot->y, fed_columns);
     const weir_forecast *forecast = &learner->settings->feed.forecast;
     for (size_t row = 0; row < (size_t)slot->rows; row++) {
         float *outputs = learner->net->outputs + row * model->outputs;
-        const float *x = slot->x + row * model->inputs, *y = slot->y + row * model->targets;
+        const float *x = slot->x + row * model->inputs, *y = slot->y + row * fed_columns;
         if (forecast->horizon > 0)
             weir_scores_add_window(&learner->scores, forecast, outputs, y,
                                    weir_frames_in(x, model->inputs, learner->scores.outputs));

@@ -17,7 +17,7 @@ enum { RECURRENT_SLICE_ROWS = 64 };
 static int choose_slot_rows(const weir_net_config *config) {
     const weir_model *model = config->model;
     double rows = config->batch_rows;
-    double batches = SLOT_BYTES / (rows * (model->inputs + model->outputs) * sizeof(float));
+    double batches = SLOT_BYTES / (rows * (model->inputs + model->graph.output_values) * sizeof(float));
     batches = fmin(batches, MOST_SLOT_WORK / (rows * weir_graph_work(&model->graph)));
     return config->batch_rows * (int)fmax(1, fmin(batches, WEIR_MOST_SLOT_BATCHES));
 }
@@ -69,8 +69,9 @@ static weir_status lower(weir_net *net, weir_net_program program, int rows, weir
                            part,
                            config->batch_rows - rows,
                            config->model->new_head_offset,
-                           config->model->targets,
-                           .averages = config->model->is_forecaster};
+                           config->model->targets * weir_model_members(config->model),
+                           .unread_columns = config->bags > 0,
+                           .averages = config->averages};
     return weir_step_lower(&net->steps[program], &config->model->graph, config->backend, form, err);
 }
 
@@ -123,9 +124,8 @@ static void lay_out_training(weir_net *net, weir_plan *plan) {
             regions[WEIR_REGION_FIRST_MOMENTS + i] = take_floats(plan, model->graph.trained_floats);
     weir_plan_name(plan, "optimiser", "%d for each parameter",
                    weir_optimizer_moments(&config->optimizer));
-    if (model->is_forecaster) {
+    if (config->averages) {
         regions[WEIR_REGION_AVERAGES] = take_floats(plan, model->graph.weight_floats);
-        regions[WEIR_REGION_AVERAGING_RATE] = take_floats(plan, 1);
         weir_plan_name(plan, "averaged weights", "one for each parameter");
     }
     regions[WEIR_REGION_RATES] =
@@ -147,7 +147,7 @@ static void lay_out_model(weir_net *net, weir_plan *plan) {
         temporary_bytes = WEIR_MAX(temporary_bytes, net->steps[i].temporary_bytes);
     net->regions[WEIR_REGION_TEMPORARY] =
         weir_arena_take(weir_plan_device(plan), temporary_bytes, 1);
-    net->regions[WEIR_REGION_OUTPUTS] = take_floats(plan, (int64_t)net->slot_rows * model->outputs);
+    net->regions[WEIR_REGION_OUTPUTS] = take_floats(plan, (int64_t)net->slot_rows * model->outputs * weir_model_members(model));
     weir_plan_name(plan, "activations", "of %d rows, sharing space by lifetime",
                    net->config.slice_rows);
 }
@@ -188,7 +188,7 @@ void weir_net_layout(weir_net *net, weir_plan *plan) {
     weir_net other = *net;
     for (int model = 1; model < net->config.models; model++) lay_out_model(&other, plan);
     net->outputs = weir_arena_take(weir_plan_host(plan), net->slot_rows,
-                                   net->config.model->outputs * sizeof(float));
+                                   (size_t)net->config.model->outputs * weir_model_members(net->config.model) * sizeof(float));
     weir_plan_name(plan, "results", "outputs, scores and kept weights");
     lay_out_workspace(net, plan);
     for (int i = 0; i < WEIR_NET_PROGRAMS; i++)
@@ -347,7 +347,7 @@ weir_status weir_net_check_tokens(weir_net *net, int model, weir_error *err) {
 
 weir_status weir_net_read_outputs(weir_net *net, int model, int rows, weir_error *err) {
     const weir_net_config *config = &net->config;
-    const size_t width = config->model->outputs;
+    const size_t width = (size_t)config->model->outputs * weir_model_members(config->model);
     WEIR_TRY(weir_net_read(net, model, net->outputs, net->regions[WEIR_REGION_OUTPUTS],
                            rows * width * sizeof(float), err));
     WEIR_TRY(weir_net_check_tokens(net, model, err));
@@ -356,4 +356,19 @@ weir_status weir_net_read_outputs(weir_net *net, int model, int rows, weir_error
         if (!weir_part_holds(config->ranks->world, config->batch_rows, row % config->batch_rows))
             memset(net->outputs + row * width, 0, width * sizeof(float));
     return weir_ranks_sum_floats(config->ranks, net->outputs, (int64_t)(rows * width), err);
+}
+
+void weir_net_average_members(weir_net *net, int rows, const float *fed, int fed_columns) {
+    const weir_model *model = net->config.model;
+    const size_t members = (size_t)weir_model_members(model), width = (size_t)model->outputs;
+    const size_t bags = (size_t)net->config.bags;
+    for (size_t row = 0; members > 1 && row < (size_t)rows; row++) {
+        const size_t first = bags ? (size_t)fed[row * fed_columns + members * model->targets] : 0;
+        for (size_t i = 0; i < width; i++) {
+            double sum = 0, count = 0;
+            for (size_t member = first; member < members; member += WEIR_MAX(bags, 1), count++)
+                sum += net->outputs[(row * members + member) * width + i];
+            net->outputs[row * width + i] = (float)(sum / count);
+        }
+    }
 }

@@ -24,6 +24,8 @@ typedef struct weir_net_config {
     weir_optimizer_config optimizer; /* Fused models differ at most in its rule's numbers. */
     bool takes_rates;                /* The owner writes each slot's to WEIR_REGION_RATES. */
     int loss_constants;              /* How many the owner writes to WEIR_REGION_LOSS_CONSTANTS. */
+    bool averages; /* It keeps a moving average of the weights, and infers with that. */
+    int bags;      /* As in weir_split_rule. */
     weir_recomputation recomputation;
     bool frugal;             /* Use the smallest workspace, even if it is slower. */
     const weir_ranks *ranks; /* NULL unless it is distributed, which needs `models` to be 1. */
@@ -55,7 +57,7 @@ typedef struct weir_net {
     float *regions[WEIR_REGION_COUNT];
     size_t stride_bytes;
     void *workspace;
-    float *outputs; /* On the host: (slot_rows, outputs). */
+    float *outputs; /* On the host: (slot_rows, members, outputs). */
     bool checks_tokens;
     bool outputs_are_shared; /* Each rank has inferred only its own rows. */
 } weir_net;
@@ -79,6 +81,10 @@ weir_status weir_net_wait(weir_net *net, weir_error *err);
 weir_status weir_net_check_tokens(weir_net *net, int model, weir_error *err);
 /* Waits for one model's inference or validation, and puts its results in `net->outputs`. */
 weir_status weir_net_read_outputs(weir_net *net, int model, int rows, weir_error *err);
+
+/* Then leaves each row one set of outputs: the mean of its members' or, if there are bags, of those
+ * that left it out. `fed` is the slot's targets, in rows of `fed_columns`. */
+void weir_net_average_members(weir_net *net, int rows, const float *fed, int fed_columns);
 
 /* The region whose weights it infers and validates with. */
 static inline weir_region weir_net_inferring_region(const weir_net *net) {

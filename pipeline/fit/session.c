@@ -76,6 +76,8 @@ static weir_status add_fused(weir_session *self, const weir_session_model *model
                               .loss = options->loss,
                               .optimizer = weir_settings_optimizer(models->settings),
                               .loss_constants = weir_settings_loss_constants(models->settings),
+                              .averages = options->average > 0,
+                              .bags = options->bag,
                               .recomputation = models->economy.recomputation,
                               .frugal = models->economy.frugal,
                               .ranks = ranks_of(self)};
@@ -418,10 +420,11 @@ static weir_status infer(weir_session *self, weir_net *net, weir_output_visitor 
     WEIR_TRY(weir_ring_take(&self->feed.ring, &slot, err));
     WEIR_TRY(weir_net_infer(net, slot, err));
     WEIR_TRY(weir_net_read_outputs(net, 0, slot->rows, err));
+    weir_net_average_members(net, slot->rows, slot->y, self->feed.ring.targets);
     for (size_t row = 0; visit && row < (size_t)slot->rows; row++)
         WEIR_TRY(
             visit(user,
-                  &(weir_visited_row){slot->x + row * model->inputs, slot->y + row * model->targets,
+                  &(weir_visited_row){slot->x + row * model->inputs, slot->y + row * self->feed.ring.targets,
                                       net->outputs + row * model->outputs},
                   err));
     *rows += slot->rows;

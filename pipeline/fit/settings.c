@@ -6,6 +6,7 @@
 #include "base/context.h"
 #include "pipeline/feed/split_rule.h"
 #include "pipeline/fit/batch.h"
+#include "pipeline/fit/recipe.h"
 #include "pipeline/model/forecast.h"
 #include "pipeline/model/keras/build.h"
 #include "pipeline/options.h"
@@ -185,7 +186,7 @@ weir_status weir_epochs_check(int begun, int most_epochs, weir_error *err) {
 }
 
 static bool validates(const weir_train_options *options) {
-    return options->val > 0 || options->val_data || options->fold;
+    return options->val > 0 || options->val_data || options->fold || options->bag > 0;
 }
 
 static void resolve_duration(weir_settings *settings, const weir_data *data) {
@@ -289,6 +290,10 @@ static weir_status resolve_optimizer(weir_settings *settings, const weir_data *d
     weir_optimizer optimizer = options->optimizer;
     if (options->lr < 0) options->lr = default_rate(settings);
     if (options->weight_decay < 0) options->weight_decay = default_decay(settings, data);
+    if (options->average < 0) options->average = settings->model.is_forecaster ? 0.25 : 0;
+    if (options->beta2 >= 0 && !weir_optimizer_has_beta2(optimizer))
+        return weir_fail(err, WEIR_ERR_USAGE, "--beta2 has no effect on %s; leave it out",
+                         choice("optimizer", (int)optimizer).text);
     if (options->momentum > 0 && !weir_optimizer_has_momentum(optimizer))
         return weir_fail(
             err, WEIR_ERR_USAGE,
@@ -302,6 +307,7 @@ weir_optimizer_config weir_settings_optimizer(const weir_settings *settings) {
     weir_optimizer_config config = weir_optimizer_defaults(settings->options.optimizer);
     config.rule.momentum = (float)settings->options.momentum;
     config.rule.weight_decay = (float)settings->options.weight_decay;
+    if (settings->options.beta2 >= 0) config.rule.beta2 = settings->options.beta2;
     config.rule.head_rate_ratio = settings->model.head_rate_ratio;
     return config;
 }
@@ -356,7 +362,7 @@ static weir_status feed_steps(weir_settings *settings, weir_error *err) {
 static weir_status build_model(weir_settings *settings, const char *spec, const weir_data *data,
                                weir_error *err) {
     const weir_schema view = weir_imaging_view(settings->feed.imaging, data->schema);
-    const weir_model_task task = weir_data_forecasts(data)
+    weir_model_task task = weir_data_forecasts(data)
                                      ? weir_forecast_task(&settings->feed.forecast, data->format)
                                      : task_of(&view, data);
     const weir_run *run = weir_origin_run(settings->origin);
@@ -373,6 +379,11 @@ static weir_status build_model(weir_settings *settings, const char *spec, const 
         .white = weir_white_of(&view),
         .channels = channels};
     weir_model *model = &settings->model;
+    task.members = settings->feed.members = settings->options.members;
+    if (task.members > 1 && (!task.table || keras.architecture || data->format == 1))
+        return weir_fail(err, WEIR_ERR_USAGE,
+                         "--members is for layers that --model lists, on a table or an (N, F) "
+                         "array; leave it out, and combine a study's trials with --ensemble");
     if (keras.architecture && weir_data_forecasts(data))
         WEIR_TRY(
             weir_forecast_name_channels(&settings->feed.forecast, channels, sizeof channels, err));
@@ -387,6 +398,7 @@ static weir_status build_model(weir_settings *settings, const char *spec, const 
         return weir_fail(err, WEIR_ERR_USAGE,
                          "--feed is for a model from a Keras file; leave it out");
     WEIR_TRY(weir_model_init(model, spec, task, err));
+    settings->feed.bins = model->bins.count;
     settings->feed.vocabulary = weir_model_vocabulary(model);
     return settings->feed.vocabulary > 0 ? weir_model_check_tokens(&view, err) : WEIR_OK;
 }
@@ -467,9 +479,27 @@ static bool starts_as_a_model(const weir_settings *settings) {
            (settings->model.is_forecaster && settings->feed.forecast.quantile_count <= 1);
 }
 
+/* The recipe must outlive the building of the model. */
+static weir_status follow_recipe(weir_settings *settings, const weir_data *data, weir_recipe *recipe,
+                                 weir_error *err) {
+    weir_train_options *options = &settings->options;
+    const weir_run *run = weir_origin_run(settings->origin);
+    if (run && options->members == 0) options->members = run->model.members;
+    settings->follows_recipe = weir_recipe_suits(options, data);
+    if (settings->follows_recipe)
+        weir_recipe_apply(recipe, options, data, 0);
+    else if (options->effort != WEIR_EFFORT_AUTO)
+        return weir_fail(err, WEIR_ERR_USAGE,
+                         "--effort is for the default model of a table or an (N, F) array; leave "
+                         "out it, or --model, --init and --horizon");
+    return WEIR_OK;
+}
+
 weir_status weir_settings_init(weir_settings *settings, const weir_train_options *options,
                                const weir_data *data, const weir_origin *origin, weir_error *err) {
     *settings = (weir_settings){.options = *options, .origin = origin};
+    weir_recipe recipe;
+    WEIR_TRY(follow_recipe(settings, data, &recipe, err));
     const weir_schema *schema = data->schema;
     WEIR_TRY(resolve_forecast_loss(&settings->options, &data->forecast, err));
     WEIR_TRY(resolve_task(&settings->options, schema->task == WEIR_TASK_CLASSIFICATION, err));
@@ -502,10 +532,13 @@ void weir_settings_announce_duration(const weir_settings *settings, bool given,
     if (weir_settings_run_to_convergence(settings))
         weir_notice(context, "training until validation has not improved for %d epochs",
                     patience_of(settings));
+    else if (!given && options->patience >= 0 && settings->follows_recipe)
+        weir_notice(context, "training until validation has not improved for %d epochs, and for at most %d",
+                    options->patience, options->epochs);
     else if (!given)
         weir_notice(context, "the total is %d epochs; --epochs sets another", options->epochs);
     /* It is no error, since a later command may continue the training with more epochs. */
-    if (options->patience >= options->epochs)
+    if (options->patience >= options->epochs && !settings->follows_recipe)
         weir_notice(context, "--patience %d cannot stop a training of %d epochs", options->patience,
                     options->epochs);
 }
@@ -518,6 +551,9 @@ void weir_settings_describe(const weir_settings *settings, json_t **json) {
                       : json_integer(settings->options.epochs));
     weir_json_put(json, "patience", patience < 0 ? json_null() : json_integer(patience));
     weir_positive_describe(settings->positive, json);
+    weir_json_put(json, "members", json_integer(weir_model_members(&settings->model)));
+    if (settings->options.bag > 0) weir_json_put(json, "bag", json_integer(settings->options.bag));
+    if (settings->follows_recipe) weir_json_put(json, "recipe", weir_recipe_flags(&settings->options));
     const weir_forecast *forecast = &settings->feed.forecast;
     if (forecast->horizon == 0) return;
     weir_json_put(json, "lookback", json_integer(forecast->lookback));

@@ -15,6 +15,7 @@ typedef struct weir_settings {
     bool keeps_head;           /* The last layer's weights come from --init too. */
     bool scores_start;         /* The starting weights are validated first, as epoch 0. */
     int convergence_patience;  /* The epochs without a gain that count as convergence. */
+    bool follows_recipe;       /* No model was named, and pipeline/fit/recipe.h chose one. */
     weir_positive positive;
 } weir_settings;
 
@@ -25,6 +26,10 @@ int weir_settings_loss_constants(const weir_settings *settings);
 
 static inline bool weir_optimizer_has_momentum(weir_optimizer optimizer) {
     return optimizer == WEIR_OPTIMIZER_SGD || optimizer == WEIR_OPTIMIZER_RMSPROP;
+}
+
+static inline bool weir_optimizer_has_beta2(weir_optimizer optimizer) {
+    return optimizer != WEIR_OPTIMIZER_SGD && optimizer != WEIR_OPTIMIZER_ADAGRAD;
 }
 
 static inline bool weir_settings_run_to_convergence(const weir_settings *settings) {
@@ -56,7 +61,7 @@ void weir_settings_advise(const weir_settings *settings, const weir_context *con
 /* Says how long it will train, unless --epochs was `given`, and whether --patience cannot act. */
 void weir_settings_announce_duration(const weir_settings *settings, bool given,
                                      const weir_context *context);
-/* Adds "most_epochs", "patience" and "positive". */
+/* Adds "most_epochs", "patience", "positive", "members", "bag" and any "recipe". */
 void weir_settings_describe(const weir_settings *settings, json_t **json);
 
 /* All that decides a training's result, under the names of the flags, and the data's digests. */

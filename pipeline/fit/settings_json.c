@@ -36,6 +36,9 @@ json_t *weir_settings_to_json(const weir_settings *settings, const weir_data *da
     weir_json_put(&json, "lr", json_real(options->lr));
     weir_json_put(&json, "momentum", json_real(options->momentum));
     weir_json_put(&json, "weight-decay", json_real(options->weight_decay));
+    weir_json_put(&json, "beta2", options->beta2 < 0 ? json_null() : json_real(options->beta2));
+    weir_json_put(&json, "average", options->average > 0 ? json_real(options->average) : json_null());
+    weir_json_put(&json, "members", options->members > 1 ? json_integer(options->members) : json_null());
     put_choice(&json, "schedule", (int)options->schedule);
     put_choice(&json, "loss", (int)options->loss);
     weir_json_put(&json, "class-weight", weir_json_text(options->class_weight));
@@ -58,6 +61,7 @@ json_t *weir_settings_to_json(const weir_settings *settings, const weir_data *da
     weir_json_put(&json, "val-data", digest_of(&data->val));
     weir_json_put(&json, "fold",
                   split->folds ? json_sprintf("%d/%d", split->fold, split->folds) : json_null());
+    weir_json_put(&json, "bag", options->bag > 0 ? json_integer(options->bag) : json_null());
     weir_json_put(&json, "val", json_real(options->val));
     put_choice(&json, "split", (int)options->split);
     weir_json_put(&json, "split-seed", json_integer(options->split_seed));

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "pipeline/keras/files/file.h"
+#include "pipeline/model/embed.h"
 #include "pipeline/model/sequence.h"
 #include "pipeline/run/best.h"
 #include "pipeline/run/checkpoint.h"
@@ -40,8 +41,10 @@ static const char *plainest_model(const weir_startup *self, weir_dataset *datase
     const char *plainest = NULL;
     for (int i = 0, least = INT_MAX; i < self->models->count; i++) {
         const weir_model_wants wants = weir_text_wants(self->models->items[i], task);
-        if (wants.sequences + wants.step_targets >= least) continue;
-        least = wants.sequences + wants.step_targets;
+        const int asked =
+            wants.sequences + wants.step_targets + weir_text_embeds(self->models->items[i]);
+        if (asked >= least) continue;
+        least = asked;
         plainest = self->models->items[i];
     }
     return plainest;

@@ -95,6 +95,7 @@ typedef struct weir_tensor {
     /* Of a weight. */
     bool frozen;    /* Training leaves it as it is. */
     bool undecayed; /* Weight decay does. This is the optimiser's choice, so no run stores it. */
+    bool lazy;      /* Likewise: see weir_update_args. */
     weir_regularizer regularizer;
     weir_constraint constraint;
     weir_initializer start;

@@ -14,8 +14,7 @@ typedef enum weir_region {
     WEIR_REGION_FIRST_MOMENTS,
     WEIR_REGION_SECOND_MOMENTS,
     WEIR_REGION_THIRD_MOMENTS,
-    WEIR_REGION_AVERAGES,       /* A moving average of the weights, */
-    WEIR_REGION_AVERAGING_RATE, /* and the share of the way to them that it moves in a step. */
+    WEIR_REGION_AVERAGES, /* A moving average of the weights. */
     WEIR_REGION_RATES,          /* One for each batch of a slot, if the host works them out. */
     WEIR_REGION_SETTINGS,       /* Each weir_graph_setting. */
     WEIR_REGION_LOSS_CONSTANTS, /* The first output's: see weir_loss_args. */
@@ -60,6 +59,7 @@ typedef struct weir_step_form {
     int missing_rows;        /* That a short batch lacks. */
     int64_t new_head_offset; /* The weights from here on learn at a rate of their own; or 0. */
     int targets;   /* Of a graph with one output; 0 for one class, or a number for each output. */
+    int unread_columns; /* Of a row of the ring's targets, after those that the step reads. */
     bool averages; /* Each update also moves WEIR_REGION_AVERAGES. */
 } weir_step_form;
 

@@ -91,8 +91,8 @@ static void clip_gradients(weir_sequence *sequence, weir_clipping clipping, int6
                                                    squared_norm, gradients}});
 }
 
-static void constrain(weir_sequence *sequence, const weir_tensor *weight) {
-    float *values = in_region(WEIR_REGION_WEIGHTS, weight->offset);
+static void constrain(weir_sequence *sequence, const weir_tensor *weight, weir_region region) {
+    float *values = in_region(region, weight->offset);
     weir_renorm_args args;
     if (weight->constraint.kind == WEIR_NON_NEGATIVE)
         add(sequence, (weir_op){WEIR_OP_CLIP, .clip = {weight->count, 0, INFINITY, .x = values}});
@@ -106,39 +106,29 @@ static void constrain(weir_sequence *sequence, const weir_tensor *weight) {
  * and all, so most models have only one. */
 typedef struct stretch {
     int64_t first;
-    bool moves, new_head, undecayed;
+    bool moves, new_head, undecayed, lazy;
 } stretch;
 
 static void move_stretch(weir_sequence *sequence, stretch weights, int64_t end) {
     const int64_t first = weights.first;
     if (!weights.moves) return;
     add(sequence,
-        (weir_op){WEIR_OP_UPDATE, .update = {end - first, weights.new_head, weights.undecayed,
+        (weir_op){WEIR_OP_UPDATE, .update = {end - first, weights.new_head, weights.undecayed, weights.lazy,
                                              in_region(WEIR_REGION_WEIGHTS, first),
                                              in_region(WEIR_REGION_GRADIENTS, first),
                                              in_region(WEIR_REGION_FIRST_MOMENTS, first),
                                              in_region(WEIR_REGION_SECOND_MOMENTS, first),
-                                             in_region(WEIR_REGION_THIRD_MOMENTS, first)}});
+                                             in_region(WEIR_REGION_THIRD_MOMENTS, first), in_region(WEIR_REGION_AVERAGES, first)}});
 }
 
-static void combine(weir_sequence *sequence, weir_binary function, int count, bool b_is_a_number,
-                    const float *a, const float *b, float *y) {
-    add(sequence, (weir_op){WEIR_OP_BROADCAST,
-                            .broadcast = {1, {count}, 1, !b_is_a_number, function, a, b, y}});
-}
-
-/* In this form, a weight that stands still has itself as its average, to the bit. */
-static void move_averages(weir_sequence *sequence, int64_t floats) {
-    enum { PIECE_FLOATS = 1 << 20 };
-    for (int64_t first = 0; first < floats; first += PIECE_FLOATS) {
-        const int count = (int)WEIR_MIN(floats - first, PIECE_FLOATS);
-        const float *weights = in_region(WEIR_REGION_WEIGHTS, first),
-                    *rate = in_region(WEIR_REGION_AVERAGING_RATE, 0);
-        float *averages = in_region(WEIR_REGION_AVERAGES, first), *move = scratch(sequence, count);
-        combine(sequence, WEIR_BINARY_SUBTRACT, count, false, weights, averages, move);
-        combine(sequence, WEIR_BINARY_MULTIPLY, count, true, move, rate, move);
-        combine(sequence, WEIR_BINARY_ADD, count, false, averages, move, averages);
-    }
+/* Statistics are moving averages already. */
+static void copy_statistics(weir_sequence *sequence, const weir_graph *graph) {
+    const int64_t first = graph->unmoving_floats;
+    const int count = (int)(graph->weight_floats - first);
+    if (count > 0)
+        add(sequence, (weir_op){WEIR_OP_COPY, .copy = {1, count, count, 0, count, 0,
+                                                       .from = in_region(WEIR_REGION_WEIGHTS, first),
+                                                       .to = in_region(WEIR_REGION_AVERAGES, first)}});
 }
 
 void weir_add_update(weir_sequence *sequence, const weir_graph *graph, const weir_step_form *form,
@@ -165,9 +155,9 @@ void weir_add_update(weir_sequence *sequence, const weir_graph *graph, const wei
         if (!weir_tensor_is_trained(at)) continue;
         const stretch own = {at->offset, has_gradient(user, i) || weir_tensor_is_penalized(at),
                              form->new_head_offset > 0 && at->offset >= form->new_head_offset,
-                             at->undecayed};
+                             at->undecayed, at->lazy};
         if (own.moves == last.moves && own.new_head == last.new_head &&
-            own.undecayed == last.undecayed)
+            own.undecayed == last.undecayed && own.lazy == last.lazy)
             continue;
         move_stretch(sequence, last, own.first);
         last = own;
@@ -176,8 +166,10 @@ void weir_add_update(weir_sequence *sequence, const weir_graph *graph, const wei
 
     for (int i = 0; i < graph->tensor_count; i++) {
         const weir_tensor *at = &graph->tensors[i];
-        if (weir_tensor_is_trained(at) && (has_gradient(user, i) || weir_tensor_is_penalized(at)))
-            constrain(sequence, at);
+        if (!weir_tensor_is_trained(at) || !(has_gradient(user, i) || weir_tensor_is_penalized(at)))
+            continue;
+        constrain(sequence, at, WEIR_REGION_WEIGHTS);
+        if (form->averages) constrain(sequence, at, WEIR_REGION_AVERAGES);
     }
-    if (form->averages) move_averages(sequence, graph->trained_floats);
+    if (form->averages) copy_statistics(sequence, graph);
 }

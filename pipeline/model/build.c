@@ -2,6 +2,7 @@
  * masks and the first weights follow from that order, so it must stay as it is. */
 #include "base/grow.h"
 #include "pipeline/model/composite.h"
+#include "pipeline/model/embed.h"
 #include "pipeline/model/forecast.h"
 #include "pipeline/model/masks.h"
 #include "pipeline/model/sequence.h"
@@ -19,6 +20,7 @@ typedef struct builder {
     weir_graph *graph;
     int last;    /* The tensor that the next layer reads. */
     int outputs; /* Of a dense layer that has no size. */
+    weir_model_task task;
     bracket brackets[WEIR_MOST_NESTING];
     int ends[WEIR_MOST_LAYERS]; /* Of the open brackets' finished branches. */
     int depth, end_count;
@@ -41,6 +43,8 @@ static weir_status add_node(builder *self, weir_layer layer, const int *inputs, 
     double *units = weir_layer_attribute(&layer, "units"),
            *keras = weir_layer_attribute(&layer, "keras");
     if (units && *units == 0) *units = self->outputs;
+    if (layer.def == &weir_op_dense && self->task.members > 1)
+        *weir_layer_attribute(&layer, "grouped") = true;
     if (keras && model->format == 1) *keras = true;
     weir_tensor *first = &self->graph->tensors[*inputs];
     if (layer.def->takes_integers && first->role == WEIR_TENSOR_INPUT && first->readers == 0)
@@ -52,8 +56,10 @@ static weir_status add_node(builder *self, weir_layer layer, const int *inputs, 
 static weir_status add_composite(builder *self, weir_layer layer, int x, weir_error *err) {
     weir_model *model = self->model;
     int node = self->graph->node_count;
-    WEIR_TRY(
-        weir_composite_expand(self->graph, &layer, x, weir_mask_of(model, x), &self->last, err));
+    WEIR_TRY(layer.def == &weir_layer_embed
+                 ? weir_embed_expand(model, &layer, self->task, x, &self->last, err)
+                 : weir_composite_expand(self->graph, &layer, x, weir_mask_of(model, x),
+                                         &self->last, err));
     for (; node < self->graph->node_count; node++) {
         if (!weir_grow(&model->layers, node, sizeof *model->layers)) return weir_fail_memory(err);
         model->layers[node] = (weir_model_layer){.depth = self->depth};
@@ -70,8 +76,21 @@ static weir_status add_reader(builder *self, weir_layer layer, int x, weir_error
     return add_node(self, layer, (int[]){x, mask}, masked ? 2 : 1, NULL, err);
 }
 
+/* Members lie along a first axis, so their layers must neither mix its rows nor share weights. */
+static weir_status check_repeatable(const builder *self, const weir_op_def *def, weir_error *err) {
+    const bool is_noise = weir_layer_attribute(&(weir_layer){def}, "rate") ||
+                          def == &weir_op_gaussiannoise;
+    if (self->task.members <= 1 || def->range || is_noise || def == &weir_op_dense ||
+        def == &weir_layer_embed || def == &weir_op_identity)
+        return WEIR_OK;
+    return weir_fail(err, WEIR_ERR_USAGE,
+                     "--members repeats only embed, dense, activations, dropout, noise and "
+                     "brackets; leave out this layer, or give --members 1");
+}
+
 static weir_status add_layer(builder *self, weir_layer layer, weir_error *err) {
     int x = self->last;
+    WEIR_TRY(check_repeatable(self, layer.def, err));
     WEIR_TRY(weir_masks_before(self->model, layer, &x, err));
     WEIR_TRY(weir_is_composite(&layer) ? add_composite(self, layer, x, err)
                                        : add_reader(self, layer, x, err));
@@ -276,10 +295,12 @@ weir_status weir_model_build(weir_model *model, const weir_spec *spec, weir_mode
     const int steps = WEIR_MAX(task.sequence.target_steps, 1);
     const bool binary = ending == &weir_op_sigmoid && task.outputs == 2 * steps;
     const weir_reading reading = weir_spec_reading(spec, task);
-    builder self = {model, &model->graph, .outputs = binary ? 1 : task.outputs / steps};
+    builder self = {model, &model->graph, .outputs = binary ? 1 : task.outputs / steps, task};
     WEIR_TRY(check_sizes(spec, err));
     WEIR_TRY(add_inputs(&self, task, err));
     WEIR_TRY(read_rows(&self, reading, task.sequence.steps, err));
+    if (task.members > 1 && spec->items->layer.def != &weir_layer_embed)
+        WEIR_TRY(add_node(&self, (weir_layer){&weir_op_repeat, {0, task.members}}, (int[]){self.last}, 1, "", err));
     const int first = reading != WEIR_READS_ROWS && spec->items->layer.def == &weir_op_masking;
     for (int i = first, number = first; i < spec->count - (ending != NULL); i++) {
         const weir_spec_item *item = &spec->items[i];
@@ -291,7 +312,7 @@ weir_status weir_model_build(weir_model *model, const weir_spec *spec, weir_mode
         return err->status;
     }
     if (self.forecast.model) return end_forecast(&self, err);
-    if (binary) WEIR_TRY(add_log_odds(&self, steps, err));
+    if (binary) WEIR_TRY(add_log_odds(&self, WEIR_MAX(steps, task.members), err));
     weir_graph_place_weights(self.graph);
     return weir_graph_add_output(self.graph, "output", self.last, WEIR_LOSS_AUTO, err);
 }

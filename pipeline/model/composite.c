@@ -6,17 +6,11 @@
 #include <strings.h>
 
 #include "pipeline/graph/ops/recurrent.h"
+#include "pipeline/model/embed.h"
 
-/* One layer on its way into the graph. After a failure nothing more is added, so a layer is written
- * as plain expressions of tensors. */
-typedef struct expansion {
-    weir_graph *graph;
-    const weir_layer *layer;
-    weir_phrase name; /* "transformer_2" */
-    int mask;
-    weir_status status;
-    weir_error *err;
-} expansion;
+typedef weir_expansion expansion;
+
+#define add_node weir_expansion_add
 
 static weir_layer_phrase name_for(const expansion *e, const char *suffix) {
     weir_layer_phrase name;
@@ -24,8 +18,7 @@ static weir_layer_phrase name_for(const expansion *e, const char *suffix) {
     return name;
 }
 
-WEIR_PRINTF(5)
-static int add_node(expansion *e, const char *suffix, const int *inputs, int count,
+int weir_expansion_add(expansion *e, const char *suffix, const int *inputs, int count,
                     const char *format, ...) {
     weir_layer_phrase text;
     va_list args;
@@ -220,6 +213,7 @@ static const struct composite {
     {&weir_layer_attention, attention}, {&weir_layer_transformer, transformer},
     {&weir_op_positions, positions},    {&weir_op_lstm, recurrence},
     {&weir_op_gru, recurrence},         {&weir_op_rnn, recurrence},
+    {&weir_layer_embed}, /* It needs the table's columns, so weir_embed_expand adds it. */
 };
 
 static const struct composite *composite_of(const weir_layer *layer) {

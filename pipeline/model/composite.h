@@ -12,6 +12,22 @@ const weir_op_def *weir_model_def_named(const char *name);
 /* Every definition in turn, and then NULL. */
 const weir_op_def *weir_model_def_at(int index);
 
+/* One layer on its way into the graph. After a failure nothing more is added, so a layer is written
+ * as plain expressions of tensors. */
+typedef struct weir_expansion {
+    weir_graph *graph;
+    const weir_layer *layer;
+    weir_phrase name; /* "transformer_2" */
+    int mask;
+    weir_status status;
+    weir_error *err;
+} weir_expansion;
+
+/* Adds a node of the text that `format` gives, under the layer's name and `suffix`. */
+WEIR_PRINTF(5)
+int weir_expansion_add(weir_expansion *e, const char *suffix, const int *inputs, int count,
+                       const char *format, ...);
+
 bool weir_is_composite(const weir_layer *layer);
 /* Adds its nodes, the last of which gives `*y`. `mask` is that of `x`, or -1. */
 weir_status weir_composite_expand(weir_graph *graph, const weir_layer *layer, int x, int mask,

@@ -49,7 +49,8 @@ static weir_status check_steps(const weir_model *model, weir_model_task task, we
 }
 
 weir_status weir_model_check(weir_model *model, weir_model_task task, weir_error *err) {
-    const int outputs = model->graph.output_values;
+    model->members = WEIR_MAX(task.members, 1);
+    const int outputs = model->graph.output_values / model->members;
     if (model->graph.weight_count == 0)
         return weir_fail(err, WEIR_ERR_USAGE, "--model has nothing to train; end it with dense");
     if ((model->target_steps = task.sequence.target_steps)) WEIR_TRY(check_steps(model, task, err));
@@ -94,7 +95,7 @@ weir_status weir_model_load(weir_model *model, const char *text, const json_t *g
     *model = (weir_model){.text = strdup(text), .format = task.format};
     if (!model->text) return weir_fail_memory(err);
     WEIR_TRY(weir_graph_from_json(&model->graph, graph, err));
-    if (model->graph.output_count != 1 || model->graph.input_values != weir_task_inputs(task) ||
+    if (model->graph.output_count != 1 || model->graph.output_values % WEIR_MAX(task.members, 1) != 0 || model->graph.input_values != weir_task_inputs(task) ||
         !weir_shapes_equal(model->graph.tensors->shape, task.input))
         return weir_fail(err, WEIR_ERR_DAMAGED, "its graph does not fit its columns");
     return weir_model_check(model, task, err);
@@ -114,6 +115,7 @@ void weir_model_free(weir_model *model) {
 }
 
 int weir_model_vocabulary(const weir_model *model) {
+    if (model->bins.count > 0) return 0; /* Its tables are for categories. */
     int least = 0;
     for (int i = 0; i < model->graph.node_count; i++) {
         const int own = (int)weir_layer_value(&model->graph.nodes[i].layer, "vocabulary");

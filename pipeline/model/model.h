@@ -4,6 +4,7 @@
 #define WEIR_PIPELINE_MODEL_MODEL_H
 
 #include "pipeline/graph/graph.h"
+#include "store/schema.h"
 
 /* Which steps of a sequence are padding: those whose channels are all NaN, or all `value`. */
 typedef struct weir_padding {
@@ -51,6 +52,8 @@ typedef struct weir_model_task {
     int format;
     weir_sequence_shape sequence;
     weir_forecast_shape forecast;
+    const weir_schema *table; /* Where the inputs are its columns; otherwise NULL. Borrowed. */
+    int members;              /* As --members; 0 is 1. */
 } weir_model_task;
 
 /* The values in a row of all its inputs. */
@@ -84,12 +87,17 @@ typedef struct weir_model {
     int inputs, outputs;
     int targets;      /* Values in a row of the loss's target. */
     int target_steps; /* 0, or how many steps share the outputs and the targets equally. */
+    /* The graph gives `outputs` for each of these, side by side, and the model their mean. Each is
+     * trained on its own loss. 0 is 1. */
+    int members;
+    struct {
+        int count;           /* That `embed` cuts each number into; 0 without it. */
+        int middles, slopes; /* The weights that weir_scaler_bins fills. */
+    } bins;
     int format;
     weir_padding padding; /* That the feed must mark. A stored model has it in its scaling. */
     bool shares_scale; /* Its inputs are the steps of one channel, so one scale suits them all. */
-    /* It is built as a forecast's default, which is trained in its own way. What is validated and
-     * kept is then a moving average of the weights. */
-    bool is_forecaster;
+    bool is_forecaster; /* It is a forecast's default, which is trained in its own way. */
     int calibration; /* Its weight that multiplies the quantiles' distances from the median; or 0.
                       */
     /* NULL, or the last activation if it works in the targets' own units. */
@@ -126,6 +134,7 @@ weir_status weir_model_check(weir_model *model, weir_model_task task, weir_error
 static inline weir_shape weir_model_input(const weir_model *model) {
     return model->graph.tensors->shape;
 }
+static inline int weir_model_members(const weir_model *model) { return WEIR_MAX(model->members, 1); }
 /* The outputs that go with one set of targets: those of a step, or else all. */
 static inline int weir_model_step_outputs(const weir_model *model) {
     return model->outputs / WEIR_MAX(model->target_steps, 1);

@@ -81,12 +81,6 @@ void weir_derive(unsigned derived, double value, float *inputs) {
 
 static bool is_category(const weir_column *column) { return column->kind == WEIR_COLUMN_CATEGORY; }
 
-int weir_column_inputs(const weir_schema *schema, int column) {
-    return schema->features && is_category(&schema->features[column])
-               ? schema->features[column].categories.count
-               : 1;
-}
-
 unsigned weir_model_derived(const weir_schema *schema, int column) {
     if (schema->rank != 1 || !weir_model_standardises(schema) ||
         (schema->features && is_category(&schema->features[column])))
@@ -117,7 +111,8 @@ weir_model_task weir_model_task_of(const weir_schema *schema, int format) {
         weir_model_outputs(schema) * weir_schema_target_sets(schema),
         schema->task == WEIR_TASK_CLASSIFICATION, format,
         .sequence = {weir_schema_steps(schema), schema->target_steps,
-                     schema->kind == WEIR_ROWS_SIGNAL, weir_schema_is_sequence(schema)}};
+                     schema->kind == WEIR_ROWS_SIGNAL, weir_schema_is_sequence(schema)},
+        .table = weir_model_reads_columns(schema) ? schema : NULL};
 }
 
 weir_status weir_model_check_tokens(const weir_schema *schema, weir_error *err) {
@@ -146,6 +141,10 @@ weir_status weir_model_check_tokens(const weir_schema *schema, weir_error *err) 
 bool weir_model_standardises(const weir_schema *schema) {
     return schema->features || weir_schema_is_measured(schema) ||
            ((schema->rank == 1 || schema->kind == WEIR_ROWS_SIGNAL) && schema->scale == 1);
+}
+
+bool weir_model_reads_columns(const weir_schema *schema) {
+    return schema->rank == 1 && weir_model_standardises(schema) && !weir_schema_is_sequence(schema);
 }
 
 int weir_model_steps(const weir_schema *schema) {
@@ -247,7 +246,8 @@ static weir_status bind_column(weir_binding *binding, const weir_schema *model, 
                                  derived ? binding->derived_count - 1 : -1, offset, sentinels};
     if (is_number) return WEIR_OK;
     last->codes = source->features[at].categories.count;
-    return map_codes(&model->features[column], &source->features[at], last->input,
+    last->is_coded = model->features[column].is_coded;
+    return map_codes(&model->features[column], &source->features[at], last->is_coded ? 0 : last->input,
                      &last->input_of_code, err);
 }
 

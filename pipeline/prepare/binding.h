@@ -1,6 +1,6 @@
 /* Where each stored value of a source goes in a model's input. The two are matched by names, never
  * by codes: a model sees a number as one input, a category as one input for each of its names in
- * sorted order, and a class as its place among the sorted classes. */
+ * sorted order or as its name's place in that order, and a class as its place among the classes. */
 #ifndef WEIR_PIPELINE_PREPARE_BINDING_H
 #define WEIR_PIPELINE_PREPARE_BINDING_H
 
@@ -50,6 +50,7 @@ typedef struct weir_segment {
     int *input_of_code; /* (codes) for a category, with -1 for a name that the model lacks. */
     int codes;
     double offset;
+    bool is_coded; /* Its one input is the name's place, or -1; `input_of_code` has those places. */
 } weir_segment;
 
 /* A column that further inputs are derived from. */
@@ -87,8 +88,7 @@ typedef struct weir_binding {
     int class_codes;
 } weir_binding;
 
-/* A column's own inputs, and the bits of those that are derived from it. */
-int weir_column_inputs(const weir_schema *schema, int column);
+/* The bits of the inputs that are derived from a column. */
 unsigned weir_model_derived(const weir_schema *schema, int column);
 
 int64_t weir_model_inputs(const weir_schema *schema);
@@ -100,6 +100,8 @@ weir_status weir_model_check_tokens(const weir_schema *schema, weir_error *err);
 /* Tables, plain vectors, signals and measured images are standardised; other rows are multiplied by
  * a scale. */
 bool weir_model_standardises(const weir_schema *schema);
+/* Whether its rows are a table's, or those of an (N, F) array that is like one. */
+bool weir_model_reads_columns(const weir_schema *schema);
 /* The places in a row that share their scaling: a signal's steps, a measured image's pixels, or 1.
  */
 int weir_model_steps(const weir_schema *schema);

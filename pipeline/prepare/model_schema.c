@@ -7,6 +7,7 @@
 #include "base/context.h"
 #include "base/fork.h"
 #include "base/host.h"
+#include "pipeline/model/embed.h"
 #include "pipeline/prepare/binding.h"
 #include "store/cursor.h"
 
@@ -29,6 +30,7 @@ weir_status weir_model_schema_init(weir_schema *model, const weir_dataset *datas
     for (int i = 0; i < stored->shape[0]; i++) {
         model->features[i] = stored->features[i];
         model->features[i].derived = 0;
+        model->features[i].is_coded = false;
     }
     return WEIR_OK;
 }
@@ -75,9 +77,17 @@ weir_status weir_model_schema_follow(weir_schema *model, const weir_schema *earl
                                      weir_error *err) {
     if (earlier->rank != 1 || model->rank != 1 || earlier->shape[0] != model->shape[0])
         return WEIR_OK;
-    for (int i = 0; i < model->shape[0]; i++)
+    for (int i = 0; i < model->shape[0]; i++) {
         WEIR_TRY(add_derived(model, i, weir_model_derived(earlier, i), err));
+        if (model->features && earlier->features && model->features[i].kind == WEIR_COLUMN_CATEGORY)
+            model->features[i].is_coded = earlier->features[i].is_coded;
+    }
     return WEIR_OK;
+}
+
+void weir_model_schema_code(weir_schema *model) {
+    for (int i = 0; model->features && i < model->shape[0]; i++)
+        model->features[i].is_coded = model->features[i].categories.count > WEIR_MOST_ONE_HOT;
 }
 
 /* ---- Arrays, whose statistics say whether a value is missing, but not in which column -------- */

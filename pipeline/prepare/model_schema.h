@@ -14,11 +14,13 @@ void weir_model_schema_free(weir_schema *model);
 /* Chooses the derived inputs to suit the dataset's gaps and dates. */
 weir_status weir_model_schema_derive(weir_schema *model, weir_dataset *dataset,
                                      const weir_context *context, weir_error *err);
+/* Has the feed give codes for the categories that have too many names to be one-hot. */
+void weir_model_schema_code(weir_schema *model);
 /* Takes the targets of a dataset that is weir_schema_may_be_per_step as one target at each step:
  * `as_classes`, which run from the least to the largest value, or else as numbers. */
 weir_status weir_model_schema_take_by_steps(weir_schema *model, const weir_dataset *dataset,
                                             bool as_classes, weir_error *err);
-/* Takes the derived inputs that an earlier run's weights expect. */
+/* Takes the derived inputs and the codes that an earlier run's weights expect. */
 weir_status weir_model_schema_follow(weir_schema *model, const weir_schema *earlier,
                                      weir_error *err);
 

@@ -24,6 +24,7 @@ void weir_profile_begin(weir_profile *profile) {
                               profile->capacity,
                               profile->covariances,
                               profile->targets,
+                              {profile->knots.at, profile->knots.capacity},
                               .range = WEIR_NO_VALUES,
                               .stride = 1,
                               .fence = {-INFINITY, INFINITY},
@@ -132,12 +133,56 @@ static bool has_lone_exception(const weir_profile *self, distribution sorted) {
     return self->all.count >= MANY_ROWS && (self->others == 1 || first_is_lone);
 }
 
+/* The distinct values in rising order, each with its weight. */
+typedef struct distinct_walk {
+    distribution of;
+    int next;
+    bool has_extra; /* Still to come. */
+} distinct_walk;
+
+static bool next_distinct(distinct_walk *walk, float *value, double *weight) {
+    const distribution *of = &walk->of;
+    if (walk->has_extra && (walk->next == of->count || of->extra < of->values[walk->next])) {
+        walk->has_extra = false;
+        *value = of->extra, *weight = of->extra_weight;
+        return true;
+    }
+    if (walk->next == of->count) return false;
+    *value = of->values[walk->next], *weight = 0;
+    for (; walk->next < of->count && of->values[walk->next] == *value; walk->next++)
+        *weight += of->weight;
+    return true;
+}
+
+/* A value counts half by its rows and half as one of the distinct values, so a column that is
+ * mostly 0 still has bins for the rest. A gap between two values has half of each one's share. */
+static void place_knots(weir_knots *knots, distribution sorted) {
+    const distinct_walk start = {sorted, 0, true};
+    const double rows = sorted.count * sorted.weight + sorted.extra_weight;
+    float value = 0;
+    double weight = 0, share_before = 0, left = 1, gathered = 0;
+    int distinct = 0;
+    for (distinct_walk walk = start; next_distinct(&walk, &value, &weight);) distinct++;
+    distinct_walk walk = start;
+    for (int after = distinct - 1; next_distinct(&walk, &value, &weight); after--) {
+        const double share = (weight / rows + 1.0 / distinct) / 2;
+        const int room = knots->capacity - knots->count;
+        gathered += (share_before + share) / 2;
+        share_before = share;
+        if (knots->count > 0 && after >= room && (room == 1 || gathered < left / room)) continue;
+        knots->at[knots->count++] = value;
+        left -= gathered;
+        gathered = 0;
+    }
+}
+
 void weir_profile_place_fence(weir_profile *profile, bool is_target) {
     profile->is_flat = profile->others == 0;
     if (profile->sampled == 0) return;
     distribution values = sort_sample(profile);
     profile->is_flat = is_noise(profile->range, values) || has_lone_exception(profile, values);
     if (profile->is_flat) return;
+    if (profile->knots.capacity > 0) place_knots(&profile->knots, values);
     profile->median = quantile(values, 0.5);
     distribution distances = sort_distances(profile, values);
     float gap = is_target ? TARGET_GAP : INPUT_GAP, bulk = quantile(distances, BULK_SHARE),

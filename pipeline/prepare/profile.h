@@ -29,12 +29,19 @@ typedef struct weir_covariance {
     double raw_products, fenced_products;
 } weir_covariance;
 
+/* The ends of the bins that cut a column's values into parts of about equal importance. */
+typedef struct weir_knots {
+    float *at; /* (capacity), in rising order. */
+    int capacity, count;
+} weir_knots;
+
 typedef struct weir_profile {
     /* Set before weir_profile_begin. */
     float *sample;                /* (capacity) */
     int capacity;                 /* Even; 0 for no sample, and so no fence. */
     weir_covariance *covariances; /* (targets) */
     int targets;
+    weir_knots knots; /* Their capacity is 0 if none are wanted. */
 
     weir_moments all;
     weir_interval range;
@@ -59,7 +66,7 @@ void weir_profile_begin(weir_profile *profile);
 void weir_profile_add(weir_profile *profile, float value);
 void weir_profile_add_again(weir_profile *profile, float value, const float *targets);
 
-/* Ends the first pass. A target's fence lies much farther out than an input's. */
+/* Ends the first pass, and places any knots. A target's fence lies much farther out than an input's. */
 void weir_profile_place_fence(weir_profile *profile, bool is_target);
 
 static inline bool weir_profile_has_outliers(const weir_profile *profile) {

@@ -45,6 +45,10 @@ void weir_scaler_layout(weir_scaler *scaler, weir_arena *arena) {
     scaler->numbers =
         lay_out_profiles(scaler->number_count, even,
                          scaler->plain ? 0 : WEIR_MIN(targets, MOST_FOLLOWED_TARGETS), arena);
+    const size_t knot_count = scaler->bins > 0 ? (size_t)scaler->bins + 1 : 0;
+    float *knots = weir_arena_take(arena, scaler->number_count, knot_count * sizeof *knots);
+    for (int i = 0; knots && knot_count > 0 && i < scaler->number_count; i++)
+        scaler->numbers[i].knots = (weir_knots){knots + i * knot_count, (int)knot_count};
     scaler->targets = lay_out_profiles(targets, even, 0, arena);
     scaler->hot_rows = weir_arena_take(arena, scaler->scaling->inputs.count, sizeof(int64_t));
     scaler->derived =
@@ -138,7 +142,7 @@ void weir_scaler_add(weir_scaler *scaler, const float *x, const float *y) {
         const float *value = x + segment->source;
         if (segment->input_of_code) {
             int hot = weir_binding_look_up(segment->input_of_code, segment->codes, *value);
-            if (hot >= 0) scaler->hot_rows[hot]++;
+            if (hot >= 0 && !segment->is_coded) scaler->hot_rows[hot]++;
             continue;
         }
         for (int step = 0; step < binding->steps; step++)
@@ -255,7 +259,7 @@ static bool fit_inputs(weir_scaler *self) {
             if (segment->input_of_code) {
                 int64_t rows = self->hot_rows[input];
                 set_switch(&self->scaling->inputs, input,
-                           rows > 0 && (self->plain || rows < self->added_rows));
+                           segment->is_coded || (rows > 0 && (self->plain || rows < self->added_rows)));
                 continue;
             }
             followed |= fit_number(self, input, profile, segment->offset);
@@ -283,6 +287,26 @@ void weir_scaler_finish(weir_scaler *scaler) {
         weir_moments moments = clips ? weir_profile_winsorised(profile) : profile->all;
         standardise(targets, i, &moments, offset);
         if (clips) set_bounds(targets, i, profile->inside_range, offset, 0);
+    }
+}
+
+/* A number with fewer values than bins repeats its bins, so that all numbers are learnt as fast. */
+void weir_scaler_bins(const weir_scaler *scaler, float *middles, float *slopes) {
+    const weir_standards *inputs = &scaler->scaling->inputs;
+    const weir_profile *profile = scaler->numbers;
+    for (int i = 0; i < segment_count(scaler); i++) {
+        const weir_segment *segment = &scaler->binding->segments[i];
+        for (int j = 0; !segment->input_of_code && j < segment->inputs; j++, profile++)
+            for (int bin = 0; bin < scaler->bins; bin++) {
+                float ends[2] = {0};
+                for (int end = 0; end < 2 && profile->knots.count > 1; end++)
+                    ends[end] = weir_standards_apply(
+                        inputs, segment->input + j,
+                        profile->knots.at[bin % (profile->knots.count - 1) + end] + segment->offset);
+                const float half_width = (ends[1] - ends[0]) / 2;
+                *middles++ = ends[0] + half_width;
+                *slopes++ = half_width > FLT_EPSILON * FLT_EPSILON ? 1 / half_width : 0;
+            }
     }
 }
 

@@ -195,16 +195,20 @@ WEIR_WIDE static bool standardise(const weir_standards *standards, const weir_se
     return beyond;
 }
 
+float weir_standards_apply(const weir_standards *standards, int at, double value) {
+    const double std = standards->std[at];
+    const double bound = WEIR_MIN(WEIR_MAX(value, standards->low[at]), standards->high[at]);
+    if (bound == value || isinf(std)) return (float)(value - standards->mean[at]) / standards->std[at];
+    double excess = WEIR_CLIP_ROOM *
+                    (1 - 1 / sqrt(sqrt(1 + 4 / WEIR_CLIP_ROOM * fabs(value - bound) / std)));
+    return (float)((bound - standards->mean[at]) / std + copysign(excess, value - bound));
+}
+
 static void clip(const weir_standards *standards, const weir_segment *segment, const float *x,
                  float *inputs) {
-    for (int i = 0, at = segment->input; i < segment->inputs; i++, at++) {
-        double value = x[i] + segment->offset, std = standards->std[at];
-        double bound = WEIR_MIN(WEIR_MAX(value, standards->low[at]), standards->high[at]);
-        if (isnan(value) || bound == value || isinf(std)) continue;
-        double excess = WEIR_CLIP_ROOM *
-                        (1 - 1 / sqrt(sqrt(1 + 4 / WEIR_CLIP_ROOM * fabs(value - bound) / std)));
-        inputs[i] = (float)((bound - standards->mean[at]) / std + copysign(excess, value - bound));
-    }
+    for (int i = 0, at = segment->input; i < segment->inputs; i++, at++)
+        if (!isnan(x[i]) && !isinf(standards->std[at]))
+            inputs[i] = weir_standards_apply(standards, at, x[i] + segment->offset);
 }
 
 static void prepare_segment(const weir_standards *standards, const weir_segment *segment,
@@ -217,7 +221,10 @@ static void prepare_segment(const weir_standards *standards, const weir_segment 
     }
     memset(to, 0, (size_t)segment->inputs * sizeof *to);
     int hot = weir_binding_look_up(segment->input_of_code, segment->codes, *from);
-    if (hot >= 0) inputs[hot] = 1 / standards->std[hot];
+    if (segment->is_coded)
+        *to = (float)hot;
+    else if (hot >= 0)
+        inputs[hot] = 1 / standards->std[hot];
 }
 
 WEIR_WIDE static void multiply(const float *x, float scale, int count, float *restrict inputs) {

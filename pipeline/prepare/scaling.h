@@ -54,6 +54,9 @@ void weir_standards_share(weir_standards *standards, int count);
 void weir_standards_unscale(weir_standards *standards, const uint8_t *kinds, const double *offsets,
                             int kind_count);
 
+/* What an input's value, which is not NaN, is fed as. */
+float weir_standards_apply(const weir_standards *standards, int at, double value);
+
 /* A model's output in the target's own units. Unless that has an offset, it is a float32. */
 static inline double weir_standards_undo(const weir_standards *standards, int index, float output) {
     double value = (double)output * standards->std[index] + standards->mean[index];

@@ -75,8 +75,9 @@ static weir_status read_description(weir_run *run, const json_t *json, weir_erro
     weir_schema view = weir_imaging_view(run->imaging, &run->schema);
     const json_t *forecast = json_object_get(json, "forecast");
     if (forecast) WEIR_TRY(weir_forecast_from_json(&run->forecast, &run->schema, forecast, err));
-    const weir_model_task task = forecast ? weir_forecast_task(&run->forecast, run->format)
+    weir_model_task task = forecast ? weir_forecast_task(&run->forecast, run->format)
                                           : weir_model_task_of(&view, run->format);
+    task.members = weir_json_int_at(run->settings, "members");
     /* Format 1 has only the text. */
     WEIR_TRY(run->format == 1
                  ? weir_model_init(&run->model, spec, task, err)

@@ -16,11 +16,26 @@ static int64_t fold_share(const weir_split_rule *rule, int64_t count) {
     return (count + rule->folds - 1 - rule->fold) / rule->folds;
 }
 
+static weir_side side_of_bag(const weir_split_rule *rule, int64_t fold) {
+    return fold < rule->members ? WEIR_SIDE_VALIDATION : WEIR_SIDE_TRAINING;
+}
+
+/* How many of 0 .. count - 1 fall in folds that a member leaves out. */
+static int64_t bagged_share(const weir_split_rule *rule, int64_t count) {
+    const int left_out = WEIR_MIN(rule->members, rule->bags);
+    return count / rule->bags * left_out + WEIR_MIN(count % rule->bags, left_out);
+}
+
+/* Of --fold or of --bag; otherwise 0. */
+static int folds_of(const weir_split_rule *rule) { return WEIR_MAX(rule->folds, rule->bags); }
+
 /* Rounding the running total, not each class, keeps the sum exact. */
 static int64_t quota_of(const weir_split *split, const weir_stratum *stratum) {
     int64_t begin = stratum->rows_before, end = begin + stratum->rows;
     if (split->rule.folds > 0)
         return fold_share(&split->rule, end) - fold_share(&split->rule, begin);
+    if (split->rule.bags > 0)
+        return bagged_share(&split->rule, end) - bagged_share(&split->rule, begin);
     double share = (double)weir_split_share(split->rule.fraction, split->divided_rows) /
                    (double)split->divided_rows;
     int64_t quota = llround(share * (double)end) - llround(share * (double)begin);
@@ -147,19 +162,21 @@ static void hold_out_share(unit_list *self, double fraction, weir_side side) {
 static weir_status fold_by_share(unit_list *self, const weir_split_rule *rule, weir_error *err) {
     struct {
         int64_t of_stratum, all;
-    } *rows = calloc((size_t)rule->folds, sizeof *rows);
+    } *rows = calloc((size_t)folds_of(rule), sizeof *rows);
     if (!rows) return weir_fail_memory(err);
     for (int i = 0; i < self->count; i++) {
         const unit *at = &self->units[i];
         int least = 0;
-        for (int fold = 0; fold < rule->folds; fold++) {
+        for (int fold = 0; fold < folds_of(rule); fold++) {
             if (i > 0 && at->stratum != at[-1].stratum) rows[fold].of_stratum = 0;
             int64_t lead = rows[fold].of_stratum - rows[least].of_stratum;
             if (lead < 0 || (lead == 0 && rows[fold].all < rows[least].all)) least = fold;
         }
         rows[least].of_stratum += at->rows;
         rows[least].all += at->rows;
-        if (least == rule->fold) self->sides[at->bucket] = WEIR_SIDE_VALIDATION;
+        if (rule->bags > 0)
+            self->sides[at->bucket] = (uint8_t)least;
+        else if (least == rule->fold) self->sides[at->bucket] = WEIR_SIDE_VALIDATION;
     }
     free(rows);
     return WEIR_OK;
@@ -168,15 +185,15 @@ static weir_status fold_by_share(unit_list *self, const weir_split_rule *rule, w
 static weir_status refuse_too_few(const weir_split *split, int count, weir_error *err) {
     weir_split_kind kind = split->rule.kind;
     weir_phrase wanted = {"hold any out"};
-    if (split->rule.folds > 0)
-        snprintf(wanted.text, sizeof wanted, "make %d folds", split->rule.folds);
+    if (folds_of(&split->rule) > 0)
+        snprintf(wanted.text, sizeof wanted, "make %d folds", folds_of(&split->rule));
     return weir_fail(err, WEIR_ERR_INPUT, "%s has %d %s%s, too few to %s; use %s%s",
                      split->census->dataset->info.path, count,
                      kind == WEIR_SPLIT_TIME    ? "distinct time"
                      : kind == WEIR_SPLIT_GROUP ? "group"
                                                 : "distinct row",
                      weir_plural(count), wanted.text,
-                     split->rule.folds > 0 ? "fewer folds" : "--val-data or --val 0",
+                     folds_of(&split->rule) > 0 ? "fewer folds" : "--val-data or --val 0",
                      kind == WEIR_SPLIT_RANDOM ? "" : ", or --split random");
 }
 
@@ -184,10 +201,10 @@ static weir_status deal(unit_list *self, const weir_split *split, weir_error *er
     const weir_split_rule *rule = &split->rule;
     bool by_time = rule->kind == WEIR_SPLIT_TIME;
     void (*hold_out)(unit_list *, double, weir_side) = by_time ? hold_out_latest : hold_out_share;
-    if (self->count < WEIR_MAX(rule->folds + by_time, 2) && !split->census->follows_seen)
+    if (self->count < WEIR_MAX(folds_of(rule) + by_time, 2) && !split->census->follows_seen)
         return refuse_too_few(split, self->count, err);
     if (!by_time) qsort(self->units, (size_t)self->count, sizeof *self->units, compare_units);
-    if (rule->folds == 0)
+    if (folds_of(rule) == 0)
         hold_out(self, rule->fraction, WEIR_SIDE_VALIDATION);
     else if (by_time)
         fold_by_time(self, rule);
@@ -219,16 +236,16 @@ static weir_status deal_buckets(weir_split *split, weir_error *err) {
     weir_status status = deal(&self, split, err);
     free(self.units);
     for (int i = 0; i < census->bucket_count; i++)
-        split->side_rows[self.sides[i]] += census->buckets[i].rows;
+        split->side_rows[split->rule.bags > 0 ? side_of_bag(&split->rule, self.sides[i]) : self.sides[i]] += census->buckets[i].rows;
     return status;
 }
 
 static weir_status check_sizes(const weir_split *split, weir_error *err) {
     const weir_split_rule *rule = &split->rule;
     long long rows = split->divided_rows;
-    if (rule->folds > rows)
+    if (folds_of(rule) > rows)
         return weir_fail(err, WEIR_ERR_INPUT, "%lld rows cannot make %d folds; use fewer", rows,
-                         rule->folds);
+                         folds_of(rule));
     if (split->side_rows[WEIR_SIDE_TRAINING] == 0)
         return weir_fail(err, WEIR_ERR_INPUT,
                          "--val %g leaves none of the %lld rows for training; lower it, or use "
@@ -293,12 +310,13 @@ weir_status weir_split_init(weir_split *split, weir_split_rule rule, const weir_
     }
     if (rule.kind == WEIR_SPLIT_TAIL)
         side_rows[WEIR_SIDE_VALIDATION] = weir_split_share(rule.fraction, split->divided_rows);
-    else if (census->bucket_count > 0 && (rule.folds > 0 || rule.fraction > 0))
+    else if (census->bucket_count > 0 && (folds_of(&rule) > 0 || rule.fraction > 0))
         WEIR_TRY(deal_buckets(split, err));
     else
         WEIR_TRY(count_strata(split, class_rows, classes, err));
     side_rows[WEIR_SIDE_TRAINING] = rows - side_rows[WEIR_SIDE_VALIDATION] -
                                     side_rows[WEIR_SIDE_STOPPING] - side_rows[WEIR_SIDE_UNUSED];
+    if (rule.bags > 0) side_rows[WEIR_SIDE_TRAINING] = rows;
     WEIR_TRY(check_unseen(split, err));
     return check_sizes(split, err);
 }
@@ -313,7 +331,8 @@ static size_t side_words(const weir_split *split) {
 }
 
 void weir_split_layout(weir_split *split, weir_arena *arena) {
-    if (split->side_rows[WEIR_SIDE_TRAINING] < split->rows)
+    if (split->rule.bags > 0) split->bag_folds = weir_arena_take(arena, split->rows, 1);
+    if (split->side_rows[WEIR_SIDE_TRAINING] < split->rows || split->rule.bags > 0)
         split->sides = weir_arena_take(arena, side_words(split), sizeof *split->sides);
 }
 
@@ -323,9 +342,18 @@ static weir_side set_side(weir_split *split, int64_t row, weir_side side) {
     return side;
 }
 
+static weir_side set_bag(weir_split *split, int64_t row, int64_t fold) {
+    split->bag_folds[row] = (uint8_t)fold;
+    return set_side(split, row, side_of_bag(&split->rule, fold));
+}
+
 static void assign_by_bucket(void *user, const weir_row_view *row) {
     weir_split *split = user;
-    set_side(split, row->number, split->bucket_sides[weir_census_bucket_of(split->census, row)]);
+    const uint8_t dealt = split->bucket_sides[weir_census_bucket_of(split->census, row)];
+    if (split->rule.bags > 0)
+        set_bag(split, row->number, dealt);
+    else
+        set_side(split, row->number, dealt);
 }
 
 weir_status weir_split_begin(weir_split *split, const weir_context *context, weir_error *err) {
@@ -349,12 +377,20 @@ static weir_side draw_side(const weir_split_rule *rule, weir_stratum *stratum) {
     return stops ? WEIR_SIDE_STOPPING : WEIR_SIDE_TRAINING;
 }
 
+static int64_t draw_bag(const weir_split_rule *rule, weir_stratum *stratum) {
+    if (stratum->seen == stratum->rows) return rule->bags - 1; /* As above. */
+    const int64_t rank = (int64_t)weir_permutation_at(&stratum->ranks, stratum->seen++);
+    return (stratum->rows_before + rank) % rule->bags;
+}
+
 weir_side weir_split_assign(weir_split *split, int64_t row, int stratum) {
     if (!split->sides) return WEIR_SIDE_TRAINING;
     weir_set set = weir_sets_at(&split->rule.sets, row);
     if (set != WEIR_SET_TRAIN || split->rule.kind == WEIR_SPLIT_GIVEN)
         return set_side(split, row, side_of_set(&split->rule, set));
     if (split->bucket_sides) return weir_split_side_of(split, row);
+    if (split->rule.bags > 0)
+        return set_bag(split, row, draw_bag(&split->rule, &split->strata[stratum]));
     if (split->rule.kind != WEIR_SPLIT_TAIL)
         return set_side(split, row, draw_side(&split->rule, &split->strata[stratum]));
     bool is_tail = weir_sets_count(&split->rule.sets, WEIR_SET_TRAIN, row) >=

@@ -32,6 +32,9 @@ typedef struct weir_split_rule {
     uint64_t seed;
     bool has_stopping_rows;
     weir_sets sets; /* The dataset's, borrowed. */
+    /* Under --bag the rows are cut into this many folds, and member m leaves out fold m % bags. The
+     * folds that a member leaves out are the validation side, which the others are trained on. */
+    int bags, members;
 } weir_split_rule;
 
 typedef struct weir_stratum {
@@ -50,7 +53,12 @@ typedef struct weir_split {
     uint8_t *bucket_sides; /* (buckets), or NULL if the census has none. */
     uint64_t *sides;       /* `side_bits` for each row; NULL if all are trained on. */
     int side_bits;
+    uint8_t *bag_folds; /* (rows), or NULL without bags. With them `bucket_sides` has folds too. */
 } weir_split;
+
+static inline bool weir_split_trains_on(const weir_split *split, weir_side side) {
+    return side == WEIR_SIDE_TRAINING || (side == WEIR_SIDE_VALIDATION && split->rule.bags > 0);
+}
 
 /* How many rows a share holds out, as Keras counts them. */
 int64_t weir_split_share(double fraction, int64_t rows);
@@ -74,6 +82,7 @@ typedef struct weir_subset {
 } weir_subset;
 
 static inline weir_subset weir_split_subset(const weir_split *split, weir_side side) {
+    if (side == WEIR_SIDE_TRAINING && split->rule.bags > 0) return (weir_subset){0};
     return (weir_subset){split->sides, split->side_bits, side};
 }
 

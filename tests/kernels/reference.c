@@ -134,14 +134,26 @@ static void clear(double *values, int count) {
     for (int i = 0; values && i < count; i++) values[i] = 0;
 }
 
+/* The outputs that input `i` reaches: `count` from `first` on, which is its row of the kernel. */
+typedef struct dense_reach {
+    int64_t first, count;
+} dense_reach;
+
+static dense_reach reach_of(const weir_dense_args *a, int64_t i) {
+    const int groups = a->groups ? a->groups : 1, count = a->outputs / groups;
+    return (dense_reach){i / (a->inputs / groups) * count, count};
+}
+
 static void dense(const reference_model *m, const weir_dense_args *a) {
     const double *x = at(m, a->x), *kernel = at(m, a->kernel), *bias = at(m, a->bias);
     for (int64_t r = 0; r < a->rows; r++) {
         double *y = at(m, a->y) + r * a->outputs;
         clear(y, a->outputs);
-        for (int64_t i = 0; i < a->inputs; i++)
-            for (int o = 0; o < a->outputs; o++)
-                y[o] += x[r * a->inputs + i] * kernel[i * a->outputs + o];
+        for (int64_t i = 0; i < a->inputs; i++) {
+            const dense_reach to = reach_of(a, i);
+            for (int o = 0; o < to.count; o++)
+                y[to.first + o] += x[r * a->inputs + i] * kernel[i * to.count + o];
+        }
         for (int o = 0; o < a->outputs; o++)
             y[o] = activate(a->activation, y[o] + (bias ? bias[o] : 0));
     }
@@ -150,7 +162,8 @@ static void dense(const reference_model *m, const weir_dense_args *a) {
 static void dense_backward(const reference_model *m, const weir_dense_args *a) {
     const double *x = at(m, a->x), *kernel = at(m, a->kernel);
     double *dx = at(m, a->dx), *dkernel = at(m, a->dkernel), *dbias = at(m, a->dbias);
-    if (!a->accumulates) clear(dkernel, a->inputs * a->outputs), clear(dbias, a->outputs);
+    if (!a->accumulates)
+        clear(dkernel, a->inputs * (int)reach_of(a, 0).count), clear(dbias, a->outputs);
     for (int64_t r = 0; r < a->rows; r++) {
         double *dy = at(m, a->dy) + r * a->outputs;
         for (int o = 0; o < a->outputs; o++) {
@@ -158,10 +171,11 @@ static void dense_backward(const reference_model *m, const weir_dense_args *a) {
             if (dbias) dbias[o] += dy[o];
         }
         for (int64_t i = 0; i < a->inputs; i++) {
+            const dense_reach to = reach_of(a, i);
             double sum = 0;
-            for (int o = 0; o < a->outputs; o++) {
-                if (dkernel) dkernel[i * a->outputs + o] += dy[o] * x[r * a->inputs + i];
-                sum += dy[o] * kernel[i * a->outputs + o];
+            for (int o = 0; o < to.count; o++) {
+                if (dkernel) dkernel[i * to.count + o] += dy[to.first + o] * x[r * a->inputs + i];
+                sum += dy[to.first + o] * kernel[i * to.count + o];
             }
             if (dx) dx[r * a->inputs + i] = sum;
         }
@@ -819,9 +833,13 @@ static void update(const reference_model *m, const weir_update_args *a) {
     weir_step_state state = m->state;
     if (a->new_head) state.rate *= state.rule.head_rate_ratio;
     for (int64_t i = 0; i < a->count; i++) {
+        if (a->lazy && at(m, a->gradients)[i] == 0) continue;
         if (!a->undecayed) weights[i] *= 1 - (double)state.rate * state.rule.weight_decay;
         weights[i] += optimizer_step(&state, at(m, a->gradients)[i], first ? first + i : NULL,
                                      second ? second + i : NULL, third ? third + i : NULL);
+        if (!a->averages) continue;
+        const double rate = a->lazy ? 1 : state.averaging_rate;
+        at(m, a->averages)[i] = (1 - rate) * at(m, a->averages)[i] + rate * weights[i];
     }
 }
 

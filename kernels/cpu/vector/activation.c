@@ -166,27 +166,15 @@ static bool run_dense_slope(const weir_cpu_task *task, weir_task_part part) {
     return true;
 }
 
-static weir_matrix by_rows(const float *at, int width) { return (weir_matrix){at, width, 1}; }
-static weir_matrix by_columns(const float *at, int width) { return (weir_matrix){at, 1, width}; }
-
 void PLAN(dense)(weir_cpu_planner *p, const weir_op *op) {
     const weir_dense_args *d = &op->dense;
     if (!op->backward) {
-        weir_plan_product(p, (weir_product){d->rows, d->outputs, d->inputs, d->activation,
-                                            .a = by_rows(d->x, d->inputs),
-                                            .b = by_rows(d->kernel, d->outputs), .bias = d->bias,
-                                            .c = d->y});
+        weir_plan_dense_product(p, op, WEIR_DENSE_Y);
         return;
     }
-    const weir_matrix dy = by_rows(d->dy, d->outputs);
     if (d->activation || d->dbias) add_op(p, run_dense_slope, op, (double)d->rows * d->outputs);
-    if (d->dx)
-        weir_plan_product(p, (weir_product){d->rows, d->inputs, d->outputs, .a = dy,
-                                            .b = by_columns(d->kernel, d->outputs), .c = d->dx});
-    if (d->dkernel)
-        weir_plan_product(p, (weir_product){d->inputs, d->outputs, d->rows,
-                                            .a = by_columns(d->x, d->inputs), .b = dy,
-                                            .c = d->dkernel, .accumulates = d->accumulates});
+    if (d->dx) weir_plan_dense_product(p, op, WEIR_DENSE_DX);
+    if (d->dkernel) weir_plan_dense_product(p, op, WEIR_DENSE_DKERNEL);
 }
 
 /* As a dense layer's, but each part sums some rows, in its room. */

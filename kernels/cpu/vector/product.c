@@ -243,6 +243,53 @@ void weir_plan_product(weir_cpu_planner *p, weir_product product) {
     add_task(p, task);
 }
 
+static weir_product dense_product(const weir_dense_args *d, weir_dense_result result,
+                                  int64_t group) {
+    const int groups = WEIR_MAX(d->groups, 1), in = d->inputs / groups, out = d->outputs / groups;
+    const int64_t x = group * in, y = group * out, kernel = x * out;
+    if (result == WEIR_DENSE_Y)
+        return (weir_product){d->rows, out, in, d->activation, .a = {d->x + x, d->inputs, 1},
+                              .b = {d->kernel + kernel, out, 1},
+                              .bias = d->bias ? d->bias + y : NULL, .c = d->y + y,
+                              .c_row_step = d->outputs};
+    const weir_matrix dy = {d->dy + y, d->outputs, 1};
+    if (result == WEIR_DENSE_DX)
+        return (weir_product){d->rows, in, out, .a = dy, .b = {d->kernel + kernel, 1, out},
+                              .c = d->dx + x, .c_row_step = d->inputs};
+    return (weir_product){in, out, d->rows, .a = {d->x + x, 1, d->inputs}, .b = dy,
+                          .c = d->dkernel + kernel, .c_row_step = out,
+                          .accumulates = d->accumulates};
+}
+
+/* Each group's product is cut into as few pieces as let the threads share them all evenly. */
+static bool run_grouped(const weir_cpu_task *task, weir_task_part part) {
+    const weir_dense_args *d = &task->op.dense;
+    weir_cpu_task one = {.parts = 1, .product = dense_product(d, task->result, 0)};
+    while (d->groups * one.parts % task->parts != 0 && d->groups < 8 * task->parts) one.parts++;
+    one.column_parts = column_parts_for(&one.product, one.parts);
+    weir_cpu_kernel *kernel = is_cheaper_flipped(&one.product) ? run_product_flipped : run_product;
+    const weir_span share = part_rows(task, part, (int64_t)d->groups * one.parts);
+    for (int64_t piece = share.first; piece < share.end; piece++) {
+        one.product = dense_product(d, task->result, piece / one.parts);
+        part.index = (int)(piece % one.parts);
+        kernel(&one, part);
+    }
+    return true;
+}
+
+void weir_plan_dense_product(weir_cpu_planner *p, const weir_op *dense, weir_dense_result result) {
+    const weir_dense_args *d = &dense->dense;
+    if (d->groups <= 1) {
+        weir_plan_product(p, dense_product(d, result, 0));
+        return;
+    }
+    const double work = (double)d->rows * d->inputs * d->outputs / d->groups;
+    add_task(p, (weir_cpu_task){.kernel = run_grouped,
+                                .parts = parts_for(p, work, PART_MULTIPLICATIONS),
+                                .result = result,
+                                .op = *dense});
+}
+
 /* One of a batch of products. A single row of `c` lies in memory as a column would, and is one if
  * that spares `b` its transposing. */
 static weir_product product_at(const weir_matmul_args *m, int64_t index) {

@@ -100,14 +100,12 @@ INLINE void move_weights(const update *u, vec change, int64_t at, int lanes) {
 
 /* A function for each, since in one large one the compiler leaves tests inside the loops. */
 #define DEFINE_KERNEL(optimizer)                                                                   \
-    static bool run_##optimizer(const weir_cpu_task *task, weir_task_part part) {                  \
-        const update u = {task->op.update, weir_update_factors_of(&task->op.update, task->state)}; \
-        const weir_span span = lines_of(task, part, u.args.count);                                 \
+    static void run_##optimizer(const update *given, weir_span span) {                             \
+        const update u = *given;                                                                   \
         EACH_VECTOR(span.first, span.end,                                                          \
                     move_weights(&u,                                                               \
                                  optimizer(&u, vec_load(u.args.gradients + at, lanes), at, lanes), \
                                  at, lanes));                                                      \
-        return true;                                                                               \
     }
 
 DEFINE_KERNEL(sgd)
@@ -121,9 +119,50 @@ DEFINE_KERNEL(rmsprop)
 DEFINE_KERNEL(centered_rmsprop)
 DEFINE_KERNEL(adadelta)
 
+typedef void optimizer_kernel(const update *u, weir_span span);
+
+/* In this form, a weight that stands still has itself as its average, to the bit. */
+INLINE void move_average(const weir_update_args *args, float rate, int64_t at, int lanes) {
+    const vec average = vec_load(args->averages + at, lanes);
+    vec_store(args->averages + at,
+              average + (vec_load(args->weights + at, lanes) - average) * rate, lanes);
+}
+
+/* A piece at a time, so that the weights are still in the cache for their averages. */
+static void update_and_average(const update *u, optimizer_kernel *kernel, weir_span span,
+                               float rate) {
+    enum { PIECE_FLOATS = 1024 };
+    for (int64_t first = span.first; first < span.end; first += PIECE_FLOATS) {
+        const weir_span piece = {first, WEIR_MIN(span.end, first + PIECE_FLOATS)};
+        kernel(u, piece);
+        EACH_VECTOR(piece.first, piece.end, move_average(&u->args, rate, at, lanes));
+    }
+}
+
+/* It updates the whole vector, and then puts back the lanes that had no gradient. */
+INLINE void update_lazily(const update *u, optimizer_kernel *kernel, int64_t at, int lanes) {
+    const vec gradient = vec_load(u->args.gradients + at, lanes);
+    if (vec_sum(vec_abs(gradient)) == 0) return;
+    float *const arrays[] = {u->args.weights, u->args.first, u->args.second, u->args.third};
+    vec before[WEIR_COUNT(arrays)] = {0};
+    for (int i = 0; i < WEIR_COUNT(arrays); i++)
+        if (arrays[i]) before[i] = vec_load(arrays[i] + at, lanes);
+    kernel(u, (weir_span){at, at + lanes});
+    for (int i = 0; i < WEIR_COUNT(arrays); i++)
+        if (arrays[i])
+            vec_store(arrays[i] + at,
+                      vec_select(gradient == 0, before[i], vec_load(arrays[i] + at, lanes)), lanes);
+    float *averages = u->args.averages;
+    if (averages)
+        vec_store(averages + at,
+                  vec_select(gradient == 0, vec_load(averages + at, lanes),
+                             vec_load(u->args.weights + at, lanes)),
+                  lanes);
+}
+
 /* The rule is in the state, which the host may write after the step is recorded. */
 static bool run_update(const weir_cpu_task *task, weir_task_part part) {
-    static weir_cpu_kernel *const kernels[][2] = {
+    static optimizer_kernel *const kernels[][2] = {
         [WEIR_OPTIMIZER_SGD] = {run_sgd, run_nesterov},
         [WEIR_OPTIMIZER_ADAM] = {run_adam, run_amsgrad},
         [WEIR_OPTIMIZER_ADAMW] = {run_adam, run_amsgrad},
@@ -136,7 +175,16 @@ static bool run_update(const weir_cpu_task *task, weir_task_part part) {
     const bool is_variant = rule->optimizer == WEIR_OPTIMIZER_SGD
                                 ? rule->nesterov && task->op.update.first
                                 : task->op.update.third != NULL;
-    return kernels[rule->optimizer][is_variant](task, part);
+    optimizer_kernel *kernel = kernels[rule->optimizer][is_variant];
+    const update u = {task->op.update, weir_update_factors_of(&task->op.update, task->state)};
+    const weir_span span = lines_of(task, part, u.args.count);
+    if (u.args.lazy)
+        EACH_VECTOR(span.first, span.end, update_lazily(&u, kernel, at, lanes));
+    else if (u.args.averages)
+        update_and_average(&u, kernel, span, (float)task->state->averaging_rate);
+    else
+        kernel(&u, span);
+    return true;
 }
 
 void PLAN(update)(weir_cpu_planner *p, const weir_op *op) {
