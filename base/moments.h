@@ -9,25 +9,32 @@
 typedef struct weir_moments {
     int64_t count;
     double origin, sum, sum_of_squares;
+    double weight; /* Of all the values; their count, unless they have weights. */
 } weir_moments;
 
-static inline void weir_moments_add(weir_moments *moments, double value) {
+/* The weight is above 0. */
+static inline void weir_moments_add_weighted(weir_moments *moments, double value, double weight) {
     if (moments->count++ == 0) moments->origin = value;
     double offset = value - moments->origin;
-    moments->sum += offset;
-    moments->sum_of_squares += offset * offset;
+    moments->weight += weight;
+    moments->sum += weight * offset;
+    moments->sum_of_squares += weight * offset * offset;
+}
+
+static inline void weir_moments_add(weir_moments *moments, double value) {
+    weir_moments_add_weighted(moments, value, 1);
 }
 
 /* NaN without values. */
 static inline double weir_moments_mean(const weir_moments *moments) {
-    return moments->count ? moments->origin + moments->sum / (double)moments->count : NAN;
+    return moments->count ? moments->origin + moments->sum / moments->weight : NAN;
 }
 
-/* Of the population: it divides by the count. NaN without values. */
+/* Of the population: it divides by the whole weight. NaN without values. */
 static inline double weir_moments_variance(const weir_moments *moments) {
     if (moments->count == 0) return NAN;
-    double count = (double)moments->count, offset = moments->sum / count;
-    return fmax(0, moments->sum_of_squares / count - offset * offset);
+    double offset = moments->sum / moments->weight;
+    return fmax(0, moments->sum_of_squares / moments->weight - offset * offset);
 }
 
 #endif

@@ -225,6 +225,7 @@ typedef struct weir_source_options {
     const weir_virtual_table *virtual_tables;
     int virtual_table_count;
     const weir_file_reader *file_reader; /* NULL for weir's own. */
+    const char *weight; /* NULL, or the rows' weights: a table's column, or an array's file. */
 } weir_source_options;
 WEIR_DEFINE_DEFAULTS(weir_source_defaults, weir_source_options, WEIR_OPTIONS_SOURCE)
 
@@ -451,6 +452,7 @@ typedef struct weir_batch {
     float *targets;      /* (rows, targets) in their own units, for a regression; otherwise NULL. */
     int64_t *classes;    /* (rows): places among the sorted classes; otherwise NULL. */
     double *targets_f64; /* `targets` in full, if one has an offset; otherwise NULL. */
+    float *weights;      /* (rows), if the rows have weights, over their mean; otherwise NULL. */
 } weir_batch;
 
 typedef struct weir_loader weir_loader;

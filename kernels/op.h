@@ -493,7 +493,8 @@ typedef struct weir_embedding_args {
 } weir_embedding_args;
 
 /* Adds each row's loss to loss_sum, and writes the gradient of their sum over `batch_rows`.
- * A row's loss is the mean over its targets, of which one that is NaN counts as no loss.
+ * A row's loss is the mean over its targets, of which one that is NaN counts as no loss, times the
+ * row's weight.
  *
  * Each target has outputs / targets outputs side by side. Cross-entropy takes those as logits, and
  * the target as a class number. The pinball loss takes them as quantiles, and is twice their mean
@@ -508,6 +509,7 @@ typedef struct weir_loss_args {
     /* (outputs / targets): the quantiles' levels; or else the classes' weights or a regression's
      * one, or NULL. */
     const float *constants;
+    const float *weights; /* (rows); NULL for 1 each. */
     float *dy;
 } weir_loss_args;
 

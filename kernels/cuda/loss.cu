@@ -17,6 +17,10 @@ __device__ inline loss_and_slope judge_error(weir_loss loss, float level, float 
     return {error * error / 2, error};
 }
 
+__device__ inline float row_weight(const model &my, const weir_loss_args &args, int row) {
+    return args.weights ? my.own(args.weights)[row] : 1;
+}
+
 __device__ inline float regression_loss(const model &my, const weir_loss_args &args, int row) {
     if (row >= args.rows) return 0;
     size_t start = size_t(row) * args.outputs;
@@ -24,7 +28,7 @@ __device__ inline float regression_loss(const model &my, const weir_loss_args &a
     const int width = args.outputs / int(args.targets);
     float *dy = my.own(args.dy), outputs = float(args.outputs), sum = 0;
     const bool is_weighted = args.constants && args.loss != WEIR_LOSS_PINBALL;
-    const float weight = is_weighted ? *my.own(args.constants) : 1;
+    const float weight = row_weight(my, args, row) * (is_weighted ? *my.own(args.constants) : 1);
     float scale = weight / (outputs * float(args.batch_rows));
     for (int j = int(threadIdx.y); j < args.outputs; j += int(blockDim.y)) {
         const float truth = target[j / width];
@@ -51,7 +55,8 @@ __device__ inline float cross_entropy(const model &my, const weir_loss_args &arg
 
     const float truth = my.own(args.target)[item];
     const int label = isnan(truth) ? -1 : int(truth);
-    const float weight = label >= 0 && args.constants ? my.own(args.constants)[label] : 1;
+    const float weight = row_weight(my, args, item / targets) *
+                         (label >= 0 && args.constants ? my.own(args.constants)[label] : 1);
     float *dy = my.own(args.dy), loss = 0;
     const float scale = label < 0 ? 0 : weight / (float(args.batch_rows) * float(targets));
     for (int j = lane; j < outputs; j += lanes) {

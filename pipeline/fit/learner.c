@@ -173,7 +173,8 @@ weir_status weir_learner_score(weir_learner *learner, const weir_slot *slot, wei
             weir_scores_add_window(&learner->scores, forecast, outputs, y,
                                    weir_frames_in(x, model->inputs, learner->scores.outputs));
         else
-            weir_scores_add_steps(&learner->scores, WEIR_MAX(model->target_steps, 1), outputs, y);
+            weir_scores_add_steps(&learner->scores, WEIR_MAX(model->target_steps, 1), outputs, y,
+                                  1);
         if (learner->calibration) weir_calibration_add(learner->calibration, forecast, outputs, y);
     }
     return WEIR_OK;

@@ -109,7 +109,7 @@ static json_t *validation_to_json(const validation *self) {
     json_t *matrix = classes <= MOST_MATRIX_CLASSES ? json_array() : json_null();
     for (int truth = 0; truth < classes; truth++) {
         weir_json_push(&rows, json_integer(self->classes[truth].rows));
-        weir_json_push(&correct, json_integer(self->classes[truth].correct));
+        weir_json_push(&correct, json_integer((json_int_t)self->classes[truth].correct));
         if (classes > MOST_MATRIX_CLASSES) continue;
         json_t *counts = json_array();
         for (int i = 0; i < classes; i++)

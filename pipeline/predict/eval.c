@@ -50,13 +50,13 @@ static weir_status start(score_sink *self, weir_error *err) {
 }
 
 /* A row needs all of its targets, and a step any. False if it lacks them. */
-static bool score_set(score_sink *self, const float *outputs, const float *targets) {
+static bool score_set(score_sink *self, const float *outputs, const float *targets, float weight) {
     const weir_schema *schema = &self->run->schema;
     int known = 0;
     for (int i = 0; i < schema->target_count; i++) known += !isnan(targets[i]);
     if (known < (schema->target_steps ? 1 : schema->target_count)) return false;
-    weir_scores_add(&self->model, outputs, targets);
-    weir_scores_add(&self->baseline, self->baseline_outputs, targets);
+    weir_scores_add(&self->model, outputs, targets, weight);
+    weir_scores_add(&self->baseline, self->baseline_outputs, targets, weight);
     return true;
 }
 
@@ -69,7 +69,7 @@ static weir_status take(weir_prediction_sink *sink, const weir_prediction *predi
     for (size_t step = 0; step < (size_t)weir_schema_target_sets(schema); step++) {
         const float *outputs = prediction->outputs + step * self->model.outputs;
         const size_t first = step * schema->target_count;
-        if (score_set(self, outputs, prediction->targets + first))
+        if (score_set(self, outputs, prediction->targets + first, 1))
             is_scored = true;
         else if (schema->target_steps > 0 && !isnan(*outputs) && prediction->y[first] >= 0)
             self->unknown_steps++;

@@ -16,14 +16,14 @@ static int compare_keys(const void *left, const void *right) {
 /* Joins the neighbours that agree once `bits` more are dropped. The points are sorted. */
 static void merge(weir_roc *roc, int bits) {
     int count = 0;
-    for (int i = 0; i < roc->count; i++) {
-        weir_roc_point point = roc->points[i];
-        point.key >>= bits;
-        if (count > 0 && roc->points[count - 1].key == point.key) {
-            point.positives += roc->points[--count].positives;
-            point.negatives += roc->points[count].negatives;
+    for (int i = 0; i < roc->count;) {
+        const uint32_t key = roc->points[i].key >> bits;
+        double positives = 0, negatives = 0;
+        for (; i < roc->count && roc->points[i].key >> bits == key; i++) {
+            positives += roc->points[i].positives;
+            negatives += roc->points[i].negatives;
         }
-        roc->points[count++] = point;
+        roc->points[count++] = (weir_roc_point){key, (float)positives, (float)negatives};
     }
     roc->count = count;
     roc->dropped_bits += bits;
@@ -34,7 +34,7 @@ static void sort(weir_roc *roc) {
     merge(roc, 0);
 }
 
-void weir_roc_add(weir_roc *roc, float score, bool positive) {
+void weir_roc_add(weir_roc *roc, float score, bool positive, float weight) {
     if (roc->count == roc->capacity) {
         sort(roc);
         while (roc->count > roc->capacity / 2) merge(roc, 1);
@@ -43,7 +43,8 @@ void weir_roc_add(weir_roc *roc, float score, bool positive) {
     score += 0; /* -0 becomes 0. */
     memcpy(&bits, &score, sizeof bits);
     uint32_t key = bits >> 31 ? ~bits : bits | 1U << 31;
-    roc->points[roc->count++] = (weir_roc_point){key >> roc->dropped_bits, positive, !positive};
+    roc->points[roc->count++] =
+        (weir_roc_point){key >> roc->dropped_bits, positive ? weight : 0, positive ? 0 : weight};
 }
 
 double weir_roc_area(weir_roc *roc) {
@@ -97,8 +98,8 @@ void weir_scores_layout(weir_scores *scores, weir_arena *arena) {
 }
 
 void weir_scores_clear(weir_scores *scores) {
-    scores->rows = scores->values = 0;
-    scores->loss_sum = 0;
+    scores->rows = 0;
+    scores->weight = scores->value_weight = scores->loss_sum = 0;
     if (scores->classes) memset(scores->classes, 0, scores->outputs * sizeof *scores->classes);
     if (scores->targets) memset(scores->targets, 0, scores->outputs * sizeof *scores->targets);
     for (int i = 0; i < scores->curve_count; i++)
@@ -121,19 +122,21 @@ double weir_log_sum_exp(const float *values, int count, int except) {
     return largest + log(sum);
 }
 
-static void add_class(weir_scores *scores, const float *logits, int truth) {
+static void add_class(weir_scores *scores, const float *logits, int truth, float weight) {
     int classes = scores->outputs, predicted = weir_largest_at(logits, classes);
     double log_total = weir_log_sum_exp(logits, classes, -1);
-    scores->loss_sum += log_total - logits[truth];
+    scores->loss_sum += weight * (log_total - logits[truth]);
     scores->classes[truth].rows++;
-    scores->classes[truth].correct += predicted == truth;
-    scores->classes[predicted].predicted++;
+    scores->classes[truth].actual += weight;
+    scores->classes[truth].correct += predicted == truth ? weight : 0;
+    scores->classes[predicted].predicted += weight;
     /* Log-odds rank as probabilities do, but do not run together near 1. */
     for (int i = 0; i < scores->curve_count; i++) {
         int class = classes - scores->curve_count + i;
         double log_others = class == predicted ? weir_log_sum_exp(logits, classes, class)
                                                : log_total + log1p(-exp(logits[class] - log_total));
-        weir_roc_add(&scores->curves[i], (float)(logits[class] - log_others), class == truth);
+        weir_roc_add(&scores->curves[i], (float)(logits[class] - log_others), class == truth,
+                     weight);
     }
 }
 
@@ -144,12 +147,13 @@ static double regression_loss(weir_loss loss, double distance) {
     return near * (distance - near / 2);
 }
 
-static void add_value(weir_scores *scores, int target, double truth, double distance, double loss) {
-    scores->values++;
-    scores->loss_sum += loss / scores->outputs;
-    scores->targets[target].squared_error += distance * distance;
-    scores->targets[target].absolute_error += distance;
-    weir_moments_add(&scores->targets[target].truth, truth);
+static void add_value(weir_scores *scores, int target, double truth, double distance, double loss,
+                      double weight) {
+    scores->value_weight += weight;
+    scores->loss_sum += weight * loss / scores->outputs;
+    scores->targets[target].squared_error += weight * distance * distance;
+    scores->targets[target].absolute_error += weight * distance;
+    weir_moments_add_weighted(&scores->targets[target].truth, truth, weight);
 }
 
 static double pinball_loss(const weir_forecast *forecast, const float *outputs, float truth) {
@@ -166,6 +170,7 @@ void weir_scores_add_window(weir_scores *scores, const weir_forecast *forecast, 
     const int median = weir_forecast_median(forecast);
     weir_forecast_uncross(forecast, outputs);
     scores->rows++;
+    scores->weight++;
     for (int at = 0; at < forecast->horizon * scores->outputs;
          at++, outputs += weir_forecast_width(forecast)) {
         if (isnan(targets[at])) continue;
@@ -175,60 +180,63 @@ void weir_scores_add_window(weir_scores *scores, const weir_forecast *forecast, 
         add_value(scores, i, weir_frame_undo(frames[i], 0, targets[at]) / std,
                   distance * frames[i].unit / std,
                   forecast->quantile_count ? pinball_loss(forecast, outputs, targets[at])
-                                           : regression_loss(scores->loss, distance));
+                                           : regression_loss(scores->loss, distance),
+                  1);
     }
 }
 
-void weir_scores_add(weir_scores *scores, const float *outputs, const float *targets) {
+void weir_scores_add(weir_scores *scores, const float *outputs, const float *targets,
+                     float weight) {
+    if (weight == 0) return;
     scores->rows++;
+    scores->weight += weight;
     if (classifies(scores)) {
-        add_class(scores, outputs, (int)targets[0]);
+        add_class(scores, outputs, (int)targets[0], weight);
         return;
     }
     for (int i = 0; i < scores->outputs; i++) {
         double distance = fabs((double)outputs[i] - targets[i]);
         if (!isnan(targets[i]))
-            add_value(scores, i, targets[i], distance, regression_loss(scores->loss, distance));
+            add_value(scores, i, targets[i], distance, regression_loss(scores->loss, distance),
+                      weight);
     }
 }
 
 void weir_scores_add_steps(weir_scores *scores, int steps, const float *outputs,
-                           const float *targets) {
+                           const float *targets, float weight) {
     const int count = classifies(scores) ? 1 : scores->outputs;
     for (int step = 0; step < steps; step++, outputs += scores->outputs, targets += count) {
         bool has_target = false;
         for (int i = 0; i < count; i++) has_target |= !isnan(targets[i]);
-        if (has_target) weir_scores_add(scores, outputs, targets);
+        if (has_target) weir_scores_add(scores, outputs, targets, weight);
     }
 }
 
-static double ratio(int64_t part, int64_t whole) {
-    return whole > 0 ? (double)part / (double)whole : NAN;
-}
+static double ratio(double part, double whole) { return whole > 0 ? part / whole : NAN; }
 
 weir_class_scores weir_scores_of_class(weir_scores *scores, int index) {
     const weir_class_tally *tally = &scores->classes[index];
     int curve = WEIR_MIN(index, scores->curve_count - 1);
-    return (weir_class_scores){.recall = ratio(tally->correct, tally->rows),
+    return (weir_class_scores){.recall = ratio(tally->correct, tally->actual),
                                .precision = ratio(tally->correct, tally->predicted),
-                               .f1 = ratio(2 * tally->correct, tally->rows + tally->predicted),
+                               .f1 = ratio(2 * tally->correct, tally->actual + tally->predicted),
                                .auc = curve < 0 ? NAN : weir_roc_area(&scores->curves[curve])};
 }
 
 weir_target_scores weir_scores_of_target(const weir_scores *scores, int index) {
     const weir_target_tally *tally = &scores->targets[index];
-    double rows = (double)tally->truth.count, std = scores->scaling->targets.std[index];
+    double weight = tally->truth.weight, std = scores->scaling->targets.std[index];
     double variance = weir_moments_variance(&tally->truth);
-    return (weir_target_scores){.rmse = sqrt(tally->squared_error / rows) * std,
-                                .mae = tally->absolute_error / rows * std,
-                                .r2 = variance > 0 ? 1 - tally->squared_error / rows / variance
+    return (weir_target_scores){.rmse = sqrt(tally->squared_error / weight) * std,
+                                .mae = tally->absolute_error / weight * std,
+                                .r2 = variance > 0 ? 1 - tally->squared_error / weight / variance
                                                    : NAN};
 }
 
 /* With two classes, F1 is the positive one's; with more, F1 and AUC are means over the classes. */
 static void measure_classes(weir_scores *scores, weir_metrics *metrics) {
     weir_moments f1 = {0}, auc = {0};
-    int64_t correct = 0;
+    double correct = 0;
     for (int i = 0; i < scores->outputs; i++) {
         correct += scores->classes[i].correct;
         if (scores->outputs == 2 && i != scores->positive) continue;
@@ -236,7 +244,7 @@ static void measure_classes(weir_scores *scores, weir_metrics *metrics) {
         if (!isnan(own.f1)) weir_moments_add(&f1, own.f1);
         if (!isnan(own.auc)) weir_moments_add(&auc, own.auc);
     }
-    metrics->of[WEIR_METRIC_ACCURACY] = ratio(correct, scores->rows);
+    metrics->of[WEIR_METRIC_ACCURACY] = ratio(correct, scores->weight);
     metrics->of[WEIR_METRIC_F1] = f1.count > 0 ? weir_moments_mean(&f1) : 0;
     metrics->of[WEIR_METRIC_AUC] = weir_moments_mean(&auc);
 }
@@ -252,14 +260,14 @@ static void measure_targets(const weir_scores *scores, weir_metrics *metrics) {
     }
     metrics->of[WEIR_METRIC_RMSE] = sqrt(squared_error / targets);
     metrics->of[WEIR_METRIC_MAE] = absolute_error / targets;
-    metrics->of[WEIR_METRIC_LOSS] = scores->loss_sum / ((double)scores->values / scores->outputs);
+    metrics->of[WEIR_METRIC_LOSS] = scores->loss_sum / (scores->value_weight / scores->outputs);
 }
 
 weir_metrics weir_scores_metrics(weir_scores *scores) {
     weir_metrics metrics;
     for (int i = 0; i < WEIR_METRIC_COUNT; i++) metrics.of[i] = NAN;
     if (scores->rows == 0) return metrics;
-    metrics.of[WEIR_METRIC_LOSS] = scores->loss_sum / (double)scores->rows;
+    metrics.of[WEIR_METRIC_LOSS] = scores->loss_sum / scores->weight;
     if (classifies(scores))
         measure_classes(scores, &metrics);
     else

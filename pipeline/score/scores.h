@@ -1,5 +1,6 @@
 /* A model's scores over a stream of rows, on the host and in double precision, so that they are the
- * same for every device. They follow scikit-learn's definitions. */
+ * same for every device. They follow scikit-learn's definitions, in which a row of weight w counts
+ * as w rows do. */
 #ifndef WEIR_PIPELINE_SCORE_SCORES_H
 #define WEIR_PIPELINE_SCORE_SCORES_H
 
@@ -13,8 +14,8 @@
  * that, scores lose low bits until they do, and those that then agree count as tied. */
 
 typedef struct weir_roc_point {
-    uint32_t key; /* Orders as the score does. */
-    uint32_t positives, negatives;
+    uint32_t key;               /* Orders as the score does. */
+    float positives, negatives; /* Their weights. */
 } weir_roc_point;
 
 /* Start one as (weir_roc){points, capacity}. */
@@ -24,7 +25,7 @@ typedef struct weir_roc {
     int dropped_bits;
 } weir_roc;
 
-void weir_roc_add(weir_roc *roc, float score, bool positive);
+void weir_roc_add(weir_roc *roc, float score, bool positive, float weight);
 /* NaN without both positives and negatives. */
 double weir_roc_area(weir_roc *roc);
 
@@ -54,10 +55,11 @@ typedef struct weir_metrics {
 } weir_metrics;
 
 typedef struct weir_class_tally {
-    int64_t rows, predicted, correct;
+    int64_t rows;
+    double actual, predicted, correct; /* Sums of the rows' weights. */
 } weir_class_tally;
 
-/* In standardised units. */
+/* In standardised units, and weighted. */
 typedef struct weir_target_tally {
     double squared_error, absolute_error;
     weir_moments truth;
@@ -72,7 +74,8 @@ typedef struct weir_scores {
     int positive;        /* Of two classes, the one that F1 is of. */
 
     int64_t rows;
-    int64_t values; /* Of a regression: the targets that were not missing. */
+    double weight;       /* Of all the rows. */
+    double value_weight; /* Of a regression's targets that were not missing. */
     double loss_sum;
     weir_class_tally *classes;  /* (outputs) or NULL */
     weir_target_tally *targets; /* Likewise. */
@@ -82,15 +85,16 @@ typedef struct weir_scores {
 
 void weir_scores_layout(weir_scores *scores, weir_arena *arena);
 void weir_scores_clear(weir_scores *scores);
-/* One row: the model's outputs, and the targets as weir_prepare_targets wrote them. */
-void weir_scores_add(weir_scores *scores, const float *outputs, const float *targets);
+/* One row: the model's outputs, and the targets as weir_prepare_targets wrote them. Its weight is 1
+ * unless the rows have weights, and a row of weight 0 is passed over. */
+void weir_scores_add(weir_scores *scores, const float *outputs, const float *targets, float weight);
 /* One window of a forecast, whose targets are the scores' `outputs`. It uncrosses `outputs`. */
 void weir_scores_add_window(weir_scores *scores, const weir_forecast *forecast, float *outputs,
                             const float *targets, const weir_frame *frames);
 
 /* A row in which each step has the scores' `outputs`, and counts as a row if it has a target. */
 void weir_scores_add_steps(weir_scores *scores, int steps, const float *outputs,
-                           const float *targets);
+                           const float *targets, float weight);
 
 weir_metrics weir_scores_metrics(weir_scores *scores);
 

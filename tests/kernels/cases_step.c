@@ -95,17 +95,21 @@ RIG_TEST(losses_and_their_gradients) {
 RIG_TEST(losses_over_several_targets_with_some_missing) {
     static const int shapes[][3] = {{1, 3, 1}, {5, 24, 3}, {33, 7, 2}, {4, 2, 19}, {300, 5, 4}};
     for (weir_loss kind = WEIR_LOSS_MSE; kind <= WEIR_LOSS_PINBALL; kind++)
-        for (int s = 0; s < WEIR_COUNT(shapes); s++) {
+        for (int n = 0; n < 2 * WEIR_COUNT(shapes); n++) {
+            const int s = n / 2, weighted = n % 2;
             const int rows = shapes[s][0], targets = shapes[s][1];
             const int width = kind >= WEIR_LOSS_CROSS_ENTROPY ? shapes[s][2] : 1;
             const int64_t count = (int64_t)rows * targets;
-            rig_start(r, 1 + s % 2, "loss %d on %dx%dx%d", kind, rows, targets, width);
+            rig_start(r, 1 + s % 2, "loss %d on %dx%dx%d%s", kind, rows, targets, width,
+                      weighted ? " with row weights" : "");
             weir_loss_args l = {rows, targets * width, rows + 1, kind, targets};
             l.y = rig_input(r, "y", count * width, -3, 3);
             l.target = kind == WEIR_LOSS_CROSS_ENTROPY ? rig_classes(r, count, width)
                                                        : rig_input(r, "target", count, -1, 1);
             for (int64_t i = 1; i < count; i += 3) rig_set(r, 0, l.target + i, NAN);
             l.constants = rig_input(r, "constants", width, 0.05, 0.95);
+            if (weighted) l.weights = rig_input(r, "weights", rows, 0.01, 2);
+            if (weighted && rows > 1) rig_set(r, 0, l.weights + 1, 0);
             l.dy = rig_output(r, "dy", count * width);
             rig_add(r, (weir_op){WEIR_OP_LOSS, .loss = l});
             rig_check(r, 2, for_loss(&l));

@@ -723,12 +723,14 @@ static void loss(reference_model *m, const weir_loss_args *a) {
     const double targets = (double)a->targets;
     for (int64_t t = 0; t < a->rows * a->targets; t++) {
         const double target = at(m, a->target)[t];
+        const double weight = a->weights ? at(m, a->weights)[t / a->targets] : 1;
         double *dy = at(m, a->dy) + t * width;
         if (!isnan(target))
             m->state.loss_sum += (a->loss == WEIR_LOSS_CROSS_ENTROPY ? cross_entropy : regression)(
-                                     m, a, at(m, a->y) + t * width, target, dy) /
-                                 targets;
-        for (int i = 0; i < width; i++) dy[i] = isnan(target) ? 0 : dy[i] / targets / a->batch_rows;
+                                     m, a, at(m, a->y) + t * width, target, dy) *
+                                 weight / targets;
+        for (int i = 0; i < width; i++)
+            dy[i] = isnan(target) ? 0 : weight * dy[i] / targets / a->batch_rows;
     }
 }
 

@@ -31,7 +31,7 @@ static double area_within(int capacity, float levels) {
     static weir_roc_point points[ROWS];
     weir_roc roc = {points, capacity};
     for (int row = 0; row < ROWS; row++)
-        weir_roc_add(&roc, score_of(row, levels), is_positive(row));
+        weir_roc_add(&roc, score_of(row, levels), is_positive(row), 1);
     return weir_roc_area(&roc);
 }
 
@@ -47,7 +47,7 @@ TEST(the_area_stays_close_when_they_do_not) {
 TEST(one_class_alone_has_no_area) {
     weir_roc_point points[4];
     weir_roc roc = {points, 4};
-    weir_roc_add(&roc, 1, true);
+    weir_roc_add(&roc, 1, true, 1);
     assert_true(isnan(weir_roc_area(&roc)));
 }
 

@@ -25,18 +25,32 @@ INLINE vec regression_vector(const weir_loss_args *args, float scale, int64_t at
     return loss;
 }
 
-static double regression(const weir_loss_args *args) {
-    int64_t count = (int64_t)args->rows * args->outputs;
-    const float weight = args->constants ? *args->constants : 1;
+INLINE float row_weight(const weir_loss_args *args, int64_t row) {
+    return args->weights ? args->weights[row] : 1;
+}
+
+/* The outputs from `begin` to `end`, which have one weight. */
+static double regression_span(const weir_loss_args *args, int64_t begin, int64_t end,
+                              float weight) {
     float scale = weight / ((float)args->batch_rows * (float)args->outputs);
     double total = 0;
-    for (int64_t first = 0; first < count; first += FLOAT_SUM_LENGTH) {
+    for (int64_t first = begin; first < end; first += FLOAT_SUM_LENGTH) {
         vec sum = {0};
-        EACH_VECTOR(first, WEIR_MIN(count, first + FLOAT_SUM_LENGTH),
+        EACH_VECTOR(first, WEIR_MIN(end, first + FLOAT_SUM_LENGTH),
                     sum += regression_vector(args, scale, at, lanes));
         total += vec_sum(sum);
     }
-    return weight * total / args->outputs;
+    return weight * total;
+}
+
+static double regression(const weir_loss_args *args) {
+    const float weight = args->constants ? *args->constants : 1;
+    const int64_t span_rows = args->weights ? 1 : args->rows;
+    double total = 0;
+    for (int64_t row = 0; row < args->rows; row += span_rows)
+        total += regression_span(args, row * args->outputs, (row + span_rows) * args->outputs,
+                                 weight * row_weight(args, row));
+    return total / args->outputs;
 }
 
 /* Lanes past the end hold a logit that has no share of the softmax. */
@@ -64,7 +78,7 @@ INLINE vec one_hot(int label, int64_t at) {
 }
 
 /* A target that is neither a class nor missing makes the loss NaN. */
-static double cross_entropy(const weir_loss_args *args, int classes, int64_t index) {
+static double cross_entropy(const weir_loss_args *args, int classes, int64_t index, float weight) {
     const float *logits = args->y + index * classes;
     float *dy = args->dy + index * classes;
     float target = args->target[index];
@@ -74,7 +88,7 @@ static double cross_entropy(const weir_loss_args *args, int classes, int64_t ind
     }
     bool is_class = target >= 0 && target < (float)classes;
     int label = is_class ? (int)target : 0;
-    float weight = !is_class ? NAN : args->constants ? args->constants[label] : 1;
+    weight *= !is_class ? NAN : args->constants ? args->constants[label] : 1;
 
     float most = largest_logit(logits, classes);
     double shortfall = (double)most - logits[label];
@@ -88,9 +102,9 @@ static double cross_entropy(const weir_loss_args *args, int classes, int64_t ind
     return weight * (shortfall + logf(sum));
 }
 
-static double pinball(const weir_loss_args *args, int quantiles, int64_t index) {
+static double pinball(const weir_loss_args *args, int quantiles, int64_t index, float weight) {
     const float target = args->target[index];
-    const float scale = 1 / ((float)args->batch_rows * (float)args->outputs);
+    const float scale = weight / ((float)args->batch_rows * (float)args->outputs);
     float sum = 0;
     for (int64_t i = 0, at = index * quantiles; i < quantiles; i++, at++) {
         const float error = isnan(target) ? 0 : args->y[at] - target;
@@ -98,14 +112,16 @@ static double pinball(const weir_loss_args *args, int quantiles, int64_t index) 
         args->dy[at] = slope * scale;
         sum += slope * error;
     }
-    return sum / (float)quantiles;
+    return weight * sum / (float)quantiles;
 }
 
 static double sum_over_targets(const weir_loss_args *args) {
     const int width = (int)(args->outputs / args->targets);
     double total = 0;
-    for (int64_t index = 0; index < args->rows * args->targets; index++)
-        total += (args->loss == WEIR_LOSS_PINBALL ? pinball : cross_entropy)(args, width, index);
+    for (int64_t row = 0, index = 0; row < args->rows; row++)
+        for (; index < (row + 1) * args->targets; index++)
+            total += (args->loss == WEIR_LOSS_PINBALL ? pinball : cross_entropy)(
+                args, width, index, row_weight(args, row));
     return total / (double)args->targets;
 }
 
