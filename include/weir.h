@@ -329,6 +329,7 @@ typedef enum weir_metric {
     WEIR_METRIC_F1,
     WEIR_METRIC_RMSE,
     WEIR_METRIC_MAE,
+    WEIR_METRIC_PR_AUC, /* Average precision. */
 } weir_metric;
 
 /* How much time the default model of a table may take. */
@@ -380,7 +381,7 @@ typedef struct weir_train_options {
     const char *stage; /* NULL, or a local folder that the datasets are first copied to. */
     bool distributed;  /* Every process of the MPI job makes the same call. */
     int ranks; /* How many those must be; 0 for any number. A dry run then plans without MPI. */
-    const char *positive; /* Of two classes, the one that F1 is of; NULL for the rarer. */
+    const char *positive; /* Of two classes, the one that F1 and PR-AUC are of; NULL: the rarer. */
     weir_feeding feed;
     /* Either of these two makes it a forecast. */
     int lookback;          /* 0: weir chooses. */
