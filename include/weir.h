@@ -165,7 +165,12 @@ WEIR_API weir_status weir_devices(weir_summary **summary, weir_error *err);
 
 /* ---- Datasets ------------------------------------------------------------------------------- */
 
-typedef enum weir_task { WEIR_TASK_NONE, WEIR_TASK_REGRESSION, WEIR_TASK_CLASSIFICATION } weir_task;
+typedef enum weir_task {
+    WEIR_TASK_NONE,
+    WEIR_TASK_REGRESSION,
+    WEIR_TASK_CLASSIFICATION,
+    WEIR_TASK_MULTILABEL, /* Each target is a label, which a row has (1) or lacks (0). */
+} weir_task;
 typedef enum weir_dtype { WEIR_DTYPE_FLOAT32, WEIR_DTYPE_UINT8 } weir_dtype;
 typedef enum weir_date_order {
     WEIR_DATES_AUTO,
@@ -296,12 +301,14 @@ typedef enum weir_optimizer {
 } weir_optimizer;
 
 typedef enum weir_loss {
-    WEIR_LOSS_AUTO, /* MSE for regression, cross-entropy for classification. */
+    WEIR_LOSS_AUTO, /* MSE for regression, and a cross-entropy for classes and labels. */
     WEIR_LOSS_MSE,
     WEIR_LOSS_MAE,
     WEIR_LOSS_HUBER,
     WEIR_LOSS_CROSS_ENTROPY,
-    WEIR_LOSS_PINBALL, /* For a forecast's `quantiles`, and their default. */
+    WEIR_LOSS_PINBALL, /* For `quantiles`, and their default. */
+    WEIR_LOSS_POISSON,
+    WEIR_LOSS_BINARY_CROSS_ENTROPY,
 } weir_loss;
 
 /* What a model from a Keras file is fed. The last five are for pixels. */
@@ -450,7 +457,7 @@ WEIR_DEFINE_DEFAULTS(weir_loader_defaults, weir_loader_options, WEIR_OPTIONS_LOA
 typedef struct weir_batch {
     int rows;
     float *x;            /* (rows, shape), prepared as for weir's own models. */
-    float *targets;      /* (rows, targets) in their own units, for a regression; otherwise NULL. */
+    float *targets;      /* (rows, targets) in their own units, or labels; NULL for classes. */
     int64_t *classes;    /* (rows): places among the sorted classes; otherwise NULL. */
     double *targets_f64; /* `targets` in full, if one has an offset; otherwise NULL. */
     float *weights;      /* (rows), if the rows have weights, over their mean; otherwise NULL. */
@@ -544,8 +551,9 @@ WEIR_API weir_status weir_predict(const weir_run *run, const char *input, const 
                                   const weir_predict_options *options, const weir_context *context,
                                   weir_summary **summary, weir_error *err);
 
-/* The same predictions as numbers. `take` gets each row's targets, or the probabilities of the
- * sorted classes, in order and on the calling thread, and returns false to stop. */
+/* The same predictions as numbers. `take` gets each row's targets, with each one's quantiles side
+ * by side if it has any, or the probabilities of the sorted classes or of the labels. It gets them
+ * in order and on the calling thread, and returns false to stop. */
 WEIR_API weir_status weir_predict_values(const weir_run *run, const char *input,
                                          const weir_source_options *reading,
                                          const weir_context *context,
