@@ -230,7 +230,7 @@ typedef struct weir_source_options {
     const weir_virtual_table *virtual_tables;
     int virtual_table_count;
     const weir_file_reader *file_reader; /* NULL for weir's own. */
-    const char *weight; /* NULL, or the rows' weights: a table's column, or an array's file. */
+    const char *weight; /* NULL, or the column of a table that has the rows' weights. */
 } weir_source_options;
 WEIR_DEFINE_DEFAULTS(weir_source_defaults, weir_source_options, WEIR_OPTIONS_SOURCE)
 
@@ -407,7 +407,8 @@ WEIR_DEFINE_DEFAULTS(weir_train_defaults, weir_train_options, WEIR_OPTIONS_TRAIN
 /* Trains into the run folder `output`, or carries on with the same training there. With a NULL
  * `output` nothing is written, and `overwrite` and `checkpoint_minutes` are refused. `summary` may
  * be NULL. Of a distributed training's ranks, the first writes and gets the summary; the others'
- * hold only "rank", and a failure that all share leaves their message empty. */
+ * hold only "rank", and a failure that all share leaves their message empty. WEIR_EFFORT_BEST makes
+ * it a study that ends in an ensemble, with weir_sweep's folder and summary. */
 WEIR_API weir_status weir_train(weir_dataset *dataset, const char *output,
                                 const weir_train_options *options, const weir_context *context,
                                 weir_summary **summary, weir_error *err);
@@ -426,6 +427,7 @@ typedef struct weir_sweep_options {
     weir_prune prune;
     const char *part; /* NULL, or "I/N" for one of N processes that share the study. */
     bool paired;      /* Trial I takes value I of each list, in place of the grid. */
+    bool ensemble;    /* best/ is a weighted mean of the leading trials. */
 } weir_sweep_options;
 WEIR_DEFINE_DEFAULTS(weir_sweep_defaults, weir_sweep_options, WEIR_OPTIONS_SWEEP)
 
@@ -570,6 +572,12 @@ WEIR_API weir_status weir_predict_values_f64(
 WEIR_API weir_status weir_eval(const weir_run *run, const char *input,
                                const weir_source_options *reading, const weir_context *context,
                                weir_summary **summary, weir_error *err);
+
+/* Measures how much the run or study in the folder `path` depends on each column of `input`, and
+ * how its predictions follow the leading ones. The folder keeps the result for weir_report. */
+WEIR_API weir_status weir_explain(const char *path, const char *input,
+                                  const weir_source_options *reading, const weir_context *context,
+                                  weir_summary **summary, weir_error *err);
 
 /* Writes the model to the file `output`, whole or not at all: for Keras if that ends in ".keras",
  * and otherwise as ONNX. It takes values as a source holds them and gives what weir_predict does.

@@ -498,7 +498,9 @@ typedef struct weir_embedding_args {
  *
  * Each target has outputs / targets outputs side by side. Cross-entropy takes those as logits, and
  * the target as a class number. The pinball loss takes them as quantiles, and is twice their mean
- * loss, which makes it the absolute error for the median alone. Other losses have one each. */
+ * loss, which makes it the absolute error for the median alone. Other losses have one each.
+ * The Poisson loss takes it as the logarithm of a mean, and is the deviance. Binary cross-entropy
+ * takes it as a logit. */
 typedef struct weir_loss_args {
     int rows, outputs;
     int batch_rows;

@@ -7,8 +7,15 @@ struct loss_and_slope {
 };
 
 /* Every comparison is false for NaN, which therefore comes through. */
-__device__ inline loss_and_slope judge_error(weir_loss loss, float level, float error) {
-    float size = fabsf(error), delta = WEIR_HUBER_DELTA;
+__device__ inline loss_and_slope judge_output(weir_loss loss, float level, float y, float truth) {
+    if (isnan(truth)) return {0, 0};
+    if (loss == WEIR_LOSS_POISSON) {
+        const float excess = expf(y) - truth;
+        return {2 * (truth * (logf(truth > 0 ? truth : 1) - y) + excess), 2 * excess};
+    }
+    if (loss == WEIR_LOSS_BINARY_CROSS_ENTROPY)
+        return {fmaxf(y, 0) - y * truth + log1pf(expf(-fabsf(y))), 1 / (1 + expf(-y)) - truth};
+    const float error = y - truth, size = fabsf(error), delta = WEIR_HUBER_DELTA;
     if (loss == WEIR_LOSS_PINBALL)
         return {weir_pinball_slope(level, error) * error, weir_pinball_slope(level, error)};
     if (loss == WEIR_LOSS_MAE) return {size, size > 0 ? copysignf(1, error) : error};
@@ -33,7 +40,7 @@ __device__ inline float regression_loss(const model &my, const weir_loss_args &a
     for (int j = int(threadIdx.y); j < args.outputs; j += int(blockDim.y)) {
         const float truth = target[j / width];
         const float level = args.loss == WEIR_LOSS_PINBALL ? my.own(args.constants)[j % width] : 0;
-        loss_and_slope found = judge_error(args.loss, level, isnan(truth) ? 0 : y[j] - truth);
+        loss_and_slope found = judge_output(args.loss, level, y[j], truth);
         sum += found.loss;
         if (dy) dy[start + j] = found.slope * scale;
     }

@@ -87,7 +87,7 @@ static weir_onnx_shape output_shape(const weir_forecast *forecast) {
     weir_onnx_shape shape = {1, {forecast->horizon}};
     if (forecast->schema->target_count > 1)
         shape.sizes[shape.rank++] = forecast->schema->target_count;
-    if (forecast->quantile_count > 0) shape.sizes[shape.rank++] = forecast->quantile_count;
+    if (forecast->quantiles.count > 0) shape.sizes[shape.rank++] = forecast->quantiles.count;
     return shape;
 }
 
@@ -114,17 +114,15 @@ static json_t *describe(const weir_run *fed) {
     json_t *output = weir_export_describe(weir_export_output_name(schema),
                                           weir_model_output_type(schema), shape.sizes, shape.rank);
     weir_json_put(&output, "columns", weir_export_output_columns(schema));
-    json_t *known = json_array(), *quantiles = json_array();
+    json_t *known = json_array();
     for (int i = 0; i < schema->shape[0]; i++)
         if (forecast->roles[i] == WEIR_ROLE_KNOWN)
             weir_json_push(&known, weir_json_text(schema->features[i].name));
-    for (int i = 0; i < forecast->quantile_count; i++)
-        weir_json_push(&quantiles, json_real(weir_forecast_level(forecast, i)));
     return json_pack("{ss si so so s{si si ss so so}}", "model", fed->model.text, "folds",
                      weir_run_folds(fed), "inputs", describe_inputs(fed), "output", output,
                      "forecast", "lookback", forecast->lookback, "horizon", forecast->horizon,
                      "step", weir_grid_text(forecast->grid).text, "known", known, "quantiles",
-                     quantiles);
+                     weir_quantiles_to_json(&forecast->quantiles));
 }
 
 json_t *weir_export_forecast_about(const weir_run *run) {

@@ -77,15 +77,16 @@ static json_t *bands_to_json(example of, const double *values) {
     const weir_forecast_scores *scores = &of.validation->scores;
     const weir_forecast *forecast = scores->forecast;
     json_t *bands = json_array();
-    for (int i = 0; i < WEIR_MIN(scores->interval_count, MOST_BANDS); i++) {
-        const weir_quantile_pair pair = scores->intervals[i ? scores->interval_count - 1 : 0];
-        const double share =
-            weir_forecast_level(forecast, pair.high) - weir_forecast_level(forecast, pair.low);
+    for (int i = 0; i < WEIR_MIN(scores->intervals.count, MOST_BANDS); i++) {
+        const weir_quantile_pair pair =
+            scores->intervals.pairs[i ? scores->intervals.count - 1 : 0];
+        const double share = weir_quantiles_level(&forecast->quantiles, pair.high) -
+                             weir_quantiles_level(&forecast->quantiles, pair.low);
         weir_json_push(&bands,
                        json_pack("{sf so so}", "share", share, "low",
-                                 ahead_to_json(of, values + pair.low, forecast->quantile_count),
+                                 ahead_to_json(of, values + pair.low, forecast->quantiles.count),
                                  "high",
-                                 ahead_to_json(of, values + pair.high, forecast->quantile_count)));
+                                 ahead_to_json(of, values + pair.high, forecast->quantiles.count)));
     }
     return bands;
 }

@@ -67,8 +67,9 @@ static weir_status write_constants(weir_learner *learner, weir_error *err) {
         WEIR_TRY(write_float(learner, WEIR_REGION_LOSS_CONSTANTS, i,
                              class_weight(learner, i) * step_weight(learner), err));
     const weir_forecast *forecast = &settings->feed.forecast;
-    for (int i = 0; i < forecast->quantile_count; i++)
-        WEIR_TRY(write_float(learner, WEIR_REGION_LOSS_CONSTANTS, i, forecast->quantiles[i], err));
+    for (int i = 0; i < forecast->quantiles.count; i++)
+        WEIR_TRY(write_float(learner, WEIR_REGION_LOSS_CONSTANTS, i, forecast->quantiles.levels[i],
+                             err));
     return WEIR_OK;
 }
 

@@ -45,7 +45,7 @@ static weir_status resolve_task(weir_train_options *options, bool classifies, we
 static weir_status resolve_forecast_loss(weir_train_options *options, const weir_forecast *forecast,
                                          weir_error *err) {
     if (forecast->horizon > 0 && options->loss == WEIR_LOSS_AUTO) options->loss = WEIR_LOSS_MAE;
-    if (forecast->quantile_count == 0)
+    if (forecast->quantiles.count == 0)
         return options->loss == WEIR_LOSS_PINBALL
                    ? weir_fail(err, WEIR_ERR_USAGE,
                                "--loss pinball is for a forecast's --quantiles; give those, or use "
@@ -476,7 +476,7 @@ void weir_settings_advise(const weir_settings *settings, const weir_context *con
 /* The default forecaster starts as the naive forecast, which has no intervals. */
 static bool starts_as_a_model(const weir_settings *settings) {
     return settings->origin ||
-           (settings->model.is_forecaster && settings->feed.forecast.quantile_count <= 1);
+           (settings->model.is_forecaster && settings->feed.forecast.quantiles.count <= 1);
 }
 
 /* The recipe must outlive the building of the model. */
@@ -563,7 +563,7 @@ void weir_settings_describe(const weir_settings *settings, json_t **json) {
 
 int weir_settings_loss_constants(const weir_settings *settings) {
     const bool has_any = settings->options.class_weight || settings->model.target_steps ||
-                         settings->feed.forecast.quantile_count;
+                         settings->feed.forecast.quantiles.count;
     return has_any ? settings->model.outputs / settings->model.targets : 0;
 }
 

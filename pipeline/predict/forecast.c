@@ -17,10 +17,9 @@ static weir_status put_name(const weir_forecast *forecast, const char *name, int
     const weir_schema *schema = forecast->schema;
     const bool several = schema->target_count > 1;
     char *text = NULL;
-    if (asprintf(&text, "%s_%d%s%s%s%s", name, 1 + value / schema->target_count, several ? "_" : "",
+    if (asprintf(&text, "%s_%d%s%s%s", name, 1 + value / schema->target_count, several ? "_" : "",
                  several ? schema->targets[value % schema->target_count].name : "",
-                 quantile < 0 ? "" : "_q",
-                 quantile < 0 ? "" : weir_float_text(forecast->quantiles[quantile]).text) < 0)
+                 weir_quantiles_suffix(&forecast->quantiles, quantile).text) < 0)
         return weir_fail_memory(err);
     weir_csv_text(csv, text);
     free(text);
@@ -32,7 +31,7 @@ weir_status weir_forecast_put_heading(const weir_forecast *forecast, const char 
     const int count = forecast->horizon * forecast->schema->target_count;
     for (int i = 0; i < count; i++) WEIR_TRY(put_name(forecast, name, i, -1, csv, err));
     for (int i = 0; quantiles && i < count; i++)
-        for (int j = 0; j < forecast->quantile_count; j++)
+        for (int j = 0; j < forecast->quantiles.count; j++)
             WEIR_TRY(put_name(forecast, name, i, j, csv, err));
     return WEIR_OK;
 }
@@ -50,11 +49,11 @@ void weir_forecast_put_values(const weir_forecast *forecast, const double *value
     const size_t width = quantiles ? weir_forecast_width(forecast) : 1;
     const size_t count = width * forecast->horizon * forecast->schema->target_count;
     /* Readers pass over an empty line, and the rows would no longer match the input's. */
-    if (count == 1 && !csv->in_row && isnan(*values) && !(quantiles && forecast->quantile_count))
+    if (count == 1 && !csv->in_row && isnan(*values) && !(quantiles && forecast->quantiles.count))
         fputs("\"\"", csv->stream);
     for (size_t i = quantiles ? weir_forecast_median(forecast) : 0; i < count; i += width)
         put_value(values[i], float64, csv);
-    for (size_t i = 0; quantiles && forecast->quantile_count > 0 && i < count; i++)
+    for (size_t i = 0; quantiles && forecast->quantiles.count > 0 && i < count; i++)
         put_value(values[i], float64, csv);
 }
 
@@ -147,7 +146,9 @@ static int sort_origins(row_forecaster *self, int rows) {
     int count = 0;
     for (size_t row = 0; row < (size_t)rows; row++) {
         const int64_t place = self->places[row];
-        if (place >= 0 && weir_series_predictor_can(predictor, weir_timeline_series_at(&predictor->timeline, place), place))
+        if (place >= 0 &&
+            weir_series_predictor_can(predictor,
+                                      weir_timeline_series_at(&predictor->timeline, place), place))
             self->origins[count++] = (placed_row){place, row};
         else
             for (size_t i = 0; i < outputs; i++) self->values[row * outputs + i] = NAN;
@@ -168,8 +169,8 @@ static weir_status forecast_block(row_forecaster *self, int64_t first_row, int r
         for (size_t i = 0; i < (size_t)count; i++)
             memcpy(self->values + self->origins[done++].row * outputs,
                    predictor->forecasts + i * outputs, outputs * sizeof *self->values);
-        WEIR_TRY(weir_series_predictor_report(predictor, first_row + done, predictor->timeline.input_rows,
-                                              err));
+        WEIR_TRY(weir_series_predictor_report(predictor, first_row + done,
+                                              predictor->timeline.input_rows, err));
     }
     return WEIR_OK;
 }

@@ -10,7 +10,7 @@ static int bin_of(float ratio) {
 
 void weir_calibration_add(weir_calibration *calibration, const weir_forecast *forecast,
                           const float *outputs, const float *targets) {
-    const int width = forecast->quantile_count, median = weir_forecast_median(forecast);
+    const int width = forecast->quantiles.count, median = weir_forecast_median(forecast);
     calibration->windows++;
     for (int at = 0; at < forecast->horizon * forecast->schema->target_count;
          at++, outputs += width)
@@ -27,9 +27,10 @@ void weir_calibration_apply(const weir_calibration *calibration, const weir_fore
     /* A few windows may all be calm by chance, so they are little reason to narrow an interval. */
     const double windows = (double)calibration->windows;
     const double trust = windows / (windows + 20.0 * forecast->horizon);
-    for (int i = 0; i < forecast->quantile_count; i++) {
+    for (int i = 0; i < forecast->quantiles.count; i++) {
         const double *distances = calibration->distances[i];
-        const double inside = fmax(forecast->quantiles[i], 1 - forecast->quantiles[i]);
+        const double inside =
+            fmax(forecast->quantiles.levels[i], 1 - forecast->quantiles.levels[i]);
         double total = 0;
         for (int bin = 0; bin < WEIR_CALIBRATION_BINS; bin++) total += distances[bin];
         if (!(total > 0)) continue;

@@ -13,27 +13,9 @@ typedef struct weir_forecast_target_tally {
     weir_moments truth;
     weir_moments changes;         /* From step to step of the series, before its first origin. */
     weir_moments scaled[METHODS]; /* Each series' mean error, over its mean change. */
-    int64_t at_most[WEIR_MOST_QUANTILES], inside[WEIR_MOST_QUANTILES / 2];
-    double pinball[WEIR_MOST_QUANTILES], width[WEIR_MOST_QUANTILES / 2];
 } target_tally;
 
 static int target_count(const weir_forecast_scores *self) { return self->binding->targets; }
-
-/* Those that leave out as much below as above or, failing that, the outermost two. */
-static void pair_quantiles(weir_forecast_scores *self) {
-    const weir_forecast *forecast = self->forecast;
-    const int median = weir_forecast_median(forecast), last = forecast->quantile_count - 1;
-    self->interval_count = 0;
-    for (int low = 0; low < median; low++)
-        for (int high = last; high > median; high--) {
-            if (fabsf(forecast->quantiles[low] + forecast->quantiles[high] - 1) > 1e-6F) continue;
-            if (self->interval_count < WEIR_COUNT(self->intervals))
-                self->intervals[self->interval_count++] = (weir_quantile_pair){low, high};
-            break;
-        }
-    if (self->interval_count == 0 && median > 0 && median < last)
-        self->intervals[self->interval_count++] = (weir_quantile_pair){0, last};
-}
 
 void weir_forecast_scores_layout(weir_forecast_scores *scores, weir_arena *arena) {
     const weir_forecast *forecast = scores->forecast;
@@ -46,7 +28,8 @@ void weir_forecast_scores_layout(weir_forecast_scores *scores, weir_arena *arena
     scores->actual = weir_arena_take(arena, values, sizeof *scores->actual);
     scores->steps = weir_arena_take(arena, values, sizeof *scores->steps);
     scores->targets = weir_arena_take(arena, target_count(scores), sizeof *scores->targets);
-    pair_quantiles(scores);
+    scores->coverage = weir_arena_take(arena, target_count(scores), sizeof *scores->coverage);
+    scores->intervals = weir_intervals_of(&forecast->quantiles);
 }
 
 /* ---- Adding --------------------------------------------------------------------------------- */
@@ -99,20 +82,6 @@ static void add_errors(error_tally *tally, const double errors[METHODS]) {
     }
 }
 
-static void add_quantiles(const weir_forecast_scores *self, target_tally *tally,
-                          const double *values, double truth) {
-    for (int i = 0; i < self->forecast->quantile_count; i++) {
-        const double level = self->forecast->quantiles[i], excess = truth - values[i];
-        tally->at_most[i] += excess <= 0;
-        tally->pinball[i] += excess * (excess > 0 ? level : level - 1);
-    }
-    for (int i = 0; i < self->interval_count; i++) {
-        const double low = values[self->intervals[i].low], high = values[self->intervals[i].high];
-        tally->inside[i] += truth >= low && truth <= high;
-        tally->width[i] += high - low;
-    }
-}
-
 static void add_target(weir_forecast_scores *self, weir_forecast_at made, int64_t end_place,
                        const float *step, int target) {
     const weir_forecast *forecast = self->forecast;
@@ -138,7 +107,8 @@ static void add_target(weir_forecast_scores *self, weir_forecast_at made, int64_
         add_errors(&tally->all, errors);
         add_errors(&tally->of_series, errors);
         weir_moments_add(&tally->truth, stored);
-        add_quantiles(self, tally, values, truth);
+        weir_coverage_add(&self->coverage[target], &forecast->quantiles, &self->intervals, values,
+                          truth, 1);
     }
 }
 
@@ -209,40 +179,10 @@ static json_t *describe_errors(selection of) {
     return json;
 }
 
-static json_t *describe_quantile(selection of, int place) {
-    weir_moments coverage = {0}, pinball = {0};
-    for (const target_tally *at = of.scores->targets + of.first; at < of.scores->targets + of.end;
-         at++) {
-        add_known(&coverage, (double)at->at_most[place] / (double)at->all.count);
-        add_known(&pinball, at->pinball[place] / (double)at->all.count);
-    }
-    return json_pack("{sf so so}", "level", weir_forecast_level(of.scores->forecast, place),
-                     "coverage", weir_json_number(weir_moments_mean(&coverage)), "pinball",
-                     weir_json_number(weir_moments_mean(&pinball)));
-}
-
-static json_t *describe_interval(selection of, int place) {
-    const weir_forecast_scores *self = of.scores;
-    weir_moments coverage = {0}, width = {0};
-    for (const target_tally *at = self->targets + of.first; at < self->targets + of.end; at++) {
-        add_known(&coverage, (double)at->inside[place] / (double)at->all.count);
-        add_known(&width, at->width[place] / (double)at->all.count);
-    }
-    const weir_quantile_pair pair = self->intervals[place];
-    return json_pack("{sf sf so so}", "low", weir_forecast_level(self->forecast, pair.low), "high",
-                     weir_forecast_level(self->forecast, pair.high), "coverage",
-                     weir_json_number(weir_moments_mean(&coverage)), "width",
-                     weir_json_number(weir_moments_mean(&width)));
-}
-
 static json_t *describe_all_steps(selection of) {
-    json_t *json = describe_errors(of), *quantiles = json_array(), *intervals = json_array();
-    for (int i = 0; i < of.scores->forecast->quantile_count; i++)
-        weir_json_push(&quantiles, describe_quantile(of, i));
-    for (int i = 0; i < of.scores->interval_count; i++)
-        weir_json_push(&intervals, describe_interval(of, i));
-    weir_json_put(&json, "quantiles", quantiles);
-    weir_json_put(&json, "intervals", intervals);
+    json_t *json = describe_errors(of);
+    weir_coverage_describe(of.scores->coverage + of.first, of.end - of.first,
+                           &of.scores->forecast->quantiles, &json);
     return json;
 }
 
@@ -293,7 +233,7 @@ json_t *weir_forecast_scores_to_json(weir_forecast_scores *scores, int most_step
 
 size_t weir_forecast_scores_json_bytes(const weir_forecast *forecast, int most_steps) {
     enum { OBJECT_BYTES = 1280, LISTED_METHODS = 3 };
-    const size_t of_target = LISTED_METHODS + 2 * (size_t)forecast->quantile_count + 1;
+    const size_t of_target = LISTED_METHODS + 2 * (size_t)forecast->quantiles.count + 1;
     return OBJECT_BYTES * (LISTED_METHODS * (size_t)WEIR_MIN(forecast->horizon, most_steps) +
                            of_target * (forecast->schema->target_count + 1));
 }

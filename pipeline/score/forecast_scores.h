@@ -4,6 +4,7 @@
 #ifndef WEIR_PIPELINE_SCORE_FORECAST_SCORES_H
 #define WEIR_PIPELINE_SCORE_FORECAST_SCORES_H
 
+#include "pipeline/score/coverage.h"
 #include "pipeline/series/cache.h"
 
 /* What was forecast at one origin. */
@@ -12,11 +13,6 @@ typedef struct weir_forecast_at {
     int64_t origin;
     const double *values; /* (horizon, targets, quantiles) */
 } weir_forecast_at;
-
-/* Two of a forecast's quantiles, by their places. */
-typedef struct weir_quantile_pair {
-    int low, high;
-} weir_quantile_pair;
 
 typedef struct weir_forecast_scores {
     /* Set before the layout, which needs memory that is zeroed. */
@@ -30,8 +26,8 @@ typedef struct weir_forecast_scores {
     double
         *actual; /* (horizon, targets) after the latest origin, with NaN for what is not scored. */
     weir_step_cache cache;
-    weir_quantile_pair intervals[WEIR_MOST_QUANTILES / 2]; /* The widest first. */
-    int interval_count;
+    weir_intervals intervals;
+    weir_coverage *coverage;                    /* (targets) */
     int season;                                 /* The place of the best, once all are added. */
     const weir_series *series;                  /* That of the latest origin. */
     struct weir_error_tally *steps;             /* (horizon, targets) */

@@ -158,10 +158,10 @@ static void add_value(weir_scores *scores, int target, double truth, double dist
 
 static double pinball_loss(const weir_forecast *forecast, const float *outputs, float truth) {
     double sum = 0;
-    for (int i = 0; i < forecast->quantile_count; i++)
-        sum += weir_pinball_slope(forecast->quantiles[i], outputs[i] - truth) *
+    for (int i = 0; i < forecast->quantiles.count; i++)
+        sum += weir_pinball_slope(forecast->quantiles.levels[i], outputs[i] - truth) *
                ((double)outputs[i] - truth);
-    return sum / forecast->quantile_count;
+    return sum / forecast->quantiles.count;
 }
 
 /* The loss is in each series' own units, as in training, and the errors are in the target's. */
@@ -179,7 +179,7 @@ void weir_scores_add_window(weir_scores *scores, const weir_forecast *forecast, 
         const double std = scores->scaling->targets.std[i];
         add_value(scores, i, weir_frame_undo(frames[i], 0, targets[at]) / std,
                   distance * frames[i].unit / std,
-                  forecast->quantile_count ? pinball_loss(forecast, outputs, targets[at])
+                  forecast->quantiles.count ? pinball_loss(forecast, outputs, targets[at])
                                            : regression_loss(scores->loss, distance),
                   1);
     }

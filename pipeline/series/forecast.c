@@ -16,34 +16,6 @@ static int feature_count(const weir_forecast *self) {
 
 /* ---- From the flags ------------------------------------------------------------------------- */
 
-static bool add_quantile(weir_forecast *self, float level) {
-    int at = 0;
-    while (at < self->quantile_count && self->quantiles[at] < level) at++;
-    if (at < self->quantile_count && self->quantiles[at] == level) return true;
-    if (!(level > 0 && level < 1) || self->quantile_count == WEIR_MOST_QUANTILES) return false;
-    memmove(&self->quantiles[at + 1], &self->quantiles[at],
-            (self->quantile_count++ - at) * sizeof level);
-    self->quantiles[at] = level;
-    return true;
-}
-
-static weir_status parse_quantiles(weir_forecast *self, const char *text, weir_error *err) {
-    char *copy = strdup(text), *rest = copy;
-    if (!copy) return weir_fail_memory(err);
-    self->quantile_count = 0;
-    bool valid = add_quantile(self, 0.5F);
-    double level = 0;
-    for (const char *field = NULL; valid && (field = weir_next_field(&rest, ","));)
-        valid = weir_number_parse(field, &level) && add_quantile(self, (float)level);
-    free(copy);
-    if (valid) return WEIR_OK;
-    return weir_fail(
-        err, WEIR_ERR_USAGE,
-        "--quantiles takes up to %d levels between 0 and 1 besides the median, such as "
-        "0.1,0.5,0.9, not '%s'",
-        WEIR_MOST_QUANTILES - 1, text);
-}
-
 static weir_status mark_known(weir_forecast *self, const weir_selection *known, weir_error *err) {
     for (int i = 0; i < known->count; i++) {
         const int column = known->columns[i];
@@ -137,7 +109,8 @@ weir_status weir_forecast_init(weir_forecast *forecast, const weir_schema *schem
         forecast->roles[i] = timeline->orders[i] ? WEIR_ROLE_UNUSED : WEIR_ROLE_PAST;
     if (earlier) WEIR_TRY(follow(forecast, earlier, err));
     if (options->horizon > 0) forecast->horizon = options->horizon;
-    if (options->quantiles) WEIR_TRY(parse_quantiles(forecast, options->quantiles, err));
+    if (options->quantiles)
+        WEIR_TRY(weir_quantiles_parse(&forecast->quantiles, options->quantiles, false, err));
     return parse_known(forecast, &options->known, err);
 }
 
@@ -269,28 +242,9 @@ weir_model_task weir_forecast_task(const weir_forecast *forecast, int format) {
                              .forecast = shape};
 }
 
-double weir_forecast_level(const weir_forecast *forecast, int place) {
-    double level = 0;
-    weir_number_parse(weir_float_text(forecast->quantiles[place]).text, &level);
-    return level;
-}
-
-int weir_forecast_median(const weir_forecast *forecast) {
-    int at = 0;
-    while (at < forecast->quantile_count && forecast->quantiles[at] != 0.5F) at++;
-    return at;
-}
-
 void weir_forecast_uncross(const weir_forecast *forecast, float *outputs) {
-    const int width = forecast->quantile_count;
-    for (int left = forecast->horizon * forecast->schema->target_count; width > 1 && left > 0;
-         left--, outputs += width)
-        for (int i = 1; i < width; i++)
-            for (int j = i; j > 0 && outputs[j] < outputs[j - 1]; j--) {
-                const float lower = outputs[j];
-                outputs[j] = outputs[j - 1];
-                outputs[j - 1] = lower;
-            }
+    const int64_t values = (int64_t)forecast->horizon * forecast->schema->target_count;
+    weir_quantiles_uncross(&forecast->quantiles, outputs, values * weir_forecast_width(forecast));
 }
 
 weir_status weir_forecast_explain(const weir_forecast *forecast, weir_error *err) {
@@ -306,16 +260,14 @@ weir_status weir_forecast_explain(const weir_forecast *forecast, weir_error *err
 /* ---- As runs store it ----------------------------------------------------------------------- */
 
 json_t *weir_forecast_to_json(const weir_forecast *forecast) {
-    json_t *roles = json_array(), *quantiles = json_array(), *seasons = json_array();
+    json_t *roles = json_array(), *seasons = json_array();
     for (int i = 0; i < forecast->season_count; i++)
         weir_json_push(&seasons, json_integer(forecast->seasons[i]));
     for (int i = 0; i < feature_count(forecast); i++)
         weir_json_push(&roles, json_string(role_names[forecast->roles[i]]));
-    for (int i = 0; i < forecast->quantile_count; i++)
-        weir_json_push(&quantiles, json_real(weir_forecast_level(forecast, i)));
     return json_pack("{si si so so sb sb si so so}", "lookback", forecast->lookback, "horizon",
-                     forecast->horizon, "quantiles", quantiles, "grid",
-                     weir_grid_to_json(forecast->grid), "grouped", forecast->is_grouped,
+                     forecast->horizon, "quantiles", weir_quantiles_to_json(&forecast->quantiles),
+                     "grid", weir_grid_to_json(forecast->grid), "grouped", forecast->is_grouped,
                      "marks_gaps", forecast->marks_gaps, "cycles", (int)forecast->cycles, "roles",
                      roles, "seasons", seasons);
 }
@@ -329,9 +281,10 @@ static bool read_lists(weir_forecast *self, const json_t *roles, const json_t *q
         if (!name || self->roles[i] > WEIR_ROLE_KNOWN) return false;
     }
     for (size_t i = 0; i < json_array_size(quantiles); i++)
-        if (!add_quantile(self, (float)weir_json_number_value(json_array_get(quantiles, i))))
+        if (!weir_quantiles_add(&self->quantiles,
+                                (float)weir_json_number_value(json_array_get(quantiles, i))))
             return false;
-    return weir_forecast_median(self) < weir_forecast_width(self);
+    return self->quantiles.count == 0 || self->quantiles.levels[weir_forecast_median(self)] == 0.5F;
 }
 
 static bool read_seasons(weir_forecast *self, const json_t *seasons) {
@@ -382,16 +335,9 @@ static json_t *known_to_json(const weir_forecast *self) {
     return json;
 }
 
-static json_t *quantiles_to_json(const weir_forecast *self) {
-    char text[WEIR_MOST_QUANTILES * sizeof(weir_phrase)], *end = text;
-    for (int i = 0; i < self->quantile_count; i++)
-        end = stpcpy(stpcpy(end, i ? "," : ""), weir_float_text(self->quantiles[i]).text);
-    return weir_json_text(end > text ? text : NULL);
-}
-
 void weir_forecast_put_settings(const weir_forecast *forecast, json_t **settings) {
     weir_json_put(settings, "lookback", json_integer(forecast->lookback));
     weir_json_put(settings, "horizon", json_integer(forecast->horizon));
     weir_json_put(settings, "known", known_to_json(forecast));
-    weir_json_put(settings, "quantiles", quantiles_to_json(forecast));
+    weir_json_put(settings, "quantiles", weir_quantiles_to_setting(&forecast->quantiles));
 }

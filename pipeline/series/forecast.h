@@ -8,9 +8,10 @@
 #define WEIR_PIPELINE_SERIES_FORECAST_H
 
 #include "pipeline/model/model.h"
+#include "pipeline/prepare/quantiles.h"
 #include "pipeline/series/timeline.h"
 
-enum { WEIR_MOST_QUANTILES = 21, WEIR_MOST_FORECAST_STEPS = 100000 };
+enum { WEIR_MOST_FORECAST_STEPS = 100000 };
 enum { WEIR_MOST_SEASONS = 4, WEIR_LONGEST_SEASON = 4095 };
 
 typedef enum weir_column_role {
@@ -23,8 +24,7 @@ typedef enum weir_column_role {
 typedef struct weir_forecast {
     const weir_schema *schema; /* The model's. Borrowed. */
     int lookback, horizon;
-    int quantile_count; /* 0, or they rise and have 0.5 among them. */
-    float quantiles[WEIR_MOST_QUANTILES];
+    weir_quantiles quantiles; /* If there are any, the median is among them. */
     weir_grid grid;
     bool is_grouped;
     bool marks_gaps; /* It has the channels that say whether a target is missing. */
@@ -71,12 +71,12 @@ weir_model_task weir_forecast_task(const weir_forecast *forecast, int format);
 
 /* A model gives this many outputs for each target and step. */
 static inline int weir_forecast_width(const weir_forecast *forecast) {
-    return WEIR_MAX(forecast->quantile_count, 1);
+    return weir_quantiles_width(&forecast->quantiles);
 }
-/* The level of one of them as it was typed, which its float only comes near. */
-double weir_forecast_level(const weir_forecast *forecast, int place);
 /* Which of those is the forecast itself. */
-int weir_forecast_median(const weir_forecast *forecast);
+static inline int weir_forecast_median(const weir_forecast *forecast) {
+    return weir_quantiles_point(&forecast->quantiles);
+}
 /* Puts each target's quantiles in order, since a model's may cross. */
 void weir_forecast_uncross(const weir_forecast *forecast, float *outputs);
 

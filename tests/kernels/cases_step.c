@@ -116,6 +116,26 @@ RIG_TEST(losses_over_several_targets_with_some_missing) {
         }
 }
 
+RIG_TEST(losses_of_counts_and_labels) {
+    static const int shapes[][2] = {{1, 1}, {33, 1}, {7, 3}, {5, 16}, {9, 33}, {700, 5}};
+    for (weir_loss kind = WEIR_LOSS_POISSON; kind <= WEIR_LOSS_BINARY_CROSS_ENTROPY; kind++)
+        for (int s = 0; s < WEIR_COUNT(shapes); s++) {
+            const int rows = shapes[s][0], targets = shapes[s][1];
+            const int64_t count = (int64_t)rows * targets;
+            const bool is_poisson = kind == WEIR_LOSS_POISSON;
+            const double reach = is_poisson ? 1.5 : s % 2 ? 200 : 4;
+            rig_start(r, 1 + s % 2, "loss %d on %dx%d", kind, rows, targets);
+            weir_loss_args l = {rows, targets, rows + 1, kind, targets};
+            l.y = rig_input(r, "y", count, -reach, reach);
+            l.target = rig_classes(r, count, is_poisson ? 5 : 2);
+            for (int64_t i = 1; i < count; i += 3) rig_set(r, 0, l.target + i, NAN);
+            if (s == 3) rig_set(r, 1, l.y, NAN);
+            l.dy = rig_output(r, "dy", count);
+            rig_add(r, (weir_op){WEIR_OP_LOSS, .loss = l});
+            rig_check(r, 2, for_loss(&l));
+        }
+}
+
 RIG_TEST(an_exact_answer_has_no_gradient) {
     for (weir_loss kind = WEIR_LOSS_MSE; kind < WEIR_LOSS_CROSS_ENTROPY; kind++) {
         rig_start(r, 1, "loss %d at no error", kind);
@@ -293,6 +313,7 @@ const struct CMUnitTest step_cases[] = {
     cmocka_unit_test(the_host_may_give_each_batch_its_rate),
     cmocka_unit_test(losses_and_their_gradients),
     cmocka_unit_test(losses_over_several_targets_with_some_missing),
+    cmocka_unit_test(losses_of_counts_and_labels),
     cmocka_unit_test(an_exact_answer_has_no_gradient),
     cmocka_unit_test(cross_entropy_takes_huge_logits),
     cmocka_unit_test(losses_pass_nan_on),

@@ -694,6 +694,12 @@ static double regression(const reference_model *m, const weir_loss_args *a, cons
         double e = y[i] - target, sign = e == 0 ? 0 : e / fabs(e), gradient;
         if (a->loss == WEIR_LOSS_PINBALL)
             gradient = fabs(sign) * (sign + 1 - 2 * at(m, a->constants)[i]), sum += e * gradient;
+        else if (a->loss == WEIR_LOSS_POISSON)
+            gradient = 2 * (exp(y[i]) - target),
+            sum += gradient + (target > 0 ? 2 * target * log(target / exp(y[i])) : 0);
+        else if (a->loss == WEIR_LOSS_BINARY_CROSS_ENTROPY)
+            gradient = 1 / (1 + exp(-y[i])) - target,
+            sum += (1 - target) * y[i] + fmax(-y[i], 0) + log1p(exp(-fabs(y[i])));
         else if (a->loss == WEIR_LOSS_MSE)
             sum += e * e, gradient = 2 * e;
         else if (a->loss == WEIR_LOSS_MAE)

@@ -7,10 +7,16 @@ enum { FLOAT_SUM_LENGTH = 32 * LANES };
 
 INLINE vec regression_vector(const weir_loss_args *args, float scale, int64_t at, int lanes) {
     const vec target = vec_load(args->target + at, lanes);
-    const vec error =
-        vec_select(vec_abs(target) >= 0, vec_load(args->y + at, lanes) - target, (vec){0});
+    const vec y = vec_load(args->y + at, lanes), error = y - target;
     vec loss, slope;
-    if (args->loss == WEIR_LOSS_MAE) {
+    if (args->loss == WEIR_LOSS_POISSON) {
+        const vec excess = vec_exp(y) - target;
+        loss = 2 * (target * (vec_log(vec_at_least(target, vec_all(FLT_MIN))) - y) + excess);
+        slope = 2 * excess;
+    } else if (args->loss == WEIR_LOSS_BINARY_CROSS_ENTROPY) {
+        loss = vec_at_least(y, (vec){0}) - y * target + vec_log1p(vec_exp(-vec_abs(y)));
+        slope = vec_sigmoid(y) - target;
+    } else if (args->loss == WEIR_LOSS_MAE) {
         loss = vec_abs(error);
         slope = vec_select(loss > 0, vec_with_sign(vec_all(1), error), error);
     } else if (args->loss == WEIR_LOSS_HUBER) {
@@ -21,8 +27,9 @@ INLINE vec regression_vector(const weir_loss_args *args, float scale, int64_t at
         loss = error * error;
         slope = 2 * error;
     }
-    vec_store(args->dy + at, slope * scale, lanes);
-    return loss;
+    const vec_mask counts = (vec_abs(target) >= 0) & (vec_lane_numbers() < lanes);
+    vec_store(args->dy + at, vec_select(counts, slope, (vec){0}) * scale, lanes);
+    return vec_select(counts, loss, (vec){0});
 }
 
 INLINE float row_weight(const weir_loss_args *args, int64_t row) {
