@@ -8,7 +8,8 @@
 #include "api/destination.h"
 #include "ingest/ingest.h"
 #include "ingest/options.h"
-#include "pipeline/run/run.h"
+#include "pipeline/predict/explain.h"
+#include "pipeline/run/best.h"
 #include "store/dataset.h"
 #include "store/manifest.h"
 #include "store/writer.h"
@@ -32,6 +33,12 @@ static weir_status open_rows(opened_input *self, const char *path,
     self->context = weir_context_defaults();
     WEIR_TRY(weir_options_copy(&self->reading.header, reading, err));
     WEIR_TRY(weir_options_copy(&self->context.header, context, err));
+    if (self->reading.weight && (!self->request.targets || self->request.series))
+        return weir_fail(err, WEIR_ERR_USAGE,
+                         "--weight is for the scores of a table's rows, and changes no prediction "
+                         "or forecast; leave it out");
+    if (self->reading.weight && !self->request.like->features)
+        return weir_refuse_weights(path, "read as arrays or images", err);
     if (!is_stored(path))
         return weir_source_rows_open(&self->rows, path, &self->request, &self->reading,
                                      &self->context, err);
@@ -125,4 +132,21 @@ weir_status weir_eval(const weir_run *run, const char *input, const weir_source_
         status = weir_pipeline_eval(run, from.rows, input, &from.context, &json, err);
     weir_rows_close(from.rows);
     return status == WEIR_OK ? weir_summary_make(summary, json, err) : status;
+}
+
+weir_status weir_explain(const char *path, const char *input, const weir_source_options *reading,
+                         const weir_context *context, weir_summary **summary, weir_error *err) {
+    weir_run *run = NULL;
+    WEIR_TRY(weir_best_open(&run, path, err));
+    opened_input from = {.request = {.like = &run->schema, .targets = true}};
+    json_t *json = NULL;
+    weir_status status = weir_explain_check(run, err);
+    if (status == WEIR_OK) status = open_input(&from, run, input, reading, context, err);
+    if (status == WEIR_OK)
+        status = weir_pipeline_explain(run, from.rows, input, &from.context, &json, err);
+    weir_rows_close(from.rows);
+    weir_run_close(run);
+    WEIR_TRY(status);
+    weir_explanation_save(path, json, &from.context);
+    return weir_summary_make(summary, json, err);
 }

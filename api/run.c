@@ -24,6 +24,7 @@ weir_status weir_run_describe(const weir_run *run, weir_summary **summary, weir_
                              "digest", weir_json_checksum(digest));
     weir_schema_put_names(&run->schema, &json);
     weir_json_put(&json, "target_type", json_string(weir_model_output_type(&run->schema)));
+    weir_link_describe(&run->link, &json);
     if (weir_run_forecasts(run))
         weir_json_put(&json, "forecast", weir_forecast_to_json(&run->forecast));
     return weir_summary_make(summary, json, err);

@@ -324,6 +324,7 @@ typedef enum weir_feeding {
 } weir_feeding;
 
 typedef enum weir_schedule {
+    WEIR_SCHEDULE_AUTO = -1, /* A cosine for a table's default model, and otherwise constant. */
     WEIR_SCHEDULE_CONSTANT,
     WEIR_SCHEDULE_COSINE,
     WEIR_SCHEDULE_PLATEAU,

@@ -23,7 +23,7 @@ static weir_status check_job(const weir_ingest_job *job, weir_error *err) {
         return weir_fail(err, WEIR_ERR_USAGE,
                          "--append follows the dataset that it adds to; leave out --like");
     weir_task task = job->options->task;
-    if (job->like && task != WEIR_TASK_NONE && task != job->like->task)
+    if (job->like && task != WEIR_TASK_NONE && task != weir_schema_named_task(job->like))
         return weir_fail(err, WEIR_ERR_USAGE, "--task is at odds with --like; leave it out");
     return WEIR_OK;
 }
@@ -82,6 +82,8 @@ static weir_status check_flags(const weir_sink *sink, const weir_source_kind *ki
     if (flag && kind != &weir_array_source)
         return weir_fail(err, WEIR_ERR_USAGE, "--%s is for arrays, and %s is %s; leave it out",
                          flag, name, kind->noun);
+    if (job->reading->weight && kind != &weir_table_source)
+        return weir_refuse_weights(name, kind->noun, err);
     const weir_ingest_options *options = job->options;
     if (kind != &weir_table_source && options->time.count > 0 && !weir_time_is_row(&options->time))
         return weir_fail(

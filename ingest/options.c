@@ -42,6 +42,9 @@ static const weir_option source_rows[] = {
      READING(data_line),
      .min = 1,
      .max = 1e9},
+    {{"weight", "COL", NULL, "tables", "each row's weight in the loss and the scores"},
+     WEIR_OPTION_TEXT,
+     READING(weight)},
     {{"skip-bad", NULL, NULL, "reading", "carry on past rows that cannot be read, and count them"},
      WEIR_OPTION_SWITCH,
      READING(skip_bad)},
@@ -96,8 +99,8 @@ static const weir_option ingest_rows[] = {
     {{"per-step", NULL, NULL, "arrays", "labels of (rows, steps) are one target for each step"},
      WEIR_OPTION_SWITCH,
      INGEST(per_step)},
-    {{"task", "regression|classification", NULL, "dataset",
-      "whether the target is amounts or classes (default: told from the target)"},
+    {{"task", "regression|classification|multilabel", NULL, "dataset",
+      "whether the targets are amounts, classes, or labels that are each 0 or 1 (default: told from the target)"},
      WEIR_OPTION_CHOICE,
      INGEST(task),
      .min = WEIR_TASK_REGRESSION},
@@ -134,10 +137,16 @@ bool weir_time_is_row(const weir_list *time) {
     return time->count == 1 && strcmp(time->items[0], "row") == 0;
 }
 
+weir_status weir_refuse_weights(const char *name, const char *noun, weir_error *err) {
+    return weir_fail(err, WEIR_ERR_USAGE,
+                     "--weight names a column of a table, and %s is %s; leave it out", name, noun);
+}
+
 weir_status weir_refuse_table_flags(const weir_source_options *reading, const char *name,
                                     const char *noun, weir_error *err) {
     const char *flag = weir_option_first_given(&weir_source_table, &reading->header, "tables");
     if (!flag) return WEIR_OK;
+    if (reading->weight) return weir_refuse_weights(name, noun, err);
     return weir_fail(err, WEIR_ERR_USAGE,
                      "--%s is for the text of a table, and %s is %s; leave it out", flag, name,
                      noun);

@@ -25,5 +25,6 @@ weir_status weir_refuse_table_flags(const weir_source_options *reading, const ch
 
 /* Whether --time says that the rows are in the order of their source. */
 bool weir_time_is_row(const weir_list *time);
+weir_status weir_refuse_weights(const char *name, const char *noun, weir_error *err);
 
 #endif

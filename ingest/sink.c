@@ -97,11 +97,14 @@ weir_status weir_sink_fill(weir_sink *sink, weir_status (*store)(weir_sink *sink
     return store(sink, err);
 }
 
-weir_status weir_sink_begin(weir_sink *sink, const weir_schema *schema, weir_error *err) {
+weir_status weir_sink_begin(weir_sink *sink, weir_schema *schema, weir_error *err) {
     if (sink->measuring) return WEIR_OK;
     weir_sink_end(sink);
     WEIR_TRY(weir_output_clear(sink->output, err));
+    schema->has_labels |= sink->job->options->task == WEIR_TASK_MULTILABEL;
     sink->schema = schema;
+    sink->source_rows = 0;
+    sink->refusal.status = WEIR_OK;
     const weir_writer_config config = {.folder = weir_output_work_folder(sink->output),
                                        .schema = schema,
                                        .base = sink->base,
@@ -134,8 +137,20 @@ static weir_status append_run(weir_sink *sink, const weir_sink_rows *rows, size_
                               rows->names ? rows->names + first : NULL, &ties, count, err);
 }
 
+static void check_rows(weir_sink *sink, const weir_sink_rows *rows) {
+    const weir_schema *schema = sink->schema;
+    const bool checks = rows->count > 0 && weir_schema_limits_values(schema);
+    for (size_t i = 0; checks && i < (size_t)rows->count && sink->refusal.status == WEIR_OK; i++)
+        weir_schema_check_row(schema, rows->x + i * weir_schema_row_values(schema),
+                              rows->y ? rows->y + i * weir_schema_target_values(schema) : NULL,
+                              sink->source_rows + (rows->places ? rows->places[i] : (int64_t)i),
+                              &sink->refusal);
+    sink->source_rows += WEIR_MAX(rows->source_count, rows->count);
+}
+
 weir_status weir_sink_append(weir_sink *sink, weir_sink_rows rows, weir_error *err) {
     if (sink->measuring) rows = (weir_sink_rows){0};
+    check_rows(sink, &rows);
     bool has_gaps = rows.source_count > rows.count;
     int skipped = 0;
     for (int first = 0, end = 0; first < rows.count; first = end) {
@@ -173,6 +188,11 @@ static weir_status note_order(const weir_sink *sink, weir_error *err) {
 }
 
 weir_status weir_sink_finish(weir_sink *sink, json_t *left_out, weir_error *err) {
+    if (sink->refusal.status != WEIR_OK) {
+        json_decref(left_out);
+        *err = sink->refusal;
+        return err->status;
+    }
     tell_new_classes(sink);
     json_t *sources = sink->describe_inputs(sink->job, sink->inputs, sink->input_count);
     weir_status status = left_out && sources ? report_progress(sink, err) : weir_fail_memory(err);

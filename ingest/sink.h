@@ -26,6 +26,10 @@ typedef struct weir_sink {
     const weir_schema *schema; /* The writer's. */
     int name_bytes;            /* Set it before beginning, if rows have names: the longest. */
     double reported_seconds;
+    int64_t source_rows; /* Read since it began, whether they were left out or not. */
+    /* The first weight or label that is not allowed. Rows may yet be read again under other rules,
+     * so it fails only the finish. */
+    weir_error refusal;
     bool
         measuring; /* The source is read only for what it needs, by one worker and for no writer. */
     size_t later_bytes;    /* What it is then known to need after it has reserved. */
@@ -41,7 +45,7 @@ weir_status weir_sink_fill(weir_sink *sink, weir_status (*store)(weir_sink *sink
 weir_status weir_sink_reserve(weir_sink *sink, int row_values, size_t fixed_bytes,
                               size_t worker_bytes, weir_error *err);
 /* `schema` must last until weir_sink_end. */
-weir_status weir_sink_begin(weir_sink *sink, const weir_schema *schema, weir_error *err);
+weir_status weir_sink_begin(weir_sink *sink, weir_schema *schema, weir_error *err);
 
 /* Some rows of a source, less those that are left out. Only `x` is needed. */
 typedef struct weir_sink_rows {

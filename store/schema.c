@@ -8,7 +8,7 @@
 
 /* By enum value. */
 static const char *const row_kinds[] = {"table", "image", "array", "signal", NULL};
-static const char *const tasks[] = {"none", "regression", "classification", NULL};
+static const char *const tasks[] = {"none", "regression", "classification", "multilabel", NULL};
 static const char *const dtypes[] = {"float32", "uint8", NULL};
 static const char *const key_kinds[] = {"plain", "time", "series", NULL};
 static const char *const column_kinds[] = {"number", "category", "date", "time", NULL};
@@ -60,6 +60,27 @@ const weir_column *weir_schema_find_bad_code(const weir_schema *schema, const fl
                                schema->target_steps > 0 || weir_schema_is_timed(schema));
 }
 
+weir_status weir_schema_check_row(const weir_schema *schema, const float *x, const float *y,
+                                  int64_t number, weir_error *err) {
+    const float weight = weir_schema_weight(schema, x);
+    if (!(weight >= 0) || isinf(weight))
+        return weir_fail(err, WEIR_ERR_INPUT,
+                         "the weight '%s' of row %lld is %s; write a number of 0 or more, where 0 "
+                         "makes the row count for nothing",
+                         schema->features[schema->shape[0] - 1].name, (long long)number + 1,
+                         isnan(weight) ? "missing" : weir_float_text(weight).text);
+    for (int i = 0; schema->has_labels && y && i < weir_schema_target_values(schema); i++) {
+        const weir_column *label = &schema->targets[i % schema->target_count];
+        const double value = y[i] + label->offset;
+        if (value != 0 && value != 1 && !isnan(value))
+            return weir_fail(err, WEIR_ERR_INPUT,
+                             "the label '%s' of row %lld is %s; --task multilabel takes a column "
+                             "for each label, of 0 and 1 or of true and false",
+                             label->name, (long long)number + 1, weir_double_text(value).text);
+    }
+    return WEIR_OK;
+}
+
 json_t *weir_sentinels_to_json(const weir_sentinels *sentinels) {
     json_t *list = json_array();
     for (int i = 0; i < sentinels->count; i++)
@@ -78,6 +99,7 @@ static json_t *columns_to_json(const weir_column *columns, int count) {
         if (column->sentinels.count > 0)
             weir_json_put(&entry, "sentinels", weir_sentinels_to_json(&column->sentinels));
         if (column->derived) weir_json_put(&entry, "derived", json_integer(column->derived));
+        if (column->is_weight) weir_json_put(&entry, "weight", json_true());
         if (column->is_coded) weir_json_put(&entry, "coded", json_true());
         if (column->kind == WEIR_COLUMN_CATEGORY)
             weir_json_put(&entry, "categories",
@@ -113,7 +135,7 @@ json_t *weir_schema_to_json(const weir_schema *schema) {
     for (int axis = 0; axis < schema->rank; axis++)
         weir_json_push(&shape, json_integer(schema->shape[axis]));
     weir_json_put(&json, "kind", json_string(row_kinds[schema->kind]));
-    weir_json_put(&json, "task", json_string(tasks[schema->task]));
+    weir_json_put(&json, "task", json_string(tasks[weir_schema_named_task(schema)]));
     weir_json_put(&json, "dtype", json_string(dtypes[schema->dtype]));
     weir_json_put(&json, "shape", shape);
     weir_json_put(&json, "scale", weir_json_number(schema->scale));
@@ -162,6 +184,7 @@ static weir_status read_column(weir_column *column, const json_t *json, weir_err
     column->derived = (unsigned)json_integer_value(json_object_get(json, "derived"));
     WEIR_TRY(read_sentinels(&column->sentinels, json_object_get(json, "sentinels"), err));
     if (column->sentinels.count > 0 && kind != WEIR_COLUMN_NUMBER) return refuse("sentinels", err);
+    column->is_weight = kind == WEIR_COLUMN_NUMBER && json_is_true(json_object_get(json, "weight"));
     if (column->kind != WEIR_COLUMN_CATEGORY) return WEIR_OK;
 
     column->is_coded = json_is_true(json_object_get(json, "coded"));
@@ -257,7 +280,8 @@ weir_status weir_schema_from_json(weir_schema *schema, const json_t *json, weir_
     WEIR_TRY(read_choice(json, "task", tasks, &task, err));
     WEIR_TRY(read_choice(json, "dtype", dtypes, &dtype, err));
     schema->kind = (weir_row_kind)kind;
-    schema->task = (weir_task)task;
+    schema->task = weir_stored_task((weir_task)task);
+    schema->has_labels = task == WEIR_TASK_MULTILABEL;
     schema->dtype = (weir_dtype)dtype;
     WEIR_TRY(read_shape(schema, json_object_get(json, "shape"), err));
     schema->scale = weir_json_number_at(json, "scale");
@@ -363,6 +387,8 @@ void weir_schema_put_names(const weir_schema *schema, json_t **json) {
     weir_json_put(json, "features",
                   column_names(schema->features, weir_schema_feature_count(schema)));
     weir_json_put(json, "targets", column_names(schema->targets, schema->target_count));
+    if (schema->has_labels)
+        weir_json_put(json, "labels", column_names(schema->targets, schema->target_count));
     if (schema->target_steps)
         weir_json_put(json, "target_steps", json_integer(schema->target_steps));
     weir_json_put(json, "classes",

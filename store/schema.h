@@ -44,7 +44,8 @@ typedef struct weir_column {
     weir_dictionary categories; /* Codes follow first appearance and are only ever extended. */
     double offset; /* A number or a date is stored less this, so that float32 keeps its detail. */
     unsigned derived; /* In a model's schema: the further inputs that the feed makes of it. */
-    bool is_coded; /* Likewise: a category that is fed as one number, for an embedding. */
+    bool is_weight; /* It is no feature, but the rows' weights. Only the last of x may be. */
+    bool is_coded; /* In a model's schema: a category that is fed as one number, for an embedding. */
     weir_sentinels sentinels; /* Of a feature of numbers. They are stored, and fed, as missing. */
 } weir_column;
 
@@ -54,7 +55,8 @@ typedef enum weir_key_kind { WEIR_KEYS_PLAIN, WEIR_KEYS_TIME, WEIR_KEYS_SERIES }
 /* It owns all that it points to, by malloc. A zeroed schema may be freed. */
 typedef struct weir_schema {
     weir_row_kind kind;
-    weir_task task;
+    weir_task task; /* Labels are stored as a regression's targets. */
+    bool has_labels; /* They are all 0 or 1, and the task is shown as multilabel. */
     weir_dtype dtype; /* Of x as stored; rows in memory are always float32. */
     int rank;
     int shape[WEIR_MAX_RANK]; /* (columns) for a table, (height, width, channels) for an image. */
@@ -86,6 +88,36 @@ static inline int weir_schema_target_values(const weir_schema *schema) {
 
 static inline bool weir_schema_has_row_classes(const weir_schema *schema) {
     return schema->task == WEIR_TASK_CLASSIFICATION && schema->target_steps == 0;
+}
+
+/* Whether a model chooses among classes or labels, and does not predict amounts. */
+static inline bool weir_schema_has_choices(const weir_schema *schema) {
+    return schema->task == WEIR_TASK_CLASSIFICATION || schema->has_labels;
+}
+
+/* As --task names it, and the task that it is stored under. */
+static inline weir_task weir_schema_named_task(const weir_schema *schema) {
+    return schema->has_labels && schema->task ? WEIR_TASK_MULTILABEL : schema->task;
+}
+
+static inline weir_task weir_stored_task(weir_task named) {
+    return named == WEIR_TASK_MULTILABEL ? WEIR_TASK_REGRESSION : named;
+}
+
+static inline bool weir_schema_is_weighted(const weir_schema *schema) {
+    return schema->features && schema->shape[0] > 0 && schema->features[schema->shape[0] - 1].is_weight;
+}
+
+/* A shallow copy without the column of weights, as a model sees the rows. */
+static inline weir_schema weir_schema_unweighted(const weir_schema *schema) {
+    weir_schema copy = *schema;
+    copy.shape[0] -= weir_schema_is_weighted(schema);
+    return copy;
+}
+
+/* Of a stored row: 1, unless the schema is weighted. */
+static inline float weir_schema_weight(const weir_schema *schema, const float *x) {
+    return weir_schema_is_weighted(schema) ? x[schema->shape[0] - 1] : 1;
 }
 
 /* The steps of a row that can be read as a sequence, or else 0. Those are signals, grey images, and
@@ -175,6 +207,14 @@ static inline int weir_column_inputs(const weir_schema *schema, int index) {
 const weir_column *weir_schema_find_bad_code(const weir_schema *schema, const float *x,
                                              const float *y, int rows);
 
+/* Fails for a weight that is missing or negative, or a label that is neither 0 nor 1. `y` may be
+ * NULL, and `number` counts from 0. */
+weir_status weir_schema_check_row(const weir_schema *schema, const float *x, const float *y,
+                                  int64_t number, weir_error *err);
+static inline bool weir_schema_limits_values(const weir_schema *schema) {
+    return schema->has_labels || weir_schema_is_weighted(schema);
+}
+
 json_t *weir_schema_to_json(const weir_schema *schema); /* NULL if memory runs out. */
 /* Checks all that it reads. The caller frees the schema even after a failure. */
 weir_status weir_schema_from_json(weir_schema *schema, const json_t *json, weir_error *err);
@@ -188,7 +228,7 @@ json_t *weir_sentinels_to_json(const weir_sentinels *sentinels);
  * by value if every name is a number, otherwise by name, byte by byte. */
 weir_status weir_column_sorted_codes(const weir_column *column, int *codes, weir_error *err);
 json_t *weir_column_sorted_names(const weir_column *column); /* NULL if memory runs out. */
-/* Adds the names of its "features", "targets" and sorted "classes" to an object, as weir_json_put
+/* Adds the names of its "features", "targets", sorted "classes" and any "labels" to an object, as weir_json_put
  * does, and any "target_steps". A list that does not apply is empty. */
 void weir_schema_put_names(const weir_schema *schema, json_t **json);
 

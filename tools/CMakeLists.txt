@@ -4,6 +4,7 @@ add_library(weir_tools STATIC
   describe.c
   devices.c
   eval.c
+  explain.c
   export.c
   generate.c
   ingest.c

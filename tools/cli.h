@@ -80,6 +80,7 @@ weir_status cli_train(cli_call *cli, weir_error *err);
 weir_status cli_sweep(cli_call *cli, weir_error *err);
 weir_status cli_predict(cli_call *cli, weir_error *err);
 weir_status cli_eval(cli_call *cli, weir_error *err);
+weir_status cli_explain(cli_call *cli, weir_error *err);
 weir_status cli_report(cli_call *cli, weir_error *err);
 weir_status cli_export(cli_call *cli, weir_error *err);
 weir_status cli_devices(cli_call *cli, weir_error *err);

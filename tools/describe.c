@@ -31,7 +31,9 @@ static void print_overview(const json_t *summary) {
         length = json_integer_value(json_array_get(shape, axis));
         printf("%s%s", axis ? " x " : "", cli_count(length).text);
     }
-    if (is_table) printf(" feature%s", length == 1 ? "" : "s");
+    const json_t *last = json_array_get(json_object_get(summary, "columns"), (size_t)length - 1);
+    const bool is_weighted = strcmp(cli_text_at(last, "role"), "weight") == 0;
+    if (is_table) printf(is_weighted ? " column%s" : " feature%s", length == 1 ? "" : "s");
     printf(" in %s", cli_text_at(summary, "dtype"));
     double scale = cli_number_at(summary, "scale");
     if (scale != 1)

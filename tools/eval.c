@@ -8,7 +8,7 @@ static void add_share(cli_table *table, double share) {
 }
 
 static void print_scores(const json_t *summary) {
-    static const char *const scores[] = {"loss", "accuracy", "auc", "f1", "rmse", "mae", "r2"};
+    static const char *const scores[] = {"loss", "accuracy", "auc", "pr_auc", "f1", "rmse", "mae", "r2"};
     const json_t *baseline = json_object_get(summary, "baseline");
     cli_table table = {.alignment = "lrr"};
     cli_table_add_all(&table, (const char *[]){"", "model", "baseline", NULL});
@@ -24,7 +24,29 @@ static void print_scores(const json_t *summary) {
     cli_table_add(&table, "The baseline always predicts %s.", cli_text_at(baseline, "predicts"));
     if (json_object_get(summary, "positive"))
         cli_table_add(&table, "The positive class is %s.", cli_text_at(summary, "positive"));
+    if (json_object_get(summary, "threshold") && cli_number_at(summary, "threshold") != 0.5)
+        cli_table_add(&table, "It is chosen above a probability of %.4g.", cli_number_at(summary, "threshold"));
+    if (json_is_true(json_object_get(summary, "weighted")))
+        cli_table_add(&table, "Each row counts by its weight.");
     cli_table_print(&table);
+}
+
+static void print_calibration(const json_t *summary) {
+    const json_t *bins = json_object_get(summary, "calibration");
+    if (!bins) return;
+    putchar('\n');
+    cli_table table = {.alignment = "lrrr"};
+    cli_table_add_all(&table, (const char *[]){"probability", "count", "predicted", "came true", NULL});
+    for (size_t i = 0; i < json_array_size(bins); i++) {
+        const json_t *bin = json_array_get(bins, i);
+        cli_table_add(&table, "up to %.1f", cli_number_at(bin, "up_to"));
+        cli_table_add(&table, "%s", cli_number(cli_number_at(bin, "weight")).text);
+        add_share(&table, cli_number_at(bin, "predicted"));
+        add_share(&table, cli_number_at(bin, "actual"));
+    }
+    cli_table_print(&table);
+    printf("\n  The probabilities are off by %.4f on average, and their Brier score is %.4f.\n",
+           cli_number_at(summary, "calibration_error"), cli_number_at(summary, "brier"));
 }
 
 /* Each entry's name, rows if it has them, and the scores that `keys` names. */
@@ -160,6 +182,10 @@ static void print_evaluation(const json_t *summary) {
                     (const char *[]){"recall", "precision", "f1", "auc", NULL}, "lrrrrr");
     print_breakdown(json_object_get(summary, "targets"), "target", unit,
                     (const char *[]){"rmse", "mae", "r2", NULL}, "lrrrr");
+    print_breakdown(json_object_get(summary, "labels"), "label", unit,
+                    (const char *[]){"threshold", "recall", "precision", "f1", "auc", "pr_auc", NULL}, "lrrrrrrr");
+    print_calibration(summary);
+    print_quantiles(summary);
 }
 
 weir_status cli_eval(cli_call *cli, weir_error *err) {

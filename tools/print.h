@@ -57,6 +57,10 @@ weir_status cli_show_after(const cli_call *cli, weir_summary *summary,
 /* describe.c */
 void cli_print_dataset(const json_t *summary);
 
+/* sweep.c: a study's plan, and its result. */
+void cli_print_study_plan(const json_t *summary);
+void cli_print_study(const json_t *summary);
+
 /* plan.c: a summary's device, and its memory part by part. */
 void cli_print_plan(const json_t *summary);
 /* "16.0 MiB, of 20.5 MiB planned" */

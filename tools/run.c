@@ -20,6 +20,7 @@ const cli_command cli_commands[] = {
      .resumes = true},
     {"predict", cli_predict, "Write a trained model's predictions as CSV"},
     {"eval", cli_eval, "Score a trained model beside a trivial baseline"},
+    {"explain", cli_explain, "Show which columns a model depends on, and how"},
     {"report", cli_report, "Write a run or a study as one HTML page"},
     {"export", cli_export, "Write a trained model for ONNX or Keras, with its scaling built in"},
     {"devices", cli_devices, "List the CPU and the GPUs"},

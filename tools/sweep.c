@@ -16,7 +16,8 @@ static void print_size(const json_t *summary) {
         printf(", repeated with %s seeds", cli_count_at(summary, "repeats").text);
 }
 
-static void print_plan(const json_t *summary) {
+void cli_print_study_plan(const json_t *summary) {
+    if (json_object_get(summary, "recipe")) printf("Recipe of the first trial: %s\n\n", cli_text_at(summary, "recipe"));
     print_size(summary);
     printf("; %s at a time\n", cli_count_at(json_object_get(summary, "plan"), "side_by_side").text);
     cli_print_plan(summary);
@@ -63,7 +64,21 @@ static void print_leaders(const json_t *summary) {
     cli_table_print(&table);
 }
 
-static void print_result(const json_t *summary) {
+static void print_ensemble(const json_t *ensemble) {
+    const json_t *trials = json_object_get(ensemble, "trials"), *score = NULL;
+    const char *key = NULL;
+    printf("\nThe ensemble is the mean of trial%s", json_array_size(trials) == 1 ? "" : "s");
+    for (size_t i = 0; i < json_array_size(trials); i++)
+        printf(i ? ", %.0f" : " %.0f", json_number_value(json_array_get(trials, i)));
+    puts(":");
+    cli_table table = {.alignment = "ll"};
+    json_object_foreach ((json_t *)ensemble, key, score)
+        if (json_is_number(score))
+            cli_table_add_all(&table, (const char *[]){key, cli_number(json_number_value(score)).text, NULL});
+    cli_table_print(&table);
+}
+
+void cli_print_study(const json_t *summary) {
     print_size(summary);
     printf(" on %s", cli_text_at(summary, "device"));
     const char *state = NULL, *separator = ":";
@@ -85,6 +100,7 @@ static void print_result(const json_t *summary) {
                cli_count_at(summary, "unfinished").text);
         return;
     }
+    if (json_object_get(summary, "ensemble")) print_ensemble(json_object_get(summary, "ensemble"));
     printf("\nThis trains the best%s again:\n  ",
            cli_number_at(summary, "folds") > 1 ? "'s first fold" : "");
     cli_print_line(cli_text_at(json_object_get(summary, "best"), "command"));
@@ -109,7 +125,7 @@ weir_status cli_sweep(cli_call *cli, weir_error *err) {
     weir_train_options training = weir_train_defaults();
     weir_sweep_options options = weir_sweep_defaults();
     const cli_syntax syntax = {
-        .usage = "sweep DATASET --model SPEC [--vary NAME=VALUES]... -o STUDY [FLAGS]",
+        .usage = "sweep DATASET [--model SPEC] [--vary NAME=VALUES]... -o STUDY [FLAGS]",
         .example =
             "sweep houses --model dense:{n},relu,dense --vary n=32,64 --vary lr=log:1e-4:1e-1 "
             "--trials 50 -o study",
@@ -138,5 +154,5 @@ weir_status cli_sweep(cli_call *cli, weir_error *err) {
     if (status != WEIR_OK) return status;
     job.parts = (int)fmin(job.parts, weir_summary_number(summary, "plan.most_parts"));
     if (sbatch) return cli_sbatch_show(cli, summary, job, err);
-    return cli_show(cli, summary, training.dry_run ? print_plan : print_result, err);
+    return cli_show(cli, summary, training.dry_run ? cli_print_study_plan : cli_print_study, err);
 }

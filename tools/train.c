@@ -75,8 +75,8 @@ static void print_result(const json_t *summary) {
            cli_duration(cli_number_at(summary, "train_seconds")).text,
            cli_text_at(summary, "device"), cli_count_at(summary, "best_epoch").text,
            cli_number_at(summary, "best_epoch") == 0 ? ", the starting weights" : "");
-    static const char *const scores[] = {"loss",   "val_loss", "val_accuracy", "val_auc",
-                                         "val_f1", "val_rmse", "val_mae"};
+    static const char *const scores[] = {"loss",   "val_loss", "val_accuracy", "val_auc", "val_pr_auc",
+                                         "val_f1", "val_rmse", "val_mae", "threshold"};
     cli_table table = {.alignment = "ll"};
     for (size_t i = 0; i < sizeof scores / sizeof *scores; i++) {
         double score = cli_number_at(summary, scores[i]);
@@ -104,7 +104,7 @@ weir_status cli_train(cli_call *cli, weir_error *err) {
     weir_train_options options = weir_train_defaults();
     const cli_syntax syntax = {
         .usage = "train DATASET [--model SPEC] -o RUN [FLAGS]",
-        .example = "train houses --model dense:64,relu,dense -o run",
+        .example = "train houses -o run",
         .least_operands = 1,
         .most_operands = 1,
         .flags = {{"output", 'o', "RUN", "the folder to write; the same command resumes", &output},
@@ -129,5 +129,7 @@ weir_status cli_train(cli_call *cli, weir_error *err) {
         weir_summary_free(summary);
         return WEIR_OK;
     }
+    if (options.effort == WEIR_EFFORT_BEST)
+        return cli_show(cli, summary, options.dry_run ? cli_print_study_plan : cli_print_study, err);
     return cli_show(cli, summary, options.dry_run ? print_plan : print_result, err);
 }

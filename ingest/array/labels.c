@@ -120,7 +120,7 @@ static bool are_per_step(const weir_labels *labels, const survey *found,
     if (nan->rows > 0 && !job->reading->skip_bad && array->missing.count == 0 &&
         (labels->schema->rank > 1 || (nan->rows > 1 && !nan->is_within)))
         return true;
-    if (found->by_rows.may_be_classes) return false;
+    if (found->by_rows.may_be_classes || job->options->task == WEIR_TASK_MULTILABEL) return false;
     return weir_schema_is_sequence(labels->schema) ||
            job->options->task == WEIR_TASK_CLASSIFICATION ||
            (found->by_steps.may_be_classes && weir_step_survey_finds_padding(&found->of_steps));
@@ -223,7 +223,7 @@ static weir_status conclude(weir_labels *labels, const survey *found, const weir
                          "rows of (steps) or (steps, channels); %s does not suit rows of %s",
                          labels->array.input->name, weir_schema_shape_text(schema).text);
     if (are_per_step(labels, found, job)) schema->target_steps = found->steps;
-    WEIR_TRY(choose_targets(labels, found, job->options->task, job->context, err));
+    WEIR_TRY(choose_targets(labels, found, weir_stored_task(job->options->task), job->context, err));
     if (found->steps == 0) return WEIR_OK;
     if (schema->target_steps == 0) return note_doubt(labels, found, job->context, err);
     if (!job->options->per_step)
@@ -235,7 +235,7 @@ static weir_status conclude(weir_labels *labels, const survey *found, const weir
 
 weir_status weir_labels_survey(weir_labels *labels, weir_input *inputs, int input_count,
                                const weir_ingest_job *job, const weir_list *real, weir_error *err) {
-    const bool may_be_classes = job->options->task != WEIR_TASK_REGRESSION;
+    const bool may_be_classes = weir_stored_task(job->options->task) != WEIR_TASK_REGRESSION;
     survey found = {.by_rows = {may_be_classes}, .by_steps = {may_be_classes}};
     const int steps = weir_schema_steps(labels->schema);
     weir_status status = WEIR_OK;

@@ -77,6 +77,7 @@ typedef struct weir_field {
     int target_index;
     bool categorical; /* By request. */
     bool names_groups;
+    bool is_weight;
     bool watched;     /* It is dropped, but is read for now in case it names groups. */
     int time_part;    /* Its place in --time, from 1; or 0. */
     bool only_orders; /* It is the index of --time index:COL, which is kept only in the keys. */

@@ -56,7 +56,7 @@ void weir_table_suspect_features(weir_table *table) {
     table->suspects = 0;
     for (weir_field *field = table->fields; field < table->fields + table->names.count; field++) {
         bool is_suspect = targets > 0 && field->role == WEIR_ROLE_FEATURE && !field->watched &&
-                          !field->only_orders;
+                          !field->only_orders && !field->is_weight;
         field->equal_targets = is_suspect ? UINT64_MAX >> (WEIR_COMPARED_TARGETS - targets) : 0;
         table->suspects += is_suspect;
     }

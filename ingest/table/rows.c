@@ -195,6 +195,8 @@ weir_status weir_table_rows_open(weir_rows **rows, weir_input *input,
     WEIR_TRY(weir_scan_start(&self->scan, &self->input, err));
     weir_layout_give_notices(&self->scan.layout, self->input.name, context);
     const char *index = request->series ? weir_scan_index_name(&self->scan, true) : NULL;
+    WEIR_TRY(weir_scan_follow_weights(&self->scan, request->targets, err));
+    self->rows.schema = self->table.like;
     WEIR_TRY(weir_table_follow(&self->table, request->targets, index, err));
     const int fields = self->table.names.count;
     self->rows.growth_bytes = weir_block_bytes(fields);

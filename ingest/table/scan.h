@@ -48,6 +48,7 @@ weir_status weir_scan_follow_structure(weir_scan *scan, const weir_ingest_option
  * if the file lacks it and it is not `needed`. */
 const char *weir_scan_index_name(const weir_scan *scan, bool needed);
 /* Finds the column of groups in the current file. */
+weir_status weir_scan_follow_weights(weir_scan *scan, bool with_targets, weir_error *err);
 weir_status weir_scan_bind_group(weir_scan *scan, weir_error *err);
 
 /* leak.c: clears each feature that one of a finished block's rows tells apart from the targets. */

@@ -73,6 +73,7 @@ static weir_status follow(weir_scan *scan, const weir_ingest_options *options, w
     if (!with_targets && table->like->target_count > 0)
         weir_notice(table->context, "%s has no column '%s', so the dataset has no target",
                     scan->reader.input->name, table->like->targets[0].name);
+    WEIR_TRY(weir_scan_follow_weights(scan, with_targets, err));
     WEIR_TRY(
         weir_table_follow(table, with_targets, weir_scan_index_name(scan, table->appending), err));
     table->schema.dtype = options->dtype;
@@ -252,7 +253,7 @@ static weir_status check_substance(const weir_scan *scan, const char *file, weir
         return weir_fail(err, WEIR_ERR_INPUT, "no row of %s is left: %s", file,
                          table->untargeted_rows ? "none has a target; check --target"
                                                 : "none can be read; check --delimiter");
-    if (table->schema.shape[0] > 0) return WEIR_OK;
+    if (weir_schema_unweighted(&table->schema).shape[0] > 0) return WEIR_OK;
     return weir_fail(err, WEIR_ERR_INPUT, "%s has no column left to learn from; %s", file,
                      table->names.count == 1 ? "if it should have several, give --delimiter"
                                              : "--categorical keeps one that was left out");

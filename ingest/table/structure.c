@@ -1,7 +1,9 @@
-/* --group and --time: the columns that say how a table's rows are related. The schema's `reading`
+/* --group, --time and --weight: the columns that say how a table's rows are related. The schema's `reading`
  * keeps their names, for the split and for later files. */
 #include <stdlib.h>
+#include <string.h>
 
+#include "base/context.h"
 #include "ingest/table/scan.h"
 
 enum { MOST_TIME_COLUMNS = 6 };
@@ -14,16 +16,37 @@ static bool names_index(const weir_list *time, weir_list *column) {
     return true;
 }
 
+static weir_status choose_one(const char *flag, const char *given, const weir_column_names *among,
+                              int *column, weir_error *err) {
+    weir_selection chosen;
+    weir_status status = weir_selection_parse(&chosen, &(weir_list){1, {given}}, flag, among, err);
+    if (status == WEIR_OK && chosen.count != 1)
+        status = weir_fail(err, WEIR_ERR_USAGE, "--%s takes one column, not '%s'", flag, given);
+    if (status == WEIR_OK) *column = chosen.columns[0];
+    free(chosen.columns);
+    return status;
+}
+
+static weir_status choose_weight(weir_table *table, const weir_column_names *among,
+                                 weir_error *err) {
+    int column = 0;
+    WEIR_TRY(choose_one("weight", table->reading->weight, among, &column, err));
+    weir_field *field = &table->fields[column];
+    if (table->target_count == 0) return weir_fail(err, WEIR_ERR_USAGE, "--weight needs a --target");
+    if (field->role != WEIR_ROLE_FEATURE || field->categorical || field->time_part)
+        return weir_fail(err, WEIR_ERR_USAGE,
+                         "'%s' is the --weight, so it cannot also be in --target, --drop, "
+                         "--categorical, --group or --time",
+                         field->name);
+    field->is_weight = true;
+    return (table->weight = strdup(field->name)) ? WEIR_OK : weir_fail_memory(err);
+}
+
 static weir_status choose_group(weir_table *table, const char *given,
                                 const weir_column_names *among, weir_error *err) {
-    weir_selection chosen;
-    weir_status status =
-        weir_selection_parse(&chosen, &(weir_list){1, {given}}, "group", among, err);
-    weir_field *field =
-        status == WEIR_OK && chosen.count == 1 ? &table->fields[chosen.columns[0]] : NULL;
-    free(chosen.columns);
-    WEIR_TRY(status);
-    if (!field) return weir_fail(err, WEIR_ERR_USAGE, "--group takes one column, not '%s'", given);
+    int column = 0;
+    WEIR_TRY(choose_one("group", given, among, &column, err));
+    weir_field *field = &table->fields[column];
     if (field->role == WEIR_ROLE_TARGET)
         return weir_fail(err, WEIR_ERR_USAGE, "'%s' is in both --target and --group", field->name);
     table->group = field->name;
@@ -67,7 +90,48 @@ static weir_status choose_time(weir_table *table, const weir_list *given,
 weir_status weir_table_adopt_structure(weir_table *table, const weir_ingest_options *options,
                                        const weir_column_names *among, weir_error *err) {
     if (options->group) WEIR_TRY(choose_group(table, options->group, among, err));
-    return options->time.count > 0 ? choose_time(table, &options->time, among, err) : WEIR_OK;
+    if (options->time.count > 0) WEIR_TRY(choose_time(table, &options->time, among, err));
+    return table->reading->weight ? choose_weight(table, among, err) : WEIR_OK;
+}
+
+/* `like` gains the file's column of weights, or loses its own. */
+static weir_status reweigh_like(weir_table *table, const char *name, weir_error *err) {
+    const weir_schema plain = weir_schema_unweighted(table->like);
+    weir_column *features = calloc((size_t)plain.shape[0] + 1, sizeof *features);
+    if (!features) return weir_fail_memory(err);
+    memcpy(features, plain.features, plain.shape[0] * sizeof *features);
+    table->weighted_like = plain;
+    table->weighted_like.features = features;
+    table->like = &table->weighted_like;
+    if (!name) return WEIR_OK;
+    for (int i = 0; i < weir_schema_column_count(&plain); i++)
+        if (strcmp(weir_schema_column(&plain, i)->name, name) == 0)
+            return weir_fail(err, WEIR_ERR_USAGE,
+                             "'%s' is a feature or a target, so it cannot also be the --weight; "
+                             "copy it under another name",
+                             name);
+    if (!(table->weight = strdup(name))) return weir_fail_memory(err);
+    features[table->weighted_like.shape[0]++] = (weir_column){table->weight, .is_weight = true};
+    return WEIR_OK;
+}
+
+weir_status weir_scan_follow_weights(weir_scan *scan, bool with_targets, weir_error *err) {
+    weir_table *table = scan->table;
+    const weir_column_names among = weir_layout_columns(&scan->layout, scan->reader.input->name);
+    const char *given = table->reading->weight,
+               *kept = weir_json_text_at(table->like->reading, "weight");
+    if (!given && !kept && !weir_schema_is_weighted(table->like)) return WEIR_OK;
+    const int usual = kept && with_targets ? weir_names_find(&scan->layout.names, kept) : -1;
+    int column = usual;
+    if (given) WEIR_TRY(choose_one("weight", given, &among, &column, err));
+    if (table->appending)
+        return column == usual ? WEIR_OK
+                               : weir_fail(err, WEIR_ERR_USAGE,
+                                           "--weight is at odds with the dataset; leave it out");
+    if (kept && with_targets && column < 0)
+        weir_notice(table->context, "%s has no column '%s' of weights, so all rows count the same",
+                    among.owner, kept);
+    return reweigh_like(table, column >= 0 ? among.names[column] : NULL, err);
 }
 
 /* Whether a flag names just the columns in `kept`, a list of names, in that order. */
@@ -155,6 +219,7 @@ weir_key_kind weir_table_key_kind(const weir_table *table) {
 }
 
 void weir_table_put_structure(const weir_table *table, json_t **reading) {
+    if (table->weight) weir_json_put(reading, "weight", weir_json_text(table->weight));
     if (table->group) weir_json_put(reading, "group", weir_json_text(table->group));
     if (!table->has_time) return;
     json_t *names = json_array();

@@ -112,7 +112,7 @@ weir_status weir_table_adopt(weir_table *table, const weir_layout *layout,
     table->indexed = layout->indexed;
     table->row_names = layout->row_names;
     table->repeats_names = layout->repeated > 0;
-    table->asked_task = options->task;
+    table->asked_task = weir_stored_task(options->task);
     table->schema.dtype = options->dtype;
     const weir_column_names columns = weir_layout_columns(layout, file);
     static const char *const flags[] = {"target", "drop", "categorical"};
@@ -171,6 +171,7 @@ weir_status weir_table_follow(weir_table *table, bool with_targets, const char *
         weir_field *field = &table->fields[table->names.count];
         field->column = i < features ? &schema->features[i] : &schema->targets[i - features];
         field->time_part = time_part_of(schema, field->column->name);
+        field->is_weight = field->column->is_weight;
         field->rule.kind = field->column->kind;
         field->rule.offset = field->column->offset;
         field->rule.sentinels = field->column->sentinels;
@@ -201,9 +202,10 @@ static weir_status make_schema(weir_table *table, int features, weir_error *err)
     schema->keys = weir_table_key_kind(table);
     if (table->is_featureless && !(schema->features[schema->shape[0]++].name = strdup("(none)")))
         return weir_fail_memory(err);
+    schema->shape[0] = features;
     for (weir_field *field = table->fields; field < table->fields + table->names.count; field++) {
         field->column = &field->spare;
-        if (is_feature(field)) field->column = &schema->features[schema->shape[0]++];
+        if (is_feature(field)) field->column = &schema->features[field->at];
         if (field->role == WEIR_ROLE_TARGET) {
             field->column = &schema->targets[field->target_index];
             bool classes = field->rule.kind == WEIR_COLUMN_CATEGORY;
@@ -223,7 +225,7 @@ static void place_values(weir_table *table, int features, int values) {
     int targets = table->target_count, feature = 0, watched = 0;
     for (weir_field *field = table->fields; field < table->fields + table->names.count; field++) {
         if (is_feature(field)) {
-            field->at = feature++;
+            field->at = field->is_weight ? features - 1 : feature++;
             field->stride = features;
         } else if (field->role == WEIR_ROLE_TARGET) {
             field->at = rows * features + field->target_index;
@@ -260,6 +262,8 @@ weir_status weir_table_arrange(weir_table *table, weir_error *err) {
 void weir_table_free(weir_table *table) {
     for (int i = 0; i < table->names.count; i++) weir_field_forget(&table->fields[i]);
     free(table->fields);
+    free(table->weight);
+    free(table->weighted_like.features);
     weir_histogram_clear(&table->histogram);
     weir_dictionary_free(&table->names);
     weir_dictionary_free(&table->new_names);

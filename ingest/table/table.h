@@ -29,6 +29,8 @@ typedef struct weir_table {
     weir_task asked_task;
     const weir_list *asked_targets; /* NULL, or --target, which helps to find the header. */
     const char *group;              /* The name of the column of groups, or NULL. */
+    char *weight; /* Likewise, of weights. */
+    weir_schema weighted_like; /* What `like` points to, once the weights are settled. */
     bool has_time;                  /* --time was given, here or for `like`. */
     bool is_featureless;            /* As weir_schema_is_featureless has it. */
     weir_list missing, real;        /* --na and --not-na, with those of `like`. */
@@ -109,7 +111,7 @@ bool weir_table_retype(weir_table *table);
 /* The schema's `reading`, which keeps them for later files. NULL if memory runs out. */
 json_t *weir_table_reading_to_json(const weir_table *table);
 
-/* structure.c: --group and --time, once the fields have their other roles. */
+/* structure.c: --group, --time and --weight, once the fields have their other roles. */
 weir_status weir_table_adopt_structure(weir_table *table, const weir_ingest_options *options,
                                        const weir_column_names *among, weir_error *err);
 weir_status weir_table_check_time(const weir_table *table, weir_error *err);

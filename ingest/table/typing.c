@@ -83,6 +83,7 @@ static bool has_compact_dates(const weir_table *table, const weir_field *field) 
 
 static weir_column_kind kind_read(const weir_table *table, const weir_field *field) {
     if (table->like) return field->rule.kind;
+    if (field->is_weight) return WEIR_COLUMN_NUMBER;
     if (field->categorical) return WEIR_COLUMN_CATEGORY;
     weir_column_kind kind = kind_held(field);
     if (has_compact_dates(table, field)) return WEIR_COLUMN_DATE;
@@ -243,7 +244,7 @@ static void choose_blanks(const weir_table *table, const weir_field *field, habi
 static const char *reason_to_leave_out(const weir_table *table, const weir_field *field,
                                        weir_column_kind kind) {
     if (field->only_orders) return "--time";
-    if (table->like || field->role != WEIR_ROLE_FEATURE) return NULL;
+    if (table->like || field->role != WEIR_ROLE_FEATURE || field->is_weight) return NULL;
     if (field->watched) return "--drop";
     if (count(field, WEIR_FILLED | WEIR_FORM(WITHHELD)) == 0) return "empty";
     if (field->categorical || (field->time_part && kind != WEIR_COLUMN_CATEGORY)) return NULL;
@@ -275,6 +276,7 @@ static bool holds_classes(const weir_table *table, const weir_field *field) {
 
 static double offset_for(const weir_table *table, const weir_field *field, weir_column_kind kind,
                          const weir_sentinel_finding *found) {
+    if (field->is_weight) return 0;
     if (table->keeps_offsets) return field->rule.offset;
     if (table->schema.dtype == WEIR_DTYPE_UINT8 && field->role == WEIR_ROLE_FEATURE) return 0;
     weir_value_sample sample = field->sample;
@@ -287,7 +289,7 @@ static double offset_for(const weir_table *table, const weir_field *field, weir_
 static void choose_storage(const weir_table *table, const weir_field *field, habits all,
                            weir_rule *rule) {
     weir_sentinel_finding found = {0};
-    if (rule->kind == WEIR_COLUMN_NUMBER && field->role == WEIR_ROLE_FEATURE &&
+    if (rule->kind == WEIR_COLUMN_NUMBER && field->role == WEIR_ROLE_FEATURE && !field->is_weight &&
         (!table->like || table->appending) && table->schema.dtype != WEIR_DTYPE_UINT8)
         found = weir_sentinels_find(&field->tally, &table->real, &all.sentinels);
     rule->sentinels = field->rule.sentinels;

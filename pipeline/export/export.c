@@ -81,6 +81,17 @@ json_t *weir_export_output_columns(const weir_schema *schema) {
     return columns;
 }
 
+json_t *weir_export_output_names(const weir_run *run) {
+    const weir_quantiles *quantiles = &run->link.quantiles;
+    if (quantiles->count == 0) return weir_export_output_columns(&run->schema);
+    json_t *names = json_array();
+    for (int i = 0; i < run->model.outputs; i++)
+        weir_json_push(&names,
+                       json_sprintf("%s%s", run->schema.targets[i / quantiles->count].name,
+                                    weir_quantiles_suffix(quantiles, i % quantiles->count).text));
+    return names;
+}
+
 static weir_onnx_shape output_shape(const weir_model *model) {
     if (model->target_steps == 0) return (weir_onnx_shape){1, {model->outputs}};
     return (weir_onnx_shape){2, {model->target_steps, weir_model_step_outputs(model)}};
@@ -91,7 +102,8 @@ static json_t *describe_output(const weir_run *run) {
     const weir_onnx_shape shape = output_shape(&run->model);
     json_t *output = weir_export_describe(weir_export_output_name(schema),
                                           weir_model_output_type(schema), shape.sizes, shape.rank);
-    weir_json_put(&output, "columns", weir_export_output_columns(schema));
+    weir_json_put(&output, "columns", weir_export_output_names(run));
+    weir_link_describe(&run->link, &output);
     return output;
 }
 
@@ -148,22 +160,78 @@ static weir_onnx_value average_members(weir_onnx *onnx, weir_onnx_value y) {
     return weir_onnx_end(onnx);
 }
 
-/* One fold's probabilities, or its targets in their own units. */
-static weir_onnx_value add_fold(weir_onnx *onnx, const weir_run *run, const char *prefix,
-                                weir_onnx_value inputs) {
-    weir_onnx_value x = weir_export_standardise(onnx, run, prefix, inputs), y = x;
-    weir_export_model(onnx, run, prefix, &x, &y);
-    if (run->model.members > 1) y = average_members(onnx, y);
-    if (run->model.target_steps > 0) y = by_steps(onnx, run, inputs, y);
-    if (run->scaling.classes) return weir_onnx_unary(onnx, "Softmax", y);
+weir_onnx_value weir_export_sort_quantiles(weir_onnx *onnx, weir_onnx_value x, int axis,
+                                           int count) {
+    weir_onnx_value columns[WEIR_MOST_QUANTILES] = {0};
+    for (int i = 0; i < count; i++) {
+        columns[i] = weir_onnx_slice(onnx, x, axis, i, i + 1, 1);
+        for (int j = i; j > 0; j--) {
+            const weir_onnx_value lower = weir_onnx_binary(onnx, "Min", columns[j - 1], columns[j]);
+            columns[j] = weir_onnx_binary(onnx, "Max", columns[j - 1], columns[j]);
+            columns[j - 1] = lower;
+        }
+    }
+    weir_onnx_begin(onnx, "Concat", columns[0]);
+    for (int i = 1; i < count; i++) weir_onnx_and(onnx, columns[i]);
+    weir_onnx_set_int(onnx, "axis", axis);
+    return weir_onnx_end(onnx);
+}
+
+static weir_onnx_value reshaped(weir_onnx *onnx, weir_onnx_value x, const int64_t *sizes, int rank) {
+    return weir_onnx_binary(onnx, "Reshape", x, weir_onnx_integers(onnx, sizes, rank));
+}
+
+/* The targets lie along the last axis. */
+static weir_onnx_value to_own_units(weir_onnx *onnx, const weir_run *run, const char *prefix,
+                                    weir_onnx_value y) {
     const weir_standards *targets = &run->scaling.targets;
     y = weir_onnx_binary(onnx, "Mul", y,
                          weir_onnx_floats(onnx, weir_onnx_named("%stargets.std", prefix),
                                           targets->std, (weir_onnx_shape){1, {targets->count}}));
     if (targets->float64) y = weir_onnx_cast(onnx, y, WEIR_ONNX_DOUBLE);
-    return weir_onnx_binary(onnx, "Add", y,
-                            weir_onnx_reals(onnx, weir_onnx_named("%stargets.mean", prefix),
-                                            output_type(run), targets->mean, targets->count));
+    y = weir_onnx_binary(onnx, "Add", y,
+                         weir_onnx_reals(onnx, weir_onnx_named("%stargets.mean", prefix),
+                                         output_type(run), targets->mean, targets->count));
+    if (!weir_link_has_floors(&run->link)) return y;
+    double *floors = calloc((size_t)targets->count, sizeof *floors);
+    if (!floors) weir_onnx_fail_memory(onnx);
+    if (!floors) return y;
+    for (int i = 0; i < targets->count; i++) floors[i] = isfinite(run->link.floors[i]) ? 0 : -INFINITY;
+    const weir_onnx_value least = weir_onnx_reals(
+        onnx, weir_onnx_named("%stargets.least", prefix), output_type(run), floors, targets->count);
+    free(floors);
+    /* Unlike Max, this keeps a padded step's NaN in every runtime. */
+    const weir_onnx_value is_below = weir_onnx_binary(onnx, "Less", y, least);
+    weir_onnx_begin(onnx, "Where", is_below);
+    weir_onnx_and(onnx, least);
+    weir_onnx_and(onnx, y);
+    return weir_onnx_end(onnx);
+}
+
+static weir_onnx_value to_quantiles(weir_onnx *onnx, const weir_run *run, const char *prefix,
+                                    weir_onnx_value y) {
+    static const int exchanged[] = {0, 2, 1};
+    const int count = run->link.quantiles.count;
+    y = reshaped(onnx, y, (int64_t[]){0, run->schema.target_count, count}, 3);
+    y = weir_onnx_transpose(onnx, weir_export_sort_quantiles(onnx, y, 2, count), exchanged, 3);
+    y = weir_onnx_transpose(onnx, to_own_units(onnx, run, prefix, y), exchanged, 3);
+    return reshaped(onnx, y, (int64_t[]){0, run->model.outputs}, 2);
+}
+
+/* One fold's probabilities, or its targets in their own units, as pipeline/prepare/link.c makes them. */
+static weir_onnx_value add_fold(weir_onnx *onnx, const weir_run *run, const char *prefix,
+                                weir_onnx_value inputs) {
+    const weir_link *link = &run->link;
+    weir_onnx_value x = weir_export_standardise(onnx, run, prefix, inputs), y = x;
+    weir_export_model(onnx, run, prefix, &x, &y);
+    if (run->model.members > 1) y = average_members(onnx, y);
+    if (run->model.target_steps > 0) y = by_steps(onnx, run, inputs, y);
+    if (weir_link_has_shifts(link))
+        y = weir_onnx_binary(onnx, "Add", y, weir_onnx_list(onnx, link->shifts, run->scaling.classes));
+    if (run->scaling.classes) return weir_onnx_unary(onnx, "Softmax", y);
+    if (weir_link_has_labels(link)) return weir_onnx_unary(onnx, "Sigmoid", y);
+    if (link->function == WEIR_LINK_LOG) y = weir_onnx_unary(onnx, "Exp", y);
+    return (link->quantiles.count > 0 ? to_quantiles : to_own_units)(onnx, run, prefix, y);
 }
 
 static weir_onnx_value add_folds(weir_onnx *onnx, const weir_run *run, weir_onnx_value inputs) {

@@ -327,21 +327,6 @@ static void cut(weir_onnx *onnx, const fed_run *fed, const char *prefix, history
     inputs[WEIR_FORECAST_GAIN] = reshape(onnx, ones, (weir_onnx_shape){2, {count, 1}});
 }
 
-/* The smallest first. */
-static value sort_quantiles(weir_onnx *onnx, value x, int count) {
-    value columns[WEIR_MOST_QUANTILES], sorted = {""};
-    for (int i = 0; i < count; i++) {
-        columns[i] = weir_onnx_slice(onnx, x, 3, i, i + 1, 1);
-        for (int j = i; j > 0; j--) {
-            const value lower = weir_onnx_binary(onnx, "Min", columns[j - 1], columns[j]);
-            columns[j] = weir_onnx_binary(onnx, "Max", columns[j - 1], columns[j]);
-            columns[j - 1] = lower;
-        }
-    }
-    for (int i = 0; i < count; i++) sorted = join(onnx, sorted, columns[i], 3);
-    return sorted;
-}
-
 /* (horizon, targets, quantiles) in float64. */
 static value add_fold(weir_onnx *onnx, const fed_run *fed, const char *prefix, history from) {
     const weir_run *run = &fed->run;
@@ -355,7 +340,7 @@ static value add_fold(weir_onnx *onnx, const fed_run *fed, const char *prefix, h
             inputs[count++] = inputs[i];
     weir_export_model(onnx, run, prefix, inputs, &y);
     y = reshape(onnx, y, (weir_onnx_shape){3, {shape.horizon, shape.targets, shape.width}});
-    if (shape.width > 1) y = sort_quantiles(onnx, y, shape.width);
+    if (shape.width > 1) y = weir_export_sort_quantiles(onnx, y, 3, shape.width);
     const weir_onnx_shape of_target = {3, {1, shape.targets, 1}};
     y = weir_onnx_cast(onnx, y, WEIR_ONNX_DOUBLE);
     y = weir_onnx_binary(onnx, "Mul", y, reshape(onnx, targets.scale, of_target));

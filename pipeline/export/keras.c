@@ -4,6 +4,7 @@
  * A file's weights are found by each layer's class and its place among those of that class. A saved
  * model's layers keep their places, because no added layer is of a class that has weights, and
  * every output gains as many as any other. */
+#include <float.h>
 #include <string.h>
 
 #include "base/context.h"
@@ -235,9 +236,15 @@ static json_t *add_graph(fold *self) {
     const weir_node *node = &graph->nodes[graph->tensors[last].producer];
     if (node->layer.def == &weir_op_logodds) last = *node->inputs;
     json_t *y = weir_write_graph(&self->writer, graph, json_array_get(self->prepared, 0), last);
+    weir_shape shape = graph->tensors[last].shape;
+    if (self->run->model.members > 1) {
+        y = weir_write_call(&self->writer, "numpy.Mean",
+                            json_pack("{s[i] sb}", "axis", 1, "keepdims", false), json_pack("[O]", y));
+        shape = weir_vector(weir_shape_channels(shape));
+    }
     weir_json_push(&self->outputs, json_incref(y));
-    return json_pack("[{so ss}]", "shape", weir_shape_to_json(graph->tensors[last].shape), "gives",
-                     self->run->scaling.classes ? "logits" : "targets");
+    return json_pack("[{so ss}]", "shape", weir_shape_to_json(shape), "gives",
+                     weir_schema_has_choices(&self->run->schema) ? "logits" : "targets");
 }
 
 static bool scales_targets(const weir_run *run) {
@@ -249,22 +256,59 @@ static bool scales_targets(const weir_run *run) {
 
 static json_t *to_probabilities(fold *self, const json_t *end, json_t *y) {
     weir_writer *writer = &self->writer;
-    if (gives(end, "probabilities")) return y;
-    if (gives(end, "sigmoids")) y = weir_write_unary(writer, "Log", y);
-    return weir_write_layer(
-        writer, "probabilities", "Activation",
-        json_pack("{ss}", "activation", count_of(self, end) > 1 ? "softmax" : "sigmoid"), y);
+    const weir_link *link = &self->run->link;
+    const int count = count_of(self, end);
+    const bool shifts = weir_link_has_shifts(link);
+    if (gives(end, "probabilities") && !shifts) return y;
+    if (gives(end, "probabilities") && count == 1)
+        y = weir_write_binary(writer, "Divide", y, weir_write_rescaling(writer, y, -1, 1 + 1e-7));
+    if (!gives(end, "logits")) y = weir_write_unary(writer, "Log", y);
+    if (shifts)
+        y = count == 1 ? weir_write_rescaling(writer, y, 1, link->shifts[1] - link->shifts[0])
+                       : weir_write_with(writer, "Add", y,
+                                         weir_keras_array(weir_floats_to_json(link->shifts, count)));
+    const bool competes = count > 1 && !weir_link_has_labels(link);
+    return weir_write_layer(writer, "probabilities", "Activation",
+                            json_pack("{ss}", "activation", competes ? "softmax" : "sigmoid"), y);
+}
+
+/* What pipeline/prepare/link.c does to amounts. No model from a Keras file needs any of it. */
+static json_t *apply_link(fold *self, json_t *y) {
+    weir_writer *writer = &self->writer;
+    const weir_link *link = &self->run->link;
+    const int targets = link->scaling->targets.count, width = weir_quantiles_width(&link->quantiles);
+    if (link->function == WEIR_LINK_LOG) y = weir_write_unary(writer, "Exp", y);
+    if (width == 1) return y;
+    y = weir_write_reshape(writer, y, (weir_shape){2, {targets, width}});
+    y = weir_write_call(writer, "numpy.Sort", json_pack("{si}", "axis", -1), json_pack("[O]", y));
+    return weir_write_reshape(writer, y, weir_vector(targets * width));
+}
+
+static json_t *apply_floors(fold *self, json_t *y) {
+    const weir_link *link = &self->run->link;
+    if (!weir_link_has_floors(link)) return y;
+    json_t *floors = json_array();
+    for (int i = 0, width = weir_quantiles_width(&link->quantiles); i < weir_link_outputs(link); i++)
+        weir_json_push(&floors, json_real(isfinite(link->floors[i / width]) ? 0 : -FLT_MAX));
+    return weir_write_with(&self->writer, "Maximum", y, weir_keras_array(floors));
 }
 
 static json_t *to_own_units(fold *self, const json_t *end, const char *name, json_t *y) {
     const weir_standards *targets = &self->run->scaling.targets;
     const int first = weir_json_int_at(end, "first_target"), count = count_of(self, end);
-    json_t *config =
-        count == 1
-            ? json_pack("{sf sf}", "scale", targets->std[first], "offset", targets->mean[first])
-            : json_pack("{so so}", "scale", weir_floats_to_json(targets->std + first, count),
-                        "offset", weir_doubles_to_json(targets->mean + first, count));
-    return weir_write_layer(&self->writer, name, "Rescaling", config, y);
+    json_t *scales = json_array(), *offsets = json_array();
+    for (int i = 0, width = weir_quantiles_width(&self->run->link.quantiles); i < count; i++) {
+        weir_json_push(&scales, json_real(targets->std[first + i / width]));
+        weir_json_push(&offsets, json_real(targets->mean[first + i / width]));
+    }
+    json_t *config = json_pack("{sO sO}", "scale", count == 1 ? json_array_get(scales, 0) : scales,
+                               "offset", count == 1 ? json_array_get(offsets, 0) : offsets);
+    json_decref(scales);
+    json_decref(offsets);
+    if (!weir_link_has_floors(&self->run->link))
+        return weir_write_layer(&self->writer, name, "Rescaling", config, y);
+    y = apply_floors(self, weir_write_layer(&self->writer, NULL, "Rescaling", config, y));
+    return weir_write_layer(&self->writer, name, "Identity", json_object(), y);
 }
 
 /* One of several is still named for its target, as "price" and "price_output" both are. */
@@ -288,9 +332,9 @@ static void finish_outputs(fold *self, const json_t *ends) {
         json_t *y = json_array_get(self->outputs, i);
         json_t *name = json_array_size(ends) > 1 ? name_after(y) : json_string("prediction");
         if (reshapes) y = weir_write_reshape(&self->writer, y, finished_shape(self, end));
-        if (self->run->scaling.classes)
-            y = to_probabilities(self, end, y);
-        else if (scales_targets(self->run))
+        const bool chooses = weir_schema_has_choices(&self->run->schema);
+        y = chooses ? to_probabilities(self, end, y) : apply_link(self, y);
+        if (scales_targets(self->run) || weir_link_has_floors(&self->run->link))
             y = to_own_units(self, end, json_string_value(name), y);
         weir_json_push(&finished, name ? json_incref(y) : NULL);
         json_decref(name);
@@ -303,16 +347,18 @@ static json_t *describe_output(const fold *self, const json_t *end, bool is_fini
     const weir_schema *schema = &self->run->schema;
     const int count = count_of(self, end), classes = self->run->scaling.classes;
     const int first = classes ? classes - count : weir_json_int_at(end, "first_target");
-    json_t *names = weir_export_output_columns(schema), *columns = json_array();
+    json_t *names = weir_export_output_names(self->run), *columns = json_array();
     for (int i = 0; i < count; i++)
         weir_json_push(&columns, json_incref(json_array_get(names, first + i)));
     json_decref(names);
-    return json_pack(
+    json_t *output = json_pack(
         "{ss ss so so}", "name",
-        is_finished || !classes ? weir_export_output_name(schema) : weir_json_text_at(end, "gives"),
+        is_finished || !weir_schema_has_choices(schema) ? weir_export_output_name(schema) : weir_json_text_at(end, "gives"),
         "type", "float32", "shape",
         weir_keras_batch_shape(is_finished ? finished_shape(self, end) : shape_of(end)), "columns",
         columns);
+    weir_link_describe(&self->first->link, &output);
+    return output;
 }
 
 static void describe_outputs(fold *self, const json_t *ends, bool is_finished) {
@@ -329,7 +375,7 @@ static void describe_outputs(fold *self, const json_t *ends, bool is_finished) {
 
 static void join_saved(fold *self, const char *name) {
     weir_writer *writer = &self->writer;
-    const bool is_unchanged = !self->first->next && !scales_targets(self->run) &&
+    const bool is_unchanged = !self->first->next && !scales_targets(self->run) && !weir_link_has_shifts(&self->run->link) &&
                               json_array_size(writer->layers) == json_array_size(self->inputs);
     take_variables(self);
     if (!writer->variables) return;
@@ -489,6 +535,12 @@ weir_status weir_export_keras(const weir_run *run, int white, FILE *stream,
                          "a forecast cannot be written for Keras, whose layers do not prepare its "
                          "windows; export it with -o FILE.onnx, or train a Keras model on "
                          "weir.Loader's windows");
+    for (const weir_run *other = run->next; other; other = other->next)
+        if (!json_equal(json_object_get(other->model.keras, "inputs"), json_object_get(run->model.keras, "inputs")) &&
+            (other->model.keras || run->model.keras))
+            return weir_fail(err, WEIR_ERR_USAGE,
+                             "the ensemble's models take different inputs in Keras; export it with "
+                             "-o FILE.onnx, or export one of its trials");
     fold whole = {run, run};
     weir_status status = (run->next ? write_study : write_fold)(&whole, white, err);
     json_t *metadata = status == WEIR_OK ? make_metadata(run, whole.about) : NULL;

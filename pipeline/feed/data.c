@@ -134,7 +134,11 @@ static weir_status check_forecast(const weir_data *data, const weir_train_option
                          "--horizon and --lookback forecast from a table with a row for each step, "
                          "and %s is no table; leave them out",
                          data->path);
-    if (schema->task != WEIR_TASK_REGRESSION)
+    if (weir_data_is_weighted(data))
+        return weir_fail(err, WEIR_ERR_INPUT,
+                         "a forecast takes no weights, and %s has them; ingest it without --weight",
+                         data->path);
+    if (schema->task != WEIR_TASK_REGRESSION || schema->has_labels)
         return weir_fail(err, WEIR_ERR_INPUT,
                          "a forecast is of numbers, and the target of %s is not stored as one; "
                          "ingest it with --target and --task regression",
@@ -247,6 +251,11 @@ weir_status weir_data_init(weir_data *data, weir_dataset *dataset,
                         (options->model ? weir_text_embeds(options->model) : !options->init);
     const weir_inputs inputs = format == 1 ? WEIR_INPUTS_PLAIN : embeds ? WEIR_INPUTS_CODED : WEIR_INPUTS_DERIVED;
     return weir_data_init_any(data, dataset, options, format, earlier, inputs, context, err);
+}
+
+bool weir_data_is_weighted(const weir_data *data) {
+    return weir_schema_is_weighted(&data->main.window.info->schema) ||
+           (weir_data_has_val(data) && weir_schema_is_weighted(&data->val.window.info->schema));
 }
 
 void weir_data_set_window(weir_data *data, int64_t window_bytes) {

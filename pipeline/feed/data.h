@@ -42,6 +42,14 @@ typedef struct weir_data {
 weir_status weir_data_init(weir_data *data, weir_dataset *dataset,
                            const weir_train_options *options, int format, const weir_run *earlier,
                            const weir_context *context, weir_error *err);
+
+/* Of one of the source's stored rows. */
+static inline float weir_source_weight(const weir_data_source *source, const float *x) {
+    return weir_schema_weight(&source->window.info->schema, x);
+}
+
+bool weir_data_is_weighted(const weir_data *data);
+
 /* What a model gets of a table. Each includes the one before. */
 typedef enum weir_inputs {
     WEIR_INPUTS_PLAIN,

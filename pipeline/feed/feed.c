@@ -66,7 +66,7 @@ static void repeat_for_members(const weir_feed *feed, int count, int64_t number,
     const int fold = bags > 0 ? feed->split.bag_folds[number] : 0;
     for (int i = count; i < members * count; i++) targets[i] = targets[i - count];
     if (bags == 0) return;
-    targets[(size_t)members * count] = (float)fold;
+    targets[feed->ring.targets - 1] = (float)fold;
     for (int member = fold; to_learn && member < members; member += bags)
         for (int i = 0; i < count; i++) targets[member * count + i] = NAN;
 }
@@ -89,6 +89,14 @@ static void prepare_targets(const weir_feed *feed, const weir_binding *binding,
     }
 }
 
+static void prepare_weight(const weir_feed *feed, const weir_pass *pass, const float *x,
+                           weir_slot *slot, int64_t row) {
+    const int64_t at = feed->rule.plain_targets ? (int64_t)slot->rows * feed->weight_column + row
+                                                : row * feed->ring.targets + feed->weight_column;
+    slot->y[at] = (float)(weir_schema_weight(&pass->window->info->schema, x) /
+                          weir_moments_mean(&feed->survey.weights));
+}
+
 static weir_status fail_for_rows(const weir_pass *pass, weir_error *err) {
     return weir_fail(err, WEIR_ERR_DAMAGED,
                      "%s does not hold the rows that it lists; ingest it again",
@@ -108,6 +116,7 @@ static weir_status fill_from_window(weir_feed *feed, const weir_binding *binding
             prepare_inputs(feed, binding, pass, position + row, rows[i].x,
                            slot->x + row * feed->ring.inputs);
             prepare_targets(feed, binding, pass, rows[i], slot, row);
+            if (feed->weight_column > 0) prepare_weight(feed, pass, rows[i].x, slot, row);
         }
     }
     return WEIR_OK;
@@ -234,7 +243,9 @@ weir_status weir_feed_init(weir_feed *feed, weir_data *data, weir_feed_rule rule
     feed->ring.inputs = (int)weir_model_inputs(&view);
     feed->ring.targets =
         rule.plain_targets ? plain_target_floats(&view) : weir_schema_target_values(&view);
-    feed->ring.targets = feed->ring.targets * WEIR_MAX(rule.members, 1) + (rule.split.bags > 0);
+    feed->ring.targets *= WEIR_MAX(rule.members, 1);
+    if (weir_data_is_weighted(data)) feed->weight_column = feed->ring.targets++;
+    feed->ring.targets += rule.split.bags > 0;
     int64_t rows = data->main.window.info->rows;
     WEIR_TRY(weir_split_init(&feed->split, rule.split, &data->census, rows,
                              view.target_steps ? NULL : data->class_rows,

@@ -31,7 +31,7 @@ typedef struct weir_feed_rule {
     weir_target_scaling target_scaling;
     int vocabulary; /* If it is not 0, the inputs are tokens below it, and are not scaled. */
     int bins; /* That a model cuts each number into; or 0. */
-    /* A row of the ring's targets holds them once for each member, and then its fold if there are
+    /* A row of the ring's targets holds them once for each member, then any weight, and then its fold if there are
      * bags. In training, the members that leave the row out get NaN. 0 is 1. */
     int members;
     weir_padding padding;
@@ -60,6 +60,7 @@ typedef struct weir_feed {
     weir_scaling scaling;
     weir_imaging imaging;
     weir_survey survey;
+    int weight_column; /* Among a row's targets; 0 for none. Plain weights follow all the rows' targets. */
     weir_stretches stretches, val_stretches; /* Of a forecast; the second is for --val-data. */
     weir_ring ring; /* The feed's owner sets `slot_count` and `slot_rows` before the layout. */
     weir_part part; /* This rank's part of each training batch. Other rows are not prepared. */
@@ -92,5 +93,10 @@ weir_status weir_feed_pool_open(weir_pool **pool, weir_error *err);
 /* Delivers from `start` until `epochs` are done. A feed that was stopped may be started again. */
 void weir_feed_start(weir_feed *feed, weir_pool *pool, weir_feed_position start, int epochs);
 void weir_feed_stop(weir_feed *feed);
+
+/* Of a row of the ring's targets: its weight over the training rows' mean, or else 1. */
+static inline float weir_feed_weight(const weir_feed *feed, const float *targets) {
+    return feed->weight_column > 0 ? targets[feed->weight_column] : 1;
+}
 
 #endif

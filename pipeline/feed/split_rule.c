@@ -201,7 +201,7 @@ weir_status weir_split_rule_resolve(weir_train_options *options, const weir_data
                                .fraction = options->val,
                                .seed = (uint64_t)options->split_seed,
                                .has_stopping_rows = options->fold && data->format > 1,
-                               .sets = manifest_of(data)->sets, options->bag, options->bag > 0 ? options->members : 0};
+                               .sets = manifest_of(data)->sets, WEIR_MAX(options->bag, 0), options->bag > 0 ? options->members : 0};
     if (options->bag > 0) return check_bags(options, err);
     return options->fold ? parse_fold(options->fold, split, err) : WEIR_OK;
 }

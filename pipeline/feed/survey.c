@@ -1,7 +1,5 @@
 #include "pipeline/feed/survey.h"
 
-#include <string.h>
-
 #include "base/context.h"
 #include "base/wide.h"
 
@@ -10,7 +8,10 @@ enum { ROWS_AT_ONCE = 256 };
 void weir_survey_layout(weir_survey *survey, weir_arena *arena) {
     const weir_binding *binding = &survey->data->main.binding;
     survey->scaler = (weir_scaler){binding, survey->scaling, survey->data->main.window.info->rows,
-                                   .plain = survey->data->format == 1, .bins = survey->bins};
+                                   .plain = survey->data->format == 1, .has_labels = survey->data->schema->has_labels, .bins = survey->bins};
+    if (weir_schema_is_weighted(&survey->data->main.window.info->schema))
+        survey->weighted_targets =
+            weir_arena_take(arena, survey->scaling->targets.count, sizeof(weir_moments));
     weir_scaler_layout(&survey->scaler, arena);
     weir_far_cells_layout(&survey->far, survey->scaling, arena);
     survey->extreme_values = survey->scaling->inputs.count > 0 ? binding->step_values : 0;
@@ -51,12 +52,17 @@ WEIR_WIDE static void widen(float *restrict lowest, float *restrict highest, con
     }
 }
 
+static void count_class(weir_scaling *scaling, int class, double weight) {
+    scaling->class_rows[class]++;
+    scaling->class_totals[class] += weight;
+}
+
 static void count_steps(weir_survey *survey, const weir_binding *binding, weir_stored_row row) {
     for (int step = 0; step < binding->target_sets; step++, row.y += binding->targets) {
         if (weir_targets_are_padded(survey->scaling, binding, row.x, step)) continue;
         const int class =
             weir_binding_look_up(binding->class_of_code, binding->class_codes, *row.y);
-        if (class >= 0) survey->scaling->class_rows[class]++;
+        if (class >= 0) count_class(survey->scaling, class, 1);
         for (int i = 0; i < binding->targets; i++)
             survey->step_targets += binding->class_of_code ? class >= 0 : !isnan(row.y[i]);
     }
@@ -76,18 +82,25 @@ static weir_status add_row(weir_survey *survey, const weir_data_source *source, 
     for (size_t step = 0; values > 0 && step < (size_t)binding->steps; step++)
         widen(survey->lowest, survey->highest, row.x + step * values, values);
     if (!weir_split_trains_on(survey->split, weir_split_assign(survey->split, number, class))) return WEIR_OK;
+    const float weight = weir_source_weight(source, row.x);
+    weir_moments_add(&survey->weights, weight);
     if (per_step)
         count_steps(survey, binding, row);
     else if (scaling->classes > 0)
-        scaling->class_rows[class]++;
+        count_class(scaling, class, weight);
+    if (weight == 0) return WEIR_OK;
+    for (int i = 0; survey->weighted_targets && i < scaling->targets.count; i++)
+        weir_moments_add_weighted(&survey->weighted_targets[i],
+                                  weir_binding_target(binding, row.y, i), weight);
     weir_scaler_add(&survey->scaler, row.x, row.y);
     return WEIR_OK;
 }
 
 static weir_status add_row_again(weir_survey *survey, const weir_data_source *source,
                                  int64_t number, weir_stored_row row, weir_error *err) {
-    (void)source, (void)err;
-    if (weir_split_trains_on(survey->split, weir_split_side_of(survey->split, number)))
+    (void)err;
+    if (weir_split_trains_on(survey->split, weir_split_side_of(survey->split, number)) &&
+        weir_source_weight(source, row.x) > 0)
         weir_scaler_add_again(&survey->scaler, row.x, row.y);
     return WEIR_OK;
 }
@@ -95,7 +108,10 @@ static weir_status add_row_again(weir_survey *survey, const weir_data_source *so
 weir_status weir_survey_run(weir_survey *survey, const weir_context *context, weir_error *err) {
     weir_scaling *scaling = survey->scaling;
     weir_data_source *main = &survey->data->main;
-    memset(scaling->class_rows, 0, scaling->classes * sizeof *scaling->class_rows);
+    for (int i = 0; i < scaling->classes; i++) scaling->class_totals[i] = 0, scaling->class_rows[i] = 0;
+    for (int i = 0; survey->weighted_targets && i < scaling->targets.count; i++)
+        survey->weighted_targets[i] = (weir_moments){0};
+    survey->weights = (weir_moments){0};
     for (int i = 0; i < survey->extreme_values; i++) {
         survey->lowest[i] = INFINITY;
         survey->highest[i] = -INFINITY;
@@ -106,6 +122,12 @@ weir_status weir_survey_run(weir_survey *survey, const weir_context *context, we
     if (weir_scaler_needs_more(&survey->scaler))
         WEIR_TRY(visit(survey, main, add_row_again, context, err));
     weir_scaler_finish(&survey->scaler);
+    if (weir_moments_mean(&survey->weights) == 0)
+        return weir_fail(err, WEIR_ERR_INPUT,
+                         "every training row of %s has a weight of 0; ingest it with another --weight",
+                         survey->data->path);
+    for (int i = 0; survey->weighted_targets && i < scaling->targets.count; i++)
+        scaling->targets.mean[i] = fmin(fmax(weir_moments_mean(&survey->weighted_targets[i]), scaling->targets.low[i]), scaling->targets.high[i]);
     if (main->binding.target_sets <= 1 || survey->step_targets > 0) return WEIR_OK;
     return weir_fail(err, WEIR_ERR_INPUT,
                      "every step with a target in the training rows of %s is padding; if those "

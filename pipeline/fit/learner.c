@@ -1,6 +1,7 @@
 #include "pipeline/fit/learner.h"
 
 #include "pipeline/graph/operation.h"
+#include "pipeline/run/run.h"
 
 static size_t weight_bytes(const weir_learner *learner) {
     return (size_t)learner->settings->model.graph.weight_floats * sizeof(float);
@@ -8,15 +9,17 @@ static size_t weight_bytes(const weir_learner *learner) {
 
 void weir_learner_layout(weir_learner *learner, weir_plan *plan) {
     const weir_settings *settings = learner->settings;
-    bool wants_auc = settings->options.metric == WEIR_METRIC_AUC;
+    const bool ranks = weir_metric_ranks(settings->options.metric) || settings->fits_thresholds;
+    learner->link = (weir_link){&learner->feed->scaling, weir_link_function_of(settings->options.loss)};
+    if (!weir_data_forecasts(learner->feed->data)) learner->link.quantiles = settings->quantiles;
+    weir_link_layout(&learner->link, weir_plan_host(plan));
     learner->scores = (weir_scores){
         .loss = settings->options.loss,
-        .outputs = weir_model_outputs(learner->feed->data->schema),
-        .scaling = &learner->feed->scaling,
-        .ranked_rows = wants_auc ? WEIR_MAX(learner->feed->val_rows, learner->feed->stopping_rows) *
+        .link = &learner->link,
+        .ranked_rows = ranks ? WEIR_MAX(learner->feed->val_rows, learner->feed->stopping_rows) *
                                        WEIR_MAX(settings->model.target_steps, 1)
                                  : 0,
-        .positive = settings->positive.place};
+        .positive = settings->positive.place, .cross_fits = settings->fits_thresholds};
     weir_scores_layout(&learner->scores, weir_plan_host(plan));
     learner->best_weights = weir_arena_take(weir_plan_host(plan), weight_bytes(learner), 1);
     if (settings->model.calibration && settings->options.lr > 0)
@@ -32,13 +35,13 @@ static weir_status write_float(weir_learner *learner, weir_region region, int at
 }
 
 /* As in scikit-learn, every class that has rows gets the same total weight. */
-static float balanced_weight(const int64_t *class_rows, int classes, int of_class) {
-    double rows = 0, present = 0;
+static float balanced_weight(const double *totals, int classes, int of_class) {
+    double all = 0, present = 0;
     for (int i = 0; i < classes; i++) {
-        rows += (double)class_rows[i];
-        present += class_rows[i] > 0;
+        all += totals[i];
+        present += totals[i] > 0;
     }
-    return class_rows[of_class] ? (float)(rows / (present * (double)class_rows[of_class])) : 0;
+    return totals[of_class] > 0 ? (float)(all / (present * totals[of_class])) : 0;
 }
 
 static float class_weight(const weir_learner *learner, int class) {
@@ -46,7 +49,28 @@ static float class_weight(const weir_learner *learner, int class) {
     const weir_scaling *scaling = &learner->feed->scaling;
     if (!settings->options.class_weight) return 1;
     return settings->class_weights ? settings->class_weights[class]
-                                   : balanced_weight(scaling->class_rows, scaling->classes, class);
+                                   : balanced_weight(scaling->class_totals, scaling->classes, class);
+}
+
+/* A class weight multiplies the odds that the model learns. The link divides them again, and leaves
+ * the weight to the choice of a class. A model from Keras says itself what range it has. */
+static void settle_link(weir_learner *learner) {
+    const weir_settings *settings = learner->settings;
+    const weir_run *origin = settings->keeps_head ? weir_origin_run(settings->origin) : NULL;
+    weir_link *link = &learner->link;
+    weir_link_clear(link);
+    if (settings->model.format == 1 || weir_data_forecasts(learner->feed->data)) return;
+    const bool is_as_it_was = origin && settings->options.lr == 0;
+    for (int i = 0; i < link->scaling->classes; i++) {
+        const float weight = class_weight(learner, i);
+        link->shifts[i] = is_as_it_was ? origin->link.shifts[i] : weight > 0 ? -logf(weight) : 0;
+        link->biases[i] = is_as_it_was ? origin->link.biases[i] : -link->shifts[i];
+    }
+    if (settings->model.keras || link->function != WEIR_LINK_IDENTITY) return;
+    for (int i = 0; i < link->scaling->targets.count; i++)
+        if (is_as_it_was ? isfinite(origin->link.floors[i])
+                         : !weir_scaler_met_negative(&learner->feed->survey.scaler, i))
+            weir_link_set_floor(link, i);
 }
 
 /* The loss is a mean over all of a row's steps. This makes it one over those that have a target, so
@@ -66,9 +90,8 @@ static weir_status write_constants(weir_learner *learner, weir_error *err) {
     for (int i = 0; is_weighted && i < WEIR_MAX(scaling->classes, 1); i++)
         WEIR_TRY(write_float(learner, WEIR_REGION_LOSS_CONSTANTS, i,
                              class_weight(learner, i) * step_weight(learner), err));
-    const weir_forecast *forecast = &settings->feed.forecast;
-    for (int i = 0; i < forecast->quantiles.count; i++)
-        WEIR_TRY(write_float(learner, WEIR_REGION_LOSS_CONSTANTS, i, forecast->quantiles.levels[i],
+    for (int i = 0; i < settings->quantiles.count; i++)
+        WEIR_TRY(write_float(learner, WEIR_REGION_LOSS_CONSTANTS, i, settings->quantiles.levels[i],
                              err));
     return WEIR_OK;
 }
@@ -119,6 +142,7 @@ weir_status weir_learner_start(weir_learner *learner, weir_error *err) {
     learner->tracker =
         (weir_tracker){.epochs = settings->scores_start ? -1 : 0, .rate = settings->options.lr};
     learner->epoch = (weir_epoch){.loss = NAN, .loss_unit = 1};
+    settle_link(learner);
     weir_scores_clear(&learner->scores);
     if (learner->calibration) *learner->calibration = (weir_calibration){0};
     learner->epoch.choosing = weir_scores_metrics(&learner->scores); /* All NaN so far. */
@@ -166,16 +190,17 @@ weir_status weir_learner_score(weir_learner *learner, const weir_slot *slot, wei
     WEIR_TRY(weir_net_read_outputs(learner->net, learner->index, slot->rows, err));
     const int fed_columns = learner->feed->ring.targets;
     weir_net_average_members(learner->net, slot->rows, slot->y, fed_columns);
+    weir_link_apply(&learner->link, learner->net->outputs, (int64_t)slot->rows * model->outputs);
     const weir_forecast *forecast = &learner->settings->feed.forecast;
     for (size_t row = 0; row < (size_t)slot->rows; row++) {
         float *outputs = learner->net->outputs + row * model->outputs;
         const float *x = slot->x + row * model->inputs, *y = slot->y + row * fed_columns;
         if (forecast->horizon > 0)
             weir_scores_add_window(&learner->scores, forecast, outputs, y,
-                                   weir_frames_in(x, model->inputs, learner->scores.outputs));
+                                   weir_frames_in(x, model->inputs, learner->feed->scaling.targets.count));
         else
             weir_scores_add_steps(&learner->scores, WEIR_MAX(model->target_steps, 1), outputs, y,
-                                  1);
+ weir_feed_weight(learner->feed, y));
         if (learner->calibration) weir_calibration_add(learner->calibration, forecast, outputs, y);
     }
     return WEIR_OK;
@@ -186,10 +211,19 @@ static double loss_unit(const weir_learner *learner) {
     const weir_scores *scores = &learner->scores;
     if (!scores->targets || learner->feed->rule.target_scaling != WEIR_TARGETS_UNSCALED) return 1;
     double variance = 0;
-    for (int i = 0; i < scores->outputs; i++)
-        variance += weir_moments_variance(&scores->targets[i].truth) / scores->outputs;
+    for (int i = 0, count = learner->feed->scaling.targets.count; i < count; i++)
+        variance += weir_moments_variance(&scores->targets[i].truth) / count;
     if (!(variance > 0)) return 1;
     return scores->loss == WEIR_LOSS_MAE ? sqrt(variance) : variance;
+}
+
+/* A history has the scores that need ranking only if one of them picks the best epoch. */
+static weir_metrics measure(weir_learner *learner) {
+    weir_metrics metrics = weir_scores_metrics(&learner->scores);
+    for (weir_metric metric = 0; (int)metric < WEIR_METRIC_COUNT; metric++)
+        if (weir_metric_ranks(metric) && metric != learner->settings->options.metric)
+            metrics.of[metric] = NAN;
+    return metrics;
 }
 
 /* The stopping rows are few, so epochs often tie in accuracy, F1 or AUC, or a class is missing.
@@ -197,7 +231,7 @@ static double loss_unit(const weir_learner *learner) {
 void weir_learner_end_stopping_rows(weir_learner *learner) {
     const double tie_breaking_weight = 1e-9;
     weir_metric metric = learner->settings->options.metric;
-    weir_metrics metrics = weir_scores_metrics(&learner->scores);
+    weir_metrics metrics = measure(learner);
     if (weir_metric_is_a_gain(metric))
         metrics.of[metric] =
             fmax(metrics.of[metric], 0) - tie_breaking_weight * metrics.of[WEIR_METRIC_LOSS];
@@ -244,7 +278,7 @@ weir_status weir_learner_end_epoch(weir_learner *learner, weir_error *err) {
     weir_epoch *epoch = &learner->epoch;
     WEIR_TRY(weir_learner_read_loss(learner, learner->feed->train_rows, err));
     epoch->rate = starting_rate(learner);
-    epoch->val = weir_scores_metrics(&learner->scores);
+    epoch->val = measure(learner);
     if (!learner->feed->split.rule.has_stopping_rows) {
         epoch->choosing = epoch->val;
         epoch->loss_unit = loss_unit(learner);
@@ -256,10 +290,13 @@ weir_status weir_learner_end_epoch(weir_learner *learner, weir_error *err) {
         (learner->feed->stopping_rows > 0 && !isfinite(epoch->choosing.of[WEIR_METRIC_LOSS]));
     weir_scores_clear(&learner->scores);
     if (learner->diverged) return WEIR_OK;
+    if (learner->feed->val_rows > 0 && isnan(epoch->val.of[WEIR_METRIC_LOSS]))
+        return weir_fail(err, WEIR_ERR_INPUT,
+                         "no validation row has a target and a weight above 0; hold out more with --val");
     if (learner->feed->val_rows > 0 && isnan(epoch->val.of[options->metric]))
         return weir_fail(err, WEIR_ERR_INPUT,
-                         "--metric auc needs two classes among the validation rows; hold out more "
-                         "with --val, or choose another metric");
+                         "--metric %s needs two classes among the validation rows; hold out more "
+                         "with --val, or choose another metric", weir_metric_name(options->metric).text);
     if (weir_tracker_add(&learner->tracker, tracker_rule(learner->settings), epoch))
         WEIR_TRY(keep_weights(learner, err));
     if (learner->calibration) *learner->calibration = (weir_calibration){0};

@@ -17,6 +17,7 @@ typedef struct weir_learner {
     weir_economy economy;
 
     weir_tracker tracker;
+    weir_link link;
     weir_scores scores;
     weir_calibration *calibration; /* NULL unless the model has quantiles to calibrate. */
     float *best_weights;           /* (weight_floats) */

@@ -70,7 +70,7 @@ static weir_status lower(weir_net *net, weir_net_program program, int rows, weir
                            config->batch_rows - rows,
                            config->model->new_head_offset,
                            config->model->targets * weir_model_members(config->model),
-                           .unread_columns = config->bags > 0,
+                           .is_weighted = config->is_weighted, .unread_columns = config->bags > 0,
                            .averages = config->averages};
     return weir_step_lower(&net->steps[program], &config->model->graph, config->backend, form, err);
 }
@@ -363,7 +363,7 @@ void weir_net_average_members(weir_net *net, int rows, const float *fed, int fed
     const size_t members = (size_t)weir_model_members(model), width = (size_t)model->outputs;
     const size_t bags = (size_t)net->config.bags;
     for (size_t row = 0; members > 1 && row < (size_t)rows; row++) {
-        const size_t first = bags ? (size_t)fed[row * fed_columns + members * model->targets] : 0;
+        const size_t first = bags ? (size_t)fed[(row + 1) * fed_columns - 1] : 0;
         for (size_t i = 0; i < width; i++) {
             double sum = 0, count = 0;
             for (size_t member = first; member < members; member += WEIR_MAX(bags, 1), count++)

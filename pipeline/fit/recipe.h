@@ -8,6 +8,9 @@
 /* --effort best tries the variants from 0 up to this. All of them have the same folds. */
 enum { WEIR_BEST_VARIANTS = 6 };
 
+/* As options.bag, it keeps the recipe from choosing any. */
+enum { WEIR_NO_BAGS = -1 };
+
 /* What the options borrow. */
 typedef struct weir_recipe {
     char model[256];

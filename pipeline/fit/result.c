@@ -1,11 +1,10 @@
 #include "pipeline/fit/result.h"
 
-#include <stdlib.h>
-
 #include "pipeline/feed/audit.h"
 #include "pipeline/feed/split_rule.h"
 #include "pipeline/fit/budget.h"
 #include "pipeline/fit/forecast_result.h"
+#include "pipeline/fit/validation.h"
 #include "pipeline/run/run.h"
 
 void weir_result_put_device(const weir_backend *backend, json_t **result) {
@@ -52,89 +51,11 @@ void weir_result_finish(const weir_session *session, json_t **result) {
     weir_json_put(result, "stopped_early", json_boolean(stopped));
     weir_json_put(result, "steps", json_integer(steps));
     weir_json_put(result, "val_loss", json_null());
-    weir_json_put(result, feed->scaling.classes > 0 ? "val_accuracy" : "val_rmse", json_null());
+    weir_json_put(result, weir_schema_has_choices(feed->data->schema) ? "val_accuracy" : "val_rmse", json_null());
     weir_epoch_describe(&tracker->best, result);
     weir_json_put(result, "train_seconds", json_real(state.train_seconds));
     weir_json_put(result, "data_wait_seconds", json_real(state.wait_seconds));
     weir_result_put_peak(result);
-}
-
-enum { MOST_MATRIX_CLASSES = 40, MOST_POINTS = 1000 };
-
-/* What a report draws of the validation rows: a confusion matrix, or an even sample of predictions
- * beside the truth. */
-typedef struct validation {
-    weir_result_saving saving;
-    const weir_feed *feed;
-    int64_t rows, stride;
-    int64_t confusion[MOST_MATRIX_CLASSES][MOST_MATRIX_CLASSES]; /* By truth, then by prediction. */
-    double actual[MOST_POINTS], predicted[MOST_POINTS];          /* Of the first target. */
-    int points;
-    weir_class_tally classes[]; /* (classes) */
-} validation;
-
-/* The targets of a row, or of a step. */
-static void add_set(validation *self, const float *outputs, const float *targets) {
-    const weir_scaling *scaling = &self->feed->scaling;
-    if (isnan(*targets)) return;
-    if (scaling->classes > 0) {
-        int truth = (int)targets[0], predicted = weir_largest_at(outputs, scaling->classes);
-        self->classes[truth].rows++;
-        self->classes[truth].correct += predicted == truth;
-        if (scaling->classes <= MOST_MATRIX_CLASSES) self->confusion[truth][predicted]++;
-    } else if (self->rows++ % self->stride == 0) {
-        self->actual[self->points] = weir_standards_undo(&scaling->targets, 0, targets[0]);
-        self->predicted[self->points++] = weir_standards_undo(&scaling->targets, 0, outputs[0]);
-    }
-}
-
-static weir_status add_row(void *user, const weir_visited_row *row, weir_error *err) {
-    validation *self = user;
-    const float *outputs = row->outputs, *targets = row->targets;
-    const weir_schema *schema = self->feed->data->schema;
-    for (size_t step = 0; step < (size_t)weir_schema_target_sets(schema); step++)
-        add_set(self, outputs + step * weir_model_outputs(schema),
-                targets + step * schema->target_count);
-    return self->saving.visit
-               ? self->saving.visit(self->saving.user, self->feed, outputs, targets, err)
-               : WEIR_OK;
-}
-
-static json_t *validation_to_json(const validation *self) {
-    const int classes = self->feed->scaling.classes;
-    if (classes == 0)
-        return json_pack("{so so}", "actual", weir_doubles_to_json(self->actual, self->points),
-                         "predicted", weir_doubles_to_json(self->predicted, self->points));
-    json_t *rows = json_array(), *correct = json_array();
-    json_t *matrix = classes <= MOST_MATRIX_CLASSES ? json_array() : json_null();
-    for (int truth = 0; truth < classes; truth++) {
-        weir_json_push(&rows, json_integer(self->classes[truth].rows));
-        weir_json_push(&correct, json_integer((json_int_t)self->classes[truth].correct));
-        if (classes > MOST_MATRIX_CLASSES) continue;
-        json_t *counts = json_array();
-        for (int i = 0; i < classes; i++)
-            weir_json_push(&counts, json_integer(self->confusion[truth][i]));
-        weir_json_push(&matrix, counts);
-    }
-    return json_pack("{so so so}", "rows", rows, "correct", correct, "confusion", matrix);
-}
-
-/* Leaves `*json` as it is if there are no validation rows. */
-static weir_status validate(weir_session *session, const weir_feed *feed, weir_result_saving saving,
-                            json_t **json, weir_error *err) {
-    if (feed->val_rows == 0) return WEIR_OK;
-    validation *self = calloc(1, sizeof *self + feed->scaling.classes * sizeof *self->classes);
-    if (!self) return weir_fail_memory(err);
-    self->saving = saving;
-    self->feed = feed;
-    self->stride =
-        weir_divide_up(feed->val_rows * weir_schema_target_sets(feed->data->schema), MOST_POINTS);
-    if (feed->data->schema->target_steps)
-        self->stride |= 1; /* Or it might meet only a few steps. */
-    weir_status status = weir_session_validate_best(session, saving.feeder, add_row, self, err);
-    if (status == WEIR_OK && !(*json = validation_to_json(self))) status = weir_fail_memory(err);
-    free(self);
-    return status;
 }
 
 /* The file may be copied without its run, so it notes how its images were standardised. */
@@ -157,18 +78,27 @@ weir_status weir_result_save(weir_session *session, weir_result_saving saving, j
     const weir_feed *feed = state.feed;
     const char *folder = saving.folder;
     uint64_t checksum = 0;
+    if (folder) {
     WEIR_TRY(
         weir_session_save(session, 0, weir_path_of("%s/" WEIR_CHECKPOINT_FILE, folder).text, err));
     WEIR_TRY(save_model(folder, &state, &checksum, err));
+    }
     json_t *validated = json_null(), *seen = json_null();
     weir_forecast forecast = {0};
     weir_status status = weir_data_forecasts(feed->data)
                              ? weir_forecast_result(session, saving, &forecast, &validated, err)
-                             : validate(session, feed, saving, &validated, err);
+                             : weir_validation_result(session, saving, &validated, err);
+    if (!folder) {
+        json_decref(validated);
+        return status;
+    }
     if (status == WEIR_OK && feed->data->format > 1)
         status = weir_audit_save(&feed->split, &feed->stretches.periods, feed->data, folder,
                                  saving.context, &seen, err);
     weir_result_finish(session, result);
+    const weir_positive positive = state.model.settings->positive;
+    if (positive.name && weir_link_threshold(state.link, positive.place) != 0.5)
+        weir_json_put(result, "threshold", json_real(weir_link_threshold(state.link, positive.place)));
     json_t *json = json_pack("{si}", "format", feed->data->format);
     weir_json_put(&json, "settings", weir_settings_to_json(state.model.settings, feed->data));
     weir_json_put(&json, "result", json_incref(*result));
@@ -179,6 +109,7 @@ weir_status weir_result_save(weir_session *session, weir_result_saving saving, j
         weir_json_put(&json, "keras", json_incref(state.model.settings->model.keras));
     weir_json_put(&json, "schema", weir_schema_to_json(feed->data->schema));
     weir_json_put(&json, "scaling", weir_scaling_to_json(&feed->scaling));
+    if (feed->data->format > 1) weir_json_put(&json, "link", weir_link_to_json(state.link));
     if (forecast.horizon > 0) weir_json_put(&json, "forecast", weir_forecast_to_json(&forecast));
     weir_json_put(&json, "validation", validated);
     weir_json_put(&json, "seen", seen);

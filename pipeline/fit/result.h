@@ -16,12 +16,11 @@ void weir_result_put_device(const weir_backend *backend, json_t **result);
 void weir_result_put_peak(json_t **result);
 
 typedef struct weir_result_saving {
-    const char *folder;
+    const char *folder; /* NULL only to visit the validation rows. */
     weir_pool *feeder;
     const weir_context *context;
     /* If set, it is given the best weights' outputs for each validation row, in order. */
-    weir_status (*visit)(void *user, const weir_feed *feed, const float *outputs,
-                         const float *targets, weir_error *err);
+    weir_status (*visit)(void *user, const weir_feed *feed, const weir_link *link, const weir_visited_row *row, weir_error *err);
     /* Likewise for a forecast's windows. `actual` is (horizon, targets), with NaN for a gap. */
     weir_status (*visit_forecast)(void *user, const weir_feed *feed, weir_forecast_at forecast,
                                   const double *actual, weir_error *err);

@@ -77,7 +77,8 @@ static weir_status add_fused(weir_session *self, const weir_session_model *model
                               .optimizer = weir_settings_optimizer(models->settings),
                               .loss_constants = weir_settings_loss_constants(models->settings),
                               .averages = options->average > 0,
-                              .bags = options->bag,
+.is_weighted = self->feed.weight_column > 0,
+ .bags = self->feed.rule.split.bags,
                               .recomputation = models->economy.recomputation,
                               .frugal = models->economy.frugal,
                               .ranks = ranks_of(self)};
@@ -186,7 +187,7 @@ weir_status weir_session_open(weir_session *self, const weir_plan *plan,
 }
 
 weir_session_state weir_session_state_of(const weir_session *self, int model) {
-    const weir_learner *learner = &self->learners[model];
+    weir_learner *learner = &self->learners[model];
     return (weir_session_state){
         .model = {learner->settings, learner->economy, learner->net->config.backend},
         .feed = &self->feed,
@@ -199,6 +200,7 @@ weir_session_state weir_session_state_of(const weir_session *self, int model) {
         .epoch = &learner->epoch,
         .tracker = &learner->tracker,
         .best_weights = learner->best_weights,
+        .link = &learner->link,
         .done = weir_learner_is_done(learner),
         .diverged = learner->diverged};
 }
@@ -413,7 +415,7 @@ weir_status weir_session_train(weir_session *self, weir_session_threads threads,
 
 /* Inference. Other ranks take no part in it. */
 
-static weir_status infer(weir_session *self, weir_net *net, weir_output_visitor *visit, void *user,
+static weir_status infer(weir_session *self, weir_net *net, const weir_link *link, weir_output_visitor *visit, void *user,
                          int64_t *rows, weir_error *err) {
     const weir_model *model = net->config.model;
     const weir_slot *slot = NULL;
@@ -421,12 +423,14 @@ static weir_status infer(weir_session *self, weir_net *net, weir_output_visitor 
     WEIR_TRY(weir_net_infer(net, slot, err));
     WEIR_TRY(weir_net_read_outputs(net, 0, slot->rows, err));
     weir_net_average_members(net, slot->rows, slot->y, self->feed.ring.targets);
-    for (size_t row = 0; visit && row < (size_t)slot->rows; row++)
-        WEIR_TRY(
-            visit(user,
-                  &(weir_visited_row){slot->x + row * model->inputs, slot->y + row * self->feed.ring.targets,
-                                      net->outputs + row * model->outputs},
-                  err));
+    weir_link_apply(link, net->outputs, (int64_t)slot->rows * model->outputs);
+    for (size_t row = 0; visit && row < (size_t)slot->rows; row++) {
+        const float *targets = slot->y + row * self->feed.ring.targets;
+        const weir_visited_row visited = {slot->x + row * model->inputs, targets,
+                                          net->outputs + row * model->outputs,
+                                          weir_feed_weight(&self->feed, targets)};
+        WEIR_TRY(visit(user, &visited, err));
+    }
     *rows += slot->rows;
     return weir_ring_release(&self->feed.ring, slot, err);
 }
@@ -439,7 +443,7 @@ weir_status weir_session_validate_best(weir_session *self, weir_pool *feeder,
     feed->rule.passes = WEIR_FEED_VALIDATION;
     weir_feed_start(feed, feeder, (weir_feed_position){0}, 1);
     for (int64_t rows = 0; rows < feed->val_rows;)
-        WEIR_TRY(infer(self, &self->nets->net, visit, user, &rows, err));
+        WEIR_TRY(infer(self, &self->nets->net, &self->learners->link, visit, user, &rows, err));
     return WEIR_OK;
 }
 
@@ -457,5 +461,7 @@ weir_status weir_session_predict(weir_session *self, int model, int rows, float 
     *outputs = net->outputs;
     self->claimed->rows = rows;
     WEIR_TRY(weir_ring_publish(&self->feed.ring, self->claimed, err));
-    return infer(self, net, NULL, NULL, &(int64_t){0}, err);
+    const weir_run *run = self->run;
+    while (model-- > 0) run = run->next;
+    return infer(self, net, &run->link, NULL, NULL, &(int64_t){0}, err);
 }

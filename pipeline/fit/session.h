@@ -90,6 +90,7 @@ typedef struct weir_session_state {
     const weir_epoch *epoch;            /* The one in progress, or the one that has just ended. */
     const weir_tracker *tracker;
     float *best_weights;
+    weir_link *link;
     bool done, diverged;
 } weir_session_state;
 
@@ -101,7 +102,8 @@ const char *weir_session_machine(const weir_session *self);
 
 typedef struct weir_visited_row {
     const float *inputs, *targets;
-    float *outputs;
+    float *outputs; /* As the link leaves them. */
+    float weight;
 } weir_visited_row;
 
 typedef weir_status weir_output_visitor(void *user, const weir_visited_row *row, weir_error *err);

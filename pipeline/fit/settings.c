@@ -7,6 +7,7 @@
 #include "pipeline/feed/split_rule.h"
 #include "pipeline/fit/batch.h"
 #include "pipeline/fit/recipe.h"
+#include "pipeline/graph/operation.h"
 #include "pipeline/model/forecast.h"
 #include "pipeline/model/keras/build.h"
 #include "pipeline/options.h"
@@ -17,39 +18,83 @@ static weir_phrase choice(const char *flag, int value) {
     return weir_option_choice_name(&weir_train_table, flag, value);
 }
 
-static weir_status refuse_for_task(const char *flag, const char *value, bool classifies,
-                                   weir_error *err) {
+static weir_status refuse_for_task(const char *flag, const char *value, const weir_schema *schema,
+                                   weir_task suited, weir_error *err) {
+    static const char *const contents[] = {"", "numeric targets", "classes", "labels"};
+    static const char *const tasks[] = {"", "regression", "classification", "multilabel"};
     return weir_fail(err, WEIR_ERR_USAGE,
                      "--%s %s is not for a dataset of %s; leave it out, or ingest with --task %s",
-                     flag, value, classifies ? "classes" : "numeric targets",
-                     classifies ? "regression" : "classification");
+                     flag, value, contents[weir_schema_named_task(schema)], tasks[suited]);
 }
 
-static weir_status resolve_task(weir_train_options *options, bool classifies, weir_error *err) {
+static weir_task task_for(weir_loss loss) {
+    return loss == WEIR_LOSS_CROSS_ENTROPY          ? WEIR_TASK_CLASSIFICATION
+           : loss == WEIR_LOSS_BINARY_CROSS_ENTROPY ? WEIR_TASK_MULTILABEL
+                                                    : WEIR_TASK_REGRESSION;
+}
+
+static weir_status resolve_task(weir_train_options *options, const weir_schema *schema,
+                                weir_error *err) {
+    const weir_task task = weir_schema_named_task(schema);
     if (options->loss == WEIR_LOSS_AUTO)
-        options->loss = classifies ? WEIR_LOSS_CROSS_ENTROPY : WEIR_LOSS_MSE;
-    if ((options->loss == WEIR_LOSS_CROSS_ENTROPY) != classifies)
-        return refuse_for_task("loss", choice("loss", (int)options->loss).text, classifies, err);
-    weir_metric metric = options->metric;
-    if (!weir_metric_suits(metric, classifies))
-        return refuse_for_task("metric", choice("metric", (int)metric).text, classifies, err);
+        options->loss = task == WEIR_TASK_CLASSIFICATION ? WEIR_LOSS_CROSS_ENTROPY
+                        : task == WEIR_TASK_MULTILABEL   ? WEIR_LOSS_BINARY_CROSS_ENTROPY
+                                                         : WEIR_LOSS_MSE;
+    if (task_for(options->loss) != task)
+        return refuse_for_task("loss", choice("loss", (int)options->loss).text, schema,
+                               task_for(options->loss), err);
+    const bool chooses = weir_schema_has_choices(schema);
+    if (!weir_metric_suits(options->metric, chooses))
+        return refuse_for_task("metric", choice("metric", (int)options->metric).text, schema,
+                               chooses ? WEIR_TASK_REGRESSION : WEIR_TASK_CLASSIFICATION, err);
     if (options->class_weight && strcmp(options->class_weight, "none") == 0)
         options->class_weight = NULL;
-    if (options->class_weight && !classifies)
-        return refuse_for_task("class-weight", options->class_weight, classifies, err);
+    if (options->class_weight && task != WEIR_TASK_CLASSIFICATION)
+        return refuse_for_task("class-weight", options->class_weight, schema,
+                               WEIR_TASK_CLASSIFICATION, err);
     return WEIR_OK;
+}
+
+static weir_status resolve_quantiles(weir_settings *settings, const weir_data *data,
+                                     weir_error *err) {
+    const char *given = settings->options.quantiles;
+    const weir_run *run = weir_origin_run(settings->origin);
+    settings->quantiles = data->forecast.quantiles;
+    if (weir_data_forecasts(data)) return WEIR_OK;
+    if (run && !weir_schema_has_choices(data->schema) && settings->options.loss == WEIR_LOSS_AUTO)
+        settings->quantiles = run->link.quantiles;
+    if (!given) return WEIR_OK;
+    if (weir_schema_has_choices(data->schema))
+        return refuse_for_task("quantiles", given, data->schema, WEIR_TASK_REGRESSION, err);
+    if (data->schema->target_steps > 0)
+        return weir_fail(err, WEIR_ERR_USAGE,
+                         "--quantiles are for a row's targets, and %s has them for each step; "
+                         "leave it out",
+                         data->path);
+    return weir_quantiles_parse(&settings->quantiles, given, err);
 }
 
 /* A forecast's default is the absolute error, so that a few spikes do not decide it. The pinball
  * loss is its counterpart for quantiles. */
-static weir_status resolve_forecast_loss(weir_train_options *options, const weir_forecast *forecast,
-                                         weir_error *err) {
-    if (forecast->horizon > 0 && options->loss == WEIR_LOSS_AUTO) options->loss = WEIR_LOSS_MAE;
-    if (forecast->quantiles.count == 0)
+static weir_status resolve_amounts_loss(weir_settings *settings, const weir_data *data,
+                                        weir_error *err) {
+    weir_train_options *options = &settings->options;
+    const weir_run *run = weir_origin_run(settings->origin);
+    const bool has_quantiles = settings->quantiles.count > 0;
+    if (options->loss == WEIR_LOSS_AUTO && (weir_data_forecasts(data) || has_quantiles))
+        options->loss = WEIR_LOSS_MAE;
+    /* Its last layer gives logarithms. */
+    if (options->loss == WEIR_LOSS_AUTO && run && run->loss == WEIR_LOSS_POISSON &&
+        !weir_schema_has_choices(data->schema))
+        options->loss = WEIR_LOSS_POISSON;
+    if (options->loss == WEIR_LOSS_POISSON && weir_data_forecasts(data))
+        return weir_fail(err, WEIR_ERR_USAGE,
+                         "--loss poisson is not for a forecast, whose windows are each on their own "
+                         "scale; --loss mse forecasts the mean of counts too");
+    if (!has_quantiles)
         return options->loss == WEIR_LOSS_PINBALL
                    ? weir_fail(err, WEIR_ERR_USAGE,
-                               "--loss pinball is for a forecast's --quantiles; give those, or use "
-                               "--loss mae")
+                               "--loss pinball is for --quantiles; give those, or use --loss mae")
                    : WEIR_OK;
     if (options->loss == WEIR_LOSS_MAE) options->loss = WEIR_LOSS_PINBALL;
     if (options->loss == WEIR_LOSS_PINBALL) return WEIR_OK;
@@ -212,7 +257,7 @@ weir_status weir_settings_resolve_feed(weir_train_options *options, const weir_d
 }
 
 static bool has_classes(const weir_settings *settings) {
-    return settings->options.loss == WEIR_LOSS_CROSS_ENTROPY;
+    return task_for(settings->options.loss) != WEIR_TASK_REGRESSION;
 }
 
 /* Default rates. Pretrained layers need a low rate, or they lose what they have learnt. A new head
@@ -312,14 +357,31 @@ weir_optimizer_config weir_settings_optimizer(const weir_settings *settings) {
     return config;
 }
 
-static weir_status check_targets(const weir_model *model, const weir_data *data, weir_error *err) {
+static weir_status check_counts(const weir_model *model, const char *name, double least,
+                                weir_error *err) {
+    if (least < 0)
+        return weir_fail(err, WEIR_ERR_USAGE,
+                         "--loss poisson is for targets of 0 or more, but '%s' goes down to %g; "
+                         "use --loss mse",
+                         name, least);
+    if (!model->last_activation) return WEIR_OK;
+    return weir_fail(err, WEIR_ERR_USAGE,
+                     "--loss poisson takes the exponential of the last layer itself; leave out the "
+                     "last %s",
+                     model->last_activation->name);
+}
+
+static weir_status check_targets(const weir_settings *settings, const weir_data *data, weir_error *err) {
+    const weir_model *model = &settings->model;
+    const bool counts = settings->options.loss == WEIR_LOSS_POISSON;
     const weir_manifest *manifest = weir_dataset_manifest_of(data->main.window.dataset);
     const weir_schema *schema = &manifest->schema;
-    for (int i = 0; model->last_activation && i < schema->target_count; i++) {
+    for (int i = 0; (model->last_activation || counts) && i < schema->target_count; i++) {
         const weir_column *target = &schema->targets[i];
         const weir_spread *spread =
             &manifest->statistics
                  .spreads[weir_spread_index(schema, weir_schema_feature_count(schema) + i)];
+        if (counts) WEIR_TRY(check_counts(model, target->name, target->offset + spread->min, err));
         WEIR_TRY(weir_model_check_target(model, target->name, target->offset + spread->min,
                                          target->offset + spread->max, err));
     }
@@ -384,6 +446,12 @@ static weir_status build_model(weir_settings *settings, const char *spec, const 
         return weir_fail(err, WEIR_ERR_USAGE,
                          "--members is for layers that --model lists, on a table or an (N, F) "
                          "array; leave it out, and combine a study's trials with --ensemble");
+    if (!weir_data_forecasts(data)) weir_task_add_quantiles(&task, settings->quantiles.count);
+    if (keras.architecture && (task.quantiles > 0 || settings->options.loss == WEIR_LOSS_POISSON))
+        return weir_fail(err, WEIR_ERR_USAGE,
+                         "%s changes what the outputs mean, so it is for layers that --model "
+                         "lists; weir.keras.fit trains a Keras model by its own loss",
+                         task.quantiles > 0 ? "--quantiles" : "--loss poisson");
     if (keras.architecture && weir_data_forecasts(data))
         WEIR_TRY(
             weir_forecast_name_channels(&settings->feed.forecast, channels, sizeof channels, err));
@@ -445,12 +513,17 @@ static weir_status resolve_model(weir_settings *settings, const weir_data *data,
     if (origin)
         WEIR_TRY(weir_origin_adapt(origin, model, data->schema, &settings->feed,
                                    &settings->keeps_head, err));
+    const weir_run *run = weir_origin_run(origin);
+    if (run && run->link.function != weir_link_function_of(options->loss)) {
+        settings->keeps_head = false;
+        settings->feed.inherited_targets = NULL;
+    }
     if (options->feed != WEIR_FEEDING_AUTO && is_fed_otherwise(model, weir_origin_run(origin)))
         settings->feed.inherited_inputs = NULL;
     /* A head from Keras gives the targets in their own units, and one from a run in that run's. */
     model->keeps_target_units |= model->keras && settings->keeps_head && !weir_origin_run(origin);
-    settings->feed.target_scaling = weir_model_target_scaling(model);
-    WEIR_TRY(check_targets(model, data, err));
+    settings->feed.target_scaling = options->loss == WEIR_LOSS_POISSON ? WEIR_TARGETS_DIVIDED : weir_model_target_scaling(model);
+    WEIR_TRY(check_targets(settings, data, err));
     WEIR_TRY(resolve_optimizer(settings, data, err));
     if (origin && data->format > 1) prepare_fine_tuning(settings);
     return check_trainable(settings, err);
@@ -486,9 +559,9 @@ static weir_status follow_recipe(weir_settings *settings, const weir_data *data,
     const weir_run *run = weir_origin_run(settings->origin);
     if (run && options->members == 0) options->members = run->model.members;
     settings->follows_recipe = weir_recipe_suits(options, data);
-    if (settings->follows_recipe)
-        weir_recipe_apply(recipe, options, data, 0);
-    else if (options->effort != WEIR_EFFORT_AUTO)
+    if (settings->follows_recipe) weir_recipe_apply(recipe, options, data, 0);
+    if (options->schedule == WEIR_SCHEDULE_AUTO) options->schedule = WEIR_SCHEDULE_CONSTANT;
+    if (options->effort != WEIR_EFFORT_AUTO)
         return weir_fail(err, WEIR_ERR_USAGE,
                          "--effort is for the default model of a table or an (N, F) array; leave "
                          "out it, or --model, --init and --horizon");
@@ -501,8 +574,9 @@ weir_status weir_settings_init(weir_settings *settings, const weir_train_options
     weir_recipe recipe;
     WEIR_TRY(follow_recipe(settings, data, &recipe, err));
     const weir_schema *schema = data->schema;
-    WEIR_TRY(resolve_forecast_loss(&settings->options, &data->forecast, err));
-    WEIR_TRY(resolve_task(&settings->options, schema->task == WEIR_TASK_CLASSIFICATION, err));
+    WEIR_TRY(resolve_quantiles(settings, data, err));
+    WEIR_TRY(resolve_amounts_loss(settings, data, err));
+    WEIR_TRY(resolve_task(&settings->options, schema, err));
     WEIR_TRY(weir_settings_resolve_feed(&settings->options, data, &settings->feed, err));
     resolve_duration(settings, data);
     /* The rows of the whole dataset decide, so that all folds have the same positive class. */
@@ -512,6 +586,8 @@ weir_status weir_settings_init(weir_settings *settings, const weir_train_options
         WEIR_TRY(parse_class_weights(options->class_weight, &schema->targets[0],
                                      &settings->class_weights, err));
     WEIR_TRY(resolve_model(settings, data, err));
+    settings->fits_thresholds = options->metric == WEIR_METRIC_F1 && data->format > 1 &&
+        (settings->positive.name || schema->has_labels);
     settings->convergence_patience = convergence_patience(settings, data);
     settings->scores_start =
         starts_as_a_model(settings) && validates(&settings->options) && data->format > 1;
@@ -563,7 +639,7 @@ void weir_settings_describe(const weir_settings *settings, json_t **json) {
 
 int weir_settings_loss_constants(const weir_settings *settings) {
     const bool has_any = settings->options.class_weight || settings->model.target_steps ||
-                         settings->feed.forecast.quantiles.count;
+                         settings->quantiles.count;
     return has_any ? settings->model.outputs / settings->model.targets : 0;
 }
 

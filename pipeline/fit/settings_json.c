@@ -37,7 +37,7 @@ json_t *weir_settings_to_json(const weir_settings *settings, const weir_data *da
     weir_json_put(&json, "momentum", json_real(options->momentum));
     weir_json_put(&json, "weight-decay", json_real(options->weight_decay));
     weir_json_put(&json, "beta2", options->beta2 < 0 ? json_null() : json_real(options->beta2));
-    weir_json_put(&json, "average", options->average > 0 ? json_real(options->average) : json_null());
+    weir_json_put(&json, "average", options->average > 0 || settings->model.is_forecaster ? json_real(options->average) : json_null());
     weir_json_put(&json, "members", options->members > 1 ? json_integer(options->members) : json_null());
     put_choice(&json, "schedule", (int)options->schedule);
     put_choice(&json, "loss", (int)options->loss);
@@ -71,6 +71,7 @@ json_t *weir_settings_to_json(const weir_settings *settings, const weir_data *da
     weir_json_put(&json, "resize",
                   imaging.height ? json_sprintf("%dx%d", imaging.width, imaging.height)
                                  : json_null());
+    weir_json_put(&json, "quantiles", weir_quantiles_to_setting(&settings->quantiles));
     if (weir_data_forecasts(data)) weir_forecast_put_settings(&settings->feed.forecast, &json);
     return json;
 }

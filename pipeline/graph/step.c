@@ -244,7 +244,7 @@ static void add_losses(lowering *self) {
     const weir_graph *graph = &self->graph;
     const int given = self->form.targets;
     const int all_targets =
-        (given ? given : weir_step_targets(graph, self->form.loss)) + self->form.unread_columns;
+        (given ? given : weir_step_targets(graph, self->form.loss)) + self->form.is_weighted + self->form.unread_columns;
     for (int i = 0, column = 0; i < graph->output_count; i++) {
         const weir_graph_output *output = &graph->outputs[i];
         const int targets = given ? given : count_targets(graph, output, self->form.loss);
@@ -252,6 +252,8 @@ static void add_losses(lowering *self) {
                                self->form.rows,  loss_of(output, self->form.loss),
                                targets,          self->tensors[output->tensor].buffer};
         args.target = fetch(self, WEIR_REGION_RING_Y, all_targets, column, targets, false);
+        if (self->form.is_weighted)
+            args.weights = fetch(self, WEIR_REGION_RING_Y, all_targets, given, 1, false);
         args.constants = i == 0 ? in_region(WEIR_REGION_LOSS_CONSTANTS, 0) : NULL;
         args.dy = buffer_like(self, output->tensor);
         weir_lower_add(&self->slice, (weir_op){WEIR_OP_LOSS, .loss = args});

@@ -59,6 +59,7 @@ typedef struct weir_step_form {
     int missing_rows;        /* That a short batch lacks. */
     int64_t new_head_offset; /* The weights from here on learn at a rate of their own; or 0. */
     int targets;   /* Of a graph with one output; 0 for one class, or a number for each output. */
+    bool is_weighted; /* A row's weight follows its targets. */
     int unread_columns; /* Of a row of the ring's targets, after those that the step reads. */
     bool averages; /* Each update also moves WEIR_REGION_AVERAGES. */
 } weir_step_form;

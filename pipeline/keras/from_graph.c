@@ -365,7 +365,8 @@ static const weir_keras_form *find_form(const weir_op_def *def) {
 
 /* `tensors` has the written form of each of the graph's. */
 static json_t *write_node(weir_writer *self, const weir_node *node, json_t *const *tensors) {
-    const weir_keras_form *form = find_form(node->layer.def);
+    const weir_keras_form *form = weir_keras_embed_form(self->graph, node);
+    if (!form) form = find_form(node->layer.def);
     if (!form) return weir_write_refusal(self, node, "");
     self->stem = name_of(self, node);
     if (weir_node_first_weight(node) == 1)

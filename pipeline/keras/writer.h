@@ -81,6 +81,9 @@ extern const weir_keras_form weir_keras_mask_forms[]; /* from_masks.c */
 extern const weir_keras_form weir_keras_attention_forms[];
 bool weir_is_projection(const weir_graph *graph, const weir_node *node);
 
+/* from_embed.c. NULL for a node that is no part of `embed`, and has no groups. */
+const weir_keras_form *weir_keras_embed_form(const weir_graph *graph, const weir_node *node);
+
 /* Gives NULL. The reason goes on from "Keras has no layer for NAME, 'TEXT'". */
 json_t *weir_write_refusal(weir_writer *self, const weir_node *node, const char *reason);
 

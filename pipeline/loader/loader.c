@@ -330,6 +330,8 @@ static weir_batch batch_in(const weir_loader *self, const batch_buffer *buffer, 
     const weir_schema *schema = self->data.schema;
     weir_batch batch = {rows, buffer->memory};
     void *y = y_of(self, buffer);
+    if (self->feed.weight_column > 0)
+        batch.weights = y_of(self, buffer) + (size_t)rows * self->feed.weight_column;
     if (schema->task == WEIR_TASK_CLASSIFICATION) batch.classes = y;
     if (weir_model_predicts_float64(schema)) {
         batch.targets_f64 = y;

@@ -286,6 +286,7 @@ static weir_status check_sizes(const weir_spec *spec, weir_error *err) {
 static const weir_op_def *ending_of_logits(const weir_spec *spec, weir_model_task task) {
     const weir_op_def *last = spec->count > 1 ? spec->items[spec->count - 1].layer.def : NULL;
     const bool ends_logits = last == &weir_op_sigmoid || last == &weir_op_softmax;
+    if (task.has_labels) return last == &weir_op_sigmoid ? last : NULL;
     return task.format > 1 && task.classifies && ends_logits ? last : NULL;
 }
 
@@ -293,7 +294,7 @@ weir_status weir_model_build(weir_model *model, const weir_spec *spec, weir_mode
                              weir_error *err) {
     const weir_op_def *ending = ending_of_logits(spec, task);
     const int steps = WEIR_MAX(task.sequence.target_steps, 1);
-    const bool binary = ending == &weir_op_sigmoid && task.outputs == 2 * steps;
+    const bool binary = task.classifies && ending == &weir_op_sigmoid && task.outputs == 2 * steps;
     const weir_reading reading = weir_spec_reading(spec, task);
     builder self = {model, &model->graph, .outputs = binary ? 1 : task.outputs / steps, task};
     WEIR_TRY(check_sizes(spec, err));

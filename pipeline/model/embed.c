@@ -109,10 +109,10 @@ static void embed_numbers(embedder *self, int bins) {
     x = unary(self, "_columns", x, "reshape:%d:1", count);
     x = binary(self, "_placed", binary(self, "_centred", x, middles, "subtract"), slopes, "multiply");
     x = unary(self, "_ramps", x, "clip:least=-1:most=1");
-    x = unary(self, "_scaled", x, "affine:scale=%.3g", X("GAIN", 1) / pow(bins, X("POW", 0.5)));
+    x = unary(self, "_scaled", x, "affine:scale=%.3g", X("GAIN", 4) / pow(bins, X("POW", 0.5)));
     x = unary(self, "_bins", x, "dense:%d:grouped:nobias", members * self->width);
     if (self->e.status != WEIR_OK) return;
-    tensor_at(self, x - 1)->start.spread = (float)X("INIT", 0.5);
+    tensor_at(self, x - 1)->start.spread = (float)X("INIT", 0.1);
     tensor_at(self, x - 1)->regularizer.l1 = (float)X("L1", 0);
     tensor_at(self, middles)->frozen = tensor_at(self, slopes)->frozen = true;
     self->model->bins.middles = middles;
@@ -144,7 +144,7 @@ static void scale_others(embedder *self) {
     const int x = gather(self, "_others", is_uncoded);
     if (x < 0) return;
     const weir_shape shape = {2, {self->members, (int)tensor_at(self, x)->count}};
-    int factors = add_weight(self, "embed.factors", shape, (weir_initializer){(float)X("FAC", 1)});
+    int factors = add_weight(self, "embed.factors", shape, (weir_initializer){(float)X("FAC", 0.1)});
     tensor_at(self, factors)->regularizer.l1 = (float)X("FL1", 0);
     int y = x;
     if (X("FGAIN", 1) != 1) y = unary(self, "_fgain", x, "affine:scale=%.3g", X("FGAIN", 1));

@@ -54,7 +54,14 @@ typedef struct weir_model_task {
     weir_forecast_shape forecast;
     const weir_schema *table; /* Where the inputs are its columns; otherwise NULL. Borrowed. */
     int members;              /* As --members; 0 is 1. */
+    bool has_labels;          /* Each output is the logit of one. */
+    int quantiles;            /* Outputs for each target, unless it is a forecast; 0 is 1. */
 } weir_model_task;
+
+static inline void weir_task_add_quantiles(weir_model_task *task, int quantiles) {
+    task->quantiles = quantiles;
+    task->outputs *= WEIR_MAX(quantiles, 1);
+}
 
 /* The values in a row of all its inputs. */
 static inline double weir_task_inputs(weir_model_task task) {

@@ -53,7 +53,8 @@ static weir_status open_source(weir_origin *origin, const char *path, weir_error
     origin->file = &origin->run->weights;
     if (!origin->run->next) return WEIR_OK;
     return weir_fail(err, WEIR_ERR_INPUT,
-                     "%s has a model for each fold; name one, such as best/fold-0 in it", path);
+                     "%s has a model for each %s in it", path,
+ json_object_get(origin->run->result, "ensemble") ? "trial of its ensemble; name one of the best/trial-N" : "fold; name one, such as best/fold-0");
 }
 
 static weir_status open_keras(weir_origin *origin, size_t budget_bytes, weir_error *err) {
@@ -330,7 +331,7 @@ weir_status weir_origin_adapt(const weir_origin *origin, const weir_model *model
     const weir_run *run = origin->run;
     WEIR_TRY(check_weights(origin, model, schema, feed, keeps_head, err));
     *keeps_head &=
-        (!run || (run->model.last_activation == model->last_activation &&
+        (!run || (run->model.last_activation == model->last_activation && run->model.outputs / run->model.targets == model->outputs / model->targets &&
                   run->schema.target_count == schema->target_count &&
                   (run->schema.target_steps > 0) == (schema->target_steps > 0) &&
                   have_same_names(schema->targets, run->schema.targets, schema->target_count)));

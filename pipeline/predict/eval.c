@@ -11,9 +11,11 @@ typedef struct score_sink {
     weir_arena memory; /* Not the predictor's, since the scores are read after that has closed. */
     weir_positive positive;
     weir_scores model, baseline;
+    weir_link plain_link; /* The baseline's, which chooses the likeliest. */
     float *baseline_outputs; /* The log of each class's share, or the mean target as it is fed. */
     int *sorted_classes;
     int64_t rows, unscored_rows;
+    bool is_weighted;
     int64_t unknown_steps; /* Their label is none that the model could give. */
     weir_sketch seen;
     weir_hasher hasher;
@@ -22,10 +24,10 @@ typedef struct score_sink {
 
 static void lay_out(score_sink *self, weir_arena *arena) {
     const weir_run *run = self->run;
-    self->baseline = (weir_scores){run->loss, weir_model_step_outputs(&run->model), &run->scaling,
-                                   .positive = self->positive.place};
-    self->model = self->baseline;
-    self->model.ranked_rows = INT64_MAX;
+    self->plain_link = run->link;
+    self->plain_link.biases = NULL;
+    self->baseline = (weir_scores){run->loss, &self->plain_link, 1, self->positive.place};
+    self->model = (weir_scores){run->loss, &run->link, INT64_MAX, self->positive.place};
     weir_scores_layout(&self->model, arena);
     weir_scores_layout(&self->baseline, arena);
     self->baseline_outputs = weir_arena_take(arena, run->model.outputs, sizeof(float));
@@ -40,12 +42,17 @@ static weir_status start(score_sink *self, weir_error *err) {
     WEIR_TRY(weir_arena_open(&self->memory, counter.used_bytes, err));
     lay_out(self, &self->memory);
     const weir_scaling *scaling = &self->run->scaling;
-    for (int i = 0; i < scaling->targets.count; i++)
-        self->baseline_outputs[i] = scaling->baseline[i];
+    const int width = weir_quantiles_width(&self->run->link.quantiles);
+    for (int i = 0; i < scaling->targets.count * width; i++)
+        self->baseline_outputs[i] = scaling->baseline[i / width];
     if (scaling->classes == 0) return WEIR_OK;
     /* A class with no training row gets half of one, to keep the loss finite. */
+    double mean_weight = 0;
     for (int i = 0; i < scaling->classes; i++)
-        self->baseline_outputs[i] = (float)log(fmax((double)scaling->class_rows[i], 0.5));
+        mean_weight = fmax(mean_weight, scaling->class_totals[i] / (double)scaling->class_rows[i]);
+    for (int i = 0; i < scaling->classes; i++)
+        self->baseline_outputs[i] =
+            (float)log(scaling->class_totals[i] > 0 ? scaling->class_totals[i] : mean_weight / 2);
     return weir_column_sorted_codes(&self->run->schema.targets[0], self->sorted_classes, err);
 }
 
@@ -67,9 +74,9 @@ static weir_status take(weir_prediction_sink *sink, const weir_prediction *predi
     const weir_schema *schema = &self->run->schema;
     bool is_scored = false;
     for (size_t step = 0; step < (size_t)weir_schema_target_sets(schema); step++) {
-        const float *outputs = prediction->outputs + step * self->model.outputs;
+        const float *outputs = prediction->outputs + step * weir_link_outputs(&self->run->link);
         const size_t first = step * schema->target_count;
-        if (score_set(self, outputs, prediction->targets + first, 1))
+        if (score_set(self, outputs, prediction->targets + first, prediction->weight))
             is_scored = true;
         else if (schema->target_steps > 0 && !isnan(*outputs) && prediction->y[first] >= 0)
             self->unknown_steps++;
@@ -93,8 +100,9 @@ static json_t *describe_metrics(weir_scores *scores) {
             put_number(&json, weir_metric_name(metric).text, metrics.of[metric]);
     if (!scores->targets) return json;
     double r2 = 0;
-    for (int i = 0; i < scores->outputs; i++) r2 += weir_scores_of_target(scores, i).r2;
-    put_number(&json, "r2", r2 / scores->outputs);
+    const int targets = scores->link->scaling->targets.count;
+    for (int i = 0; i < targets; i++) r2 += weir_scores_of_target(scores, i).r2;
+    put_number(&json, "r2", r2 / targets);
     return json;
 }
 
@@ -104,14 +112,12 @@ static const char *class_name(const score_sink *self, int place) {
 
 static json_t *describe_classes(score_sink *self) {
     json_t *classes = json_array();
-    for (int i = 0; i < self->model.outputs; i++) {
-        weir_class_scores scores = weir_scores_of_class(&self->model, i);
-        json_t *json = json_pack("{ss sI}", "name", class_name(self, i), "rows",
-                                 (json_int_t)self->model.classes[i].rows);
-        put_number(&json, "recall", scores.recall);
-        put_number(&json, "precision", scores.precision);
-        put_number(&json, "f1", scores.f1);
-        put_number(&json, "auc", scores.auc);
+    const weir_schema *schema = &self->run->schema;
+    for (int i = 0; i < weir_link_choices(&self->run->link); i++) {
+        json_t *json = weir_scores_choice_to_json(
+            &self->model, i, schema->has_labels ? schema->targets[i].name : class_name(self, i));
+        if (schema->has_labels)
+            put_number(&json, "threshold", weir_link_threshold(&self->run->link, i));
         weir_json_push(&classes, json);
     }
     return classes;
@@ -119,7 +125,7 @@ static json_t *describe_classes(score_sink *self) {
 
 static json_t *describe_targets(const score_sink *self) {
     json_t *targets = json_array();
-    for (int i = 0; i < self->model.outputs; i++) {
+    for (int i = 0; i < self->run->schema.target_count; i++) {
         weir_target_scores scores = weir_scores_of_target(&self->model, i);
         json_t *json = json_pack("{ss sI}", "name", self->run->schema.targets[i].name, "rows",
                                  (json_int_t)self->model.targets[i].truth.count);
@@ -141,10 +147,16 @@ static json_t *describe(score_sink *self) {
     weir_json_put(&summary, "rows_trained_on",
                   self->seen.count > 0 ? json_integer(weir_overlap_rows(&self->overlap))
                                        : json_null());
-    if (self->model.classes) {
-        int commonest = weir_largest_at(self->baseline_outputs, self->model.outputs);
-        bool ranked = json_is_number(json_object_get(summary, "auc"));
-        put_number(&baseline, "auc", ranked ? 0.5 : NAN); /* All of its scores are tied. */
+    weir_json_put(&summary, "weighted", json_boolean(self->is_weighted));
+    weir_scores_describe_calibration(&self->model, &summary);
+    if (self->run->schema.has_labels) {
+        weir_json_put(&baseline, "predicts", json_string("each label's share of the training rows"));
+        weir_json_put(&summary, "labels", describe_classes(self));
+    } else if (self->model.classes) {
+        int commonest = weir_largest_at(self->baseline_outputs, self->run->scaling.classes);
+        if (self->positive.name)
+            put_number(&summary, "threshold",
+                       weir_link_threshold(&self->run->link, self->positive.place));
         weir_json_put(
             &baseline, "predicts",
             json_sprintf("the commonest training class, %s", class_name(self, commonest)));
@@ -166,12 +178,13 @@ static weir_status evaluate(score_sink *self, weir_rows *rows, const char *name,
     WEIR_TRY(weir_seen_load(&self->seen, self->run, err));
     WEIR_TRY(weir_hasher_init(&self->hasher, &self->run->schema, rows->schema, err));
     self->overlap.seen = &self->seen;
+    self->is_weighted = weir_schema_is_weighted(rows->schema);
     WEIR_TRY(weir_predictor_run(self->run, rows, name, &self->sink, context, &count, err));
     if (self->model.rows == 0)
         return weir_fail(err, WEIR_ERR_INPUT,
-                         "%s has no row with a target that the model knows; `weir predict` needs "
+                         "%s has no row with a target that the model knows%s; `weir predict` needs "
                          "none",
-                         name);
+                         name, self->is_weighted ? " and a weight above 0" : "");
     if (rows->set) weir_notice(context, "scored only the %s set of %s", rows->set, name);
     weir_overlap_tell(&self->overlap, name, context);
     if (self->unknown_steps > 0)

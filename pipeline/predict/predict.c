@@ -9,14 +9,13 @@
 #include "pipeline/predict/predictor.h"
 #include "pipeline/score/scores.h"
 
-weir_status weir_columns_init(weir_columns *columns, const weir_schema *schema, bool probabilities,
-                              weir_error *err) {
-    *columns = (weir_columns){schema, .float64 = weir_model_predicts_float64(schema)};
+weir_status weir_columns_init(weir_columns *columns, const weir_schema *schema,
+                              const weir_link *link, bool probabilities, weir_error *err) {
+    *columns = (weir_columns){schema, link, probabilities && weir_schema_has_choices(schema),
+                              weir_model_predicts_float64(schema)};
     if (schema->task != WEIR_TASK_CLASSIFICATION) return WEIR_OK;
-    columns->probabilities = probabilities;
     columns->sorted_classes = calloc((size_t)weir_model_outputs(schema), sizeof(int));
-    columns->logits =
-        calloc((size_t)weir_model_outputs(schema) * weir_schema_target_sets(schema), sizeof(float));
+    columns->logits = calloc((size_t)weir_model_outputs(schema), sizeof(float));
     if (!columns->sorted_classes || !columns->logits) return weir_fail_memory(err);
     return weir_column_sorted_codes(&schema->targets[0], columns->sorted_classes, err);
 }
@@ -30,29 +29,46 @@ static const char *class_name(const weir_columns *columns, int place) {
     return columns->schema->targets[0].categories.names[columns->sorted_classes[place]];
 }
 
-/* "prediction_3_price": a step counts from 1, and 0 is none. `last` may be NULL. */
-static weir_status put_joined(weir_csv *csv, const char *first, int step, const char *last,
-                              weir_error *err) {
+/* "prediction_3_price_q0.9": a step counts from 1, and 0 is none. `name` may be NULL. */
+static weir_status put_joined(weir_csv *csv, const char *first, int step, const char *name,
+                              const char *suffix, weir_error *err) {
     char *text = NULL;
     const weir_phrase number = step > 0 ? weir_phrase_of("_%d", step) : (weir_phrase){""};
-    if (asprintf(&text, "%s%s%s%s", first, number.text, last ? "_" : "", last ? last : "") < 0)
+    if (asprintf(&text, "%s%s%s%s%s", first, number.text, name ? "_" : "", name ? name : "",
+                 suffix) < 0)
         return weir_fail_memory(err);
     weir_csv_text(csv, text);
     free(text);
     return WEIR_OK;
 }
 
+/* NULL where there is nothing to tell apart. */
+static const char *target_name(const weir_schema *schema, int index) {
+    return schema->target_count > 1 || schema->has_labels ? schema->targets[index].name : NULL;
+}
+
+weir_status weir_columns_name_targets(const weir_columns *columns, const char *name, weir_csv *csv,
+                                      weir_error *err) {
+    const weir_schema *schema = columns->schema;
+    for (int step = schema->target_steps > 0; step <= schema->target_steps; step++)
+        for (int i = 0; i < schema->target_count; i++)
+            WEIR_TRY(put_joined(csv, name, step, target_name(schema, i), "", err));
+    return WEIR_OK;
+}
+
 weir_status weir_columns_put_heading(const weir_columns *columns, const char *name, weir_csv *csv,
                                      weir_error *err) {
     const weir_schema *schema = columns->schema;
+    const weir_quantiles *quantiles = &columns->link->quantiles;
     const int last = schema->target_steps, first = last > 0;
-    for (int step = first; step <= last; step++)
-        for (int i = 0; i < schema->target_count; i++)
-            WEIR_TRY(put_joined(csv, name, step,
-                                schema->target_count > 1 ? schema->targets[i].name : NULL, err));
+    WEIR_TRY(weir_columns_name_targets(columns, name, csv, err));
+    for (int i = 0; i < schema->target_count * quantiles->count; i++)
+        WEIR_TRY(put_joined(csv, name, 0, target_name(schema, i / quantiles->count),
+                            weir_quantiles_suffix(quantiles, i % quantiles->count).text, err));
     for (int step = first; columns->probabilities && step <= last; step++)
         for (int i = 0; i < weir_model_outputs(schema); i++)
-            WEIR_TRY(put_joined(csv, "probability", step, class_name(columns, i), err));
+            WEIR_TRY(put_joined(csv, "probability", step,
+                                schema->has_labels ? target_name(schema, i) : class_name(columns, i), "", err));
     return WEIR_OK;
 }
 
@@ -67,40 +83,43 @@ void weir_columns_put_target(const weir_columns *columns, double value, weir_csv
         weir_csv_float(csv, (float)value);
 }
 
-static void put_probabilities(const float *logits, int count, weir_csv *csv) {
-    const double log_total = weir_log_sum_exp(logits, count, -1);
-    for (int i = 0; i < count; i++)
-        if (isnan(logits[i]))
-            weir_csv_text(csv, "");
-        else
-            weir_csv_float(csv, (float)exp(logits[i] - log_total));
+static const float *logits_of(const weir_columns *columns, const double *set) {
+    for (int i = 0; i < weir_link_outputs(columns->link); i++) columns->logits[i] = (float)set[i];
+    return columns->logits;
 }
 
-/* `outputs` are logits or targets. `targets` has the scaling to undo, or is NULL for none. */
-static void put_outputs(const weir_columns *columns, const float *outputs,
-                        const weir_standards *targets, weir_csv *csv) {
-    const int count = weir_model_outputs(columns->schema);
-    const float *end = outputs + (size_t)count * weir_schema_target_sets(columns->schema);
-    for (const float *set = outputs; set < end; set += count) {
-        if (columns->sorted_classes)
-            weir_columns_put_target(columns,
-                                    isnan(*set) ? NAN : (double)weir_largest_at(set, count), csv);
-        for (int i = 0; !columns->sorted_classes && i < count; i++)
-            weir_columns_put_target(
-                columns, targets ? weir_standards_undo(targets, i, set[i]) : set[i], csv);
+static void put_prediction(const weir_columns *columns, const double *set, weir_csv *csv) {
+    const weir_link *link = columns->link;
+    const int width = weir_quantiles_width(&link->quantiles);
+    for (int i = 0; i < columns->schema->target_count; i++, set += width) {
+        double value = set[weir_quantiles_point(&link->quantiles)];
+        if (!isnan(value) && columns->sorted_classes)
+            value = weir_link_choose_class(link, logits_of(columns, set));
+        if (!isnan(value) && weir_link_has_labels(link))
+            value = value > weir_link_threshold(link, i);
+        weir_columns_put_target(columns, value, csv);
     }
-    for (const float *set = outputs; columns->probabilities && set < end; set += count)
-        put_probabilities(set, count, csv);
+}
+
+static void put_probabilities(const weir_columns *columns, const double *set, weir_csv *csv) {
+    const int count = weir_link_outputs(columns->link);
+    const bool are_logits = columns->sorted_classes;
+    const double log_total = are_logits ? weir_log_sum_exp(logits_of(columns, set), count, -1) : 0;
+    for (int i = 0; i < count; i++)
+        if (isnan(set[i]))
+            weir_csv_text(csv, "");
+        else
+            weir_csv_float(csv, (float)(are_logits ? exp(set[i] - log_total) : set[i]));
 }
 
 void weir_columns_put_values(const weir_columns *columns, const double *values, weir_csv *csv) {
-    int count = weir_model_outputs(columns->schema) * weir_schema_target_sets(columns->schema);
-    if (!columns->sorted_classes) {
-        for (int i = 0; i < count; i++) weir_columns_put_target(columns, values[i], csv);
-        return;
-    }
-    for (int i = 0; i < count; i++) columns->logits[i] = (float)values[i];
-    put_outputs(columns, columns->logits, NULL, csv);
+    const int count = weir_link_outputs(columns->link);
+    const double *end = values + (size_t)count * weir_schema_target_sets(columns->schema);
+    for (const double *set = values; set < end; set += count) put_prediction(columns, set, csv);
+    for (int i = 0; columns->link->quantiles.count > 0 && i < count; i++)
+        weir_columns_put_target(columns, values[i], csv);
+    for (const double *set = values; columns->probabilities && set < end; set += count)
+        put_probabilities(columns, set, csv);
 }
 
 typedef struct csv_sink {
@@ -110,6 +129,7 @@ typedef struct csv_sink {
     const char *heading;
     weir_csv csv;
     weir_columns columns;
+    double *values; /* (outputs) */
 } csv_sink;
 
 static weir_status end_row(csv_sink *self, weir_error *err) {
@@ -135,7 +155,12 @@ static weir_status put_row(weir_prediction_sink *sink, const weir_prediction *pr
     csv_sink *self = (csv_sink *)sink;
     if (prediction->row == 0) WEIR_TRY(put_heading(self, err));
     for (int i = 0; i < self->rows->kept_count; i++) weir_csv_text(&self->csv, prediction->kept[i]);
-    put_outputs(&self->columns, prediction->outputs, &self->run->scaling.targets, &self->csv);
+    const weir_link *link = &self->run->link;
+    for (int i = 0, width = weir_link_outputs(link); i < self->run->model.outputs; i++)
+        self->values[i] = link->scaling->classes
+                              ? prediction->outputs[i]
+                              : weir_link_value(link, i % width, prediction->outputs[i]);
+    weir_columns_put_values(&self->columns, self->values, &self->csv);
     return end_row(self, err);
 }
 
@@ -161,7 +186,7 @@ weir_status weir_pipeline_predict(const weir_run *run, weir_rows *rows, const ch
                                   FILE *stream, const weir_predict_options *options,
                                   const weir_context *context, int64_t *count, int64_t *far_cells,
                                   weir_error *err) {
-    if (options->proba && run->schema.task != WEIR_TASK_CLASSIFICATION)
+    if (options->proba && !weir_schema_has_choices(&run->schema))
         return weir_fail(err, WEIR_ERR_USAGE,
                          "--proba is for classes, and this model predicts numbers; leave it out");
     /* Only image files have names without --keep, and people want probabilities with those. */
@@ -171,9 +196,9 @@ weir_status weir_pipeline_predict(const weir_run *run, weir_rows *rows, const ch
         run,
         rows,
         options->name ? options->name : "prediction",
-        {stream, .as_typed = options->as_typed, .on_terminal = isatty(fileno(stream))}};
-    weir_status status =
-        weir_columns_init(&self.columns, &run->schema, options->proba || named, err);
+        {stream, .as_typed = options->as_typed, .on_terminal = isatty(fileno(stream))}, .values = calloc((size_t)run->model.outputs, sizeof(double))};
+    weir_status status = self.values ? 
+        weir_columns_init(&self.columns, &run->schema, &run->link, options->proba || named, err) : weir_fail_memory(err);
     if (status == WEIR_OK)
         status = weir_run_forecasts(run)
                      ? weir_forecast_rows(
@@ -185,6 +210,7 @@ weir_status weir_pipeline_predict(const weir_run *run, weir_rows *rows, const ch
     if (status == WEIR_OK) tell_of_apostrophes(&self.csv, context);
     *far_cells = self.sink.far_cells;
     weir_columns_free(&self.columns);
+    free(self.values);
     return status;
 }
 
@@ -209,18 +235,12 @@ static weir_status hand_over(const value_sink *self, const double *values, weir_
 static weir_status pass_values(weir_prediction_sink *sink, const weir_prediction *prediction,
                                weir_error *err) {
     value_sink *self = (value_sink *)sink;
-    const weir_scaling *scaling = &self->run->scaling;
-    const float *outputs = prediction->outputs;
-    int count = self->run->model.outputs;
-    const int width = weir_model_step_outputs(&self->run->model);
-    double log_total = 0;
-    for (int i = 0; i < count; i++) {
-        if (scaling->classes && i % width == 0)
-            log_total = weir_log_sum_exp(outputs + i, width, -1);
-        self->doubles[i] = scaling->classes
-                               ? (float)exp(outputs[i] - log_total)
-                               : weir_standards_undo(&scaling->targets, i % width, outputs[i]);
-    }
+    const weir_link *link = &self->run->link;
+    const int count = self->run->model.outputs;
+    for (int i = 0; i < count; i += weir_link_outputs(link))
+        weir_link_values(link, prediction->outputs + i, self->doubles + i);
+    for (int i = 0; link->scaling->classes > 0 && i < count; i++)
+        self->doubles[i] = (float)self->doubles[i];
     return hand_over(self, self->doubles, err);
 }
 

@@ -3,7 +3,7 @@
 #define WEIR_PIPELINE_PREDICT_PREDICT_H
 
 #include "base/csv.h"
-#include "pipeline/prepare/scaling.h"
+#include "pipeline/prepare/link.h"
 #include "store/rows.h"
 
 /* Writes predictions as CSV. `*count` becomes the number of rows, and `*far_cells` that of cells
@@ -33,19 +33,22 @@ weir_status weir_pipeline_eval(const weir_run *run, weir_rows *rows, const char 
 /* A prediction's columns in a CSV file. */
 typedef struct weir_columns {
     const weir_schema *schema;
+    const weir_link *link;
     bool probabilities, float64;
-    int *sorted_classes; /* NULL for regression. */
-    float *logits;       /* (steps, classes) of scratch; likewise. */
+    int *sorted_classes; /* NULL unless there are classes. */
+    float *logits;       /* (classes) of scratch; likewise. */
 } weir_columns;
 
 /* Free the columns even after a failure. */
-weir_status weir_columns_init(weir_columns *columns, const weir_schema *schema, bool probabilities,
+weir_status weir_columns_init(weir_columns *columns, const weir_schema *schema, const weir_link *link, bool probabilities,
                               weir_error *err);
 void weir_columns_free(weir_columns *columns);
 
+/* The columns of the targets alone, and all of them. */
+weir_status weir_columns_name_targets(const weir_columns *columns, const char *name, weir_csv *csv, weir_error *err);
 weir_status weir_columns_put_heading(const weir_columns *columns, const char *name, weir_csv *csv,
                                      weir_error *err);
-/* A row of logits, or of targets in their own units. A step of NaN gives empty cells. */
+/* A row of logits, of labels' probabilities, or of targets in their own units. A step of NaN gives empty cells. */
 void weir_columns_put_values(const weir_columns *columns, const double *values, weir_csv *csv);
 /* One cell: a target in its own units, or a class by its place among the sorted ones. NaN gives
  * an empty one. */

@@ -18,7 +18,7 @@ typedef struct predictor {
     float **outputs; /* (folds): each one's outputs for the rows in hand. */
     weir_binding binding;
     weir_imaging imaging;
-    double *sums;   /* (outputs): a row's probabilities or targets, summed over the folds. */
+    double *values, *sums;   /* (outputs): a fold's probabilities or targets, and those of all. */
     float *targets; /* (target values) */
     /* Counted by the last fold's scaling, which has seen the most rows if folds move in time. */
     weir_far_cells far;
@@ -34,6 +34,7 @@ static void lay_out(predictor *self) {
     weir_imaging_layout(&self->imaging, self->run->imaging, &self->run->schema, host);
     weir_far_cells_layout(&self->far, &self->run->scaling, host);
     self->targets = weir_arena_take(host, model->targets, sizeof *self->targets);
+    self->values = weir_arena_take(host, model->outputs, sizeof *self->values);
     self->sums = weir_arena_take(host, model->outputs, sizeof *self->sums);
     weir_plan_name(plan, "results", "outputs");
     weir_plan_allow(plan, WEIR_MEMORY_HOST, self->rows->growth_bytes, "reader", "of the input");
@@ -75,26 +76,20 @@ static weir_status infer(predictor *self, const weir_row_block *block, weir_erro
     return WEIR_OK;
 }
 
-static void add_fold(const weir_scaling *scaling, const float *values, int count, double *sums) {
-    double log_total = scaling->classes ? weir_log_sum_exp(values, count, -1) : 0;
-    for (int i = 0; i < count; i++)
-        sums[i] += scaling->classes ? exp(values[i] - log_total)
-                                    : weir_standards_undo(&scaling->targets, i, values[i]);
-}
-
 /* Replaces the first fold's outputs for one row, or one step, by those that give the folds' mean
  * probabilities or targets. */
 static void average(predictor *self, size_t set) {
-    const weir_scaling *scaling = &self->run->scaling;
+    const weir_link *link = &self->run->link;
     int count = weir_model_step_outputs(&self->run->model), fold = 0;
     memset(self->sums, 0, count * sizeof *self->sums);
-    for (const weir_run *run = self->run; run; run = run->next, fold++)
-        add_fold(&run->scaling, self->outputs[fold] + set * count, count, self->sums);
+    for (const weir_run *run = self->run; run; run = run->next, fold++) {
+        weir_link_values(&run->link, self->outputs[fold] + set * count, self->values);
+        for (int i = 0; i < count; i++) self->sums[i] += self->values[i];
+    }
     for (int i = 0; i < count; i++) {
         double mean = self->sums[i] / self->folds;
         self->outputs[0][set * count + i] =
-            (float)(scaling->classes ? log(mean + DBL_MIN)
-                                     : (mean - scaling->targets.mean[i]) / scaling->targets.std[i]);
+            link->scaling->classes ? (float)log(mean + DBL_MIN) : weir_link_output(link, i, mean);
     }
 }
 
@@ -124,6 +119,7 @@ static weir_status predict_slot(predictor *self, const weir_row_block *block, we
         const float *y =
             self->sink->wants_targets ? block->y + row * weir_schema_target_values(schema) : NULL;
         const float *x = block->x + row * weir_schema_row_values(schema);
+        if (y) WEIR_TRY(weir_schema_check_row(schema, x, y, self->done, err));
         if (y)
             weir_prepare_targets(&self->run->scaling, &self->binding, x, y, false, self->targets);
         float *outputs = self->outputs[0] + row * self->run->model.outputs;
@@ -133,7 +129,7 @@ static weir_status predict_slot(predictor *self, const weir_row_block *block, we
             .targets = self->targets,
             .kept = block->kept ? block->kept + row * self->rows->kept_count : NULL,
             .x = x,
-            .y = y};
+            .y = y, .weight = weir_schema_weight(schema, x)};
         WEIR_TRY(hand_over(self, &prediction, outputs, err));
     }
     return WEIR_OK;

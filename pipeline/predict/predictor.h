@@ -10,10 +10,11 @@
 /* The prediction for one row. The pointers hold until the sink returns. */
 typedef struct weir_prediction {
     int64_t row;
-    const float *outputs;    /* Standardised targets, or logits; NaN for a padded step. */
+    const float *outputs;    /* As the run's link leaves them; NaN for a padded step. */
     const float *targets;    /* As weir_prepare_targets writes them, if they were asked for. */
     const char *const *kept; /* (kept_count) */
     const float *x, *y;      /* As the input holds them; `y` only if the targets were asked for. */
+    float weight; /* 1, unless the input has weights. */
 } weir_prediction;
 
 /* What becomes of the predictions. An implementation embeds this first in its own struct. */

@@ -112,7 +112,7 @@ weir_model_task weir_model_task_of(const weir_schema *schema, int format) {
         schema->task == WEIR_TASK_CLASSIFICATION, format,
         .sequence = {weir_schema_steps(schema), schema->target_steps,
                      schema->kind == WEIR_ROWS_SIGNAL, weir_schema_is_sequence(schema)},
-        .table = weir_model_reads_columns(schema) ? schema : NULL};
+        .table = weir_model_reads_columns(schema) ? schema : NULL, .has_labels = schema->has_labels};
 }
 
 weir_status weir_model_check_tokens(const weir_schema *schema, weir_error *err) {
@@ -160,7 +160,7 @@ bool weir_model_predicts_float64(const weir_schema *schema) {
 
 bool weir_schema_may_be_per_step(const weir_schema *stored) {
     return stored->kind != WEIR_ROWS_TABLE && stored->task == WEIR_TASK_REGRESSION &&
-           stored->target_steps == 0 && stored->target_count > 1 &&
+           !stored->has_labels && stored->target_steps == 0 && stored->target_count > 1 &&
            stored->target_count == weir_schema_steps(stored) &&
            !weir_model_predicts_float64(stored);
 }
@@ -335,9 +335,9 @@ static weir_status bind_targets(weir_binding *binding, const weir_schema *model,
     if (model->target_steps > 0 && model->target_count == 1 &&
         (classifies ? weir_schema_may_have_step_classes : weir_schema_may_be_per_step)(source))
         return bind_by_steps(binding, model, err);
-    if (source->task != model->task)
+    if (source->task != model->task || (model->has_labels && !source->has_labels))
         return weir_fail(err, WEIR_ERR_INPUT, "has no %s to compare with; " USE_LIKE,
-                         model->task == WEIR_TASK_REGRESSION ? "numeric target" : "classes");
+                         model->has_labels ? "labels" : classifies ? "classes" : "numeric target");
     if (source->target_steps != model->target_steps)
         return weir_fail(err, WEIR_ERR_INPUT,
                          "has targets for each %s, where the model has them for each %s; " USE_LIKE,

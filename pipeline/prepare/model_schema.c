@@ -22,12 +22,12 @@ static char step_target_name[] = "label";
 weir_status weir_model_schema_init(weir_schema *model, const weir_dataset *dataset,
                                    weir_error *err) {
     const weir_schema *stored = &weir_dataset_info_of(dataset)->schema;
-    *model = *stored;
+    *model = weir_schema_unweighted(stored);
     model->derived = NULL;
     if (!stored->features) return WEIR_OK;
     model->features = calloc((size_t)stored->shape[0], sizeof *model->features);
     if (!model->features) return weir_fail_memory(err);
-    for (int i = 0; i < stored->shape[0]; i++) {
+    for (int i = 0; i < model->shape[0]; i++) {
         model->features[i] = stored->features[i];
         model->features[i].derived = 0;
         model->features[i].is_coded = false;

@@ -94,7 +94,7 @@ weir_status weir_padding_find(weir_sequence_shape *found, weir_dataset *dataset,
     const weir_schema *schema = &dataset->info.schema;
     const int steps = weir_schema_steps(schema);
     if (steps > 0) found->most_value = largest_value(dataset);
-    if (steps < 2) return WEIR_OK;
+    if (steps < 2 || weir_schema_is_weighted(schema)) return WEIR_OK;
     finder self = {schema, {steps, weir_schema_row_values(schema) / steps, NAN}};
     weir_dataset_cursor cursor;
     weir_status status = weir_dataset_cursor_open(&cursor, dataset, err);

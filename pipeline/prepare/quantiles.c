@@ -14,7 +14,7 @@ bool weir_quantiles_add(weir_quantiles *quantiles, float level) {
     return true;
 }
 
-weir_status weir_quantiles_parse(weir_quantiles *quantiles, const char *text, bool may_be_alone,
+weir_status weir_quantiles_parse(weir_quantiles *quantiles, const char *text,
                                  weir_error *err) {
     char *copy = strdup(text), *rest = copy;
     if (!copy) return weir_fail_memory(err);
@@ -24,7 +24,7 @@ weir_status weir_quantiles_parse(weir_quantiles *quantiles, const char *text, bo
     for (const char *field = NULL; valid && (field = weir_next_field(&rest, ","));)
         valid = weir_number_parse(field, &level) && weir_quantiles_add(quantiles, (float)level);
     free(copy);
-    if (valid && ((may_be_alone && quantiles->count == 1) || weir_quantiles_add(quantiles, 0.5F)))
+    if (valid && weir_quantiles_add(quantiles, 0.5F))
         return WEIR_OK;
     return weir_fail(
         err, WEIR_ERR_USAGE,

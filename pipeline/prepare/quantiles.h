@@ -10,11 +10,11 @@ enum { WEIR_MOST_QUANTILES = 21 };
 /* A zeroed one has no levels, and a model then gives one output for each target. */
 typedef struct weir_quantiles {
     int count;
-    float levels[WEIR_MOST_QUANTILES]; /* They rise. If there are several, 0.5 is among them. */
+    float levels[WEIR_MOST_QUANTILES]; /* They rise, and 0.5 is among them. */
 } weir_quantiles;
 
-/* The median joins the levels of `text`, unless there is only one and that `may_be_alone`. */
-weir_status weir_quantiles_parse(weir_quantiles *quantiles, const char *text, bool may_be_alone,
+/* The median joins the levels of `text`. */
+weir_status weir_quantiles_parse(weir_quantiles *quantiles, const char *text,
                                  weir_error *err);
 /* False if it is not between 0 and 1, or there is no room. */
 bool weir_quantiles_add(weir_quantiles *quantiles, float level);
@@ -24,7 +24,7 @@ bool weir_quantiles_equal(const weir_quantiles *a, const weir_quantiles *b);
 static inline int weir_quantiles_width(const weir_quantiles *quantiles) {
     return WEIR_MAX(quantiles->count, 1);
 }
-/* Which of those is the prediction itself: the median, or the only one. */
+/* Which of those is the prediction itself: the median. */
 int weir_quantiles_point(const weir_quantiles *quantiles);
 /* A level as it was typed, which its float only comes near. */
 double weir_quantiles_level(const weir_quantiles *quantiles, int place);

@@ -283,7 +283,7 @@ void weir_scaler_finish(weir_scaler *scaler) {
         const weir_profile *profile = &scaler->targets[i];
         double offset = scaler->binding->target_offsets[i];
         bool clips =
-            !explained && weir_profile_has_outliers(profile) && weir_profile_has_strays(profile);
+            !explained && !scaler->has_labels && weir_profile_has_outliers(profile) && weir_profile_has_strays(profile);
         weir_moments moments = clips ? weir_profile_winsorised(profile) : profile->all;
         standardise(targets, i, &moments, offset);
         if (clips) set_bounds(targets, i, profile->inside_range, offset, 0);

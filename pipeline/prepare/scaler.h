@@ -13,6 +13,7 @@ typedef struct weir_scaler {
     bool plain;     /* For format 1: only what scikit-learn's StandardScaler does. */
     int vocabulary; /* If it is not 0, the inputs must be tokens below it, and stay as they are. */
     bool shares;    /* The inputs are steps of one channel, and the first is fitted to them all. */
+    bool has_labels; /* A rare label is no stray. */
     int bins;       /* That each number is cut into, for an embedding; or 0. */
 
     int number_count;
@@ -38,6 +39,9 @@ void weir_scaler_finish(weir_scaler *scaler);
 /* Once the scaling is final: the middle of each number's bins as it is fed, and the inverse of half
  * their widths, which is 0 for a number that never varied. Both are (number_count, bins). */
 void weir_scaler_bins(const weir_scaler *scaler, float *middles, float *slopes);
+static inline bool weir_scaler_met_negative(const weir_scaler *scaler, int target) {
+    return scaler->targets[target].range.low + scaler->binding->target_offsets[target] < 0;
+}
 weir_status weir_scaler_check_tokens(const weir_scaler *scaler, weir_error *err);
 /* Afterwards, gives a notice about any targets that training will clip. */
 void weir_scaler_tell_strays(const weir_scaler *scaler, const weir_schema *schema,

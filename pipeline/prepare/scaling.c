@@ -27,6 +27,7 @@ void weir_scaling_layout(weir_scaling *scaling, const weir_schema *schema, weir_
     scaling->baseline = weir_arena_take(arena, scaling->targets.count, sizeof(float));
     scaling->classes = classifies ? weir_model_outputs(schema) : 0;
     scaling->class_rows = weir_arena_take(arena, scaling->classes, sizeof *scaling->class_rows);
+    scaling->class_totals = weir_arena_take(arena, scaling->classes, sizeof(double));
 }
 
 void weir_scaling_settle_targets(weir_scaling *scaling, weir_target_scaling how,
@@ -129,12 +130,18 @@ json_t *weir_padding_to_json(const weir_padding *padding) {
 
 json_t *weir_scaling_to_json(const weir_scaling *scaling) {
     json_t *class_rows = json_array();
-    for (int i = 0; i < scaling->classes; i++)
+    bool is_weighted = false;
+    for (int i = 0; i < scaling->classes; i++) {
         weir_json_push(&class_rows, json_integer(scaling->class_rows[i]));
+        is_weighted |= scaling->class_totals[i] != (double)scaling->class_rows[i];
+    }
     json_t *json = json_pack("{so so so so}", "inputs", weir_standards_to_json(&scaling->inputs),
                              "targets", weir_standards_to_json(&scaling->targets), "baseline",
                              weir_floats_to_json(scaling->baseline, scaling->targets.count),
                              "class_rows", class_rows);
+    if (is_weighted)
+        weir_json_put(&json, "class_totals",
+                      weir_doubles_to_json(scaling->class_totals, scaling->classes));
     if (scaling->padding.steps > 0)
         weir_json_put(&json, "padding", weir_padding_to_json(&scaling->padding));
     return json;
@@ -167,8 +174,11 @@ bool weir_scaling_from_json(weir_scaling *scaling, const weir_schema *schema, co
                                           (float)weir_json_number_at(padding, "value"),
                                           (float)weir_json_number_at(padding, "fed")};
     const json_t *class_rows = json_object_get(json, "class_rows");
-    for (int i = 0; i < scaling->classes; i++)
+    for (int i = 0; i < scaling->classes; i++) {
         scaling->class_rows[i] = json_integer_value(json_array_get(class_rows, i));
+        scaling->class_totals[i] =
+            number_in(json, "class_totals", i, (double)scaling->class_rows[i]);
+    }
     for (int i = 0; i < scaling->targets.count; i++)
         scaling->baseline[i] = (float)number_in(json, "baseline", i, 0);
     return json_array_size(class_rows) == (size_t)scaling->classes &&

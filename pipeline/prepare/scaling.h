@@ -30,6 +30,7 @@ typedef struct weir_scaling {
     float *baseline;        /* (targets): the training rows' mean, as a model would output it. */
     int classes;
     int64_t *class_rows;  /* (classes): training rows, or their steps, in the model's order. */
+    double *class_totals; /* (classes): the same, with each row counted by its weight. */
     weir_padding padding; /* Its steps are in none of the figures above, and have no targets. */
 } weir_scaling;
 

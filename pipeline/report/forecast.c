@@ -46,7 +46,7 @@ static void put_errors(FILE *page, const weir_run *run) {
     weir_chart_end(&chart, legend);
 }
 
-static void put_intervals(FILE *page, const weir_run *first) {
+void weir_report_intervals(FILE *page, const weir_run *first) {
     const json_t *intervals = json_object_get(first->validation, "intervals");
     if (json_array_size(intervals) == 0) return;
     fputs("<section><h2>Intervals</h2><table>\n<tr><th class=left>quantiles<th>should cover"
@@ -158,5 +158,5 @@ void weir_report_forecasts(FILE *page, const weir_run *run) {
             if (passed++ * MOST_EXAMPLES % total < MOST_EXAMPLES)
                 put_example(page, json_array_get(examples, i));
     }
-    put_intervals(page, run);
+    weir_report_intervals(page, run);
 }

@@ -28,6 +28,7 @@ static const char style[] =
     ".matrix td{text-align:center;white-space:nowrap;border:1px solid var(--card);padding:3px 2px;"
     "background:color-mix(in srgb,var(--main) calc(var(--share)*.6),transparent)}\n"
     ".matrix th{border:0;overflow-wrap:normal}.matrix thead th{text-align:center}\n"
+    ".bar{width:45%;background:linear-gradient(90deg,var(--main) var(--share),transparent 0) center/100% 55% no-repeat}\n"
     ".upright{writing-mode:vertical-rl;text-orientation:sideways;rotate:180deg;max-height:9em;"
     "white-space:nowrap;overflow:hidden;text-overflow:ellipsis}\n"
     "svg{display:block;width:100%}svg text{fill:var(--faint);font-size:11px}\n"

@@ -93,6 +93,7 @@ static weir_status put_run(FILE *page, const weir_run *run, const char *folder, 
     WEIR_TRY(put_curves(page, run, history.text, "val_loss", "loss", err));
     WEIR_TRY(put_curves(page, run, history.text, score, NULL, err));
     WEIR_TRY(weir_report_predictions(page, run, err));
+    WEIR_TRY(weir_report_explanation(page, folder, err));
     put_layers(page, run->result);
     weir_report_plan(page, json_object_get(run->result, "plan"));
     weir_report_settings(page, run->settings, NULL);
@@ -114,6 +115,9 @@ weir_status weir_report_check(const char *folder, weir_error *err) {
         return weir_fail(err, WEIR_ERR_INPUT,
                          "%s holds several runs; name the study, or one such as %s/fold-0", folder,
                          folder);
+    if (!weir_run_exists(folder) && weir_best_exists(folder))
+        return weir_fail(err, WEIR_ERR_INPUT,
+                         "%s holds an ensemble; name its study, or one of its trial-N folders", folder);
     weir_run *run = NULL;
     weir_status status = weir_run_open_one(&run, folder, err);
     weir_run_close(run);

@@ -16,8 +16,8 @@ weir_phrase weir_report_ranked_key(const json_t *settings) {
 
 const char *weir_report_other_key(const json_t *settings) {
     if (strcmp(weir_report_text(settings, "metric"), "loss") != 0) return "val_loss";
-    return strcmp(weir_report_text(settings, "loss"), "crossentropy") == 0 ? "val_accuracy"
-                                                                           : "val_rmse";
+    const char *loss = weir_report_text(settings, "loss");
+    return strcmp(loss, "crossentropy") == 0 || strcmp(loss, "binary") == 0 ? "val_accuracy" : "val_rmse";
 }
 
 static weir_phrase size_at(const json_t *object, const char *key) {
@@ -87,7 +87,7 @@ typedef struct class_row {
     double rows, correct;
 } class_row;
 
-static const char *rows_name(const weir_run *run) {
+const char *weir_report_rows_name(const weir_run *run) {
     if (run->schema.target_steps > 0)
         return run->next ? "step by step, out of fold" : "on the validation rows' steps";
     return run->next ? "out of fold" : "on the validation rows";
@@ -122,7 +122,7 @@ static void put_scatter(FILE *page, const weir_run *run) {
     plot_points(&chart, run, false);
     chart.y = chart.x;
     chart.y.title = "predicted";
-    weir_chart_begin(&chart, "%.120s, %s", run->schema.targets[0].name, rows_name(run));
+    weir_chart_begin(&chart, "%.120s, %s", run->schema.targets[0].name, weir_report_rows_name(run));
     plot_points(&chart, run, true);
     weir_point diagonal[] = {{chart.x.low, chart.x.low}, {chart.x.high, chart.x.high}};
     weir_chart_line(&chart, "limit", diagonal, 2, NULL);
@@ -146,7 +146,7 @@ static void put_matrix(FILE *page, const weir_run *run, const class_row *classes
     size_t heading_bytes = 0;
     for (int i = 0; i < count; i++) heading_bytes += strlen(classes[i].name);
     fprintf(page, "<section%s>", count > MOST_NARROW_CLASSES ? " class=wide" : "");
-    weir_html_element(page, "h2", "Confusion %s", rows_name(run));
+    weir_html_element(page, "h2", "Confusion %s", weir_report_rows_name(run));
     fputs("<table class=matrix><thead><tr><th></th>", page);
     for (int i = 0; i < count; i++) {
         fputs("<th>", page);
@@ -182,7 +182,7 @@ static int compare_recalls(const void *left, const void *right) {
 static void put_weakest(FILE *page, const weir_run *run, class_row *classes, int count) {
     qsort(classes, (size_t)count, sizeof *classes, compare_recalls);
     fputs("<section>", page);
-    weir_html_element(page, "h2", "The weakest of %d classes, %s", count, rows_name(run));
+    weir_html_element(page, "h2", "The weakest of %d classes, %s", count, weir_report_rows_name(run));
     fprintf(page, "<table><tr><th class=left>class<th>%s<th>recall</tr>\n",
             run->schema.target_steps ? "steps" : "rows");
     for (int i = 0; i < WEIR_MIN(count, MOST_LISTED_CLASSES) && classes[i].rows > 0; i++) {
@@ -216,8 +216,11 @@ static weir_status put_classes(FILE *page, const weir_run *first, int *codes, cl
 
 weir_status weir_report_predictions(FILE *page, const weir_run *run, weir_error *err) {
     if (!json_is_object(run->validation)) return WEIR_OK;
+    weir_report_probabilities(page, run);
+    if (run->schema.has_labels) return WEIR_OK;
     if (run->schema.task == WEIR_TASK_REGRESSION) {
         (weir_run_forecasts(run) ? weir_report_forecasts : put_scatter)(page, run);
+        if (!weir_run_forecasts(run)) weir_report_intervals(page, run);
         return WEIR_OK;
     }
     size_t count = (size_t)run->schema.targets[0].categories.count;

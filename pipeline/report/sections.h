@@ -21,7 +21,17 @@ void weir_report_settings(FILE *page, const json_t *settings, const json_t *vari
  * predicted against actual. Writes nothing for a run without validation. */
 weir_status weir_report_predictions(FILE *page, const weir_run *run, weir_error *err);
 
-/* forecast.c: what that writes for a forecast. */
+/* Which rows those are, as the end of a title. */
+const char *weir_report_rows_name(const weir_run *run);
+
+/* forecast.c: what that writes for a forecast; and the coverage of any model's intervals. */
 void weir_report_forecasts(FILE *page, const weir_run *run);
+void weir_report_intervals(FILE *page, const weir_run *first);
+
+/* probabilities.c: its calibration, its precision against its recall, and each label's scores. */
+void weir_report_probabilities(FILE *page, const weir_run *first);
+
+/* explanation.c: what `weir explain` last found for the run or study in `folder`, if anything. */
+weir_status weir_report_explanation(FILE *page, const char *folder, weir_error *err);
 
 #endif

@@ -339,15 +339,40 @@ static void put_leaders(FILE *page, const study_view *study) {
     fputs("</table></section>\n", page);
 }
 
+static void put_ensemble(FILE *page, const study_view *study, const json_t *ensemble) {
+    const json_t *trials = json_object_get(ensemble, "trials");
+    const weir_phrase ranked = weir_report_ranked_key(study->settings);
+    const char *keys[] = {ranked.text, weir_report_other_key(study->settings)};
+    fputs("<section><h2>The ensemble</h2><table>\n<tr><th class=left>the mean of trials<td>", page);
+    for (size_t i = 0; i < json_array_size(trials); i++)
+        fprintf(page, i ? ", %.0f" : "%.0f", json_number_value(json_array_get(trials, i)));
+    for (int i = 0; i < WEIR_COUNT(keys); i++) {
+        fputs("</tr>\n<tr>", page);
+        weir_html_element(page, "th class=left", "%s", keys[i]);
+        weir_html_element(page, "td", "%s", weir_html_number(weir_json_number_at(ensemble, keys[i])).text);
+    }
+    fputs("</tr>\n</table><p>Each row is scored by an ensemble that other rows chose. The charts of "
+          "predictions are those of the first of these trials.</p></section>\n", page);
+}
+
+static weir_status put_best(FILE *page, const study_view *study, const json_t *ensemble, weir_error *err) {
+    const json_t *first = json_array_get(json_object_get(ensemble, "trials"), 0);
+    if (ensemble) put_ensemble(page, study, ensemble);
+    const weir_path path = weir_path_of(ensemble ? "%s/best/trial-%lld" : "%s", study->folder, (long long)json_integer_value(first));
+    weir_run *run = NULL;
+    WEIR_TRY(weir_best_open(&run, path.text, err));
+    const weir_status status = weir_report_predictions(page, run, err);
+    weir_run_close(run);
+    return status == WEIR_OK ? weir_report_explanation(page, study->folder, err) : status;
+}
+
 /* A study that has grown since it last finished may have a winner that best/ lacks. */
 static weir_status put_best_predictions(FILE *page, const study_view *study, weir_error *err) {
-    int trial = -1;
-    WEIR_TRY(weir_best_trial(study->folder, &trial, err));
-    if (trial < 0 || trial != weir_ranking_winner(&study->ranking)) return WEIR_OK;
-    weir_run *run = NULL;
-    WEIR_TRY(weir_best_open(&run, study->folder, err));
-    weir_status status = weir_report_predictions(page, run, err);
-    weir_run_close(run);
+    json_t *best = NULL;
+    weir_status status = weir_best_describe(study->folder, &best, err);
+    if (best && weir_json_int_at(best, "trial") == weir_ranking_winner(&study->ranking))
+        status = put_best(page, study, json_object_get(best, "ensemble"), err);
+    json_decref(best);
     return status;
 }
 

@@ -46,13 +46,20 @@ bool weir_run_notes_say_imagenet(const json_t *notes) {
     return json_is_true(json_object_get(notes, "imagenet"));
 }
 
+static void lay_out(weir_run *run, weir_arena *arena) {
+    weir_scaling_layout(&run->scaling, &run->schema, arena);
+    weir_link_layout(&run->link, arena);
+}
+
 static weir_status read_scaling(weir_run *run, const json_t *json, weir_error *err) {
     weir_arena counter = {0};
-    weir_scaling_layout(&run->scaling, &run->schema, &counter);
+    lay_out(run, &counter);
     WEIR_TRY(weir_arena_open(&run->scaling_memory, counter.used_bytes, err));
-    weir_scaling_layout(&run->scaling, &run->schema, &run->scaling_memory);
-    if (weir_scaling_from_json(&run->scaling, &run->schema, json)) return WEIR_OK;
-    return weir_fail(err, WEIR_ERR_DAMAGED, "its scaling does not fit its columns");
+    lay_out(run, &run->scaling_memory);
+    if (!weir_scaling_from_json(&run->scaling, &run->schema, json_object_get(json, "scaling")))
+        return weir_fail(err, WEIR_ERR_DAMAGED, "its scaling does not fit its columns");
+    weir_link_from_json(&run->link, json_object_get(json, "link"));
+    return WEIR_OK;
 }
 
 static weir_status read_description(weir_run *run, const json_t *json, weir_error *err) {
@@ -70,6 +77,10 @@ static weir_status read_description(weir_run *run, const json_t *json, weir_erro
     weir_train_options options = {0};
     WEIR_TRY(weir_option_table_set(&weir_train_table, &options.header, "loss", loss, err));
     run->loss = options.loss;
+    run->link = (weir_link){&run->scaling, weir_link_function_of(run->loss)};
+    if (weir_link_has_labels(&run->link) != run->schema.has_labels ||
+        (run->loss == WEIR_LOSS_CROSS_ENTROPY) != (run->schema.task == WEIR_TASK_CLASSIFICATION))
+        return weir_fail(err, WEIR_ERR_DAMAGED, "its loss does not fit its targets");
     const char *resize = weir_json_text_at(run->settings, "resize");
     WEIR_TRY(weir_imaging_rule_parse(&run->imaging, resize, NULL, &run->schema, err));
     weir_schema view = weir_imaging_view(run->imaging, &run->schema);
@@ -78,12 +89,16 @@ static weir_status read_description(weir_run *run, const json_t *json, weir_erro
     weir_model_task task = forecast ? weir_forecast_task(&run->forecast, run->format)
                                           : weir_model_task_of(&view, run->format);
     task.members = weir_json_int_at(run->settings, "members");
+    const char *quantiles = weir_json_text_at(run->settings, "quantiles");
+    if (quantiles && !forecast && run->loss == WEIR_LOSS_PINBALL && run->schema.target_steps == 0)
+        WEIR_TRY(weir_quantiles_parse(&run->link.quantiles, quantiles, err));
+    weir_task_add_quantiles(&task, run->link.quantiles.count);
     /* Format 1 has only the text. */
     WEIR_TRY(run->format == 1
                  ? weir_model_init(&run->model, spec, task, err)
                  : weir_model_load(&run->model, spec, json_object_get(json, "graph"), task, err));
     run->model.keras = json_incref(json_object_get(json, "keras"));
-    return read_scaling(run, json_object_get(json, "scaling"), err);
+    return read_scaling(run, json, err);
 }
 
 static weir_status read_run(weir_run *run, const char *path, const json_t *json, weir_error *err) {
@@ -161,10 +176,12 @@ size_t weir_run_save_bytes(const weir_schema *schema, const weir_model *model) {
         BYTES_PER_INPUT = 512,
         BYTES_PER_WEIGHT = 6144,
         BYTES_PER_NODE = 2048,
-        VALIDATION_BYTES = 512 << 10
+        BYTES_PER_LABEL = 52 << 10, /* For the curve that ranks its rows. */
+        VALIDATION_BYTES = 576 << 10
     };
     size_t bytes = VALIDATION_BYTES + (size_t)model->graph.weight_count * BYTES_PER_WEIGHT +
                    (size_t)model->graph.node_count * BYTES_PER_NODE;
+    if (schema->has_labels) bytes += (size_t)schema->target_count * BYTES_PER_LABEL;
     bytes += weir_keras_architecture_bytes(model->keras);
     bytes += (size_t)weir_model_step_outputs(model) * BYTES_PER_INPUT;
     bytes += (size_t)weir_scaled_inputs(schema) * BYTES_PER_INPUT;

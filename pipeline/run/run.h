@@ -5,7 +5,7 @@
 
 #include "base/output.h"
 #include "pipeline/prepare/imaging.h"
-#include "pipeline/prepare/scaling.h"
+#include "pipeline/prepare/link.h"
 #include "pipeline/run/safetensors.h"
 #include "pipeline/series/forecast.h"
 
@@ -14,11 +14,12 @@
 #define WEIR_HISTORY_FILE "history.csv"
 #define WEIR_CHECKPOINT_FILE "checkpoint.safetensors"
 #define WEIR_SEEN_FILE "seen-rows.bin"
+#define WEIR_EXPLANATION_FILE "explanation.json"
 #define WEIR_REPORT_FILE "report.html"
 
 #define WEIR_RUN_FILES                                                                             \
     "@(" WEIR_RUN_FILE "|" WEIR_MODEL_FILE "|" WEIR_HISTORY_FILE "|" WEIR_CHECKPOINT_FILE          \
-    "|" WEIR_SEEN_FILE "|" WEIR_REPORT_FILE ")"
+    "|" WEIR_SEEN_FILE "|" WEIR_EXPLANATION_FILE "|" WEIR_REPORT_FILE ")"
 
 enum { WEIR_RUN_FORMAT = 2 };
 
@@ -35,9 +36,10 @@ struct weir_run {
     weir_model model;
     weir_loss loss;
     weir_scaling scaling;
-    weir_arena scaling_memory;
+    weir_link link;
+    weir_arena scaling_memory; /* Of both. */
     weir_safetensors weights;
-    weir_run *next; /* A study's next fold, whose predictions are averaged with this one's. */
+    weir_run *next; /* A study's next fold or trial, whose predictions are averaged with this one's. */
 };
 
 static inline bool weir_run_forecasts(const weir_run *run) { return run->forecast.horizon > 0; }

@@ -4,35 +4,21 @@
 #ifndef WEIR_PIPELINE_SCORE_SCORES_H
 #define WEIR_PIPELINE_SCORE_SCORES_H
 
-#include <stdbool.h>
-#include <stdint.h>
-
-#include "base/text.h"
+#include "pipeline/prepare/link.h"
+#include "pipeline/score/coverage.h"
+#include "pipeline/score/reliability.h"
+#include "pipeline/score/roc.h"
 #include "pipeline/series/windows.h"
 
-/* The area under a ROC curve, in fixed memory. It is exact while the distinct scores fit; after
- * that, scores lose low bits until they do, and those that then agree count as tied. */
+enum { WEIR_METRIC_COUNT = WEIR_METRIC_PR_AUC + 1 };
 
-typedef struct weir_roc_point {
-    uint32_t key;               /* Orders as the score does. */
-    float positives, negatives; /* Their weights. */
-} weir_roc_point;
-
-/* Start one as (weir_roc){points, capacity}. */
-typedef struct weir_roc {
-    weir_roc_point *points;
-    int capacity, count;
-    int dropped_bits;
-} weir_roc;
-
-void weir_roc_add(weir_roc *roc, float score, bool positive, float weight);
-/* NaN without both positives and negatives. */
-double weir_roc_area(weir_roc *roc);
-
-enum { WEIR_METRIC_COUNT = WEIR_METRIC_MAE + 1 };
+/* These need the rows in order of their scores, so they are measured only when asked for. */
+static inline bool weir_metric_ranks(weir_metric metric) {
+    return metric == WEIR_METRIC_AUC || metric == WEIR_METRIC_PR_AUC;
+}
 
 static inline bool weir_metric_is_a_gain(weir_metric metric) {
-    return metric == WEIR_METRIC_ACCURACY || metric == WEIR_METRIC_AUC || metric == WEIR_METRIC_F1;
+    return metric == WEIR_METRIC_ACCURACY || metric == WEIR_METRIC_F1 || weir_metric_ranks(metric);
 }
 
 static inline bool weir_metric_suits(weir_metric metric, bool classifies) {
@@ -47,7 +33,7 @@ static inline double weir_metric_cost(weir_metric metric, double value) {
 weir_phrase weir_metric_name(weir_metric metric); /* "rmse" */
 weir_phrase weir_metric_key(weir_metric metric);  /* "val_rmse" */
 /* The metric to show beside the loss, when `chosen` picks the best. */
-weir_metric weir_metric_shown(weir_metric chosen, weir_task task);
+weir_metric weir_metric_shown(weir_metric chosen, const weir_schema *schema);
 
 /* NaN for a metric that does not apply. */
 typedef struct weir_metrics {
@@ -68,38 +54,44 @@ typedef struct weir_target_tally {
 typedef struct weir_scores {
     /* Set before the layout. */
     weir_loss loss;
-    int outputs;
-    const weir_scaling *scaling;
+    const weir_link *link;
     int64_t ranked_rows; /* The most rows that AUC is wanted for; 0 for no AUC. */
     int positive;        /* Of two classes, the one that F1 is of. */
+    /* F1 is at the best threshold, and not at the link's. It needs `ranked_rows`, and two classes or
+     * labels. */
+    bool cross_fits;
 
     int64_t rows;
     double weight;       /* Of all the rows. */
     double value_weight; /* Of a regression's targets that were not missing. */
     double loss_sum;
-    weir_class_tally *classes;  /* (outputs) or NULL */
-    weir_target_tally *targets; /* Likewise. */
-    weir_roc *curves;           /* One for each class, but only one for two. */
+    double right_weight; /* Of the rows whose class, or whose every label, was right. */
+    weir_class_tally *classes;  /* (classes or labels), or NULL. */
+    weir_reliability reliability; /* Of the positive class, the likeliest, or every label. */
+    weir_target_tally *targets; /* (targets), or NULL. */
+    weir_coverage *coverage; /* Likewise, where there are quantiles. */
+    weir_intervals intervals;
+    weir_roc *curves;           /* For each class or label, but of two classes for the positive. */
     int curve_count;
 } weir_scores;
 
 void weir_scores_layout(weir_scores *scores, weir_arena *arena);
 void weir_scores_clear(weir_scores *scores);
-/* One row: the model's outputs, and the targets as weir_prepare_targets wrote them. Its weight is 1
+/* One row: the outputs as the link leaves them, and the targets as weir_prepare_targets wrote them. Its weight is 1
  * unless the rows have weights, and a row of weight 0 is passed over. */
 void weir_scores_add(weir_scores *scores, const float *outputs, const float *targets, float weight);
-/* One window of a forecast, whose targets are the scores' `outputs`. It uncrosses `outputs`. */
+/* One window of a forecast. It uncrosses `outputs`. */
 void weir_scores_add_window(weir_scores *scores, const weir_forecast *forecast, float *outputs,
                             const float *targets, const weir_frame *frames);
 
-/* A row in which each step has the scores' `outputs`, and counts as a row if it has a target. */
+/* A row in which each step has a set of outputs, and counts as a row if it has a target. */
 void weir_scores_add_steps(weir_scores *scores, int steps, const float *outputs,
                            const float *targets, float weight);
 
 weir_metrics weir_scores_metrics(weir_scores *scores);
 
 typedef struct weir_class_scores {
-    double recall, precision, f1, auc;
+    double recall, precision, f1, auc, pr_auc;
 } weir_class_scores;
 
 typedef struct weir_target_scores {
@@ -109,10 +101,13 @@ typedef struct weir_target_scores {
 weir_class_scores weir_scores_of_class(weir_scores *scores, int index);
 weir_target_scores weir_scores_of_target(const weir_scores *scores, int index);
 
-/* The index of the largest value; of several, the first. */
-int weir_largest_at(const float *values, int count);
-/* log(sum(exp(values))), leaving out the one at `except`, if that is not -1. */
-double weir_log_sum_exp(const float *values, int count, int except);
+/* Fills a link's `biases` with those that give the ranked rows their highest F1. */
+void weir_scores_fit_thresholds(weir_scores *scores, float *biases);
+
+/* Adds how well the probabilities hold, or any quantiles. */
+void weir_scores_describe_calibration(const weir_scores *scores, json_t **json);
+/* The scores of one class or label. */
+json_t *weir_scores_choice_to_json(weir_scores *scores, int index, const char *name);
 
 /* Of two classes, the one that F1 is measured for. */
 typedef struct weir_positive {

@@ -110,7 +110,7 @@ weir_status weir_forecast_init(weir_forecast *forecast, const weir_schema *schem
     if (earlier) WEIR_TRY(follow(forecast, earlier, err));
     if (options->horizon > 0) forecast->horizon = options->horizon;
     if (options->quantiles)
-        WEIR_TRY(weir_quantiles_parse(&forecast->quantiles, options->quantiles, false, err));
+        WEIR_TRY(weir_quantiles_parse(&forecast->quantiles, options->quantiles, err));
     return parse_known(forecast, &options->known, err);
 }
 

@@ -279,7 +279,8 @@ weir_status weir_census_take(weir_census *census, weir_dataset *dataset,
                              weir_error *err) {
     *census = (weir_census){dataset, weir_manifest_rows_in(&dataset->manifest, WEIR_SET_TRAIN)};
     const weir_schema *schema = &dataset->info.schema;
-    WEIR_TRY(weir_hasher_init(&census->hasher, schema, schema, err));
+    const weir_schema unweighted = weir_schema_unweighted(schema);
+    WEIR_TRY(weir_hasher_init(&census->hasher, &unweighted, schema, err));
     WEIR_TRY(weir_clocks_init(&census->clocks, dataset, err));
     if (request.earlier) {
         WEIR_TRY(weir_seen_init(&census->seen, err));

@@ -15,7 +15,7 @@
 static const char *const varying_flags[] = {"optimizer", "lr",       "momentum",     "weight-decay",
                                             "schedule",  "loss",     "class-weight", "batch",
                                             "epochs",    "patience", "seed",         "augment",
-                                            "resize",    "feed",     "lookback"};
+                                            "resize",    "feed",     "lookback", "members", "average", "beta2"};
 
 static weir_status check_flag(const char *name, weir_error *err) {
     for (int i = 0; i < WEIR_COUNT(varying_flags); i++)

@@ -126,11 +126,11 @@ static void add_column(columns *list, const char *key, const char *suffix) {
 
 static columns list_columns(const weir_space *space) {
     static const char *const figures[] = {WEIR_TRIAL_FIGURES};
-    bool classifies = space->data->schema->task == WEIR_TASK_CLASSIFICATION;
+    bool classifies = weir_schema_has_choices(space->data->schema);
     columns list = {0};
     add_column(&list, "state", "");
     for (weir_metric metric = 0; (int)metric < WEIR_METRIC_COUNT; metric++) {
-        bool measured = metric == WEIR_METRIC_AUC ? space->base.metric == metric
+        bool measured = weir_metric_ranks(metric) ? space->base.metric == metric
                                                   : weir_metric_suits(metric, classifies);
         if (!measured) continue;
         add_column(&list, weir_metric_key(metric).text, "");

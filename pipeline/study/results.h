@@ -52,4 +52,15 @@ static inline int weir_ranking_winner(const weir_ranking *ranking) {
     return ranking->leader_count > 0 ? ranking->leaders[0].trial : -1;
 }
 
+/* How many leaders keep their checkpoints for best/, and whether a trial is among them. */
+static inline int weir_kept_leaders(const weir_space *space) {
+    return space->ensemble ? WEIR_MOST_LEADERS : 1;
+}
+
+static inline bool weir_ranking_keeps(const weir_ranking *ranking, const weir_space *space, int trial) {
+    for (int i = 0; i < WEIR_MIN(ranking->leader_count, weir_kept_leaders(space)); i++)
+        if (ranking->leaders[i].trial == trial) return true;
+    return false;
+}
+
 #endif

@@ -72,7 +72,7 @@ static void report_trial(scheduler *self, const json_t *record, int trial) {
                            space->dimensions[i].name, weir_trial_value(space, trial, i, &room));
     }
     weir_text_make_printable(settings);
-    weir_metric metric = weir_metric_shown(space->base.metric, space->data->schema->task);
+    weir_metric metric = weir_metric_shown(space->base.metric, space->data->schema);
     weir_phrase name = weir_metric_name(metric);
     weir_progress progress = progress_of(self, "trial");
     progress.val_loss = weir_json_number_at(record, "val_loss");
@@ -94,16 +94,23 @@ static weir_status refresh_table(scheduler *self, weir_error *err) {
     return WEIR_OK;
 }
 
-/* Only the winner keeps its checkpoints; a former one loses them once the new one is on disk. */
+/* The leader that the next good trial would displace. There is none while places are free. */
+static weir_leader last_kept(const scheduler *self) {
+    const weir_ranking *ranking = self->study.ranking;
+    const int places = weir_kept_leaders(space_of(self));
+    return ranking->leader_count >= places ? ranking->leaders[places - 1] : (weir_leader){-1, INFINITY};
+}
+
+/* A displaced leader loses its checkpoints once the new one is on disk. */
 static weir_status close_trial(scheduler *self, int at, weir_trial_state state, weir_error *err) {
-    int trial = self->first_trial + at, former_winner = weir_ranking_winner(self->study.ranking);
+    int trial = self->first_trial + at, displaced = last_kept(self).trial;
     json_t *record = weir_record_make(space_of(self), trainings_of(self, at), state);
     weir_path path = weir_study_trial_path(self->study.folder->path.text, trial);
     weir_status status = weir_json_save(path.text, record, err);
     if (status == WEIR_OK) {
         self->open[at] = false;
         weir_ranking_add(self->study.ranking, record, space_of(self)->base.metric);
-        int loser = weir_ranking_winner(self->study.ranking) == trial ? former_winner : trial;
+        int loser = weir_ranking_keeps(self->study.ranking, space_of(self), trial) ? displaced : trial;
         if (loser >= 0) status = weir_study_drop_checkpoints(self->study.folder, loser, err);
         report_trial(self, record, trial);
     }
@@ -123,7 +130,7 @@ static weir_status load_trial(scheduler *self, int at, weir_error *err) {
     bool was_too_big = record && weir_record_state(record) == WEIR_TRIAL_TOO_BIG;
     self->open[at] = !record || was_too_big;
     json_decref(record);
-    if (!self->open[at] && weir_ranking_winner(self->study.ranking) != trial)
+    if (!self->open[at] && !weir_ranking_keeps(self->study.ranking, space_of(self), trial))
         WEIR_TRY(weir_study_drop_checkpoints(self->study.folder, trial, err));
 
     bool fits = true;
@@ -189,12 +196,11 @@ static bool fill_group(scheduler *self, weir_group *group) {
 
 static void start_groups(scheduler *self, int until_epoch) {
     weir_workers *workers = self->study.workers;
-    const weir_ranking *ranking = self->study.ranking;
     weir_group *group = NULL;
     while (!weir_workers_are_stopping(workers) && (group = weir_workers_idle(workers)) &&
            fill_group(self, group)) {
         group->until_epoch = until_epoch;
-        group->leading_cost = ranking->leader_count > 0 ? ranking->leaders[0].cost : INFINITY;
+        group->leading_cost = last_kept(self).cost;
         weir_workers_start(workers, group);
     }
 }

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "pipeline/model/forecast.h"
+#include "pipeline/fit/recipe.h"
 #include "pipeline/model/spec.h"
 #include <strings.h>
 
@@ -23,6 +24,7 @@ bool weir_space_varies(const weir_space *space, const char *name) {
 }
 
 static weir_status add_models(weir_space *space, const weir_list *models, weir_error *err) {
+    if (models->count == 0 && weir_recipe_suits(&space->base, space->data)) return WEIR_OK;
     if (models->count == 0)
         return weir_fail(err, WEIR_ERR_USAGE,
                          "name the layers with --model, such as --model dense:{width},relu,dense");
@@ -74,6 +76,28 @@ static weir_status add_dimension(weir_space *space, const char *typed, weir_erro
         return weir_fail(err, WEIR_ERR_USAGE,
                          "--vary %s: there is no flag --%s, and no {%s} in --model", typed, name,
                          name);
+    return WEIR_OK;
+}
+
+static weir_status add_variants(weir_space *space, const weir_sweep_options *sweep, weir_error *err) {
+    if (space->model_count > 0 || space->dimension_count > 0 || sweep->trials > 0 || sweep->paired)
+        return weir_fail(err, WEIR_ERR_USAGE,
+                         "--effort best is a search of its own, for the default model of a table; "
+                         "leave it out, and give --ensemble to combine other trials");
+    space->ensemble = true;
+    space->variants = weir_phrase_of(WEIR_RECIPE_DIMENSION "=int:0:%d", WEIR_BEST_VARIANTS - 1);
+    return weir_dimension_parse(&space->dimensions[space->dimension_count++], space->variants.text, err);
+}
+
+/* Members that differ in number would leave out other rows, and so be scored on other rows. */
+static weir_status hold_rows_out_for_all(weir_space *space, weir_error *err) {
+    weir_train_options *base = &space->base;
+    if (!weir_space_varies(space, "members")) return WEIR_OK;
+    if (base->bag > 0)
+        return weir_fail(err, WEIR_ERR_USAGE,
+                         "under --bag the members decide which rows are scored, so they cannot "
+                         "vary; leave out --bag");
+    base->bag = WEIR_NO_BAGS;
     return WEIR_OK;
 }
 
@@ -166,6 +190,12 @@ static bool any_trial_takes(const weir_space *space, const char *flag, const cha
 static void resolve_epochs(weir_space *space) {
     weir_train_options *base = &space->base;
     if (base->epochs > 0 || weir_space_varies(space, "epochs")) return;
+    if (space->model_count == 0) {
+        weir_train_options filled = *base;
+        weir_recipe_apply(&(weir_recipe){0}, &filled, space->data, 0);
+        if (space->halving) base->epochs = filled.epochs;
+        if (base->epochs > 0 || !space->halving) return;
+    }
     bool cosine =
         any_trial_takes(space, "schedule", "cosine", base->schedule == WEIR_SCHEDULE_COSINE);
     int epochs = weir_default_epochs(space->data, weir_batch_rows(base, space->data), true,
@@ -220,7 +250,7 @@ weir_status weir_space_init(weir_space *space, const weir_train_options *train,
     *space = (weir_space){.base = *train,
                           .data = data,
                           .origin = origin,
-                          .paired = sweep->paired,
+                          .paired = sweep->paired, .ensemble = sweep->ensemble,
                           .halving = sweep->prune == WEIR_PRUNE_HALVING,
                           .folds = WEIR_MAX(sweep->folds, 1),
                           .repeats = sweep->repeats};
@@ -236,6 +266,8 @@ weir_status weir_space_init(weir_space *space, const weir_train_options *train,
     WEIR_TRY(add_models(space, sweep->models.count > 0 ? &sweep->models : &lone_model, err));
     for (int i = 0; i < sweep->vary.count; i++)
         WEIR_TRY(add_dimension(space, sweep->vary.items[i], err));
+    if (train->effort == WEIR_EFFORT_BEST) WEIR_TRY(add_variants(space, sweep, err));
+    WEIR_TRY(hold_rows_out_for_all(space, err));
     WEIR_TRY(check_comparable(space, err));
     if (data->format > 1) WEIR_TRY(check_effects(space, err));
     note_replaced_values(space, context);

@@ -19,18 +19,22 @@ enum {
 #define WEIR_TRIAL_FIGURES                                                                         \
     "trained_epochs", "best_epoch", "train_seconds", "data_wait_seconds", "rss_bytes"
 
+/* What --effort best varies: the number of the recipe's variant. */
+#define WEIR_RECIPE_DIMENSION "recipe"
+
 typedef struct weir_space {
     weir_train_options base;
     const weir_data *data;
     const weir_origin *origin;
     char *models[WEIR_LIST_CAPACITY]; /* With their {NAME}s. */
-    int model_count;
+    int model_count; /* 0 leaves the model to a table's recipe. */
     /* The first is the model, if there are several. */
     weir_dimension dimensions[WEIR_MOST_DIMENSIONS];
     int dimension_count;
     int64_t grid_size; /* 0 if a dimension is continuous, or the grid is beyond counting. */
-    bool random, paired, halving;
+    bool random, paired, halving, ensemble;
     int trials, folds, repeats; /* `folds` is 1 without cross-validation. */
+    weir_phrase variants; /* The text of that dimension. */
     weir_part part;             /* This process's. */
 } weir_space;
 

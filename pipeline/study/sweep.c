@@ -3,8 +3,10 @@
 #include <stdlib.h>
 
 #include "base/context.h"
+#include "pipeline/fit/recipe.h"
 #include "pipeline/fit/startup.h"
 #include "pipeline/study/best.h"
+#include "pipeline/study/ensemble.h"
 
 /* The memory for one training in its trial's record, as JSON nodes and as text. */
 enum { RECORD_BYTES_PER_TRAINING = 4096 };
@@ -27,6 +29,8 @@ static void lay_out_shared(sweep *self) {
     weir_plan_allow(&self->plan, WEIR_MEMORY_HOST,
                     (size_t)weir_space_trainings(&self->space) * RECORD_BYTES_PER_TRAINING,
                     "bookkeeping", "of a trial");
+    if (self->space.ensemble)
+        weir_plan_allow(&self->plan, WEIR_MEMORY_HOST, weir_ensemble_bytes(self->space.data->schema), "ensemble", "its scores");
 }
 
 /* A last activation decides how the targets are scaled, and so the units of the loss. Settings
@@ -113,7 +117,7 @@ static weir_status advise(const sweep *self, bool epochs_given, json_t **summary
     const weir_space *space = &self->space;
     bool stop_alike =
         !weir_space_varies(space, "epochs") && !weir_space_varies(space, "patience") &&
-        (space->base.epochs > 0 ||
+        !weir_space_varies(space, WEIR_RECIPE_DIMENSION) && (space->base.epochs > 0 ||
          (!weir_space_varies(space, "batch") && !weir_space_varies(space, "schedule")));
     if (status == WEIR_OK) weir_settings_advise(&first, self->context);
     if (status == WEIR_OK && stop_alike)
@@ -121,6 +125,7 @@ static weir_status advise(const sweep *self, bool epochs_given, json_t **summary
     weir_json_put(summary, "most_epochs",
                   space->base.epochs > 0 ? json_integer(space->base.epochs) : json_null());
     weir_positive_describe(first.positive, summary);
+    if (first.follows_recipe) weir_json_put(summary, "recipe", weir_recipe_flags(&first.options));
     weir_settings_free(&first);
     return status;
 }
@@ -232,8 +237,19 @@ static weir_status describe_leaders(sweep *self, json_t **summary, weir_error *e
 /* With --part, each process has kept the checkpoints of the best trial that it knew of. */
 static weir_status drop_losers(const sweep *self, weir_error *err) {
     for (int trial = 0; self->space.part.count > 0 && trial < self->space.trials; trial++)
-        if (trial != weir_ranking_winner(&self->ranking))
+        if (!weir_ranking_keeps(&self->ranking, &self->space, trial))
             WEIR_TRY(weir_study_drop_checkpoints(&self->folder, trial, err));
+    return WEIR_OK;
+}
+
+static weir_status describe_ensemble(const sweep *self, json_t **summary, weir_error *err) {
+    json_t *best = NULL;
+    if (!self->space.ensemble) return WEIR_OK;
+    WEIR_TRY(weir_best_describe(self->folder.path.text, &best, err));
+    json_t *ensemble = json_object_get(best, "ensemble");
+    json_object_del(ensemble, "leaders");
+    weir_json_put(summary, "ensemble", json_incref(ensemble));
+    json_decref(best);
     return WEIR_OK;
 }
 
@@ -248,7 +264,8 @@ static weir_status finish(sweep *self, json_t **summary, weir_error *err) {
     WEIR_TRY(describe_leaders(self, summary, err));
     if (is_complete(self)) {
         WEIR_TRY(drop_losers(self, err));
-        WEIR_TRY(weir_best_write(self->study, json_object_get(*summary, "best"), err));
+        WEIR_TRY(weir_best_write(self->study, err));
+        WEIR_TRY(describe_ensemble(self, summary, err));
     }
     WEIR_TRY(weir_study_folder_publish(&self->folder, err));
     weir_result_put_peak(summary);

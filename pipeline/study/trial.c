@@ -7,6 +7,7 @@
 
 #include "base/file.h"
 #include "base/shell.h"
+#include "pipeline/fit/recipe.h"
 #include "pipeline/options.h"
 
 /* A random search over a grid goes through it in a random order, so that no trial comes twice. */
@@ -81,6 +82,8 @@ static weir_status set_flags(const weir_space *space, int trial, weir_train_opti
     /* In a comparison of optimisers, momentum goes to those that have it. */
     if (weir_space_varies(space, "optimizer") && !weir_optimizer_has_momentum(options->optimizer))
         options->momentum = 0;
+    if (weir_space_varies(space, "optimizer") && !weir_optimizer_has_beta2(options->optimizer))
+        options->beta2 = -1;
     return WEIR_OK;
 }
 
@@ -93,7 +96,10 @@ weir_status weir_trial_settings(const weir_space *space, int trial, int number,
     if (space->folds > 1) options.fold = fold.text;
     char *model = NULL;
     weir_status status = set_flags(space, trial, &options, rooms, err);
-    if (status == WEIR_OK && !weir_find_architecture(options.model, space->data, space->origin)) {
+    weir_recipe recipe;
+    if (options.effort == WEIR_EFFORT_BEST)
+        weir_recipe_apply(&recipe, &options, space->data, trial);
+    else if (status == WEIR_OK && options.model && !weir_find_architecture(options.model, space->data, space->origin)) {
         status = fill_model(space, trial, options.model, &model, err);
         options.model = model;
     }

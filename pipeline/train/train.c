@@ -188,7 +188,7 @@ static weir_status on_progress(void *user, bool epoch_ended, weir_error *err) {
         .loss = epoch->loss,
         .val_loss = NAN,
         .val_metric = NAN};
-    weir_metric shown = weir_metric_shown(options->metric, self->startup.data.schema->task);
+    weir_metric shown = weir_metric_shown(options->metric, self->startup.data.schema);
     weir_phrase metric = weir_metric_name(shown);
     if (epoch_ended) {
         progress.stage = "epoch";

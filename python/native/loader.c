@@ -98,8 +98,8 @@ PyObject *native_read_batch(PyObject *module, PyObject *args) {
     const weir_batch *batch = held->batch;
     void *y = batch->classes ? (void *)batch->classes : batch->targets;
     if (batch->targets_f64) y = batch->targets_f64;
-    return Py_BuildValue("NiNN", owner, batch->rows, PyLong_FromVoidPtr(batch->x),
-                         PyLong_FromVoidPtr(y));
+    return Py_BuildValue("NiNNN", owner, batch->rows, PyLong_FromVoidPtr(batch->x),
+                         PyLong_FromVoidPtr(y), PyLong_FromVoidPtr(batch->weights));
 }
 
 static void release_tensor(dl_tensor *tensor) {

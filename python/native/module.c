@@ -163,6 +163,7 @@ static PyMethodDef functions[] = {
     {"predict", native_predict, METH_VARARGS},
     {"predict_csv", predict_csv, METH_VARARGS},
     {"evaluate", native_evaluate, METH_VARARGS},
+    {"explain", native_explain, METH_VARARGS},
     {"export", native_export, METH_VARARGS},
     {"history", history, METH_VARARGS},
     {"copy_run", copy_run, METH_VARARGS},

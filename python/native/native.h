@@ -62,6 +62,7 @@ weir_status native_open_file(void *user, const char *path, struct ArrowArrayStre
 PyObject *native_open_run(PyObject *module, PyObject *args);
 PyObject *native_predict(PyObject *module, PyObject *args);
 PyObject *native_evaluate(PyObject *module, PyObject *args);
+PyObject *native_explain(PyObject *module, PyObject *args);
 PyObject *native_export(PyObject *module, PyObject *args);
 
 /* loader.c */

@@ -15,7 +15,7 @@ from weir import _native
 from weir._progress import Display, Epoch
 
 _REPEATED = {("source", "na"), ("sweep", "model"), ("sweep", "vary")}
-_OF_COLUMNS = {"keep", "target", "drop", "categorical", "group", "time", "known"}
+_OF_COLUMNS = {"keep", "target", "drop", "categorical", "group", "time", "known", "weight"}
 
 
 def keywords_of(*kinds: str) -> dict[str, str]:

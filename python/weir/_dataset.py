@@ -93,7 +93,7 @@ def ingest_as(
 ) -> Dataset:
     appends = keywords.get("append") and os.path.exists(os.path.join(out, "manifest.json"))
     known = len(Dataset(out).summary["left_out"]) if appends else 0
-    is_pair = isinstance(source, tuple) and len(source) == 2
+    is_pair = isinstance(source, tuple) and len(source) in (2, 3)
     x = source[0] if is_pair else source
     index = index_columns(x)
     if keywords.get("like") is None:

@@ -35,6 +35,8 @@ class Parsing(TypedDict, total=False):
     data_line: int | None
     skip_bad: bool
     labels: Any
+    weight: str | int | None
+    sample_weight: Any
 
 
 class Reading(Parsing, Running, total=False):
@@ -46,6 +48,7 @@ class Storing(Parsing, Limits, total=False):
     drop: Columns | None
     categorical: Columns | None
     group: str | int | None
+    groups: Any
     time: Columns | None
     size: int | str | None
     fit: Literal["stretch", "crop", "pad"] | None
@@ -53,7 +56,7 @@ class Storing(Parsing, Limits, total=False):
     class_depth: int | None
     kind: Literal["signal", "tokens"] | None
     per_step: bool
-    task: Literal["regression", "classification"] | None
+    task: Literal["regression", "classification", "multilabel"] | None
     like: Path | None
     dtype: Literal["float32", "uint8"] | None
     scale: float | None
@@ -83,6 +86,11 @@ class Feeding(Running, total=False):
 
 
 class Training(Feeding, Storing, total=False):
+    effort: Literal["fast", "normal", "best"] | None
+    members: int | None
+    bag: int | None
+    average: float | None
+    beta2: float | None
     optimizer: str | None
     lr: float | None
     momentum: float | None
@@ -112,4 +120,5 @@ class Scoring(Training, total=False):
 class Sweeping(Scoring, total=False):
     trials: int | None
     paired: bool
+    ensemble: bool
     part: str | None

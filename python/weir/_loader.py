@@ -96,6 +96,8 @@ class Loader:
     a table's values. Process `rank` of `world_size` reads its own equal share of each epoch; both
     default to torchrun's.
 
+    Where the rows have weights, a batch is `(x, y, weights)`.
+
     With `horizon` or `lookback` a row is a window: `x` is (rows, lookback, channels), and `y` is
     (rows, horizon, targets). With `known`, `x` is a pair of that and (rows, horizon, channels).
     """
@@ -169,12 +171,13 @@ class Loader:
         if handle is None:
             raise UsageError("this loader is closed")
         with self._locks[os.getpid()]:
-            batch, rows, x_address, y_address = _native.read_batch(handle, epoch, index)
+            batch, rows, x_address, y_address, w_address = _native.read_batch(handle, epoch, index)
         x = self._array(batch, x_address, (rows, *self.shape), "float32")
         steps = self.summary.get("target_steps")
         sets = (rows, steps) if steps else (rows,)
+        weights = [self._array(batch, w_address, (rows,), "float32")] if w_address else []
         if self.classes is not None:
-            return x, self._array(batch, y_address, sets, "int64")
+            return x, self._array(batch, y_address, sets, "int64"), *weights
         targets, dtype = len(self.summary["targets"]), self.summary["target_type"]
         if windows := self.summary.get("forecast"):
             ahead = rows, windows["horizon"]
@@ -182,7 +185,7 @@ class Loader:
                 x_address += math.prod(x.shape) * x.dtype.itemsize
                 x = x, self._array(batch, x_address, (*ahead, channels), "float32")
             return x, self._array(batch, y_address, (*ahead, targets), dtype)
-        return (x, self._array(batch, y_address, (*sets, targets), dtype)) if targets else x
+        return (x, self._array(batch, y_address, (*sets, targets), dtype), *weights) if targets else x
 
     def __iter__(self) -> Iterator[Any]:
         epoch, self.epoch = self.epoch, self.epoch + 1

@@ -19,7 +19,7 @@ from weir._call import calling
 from weir._errors import InputError, UsageError
 from weir._frames import index_columns, is_frame
 from weir._keywords import Columns, Path, Reading
-from weir._sources import Source, source_of
+from weir._sources import Source, source_of, with_named_columns
 from weir._temporary import temporary_folder
 
 if TYPE_CHECKING:
@@ -49,8 +49,8 @@ class Run:
     """A trained model: in its folder, or in memory if it was trained without `out`.
 
     `weir.train` and `weir.load` make one. `result` is what `weir train --json` prints, and
-    `settings` all the flags that decided it. A forecast has a `lookback`, a `horizon` and perhaps
-    `quantiles`; for other models the first two are None.
+    `settings` all the flags that decided it. A forecast has a `lookback` and a `horizon`, which for
+    other models are None. An ensemble has a model for each of its `trials`.
     """
 
     def __init__(self, path: Path) -> None:
@@ -68,10 +68,13 @@ class Run:
         forecast = description.get("forecast", {})
         self.lookback: int | None = forecast.get("lookback")
         self.horizon: int | None = forecast.get("horizon")
-        self.quantiles: list[float] = forecast.get("quantiles", [])
+        self.quantiles: list[float] = (forecast or description).get("quantiles", [])
+        self.labels: list[str] | None = description.get("labels")
+        self._odds = np.exp(description.get("decision_biases", 0), dtype=np.float64)
         best = self.path / "best" if (self.path / "study.json").exists() else self.path
         self._inner = best.relative_to(self.path)
         self.folds = [Run(best / f"fold-{i}") for i in range(len(list(best.glob("fold-*/"))))]
+        self.trials = [Run(best / f"trial-{i}") for i in self.result.get("ensemble", [])]
 
     def _hold_in_memory(self) -> Run:
         """Frees it of its folder. The checkpoint, which is most of that, is left out."""
@@ -80,9 +83,11 @@ class Run:
         for file in folder.glob("*.*"):
             if file.name != "checkpoint.safetensors":
                 self._files[file.name] = file.read_bytes()
-        for i, fold in enumerate(self.folds):
-            fold._hold_in_memory()
-            self._files |= {f"fold-{i}/{name}": data for name, data in fold._files.items()}
+        for part in self.folds + self.trials:
+            assert part.path
+            within = part.path.name
+            part._hold_in_memory()
+            self._files |= {f"{within}/{name}": data for name, data in part._files.items()}
         self.path, self._inner = None, pathlib.Path()
         return self
 
@@ -94,7 +99,7 @@ class Run:
         with temporary_folder() as folder:
             for file, data in self._files.items():
                 path = folder / file
-                path.parent.mkdir(exist_ok=True)
+                path.parent.mkdir(parents=True, exist_ok=True)
                 path.write_bytes(data)
             yield folder
 
@@ -142,8 +147,9 @@ class Run:
     @property
     def history(self) -> dict[str, list[float]]:
         """A list for `epoch`, `loss`, each `val_` score, `lr` and `train_seconds`."""
-        if self.folds:
-            raise UsageError("this model averages several folds; each of its .folds has a history")
+        if self.folds or self.trials:
+            parts = "folds" if self.folds else "trials"
+            raise UsageError(f"this model averages several {parts}; each of its .{parts} has a history")
         with self._folder() as folder:
             columns = json.loads(_native.history(os.fsencode(folder)))
         return {
@@ -152,6 +158,7 @@ class Run:
         }
 
     def _source(self, source: Any, keywords: Mapping[str, Any]) -> Source:
+        source = with_named_columns(source, self.features)
         x = source[0] if isinstance(source, tuple) and source else source
         if self.features and isinstance(x, np.ndarray) and not is_frame(x):
             raise InputError(
@@ -166,7 +173,10 @@ class Run:
         with self._opened() as run, calling(["source"], read.keywords, read.files) as call:
             values = _native.predict(call, run, _only(read.names), self._type == np.float64)
         if self.horizon:
-            shape = -1, self.horizon, len(self.targets), len(self.quantiles) or 1
+            shape: tuple[int, ...] = -1, self.horizon, len(self.targets), len(self.quantiles) or 1
+            return np.frombuffer(values, self._type).reshape(shape)
+        if self.quantiles:
+            shape = -1, len(self.targets), len(self.quantiles)
             return np.frombuffer(values, self._type).reshape(shape)
         width = len(self.targets if self.classes is None else self.classes)
         steps = (self.target_steps,) if self.target_steps else ()
@@ -174,6 +184,7 @@ class Run:
 
     def predict(self, source: Any, **keywords: Unpack[Reading]) -> NDArray[Any]:
         """Each row's class, or its target in its own units; (rows, targets) if there are several.
+        Labels come as (rows, labels) of 0 and 1.
 
         `source` is a dataset, or anything that `weir.ingest` reads. Targets are float32, or float64
         if one is stored with an offset. Targets for each step have an axis of steps after the rows.
@@ -182,24 +193,30 @@ class Run:
         A forecast gives (rows, horizon) or (rows, horizon, targets): what it forecasts once each
         row is known, and NaN where there is too little history.
         """
-        values = self._values(source, keywords)
-        if self.horizon:
+        return self._choose(self._values(source, keywords))
+
+    def _choose(self, values: NDArray[Any]) -> NDArray[Any]:
+        if self.horizon or self.quantiles:
             values = values[..., self.quantiles.index(0.5) if self.quantiles else 0]
-        if self.classes is None:
+        if self.labels:
+            classes, padded = (values * self._odds > 1 - values).astype(np.int64), np.isnan(values)
+        elif self.classes is not None:
+            classes = np.asarray(self.classes[(values * self._odds).argmax(axis=-1)])
+            padded = np.isnan(values[..., 0])
+        else:
             return values[..., 0] if len(self.targets) == 1 else values
-        classes, padded = np.asarray(self.classes[values.argmax(axis=-1)]), np.isnan(values[..., 0])
         return np.ma.masked_array(classes, padded) if padded.any() else classes
 
     def predict_quantiles(self, source: Any, **keywords: Unpack[Reading]) -> NDArray[Any]:
         """What `predict` gives, with a last axis for `quantiles`."""
         if not self.quantiles:
-            raise UsageError("this model has no quantiles; train a forecast with quantiles=")
+            raise UsageError("this model has no quantiles; train it with quantiles=")
         values = self._values(source, keywords)
-        return values[:, :, 0] if len(self.targets) == 1 else values
+        return values[..., 0, :] if len(self.targets) == 1 else values
 
     def predict_proba(self, source: Any, **keywords: Unpack[Reading]) -> NDArray[np.float32]:
-        """(rows, classes) or (rows, steps, classes), in the order of `classes`."""
-        if self.classes is None:
+        """(rows, classes) or (rows, steps, classes), in the order of `classes` or `labels`."""
+        if self.classes is None and not self.labels:
             raise UsageError("predict_proba is for classes, and this model predicts numbers")
         return self._values(source, keywords)
 
@@ -226,6 +243,16 @@ class Run:
         read = self._source(source, keywords)
         with self._opened() as run, calling(["source"], read.keywords, read.files) as call:
             return dict(json.loads(_native.evaluate(call, run, _only(read.names))))
+
+    def explain(self, source: Any, **keywords: Unpack[Reading]) -> dict[str, Any]:
+        """What `weir explain --json` prints, for a `source` as `evaluate` takes it. The report
+        then draws it."""
+        read = self._source(source, keywords)
+        with self._folder() as folder, calling(["source"], read.keywords, read.files) as call:
+            text = _native.explain(call, os.fsencode(folder), _only(read.names))
+            if not self.path and (kept := folder / "explanation.json").exists():
+                self._files[kept.name] = kept.read_bytes()
+        return dict(json.loads(text))
 
     def save(self, path: Path, *, overwrite: bool = False) -> None:
         """Writes the folder that `weir.load` and the `weir` command open."""

@@ -23,6 +23,9 @@ if TYPE_CHECKING:
 
 _PIECE_BYTES = 512 << 10
 _GLANCE_ROWS = 1000
+_OF_AN_ARRAY = "array column "
+# Keywords that give a value for each row, and the flags that then name their columns.
+BESIDE_ROWS = {"sample_weight": "weight", "groups": "group"}
 
 
 def is_path(value: object) -> bool:
@@ -167,6 +170,39 @@ def _match_targets(
     return places, own if set(own) == set(targets) else targets
 
 
+def _as_table(x: Any) -> dict[str, Any]:
+    array = None if is_path(x) or is_stream(x) else _sliceable(x)
+    if array is None or array.ndim != 2:
+        raise UsageError(
+            "sample_weight= and groups= go with a DataFrame or an (N, F) array; for a file or a "
+            "stream, name one of its columns with weight= or group="
+        )
+    return {f"{_OF_AN_ARRAY}{i}": array[:, i] for i in range(array.shape[1])}
+
+
+def with_named_columns(data: Any, features: Sequence[str]) -> Any:
+    """An array that came with weights or groups was read as a table, and so is any later one."""
+    x, *rest = data if isinstance(data, tuple) and data else [data]
+    was_array = features and all(name.startswith(_OF_AN_ARRAY) for name in features)
+    if not was_array or is_frame(x) or is_path(x):
+        return data
+    return (_as_table(x), *rest) if rest else _as_table(x)
+
+
+def _take_columns_beside(source: Source) -> list[Column]:
+    beside = []
+    for keyword, flag in BESIDE_ROWS.items():
+        if (values := source.keywords.pop(keyword, None)) is None:
+            continue
+        if source.keywords.get(flag) is not None:
+            raise UsageError(f"give either {keyword}= or {flag}=, not both")
+        if np.ndim(values := np.asarray(values)) != 1:
+            raise InputError(f"{keyword} has the shape {values.shape}; give one value for each row")
+        source.keywords[flag] = name = f"({keyword})"
+        beside.append(Column(name, values))
+    return beside
+
+
 def _add_frame(
     source: Source, table: Any, given: Any, targets: list[str] | None, index: Sequence[Column]
 ) -> None:
@@ -197,6 +233,8 @@ def _add_frame(
     names = [str(x[place].name) for place in places] + names
     columns = [x[place].values for place in places] + [values for _, values in y]
     for level in index:
+        if len(level.values) != rows:
+            raise InputError(f"{level.name} has {len(level.values)} values for {rows} rows")
         if level.name not in names:
             names.append(level.name)
             columns.append(level.values)
@@ -219,13 +257,18 @@ def source_of(
     source = Source(dict(keywords))
     x, y = data, source.keywords.pop("labels", None)
     if isinstance(data, tuple):
-        if len(data) != 2 or y is not None:
+        if len(data) not in (2, 3) or y is not None or any(map(is_path, data[2:])):
             raise UsageError(
-                "a tuple is (X, y), and takes no labels=; give several files as a list"
+                "a tuple is (X, y) or (X, y, sample_weight), and takes no labels=; give several "
+                "files as a list"
             )
-        x, y = data
+        x, y, *weights = data
+        if weights:
+            source.keywords["sample_weight"] = weights[0]
+    if beside := _take_columns_beside(source):
+        x = x if is_frame(x) and not is_stream(x) else _as_table(x)
     if is_frame(x):
-        _add_frame(source, x, y, targets, index)
+        _add_frame(source, x, y, targets, [*index, *beside])
         return source
     if is_path(x) or (isinstance(x, list) and all(map(is_path, x))):
         source.names = [os.fsencode(path) for path in ([x] if is_path(x) else x)]

@@ -12,7 +12,7 @@ from weir._call import keywords_of
 from weir._dataset import Dataset, ingest_as
 from weir._keywords import Limits, Parsing
 from weir._run import Run
-from weir._sources import is_path
+from weir._sources import BESIDE_ROWS, is_path, with_named_columns
 from weir._temporary import temporary_folder
 
 
@@ -22,14 +22,14 @@ class Workspace(NamedTuple):
     keywords: dict[str, Any]  # Less those of ingesting, and with paths for what was in memory.
 
 
-def _target_names(dataset: Any) -> list[str]:
+def _names(dataset: Any, role: str) -> list[str]:
     columns = Dataset(dataset).summary.get("columns") or []
-    return [column["name"] for column in columns if column["role"] == "target"]
+    return [column["name"] for column in columns if column["role"] == role]
 
 
 @contextmanager
 def workspace(dataset: Any, given: Mapping[str, Any]) -> Iterator[Workspace]:
-    of_ingesting = keywords_of("source", "ingest").keys() - {"overwrite"}
+    of_ingesting = {*keywords_of("source", "ingest"), *BESIDE_ROWS} - {"overwrite"}
     keywords = {name: value for name, value in given.items() if name not in of_ingesting}
     ingesting = {
         name: value for name, value in given.items() if name in of_ingesting and value is not None
@@ -44,9 +44,12 @@ def workspace(dataset: Any, given: Mapping[str, Any]) -> Iterator[Workspace]:
         held_out = keywords.get("val_data")
         if held_out is not None and not is_path(held_out):
             parsing = {name: ingesting.get(name) for name in Parsing.__annotations__}
-            like = {**parsing, **running, "labels": None, "like": dataset}
+            own = dict.fromkeys(("labels", "weight", "sample_weight"))
+            like = {**parsing, **running, **own, "like": dataset}
+            if Dataset(dataset).summary["kind"] == "table":
+                held_out = with_named_columns(held_out, _names(dataset, "feature"))
             keywords["val_data"] = ingest_as(
-                held_out, folder / "val_data", like, _target_names(dataset)
+                held_out, folder / "val_data", like, _names(dataset, "target")
             )
         if isinstance(keywords.get("init"), Run):
             keywords["init"] = stack.enter_context(keywords["init"]._folder())

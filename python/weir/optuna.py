@@ -27,7 +27,7 @@ __all__ = ["optimize", "pruning"]
 
 _Suggest = Callable[[optuna.Trial], Mapping[str, Any]]
 
-_MAXIMISED = ("accuracy", "auc", "f1")
+_MAXIMISED = ("accuracy", "auc", "f1", "pr_auc")
 _MOST_MODELS = 32  # WEIR_LIST_CAPACITY
 
 

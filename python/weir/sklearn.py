@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Mapping, Sequence
+from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
-from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils import check_random_state
+from sklearn.utils.multiclass import check_classification_targets, type_of_target
 from sklearn.utils.validation import check_is_fitted, column_or_1d, validate_data
 
 from weir._errors import SameSeedWarning, UsageError
@@ -22,6 +24,7 @@ if TYPE_CHECKING:
 
 __all__ = ["Classifier", "Regressor"]
 
+_FOR_IMAGES = "dense:64,relu,dense"
 _GLANCE_ROWS = 100
 _FEWEST_TELLING_ROWS = 20  # As in ingest.
 
@@ -59,13 +62,22 @@ def _plain(cell: Any) -> Any:
 class _Estimator(BaseEstimator):  # type: ignore[misc]
     """The parameters are weir.train's keywords, and None keeps a default. `run_` is the result.
 
+    `random_state` takes the place of `seed` if it is given. `fit` takes `sample_weight` and `groups`
+    for the rows of X, and `eval_set`, which is (X, y) or a list of that one pair, to validate on.
+
     Forecasts are left to weir.train, since `predict` is not given the history of `y`.
     """
 
     def __init__(
         self,
-        model: str = "dense:64,relu,dense",
+        model: str | None = None,
         *,
+        effort: str | None = None,
+        members: int | None = None,
+        bag: int | None = None,
+        average: float | None = None,
+        beta2: float | None = None,
+        quantiles: str | float | Sequence[float] | None = None,
         optimizer: str = "adam",
         lr: float | None = None,
         momentum: float | None = None,
@@ -73,7 +85,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         schedule: str | None = None,
         loss: str | None = None,
         class_weight: str | Mapping[Any, float] | None = None,
-        batch: int = 32,
+        batch: int | None = None,
         epochs: int | None = None,
         patience: int | None = None,
         metric: str | None = None,
@@ -88,6 +100,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         not_na: str | Sequence[str] | None = None,
         positive: Any = None,
         seed: int = 0,
+        random_state: Any = None,
         augment: str | None = None,
         resize: int | str | None = None,
         init: Any = None,
@@ -99,6 +112,12 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         quiet: bool = True,
     ) -> None:
         self.model = model
+        self.effort = effort
+        self.members = members
+        self.bag = bag
+        self.average = average
+        self.beta2 = beta2
+        self.quantiles = quantiles
         self.optimizer = optimizer
         self.lr = lr
         self.momentum = momentum
@@ -121,6 +140,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         self.not_na = not_na
         self.positive = positive
         self.seed = seed
+        self.random_state = random_state
         self.augment = augment
         self.resize = resize
         self.init = init
@@ -144,7 +164,9 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         """A frame stays one, so that weir sees its names and its text. An array becomes one if the
         parameters name its columns."""
         X = opened(X)
-        as_table = bool(self._names_columns() if fitting else self.run_.features)
+        as_table = bool(self._names_columns() if fitting else self._column_names)
+        if fitting:
+            self._column_names: list[Any] = []
         names = [name for name, _ in columns_of(X)] if is_frame(X) else [None]
         if all(isinstance(name, str) for name in names) and (fitting or as_table):
             if fitting:
@@ -165,13 +187,26 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
             ensure_min_samples=2 if fitting else 1,
         )
 
+    def _held_out(self, eval_set: Any) -> tuple[Any, NDArray[Any]]:
+        pairs = eval_set if isinstance(eval_set, list) else [eval_set]
+        if len(pairs) != 1 or not isinstance(pairs[0], tuple | list) or len(pairs[0]) != 2:
+            raise UsageError("eval_set is (X, y), or a list of that one pair")
+        return self._rows(pairs[0][0], fitting=False), np.asarray(pairs[0][1])
+
     def _fit(self, X: Any, y: NDArray[Any], names: list[Any], **own: Any) -> None:
         """`names` are those that y came with, by which it is known if it is still in X."""
         if is_frame(X) and all(isinstance(name, str) and name for name in names):
             y = dict(zip(names, y.reshape(len(y), -1).T, strict=True))  # type: ignore[assignment]
+        keywords = self.get_params(deep=False) | own
+        if (state := keywords.pop("random_state")) is not None:
+            is_seed = isinstance(state, Integral)
+            keywords["seed"] = state if is_seed else check_random_state(state).randint(2**31)
+        is_image = not is_frame(X) and X.ndim > 2
+        if is_image and self.model is None and self.init is None:
+            keywords["model"] = _FOR_IMAGES
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", SameSeedWarning)  # Fitting again is routine here.
-            self.run_ = train((X, y), **(self.get_params(deep=False) | own))
+            self.run_ = train((X, y), **keywords)
 
     def _outputs(self, X: Any) -> NDArray[np.float64]:
         check_is_fitted(self, "run_")
@@ -189,33 +224,61 @@ class Regressor(RegressorMixin, _Estimator):  # type: ignore[misc]
         tags.target_tags.multi_output = True
         return tags
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, eval_set: Any = None, groups: Any = None) -> Self:
         given, y = y, validate_data(self, y=y, multi_output=True, y_numeric=True)
         self._has_one_target = y.ndim == 1
-        self._fit(self._rows(X, fitting=True), y, _names_of(given), task="regression")
+        X = self._rows(X, fitting=True)
+        held_out = None if eval_set is None else self._held_out(eval_set)
+        own = {"sample_weight": sample_weight, "groups": groups, "val_data": held_out}
+        self._fit(X, y, _names_of(given), task="regression", **own)
         return self
 
     def predict(self, X: Any) -> NDArray[np.float64]:
         outputs = self._outputs(X)
+        if self.run_.quantiles:
+            outputs = outputs[..., self.run_.quantiles.index(0.5)]
+        return outputs[:, 0] if self._has_one_target else outputs
+
+    def predict_quantiles(self, X: Any) -> NDArray[np.float64]:
+        """What `predict` gives, with a last axis for `run_.quantiles`."""
+        outputs = self._outputs(X)
+        if not self.run_.quantiles:
+            raise UsageError("this model has no quantiles; fit it with quantiles=")
         return outputs[:, 0] if self._has_one_target else outputs
 
 
 class Classifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
     __doc__ = _Estimator.__doc__
 
-    def fit(self, X: Any, y: Any) -> Self:
-        given, y = y, column_or_1d(validate_data(self, y=y), warn=True)
-        check_classification_targets(y)
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, eval_set: Any = None, groups: Any = None) -> Self:
+        given, y = y, validate_data(self, y=y, multi_output=True)
+        X = self._rows(X, fitting=True)
+        held_out = None if eval_set is None else self._held_out(eval_set)
+        beside = {"sample_weight": sample_weight, "groups": groups}
+        if y.ndim == 2 and type_of_target(y) == "multilabel-indicator":
+            self.classes_, self._label_type = np.arange(y.shape[1]), y.dtype
+            self._fit(X, y, _names_of(given), task="multilabel", val_data=held_out, **beside)
+            return self
+        check_classification_targets(y := column_or_1d(y, warn=True))
         self.classes_, places = np.unique(y, return_inverse=True)
+        if held_out:
+            labels, at = np.unique(held_out[1].ravel(), return_inverse=True)
+            known = np.array([self._place_of(label, "eval_set") for label in labels.tolist()])
+            held_out = held_out[0], known[at]
         weights = self.class_weight
         if isinstance(weights, Mapping):
             for label in weights:
                 self._place_of(label, "class_weight")
             weights = {place: weights.get(label, 1) for place, label in enumerate(self.classes_)}
         positive = None if self.positive is None else self._place_of(self.positive, "positive")
-        X = _with_places(self._rows(X, fitting=True), y, places)
+        X = _with_places(X, y, places)
         own = {"task": "classification", "class_weight": weights, "positive": positive}
-        self._fit(X, places, _names_of(given), **own)
+        self._fit(X, places, _names_of(given), val_data=held_out, **own, **beside)
         return self
 
     def _place_of(self, label: Any, parameter: str) -> int:
@@ -227,5 +290,7 @@ class Classifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
         return self._outputs(X)
 
     def predict(self, X: Any) -> Any:
-        places = self._outputs(X).argmax(axis=1)
-        return self.classes_[places]
+        outputs = self._outputs(X)
+        if self.run_.labels:
+            return self.run_._choose(outputs).astype(self._label_type)
+        return self.classes_[(outputs * self.run_._odds).argmax(axis=1)]

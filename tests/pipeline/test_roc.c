@@ -1,7 +1,7 @@
 #include <math.h>
 
 #include "base/random.h"
-#include "pipeline/score/scores.h"
+#include "pipeline/score/roc.h"
 #include "tests/testing.h"
 
 enum { ROWS = 8000, SMALL_CAPACITY = 1024 };

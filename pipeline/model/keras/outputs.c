@@ -67,9 +67,9 @@ static bool share_out_targets(weir_fitting *self, const json_t *layers, bool *ta
 
 static weir_status match_several(weir_fitting *self) {
     const int count = self->import.graph.output_count;
-    if (self->task.classifies)
+    if (self->task.classifies || self->task.has_labels)
         return weir_fail(self->err, WEIR_ERR_INPUT,
-                         "%s has %d outputs, but a dataset has one list of classes; keep one "
+                         "%s has %d outputs, but a dataset has one list of classes or labels; keep one "
                          "output, or train it with weir.keras.fit, which takes targets for each",
                          self->choice->name, count);
     json_t *layers = weir_import_output_layers(self->json);
@@ -90,7 +90,7 @@ static weir_status match_several(weir_fitting *self) {
 /* ---- A new head ----------------------------------------------------------------------------- */
 
 static const char *last_activation(const weir_fitting *self) {
-    return self->task.classifies ? "softmax" : "linear";
+    return self->task.classifies ? "softmax" : self->task.has_labels ? "sigmoid" : "linear";
 }
 
 static json_t *first_weights(void) {
@@ -303,6 +303,18 @@ static int logits_of(weir_fitting *self, weir_call *call, int y) {
     return weir_call_unary(call, y, "affine:scale=-1");
 }
 
+static int label_logits_of(weir_fitting *self, weir_call *call, int y) {
+    weir_graph *graph = call->graph;
+    const weir_node *last = producer_of(graph, y);
+    while (last && is_view(last)) last = producer_of(graph, last->inputs[0]);
+    const bool is_sigmoid = last && last->layer.def == &weir_op_sigmoid;
+    if (!is_sigmoid && holds_probabilities(call, y))
+        return weir_call_refuse(call, "labels need a last sigmoid, or plain logits");
+    self->gives = is_sigmoid ? "probabilities" : "logits";
+    if (is_sigmoid) weir_graph_drop_unread(graph, y = last->inputs[0]);
+    return weir_call_reshape(call, y, weir_vector((int)graph->tensors[y].count));
+}
+
 /* ---- Targets -------------------------------------------------------------------------------- */
 
 const weir_node *weir_fitting_bounding_node(const weir_graph *graph, int tensor) {
@@ -359,6 +371,7 @@ void weir_fitting_add_output(weir_fitting *self, weir_call *call) {
     for (int i = 0; i < call->outputs.count; i++)
         weir_json_push(&shapes, weir_shape_to_json(weir_call_shape(call, call->outputs.items[i])));
     const int y = self->task.classifies ? logits_of(self, &own, *call->outputs.items)
+                  : self->task.has_labels ? label_logits_of(self, &own, *call->outputs.items)
                   : weir_fitting_forecasts(self)
                       ? weir_fitting_forecast_of(self, &own, *call->outputs.items)
                       : targets_of(self, &own, call);
@@ -366,7 +379,7 @@ void weir_fitting_add_output(weir_fitting *self, weir_call *call) {
     for (size_t i = 0; i < json_array_size(shapes); i++)
         weir_json_push(
             &self->outputs,
-            self->task.classifies
+            self->task.classifies || self->task.has_labels
                 ? json_pack("{sO ss*}", "shape", json_array_get(shapes, i), "gives", self->gives)
                 : json_pack("{sO si}", "shape", json_array_get(shapes, i), "first_target",
                             self->first_targets[i]));
