@@ -153,7 +153,12 @@ static weir_onnx_value by_steps(weir_onnx *onnx, const weir_run *run, weir_onnx_
     return weir_export_replace(onnx, weir_onnx_end(onnx), NAN, y);
 }
 
-static weir_onnx_value average_members(weir_onnx *onnx, weir_onnx_value y) {
+static weir_onnx_value reshaped(weir_onnx *onnx, weir_onnx_value x, const int64_t *sizes, int rank) {
+    return weir_onnx_binary(onnx, "Reshape", x, weir_onnx_integers(onnx, sizes, rank));
+}
+
+static weir_onnx_value average_members(weir_onnx *onnx, const weir_model *model, weir_onnx_value y) {
+    y = reshaped(onnx, y, (int64_t[]){0, model->members, model->outputs}, 3);
     weir_onnx_begin(onnx, "ReduceMean", y);
     weir_onnx_set_ints(onnx, "axes", (int[]){1}, 1);
     weir_onnx_set_int(onnx, "keepdims", 0);
@@ -175,10 +180,6 @@ weir_onnx_value weir_export_sort_quantiles(weir_onnx *onnx, weir_onnx_value x, i
     for (int i = 1; i < count; i++) weir_onnx_and(onnx, columns[i]);
     weir_onnx_set_int(onnx, "axis", axis);
     return weir_onnx_end(onnx);
-}
-
-static weir_onnx_value reshaped(weir_onnx *onnx, weir_onnx_value x, const int64_t *sizes, int rank) {
-    return weir_onnx_binary(onnx, "Reshape", x, weir_onnx_integers(onnx, sizes, rank));
 }
 
 /* The targets lie along the last axis. */
@@ -224,7 +225,7 @@ static weir_onnx_value add_fold(weir_onnx *onnx, const weir_run *run, const char
     const weir_link *link = &run->link;
     weir_onnx_value x = weir_export_standardise(onnx, run, prefix, inputs), y = x;
     weir_export_model(onnx, run, prefix, &x, &y);
-    if (run->model.members > 1) y = average_members(onnx, y);
+    if (run->model.members > 1) y = average_members(onnx, &run->model, y);
     if (run->model.target_steps > 0) y = by_steps(onnx, run, inputs, y);
     if (weir_link_has_shifts(link))
         y = weir_onnx_binary(onnx, "Add", y, weir_onnx_list(onnx, link->shifts, run->scaling.classes));

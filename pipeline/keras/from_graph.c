@@ -20,9 +20,18 @@ json_t *weir_write_refusal(weir_writer *self, const weir_node *node, const char 
     return NULL;
 }
 
+/* A weight may also be an operand, as the factors of `embed` are. */
+static int first_variable(const weir_writer *self, const weir_node *node) {
+    int first = 1;
+    while (first < node->input_count &&
+           !weir_tensor_is_weight(weir_node_input(self->graph, node, first)))
+        first++;
+    return first;
+}
+
 void weir_write_variables(weir_writer *self, const weir_node *node, const char *part) {
     const json_t *layer = json_array_get(self->layers, json_array_size(self->layers) - 1);
-    for (int first = weir_node_first_weight(node), i = first; i < node->input_count; i++) {
+    for (int first = first_variable(self, node), i = first; i < node->input_count; i++) {
         const weir_tensor *weight = weir_node_input(self->graph, node, i);
         weir_json_push(&self->variables,
                        json_pack("{s[O] si so ss ss*}", "layer", json_object_get(layer, "name"),
@@ -369,10 +378,10 @@ static json_t *write_node(weir_writer *self, const weir_node *node, json_t *cons
     if (!form) form = find_form(node->layer.def);
     if (!form) return weir_write_refusal(self, node, "");
     self->stem = name_of(self, node);
-    if (weir_node_first_weight(node) == 1)
+    if (first_variable(self, node) == 1)
         return form->write(self, node, tensors[*node->inputs], form->variant);
     json_t *list = json_array();
-    for (int i = 0; i < weir_node_first_weight(node); i++)
+    for (int i = 0; i < first_variable(self, node); i++)
         weir_json_push(&list, json_incref(tensors[node->inputs[i]]));
     json_t *y = form->write(self, node, list, form->variant);
     json_decref(list);

@@ -59,7 +59,8 @@ class Dataset:
 
 def _left_out_columns(dataset: Dataset, first: int, keywords: Mapping[str, Any]) -> dict[str, str]:
     """From entry `first` on, with the reasons, less those that were asked for."""
-    asked = ["--drop", *["a group"] * (keywords.get("group") is not None)]
+    is_grouped = any(keywords.get(name) is not None for name in ("group", "groups"))
+    asked = ["--drop", *["a group"] * is_grouped]
     return {
         entry["name"]: entry["reason"]
         for entry in dataset.summary["left_out"][first:]

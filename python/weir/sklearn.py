@@ -287,7 +287,10 @@ class Classifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
         return int(self.classes_.tolist().index(label))
 
     def predict_proba(self, X: Any) -> NDArray[np.float64]:
-        return self._outputs(X)
+        outputs = self._outputs(X)
+        if not self.run_.labels:
+            outputs /= outputs.sum(axis=1, keepdims=True)  # scikit-learn checks it in float64.
+        return outputs
 
     def predict(self, X: Any) -> Any:
         outputs = self._outputs(X)

@@ -79,6 +79,26 @@ def test_a_forecast_with_gaps_and_quantiles_ends_where_the_cpus_does(weir, card,
     assert largest_difference(weights, expected_weights) < 1e-4
 
 
+@pytest.mark.parametrize(
+    ("target", "flags"),
+    [("count", "--loss poisson"), ("count", "--quantiles 0.2,0.5"), ("red,round", "--bag 5")],
+)
+def test_weighted_members_with_embeddings_end_where_the_cpus_do(weir, card, target, flags):
+    random = np.random.default_rng(0)
+    cells = np.column_stack([random.random((300, 2)), random.integers([90, 5, 2, 2], size=(300, 4))])
+    np.savetxt(weir.folder / "x.csv", cells, "%g", ",", header="x,w,shop,count,red,round", comments="")
+    task = "multilabel" if "," in target else "regression"
+    columns = "--target", target, "--task", task, "--weight", "w", "--categorical", "shop"
+    weir("ingest", "x.csv", *columns, "-o", "data")
+    flags = *flags.split(), "--members", 3, "--average", 0.5, "--optimizer", "sgd"
+    (expected, expected_weights), (found, weights) = (
+        train(weir, "data", device, f"run{i}", *flags, model="embed:3:bins=5,dense:9,silu,dense")
+        for i, device in enumerate(("cpu", card))
+    )
+    assert found["val_loss"] == pytest.approx(expected["val_loss"], rel=1e-4)
+    assert largest_difference(weights, expected_weights) < 1e-4
+
+
 def test_a_training_repeats_bit_for_bit(weir, table, card):
     dataset, model = table("size"), "dense:64,relu,batchnorm,dropout:0.2,dense:16,leakyrelu,dense"
     _, first = train(weir, dataset, card, "first", model=model)

@@ -437,3 +437,28 @@ def test_python_exports_by_the_ending(lab, keras):
     about = weir.load("run").export("python.keras", quiet=True)
     assert about["inputs"] == assert_predicts_alike(lab, keras, x).about["inputs"]
     assert Path("python.keras").read_bytes() == Path("out.keras").read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("target", "flags"),
+    [
+        ("size", ("--class-weight", "balanced")),
+        ("price", ("--members", 1)),
+        ("price", ("--loss", "poisson")),
+        ("price", ("--quantiles", "0.1,0.5,0.9")),
+        ("low,high", ()),
+    ],
+)
+def test_a_table_s_default_model(lab, keras, target, flags):
+    table = make_table(300).assign(shop=[f"s{i % 90}" for i in range(300)])
+    table = table.assign(low=(table.price < 4500) * 1, high=(table.price > 5500) * 1)
+    table = table.drop(columns=list({"price", "size", "sold", "low", "high"} - {*target.split(",")}))
+    table.to_csv("table.csv", index=False)
+    task = ["--task", "multilabel"] * ("," in target)
+    lab.weir("ingest", "table.csv", "--target", target, *task, "-o", "table")
+    lab.weir("train", "table", "--effort", "fast", "--epochs", 3, *flags, "-o", "run", "--overwrite")
+    table.loc[::7, "shop"] = "new"
+    table.to_csv("table.csv", index=False)
+    actual = Exported(lab, keras)(table)
+    expected = lab.predict("table.csv", *["--proba"] * (target != "price"))
+    assert_same(actual.to_numpy(), expected.iloc[:, -actual.shape[1] :].to_numpy())

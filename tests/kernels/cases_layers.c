@@ -69,6 +69,30 @@ RIG_TEST(dense_on_large_shapes) {
         check_dense(r, 1 + (i == 4), large[i][0], large[i][1], large[i][2], i);
 }
 
+RIG_TEST(dense_in_groups) {
+    static const int cases[][4] = {{1, 2, 1, 1},     {7, 3, 5, 1},     {33, 12, 17, 2},
+                                   {64, 5, 48, 33},  {9, 70, 128, 20}, {300, 4, 97, 64},
+                                   {2, 2000, 8, 2},  {40, 1, 9, 9}};
+    for (int c = 0; c < 4 * WEIR_COUNT(cases); c++) {
+        const int *shape = cases[c / 4], rows = shape[0], groups = shape[1];
+        const bool backward = c % 2;
+        const int64_t weights = (int64_t)groups * shape[2] * shape[3];
+        weir_dense_args d = {rows, groups * shape[2], groups * shape[3], c % 3, c % 4 == 3, groups};
+        rig_start(r, 1 + c / 2 % 2, "dense in groups, case %d", c);
+        d.x = rig_input(r, "x", (int64_t)rows * d.inputs, -1, 1);
+        d.kernel = rig_input(r, "kernel", weights, -1, 1);
+        d.bias = rig_input(r, "bias", d.outputs, -1, 1);
+        if (backward) {
+            d = with_gradients(r, d, 5);
+            d.dkernel = rig_sum(r, "dkernel", weights, d.accumulates);
+        } else {
+            d.y = rig_output(r, "y", (int64_t)rows * d.outputs);
+        }
+        rig_add(r, (weir_op){WEIR_OP_DENSE, .backward = backward, .dense = d});
+        rig_check(r, 1, rig_for_sums_of(backward ? WEIR_MAX(rows, shape[3]) : shape[2]));
+    }
+}
+
 static weir_activation_args activation_on(rig *r, int rows, int width, weir_activation kind,
                                           double reach) {
     weir_activation_args a = {rows, width, kind};
@@ -478,6 +502,7 @@ RIG_TEST(layers_pass_nan_on) {
 
 const struct CMUnitTest layer_cases[] = {
     cmocka_unit_test(dense_on_awkward_shapes),
+    cmocka_unit_test(dense_in_groups),
     cmocka_unit_test(dense_on_large_shapes),
     cmocka_unit_test(activations_and_their_slopes),
     cmocka_unit_test(sums_in_place_and_apart),

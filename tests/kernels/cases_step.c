@@ -296,6 +296,25 @@ RIG_TEST(a_new_head_learns_at_its_own_rate) {
     }
 }
 
+/* A tenth of the stream's gradients are 0, and in the second step so are whole vectors of them. */
+RIG_TEST(updates_may_be_lazy_and_averaged) {
+    static const int counts[] = {1, 33, 2500, 70001};
+    for (int c = 0; c < 3 * WEIR_COUNT(counts); c++) {
+        const int count = counts[c / 3], form = c % 3;
+        rig_start(r, 1 + c % 2, "update %d of %d weights", form, count);
+        network net = gradient_stream(r, count, 3);
+        rig_fill(r, net.ring + count, count / 2, 0, 0);
+        network_add_update(r, &net, c % 2 ? WEIR_OPTIMIZER_ADAMW : WEIR_OPTIMIZER_SGD, true, 0.02F);
+        weir_update_args *update = &r->ops[r->op_count - 1].update;
+        update->lazy = form > 0;
+        if (form < 2) update->averages = rig_input(r, "averages", count, -0.1, 0.1);
+        r->unfused_ops[r->unfused_count - 1].update = *update;
+        for (int model = 0; model < r->models; model++)
+            r->references[model].state.averaging_rate = 0.25 + 0.5 * model;
+        rig_check(r, 3, (rig_tolerance){1e-5, 1e-7});
+    }
+}
+
 RIG_TEST(optimizers_pass_nan_on) {
     for (weir_optimizer optimizer = 0; optimizer <= WEIR_OPTIMIZER_ADAGRAD; optimizer++) {
         rig_start(r, 1, "NaN through optimiser %d", optimizer);
@@ -333,6 +352,7 @@ const struct CMUnitTest step_cases[] = {
     cmocka_unit_test(clipping_bounds_values_or_their_norm),
     cmocka_unit_test(renorm_brings_norms_within_bounds),
     cmocka_unit_test(a_new_head_learns_at_its_own_rate),
+    cmocka_unit_test(updates_may_be_lazy_and_averaged),
     cmocka_unit_test(optimizers_pass_nan_on),
     {0},
 };

@@ -50,8 +50,13 @@ class Lab:
         self.weir("ingest", f"{name}.csv", "--target", target, "-o", name, "--overwrite")
         return table
 
+    def ingest(self, table, *flags, name="data"):
+        table.to_csv(self.folder / f"{name}.csv", index=False)
+        return self.weir.json("ingest", f"{name}.csv", *flags, "-o", name, "--overwrite")
+
     def arguments(self, *flags, model="dense:16,relu,dense", data="data", out="run"):
-        return ("train", data, "--model", model, "-o", out, "--device", self.device, *flags)
+        named = ("--model", model) if model else ()
+        return ("train", data, *named, "-o", out, "--device", self.device, *flags)
 
     def train(self, *flags, **keywords):
         return self.weir.json(*self.arguments(*flags, **keywords))
