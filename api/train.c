@@ -19,9 +19,10 @@ weir_status weir_train(weir_dataset *dataset, const char *output, const weir_tra
     WEIR_TRY(weir_options_copy(&own_context.header, context, err));
     json_t *json = NULL;
     const weir_sweep_options search = weir_sweep_defaults();
-    weir_status status = own_options.effort == WEIR_EFFORT_BEST
-        ? weir_pipeline_sweep(dataset, output, &own_options, &search, &own_context, &json, err)
-        : weir_pipeline_train(dataset, output, &own_options, &own_context, &json, err);
+    weir_status status =
+        own_options.effort == WEIR_EFFORT_BEST
+            ? weir_pipeline_sweep(dataset, output, &own_options, &search, &own_context, &json, err)
+            : weir_pipeline_train(dataset, output, &own_options, &own_context, &json, err);
     return hand_over(status, json, summary, err);
 }
 

@@ -28,7 +28,8 @@ static weir_status follow_dataset(appending *self, weir_sink *sink, weir_error *
     WEIR_TRY(weir_schema_copy(&self->like, &sink->base->schema, err));
     if (self->options.dtype == WEIR_DTYPE_UINT8 && self->like.dtype != WEIR_DTYPE_UINT8)
         return weir_fail(err, WEIR_ERR_USAGE, "%s holds float32; leave out --dtype", path);
-    if (self->options.task != WEIR_TASK_NONE && self->options.task != weir_schema_named_task(&self->like))
+    if (self->options.task != WEIR_TASK_NONE &&
+        self->options.task != weir_schema_named_task(&self->like))
         return weir_fail(err, WEIR_ERR_USAGE, "--task is at odds with %s; leave it out", path);
     self->options.dtype = self->like.dtype;
     self->job.like = &self->like;

@@ -100,7 +100,8 @@ static const weir_option ingest_rows[] = {
      WEIR_OPTION_SWITCH,
      INGEST(per_step)},
     {{"task", "regression|classification|multilabel", NULL, "dataset",
-      "whether the targets are amounts, classes, or labels that are each 0 or 1 (default: told from the target)"},
+      "whether the targets are amounts, classes, or labels that are each 0 or 1 (default: told "
+      "from the target)"},
      WEIR_OPTION_CHOICE,
      INGEST(task),
      .min = WEIR_TASK_REGRESSION},

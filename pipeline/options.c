@@ -11,7 +11,8 @@ static const weir_option train_rows[] = {
       "order, as in "
       "conv:32:3,relu,residual(conv:32:3:same),dense; a last dense with no "
       "size takes the dataset's outputs, and a name that is no layer gets the list of them all "
-      "(default: for a table, a recipe that also sets the flags below, as --dry-run shows; for a forecast, forecaster)"},
+      "(default: for a table, a recipe that also sets the flags below, as --dry-run shows; for a "
+      "forecast, forecaster)"},
      WEIR_OPTION_TEXT,
      TRAIN(model)},
     {{"effort", "fast|normal|best", NULL, "fitting",
@@ -48,7 +49,8 @@ static const weir_option train_rows[] = {
      .max = 0.999999,
      .unset = -1},
     {{"average", "SHARE", NULL, "fitting",
-      "validate and keep a moving average of the weights, over about this share of the steps so far (default: 0, for none; 0.25 for the default forecaster)"},
+      "validate and keep a moving average of the weights, over about this share of the steps so "
+      "far (default: 0, for none; 0.25 for the default forecaster)"},
      WEIR_OPTION_REAL,
      TRAIN(average),
      .max = 1,
@@ -59,11 +61,14 @@ static const weir_option train_rows[] = {
      TRAIN(weight_decay),
      .max = 1e6,
      .unset = -1},
-    {{"schedule", "constant|cosine|plateau", NULL, "fitting", "how the rate changes (default: constant)"},
+    {{"schedule", "constant|cosine|plateau", NULL, "fitting",
+      "how the rate changes (default: constant)"},
      WEIR_OPTION_CHOICE,
-     TRAIN(schedule), .unset = WEIR_SCHEDULE_AUTO},
+     TRAIN(schedule),
+     .unset = WEIR_SCHEDULE_AUTO},
     {{"loss", "mse|mae|huber|crossentropy|pinball|poisson|binary", NULL, "fitting",
-      "what is minimised (default: mse for regression, crossentropy for classes, binary for labels, mae for a "
+      "what is minimised (default: mse for regression, crossentropy for classes, binary for "
+      "labels, mae for a "
       "forecast, pinball for "
       "--quantiles)"},
      WEIR_OPTION_CHOICE,
@@ -94,7 +99,8 @@ static const weir_option train_rows[] = {
      WEIR_OPTION_INT,
      TRAIN(patience),
      .unset = -1},
-    {{"metric", "loss|accuracy|auc|f1|rmse|mae|pr_auc", "loss", "fitting", "what picks the best epoch; f1 also chooses the threshold"},
+    {{"metric", "loss|accuracy|auc|f1|rmse|mae|pr_auc", "loss", "fitting",
+      "what picks the best epoch; f1 also chooses the threshold"},
      WEIR_OPTION_CHOICE,
      TRAIN(metric)},
     {{"positive", "CLASS", NULL, "fitting",

@@ -60,9 +60,12 @@ static json_t *column_to_json(const weir_manifest *manifest, int index) {
     const weir_spread *spread = &manifest->statistics.spreads[weir_spread_index(schema, index)];
     const bool is_feature = index < weir_schema_feature_count(schema);
     const int64_t values = manifest->rows * (is_feature ? 1 : weir_schema_target_sets(schema));
-    json_t *json = json_pack(
-        "{sssssssI}", "name", column->name, "role", column->is_weight ? "weight" : is_feature ? "feature" : "target", "kind",
-        weir_column_kind_name(column->kind), "missing", (json_int_t)(values - spread->count));
+    json_t *json = json_pack("{sssssssI}", "name", column->name, "role",
+                             column->is_weight ? "weight"
+                             : is_feature      ? "feature"
+                                               : "target",
+                             "kind", weir_column_kind_name(column->kind), "missing",
+                             (json_int_t)(values - spread->count));
     if (column->kind == WEIR_COLUMN_CATEGORY)
         weir_json_put(&json, "categories", weir_column_sorted_names(column));
     else

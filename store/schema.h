@@ -44,8 +44,9 @@ typedef struct weir_column {
     weir_dictionary categories; /* Codes follow first appearance and are only ever extended. */
     double offset; /* A number or a date is stored less this, so that float32 keeps its detail. */
     unsigned derived; /* In a model's schema: the further inputs that the feed makes of it. */
-    bool is_weight; /* It is no feature, but the rows' weights. Only the last of x may be. */
-    bool is_coded; /* In a model's schema: a category that is fed as one number, for an embedding. */
+    bool is_weight;   /* It is no feature, but the rows' weights. Only the last of x may be. */
+    bool
+        is_coded; /* In a model's schema: a category that is fed as one number, for an embedding. */
     weir_sentinels sentinels; /* Of a feature of numbers. They are stored, and fed, as missing. */
 } weir_column;
 
@@ -55,8 +56,8 @@ typedef enum weir_key_kind { WEIR_KEYS_PLAIN, WEIR_KEYS_TIME, WEIR_KEYS_SERIES }
 /* It owns all that it points to, by malloc. A zeroed schema may be freed. */
 typedef struct weir_schema {
     weir_row_kind kind;
-    weir_task task; /* Labels are stored as a regression's targets. */
-    bool has_labels; /* They are all 0 or 1, and the task is shown as multilabel. */
+    weir_task task;   /* Labels are stored as a regression's targets. */
+    bool has_labels;  /* They are all 0 or 1, and the task is shown as multilabel. */
     weir_dtype dtype; /* Of x as stored; rows in memory are always float32. */
     int rank;
     int shape[WEIR_MAX_RANK]; /* (columns) for a table, (height, width, channels) for an image. */
@@ -105,7 +106,8 @@ static inline weir_task weir_stored_task(weir_task named) {
 }
 
 static inline bool weir_schema_is_weighted(const weir_schema *schema) {
-    return schema->features && schema->shape[0] > 0 && schema->features[schema->shape[0] - 1].is_weight;
+    return schema->features && schema->shape[0] > 0 &&
+           schema->features[schema->shape[0] - 1].is_weight;
 }
 
 /* A shallow copy without the column of weights, as a model sees the rows. */
@@ -228,8 +230,8 @@ json_t *weir_sentinels_to_json(const weir_sentinels *sentinels);
  * by value if every name is a number, otherwise by name, byte by byte. */
 weir_status weir_column_sorted_codes(const weir_column *column, int *codes, weir_error *err);
 json_t *weir_column_sorted_names(const weir_column *column); /* NULL if memory runs out. */
-/* Adds the names of its "features", "targets", sorted "classes" and any "labels" to an object, as weir_json_put
- * does, and any "target_steps". A list that does not apply is empty. */
+/* Adds the names of its "features", "targets", sorted "classes" and any "labels" to an object, as
+ * weir_json_put does, and any "target_steps". A list that does not apply is empty. */
 void weir_schema_put_names(const weir_schema *schema, json_t **json);
 
 #endif

@@ -4,11 +4,13 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
+from sklearn.metrics import log_loss
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
-from bench import arithmetic, contest, process, report
+from bench import arithmetic, contest, process, report, tables
 
 
 def test_sides_alternate_and_the_fastest_peer_is_reported():
@@ -55,3 +57,12 @@ def test_resnet50_takes_the_operations_that_torchvision_publishes(weir):
         "train", "x", "--model", "resnet50", "--resize", 224, "--val", 0, "--batch", 2, "--dry-run"
     )
     assert arithmetic.flops_of_a_row(result) == pytest.approx(2 * (3 * 4.09e9 - 118e6), 1e-3)
+
+
+def test_a_table_s_error_is_scikit_learn_s(tmp_path):
+    truth, p = ["c1", "c0", "c1"], np.array([0.9, 0.3, 0.2])
+    pd.DataFrame({"y": truth}).to_csv(tmp_path / "test.csv", index=False)
+    predicted = {"prediction": "c0", "probability_c0": 1 - p, "probability_c1": p}
+    pd.DataFrame(predicted).to_csv(tmp_path / "predicted.csv", index=False)
+    error = tables.error_of(tables.Problem(tmp_path, "y", "classification"))
+    assert error == pytest.approx(log_loss(truth, p))

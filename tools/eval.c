@@ -8,7 +8,8 @@ static void add_share(cli_table *table, double share) {
 }
 
 static void print_scores(const json_t *summary) {
-    static const char *const scores[] = {"loss", "accuracy", "auc", "pr_auc", "f1", "rmse", "mae", "r2"};
+    static const char *const scores[] = {"loss", "accuracy", "auc", "pr_auc",
+                                         "f1",   "rmse",     "mae", "r2"};
     const json_t *baseline = json_object_get(summary, "baseline");
     cli_table table = {.alignment = "lrr"};
     cli_table_add_all(&table, (const char *[]){"", "model", "baseline", NULL});
@@ -25,7 +26,8 @@ static void print_scores(const json_t *summary) {
     if (json_object_get(summary, "positive"))
         cli_table_add(&table, "The positive class is %s.", cli_text_at(summary, "positive"));
     if (json_object_get(summary, "threshold") && cli_number_at(summary, "threshold") != 0.5)
-        cli_table_add(&table, "It is chosen above a probability of %.4g.", cli_number_at(summary, "threshold"));
+        cli_table_add(&table, "It is chosen above a probability of %.4g.",
+                      cli_number_at(summary, "threshold"));
     if (json_is_true(json_object_get(summary, "weighted")))
         cli_table_add(&table, "Each row counts by its weight.");
     cli_table_print(&table);
@@ -36,7 +38,8 @@ static void print_calibration(const json_t *summary) {
     if (!bins) return;
     putchar('\n');
     cli_table table = {.alignment = "lrrr"};
-    cli_table_add_all(&table, (const char *[]){"probability", "count", "predicted", "came true", NULL});
+    cli_table_add_all(&table,
+                      (const char *[]){"probability", "count", "predicted", "came true", NULL});
     for (size_t i = 0; i < json_array_size(bins); i++) {
         const json_t *bin = json_array_get(bins, i);
         cli_table_add(&table, "up to %.1f", cli_number_at(bin, "up_to"));
@@ -182,8 +185,10 @@ static void print_evaluation(const json_t *summary) {
                     (const char *[]){"recall", "precision", "f1", "auc", NULL}, "lrrrrr");
     print_breakdown(json_object_get(summary, "targets"), "target", unit,
                     (const char *[]){"rmse", "mae", "r2", NULL}, "lrrrr");
-    print_breakdown(json_object_get(summary, "labels"), "label", unit,
-                    (const char *[]){"threshold", "recall", "precision", "f1", "auc", "pr_auc", NULL}, "lrrrrrrr");
+    print_breakdown(
+        json_object_get(summary, "labels"), "label", unit,
+        (const char *[]){"threshold", "recall", "precision", "f1", "auc", "pr_auc", NULL},
+        "lrrrrrrr");
     print_calibration(summary);
     print_quantiles(summary);
 }

@@ -20,18 +20,22 @@ static void print_importances(const json_t *summary) {
         cli_table_add(&table, "%s", cli_text_at(column, "name"));
         cli_table_add(&table, "%s", cli_number(importance).text);
         cli_table_add(&table, "%s", cli_number(cli_number_at(column, "std")).text);
-        cli_table_add(&table, "%.*s", most > 0 ? (int)lround(fmax(0, BAR_LENGTH * importance / most)) : 0, bar);
+        cli_table_add(&table, "%.*s",
+                      most > 0 ? (int)lround(fmax(0, BAR_LENGTH * importance / most)) : 0, bar);
     }
     cli_table_print(&table);
     if (json_array_size(columns) > MOST_LISTED) puts("  --json lists the others");
 }
 
 static void print_effect(const json_t *effect) {
-    const json_t *values = json_object_get(effect, "values"), *predictions = json_object_get(effect, "predictions");
+    const json_t *values = json_object_get(effect, "values"),
+                 *predictions = json_object_get(effect, "predictions");
     putchar('\n');
     cli_table table = {.alignment = "lr"};
     cli_table_add(&table, "if %s were", cli_text_at(effect, "name"));
-    cli_table_add(&table, json_is_true(json_object_get(effect, "is_probability")) ? "mean probability of %s" : "mean %s",
+    cli_table_add(&table,
+                  json_is_true(json_object_get(effect, "is_probability")) ? "mean probability of %s"
+                                                                          : "mean %s",
                   cli_text_at(effect, "of"));
     for (size_t i = 0; i < json_array_size(values); i++) {
         const json_t *value = json_array_get(values, i);
@@ -39,7 +43,8 @@ static void print_effect(const json_t *effect) {
             cli_table_add(&table, "%s", json_string_value(value));
         else
             cli_table_add(&table, "%.15g", json_number_value(value));
-        cli_table_add(&table, "%s", cli_number(json_number_value(json_array_get(predictions, i))).text);
+        cli_table_add(&table, "%s",
+                      cli_number(json_number_value(json_array_get(predictions, i))).text);
     }
     cli_table_print(&table);
 }
@@ -65,6 +70,7 @@ weir_status cli_explain(cli_call *cli, weir_error *err) {
     weir_summary *summary = NULL;
     weir_status status = cli_parse(cli, &syntax, err);
     if (status == WEIR_OK)
-        status = weir_explain(cli->operands[0], cli->operands[1], &reading, &cli->context, &summary, err);
+        status = weir_explain(cli->operands[0], cli->operands[1], &reading, &cli->context, &summary,
+                              err);
     return status == WEIR_OK ? cli_show(cli, summary, print_explanation, err) : status;
 }

@@ -17,7 +17,8 @@ static void print_size(const json_t *summary) {
 }
 
 void cli_print_study_plan(const json_t *summary) {
-    if (json_object_get(summary, "recipe")) printf("Recipe of the first trial: %s\n\n", cli_text_at(summary, "recipe"));
+    if (json_object_get(summary, "recipe"))
+        printf("Recipe of the first trial: %s\n\n", cli_text_at(summary, "recipe"));
     print_size(summary);
     printf("; %s at a time\n", cli_count_at(json_object_get(summary, "plan"), "side_by_side").text);
     cli_print_plan(summary);
@@ -74,7 +75,8 @@ static void print_ensemble(const json_t *ensemble) {
     cli_table table = {.alignment = "ll"};
     json_object_foreach ((json_t *)ensemble, key, score)
         if (json_is_number(score))
-            cli_table_add_all(&table, (const char *[]){key, cli_number(json_number_value(score)).text, NULL});
+            cli_table_add_all(
+                &table, (const char *[]){key, cli_number(json_number_value(score)).text, NULL});
     cli_table_print(&table);
 }
 

@@ -48,7 +48,8 @@ static void print_forecast(const json_t *summary) {
 }
 
 static void print_plan(const json_t *summary) {
-    if (json_object_get(summary, "recipe")) printf("Recipe: %s\n\n", cli_text_at(summary, "recipe"));
+    if (json_object_get(summary, "recipe"))
+        printf("Recipe: %s\n\n", cli_text_at(summary, "recipe"));
     print_layers(summary);
     const char *rows = json_object_get(summary, "horizon") ? "windows" : "rows";
     putchar('\n');
@@ -75,8 +76,9 @@ static void print_result(const json_t *summary) {
            cli_duration(cli_number_at(summary, "train_seconds")).text,
            cli_text_at(summary, "device"), cli_count_at(summary, "best_epoch").text,
            cli_number_at(summary, "best_epoch") == 0 ? ", the starting weights" : "");
-    static const char *const scores[] = {"loss",   "val_loss", "val_accuracy", "val_auc", "val_pr_auc",
-                                         "val_f1", "val_rmse", "val_mae", "threshold"};
+    static const char *const scores[] = {"loss",     "val_loss",   "val_accuracy",
+                                         "val_auc",  "val_pr_auc", "val_f1",
+                                         "val_rmse", "val_mae",    "threshold"};
     cli_table table = {.alignment = "ll"};
     for (size_t i = 0; i < sizeof scores / sizeof *scores; i++) {
         double score = cli_number_at(summary, scores[i]);
@@ -130,6 +132,7 @@ weir_status cli_train(cli_call *cli, weir_error *err) {
         return WEIR_OK;
     }
     if (options.effort == WEIR_EFFORT_BEST)
-        return cli_show(cli, summary, options.dry_run ? cli_print_study_plan : cli_print_study, err);
+        return cli_show(cli, summary, options.dry_run ? cli_print_study_plan : cli_print_study,
+                        err);
     return cli_show(cli, summary, options.dry_run ? print_plan : print_result, err);
 }

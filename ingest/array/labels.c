@@ -223,7 +223,8 @@ static weir_status conclude(weir_labels *labels, const survey *found, const weir
                          "rows of (steps) or (steps, channels); %s does not suit rows of %s",
                          labels->array.input->name, weir_schema_shape_text(schema).text);
     if (are_per_step(labels, found, job)) schema->target_steps = found->steps;
-    WEIR_TRY(choose_targets(labels, found, weir_stored_task(job->options->task), job->context, err));
+    WEIR_TRY(
+        choose_targets(labels, found, weir_stored_task(job->options->task), job->context, err));
     if (found->steps == 0) return WEIR_OK;
     if (schema->target_steps == 0) return note_doubt(labels, found, job->context, err);
     if (!job->options->per_step)

@@ -42,7 +42,8 @@ static weir_status find_labels(storing *self, weir_error *err) {
     const weir_ingest_job *job = self->sink->job;
     weir_image_labels *labels = &self->labels;
     const weir_schema *like = job->like && job->like->task ? job->like : NULL;
-    *labels = (weir_image_labels){&self->album, like, like ? like->task : weir_stored_task(job->options->task),
+    *labels = (weir_image_labels){&self->album, like,
+                                  like ? like->task : weir_stored_task(job->options->task),
                                   job->options->class_depth};
     if (self->sink->base)
         labels->group = weir_json_text_at(self->sink->base->schema.reading, "group");

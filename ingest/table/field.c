@@ -24,8 +24,8 @@ void weir_field_forget(weir_field *field) {
 }
 
 weir_column weir_field_to_column(const weir_field *field) {
-    return (weir_column){strdup(field->name), field->rule.kind, .offset = field->rule.offset, .is_weight = field->is_weight,
-                         .sentinels = field->rule.sentinels};
+    return (weir_column){strdup(field->name), field->rule.kind, .offset = field->rule.offset,
+                         .is_weight = field->is_weight, .sentinels = field->rule.sentinels};
 }
 
 void weir_field_mask(const weir_field *field, float *values, int rows) {

@@ -1,5 +1,5 @@
-/* --group, --time and --weight: the columns that say how a table's rows are related. The schema's `reading`
- * keeps their names, for the split and for later files. */
+/* --group, --time and --weight: the columns that say how a table's rows are related. The schema's
+ * `reading` keeps their names, for the split and for later files. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -32,7 +32,8 @@ static weir_status choose_weight(weir_table *table, const weir_column_names *amo
     int column = 0;
     WEIR_TRY(choose_one("weight", table->reading->weight, among, &column, err));
     weir_field *field = &table->fields[column];
-    if (table->target_count == 0) return weir_fail(err, WEIR_ERR_USAGE, "--weight needs a --target");
+    if (table->target_count == 0)
+        return weir_fail(err, WEIR_ERR_USAGE, "--weight needs a --target");
     if (field->role != WEIR_ROLE_FEATURE || field->categorical || field->time_part)
         return weir_fail(err, WEIR_ERR_USAGE,
                          "'%s' is the --weight, so it cannot also be in --target, --drop, "

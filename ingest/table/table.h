@@ -29,8 +29,8 @@ typedef struct weir_table {
     weir_task asked_task;
     const weir_list *asked_targets; /* NULL, or --target, which helps to find the header. */
     const char *group;              /* The name of the column of groups, or NULL. */
-    char *weight; /* Likewise, of weights. */
-    weir_schema weighted_like; /* What `like` points to, once the weights are settled. */
+    char *weight;                   /* Likewise, of weights. */
+    weir_schema weighted_like;      /* What `like` points to, once the weights are settled. */
     bool has_time;                  /* --time was given, here or for `like`. */
     bool is_featureless;            /* As weir_schema_is_featureless has it. */
     weir_list missing, real;        /* --na and --not-na, with those of `like`. */

@@ -24,10 +24,10 @@ static weir_status record_products(weir_recorder *r, int count, weir_cuda_matrix
             ? cublasSgemm(cublas, use_of(right), use_of(left), width, rows, depth, &one,
                           right.values, right.row_step, left.values, left.row_step, &kept, result,
                           product.row_step)
-            : cublasSgemmStridedBatched(
-                  cublas, use_of(right), use_of(left), width, rows, depth, &one, right.values,
-                  right.row_step, right.model_floats, left.values, left.row_step, left.model_floats,
-                  &kept, result, product.row_step, product.model_floats, count);
+            : cublasSgemmStridedBatched(cublas, use_of(right), use_of(left), width, rows, depth,
+                                        &one, right.values, right.row_step, right.model_floats,
+                                        left.values, left.row_step, left.model_floats, &kept,
+                                        result, product.row_step, product.model_floats, count);
     return weir_card_check_cublas(r->card, status, WEIR_RECORDING, err);
 }
 

@@ -71,7 +71,8 @@ KERNEL update_kernel(const weir_cuda_models models, const weir_update_args args)
         if (args.lazy && my.own(args.gradients)[i] == 0) return;
         weights[i] = weights[i] - by.decay * weights[i] + weight_change(my, args, rule, by, i);
         if (!averages) return;
-        averages[i] = args.lazy ? weights[i] : averages[i] + (weights[i] - averages[i]) * averaging_rate;
+        averages[i] =
+            args.lazy ? weights[i] : averages[i] + (weights[i] - averages[i]) * averaging_rate;
     });
 }
 

@@ -153,11 +153,13 @@ static weir_onnx_value by_steps(weir_onnx *onnx, const weir_run *run, weir_onnx_
     return weir_export_replace(onnx, weir_onnx_end(onnx), NAN, y);
 }
 
-static weir_onnx_value reshaped(weir_onnx *onnx, weir_onnx_value x, const int64_t *sizes, int rank) {
+static weir_onnx_value reshaped(weir_onnx *onnx, weir_onnx_value x, const int64_t *sizes,
+                                int rank) {
     return weir_onnx_binary(onnx, "Reshape", x, weir_onnx_integers(onnx, sizes, rank));
 }
 
-static weir_onnx_value average_members(weir_onnx *onnx, const weir_model *model, weir_onnx_value y) {
+static weir_onnx_value average_members(weir_onnx *onnx, const weir_model *model,
+                                       weir_onnx_value y) {
     y = reshaped(onnx, y, (int64_t[]){0, model->members, model->outputs}, 3);
     weir_onnx_begin(onnx, "ReduceMean", y);
     weir_onnx_set_ints(onnx, "axes", (int[]){1}, 1);
@@ -197,9 +199,10 @@ static weir_onnx_value to_own_units(weir_onnx *onnx, const weir_run *run, const 
     double *floors = calloc((size_t)targets->count, sizeof *floors);
     if (!floors) weir_onnx_fail_memory(onnx);
     if (!floors) return y;
-    for (int i = 0; i < targets->count; i++) floors[i] = isfinite(run->link.floors[i]) ? 0 : -INFINITY;
-    const weir_onnx_value least = weir_onnx_reals(
-        onnx, weir_onnx_named("%stargets.least", prefix), output_type(run), floors, targets->count);
+    for (int i = 0; i < targets->count; i++)
+        floors[i] = isfinite(run->link.floors[i]) ? 0 : -INFINITY;
+    const weir_onnx_value least = weir_onnx_reals(onnx, weir_onnx_named("%stargets.least", prefix),
+                                                  output_type(run), floors, targets->count);
     free(floors);
     /* Unlike Max, this keeps a padded step's NaN in every runtime. */
     const weir_onnx_value is_below = weir_onnx_binary(onnx, "Less", y, least);
@@ -219,7 +222,8 @@ static weir_onnx_value to_quantiles(weir_onnx *onnx, const weir_run *run, const 
     return reshaped(onnx, y, (int64_t[]){0, run->model.outputs}, 2);
 }
 
-/* One fold's probabilities, or its targets in their own units, as pipeline/prepare/link.c makes them. */
+/* One fold's probabilities, or its targets in their own units, as pipeline/prepare/link.c makes
+ * them. */
 static weir_onnx_value add_fold(weir_onnx *onnx, const weir_run *run, const char *prefix,
                                 weir_onnx_value inputs) {
     const weir_link *link = &run->link;
@@ -228,7 +232,8 @@ static weir_onnx_value add_fold(weir_onnx *onnx, const weir_run *run, const char
     if (run->model.members > 1) y = average_members(onnx, &run->model, y);
     if (run->model.target_steps > 0) y = by_steps(onnx, run, inputs, y);
     if (weir_link_has_shifts(link))
-        y = weir_onnx_binary(onnx, "Add", y, weir_onnx_list(onnx, link->shifts, run->scaling.classes));
+        y = weir_onnx_binary(onnx, "Add", y,
+                             weir_onnx_list(onnx, link->shifts, run->scaling.classes));
     if (run->scaling.classes) return weir_onnx_unary(onnx, "Softmax", y);
     if (weir_link_has_labels(link)) return weir_onnx_unary(onnx, "Sigmoid", y);
     if (link->function == WEIR_LINK_LOG) y = weir_onnx_unary(onnx, "Exp", y);

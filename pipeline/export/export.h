@@ -18,7 +18,8 @@ json_t *weir_export_output_columns(const weir_schema *schema);
 json_t *weir_export_output_names(const weir_run *run);
 /* Sorts the quantiles that lie along `axis`, with the smallest first. */
 weir_onnx_value weir_export_sort_quantiles(weir_onnx *onnx, weir_onnx_value x, int axis, int count);
-/* Adds what is known of the images to an input's description. `white` is their brightest value, or 0. */
+/* Adds what is known of the images to an input's description. `white` is their brightest value, or
+ * 0. */
 void weir_export_describe_images(const weir_schema *schema, int white, json_t **input);
 
 /* An input or an output. The null that it puts in front of the shape is the rows. */

@@ -239,7 +239,8 @@ static json_t *add_graph(fold *self) {
     weir_shape shape = graph->tensors[last].shape;
     if (self->run->model.members > 1) {
         y = weir_write_call(&self->writer, "numpy.Mean",
-                            json_pack("{s[i] sb}", "axis", 1, "keepdims", false), json_pack("[O]", y));
+                            json_pack("{s[i] sb}", "axis", 1, "keepdims", false),
+                            json_pack("[O]", y));
         shape = weir_vector(weir_shape_channels(shape));
     }
     weir_json_push(&self->outputs, json_incref(y));
@@ -264,9 +265,10 @@ static json_t *to_probabilities(fold *self, const json_t *end, json_t *y) {
         y = weir_write_binary(writer, "Divide", y, weir_write_rescaling(writer, y, -1, 1 + 1e-7));
     if (!gives(end, "logits")) y = weir_write_unary(writer, "Log", y);
     if (shifts)
-        y = count == 1 ? weir_write_rescaling(writer, y, 1, link->shifts[1] - link->shifts[0])
-                       : weir_write_with(writer, "Add", y,
-                                         weir_keras_array(weir_floats_to_json(link->shifts, count)));
+        y = count == 1
+                ? weir_write_rescaling(writer, y, 1, link->shifts[1] - link->shifts[0])
+                : weir_write_with(writer, "Add", y,
+                                  weir_keras_array(weir_floats_to_json(link->shifts, count)));
     const bool competes = count > 1 && !weir_link_has_labels(link);
     return weir_write_layer(writer, "probabilities", "Activation",
                             json_pack("{ss}", "activation", competes ? "softmax" : "sigmoid"), y);
@@ -276,7 +278,8 @@ static json_t *to_probabilities(fold *self, const json_t *end, json_t *y) {
 static json_t *apply_link(fold *self, json_t *y) {
     weir_writer *writer = &self->writer;
     const weir_link *link = &self->run->link;
-    const int targets = link->scaling->targets.count, width = weir_quantiles_width(&link->quantiles);
+    const int targets = link->scaling->targets.count,
+              width = weir_quantiles_width(&link->quantiles);
     if (link->function == WEIR_LINK_LOG) y = weir_write_unary(writer, "Exp", y);
     if (width == 1) return y;
     y = weir_write_reshape(writer, y, (weir_shape){2, {targets, width}});
@@ -288,7 +291,8 @@ static json_t *apply_floors(fold *self, json_t *y) {
     const weir_link *link = &self->run->link;
     if (!weir_link_has_floors(link)) return y;
     json_t *floors = json_array();
-    for (int i = 0, width = weir_quantiles_width(&link->quantiles); i < weir_link_outputs(link); i++)
+    for (int i = 0, width = weir_quantiles_width(&link->quantiles); i < weir_link_outputs(link);
+         i++)
         weir_json_push(&floors, json_real(isfinite(link->floors[i / width]) ? 0 : -FLT_MAX));
     return weir_write_with(&self->writer, "Maximum", y, weir_keras_array(floors));
 }
@@ -351,12 +355,13 @@ static json_t *describe_output(const fold *self, const json_t *end, bool is_fini
     for (int i = 0; i < count; i++)
         weir_json_push(&columns, json_incref(json_array_get(names, first + i)));
     json_decref(names);
-    json_t *output = json_pack(
-        "{ss ss so so}", "name",
-        is_finished || !weir_schema_has_choices(schema) ? weir_export_output_name(schema) : weir_json_text_at(end, "gives"),
-        "type", "float32", "shape",
-        weir_keras_batch_shape(is_finished ? finished_shape(self, end) : shape_of(end)), "columns",
-        columns);
+    json_t *output =
+        json_pack("{ss ss so so}", "name",
+                  is_finished || !weir_schema_has_choices(schema) ? weir_export_output_name(schema)
+                                                                  : weir_json_text_at(end, "gives"),
+                  "type", "float32", "shape",
+                  weir_keras_batch_shape(is_finished ? finished_shape(self, end) : shape_of(end)),
+                  "columns", columns);
     weir_link_describe(&self->first->link, &output);
     return output;
 }
@@ -375,7 +380,8 @@ static void describe_outputs(fold *self, const json_t *ends, bool is_finished) {
 
 static void join_saved(fold *self, const char *name) {
     weir_writer *writer = &self->writer;
-    const bool is_unchanged = !self->first->next && !scales_targets(self->run) && !weir_link_has_shifts(&self->run->link) &&
+    const bool is_unchanged = !self->first->next && !scales_targets(self->run) &&
+                              !weir_link_has_shifts(&self->run->link) &&
                               json_array_size(writer->layers) == json_array_size(self->inputs);
     take_variables(self);
     if (!writer->variables) return;
@@ -536,7 +542,8 @@ weir_status weir_export_keras(const weir_run *run, int white, FILE *stream,
                          "windows; export it with -o FILE.onnx, or train a Keras model on "
                          "weir.Loader's windows");
     for (const weir_run *other = run->next; other; other = other->next)
-        if (!json_equal(json_object_get(other->model.keras, "inputs"), json_object_get(run->model.keras, "inputs")) &&
+        if (!json_equal(json_object_get(other->model.keras, "inputs"),
+                        json_object_get(run->model.keras, "inputs")) &&
             (other->model.keras || run->model.keras))
             return weir_fail(err, WEIR_ERR_USAGE,
                              "the ensemble's models take different inputs in Keras; export it with "

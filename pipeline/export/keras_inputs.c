@@ -284,10 +284,11 @@ static json_t *one_hot(const intake *self, const column *each, json_t *cells) {
 static json_t *place_of(const intake *self, const column *each, json_t *cells) {
     json_t *places = json_array();
     for (int i = 1; i <= each->category->categories.count; i++) weir_json_push(&places, real(i));
-    json_t *x = weir_write_with(self->writer, "Equal", cells, weir_keras_array(codes_of(self, each)));
+    json_t *x =
+        weir_write_with(self->writer, "Equal", cells, weir_keras_array(codes_of(self, each)));
     x = weir_write_with(self->writer, "Multiply", x, weir_keras_array(places));
-    x = weir_write_call(self->writer, "numpy.Sum", json_pack("{s[i] sb}", "axis", 1, "keepdims", true),
-                        json_pack("[O]", x));
+    x = weir_write_call(self->writer, "numpy.Sum",
+                        json_pack("{s[i] sb}", "axis", 1, "keepdims", true), json_pack("[O]", x));
     return weir_write_rescaling(self->writer, x, 1, -1);
 }
 
@@ -362,7 +363,9 @@ static void add_own_inputs(const intake *self, json_t *numbers, json_t **parts) 
         if (!expands(self, each))
             add_part(self, parts, take(self, numbers, first, end));
         else if (each->category->categories.count > 0)
-            add_part(self, parts, (each->category->is_coded ? place_of : one_hot)(self, each, take(self, self->x, first, end)));
+            add_part(self, parts,
+                     (each->category->is_coded ? place_of : one_hot)(
+                         self, each, take(self, self->x, first, end)));
     }
 }
 

@@ -209,13 +209,14 @@ static weir_status choose_inputs(weir_data *data, weir_dataset *dataset, const c
     /* A sequence would only have these inputs cut off again. */
     if (wants.sequences || weir_schema_is_sequence(model)) return WEIR_OK;
     if (inputs == WEIR_INPUTS_CODED) weir_model_schema_code(model);
-    return inputs != WEIR_INPUTS_PLAIN ? weir_model_schema_derive(model, dataset, context, err) : WEIR_OK;
+    return inputs != WEIR_INPUTS_PLAIN ? weir_model_schema_derive(model, dataset, context, err)
+                                       : WEIR_OK;
 }
 
 weir_status weir_data_init_any(weir_data *data, weir_dataset *dataset,
                                const weir_train_options *options, int format,
-                               const weir_run *earlier, weir_inputs inputs, const weir_context *context,
-                               weir_error *err) {
+                               const weir_run *earlier, weir_inputs inputs,
+                               const weir_context *context, weir_error *err) {
     const weir_dataset_info *info = weir_dataset_info_of(dataset);
     *data = (weir_data){&data->model_schema,
                         info->path,
@@ -249,7 +250,9 @@ weir_status weir_data_init(weir_data *data, weir_dataset *dataset,
         WEIR_TRY(check_trainable(weir_dataset_info_of(dataset), err));
     const bool embeds = !is_forecast(options, earlier) &&
                         (options->model ? weir_text_embeds(options->model) : !options->init);
-    const weir_inputs inputs = format == 1 ? WEIR_INPUTS_PLAIN : embeds ? WEIR_INPUTS_CODED : WEIR_INPUTS_DERIVED;
+    const weir_inputs inputs = format == 1 ? WEIR_INPUTS_PLAIN
+                               : embeds    ? WEIR_INPUTS_CODED
+                                           : WEIR_INPUTS_DERIVED;
     return weir_data_init_any(data, dataset, options, format, earlier, inputs, context, err);
 }
 

@@ -60,8 +60,8 @@ typedef enum weir_inputs {
 /* The same, but the dataset need have nothing to learn. */
 weir_status weir_data_init_any(weir_data *data, weir_dataset *dataset,
                                const weir_train_options *options, int format,
-                               const weir_run *earlier, weir_inputs inputs, const weir_context *context,
-                               weir_error *err);
+                               const weir_run *earlier, weir_inputs inputs,
+                               const weir_context *context, weir_error *err);
 /* Before the layout. */
 void weir_data_set_window(weir_data *data, int64_t window_bytes);
 void weir_data_layout(weir_data *data, weir_plan *plan);

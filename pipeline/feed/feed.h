@@ -30,9 +30,9 @@ typedef struct weir_feed_rule {
     uint64_t seed;
     weir_target_scaling target_scaling;
     int vocabulary; /* If it is not 0, the inputs are tokens below it, and are not scaled. */
-    int bins; /* That a model cuts each number into; or 0. */
-    /* A row of the ring's targets holds them once for each member, then any weight, and then its fold if there are
-     * bags. In training, the members that leave the row out get NaN. 0 is 1. */
+    int bins;       /* That a model cuts each number into; or 0. */
+    /* A row of the ring's targets holds them once for each member, then any weight, and then its
+     * fold if there are bags. In training, the members that leave the row out get NaN. 0 is 1. */
     int members;
     weir_padding padding;
     bool shares_scale;          /* As in weir_model. */
@@ -60,7 +60,8 @@ typedef struct weir_feed {
     weir_scaling scaling;
     weir_imaging imaging;
     weir_survey survey;
-    int weight_column; /* Among a row's targets; 0 for none. Plain weights follow all the rows' targets. */
+    int weight_column; /* Among a row's targets; 0 for none. Plain weights follow all the rows'
+                          targets. */
     weir_stretches stretches, val_stretches; /* Of a forecast; the second is for --val-data. */
     weir_ring ring; /* The feed's owner sets `slot_count` and `slot_rows` before the layout. */
     weir_part part; /* This rank's part of each training batch. Other rows are not prepared. */

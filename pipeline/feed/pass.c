@@ -143,7 +143,8 @@ static int gather_block(weir_pass *pass, weir_stored_row *rows, int positions) {
         }
         rows[count] =
             (weir_stored_row){chunk->x + row * window->row_values,
-                              chunk->y + row * weir_schema_target_values(&window->info->schema), chunk->extent.first_row + row};
+                              chunk->y + row * weir_schema_target_values(&window->info->schema),
+                              chunk->extent.first_row + row};
         __builtin_prefetch(rows[count].x);
         __builtin_prefetch(rows[count++].y);
     }

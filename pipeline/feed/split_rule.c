@@ -115,7 +115,8 @@ static weir_status check_flags(const weir_train_options *options, weir_error *er
                          "--val is the share of rows held out, so below 1; a tenth is --val 0.1");
     if ((options->val > 0) + (options->val_data != NULL) + (options->fold != NULL) > 1)
         return weir_fail(err, WEIR_ERR_USAGE, "give only one of --val, --val-data and --fold");
-    if (options->bag > 0 && (options->val > 0 || options->val_data || options->fold || options->init))
+    if (options->bag > 0 &&
+        (options->val > 0 || options->val_data || options->fold || options->init))
         return weir_fail(err, WEIR_ERR_USAGE,
                          "--bag chooses the validation rows, and needs members that have not seen "
                          "them; leave out it, or --val, --val-data, --fold, --folds and --init");
@@ -195,13 +196,17 @@ weir_status weir_split_rule_resolve(weir_train_options *options, const weir_data
     if (data->format > 1) WEIR_TRY(check_effects(options, data, err));
     options->split = kind_of(options, data);
     if (options->split == WEIR_SPLIT_GIVEN) options->val = given_share(data);
-    if (options->val < 0) options->val = options->val_data || options->fold || options->bag > 0 ? 0 : DEFAULT_FRACTION;
+    if (options->val < 0)
+        options->val =
+            options->val_data || options->fold || options->bag > 0 ? 0 : DEFAULT_FRACTION;
     if (options->split_seed < 0) options->split_seed = options->seed;
     *split = (weir_split_rule){.kind = options->split,
                                .fraction = options->val,
                                .seed = (uint64_t)options->split_seed,
                                .has_stopping_rows = options->fold && data->format > 1,
-                               .sets = manifest_of(data)->sets, WEIR_MAX(options->bag, 0), options->bag > 0 ? options->members : 0};
+                               .sets = manifest_of(data)->sets,
+                               WEIR_MAX(options->bag, 0),
+                               options->bag > 0 ? options->members : 0};
     if (options->bag > 0) return check_bags(options, err);
     return options->fold ? parse_fold(options->fold, split, err) : WEIR_OK;
 }

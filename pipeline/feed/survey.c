@@ -7,8 +7,12 @@ enum { ROWS_AT_ONCE = 256 };
 
 void weir_survey_layout(weir_survey *survey, weir_arena *arena) {
     const weir_binding *binding = &survey->data->main.binding;
-    survey->scaler = (weir_scaler){binding, survey->scaling, survey->data->main.window.info->rows,
-                                   .plain = survey->data->format == 1, .has_labels = survey->data->schema->has_labels, .bins = survey->bins};
+    survey->scaler = (weir_scaler){binding,
+                                   survey->scaling,
+                                   survey->data->main.window.info->rows,
+                                   .plain = survey->data->format == 1,
+                                   .has_labels = survey->data->schema->has_labels,
+                                   .bins = survey->bins};
     if (weir_schema_is_weighted(&survey->data->main.window.info->schema))
         survey->weighted_targets =
             weir_arena_take(arena, survey->scaling->targets.count, sizeof(weir_moments));
@@ -81,7 +85,8 @@ static weir_status add_row(weir_survey *survey, const weir_data_source *source, 
                          (long long)number + 1, source->window.info->path);
     for (size_t step = 0; values > 0 && step < (size_t)binding->steps; step++)
         widen(survey->lowest, survey->highest, row.x + step * values, values);
-    if (!weir_split_trains_on(survey->split, weir_split_assign(survey->split, number, class))) return WEIR_OK;
+    if (!weir_split_trains_on(survey->split, weir_split_assign(survey->split, number, class)))
+        return WEIR_OK;
     const float weight = weir_source_weight(source, row.x);
     weir_moments_add(&survey->weights, weight);
     if (per_step)
@@ -108,7 +113,8 @@ static weir_status add_row_again(weir_survey *survey, const weir_data_source *so
 weir_status weir_survey_run(weir_survey *survey, const weir_context *context, weir_error *err) {
     weir_scaling *scaling = survey->scaling;
     weir_data_source *main = &survey->data->main;
-    for (int i = 0; i < scaling->classes; i++) scaling->class_totals[i] = 0, scaling->class_rows[i] = 0;
+    for (int i = 0; i < scaling->classes; i++)
+        scaling->class_totals[i] = 0, scaling->class_rows[i] = 0;
     for (int i = 0; survey->weighted_targets && i < scaling->targets.count; i++)
         survey->weighted_targets[i] = (weir_moments){0};
     survey->weights = (weir_moments){0};
@@ -124,10 +130,12 @@ weir_status weir_survey_run(weir_survey *survey, const weir_context *context, we
     weir_scaler_finish(&survey->scaler);
     if (weir_moments_mean(&survey->weights) == 0)
         return weir_fail(err, WEIR_ERR_INPUT,
-                         "every training row of %s has a weight of 0; ingest it with another --weight",
+                         "every training row of %s has a weight of zero; give it other weights",
                          survey->data->path);
     for (int i = 0; survey->weighted_targets && i < scaling->targets.count; i++)
-        scaling->targets.mean[i] = fmin(fmax(weir_moments_mean(&survey->weighted_targets[i]), scaling->targets.low[i]), scaling->targets.high[i]);
+        scaling->targets.mean[i] =
+            fmin(fmax(weir_moments_mean(&survey->weighted_targets[i]), scaling->targets.low[i]),
+                 scaling->targets.high[i]);
     if (main->binding.target_sets <= 1 || survey->step_targets > 0) return WEIR_OK;
     return weir_fail(err, WEIR_ERR_INPUT,
                      "every step with a target in the training rows of %s is padding; if those "

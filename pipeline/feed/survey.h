@@ -18,9 +18,9 @@ typedef struct weir_survey {
 
     weir_scaler scaler;
     weir_far_cells far;
-    weir_moments weights; /* Of the training rows. */
+    weir_moments weights;           /* Of the training rows. */
     weir_moments *weighted_targets; /* (targets), if the rows have weights; otherwise NULL. */
-    int64_t far_cells;       /* In all the rows that the training uses. */
+    int64_t far_cells;              /* In all the rows that the training uses. */
     int64_t step_targets;    /* In the training rows, those of steps that are not NaN or padded. */
     int extreme_values;      /* Those of a stored row, or of one step of a signal; 0 for images. */
     float *lowest, *highest; /* (extreme_values), over all rows. */

@@ -10,16 +10,18 @@ static size_t weight_bytes(const weir_learner *learner) {
 void weir_learner_layout(weir_learner *learner, weir_plan *plan) {
     const weir_settings *settings = learner->settings;
     const bool ranks = weir_metric_ranks(settings->options.metric) || settings->fits_thresholds;
-    learner->link = (weir_link){&learner->feed->scaling, weir_link_function_of(settings->options.loss)};
+    learner->link =
+        (weir_link){&learner->feed->scaling, weir_link_function_of(settings->options.loss)};
     if (!weir_data_forecasts(learner->feed->data)) learner->link.quantiles = settings->quantiles;
     weir_link_layout(&learner->link, weir_plan_host(plan));
     learner->scores = (weir_scores){
         .loss = settings->options.loss,
         .link = &learner->link,
         .ranked_rows = ranks ? WEIR_MAX(learner->feed->val_rows, learner->feed->stopping_rows) *
-                                       WEIR_MAX(settings->model.target_steps, 1)
-                                 : 0,
-        .positive = settings->positive.place, .cross_fits = settings->fits_thresholds};
+                                   WEIR_MAX(settings->model.target_steps, 1)
+                             : 0,
+        .positive = settings->positive.place,
+        .cross_fits = settings->fits_thresholds};
     weir_scores_layout(&learner->scores, weir_plan_host(plan));
     learner->best_weights = weir_arena_take(weir_plan_host(plan), weight_bytes(learner), 1);
     if (settings->model.calibration && settings->options.lr > 0)
@@ -48,8 +50,9 @@ static float class_weight(const weir_learner *learner, int class) {
     const weir_settings *settings = learner->settings;
     const weir_scaling *scaling = &learner->feed->scaling;
     if (!settings->options.class_weight) return 1;
-    return settings->class_weights ? settings->class_weights[class]
-                                   : balanced_weight(scaling->class_totals, scaling->classes, class);
+    return settings->class_weights
+               ? settings->class_weights[class]
+               : balanced_weight(scaling->class_totals, scaling->classes, class);
 }
 
 /* A class weight multiplies the odds that the model learns. The link divides them again, and leaves
@@ -196,11 +199,12 @@ weir_status weir_learner_score(weir_learner *learner, const weir_slot *slot, wei
         float *outputs = learner->net->outputs + row * model->outputs;
         const float *x = slot->x + row * model->inputs, *y = slot->y + row * fed_columns;
         if (forecast->horizon > 0)
-            weir_scores_add_window(&learner->scores, forecast, outputs, y,
-                                   weir_frames_in(x, model->inputs, learner->feed->scaling.targets.count));
+            weir_scores_add_window(
+                &learner->scores, forecast, outputs, y,
+                weir_frames_in(x, model->inputs, learner->feed->scaling.targets.count));
         else
             weir_scores_add_steps(&learner->scores, WEIR_MAX(model->target_steps, 1), outputs, y,
- weir_feed_weight(learner->feed, y));
+                                  weir_feed_weight(learner->feed, y));
         if (learner->calibration) weir_calibration_add(learner->calibration, forecast, outputs, y);
     }
     return WEIR_OK;
@@ -291,12 +295,14 @@ weir_status weir_learner_end_epoch(weir_learner *learner, weir_error *err) {
     weir_scores_clear(&learner->scores);
     if (learner->diverged) return WEIR_OK;
     if (learner->feed->val_rows > 0 && isnan(epoch->val.of[WEIR_METRIC_LOSS]))
-        return weir_fail(err, WEIR_ERR_INPUT,
-                         "no validation row has a target and a weight above 0; hold out more with --val");
+        return weir_fail(
+            err, WEIR_ERR_INPUT,
+            "no validation row has a target and a weight above 0; hold out more with --val");
     if (learner->feed->val_rows > 0 && isnan(epoch->val.of[options->metric]))
         return weir_fail(err, WEIR_ERR_INPUT,
                          "--metric %s needs two classes among the validation rows; hold out more "
-                         "with --val, or choose another metric", weir_metric_name(options->metric).text);
+                         "with --val, or choose another metric",
+                         weir_metric_name(options->metric).text);
     if (weir_tracker_add(&learner->tracker, tracker_rule(learner->settings), epoch))
         WEIR_TRY(keep_weights(learner, err));
     if (learner->calibration) *learner->calibration = (weir_calibration){0};

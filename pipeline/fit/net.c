@@ -17,7 +17,8 @@ enum { RECURRENT_SLICE_ROWS = 64 };
 static int choose_slot_rows(const weir_net_config *config) {
     const weir_model *model = config->model;
     double rows = config->batch_rows;
-    double batches = SLOT_BYTES / (rows * (model->inputs + model->graph.output_values) * sizeof(float));
+    double batches =
+        SLOT_BYTES / (rows * (model->inputs + model->graph.output_values) * sizeof(float));
     batches = fmin(batches, MOST_SLOT_WORK / (rows * weir_graph_work(&model->graph)));
     return config->batch_rows * (int)fmax(1, fmin(batches, WEIR_MOST_SLOT_BATCHES));
 }
@@ -70,7 +71,8 @@ static weir_status lower(weir_net *net, weir_net_program program, int rows, weir
                            config->batch_rows - rows,
                            config->model->new_head_offset,
                            config->model->targets * weir_model_members(config->model),
-                           .is_weighted = config->is_weighted, .unread_columns = config->bags > 0,
+                           .is_weighted = config->is_weighted,
+                           .unread_columns = config->bags > 0,
                            .averages = config->averages};
     return weir_step_lower(&net->steps[program], &config->model->graph, config->backend, form, err);
 }
@@ -147,7 +149,8 @@ static void lay_out_model(weir_net *net, weir_plan *plan) {
         temporary_bytes = WEIR_MAX(temporary_bytes, net->steps[i].temporary_bytes);
     net->regions[WEIR_REGION_TEMPORARY] =
         weir_arena_take(weir_plan_device(plan), temporary_bytes, 1);
-    net->regions[WEIR_REGION_OUTPUTS] = take_floats(plan, (int64_t)net->slot_rows * model->outputs * weir_model_members(model));
+    net->regions[WEIR_REGION_OUTPUTS] =
+        take_floats(plan, (int64_t)net->slot_rows * model->outputs * weir_model_members(model));
     weir_plan_name(plan, "activations", "of %d rows, sharing space by lifetime",
                    net->config.slice_rows);
 }
@@ -188,7 +191,8 @@ void weir_net_layout(weir_net *net, weir_plan *plan) {
     weir_net other = *net;
     for (int model = 1; model < net->config.models; model++) lay_out_model(&other, plan);
     net->outputs = weir_arena_take(weir_plan_host(plan), net->slot_rows,
-                                   (size_t)net->config.model->outputs * weir_model_members(net->config.model) * sizeof(float));
+                                   (size_t)net->config.model->outputs *
+                                       weir_model_members(net->config.model) * sizeof(float));
     weir_plan_name(plan, "results", "outputs, scores and kept weights");
     lay_out_workspace(net, plan);
     for (int i = 0; i < WEIR_NET_PROGRAMS; i++)

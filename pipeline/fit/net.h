@@ -24,9 +24,9 @@ typedef struct weir_net_config {
     weir_optimizer_config optimizer; /* Fused models differ at most in its rule's numbers. */
     bool takes_rates;                /* The owner writes each slot's to WEIR_REGION_RATES. */
     int loss_constants;              /* How many the owner writes to WEIR_REGION_LOSS_CONSTANTS. */
-    bool averages; /* It keeps a moving average of the weights, and infers with that. */
+    bool averages;    /* It keeps a moving average of the weights, and infers with that. */
     bool is_weighted; /* The ring has each row's weight. */
-    int bags;      /* As in weir_split_rule. */
+    int bags;         /* As in weir_split_rule. */
     weir_recomputation recomputation;
     bool frugal;             /* Use the smallest workspace, even if it is slower. */
     const weir_ranks *ranks; /* NULL unless it is distributed, which needs `models` to be 1. */

@@ -1,15 +1,11 @@
 #include "pipeline/fit/recipe.h"
 
-#include <stdlib.h>
-
 #include "pipeline/options.h"
 #include "pipeline/score/tracker.h"
 
-static double X(const char *name, double otherwise) { return getenv(name) ? atof(getenv(name)) : otherwise; }
-
 enum {
-    VALIDATED_ROWS = 8000,    /* More would hardly choose a better epoch. */
-    MOST_BAGGED_ROWS = 200000, /* Beyond these, a few held-out rows are not missed. */
+    VALIDATED_ROWS = 8000,        /* More would hardly choose a better epoch. */
+    MOST_BAGGED_ROWS = 200000,    /* Beyond these, a few held-out rows are not missed. */
     MOST_FIRST_WEIGHTS = 1 << 19, /* In the first dense layer, of all members. */
 };
 
@@ -24,9 +20,9 @@ static const struct {
     double most_rows;
     design design;
 } sizes[] = {
-    {400, {12, 4, 24, 32, 2, .batch = 32}},      {2000, {12, 4, 48, 48, 2, .batch = 64}},
-    {8000, {8, 4, 64, 64, 2, .batch = 64}},      {32000, {5, 4, 128, 96, 3, .batch = 128}},
-    {200000, {4, 4, 128, 128, 3, .batch = 256}}, {1000000, {2, 4, 128, 192, 3, .batch = 512}},
+    {400, {12, 4, 24, 32, 2, .batch = 32}},         {2000, {12, 4, 48, 48, 2, .batch = 64}},
+    {8000, {8, 4, 64, 64, 2, .batch = 64}},         {32000, {5, 4, 128, 96, 3, .batch = 128}},
+    {200000, {4, 4, 128, 128, 3, .batch = 256}},    {1000000, {2, 4, 128, 192, 3, .batch = 512}},
     {INFINITY, {1, 4, 128, 256, 3, .batch = 1024}},
 };
 
@@ -34,9 +30,9 @@ static const struct {
  * ensemble gains from differences. */
 static const design variants[WEIR_BEST_VARIANTS] = {
     /* members, vector, bins, width, depth, the dropouts, batch, epochs, rate, decay */
-    {1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1},       {1, 1, 1, 1, 1, 0, 0, 1, 2, 0.5, 0.5},
-    {1, 1, 0.5, 2, 1, 1, 4, 1, 1, 0.7, 1},   {1, 2, 0.06, 1, 1, 0, 1, 1, 1.5, 1, 1},
-    {1, 1, 2, 1, 1, 2, 2, 1, 1, 2, 1.5},     {1, 0.5, 0.25, 1.3, 1.4, 0.5, 1, 1, 1.5, 0.5, 3},
+    {1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1},     {1, 1, 1, 1, 1, 0, 0, 1, 2, 0.5, 0.5},
+    {1, 1, 0.5, 2, 1, 1, 4, 1, 1, 0.7, 1}, {1, 2, 0.06, 1, 1, 0, 1, 1, 1.5, 1, 1},
+    {1, 1, 2, 1, 1, 2, 2, 1, 1, 2, 1.5},   {1, 0.5, 0.25, 1.3, 1.4, 0.5, 1, 1, 1.5, 0.5, 3},
 };
 
 bool weir_recipe_suits(const weir_train_options *options, const weir_data *data) {
@@ -53,7 +49,8 @@ static void narrow(design *plan, const weir_schema *schema) {
     const double columns = schema->shape[0];
     plan->vector = columns <= 64 ? plan->vector : columns <= 256 ? 2 : 1;
     plan->bins = fmax(8, fmin(plan->bins, 4096 / columns));
-    const double weights = ((double)weir_model_inputs(schema) + columns * plan->vector) * plan->width;
+    const double weights =
+        ((double)weir_model_inputs(schema) + columns * plan->vector) * plan->width;
     plan->members = fmin(plan->members, fmax(2, floor(MOST_FIRST_WEIGHTS / weights)));
 }
 
@@ -64,29 +61,38 @@ static design design_for(const weir_data *data, weir_effort effort, int variant)
     design plan = sizes[size].design;
     narrow(&plan, data->schema);
     plan.epochs = fmin(200, fmax(3, 6400 / sqrt(rows)));
-    plan.rate = X("LR", 0.01);
-    plan.input_dropout = weir_schema_has_choices(data->schema) ? X("CIN", 0.1) : X("RIN", 0);
-    plan.dropout = X("DROP", 0.05);
-    plan.members *= X("MEM", 1), plan.width *= X("WID", 1), plan.bins *= X("BINS", 1), plan.epochs *= X("EP", 1), plan.vector *= X("VEC", 1);
+    plan.rate = 0.01;
+    plan.input_dropout = weir_schema_has_choices(data->schema) ? 0.1 : 0;
+    plan.dropout = 0.05;
     if (effort == WEIR_EFFORT_FAST) {
         plan.members = ceil(plan.members / 3);
         plan.width *= 2.0 / 3;
         plan.epochs /= 2;
     }
     const design by = variants[variant];
-    return (design){plan.members * by.members, ceil(plan.vector * by.vector), ceil(plan.bins * by.bins),
-                    16 * round(plan.width * by.width / 16), round(plan.depth * by.depth),
-                    plan.input_dropout * by.input_dropout, plan.dropout * by.dropout,
-                    plan.batch * by.batch, ceil(plan.epochs * by.epochs), plan.rate * by.rate, by.decay};
+    return (design){plan.members * by.members,
+                    ceil(plan.vector * by.vector),
+                    ceil(plan.bins * by.bins),
+                    16 * round(plan.width * by.width / 16),
+                    round(plan.depth * by.depth),
+                    plan.input_dropout * by.input_dropout,
+                    plan.dropout * by.dropout,
+                    plan.batch * by.batch,
+                    ceil(plan.epochs * by.epochs),
+                    plan.rate * by.rate,
+                    by.decay};
 }
 
 static void write_model(weir_recipe *recipe, design plan) {
     char *text = recipe->model;
     text += sprintf(text, "embed:%.0f:bins=%.0f,", plan.vector, plan.bins);
-    if (plan.input_dropout > 0) text += sprintf(text, "dropout:%s,", weir_float_text((float)plan.input_dropout).text);
+    if (plan.input_dropout > 0)
+        text += sprintf(text, "dropout:%s,", weir_float_text((float)plan.input_dropout).text);
     for (int layer = 0; layer < plan.depth; layer++) {
-        text += sprintf(text, "dense:%.0f,silu,", layer < 2 ? plan.width : 16 * ceil(plan.width / 32));
-        if (layer == 0 && plan.dropout > 0) text += sprintf(text, "dropout:%s,", weir_float_text((float)plan.dropout).text);
+        text +=
+            sprintf(text, "dense:%.0f,silu,", layer < 2 ? plan.width : 16 * ceil(plan.width / 32));
+        if (layer == 0 && plan.dropout > 0)
+            text += sprintf(text, "dropout:%s,", weir_float_text((float)plan.dropout).text);
     }
     sprintf(text, "dense");
 }
@@ -101,9 +107,12 @@ static double units_of(const weir_data *data) {
 
 /* Bags let every row be trained on. They need random folds, so rows in order of time have none. */
 static void choose_validation(weir_train_options *options, const weir_data *data) {
-    const weir_split_kind kind = options->split == WEIR_SPLIT_AUTO ? data->census.natural : options->split;
+    const weir_split_kind kind =
+        options->split == WEIR_SPLIT_AUTO ? data->census.natural : options->split;
     const double rows = rows_of(data);
-    if (options->bag > 0 || options->val >= 0 || options->val_data || options->fold || kind == WEIR_SPLIT_GIVEN) return;
+    if (options->bag > 0 || options->val >= 0 || options->val_data || options->fold ||
+        kind == WEIR_SPLIT_GIVEN)
+        return;
     if (rows > MOST_BAGGED_ROWS) {
         options->val = rows > 10 * MOST_BAGGED_ROWS ? 0.01 : 0.05;
         return;
@@ -117,7 +126,8 @@ static void choose_validation(weir_train_options *options, const weir_data *data
 
 static void choose_duration(weir_train_options *options, design plan) {
     enum { MOST_PATIENCE = 40, UNVALIDATED_SHARE = 4 };
-    const bool validates = options->val != 0 || options->val_data || options->fold || options->bag > 0;
+    const bool validates =
+        options->val != 0 || options->val_data || options->fold || options->bag > 0;
     if (options->schedule == WEIR_SCHEDULE_AUTO) options->schedule = WEIR_SCHEDULE_COSINE;
     if (options->epochs > 0) return;
     /* Nothing then stops a noisy table from being learnt by heart. */
@@ -140,7 +150,7 @@ void weir_recipe_apply(weir_recipe *recipe, weir_train_options *options, const w
     options->effort = WEIR_EFFORT_AUTO;
     if (options->members == 0) options->members = (int)plan.members;
     if (options->batch <= 0) options->batch = (int)plan.batch;
-    if (options->average < 0) options->average = X("AVG", 0.2);
+    if (options->average < 0) options->average = 0.2;
     choose_validation(options, data);
     choose_duration(options, plan);
     if (options->optimizer != WEIR_OPTIMIZER_ADAM && options->optimizer != WEIR_OPTIMIZER_ADAMW)
@@ -149,20 +159,24 @@ void weir_recipe_apply(weir_recipe *recipe, weir_train_options *options, const w
     if (options->beta2 < 0) options->beta2 = 0.95;
     /* The weights fade about as often in a long training as in a short one. */
     const double steps = options->epochs * ceil(rows_of(data) / options->batch);
-    if (options->weight_decay < 0) options->weight_decay = two_digits(X("WD", 1) * plan.decay * fmin(0.15, 500 / steps));
+    if (options->weight_decay < 0)
+        options->weight_decay = two_digits(plan.decay * fmin(0.15, 500 / steps));
 }
 
 static weir_phrase flag_if(bool is_set, const char *name, double value) {
-    return is_set ? weir_phrase_of(" --%s %.24s", name, weir_double_text(value).text) : (weir_phrase){""};
+    return is_set ? weir_phrase_of(" --%s %.24s", name, weir_double_text(value).text)
+                  : (weir_phrase){""};
 }
 
 json_t *weir_recipe_flags(const weir_train_options *options) {
     return json_sprintf(
-        "--model %s --members %d%s%s --batch %d%s%s%s%s --schedule %s --epochs %d%s", options->model,
-        options->members, flag_if(options->bag > 0, "bag", options->bag).text,
-        flag_if(options->val > 0 && options->split != WEIR_SPLIT_GIVEN, "val", options->val).text, options->batch,
-        flag_if(true, "lr", options->lr).text, flag_if(options->beta2 >= 0, "beta2", options->beta2).text,
-        flag_if(true, "weight-decay", options->weight_decay).text, flag_if(true, "average", options->average).text,
-        weir_option_choice_name(&weir_train_table, "schedule", (int)options->schedule).text, options->epochs,
-        flag_if(options->patience >= 0, "patience", options->patience).text);
+        "--model %s --members %d%s%s --batch %d%s%s%s%s --schedule %s --epochs %d%s",
+        options->model, options->members, flag_if(options->bag > 0, "bag", options->bag).text,
+        flag_if(options->val > 0 && options->split != WEIR_SPLIT_GIVEN, "val", options->val).text,
+        options->batch, flag_if(true, "lr", options->lr).text,
+        flag_if(options->beta2 >= 0, "beta2", options->beta2).text,
+        flag_if(true, "weight-decay", options->weight_decay).text,
+        flag_if(true, "average", options->average).text,
+        weir_option_choice_name(&weir_train_table, "schedule", (int)options->schedule).text,
+        options->epochs, flag_if(options->patience >= 0, "patience", options->patience).text);
 }

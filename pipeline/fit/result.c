@@ -51,7 +51,8 @@ void weir_result_finish(const weir_session *session, json_t **result) {
     weir_json_put(result, "stopped_early", json_boolean(stopped));
     weir_json_put(result, "steps", json_integer(steps));
     weir_json_put(result, "val_loss", json_null());
-    weir_json_put(result, weir_schema_has_choices(feed->data->schema) ? "val_accuracy" : "val_rmse", json_null());
+    weir_json_put(result, weir_schema_has_choices(feed->data->schema) ? "val_accuracy" : "val_rmse",
+                  json_null());
     weir_epoch_describe(&tracker->best, result);
     weir_json_put(result, "train_seconds", json_real(state.train_seconds));
     weir_json_put(result, "data_wait_seconds", json_real(state.wait_seconds));
@@ -79,9 +80,9 @@ weir_status weir_result_save(weir_session *session, weir_result_saving saving, j
     const char *folder = saving.folder;
     uint64_t checksum = 0;
     if (folder) {
-    WEIR_TRY(
-        weir_session_save(session, 0, weir_path_of("%s/" WEIR_CHECKPOINT_FILE, folder).text, err));
-    WEIR_TRY(save_model(folder, &state, &checksum, err));
+        WEIR_TRY(weir_session_save(session, 0,
+                                   weir_path_of("%s/" WEIR_CHECKPOINT_FILE, folder).text, err));
+        WEIR_TRY(save_model(folder, &state, &checksum, err));
     }
     json_t *validated = json_null(), *seen = json_null();
     weir_forecast forecast = {0};
@@ -98,7 +99,8 @@ weir_status weir_result_save(weir_session *session, weir_result_saving saving, j
     weir_result_finish(session, result);
     const weir_positive positive = state.model.settings->positive;
     if (positive.name && weir_link_threshold(state.link, positive.place) != 0.5)
-        weir_json_put(result, "threshold", json_real(weir_link_threshold(state.link, positive.place)));
+        weir_json_put(result, "threshold",
+                      json_real(weir_link_threshold(state.link, positive.place)));
     json_t *json = json_pack("{si}", "format", feed->data->format);
     weir_json_put(&json, "settings", weir_settings_to_json(state.model.settings, feed->data));
     weir_json_put(&json, "result", json_incref(*result));

@@ -20,7 +20,8 @@ typedef struct weir_result_saving {
     weir_pool *feeder;
     const weir_context *context;
     /* If set, it is given the best weights' outputs for each validation row, in order. */
-    weir_status (*visit)(void *user, const weir_feed *feed, const weir_link *link, const weir_visited_row *row, weir_error *err);
+    weir_status (*visit)(void *user, const weir_feed *feed, const weir_link *link,
+                         const weir_visited_row *row, weir_error *err);
     /* Likewise for a forecast's windows. `actual` is (horizon, targets), with NaN for a gap. */
     weir_status (*visit_forecast)(void *user, const weir_feed *feed, weir_forecast_at forecast,
                                   const double *actual, weir_error *err);

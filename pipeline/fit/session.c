@@ -77,8 +77,8 @@ static weir_status add_fused(weir_session *self, const weir_session_model *model
                               .optimizer = weir_settings_optimizer(models->settings),
                               .loss_constants = weir_settings_loss_constants(models->settings),
                               .averages = options->average > 0,
-.is_weighted = self->feed.weight_column > 0,
- .bags = self->feed.rule.split.bags,
+                              .is_weighted = self->feed.weight_column > 0,
+                              .bags = self->feed.rule.split.bags,
                               .recomputation = models->economy.recomputation,
                               .frugal = models->economy.frugal,
                               .ranks = ranks_of(self)};
@@ -415,8 +415,8 @@ weir_status weir_session_train(weir_session *self, weir_session_threads threads,
 
 /* Inference. Other ranks take no part in it. */
 
-static weir_status infer(weir_session *self, weir_net *net, const weir_link *link, weir_output_visitor *visit, void *user,
-                         int64_t *rows, weir_error *err) {
+static weir_status infer(weir_session *self, weir_net *net, const weir_link *link,
+                         weir_output_visitor *visit, void *user, int64_t *rows, weir_error *err) {
     const weir_model *model = net->config.model;
     const weir_slot *slot = NULL;
     WEIR_TRY(weir_ring_take(&self->feed.ring, &slot, err));

@@ -8,6 +8,7 @@
 #include "pipeline/fit/batch.h"
 #include "pipeline/fit/recipe.h"
 #include "pipeline/graph/operation.h"
+#include "pipeline/model/embed.h"
 #include "pipeline/model/forecast.h"
 #include "pipeline/model/keras/build.h"
 #include "pipeline/options.h"
@@ -88,9 +89,10 @@ static weir_status resolve_amounts_loss(weir_settings *settings, const weir_data
         !weir_schema_has_choices(data->schema))
         options->loss = WEIR_LOSS_POISSON;
     if (options->loss == WEIR_LOSS_POISSON && weir_data_forecasts(data))
-        return weir_fail(err, WEIR_ERR_USAGE,
-                         "--loss poisson is not for a forecast, whose windows are each on their own "
-                         "scale; --loss mse forecasts the mean of counts too");
+        return weir_fail(
+            err, WEIR_ERR_USAGE,
+            "--loss poisson is not for a forecast, whose windows are each on their own "
+            "scale; --loss mse forecasts the mean of counts too");
     if (!has_quantiles)
         return options->loss == WEIR_LOSS_PINBALL
                    ? weir_fail(err, WEIR_ERR_USAGE,
@@ -371,7 +373,8 @@ static weir_status check_counts(const weir_model *model, const char *name, doubl
                      model->last_activation->name);
 }
 
-static weir_status check_targets(const weir_settings *settings, const weir_data *data, weir_error *err) {
+static weir_status check_targets(const weir_settings *settings, const weir_data *data,
+                                 weir_error *err) {
     const weir_model *model = &settings->model;
     const bool counts = settings->options.loss == WEIR_LOSS_POISSON;
     const weir_manifest *manifest = weir_dataset_manifest_of(data->main.window.dataset);
@@ -425,8 +428,8 @@ static weir_status build_model(weir_settings *settings, const char *spec, const 
                                weir_error *err) {
     const weir_schema view = weir_imaging_view(settings->feed.imaging, data->schema);
     weir_model_task task = weir_data_forecasts(data)
-                                     ? weir_forecast_task(&settings->feed.forecast, data->format)
-                                     : task_of(&view, data);
+                               ? weir_forecast_task(&settings->feed.forecast, data->format)
+                               : task_of(&view, data);
     const weir_run *run = weir_origin_run(settings->origin);
     char channels[400] = "";
     const weir_keras_choice keras = {
@@ -468,6 +471,7 @@ static weir_status build_model(weir_settings *settings, const char *spec, const 
     WEIR_TRY(weir_model_init(model, spec, task, err));
     settings->feed.bins = model->bins.count;
     settings->feed.vocabulary = weir_model_vocabulary(model);
+    if (task.table && settings->feed.vocabulary == 0) weir_embed_advise(model, task.table);
     return settings->feed.vocabulary > 0 ? weir_model_check_tokens(&view, err) : WEIR_OK;
 }
 
@@ -522,7 +526,9 @@ static weir_status resolve_model(weir_settings *settings, const weir_data *data,
         settings->feed.inherited_inputs = NULL;
     /* A head from Keras gives the targets in their own units, and one from a run in that run's. */
     model->keeps_target_units |= model->keras && settings->keeps_head && !weir_origin_run(origin);
-    settings->feed.target_scaling = options->loss == WEIR_LOSS_POISSON ? WEIR_TARGETS_DIVIDED : weir_model_target_scaling(model);
+    settings->feed.target_scaling = options->loss == WEIR_LOSS_POISSON
+                                        ? WEIR_TARGETS_DIVIDED
+                                        : weir_model_target_scaling(model);
     WEIR_TRY(check_targets(settings, data, err));
     WEIR_TRY(resolve_optimizer(settings, data, err));
     if (origin && data->format > 1) prepare_fine_tuning(settings);
@@ -553,8 +559,8 @@ static bool starts_as_a_model(const weir_settings *settings) {
 }
 
 /* The recipe must outlive the building of the model. */
-static weir_status follow_recipe(weir_settings *settings, const weir_data *data, weir_recipe *recipe,
-                                 weir_error *err) {
+static weir_status follow_recipe(weir_settings *settings, const weir_data *data,
+                                 weir_recipe *recipe, weir_error *err) {
     weir_train_options *options = &settings->options;
     const weir_run *run = weir_origin_run(settings->origin);
     if (run && options->members == 0) options->members = run->model.members;
@@ -587,7 +593,7 @@ weir_status weir_settings_init(weir_settings *settings, const weir_train_options
                                      &settings->class_weights, err));
     WEIR_TRY(resolve_model(settings, data, err));
     settings->fits_thresholds = options->metric == WEIR_METRIC_F1 && data->format > 1 &&
-        (settings->positive.name || schema->has_labels);
+                                (settings->positive.name || schema->has_labels);
     settings->convergence_patience = convergence_patience(settings, data);
     settings->scores_start =
         starts_as_a_model(settings) && validates(&settings->options) && data->format > 1;
@@ -609,7 +615,8 @@ void weir_settings_announce_duration(const weir_settings *settings, bool given,
         weir_notice(context, "training until validation has not improved for %d epochs",
                     patience_of(settings));
     else if (!given && options->patience >= 0 && settings->follows_recipe)
-        weir_notice(context, "training until validation has not improved for %d epochs, and for at most %d",
+        weir_notice(context,
+                    "training until validation has not improved for %d epochs, and for at most %d",
                     options->patience, options->epochs);
     else if (!given)
         weir_notice(context, "the total is %d epochs; --epochs sets another", options->epochs);
@@ -629,7 +636,8 @@ void weir_settings_describe(const weir_settings *settings, json_t **json) {
     weir_positive_describe(settings->positive, json);
     weir_json_put(json, "members", json_integer(weir_model_members(&settings->model)));
     if (settings->options.bag > 0) weir_json_put(json, "bag", json_integer(settings->options.bag));
-    if (settings->follows_recipe) weir_json_put(json, "recipe", weir_recipe_flags(&settings->options));
+    if (settings->follows_recipe)
+        weir_json_put(json, "recipe", weir_recipe_flags(&settings->options));
     const weir_forecast *forecast = &settings->feed.forecast;
     if (forecast->horizon == 0) return;
     weir_json_put(json, "lookback", json_integer(forecast->lookback));
@@ -638,8 +646,8 @@ void weir_settings_describe(const weir_settings *settings, json_t **json) {
 }
 
 int weir_settings_loss_constants(const weir_settings *settings) {
-    const bool has_any = settings->options.class_weight || settings->model.target_steps ||
-                         settings->quantiles.count;
+    const bool has_any =
+        settings->options.class_weight || settings->model.target_steps || settings->quantiles.count;
     return has_any ? settings->model.outputs / settings->model.targets : 0;
 }
 

@@ -18,7 +18,7 @@ typedef struct weir_settings {
     bool follows_recipe;       /* No model was named, and pipeline/fit/recipe.h chose one. */
     weir_positive positive;
     weir_quantiles quantiles; /* A table's or a forecast's. */
-    bool fits_thresholds; /* They are chosen for F1, on the validation rows. */
+    bool fits_thresholds;     /* They are chosen for F1, on the validation rows. */
 } weir_settings;
 
 weir_optimizer_config weir_settings_optimizer(const weir_settings *settings);

@@ -37,8 +37,12 @@ json_t *weir_settings_to_json(const weir_settings *settings, const weir_data *da
     weir_json_put(&json, "momentum", json_real(options->momentum));
     weir_json_put(&json, "weight-decay", json_real(options->weight_decay));
     weir_json_put(&json, "beta2", options->beta2 < 0 ? json_null() : json_real(options->beta2));
-    weir_json_put(&json, "average", options->average > 0 || settings->model.is_forecaster ? json_real(options->average) : json_null());
-    weir_json_put(&json, "members", options->members > 1 ? json_integer(options->members) : json_null());
+    weir_json_put(&json, "average",
+                  options->average > 0 || settings->model.is_forecaster
+                      ? json_real(options->average)
+                      : json_null());
+    weir_json_put(&json, "members",
+                  options->members > 1 ? json_integer(options->members) : json_null());
     put_choice(&json, "schedule", (int)options->schedule);
     put_choice(&json, "loss", (int)options->loss);
     weir_json_put(&json, "class-weight", weir_json_text(options->class_weight));

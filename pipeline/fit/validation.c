@@ -10,7 +10,7 @@ typedef struct validation {
     const weir_link *link;
     weir_arena memory;
     weir_scores scores;
-    int64_t *right_rows; /* (classes) */
+    int64_t *right_rows;                                         /* (classes) */
     int64_t confusion[MOST_MATRIX_CLASSES][MOST_MATRIX_CLASSES]; /* By truth, then by prediction. */
     /* An even sample of the first target. */
     int64_t rows, stride;

@@ -243,8 +243,8 @@ int weir_step_targets(const weir_graph *graph, weir_loss loss) {
 static void add_losses(lowering *self) {
     const weir_graph *graph = &self->graph;
     const int given = self->form.targets;
-    const int all_targets =
-        (given ? given : weir_step_targets(graph, self->form.loss)) + self->form.is_weighted + self->form.unread_columns;
+    const int all_targets = (given ? given : weir_step_targets(graph, self->form.loss)) +
+                            self->form.is_weighted + self->form.unread_columns;
     for (int i = 0, column = 0; i < graph->output_count; i++) {
         const weir_graph_output *output = &graph->outputs[i];
         const int targets = given ? given : count_targets(graph, output, self->form.loss);

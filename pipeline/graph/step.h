@@ -14,7 +14,7 @@ typedef enum weir_region {
     WEIR_REGION_FIRST_MOMENTS,
     WEIR_REGION_SECOND_MOMENTS,
     WEIR_REGION_THIRD_MOMENTS,
-    WEIR_REGION_AVERAGES, /* A moving average of the weights. */
+    WEIR_REGION_AVERAGES,       /* A moving average of the weights. */
     WEIR_REGION_RATES,          /* One for each batch of a slot, if the host works them out. */
     WEIR_REGION_SETTINGS,       /* Each weir_graph_setting. */
     WEIR_REGION_LOSS_CONSTANTS, /* The first output's: see weir_loss_args. */
@@ -58,10 +58,10 @@ typedef struct weir_step_form {
     weir_part part;
     int missing_rows;        /* That a short batch lacks. */
     int64_t new_head_offset; /* The weights from here on learn at a rate of their own; or 0. */
-    int targets;   /* Of a graph with one output; 0 for one class, or a number for each output. */
-    bool is_weighted; /* A row's weight follows its targets. */
+    int targets; /* Of a graph with one output; 0 for one class, or a number for each output. */
+    bool is_weighted;   /* A row's weight follows its targets. */
     int unread_columns; /* Of a row of the ring's targets, after those that the step reads. */
-    bool averages; /* Each update also moves WEIR_REGION_AVERAGES. */
+    bool averages;      /* Each update also moves WEIR_REGION_AVERAGES. */
 } weir_step_form;
 
 typedef struct weir_step {

@@ -113,12 +113,13 @@ static void move_stretch(weir_sequence *sequence, stretch weights, int64_t end) 
     const int64_t first = weights.first;
     if (!weights.moves) return;
     add(sequence,
-        (weir_op){WEIR_OP_UPDATE, .update = {end - first, weights.new_head, weights.undecayed, weights.lazy,
-                                             in_region(WEIR_REGION_WEIGHTS, first),
+        (weir_op){WEIR_OP_UPDATE, .update = {end - first, weights.new_head, weights.undecayed,
+                                             weights.lazy, in_region(WEIR_REGION_WEIGHTS, first),
                                              in_region(WEIR_REGION_GRADIENTS, first),
                                              in_region(WEIR_REGION_FIRST_MOMENTS, first),
                                              in_region(WEIR_REGION_SECOND_MOMENTS, first),
-                                             in_region(WEIR_REGION_THIRD_MOMENTS, first), in_region(WEIR_REGION_AVERAGES, first)}});
+                                             in_region(WEIR_REGION_THIRD_MOMENTS, first),
+                                             in_region(WEIR_REGION_AVERAGES, first)}});
 }
 
 /* Statistics are moving averages already. */
@@ -126,9 +127,10 @@ static void copy_statistics(weir_sequence *sequence, const weir_graph *graph) {
     const int64_t first = graph->unmoving_floats;
     const int count = (int)(graph->weight_floats - first);
     if (count > 0)
-        add(sequence, (weir_op){WEIR_OP_COPY, .copy = {1, count, count, 0, count, 0,
-                                                       .from = in_region(WEIR_REGION_WEIGHTS, first),
-                                                       .to = in_region(WEIR_REGION_AVERAGES, first)}});
+        add(sequence,
+            (weir_op){WEIR_OP_COPY, .copy = {1, count, count, 0, count, 0,
+                                             .from = in_region(WEIR_REGION_WEIGHTS, first),
+                                             .to = in_region(WEIR_REGION_AVERAGES, first)}});
 }
 
 void weir_add_update(weir_sequence *sequence, const weir_graph *graph, const weir_step_form *form,

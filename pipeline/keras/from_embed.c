@@ -33,7 +33,8 @@ static json_t *exchange(weir_writer *self, const weir_node *node, json_t *x,
 /* A code of -1, for a name that the model lacks, gives zeros. */
 static json_t *category(weir_writer *self, const weir_node *node, json_t *x,
                         const char *class_name) {
-    json_t *is_known = weir_write_with(self, "Minimum", weir_write_rescaling(self, x, 1, 1), json_real(1));
+    json_t *is_known =
+        weir_write_with(self, "Minimum", weir_write_rescaling(self, x, 1, 1), json_real(1));
     json_t *config =
         json_pack("{si si}", "input_dim", (int)weir_layer_value(&node->layer, "vocabulary"),
                   "output_dim", weir_shape_channels(node->out));
@@ -45,7 +46,7 @@ static json_t *category(weir_writer *self, const weir_node *node, json_t *x,
 
 const weir_keras_form *weir_keras_embed_form(const weir_graph *graph, const weir_node *node) {
     static const weir_keras_form forms[] = {
-        {&weir_op_dense, einsum, "abc,bcd->abd"},   {&weir_op_multiply, product},
+        {&weir_op_dense, einsum, "abc,bcd->abd"},      {&weir_op_multiply, product},
         {&weir_op_subtract, difference, "ab,bc->abc"}, {&weir_op_transpose, exchange, "Permute"},
         {&weir_op_embedding, category, "Embedding"},
     };

@@ -295,7 +295,8 @@ weir_status weir_loader_start(weir_loader **loader, weir_dataset *dataset,
     if (training.val < 0 && !weir_split_is_given(&training, dataset)) training.val = 0;
     weir_feed_rule rule;
     WEIR_TRY(weir_data_init_any(&self->data, dataset, &training, WEIR_RUN_FORMAT, NULL,
-                                options->scale == 0 ? WEIR_INPUTS_DERIVED : WEIR_INPUTS_PLAIN, context, err));
+                                options->scale == 0 ? WEIR_INPUTS_DERIVED : WEIR_INPUTS_PLAIN,
+                                context, err));
     if (options->scale != 0 && weir_schema_is_measured(self->data.schema))
         WEIR_TRY(forgo_standardising(self, err));
     WEIR_TRY(override_scale(&self->data, options->scale, err));

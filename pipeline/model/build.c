@@ -78,8 +78,8 @@ static weir_status add_reader(builder *self, weir_layer layer, int x, weir_error
 
 /* Members lie along a first axis, so their layers must neither mix its rows nor share weights. */
 static weir_status check_repeatable(const builder *self, const weir_op_def *def, weir_error *err) {
-    const bool is_noise = weir_layer_attribute(&(weir_layer){def}, "rate") ||
-                          def == &weir_op_gaussiannoise;
+    const bool is_noise =
+        weir_layer_attribute(&(weir_layer){def}, "rate") || def == &weir_op_gaussiannoise;
     if (self->task.members <= 1 || def->range || is_noise || def == &weir_op_dense ||
         def == &weir_layer_embed || def == &weir_op_identity)
         return WEIR_OK;
@@ -301,7 +301,8 @@ weir_status weir_model_build(weir_model *model, const weir_spec *spec, weir_mode
     WEIR_TRY(add_inputs(&self, task, err));
     WEIR_TRY(read_rows(&self, reading, task.sequence.steps, err));
     if (task.members > 1 && spec->items->layer.def != &weir_layer_embed)
-        WEIR_TRY(add_node(&self, (weir_layer){&weir_op_repeat, {0, task.members}}, (int[]){self.last}, 1, "", err));
+        WEIR_TRY(add_node(&self, (weir_layer){&weir_op_repeat, {0, task.members}},
+                          (int[]){self.last}, 1, "", err));
     const int first = reading != WEIR_READS_ROWS && spec->items->layer.def == &weir_op_masking;
     for (int i = first, number = first; i < spec->count - (ending != NULL); i++) {
         const weir_spec_item *item = &spec->items[i];

@@ -19,7 +19,7 @@ static weir_layer_phrase name_for(const expansion *e, const char *suffix) {
 }
 
 int weir_expansion_add(expansion *e, const char *suffix, const int *inputs, int count,
-                    const char *format, ...) {
+                       const char *format, ...) {
     weir_layer_phrase text;
     va_list args;
     va_start(args, format);
@@ -210,9 +210,12 @@ static const struct composite {
     const weir_op_def *def;
     int (*expand)(expansion *e, int x);
 } composites[] = {
-    {&weir_layer_attention, attention}, {&weir_layer_transformer, transformer},
-    {&weir_op_positions, positions},    {&weir_op_lstm, recurrence},
-    {&weir_op_gru, recurrence},         {&weir_op_rnn, recurrence},
+    {&weir_layer_attention, attention},
+    {&weir_layer_transformer, transformer},
+    {&weir_op_positions, positions},
+    {&weir_op_lstm, recurrence},
+    {&weir_op_gru, recurrence},
+    {&weir_op_rnn, recurrence},
     {&weir_layer_embed}, /* It needs the table's columns, so weir_embed_expand adds it. */
 };
 

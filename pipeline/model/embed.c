@@ -15,7 +15,9 @@
 
 enum { WIDTH, BINS };
 
-static double X(const char *name, double otherwise) { return getenv(name) ? atof(getenv(name)) : otherwise; }
+/* Embeddings start small, and the ramps are magnified so that they still learn quickly. */
+static const float INITIAL_SPREAD = 0.1F;
+static const double RAMP_GAIN = 4;
 
 const weir_op_def weir_layer_embed = {
     .name = "embed",
@@ -107,13 +109,13 @@ static void embed_numbers(embedder *self, int bins) {
     const int middles = add_weight(self, "embed.middles", shape, (weir_initializer){0});
     const int slopes = add_weight(self, "embed.slopes", shape, (weir_initializer){0});
     x = unary(self, "_columns", x, "reshape:%d:1", count);
-    x = binary(self, "_placed", binary(self, "_centred", x, middles, "subtract"), slopes, "multiply");
+    x = binary(self, "_placed", binary(self, "_centred", x, middles, "subtract"), slopes,
+               "multiply");
     x = unary(self, "_ramps", x, "clip:least=-1:most=1");
-    x = unary(self, "_scaled", x, "affine:scale=%.3g", X("GAIN", 4) / pow(bins, X("POW", 0.5)));
+    x = unary(self, "_scaled", x, "affine:scale=%.3g", RAMP_GAIN / sqrt(bins));
     x = unary(self, "_bins", x, "dense:%d:grouped:nobias", members * self->width);
     if (self->e.status != WEIR_OK) return;
-    tensor_at(self, x - 1)->start.spread = (float)X("INIT", 0.1);
-    tensor_at(self, x - 1)->regularizer.l1 = (float)X("L1", 0);
+    tensor_at(self, x - 1)->start.spread = INITIAL_SPREAD;
     tensor_at(self, middles)->frozen = tensor_at(self, slopes)->frozen = true;
     self->model->bins.middles = middles;
     self->model->bins.slopes = slopes;
@@ -135,7 +137,6 @@ static void embed_category(embedder *self, int column, int input) {
     if (self->e.status != WEIR_OK) return;
     tensor_at(self, x - 1)->start.spread = 0;
     tensor_at(self, x - 1)->lazy = true;
-    if (X("CGAIN", 1) != 1) x = unary(self, weir_phrase_of("_gain_%d", column).text, x, "affine:scale=%.3g", X("CGAIN", 1));
     self->parts[self->part_count++] = unary(self, weir_phrase_of("_vector_%d", column).text, x,
                                             "reshape:%d:%d", self->members, self->width);
 }
@@ -144,11 +145,9 @@ static void scale_others(embedder *self) {
     const int x = gather(self, "_others", is_uncoded);
     if (x < 0) return;
     const weir_shape shape = {2, {self->members, (int)tensor_at(self, x)->count}};
-    int factors = add_weight(self, "embed.factors", shape, (weir_initializer){(float)X("FAC", 0.1)});
-    tensor_at(self, factors)->regularizer.l1 = (float)X("FL1", 0);
-    int y = x;
-    if (X("FGAIN", 1) != 1) y = unary(self, "_fgain", x, "affine:scale=%.3g", X("FGAIN", 1));
-    self->parts[self->part_count++] = binary(self, "_weighted", y, factors, "multiply");
+    const int factors =
+        add_weight(self, "embed.factors", shape, (weir_initializer){INITIAL_SPREAD});
+    self->parts[self->part_count++] = binary(self, "_weighted", x, factors, "multiply");
 }
 
 static weir_status check_place(weir_model_task task, int x, weir_error *err) {
@@ -187,4 +186,14 @@ weir_status weir_embed_expand(weir_model *model, const weir_layer *layer, weir_m
     if (self.members == 1) *y = unary(&self, "", *y, "flatten");
     free(self.pieces);
     return self.e.status;
+}
+
+void weir_embed_advise(weir_model *model, const weir_schema *table) {
+    enum { SLOW_NAMES = 1000 };
+    for (int i = 0; i < table->shape[0] && !model->notes; i++)
+        if (weir_column_inputs(table, i) > SLOW_NAMES)
+            model->notes = json_pack(
+                "[o]", json_sprintf("'%s' takes an input for each of its %d names, which is slow; "
+                                    "begin the model with embed:8, or leave out --model",
+                                    table->features[i].name, weir_column_inputs(table, i)));
 }

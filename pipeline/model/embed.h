@@ -17,5 +17,7 @@ bool weir_text_embeds(const char *text);
 /* Adds its nodes, the last of which gives `*y`: a vector, or one for each member. */
 weir_status weir_embed_expand(weir_model *model, const weir_layer *layer, weir_model_task task,
                               int x, int *y, weir_error *err);
+/* Adds a note to a model that gets a column of very many names one-hot. */
+void weir_embed_advise(weir_model *model, const weir_schema *table);
 
 #endif

@@ -59,13 +59,17 @@ weir_status weir_model_check(weir_model *model, weir_model_task task, weir_error
             err, WEIR_ERR_USAGE,
             "--model gives %d output%s, but the dataset needs %d, one for each %s; end it "
             "with a dense that has no size",
-            outputs, weir_plural(outputs), task.outputs, task.classifies ? "class" : task.quantiles ? "quantile of each target" : "target");
+            outputs, weir_plural(outputs), task.outputs,
+            task.classifies  ? "class"
+            : task.quantiles ? "quantile of each target"
+                             : "target");
     model->inputs = model->graph.input_values;
     model->outputs = outputs;
     model->keeps_target_units |= task.has_labels;
     model->targets = task.classifies ? WEIR_MAX(model->target_steps, 1)
                                      : outputs / WEIR_MAX(task.forecast.width + task.quantiles, 1);
-    return task.format > 1 ? find_last_activation(model, task.classifies || task.has_labels, err) : WEIR_OK;
+    return task.format > 1 ? find_last_activation(model, task.classifies || task.has_labels, err)
+                           : WEIR_OK;
 }
 
 static weir_status init_forecaster(weir_model *model, weir_model_task task, weir_error *err) {
@@ -96,7 +100,9 @@ weir_status weir_model_load(weir_model *model, const char *text, const json_t *g
     *model = (weir_model){.text = strdup(text), .format = task.format};
     if (!model->text) return weir_fail_memory(err);
     WEIR_TRY(weir_graph_from_json(&model->graph, graph, err));
-    if (model->graph.output_count != 1 || model->graph.output_values % WEIR_MAX(task.members, 1) != 0 || model->graph.input_values != weir_task_inputs(task) ||
+    if (model->graph.output_count != 1 ||
+        model->graph.output_values % WEIR_MAX(task.members, 1) != 0 ||
+        model->graph.input_values != weir_task_inputs(task) ||
         !weir_shapes_equal(model->graph.tensors->shape, task.input))
         return weir_fail(err, WEIR_ERR_DAMAGED, "its graph does not fit its columns");
     return weir_model_check(model, task, err);
@@ -263,7 +269,8 @@ void weir_model_draw_weights(const weir_model *model, uint64_t seed, const float
     if (!head || head->input_count < first + 2 || weir_shape_channels(head->out) != outputs) return;
     const weir_tensor *factors = weir_node_input(graph, head, first),
                       *bias = weir_node_input(graph, head, first + 1);
-    if (bias->count != (int64_t)outputs * weir_model_members(model)) return; /* It is a recurrent layer's second kernel. */
+    if (bias->count != (int64_t)outputs * weir_model_members(model))
+        return; /* It is a recurrent layer's second kernel. */
     float (*inverse)(float) = model->last_activation->range->inverse;
     memset(weights + factors->offset, 0, factors->count * sizeof *weights);
     for (int i = 0; i < bias->count; i++) {

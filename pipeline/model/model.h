@@ -103,7 +103,7 @@ typedef struct weir_model {
     } bins;
     int format;
     weir_padding padding; /* That the feed must mark. A stored model has it in its scaling. */
-    bool shares_scale; /* Its inputs are the steps of one channel, so one scale suits them all. */
+    bool shares_scale;  /* Its inputs are the steps of one channel, so one scale suits them all. */
     bool is_forecaster; /* It is a forecast's default, which is trained in its own way. */
     int calibration; /* Its weight that multiplies the quantiles' distances from the median; or 0.
                       */
@@ -141,7 +141,9 @@ weir_status weir_model_check(weir_model *model, weir_model_task task, weir_error
 static inline weir_shape weir_model_input(const weir_model *model) {
     return model->graph.tensors->shape;
 }
-static inline int weir_model_members(const weir_model *model) { return WEIR_MAX(model->members, 1); }
+static inline int weir_model_members(const weir_model *model) {
+    return WEIR_MAX(model->members, 1);
+}
 /* The outputs that go with one set of targets: those of a step, or else all. */
 static inline int weir_model_step_outputs(const weir_model *model) {
     return model->outputs / WEIR_MAX(model->target_steps, 1);

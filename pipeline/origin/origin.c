@@ -52,9 +52,10 @@ static weir_status open_source(weir_origin *origin, const char *path, weir_error
     WEIR_TRY(weir_best_open(&origin->run, in_run ? folder.text : path, err));
     origin->file = &origin->run->weights;
     if (!origin->run->next) return WEIR_OK;
-    return weir_fail(err, WEIR_ERR_INPUT,
-                     "%s has a model for each %s in it", path,
- json_object_get(origin->run->result, "ensemble") ? "trial of its ensemble; name one of the best/trial-N" : "fold; name one, such as best/fold-0");
+    return weir_fail(err, WEIR_ERR_INPUT, "%s has a model for each %s in it", path,
+                     json_object_get(origin->run->result, "ensemble")
+                         ? "trial of its ensemble; name one of the best/trial-N"
+                         : "fold; name one, such as best/fold-0");
 }
 
 static weir_status open_keras(weir_origin *origin, size_t budget_bytes, weir_error *err) {
@@ -331,7 +332,8 @@ weir_status weir_origin_adapt(const weir_origin *origin, const weir_model *model
     const weir_run *run = origin->run;
     WEIR_TRY(check_weights(origin, model, schema, feed, keeps_head, err));
     *keeps_head &=
-        (!run || (run->model.last_activation == model->last_activation && run->model.outputs / run->model.targets == model->outputs / model->targets &&
+        (!run || (run->model.last_activation == model->last_activation &&
+                  run->model.outputs / run->model.targets == model->outputs / model->targets &&
                   run->schema.target_count == schema->target_count &&
                   (run->schema.target_steps > 0) == (schema->target_steps > 0) &&
                   have_same_names(schema->targets, run->schema.targets, schema->target_count)));

@@ -11,7 +11,7 @@ typedef struct score_sink {
     weir_arena memory; /* Not the predictor's, since the scores are read after that has closed. */
     weir_positive positive;
     weir_scores model, baseline;
-    weir_link plain_link; /* The baseline's, which chooses the likeliest. */
+    weir_link plain_link;    /* The baseline's, which chooses the likeliest. */
     float *baseline_outputs; /* The log of each class's share, or the mean target as it is fed. */
     int *sorted_classes;
     int64_t rows, unscored_rows;
@@ -150,7 +150,8 @@ static json_t *describe(score_sink *self) {
     weir_json_put(&summary, "weighted", json_boolean(self->is_weighted));
     weir_scores_describe_calibration(&self->model, &summary);
     if (self->run->schema.has_labels) {
-        weir_json_put(&baseline, "predicts", json_string("each label's share of the training rows"));
+        weir_json_put(&baseline, "predicts",
+                      json_string("each label's share of the training rows"));
         weir_json_put(&summary, "labels", describe_classes(self));
     } else if (self->model.classes) {
         int commonest = weir_largest_at(self->baseline_outputs, self->run->scaling.classes);

@@ -15,8 +15,9 @@
 enum {
     MOST_ROWS = 5000,
     LEAST_ROWS = 50,
-    SAMPLE_VALUES = 1 << 19, /* A wide table has fewer rows, since each column takes its own passes. */
-    SHUFFLED_ROWS = 20000,   /* For each column, in all of its repeats. */
+    SAMPLE_VALUES =
+        1 << 19, /* A wide table has fewer rows, since each column takes its own passes. */
+    SHUFFLED_ROWS = 20000, /* For each column, in all of its repeats. */
     LEAST_REPEATS = 3,
     MOST_REPEATS = 20,
     MOST_EFFECTS = 6,
@@ -24,7 +25,7 @@ enum {
 };
 
 typedef struct column {
-    int index, source; /* Among the model's features, and in a row of the input. */
+    int index, source;  /* Among the model's features, and in a row of the input. */
     weir_moments gains; /* How much worse the score is without it, in each repeat. */
 } column;
 
@@ -55,7 +56,7 @@ typedef struct explainer {
     double score; /* With nothing changed. */
 
     change settings[MOST_EFFECTS * MOST_POINTS];
-    double *values; /* (outputs) */
+    double *values;      /* (outputs) */
     weir_moments *means; /* (settings, outputs) */
 } explainer;
 
@@ -74,7 +75,8 @@ static void lay_out(explainer *self, weir_arena *arena) {
     self->cells = weir_arena_take(arena, self->capacity, sizeof(float));
     self->columns = weir_arena_take(arena, self->run->schema.shape[0], sizeof(column));
     self->values = weir_arena_take(arena, outputs, sizeof(double));
-    self->means = weir_arena_take(arena, WEIR_COUNT(self->settings), outputs * sizeof(weir_moments));
+    self->means =
+        weir_arena_take(arena, WEIR_COUNT(self->settings), outputs * sizeof(weir_moments));
     weir_scores_layout(&self->scores, arena);
 }
 
@@ -263,7 +265,8 @@ static int choose_settings(explainer *self) {
         const bool is_category = column_of(self, at->source).kind == WEIR_COLUMN_CATEGORY;
         const int chosen =
             (is_category ? choose_categories : choose_quantiles)(self->cells, filled, points);
-        for (int i = 0; i < chosen; i++) self->settings[count++] = (change){at->source, -1, points[i]};
+        for (int i = 0; i < chosen; i++)
+            self->settings[count++] = (change){at->source, -1, points[i]};
     }
     return count;
 }
@@ -289,7 +292,8 @@ static int choose_output(const explainer *self, int first, int end) {
         double low = INFINITY, high = -INFINITY;
         for (int at = first; at < end; at++)
             low = fmin(low, mean_at(self, at, i)), high = fmax(high, mean_at(self, at, i));
-        const double range = (high - low) / (link->scaling->classes ? 1 : link->scaling->targets.std[i / width]);
+        const double range =
+            (high - low) / (link->scaling->classes ? 1 : link->scaling->targets.std[i / width]);
         if (range > most) most = range, chosen = i;
     }
     return self->positive.name ? self->positive.place : chosen;
@@ -314,7 +318,8 @@ static json_t *describe_effect(const explainer *self, int first, int end) {
         weir_phrase room;
         const char *text = weir_column_text(&stored, self->settings[at].value, &room);
         double number = 0;
-        const bool is_number = stored.kind == WEIR_COLUMN_NUMBER && weir_number_parse(text, &number);
+        const bool is_number =
+            stored.kind == WEIR_COLUMN_NUMBER && weir_number_parse(text, &number);
         weir_json_push(&values, is_number ? weir_json_number(number) : weir_json_text(text));
         weir_json_push(&predictions, weir_json_number(mean_at(self, at, output)));
     }
@@ -381,10 +386,13 @@ static weir_status explain(explainer *self, const char *name, const weir_context
     weir_context silent = *context;
     silent.notice = NULL;
     int64_t predicted = 0;
-    self->repeats = WEIR_MAX(LEAST_REPEATS, WEIR_MIN(MOST_REPEATS, WEIR_MIN(SHUFFLED_ROWS, SAMPLE_VALUES / columns) / self->count));
+    self->repeats = WEIR_MAX(
+        LEAST_REPEATS,
+        WEIR_MIN(MOST_REPEATS, WEIR_MIN(SHUFFLED_ROWS, SAMPLE_VALUES / columns) / self->count));
     begin_passes(self, 1 + (int64_t)columns * self->repeats, shuffle_at);
     self->sink = (weir_prediction_sink){true, score_row};
-    WEIR_TRY(weir_predictor_run(self->run, &self->rows, name, &self->sink, &silent, &predicted, err));
+    WEIR_TRY(
+        weir_predictor_run(self->run, &self->rows, name, &self->sink, &silent, &predicted, err));
     qsort(self->columns, (size_t)columns, sizeof *self->columns, compare_importances);
     begin_passes(self, choose_settings(self), setting_at);
     self->sink = (weir_prediction_sink){false, average_row};
@@ -394,7 +402,8 @@ static weir_status explain(explainer *self, const char *name, const weir_context
 weir_status weir_pipeline_explain(const weir_run *run, weir_rows *rows, const char *name,
                                   const weir_context *context, json_t **summary, weir_error *err) {
     explainer self = {{rows->schema, .unit = "rows", .set = rows->set, .read = read_pass},
-                      .run = run, .applied = {-1}};
+                      .run = run,
+                      .applied = {-1}};
     json_t *evaluation = NULL;
     weir_status status = start(&self, rows, context, err);
     if (status == WEIR_OK) status = explain(&self, name, context, &evaluation, err);

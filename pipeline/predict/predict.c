@@ -67,8 +67,9 @@ weir_status weir_columns_put_heading(const weir_columns *columns, const char *na
                             weir_quantiles_suffix(quantiles, i % quantiles->count).text, err));
     for (int step = first; columns->probabilities && step <= last; step++)
         for (int i = 0; i < weir_model_outputs(schema); i++)
-            WEIR_TRY(put_joined(csv, "probability", step,
-                                schema->has_labels ? target_name(schema, i) : class_name(columns, i), "", err));
+            WEIR_TRY(put_joined(
+                csv, "probability", step,
+                schema->has_labels ? target_name(schema, i) : class_name(columns, i), "", err));
     return WEIR_OK;
 }
 
@@ -191,14 +192,15 @@ weir_status weir_pipeline_predict(const weir_run *run, weir_rows *rows, const ch
                          "--proba is for classes, and this model predicts numbers; leave it out");
     /* Only image files have names without --keep, and people want probabilities with those. */
     bool named = options->keep.count == 0 && rows->kept_count > 0;
-    csv_sink self = {
-        {.take = put_row},
-        run,
-        rows,
-        options->name ? options->name : "prediction",
-        {stream, .as_typed = options->as_typed, .on_terminal = isatty(fileno(stream))}, .values = calloc((size_t)run->model.outputs, sizeof(double))};
-    weir_status status = self.values ? 
-        weir_columns_init(&self.columns, &run->schema, &run->link, options->proba || named, err) : weir_fail_memory(err);
+    csv_sink self = {{.take = put_row},
+                     run,
+                     rows,
+                     options->name ? options->name : "prediction",
+                     {stream, .as_typed = options->as_typed, .on_terminal = isatty(fileno(stream))},
+                     .values = calloc((size_t)run->model.outputs, sizeof(double))};
+    weir_status status = self.values ? weir_columns_init(&self.columns, &run->schema, &run->link,
+                                                         options->proba || named, err)
+                                     : weir_fail_memory(err);
     if (status == WEIR_OK)
         status = weir_run_forecasts(run)
                      ? weir_forecast_rows(

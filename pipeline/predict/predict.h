@@ -40,15 +40,17 @@ typedef struct weir_columns {
 } weir_columns;
 
 /* Free the columns even after a failure. */
-weir_status weir_columns_init(weir_columns *columns, const weir_schema *schema, const weir_link *link, bool probabilities,
-                              weir_error *err);
+weir_status weir_columns_init(weir_columns *columns, const weir_schema *schema,
+                              const weir_link *link, bool probabilities, weir_error *err);
 void weir_columns_free(weir_columns *columns);
 
 /* The columns of the targets alone, and all of them. */
-weir_status weir_columns_name_targets(const weir_columns *columns, const char *name, weir_csv *csv, weir_error *err);
+weir_status weir_columns_name_targets(const weir_columns *columns, const char *name, weir_csv *csv,
+                                      weir_error *err);
 weir_status weir_columns_put_heading(const weir_columns *columns, const char *name, weir_csv *csv,
                                      weir_error *err);
-/* A row of logits, of labels' probabilities, or of targets in their own units. A step of NaN gives empty cells. */
+/* A row of logits, of labels' probabilities, or of targets in their own units. A step of NaN gives
+ * empty cells. */
 void weir_columns_put_values(const weir_columns *columns, const double *values, weir_csv *csv);
 /* One cell: a target in its own units, or a class by its place among the sorted ones. NaN gives
  * an empty one. */

@@ -18,8 +18,8 @@ typedef struct predictor {
     float **outputs; /* (folds): each one's outputs for the rows in hand. */
     weir_binding binding;
     weir_imaging imaging;
-    double *values, *sums;   /* (outputs): a fold's probabilities or targets, and those of all. */
-    float *targets; /* (target values) */
+    double *values, *sums; /* (outputs): a fold's probabilities or targets, and those of all. */
+    float *targets;        /* (target values) */
     /* Counted by the last fold's scaling, which has seen the most rows if folds move in time. */
     weir_far_cells far;
     weir_plan plan;
@@ -129,7 +129,8 @@ static weir_status predict_slot(predictor *self, const weir_row_block *block, we
             .targets = self->targets,
             .kept = block->kept ? block->kept + row * self->rows->kept_count : NULL,
             .x = x,
-            .y = y, .weight = weir_schema_weight(schema, x)};
+            .y = y,
+            .weight = weir_schema_weight(schema, x)};
         WEIR_TRY(hand_over(self, &prediction, outputs, err));
     }
     return WEIR_OK;

@@ -14,7 +14,7 @@ typedef struct weir_prediction {
     const float *targets;    /* As weir_prepare_targets writes them, if they were asked for. */
     const char *const *kept; /* (kept_count) */
     const float *x, *y;      /* As the input holds them; `y` only if the targets were asked for. */
-    float weight; /* 1, unless the input has weights. */
+    float weight;            /* 1, unless the input has weights. */
 } weir_prediction;
 
 /* What becomes of the predictions. An implementation embeds this first in its own struct. */

@@ -109,10 +109,12 @@ weir_model_task weir_model_task_of(const weir_schema *schema, int format) {
     return (weir_model_task){
         schema->rank == 3 ? image : weir_vector((int)weir_model_inputs(schema)),
         weir_model_outputs(schema) * weir_schema_target_sets(schema),
-        schema->task == WEIR_TASK_CLASSIFICATION, format,
+        schema->task == WEIR_TASK_CLASSIFICATION,
+        format,
         .sequence = {weir_schema_steps(schema), schema->target_steps,
                      schema->kind == WEIR_ROWS_SIGNAL, weir_schema_is_sequence(schema)},
-        .table = weir_model_reads_columns(schema) ? schema : NULL, .has_labels = schema->has_labels};
+        .table = weir_model_reads_columns(schema) ? schema : NULL,
+        .has_labels = schema->has_labels};
 }
 
 weir_status weir_model_check_tokens(const weir_schema *schema, weir_error *err) {
@@ -247,8 +249,8 @@ static weir_status bind_column(weir_binding *binding, const weir_schema *model, 
     if (is_number) return WEIR_OK;
     last->codes = source->features[at].categories.count;
     last->is_coded = model->features[column].is_coded;
-    return map_codes(&model->features[column], &source->features[at], last->is_coded ? 0 : last->input,
-                     &last->input_of_code, err);
+    return map_codes(&model->features[column], &source->features[at],
+                     last->is_coded ? 0 : last->input, &last->input_of_code, err);
 }
 
 static weir_status bind_columns(weir_binding *binding, const weir_schema *model,
@@ -337,7 +339,9 @@ static weir_status bind_targets(weir_binding *binding, const weir_schema *model,
         return bind_by_steps(binding, model, err);
     if (source->task != model->task || (model->has_labels && !source->has_labels))
         return weir_fail(err, WEIR_ERR_INPUT, "has no %s to compare with; " USE_LIKE,
-                         model->has_labels ? "labels" : classifies ? "classes" : "numeric target");
+                         model->has_labels ? "labels"
+                         : classifies      ? "classes"
+                                           : "numeric target");
     if (source->target_steps != model->target_steps)
         return weir_fail(err, WEIR_ERR_INPUT,
                          "has targets for each %s, where the model has them for each %s; " USE_LIKE,

@@ -80,8 +80,7 @@ void weir_link_values(const weir_link *link, const float *outputs, double *value
     const bool classifies = link->scaling->classes > 0;
     const double log_total = classifies ? weir_log_sum_exp(outputs, count, -1) : 0;
     for (int i = 0; i < count; i++)
-        values[i] =
-            classifies ? exp(outputs[i] - log_total) : weir_link_value(link, i, outputs[i]);
+        values[i] = classifies ? exp(outputs[i] - log_total) : weir_link_value(link, i, outputs[i]);
 }
 
 static float bias_of(const weir_link *link, int choice) {

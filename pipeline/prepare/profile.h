@@ -66,7 +66,8 @@ void weir_profile_begin(weir_profile *profile);
 void weir_profile_add(weir_profile *profile, float value);
 void weir_profile_add_again(weir_profile *profile, float value, const float *targets);
 
-/* Ends the first pass, and places any knots. A target's fence lies much farther out than an input's. */
+/* Ends the first pass, and places any knots. A target's fence lies much farther out than an
+ * input's. */
 void weir_profile_place_fence(weir_profile *profile, bool is_target);
 
 static inline bool weir_profile_has_outliers(const weir_profile *profile) {

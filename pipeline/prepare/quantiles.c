@@ -14,8 +14,7 @@ bool weir_quantiles_add(weir_quantiles *quantiles, float level) {
     return true;
 }
 
-weir_status weir_quantiles_parse(weir_quantiles *quantiles, const char *text,
-                                 weir_error *err) {
+weir_status weir_quantiles_parse(weir_quantiles *quantiles, const char *text, weir_error *err) {
     char *copy = strdup(text), *rest = copy;
     if (!copy) return weir_fail_memory(err);
     quantiles->count = 0;
@@ -24,8 +23,7 @@ weir_status weir_quantiles_parse(weir_quantiles *quantiles, const char *text,
     for (const char *field = NULL; valid && (field = weir_next_field(&rest, ","));)
         valid = weir_number_parse(field, &level) && weir_quantiles_add(quantiles, (float)level);
     free(copy);
-    if (valid && weir_quantiles_add(quantiles, 0.5F))
-        return WEIR_OK;
+    if (valid && weir_quantiles_add(quantiles, 0.5F)) return WEIR_OK;
     return weir_fail(
         err, WEIR_ERR_USAGE,
         "--quantiles takes up to %d levels between 0 and 1 besides the median, such as "

@@ -14,8 +14,7 @@ typedef struct weir_quantiles {
 } weir_quantiles;
 
 /* The median joins the levels of `text`. */
-weir_status weir_quantiles_parse(weir_quantiles *quantiles, const char *text,
-                                 weir_error *err);
+weir_status weir_quantiles_parse(weir_quantiles *quantiles, const char *text, weir_error *err);
 /* False if it is not between 0 and 1, or there is no room. */
 bool weir_quantiles_add(weir_quantiles *quantiles, float level);
 bool weir_quantiles_equal(const weir_quantiles *a, const weir_quantiles *b);

@@ -259,7 +259,8 @@ static bool fit_inputs(weir_scaler *self) {
             if (segment->input_of_code) {
                 int64_t rows = self->hot_rows[input];
                 set_switch(&self->scaling->inputs, input,
-                           segment->is_coded || (rows > 0 && (self->plain || rows < self->added_rows)));
+                           segment->is_coded ||
+                               (rows > 0 && (self->plain || rows < self->added_rows)));
                 continue;
             }
             followed |= fit_number(self, input, profile, segment->offset);
@@ -282,8 +283,8 @@ void weir_scaler_finish(weir_scaler *scaler) {
     for (int i = 0; i < targets->count; i++) {
         const weir_profile *profile = &scaler->targets[i];
         double offset = scaler->binding->target_offsets[i];
-        bool clips =
-            !explained && !scaler->has_labels && weir_profile_has_outliers(profile) && weir_profile_has_strays(profile);
+        bool clips = !explained && !scaler->has_labels && weir_profile_has_outliers(profile) &&
+                     weir_profile_has_strays(profile);
         weir_moments moments = clips ? weir_profile_winsorised(profile) : profile->all;
         standardise(targets, i, &moments, offset);
         if (clips) set_bounds(targets, i, profile->inside_range, offset, 0);
@@ -302,7 +303,8 @@ void weir_scaler_bins(const weir_scaler *scaler, float *middles, float *slopes) 
                 for (int end = 0; end < 2 && profile->knots.count > 1; end++)
                     ends[end] = weir_standards_apply(
                         inputs, segment->input + j,
-                        profile->knots.at[bin % (profile->knots.count - 1) + end] + segment->offset);
+                        profile->knots.at[bin % (profile->knots.count - 1) + end] +
+                            segment->offset);
                 const float half_width = (ends[1] - ends[0]) / 2;
                 *middles++ = ends[0] + half_width;
                 *slopes++ = half_width > FLT_EPSILON * FLT_EPSILON ? 1 / half_width : 0;

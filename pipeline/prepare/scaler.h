@@ -9,12 +9,12 @@ typedef struct weir_scaler {
     /* Set before the layout. */
     const weir_binding *binding;
     weir_scaling *scaling;
-    int64_t rows;   /* The most that it will be shown. */
-    bool plain;     /* For format 1: only what scikit-learn's StandardScaler does. */
-    int vocabulary; /* If it is not 0, the inputs must be tokens below it, and stay as they are. */
-    bool shares;    /* The inputs are steps of one channel, and the first is fitted to them all. */
+    int64_t rows;    /* The most that it will be shown. */
+    bool plain;      /* For format 1: only what scikit-learn's StandardScaler does. */
+    int vocabulary;  /* If it is not 0, the inputs must be tokens below it, and stay as they are. */
+    bool shares;     /* The inputs are steps of one channel, and the first is fitted to them all. */
     bool has_labels; /* A rare label is no stray. */
-    int bins;       /* That each number is cut into, for an embedding; or 0. */
+    int bins;        /* That each number is cut into, for an embedding; or 0. */
 
     int number_count;
     weir_profile *numbers;  /* (number_count), in the order of the inputs. */

@@ -208,9 +208,10 @@ WEIR_WIDE static bool standardise(const weir_standards *standards, const weir_se
 float weir_standards_apply(const weir_standards *standards, int at, double value) {
     const double std = standards->std[at];
     const double bound = WEIR_MIN(WEIR_MAX(value, standards->low[at]), standards->high[at]);
-    if (bound == value || isinf(std)) return (float)(value - standards->mean[at]) / standards->std[at];
-    double excess = WEIR_CLIP_ROOM *
-                    (1 - 1 / sqrt(sqrt(1 + 4 / WEIR_CLIP_ROOM * fabs(value - bound) / std)));
+    if (bound == value || isinf(std))
+        return (float)(value - standards->mean[at]) / standards->std[at];
+    double excess =
+        WEIR_CLIP_ROOM * (1 - 1 / sqrt(sqrt(1 + 4 / WEIR_CLIP_ROOM * fabs(value - bound) / std)));
     return (float)((bound - standards->mean[at]) / std + copysign(excess, value - bound));
 }
 

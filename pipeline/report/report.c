@@ -117,7 +117,8 @@ weir_status weir_report_check(const char *folder, weir_error *err) {
                          folder);
     if (!weir_run_exists(folder) && weir_best_exists(folder))
         return weir_fail(err, WEIR_ERR_INPUT,
-                         "%s holds an ensemble; name its study, or one of its trial-N folders", folder);
+                         "%s holds an ensemble; name its study, or one of its trial-N folders",
+                         folder);
     weir_run *run = NULL;
     weir_status status = weir_run_open_one(&run, folder, err);
     weir_run_close(run);

@@ -17,7 +17,8 @@ weir_phrase weir_report_ranked_key(const json_t *settings) {
 const char *weir_report_other_key(const json_t *settings) {
     if (strcmp(weir_report_text(settings, "metric"), "loss") != 0) return "val_loss";
     const char *loss = weir_report_text(settings, "loss");
-    return strcmp(loss, "crossentropy") == 0 || strcmp(loss, "binary") == 0 ? "val_accuracy" : "val_rmse";
+    return strcmp(loss, "crossentropy") == 0 || strcmp(loss, "binary") == 0 ? "val_accuracy"
+                                                                            : "val_rmse";
 }
 
 static weir_phrase size_at(const json_t *object, const char *key) {
@@ -182,7 +183,8 @@ static int compare_recalls(const void *left, const void *right) {
 static void put_weakest(FILE *page, const weir_run *run, class_row *classes, int count) {
     qsort(classes, (size_t)count, sizeof *classes, compare_recalls);
     fputs("<section>", page);
-    weir_html_element(page, "h2", "The weakest of %d classes, %s", count, weir_report_rows_name(run));
+    weir_html_element(page, "h2", "The weakest of %d classes, %s", count,
+                      weir_report_rows_name(run));
     fprintf(page, "<table><tr><th class=left>class<th>%s<th>recall</tr>\n",
             run->schema.target_steps ? "steps" : "rows");
     for (int i = 0; i < WEIR_MIN(count, MOST_LISTED_CLASSES) && classes[i].rows > 0; i++) {

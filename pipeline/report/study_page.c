@@ -349,16 +349,21 @@ static void put_ensemble(FILE *page, const study_view *study, const json_t *ense
     for (int i = 0; i < WEIR_COUNT(keys); i++) {
         fputs("</tr>\n<tr>", page);
         weir_html_element(page, "th class=left", "%s", keys[i]);
-        weir_html_element(page, "td", "%s", weir_html_number(weir_json_number_at(ensemble, keys[i])).text);
+        weir_html_element(page, "td", "%s",
+                          weir_html_number(weir_json_number_at(ensemble, keys[i])).text);
     }
-    fputs("</tr>\n</table><p>Each row is scored by an ensemble that other rows chose. The charts of "
-          "predictions are those of the first of these trials.</p></section>\n", page);
+    fputs(
+        "</tr>\n</table><p>Each row is scored by an ensemble that other rows chose. The charts of "
+        "predictions are those of the first of these trials.</p></section>\n",
+        page);
 }
 
-static weir_status put_best(FILE *page, const study_view *study, const json_t *ensemble, weir_error *err) {
+static weir_status put_best(FILE *page, const study_view *study, const json_t *ensemble,
+                            weir_error *err) {
     const json_t *first = json_array_get(json_object_get(ensemble, "trials"), 0);
     if (ensemble) put_ensemble(page, study, ensemble);
-    const weir_path path = weir_path_of(ensemble ? "%s/best/trial-%lld" : "%s", study->folder, (long long)json_integer_value(first));
+    const weir_path path = weir_path_of(ensemble ? "%s/best/trial-%lld" : "%s", study->folder,
+                                        (long long)json_integer_value(first));
     weir_run *run = NULL;
     WEIR_TRY(weir_best_open(&run, path.text, err));
     const weir_status status = weir_report_predictions(page, run, err);

@@ -85,11 +85,13 @@ static weir_status open_folds(weir_run **first, const char *path, int folds, wei
 }
 
 static weir_path trial_folder(const char *path, const json_t *trials, size_t place) {
-    return weir_path_of("%s/trial-%lld", path, (long long)json_integer_value(json_array_get(trials, place)));
+    return weir_path_of("%s/trial-%lld", path,
+                        (long long)json_integer_value(json_array_get(trials, place)));
 }
 
 static bool go_together(const weir_run *a, const weir_run *b) {
-    return json_equal(json_object_get(a->settings, "dataset"), json_object_get(b->settings, "dataset")) &&
+    return json_equal(json_object_get(a->settings, "dataset"),
+                      json_object_get(b->settings, "dataset")) &&
            a->model.inputs == b->model.inputs && a->model.outputs == b->model.outputs;
 }
 
@@ -171,9 +173,15 @@ static weir_status copy_files(const char *from, const char *to, const char *cons
 }
 
 static weir_status copy_folds(const char *from, const char *to, int folds, weir_error *err) {
-    static const char *const of_a_run[] = {WEIR_MODEL_FILE, WEIR_HISTORY_FILE, WEIR_CHECKPOINT_FILE,
-                                           WEIR_SEEN_FILE, WEIR_EXPLANATION_FILE, WEIR_RUN_FILE,     NULL};
-    static const char *const of_folds[] = {WEIR_OUT_OF_FOLD_FILE, WEIR_EXPLANATION_FILE, WEIR_BEST_FILE, NULL};
+    static const char *const of_a_run[] = {WEIR_MODEL_FILE,
+                                           WEIR_HISTORY_FILE,
+                                           WEIR_CHECKPOINT_FILE,
+                                           WEIR_SEEN_FILE,
+                                           WEIR_EXPLANATION_FILE,
+                                           WEIR_RUN_FILE,
+                                           NULL};
+    static const char *const of_folds[] = {WEIR_OUT_OF_FOLD_FILE, WEIR_EXPLANATION_FILE,
+                                           WEIR_BEST_FILE, NULL};
     if (folds <= 1) return copy_files(from, to, of_a_run, err);
     for (int fold = 0; fold < folds; fold++) {
         weir_path folder = weir_path_of("%s/fold-%d", to, fold);
@@ -190,7 +198,8 @@ static weir_status copy_all(const char *from, const char *to, const json_t *best
     if (!trials) return copy_folds(from, to, folds, err);
     for (size_t i = 0; i < json_array_size(trials); i++) {
         WEIR_TRY(weir_folders_make(trial_folder(to, trials, i), err));
-        WEIR_TRY(copy_folds(trial_folder(from, trials, i).text, trial_folder(to, trials, i).text, folds, err));
+        WEIR_TRY(copy_folds(trial_folder(from, trials, i).text, trial_folder(to, trials, i).text,
+                            folds, err));
     }
     return copy_files(from, to, (const char *[]){WEIR_EXPLANATION_FILE, WEIR_BEST_FILE, NULL}, err);
 }
@@ -202,7 +211,8 @@ weir_status weir_best_copy(const char *path, const char *output, bool overwrite,
     const weir_path from = best_in(path);
 
     weir_output *to = NULL;
-    WEIR_TRY(weir_output_open(&to, output, weir_run_exists(from.text) ? &weir_run_output : &weir_best_output, err));
+    WEIR_TRY(weir_output_open(
+        &to, output, weir_run_exists(from.text) ? &weir_run_output : &weir_best_output, err));
     const char *work = weir_output_work_folder(to);
     bool unfinished = weir_path_exists(weir_path_of("%s/" WEIR_CHECKPOINT_FILE, work).text);
     if (!overwrite && (unfinished || weir_output_replaces(to))) {

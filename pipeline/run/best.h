@@ -9,11 +9,11 @@
 #define WEIR_BEST_FILE "best.json"
 #define WEIR_OUT_OF_FOLD_FILE "out-of-fold.csv"
 
-#define WEIR_TRIAL_FILES(in)                                                                        \
+#define WEIR_TRIAL_FILES(in)                                                                       \
     in WEIR_RUN_FILES, in WEIR_BEST_FILE, in WEIR_OUT_OF_FOLD_FILE, in "out-of-fold.f32",          \
         in "fold-+([0-9])/", in "fold-+([0-9])/" WEIR_RUN_FILES
 
-#define WEIR_BEST_FILES(in) \
+#define WEIR_BEST_FILES(in)                                                                        \
     WEIR_TRIAL_FILES(in), in "trial-+([0-9])/", WEIR_TRIAL_FILES(in "trial-+([0-9])/")
 
 enum { WEIR_STUDY_FORMAT = 2 };

@@ -87,7 +87,7 @@ static weir_status read_description(weir_run *run, const json_t *json, weir_erro
     const json_t *forecast = json_object_get(json, "forecast");
     if (forecast) WEIR_TRY(weir_forecast_from_json(&run->forecast, &run->schema, forecast, err));
     weir_model_task task = forecast ? weir_forecast_task(&run->forecast, run->format)
-                                          : weir_model_task_of(&view, run->format);
+                                    : weir_model_task_of(&view, run->format);
     task.members = weir_json_int_at(run->settings, "members");
     const char *quantiles = weir_json_text_at(run->settings, "quantiles");
     if (quantiles && !forecast && run->loss == WEIR_LOSS_PINBALL && run->schema.target_steps == 0)

@@ -39,7 +39,8 @@ struct weir_run {
     weir_link link;
     weir_arena scaling_memory; /* Of both. */
     weir_safetensors weights;
-    weir_run *next; /* A study's next fold or trial, whose predictions are averaged with this one's. */
+    weir_run
+        *next; /* A study's next fold or trial, whose predictions are averaged with this one's. */
 };
 
 static inline bool weir_run_forecasts(const weir_run *run) { return run->forecast.horizon > 0; }

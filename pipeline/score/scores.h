@@ -57,28 +57,28 @@ typedef struct weir_scores {
     const weir_link *link;
     int64_t ranked_rows; /* The most rows that AUC is wanted for; 0 for no AUC. */
     int positive;        /* Of two classes, the one that F1 is of. */
-    /* F1 is at the best threshold, and not at the link's. It needs `ranked_rows`, and two classes or
-     * labels. */
+    /* F1 is at the best threshold, and not at the link's. It needs `ranked_rows`, and two classes
+     * or labels. */
     bool cross_fits;
 
     int64_t rows;
     double weight;       /* Of all the rows. */
     double value_weight; /* Of a regression's targets that were not missing. */
     double loss_sum;
-    double right_weight; /* Of the rows whose class, or whose every label, was right. */
-    weir_class_tally *classes;  /* (classes or labels), or NULL. */
+    double right_weight;          /* Of the rows whose class, or whose every label, was right. */
+    weir_class_tally *classes;    /* (classes or labels), or NULL. */
     weir_reliability reliability; /* Of the positive class, the likeliest, or every label. */
-    weir_target_tally *targets; /* (targets), or NULL. */
-    weir_coverage *coverage; /* Likewise, where there are quantiles. */
+    weir_target_tally *targets;   /* (targets), or NULL. */
+    weir_coverage *coverage;      /* Likewise, where there are quantiles. */
     weir_intervals intervals;
-    weir_roc *curves;           /* For each class or label, but of two classes for the positive. */
+    weir_roc *curves; /* For each class or label, but of two classes for the positive. */
     int curve_count;
 } weir_scores;
 
 void weir_scores_layout(weir_scores *scores, weir_arena *arena);
 void weir_scores_clear(weir_scores *scores);
-/* One row: the outputs as the link leaves them, and the targets as weir_prepare_targets wrote them. Its weight is 1
- * unless the rows have weights, and a row of weight 0 is passed over. */
+/* One row: the outputs as the link leaves them, and the targets as weir_prepare_targets wrote them.
+ * Its weight is 1 unless the rows have weights, and a row of weight 0 is passed over. */
 void weir_scores_add(weir_scores *scores, const float *outputs, const float *targets, float weight);
 /* One window of a forecast. It uncrosses `outputs`. */
 void weir_scores_add_window(weir_scores *scores, const weir_forecast *forecast, float *outputs,

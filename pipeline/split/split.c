@@ -176,7 +176,8 @@ static weir_status fold_by_share(unit_list *self, const weir_split_rule *rule, w
         rows[least].all += at->rows;
         if (rule->bags > 0)
             self->sides[at->bucket] = (uint8_t)least;
-        else if (least == rule->fold) self->sides[at->bucket] = WEIR_SIDE_VALIDATION;
+        else if (least == rule->fold)
+            self->sides[at->bucket] = WEIR_SIDE_VALIDATION;
     }
     free(rows);
     return WEIR_OK;
@@ -236,7 +237,8 @@ static weir_status deal_buckets(weir_split *split, weir_error *err) {
     weir_status status = deal(&self, split, err);
     free(self.units);
     for (int i = 0; i < census->bucket_count; i++)
-        split->side_rows[split->rule.bags > 0 ? side_of_bag(&split->rule, self.sides[i]) : self.sides[i]] += census->buckets[i].rows;
+        split->side_rows[split->rule.bags > 0 ? side_of_bag(&split->rule, self.sides[i])
+                                              : self.sides[i]] += census->buckets[i].rows;
     return status;
 }
 

@@ -18,7 +18,8 @@ typedef struct writer {
 /* It changes with any leader or its score. */
 static json_t *leaders_key(const weir_ranking *ranking) {
     uint64_t key = 0;
-    for (const weir_leader *at = ranking->leaders; at < ranking->leaders + ranking->leader_count; at++)
+    for (const weir_leader *at = ranking->leaders; at < ranking->leaders + ranking->leader_count;
+         at++)
         key = XXH3_64bits_withSeed(&at->cost, sizeof at->cost, key + (uint64_t)at->trial);
     return weir_json_checksum(key);
 }
@@ -33,11 +34,13 @@ static bool is_written(weir_study study) {
     bool written = weir_best_describe(path, &best, &unused) == WEIR_OK && best &&
                    weir_json_int_at(best, "trial") == weir_ranking_winner(study.ranking);
     const json_t *ensemble = json_object_get(best, "ensemble");
-    written = written &&
-              (space->ensemble ? json_equal(json_object_get(ensemble, "leaders"), leaders) : !ensemble) &&
-              weir_best_open(&run, path, &unused) == WEIR_OK &&
-              (weir_space_varies(space, "epochs") || (space->model_count == 0 && space->base.epochs == 0) ||
-               weir_json_int_at(run->settings, "epochs") == space->base.epochs);
+    written =
+        written &&
+        (space->ensemble ? json_equal(json_object_get(ensemble, "leaders"), leaders) : !ensemble) &&
+        weir_best_open(&run, path, &unused) == WEIR_OK &&
+        (weir_space_varies(space, "epochs") ||
+         (space->model_count == 0 && space->base.epochs == 0) ||
+         weir_json_int_at(run->settings, "epochs") == space->base.epochs);
     weir_run_close(run);
     json_decref(leaders);
     json_decref(best);
@@ -119,9 +122,9 @@ static weir_status turn_to(writer *self, int trial, weir_path folder, weir_error
 
 /* `ensemble` may be NULL. */
 static weir_status write_description(const writer *self, json_t *ensemble, weir_error *err) {
-    json_t *json = json_pack("{si si si si sO*}", "format", self->study.sizing->space->data->format,
-                             "trial", self->trial, "repeat", self->repeat, "folds", self->folds,
-                             "ensemble", ensemble);
+    json_t *json =
+        json_pack("{si si si si sO*}", "format", self->study.sizing->space->data->format, "trial",
+                  self->trial, "repeat", self->repeat, "folds", self->folds, "ensemble", ensemble);
     weir_status status =
         weir_json_save(weir_path_of("%s/" WEIR_BEST_FILE, self->folder.text).text, json, err);
     json_decref(json);
@@ -138,8 +141,8 @@ static weir_status write_trial(writer *self, int trial, weir_path folder, weir_e
 }
 
 /* The models of an ensemble share the rows that they are given. */
-static weir_status offer(writer *self, weir_ensemble *ensemble, const weir_settings *first, int trial,
-                         weir_error *err) {
+static weir_status offer(writer *self, weir_ensemble *ensemble, const weir_settings *first,
+                         int trial, weir_error *err) {
     weir_settings own;
     const weir_status status = weir_trial_settings(self->study.sizing->space, trial, 0, &own, err);
     const bool suits = own.model.inputs == first->model.inputs &&
@@ -153,13 +156,15 @@ static weir_status offer(writer *self, weir_ensemble *ensemble, const weir_setti
     return write_folds(self, saving, err);
 }
 
-static weir_status choose_ensemble(writer *self, const char *folder, json_t **chosen, weir_error *err) {
+static weir_status choose_ensemble(writer *self, const char *folder, json_t **chosen,
+                                   weir_error *err) {
     const weir_ranking *ranking = self->study.ranking;
     weir_ensemble *ensemble = NULL;
     weir_settings first;
-    weir_status status =
-        weir_trial_settings(self->study.sizing->space, weir_ranking_winner(ranking), 0, &first, err);
-    if (status == WEIR_OK) status = weir_ensemble_open(&ensemble, &first, folder, &self->context, err);
+    weir_status status = weir_trial_settings(self->study.sizing->space,
+                                             weir_ranking_winner(ranking), 0, &first, err);
+    if (status == WEIR_OK)
+        status = weir_ensemble_open(&ensemble, &first, folder, &self->context, err);
     for (int place = 0; status == WEIR_OK && place < ranking->leader_count; place++)
         status = offer(self, ensemble, &first, ranking->leaders[place].trial, err);
     if (status == WEIR_OK) status = weir_ensemble_choose(ensemble, chosen, err);
@@ -178,7 +183,8 @@ static weir_status write_ensemble(writer *self, weir_path folder, weir_error *er
     }
     weir_json_put(&chosen, "leaders", leaders_key(self->study.ranking));
     if (status == WEIR_OK && !chosen) status = weir_fail_memory(err);
-    if (status == WEIR_OK) status = turn_to(self, weir_ranking_winner(self->study.ranking), folder, err);
+    if (status == WEIR_OK)
+        status = turn_to(self, weir_ranking_winner(self->study.ranking), folder, err);
     if (status == WEIR_OK) status = write_description(self, chosen, err);
     json_decref(chosen);
     return status;

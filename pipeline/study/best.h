@@ -1,5 +1,6 @@
 /* Writing a study's best/: the winning trial as a run or, with folds, a run for each and their
- * out-of-fold predictions. Of several repeats it holds the one that scored best. An ensemble has that for each of its trials. */
+ * out-of-fold predictions. Of several repeats it holds the one that scored best. An ensemble has
+ * that for each of its trials. */
 #ifndef WEIR_PIPELINE_STUDY_BEST_H
 #define WEIR_PIPELINE_STUDY_BEST_H
 

@@ -44,7 +44,8 @@ static size_t record_floats(const weir_ensemble *self) {
 
 size_t weir_ensemble_bytes(const weir_schema *schema) {
     enum { BYTES_PER_OUTPUT = 3 * CURVE_POINTS * sizeof(weir_roc_point) + 2048 };
-    return (size_t)weir_model_outputs(schema) * BYTES_PER_OUTPUT + (size_t)WEIR_MOST_LEADERS * 2 * BUFSIZ;
+    return (size_t)weir_model_outputs(schema) * BYTES_PER_OUTPUT +
+           (size_t)WEIR_MOST_LEADERS * 2 * BUFSIZ;
 }
 
 weir_status weir_ensemble_open(weir_ensemble **ensemble, const weir_settings *first,
@@ -54,7 +55,8 @@ weir_status weir_ensemble_open(weir_ensemble **ensemble, const weir_settings *fi
     const weir_train_options *options = &first->options;
     *self = (weir_ensemble){folder, context, .metric = options->metric,
                             .forecasts = first->feed.forecast.horizon > 0};
-    self->link = (weir_link){&self->scaling, weir_link_function_of(options->loss), first->quantiles};
+    self->link =
+        (weir_link){&self->scaling, weir_link_function_of(options->loss), first->quantiles};
     self->scores = (weir_scores){options->loss, &self->link, .positive = first->positive.place};
     self->ranking_scores = self->scores;
     self->ranking_scores.cross_fits = first->fits_thresholds;
@@ -84,9 +86,11 @@ static void lay_out(weir_ensemble *self, weir_arena *arena) {
     self->values = weir_arena_take(arena, self->outputs, sizeof(double));
 }
 
-static weir_status take_units(weir_ensemble *self, const weir_scaling *first, const weir_link *link, weir_error *err) {
+static weir_status take_units(weir_ensemble *self, const weir_scaling *first, const weir_link *link,
+                              weir_error *err) {
     if (self->record) return WEIR_OK;
-    self->scaling = (weir_scaling){.targets.count = first->targets.count, .classes = first->classes};
+    self->scaling =
+        (weir_scaling){.targets.count = first->targets.count, .classes = first->classes};
     self->targets = WEIR_MAX(first->targets.count, 1);
     self->outputs = weir_link_outputs(&self->link);
     weir_arena counter = {0};
@@ -104,22 +108,26 @@ static weir_status take_units(weir_ensemble *self, const weir_scaling *first, co
 
 static weir_status report(weir_ensemble *self, weir_error *err) {
     if (!weir_progress_due(&self->reported_seconds)) return WEIR_OK;
-    return weir_progress_report(self->context, (weir_progress){.stage = "survey", .unit = "rows"}, err);
+    return weir_progress_report(self->context, (weir_progress){.stage = "survey", .unit = "rows"},
+                                err);
 }
 
 /* `values` are probabilities, or targets in their own units. */
 static weir_status write_record(weir_ensemble *self, const double *values, weir_error *err) {
     float *outputs = self->record + 1 + self->targets;
     for (int i = 0; i < self->outputs; i++)
-        outputs[i] = self->scaling.classes ? (float)values[i] : weir_link_output(&self->link, i, values[i]);
+        outputs[i] =
+            self->scaling.classes ? (float)values[i] : weir_link_output(&self->link, i, values[i]);
     self->records += self->count == 1;
-    if (fwrite(self->record, sizeof(float), record_floats(self), self->files[self->count - 1]) != record_floats(self))
+    if (fwrite(self->record, sizeof(float), record_floats(self), self->files[self->count - 1]) !=
+        record_floats(self))
         return weir_fail_errno(err, "cannot write predictions in %s", self->folder);
     return report(self, err);
 }
 
 static float as_fed(const weir_ensemble *self, int target, double value) {
-    return weir_link_output(&self->link, target * weir_quantiles_width(&self->link.quantiles), value);
+    return weir_link_output(&self->link, target * weir_quantiles_width(&self->link.quantiles),
+                            value);
 }
 
 static weir_status add_row(void *user, const weir_feed *feed, const weir_link *link,
@@ -130,9 +138,10 @@ static weir_status add_row(void *user, const weir_feed *feed, const weir_link *l
         const float *targets = row->targets + set * self->targets;
         self->record[0] = row->weight;
         for (int i = 0; i < self->targets; i++)
-            self->record[1 + i] = self->scaling.classes
-                                      ? targets[i]
-                                      : as_fed(self, i, weir_standards_undo(&feed->scaling.targets, i, targets[i]));
+            self->record[1 + i] =
+                self->scaling.classes
+                    ? targets[i]
+                    : as_fed(self, i, weir_standards_undo(&feed->scaling.targets, i, targets[i]));
         weir_link_values(link, row->outputs + set * self->outputs, self->values);
         WEIR_TRY(write_record(self, self->values, err));
     }
@@ -167,7 +176,8 @@ static weir_status read_mean(weir_ensemble *self, choice read, choice chosen, we
     memset(self->values, 0, self->outputs * sizeof *self->values);
     for (int i = 0; i < self->count; i++) {
         if (!(read >> i & 1)) continue;
-        if (fread(self->record, sizeof(float), record_floats(self), self->files[i]) != record_floats(self))
+        if (fread(self->record, sizeof(float), record_floats(self), self->files[i]) !=
+            record_floats(self))
             return weir_fail_errno(err, "cannot read predictions in %s", self->folder);
         for (int j = 0; chosen >> i & 1 && j < self->outputs; j++) self->values[j] += outputs[j];
     }
@@ -196,8 +206,10 @@ static weir_status score(weir_ensemble *self, const choice of_half[2], weir_scor
 
 /* `halves` has a bit for each that is looked at. The loss stands in for accuracy and its like,
  * whose steps would be taken for gains. */
-static weir_status select_on(weir_ensemble *self, unsigned halves, choice *chosen, weir_error *err) {
-    const weir_metric metric = weir_metric_is_a_gain(self->metric) ? WEIR_METRIC_LOSS : self->metric;
+static weir_status select_on(weir_ensemble *self, unsigned halves, choice *chosen,
+                             weir_error *err) {
+    const weir_metric metric =
+        weir_metric_is_a_gain(self->metric) ? WEIR_METRIC_LOSS : self->metric;
     double least = INFINITY;
     *chosen = 0;
     for (choice before = ~0U; *chosen != before;) {
@@ -206,7 +218,8 @@ static weir_status select_on(weir_ensemble *self, unsigned halves, choice *chose
             const choice tried = before | 1U << i;
             if (tried == before) continue;
             weir_metrics metrics;
-            WEIR_TRY(score(self, (choice[]){halves & 1 ? tried : 0, halves & 2 ? tried : 0}, &self->scores, &metrics, err));
+            WEIR_TRY(score(self, (choice[]){halves & 1 ? tried : 0, halves & 2 ? tried : 0},
+                           &self->scores, &metrics, err));
             if (metrics.of[metric] < least) least = metrics.of[metric], *chosen = tried;
         }
     }

@@ -73,7 +73,9 @@ static weir_status describe_settings(const weir_space *space, json_t **json, wei
     weir_json_put(json, "folds", space->folds > 1 ? json_integer(space->folds) : json_null());
     weir_json_put(json, "repeats", json_integer(space->repeats));
     weir_json_put(json, "prune", space->halving ? json_string("halving") : json_null());
-    if (space->model_count > 0) weir_json_put(json, "model", joined((const char *const *)space->models, space->model_count));
+    if (space->model_count > 0)
+        weir_json_put(json, "model",
+                      joined((const char *const *)space->models, space->model_count));
     put_architectures(space, json);
     weir_json_put(json, "seed", json_integer(space->base.seed));
     /* These default by optimiser, so the first trial's would not stand for all. */

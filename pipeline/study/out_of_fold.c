@@ -8,12 +8,13 @@
 #include "pipeline/predict/forecast.h"
 #include "pipeline/run/best.h"
 
-/* The folds write their rows' predictions in turn into a scratch file, so that no memory grows with the rows. */
+/* The folds write their rows' predictions in turn into a scratch file, so that no memory grows with
+ * the rows. */
 typedef struct out_of_fold {
     const weir_data *data;
     const weir_context *context;
     double reported_seconds;
-    int folds; /* That have begun. */
+    int folds;        /* That have begun. */
     int64_t next_row; /* Of the current fold. */
     /* Only as far as the columns need them. Classes are chosen by the folds' mean biases. */
     weir_scaling scaling;
@@ -33,7 +34,8 @@ static size_t record_bytes(const out_of_fold *self) {
 }
 
 static weir_status open_scratch(out_of_fold *self, const weir_link *link, weir_error *err) {
-    self->scaling = (weir_scaling){.targets.count = link->scaling->targets.count, .classes = link->scaling->classes};
+    self->scaling = (weir_scaling){.targets.count = link->scaling->targets.count,
+                                   .classes = link->scaling->classes};
     self->link = (weir_link){&self->scaling, link->function, link->quantiles};
     self->link.biases = calloc((size_t)weir_link_choices(link) + 1, sizeof(float));
     self->record = malloc(record_bytes(self));
@@ -57,7 +59,8 @@ static weir_status begin_fold(out_of_fold *self, int fold, const weir_link *link
 static weir_status add_prediction(void *user, const weir_feed *feed, const weir_link *link,
                                   const weir_visited_row *row, weir_error *err) {
     out_of_fold *self = user;
-    if (feed->split.rule.fold >= self->folds) WEIR_TRY(begin_fold(self, feed->split.rule.fold, link, err));
+    if (feed->split.rule.fold >= self->folds)
+        WEIR_TRY(begin_fold(self, feed->split.rule.fold, link, err));
     while (weir_split_side_of(&feed->split, self->next_row) != WEIR_SIDE_VALIDATION)
         self->next_row++;
     self->record[0] = self->folds;
@@ -65,8 +68,9 @@ static weir_status add_prediction(void *user, const weir_feed *feed, const weir_
     const int per_target = feed->scaling.classes ? width : weir_quantiles_width(&link->quantiles);
     for (int i = 0; i < outputs_of(self); i++)
         self->record[1 + i] = isnan(row->targets[i / per_target]) ? NAN
-                              : feed->scaling.classes ? row->outputs[i]
-                                                      : weir_link_value(link, i % width, row->outputs[i]);
+                              : feed->scaling.classes
+                                  ? row->outputs[i]
+                                  : weir_link_value(link, i % width, row->outputs[i]);
     weir_progress progress = {
         .stage = "survey", .unit = "rows", .done = self->next_row, .total = feed->split.rows};
     if (weir_progress_due(&self->reported_seconds))
@@ -138,7 +142,8 @@ static void tell_of_apostrophes(const weir_csv *csv, const weir_context *context
 static weir_status write_out_of_fold(out_of_fold *self, const char *path, weir_error *err) {
     table rows = {self};
     weir_draft draft = {0};
-    weir_status status = weir_columns_init(&rows.columns, self->data->schema, &self->link, true, err);
+    weir_status status =
+        weir_columns_init(&rows.columns, self->data->schema, &self->link, true, err);
     if (status == WEIR_OK) status = weir_draft_open(&draft, path, err);
     rows.csv.stream = draft.stream;
     if (status == WEIR_OK)
@@ -200,7 +205,8 @@ static weir_status write_windows(const char *path, weir_fold_visitor *visit_fold
     weir_status status = weir_draft_open(&rows.draft, path, err);
     rows.csv.stream = rows.draft.stream;
     if (status == WEIR_OK)
-        status = visit_folds(user, (weir_result_saving){.visit_forecast = put_forecast, .user = &rows}, err);
+        status = visit_folds(
+            user, (weir_result_saving){.visit_forecast = put_forecast, .user = &rows}, err);
     if (status == WEIR_OK) tell_of_apostrophes(&rows.csv, context);
     return weir_draft_close(&rows.draft, status, err);
 }

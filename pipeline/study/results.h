@@ -57,7 +57,8 @@ static inline int weir_kept_leaders(const weir_space *space) {
     return space->ensemble ? WEIR_MOST_LEADERS : 1;
 }
 
-static inline bool weir_ranking_keeps(const weir_ranking *ranking, const weir_space *space, int trial) {
+static inline bool weir_ranking_keeps(const weir_ranking *ranking, const weir_space *space,
+                                      int trial) {
     for (int i = 0; i < WEIR_MIN(ranking->leader_count, weir_kept_leaders(space)); i++)
         if (ranking->leaders[i].trial == trial) return true;
     return false;

@@ -98,7 +98,8 @@ static weir_status refresh_table(scheduler *self, weir_error *err) {
 static weir_leader last_kept(const scheduler *self) {
     const weir_ranking *ranking = self->study.ranking;
     const int places = weir_kept_leaders(space_of(self));
-    return ranking->leader_count >= places ? ranking->leaders[places - 1] : (weir_leader){-1, INFINITY};
+    return ranking->leader_count >= places ? ranking->leaders[places - 1]
+                                           : (weir_leader){-1, INFINITY};
 }
 
 /* A displaced leader loses its checkpoints once the new one is on disk. */
@@ -110,7 +111,8 @@ static weir_status close_trial(scheduler *self, int at, weir_trial_state state, 
     if (status == WEIR_OK) {
         self->open[at] = false;
         weir_ranking_add(self->study.ranking, record, space_of(self)->base.metric);
-        int loser = weir_ranking_keeps(self->study.ranking, space_of(self), trial) ? displaced : trial;
+        int loser =
+            weir_ranking_keeps(self->study.ranking, space_of(self), trial) ? displaced : trial;
         if (loser >= 0) status = weir_study_drop_checkpoints(self->study.folder, loser, err);
         report_trial(self, record, trial);
     }

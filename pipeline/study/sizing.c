@@ -24,7 +24,8 @@ static uint64_t group_key(const weir_settings *settings, bool fused) {
                         settings->feed.keeps_bounds, settings->feed.vocabulary);
     key = XXH3_64bits_withSeed(&settings->feed.padding, sizeof(weir_padding),
                                HASH(key, settings->scores_start, settings->feed.shares_scale,
-                                    settings->feed.forecast.lookback, settings->feed.members, settings->feed.bins));
+                                    settings->feed.forecast.lookback, settings->feed.members,
+                                    settings->feed.bins));
     const uint8_t *kinds = settings->feed.input_kinds;
     const size_t count = (size_t)settings->feed.input_kind_count;
     if (kinds) key = XXH3_64bits_withSeed(kinds, count, key);

@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "pipeline/model/forecast.h"
 #include "pipeline/fit/recipe.h"
+#include "pipeline/model/forecast.h"
 #include "pipeline/model/spec.h"
 #include <strings.h>
 
@@ -79,14 +79,16 @@ static weir_status add_dimension(weir_space *space, const char *typed, weir_erro
     return WEIR_OK;
 }
 
-static weir_status add_variants(weir_space *space, const weir_sweep_options *sweep, weir_error *err) {
+static weir_status add_variants(weir_space *space, const weir_sweep_options *sweep,
+                                weir_error *err) {
     if (space->model_count > 0 || space->dimension_count > 0 || sweep->trials > 0 || sweep->paired)
         return weir_fail(err, WEIR_ERR_USAGE,
                          "--effort best is a search of its own, for the default model of a table; "
                          "leave it out, and give --ensemble to combine other trials");
     space->ensemble = true;
     space->variants = weir_phrase_of(WEIR_RECIPE_DIMENSION "=int:0:%d", WEIR_BEST_VARIANTS - 1);
-    return weir_dimension_parse(&space->dimensions[space->dimension_count++], space->variants.text, err);
+    return weir_dimension_parse(&space->dimensions[space->dimension_count++], space->variants.text,
+                                err);
 }
 
 /* Members that differ in number would leave out other rows, and so be scored on other rows. */
@@ -250,7 +252,8 @@ weir_status weir_space_init(weir_space *space, const weir_train_options *train,
     *space = (weir_space){.base = *train,
                           .data = data,
                           .origin = origin,
-                          .paired = sweep->paired, .ensemble = sweep->ensemble,
+                          .paired = sweep->paired,
+                          .ensemble = sweep->ensemble,
                           .halving = sweep->prune == WEIR_PRUNE_HALVING,
                           .folds = WEIR_MAX(sweep->folds, 1),
                           .repeats = sweep->repeats};

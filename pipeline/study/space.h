@@ -27,14 +27,14 @@ typedef struct weir_space {
     const weir_data *data;
     const weir_origin *origin;
     char *models[WEIR_LIST_CAPACITY]; /* With their {NAME}s. */
-    int model_count; /* 0 leaves the model to a table's recipe. */
+    int model_count;                  /* 0 leaves the model to a table's recipe. */
     /* The first is the model, if there are several. */
     weir_dimension dimensions[WEIR_MOST_DIMENSIONS];
     int dimension_count;
     int64_t grid_size; /* 0 if a dimension is continuous, or the grid is beyond counting. */
     bool random, paired, halving, ensemble;
     int trials, folds, repeats; /* `folds` is 1 without cross-validation. */
-    weir_phrase variants; /* The text of that dimension. */
+    weir_phrase variants;       /* The text of that dimension. */
     weir_part part;             /* This process's. */
 } weir_space;
 

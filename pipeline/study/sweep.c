@@ -30,7 +30,8 @@ static void lay_out_shared(sweep *self) {
                     (size_t)weir_space_trainings(&self->space) * RECORD_BYTES_PER_TRAINING,
                     "bookkeeping", "of a trial");
     if (self->space.ensemble)
-        weir_plan_allow(&self->plan, WEIR_MEMORY_HOST, weir_ensemble_bytes(self->space.data->schema), "ensemble", "its scores");
+        weir_plan_allow(&self->plan, WEIR_MEMORY_HOST,
+                        weir_ensemble_bytes(self->space.data->schema), "ensemble", "its scores");
 }
 
 /* A last activation decides how the targets are scaled, and so the units of the loss. Settings
@@ -117,7 +118,8 @@ static weir_status advise(const sweep *self, bool epochs_given, json_t **summary
     const weir_space *space = &self->space;
     bool stop_alike =
         !weir_space_varies(space, "epochs") && !weir_space_varies(space, "patience") &&
-        !weir_space_varies(space, WEIR_RECIPE_DIMENSION) && (space->base.epochs > 0 ||
+        !weir_space_varies(space, WEIR_RECIPE_DIMENSION) &&
+        (space->base.epochs > 0 ||
          (!weir_space_varies(space, "batch") && !weir_space_varies(space, "schedule")));
     if (status == WEIR_OK) weir_settings_advise(&first, self->context);
     if (status == WEIR_OK && stop_alike)

@@ -99,7 +99,8 @@ weir_status weir_trial_settings(const weir_space *space, int trial, int number,
     weir_recipe recipe;
     if (options.effort == WEIR_EFFORT_BEST)
         weir_recipe_apply(&recipe, &options, space->data, trial);
-    else if (status == WEIR_OK && options.model && !weir_find_architecture(options.model, space->data, space->origin)) {
+    else if (status == WEIR_OK && options.model &&
+             !weir_find_architecture(options.model, space->data, space->origin)) {
         status = fill_model(space, trial, options.model, &model, err);
         options.model = model;
     }

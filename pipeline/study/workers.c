@@ -296,9 +296,10 @@ bool weir_workers_are_stopping(const weir_workers *all) { return all->stopping; 
 
 static weir_status save_run(worker *self, weir_result_saving saving, weir_error *err) {
     WEIR_TRY(open_session(self, saving.context, err));
-    if (saving.folder) WEIR_TRY(weir_session_log(self->session, 0,
-                              weir_path_of("%s/" WEIR_HISTORY_FILE, saving.folder).text,
-                              history_of(self->all, self->group.trainings[0]).text, err));
+    if (saving.folder)
+        WEIR_TRY(weir_session_log(self->session, 0,
+                                  weir_path_of("%s/" WEIR_HISTORY_FILE, saving.folder).text,
+                                  history_of(self->all, self->group.trainings[0]).text, err));
     json_t *result = weir_result_begin(self->session, self->all->plan);
     weir_status status = weir_result_save(self->session, saving, &result, err);
     json_decref(result);

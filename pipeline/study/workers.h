@@ -17,7 +17,8 @@ typedef struct weir_group {
     weir_training **trainings; /* (group_size) */
     int count;
     int until_epoch;
-    double leading_cost; /* A trial that ends with a higher cost is not needed for best/, and is not saved. */
+    double leading_cost; /* A trial that ends with a higher cost is not needed for best/, and is not
+                            saved. */
 } weir_group;
 
 /* Returns NULL while the plan is counting. */

@@ -51,7 +51,8 @@ PyObject *native_explain(PyObject *module, PyObject *args) {
     const char *path = NULL, *input = NULL;
     if (!PyArg_ParseTuple(args, "O&yy", native_call_parse, &call, &path, &input)) return NULL;
     weir_status status = WEIR_OK;
-    WITHOUT_GIL(status = weir_explain(path, input, &call.reading, &call.context, &call.summary, &call.err));
+    WITHOUT_GIL(
+        status = weir_explain(path, input, &call.reading, &call.context, &call.summary, &call.err));
     return native_call_end(&call, status);
 }
 

@@ -185,7 +185,9 @@ class Loader:
                 x_address += math.prod(x.shape) * x.dtype.itemsize
                 x = x, self._array(batch, x_address, (*ahead, channels), "float32")
             return x, self._array(batch, y_address, (*ahead, targets), dtype)
-        return (x, self._array(batch, y_address, (*sets, targets), dtype), *weights) if targets else x
+        return (
+            (x, self._array(batch, y_address, (*sets, targets), dtype), *weights) if targets else x
+        )
 
     def __iter__(self) -> Iterator[Any]:
         epoch, self.epoch = self.epoch, self.epoch + 1

@@ -149,7 +149,9 @@ class Run:
         """A list for `epoch`, `loss`, each `val_` score, `lr` and `train_seconds`."""
         if self.folds or self.trials:
             parts = "folds" if self.folds else "trials"
-            raise UsageError(f"this model averages several {parts}; each of its .{parts} has a history")
+            raise UsageError(
+                f"this model averages several {parts}; each of its .{parts} has a history"
+            )
         with self._folder() as folder:
             columns = json.loads(_native.history(os.fsencode(folder)))
         return {

@@ -62,8 +62,8 @@ def _plain(cell: Any) -> Any:
 class _Estimator(BaseEstimator):  # type: ignore[misc]
     """The parameters are weir.train's keywords, and None keeps a default. `run_` is the result.
 
-    `random_state` takes the place of `seed` if it is given. `fit` takes `sample_weight` and `groups`
-    for the rows of X, and `eval_set`, which is (X, y) or a list of that one pair, to validate on.
+    `random_state` takes the place of `seed` if it is given. `fit` takes `sample_weight` and
+    `groups` for the rows of X, and `eval_set` to validate on: (X, y), or a list of that one pair.
 
     Forecasts are left to weir.train, since `predict` is not given the history of `y`.
     """
@@ -224,7 +224,9 @@ class Regressor(RegressorMixin, _Estimator):  # type: ignore[misc]
         tags.target_tags.multi_output = True
         return tags
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, eval_set: Any = None, groups: Any = None) -> Self:
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, *, eval_set: Any = None, groups: Any = None
+    ) -> Self:
         given, y = y, validate_data(self, y=y, multi_output=True, y_numeric=True)
         self._has_one_target = y.ndim == 1
         X = self._rows(X, fitting=True)
@@ -255,7 +257,9 @@ class Classifier(ClassifierMixin, _Estimator):  # type: ignore[misc]
         tags.classifier_tags.multi_label = True
         return tags
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None, *, eval_set: Any = None, groups: Any = None) -> Self:
+    def fit(
+        self, X: Any, y: Any, sample_weight: Any = None, *, eval_set: Any = None, groups: Any = None
+    ) -> Self:
         given, y = y, validate_data(self, y=y, multi_output=True)
         X = self._rows(X, fitting=True)
         held_out = None if eval_set is None else self._held_out(eval_set)

@@ -85,8 +85,12 @@ def test_a_forecast_with_gaps_and_quantiles_ends_where_the_cpus_does(weir, card,
 )
 def test_weighted_members_with_embeddings_end_where_the_cpus_do(weir, card, target, flags):
     random = np.random.default_rng(0)
-    cells = np.column_stack([random.random((300, 2)), random.integers([90, 5, 2, 2], size=(300, 4))])
-    np.savetxt(weir.folder / "x.csv", cells, "%g", ",", header="x,w,shop,count,red,round", comments="")
+    cells = np.column_stack(
+        [random.random((300, 2)), random.integers([90, 5, 2, 2], size=(300, 4))]
+    )
+    np.savetxt(
+        weir.folder / "x.csv", cells, "%g", ",", header="x,w,shop,count,red,round", comments=""
+    )
     task = "multilabel" if "," in target else "regression"
     columns = "--target", target, "--task", task, "--weight", "w", "--categorical", "shop"
     weir("ingest", "x.csv", *columns, "-o", "data")

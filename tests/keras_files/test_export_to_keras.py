@@ -127,7 +127,7 @@ PADDED_MODEL = "masking,sequence,conv:4:2,batchnorm,tanh,maxpool:2,avgpool:2,glo
 def test_every_layer_that_is_offered_is_tested_here(lab):
     numbers(lab)
     listed = lab.refused(model="nonsense", code=2).partition("there are")[2].splitlines()[0]
-    offered = set(re.findall(r"\w+", listed)) - {"and"}
+    offered = set(re.findall(r"\w+", listed)) - {"and", "embed"}  # That has a test below.
     tested = " ".join(
         [*IMAGE_MODELS.values(), SEQUENCE_MODEL, RECURRENT_MODEL, ATTENTION_MODEL, VECTOR_MODEL]
     )
@@ -452,11 +452,15 @@ def test_python_exports_by_the_ending(lab, keras):
 def test_a_table_s_default_model(lab, keras, target, flags):
     table = make_table(300).assign(shop=[f"s{i % 90}" for i in range(300)])
     table = table.assign(low=(table.price < 4500) * 1, high=(table.price > 5500) * 1)
-    table = table.drop(columns=list({"price", "size", "sold", "low", "high"} - {*target.split(",")}))
+    table = table.drop(
+        columns=list({"price", "size", "sold", "low", "high"} - {*target.split(",")})
+    )
     table.to_csv("table.csv", index=False)
     task = ["--task", "multilabel"] * ("," in target)
     lab.weir("ingest", "table.csv", "--target", target, *task, "-o", "table")
-    lab.weir("train", "table", "--effort", "fast", "--epochs", 3, *flags, "-o", "run", "--overwrite")
+    lab.weir(
+        "train", "table", "--effort", "fast", "--epochs", 3, *flags, "-o", "run", "--overwrite"
+    )
     table.loc[::7, "shop"] = "new"
     table.to_csv("table.csv", index=False)
     actual = Exported(lab, keras)(table)

@@ -70,9 +70,9 @@ RIG_TEST(dense_on_large_shapes) {
 }
 
 RIG_TEST(dense_in_groups) {
-    static const int cases[][4] = {{1, 2, 1, 1},     {7, 3, 5, 1},     {33, 12, 17, 2},
-                                   {64, 5, 48, 33},  {9, 70, 128, 20}, {300, 4, 97, 64},
-                                   {2, 2000, 8, 2},  {40, 1, 9, 9}};
+    static const int cases[][4] = {{1, 2, 1, 1},    {7, 3, 5, 1},     {33, 12, 17, 2},
+                                   {64, 5, 48, 33}, {9, 70, 128, 20}, {300, 4, 97, 64},
+                                   {2, 2000, 8, 2}, {40, 1, 9, 9}};
     for (int c = 0; c < 4 * WEIR_COUNT(cases); c++) {
         const int *shape = cases[c / 4], rows = shape[0], groups = shape[1];
         const bool backward = c % 2;

@@ -59,8 +59,8 @@ static const network_spec small_networks[] = {
      {1, {4}},
      WEIR_LOSS_MSE,
      1},
-    {"conv:4:2,dropout:0.3:spatial,gaussiannoise:0.2,dense:9,alphadropout:0.2,gaussiandropout:0.1,"
-     "dense",
+    {"conv:4:2,dropout:0.3:spatial,gaussiannoise:0.2,dense:9,tanh,alphadropout:0.2,"
+     "gaussiandropout:0.1,dense",
      5,
      {3, {4, 5, 2}},
      WEIR_LOSS_MSE,

@@ -55,7 +55,7 @@ class Lab:
         return self.weir.json("ingest", f"{name}.csv", *flags, "-o", name, "--overwrite")
 
     def arguments(self, *flags, model="dense:16,relu,dense", data="data", out="run"):
-        named = ("--model", model) if model else ()
+        named = ("--model", model) if model is not None else ()
         return ("train", data, *named, "-o", out, "--device", self.device, *flags)
 
     def train(self, *flags, **keywords):

@@ -74,8 +74,8 @@ def test_patience_alone_can_fire(lab):
 def test_a_metric_that_stands_still_does_not_end_it_while_the_loss_falls(lab):
     x = np.random.default_rng(0).normal(size=3200)
     ingest(lab, x=x, y=np.where(x > 2, "rare", "usual"))
-    result = lab.train("--metric", "f1", "--optimizer", "sgd", "--lr", 0.005, model="dense")
-    assert (lab.history()["val_f1"][10 : 10 + patience_for(3200)] == 0).all()
+    result = lab.train("--metric", "accuracy", "--optimizer", "sgd", "--lr", 0.005, model="dense")
+    assert lab.history()["val_accuracy"][10 : 10 + patience_for(3200)].nunique() == 1
     assert result["val_f1"] > 0.5
 
 

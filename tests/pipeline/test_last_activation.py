@@ -109,6 +109,7 @@ def test_a_sigmoid_on_two_classes_is_logistic_regression(lab, model):
 
     p = sigmoid(x @ kernel + bias)
     assert p.min() < 0.01 and p.max() > 0.99
+    p = sigmoid(x @ kernel + bias - np.log(2 / 0.5))  # The odds are freed of the class weights.
     expected = np.stack([1 - p, p], 1)
     np.testing.assert_allclose(lab.predict("data", "--proba").iloc[:, -2:], expected, atol=1e-5)
     np.testing.assert_allclose(Exported(lab)(pixels), expected, atol=1e-5)

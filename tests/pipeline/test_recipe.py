@@ -93,6 +93,13 @@ def test_many_names_are_learnt_and_an_unknown_one_is_plain(lab):
     assert abs(lab.predict("test.csv").prediction.mean() - test.sales.mean()) < 0.3
 
 
+def test_a_model_that_gets_thousands_of_names_one_hot_is_told_of_embed(lab):
+    lab.ingest(shops(6000, 1500), "--target", "sales")
+    for model in "dense", SMALL:
+        notices = lab.weir(*lab.arguments("--epochs", 1, "--overwrite", model=model)).stderr
+        assert ("begin the model with embed" in notices) == (model == "dense")
+
+
 @pytest.mark.parametrize("grouped", [False, True])
 def test_out_of_fold_scores_do_not_flatter(lab, grouped):
     """Nothing can be learnt but by heart. With groups, each row comes five times."""
@@ -164,7 +171,10 @@ def test_any_sweep_can_end_in_an_ensemble(lab, folds):
     assert_gives_the_probabilities(lab, table, "data.csv", run="study")
     lab.weir("report", "study")
     assert "nsemble" in (lab.folder / "study/report.html").read_text()
-    assert lab.sweep(*flags, "--ensemble", model="dense:64,relu,dense")["ensemble"] == result["ensemble"]
+    assert (
+        lab.sweep(*flags, "--ensemble", model="dense:64,relu,dense")["ensemble"]
+        == result["ensemble"]
+    )
 
 
 def test_a_sweep_varies_the_recipe(lab):

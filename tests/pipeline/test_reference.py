@@ -50,11 +50,11 @@ class Case:
         self.first = reference.first_weights(lab, model, *SPLIT)
         stored = reference.stored_rows(lab.folder / "data")
         self.epochs = [streams.batches(SEED, e, TRAIN_ROWS, stored, batch) for e in range(EPOCHS)]
-        self.row_weights = np.ones(ROWS)
-        if flags.get("class-weight") == "balanced":
-            self.row_weights = self.y @ (1 / self.y[:TRAIN_ROWS].mean(0) / self.y.shape[1])
-        elif "class-weight" in flags:
-            self.row_weights = self.y @ [0.5, 3]
+        self.row_weights, self.shifts = np.ones(ROWS), 0
+        if given := flags.get("class-weight"):
+            balanced = 1 / self.y[:TRAIN_ROWS].mean(0) / self.y.shape[1]
+            weights = balanced if given == "balanced" else [0.5, 3]
+            self.row_weights, self.shifts = self.y @ weights, -np.log(weights)
         words = [word for name, value in self.flags.items() for word in (f"--{name}", value)]
         self.result = lab.train(*SPLIT, "--epochs", EPOCHS, "--batch", batch, *words, model=model)
         self.history, self.weights = lab.history(), lab.weights()
@@ -71,7 +71,7 @@ class Case:
         network = reference.Network(self.model, self.first, SEED)
         losses = reference.fit(network, self.x, self.y, self.epochs, self.flags, self.row_weights)
         for epoch, loss in enumerate(losses):
-            outputs = network(self.x[TRAIN_ROWS:])
+            outputs = network(self.x[TRAIN_ROWS:]) + self.shifts
             val_losses, _ = reference.row_losses(self.flags["loss"], outputs, self.y[TRAIN_ROWS:])
             self.check(epoch, loss, val_losses.mean(), network.weights)
 
@@ -155,4 +155,8 @@ def test_twenty_steps_match_keras(lab, keras, name):
             verbose=0,
         ).history
         weights = {name: variable.numpy() for name, variable in variables.items()}
-        case.check(epoch, history["loss"][0], history["val_loss"][0], weights)
+        val_loss = history["val_loss"][0]
+        if "class-weight" in flags:
+            logits = model.predict_on_batch(case.x[TRAIN_ROWS:]) + case.shifts
+            val_loss = reference.row_losses("crossentropy", logits, case.y[TRAIN_ROWS:])[0].mean()
+        case.check(epoch, history["loss"][0], val_loss, weights)

@@ -21,8 +21,12 @@ def inputs(rows, seed=0):
 
 def labelled(lab):
     x, random = inputs(512)
-    table = x.assign(red=random.random(512) < expit(2 * x.a), round=random.random(512) < expit(x.b - 1))
-    lab.ingest(table.astype(dict.fromkeys(LABELS, int)), "--target", "red,round", "--task", "multilabel")
+    table = x.assign(
+        red=random.random(512) < expit(2 * x.a), round=random.random(512) < expit(x.b - 1)
+    )
+    lab.ingest(
+        table.astype(dict.fromkeys(LABELS, int)), "--target", "red,round", "--task", "multilabel"
+    )
     return x, table[LABELS]
 
 
@@ -60,7 +64,9 @@ def test_labels_get_the_default_model_and_a_report(lab):
 
 
 def test_a_label_is_yes_or_no(lab):
-    inputs(50)[0].assign(red=1, round=[0, 1] * 24 + [0, 2]).to_csv(lab.folder / "x.csv", index=False)
+    inputs(50)[0].assign(red=1, round=[0, 1] * 24 + [0, 2]).to_csv(
+        lab.folder / "x.csv", index=False
+    )
     flags = "--target", "red,round", "--task", "multilabel", "-o", "data"
     assert "'round'" in lab.weir.fails("ingest", "x.csv", *flags)
 
@@ -86,7 +92,9 @@ def test_quantiles_follow_the_noise(lab, model):
     spread = 0.5 + expit(2 * x.b)
     table = x.assign(y=3 * x.a + spread * random.normal(size=6000))
     lab.ingest(table[:4000], "--target", "y")
-    flags = ("--epochs", 30, "--lr", 0.01, "--schedule", "cosine") if model else ("--effort", "fast")
+    flags = (
+        ("--epochs", 30, "--lr", 0.01, "--schedule", "cosine") if model else ("--effort", "fast")
+    )
     lab.train("--quantiles", "0.1,0.5,0.9", *flags, model=model)
     test = table[4000:]
     test.to_csv(lab.folder / "test.csv", index=False)

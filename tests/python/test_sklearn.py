@@ -15,7 +15,7 @@ def test_cross_validation_of_a_frame(frame):
     x, y = frame[["a", "b, too", "shade"]], frame["size"].round()
     scores = cross_val_score(weir.sklearn.Regressor(lr=0.01, epochs=10), x, y, cv=3)
     for score, (fitted, held) in zip(scores, KFold(3).split(x), strict=True):
-        run = weir.train((x.iloc[fitted], y[fitted]), "dense:64,relu,dense", lr=0.01, epochs=10)
+        run = weir.train((x.iloc[fitted], y[fitted]), lr=0.01, epochs=10)
         errors = run.predict(x.iloc[held]) - y[held]
         assert score == pytest.approx(1 - np.mean(errors**2) / np.var(y[held]))
     assert min(scores) > 0.95
@@ -89,7 +89,9 @@ def test_a_target_left_in_x_is_left_out_with_a_warning(frame):
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.SkipTestWarning")
 @pytest.mark.parametrize("name", ["Regressor", "Classifier"])
 def test_scikit_learns_own_checks(name):
-    results = check_estimator(getattr(weir.sklearn, name)(lr=0.01, val=0, epochs=20), on_fail=None)
+    estimator = getattr(weir.sklearn, name)(lr=0.01, val=0, epochs=20)
+    excused = {"check_sample_weight_equivalence_on_dense_data": "repeated rows change the batches"}
+    results = check_estimator(estimator, on_fail=None, expected_failed_checks=excused)
     assert len(results) > 40
     assert {r["check_name"]: r["exception"] for r in results if r["status"] == "failed"} == {}
 

@@ -153,7 +153,7 @@ def test_classes_are_learnt_from_real_steps_alone(x, labels, model, flags, keras
     fed = TOKENS if x.ndim == 2 else standardised(SIGNALS)
     spelt_out = model.replace("lstm:4", "lstm:4:sequences")
     run, logits = check_one_step((x, labels), model, fed, loss_of, spelt_out, **flags)
-    shares = [each.softmax(1).numpy() for each in logits]
+    shares = [(each - each.new_tensor(np.log(weights))).softmax(1).numpy() for each in logits]
     expected = padded(shares, np.nan, x.shape[1], before=x.ndim == 2)
     real = ~np.isnan(expected[..., 0])
     np.testing.assert_allclose(run.predict_proba(x), expected, atol=2e-6)
@@ -161,7 +161,7 @@ def test_classes_are_learnt_from_real_steps_alone(x, labels, model, flags, keras
     np.testing.assert_allclose(keras_outputs(keras, run, x)[real], expected[real], atol=1e-5)
     predicted = run.predict(x)
     np.testing.assert_array_equal(predicted.mask, ~real)
-    np.testing.assert_array_equal(predicted[real], expected[real].argmax(1))
+    np.testing.assert_array_equal(predicted[real], (expected[real] * weights).argmax(1))
 
     weir.ingest((x, labels), "again", quiet=True)
     for scores in run.evaluate((x, labels), quiet=True), run.evaluate("again", quiet=True):

@@ -50,7 +50,9 @@ def test_the_loader_gives_the_weights_over_their_mean():
 
 def test_eval_set_is_what_validates(frame):
     x, y = frame[["a", "shade"]], frame["kind"]
-    classifier = weir.sklearn.Classifier(epochs=3).fit(x[:300], y[:300], eval_set=[(x[300:], y[300:])])
+    classifier = weir.sklearn.Classifier(epochs=3).fit(
+        x[:300], y[:300], eval_set=[(x[300:], y[300:])]
+    )
     expected = log_loss(y[300:], classifier.predict_proba(x[300:]))
     assert classifier.run_.result["val_loss"] == pytest.approx(expected, 1e-5)
 

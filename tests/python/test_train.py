@@ -245,9 +245,9 @@ def test_held_out_rows_are_read_like_the_others(frame):
 def test_the_typed_keywords_are_the_librarys():
     from weir import _call, _keywords
 
-    own = {"model", "vary", "dry_run", "append"}
+    own, beside = {"model", "vary", "dry_run", "append"}, {"quiet", "sample_weight", "groups"}
     flags = _call.keywords_of("context", "source", "ingest", "train", "sweep").keys() - own
-    assert typing.get_type_hints(_keywords.Sweeping).keys() - {"quiet"} == flags
+    assert typing.get_type_hints(_keywords.Sweeping).keys() - beside == flags
 
 
 def test_a_folded_result_is_the_mean_of_the_folds(sizes):

@@ -74,7 +74,11 @@ static inline void reserve_room(weir_cpu_planner *p, int64_t floats) {
 
 void weir_plan_depthwise(weir_cpu_planner *p, const weir_op *op);
 void weir_plan_product(weir_cpu_planner *p, weir_product product);
-typedef enum weir_dense_result { WEIR_DENSE_Y, WEIR_DENSE_DX, WEIR_DENSE_DKERNEL } weir_dense_result;
+typedef enum weir_dense_result {
+    WEIR_DENSE_Y,
+    WEIR_DENSE_DX,
+    WEIR_DENSE_DKERNEL
+} weir_dense_result;
 void weir_plan_dense_product(weir_cpu_planner *p, const weir_op *dense, weir_dense_result result);
 /* Adds up what the last task's parts left in their rooms. It does nothing if `sum.to` is NULL. */
 void weir_plan_sum(weir_cpu_planner *p, weir_sum_task sum);

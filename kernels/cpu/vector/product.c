@@ -248,16 +248,31 @@ static weir_product dense_product(const weir_dense_args *d, weir_dense_result re
     const int groups = WEIR_MAX(d->groups, 1), in = d->inputs / groups, out = d->outputs / groups;
     const int64_t x = group * in, y = group * out, kernel = x * out;
     if (result == WEIR_DENSE_Y)
-        return (weir_product){d->rows, out, in, d->activation, .a = {d->x + x, d->inputs, 1},
+        return (weir_product){d->rows,
+                              out,
+                              in,
+                              d->activation,
+                              .a = {d->x + x, d->inputs, 1},
                               .b = {d->kernel + kernel, out, 1},
-                              .bias = d->bias ? d->bias + y : NULL, .c = d->y + y,
+                              .bias = d->bias ? d->bias + y : NULL,
+                              .c = d->y + y,
                               .c_row_step = d->outputs};
     const weir_matrix dy = {d->dy + y, d->outputs, 1};
     if (result == WEIR_DENSE_DX)
-        return (weir_product){d->rows, in, out, .a = dy, .b = {d->kernel + kernel, 1, out},
-                              .c = d->dx + x, .c_row_step = d->inputs};
-    return (weir_product){in, out, d->rows, .a = {d->x + x, 1, d->inputs}, .b = dy,
-                          .c = d->dkernel + kernel, .c_row_step = out,
+        return (weir_product){d->rows,
+                              in,
+                              out,
+                              .a = dy,
+                              .b = {d->kernel + kernel, 1, out},
+                              .c = d->dx + x,
+                              .c_row_step = d->inputs};
+    return (weir_product){in,
+                          out,
+                          d->rows,
+                          .a = {d->x + x, 1, d->inputs},
+                          .b = dy,
+                          .c = d->dkernel + kernel,
+                          .c_row_step = out,
                           .accumulates = d->accumulates};
 }
 

@@ -124,8 +124,8 @@ typedef void optimizer_kernel(const update *u, weir_span span);
 /* In this form, a weight that stands still has itself as its average, to the bit. */
 INLINE void move_average(const weir_update_args *args, float rate, int64_t at, int lanes) {
     const vec average = vec_load(args->averages + at, lanes);
-    vec_store(args->averages + at,
-              average + (vec_load(args->weights + at, lanes) - average) * rate, lanes);
+    vec_store(args->averages + at, average + (vec_load(args->weights + at, lanes) - average) * rate,
+              lanes);
 }
 
 /* A piece at a time, so that the weights are still in the cache for their averages. */

@@ -6,8 +6,9 @@ enum { UNITS, POINTWISE, NO_BIAS, GROUPED };
 enum { X, KERNEL, BIAS };
 
 static int inputs_of(const weir_node *node) {
-    return weir_node_flag(node, POINTWISE) || weir_node_flag(node, GROUPED) ? weir_shape_channels(node->in)
-                                           : (int)weir_shape_count(node->in);
+    return weir_node_flag(node, POINTWISE) || weir_node_flag(node, GROUPED)
+               ? weir_shape_channels(node->in)
+               : (int)weir_shape_count(node->in);
 }
 
 /* A weight that is given may divide its axes further, as Keras' attention does by heads. */
@@ -131,7 +132,7 @@ const weir_op_def weir_op_dense = {
     .attributes = {[UNITS] = {"units", WEIR_ATTRIBUTE_OPTIONAL, 1, 1 << 24},
                    [POINTWISE] = {"pointwise", WEIR_ATTRIBUTE_FLAG},
                    [NO_BIAS] = {"nobias", WEIR_ATTRIBUTE_FLAG},
- [GROUPED] = {"grouped", WEIR_ATTRIBUTE_FLAG}},
+                   [GROUPED] = {"grouped", WEIR_ATTRIBUTE_FLAG}},
     .usage = "a whole number of units from 1 to 16777216, as in dense:64, and then any of "
              ":pointwise, :grouped and :nobias",
     .infer = infer,

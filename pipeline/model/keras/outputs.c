@@ -68,10 +68,11 @@ static bool share_out_targets(weir_fitting *self, const json_t *layers, bool *ta
 static weir_status match_several(weir_fitting *self) {
     const int count = self->import.graph.output_count;
     if (self->task.classifies || self->task.has_labels)
-        return weir_fail(self->err, WEIR_ERR_INPUT,
-                         "%s has %d outputs, but a dataset has one list of classes or labels; keep one "
-                         "output, or train it with weir.keras.fit, which takes targets for each",
-                         self->choice->name, count);
+        return weir_fail(
+            self->err, WEIR_ERR_INPUT,
+            "%s has %d outputs, but a dataset has one list of classes or labels; keep one "
+            "output, or train it with weir.keras.fit, which takes targets for each",
+            self->choice->name, count);
     json_t *layers = weir_import_output_layers(self->json);
     bool *taken = calloc((size_t)self->task.outputs, sizeof *taken);
     const bool started = layers && taken, suits = started && share_out_targets(self, layers, taken);
@@ -370,7 +371,7 @@ void weir_fitting_add_output(weir_fitting *self, weir_call *call) {
     json_t *shapes = json_array(); /* Before a last activation is dropped. */
     for (int i = 0; i < call->outputs.count; i++)
         weir_json_push(&shapes, weir_shape_to_json(weir_call_shape(call, call->outputs.items[i])));
-    const int y = self->task.classifies ? logits_of(self, &own, *call->outputs.items)
+    const int y = self->task.classifies   ? logits_of(self, &own, *call->outputs.items)
                   : self->task.has_labels ? label_logits_of(self, &own, *call->outputs.items)
                   : weir_fitting_forecasts(self)
                       ? weir_fitting_forecast_of(self, &own, *call->outputs.items)

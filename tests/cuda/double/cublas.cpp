@@ -116,7 +116,8 @@ cublasStatus_t cublasSgemmStridedBatched(cublasHandle_t handle, cublasOperation_
     return call_on(handle, [&] {
         require(*alpha == 1 && (*beta == 0 || *beta == 1), "other scales are not modelled");
         require(handle->workspace != nullptr, "without a workspace, cuBLAS allocates one");
-        require(count == 1 || stride_c >= (long long)ldc * n, "the products overlap");
+        const bool interleave = stride_c >= m && (count - 1) * stride_c + m <= ldc;
+        require(count == 1 || interleave || stride_c >= (long long)ldc * n, "the products overlap");
         std::vector<matrix> all;
         for (int i = 0; i < count; i++) {
             const matrix left = {a + i * stride_a, m, k, lda, use_a == CUBLAS_OP_T};
