@@ -12,7 +12,7 @@ enum {
 /* All that differs between one table's recipe and another's. */
 typedef struct design {
     double members, vector, bins, width, depth, input_dropout, dropout;
-    double batch, epochs, rate, decay;
+    double batch, epochs, rate, decay, l1;
 } design;
 
 /* By the table's rows. Few rows gain most from many narrow members, and many rows from width. */
@@ -29,10 +29,10 @@ static const struct {
 /* Factors. The first is the normal recipe. They differ as much as still suits most tables, since an
  * ensemble gains from differences. */
 static const design variants[WEIR_BEST_VARIANTS] = {
-    /* members, vector, bins, width, depth, the dropouts, batch, epochs, rate, decay */
-    {1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1},     {1, 1, 1, 1, 1, 0, 0, 1, 2, 0.5, 0.5},
-    {1, 1, 0.5, 2, 1, 1, 4, 1, 1, 0.7, 1}, {1, 2, 0.06, 1, 1, 0, 1, 1, 1.5, 1, 1},
-    {1, 1, 2, 1, 1, 2, 2, 1, 1, 2, 1.5},   {1, 0.5, 0.25, 1.3, 1.4, 0.5, 1, 1, 1.5, 0.5, 3},
+    /* members, vector, bins, width, depth, the dropouts, batch, epochs, rate, decay, l1 */
+    {1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1},     {1, 1, 1, 1, 1, 0, 0, 1, 2, 0.5, 0.5, 0},
+    {1, 1, 0.5, 2, 1, 1, 4, 1, 1, 0.7, 1, 2}, {1, 2, 0.06, 1, 1, 0, 1, 1, 1.5, 1, 1, 1},
+    {1, 1, 2, 1, 1, 2, 2, 1, 1, 2, 1.5, 4},   {1, 0.5, 0.25, 1.3, 1.4, 0.5, 1, 1, 1.5, 0.5, 3, 0.3},
 };
 
 bool weir_recipe_suits(const weir_train_options *options, const weir_data *data) {
@@ -64,6 +64,9 @@ static design design_for(const weir_data *data, weir_effort effort, int variant)
     plan.rate = 0.01;
     plan.input_dropout = weir_schema_has_choices(data->schema) ? 0.1 : 0;
     plan.dropout = 0.05;
+    /* The more columns there are for each row, the more of them fit only noise. */
+    const double columns = data->schema->shape[0];
+    plan.l1 = fmin(0.008 * fmax(0, columns - 8) / rows, 1e-4 * sqrt(columns / 50));
     if (effort == WEIR_EFFORT_FAST) {
         plan.members = ceil(plan.members / 3);
         plan.width *= 2.0 / 3;
@@ -80,12 +83,22 @@ static design design_for(const weir_data *data, weir_effort effort, int variant)
                     plan.batch * by.batch,
                     ceil(plan.epochs * by.epochs),
                     plan.rate * by.rate,
-                    by.decay};
+                    by.decay,
+                    plan.l1 * by.l1};
+}
+
+/* So that the flag is short to write. */
+static double two_digits(double value) {
+    const double unit = pow(10, 1 - floor(log10(value)));
+    return round(value * unit) / unit;
 }
 
 static void write_model(weir_recipe *recipe, design plan) {
     char *text = recipe->model;
-    text += sprintf(text, "embed:%.0f:bins=%.0f,", plan.vector, plan.bins);
+    text += sprintf(text, "embed:%.0f:bins=%.0f", plan.vector, plan.bins);
+    if (plan.l1 > 0)
+        text += sprintf(text, ":l1=%s", weir_float_text((float)two_digits(plan.l1)).text);
+    *text++ = ',';
     if (plan.input_dropout > 0)
         text += sprintf(text, "dropout:%s,", weir_float_text((float)plan.input_dropout).text);
     for (int layer = 0; layer < plan.depth; layer++) {
@@ -134,12 +147,6 @@ static void choose_duration(weir_train_options *options, design plan) {
     options->epochs = (int)(validates ? plan.epochs : fmax(3, plan.epochs / UNVALIDATED_SHARE));
     if (validates && options->patience < 0 && options->epochs > 4)
         options->patience = WEIR_MIN(options->epochs / 2, MOST_PATIENCE);
-}
-
-/* So that the flag is short to write. */
-static double two_digits(double value) {
-    const double unit = pow(10, 1 - floor(log10(value)));
-    return round(value * unit) / unit;
 }
 
 void weir_recipe_apply(weir_recipe *recipe, weir_train_options *options, const weir_data *data,

@@ -13,7 +13,7 @@
 #include "pipeline/model/composite.h"
 #include "pipeline/model/spec.h"
 
-enum { WIDTH, BINS };
+enum { WIDTH, BINS, L1 };
 
 /* Embeddings start small, and the ramps are magnified so that they still learn quickly. */
 static const float INITIAL_SPREAD = 0.1F;
@@ -23,9 +23,10 @@ const weir_op_def weir_layer_embed = {
     .name = "embed",
     .inputs = 1,
     .attributes = {[WIDTH] = {"width", WEIR_ATTRIBUTE_REQUIRED, 1, 1024},
-                   [BINS] = {"bins", WEIR_ATTRIBUTE_NAMED, 1, 1024, 32}},
+                   [BINS] = {"bins", WEIR_ATTRIBUTE_NAMED, 1, 1024, 32},
+                   [L1] = {"l1", WEIR_ATTRIBUTE_NAMED, 0, 1, .real = true}},
     .usage = "the width of each column's vector, from 1 to 1024, as in embed:8, and then perhaps "
-             ":bins=N",
+             ":bins=N and :l1=X",
 };
 
 bool weir_text_embeds(const char *text) {
@@ -50,6 +51,7 @@ typedef struct embedder {
     int *pieces; /* (columns + 1): room for the tensors that one concat joins. */
     int *parts;  /* (columns + 2): the same for the whole layer's. */
     int part_count;
+    float l1;
 } embedder;
 
 #define unary(self, suffix, x, ...)                                                                \
@@ -116,6 +118,7 @@ static void embed_numbers(embedder *self, int bins) {
     x = unary(self, "_bins", x, "dense:%d:grouped:nobias", members * self->width);
     if (self->e.status != WEIR_OK) return;
     tensor_at(self, x - 1)->start.spread = INITIAL_SPREAD;
+    tensor_at(self, x - 1)->regularizer.l1 = self->l1;
     tensor_at(self, middles)->frozen = tensor_at(self, slopes)->frozen = true;
     self->model->bins.middles = middles;
     self->model->bins.slopes = slopes;
@@ -147,6 +150,7 @@ static void scale_others(embedder *self) {
     const weir_shape shape = {2, {self->members, (int)tensor_at(self, x)->count}};
     const int factors =
         add_weight(self, "embed.factors", shape, (weir_initializer){INITIAL_SPREAD});
+    tensor_at(self, factors)->regularizer.l1 = self->l1;
     self->parts[self->part_count++] = binary(self, "_weighted", x, factors, "multiply");
 }
 
@@ -175,7 +179,8 @@ weir_status weir_embed_expand(weir_model *model, const weir_layer *layer, weir_m
                      x,
                      WEIR_MAX(task.members, 1),
                      (int)layer->attributes[WIDTH],
-                     calloc(2 * (size_t)columns + 3, sizeof(int))};
+                     calloc(2 * (size_t)columns + 3, sizeof(int)),
+                     .l1 = (float)layer->attributes[L1]};
     if (!self.pieces) return weir_fail_memory(err);
     self.parts = self.pieces + columns + 1;
     embed_numbers(&self, model->bins.count = (int)layer->attributes[BINS]);

@@ -147,6 +147,20 @@ def test_small_and_wide_tables_keep_to_their_plan(lab, rows, columns):
     assert peak <= result["plan"]["host_bytes"] <= 100 << 20
 
 
+def test_l1_quietens_the_columns_that_are_noise(lab):
+    x = np.random.default_rng(0).normal(size=(500, 31))
+    lab.ingest(
+        pd.DataFrame(x[:, :30]).add_prefix("x").assign(y=x[:, 0] + x[:, 30] / 3), "--target", "y"
+    )
+    shares = []
+    for l1 in 0, 0.003:
+        flags = "--val", 0, "--epochs", 40, "--lr", 0.01, "--schedule", "cosine", "--overwrite"
+        lab.train(*flags, model=f"embed:2:bins=4:l1={l1},dense:16,silu,dense")
+        sizes = abs(lab.weights()["embed_bins.kernel"]).sum(axis=(1, 2))
+        shares.append(np.median(sizes[1:]) / sizes[0])
+    assert shares[1] < shares[0] / 3
+
+
 def test_best_is_a_study_that_ends_in_an_ensemble(lab):
     table = lab.table("price", rows=150)
     result = lab.train("--effort", "best", "--epochs", 8, model=None)
