@@ -62,7 +62,7 @@ static const weir_option train_rows[] = {
      .max = 1e6,
      .unset = -1},
     {{"schedule", "constant|cosine|plateau", NULL, "fitting",
-      "how the rate changes (default: constant)"},
+      "how the rate changes (default: constant, or what a recipe chooses)"},
      WEIR_OPTION_CHOICE,
      TRAIN(schedule),
      .unset = WEIR_SCHEDULE_AUTO},
