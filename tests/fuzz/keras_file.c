@@ -110,10 +110,14 @@ static void prepare(fuzz_seeds *seeds) {
                  "s@weight_names0 a/kernel a/bias n/g\ns@weight_names1 n/m n/v");
     fuzz_add_literal(
         fuzz_new_seed(seeds),
-        SEQUENTIAL("m", LAYER("Reshape", "\"name\":\"a\",\"target_shape\":[6,6]") "," LAYER(
-            "Bidirectional", "\"name\":\"b\",\"layer\":" LAYER("SimpleRNN", "\"name\":\"n\",\"units\":1,\"use_bias\":false")))
-        "\nb/n/k 6 1\nb/n/r 1 1\nb/s/k 6 1\nb/s/r 1 1\n/@layer_names b\n/@keras_version 2.4.0\n"
-        "b@weight_names n/k n/r s/k s/r");
+        SEQUENTIAL(
+            "m", LAYER("Reshape", "\"name\":\"a\",\"target_shape\":[6,6]") "," LAYER(
+                     "Bidirectional", "\"name\":\"b\",\"layer\":" LAYER(
+                                          "SimpleRNN", "\"name\":\"n\",\"units\":1,\"use_bias\":"
+                                                       "false"))) "\nb/n/k 6 1\nb/n/r 1 1\nb/s/k 6 "
+                                                                  "1\nb/s/r 1 1\n/@layer_names "
+                                                                  "b\n/@keras_version 2.4.0\n"
+                                                                  "b@weight_names n/k n/r s/k s/r");
     weir_error err;
     char *bytes = NULL;
     size_t size = 0;

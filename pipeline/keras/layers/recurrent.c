@@ -82,10 +82,12 @@ static weir_keras_cell read_cell(weir_call *call, int channels) {
 /* The operation's word for the activation, or NULL if it has none. */
 static const char *fused_activation(const weir_call *call, const char *name, const char *preset) {
     static const char *const words[][2] = {
-        {"linear", "linear"},     {"tanh", "tanh"},         {"sigmoid", "sigmoid"},
-        {"relu", "relu"},         {"relu6", "relu6"},       {"elu", "elu"},
-        {"selu", "selu"},         {"gelu", "gelu"},         {"silu", "silu"},
-        {"mish", "mish"},         {"softplus", "softplus"}, {"hard_sigmoid", "hardsigmoid"},
+        {"linear", "linear"},      {"tanh", "tanh"},
+        {"sigmoid", "sigmoid"},    {"relu", "relu"},
+        {"relu6", "relu6"},        {"elu", "elu"},
+        {"selu", "selu"},          {"gelu", "gelu"},
+        {"silu", "silu"},          {"mish", "mish"},
+        {"softplus", "softplus"},  {"hard_sigmoid", "hardsigmoid"},
         {"hard_silu", "hardsilu"}, {WEIR_KERAS_2_HARD_SIGMOID, "oldhardsigmoid"}};
     const json_t *given = weir_call_argument(call, name);
     if (!given) return preset;
@@ -235,7 +237,9 @@ weir_keras_sequence weir_call_sequence(weir_call *call) {
     if (sequence.state_count > 0 && !has_placed_mask && !weir_call_argument(call, "mask") &&
         !weir_call_follows_keras_2(call))
         sequence.mask = WEIR_NO_TENSOR;
-    call->importer->result->passes_masks |= sequence.state_count > 0 && sequence.mask != WEIR_NO_TENSOR && weir_call_follows_keras_2(call);
+    call->importer->result->passes_masks |= sequence.state_count > 0 &&
+                                            sequence.mask != WEIR_NO_TENSOR &&
+                                            weir_call_follows_keras_2(call);
     const weir_shape shape = weir_call_shape(call, sequence.x),
                      steps = weir_call_shape(call, sequence.mask);
     if (shape.rank != 2)

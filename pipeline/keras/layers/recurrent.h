@@ -22,8 +22,8 @@ void weir_call_recur(weir_call *layer, weir_keras_sequence sequence);
 bool weir_call_choose_recurrent(weir_call *layer, const json_t *json);
 
 bool weir_call_follows_keras_2(const weir_call *call);
-/* Gives the output of a recurrent layer or a wrapper this mask, unless the layer is one of Keras 3.16
- * or later, where it has none. */
+/* Gives the output of a recurrent layer or a wrapper this mask, unless the layer is one of
+ * Keras 3.16 or later, where it has none. */
 int weir_call_pass_mask_on(weir_call *call, int y, int mask);
 
 /* One cell, and its way along a sequence. */

@@ -40,7 +40,9 @@ static int bidirectional(weir_call *call) {
     const weir_keras_sequence sequence = weir_call_sequence(call);
     weir_call layers[2];
     for (int i = 0; i < 2; i++) layers[i] = direction(call, sequence, i == 1);
-    const int mask = weir_call_flag(layers, "return_sequences", false) ? weir_call_mask(call, *call->inputs.items) : WEIR_NO_TENSOR;
+    const int mask = weir_call_flag(layers, "return_sequences", false)
+                         ? weir_call_mask(call, *call->inputs.items)
+                         : WEIR_NO_TENSOR;
     int y = *layers[0].outputs.items;
     if (json_is_null(json_object_get(call->config, "merge_mode")))
         weir_call_give(call, weir_call_pass_mask_on(call, *layers[1].outputs.items, mask));
