@@ -11,7 +11,7 @@ enum {
     /* Code not yet paged in, stacks, stdio's buffers and the temporary array of a qsort. */
     LATER_PAGES_BYTES = 3 * MIB,
     /* The command's memory at its start varies below this, so a floor keeps its plans the same. */
-    LEAST_HELD_BYTES = 16 * MIB,
+    LEAST_HELD_BYTES = 17 * MIB,
 };
 
 static const char *const memory_names[] = {"host", "device"};
