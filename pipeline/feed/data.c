@@ -302,13 +302,13 @@ void weir_data_close(weir_data *data) {
     weir_timeline_close(&data->main.timeline);
     weir_timeline_close(&data->val.timeline);
     weir_forecast_free(&data->forecast);
+    weir_model_schema_free(&data->model_schema); /* It borrows from the datasets. */
     weir_dataset_close(data->val.window.dataset);
     weir_dataset_close(data->view);
     weir_dataset_close(data->staged);
     weir_binding_free(&data->main.binding);
     weir_binding_free(&data->val.binding);
     weir_census_free(&data->census);
-    weir_model_schema_free(&data->model_schema);
     free(data->class_rows);
     *data = (weir_data){0};
 }
