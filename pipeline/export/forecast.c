@@ -348,6 +348,8 @@ static value add_fold(weir_onnx *onnx, const fed_run *fed, const char *prefix, h
 }
 
 void weir_export_forecast(weir_onnx *onnx, const weir_run *first) {
+    const weir_onnx_type type = first->scaling.targets.float64 ? WEIR_ONNX_DOUBLE : WEIR_ONNX_FLOAT;
+    const weir_onnx_shape shape = output_shape(&first->forecast);
     history from = {0};
     value sum = {""};
     int folds = 0;
@@ -362,8 +364,6 @@ void weir_export_forecast(weir_onnx *onnx, const weir_run *first) {
         }
         weir_arena_close(&fed.memory);
     }
-    const weir_onnx_type type = first->scaling.targets.float64 ? WEIR_ONNX_DOUBLE : WEIR_ONNX_FLOAT;
-    const weir_onnx_shape shape = output_shape(&first->forecast);
     const value mean = reshape(onnx, with_number(onnx, "Div", sum, folds), shape);
     const value output =
         weir_onnx_output(onnx, weir_export_output_name(&first->schema), type, shape);

@@ -369,7 +369,8 @@ void weir_net_average_members(weir_net *net, int rows, const float *fed, int fed
     for (size_t row = 0; members > 1 && row < (size_t)rows; row++) {
         const size_t first = bags ? (size_t)fed[(row + 1) * fed_columns - 1] : 0;
         for (size_t i = 0; i < width; i++) {
-            double sum = 0, count = 0;
+            double sum = 0;
+            int count = 0;
             for (size_t member = first; member < members; member += WEIR_MAX(bags, 1), count++)
                 sum += net->outputs[(row * members + member) * width + i];
             net->outputs[row * width + i] = (float)(sum / count);

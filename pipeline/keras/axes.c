@@ -90,7 +90,7 @@ int weir_call_join_steps(weir_call *call, const int *steps, int count) {
     const weir_shape step = weir_call_shape(call, *steps);
     if (step.rank == WEIR_MOST_RANK)
         return weir_call_refuse(call, "its output would have more than %d axes", WEIR_MOST_AXES);
-    int *flat = malloc((size_t)count * sizeof *flat);
+    int *flat = calloc((size_t)count, sizeof *flat);
     call->importer->out_of_memory |= !flat;
     for (int i = 0; flat && i < count; i++)
         flat[i] = weir_call_reshape(call, steps[i], weir_vector((int)weir_shape_count(step)));

@@ -176,7 +176,7 @@ static weir_status close_residual(builder *self, int fork, weir_error *err) {
  * also given the future and the level. */
 static weir_status offer_future(builder *self, const weir_layer *layer) {
     if (!self->forecast.model || self->sees_future || self->depth > 0 ||
-        layer->def != &weir_op_dense || weir_layer_value(layer, "pointwise"))
+        layer->def != &weir_op_dense || weir_layer_value(layer, "pointwise") != 0)
         return WEIR_OK;
     self->sees_future = true;
     self->last = weir_forecast_join(&self->forecast, self->last);

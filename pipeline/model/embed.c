@@ -173,15 +173,16 @@ weir_status weir_embed_expand(weir_model *model, const weir_layer *layer, weir_m
                               int x, int *y, weir_error *err) {
     WEIR_TRY(check_place(task, x + model->graph.node_count, err));
     const int columns = task.table->shape[0];
+    int *tensors = calloc(2 * (size_t)columns + 3, sizeof *tensors);
+    if (!tensors) return weir_fail_memory(err);
     embedder self = {{&model->graph, layer, {"embed"}, .err = err},
                      model,
                      task.table,
                      x,
                      WEIR_MAX(task.members, 1),
                      (int)layer->attributes[WIDTH],
-                     calloc(2 * (size_t)columns + 3, sizeof(int)),
+                     tensors,
                      .l1 = (float)layer->attributes[L1]};
-    if (!self.pieces) return weir_fail_memory(err);
     self.parts = self.pieces + columns + 1;
     embed_numbers(&self, model->bins.count = (int)layer->attributes[BINS]);
     for (int i = 0, input = 0; i < columns; input += weir_column_inputs(task.table, i++))
@@ -189,7 +190,7 @@ weir_status weir_embed_expand(weir_model *model, const weir_layer *layer, weir_m
     scale_others(&self);
     *y = join(&self, "_all", self.parts, self.part_count);
     if (self.members == 1) *y = unary(&self, "", *y, "flatten");
-    free(self.pieces);
+    free(tensors);
     return self.e.status;
 }
 

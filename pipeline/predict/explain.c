@@ -222,8 +222,9 @@ static int compare_floats(const void *left, const void *right) {
 /* As the input stores it. An array's columns have no names. */
 static weir_column column_of(const explainer *self, int source) {
     const weir_schema *input = self->rows.schema;
-    return input->features ? input->features[source]
-                           : (weir_column){.offset = weir_schema_offset(input, source)};
+    return input->kind == WEIR_ROWS_TABLE
+               ? input->features[source]
+               : (weir_column){.offset = weir_schema_offset(input, source)};
 }
 
 /* Of the sorted cells, the commonest first. */

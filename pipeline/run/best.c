@@ -35,7 +35,7 @@ static bool is_same_training(const weir_run *a, const weir_run *b) {
     /* A Keras file may have moved between two folds. */
     const bool same_file = json_equal(json_object_get(a->settings, "architecture"),
                                       json_object_get(b->settings, "architecture"));
-    for (int i = 0; i < WEIR_COUNT(keys) - same_file; i++)
+    for (int i = 0; i < WEIR_COUNT(keys) - (same_file ? 1 : 0); i++)
         if (!json_equal(json_object_get(a->settings, keys[i]),
                         json_object_get(b->settings, keys[i])))
             return false;
@@ -44,12 +44,12 @@ static bool is_same_training(const weir_run *a, const weir_run *b) {
 
 /* The mean of a count is rounded, so that it stays an integer. */
 static json_t *mean_over_folds(const weir_run *first, const char *key) {
+    const bool counts = json_is_integer(json_object_get(first->result, key));
     weir_moments moments = {0};
     for (const weir_run *run = first; run; run = run->next)
         weir_moments_add(&moments, weir_json_number_at(run->result, key));
     double mean = weir_moments_mean(&moments);
-    bool counts = json_is_integer(json_object_get(first->result, key)) && isfinite(mean);
-    return counts ? json_integer(llround(mean)) : weir_json_number(mean);
+    return counts && isfinite(mean) ? json_integer(llround(mean)) : weir_json_number(mean);
 }
 
 /* The first fold stands for them all, so its result becomes their mean. */
@@ -60,8 +60,8 @@ static weir_status average_results(weir_run *first, weir_error *err) {
         weir_json_put(&mean, key,
                       json_is_number(value) ? mean_over_folds(first, key) : json_incref(value));
     }
-    bool all_stopped = true;
-    for (const weir_run *run = first; run; run = run->next)
+    bool all_stopped = json_is_true(json_object_get(first->result, "stopped_early"));
+    for (const weir_run *run = first->next; run; run = run->next)
         all_stopped &= json_is_true(json_object_get(run->result, "stopped_early"));
     weir_json_put(&mean, "stopped_early", json_boolean(all_stopped));
     if (!mean) return weir_fail_memory(err);
@@ -98,15 +98,16 @@ static bool go_together(const weir_run *a, const weir_run *b) {
 static weir_status open_ensemble(weir_run **first, const char *path, int folds,
                                  const json_t *ensemble, weir_error *err) {
     const json_t *trials = json_object_get(ensemble, "trials");
-    weir_run **run = first;
-    for (size_t i = 0; i < WEIR_MAX(json_array_size(trials), 1); i++) {
+    WEIR_TRY(open_folds(first, trial_folder(path, trials, 0).text, folds, err));
+    weir_run **run = &(*first)->next;
+    for (size_t i = 1; i < json_array_size(trials); i++) {
+        while (*run) run = &(*run)->next;
         const weir_path folder = trial_folder(path, trials, i);
         WEIR_TRY(open_folds(run, folder.text, folds, err));
         if (!go_together(*run, *first))
             return weir_fail(err, WEIR_ERR_DAMAGED,
                              "%s is from another study; the same `weir sweep` command restores it",
                              folder.text);
-        while (*run) run = &(*run)->next;
     }
     const char *key = NULL;
     json_t *value = NULL;

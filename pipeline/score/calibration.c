@@ -30,7 +30,7 @@ void weir_calibration_apply(const weir_calibration *calibration, const weir_fore
     for (int i = 0; i < forecast->quantiles.count; i++) {
         const double *distances = calibration->distances[i];
         const double inside =
-            fmax(forecast->quantiles.levels[i], 1 - forecast->quantiles.levels[i]);
+            fmaxf(forecast->quantiles.levels[i], 1 - forecast->quantiles.levels[i]);
         double total = 0;
         for (int bin = 0; bin < WEIR_CALIBRATION_BINS; bin++) total += distances[bin];
         if (!(total > 0)) continue;

@@ -84,9 +84,10 @@ static bool is_of_the_calendar(const weir_forecast *forecast, int season) {
 
 static void choose(const search *self, weir_forecast *found) {
     const double *changes = self->changes;
-    double largest = changes[1], errors[WEIR_MOST_SEASONS] = {0}; /* They rise. */
+    double largest = -INFINITY, errors[WEIR_MOST_SEASONS] = {0}; /* They rise. */
     found->season_count = 0;
-    for (int season = 2; season <= self->longest; largest = fmax(largest, changes[season++])) {
+    for (int season = 2; season <= self->longest; season++) {
+        largest = fmax(largest, changes[season - 1]);
         const bool dips = changes[season] < DIP * largest &&
                           changes[season] < changes[season - 1] &&
                           !(changes[season] > changes[season + 1]);

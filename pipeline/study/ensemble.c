@@ -43,7 +43,7 @@ static size_t record_floats(const weir_ensemble *self) {
 }
 
 size_t weir_ensemble_bytes(const weir_schema *schema) {
-    enum { BYTES_PER_OUTPUT = 3 * CURVE_POINTS * sizeof(weir_roc_point) + 2048 };
+    enum { BYTES_PER_OUTPUT = sizeof(weir_roc_point) * 3 * CURVE_POINTS + 2048 };
     return (size_t)weir_model_outputs(schema) * BYTES_PER_OUTPUT +
            (size_t)WEIR_MOST_LEADERS * 2 * BUFSIZ;
 }

@@ -20,8 +20,8 @@ static void prepare(fuzz_seeds *seeds) {
         "convtranspose:4:3x2:stride=2:extra=1x0,conv:2:2:dilation=2x1:groups=2,avgpool:1x2,dense",
         "dense:4,concat(silu|identity,add(mish|dense:1)),multiply(softmax|elu|selu),dense:nobias",
         "dense:6,reshape:3:2,gru:2:bidirectional:dropout=0.1,lstm:3:states:activation=relu,dense",
-        "dense:12,reshape:3:4,positions:sinusoidal,transformer:2:causal,attention:3:2:window=2,"
-        "dense",
+        "dense:12,reshape:3:4,positions:sinusoidal,transformer:2:causal,dense",
+        "dense:12,reshape:3:4,attention:3:2:window=2,dense",
         "masking,embedding:3,residual(conv:2:2:causal,batchnorm),maxpool:3:stride=1:same,dense",
         "masking:1,sequence,concat(avgpool:2|conv:2:2:stride=2),globalmaxpool,dense",
     };

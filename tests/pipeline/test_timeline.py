@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import xxhash
-from conftest import PROGRAM
+from conftest import PROGRAM, SANITIZED
 
 
 class Bench:
@@ -525,6 +525,9 @@ def write_parquet(table):
     return "rows.parquet"
 
 
+needs_package = pytest.mark.skipif(
+    SANITIZED, reason="a build under sanitizers has no Python package"
+)
 SOURCES = {
     "pandas": lambda table: table,
     "polars": lambda table: pytest.importorskip("polars").from_pandas(table),
@@ -533,6 +536,7 @@ SOURCES = {
 }
 
 
+@needs_package
 @pytest.mark.parametrize("source", SOURCES)
 def test_columns_give_the_timeline_of_their_text(bench, monkeypatch, source):
     import weir
@@ -555,6 +559,7 @@ def test_columns_give_the_timeline_of_their_text(bench, monkeypatch, source):
         same(series["y"], twin["y"])
 
 
+@needs_package
 @pytest.mark.parametrize("name", [None, "when"])
 @pytest.mark.parametrize("periods", [False, True])
 def test_an_index_of_dates_is_the_time(bench, monkeypatch, name, periods):

@@ -162,7 +162,7 @@ static void add_cell(weir_call *layer, weir_call *part, bool is_last,
     else
         weir_call_refuse(layer, "its initial_state does not match the states of its cells");
     sequence->x = *results;
-    for (int i = 1; cell.returns_states && i <= cell.state_count; i++)
+    for (int i = 1; cell.returns_states && i <= cell.state_count && i < WEIR_COUNT(results); i++)
         weir_call_give(layer, results[i]);
 }
 

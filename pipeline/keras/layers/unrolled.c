@@ -163,7 +163,7 @@ void weir_call_unroll(weir_call *call, const weir_keras_cell *cell, weir_keras_s
         const int column = weir_call_reshape(call, sequence.mask, (weir_shape){2, {steps, 1}});
         is_whole &= (masks = weir_call_split_steps(call, column)) != NULL;
     }
-    results[0] = is_whole ? go_along(&self, sequence, in, masks, zeros) : WEIR_NO_TENSOR;
+    results[0] = is_whole && *in ? go_along(&self, sequence, in, masks, zeros) : WEIR_NO_TENSOR;
     for (int i = 0; i < cell->state_count; i++) results[1 + i] = self.states[i];
     for (int i = 0; i < cell->gates; i++) free(in[i]);
     free(masks);
