@@ -16,6 +16,7 @@ static weir_status load_like(weir_schema *schema, const char *path, weir_error *
                                   run ? &run->schema : &weir_dataset_info_of(dataset)->schema, err);
     else
         weir_error_prefix(err, "--like: ");
+    if (status == WEIR_OK && schema->reconstructs) weir_schema_drop_targets(schema);
     weir_run_close(run);
     weir_dataset_close(dataset);
     return status;

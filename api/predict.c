@@ -9,6 +9,7 @@
 #include "ingest/ingest.h"
 #include "ingest/options.h"
 #include "pipeline/predict/explain.h"
+#include "pipeline/predict/masks.h"
 #include "pipeline/run/best.h"
 #include "store/dataset.h"
 #include "store/manifest.h"
@@ -48,10 +49,9 @@ static weir_status open_rows(opened_input *self, const char *path,
             err, WEIR_ERR_USAGE,
             "--skip-bad is for sources, and %s is a dataset, which has no bad rows; leave it out",
             path);
-    if (self->reading.labels)
-        return weir_fail(err, WEIR_ERR_USAGE,
-                         "--labels is for arrays and images, and %s is a dataset; leave it out",
-                         path);
+    if (self->reading.labels || self->reading.masks)
+        return weir_fail(err, WEIR_ERR_USAGE, "--%s images, and %s is a dataset; leave it out",
+                         self->reading.masks ? "masks is for" : "labels is for arrays and", path);
     WEIR_TRY(weir_dataset_rows_open(&self->rows, path, &self->request, err));
     weir_status status =
         weir_binding_check_preparation(self->request.like, self->rows->schema, err);
@@ -78,16 +78,20 @@ weir_status weir_predict(const weir_run *run, const char *input, const char *out
     WEIR_TRY(weir_options_copy(&own_options.header, options, err));
     WEIR_TRY(weir_destination_check_input(output, stream, input, err));
     WEIR_TRY(weir_destination_check_input(output, stream, reading ? reading->labels : NULL, err));
-    if (output)
+    const char *folder = weir_schema_has_masks(&run->schema) ? output : NULL;
+    const weir_path table = weir_path_of("%s/" WEIR_MASKS_TABLE, folder ? folder : "");
+    if (output && !folder)
         WEIR_TRY(weir_destination_check(output, "*.@(csv|tsv|txt)", "a table", ".csv", err));
     const weir_list *keep = own_options.keep.count > 0 ? &own_options.keep : NULL;
     opened_input from = {.request = {.like = &run->schema, .keep = keep}};
     weir_destination to = {0};
     int64_t rows = 0, far_cells = 0;
     weir_status status = open_input(&from, run, input, reading, context, err);
-    if (status == WEIR_OK) status = weir_destination_open(&to, output, stream, err);
+    if (status == WEIR_OK && folder) status = weir_mask_folder_make(folder, err);
     if (status == WEIR_OK)
-        status = weir_pipeline_predict(run, from.rows, input, to.stream, &own_options,
+        status = weir_destination_open(&to, folder ? table.text : output, stream, err);
+    if (status == WEIR_OK)
+        status = weir_pipeline_predict(run, from.rows, input, to.stream, folder, &own_options,
                                        &from.context, &rows, &far_cells, err);
     weir_rows_close(from.rows);
     WEIR_TRY(weir_destination_close(&to, status, err));
@@ -123,9 +127,17 @@ weir_status weir_predict_values_f64(const weir_run *run, const char *input,
                           err);
 }
 
+weir_status weir_predict_features(const weir_run *run, const char *input,
+                                  const weir_source_options *reading, const weir_context *context,
+                                  bool (*take)(void *user, const float *values, int count),
+                                  void *user, weir_error *err) {
+    return predict_values(run, input, reading, context,
+                          (weir_value_taker){user, .floats = take, .wants_features = true}, err);
+}
+
 weir_status weir_eval(const weir_run *run, const char *input, const weir_source_options *reading,
                       const weir_context *context, weir_summary **summary, weir_error *err) {
-    opened_input from = {.request = {.like = &run->schema, .targets = true}};
+    opened_input from = {.request = {.like = &run->schema, .targets = !run->schema.reconstructs}};
     json_t *json = NULL;
     weir_status status = open_input(&from, run, input, reading, context, err);
     if (status == WEIR_OK)

@@ -7,6 +7,7 @@
 #include "base/random.h"
 #include "ingest/array/range.h"
 #include "pipeline/export/export.h"
+#include "pipeline/model/parts.h"
 #include "pipeline/report/report.h"
 #include "pipeline/run/best.h"
 #include "pipeline/run/history.h"
@@ -25,6 +26,8 @@ weir_status weir_run_describe(const weir_run *run, weir_summary **summary, weir_
     weir_schema_put_names(&run->schema, &json);
     weir_json_put(&json, "target_type", json_string(weir_model_output_type(&run->schema)));
     weir_link_describe(&run->link, &json);
+    weir_json_put(&json, "hidden_width",
+                  json_integer(run->model.graph.tensors[weir_model_features(&run->model)].count));
     if (weir_run_forecasts(run))
         weir_json_put(&json, "forecast", weir_forecast_to_json(&run->forecast));
     return weir_summary_make(summary, json, err);

@@ -177,3 +177,7 @@ weir_status weir_scratch_open(const char *folder, FILE **file, weir_error *err) 
     if (fd >= 0) close(fd);
     return status;
 }
+
+weir_status weir_file_link(const char *from, const char *to, weir_error *err) {
+    return link(from, to) == 0 ? WEIR_OK : weir_file_copy(AT_FDCWD, from, to, NULL, NULL, err);
+}

@@ -38,6 +38,10 @@ static inline bool weir_file_is_same(const struct stat *a, const struct stat *b)
 weir_status weir_file_copy(int folder_fd, const char *from, const char *to,
                            const weir_context *context, weir_progress *progress, weir_error *err);
 
+/* For a file that is never changed in place: a second name for it where the disk allows that, and
+ * otherwise a copy. */
+weir_status weir_file_link(const char *from, const char *to, weir_error *err);
+
 /* Makes a file's bytes, or a folder's entries, survive a power cut. */
 weir_status weir_file_sync(const char *path, weir_error *err);
 

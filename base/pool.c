@@ -1,6 +1,7 @@
 #include "base/pool.h"
 
 #include <signal.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -101,4 +102,31 @@ weir_status weir_thread_start(pthread_t *thread, void *(*body)(void *), void *ar
     if (failure == 0) return WEIR_OK;
     return weir_fail(err, WEIR_ERR_MEMORY, "cannot start a thread: %s; try fewer --threads",
                      strerror(failure));
+}
+
+typedef struct sharer {
+    weir_job job;
+    atomic_int *next;
+    int count;
+    void (*each)(void *user, int item, int worker);
+    void *user;
+} sharer;
+
+static void take_items(weir_job *job, int worker) {
+    const sharer *self = (sharer *)job;
+    for (int item = 0; (item = (*self->next)++) < self->count;)
+        self->each(self->user, item, worker);
+}
+
+void weir_pool_share(weir_pool *pool, int count, void (*each)(void *user, int item, int worker),
+                     void *user) {
+    atomic_int next = 0;
+    sharer sharers[WEIR_MOST_SHARING_WORKERS];
+    const int workers = pool ? WEIR_MIN(weir_pool_workers(pool), WEIR_MOST_SHARING_WORKERS) : 1;
+    const int helpers = WEIR_MIN(workers, count) - 1;
+    for (int i = 0; i <= WEIR_MAX(helpers, 0); i++)
+        sharers[i] = (sharer){{take_items}, &next, count, each, user};
+    for (int i = 1; i <= helpers; i++) weir_pool_submit(pool, &sharers[i].job);
+    take_items(&sharers->job, 0);
+    for (int i = 1; i <= helpers; i++) weir_pool_wait(pool, &sharers[i].job);
 }

@@ -32,6 +32,12 @@ void weir_pool_wait(weir_pool *pool, weir_job *job);
 /* Likewise, but leaves all jobs to the other workers. */
 void weir_pool_join(weir_pool *pool, weir_job *job);
 
+enum { WEIR_MOST_SHARING_WORKERS = 16 };
+/* Calls `each` for every item from 0 to `count`, on that many workers at most, and waits for them
+ * all. With a NULL pool the caller does them itself, as worker 0. */
+void weir_pool_share(weir_pool *pool, int count, void (*each)(void *user, int item, int worker),
+                     void *user);
+
 /* Starts a thread that leaves asynchronous signals to the program's own threads. */
 weir_status weir_thread_start(pthread_t *thread, void *(*body)(void *), void *argument,
                               weir_error *err);

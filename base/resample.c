@@ -14,6 +14,10 @@ static double triangle(int cell, double centre, double radius) {
 
 weir_taps weir_axis_taps(weir_axis axis, int at, float *weights) {
     double centre = axis.begin + (at + 0.5) * step_of(axis), radius = radius_of(axis), sum = 0;
+    if (axis.takes_nearest) {
+        *weights = 1;
+        return (weir_taps){(int)fmin(axis.size - 1, centre), 1};
+    }
     int first = (int)fmax(0, centre - radius + 0.5);
     int end = (int)fmin(axis.size, centre + radius + 0.5);
     for (int cell = first; cell < end; cell++) sum += triangle(cell, centre, radius);

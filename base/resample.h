@@ -3,11 +3,14 @@
 #ifndef WEIR_BASE_RESAMPLE_H
 #define WEIR_BASE_RESAMPLE_H
 
+#include <stdbool.h>
+
 /* The stretch from `begin` to `end` of an axis of `size` cells becomes `out_size` cells. */
 typedef struct weir_axis {
     int size;
     double begin, end;
     int out_size;
+    bool takes_nearest; /* Only the cell under the output's centre, as suits a mask. */
 } weir_axis;
 
 typedef struct weir_taps {

@@ -108,7 +108,7 @@ WEIR_API const weir_option_info *weir_options_at(const weir_options *options, in
  * mean nothing and texts may be NULL. */
 typedef struct weir_progress {
     /* "ingest", "verify", "stage", "wait", "survey", "train", "validate", "epoch", "sweep",
-     * "trial", "predict" or "export". Later releases may add others. */
+     * "trial", "features", "head", "predict" or "export". Later releases may add others. */
     const char *stage;
     const char *unit;    /* "bytes", "rows", "trials", "millitrials" or "tries" */
     int64_t done, total; /* Within the stage; a total of 0 is unknown. */
@@ -231,6 +231,7 @@ typedef struct weir_source_options {
     int virtual_table_count;
     const weir_file_reader *file_reader; /* NULL for weir's own. */
     const char *weight; /* NULL, or the column of a table that has the rows' weights. */
+    const char *masks;  /* NULL, or a folder or an archive with a mask for each image. */
 } weir_source_options;
 WEIR_DEFINE_DEFAULTS(weir_source_defaults, weir_source_options, WEIR_OPTIONS_SOURCE)
 
@@ -324,7 +325,7 @@ typedef enum weir_feeding {
 } weir_feeding;
 
 typedef enum weir_schedule {
-    WEIR_SCHEDULE_AUTO = -1, /* A cosine for a table's default model, and otherwise constant. */
+    WEIR_SCHEDULE_AUTO = -1, /* A cosine where a recipe applies, and otherwise constant. */
     WEIR_SCHEDULE_CONSTANT,
     WEIR_SCHEDULE_COSINE,
     WEIR_SCHEDULE_PLATEAU,
@@ -338,6 +339,8 @@ typedef enum weir_metric {
     WEIR_METRIC_RMSE,
     WEIR_METRIC_MAE,
     WEIR_METRIC_PR_AUC, /* Average precision. */
+    WEIR_METRIC_DICE,   /* These two are for masks. */
+    WEIR_METRIC_IOU,
 } weir_metric;
 
 /* How much time the default model of a table may take. */
@@ -379,12 +382,12 @@ typedef struct weir_train_options {
     const char *val_data;
     const char *fold;          /* NULL or "I/K" */
     int64_t window_bytes;      /* --window */
-    const char *augment;       /* NULL, or "flip", "crop:PIXELS" or both with a comma. */
+    const char *augment;       /* NULL, "none", or steps between commas: "flip,rotate:10". */
     const char *resize;        /* NULL, "WxH" or "N" */
     double checkpoint_minutes; /* --checkpoint-every */
     bool dry_run;
     bool overwrite;
-    const char *init;  /* NULL, or a Keras file, a safetensors file or a run to start from. */
+    const char *init;  /* NULL, or a hub's folder, a Keras or safetensors file, or a run. */
     bool freeze;       /* Only the last layer is trained. */
     const char *stage; /* NULL, or a local folder that the datasets are first copied to. */
     bool distributed;  /* Every process of the MPI job makes the same call. */
@@ -402,6 +405,12 @@ typedef struct weir_train_options {
     int bag;        /* 0: none. */
     double average; /* 0, or 0.25 for the default forecaster. */
     double beta2;   /* The optimiser's own. */
+    /* With `init` for photos and no `lr`, a recipe fills in the last three. */
+    int unfreeze;       /* The last blocks that are trained; 0 for all. */
+    bool autoencoder;   /* The model learns to give its input again. */
+    bool head_first;    /* A new last layer is first trained alone. */
+    double warmup;      /* Epochs; 0. */
+    double layer_decay; /* 1. */
 } weir_train_options;
 WEIR_DEFINE_DEFAULTS(weir_train_defaults, weir_train_options, WEIR_OPTIONS_TRAIN)
 
@@ -544,11 +553,13 @@ typedef struct weir_predict_options {
     const char *name; /* The prediction's heading. */
     bool proba;
     bool as_typed; /* Cells get no apostrophe, even if a spreadsheet would run them. */
+    bool features; /* The last hidden layer, in place of the predictions. */
 } weir_predict_options;
 WEIR_DEFINE_DEFAULTS(weir_predict_defaults, weir_predict_options, WEIR_OPTIONS_PREDICT)
 
 /* Writes CSV with a row for each row of `input`, a dataset or anything that ingest reads: to the
- * file `output`, whole or not at all, or to `stream` if `output` is NULL. `summary` may be NULL. */
+ * file `output`, whole or not at all, or to `stream` if `output` is NULL. `summary` may be NULL.
+ * For a model of masks, `output` is a new folder, which gets that CSV and a PNG for each row. */
 WEIR_API weir_status weir_predict(const weir_run *run, const char *input, const char *output,
                                   FILE *stream, const weir_source_options *reading,
                                   const weir_predict_options *options, const weir_context *context,
@@ -568,6 +579,12 @@ WEIR_API weir_status weir_predict_values_f64(
     const weir_run *run, const char *input, const weir_source_options *reading,
     const weir_context *context, bool (*take)(void *user, const double *values, int count),
     void *user, weir_error *err);
+/* The same for each row's features: the last hidden layer, or an autoencoder's narrowest. */
+WEIR_API weir_status weir_predict_features(const weir_run *run, const char *input,
+                                           const weir_source_options *reading,
+                                           const weir_context *context,
+                                           bool (*take)(void *user, const float *values, int count),
+                                           void *user, weir_error *err);
 
 /* Scores the model on `input`, beside a model that ignores its features. */
 WEIR_API weir_status weir_eval(const weir_run *run, const char *input,

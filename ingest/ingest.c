@@ -49,6 +49,11 @@ static weir_status list_inputs(weir_sink *sink, weir_error *err) {
         return weir_fail(err, WEIR_ERR_INPUT,
                          "%s has no labels of its own, as other sources do; ingest them apart",
                          unlabelled->name);
+    if (job->reading->masks && sink->input_count == job->source_count) {
+        inputs[sink->input_count] = weir_input_named(job->reading->masks, job->reading, folder);
+        inputs[sink->input_count++].holds_masks = true;
+        return WEIR_OK;
+    }
     if (!given || !unlabelled) return WEIR_OK;
     inputs[sink->input_count++] = weir_input_named(given, job->reading, folder);
     return weir_npz_choose_labels(&sink->chooser, &inputs[job->source_count], err);

@@ -27,6 +27,7 @@ typedef struct weir_input {
     struct weir_input_state *state; /* NULL at rest. */
     struct weir_columns *columns;   /* Likewise, and unless it is columnar. */
     void (*close_columns)(struct weir_columns *columns);
+    bool holds_masks; /* Its images are those of --masks, so none is passed over for being one. */
 } weir_input;
 
 weir_input weir_input_of(const char *path, const char *spool_folder);

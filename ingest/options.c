@@ -52,6 +52,10 @@ static const weir_option source_rows[] = {
       "a table of images' names and labels, or an array's labels (:KEY if in the same .npz)"},
      WEIR_OPTION_TEXT,
      READING(labels)},
+    {{"masks", "FOLDER", NULL, "reading",
+      "a folder or an archive with a mask for each image, under the same name"},
+     WEIR_OPTION_TEXT,
+     READING(masks)},
 };
 
 static const weir_option ingest_rows[] = {

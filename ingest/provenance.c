@@ -57,8 +57,9 @@ static json_t *settings_of(const weir_ingest_job *job) {
     put_given(&settings, &weir_ingest_table, &job->options->header, &ingest_defaults.header);
     json_object_del(settings, "overwrite");
     json_object_del(settings, "append");
-    /* What these two name matters, and not what it is called. */
+    /* What these name matters, and not what it is called. */
     if (job->reading->labels) weir_json_put(&settings, "labels", json_true());
+    if (job->reading->masks) weir_json_put(&settings, "masks", json_true());
     if (job->like && !job->options->append)
         weir_json_put(&settings, "like", schema_checksum(job->like));
     return settings;

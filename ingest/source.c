@@ -22,6 +22,12 @@ weir_status weir_source_kind_of(weir_input *input, const weir_source_kind **kind
 
 weir_status weir_source_check_flags(const weir_source_kind *kind, const weir_input *input,
                                     const weir_source_options *reading, weir_error *err) {
+    if (reading->masks && kind != &weir_image_source)
+        return weir_fail(err, WEIR_ERR_USAGE,
+                         "--masks is for image files, and %s is %s; leave it out", input->name,
+                         kind->noun);
+    if (reading->masks && reading->labels)
+        return weir_fail(err, WEIR_ERR_USAGE, "give --masks or --labels, not both");
     if (kind == &weir_table_source || (kind == &weir_image_source && reading->labels))
         return WEIR_OK;
     weir_source_options idle = *reading;
@@ -33,10 +39,11 @@ weir_status weir_source_check_flags(const weir_source_kind *kind, const weir_inp
 static weir_status check_reading(const weir_source_kind *kind, const weir_input *input,
                                  const weir_rows_request *request,
                                  const weir_source_options *reading, weir_error *err) {
-    if (reading->labels && !request->targets)
+    if ((reading->labels || reading->masks) && !request->targets)
         return weir_fail(err, WEIR_ERR_USAGE,
-                         "--labels does nothing in predicting; leave it out, or score the model "
-                         "with `weir eval`");
+                         "--%s does nothing in predicting; leave it out, or score the model "
+                         "with `weir eval`",
+                         reading->labels ? "labels" : "masks");
     if (reading->skip_bad && kind == &weir_array_source)
         return weir_fail(
             err, WEIR_ERR_USAGE,

@@ -574,7 +574,8 @@ typedef struct weir_update_args {
     int undecayed; /* They do not shrink. */
     /* A weight whose gradient is 0 stays as it is, with its moments. That suits an embedding's
      * table, of which a batch reads few rows. Its average is the weight itself. */
-    int64_t lazy;
+    int lazy;
+    float slowdown; /* The share of the rate that they do without. */
     float *weights;
     const float *gradients;
     float *first, *second, *third;
@@ -595,7 +596,8 @@ typedef struct weir_update_factors {
 WEIR_EVERYWHERE weir_update_factors weir_update_factors_of(const weir_update_args *args,
                                                            const weir_step_state *state) {
     const weir_update_rule *rule = &state->rule;
-    const float ratio = args->new_head ? rule->head_rate_ratio : 1, rate = ratio * state->rate;
+    const float ratio = (args->new_head ? rule->head_rate_ratio : 1) * (1 - args->slowdown);
+    const float rate = ratio * state->rate;
     const weir_update_factors factors = {rate,
                                          ratio * state->mean_rate,
                                          ratio * state->gradient_rate,

@@ -40,6 +40,7 @@ typedef struct weir_step_state {
     weir_stray_token stray; /* The program sets it, and the host clears it. */
     uint64_t seed;
     int64_t cosine_steps; /* Steps over which the rate falls to 0; 0 keeps it level. */
+    int64_t warmup_steps; /* Steps over which it first rises to all of that. */
     weir_update_rule rule;
     double averaging_rate;
 
@@ -81,6 +82,7 @@ WEIR_EVERYWHERE void weir_step_begin(weir_step_state *state, int rows, int train
     double rate = rates ? rates[batch] : state->base_rate, done = (double)state->step++;
     if (state->cosine_steps > 0)
         rate *= 0.5 + 0.5 * cos(M_PI * fmin(1.0, done / (double)state->cosine_steps));
+    if (state->step < state->warmup_steps) rate *= (done + 1) / (double)state->warmup_steps;
     state->rate = (float)rate;
     state->epsilon = state->rule.epsilon;
     weir_step_correct_bias(state, rate);

@@ -1,6 +1,6 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 add_library(weir_pipeline STATIC ${sources})
-target_link_libraries(weir_pipeline PUBLIC weir_store weir_kernels weir_base)
+target_link_libraries(weir_pipeline PUBLIC weir_store weir_kernels weir_base PRIVATE PNG::PNG)
 if(WEIR_SANITIZE)
   set_source_files_properties(plan.c PROPERTIES COMPILE_DEFINITIONS WEIR_SANITIZED)
 endif()

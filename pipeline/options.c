@@ -12,7 +12,7 @@ static const weir_option train_rows[] = {
       "conv:32:3,relu,residual(conv:32:3:same),dense; a last dense with no "
       "size takes the dataset's outputs, and a name that is no layer gets the list of them all "
       "(default: for a table, a recipe that also sets the flags below, as --dry-run shows; for a "
-      "forecast, forecaster)"},
+      "forecast, forecaster; for images, convnet, unet or autoencoder)"},
      WEIR_OPTION_TEXT,
      TRAIN(model)},
     {{"effort", "fast|normal|best", NULL, "fitting",
@@ -66,6 +66,12 @@ static const weir_option train_rows[] = {
      WEIR_OPTION_CHOICE,
      TRAIN(schedule),
      .unset = WEIR_SCHEDULE_AUTO},
+    {{"warmup", "EPOCHS", NULL, "fitting",
+      "the rate first rises from 0 over so many epochs (default: 0, or what a recipe chooses)"},
+     WEIR_OPTION_REAL,
+     TRAIN(warmup),
+     .max = 1e9,
+     .unset = -1},
     {{"loss", "mse|mae|huber|crossentropy|pinball|poisson|binary", NULL, "fitting",
       "what is minimised (default: mse for regression, crossentropy for classes, binary for "
       "labels, mae for a "
@@ -99,7 +105,7 @@ static const weir_option train_rows[] = {
      WEIR_OPTION_INT,
      TRAIN(patience),
      .unset = -1},
-    {{"metric", "loss|accuracy|auc|f1|rmse|mae|pr_auc", "loss", "fitting",
+    {{"metric", "loss|accuracy|auc|f1|rmse|mae|pr_auc|dice|iou", "loss", "fitting",
       "what picks the best epoch; f1 also chooses the threshold"},
      WEIR_OPTION_CHOICE,
      TRAIN(metric)},
@@ -110,14 +116,34 @@ static const weir_option train_rows[] = {
     {{"seed", "N", "0", "fitting", "of the first weights, the order and dropout"},
      WEIR_OPTION_INT64,
      TRAIN(seed)},
-    {{"init", "FILE|RUN", NULL, "fitting",
-      "start from an earlier run, a .keras or .h5 file, or a ResNet's safetensors with "
+    {{"init", "FOLDER|FILE|RUN", NULL, "fitting",
+      "start from a model's folder from the Hugging Face hub, an earlier run, a .keras or .h5 "
+      "file, or a ResNet's safetensors with "
       "torchvision's names"},
      WEIR_OPTION_TEXT,
      TRAIN(init)},
     {{"freeze", NULL, NULL, "fitting", "with --init, train only the last layer"},
      WEIR_OPTION_SWITCH,
      TRAIN(freeze)},
+    {{"unfreeze", "N", NULL, "fitting", "with --init, train only the last N blocks and the head"},
+     WEIR_OPTION_INT,
+     TRAIN(unfreeze),
+     .min = 1},
+    {{"head-first", NULL, NULL, "fitting",
+      "with --init, train a new last layer alone before the rest"},
+     WEIR_OPTION_SWITCH,
+     TRAIN(head_first)},
+    {{"layer-decay", "X", NULL, "fitting",
+      "each block learns at X times the rate of the next (default: 1, or what a recipe chooses)"},
+     WEIR_OPTION_REAL,
+     TRAIN(layer_decay),
+     .min = 1e-3,
+     .max = 1,
+     .unset = -1},
+    {{"autoencoder", NULL, NULL, "fitting",
+      "learn to give each row's input again, and predict the error of that"},
+     WEIR_OPTION_SWITCH,
+     TRAIN(autoencoder)},
 
     {{"val", "FRACTION", NULL, "data", "share of rows held out; 0 for none (default: 0.1)"},
      WEIR_OPTION_REAL,
@@ -150,10 +176,14 @@ static const weir_option train_rows[] = {
      WEIR_OPTION_SIZE,
      TRAIN(window_bytes),
      .min = 1024},
-    {{"augment", "flip,crop:PIXELS", NULL, "data", "mirror and shift training images at random"},
+    {{"augment", "STEPS", NULL, "data",
+      "change training images at random: none, or any of flip, vflip, crop:PIXELS, "
+      "resizedcrop:LEAST_AREA, zoomout:X, rotate:DEGREES, jitter:X, hue:X and erase:CHANCE, with "
+      "commas"},
      WEIR_OPTION_TEXT,
      TRAIN(augment)},
-    {{"resize", "WxH|N", NULL, "data", "resize images as they are fed"},
+    {{"resize", "WxH|N", NULL, "data",
+      "resize images as they are fed (default: to the size of a model from the hub)"},
      WEIR_OPTION_TEXT,
      TRAIN(resize)},
     {{"feed", "prepared|raw|0..1|0..255|-1..1|imagenet|caffe", NULL, "data",
@@ -259,6 +289,9 @@ static const weir_option predict_rows[] = {
     {{"proba", NULL, NULL, "columns", "add each class's or label's probability"},
      WEIR_OPTION_SWITCH,
      PREDICT(proba)},
+    {{"features", NULL, NULL, "columns", "write the last hidden layer in place of the predictions"},
+     WEIR_OPTION_SWITCH,
+     PREDICT(features)},
 };
 
 static const weir_option loader_rows[] = {

@@ -89,6 +89,8 @@ static void put_row_form(json_t **json, const weir_schema *schema) {
     json_decref(stored);
     if (schema->target_steps)
         weir_json_put(json, "target_steps", json_integer(schema->target_steps));
+    if (weir_schema_has_masks(schema))
+        weir_json_put(json, "masks", json_pack("[ii]", schema->mask_height, schema->mask_width));
 }
 
 static void put_storage(json_t **json, const weir_manifest *manifest) {

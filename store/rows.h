@@ -4,6 +4,13 @@
 
 #include "store/format.h"
 
+/* Where a picture lies in its row, and the size that that part of it has in its file; all upright.
+ */
+typedef struct weir_image_place {
+    int left, top, width, height;
+    int own_width, own_height;
+} weir_image_place;
+
 /* The reader's own memory, valid until its next read. Categories and classes are codes in the
  * reader's schema; a missing value, or one that the schema has no code for, is NaN. */
 typedef struct weir_row_block {
@@ -15,6 +22,7 @@ typedef struct weir_row_block {
      */
     const weir_row_keys *keys;
     const weir_series_name *series;
+    const weir_image_place *placements; /* (rows) of image files; otherwise NULL. */
 } weir_row_block;
 
 /* An implementation embeds this first in its own struct. */

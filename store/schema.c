@@ -32,7 +32,8 @@ int weir_schema_row_values(const weir_schema *schema) {
 int weir_schema_steps(const weir_schema *schema) {
     for (int i = 0; i < weir_schema_feature_count(schema); i++)
         if (schema->features[i].kind != WEIR_COLUMN_NUMBER) return 0;
-    const bool is_grid = schema->rank == 3 && schema->shape[2] == 1;
+    const bool is_grid =
+        schema->rank == 3 && schema->shape[2] == 1 && !weir_schema_has_masks(schema);
     return schema->rank == 1 || is_grid ? schema->shape[0] : 0;
 }
 
@@ -148,6 +149,8 @@ json_t *weir_schema_to_json(const weir_schema *schema) {
     if (schema->keys) weir_json_put(&json, "keys", json_string(key_kinds[schema->keys]));
     if (schema->target_steps)
         weir_json_put(&json, "target_steps", json_integer(schema->target_steps));
+    if (weir_schema_has_masks(schema)) weir_json_put(&json, "masks", json_true());
+    if (schema->reconstructs) weir_json_put(&json, "reconstructs", json_true());
     if (schema->reading) weir_json_put(&json, "reading", json_deep_copy(schema->reading));
     return json;
 }
@@ -263,9 +266,20 @@ static bool targets_suit_task(const weir_schema *schema) {
     }
 }
 
+static weir_status read_masks(weir_schema *schema, const json_t *json, weir_error *err) {
+    if (!json_is_true(json_object_get(json, "masks"))) return WEIR_OK;
+    if (schema->rank != 3 || schema->task != WEIR_TASK_CLASSIFICATION ||
+        !json_object_get(json, "target_steps"))
+        return refuse("masks", err);
+    schema->mask_height = schema->shape[0];
+    schema->mask_width = schema->shape[1];
+    return WEIR_OK;
+}
+
 static weir_status read_target_steps(weir_schema *schema, const json_t *json, weir_error *err) {
     if (!json) return WEIR_OK;
-    const int steps = weir_schema_steps(schema);
+    const int steps = weir_schema_has_masks(schema) ? schema->mask_height * schema->mask_width
+                                                    : weir_schema_steps(schema);
     if (steps < 2 || json_integer_value(json) != steps || schema->target_count == 0 ||
         schema->target_count > WEIR_MAX_ROW_VALUES / steps)
         return refuse("target_steps", err);
@@ -296,7 +310,12 @@ weir_status weir_schema_from_json(weir_schema *schema, const json_t *json, weir_
     schema->target_count = (int)json_array_size(targets);
     WEIR_TRY(read_columns(&schema->targets, targets, err));
     if (!targets_suit_task(schema)) return refuse("targets", err);
+    WEIR_TRY(read_masks(schema, json, err));
     WEIR_TRY(read_target_steps(schema, json_object_get(json, "target_steps"), err));
+    schema->reconstructs = json_is_true(json_object_get(json, "reconstructs"));
+    if (schema->reconstructs && (schema->task != WEIR_TASK_REGRESSION || schema->has_labels ||
+                                 weir_schema_target_values(schema) != 1))
+        return refuse("reconstructs", err);
 
     int keys = WEIR_KEYS_PLAIN;
     if (schema->kind == WEIR_ROWS_TABLE && json_object_get(json, "keys"))
@@ -322,6 +341,14 @@ static void free_columns(weir_column *columns, int count) {
         weir_dictionary_free(&columns[i].categories);
     }
     free(columns);
+}
+
+void weir_schema_drop_targets(weir_schema *schema) {
+    free_columns(schema->targets, schema->target_count);
+    schema->targets = NULL;
+    schema->target_count = 0;
+    schema->task = WEIR_TASK_NONE;
+    schema->reconstructs = false;
 }
 
 void weir_schema_free(weir_schema *schema) {
@@ -391,6 +418,8 @@ void weir_schema_put_names(const weir_schema *schema, json_t **json) {
         weir_json_put(json, "labels", column_names(schema->targets, schema->target_count));
     if (schema->target_steps)
         weir_json_put(json, "target_steps", json_integer(schema->target_steps));
+    if (weir_schema_has_masks(schema))
+        weir_json_put(json, "masks", json_pack("[ii]", schema->mask_height, schema->mask_width));
     weir_json_put(json, "classes",
                   classifies ? weir_column_sorted_names(schema->targets) : json_array());
 }

@@ -69,6 +69,10 @@ typedef struct weir_schema {
     int target_count;          /* 0 without a task; 1 category, the classes, for classification. */
     weir_column *targets;
     int target_steps; /* 0, or shape[0] if each step has the targets. Any of those may be NaN. */
+    /* 0, or the sides of an image's mask. Its pixels are then the target steps, each of a class. */
+    int mask_height, mask_width;
+    bool
+        reconstructs; /* In a model's schema: it is an autoencoder, whose one target is always 0. */
     weir_key_kind keys;
     json_t *reading; /* NULL, or what ingest must remember to read more sources the same way. */
 } weir_schema;
@@ -85,6 +89,10 @@ static inline int weir_schema_target_sets(const weir_schema *schema) {
 
 static inline int weir_schema_target_values(const weir_schema *schema) {
     return weir_schema_target_sets(schema) * schema->target_count;
+}
+
+static inline bool weir_schema_has_masks(const weir_schema *schema) {
+    return schema->mask_height > 0;
 }
 
 static inline bool weir_schema_has_row_classes(const weir_schema *schema) {
@@ -128,7 +136,8 @@ int weir_schema_steps(const weir_schema *schema);
 
 /* Whether ingest was told, with --kind or by the labels, that its rows are sequences or tokens. */
 static inline bool weir_schema_is_sequence(const weir_schema *schema) {
-    return schema->target_steps > 0 || json_object_get(schema->reading, "kind");
+    return (schema->target_steps > 0 && !weir_schema_has_masks(schema)) ||
+           json_object_get(schema->reading, "kind");
 }
 
 static inline bool weir_schema_holds_tokens(const weir_schema *schema) {
@@ -221,6 +230,8 @@ json_t *weir_schema_to_json(const weir_schema *schema); /* NULL if memory runs o
 /* Checks all that it reads. The caller frees the schema even after a failure. */
 weir_status weir_schema_from_json(weir_schema *schema, const json_t *json, weir_error *err);
 weir_status weir_schema_copy(weir_schema *copy, const weir_schema *schema, weir_error *err);
+/* For an autoencoder's, whose one target no source has. */
+void weir_schema_drop_targets(weir_schema *schema);
 void weir_schema_free(weir_schema *schema);
 
 const char *weir_column_kind_name(weir_column_kind kind);

@@ -97,6 +97,8 @@ static bool create_arrays(weir_shard *shard, const weir_schema *schema, int chun
     if (schema->target_steps > 0)
         *y = (chunked_array){.rank = schema->task == WEIR_TASK_CLASSIFICATION ? 2 : 3,
                              .shape = {0, schema->target_steps, schema->target_count}};
+    if (weir_schema_has_masks(schema))
+        *y = (chunked_array){.rank = 3, .shape = {0, schema->mask_height, schema->mask_width}};
     names->rank = 1;
     size_t key_words = weir_row_bytes_of(schema, 0).of[WEIR_ARRAY_KEYS] / sizeof(uint32_t);
     shard->arrays[WEIR_ARRAY_KEYS] = (chunked_array){.rank = 2, .shape = {0, key_words}};

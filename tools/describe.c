@@ -42,7 +42,9 @@ static void print_overview(const json_t *summary) {
         puts(", with no target");
     else
         printf(", for %s%s\n", task,
-               json_object_get(summary, "target_steps") ? " at each step" : "");
+               json_object_get(summary, "masks")          ? " of each pixel"
+               : json_object_get(summary, "target_steps") ? " at each step"
+                                                          : "");
 }
 
 static void print_sets(const json_t *sets) {
@@ -138,10 +140,11 @@ static void print_classes(const json_t *summary) {
     size_t shown = at_most(classes, MOST_LINES);
     if (shown == 0) return;
     cli_table table = {.alignment = "lrr"};
-    cli_table_add_all(&table,
-                      (const char *[]){"class",
-                                       json_object_get(summary, "target_steps") ? "steps" : "rows",
-                                       "share", NULL});
+    cli_table_add_all(&table, (const char *[]){"class",
+                                               json_object_get(summary, "masks")          ? "pixels"
+                                               : json_object_get(summary, "target_steps") ? "steps"
+                                                                                          : "rows",
+                                               "share", NULL});
     double total = 0;
     for (size_t i = 0; i < json_array_size(classes); i++)
         total += cli_number_at(json_array_get(classes, i), "rows");

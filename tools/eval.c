@@ -8,18 +8,20 @@ static void add_share(cli_table *table, double share) {
 }
 
 static void print_scores(const json_t *summary) {
-    static const char *const scores[] = {"loss", "accuracy", "auc", "pr_auc",
-                                         "f1",   "rmse",     "mae", "r2"};
+    static const char *const scores[] = {"loss", "accuracy", "auc",  "pr_auc", "f1",
+                                         "dice", "iou",      "rmse", "mae",    "r2"};
     const json_t *baseline = json_object_get(summary, "baseline");
-    cli_table table = {.alignment = "lrr"};
-    cli_table_add_all(&table, (const char *[]){"", "model", "baseline", NULL});
+    cli_table table = {.alignment = baseline ? "lrr" : "lr"};
+    cli_table_add_all(&table, (const char *[]){"", "model", baseline ? "baseline" : NULL, NULL});
     for (size_t i = 0; i < sizeof scores / sizeof *scores; i++) {
         if (!json_object_get(summary, scores[i])) continue;
         cli_table_add(&table, "%s", scores[i]);
         cli_table_add(&table, "%s", cli_number(cli_number_at(summary, scores[i])).text);
-        cli_table_add(&table, "%s", cli_number(cli_number_at(baseline, scores[i])).text);
+        if (baseline)
+            cli_table_add(&table, "%s", cli_number(cli_number_at(baseline, scores[i])).text);
     }
     cli_table_print(&table);
+    if (!baseline) return;
     putchar('\n');
     table.alignment = "l";
     cli_table_add(&table, "The baseline always predicts %s.", cli_text_at(baseline, "predicts"));
@@ -175,14 +177,19 @@ static void print_evaluation(const json_t *summary) {
         print_forecast_evaluation(summary);
         return;
     }
-    const char *unit = json_object_get(summary, "scored_steps") ? "steps" : "rows";
+    const bool has_masks = json_object_get(summary, "iou");
+    const char *unit = has_masks                                  ? "pixels"
+                       : json_object_get(summary, "scored_steps") ? "steps"
+                                                                  : "rows";
     printf("%s rows", cli_count_at(summary, "rows").text);
     if (json_object_get(summary, "scored_steps"))
-        printf(", %s steps", cli_count_at(summary, "scored_steps").text);
+        printf(", %s %s", cli_count_at(summary, "scored_steps").text, unit);
     putchar('\n');
     print_scores(summary);
     print_breakdown(json_object_get(summary, "classes"), "class", unit,
-                    (const char *[]){"recall", "precision", "f1", "auc", NULL}, "lrrrrr");
+                    (const char *[]){"recall", "precision", has_masks ? "dice" : "f1",
+                                     has_masks ? "iou" : "auc", NULL},
+                    "lrrrrr");
     print_breakdown(json_object_get(summary, "targets"), "target", unit,
                     (const char *[]){"rmse", "mae", "r2", NULL}, "lrrrr");
     print_breakdown(
@@ -193,14 +200,48 @@ static void print_evaluation(const json_t *summary) {
     print_quantiles(summary);
 }
 
+static void print_mistakes(const json_t *summary) {
+    static const char *const keys[] = {
+        "row",        "file",       "target",      "label",
+        "prediction", "confidence", "wrong_share", "reconstruction_error"};
+    enum { KEYS = sizeof keys / sizeof *keys };
+    const json_t *mistakes = json_object_get(summary, "mistakes"),
+                 *first = json_array_get(mistakes, 0);
+    print_evaluation(summary);
+    if (!first) {
+        puts(mistakes ? "\n  It makes no mistake."
+                      : "\n  --mistakes are not listed for steps or forecasts.");
+        return;
+    }
+    char alignment[KEYS + 1] = "", *end = alignment;
+    for (size_t i = 0; i < KEYS; i++)
+        if (json_object_get(first, keys[i]))
+            *end++ = json_is_string(json_object_get(first, keys[i])) ? 'l' : 'r';
+    cli_table table = {.alignment = alignment};
+    putchar('\n');
+    for (size_t i = 0; i < KEYS; i++)
+        if (json_object_get(first, keys[i])) cli_table_add(&table, "%s", keys[i]);
+    for (size_t row = 0; row < json_array_size(mistakes); row++)
+        for (size_t i = 0; i < KEYS; i++) {
+            const json_t *value = json_object_get(json_array_get(mistakes, row), keys[i]);
+            if (json_is_string(value))
+                cli_table_add(&table, "%s", json_string_value(value));
+            else if (value)
+                cli_table_add(&table, i == 0 ? "%.0f" : "%.6g", json_number_value(value));
+        }
+    cli_table_print(&table);
+}
+
 weir_status cli_eval(cli_call *cli, weir_error *err) {
     weir_source_options reading = weir_source_defaults();
     reading.file_reader = cli->file_reader;
+    const char *lists_mistakes = NULL;
     const cli_syntax syntax = {
         .usage = "eval RUN|STUDY INPUT [FLAGS]",
         .example = "eval run held-out.csv",
         .least_operands = 2,
         .most_operands = 2,
+        .flags = {{"mistakes", 0, NULL, "also list the worst rows, up to 100", &lists_mistakes}},
         .options = {&reading.header},
         .takes_limits = true,
         .takes_device = true,
@@ -212,5 +253,7 @@ weir_status cli_eval(cli_call *cli, weir_error *err) {
     if (status == WEIR_OK)
         status = weir_eval(run, cli->operands[1], &reading, &cli->context, &summary, err);
     weir_run_close(run);
-    return status == WEIR_OK ? cli_show(cli, summary, print_evaluation, err) : status;
+    return status == WEIR_OK
+               ? cli_show(cli, summary, lists_mistakes ? print_mistakes : print_evaluation, err)
+               : status;
 }

@@ -10,7 +10,7 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
 seconds=${1:-120}
 targets=("${@:2}")
-((${#targets[@]} > 0)) || targets=(csv series arrow npy idx bmp netpbm tiff archive spec shard safetensors checkpoint run forecast keras keras_file)
+((${#targets[@]} > 0)) || targets=(csv series arrow npy idx bmp netpbm tiff archive spec shard safetensors checkpoint run forecast keras keras_file hub augment tags)
 
 tools/setup.sh fuzz
 cmake --preset fuzz

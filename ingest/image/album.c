@@ -190,7 +190,7 @@ weir_status weir_album_list(weir_album *album, weir_error *err) {
     WEIR_TRY(weir_budget_take(album->budget, album->wanted_bytes, "the list of files", err));
     if (album->count > 0)
         qsort(album->files, album->count, sizeof *album->files, weir_image_file_order);
-    return weir_album_drop_masks(album, err);
+    return album->sources->holds_masks ? WEIR_OK : weir_album_drop_masks(album, err);
 }
 
 bool weir_album_next_source(const weir_album *album, weir_image_files *files) {

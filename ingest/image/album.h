@@ -85,7 +85,7 @@ weir_status weir_album_list_entries(weir_album *album, int source, weir_error *e
 weir_status weir_album_open(const weir_album *album, weir_image_file *file, weir_picture *picture,
                             weir_error *err);
 
-/* masks.c: drops the files that are surely annotations of others. */
+/* annotations.c: drops the files that are surely annotations of others. */
 weir_status weir_album_drop_masks(weir_album *album, weir_error *err);
 /* Whether the files of one folder, which was kept, may yet be annotations of those of the other. */
 bool weir_folders_may_be_masks(weir_image_files one, weir_folder folder, weir_image_files other,

@@ -140,21 +140,26 @@ static weir_status take_the_other(weir_table *table, const weir_scan *scan, weir
     return weir_fail(err, WEIR_ERR_INPUT,
                      "%s has several columns that could be the labels, such as '%s' and '%s'; %s",
                      file, table->fields[others[0]].name, table->fields[others[1]].name,
-                     "choose with `weir ingest --target`, or call it 'label'");
+                     "choose with `weir ingest --target`, or call it 'label'; --task multilabel "
+                     "takes all as tags");
 }
 
 weir_status weir_choose_label_columns(weir_table *table, int name_column, const weir_schema *like,
-                                      const weir_scan *scan, weir_error *err) {
+                                      bool wants_tags, const weir_scan *scan, weir_error *err) {
     table->fields[name_column].role = WEIR_ROLE_DROPPED;
     /* Several targets go by their names, in whatever order --target gives them. */
     bool follows = like && (table->target_count == 0 || like->target_count > 1);
     if (follows && !take_like(table, like, false, name_column) &&
         like->task == WEIR_TASK_CLASSIFICATION)
         take_like(table, like, true, name_column);
+    if (table->target_count == 0 && wants_tags && !like && column_named_as_labels(table) < 0)
+        for (int column = table->indexed; column < table->names.count; column++)
+            if (table->fields[column].role == WEIR_ROLE_FEATURE) make_target(table, column);
     if (table->target_count == 0) WEIR_TRY(take_the_other(table, scan, err));
     for (weir_field *field = table->fields; field < table->fields + table->names.count; field++)
         if (field->role == WEIR_ROLE_FEATURE) field->role = WEIR_ROLE_DROPPED;
-    if (!like || like->task != WEIR_TASK_REGRESSION || like->target_count == table->target_count)
+    if (!like || like->task != WEIR_TASK_REGRESSION || like->target_count == table->target_count ||
+        (like->has_labels && table->target_count == 1))
         return WEIR_OK;
     return weir_fail(err, WEIR_ERR_INPUT,
                      "%s must have a column for each of %d targets, such as '%s'",

@@ -129,6 +129,26 @@ static weir_status refuse_masks(const weir_image_labels *labels, const tree *sel
     return WEIR_OK;
 }
 
+static bool ends_path(const char *path, const char *end) {
+    const ptrdiff_t start = (ptrdiff_t)strlen(path) - (ptrdiff_t)strlen(end);
+    return start > 0 && path[start - 1] == '/' && strcmp(path + start, end) == 0;
+}
+
+/* A test set may keep Mushroom/Cap where the training set had Cap, or the other way round. Gives
+ * the one known class that differs from `class` only so, or NULL. */
+static const char *class_at_other_depth(const weir_image_labels *labels, const char *class) {
+    if (!labels->like || weir_image_labels_know(labels, class, strlen(class))) return NULL;
+    const weir_dictionary *known = &labels->like->targets[0].categories;
+    const char *found = NULL;
+    for (int code = 0; code < known->count; code++) {
+        if (!ends_path(class, known->names[code]) && !ends_path(known->names[code], class))
+            continue;
+        if (found) return NULL;
+        found = known->names[code];
+    }
+    return found;
+}
+
 static weir_status label_file(weir_image_labels *labels, const tree *self, weir_image_file *file,
                               weir_error *err) {
     int index = (int)(file - labels->album->files);
@@ -139,8 +159,16 @@ static weir_status label_file(weir_image_labels *labels, const tree *self, weir_
     weir_path class = class_of(file, self->top, self->depth);
     size_t length = strlen(class.text);
     if (stops_at_top && !weir_image_labels_know(labels, class.text, length)) length = top.length;
-    if (labels->schema.task == WEIR_TASK_CLASSIFICATION)
-        return weir_image_labels_set_class(labels, index, class.text, length, err);
+    if (labels->schema.task == WEIR_TASK_CLASSIFICATION) {
+        class.text[length] = '\0';
+        const char *moved = class_at_other_depth(labels, class.text);
+        const char *name = moved ? moved : class.text;
+        if (moved && (file == self->files.first ||
+                      strcmp(class_of(file - 1, self->top, self->depth).text, class.text) != 0))
+            weir_notice(labels->album->context, "the folder %s is taken as the class '%s'",
+                        class.text, moved);
+        return weir_image_labels_set_class(labels, index, name, strlen(name), err);
+    }
     double number = 0;
     if (!weir_number_parse(basename(class.text), &number) || !isfinite((float)number))
         return weir_fail(err, WEIR_ERR_INPUT,

@@ -12,6 +12,7 @@ typedef struct weir_image_labels {
     const weir_schema *like; /* NULL, or one with a task, whose targets these must answer to. */
     weir_task asked;         /* `like`'s, if there is one. */
     int class_depth;         /* 0 unless it was asked for. */
+    bool wants_tags;         /* An image may have any number of labels. */
     weir_schema schema;      /* Only the task, which may be none, and the targets are set here. */
     const char *group;       /* NULL, or the column of groups of the dataset that is added to. */
     char *found_group;       /* NULL, or the table's column of groups. */
@@ -36,6 +37,14 @@ weir_status weir_image_labels_from_folders(weir_image_labels *labels, weir_error
 weir_status weir_image_labels_from_table(weir_image_labels *labels, weir_input *input,
                                          const weir_source_options *flags,
                                          const weir_ingest_options *options, weir_error *err);
+
+/* tags.c: from a column whose cells list them, as in "cat dog" or "['cat', 'dog']". `lists` are its
+ * different cells, and `cells` (files) has each file's code among those, or NaN for an empty one.
+ */
+weir_status weir_image_labels_from_lists(weir_image_labels *labels, const weir_dictionary *lists,
+                                         const float *cells, weir_error *err);
+/* Whether those cells look more like such lists than like the names of classes. */
+bool weir_cells_may_be_lists(const weir_dictionary *lists);
 
 /* labels.c: sets the task; each of the targets must then be named. `y` is all NaN. */
 weir_status weir_image_labels_begin(weir_image_labels *labels, weir_task task, int count,

@@ -49,12 +49,17 @@ static weir_status choose_columns(weir_listing *self, const weir_source_options 
         WEIR_TRY(adopt(self, options, err));
     }
     weir_layout_give_notices(&self->scan.layout, self->input->name, album->context);
-    WEIR_TRY(
-        weir_choose_label_columns(table, self->name_column, self->labels->like, &self->scan, err));
+    WEIR_TRY(weir_choose_label_columns(table, self->name_column, self->labels->like,
+                                       self->labels->wants_tags, &self->scan, err));
     if (!table->group) table->group = self->labels->group;
     table->predicting = table->labels_samples = true;
-    take_offsets(table, self->labels->like);
-    if (table->target_count == 1) table->asked_task = self->labels->asked;
+    const weir_schema *like = self->labels->like;
+    self->lists_tags = self->labels->wants_tags && table->target_count == 1 &&
+                       !(like && like->target_count == 1 &&
+                         weir_names_find(&table->names, like->targets->name) >= 0);
+    take_offsets(table, self->lists_tags ? NULL : like);
+    if (table->target_count == 1)
+        table->asked_task = self->lists_tags ? WEIR_TASK_CLASSIFICATION : self->labels->asked;
     return WEIR_OK;
 }
 

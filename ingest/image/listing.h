@@ -26,6 +26,7 @@ typedef struct weir_listing {
     weir_group_finder groups;
     weir_pool *pool;
     int name_column;
+    bool lists_tags;     /* Its one target is text that lists an image's tags, and may be empty. */
     weir_entry *entries; /* (files) */
     float *values;       /* (files, the table's targets) */
     int64_t rows;
@@ -47,8 +48,8 @@ static inline float *weir_listing_values(const weir_listing *listing, size_t fil
 weir_status weir_find_name_column(weir_scan *scan, const weir_finder *finder, int *column,
                                   weir_error *err);
 /* Makes targets of the columns that `like`, which may be NULL, or else the flags or the table
- * itself point to, and drops the rest. */
+ * itself point to, and drops the rest. Where nothing points to any, tags take them all. */
 weir_status weir_choose_label_columns(weir_table *table, int name_column, const weir_schema *like,
-                                      const weir_scan *scan, weir_error *err);
+                                      bool wants_tags, const weir_scan *scan, weir_error *err);
 
 #endif

@@ -1,133 +1,215 @@
-/* Masks and other annotations are image files too, but are neither samples nor classes. Yet "mask"
- * and "no mask" are classes, so a name counts only together with what lies beside it. */
+#include "ingest/image/masks.h"
+
+#include <fnmatch.h>
+#include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
-#include "base/dictionary.h"
-#include "ingest/image/album.h"
-#include "ingest/image/folder.h"
+#include "base/context.h"
+#include "ingest/image/image.h"
 
-#define IMAGE_WORDS " image images img imgs input inputs frame frames rgb "
-#define SET_WORDS " train training val valid validation test testing "
-#define FILLER_WORDS " jpeg jpg png tif tiff dir data set all raw original left bit tr ts "
-#define MASK_WORDS                                                                                 \
-    " mask masks label labels annotation annotations ann anno annot annots gt gts truth "          \
-    "groundtruth seg segs segmentation segmentations segmaps semantic instance instances "         \
-    "trimap trimaps matte mattes target targets depth depths manual "
+enum { COLOURS = 3, LEVELS = 256, MOST_CLASSES = 256, NO_VALUE = -1 };
+enum {
+    COLOUR_BIT = 1 << 24,
+    VOID_GREY = 255,
+    VOID_COLOUR = COLOUR_BIT | 0xE0E0C0 /* PASCAL VOC's */
+};
 
-static bool is_for_images(weir_folder folder) {
-    return weir_folder_has_word(folder, IMAGE_WORDS) &&
-           weir_folder_has_only(folder, IMAGE_WORDS SET_WORDS FILLER_WORDS);
+/* A grey level, or COLOUR_BIT and three bytes. */
+static int value_of(const float *pixel, bool is_thresholded) {
+    if (!(pixel[0] >= 0 && pixel[0] <= UINT16_MAX)) return NO_VALUE;
+    if (is_thresholded)
+        return pixel[0] + pixel[1] + pixel[2] < COLOURS * LEVELS / 2.0 ? 0 : LEVELS - 1;
+    if (pixel[0] == pixel[1] && pixel[1] == pixel[2]) return (int)pixel[0];
+    return COLOUR_BIT | ((int)pixel[0] & 255) << 16 | ((int)pixel[1] & 255) << 8 |
+           ((int)pixel[2] & 255);
 }
 
-static bool is_in_folder_of(const weir_image_file *file, const weir_image_file *other) {
-    size_t length = basename(file->key) - file->key;
-    return basename(other->key) == other->key + length &&
-           memcmp(file->key, other->key, length) == 0;
+/* Among colours a grey is named as one too, so that black is the first class. */
+static weir_phrase name_of(const weir_masks *masks, int value) {
+    if (masks->has_colours && value >= 0 && value < LEVELS) value = COLOUR_BIT | value * 0x010101;
+    return value & COLOUR_BIT ? weir_phrase_of("#%06x", value - COLOUR_BIT)
+                              : weir_phrase_of("%d", value);
 }
 
-/* Enters the path of every folder that has a folder of images in it. */
-static weir_status find_parents(weir_image_files files, weir_dictionary *parents, weir_error *err) {
-    for (const weir_image_file *file = files.first; file < files.end; file++) {
-        if (file > files.first && is_in_folder_of(file, file - 1)) continue;
-        for (weir_folder at = weir_folder_first(file->key); at.length; at = weir_folder_next(at))
-            if (is_for_images(at))
-                WEIR_TRY(weir_dictionary_add(parents, file->key, at.name - file->key, NULL, err));
-    }
+static int pixels_of(const weir_masks *masks) {
+    return masks->stream.frame.width * masks->stream.frame.height;
+}
+
+weir_status weir_masks_plan(weir_masks *masks, weir_image_stream *images, weir_error *err) {
+    const weir_frame *frame = &images->frame;
+    masks->stream =
+        (weir_image_stream){&masks->album,
+                            {frame->width, frame->height, COLOURS, frame->fit, UINT8_MAX,
+                             .keeps_samples = true, WEIR_ALPHA_BLENDED, .holds_masks = true},
+                            .skip_bad = true};
+    WEIR_TRY(weir_frame_vet(&masks->stream.frame, &masks->album, true, err));
+    WEIR_TRY(weir_image_stream_plan(&masks->stream, 0, err));
+    images->shared_bytes += masks->stream.shared_bytes + pixels_of(masks) * sizeof(float);
+    images->worker_bytes += masks->stream.worker_bytes;
     return WEIR_OK;
 }
 
-/* Enters those of the `parents` that have images in a third kind of folder. Such a list, as of
- * button, image and label, is more likely one of classes. */
-static weir_status find_mixed(weir_image_files files, const weir_dictionary *parents,
-                              weir_dictionary *mixed, weir_error *err) {
-    for (const weir_image_file *file = files.first; parents->count && file < files.end; file++)
-        for (weir_folder at = weir_folder_first(file->key); at.length; at = weir_folder_next(at))
-            if (weir_dictionary_find(parents, file->key, at.name - file->key) >= 0 &&
-                !weir_folder_has_word(at, IMAGE_WORDS MASK_WORDS SET_WORDS) &&
-                weir_picture_is_meant(&(weir_picture){0}, file->key))
-                WEIR_TRY(weir_dictionary_add(mixed, file->key, at.name - file->key, NULL, err));
-    return WEIR_OK;
-}
+/* What all the masks hold. */
+typedef struct census {
+    int values[MOST_CLASSES + 1], count; /* One more shows that there are too many. */
+    const weir_image_file *first_with[MOST_CLASSES + 1];
+    int64_t levels[LEVELS], pixels; /* By brightness. */
+    bool is_lossy;
+} census;
 
-static bool is_in_mask_folder(const weir_image_file *file, const weir_dictionary *parents,
-                              const weir_dictionary *mixed) {
-    for (weir_folder at = weir_folder_first(file->key); at.length; at = weir_folder_next(at))
-        if (weir_dictionary_find(parents, file->key, at.name - file->key) >= 0 &&
-            weir_dictionary_find(mixed, file->key, at.name - file->key) < 0 &&
-            weir_folder_has_word(at, MASK_WORDS))
-            return true;
-    return false;
-}
-
-static int by_start(const void *start, const void *file) {
-    return strncmp(start, ((const weir_image_file *)file)->key, strlen(start));
-}
-
-static bool has_key_starting(weir_image_files files, const char *start) {
-    return bsearch(start, files.first, files.end - files.first, sizeof *files.first, by_start);
-}
-
-/* As 7_mask.png is beside 7.jpg. A JPEG is more likely a photo of someone who wears one. */
-static bool is_beside_its_image(const weir_image_file *file, weir_image_files files) {
-    static const char *const marks[] = {"_mask", "-mask", "_gt", "_seg", "_segmentation"};
-    const char *name = basename(file->key);
-    for (int i = 0; i < WEIR_COUNT(marks); i++) {
-        const char *mark = strcasestr(name, marks[i]);
-        if (mark && strchr("._", mark[strlen(marks[i])]) && !strcasestr(mark, ".jp") &&
-            has_key_starting(files, weir_path_of("%.*s.", (int)(mark - file->key), file->key).text))
-            return true;
+static void count_mask(census *all, const weir_image_file *image, const float *x, int pixels) {
+    for (int last = NO_VALUE; pixels > 0; pixels--, x += COLOURS) {
+        const int value = value_of(x, false);
+        if (value == NO_VALUE) continue;
+        all->levels[(int)fminf(fmaxf((x[0] + x[1] + x[2]) / COLOURS, 0), LEVELS - 1)]++;
+        all->pixels++;
+        if (value == last || all->count > MOST_CLASSES) continue;
+        int place = 0;
+        while (place < all->count && all->values[place] != value) place++;
+        if (place == all->count) all->first_with[all->count++] = image;
+        all->values[place] = last = value;
     }
-    return false;
 }
 
-static weir_status mark_masks(weir_image_files files, weir_error *err) {
-    weir_dictionary parents = {0}, mixed = {0};
-    weir_status status = find_parents(files, &parents, err);
-    if (status == WEIR_OK) status = find_mixed(files, &parents, &mixed, err);
-    for (weir_image_file *file = files.first; status == WEIR_OK && file < files.end; file++)
-        file->is_passed_over =
-            is_in_mask_folder(file, &parents, &mixed) || is_beside_its_image(file, files);
-    weir_dictionary_free(&parents);
-    weir_dictionary_free(&mixed);
-    return status;
-}
-
-weir_status weir_album_drop_masks(weir_album *album, weir_error *err) {
-    for (weir_image_files files = {0}; weir_album_next_source(album, &files);)
-        WEIR_TRY(mark_masks(files, err));
-    int kept = 0;
-    for (int i = 0; i < album->count; i++) {
-        weir_image_file *file = &album->files[i];
-        if (!file->is_passed_over) {
-            album->files[kept++] = *file;
-            continue;
+static weir_status take_census(weir_masks *masks, weir_album *images, census *all,
+                               weir_error *err) {
+    double reported_seconds = weir_host_seconds();
+    for (int i = 0; i < images->count; i++) {
+        weir_image mask;
+        WEIR_TRY(weir_image_stream_next(&masks->stream, &mask, err));
+        if (mask.file->fault)
+            WEIR_TRY(weir_image_file_blame(&images->files[i], err, "its mask %s is bad: %s",
+                                           mask.file->name, mask.file->fault));
+        if (mask.x && weir_image_file_gives_row(&images->files[i])) {
+            count_mask(all, &images->files[i], mask.x, pixels_of(masks));
+            all->is_lossy |= fnmatch("*.jp?(e)g", mask.file->key, FNM_EXTMATCH | FNM_CASEFOLD) == 0;
         }
-        if (album->masks++ == 0) album->first_mask = weir_path_of("%s", file->name);
-        free(file->path);
+        if (weir_progress_due(&reported_seconds))
+            WEIR_TRY(weir_progress_report(
+                images->context, (weir_progress){"survey", "rows", i, images->count}, err));
     }
-    album->count = kept;
+    weir_image_stream_rewind(&masks->stream);
     return WEIR_OK;
 }
 
-/* Whether most of `masks` have a file of the same name, but for its extension, in `other`. */
-static bool are_paired(weir_image_files masks, weir_folder folder, weir_image_files other,
-                       weir_folder other_folder) {
-    int start = (int)(other_folder.name - other.first->key) + other_folder.length, paired = 0;
-    for (const weir_image_file *file = masks.first; file < masks.end; file++) {
-        const char *rest = file->key + (folder.name - masks.first->key) + folder.length;
-        const char *dot = strrchr(rest, '.');
-        int length = dot ? (int)(dot - rest) + 1 : (int)strlen(rest);
-        paired += has_key_starting(
-            other, weir_path_of("%.*s%.*s", start, other.first->key, length, rest).text);
+/* Black and white with a ramp between them, which smoothing or a JPEG has left. Classes that are
+ * numbered from 0 leave the light greys empty. */
+static bool is_blurred(const census *all) {
+    enum { MARGIN = 48, FEWEST_LIGHT_GREYS = 16 };
+    int64_t extreme = 0, light_greys = 0;
+    for (int level = 0; level < LEVELS; level++) {
+        extreme += level < MARGIN || level >= LEVELS - MARGIN ? all->levels[level] : 0;
+        light_greys += level >= LEVELS / 2 && all->levels[level] > 0;
     }
-    return 2L * paired > masks.end - masks.first;
+    return all->count > 2 && (all->is_lossy || light_greys >= FEWEST_LIGHT_GREYS) &&
+           (double)extreme >= 0.85 * (double)all->pixels;
 }
 
-bool weir_folders_may_be_masks(weir_image_files one, weir_folder folder, weir_image_files other,
-                               weir_folder other_folder) {
-    if (is_for_images(other_folder) && weir_folder_has_word(other_folder, " images img imgs "))
-        return true;
-    return weir_folder_has_word(folder, MASK_WORDS) &&
-           !weir_folder_has_word(other_folder, MASK_WORDS " no non not without nomask unmasked ") &&
-           are_paired(one, folder, other, other_folder);
+/* 255 beside classes that are numbered from 0 or 1 is the usual mark of pixels that nobody has
+ * labelled. */
+static int void_of(const census *all) {
+    int small = 0;
+    bool has_void = false, has_one = false;
+    for (int i = 0; i < all->count; i++) {
+        has_one |= all->values[i] == 1;
+        if (all->values[i] == VOID_COLOUR && all->count > 2) return VOID_COLOUR;
+        small += all->values[i] < VOID_GREY;
+        has_void |= all->values[i] == VOID_GREY;
+    }
+    return has_void && has_one && small >= 2 && small == all->count - 1 ? VOID_GREY : NO_VALUE;
+}
+
+static void choose_rules(weir_masks *masks, const census *all, const weir_schema *like) {
+    const json_t *earlier = like ? json_object_get(like->reading, "masks") : NULL;
+    const char *unlabelled = weir_json_text_at(earlier, "unlabelled");
+    const bool are_black_and_white =
+        !like || (like->targets->categories.count == 2 &&
+                  weir_dictionary_find(&like->targets->categories, "255", 3) >= 0);
+    masks->is_thresholded = json_is_true(json_object_get(earlier, "thresholded")) ||
+                            (are_black_and_white && is_blurred(all));
+    masks->has_colours = json_is_true(json_object_get(earlier, "coloured"));
+    for (int i = 0; !earlier && !masks->is_thresholded && i < all->count; i++)
+        masks->has_colours |= all->values[i] >= COLOUR_BIT;
+    if (unlabelled)
+        masks->unlabelled = weir_phrase_of("%s", unlabelled);
+    else if (!like && !masks->is_thresholded && void_of(all) != NO_VALUE)
+        masks->unlabelled = name_of(masks, void_of(all));
+    if (masks->is_thresholded)
+        weir_notice(
+            masks->album.context,
+            "the masks are blurred or lossy, so dark pixels are taken as 0 and light ones as 255");
+    if (*masks->unlabelled.text)
+        weir_notice(masks->album.context, "pixels of %s in the masks are taken as unlabelled",
+                    masks->unlabelled.text);
+}
+
+static weir_status enter_classes(const weir_masks *masks, const census *all,
+                                 weir_image_labels *labels, bool is_closed, weir_error *err) {
+    for (int i = 0; i < all->count; i++) {
+        const weir_phrase name = name_of(masks, all->values[i]);
+        if (strcmp(name.text, masks->unlabelled.text) == 0) continue;
+        if (is_closed && !weir_image_labels_know(labels, name.text, strlen(name.text)))
+            return weir_fail(err, WEIR_ERR_INPUT,
+                             "--like has no class '%s', which the mask of %s has", name.text,
+                             all->first_with[i] ? all->first_with[i]->name : "an image");
+        WEIR_TRY(weir_dictionary_add(&labels->schema.targets->categories, name.text,
+                                     strlen(name.text), NULL, err));
+    }
+    return WEIR_OK;
+}
+
+weir_status weir_masks_open(weir_masks *masks, weir_image_labels *labels, bool is_closed,
+                            weir_pool *pool, weir_error *err) {
+    census all = {0};
+    if (!(masks->y = calloc((size_t)pixels_of(masks), sizeof(float)))) return weir_fail_memory(err);
+    WEIR_TRY(weir_image_stream_open(&masks->stream, pool, err));
+    WEIR_TRY(take_census(masks, labels->album, &all, err));
+    choose_rules(masks, &all, labels->like);
+    if (masks->is_thresholded) all = (census){{0, LEVELS - 1}, 2};
+    if (all.count > MOST_CLASSES || (all.is_lossy && all.count > 2))
+        return weir_fail(err, WEIR_ERR_INPUT,
+                         "the masks in %s have %s, as if they had been smoothed or saved as JPEG; "
+                         "save them as PNG, with one value or colour for each class",
+                         masks->album.sources->name,
+                         all.count > MOST_CLASSES ? "over 256 values"
+                                                  : "values between their classes");
+    return enter_classes(masks, &all, labels, is_closed, err);
+}
+
+weir_status weir_masks_describe(const weir_masks *masks, weir_schema *schema, weir_error *err) {
+    schema->mask_height = schema->shape[0];
+    schema->mask_width = schema->shape[1];
+    schema->target_steps = schema->mask_height * schema->mask_width;
+    weir_json_put(&schema->reading, "masks",
+                  json_pack("{sb sb ss*}", "thresholded", masks->is_thresholded, "coloured",
+                            masks->has_colours, "unlabelled",
+                            *masks->unlabelled.text ? masks->unlabelled.text : NULL));
+    if (schema->target_steps < 2)
+        return weir_fail(err, WEIR_ERR_USAGE,
+                         "a mask needs more than one pixel; give a larger --size");
+    return schema->reading ? WEIR_OK : weir_fail_memory(err);
+}
+
+weir_status weir_masks_next(weir_masks *masks, weir_dictionary *classes, weir_error *err) {
+    weir_image mask;
+    WEIR_TRY(weir_image_stream_next(&masks->stream, &mask, err));
+    if (!classes) return WEIR_OK;
+    if (!mask.x)
+        return weir_fail(err, WEIR_ERR_INPUT, "%s changed while it was read", mask.file->name);
+    float code = NAN;
+    for (int i = 0, last = NO_VALUE; i < pixels_of(masks); masks->y[i++] = code) {
+        const int value = value_of(mask.x + (size_t)i * COLOURS, masks->is_thresholded);
+        if (value == last) continue;
+        const weir_phrase name = name_of(masks, last = value);
+        const int found = weir_dictionary_find(classes, name.text, strlen(name.text));
+        code = value == NO_VALUE || found < 0 ? NAN : (float)found;
+    }
+    return WEIR_OK;
+}
+
+void weir_masks_close(weir_masks *masks) {
+    weir_image_stream_close(&masks->stream);
+    weir_album_free(&masks->album);
+    free(masks->y);
 }

@@ -5,14 +5,14 @@
 #include "base/context.h"
 #include "ingest/array/range.h"
 #include "ingest/image/image.h"
-#include "ingest/image/labels.h"
-#include "ingest/image/stream.h"
+#include "ingest/image/masks.h"
 
 typedef struct storing {
     weir_sink *sink;
     weir_album album;
     weir_image_labels labels;
     weir_image_stream stream;
+    weir_masks masks;
     weir_schema schema;
     bool is_fractional;    /* The rows join an array's, whose white is 1. */
     int untrained_classes; /* Those that only the val and test sets have. */
@@ -31,6 +31,13 @@ static weir_status check_flags(const weir_ingest_job *job, bool is_archive, weir
                          "--target, --drop and --categorical name a table's columns; give the "
                          "table with --labels%s",
                          is_archive ? ", or name one in the archive as FILE:PATH" : "");
+    if (job->reading->masks &&
+        (options->class_depth || (options->task && options->task != WEIR_TASK_CLASSIFICATION)))
+        return weir_fail(err, WEIR_ERR_USAGE, "--masks gives each pixel a class; leave out --%s",
+                         options->class_depth ? "class-depth" : "task");
+    if (job->like && job->like->task && job->reading->masks && !weir_schema_has_masks(job->like))
+        return weir_fail(err, WEIR_ERR_USAGE, "%s has labels, and no masks; leave out --masks",
+                         options->append ? job->output : "--like");
     if (job->reading->labels && options->class_depth)
         return weir_fail(err, WEIR_ERR_USAGE,
                          "--class-depth takes the classes from folders, and --labels from a table; "
@@ -45,14 +52,27 @@ static weir_status find_labels(storing *self, weir_error *err) {
     *labels = (weir_image_labels){&self->album, like,
                                   like ? like->task : weir_stored_task(job->options->task),
                                   job->options->class_depth};
+    labels->wants_tags = like ? like->has_labels : job->options->task == WEIR_TASK_MULTILABEL;
     if (self->sink->base)
         labels->group = weir_json_text_at(self->sink->base->schema.reading, "group");
     if (self->sink->base && !labels->group && job->options->group)
         return weir_fail(err, WEIR_ERR_USAGE, "--group is at odds with the dataset; leave it out");
     if (self->sink->base && !like)
-        return job->reading->labels ? weir_fail(err, WEIR_ERR_USAGE,
-                                                "%s has no target; leave out --labels", job->output)
-                                    : WEIR_OK;
+        return job->reading->labels || job->reading->masks
+                   ? weir_fail(err, WEIR_ERR_USAGE, "%s has no target; leave out --%s", job->output,
+                               job->reading->masks ? "masks" : "labels")
+                   : WEIR_OK;
+    if (job->reading->masks)
+        return weir_masks_match(&self->masks, &self->sink->inputs[job->source_count], labels, err);
+    if (like && weir_schema_has_masks(like))
+        return self->sink->base || job->reading->labels
+                   ? weir_fail(err, WEIR_ERR_USAGE, "%s has masks; give these images' with --masks",
+                               self->sink->base ? job->output : "--like")
+                   : WEIR_OK;
+    if (labels->wants_tags && !job->reading->labels && !like)
+        return weir_fail(err, WEIR_ERR_USAGE,
+                         "--task multilabel takes the tags from a table; give it with --labels");
+    if (labels->wants_tags && !job->reading->labels && !self->sink->base) return WEIR_OK;
     if (job->reading->labels)
         return weir_image_labels_from_table(labels, &self->sink->inputs[job->source_count],
                                             job->reading, job->options, err);
@@ -78,6 +98,7 @@ static weir_status vet(storing *self, weir_error *err) {
     const weir_album *album = &self->album;
     const weir_schema *like = self->labels.like;
     bool classes_fixed = like && !self->sink->job->options->append &&
+                         !weir_masks_are_given(&self->masks) &&
                          self->labels.schema.task == WEIR_TASK_CLASSIFICATION;
     for (weir_image_file *file = album->files; file < album->files + album->count; file++) {
         if (!weir_image_file_gives_row(file)) continue;
@@ -111,6 +132,8 @@ static weir_status check_bytes(const storing *self, weir_error *err) {
 /* Again whenever the frame changes. */
 static weir_status describe(storing *self, weir_error *err) {
     WEIR_TRY(weir_frame_describe(&self->stream.frame, self->sink->job->like, &self->schema, err));
+    if (weir_masks_are_given(&self->masks))
+        WEIR_TRY(weir_masks_describe(&self->masks, &self->schema, err));
     if (self->labels.found_group)
         weir_json_put(&self->schema.reading, "group", weir_json_text(self->labels.found_group));
     return self->schema.reading ? WEIR_OK : weir_fail_memory(err);
@@ -178,6 +201,7 @@ static void defer_alpha(storing *self) {
 static weir_status keep_alpha(storing *self, const weir_image_file *needing, weir_error *err) {
     weir_frame *frame = &self->stream.frame;
     weir_image_stream_rewind(&self->stream);
+    if (weir_masks_are_given(&self->masks)) weir_image_stream_rewind(&self->masks.stream);
     weir_sink_end(self->sink);
     self->defers_alpha = false;
     frame->channels++;
@@ -189,6 +213,19 @@ static weir_status keep_alpha(storing *self, const weir_image_file *needing, wei
     return settle_white(self, err);
 }
 
+static weir_status open_masks(storing *self, weir_error *err) {
+    const weir_ingest_job *job = self->sink->job;
+    WEIR_TRY(weir_masks_open(&self->masks, &self->labels,
+                             self->labels.like && !job->options->append, self->sink->pool, err));
+    const weir_dictionary *found = &self->labels.schema.targets->categories;
+    for (int i = 0; i < found->count; i++)
+        WEIR_TRY(weir_dictionary_add(&self->schema.targets->categories, found->names[i],
+                                     strlen(found->names[i]), NULL, err));
+    /* Its checksum covers every mask, also those that no image has. */
+    WEIR_TRY(weir_image_fingerprint(self->masks.album.sources, job->context, err));
+    return describe(self, err);
+}
+
 static weir_status start(storing *self, weir_error *err) {
     weir_sink *sink = self->sink;
     weir_image_stream *stream = &self->stream;
@@ -198,11 +235,13 @@ static weir_status start(storing *self, weir_error *err) {
         source->checksum = source->size_bytes = source->done_bytes = 0;
     for (const weir_image_file *file = album->files; file < album->files + album->count; file++)
         album->sources[file->source].size_bytes += file->size_bytes;
-    int values = weir_frame_values(&stream->frame) + self->schema.target_count;
+    int values = weir_frame_values(&stream->frame) + weir_schema_target_values(&self->schema);
     WEIR_TRY(weir_image_stream_plan(stream, weir_writer_bytes(values, 1), err));
+    if (weir_masks_are_given(&self->masks)) WEIR_TRY(weir_masks_plan(&self->masks, stream, err));
     size_t fixed_bytes = stream->shared_bytes + classes_bytes(&self->labels.schema);
     WEIR_TRY(weir_sink_reserve(sink, values, fixed_bytes, stream->worker_bytes, err));
     if (sink->measuring) return WEIR_OK;
+    if (weir_masks_are_given(&self->masks)) WEIR_TRY(open_masks(self, err));
     WEIR_TRY(weir_image_stream_open(stream, sink->pool, err));
     sink->name_bytes = album->name_bytes;
     if (sink->job->like) return WEIR_OK;
@@ -222,7 +261,11 @@ static weir_status follow_white(storing *self, weir_image image, weir_error *err
 static weir_status append(storing *self, weir_image image, weir_error *err) {
     const float *y = weir_image_labels_of(&self->labels, image.file);
     float class = 0;
-    if (image.x && self->schema.task == WEIR_TASK_CLASSIFICATION) {
+    if (weir_masks_are_given(&self->masks)) {
+        WEIR_TRY(
+            weir_masks_next(&self->masks, image.x ? &self->schema.targets->categories : NULL, err));
+        y = self->masks.y;
+    } else if (image.x && self->schema.task == WEIR_TASK_CLASSIFICATION) {
         const char *name = weir_image_labels_class(&self->labels, image.file);
         int code = 0;
         weir_dictionary *classes = &self->schema.targets[0].categories;
@@ -284,6 +327,7 @@ weir_status weir_image_store(weir_sink *sink, weir_error *err) {
         (weir_image_stream){&self.album, .skip_bad = job->reading->skip_bad, .fingerprints = true};
     weir_status status = store(&self, err);
     weir_image_stream_close(&self.stream);
+    weir_masks_close(&self.masks);
     weir_sink_end(sink);
     weir_schema_free(&self.schema);
     weir_image_labels_free(&self.labels);

@@ -195,7 +195,7 @@ weir_status weir_image_stream_next(weir_image_stream *stream, weir_image *image,
     weir_pool_wait(stream->pool, &job->job);
     if (job->status != WEIR_OK) return weir_fail(err, job->status, "%s", job->err.message);
     const weir_image_file *file = job->file;
-    album->sources[file->source].checksum += job->checksum;
+    if (stream->fingerprints) album->sources[file->source].checksum += job->checksum;
     stream->spoilt |= file->fault && !stream->skip_bad;
     for (int i = 0; weir_image_file_gives_row(file) && i < WEIR_FINDING_COUNT; i++)
         if (job->found[i] && stream->found[i].count++ == 0) stream->found[i].first = file;
@@ -205,7 +205,7 @@ weir_status weir_image_stream_next(weir_image_stream *stream, weir_image *image,
 
 void weir_image_stream_rewind(weir_image_stream *stream) {
     for (int i = 0; i < stream->job_count; i++) weir_pool_wait(stream->pool, &stream->jobs[i].job);
-    for (int i = 0; i < stream->album->source_count; i++)
+    for (int i = 0; stream->fingerprints && i < stream->album->source_count; i++)
         stream->album->sources[i].checksum = stream->album->sources[i].done_bytes = 0;
     stream->submitted = stream->taken = 0;
     memset(stream->found, 0, sizeof stream->found);

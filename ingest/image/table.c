@@ -14,7 +14,7 @@
 
 static bool has_label(const weir_listing *listing, int file) {
     bool has = listing->entries[file].rows > 0;
-    for (int i = 0; has && i < listing->table.target_count; i++)
+    for (int i = 0; has && !listing->lists_tags && i < listing->table.target_count; i++)
         has = !isnan(weir_listing_values(listing, file)[i]);
     return has;
 }
@@ -87,6 +87,19 @@ static bool is_one_hot(const weir_listing *listing) {
     return all;
 }
 
+static bool has_only_tags(const weir_listing *listing) {
+    const weir_album *album = listing->labels->album;
+    bool all = listing->table.target_count > 1;
+    for (int i = 0; all && i < album->count; i++)
+        for (int j = 0;
+             weir_image_file_gives_row(&album->files[i]) && j < listing->table.target_count; j++) {
+            const double value =
+                weir_listing_values(listing, i)[j] + listing->table.schema.targets[j].offset;
+            all &= value == 0 || value == 1;
+        }
+    return all;
+}
+
 static weir_status take_classes(weir_image_labels *labels, const weir_listing *listing,
                                 weir_error *err) {
     const weir_column *targets = listing->table.schema.targets;
@@ -116,6 +129,12 @@ static weir_status take_amounts(weir_image_labels *labels, const weir_listing *l
         WEIR_TRY(weir_image_labels_name(labels, i, schema->targets[i].name, err));
         labels->schema.targets[i].offset = schema->targets[i].offset;
     }
+    labels->schema.has_labels = labels->wants_tags || (!labels->asked && has_only_tags(listing));
+    if (labels->schema.has_labels && !labels->wants_tags)
+        weir_notice(
+            labels->album->context,
+            "the %d columns of 0 and 1 are taken as tags; --task regression takes them as amounts",
+            schema->target_count);
     memcpy(labels->y, listing->values,
            (size_t)labels->album->count * schema->target_count * sizeof(float));
     return WEIR_OK;
@@ -138,7 +157,16 @@ static weir_status take_labels(weir_image_labels *labels, const weir_listing *li
     weir_table_give_notices(&listing->table);
     WEIR_TRY(judge_all(labels, listing, err));
     if (listing->table.group) WEIR_TRY(take_groups(labels, listing, err));
-    bool classes = listing->table.schema.task == WEIR_TASK_CLASSIFICATION || is_one_hot(listing);
+    const weir_dictionary *cells = &listing->table.schema.targets->categories;
+    bool classes = listing->table.schema.task == WEIR_TASK_CLASSIFICATION;
+    if (classes && !labels->asked && weir_cells_may_be_lists(cells))
+        return weir_fail(err, WEIR_ERR_INPUT,
+                         "the cells of '%s' in %s look like lists of tags; give --task multilabel "
+                         "if they are, or --task classification if each list is one class",
+                         listing->table.schema.targets->name, listing->input->name);
+    if (listing->lists_tags)
+        return weir_image_labels_from_lists(labels, cells, listing->values, err);
+    classes |= is_one_hot(listing);
     return classes ? take_classes(labels, listing, err) : take_amounts(labels, listing, err);
 }
 

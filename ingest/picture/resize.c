@@ -72,6 +72,18 @@ static placement place(const weir_raster *raster, const weir_frame *frame) {
     return at;
 }
 
+weir_image_place weir_resizer_placement(const weir_raster *raster, const weir_frame *frame) {
+    const placement at = place(raster, frame);
+    const bool turned = weir_raster_is_turned(raster);
+    return (weir_image_place){
+        at.left,
+        at.top,
+        at.width,
+        at.height,
+        (int)fmax(1, rint(at.width_share * (turned ? raster->height : raster->width))),
+        (int)fmax(1, rint(at.height_share * (turned ? raster->width : raster->height)))};
+}
+
 /* A reduced picture's last cell may be only partly filled. */
 static weir_axis axis_of(int size, int reduction, double share, int out_size) {
     double extent = (double)size / reduction, margin = extent * (1 - share) / 2;
@@ -106,6 +118,7 @@ static weir_resizer outline(const weir_raster *raster, int reduction, const weir
         axis_of(turned ? raster->height : raster->width, reduction, at.width_share, at.width);
     weir_axis tall =
         axis_of(turned ? raster->width : raster->height, reduction, at.height_share, at.height);
+    wide.takes_nearest = tall.takes_nearest = frame->holds_masks;
     weir_resizer self = {.across.axis = turned ? tall : wide, .down.axis = turned ? wide : tall};
     choose_channels(&self, raster, frame);
     self.row_values = self.across.axis.size * self.summed;
@@ -120,7 +133,8 @@ int weir_resizer_reduction(const weir_raster *raster, const weir_frame *frame) {
     double step = fmin(step_of(whole.across.axis), step_of(whole.down.axis));
     int reduction = 1;
     /* The triangle keeps a factor of two, which hides the decoder's coarser filter. */
-    while (reduction < MOST_REDUCTION && step >= 4 * reduction) reduction *= 2;
+    while (!frame->holds_masks && reduction < MOST_REDUCTION && step >= 4 * reduction)
+        reduction *= 2;
     return reduction;
 }
 
@@ -203,8 +217,9 @@ static void choose_units(weir_resizer *self, const weir_raster *raster, const we
 
 static void fill_padding(const weir_frame *frame, float *out) {
     int count = weir_frame_values(frame);
-    if (!frame->measured_bits) memset(out, 0, count * sizeof *out);
-    for (int i = 0; frame->measured_bits && i < count; i++) out[i] = NAN;
+    const bool is_missing = frame->measured_bits || frame->holds_masks;
+    if (!is_missing) memset(out, 0, count * sizeof *out);
+    for (int i = 0; is_missing && i < count; i++) out[i] = NAN;
 }
 
 weir_resizer *weir_resizer_new(const weir_raster *raster, int reduction, const weir_frame *frame,

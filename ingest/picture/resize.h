@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "ingest/picture/alpha.h"
+#include "store/rows.h"
 
 /* What every picture becomes. */
 typedef struct weir_frame {
@@ -17,6 +18,7 @@ typedef struct weir_frame {
     /* 0 for pixels. Otherwise the values are measurements, which are stored as they are, with NaN
      * for a missing one; this is then the most weir_raster_bits of the files that set the frame. */
     int measured_bits;
+    bool holds_masks; /* Pixels are then never blended, and padding is NaN. */
 } weir_frame;
 
 /* A picture as its file stores it. Its channels are the colours and then the bands or the alpha. */
@@ -67,6 +69,7 @@ static inline bool weir_raster_is_turned(const weir_raster *raster) {
     return raster->orientation >= 5;
 }
 
+weir_image_place weir_resizer_placement(const weir_raster *raster, const weir_frame *frame);
 /* The most, of 1, 2, 4 and 8, that a decoder may divide the sides by without it showing. */
 int weir_resizer_reduction(const weir_raster *raster, const weir_frame *frame);
 size_t weir_resizer_bytes(const weir_raster *raster, const weir_frame *frame);

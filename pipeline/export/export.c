@@ -6,6 +6,7 @@
 #include "pipeline/export/forecast.h"
 #include "pipeline/export/inputs.h"
 #include "pipeline/graph/to_onnx.h"
+#include "pipeline/run/stages.h"
 
 json_t *weir_export_describe(const char *name, const char *type, const int *sizes, int rank) {
     json_t *shape = json_pack("[n]");
@@ -92,14 +93,18 @@ json_t *weir_export_output_names(const weir_run *run) {
     return names;
 }
 
-static weir_onnx_shape output_shape(const weir_model *model) {
+static weir_onnx_shape output_shape(const weir_run *run) {
+    const weir_model *model = &run->model;
+    if (weir_schema_has_masks(&run->schema))
+        return (weir_onnx_shape){
+            3, {run->schema.mask_height, run->schema.mask_width, weir_model_step_outputs(model)}};
     if (model->target_steps == 0) return (weir_onnx_shape){1, {model->outputs}};
     return (weir_onnx_shape){2, {model->target_steps, weir_model_step_outputs(model)}};
 }
 
 static json_t *describe_output(const weir_run *run) {
     const weir_schema *schema = &run->schema;
-    const weir_onnx_shape shape = output_shape(&run->model);
+    const weir_onnx_shape shape = output_shape(run);
     json_t *output = weir_export_describe(weir_export_output_name(schema),
                                           weir_model_output_type(schema), shape.sizes, shape.rank);
     weir_json_put(&output, "columns", weir_export_output_names(run));
@@ -132,12 +137,12 @@ void weir_export_model(weir_onnx *onnx, const weir_run *run, const char *prefix,
                        (weir_weight_reader){read_weight, &run->weights, prefix}, inputs, output);
 }
 
-/* (rows, steps, outputs), with NaN at padded steps. */
+/* (rows, steps, outputs), with NaN at padded steps; or (rows, height, width, classes). */
 static weir_onnx_value by_steps(weir_onnx *onnx, const weir_run *run, weir_onnx_value inputs,
                                 weir_onnx_value y) {
-    const weir_model *model = &run->model;
-    const int64_t sizes[] = {0, model->target_steps, weir_model_step_outputs(model)};
-    y = weir_onnx_binary(onnx, "Reshape", y, weir_onnx_integers(onnx, sizes, 3));
+    const weir_onnx_shape shape = output_shape(run);
+    const int64_t sizes[] = {0, shape.sizes[0], shape.sizes[1], shape.sizes[2]};
+    y = weir_onnx_binary(onnx, "Reshape", y, weir_onnx_integers(onnx, sizes, 1 + shape.rank));
     if (run->scaling.padding.steps == 0) return y;
     weir_onnx_value padded = weir_export_padded(onnx, run, inputs);
     padded = weir_onnx_binary(onnx, "Reshape", padded,
@@ -252,11 +257,30 @@ static weir_onnx_value add_folds(weir_onnx *onnx, const weir_run *run, weir_onnx
                                     : weir_onnx_float(onnx, (float)folds));
 }
 
+/* Its features, laid out as a graph takes its input. */
+static weir_onnx_value add_backbone(weir_onnx *onnx, const weir_run *backbone, weir_onnx_value x) {
+    const weir_graph *graph = &backbone->model.graph;
+    const weir_shape shape = graph->tensors[graph->outputs->tensor].shape;
+    int64_t sizes[1 + WEIR_MOST_RANK] = {0};
+    for (int i = 0; i < shape.rank; i++) sizes[1 + i] = shape.sizes[i];
+    weir_export_model(onnx, backbone, "", &x, &x);
+    x = reshaped(onnx, x, sizes, 1 + shape.rank);
+    return shape.rank == 3 ? weir_onnx_transpose(onnx, x, (int[]){0, 3, 1, 2}, 4) : x;
+}
+
 static void add_predictions(weir_onnx *onnx, const weir_run *run) {
-    weir_onnx_value inputs = weir_export_inputs(onnx, run);
-    weir_onnx_value y = run->next ? add_folds(onnx, run, inputs) : add_fold(onnx, run, "", inputs);
+    weir_onnx_value y = weir_export_inputs(onnx, run);
+    weir_stages stages;
+    weir_error unused;
+    if (weir_stages_open(&stages, run, &unused) != WEIR_OK)
+        weir_onnx_fail_memory(onnx);
+    else if (stages.backbone)
+        y = add_folds(onnx, stages.heads, add_backbone(onnx, stages.backbone, y));
+    else
+        y = run->next ? add_folds(onnx, run, y) : add_fold(onnx, run, "", y);
+    weir_stages_close(&stages);
     weir_onnx_value output = weir_onnx_output(onnx, weir_export_output_name(&run->schema),
-                                              output_type(run), output_shape(&run->model));
+                                              output_type(run), output_shape(run));
     weir_onnx_begin(onnx, "Identity", y);
     weir_onnx_end_as(onnx, output);
 }

@@ -43,15 +43,16 @@ static weir_onnx_value put_channels_first(weir_onnx *onnx, weir_onnx_value image
 static weir_onnx_value apply_imaging(weir_onnx *onnx, const weir_run *run, const char *prefix,
                                      weir_onnx_value images) {
     if (run->imaging.height > 0) images = resize(onnx, run, prefix, images);
-    if (!run->imaging.imagenet) return images;
+    if (!weir_pixels_are_set(run->imaging.pixels)) return images;
     const weir_onnx_shape shape = {3, {run->schema.shape[2], 1, 1}};
-    weir_imagenet_figures figures = weir_imagenet_figures_for(run->schema.shape[2]);
+    const weir_channel_figures figures =
+        weir_pixel_figures_for(run->imaging.pixels, run->schema.shape[2]);
     images = weir_onnx_binary(
         onnx, "Sub", images,
-        weir_onnx_floats(onnx, weir_onnx_named("%simagenet.mean", prefix), figures.mean, shape));
+        weir_onnx_floats(onnx, weir_onnx_named("%spixels.mean", prefix), figures.mean, shape));
     return weir_onnx_binary(
         onnx, "Div", images,
-        weir_onnx_floats(onnx, weir_onnx_named("%simagenet.std", prefix), figures.std, shape));
+        weir_onnx_floats(onnx, weir_onnx_named("%spixels.std", prefix), figures.std, shape));
 }
 
 weir_onnx_value weir_export_inputs(weir_onnx *onnx, const weir_run *run) {

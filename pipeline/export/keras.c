@@ -221,7 +221,10 @@ static int count_of(const fold *self, const json_t *end) {
 }
 
 static weir_shape finished_shape(const fold *self, const json_t *end) {
-    const int steps = self->run->schema.target_steps, count = count_of(self, end);
+    const weir_schema *schema = &self->run->schema;
+    const int steps = schema->target_steps, count = count_of(self, end);
+    if (weir_schema_has_masks(schema))
+        return (weir_shape){3, {schema->mask_height, schema->mask_width, count}};
     return steps ? (weir_shape){2, {steps, count}} : weir_vector(count);
 }
 

@@ -414,10 +414,11 @@ static json_t *floats(const float *values, int count) {
     return weir_keras_array(weir_floats_to_json(values, count));
 }
 
-static json_t *as_for_imagenet(weir_writer *writer, json_t *x, int channels) {
-    const weir_imagenet_figures imagenet = weir_imagenet_figures_for(channels);
-    x = weir_write_with(writer, "Subtract", x, floats(imagenet.mean, channels));
-    return weir_write_with(writer, "Divide", x, floats(imagenet.std, channels));
+static json_t *standardise_pixels(weir_writer *writer, json_t *x, weir_pixel_figures pixels,
+                                  int channels) {
+    const weir_channel_figures figures = weir_pixel_figures_for(pixels, channels);
+    x = weir_write_with(writer, "Subtract", x, floats(figures.mean, channels));
+    return weir_write_with(writer, "Divide", x, floats(figures.std, channels));
 }
 
 /* With `antialias`, Keras resizes as Pillow does. That matters only where a side shrinks. */
@@ -437,7 +438,7 @@ static bool says(const json_t *fed, const char *key, const char *text) {
 
 /* What pipeline/model/keras/inputs.c does after its factor and its shift. */
 static json_t *see_to_colours(weir_writer *writer, const json_t *fed, json_t *x) {
-    if (says(fed, "feed", "imagenet")) x = as_for_imagenet(writer, x, 3);
+    if (says(fed, "feed", "imagenet")) x = standardise_pixels(writer, x, weir_imagenet_figures, 3);
     if (says(fed, "feed", "caffe")) {
         x = weir_write_call(writer, "numpy.Flip", json_pack("{si}", "axis", 3),
                             json_pack("[O]", x));
@@ -457,16 +458,17 @@ static json_t *prepare(intake *self, const weir_run *run, const json_t *fed, wei
     json_t *x = self->is_table    ? prepare_table(self)
                 : self->count > 0 ? standardise(self)
                                   : mark_padding(self, self->x);
-    if (rule.height > 0 || rule.imagenet) {
+    if (rule.height > 0 || weir_pixels_are_set(rule.pixels)) {
         const weir_schema seen = weir_imaging_view(rule, self->schema);
         if (shape->rank < 3)
             x = weir_write_reshape(writer, x, weir_shape_with(*shape, shape->rank, 1));
         *shape = (weir_shape){3, {seen.shape[0], seen.shape[1], seen.shape[2]}};
     }
     /* Where nothing comes between them, the two scales are one, and may cancel. */
-    if (rule.imagenet) {
+    if (weir_pixels_are_set(rule.pixels)) {
         x = resize(writer, run, weir_write_rescaling(writer, x, self->schema->scale, 0));
-        x = weir_write_rescaling(writer, as_for_imagenet(writer, x, shape->sizes[2]), scale, shift);
+        x = weir_write_rescaling(
+            writer, standardise_pixels(writer, x, rule.pixels, shape->sizes[2]), scale, shift);
     } else {
         x = resize(writer, run,
                    weir_write_rescaling(writer, x, scale * self->schema->scale, shift));

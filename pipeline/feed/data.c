@@ -21,7 +21,8 @@ static weir_status check_trainable(const weir_dataset_info *info, weir_error *er
     const weir_schema *schema = &info->schema;
     if (schema->task == WEIR_TASK_NONE)
         return weir_fail(err, WEIR_ERR_INPUT,
-                         "%s has no target to learn; ingest it again with --target or --labels",
+                         "%s has no target to learn; ingest it again with --target or --labels, or "
+                         "train an --autoencoder",
                          info->path);
     if (schema->task == WEIR_TASK_CLASSIFICATION && weir_model_outputs(schema) == 1)
         return weir_fail(err, WEIR_ERR_INPUT,
@@ -198,10 +199,17 @@ static weir_status choose_targets(weir_data *data, const weir_dataset *dataset,
     return weir_model_schema_take_by_steps(model, dataset, as_classes, err);
 }
 
-static weir_status choose_inputs(weir_data *data, weir_dataset *dataset, const char *layers,
-                                 weir_inputs inputs, const weir_context *context, weir_error *err) {
+static bool reconstructs(const weir_train_options *options, const weir_run *earlier) {
+    return options->autoencoder || (earlier && earlier->schema.reconstructs);
+}
+
+static weir_status choose_inputs(weir_data *data, weir_dataset *dataset,
+                                 const weir_train_options *options, weir_inputs inputs,
+                                 const weir_context *context, weir_error *err) {
     weir_schema *model = &data->model_schema;
+    const char *layers = is_forecast(options, data->earlier) ? NULL : options->model;
     WEIR_TRY(weir_model_schema_init(model, dataset, err));
+    if (reconstructs(options, data->earlier)) weir_model_schema_reconstruct(model);
     if (data->format > 1) WEIR_TRY(weir_padding_find(&data->sequence, dataset, err));
     const weir_model_wants wants = weir_text_wants(layers, weir_model_task_of(model, data->format));
     WEIR_TRY(choose_targets(data, dataset, wants, context, err));
@@ -230,8 +238,7 @@ weir_status weir_data_init_any(weir_data *data, weir_dataset *dataset,
     if (data->staged) dataset = data->staged;
     WEIR_TRY(weir_dataset_open_view(&data->view, dataset, view_for(data, options), context, err));
     if (data->view) dataset = data->view;
-    const char *layers = is_forecast(options, earlier) ? NULL : options->model;
-    WEIR_TRY(choose_inputs(data, dataset, layers, inputs, context, err));
+    WEIR_TRY(choose_inputs(data, dataset, options, inputs, context, err));
     WEIR_TRY(
         init_source(&data->main, data->schema, dataset, data->window_bytes, data->threads, err));
     WEIR_TRY(count_classes(data, err));
@@ -246,10 +253,13 @@ weir_status weir_data_init(weir_data *data, weir_dataset *dataset,
                            const weir_train_options *options, int format, const weir_run *earlier,
                            const weir_context *context, weir_error *err) {
     *data = (weir_data){0};
-    if (!is_forecast(options, earlier))
-        WEIR_TRY(check_trainable(weir_dataset_info_of(dataset), err));
-    const bool embeds = !is_forecast(options, earlier) &&
-                        (options->model ? weir_text_embeds(options->model) : !options->init);
+    if (options->autoencoder && is_forecast(options, earlier))
+        return weir_fail(err, WEIR_ERR_USAGE,
+                         "a forecast is no autoencoder; leave out --autoencoder");
+    const bool has_target = !is_forecast(options, earlier) && !reconstructs(options, earlier);
+    if (has_target) WEIR_TRY(check_trainable(weir_dataset_info_of(dataset), err));
+    const bool embeds =
+        has_target && (options->model ? weir_text_embeds(options->model) : !options->init);
     const weir_inputs inputs = format == 1 ? WEIR_INPUTS_PLAIN
                                : embeds    ? WEIR_INPUTS_CODED
                                            : WEIR_INPUTS_DERIVED;
@@ -261,17 +271,53 @@ bool weir_data_is_weighted(const weir_data *data) {
            (weir_data_has_val(data) && weir_schema_is_weighted(&data->val.window.info->schema));
 }
 
+weir_data *weir_data_features(const weir_data *data, uint64_t key) {
+    weir_data *features = data->features;
+    while (features && features->features_key != key) features = features->features;
+    return features;
+}
+
+weir_status weir_data_add_features(weir_data *data, uint64_t key, int width, weir_error *err) {
+    weir_data *features = malloc(sizeof *features);
+    if (!features) return weir_fail_memory(err);
+    *features = *data;
+    features->features_key = key;
+    features->is_unread = false;
+    features->main.window.row_values = width;
+    data->features = features;
+    weir_data_set_window(data, data->window_bytes);
+    return WEIR_OK;
+}
+
+static void set_window(const weir_data *data, weir_data_source *source, int64_t window_bytes) {
+    weir_window *window = &source->window;
+    if (data->features_key)
+        weir_window_init_features(window, window->dataset, &source->features,
+                                  data->main.window.row_values, window_bytes);
+    else
+        weir_window_init(window, window->dataset, window_bytes, data->threads);
+}
+
+/* All the sets of features share as much again. */
 void weir_data_set_window(weir_data *data, int64_t window_bytes) {
-    data->window_bytes = window_bytes;
-    weir_window_init(&data->main.window, data->main.window.dataset, window_bytes, data->threads);
-    if (weir_data_has_val(data))
-        weir_window_init(&data->val.window, data->val.window.dataset,
-                         WEIR_MIN(window_bytes, VAL_WINDOW_BYTES), data->threads);
+    int sets = 0;
+    for (const weir_data *at = data->features; at; at = at->features) sets++;
+    for (; data; data = data->features) {
+        const int64_t own_bytes =
+            data->features_key ? window_bytes / WEIR_MAX(sets, 1) : window_bytes;
+        data->window_bytes = window_bytes;
+        set_window(data, &data->main, own_bytes);
+        if (weir_data_has_val(data))
+            set_window(data, &data->val, WEIR_MIN(own_bytes, VAL_WINDOW_BYTES));
+    }
 }
 
 bool weir_data_is_shareable(const weir_data *data) {
-    return weir_data_forecasts(data) ||
-           (data->main.window.resident && (!weir_data_has_val(data) || data->val.window.resident));
+    bool is_resident = true;
+    for (const weir_data *at = data; at; at = at->features)
+        is_resident &= at->is_unread || (at->main.window.resident &&
+                                         (!weir_data_has_val(at) || at->val.window.resident));
+    return weir_data_forecasts(data) || is_resident;
 }
 
 static void lay_out_source(const weir_data *data, weir_data_source *source, weir_plan *plan) {
@@ -283,22 +329,38 @@ static void lay_out_source(const weir_data *data, weir_data_source *source, weir
 }
 
 void weir_data_layout(weir_data *data, weir_plan *plan) {
-    lay_out_source(data, &data->main, plan);
-    if (weir_data_has_val(data)) lay_out_source(data, &data->val, plan);
+    for (weir_data *at = data; at; at = at->features) {
+        if (at->is_unread) continue;
+        lay_out_source(at, &at->main, plan);
+        if (weir_data_has_val(at)) lay_out_source(at, &at->val, plan);
+    }
     weir_plan_allow(plan, WEIR_MEMORY_HOST, weir_census_bytes(&data->census), "split and scaling",
                     "a bit or two for each row");
 }
 
-weir_status weir_data_open(weir_data *data, weir_error *err) {
-    if (weir_data_forecasts(data)) return WEIR_OK;
+static weir_status open_windows(weir_data *data, weir_error *err) {
     WEIR_TRY(weir_window_open(&data->main.window, err));
     if (data->format > 1) WEIR_TRY(weir_window_slice_if_sorted(&data->main.window, err));
     return weir_data_has_val(data) ? weir_window_open(&data->val.window, err) : WEIR_OK;
 }
 
+/* A training that resumes may have left features that it no longer needs uncomputed. */
+weir_status weir_data_open(weir_data *data, weir_error *err) {
+    for (weir_data *at = data; at && !weir_data_forecasts(data); at = at->features)
+        if (at->features_key ? at->main.features.size_bytes > 0 : !at->is_unread)
+            WEIR_TRY(open_windows(at, err));
+    return WEIR_OK;
+}
+
 void weir_data_close(weir_data *data) {
-    weir_window_close(&data->main.window);
-    weir_window_close(&data->val.window);
+    for (weir_data *at = data, *next = NULL; at; at = next) {
+        next = at->features;
+        weir_window_close(&at->main.window);
+        weir_window_close(&at->val.window);
+        weir_spill_close(&at->main.features);
+        weir_spill_close(&at->val.features);
+        if (at != data) free(at);
+    }
     weir_timeline_close(&data->main.timeline);
     weir_timeline_close(&data->val.timeline);
     weir_forecast_free(&data->forecast);

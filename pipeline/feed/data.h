@@ -11,6 +11,7 @@ typedef struct weir_data_source {
     weir_window window; /* Its dataset is NULL if there is none. */
     weir_binding binding;
     weir_timeline timeline; /* Of a forecast, which reads this and leaves the window closed. */
+    weir_spill features;    /* What the window reads, in data that holds features. */
 } weir_data_source;
 
 typedef struct weir_data {
@@ -35,6 +36,12 @@ typedef struct weir_data {
     weir_census census;
     int64_t val_rows_trained_on; /* Of --val-data. */
     weir_schema model_schema;    /* What `schema` points to. */
+
+    /* A list of the same data with a backbone's features in place of each row's values. These
+     * borrow all but their windows and their files. */
+    struct weir_data *features;
+    uint64_t features_key; /* Of the backbone and its images, in those; otherwise 0. */
+    bool is_unread;        /* No model needs its windows, so they get no memory. */
 } weir_data;
 
 /* Stages the datasets if the options say so. Close the data even after a failure, and before the
@@ -62,6 +69,11 @@ weir_status weir_data_init_any(weir_data *data, weir_dataset *dataset,
                                const weir_train_options *options, int format,
                                const weir_run *earlier, weir_inputs inputs,
                                const weir_context *context, weir_error *err);
+/* NULL if there are none with that key. */
+weir_data *weir_data_features(const weir_data *data, uint64_t key);
+/* Adds them to the list, with empty files. Fill those before the data is opened. */
+weir_status weir_data_add_features(weir_data *data, uint64_t key, int width, weir_error *err);
+
 /* Before the layout. */
 void weir_data_set_window(weir_data *data, int64_t window_bytes);
 void weir_data_layout(weir_data *data, weir_plan *plan);

@@ -5,21 +5,22 @@
 #include "pipeline/feed/audit.h"
 
 enum { ROWS_AT_ONCE = 32 }; /* Enough rows for their prefetches to overlap. */
+enum { NO_CLASS = -100 };   /* What PyTorch's losses pass over. */
 
-static void prepare_inputs(weir_feed *feed, const weir_binding *binding, const weir_pass *pass,
-                           int64_t position, const float *x, float *inputs) {
-    if (feed->rule.plain_inputs) {
-        weir_copy_inputs(binding, x, inputs);
-        return;
-    }
-    bool augments = pass->config.shuffled && !weir_imaging_rule_is_empty(feed->rule.imaging);
-    uint64_t key = 0;
-    if (augments) {
-        uint64_t stream = weir_random_at(feed->rule.seed, WEIR_STREAM_AUGMENT);
-        key = weir_random_at(weir_random_at(stream, pass->config.epoch), position);
-    }
-    weir_imaging_prepare(&feed->imaging, &feed->scaling, binding, x, augments ? &key : NULL,
-                         inputs);
+/* Rows that the workers share, on their way from a pass into a slot. */
+typedef struct delivery {
+    const weir_feed *feed;
+    const weir_binding *binding;
+    const weir_pass *pass;
+    int64_t position; /* Of the slot's first row, in the pass. */
+    weir_slot *slot;
+    int first_row; /* Of these, in the slot. */
+    weir_stored_row rows[ROWS_AT_ONCE];
+} delivery;
+
+static uint64_t augmentation_key(const delivery *to, int64_t row) {
+    const uint64_t stream = weir_random_at(to->feed->rule.seed, WEIR_STREAM_AUGMENT);
+    return weir_random_at(weir_random_at(stream, to->pass->config.epoch), to->position + row);
 }
 
 static bool is_wanted(const weir_feed *feed, bool shuffled, int64_t position) {
@@ -41,7 +42,6 @@ static int plain_target_floats(const weir_schema *schema) {
 /* One set of targets, which is number `set` of the slot's. `y` is NULL for a padded step. */
 static void copy_targets(const weir_binding *binding, bool float64, const float *y, weir_slot *slot,
                          int64_t set) {
-    enum { NO_CLASS = -100 }; /* What PyTorch's losses pass over. */
     char *to = (char *)slot->y;
     if (binding->class_of_code) {
         int64_t class =
@@ -97,27 +97,57 @@ static void prepare_weight(const weir_feed *feed, const weir_pass *pass, const f
                           weir_moments_mean(&feed->survey.weights));
 }
 
-static weir_status fail_for_rows(const weir_pass *pass, weir_error *err) {
-    return weir_fail(err, WEIR_ERR_DAMAGED,
-                     "%s does not hold the rows that it lists; ingest it again",
-                     pass->window->info->path);
+/* In place: the mask lies in the second half of its classes' memory. */
+static void widen_classes(float *classes, int count) {
+    for (size_t i = 0; i < (size_t)count; i++) {
+        const int64_t class = isnan(classes[count + i]) ? NO_CLASS : (int64_t)classes[count + i];
+        memcpy(classes + 2 * i, &class, sizeof class);
+    }
+}
+
+static void prepare_mask(const delivery *to, weir_imaging_job job, weir_stored_row from,
+                         int64_t row) {
+    const weir_feed *feed = to->feed;
+    const int pixels = to->binding->target_sets;
+    float *targets = to->slot->y + row * feed->ring.targets;
+    float *mask = feed->rule.plain_targets ? targets + pixels : targets;
+    weir_prepare_targets(job.scaling, job.binding, from.x, from.y, false, mask);
+    weir_imaging_move_mask(&feed->imaging, job, mask);
+    if (feed->rule.plain_targets) widen_classes(targets, pixels);
+}
+
+static inline void prepare_row(void *user, int item, int worker) {
+    const delivery *to = user;
+    const weir_feed *feed = to->feed;
+    const weir_stored_row from = to->rows[item];
+    const int64_t row = to->first_row + item;
+    if (!is_wanted(feed, to->pass->config.shuffled, to->position + row)) return;
+    const bool augments = to->pass->config.shuffled && feed->augments;
+    const uint64_t key = augments ? augmentation_key(to, row) : 0;
+    const weir_imaging_job job = {&feed->scaling, to->binding, augments ? &key : NULL, worker};
+    float *inputs = to->slot->x + row * feed->ring.inputs;
+    if (feed->data->features_key)
+        memcpy(inputs, from.x, feed->ring.inputs * sizeof *inputs);
+    else if (feed->rule.plain_inputs)
+        weir_copy_inputs(to->binding, from.x, inputs);
+    else
+        weir_imaging_prepare(&feed->imaging, job, from.x, inputs);
+    if (weir_schema_has_masks(feed->data->schema))
+        prepare_mask(to, job, from, row);
+    else
+        prepare_targets(feed, to->binding, to->pass, from, to->slot, row);
+    if (feed->weight_column > 0) prepare_weight(feed, to->pass, from.x, to->slot, row);
 }
 
 static weir_status fill_from_window(weir_feed *feed, const weir_binding *binding, weir_pass *pass,
                                     int64_t position, weir_slot *slot, weir_error *err) {
-    for (int filled = 0, count = 0; filled < slot->rows; filled += count) {
-        weir_stored_row rows[ROWS_AT_ONCE];
-        int wanted = WEIR_MIN(ROWS_AT_ONCE, slot->rows - filled);
-        WEIR_TRY(weir_pass_next(pass, rows, wanted, &count, err));
-        if (count == 0) return fail_for_rows(pass, err);
-        for (int i = 0; i < count; i++) {
-            int64_t row = filled + i;
-            if (!is_wanted(feed, pass->config.shuffled, position + row)) continue;
-            prepare_inputs(feed, binding, pass, position + row, rows[i].x,
-                           slot->x + row * feed->ring.inputs);
-            prepare_targets(feed, binding, pass, rows[i], slot, row);
-            if (feed->weight_column > 0) prepare_weight(feed, pass, rows[i].x, slot, row);
-        }
+    delivery to = {feed, binding, pass, position, slot};
+    for (int count = 0; to.first_row < slot->rows; to.first_row += count) {
+        WEIR_TRY(weir_pass_next(pass, to.rows, WEIR_MIN(ROWS_AT_ONCE, slot->rows - to.first_row),
+                                &count, err));
+        if (count == 0) return weir_pass_fail_for_rows(pass, err);
+        if (feed->workers) weir_pool_share(feed->workers, count, prepare_row, &to);
+        for (int i = 0; !feed->workers && i < count; i++) prepare_row(&to, i, 0);
     }
     return WEIR_OK;
 }
@@ -125,8 +155,9 @@ static weir_status fill_from_window(weir_feed *feed, const weir_binding *binding
 /* Rows that are a chunk each, and are only scaled, need no window: the workers decode them straight
  * into the slot. */
 static bool decodes_directly(const weir_feed *feed, const weir_window *window) {
-    return !window->resident && window->info->chunk_rows == 1 && feed->scaling.inputs.count == 0 &&
-           feed->scaling.padding.steps == 0 && weir_imaging_rule_is_empty(feed->rule.imaging);
+    return !window->resident && !window->features && window->info->chunk_rows == 1 &&
+           feed->scaling.inputs.count == 0 && feed->scaling.padding.steps == 0 &&
+           weir_imaging_rule_is_empty(feed->rule.imaging);
 }
 
 /* Each row is requested through the next of the window's chunks, which receives its targets. */
@@ -136,7 +167,7 @@ static weir_status fill_directly(weir_feed *feed, const weir_binding *binding, w
     for (int64_t row = 0, asked = 0; row < slot->rows; row++) {
         for (; asked < WEIR_MIN(slot->rows, row + weir_window_depth(window)); asked++) {
             int64_t number = weir_pass_next_chunk(pass);
-            if (number < 0) return fail_for_rows(pass, err);
+            if (number < 0) return weir_pass_fail_for_rows(pass, err);
             if (is_wanted(feed, pass->config.shuffled, position + asked))
                 weir_window_request(window, weir_window_chunk_for(window, asked), number,
                                     slot->x + asked * feed->ring.inputs, binding->scale);
@@ -237,10 +268,13 @@ static weir_status init_forecast(weir_feed *feed, weir_error *err) {
 }
 
 weir_status weir_feed_init(weir_feed *feed, weir_data *data, weir_feed_rule rule, weir_error *err) {
-    *feed = (weir_feed){.data = data, .rule = rule};
+    if (data->features_key) rule.imaging = (weir_imaging_rule){0};
+    *feed =
+        (weir_feed){.data = data, .rule = rule, .augments = weir_imaging_augments(rule.imaging)};
     if (weir_data_forecasts(data)) return init_forecast(feed, err);
     weir_schema view = weir_imaging_view(rule.imaging, data->schema);
-    feed->ring.inputs = (int)weir_model_inputs(&view);
+    feed->ring.inputs =
+        data->features_key ? data->main.window.row_values : (int)weir_model_inputs(&view);
     feed->ring.targets =
         rule.plain_targets ? plain_target_floats(&view) : weir_schema_target_values(&view);
     feed->ring.targets *= WEIR_MAX(rule.members, 1);
@@ -266,8 +300,11 @@ void weir_feed_layout(weir_feed *feed, weir_plan *plan) {
     weir_plan_name(plan, "split and scaling", "a bit or two for each row");
     weir_plan_allow(plan, WEIR_MEMORY_HOST, weir_audit_bytes(feed->data), "split and scaling",
                     "a look at the rows");
-    weir_imaging_layout(&feed->imaging, feed->rule.imaging, feed->data->schema, host);
-    weir_plan_name(plan, "resizing", "a row of an image");
+    weir_imaging_layout(&feed->imaging, feed->rule.imaging, feed->data->schema, feed->data->threads,
+                        host);
+    weir_plan_name(plan, "resizing", "room to change an image, on each thread");
+    weir_plan_allow(plan, WEIR_MEMORY_HOST, (size_t)(feed->imaging.workers - 1) * WEIR_THREAD_BYTES,
+                    "resizing", "its threads");
     if (feed->stretches.cutter.forecast) weir_stretches_layout(&feed->stretches, plan);
     if (feed->val_stretches.cutter.forecast) weir_stretches_layout(&feed->val_stretches, plan);
     weir_ring_layout(&feed->ring, plan);
@@ -328,6 +365,8 @@ weir_status weir_feed_open(weir_feed *feed, const weir_context *context, weir_er
     if (!feed->rule.plain_targets)
         weir_scaler_tell_strays(&feed->survey.scaler, feed->data->schema, context);
     if (!feed->rule.plain_inputs) WEIR_TRY(weir_survey_far_cells(&feed->survey, context, err));
+    if (feed->imaging.workers > 1)
+        WEIR_TRY(weir_pool_open(&feed->workers, feed->imaging.workers, err));
     return weir_ring_open(&feed->ring, err);
 }
 
@@ -414,6 +453,7 @@ void weir_feed_stop(weir_feed *feed) {
 
 void weir_feed_close(weir_feed *feed) {
     weir_feed_stop(feed);
+    weir_pool_close(feed->workers);
     weir_split_free(&feed->split);
     *feed = (weir_feed){0};
 }

@@ -59,6 +59,8 @@ typedef struct weir_feed {
     weir_split split;
     weir_scaling scaling;
     weir_imaging imaging;
+    bool augments;
+    weir_pool *workers; /* That share the work on images with the feed's thread; or NULL. */
     weir_survey survey;
     int weight_column; /* Among a row's targets; 0 for none. Plain weights follow all the rows'
                           targets. */

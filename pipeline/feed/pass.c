@@ -173,3 +173,9 @@ weir_status weir_pass_next(weir_pass *pass, weir_stored_row *rows, int capacity,
         request_span(pass, spans[pass->serving.chunks == spans[0]]);
     }
 }
+
+weir_status weir_pass_fail_for_rows(const weir_pass *pass, weir_error *err) {
+    return weir_fail(err, WEIR_ERR_DAMAGED,
+                     "%s does not hold the rows that it lists; ingest it again",
+                     pass->window->info->path);
+}

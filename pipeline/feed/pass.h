@@ -56,5 +56,7 @@ weir_status weir_pass_next(weir_pass *pass, weir_stored_row *rows, int capacity,
                            weir_error *err);
 /* In place of that, for a direct pass, whose chunks are rows and not resident; -1 at the end. */
 int64_t weir_pass_next_chunk(weir_pass *pass);
+/* For a pass that ends too soon. */
+weir_status weir_pass_fail_for_rows(const weir_pass *pass, weir_error *err);
 
 #endif

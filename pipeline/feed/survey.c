@@ -29,6 +29,7 @@ typedef weir_status row_visitor(weir_survey *survey, const weir_data_source *sou
 
 static weir_status visit(weir_survey *survey, weir_data_source *source, row_visitor *visitor,
                          const weir_context *context, weir_error *err) {
+    static const float no_error = 0;
     weir_pass pass;
     weir_pass_begin(&pass, &source->window,
                     (weir_pass_config){.targets_only = survey->scaling->inputs.count == 0 &&
@@ -40,6 +41,7 @@ static weir_status visit(weir_survey *survey, weir_data_source *source, row_visi
     for (int count = 1; count > 0;) {
         weir_stored_row rows[ROWS_AT_ONCE];
         WEIR_TRY(weir_pass_next(&pass, rows, ROWS_AT_ONCE, &count, err));
+        for (int i = 0; source->binding.reconstructs && i < count; i++) rows[i].y = &no_error;
         for (int i = 0; i < count; i++)
             WEIR_TRY(visitor(survey, source, progress.done++, rows[i], err));
         if (weir_progress_due(&reported_seconds))

@@ -43,11 +43,8 @@ static weir_window_cut slices_of(const weir_window *window) {
                              window->span_chunks * chunk_rows / rows};
 }
 
-void weir_window_init(weir_window *window, weir_dataset *dataset, int64_t window_bytes,
-                      int threads) {
-    const weir_dataset_info *info = weir_dataset_info_of(dataset);
-    *window = (weir_window){
-        .dataset = dataset, .info = info, .row_values = weir_schema_row_values(&info->schema)};
+static void size_spans(weir_window *window, int64_t window_bytes, int threads) {
+    const weir_dataset_info *info = window->info;
     int64_t bytes = (int64_t)chunk_bytes(window);
     int64_t fitting = WEIR_MIN(window_bytes / bytes, MOST_SPAN_CHUNKS);
     int64_t useful_workers = 1 + info->chunks * bytes / BYTES_PER_WORKER;
@@ -59,6 +56,40 @@ void weir_window_init(weir_window *window, weir_dataset *dataset, int64_t window
             WEIR_MIN(window->span_chunks, SINGLE_ROWS_PER_WORKER * window->worker_count);
     window->cut = whole_chunks(window);
     window->slices = slices_of(window);
+}
+
+void weir_window_init(weir_window *window, weir_dataset *dataset, int64_t window_bytes,
+                      int threads) {
+    const weir_dataset_info *info = weir_dataset_info_of(dataset);
+    *window = (weir_window){dataset, info, .row_values = weir_schema_row_values(&info->schema)};
+    size_spans(window, window_bytes, threads);
+}
+
+void weir_window_init_features(weir_window *window, weir_dataset *dataset, const weir_spill *file,
+                               int width, int64_t window_bytes) {
+    *window = (weir_window){dataset, weir_dataset_info_of(dataset), file, width};
+    size_spans(window, window_bytes, 1);
+}
+
+int64_t weir_window_features_at(const weir_window *window, int64_t row) {
+    return row * window->row_values * (int64_t)sizeof(float);
+}
+
+int64_t weir_window_targets_at(const weir_window *window, int64_t row) {
+    return weir_window_features_at(window, window->info->rows) +
+           row * weir_schema_target_values(&window->info->schema) * (int64_t)sizeof(float);
+}
+
+static weir_status read_features(const weir_window_chunk *chunk, weir_error *err) {
+    const weir_window *window = chunk->window;
+    const int64_t first = chunk->extent.first_row, end = first + chunk->extent.rows;
+    if (chunk->x_goes_to)
+        WEIR_TRY(weir_spill_read_at(window->features, weir_window_features_at(window, first),
+                                    chunk->x_goes_to, weir_window_features_at(window, end - first),
+                                    err));
+    const int64_t at = weir_window_targets_at(window, first);
+    return weir_spill_read_at(window->features, at, chunk->y,
+                              weir_window_targets_at(window, end) - at, err);
 }
 
 static weir_status read_slice(weir_window_worker *worker, weir_window_chunk *slice) {
@@ -77,6 +108,7 @@ static weir_status read_slice(weir_window_worker *worker, weir_window_chunk *sli
 }
 
 static weir_status read_chunk(weir_window_worker *worker, weir_window_chunk *chunk) {
+    if (chunk->window->features) return read_features(chunk, &worker->error);
     if (chunk->window->cut.per_chunk > 1) return read_slice(worker, chunk);
     return weir_decoder_read_scaled(worker->decoder, chunk->number, chunk->scale, chunk->x_goes_to,
                                     chunk->y, &worker->error);
@@ -129,12 +161,14 @@ void weir_window_layout(weir_window *window, weir_plan *plan) {
     int workers = window->worker_count;
     window->workers = weir_arena_take(arena, workers, sizeof *window->workers);
     for (int i = 0; i < workers; i++) {
-        weir_window_worker worker = {weir_decoder_layout(window->dataset, arena), .held_chunk = -1};
-        if (window->slices.rows > 0)
+        weir_window_worker worker = {.held_chunk = -1};
+        if (!window->features) worker.decoder = weir_decoder_layout(window->dataset, arena);
+        if (!window->features && window->slices.rows > 0)
             take_rows(window, (size_t)window->info->chunk_rows, arena, &worker.x, &worker.y);
         if (window->workers) window->workers[i] = worker;
     }
     weir_plan_name(plan, "decoders", "%d, with their mapped pages", workers);
+    if (window->features) return;
     size_t worker_bytes = weir_decoder_mapped_bytes(window->dataset) + WEIR_THREAD_BYTES;
     if (!window->resident) worker_bytes += WEIR_MAPPING_RANGE_BYTES;
     weir_plan_allow(plan, WEIR_MEMORY_HOST, workers * worker_bytes, "decoders", "%d", workers);
@@ -153,7 +187,7 @@ static weir_status decode_all(weir_window *window, weir_error *err) {
 weir_status weir_window_open(weir_window *window, weir_error *err) {
     WEIR_TRY(weir_pool_open(&window->pool, window->worker_count, err));
     if (window->resident) return decode_all(window, err);
-    for (int i = 0; i < window->worker_count; i++)
+    for (int i = 0; !window->features && i < window->worker_count; i++)
         weir_decoder_map_in(window->workers[i].decoder, &window->workers[i].range);
     return WEIR_OK;
 }

@@ -9,6 +9,7 @@
 #define WEIR_PIPELINE_FEED_WINDOW_H
 
 #include "base/pool.h"
+#include "base/spill.h"
 #include "pipeline/plan.h"
 #include "store/dataset.h"
 
@@ -35,6 +36,7 @@ typedef struct weir_window_cut {
 struct weir_window {
     weir_dataset *dataset;
     const weir_dataset_info *info;
+    const weir_spill *features; /* NULL, or what it reads in the dataset's place. */
     int row_values, span_chunks, worker_count;
     bool resident;
     weir_window_cut slices; /* Zero unless the window is narrow. */
@@ -47,6 +49,13 @@ struct weir_window {
 
 void weir_window_init(weir_window *window, weir_dataset *dataset, int64_t window_bytes,
                       int threads);
+/* For a window of `width` features in place of each row's values. The file has those of all the
+ * rows, and then the targets of all. */
+void weir_window_init_features(weir_window *window, weir_dataset *dataset, const weir_spill *file,
+                               int width, int64_t window_bytes);
+/* Where a row's lie in that file. */
+int64_t weir_window_features_at(const weir_window *window, int64_t row);
+int64_t weir_window_targets_at(const weir_window *window, int64_t row);
 void weir_window_layout(weir_window *window, weir_plan *plan);
 /* Starts the workers, or decodes a resident dataset. */
 weir_status weir_window_open(weir_window *window, weir_error *err);

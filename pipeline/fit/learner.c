@@ -1,10 +1,16 @@
 #include "pipeline/fit/learner.h"
 
+#include <string.h>
+
 #include "pipeline/graph/operation.h"
 #include "pipeline/run/run.h"
 
+static const weir_model *model_of(const weir_learner *learner) {
+    return weir_settings_trained(learner->settings);
+}
+
 static size_t weight_bytes(const weir_learner *learner) {
-    return (size_t)learner->settings->model.graph.weight_floats * sizeof(float);
+    return (size_t)model_of(learner)->graph.weight_floats * sizeof(float);
 }
 
 void weir_learner_layout(weir_learner *learner, weir_plan *plan) {
@@ -21,7 +27,8 @@ void weir_learner_layout(weir_learner *learner, weir_plan *plan) {
                                    WEIR_MAX(settings->model.target_steps, 1)
                              : 0,
         .positive = settings->positive.place,
-        .cross_fits = settings->fits_thresholds};
+        .cross_fits = settings->fits_thresholds,
+        .are_pixels = weir_schema_has_masks(learner->feed->data->schema)};
     weir_scores_layout(&learner->scores, weir_plan_host(plan));
     learner->best_weights = weir_arena_take(weir_plan_host(plan), weight_bytes(learner), 1);
     if (settings->model.calibration && settings->options.lr > 0)
@@ -79,7 +86,7 @@ static void settle_link(weir_learner *learner) {
 /* The loss is a mean over all of a row's steps. This makes it one over those that have a target, so
  * that neither it nor its gradient shrinks with the padding. */
 static float step_weight(const weir_learner *learner) {
-    const weir_model *model = &learner->settings->model;
+    const weir_model *model = model_of(learner);
     const weir_feed *feed = learner->feed;
     if (model->target_steps == 0) return 1;
     return (float)((double)feed->train_rows * model->targets / (double)feed->survey.step_targets);
@@ -88,7 +95,7 @@ static float step_weight(const weir_learner *learner) {
 static weir_status write_constants(weir_learner *learner, weir_error *err) {
     const weir_settings *settings = learner->settings;
     const weir_scaling *scaling = &learner->feed->scaling;
-    WEIR_TRY(weir_net_write_settings(learner->net, learner->index, &settings->model.graph, err));
+    WEIR_TRY(weir_net_write_settings(learner->net, learner->index, &model_of(learner)->graph, err));
     const bool is_weighted = settings->options.class_weight || settings->model.target_steps > 0;
     for (int i = 0; is_weighted && i < WEIR_MAX(scaling->classes, 1); i++)
         WEIR_TRY(write_float(learner, WEIR_REGION_LOSS_CONSTANTS, i,
@@ -117,6 +124,7 @@ static weir_status set_state(weir_learner *learner, weir_step_state state, weir_
     bool cosine = options->schedule == WEIR_SCHEDULE_COSINE;
     state.seed = (uint64_t)options->seed;
     state.cosine_steps = cosine ? steps_in(learner, options->epochs) : 0;
+    state.warmup_steps = (int64_t)ceil(options->warmup * (double)steps_in(learner, 1));
     state.base_rate = (float)learner->tracker.rate;
     state.rule = weir_settings_optimizer(learner->settings).rule;
     state.averaging_rate = averaging_rate(learner);
@@ -141,7 +149,7 @@ weir_status weir_learner_use_best(weir_learner *learner, weir_error *err) {
 
 weir_status weir_learner_start(weir_learner *learner, weir_error *err) {
     const weir_settings *settings = learner->settings;
-    const weir_model *model = &settings->model;
+    const weir_model *model = model_of(learner);
     learner->tracker =
         (weir_tracker){.epochs = settings->scores_start ? -1 : 0, .rate = settings->options.lr};
     learner->epoch = (weir_epoch){.loss = NAN, .loss_unit = 1};
@@ -150,18 +158,36 @@ weir_status weir_learner_start(weir_learner *learner, weir_error *err) {
     if (learner->calibration) *learner->calibration = (weir_calibration){0};
     learner->epoch.choosing = weir_scores_metrics(&learner->scores); /* All NaN so far. */
     float *weights = learner->best_weights;
-    weir_model_draw_weights(model, settings->options.seed, learner->feed->scaling.baseline,
-                            weights);
-    if (model->bins.middles > 0)
+    WEIR_TRY(weir_settings_start_weights(settings, model, learner->feed->scaling.baseline, weights,
+                                         err));
+    if (model->bins.middles > 0 && !settings->origin)
         weir_scaler_bins(&learner->feed->survey.scaler,
                          weights + model->graph.tensors[model->bins.middles].offset,
                          weights + model->graph.tensors[model->bins.slopes].offset);
-    if (settings->origin)
-        WEIR_TRY(weir_origin_load(settings->origin, model, settings->keeps_head, weights, err));
     WEIR_TRY(weir_learner_use_best(learner, err));
     WEIR_TRY(write_constants(learner, err));
     WEIR_TRY(weir_net_start_moments(learner->net, learner->index, err));
     return set_state(learner, (weir_step_state){.momentum_product = 1}, err);
+}
+
+weir_status weir_learner_take_head(weir_learner *learner, const weir_learner *frozen,
+                                   weir_error *err) {
+    const weir_graph *head = &model_of(frozen)->graph;
+    if (!frozen->diverged)
+        for (int i = 0; i < head->tensor_count; i++)
+            if (weir_graph_has_weight(head, i))
+                memcpy(learner->best_weights + model_of(learner)->graph.tensors[i].offset,
+                       frozen->best_weights + head->tensors[i].offset,
+                       head->tensors[i].count * sizeof(float));
+    return weir_learner_use_best(learner, err);
+}
+
+weir_status weir_learner_share_head(weir_learner *learner, weir_error *err) {
+    const weir_model *model = model_of(learner);
+    const int64_t first = model->new_head_offset;
+    WEIR_TRY(weir_ranks_share(learner->net->config.ranks, 0, learner->best_weights + first,
+                              (model->graph.trained_floats - first) * sizeof(float), err));
+    return weir_learner_use_best(learner, err);
 }
 
 /* The first rank keeps the total, so that its checkpoint has it. */
@@ -189,7 +215,7 @@ weir_status weir_learner_read_loss(weir_learner *learner, int64_t rows_done, wei
 }
 
 weir_status weir_learner_score(weir_learner *learner, const weir_slot *slot, weir_error *err) {
-    const weir_model *model = &learner->settings->model;
+    const weir_model *model = model_of(learner);
     WEIR_TRY(weir_net_read_outputs(learner->net, learner->index, slot->rows, err));
     const int fed_columns = learner->feed->ring.targets;
     weir_net_average_members(learner->net, slot->rows, slot->y, fed_columns);
@@ -248,8 +274,12 @@ void weir_learner_end_stopping_rows(weir_learner *learner) {
 static double starting_rate(const weir_learner *learner) {
     const weir_train_options *options = &learner->settings->options;
     if (learner->epoch.number == 0) return 0;
-    if (options->schedule != WEIR_SCHEDULE_COSINE) return learner->tracker.rate;
-    return options->lr * (0.5 + 0.5 * cos(M_PI * learner->tracker.epochs / options->epochs));
+    const double steps = (double)steps_in(learner, 1);
+    const double warmth =
+        fmin(1, (learner->tracker.epochs * steps + 1) / fmax(1, ceil(options->warmup * steps)));
+    if (options->schedule != WEIR_SCHEDULE_COSINE) return warmth * learner->tracker.rate;
+    return warmth * options->lr *
+           (0.5 + 0.5 * cos(M_PI * learner->tracker.epochs / options->epochs));
 }
 
 /* No loss has yet seen the last step, so the weights themselves are checked. */
@@ -258,9 +288,9 @@ static weir_status keep_weights(weir_learner *learner, weir_error *err) {
     WEIR_TRY(weir_net_read(net, learner->index, learner->best_weights,
                            net->regions[weir_net_inferring_region(net)], weight_bytes(learner),
                            err));
-    for (int64_t i = 0; i < learner->settings->model.graph.weight_floats; i++)
+    for (int64_t i = 0; i < model_of(learner)->graph.weight_floats; i++)
         learner->diverged |= !isfinite(learner->best_weights[i]);
-    const weir_model *model = &learner->settings->model;
+    const weir_model *model = model_of(learner);
     if (learner->calibration)
         weir_calibration_apply(learner->calibration, &learner->settings->feed.forecast,
                                learner->best_weights +
@@ -270,11 +300,17 @@ static weir_status keep_weights(weir_learner *learner, weir_error *err) {
 
 static weir_tracker_rule tracker_rule(const weir_settings *settings) {
     const weir_train_options *options = &settings->options;
-    /* The weights of --init are no model to keep if their last layer is new. */
-    bool may_keep_start = settings->scores_start && (settings->keeps_head || !settings->origin);
-    return (weir_tracker_rule){options->metric, options->patience, settings->convergence_patience,
+    /* The weights of --init are no model to keep if their last layer is untrained. */
+    bool may_keep_start =
+        settings->scores_start && (settings->keeps_head || settings->first || !settings->origin);
+    return (weir_tracker_rule){options->metric,
+                               options->patience,
+                               settings->convergence_patience,
                                .lowers_rate = options->schedule == WEIR_SCHEDULE_PLATEAU,
-                               .first_candidate = may_keep_start ? 0 : 1};
+                               .first_candidate = may_keep_start ? 0 : 1,
+                               .prefers_later = options->schedule == WEIR_SCHEDULE_COSINE &&
+                                                weir_origin_knows_photos(settings->origin) &&
+                                                settings->model.format > 1};
 }
 
 weir_status weir_learner_end_epoch(weir_learner *learner, weir_error *err) {
@@ -343,8 +379,8 @@ weir_status weir_learner_save(weir_learner *learner, weir_checkpoint checkpoint,
     checkpoint.loss_sum = state.loss_sum;
     weir_tensor_group groups[GROUP_COUNT];
     list_groups(learner, groups);
-    weir_status status = weir_checkpoint_save(&checkpoint, path, &learner->settings->model, groups,
-                                              GROUP_COUNT, err);
+    weir_status status =
+        weir_checkpoint_save(&checkpoint, path, model_of(learner), groups, GROUP_COUNT, err);
     json_decref(checkpoint.settings);
     return status;
 }
@@ -354,8 +390,7 @@ weir_status weir_learner_restore(weir_learner *learner, const weir_checkpoint *c
     weir_tensor_group groups[GROUP_COUNT];
     list_groups(learner, groups);
     for (int i = 0; i < GROUP_COUNT; i++)
-        WEIR_TRY(
-            weir_safetensors_load(&checkpoint->file, &learner->settings->model, &groups[i], err));
+        WEIR_TRY(weir_safetensors_load(&checkpoint->file, model_of(learner), &groups[i], err));
     learner->tracker = checkpoint->tracker;
     return set_state(learner,
                      (weir_step_state){.step = checkpoint->steps,

@@ -31,6 +31,12 @@ void weir_learner_layout(weir_learner *learner, weir_plan *plan);
 /* Sets up the first step. The block's gradients and moments must be zero. */
 weir_status weir_learner_start(weir_learner *learner, weir_error *err);
 
+/* After that, for --head-first: takes the best weights of the same model's frozen training. */
+weir_status weir_learner_take_head(weir_learner *learner, const weir_learner *frozen,
+                                   weir_error *err);
+/* Then gives all ranks the first one's, since other processors may have rounded otherwise. */
+weir_status weir_learner_share_head(weir_learner *learner, weir_error *err);
+
 /* Waits for the queued steps, and brings `epoch.loss` and `diverged` up to date. */
 weir_status weir_learner_read_loss(weir_learner *learner, int64_t rows_done, weir_error *err);
 /* Scores a slot of validation rows that the net has inferred. */

@@ -37,7 +37,7 @@ static const design variants[WEIR_BEST_VARIANTS] = {
 
 bool weir_recipe_suits(const weir_train_options *options, const weir_data *data) {
     return !options->model && !options->init && !weir_data_forecasts(data) && data->format > 1 &&
-           weir_model_reads_columns(data->schema);
+           weir_model_reads_columns(data->schema) && !data->schema->reconstructs;
 }
 
 static double rows_of(const weir_data *data) {
@@ -176,14 +176,23 @@ static weir_phrase flag_if(bool is_set, const char *name, double value) {
 }
 
 json_t *weir_recipe_flags(const weir_train_options *options) {
+    const bool has_model = !options->init;
     return json_sprintf(
-        "--model %s --members %d%s%s --batch %d%s%s%s%s --schedule %s --epochs %d%s",
-        options->model, options->members, flag_if(options->bag > 0, "bag", options->bag).text,
-        flag_if(options->val > 0 && options->split != WEIR_SPLIT_GIVEN, "val", options->val).text,
-        options->batch, flag_if(true, "lr", options->lr).text,
+        "%s%s%s%s%s%s--batch %d%s%s%s%s%s%s%s%s%s --schedule %s --epochs %d%s",
+        has_model ? "--model " : "", has_model ? options->model : "",
+        flag_if(options->members > 0, "members", options->members).text,
+        flag_if(options->bag > 0, "bag", options->bag).text,
+        flag_if(options->members > 0 && options->val > 0 && options->split != WEIR_SPLIT_GIVEN,
+                "val", options->val)
+            .text,
+        has_model ? " " : "", options->batch, flag_if(true, "lr", options->lr).text,
         flag_if(options->beta2 >= 0, "beta2", options->beta2).text,
         flag_if(true, "weight-decay", options->weight_decay).text,
-        flag_if(true, "average", options->average).text,
+        flag_if(options->members > 0 || options->average > 0, "average", options->average).text,
+        options->head_first ? " --head-first" : "",
+        flag_if(options->layer_decay < 1, "layer-decay", options->layer_decay).text,
+        flag_if(options->warmup > 0, "warmup", options->warmup).text,
+        options->augment ? " --augment " : "", options->augment ? options->augment : "",
         weir_option_choice_name(&weir_train_table, "schedule", (int)options->schedule).text,
         options->epochs, flag_if(options->patience >= 0, "patience", options->patience).text);
 }

@@ -1,5 +1,7 @@
 #include "pipeline/fit/result.h"
 
+#include <stdlib.h>
+
 #include "pipeline/feed/audit.h"
 #include "pipeline/feed/split_rule.h"
 #include "pipeline/fit/budget.h"
@@ -59,18 +61,52 @@ void weir_result_finish(const weir_session *session, json_t **result) {
     weir_result_put_peak(result);
 }
 
-/* The file may be copied without its run, so it notes how its images were standardised. */
-static weir_status save_model(const char *folder, const weir_session_state *state,
-                              uint64_t *checksum, weir_error *err) {
-    const weir_settings *settings = state->model.settings;
-    bool imagenet = settings->feed.imaging.imagenet;
-    json_t *notes = imagenet ? json_pack("{sb}", "imagenet", true) : NULL;
-    if (imagenet && !notes) return weir_fail_memory(err);
-    weir_status status = weir_safetensors_save(
-        weir_path_of("%s/" WEIR_MODEL_FILE, folder).text, &settings->model,
-        &(weir_tensor_group){"", state->best_weights}, 1, notes, checksum, err);
+/* Into `path`, which may be copied without its run, so it notes how its images were standardised.
+ * A frozen backbone is read from --init again. */
+static weir_status save_weights(weir_path path, const weir_settings *settings, bool with_backbone,
+                                float *trained, uint64_t *checksum, weir_error *err) {
+    const weir_model *backbone = &settings->backbone;
+    const bool has_notes = weir_pixels_are_set(settings->feed.imaging.pixels);
+    json_t *notes = has_notes ? weir_pixel_figures_to_json(settings->feed.imaging.pixels) : NULL;
+    const weir_tensor_group groups[] = {
+        {"", with_backbone ? calloc(backbone->graph.weight_floats, sizeof(float)) : NULL,
+         .part = backbone},
+        {"", trained, .part = weir_settings_trained(settings)}};
+    weir_status status = (has_notes && !notes) || (with_backbone && !groups->values)
+                             ? weir_fail_memory(err)
+                             : WEIR_OK;
+    if (status == WEIR_OK && with_backbone)
+        status = weir_settings_start_weights(settings, backbone, NULL, groups->values, err);
+    if (status == WEIR_OK)
+        status = weir_safetensors_save(path.text, &settings->model, groups + !with_backbone,
+                                       1 + with_backbone, notes, checksum, err);
+    free(groups->values);
     json_decref(notes);
     return status;
+}
+
+static bool shares_backbone(weir_result_saving saving, const weir_settings *settings) {
+    return saving.backbone && settings->features_key;
+}
+
+static weir_status save_model(weir_result_saving saving, const weir_session_state *state,
+                              uint64_t *checksum, weir_error *err) {
+    const weir_settings *settings = state->model.settings;
+    const bool shares = shares_backbone(saving, settings);
+    WEIR_TRY(save_weights(weir_path_of("%s/" WEIR_MODEL_FILE, saving.folder), settings,
+                          settings->features_key && !shares, state->best_weights, checksum, err));
+    if (!shares) return WEIR_OK;
+    weir_shared_backbone *last = saving.backbone;
+    const weir_path path = weir_path_of("%s/" WEIR_BACKBONE_FILE, saving.folder);
+    if (last->features_key == settings->features_key)
+        return weir_file_link(last->path.text, path.text, err);
+    *last = (weir_shared_backbone){settings->features_key, .path = path};
+    return save_weights(path, settings, true, NULL, &last->checksum, err);
+}
+
+static json_t *describe_backbone(const weir_shared_backbone *file, const weir_graph *graph) {
+    return json_pack("{ss so}", "features", graph->tensors[graph->outputs->tensor].name, "checksum",
+                     weir_json_checksum(file->checksum));
 }
 
 weir_status weir_result_save(weir_session *session, weir_result_saving saving, json_t **result,
@@ -82,7 +118,7 @@ weir_status weir_result_save(weir_session *session, weir_result_saving saving, j
     if (folder) {
         WEIR_TRY(weir_session_save(session, 0,
                                    weir_path_of("%s/" WEIR_CHECKPOINT_FILE, folder).text, err));
-        WEIR_TRY(save_model(folder, &state, &checksum, err));
+        WEIR_TRY(save_model(saving, &state, &checksum, err));
     }
     json_t *validated = json_null(), *seen = json_null();
     weir_forecast forecast = {0};
@@ -105,6 +141,9 @@ weir_status weir_result_save(weir_session *session, weir_result_saving saving, j
     weir_json_put(&json, "settings", weir_settings_to_json(state.model.settings, feed->data));
     weir_json_put(&json, "result", json_incref(*result));
     weir_json_put(&json, "model_checksum", weir_json_checksum(checksum));
+    if (shares_backbone(saving, state.model.settings))
+        weir_json_put(&json, "backbone",
+                      describe_backbone(saving.backbone, &state.model.settings->backbone.graph));
     if (feed->data->format > 1)
         weir_json_put(&json, "graph", weir_graph_to_json(&state.model.settings->model.graph));
     if (state.model.settings->model.keras)

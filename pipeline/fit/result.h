@@ -15,6 +15,13 @@ void weir_result_finish(const weir_session *session, json_t **result);
 void weir_result_put_device(const weir_backend *backend, json_t **result);
 void weir_result_put_peak(json_t **result);
 
+/* The file that was last written for a frozen backbone, which later runs with the same one link to.
+ */
+typedef struct weir_shared_backbone {
+    uint64_t features_key, checksum;
+    weir_path path;
+} weir_shared_backbone;
+
 typedef struct weir_result_saving {
     const char *folder; /* NULL only to visit the validation rows. */
     weir_pool *feeder;
@@ -26,6 +33,7 @@ typedef struct weir_result_saving {
     weir_status (*visit_forecast)(void *user, const weir_feed *feed, weir_forecast_at forecast,
                                   const double *actual, weir_error *err);
     void *user;
+    weir_shared_backbone *backbone; /* NULL to keep all the weights in the model's file. */
 } weir_result_saving;
 
 /* For a model that is done. Finishes `*result`, and writes the checkpoint, the best weights and

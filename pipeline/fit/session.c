@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/context.h"
+#include "pipeline/fit/examples.h"
 #include "pipeline/fit/forecast_result.h"
 #include "pipeline/fit/learner.h"
 #include "pipeline/run/run.h"
@@ -30,6 +31,8 @@ struct weir_session {
     weir_learner *learners; /* NULL for a run. */
     int net_count, model_count;
     char machine[256];
+    weir_session *first; /* With --head-first, the session that trains the heads. */
+    bool resumes;
 
     weir_pool *net_pool;
     weir_feed_position position;
@@ -67,7 +70,7 @@ static weir_status add_fused(weir_session *self, const weir_session_model *model
             (weir_learner){models[i].settings, &self->feed, &job->net, i, models[i].economy};
     const weir_train_options *options = &models->settings->options;
     self->feed.batch_rows = (int)WEIR_MIN(options->batch, self->feed.train_rows);
-    weir_net_config config = {.model = &models->settings->model,
+    weir_net_config config = {.model = weir_settings_trained(models->settings),
                               .backend = models->backend,
                               .models = count,
                               .batch_rows = self->feed.batch_rows,
@@ -86,9 +89,10 @@ static weir_status add_fused(weir_session *self, const weir_session_model *model
     return add_net(self, config, err);
 }
 
-weir_status weir_session_create(weir_session **session, weir_data *data,
-                                weir_distributed *distributed, const weir_session_model *models,
-                                int count, weir_error *err) {
+static weir_status create(weir_session **session, weir_data *data, weir_distributed *distributed,
+                          const weir_session_model *models, int count, weir_error *err) {
+    if (models->settings->features_key)
+        data = weir_data_features(data, models->settings->features_key);
     int nets = 1;
     for (int i = 1; i < count; i++) nets += models[i].backend != models[i - 1].backend;
     WEIR_TRY(allocate(session, nets, err));
@@ -106,6 +110,22 @@ weir_status weir_session_create(weir_session **session, weir_data *data,
     return WEIR_OK;
 }
 
+/* Every rank trains the heads by itself. */
+weir_status weir_session_create(weir_session **session, weir_data *data,
+                                weir_distributed *distributed, const weir_session_model *models,
+                                int count, weir_error *err) {
+    WEIR_TRY(create(session, data, distributed, models, count, err));
+    (*session)->resumes = models->resumes;
+    if (!models->settings->first) return WEIR_OK;
+    weir_session_model *heads = calloc((size_t)count, sizeof *heads);
+    if (!heads) return weir_fail_memory(err);
+    for (int i = 0; i < count; i++)
+        heads[i] = (weir_session_model){models[i].settings->first, {2}, models[i].backend};
+    const weir_status status = create(&(*session)->first, data, NULL, heads, count, err);
+    free(heads);
+    return status;
+}
+
 /* Each fold scales its inputs in its own way, so the folds cannot be fused. */
 weir_status weir_session_create_for_run(weir_session **session, const weir_run *run,
                                         weir_backend *backend, weir_error *err) {
@@ -120,7 +140,7 @@ weir_status weir_session_create_for_run(weir_session **session, const weir_run *
     return WEIR_OK;
 }
 
-void weir_session_close(weir_session *self) {
+static void close_alone(weir_session *self) {
     if (!self) return;
     weir_feed_close(&self->feed);
     for (int i = 0; i < self->net_count; i++) weir_net_free(&self->nets[i].net);
@@ -130,7 +150,12 @@ void weir_session_close(weir_session *self) {
     free(self);
 }
 
-void weir_session_layout(weir_session *self, weir_plan *feed_plan, weir_plan *models_plan) {
+void weir_session_close(weir_session *self) {
+    if (self) close_alone(self->first);
+    close_alone(self);
+}
+
+static void lay_out(weir_session *self, weir_plan *feed_plan, weir_plan *models_plan) {
     if (self->run)
         weir_ring_layout(&self->feed.ring, feed_plan);
     else
@@ -139,8 +164,15 @@ void weir_session_layout(weir_session *self, weir_plan *feed_plan, weir_plan *mo
     if (self->run) return;
     for (int i = 0; i < self->model_count; i++)
         weir_learner_layout(&self->learners[i], models_plan);
+}
+
+void weir_session_layout(weir_session *self, weir_plan *feed_plan, weir_plan *models_plan) {
+    lay_out(self, feed_plan, models_plan);
+    if (self->first) lay_out(self->first, feed_plan, models_plan);
+    if (self->run) return;
     weir_plan_allow(models_plan, WEIR_MEMORY_HOST,
-                    weir_run_save_bytes(self->feed.data->schema, self->nets->net.config.model),
+                    weir_run_save_bytes(self->feed.data->schema, &self->learners->settings->model) +
+                        weir_examples_bytes(self->feed.data),
                     "results", "the run's files");
     if (weir_data_forecasts(self->feed.data))
         weir_plan_allow(models_plan, WEIR_MEMORY_HOST, weir_forecast_result_bytes(&self->feed),
@@ -170,8 +202,7 @@ static weir_status load_run(weir_session *self, weir_error *err) {
     return WEIR_OK;
 }
 
-weir_status weir_session_open(weir_session *self, const weir_plan *plan,
-                              const weir_context *context, weir_error *err) {
+static weir_status open_alone(weir_session *self, const weir_context *context, weir_error *err) {
     WEIR_TRY(self->run ? weir_ring_open(&self->feed.ring, err)
                        : weir_feed_open(&self->feed, context, err));
     for (int i = 0; i < self->net_count; i++)
@@ -183,7 +214,38 @@ weir_status weir_session_open(weir_session *self, const weir_plan *plan,
     if (self->learners->settings->scores_start)
         self->position = (weir_feed_position){-1, self->feed.train_rows};
     name_machine(self, context);
-    return weir_plan_check_device(plan, context, err);
+    return WEIR_OK;
+}
+
+static weir_status report_heads(void *context, bool epoch_ended, weir_error *err) {
+    (void)epoch_ended;
+    return weir_progress_report(context, (weir_progress){"head", "rows"}, err);
+}
+
+static weir_status train_heads(weir_session *self, const weir_context *context, weir_error *err) {
+    weir_session *first = self->first;
+    weir_context quiet = *context; /* The whole training has the same to say of the rows. */
+    quiet.notice = NULL;
+    WEIR_TRY(open_alone(first, &quiet, err));
+    const weir_session_hooks hooks = {&quiet, report_heads,
+                                      .until_epoch = first->learners->settings->options.epochs};
+    weir_session_threads threads = {0};
+    WEIR_TRY(weir_feed_pool_open(&threads.feeder, err));
+    const weir_status status = weir_session_train(first, threads, &hooks, err);
+    weir_feed_stop(&first->feed);
+    first->feed.pool = NULL;
+    weir_pool_close(threads.feeder);
+    WEIR_TRY(status);
+    for (int i = 0; i < self->model_count; i++)
+        WEIR_TRY(weir_learner_take_head(&self->learners[i], &first->learners[i], err));
+    return WEIR_OK;
+}
+
+weir_status weir_session_open(weir_session *self, const weir_plan *plan,
+                              const weir_context *context, weir_error *err) {
+    WEIR_TRY(open_alone(self, context, err));
+    if (self->first && !self->resumes) WEIR_TRY(train_heads(self, context, err));
+    return self->run ? WEIR_OK : weir_plan_check_device(plan, context, err);
 }
 
 weir_session_state weir_session_state_of(const weir_session *self, int model) {
@@ -399,6 +461,8 @@ static weir_status run_hooks(weir_session *self, const weir_session_hooks *hooks
 weir_status weir_session_train(weir_session *self, weir_session_threads threads,
                                const weir_session_hooks *hooks, weir_error *err) {
     const weir_ranks *ranks = ranks_of(self);
+    if (ranks && self->first && !self->resumes)
+        WEIR_TRY(weir_learner_share_head(self->learners, err));
     self->net_pool = self->net_count > 1 ? threads.nets : NULL;
     weir_feed_start(&self->feed, threads.feeder, self->position, hooks->until_epoch);
     double reported_seconds = self->saved_seconds = weir_host_seconds();

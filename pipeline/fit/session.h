@@ -19,6 +19,7 @@ typedef struct weir_session_model {
     const weir_settings *settings; /* They must outlive the session. */
     weir_economy economy;
     weir_backend *backend; /* Neighbours with the same back end are fused, and need one shape. */
+    bool resumes;          /* It will be restored, so its head need not be trained first. */
 } weir_session_model;
 
 /* The models must agree in all that the feed depends on. `distributed` may be NULL, and otherwise
@@ -34,7 +35,8 @@ void weir_session_close(weir_session *self);
 /* The feed and the models may be counted in two plans. To carve, both are the same. */
 void weir_session_layout(weir_session *self, weir_plan *feed_plan, weir_plan *models_plan);
 /* Records the programs and sets every model's first weights. A training first surveys its data,
- * which must be open, and afterwards checks the device's memory against `plan`. */
+ * which must be open, and afterwards checks the device's memory against `plan`. With --head-first
+ * it also trains the heads. */
 weir_status weir_session_open(weir_session *self, const weir_plan *plan,
                               const weir_context *context, weir_error *err);
 

@@ -6,11 +6,14 @@
 #include "base/context.h"
 #include "pipeline/feed/split_rule.h"
 #include "pipeline/fit/batch.h"
+#include "pipeline/fit/image_recipe.h"
 #include "pipeline/fit/recipe.h"
 #include "pipeline/graph/operation.h"
 #include "pipeline/model/embed.h"
 #include "pipeline/model/forecast.h"
 #include "pipeline/model/keras/build.h"
+#include "pipeline/model/parts.h"
+#include "pipeline/model/vision/vision.h"
 #include "pipeline/options.h"
 #include "pipeline/run/run.h"
 #include "store/manifest.h"
@@ -45,7 +48,11 @@ static weir_status resolve_task(weir_train_options *options, const weir_schema *
         return refuse_for_task("loss", choice("loss", (int)options->loss).text, schema,
                                task_for(options->loss), err);
     const bool chooses = weir_schema_has_choices(schema);
-    if (!weir_metric_suits(options->metric, chooses))
+    if (weir_metric_is_for_masks(options->metric) && !weir_schema_has_masks(schema))
+        return weir_fail(err, WEIR_ERR_USAGE,
+                         "--metric %s is for masks; choose another, or ingest with --masks",
+                         choice("metric", (int)options->metric).text);
+    if (!weir_metric_suits(options->metric, schema))
         return refuse_for_task("metric", choice("metric", (int)options->metric).text, schema,
                                chooses ? WEIR_TASK_REGRESSION : WEIR_TASK_CLASSIFICATION, err);
     if (options->class_weight && strcmp(options->class_weight, "none") == 0)
@@ -281,6 +288,7 @@ static const struct {
  * a step, and so does momentum. SGD on squared errors diverges beyond about 1 / inputs. */
 static double new_head_rate(const weir_settings *settings) {
     const weir_train_options *options = &settings->options;
+    if (weir_model_has_decoder(&settings->model)) return rates[options->optimizer].untrained;
     const weir_graph *graph = &settings->model.graph;
     const weir_node *head = weir_model_head(&settings->model);
     const double weights =
@@ -291,6 +299,7 @@ static double new_head_rate(const weir_settings *settings) {
     const bool classes = has_classes(settings);
     double rate = classes ? rates[options->optimizer].head_for_classes
                           : rates[options->optimizer].head_for_amounts;
+    rate /= weir_backbone_feature_size(settings->model.text);
     if (!classes && options->optimizer == WEIR_OPTIMIZER_SGD)
         return fmin(rate * narrowness, rates[WEIR_OPTIMIZER_SGD].untrained);
     return rate * sqrt(fmin(narrowness, 1)) * fmax(1 - options->momentum, 0.1);
@@ -316,7 +325,7 @@ static double default_rate(const weir_settings *settings) {
  * default out gives the same run. With --freeze only the head learns, and --lr is its rate. */
 static double head_rate_ratio(const weir_settings *settings) {
     const weir_train_options *options = &settings->options;
-    if (is_frozen(settings)) return 1;
+    if (is_frozen(settings) || options->head_first) return 1;
     return fmax(1, new_head_rate(settings) / fmax(options->lr, rates[options->optimizer].trained));
 }
 
@@ -394,6 +403,7 @@ static weir_status check_targets(const weir_settings *settings, const weir_data 
 static void prepare_fine_tuning(weir_settings *settings) {
     weir_model *model = &settings->model;
     weir_model_keep_statistics(model, settings->keeps_head);
+    if (!model->keras) weir_model_skip_draws(model, settings->keeps_head);
     if (!settings->keeps_head) weir_model_renew_head(model, head_rate_ratio(settings));
 }
 
@@ -412,11 +422,12 @@ static weir_model_task task_of(const weir_schema *view, const weir_data *data) {
     return task;
 }
 
-static weir_status feed_steps(weir_settings *settings, weir_error *err) {
+static weir_status feed_steps(weir_settings *settings, const weir_schema *schema, weir_error *err) {
     const weir_model *model = &settings->model;
     settings->feed.padding = model->padding;
     settings->feed.shares_scale = model->shares_scale;
-    if (model->padding.steps + model->target_steps == 0 ||
+    if (model->augmentation.count > 0) settings->feed.imaging.layers = &model->augmentation;
+    if (model->padding.steps + model->target_steps == 0 || weir_schema_has_masks(schema) ||
         weir_imaging_rule_is_empty(settings->feed.imaging))
         return WEIR_OK;
     return weir_fail(err, WEIR_ERR_USAGE,
@@ -449,6 +460,13 @@ static weir_status build_model(weir_settings *settings, const char *spec, const 
         return weir_fail(err, WEIR_ERR_USAGE,
                          "--members is for layers that --model lists, on a table or an (N, F) "
                          "array; leave it out, and combine a study's trials with --ensemble");
+    if (task.reconstructs &&
+        (keras.architecture || task.members > 1 || weir_text_embeds(spec) ||
+         settings->quantiles.count > 0 || settings->options.loss == WEIR_LOSS_POISSON))
+        return weir_fail(
+            err, WEIR_ERR_USAGE,
+            "--autoencoder takes no embed, --members, --quantiles or Poisson loss, and "
+            "no Keras file, which weir.keras.fit(model, x, x) trains");
     if (!weir_data_forecasts(data)) weir_task_add_quantiles(&task, settings->quantiles.count);
     if (keras.architecture && (task.quantiles > 0 || settings->options.loss == WEIR_LOSS_POISSON))
         return weir_fail(err, WEIR_ERR_USAGE,
@@ -468,6 +486,7 @@ static weir_status build_model(weir_settings *settings, const char *spec, const 
     if (keras.feeding != WEIR_FEEDING_AUTO)
         return weir_fail(err, WEIR_ERR_USAGE,
                          "--feed is for a model from a Keras file; leave it out");
+    if (weir_names_vision_model(spec)) return weir_model_init_vision(model, spec, task, err);
     WEIR_TRY(weir_model_init(model, spec, task, err));
     settings->feed.bins = model->bins.count;
     settings->feed.vocabulary = weir_model_vocabulary(model);
@@ -497,23 +516,63 @@ static weir_status explain_outputs(const weir_data *data, weir_error *err) {
     return err->status;
 }
 
+/* Images that nothing is fitted to, so that all folds give a backbone the same. */
+static bool may_have_features(const weir_data *data) {
+    const weir_schema *schema = data->schema;
+    return data->format > 1 && schema->rank == 3 && !weir_model_standardises(schema) &&
+           schema->target_steps == 0 && !schema->reconstructs;
+}
+
+static weir_status check_freezing(const weir_train_options *options, const weir_origin *origin,
+                                  weir_error *err) {
+    const char *other = options->unfreeze > 0 ? "unfreeze"
+                        : options->head_first ? "head-first"
+                                              : NULL;
+    if ((options->freeze || other) && !origin)
+        return weir_fail(err, WEIR_ERR_USAGE,
+                         "--%s would keep random weights; name trained ones with --init",
+                         options->freeze ? "freeze" : other);
+    if (!other && options->layer_decay > 0 && options->layer_decay < 1) other = "layer-decay";
+    if (!options->freeze || !other) return WEIR_OK;
+    return weir_fail(
+        err, WEIR_ERR_USAGE,
+        "--freeze trains only the last layer, so --%s has nothing to act on; leave one "
+        "out",
+        other);
+}
+
+static weir_status resolve_blocks(weir_settings *settings, weir_error *err) {
+    weir_train_options *options = &settings->options;
+    if (options->warmup < 0) options->warmup = 0;
+    if (options->layer_decay < 0) options->layer_decay = 1;
+    if (options->layer_decay < 1) weir_model_decay_rates(&settings->model, options->layer_decay);
+    if (options->unfreeze == 0) return WEIR_OK;
+    const int blocks = weir_model_blocks(&settings->model);
+    if (options->unfreeze > blocks)
+        return weir_fail(err, WEIR_ERR_USAGE,
+                         "--unfreeze %d is more than the model's %d block%s; leave it out to train "
+                         "them all",
+                         options->unfreeze, blocks, weir_plural(blocks));
+    weir_model_unfreeze(&settings->model, options->unfreeze);
+    return WEIR_OK;
+}
+
 static weir_status resolve_model(weir_settings *settings, const weir_data *data, weir_error *err) {
     const weir_train_options *options = &settings->options;
     const weir_origin *origin = settings->origin;
     weir_model *model = &settings->model;
     const char *spec = options->model ? options->model : weir_origin_model(origin);
-    if (options->freeze && !origin)
-        return weir_fail(err, WEIR_ERR_USAGE,
-                         "--freeze would keep random weights; name trained ones with --init");
+    WEIR_TRY(check_freezing(options, origin, err));
     if (!spec && origin) return weir_origin_refuse_unknown(origin, err);
     if (!spec && weir_data_forecasts(data)) spec = WEIR_FORECASTER;
     if (!spec)
         return weir_fail(err, WEIR_ERR_USAGE,
                          "name the layers with --model, such as --model dense:64,relu,dense");
     if (build_model(settings, spec, data, err) != WEIR_OK) return explain_outputs(data, err);
-    WEIR_TRY(feed_steps(settings, err));
+    WEIR_TRY(feed_steps(settings, data->schema, err));
     settings->feed.keeps_bounds = origin && options->lr == 0;
     if (options->freeze) weir_model_freeze(model);
+    WEIR_TRY(resolve_blocks(settings, err));
     if (origin)
         WEIR_TRY(weir_origin_adapt(origin, model, data->schema, &settings->feed,
                                    &settings->keeps_head, err));
@@ -529,6 +588,9 @@ static weir_status resolve_model(weir_settings *settings, const weir_data *data,
     settings->feed.target_scaling = options->loss == WEIR_LOSS_POISSON
                                         ? WEIR_TARGETS_DIVIDED
                                         : weir_model_target_scaling(model);
+    /* Only a new last layer has anything to learn first. */
+    settings->options.head_first &=
+        !settings->keeps_head && !weir_model_has_decoder(model) && may_have_features(data);
     WEIR_TRY(check_targets(settings, data, err));
     WEIR_TRY(resolve_optimizer(settings, data, err));
     if (origin && data->format > 1) prepare_fine_tuning(settings);
@@ -540,7 +602,7 @@ static void advise_of_origin(const weir_settings *settings, const weir_context *
     if (*size.text)
         weir_notice(context, "--init was trained on images of another size; --resize %s matches it",
                     size.text);
-    if (!settings->keeps_head)
+    if (!settings->keeps_head && !weir_model_has_decoder(&settings->model))
         weir_notice(context, "the last layer starts anew, since that of --init is for other %s%s",
                     has_classes(settings) ? "classes" : "targets", *size.text ? " or sizes" : "");
 }
@@ -549,6 +611,8 @@ void weir_settings_advise(const weir_settings *settings, const weir_context *con
     for (size_t i = 0; i < json_array_size(settings->model.notes); i++)
         weir_notice(context, "%s", json_string_value(json_array_get(settings->model.notes, i)));
     if (settings->origin) advise_of_origin(settings, context);
+    if (settings->follows_recipe)
+        weir_image_recipe_advise(&settings->options, &settings->model, context);
     weir_batch_advise(&settings->model, settings->options.batch, context);
 }
 
@@ -565,7 +629,10 @@ static weir_status follow_recipe(weir_settings *settings, const weir_data *data,
     const weir_run *run = weir_origin_run(settings->origin);
     if (run && options->members == 0) options->members = run->model.members;
     settings->follows_recipe = weir_recipe_suits(options, data);
-    if (settings->follows_recipe) weir_recipe_apply(recipe, options, data, 0);
+    if (settings->follows_recipe)
+        weir_recipe_apply(recipe, options, data, 0);
+    else
+        settings->follows_recipe = weir_image_recipe_apply(options, data, settings->origin);
     if (options->schedule == WEIR_SCHEDULE_AUTO) options->schedule = WEIR_SCHEDULE_CONSTANT;
     if (options->effort != WEIR_EFFORT_AUTO)
         return weir_fail(err, WEIR_ERR_USAGE,
@@ -574,9 +641,28 @@ static weir_status follow_recipe(weir_settings *settings, const weir_data *data,
     return WEIR_OK;
 }
 
-weir_status weir_settings_init(weir_settings *settings, const weir_train_options *options,
-                               const weir_data *data, const weir_origin *origin, weir_error *err) {
+static weir_status cut_off_backbone(weir_settings *settings, const weir_data *data,
+                                    weir_error *err) {
+    const weir_model *model = &settings->model;
+    if (!settings->origin || !is_frozen(settings) || !may_have_features(data) ||
+        model->padding.steps > 0 || weir_imaging_augments(settings->feed.imaging))
+        return WEIR_OK;
+    const int cut = weir_model_frozen_cut(model);
+    if (cut == 0) return WEIR_OK;
+    WEIR_TRY(weir_model_backbone(model, cut, &settings->backbone, err));
+    WEIR_TRY(weir_model_head_part(model, cut, &settings->head, err));
+    settings->features_key = weir_imaging_key(settings->feed.imaging,
+                                              weir_graph_fusion_key(&settings->backbone.graph, 0)) |
+                             1;
+    return WEIR_OK;
+}
+
+static weir_status init_alone(weir_settings *settings, const weir_train_options *options,
+                              const weir_data *data, const weir_origin *origin, weir_error *err) {
     *settings = (weir_settings){.options = *options, .origin = origin};
+    const weir_phrase size = weir_origin_size(origin);
+    if (!options->resize && *size.text && data->schema->rank == 3)
+        settings->options.resize = size.text;
     weir_recipe recipe;
     WEIR_TRY(follow_recipe(settings, data, &recipe, err));
     const weir_schema *schema = data->schema;
@@ -598,8 +684,43 @@ weir_status weir_settings_init(weir_settings *settings, const weir_train_options
     settings->scores_start =
         starts_as_a_model(settings) && validates(&settings->options) && data->format > 1;
     settings->options.model = settings->model.text;
-    settings->options.fold = NULL;
-    return WEIR_OK;
+    settings->options.fold = settings->options.resize = NULL;
+    return cut_off_backbone(settings, data, err);
+}
+
+/* What `--freeze` would train on the same rows, for the same loss and score. */
+static weir_train_options frozen_options(weir_train_options options) {
+    weir_train_options plain = {0};
+    weir_option_table_preset(&weir_train_table, &plain.header);
+#define RESET(field) options.field = plain.field
+    RESET(optimizer), RESET(lr), RESET(momentum), RESET(beta2), RESET(weight_decay), RESET(average);
+    RESET(schedule), RESET(warmup), RESET(batch), RESET(epochs), RESET(patience), RESET(augment);
+    RESET(unfreeze), RESET(head_first), RESET(layer_decay);
+#undef RESET
+    options.freeze = true;
+    return options;
+}
+
+weir_status weir_settings_init(weir_settings *settings, const weir_train_options *options,
+                               const weir_data *data, const weir_origin *origin, weir_error *err) {
+    WEIR_TRY(init_alone(settings, options, data, origin, err));
+    if (settings->options.head_first) {
+        const weir_train_options frozen = frozen_options(*options);
+        if (!(settings->first = malloc(sizeof *settings))) return weir_fail_memory(err);
+        WEIR_TRY(init_alone(settings->first, &frozen, data, origin, err));
+    }
+    if (!options->head_first || (settings->first && settings->first->features_key)) return WEIR_OK;
+    return weir_fail(err, WEIR_ERR_USAGE,
+                     "--head-first is for a new last layer, on images that the model does not "
+                     "change at random itself; leave it out");
+}
+
+weir_status weir_settings_start_weights(const weir_settings *settings, const weir_model *part,
+                                        const float *means, float *weights, weir_error *err) {
+    weir_model_draw_weights(part, settings->options.seed, means, weights);
+    if (!settings->origin) return WEIR_OK;
+    return weir_origin_load(settings->origin, &settings->model, settings->keeps_head, &part->graph,
+                            weights, err);
 }
 
 /* The epochs without a gain that end it, or -1. */
@@ -651,8 +772,17 @@ int weir_settings_loss_constants(const weir_settings *settings) {
     return has_any ? settings->model.outputs / settings->model.targets : 0;
 }
 
-void weir_settings_free(weir_settings *settings) {
+static void free_models(weir_settings *settings) {
+    weir_model_free_part(&settings->backbone);
+    weir_model_free_part(&settings->head);
     weir_model_free(&settings->model);
     free(settings->class_weights);
     settings->class_weights = NULL;
+}
+
+void weir_settings_free(weir_settings *settings) {
+    if (settings->first) free_models(settings->first);
+    free(settings->first);
+    settings->first = NULL;
+    free_models(settings);
 }

@@ -7,7 +7,8 @@
 #include "pipeline/score/tracker.h"
 
 typedef struct weir_settings {
-    weir_train_options options; /* Its strings are borrowed, except `model`; `fold` is NULL. */
+    weir_train_options
+        options; /* Its strings are borrowed, except `model`; `fold` and `resize` are NULL. */
     weir_feed_rule feed;
     weir_model model;
     float *class_weights;      /* (classes) as --class-weight lists them; otherwise NULL. */
@@ -15,11 +16,26 @@ typedef struct weir_settings {
     bool keeps_head;           /* The last layer's weights come from --init too. */
     bool scores_start;         /* The starting weights are validated first, as epoch 0. */
     int convergence_patience;  /* The epochs without a gain that count as convergence. */
-    bool follows_recipe;       /* No model was named, and pipeline/fit/recipe.h chose one. */
+    bool follows_recipe;       /* recipe.h or image_recipe.h has filled in flags. */
     weir_positive positive;
     weir_quantiles quantiles; /* A table's or a forecast's. */
     bool fits_thresholds;     /* They are chosen for F1, on the validation rows. */
+
+    /* If it is not 0, `head` is trained on the features that `backbone` gives: see features.h. */
+    uint64_t features_key;
+    weir_model backbone, head;
+    struct weir_settings *first; /* With --head-first, the frozen training that comes before. */
 } weir_settings;
+
+/* The model, or the part of it, that a net trains. */
+static inline const weir_model *weir_settings_trained(const weir_settings *settings) {
+    return settings->features_key ? &settings->head : &settings->model;
+}
+
+/* Fills in the first weights of the model or of a part. `means` are as weir_model_draw_weights
+ * takes them, and may be NULL for a backbone. */
+weir_status weir_settings_start_weights(const weir_settings *settings, const weir_model *part,
+                                        const float *means, float *weights, weir_error *err);
 
 weir_optimizer_config weir_settings_optimizer(const weir_settings *settings);
 

@@ -15,9 +15,8 @@ static void put_choice(json_t **json, const char *flag, int value) {
                   json_string(weir_option_choice_name(&weir_train_table, flag, value).text));
 }
 
-static json_t *augment_to_json(weir_imaging_rule rule) {
-    if (rule.crop > 0) return json_sprintf("%scrop:%d", rule.flip ? "flip," : "", rule.crop);
-    return rule.flip ? json_string("flip") : json_null();
+static json_t *real_unless(double value, double usual) {
+    return value == usual ? json_null() : json_real(value);
 }
 
 json_t *weir_settings_to_json(const weir_settings *settings, const weir_data *data) {
@@ -44,6 +43,7 @@ json_t *weir_settings_to_json(const weir_settings *settings, const weir_data *da
     weir_json_put(&json, "members",
                   options->members > 1 ? json_integer(options->members) : json_null());
     put_choice(&json, "schedule", (int)options->schedule);
+    weir_json_put(&json, "warmup", real_unless(options->warmup, 0));
     put_choice(&json, "loss", (int)options->loss);
     weir_json_put(&json, "class-weight", weir_json_text(options->class_weight));
     weir_json_put(&json, "batch", json_integer(options->batch));
@@ -62,6 +62,11 @@ json_t *weir_settings_to_json(const weir_settings *settings, const weir_data *da
                   settings->origin ? weir_json_checksum(weir_origin_digest(settings->origin))
                                    : json_null());
     weir_json_put(&json, "freeze", options->freeze ? json_true() : json_null());
+    weir_json_put(&json, "unfreeze",
+                  options->unfreeze ? json_integer(options->unfreeze) : json_null());
+    weir_json_put(&json, "head-first", options->head_first ? json_true() : json_null());
+    weir_json_put(&json, "layer-decay", real_unless(options->layer_decay, 1));
+    weir_json_put(&json, "autoencoder", data->schema->reconstructs ? json_true() : json_null());
     weir_json_put(&json, "val-data", digest_of(&data->val));
     weir_json_put(&json, "fold",
                   split->folds ? json_sprintf("%d/%d", split->fold, split->folds) : json_null());
@@ -71,7 +76,8 @@ json_t *weir_settings_to_json(const weir_settings *settings, const weir_data *da
     weir_json_put(&json, "split-seed", json_integer(options->split_seed));
     weir_json_put(&json, "window", json_integer(options->window_bytes));
     weir_imaging_rule imaging = settings->feed.imaging;
-    weir_json_put(&json, "augment", augment_to_json(imaging));
+    const weir_augment_text augment = weir_imaging_augment_text(imaging);
+    weir_json_put(&json, "augment", weir_json_text(*augment.text ? augment.text : NULL));
     weir_json_put(&json, "resize",
                   imaging.height ? json_sprintf("%dx%d", imaging.width, imaging.height)
                                  : json_null());

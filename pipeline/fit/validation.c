@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "pipeline/fit/examples.h"
+
 enum { MOST_MATRIX_CLASSES = 40, MOST_POINTS = 1000, CURVE_POINTS = 4096 };
 
 typedef struct validation {
@@ -10,6 +12,7 @@ typedef struct validation {
     const weir_link *link;
     weir_arena memory;
     weir_scores scores;
+    weir_examples *examples;
     int64_t *right_rows;                                         /* (classes) */
     int64_t confusion[MOST_MATRIX_CLASSES][MOST_MATRIX_CLASSES]; /* By truth, then by prediction. */
     /* An even sample of the first target. */
@@ -50,6 +53,7 @@ static weir_status add_row(void *user, const weir_visited_row *row, weir_error *
     validation *self = user;
     const weir_schema *schema = self->feed->data->schema;
     WEIR_TRY(score_row(self, row, err));
+    weir_examples_add(self->examples, row->outputs, row->targets);
     for (size_t step = 0; row->weight > 0 && step < (size_t)weir_schema_target_sets(schema); step++)
         add_set(self, row->outputs + step * weir_link_outputs(self->link),
                 row->targets + step * schema->target_count);
@@ -114,7 +118,10 @@ static weir_status validate(validation *self, weir_session *session, json_t **js
         weir_scores_fit_thresholds(&self->scores, state.link->biases);
         weir_scores_clear(&self->scores);
     }
+    if (self->saving.folder)
+        WEIR_TRY(weir_examples_open(&self->examples, self->feed, self->link, err));
     WEIR_TRY(weir_session_validate_best(session, self->saving.feeder, add_row, self, err));
+    WEIR_TRY(weir_examples_save(self->examples, self->saving.folder, err));
     *json = schema->has_labels     ? labels_to_json(self)
             : self->scores.classes ? classes_to_json(self)
                                    : amounts_to_json(self);
@@ -133,6 +140,7 @@ weir_status weir_validation_result(weir_session *session, weir_result_saving sav
     self->link = state.link;
     const weir_status status = validate(self, session, json, err);
     weir_arena_close(&self->memory);
+    weir_examples_close(self->examples);
     free(self);
     return status;
 }

@@ -335,7 +335,7 @@ uint64_t weir_graph_fusion_key(const weir_graph *graph, uint64_t seed) {
     for (const weir_tensor *at = graph->tensors; at < graph->tensors + graph->tensor_count; at++) {
         const int64_t facts[] = {at->role,      at->type,  at->frozen,
                                  at->undecayed, at->count, at->shape.rank};
-        key = MIX(MIX(key, at->regularizer), at->constraint);
+        key = MIX(MIX(MIX(key, at->regularizer), at->constraint), at->slowdown);
         key = XXH3_64bits_withSeed(at->shape.sizes, at->shape.rank * sizeof(int), MIX(key, facts));
     }
     for (const weir_node *at = graph->nodes; at < graph->nodes + graph->node_count; at++) {

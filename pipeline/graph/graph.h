@@ -14,7 +14,7 @@
 enum {
     WEIR_MOST_RANK = WEIR_MOST_AXES - 1,
     WEIR_MOST_ATTRIBUTES = 16,
-    WEIR_NAME_BYTES = 64,
+    WEIR_NAME_BYTES = 80,
     WEIR_MOST_STORED_NODES = 8192, /* And as many weights, inputs and outputs. */
 };
 
@@ -96,6 +96,7 @@ typedef struct weir_tensor {
     bool frozen;    /* Training leaves it as it is. */
     bool undecayed; /* Weight decay does. This is the optimiser's choice, so no run stores it. */
     bool lazy;      /* Likewise: see weir_update_args. */
+    float slowdown; /* Likewise. */
     weir_regularizer regularizer;
     weir_constraint constraint;
     weir_initializer start;
@@ -197,6 +198,10 @@ bool weir_graph_has_ratio_loss(const weir_graph *graph);
 void weir_graph_place_weights(weir_graph *graph);
 /* Fills `weights` (weight_floats) with their first values. */
 void weir_graph_draw_weights(const weir_graph *graph, uint64_t seed, float *weights);
+
+static inline bool weir_graph_has_weight(const weir_graph *graph, int tensor) {
+    return tensor < graph->tensor_count && weir_tensor_is_weight(&graph->tensors[tensor]);
+}
 
 static inline weir_tensor *weir_node_input(const weir_graph *graph, const weir_node *node,
                                            int index) {

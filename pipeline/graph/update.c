@@ -107,19 +107,21 @@ static void constrain(weir_sequence *sequence, const weir_tensor *weight, weir_r
 typedef struct stretch {
     int64_t first;
     bool moves, new_head, undecayed, lazy;
+    float slowdown;
 } stretch;
 
 static void move_stretch(weir_sequence *sequence, stretch weights, int64_t end) {
     const int64_t first = weights.first;
     if (!weights.moves) return;
     add(sequence,
-        (weir_op){WEIR_OP_UPDATE, .update = {end - first, weights.new_head, weights.undecayed,
-                                             weights.lazy, in_region(WEIR_REGION_WEIGHTS, first),
-                                             in_region(WEIR_REGION_GRADIENTS, first),
-                                             in_region(WEIR_REGION_FIRST_MOMENTS, first),
-                                             in_region(WEIR_REGION_SECOND_MOMENTS, first),
-                                             in_region(WEIR_REGION_THIRD_MOMENTS, first),
-                                             in_region(WEIR_REGION_AVERAGES, first)}});
+        (weir_op){WEIR_OP_UPDATE,
+                  .update = {end - first, weights.new_head, weights.undecayed, weights.lazy,
+                             weights.slowdown, in_region(WEIR_REGION_WEIGHTS, first),
+                             in_region(WEIR_REGION_GRADIENTS, first),
+                             in_region(WEIR_REGION_FIRST_MOMENTS, first),
+                             in_region(WEIR_REGION_SECOND_MOMENTS, first),
+                             in_region(WEIR_REGION_THIRD_MOMENTS, first),
+                             in_region(WEIR_REGION_AVERAGES, first)}});
 }
 
 /* Statistics are moving averages already. */
@@ -155,11 +157,15 @@ void weir_add_update(weir_sequence *sequence, const weir_graph *graph, const wei
     for (int i = 0; i < graph->tensor_count; i++) {
         const weir_tensor *at = &graph->tensors[i];
         if (!weir_tensor_is_trained(at)) continue;
-        const stretch own = {at->offset, has_gradient(user, i) || weir_tensor_is_penalized(at),
+        const stretch own = {at->offset,
+                             has_gradient(user, i) || weir_tensor_is_penalized(at),
                              form->new_head_offset > 0 && at->offset >= form->new_head_offset,
-                             at->undecayed, at->lazy};
+                             at->undecayed,
+                             at->lazy,
+                             at->slowdown};
         if (own.moves == last.moves && own.new_head == last.new_head &&
-            own.undecayed == last.undecayed && own.lazy == last.lazy)
+            own.undecayed == last.undecayed && own.lazy == last.lazy &&
+            own.slowdown == last.slowdown)
             continue;
         move_stretch(sequence, last, own.first);
         last = own;

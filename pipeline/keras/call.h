@@ -46,7 +46,8 @@ typedef struct weir_keras_group {
 #define WEIR_KERAS_GROUPS(GROUP)                                                                   \
     GROUP(core) GROUP(activations) GROUP(convolutions) GROUP(depthwise) GROUP(pooling)             \
     GROUP(normalisation) GROUP(noise) GROUP(arithmetic) GROUP(shapes) GROUP(reductions)            \
-    GROUP(embeddings) GROUP(recurrent) GROUP(wrappers) GROUP(attention) GROUP(applications)
+    GROUP(embeddings) GROUP(recurrent) GROUP(wrappers) GROUP(attention) GROUP(applications)         \
+    GROUP(augmentation)
 // clang-format on
 
 #define WEIR_DECLARE_GROUP(name) extern const weir_keras_group weir_keras_##name;
@@ -232,6 +233,9 @@ void weir_call_constrain(weir_call *call, const char *prefix, weir_tensor *weigh
 
 extern const weir_keras_group weir_keras_schedules;
 void weir_call_schedule(weir_call *optimizer, const char *name, weir_rate_schedule *schedule);
+
+/* layers/augmentation.c. For the outermost call, once the graph is whole. */
+void weir_import_check_augmentation(weir_call *model);
 
 /* layers/reductions.c. Divides by the Euclidean length along the axes, or by `epsilon` if more. */
 int weir_call_normalize(weir_call *call, int x, unsigned axes, double epsilon);

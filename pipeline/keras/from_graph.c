@@ -57,6 +57,8 @@ static json_t *same(weir_writer *self, const weir_node *node, json_t *x, const c
 }
 
 static json_t *merge(weir_writer *self, const weir_node *node, json_t *x, const char *class_name) {
+    if (first_variable(self, node) < node->input_count)
+        return weir_write_refusal(self, node, " with a weight");
     return weir_write_node(self, node, class_name, json_object(), x);
 }
 
@@ -69,6 +71,14 @@ static json_t *reshape(weir_writer *self, const weir_node *node, json_t *x,
                        const char *class_name) {
     return weir_write_node(self, node, class_name,
                            json_pack("{so}", "target_shape", weir_shape_to_json(node->out)), x);
+}
+
+static json_t *resize(weir_writer *self, const weir_node *node, json_t *x, const char *class_name) {
+    json_t *config = json_pack("{si si ss ss}", "height", value_of(node, "height"), "width",
+                               value_of(node, "width"), "interpolation",
+                               value_of(node, "bilinear") ? "bilinear" : "nearest", "data_format",
+                               "channels_last");
+    return weir_write_node(self, node, class_name, config, x);
 }
 
 static json_t *dense(weir_writer *self, const weir_node *node, json_t *x, const char *class_name) {
@@ -358,6 +368,7 @@ static const weir_keras_form forms[] = {
     {&weir_op_identity, same},
     {&weir_op_flatten, flatten, "Flatten"},
     {&weir_op_reshape, reshape, "Reshape"},
+    {&weir_op_resize, resize, "Resizing"},
     {&weir_op_sequence, reshape, "Reshape"},
     {0},
 };

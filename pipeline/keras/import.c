@@ -562,6 +562,7 @@ weir_status weir_import_keras(weir_import *import, const weir_import_request *re
         weir_call_refuse(&model, "only Sequential and Functional models are supported, since weir "
                                  "runs no code of a subclass");
     add_outputs(&model);
+    weir_import_check_augmentation(&model);
     if (request->optimizer) weir_import_optimizer(&importer, request->optimizer);
     weir_status status = importer.out_of_memory ? weir_fail_memory(err)
                          : json_object_size(importer.refusals) > 0

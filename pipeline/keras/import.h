@@ -3,6 +3,7 @@
 #ifndef WEIR_PIPELINE_KERAS_IMPORT_H
 #define WEIR_PIPELINE_KERAS_IMPORT_H
 
+#include "pipeline/augment.h"
 #include "pipeline/graph/update.h"
 #include "pipeline/keras/schedules.h"
 
@@ -75,6 +76,9 @@ typedef struct weir_import {
     weir_rate_schedule schedule;
     weir_imported_call *calls; /* In order. */
     int call_count;
+    /* What its Random layers do to one of the graph's inputs, and the tensor that they end in. */
+    weir_augmentation augmentation;
+    int augmented_input, augmented;
     bool passes_masks; /* Otherwise than Keras 3.16 would, as through a wrapper or a merge. */
 } weir_import;
 

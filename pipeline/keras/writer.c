@@ -1,5 +1,7 @@
 #include "pipeline/keras/writer.h"
 
+#include "base/file.h"
+
 #include <float.h>
 #include <stdlib.h>
 #include <string.h>
@@ -56,10 +58,13 @@ static json_t *history_of(const json_t *tensor) {
     return json_object_get(json_object_get(tensor, "config"), "keras_history");
 }
 
+/* Keras on PyTorch takes no dot in a name. */
 static json_t *new_name(weir_writer *self, const char *wanted, const char *class_name) {
-    json_t *base = wanted
-                       ? json_string(wanted)
-                       : json_sprintf("%s_%s", self->stem, weir_keras_snake_case(class_name).text);
+    weir_path text =
+        wanted ? weir_path_of("%s", wanted)
+               : weir_path_of("%s_%s", self->stem, weir_keras_snake_case(class_name).text);
+    for (char *dot = text.text; (dot = strchr(dot, '.'));) *dot = '_';
+    json_t *base = json_string(text.text);
     json_t *name = json_incref(base);
     for (int number = 1; name && json_object_get(self->names, json_string_value(name)); number++) {
         json_decref(name);

@@ -52,20 +52,25 @@ static weir_status add_node(builder *self, weir_layer layer, const int *inputs, 
     return weir_graph_add_node(self->graph, NULL, layer, inputs, count, &self->last, err);
 }
 
-/* The summary has one line for all its nodes. */
-static weir_status add_composite(builder *self, weir_layer layer, int x, weir_error *err) {
+/* The summary has one line for all the nodes from `node` on. */
+static weir_status list_as_one(builder *self, int node, weir_layer_phrase text, weir_error *err) {
     weir_model *model = self->model;
-    int node = self->graph->node_count;
-    WEIR_TRY(layer.def == &weir_layer_embed
-                 ? weir_embed_expand(model, &layer, self->task, x, &self->last, err)
-                 : weir_composite_expand(self->graph, &layer, x, weir_mask_of(model, x),
-                                         &self->last, err));
     for (; node < self->graph->node_count; node++) {
         if (!weir_grow(&model->layers, node, sizeof *model->layers)) return weir_fail_memory(err);
         model->layers[node] = (weir_model_layer){.depth = self->depth};
     }
-    model->layers[node - 1].text = weir_layer_text(&layer);
+    model->layers[node - 1].text = text;
     return WEIR_OK;
+}
+
+static weir_status add_composite(builder *self, weir_layer layer, int x, weir_error *err) {
+    weir_model *model = self->model;
+    const int node = self->graph->node_count;
+    WEIR_TRY(layer.def == &weir_layer_embed
+                 ? weir_embed_expand(model, &layer, self->task, x, &self->last, err)
+                 : weir_composite_expand(self->graph, &layer, x, weir_mask_of(model, x),
+                                         &self->last, err));
+    return list_as_one(self, node, weir_layer_text(&layer), err);
 }
 
 /* One node, which takes the mask too if it can. */
@@ -249,7 +254,7 @@ static weir_spec_item settled(const builder *self, const weir_spec *spec, int in
     double *by_step = weir_layer_attribute(&item.layer, "pointwise");
     if (!by_step) by_step = weir_layer_attribute(&item.layer, "sequences");
     if (!by_step) return item;
-    const bool gets_steps = shape_of(self, self->last).rank == 2;
+    const bool gets_steps = shape_of(self, self->last).rank == 2 + weir_task_has_masks(task);
     if (gets_steps && weir_spec_keeps_steps(spec, index, task)) *by_step = true;
     double *units = weir_layer_attribute(&item.layer, "units");
     if (*units == 0 && !gets_steps && task.sequence.target_steps > 0)
@@ -260,10 +265,27 @@ static weir_spec_item settled(const builder *self, const weir_spec *spec, int in
 /* Makes two logits of each one. */
 static weir_status add_log_odds(builder *self, int steps, weir_error *err) {
     if (self->graph->tensors[self->last].count != steps) return WEIR_OK;
+    if (shape_of(self, self->last).rank == 3)
+        WEIR_TRY(add_node(self, weir_layer_of(&weir_op_flatten), (int[]){self->last}, 1, "", err));
     if (steps > 1 && shape_of(self, self->last).rank == 1)
         WEIR_TRY(add_node(self, weir_layer_of(&weir_op_sequence), (int[]){self->last}, 1, "", err));
     return add_node(self, weir_layer_of(&weir_op_logodds), (int[]){self->last}, 1,
                     weir_op_sigmoid.name, err);
+}
+
+/* Masks keep their stored size, whatever --resize and the layers' strides make of the image. */
+static weir_status fit_to_masks(builder *self, weir_error *err) {
+    const weir_shape out = shape_of(self, self->last);
+    const int height = self->task.mask_height, width = self->task.mask_width;
+    if (out.rank != 3 || (out.sizes[0] == height && out.sizes[1] == width)) return WEIR_OK;
+    return add_node(self, (weir_layer){&weir_op_resize, {height, width, true}}, (int[]){self->last},
+                    1, NULL, err);
+}
+
+static weir_status add_error(builder *self, weir_error *err) {
+    const int first = self->graph->node_count;
+    WEIR_TRY(weir_add_reconstruction_error(self->graph, &self->last, err));
+    return list_as_one(self, first, (weir_layer_phrase){"error"}, err);
 }
 
 static weir_status check_sizes(const weir_spec *spec, weir_error *err) {
@@ -297,6 +319,7 @@ weir_status weir_model_build(weir_model *model, const weir_spec *spec, weir_mode
     const bool binary = task.classifies && ending == &weir_op_sigmoid && task.outputs == 2 * steps;
     const weir_reading reading = weir_spec_reading(spec, task);
     builder self = {model, &model->graph, .outputs = binary ? 1 : task.outputs / steps, task};
+    if (task.reconstructs) self.outputs = (int)weir_shape_count(task.input);
     WEIR_TRY(check_sizes(spec, err));
     WEIR_TRY(add_inputs(&self, task, err));
     WEIR_TRY(read_rows(&self, reading, task.sequence.steps, err));
@@ -314,7 +337,9 @@ weir_status weir_model_build(weir_model *model, const weir_spec *spec, weir_mode
         return err->status;
     }
     if (self.forecast.model) return end_forecast(&self, err);
+    if (weir_task_has_masks(task)) WEIR_TRY(fit_to_masks(&self, err));
     if (binary) WEIR_TRY(add_log_odds(&self, WEIR_MAX(steps, task.members), err));
+    if (task.reconstructs) WEIR_TRY(add_error(&self, err));
     weir_graph_place_weights(self.graph);
     return weir_graph_add_output(self.graph, "output", self.last, WEIR_LOSS_AUTO, err);
 }

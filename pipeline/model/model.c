@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "pipeline/model/composite.h"
 #include "pipeline/model/forecast.h"
 #include "pipeline/model/sequence.h"
 
@@ -37,8 +38,17 @@ static weir_status find_last_activation(weir_model *model, bool classifies, weir
 static weir_status check_steps(const weir_model *model, weir_model_task task, weir_error *err) {
     const weir_shape out = model->graph.tensors[model->graph.outputs->tensor].shape;
     const int steps = task.sequence.target_steps;
-    if (model->graph.output_values == task.outputs && (out.rank == 1 || out.sizes[0] == steps))
+    const bool is_image =
+        out.rank == 3 && out.sizes[0] == task.mask_height && out.sizes[1] == task.mask_width;
+    if (model->graph.output_values == task.outputs &&
+        (out.rank == 1 || out.sizes[0] == steps || is_image))
         return WEIR_OK;
+    if (weir_task_has_masks(task))
+        return weir_fail(err, WEIR_ERR_USAGE,
+                         "--model gives %s, but masks need %dx%dx%d, with a channel for each "
+                         "class; keep the image's size and end with dense, or leave out --model",
+                         weir_shape_text(out).text, task.mask_height, task.mask_width,
+                         task.outputs / steps);
     return weir_fail(err, WEIR_ERR_USAGE,
                      "--model gives %s, but the dataset has targets for each of its steps, and "
                      "needs %dx%d; %s",
@@ -46,6 +56,26 @@ static weir_status check_steps(const weir_model *model, weir_model_task task, we
                      out.rank > 1 && out.sizes[0] != steps
                          ? "keep the steps, with :same or :causal and no stride"
                          : "end it with a dense that has no size");
+}
+
+weir_status weir_add_reconstruction_error(weir_graph *graph, int *y, weir_error *err) {
+    const weir_tensor *input = graph->tensors, *given = &graph->tensors[*y];
+    if (given->count != input->count)
+        return weir_fail(err, WEIR_ERR_USAGE,
+                         "--model gives %s, but an autoencoder must give its input's %s; end it "
+                         "with a dense that has no size",
+                         weir_shape_text(given->shape).text, weir_shape_text(input->shape).text);
+    weir_expansion e = {graph, .name = {"error"}, .err = err};
+    int pair[2];
+    pair[0] = weir_expansion_add(&e, "_output", y, 1, "flatten");
+    pair[1] = weir_expansion_add(&e, "_input", &(int){0}, 1, "flatten");
+    *y = weir_expansion_add(&e, "_difference", pair, 2, "subtract");
+    *y = weir_expansion_add(&e, "_square", y, 1, "square");
+    *y = weir_expansion_add(&e, "_mean", y, 1, "mean:0:1");
+    *y = weir_expansion_add(&e, "_floor", y, 1, "affine:shift=1e-20"); /* For the root's slope. */
+    *y = weir_expansion_add(&e, "_root", y, 1, "sqrt");
+    *y = weir_expansion_add(&e, "", y, 1, "flatten");
+    return e.status;
 }
 
 weir_status weir_model_check(weir_model *model, weir_model_task task, weir_error *err) {
@@ -65,11 +95,13 @@ weir_status weir_model_check(weir_model *model, weir_model_task task, weir_error
                              : "target");
     model->inputs = model->graph.input_values;
     model->outputs = outputs;
-    model->keeps_target_units |= task.has_labels;
+    model->keeps_target_units |= task.has_labels || task.reconstructs;
+    model->reconstructs = task.reconstructs;
     model->targets = task.classifies ? WEIR_MAX(model->target_steps, 1)
                                      : outputs / WEIR_MAX(task.forecast.width + task.quantiles, 1);
-    return task.format > 1 ? find_last_activation(model, task.classifies || task.has_labels, err)
-                           : WEIR_OK;
+    return task.format > 1 && !task.reconstructs
+               ? find_last_activation(model, task.classifies || task.has_labels, err)
+               : WEIR_OK;
 }
 
 static weir_status init_forecaster(weir_model *model, weir_model_task task, weir_error *err) {
@@ -133,31 +165,35 @@ int weir_model_vocabulary(const weir_model *model) {
 
 /* A merge's first input is a residual's body, so this passes over its shortcut. */
 const weir_node *weir_model_head(const weir_model *model) {
-    if (model->variables) return &model->graph.nodes[model->head_node];
+    if (model->variables || model->head_tensor > 0) return &model->graph.nodes[model->head_node];
     const weir_node *head = producer_of(model, model->graph.outputs->tensor);
     while (head && !weir_node_has_kernel(&model->graph, head))
         head = producer_of(model, head->inputs[0]);
     return head ? head : model->graph.nodes;
 }
 
-/* Weights are added in order, so the head's are those from this tensor on. */
-static int head_tensor(const weir_model *model) {
-    if (model->variables) return model->head_tensor;
+int weir_model_head_tensor(const weir_model *model) {
+    if (model->variables || model->head_tensor > 0) return model->head_tensor;
     const weir_node *head = weir_model_head(model);
     const int first = weir_node_first_weight(head);
     return first < head->input_count ? head->inputs[first] : 0;
 }
 
 void weir_model_freeze(weir_model *model) {
-    for (int i = head_tensor(model) - 1; i >= 0; i--)
+    for (int i = weir_model_head_tensor(model) - 1; i >= 0; i--)
         model->graph.tensors[i].frozen = weir_tensor_is_weight(&model->graph.tensors[i]);
     weir_graph_place_weights(&model->graph);
 }
 
 bool weir_model_trains_only_head(const weir_model *model) {
-    for (int i = head_tensor(model) - 1; i >= 0; i--)
+    for (int i = weir_model_head_tensor(model) - 1; i >= 0; i--)
         if (weir_tensor_is_trained(&model->graph.tensors[i])) return false;
     return true;
+}
+
+void weir_model_skip_draws(weir_model *model, bool of_head) {
+    const int end = of_head ? model->graph.tensor_count : weir_model_head_tensor(model);
+    for (int i = 0; i < end; i++) model->graph.tensors[i].start = (weir_initializer){0};
 }
 
 void weir_model_keep_statistics(weir_model *model, bool of_head) {

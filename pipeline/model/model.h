@@ -3,6 +3,7 @@
 #ifndef WEIR_PIPELINE_MODEL_MODEL_H
 #define WEIR_PIPELINE_MODEL_MODEL_H
 
+#include "pipeline/augment.h"
 #include "pipeline/graph/graph.h"
 #include "store/schema.h"
 
@@ -52,11 +53,15 @@ typedef struct weir_model_task {
     int format;
     weir_sequence_shape sequence;
     weir_forecast_shape forecast;
-    const weir_schema *table; /* Where the inputs are its columns; otherwise NULL. Borrowed. */
-    int members;              /* As --members; 0 is 1. */
-    bool has_labels;          /* Each output is the logit of one. */
-    int quantiles;            /* Outputs for each target, unless it is a forecast; 0 is 1. */
+    const weir_schema *table;    /* Where the inputs are its columns; otherwise NULL. Borrowed. */
+    int members;                 /* As --members; 0 is 1. */
+    bool has_labels;             /* Each output is the logit of one. */
+    int quantiles;               /* Outputs for each target, unless it is a forecast; 0 is 1. */
+    int mask_height, mask_width; /* 0, unless its target steps are a mask's pixels. */
+    bool reconstructs; /* The layers give the input again, and the one output is their error. */
 } weir_model_task;
+
+static inline bool weir_task_has_masks(weir_model_task task) { return task.mask_height > 0; }
 
 static inline void weir_task_add_quantiles(weir_model_task *task, int quantiles) {
     task->quantiles = quantiles;
@@ -76,6 +81,7 @@ typedef struct weir_model_layer {
     int depth;              /* Of the brackets that it lies within. */
     bool projects;          /* It takes a residual's shortcut to the shape of its body. */
     int mask;               /* The tensor that masks its output, or 0. */
+    bool ends_block;        /* Of a network whose front end knows its blocks. */
 } weir_model_layer;
 
 /* What the feed does to one of a table's values, or to all of any other row that it standardises.
@@ -114,6 +120,11 @@ typedef struct weir_model {
     int64_t new_head_offset;
     float head_rate_ratio;
 
+    /* Where a head of several layers begins: its first node, and the first tensor that it added. */
+    int head_node, head_tensor;
+    weir_shape patches; /* The grid that a vision transformer cuts its image into. */
+    bool reconstructs;  /* As in weir_model_task. */
+
     json_t *notes; /* NULL, or sentences for the user. */
 
     /* Of a model from a Keras file; otherwise 0. A stored one has only `keras`. */
@@ -121,10 +132,10 @@ typedef struct weir_model {
     json_t *variables;  /* As the importer lists them. */
     json_t *layer_list; /* In place of `layers`. */
     uint8_t *input_kinds;
-    double *input_offsets;      /* What is subtracted from each, if it is unscaled. */
-    int input_kind_count;       /* `inputs`, or 1 for all of them. */
-    int head_node, head_tensor; /* The second is the first tensor that the head's layer added. */
-    bool has_new_head;          /* Its file's was for other outputs. */
+    double *input_offsets;          /* What is subtracted from each, if it is unscaled. */
+    int input_kind_count;           /* `inputs`, or 1 for all of them. */
+    weir_augmentation augmentation; /* What its Random layers ask of the feed. */
+    bool has_new_head;              /* Its file's was for other outputs. */
     bool keeps_target_units;
 } weir_model;
 
@@ -135,6 +146,9 @@ weir_status weir_model_init(weir_model *model, const char *text, weir_model_task
 weir_status weir_model_load(weir_model *model, const char *text, const json_t *graph,
                             weir_model_task task, weir_error *err);
 void weir_model_free(weir_model *model);
+/* For a front end: from the tensor `*y`, which is to be the input again, to the root of the mean of
+ * its squared errors. A mean squared error from a target of 0 then trains it as an autoencoder. */
+weir_status weir_add_reconstruction_error(weir_graph *graph, int *y, weir_error *err);
 /* For a front end, once the graph is whole. */
 weir_status weir_model_check(weir_model *model, weir_model_task task, weir_error *err);
 
@@ -151,14 +165,21 @@ static inline int weir_model_step_outputs(const weir_model *model) {
 /* How many different tokens it knows, if it takes its inputs as tokens; otherwise 0. */
 int weir_model_vocabulary(const weir_model *model);
 
-/* The last node with a kernel. Whatever follows it belongs with it. */
+/* The last node with a kernel, or a decoder's first. Whatever follows it belongs with it. */
 const weir_node *weir_model_head(const weir_model *model);
+/* Weights are added in order, so the head's are those from this tensor on. */
+int weir_model_head_tensor(const weir_model *model);
+static inline bool weir_model_has_decoder(const weir_model *model) {
+    return model->head_tensor > 0 && !model->variables;
+}
 /* Leaves only the head to be trained. */
 void weir_model_freeze(weir_model *model);
 /* Whether training leaves every weight before the head as it is. */
 bool weir_model_trains_only_head(const weir_model *model);
 /* For a head that starts anew on trained layers, and learns `rate_ratio` times as fast as they. */
 void weir_model_renew_head(weir_model *model, double rate_ratio);
+/* For one whose weights will be loaded, with or without its head's, so need not be drawn. */
+void weir_model_skip_draws(weir_model *model, bool of_head);
 /* For a model that starts from trained weights, with or without its head. Their statistics stay as
  * they are, except in layers that follow Keras. */
 void weir_model_keep_statistics(weir_model *model, bool of_head);

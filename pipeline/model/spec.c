@@ -145,7 +145,7 @@ int weir_preset_convolutions(const weir_preset *preset) {
     return count;
 }
 
-#define CONV "conv:%d:%d:stride=%d:pad=%d:nobias:he,batchnorm:torch"
+#define CONV "conv:%d:%d:stride=%d:pad=%d:nobias:he," WEIR_PYTORCH_NORM
 
 static weir_status add_block(parser *self, bool bottleneck, int width, int stride,
                              weir_error *err) {

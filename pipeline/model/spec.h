@@ -5,6 +5,9 @@
 #include "pipeline/graph/operation.h"
 #include "pipeline/model/model.h"
 
+/* What follows a convolution in the presets and in the backbones. */
+#define WEIR_PYTORCH_NORM "batchnorm:torch"
+
 typedef enum weir_spec_kind {
     WEIR_SPEC_LAYER,
     WEIR_SPEC_RESIDUAL, /* "residual(" */

@@ -121,15 +121,18 @@ static weir_status load_array(weir_keras_origin origin, const json_t *array, int
 }
 
 weir_status weir_keras_origin_load(weir_keras_origin origin, const weir_model *model,
-                                   bool with_head, float *weights, weir_error *err) {
+                                   bool with_head, const weir_graph *part, float *weights,
+                                   weir_error *err) {
     json_t *arrays = arrays_by_place(origin, model);
     weir_status status = arrays ? WEIR_OK : weir_fail_memory(err);
     for (size_t i = 0; status == WEIR_OK && i < json_array_size(model->variables); i++) {
         const json_t *variable = json_array_get(model->variables, i);
         const weir_tensor *tensor = tensor_of(model, variable);
         if (!tensor || (!with_head && is_in_head(model, tensor))) continue;
+        const int number = (int)(tensor - model->graph.tensors);
+        if (!weir_graph_has_weight(part, number)) continue;
         status = load_array(origin, json_object_get(arrays, place_of(variable).text), tensor->count,
-                            weights + tensor->offset, err);
+                            weights + part->tensors[number].offset, err);
         if (status != WEIR_OK)
             weir_error_prefix(err, "--init %s, %s: ", origin.given, name_of(variable).text);
     }

@@ -17,6 +17,7 @@ weir_status weir_keras_origin_check(weir_keras_origin origin, const weir_model *
                                     bool *has_head, weir_error *err);
 /* Into `weights` (weight_floats). Any thread may call it. */
 weir_status weir_keras_origin_load(weir_keras_origin origin, const weir_model *model,
-                                   bool with_head, float *weights, weir_error *err);
+                                   bool with_head, const weir_graph *part, float *weights,
+                                   weir_error *err);
 
 #endif

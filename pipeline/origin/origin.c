@@ -1,17 +1,23 @@
 #include "pipeline/origin/origin.h"
 
+#include <float.h>
+#include <fnmatch.h>
 #include <stdlib.h>
 #include <string.h>
+#include <xxhash.h>
 
 #include "pipeline/keras/files/file.h"
 #include "pipeline/model/spec.h"
+#include "pipeline/model/vision/vision.h"
+#include "pipeline/origin/hub.h"
 #include "pipeline/origin/keras.h"
+#include "pipeline/origin/pytorch.h"
 #include "pipeline/origin/torchvision.h"
 #include "pipeline/run/best.h"
 
 #define FIRST_TORCHVISION_NAME "conv1.weight"
 #define PLAIN_RESNETS "resnet18, 34, 50, 101 or 152"
-enum { PIECE_FLOATS = 8192, COLOURS = 3 };
+enum { PIECE_FLOATS = 1 << 20, COLOURS = 3 };
 
 struct weir_origin {
     const char *given;
@@ -19,14 +25,15 @@ struct weir_origin {
     weir_safetensors own_file;
     const weir_safetensors *file; /* NULL for a Keras file. */
     weir_keras_file keras;
+    weir_hub_model hub; /* Its `model` is empty unless this is a folder from the hub. */
     bool torchvision;
     char prefix[64]; /* Of its names, such as the "module." of a model that was wrapped. */
     int kernels;
 };
 
-typedef struct tensor_name {
-    char text[128];
-} tensor_name;
+typedef weir_layer_phrase tensor_name;
+
+static bool is_from_hub(const weir_origin *origin) { return *origin->hub.model.text; }
 
 static void survey_names(weir_origin *origin) {
     const char *name = NULL;
@@ -45,10 +52,18 @@ static weir_status open_source(weir_origin *origin, const char *path, weir_error
     const char *name = basename(path);
     weir_path folder = weir_path_of("%.*s.", (int)(name - path), path);
     bool in_run = strcmp(name, WEIR_MODEL_FILE) == 0 && weir_run_exists(folder.text);
-    if (!in_run && !weir_path_is_folder(path)) {
-        origin->file = &origin->own_file;
+    origin->file = &origin->own_file;
+    if (!weir_best_exists(path) && weir_hub_is_folder(path))
+        return weir_hub_open(&origin->hub, &origin->own_file, path, err);
+    if (!weir_path_exists(path) &&
+        fnmatch("+([-a-zA-Z0-9_])/+([-a-zA-Z0-9_.])", path, FNM_EXTMATCH) == 0 &&
+        !weir_path_exists(folder.text))
+        return weir_fail(err, WEIR_ERR_INPUT,
+                         "%s does not exist; if it is a model on the Hugging Face hub, fetch it "
+                         "with `hf download %s --local-dir FOLDER`, and name that folder",
+                         path, path);
+    if (!in_run && !weir_path_is_folder(path))
         return weir_safetensors_open_any(&origin->own_file, path, err);
-    }
     WEIR_TRY(weir_best_open(&origin->run, in_run ? folder.text : path, err));
     origin->file = &origin->run->weights;
     if (!origin->run->next) return WEIR_OK;
@@ -77,7 +92,8 @@ weir_status weir_origin_open(weir_origin **origin, const char *path, size_t budg
                              ? open_keras(made, budget_bytes, err)
                              : open_source(made, path, err);
     if (status != WEIR_OK) weir_error_prefix(err, "--init: ");
-    if (status == WEIR_OK && made->file) survey_names(made);
+    if (status == WEIR_OK && made->file == &made->own_file && !is_from_hub(made))
+        survey_names(made);
     return status;
 }
 
@@ -92,7 +108,10 @@ void weir_origin_close(weir_origin *origin) {
 const weir_run *weir_origin_run(const weir_origin *origin) { return origin ? origin->run : NULL; }
 
 uint64_t weir_origin_digest(const weir_origin *origin) {
-    return origin->file ? origin->file->checksum : origin->keras.weights->digest;
+    if (!is_from_hub(origin))
+        return origin->file ? origin->file->checksum : origin->keras.weights->digest;
+    return XXH3_64bits_withSeed(&origin->hub.pixels, sizeof origin->hub.pixels,
+                                origin->file->checksum);
 }
 
 const json_t *weir_origin_architecture(const weir_origin *origin) {
@@ -104,6 +123,7 @@ const char *weir_origin_model(const weir_origin *origin) {
     if (!origin) return NULL;
     if (origin->run) return origin->run->model.text;
     if (origin->keras.architecture) return origin->given;
+    if (is_from_hub(origin)) return origin->hub.model.text;
     for (int i = 0; origin->torchvision && i < WEIR_PRESET_COUNT; i++)
         if (weir_preset_convolutions(&weir_presets[i]) == origin->kernels)
             return weir_presets[i].name;
@@ -119,8 +139,24 @@ weir_status weir_origin_refuse_unknown(const weir_origin *origin, weir_error *er
     WEIR_TRY(weir_timm_check(origin->file, err));
     return weir_fail(err, WEIR_ERR_USAGE,
                      "--init %s is neither a run nor a plain " PLAIN_RESNETS
-                     " with torchvision's names; use one of those, or name its layers with --model",
+                     " with torchvision's names; name its folder from the hub, which has its "
+                     "config.json, or its layers with --model",
                      origin->given);
+}
+
+bool weir_origin_knows_photos(const weir_origin *origin) {
+    return origin && origin->file &&
+           (is_from_hub(origin) || origin->torchvision ||
+            weir_pixels_are_set(weir_pixel_figures_from_json(origin->file->notes)));
+}
+
+weir_phrase weir_origin_size(const weir_origin *origin) {
+    if (origin && is_from_hub(origin))
+        return weir_phrase_of("%dx%d", origin->hub.width, origin->hub.height);
+    if (!origin || !origin->run || !weir_names_backbone(origin->run->model.text))
+        return (weir_phrase){""};
+    const weir_shape input = weir_model_input(&origin->run->model);
+    return weir_phrase_of("%dx%d", input.sizes[1], input.sizes[0]);
 }
 
 weir_phrase weir_origin_other_size(const weir_origin *origin, const weir_model *model) {
@@ -141,6 +177,9 @@ static const weir_node *end_of(const weir_model *model) {
 /* Here and below, a tensor is given by its place among the layer's inputs. */
 static tensor_name name_of(const weir_origin *origin, const weir_model *model,
                            const weir_node *layer, int tensor) {
+    if (is_from_hub(origin))
+        return weir_hub_name(&origin->hub, origin->file, layer,
+                             weir_node_input(&model->graph, layer, tensor));
     tensor_name name;
     snprintf(name.text, sizeof name, "%s%s", origin->prefix,
              origin->torchvision ? weir_torchvision_name(model, layer, tensor).text
@@ -148,20 +187,18 @@ static tensor_name name_of(const weir_origin *origin, const weir_model *model,
     return name;
 }
 
-/* A first kernel for RGB, where the images are grey or have an alpha. */
-static bool adapts_colours(const weir_origin *origin, const weir_node *layer,
-                           const weir_tensor *tensor) {
-    return origin->torchvision && layer->inputs[0] == 0 && tensor->shape.rank == 4 &&
-           weir_shape_channels(layer->in) != COLOURS;
+static bool is_pytorchs(const weir_origin *origin) {
+    return origin->torchvision || is_from_hub(origin);
 }
 
 static bool has_tensor(const weir_origin *origin, const weir_model *model, const weir_node *layer,
                        int index) {
     const weir_tensor *tensor = weir_node_input(&model->graph, layer, index);
-    weir_shape shape = origin->torchvision ? weir_torchvision_shape(tensor->shape) : tensor->shape;
-    if (adapts_colours(origin, layer, tensor)) shape.sizes[1] = COLOURS;
-    return weir_safetensors_has(origin->file, name_of(origin, model, layer, index).text,
-                                shape.sizes, shape.rank);
+    const tensor_name name = name_of(origin, model, layer, index);
+    if (is_pytorchs(origin))
+        return weir_pytorch_has(
+            (weir_pytorch_weight){origin->file, name.text, model, layer, tensor});
+    return weir_safetensors_has(origin->file, name.text, tensor->shape.sizes, tensor->shape.rank);
 }
 
 /* The name of the first tensor of these layers that the file lacks, or has in another shape. */
@@ -178,16 +215,28 @@ static bool find_missing(const weir_origin *origin, const weir_model *model, con
     return false;
 }
 
+/* A backbone may get a decoder in place of a dense layer, or the other way round. */
+static bool changes_head(const weir_origin *origin, const weir_model *model) {
+    const char *own = weir_origin_model(origin);
+    return is_from_hub(origin) ||
+           (own && weir_names_backbone(own) && strcmp(own, model->text) == 0);
+}
+
 static weir_status check_body(const weir_origin *origin, const weir_model *model, weir_error *err) {
     int kernels = 0;
     for (int i = 0; i < model->graph.node_count; i++)
         kernels += model->graph.nodes[i].layer.def->convolves;
     tensor_name name;
     bool missing = find_missing(origin, model, model->graph.nodes, weir_model_head(model), &name);
-    size_t stored = json_object_size(origin->file->header) -
-                    !!json_object_get(origin->file->header, "__metadata__");
-    bool spare = origin->torchvision ? origin->kernels != kernels
-                                     : stored != (size_t)model->graph.weight_count;
+    if (is_from_hub(origin) && missing)
+        return weir_fail(err, WEIR_ERR_INPUT,
+                         "--init %s has no tensor %s of the shape that %s needs; leave out any "
+                         "--model, or download the folder again",
+                         origin->given, name.text, model->text);
+    bool spare = origin->torchvision
+                     ? origin->kernels != kernels
+                     : !changes_head(origin, model) &&
+                           weir_safetensors_count(origin->file) != model->graph.weight_count;
     if (!missing && !spare) return WEIR_OK;
     const char *own = weir_origin_model(origin);
     bool same_layers = own && strcmp(own, model->text) == 0;
@@ -216,11 +265,14 @@ static bool has_use_for(const weir_origin *origin, const weir_model *model, cons
     const char *dot = strrchr(name, '.');
     size_t length = strlen(origin->prefix);
     if (strcmp(name, "__metadata__") == 0 || (dot && strcmp(dot, ".num_batches_tracked") == 0) ||
-        (strncmp(name, origin->prefix, length) == 0 && strncmp(name + length, "fc.", 3) == 0))
+        (strncmp(name, origin->prefix, length) == 0 && strncmp(name + length, "fc.", 3) == 0) ||
+        (is_from_hub(origin) && weir_hub_is_spare(&origin->hub, model, name)))
         return true;
     for (const weir_node *at = model->graph.nodes; at < end_of(model); at++)
-        for (int i = weir_node_first_weight(at); i < at->input_count; i++)
-            if (strcmp(name, name_of(origin, model, at, i).text) == 0) return true;
+        for (int i = 0; i < at->input_count; i++)
+            if (weir_tensor_is_weight(weir_node_input(&model->graph, at, i)) &&
+                strcmp(name, name_of(origin, model, at, i).text) == 0)
+                return true;
     return false;
 }
 
@@ -232,10 +284,11 @@ static weir_status check_leftovers(const weir_origin *origin, const weir_model *
     json_object_foreach (origin->file->header, name, entry) {
         if (has_use_for(origin, model, name)) continue;
         return weir_fail(err, WEIR_ERR_INPUT,
-                         "--init %s has the tensor %.100s, which --model has no place for, so it "
-                         "is of another architecture; use a plain " PLAIN_RESNETS
-                         ", or remove that tensor if the network does not use it",
-                         origin->given, name);
+                         "--init %s has the tensor %.100s, which %.60s has no place for, so it "
+                         "is of another architecture; use %s, or remove that tensor if the network "
+                         "does not use it",
+                         origin->given, name, is_from_hub(origin) ? model->text : "--model",
+                         is_from_hub(origin) ? "another model" : "a plain " PLAIN_RESNETS);
     }
     return WEIR_OK;
 }
@@ -276,9 +329,13 @@ static weir_status inherit_scaling(const weir_origin *origin, const weir_schema 
                      origin->given);
 }
 
-static weir_status expect_imagenet(const weir_origin *origin, const weir_schema *schema,
-                                   weir_feed_rule *feed, weir_error *err) {
-    feed->imaging.imagenet = !weir_schema_is_measured(schema); /* Those are standardised already. */
+static weir_status expect_photos(const weir_origin *origin, const weir_schema *schema,
+                                 weir_feed_rule *feed, weir_error *err) {
+    if (!weir_schema_is_measured(schema)) /* Those are standardised already. */
+        feed->imaging.pixels = is_from_hub(origin) ? origin->hub.pixels
+                               : origin->torchvision
+                                   ? weir_imagenet_figures
+                                   : weir_pixel_figures_from_json(origin->file->notes);
     int colours = schema->shape[2] - weir_schema_has_alpha(schema);
     if (schema->rank == 3 && (colours == 1 || colours == COLOURS)) return WEIR_OK;
     if (weir_schema_is_measured(schema))
@@ -314,15 +371,16 @@ static weir_status check_weights(const weir_origin *origin, const weir_model *mo
         if (run) WEIR_TRY(inherit_scaling(origin, schema, feed, err));
         return weir_keras_origin_check(for_keras(origin), model, has_head, err);
     }
-    if (origin->torchvision || weir_run_notes_say_imagenet(origin->file->notes))
-        WEIR_TRY(expect_imagenet(origin, schema, feed, err));
+    if (weir_origin_knows_photos(origin)) WEIR_TRY(expect_photos(origin, schema, feed, err));
     if (run) WEIR_TRY(inherit_scaling(origin, schema, feed, err));
     bool may_be_variant = origin->torchvision && model->format > 1;
     if (may_be_variant) WEIR_TRY(weir_timm_check(origin->file, err));
     WEIR_TRY(check_body(origin, model, err));
-    if (may_be_variant) WEIR_TRY(check_leftovers(origin, model, err));
+    if (may_be_variant || is_from_hub(origin)) WEIR_TRY(check_leftovers(origin, model, err));
     tensor_name unused;
     *has_head = !find_missing(origin, model, weir_model_head(model), end_of(model), &unused);
+    /* Nothing says that its classes are these, unless it is only to be scored. */
+    if (is_from_hub(origin)) *has_head &= feed->keeps_bounds;
     return WEIR_OK;
 }
 
@@ -341,52 +399,33 @@ weir_status weir_origin_adapt(const weir_origin *origin, const weir_model *model
     return WEIR_OK;
 }
 
-/* Adds a weight of torchvision's first kernel to ours. Grey takes the sum of the three colours. An
- * alpha takes minus half of that sum, so that the network starts by seeing opaque images just as it
- * would without one, and the clear parts of others as if they lay over mid grey. */
-static void add_adapted(const weir_tensor *tensor, int64_t index, float weight, float *to) {
-    int64_t outputs = tensor->shape.sizes[3], channels = tensor->shape.sizes[2];
-    int64_t cells = tensor->count / outputs / channels, colour = index / cells % COLOURS;
-    float *first = to + index % cells * channels * outputs + index / cells / COLOURS;
-    first[(channels > COLOURS ? colour : 0) * outputs] += weight;
-    if (channels > 1) first[(channels - 1) * outputs] -= weight / 2;
-}
-
 static weir_status load_tensor(const weir_origin *origin, const weir_model *model,
-                               const weir_node *layer, int index, float *weights, weir_error *err) {
+                               const weir_node *layer, int index, float *to, weir_error *err) {
     const weir_tensor *tensor = weir_node_input(&model->graph, layer, index);
-    tensor_name name = name_of(origin, model, layer, index);
-    bool adapts = adapts_colours(origin, layer, tensor);
-    int64_t stored =
-        adapts ? tensor->count / weir_shape_channels(layer->in) * COLOURS : tensor->count;
-    float piece[PIECE_FLOATS], *to = weights + tensor->offset;
-    memset(to, 0, tensor->count * sizeof *to);
-    for (int64_t done = 0; done < stored; done += PIECE_FLOATS) {
-        int count = (int)WEIR_MIN(PIECE_FLOATS, stored - done);
-        WEIR_TRY(weir_safetensors_read(origin->file, name.text, done, count, piece, err));
-        for (int i = 0; i < count; i++) {
-            if (!isfinite(piece[i]))
-                return weir_fail(err, WEIR_ERR_INPUT,
-                                 "--init %s: %s is not finite; use other weights", origin->given,
-                                 name.text);
-            if (adapts)
-                add_adapted(tensor, done + i, piece[i], to);
-            else
-                to[origin->torchvision ? weir_torchvision_place(tensor, done + i) : done + i] =
-                    piece[i];
-        }
-    }
-    return WEIR_OK;
+    const tensor_name name = name_of(origin, model, layer, index);
+    if (is_pytorchs(origin))
+        WEIR_TRY(weir_pytorch_read(
+            (weir_pytorch_weight){origin->file, name.text, model, layer, tensor}, to, err));
+    for (int64_t done = 0; !is_pytorchs(origin) && done < tensor->count; done += PIECE_FLOATS)
+        WEIR_TRY(weir_safetensors_read(origin->file, name.text, done,
+                                       (int)WEIR_MIN(PIECE_FLOATS, tensor->count - done), to + done,
+                                       err));
+    int strays = 0; /* Without an early exit, so that it vectorises. */
+    for (int64_t i = 0; i < tensor->count; i++) strays |= !(fabsf(to[i]) <= FLT_MAX);
+    if (!strays) return WEIR_OK;
+    return weir_fail(err, WEIR_ERR_INPUT, "--init %s: %s is not finite; use other weights",
+                     origin->given, name.text);
 }
 
 weir_status weir_origin_load(const weir_origin *origin, const weir_model *model, bool keeps_head,
-                             float *weights, weir_error *err) {
+                             const weir_graph *part, float *weights, weir_error *err) {
     if (model->keras)
-        return weir_keras_origin_load(for_keras(origin), model, keeps_head, weights, err);
+        return weir_keras_origin_load(for_keras(origin), model, keeps_head, part, weights, err);
     const weir_node *end = keeps_head ? end_of(model) : weir_model_head(model);
     for (const weir_node *layer = model->graph.nodes; layer < end; layer++)
         for (int i = 0; i < layer->input_count; i++)
-            if (weir_tensor_is_weight(weir_node_input(&model->graph, layer, i)))
-                WEIR_TRY(load_tensor(origin, model, layer, i, weights, err));
+            if (weir_graph_has_weight(part, layer->inputs[i]))
+                WEIR_TRY(load_tensor(origin, model, layer, i,
+                                     weights + part->tensors[layer->inputs[i]].offset, err));
     return WEIR_OK;
 }

@@ -1,12 +1,11 @@
 #include "pipeline/origin/torchvision.h"
 
 #include <fnmatch.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/file.h"
 #include "pipeline/graph/operation.h"
-#include "pipeline/prepare/imaging.h"
+#include "pipeline/origin/hub.h"
 
 /* Of the outermost residual that this layer is the first of. */
 static bool has_projection(const weir_model_layer *layer) {
@@ -50,24 +49,7 @@ weir_phrase weir_torchvision_name(const weir_model *model, const weir_node *laye
     return name;
 }
 
-weir_shape weir_torchvision_shape(weir_shape ours) {
-    weir_shape theirs = {ours.rank};
-    for (int i = 0; i < ours.rank; i++) theirs.sizes[i] = ours.sizes[ours.rank - 1 - i];
-    if (ours.rank == 4) theirs.sizes[2] = ours.sizes[0], theirs.sizes[3] = ours.sizes[1];
-    return theirs;
-}
-
-int64_t weir_torchvision_place(const weir_tensor *tensor, int64_t index) {
-    const weir_shape ours = tensor->shape;
-    if (ours.rank < 2) return index;
-    int64_t outputs = ours.sizes[ours.rank - 1], inputs = ours.sizes[ours.rank - 2];
-    int64_t cells = tensor->count / outputs / inputs;
-    int64_t cell = index % cells, input = index / cells % inputs, output = index / cells / inputs;
-    return (cell * inputs + input) * outputs + output;
-}
-
-#define WAY_OUT                                                                                    \
-    "use the weights of a plain resnet18, 34, 50, 101 or 152, such as timm/resnet18.a1_in1k"
+#define WAY_OUT "name its folder from the hub, which has its config.json, in place of the file"
 
 /* Depth and width show in the tensors, so any may pass here. A tag may follow the dot. */
 #define PLAIN_NAME "?(tv_|ssl_|swsl_|wide_)resnet?([-_ ])*([0-9])?(_2)?(.*)"
@@ -78,8 +60,6 @@ int64_t weir_torchvision_place(const weir_tensor *tensor, int64_t index) {
 /* Arguments that only training heeds, or that show in the tensors. */
 #define HARMLESS_ARGUMENT                                                                          \
     "@(num_classes|in_chans|img_size|layers|channels|base_width|zero_init_last|drop_*rate)"
-
-enum { LARGEST_CONFIG_BYTES = 16 << 20 }; /* It may name 20,000 classes. */
 
 static bool matches(const char *pattern, const char *text) {
     return fnmatch(pattern, text, FNM_EXTMATCH | FNM_CASEFOLD) == 0;
@@ -116,7 +96,7 @@ static const char *unusual_setting(const json_t *config) {
     }
     value = json_object_get(config, "global_pool");
     if (value && !is_plain_argument("global_pool", value)) return "global_pool";
-    const weir_imagenet_figures imagenet = weir_imagenet_figures_for(3);
+    const weir_pixel_figures imagenet = weir_imagenet_figures;
     const json_t *inputs = json_object_get(config, "pretrained_cfg");
     if (!inputs) inputs = config; /* As older releases wrote it. */
     if (!are_near(json_object_get(inputs, "mean"), imagenet.mean)) return "mean";
@@ -140,26 +120,19 @@ static weir_status check_description(const char *path, const json_t *description
     const char *slash = strrchr(architecture, '/');
     if (!matches(PLAIN_NAME, slash ? slash + 1 : architecture))
         return weir_fail(err, WEIR_ERR_INPUT,
-                         "--init %s is a %.60s, as %s says, and weir cannot build that; " WAY_OUT,
-                         path, architecture, source);
+                         "--init %s is a %.60s, as %s says, and no plain ResNet; " WAY_OUT, path,
+                         architecture, source);
     const char *setting = unusual_setting(description);
     if (!setting) return WEIR_OK;
-    return weir_fail(
-        err, WEIR_ERR_INPUT,
-        "--init %s has its own '%.60s', as %s says, and weir cannot follow that; " WAY_OUT, path,
-        setting, source);
+    return weir_fail(err, WEIR_ERR_INPUT,
+                     "--init %s has its own '%.60s', as %s says, and is no plain ResNet; " WAY_OUT,
+                     path, setting, source);
 }
 
 /* `*config` stays NULL if there is none, or it is not JSON and so not timm's. */
 static weir_status read_config(const char *path, json_t **config, weir_error *err) {
     weir_path beside = weir_path_of("%.*sconfig.json", (int)(basename(path) - path), path);
-    if (!weir_path_exists(beside.text)) return WEIR_OK;
-    char *text = NULL;
-    size_t bytes = 0;
-    weir_status status = weir_file_read(beside.text, LARGEST_CONFIG_BYTES, &text, &bytes, err);
-    if (status == WEIR_OK) status = weir_json_parse(text, bytes, config, err);
-    free(text);
-    return status;
+    return weir_path_exists(beside.text) ? weir_hub_read_json(beside.text, config, err) : WEIR_OK;
 }
 
 weir_status weir_timm_check(const weir_safetensors *weights, weir_error *err) {
@@ -172,9 +145,8 @@ weir_status weir_timm_check(const weir_safetensors *weights, weir_error *err) {
     bool described = architecture_in(metadata) || architecture_in(config);
     json_decref(config);
     if (described || !matches(HIDDEN_VARIANT_PATH, path)) return status;
-    return weir_fail(
-        err, WEIR_ERR_INPUT,
-        "--init %s is named as an anti-aliased ResNet, and weir cannot build that; " WAY_OUT
-        ", or rename it if it is one",
-        path);
+    return weir_fail(err, WEIR_ERR_INPUT,
+                     "--init %s is named as an anti-aliased ResNet, and weir cannot build that; "
+                     "use a plain one, or rename it if it is one",
+                     path);
 }

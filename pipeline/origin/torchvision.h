@@ -1,4 +1,4 @@
-/* torchvision's names and layouts for the tensors of a ResNet, which timm's files share. */
+/* torchvision's names for the tensors of a ResNet, which timm's files share. */
 #ifndef WEIR_PIPELINE_ORIGIN_TORCHVISION_H
 #define WEIR_PIPELINE_ORIGIN_TORCHVISION_H
 
@@ -7,11 +7,6 @@
 
 /* "layer2.0.downsample.1.running_var", by the layer's place among the residuals. */
 weir_phrase weir_torchvision_name(const weir_model *model, const weir_node *layer, int tensor);
-
-/* Ours put the outputs last, and theirs first. */
-weir_shape weir_torchvision_shape(weir_shape ours);
-/* Where their element `index` lies in ours. */
-int64_t weir_torchvision_place(const weir_tensor *tensor, int64_t index);
 
 /* What timm's files say of a ResNet besides its tensors. Those alone may not tell it: resnetblur18
  * saves exactly the tensors of resnet18, since its blur filters are constants. */

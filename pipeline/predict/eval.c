@@ -3,7 +3,10 @@
 #include "base/context.h"
 #include "pipeline/predict/forecast.h"
 #include "pipeline/predict/predictor.h"
+#include "pipeline/score/mistakes.h"
 #include "pipeline/split/seen.h"
+
+enum { MOST_MISTAKES = 100 };
 
 typedef struct score_sink {
     weir_prediction_sink sink;
@@ -20,6 +23,8 @@ typedef struct score_sink {
     weir_sketch seen;
     weir_hasher hasher;
     weir_overlap overlap;
+    weir_mistakes mistakes;
+    bool is_named; /* Its rows are kept with their files' names. */
 } score_sink;
 
 static void lay_out(score_sink *self, weir_arena *arena) {
@@ -28,6 +33,10 @@ static void lay_out(score_sink *self, weir_arena *arena) {
     self->plain_link.biases = NULL;
     self->baseline = (weir_scores){run->loss, &self->plain_link, 1, self->positive.place};
     self->model = (weir_scores){run->loss, &run->link, INT64_MAX, self->positive.place};
+    self->model.are_pixels = self->baseline.are_pixels = weir_schema_has_masks(&run->schema);
+    self->mistakes =
+        (weir_mistakes){&run->schema, &run->link,
+                        weir_arena_take(arena, MOST_MISTAKES, sizeof(weir_mistake)), MOST_MISTAKES};
     weir_scores_layout(&self->model, arena);
     weir_scores_layout(&self->baseline, arena);
     self->baseline_outputs = weir_arena_take(arena, run->model.outputs, sizeof(float));
@@ -83,6 +92,12 @@ static weir_status take(weir_prediction_sink *sink, const weir_prediction *predi
     }
     ++*(is_scored ? &self->rows : &self->unscored_rows);
     if (!is_scored) return WEIR_OK;
+    weir_mistake *mistake = weir_mistakes_suit(schema)
+                                ? weir_mistakes_add(&self->mistakes, prediction->row,
+                                                    prediction->outputs, prediction->targets)
+                                : NULL;
+    if (mistake && self->is_named)
+        snprintf(mistake->file, sizeof mistake->file, "%s", *prediction->kept);
     weir_row_view row = {.x = prediction->x, .y = prediction->y};
     weir_overlap_add(&self->overlap, weir_hash_row(&self->hasher, &row));
     return WEIR_OK;
@@ -92,13 +107,13 @@ static void put_number(json_t **json, const char *key, double value) {
     weir_json_put(json, key, weir_json_number(value));
 }
 
-static json_t *describe_metrics(weir_scores *scores) {
+static json_t *describe_metrics(weir_scores *scores, const weir_schema *schema) {
     weir_metrics metrics = weir_scores_metrics(scores);
     json_t *json = json_object();
     for (int metric = 0; metric < WEIR_METRIC_COUNT; metric++)
-        if (weir_metric_suits(metric, !scores->targets))
+        if (weir_metric_suits(metric, schema))
             put_number(&json, weir_metric_name(metric).text, metrics.of[metric]);
-    if (!scores->targets) return json;
+    if (!scores->targets || schema->reconstructs) return json;
     double r2 = 0;
     const int targets = scores->link->scaling->targets.count;
     for (int i = 0; i < targets; i++) r2 += weir_scores_of_target(scores, i).r2;
@@ -138,7 +153,8 @@ static json_t *describe_targets(const score_sink *self) {
 }
 
 static json_t *describe(score_sink *self) {
-    json_t *summary = describe_metrics(&self->model), *baseline = describe_metrics(&self->baseline);
+    const weir_schema *schema = &self->run->schema;
+    json_t *summary = describe_metrics(&self->model, schema);
     weir_json_put(&summary, "rows", json_integer(self->rows));
     if (self->run->schema.target_steps)
         weir_json_put(&summary, "scored_steps", json_integer(self->model.rows));
@@ -148,6 +164,10 @@ static json_t *describe(score_sink *self) {
                   self->seen.count > 0 ? json_integer(weir_overlap_rows(&self->overlap))
                                        : json_null());
     weir_json_put(&summary, "weighted", json_boolean(self->is_weighted));
+    if (weir_mistakes_suit(schema))
+        weir_json_put(&summary, "mistakes", weir_mistakes_to_json(&self->mistakes));
+    if (schema->reconstructs) return summary;
+    json_t *baseline = describe_metrics(&self->baseline, schema);
     weir_scores_describe_calibration(&self->model, &summary);
     if (self->run->schema.has_labels) {
         weir_json_put(&baseline, "predicts",
@@ -179,6 +199,7 @@ static weir_status evaluate(score_sink *self, weir_rows *rows, const char *name,
     WEIR_TRY(weir_seen_load(&self->seen, self->run, err));
     WEIR_TRY(weir_hasher_init(&self->hasher, &self->run->schema, rows->schema, err));
     self->overlap.seen = &self->seen;
+    self->is_named = rows->kept_count > 0;
     self->is_weighted = weir_schema_is_weighted(rows->schema);
     WEIR_TRY(weir_predictor_run(self->run, rows, name, &self->sink, context, &count, err));
     if (self->model.rows == 0)
@@ -189,9 +210,9 @@ static weir_status evaluate(score_sink *self, weir_rows *rows, const char *name,
     if (rows->set) weir_notice(context, "scored only the %s set of %s", rows->set, name);
     weir_overlap_tell(&self->overlap, name, context);
     if (self->unknown_steps > 0)
-        weir_notice(context,
-                    "%lld step%s not scored, for a class that the model was not trained on",
-                    (long long)self->unknown_steps, self->unknown_steps == 1 ? " is" : "s are");
+        weir_notice(context, "%lld %s%s not scored, for a class that the model was not trained on",
+                    (long long)self->unknown_steps, self->model.are_pixels ? "pixel" : "step",
+                    self->unknown_steps == 1 ? " is" : "s are");
     if (self->unscored_rows > 0)
         weir_notice(context,
                     "%lld of %lld rows are not scored: they have no target, or a class that the "

@@ -61,6 +61,10 @@ typedef struct explainer {
 } explainer;
 
 weir_status weir_explain_check(const weir_run *run, weir_error *err) {
+    if (run->schema.reconstructs)
+        return weir_fail(err, WEIR_ERR_USAGE,
+                         "explain is for a model with a target, and this is an autoencoder; "
+                         "`weir eval --mistakes` lists its oddest rows");
     if (weir_model_reads_columns(&run->schema) && !weir_run_forecasts(run)) return WEIR_OK;
     return weir_fail(err, WEIR_ERR_USAGE,
                      "explain is for a model of a table or an (N, F) array, and this one %s; "

@@ -5,8 +5,10 @@
 #include <unistd.h>
 
 #include "base/context.h"
+#include "pipeline/png.h"
 #include "pipeline/predict/forecast.h"
-#include "pipeline/predict/predictor.h"
+#include "pipeline/predict/masks.h"
+#include "pipeline/run/stages.h"
 #include "pipeline/score/scores.h"
 
 weir_status weir_columns_init(weir_columns *columns, const weir_schema *schema,
@@ -131,6 +133,8 @@ typedef struct csv_sink {
     weir_csv csv;
     weir_columns columns;
     double *values; /* (outputs) */
+    bool has_features;
+    const char *folder; /* For masks, or NULL. */
 } csv_sink;
 
 static weir_status end_row(csv_sink *self, weir_error *err) {
@@ -139,13 +143,49 @@ static weir_status end_row(csv_sink *self, weir_error *err) {
                                     : WEIR_OK;
 }
 
+static weir_status name_columns(csv_sink *self, weir_error *err) {
+    const weir_run *run = self->run;
+    if (weir_run_forecasts(run))
+        return weir_forecast_put_heading(&run->forecast, self->heading, true, &self->csv, err);
+    if (!self->has_features && !weir_schema_has_masks(&run->schema))
+        return weir_columns_put_heading(&self->columns, self->heading, &self->csv, err);
+    if (self->folder) weir_csv_text(&self->csv, "mask");
+    for (int i = 0; i < (self->has_features ? run->model.outputs : run->scaling.classes); i++)
+        WEIR_TRY(self->has_features
+                     ? put_joined(&self->csv, "feature", i + 1, NULL, "", err)
+                     : put_joined(&self->csv, "share", 0, class_name(&self->columns, i), "", err));
+    return WEIR_OK;
+}
+
+/* Its file, and each class's share of its pixels. */
+static weir_status put_mask(csv_sink *self, const weir_prediction *prediction, weir_error *err) {
+    const weir_run *run = self->run;
+    const bool is_named =
+        self->rows->kept_count > 0 && strcmp(*self->rows->kept_names, "file") == 0;
+    weir_path written;
+    if (self->folder) {
+        WEIR_TRY(weir_mask_write(run, self->columns.sorted_classes, prediction, self->folder,
+                                 is_named ? *prediction->kept : NULL, &written, err));
+        weir_csv_text(&self->csv, written.text);
+    }
+    const size_t classes = (size_t)run->scaling.classes, width = (size_t)run->schema.mask_width;
+    const weir_image_place at = prediction->placement
+                                    ? *prediction->placement
+                                    : (weir_image_place){0, 0, (int)width, run->schema.mask_height};
+    memset(self->values, 0, classes * sizeof *self->values);
+    for (size_t y = (size_t)at.top; y < (size_t)at.top + at.height; y++)
+        for (size_t x = (size_t)at.left; x < (size_t)at.left + at.width; x++)
+            self->values[weir_link_choose_class(&run->link,
+                                                prediction->outputs + (y * width + x) * classes)]++;
+    for (size_t i = 0; i < classes; i++)
+        weir_csv_float(&self->csv, (float)(self->values[i] / at.width / at.height));
+    return end_row(self, err);
+}
+
 static weir_status put_heading(csv_sink *self, weir_error *err) {
     for (int i = 0; i < self->rows->kept_count; i++)
         weir_csv_text(&self->csv, self->rows->kept_names[i]);
-    WEIR_TRY(
-        weir_run_forecasts(self->run)
-            ? weir_forecast_put_heading(&self->run->forecast, self->heading, true, &self->csv, err)
-            : weir_columns_put_heading(&self->columns, self->heading, &self->csv, err));
+    WEIR_TRY(name_columns(self, err));
     weir_csv_end_row(&self->csv);
     return WEIR_OK;
 }
@@ -156,6 +196,10 @@ static weir_status put_row(weir_prediction_sink *sink, const weir_prediction *pr
     csv_sink *self = (csv_sink *)sink;
     if (prediction->row == 0) WEIR_TRY(put_heading(self, err));
     for (int i = 0; i < self->rows->kept_count; i++) weir_csv_text(&self->csv, prediction->kept[i]);
+    for (int i = 0; self->has_features && i < self->run->model.outputs; i++)
+        weir_csv_float(&self->csv, prediction->outputs[i]);
+    if (self->has_features) return end_row(self, err);
+    if (weir_schema_has_masks(&self->run->schema)) return put_mask(self, prediction, err);
     const weir_link *link = &self->run->link;
     for (int i = 0, width = weir_link_outputs(link); i < self->run->model.outputs; i++)
         self->values[i] = link->scaling->classes
@@ -183,21 +227,23 @@ static void tell_of_apostrophes(const weir_csv *csv, const weir_context *context
                 (long long)csv->guarded_cells, weir_plural(csv->guarded_cells), csv->first_guarded);
 }
 
-weir_status weir_pipeline_predict(const weir_run *run, weir_rows *rows, const char *name,
-                                  FILE *stream, const weir_predict_options *options,
-                                  const weir_context *context, int64_t *count, int64_t *far_cells,
-                                  weir_error *err) {
-    if (options->proba && !weir_schema_has_choices(&run->schema))
-        return weir_fail(err, WEIR_ERR_USAGE,
-                         "--proba is for classes, and this model predicts numbers; leave it out");
+static weir_status write_csv(const weir_run *run, weir_rows *rows, const char *name, FILE *stream,
+                             const char *folder, const weir_predict_options *options,
+                             const weir_context *context, int64_t *count, int64_t *far_cells,
+                             weir_error *err) {
+    const char *heading = options->name ? options->name : "prediction";
+    if (run->schema.reconstructs && strcmp(heading, "prediction") == 0)
+        heading = run->schema.targets->name;
     /* Only image files have names without --keep, and people want probabilities with those. */
     bool named = options->keep.count == 0 && rows->kept_count > 0;
-    csv_sink self = {{.take = put_row},
+    csv_sink self = {{.take = put_row, .bytes = folder ? 2 * WEIR_PNG_BYTES : 0},
                      run,
                      rows,
-                     options->name ? options->name : "prediction",
+                     heading,
                      {stream, .as_typed = options->as_typed, .on_terminal = isatty(fileno(stream))},
-                     .values = calloc((size_t)run->model.outputs, sizeof(double))};
+                     .values = calloc((size_t)run->model.outputs, sizeof(double)),
+                     options->features,
+                     folder};
     weir_status status = self.values ? weir_columns_init(&self.columns, &run->schema, &run->link,
                                                          options->proba || named, err)
                                      : weir_fail_memory(err);
@@ -213,6 +259,25 @@ weir_status weir_pipeline_predict(const weir_run *run, weir_rows *rows, const ch
     *far_cells = self.sink.far_cells;
     weir_columns_free(&self.columns);
     free(self.values);
+    return status;
+}
+
+weir_status weir_pipeline_predict(const weir_run *run, weir_rows *rows, const char *name,
+                                  FILE *stream, const char *folder,
+                                  const weir_predict_options *options, const weir_context *context,
+                                  int64_t *count, int64_t *far_cells, weir_error *err) {
+    if (options->proba && (options->features || weir_schema_has_masks(&run->schema)))
+        return weir_fail(err, WEIR_ERR_USAGE, "--proba is not for %s; leave it out",
+                         options->features ? "--features" : "masks");
+    if (options->proba && !weir_schema_has_choices(&run->schema))
+        return weir_fail(err, WEIR_ERR_USAGE,
+                         "--proba is for classes, and this model predicts numbers; leave it out");
+    weir_stages stages = {0};
+    weir_status status = options->features ? weir_stages_open_features(&stages, run, err) : WEIR_OK;
+    if (status == WEIR_OK)
+        status = write_csv(stages.backbone ? stages.backbone : run, rows, name, stream, folder,
+                           options, context, count, far_cells, err);
+    weir_stages_close(&stages);
     return status;
 }
 
@@ -239,7 +304,9 @@ static weir_status pass_values(weir_prediction_sink *sink, const weir_prediction
     value_sink *self = (value_sink *)sink;
     const weir_link *link = &self->run->link;
     const int count = self->run->model.outputs;
-    for (int i = 0; i < count; i += weir_link_outputs(link))
+    for (int i = 0; self->taker.wants_features && i < count; i++)
+        self->doubles[i] = prediction->outputs[i];
+    for (int i = 0; !self->taker.wants_features && i < count; i += weir_link_outputs(link))
         weir_link_values(link, prediction->outputs + i, self->doubles + i);
     for (int i = 0; link->scaling->classes > 0 && i < count; i++)
         self->doubles[i] = (float)self->doubles[i];
@@ -253,9 +320,9 @@ static weir_status pass_forecast(void *user, int64_t row, const double *values, 
     return hand_over(user, values, err);
 }
 
-weir_status weir_pipeline_values(const weir_run *run, weir_rows *rows, const char *name,
-                                 const weir_context *context, weir_value_taker taker,
-                                 weir_error *err) {
+static weir_status take_values(const weir_run *run, weir_rows *rows, const char *name,
+                               const weir_context *context, weir_value_taker taker,
+                               weir_error *err) {
     size_t outputs = (size_t)run->model.outputs;
     value_sink self = {{.take = pass_values},
                        run,
@@ -273,5 +340,18 @@ weir_status weir_pipeline_values(const weir_run *run, weir_rows *rows, const cha
                      : weir_predictor_run(run, rows, name, &self.sink, context, &count, err);
     free(self.doubles);
     free(self.floats);
+    return status;
+}
+
+weir_status weir_pipeline_values(const weir_run *run, weir_rows *rows, const char *name,
+                                 const weir_context *context, weir_value_taker taker,
+                                 weir_error *err) {
+    weir_stages stages = {0};
+    weir_status status =
+        taker.wants_features ? weir_stages_open_features(&stages, run, err) : WEIR_OK;
+    if (status == WEIR_OK)
+        status =
+            take_values(stages.backbone ? stages.backbone : run, rows, name, context, taker, err);
+    weir_stages_close(&stages);
     return status;
 }

@@ -7,17 +7,19 @@
 #include "store/rows.h"
 
 /* Writes predictions as CSV. `*count` becomes the number of rows, and `*far_cells` that of cells
- * far outside the training rows' range. */
+ * far outside the training rows' range. A model of masks also writes those into `folder`, unless
+ * that is NULL. */
 weir_status weir_pipeline_predict(const weir_run *run, weir_rows *rows, const char *name,
-                                  FILE *stream, const weir_predict_options *options,
-                                  const weir_context *context, int64_t *count, int64_t *far_cells,
-                                  weir_error *err);
+                                  FILE *stream, const char *folder,
+                                  const weir_predict_options *options, const weir_context *context,
+                                  int64_t *count, int64_t *far_cells, weir_error *err);
 
 typedef struct weir_value_taker {
     void *user;
     /* One of these is NULL. */
     bool (*floats)(void *user, const float *values, int count);
     bool (*doubles)(void *user, const double *values, int count);
+    bool wants_features; /* As floats, in place of the predictions. */
 } weir_value_taker;
 
 /* Hands predictions over as numbers, for the caller's own memory. */

@@ -7,6 +7,7 @@
 #include "base/context.h"
 #include "pipeline/fit/session.h"
 #include "pipeline/prepare/scaling.h"
+#include "pipeline/run/stages.h"
 
 typedef struct predictor {
     const weir_run *run;
@@ -14,6 +15,8 @@ typedef struct predictor {
     const char *name;
     weir_prediction_sink *sink;
     weir_session *session; /* It has a model for each of the run's folds. */
+    weir_stages stages;
+    weir_session *backbone; /* NULL, unless those models are only heads, and this comes first. */
     int folds;
     float **outputs; /* (folds): each one's outputs for the rows in hand. */
     weir_binding binding;
@@ -31,13 +34,15 @@ static void lay_out(predictor *self) {
     weir_arena *host = weir_plan_host(plan);
     const weir_model *model = &self->run->model;
     weir_session_layout(self->session, plan, plan);
-    weir_imaging_layout(&self->imaging, self->run->imaging, &self->run->schema, host);
+    if (self->backbone) weir_session_layout(self->backbone, plan, plan);
+    weir_imaging_layout(&self->imaging, self->run->imaging, &self->run->schema, 1, host);
     weir_far_cells_layout(&self->far, &self->run->scaling, host);
     self->targets = weir_arena_take(host, model->targets, sizeof *self->targets);
     self->values = weir_arena_take(host, model->outputs, sizeof *self->values);
     self->sums = weir_arena_take(host, model->outputs, sizeof *self->sums);
     weir_plan_name(plan, "results", "outputs");
     weir_plan_allow(plan, WEIR_MEMORY_HOST, self->rows->growth_bytes, "reader", "of the input");
+    weir_plan_allow(plan, WEIR_MEMORY_HOST, self->sink->bytes, "results", "outputs");
 }
 
 static weir_status start(predictor *self, const weir_context *context, weir_error *err) {
@@ -48,7 +53,13 @@ static weir_status start(predictor *self, const weir_context *context, weir_erro
     }
     bool convolves = weir_graph_convolves(&self->run->model.graph);
     WEIR_TRY(weir_plan_begin(&self->plan, context, (weir_device_use){convolves}, err));
-    WEIR_TRY(weir_session_create_for_run(&self->session, self->run, self->plan.backend, err));
+    WEIR_TRY(weir_stages_open(&self->stages, self->run, err));
+    const weir_stages stages = self->stages;
+    if (stages.backbone)
+        WEIR_TRY(
+            weir_session_create_for_run(&self->backbone, stages.backbone, self->plan.backend, err));
+    WEIR_TRY(weir_session_create_for_run(&self->session, stages.heads ? stages.heads : self->run,
+                                         self->plan.backend, err));
     self->outputs = calloc((size_t)self->folds, sizeof *self->outputs);
     if (!self->outputs) return weir_fail_memory(err);
     lay_out(self);
@@ -56,23 +67,43 @@ static weir_status start(predictor *self, const weir_context *context, weir_erro
     WEIR_TRY(weir_plan_open(&self->plan, err));
     lay_out(self);
     weir_far_cells_clear(&self->far);
+    if (self->backbone) WEIR_TRY(weir_session_open(self->backbone, &self->plan, context, err));
     return weir_session_open(self->session, &self->plan, context, err);
+}
+
+static weir_status infer_rows(predictor *self, weir_session *session, const weir_run *run,
+                              int model, const weir_row_block *block, float **outputs,
+                              weir_error *err) {
+    const size_t row_values = (size_t)weir_schema_row_values(self->rows->schema);
+    float *inputs = NULL;
+    WEIR_TRY(weir_session_inputs(session, &inputs, err));
+    for (size_t row = 0; row < (size_t)block->rows; row++, inputs += run->model.inputs) {
+        const float *x = block->x + row * row_values;
+        weir_imaging_prepare(&self->imaging, (weir_imaging_job){&run->scaling, &self->binding}, x,
+                             inputs);
+        if (!run->next) weir_far_cells_add(&self->far, &run->scaling, &self->binding, x);
+    }
+    return weir_session_predict(session, model, block->rows, outputs, err);
+}
+
+static weir_status infer_in_stages(predictor *self, const weir_row_block *block, weir_error *err) {
+    const weir_run *backbone = self->stages.backbone;
+    float *features = NULL, *inputs = NULL;
+    WEIR_TRY(infer_rows(self, self->backbone, backbone, 0, block, &features, err));
+    for (int fold = 0; fold < self->folds; fold++) {
+        WEIR_TRY(weir_session_inputs(self->session, &inputs, err));
+        memcpy(inputs, features, (size_t)block->rows * backbone->model.outputs * sizeof *inputs);
+        WEIR_TRY(weir_session_predict(self->session, fold, block->rows, &self->outputs[fold], err));
+    }
+    return WEIR_OK;
 }
 
 /* The folds differ in their scaling, so each prepares the rows anew. */
 static weir_status infer(predictor *self, const weir_row_block *block, weir_error *err) {
-    size_t row_values = (size_t)weir_schema_row_values(self->rows->schema);
+    if (self->backbone) return infer_in_stages(self, block, err);
     int fold = 0;
-    for (const weir_run *run = self->run; run; run = run->next, fold++) {
-        float *inputs = NULL;
-        WEIR_TRY(weir_session_inputs(self->session, &inputs, err));
-        for (size_t row = 0; row < (size_t)block->rows; row++, inputs += run->model.inputs) {
-            const float *x = block->x + row * row_values;
-            weir_imaging_prepare(&self->imaging, &run->scaling, &self->binding, x, NULL, inputs);
-            if (!run->next) weir_far_cells_add(&self->far, &run->scaling, &self->binding, x);
-        }
-        WEIR_TRY(weir_session_predict(self->session, fold, block->rows, &self->outputs[fold], err));
-    }
+    for (const weir_run *run = self->run; run; run = run->next, fold++)
+        WEIR_TRY(infer_rows(self, self->session, run, fold, block, &self->outputs[fold], err));
     return WEIR_OK;
 }
 
@@ -116,11 +147,12 @@ static weir_status predict_slot(predictor *self, const weir_row_block *block, we
         const size_t sets = (size_t)weir_schema_target_sets(&self->run->schema);
         for (size_t set = 0; self->folds > 1 && set < sets; set++) average(self, row * sets + set);
         const weir_schema *schema = self->rows->schema;
-        const float *y =
-            self->sink->wants_targets ? block->y + row * weir_schema_target_values(schema) : NULL;
+        const float *y = self->sink->wants_targets && block->y
+                             ? block->y + row * weir_schema_target_values(schema)
+                             : NULL;
         const float *x = block->x + row * weir_schema_row_values(schema);
         if (y) WEIR_TRY(weir_schema_check_row(schema, x, y, self->done, err));
-        if (y)
+        if (self->sink->wants_targets)
             weir_prepare_targets(&self->run->scaling, &self->binding, x, y, false, self->targets);
         float *outputs = self->outputs[0] + row * self->run->model.outputs;
         weir_prediction prediction = {
@@ -130,7 +162,8 @@ static weir_status predict_slot(predictor *self, const weir_row_block *block, we
             .kept = block->kept ? block->kept + row * self->rows->kept_count : NULL,
             .x = x,
             .y = y,
-            .weight = weir_schema_weight(schema, x)};
+            .weight = weir_schema_weight(schema, x),
+            .placement = block->placements ? block->placements + row : NULL};
         WEIR_TRY(hand_over(self, &prediction, outputs, err));
     }
     return WEIR_OK;
@@ -141,8 +174,10 @@ static weir_row_block cut_slot(const predictor *self, weir_row_block *block) {
     const weir_rows *rows = self->rows;
     weir_row_block first = *block;
     first.rows = WEIR_MIN(block->rows, weir_session_slot_rows(self->session));
+    if (self->backbone) first.rows = WEIR_MIN(first.rows, weir_session_slot_rows(self->backbone));
     block->rows -= first.rows;
     block->x += (size_t)first.rows * weir_schema_row_values(rows->schema);
+    if (block->placements) block->placements += first.rows;
     if (block->y) block->y += (size_t)first.rows * weir_schema_target_values(rows->schema);
     if (block->kept) block->kept += (size_t)first.rows * rows->kept_count;
     return first;
@@ -180,7 +215,9 @@ weir_status weir_predictor_run(const weir_run *run, weir_rows *rows, const char 
     *count = self.done;
     sink->far_cells = self.far.total;
     weir_session_close(self.session);
+    weir_session_close(self.backbone);
     weir_plan_close(&self.plan);
+    weir_stages_close(&self.stages);
     free(self.outputs);
     weir_binding_free(&self.binding);
     return status;

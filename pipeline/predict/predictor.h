@@ -15,6 +15,7 @@ typedef struct weir_prediction {
     const char *const *kept; /* (kept_count) */
     const float *x, *y;      /* As the input holds them; `y` only if the targets were asked for. */
     float weight;            /* 1, unless the input has weights. */
+    const weir_image_place *placement; /* NULL unless the input is image files. */
 } weir_prediction;
 
 /* What becomes of the predictions. An implementation embeds this first in its own struct. */
@@ -22,6 +23,7 @@ typedef struct weir_prediction_sink {
     bool wants_targets;
     weir_status (*take)(struct weir_prediction_sink *self, const weir_prediction *prediction,
                         weir_error *err);
+    size_t bytes;      /* What it takes, for the plan. */
     int64_t far_cells; /* Set at the end: how many lay far outside the training rows' range. */
 } weir_prediction_sink;
 

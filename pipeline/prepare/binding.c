@@ -114,7 +114,10 @@ weir_model_task weir_model_task_of(const weir_schema *schema, int format) {
         .sequence = {weir_schema_steps(schema), schema->target_steps,
                      schema->kind == WEIR_ROWS_SIGNAL, weir_schema_is_sequence(schema)},
         .table = weir_model_reads_columns(schema) ? schema : NULL,
-        .has_labels = schema->has_labels};
+        .has_labels = schema->has_labels,
+        .mask_height = schema->mask_height,
+        .mask_width = schema->mask_width,
+        .reconstructs = schema->reconstructs};
 }
 
 weir_status weir_model_check_tokens(const weir_schema *schema, weir_error *err) {
@@ -303,13 +306,19 @@ static weir_status bind_features(weir_binding *binding, const weir_schema *model
     return WEIR_OK;
 }
 
-/* Each stored target is one step's, and a class's name is its own code. */
-static weir_status bind_by_steps(weir_binding *binding, const weir_schema *model, weir_error *err) {
+static weir_status bind_one_target(weir_binding *binding, const weir_schema *model,
+                                   weir_error *err) {
     binding->targets = 1;
-    binding->target_sets = model->target_steps;
+    binding->target_sets = weir_schema_target_sets(model);
+    binding->reconstructs = model->reconstructs;
     binding->target_sources = calloc(1, sizeof(int));
     binding->target_offsets = calloc(1, sizeof(double));
-    if (!binding->target_sources || !binding->target_offsets) return weir_fail_memory(err);
+    return binding->target_sources && binding->target_offsets ? WEIR_OK : weir_fail_memory(err);
+}
+
+/* Each stored target is one step's, and a class's name is its own code. */
+static weir_status bind_by_steps(weir_binding *binding, const weir_schema *model, weir_error *err) {
+    WEIR_TRY(bind_one_target(binding, model, err));
     if (model->task != WEIR_TASK_CLASSIFICATION) return WEIR_OK;
     const weir_dictionary *names = &model->targets->categories;
     double largest = 0;
@@ -334,6 +343,12 @@ static weir_status bind_by_steps(weir_binding *binding, const weir_schema *model
 static weir_status bind_targets(weir_binding *binding, const weir_schema *model,
                                 const weir_schema *source, weir_error *err) {
     const bool classifies = model->task == WEIR_TASK_CLASSIFICATION;
+    if (model->reconstructs) return bind_one_target(binding, model, err);
+    if (weir_schema_has_masks(model) != weir_schema_has_masks(source))
+        return weir_fail(err, WEIR_ERR_INPUT, "%s",
+                         weir_schema_has_masks(model)
+                             ? "has no masks to compare with; give them with --masks"
+                             : "has masks, and the model predicts none; " USE_LIKE);
     if (model->target_steps > 0 && model->target_count == 1 &&
         (classifies ? weir_schema_may_have_step_classes : weir_schema_may_be_per_step)(source))
         return bind_by_steps(binding, model, err);

@@ -73,9 +73,10 @@ typedef struct weir_binding {
     int inputs;
     /* The segments describe one step, and a signal repeats them. Other rows are one step. */
     int steps, step_values;
-    int targets;     /* 0 if they were not asked for. */
-    int target_sets; /* How often a row has those: once, or for each step. */
-    float scale;     /* What an input that is not standardised is multiplied by. */
+    int targets;       /* 0 if they were not asked for. */
+    int target_sets;   /* How often a row has those: once, or for each step. */
+    bool reconstructs; /* Its one target is 0, whatever the source has. */
+    float scale;       /* What an input that is not standardised is multiplied by. */
     weir_segment *segments;
     int segment_count;
     weir_derived_source *derived; /* (derived_count) */
@@ -152,6 +153,7 @@ static inline bool weir_value_is_padded(const weir_binding *binding, const weir_
 
 /* Target number `index` of the model's in one stored set of them, as its source had it. */
 static inline double weir_binding_target(const weir_binding *binding, const float *y, int index) {
+    if (binding->reconstructs) return 0;
     return y[binding->target_sources[index]] + binding->target_offsets[index];
 }
 

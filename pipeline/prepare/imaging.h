@@ -1,55 +1,43 @@
-/* --resize and --augment: what the feed does to an image on its way into the ring. */
+/* --resize and --augment: what the feed does to an image, and to its mask, on their way into the
+ * ring. One pass crops, resizes, flips and shifts it; the changes of augment.h follow; and last it
+ * is standardised for a pretrained model. */
 #ifndef WEIR_PIPELINE_PREPARE_IMAGING_H
 #define WEIR_PIPELINE_PREPARE_IMAGING_H
 
 #include "base/arena.h"
+#include "base/pool.h"
 #include "base/resample.h"
+#include "pipeline/prepare/imaging_rule.h"
 #include "pipeline/prepare/scaling.h"
 
-typedef struct weir_imaging_rule {
-    int height, width; /* 0 to keep the stored size. */
-    bool flip;         /* Left to right, half of the time. */
-    int crop;          /* The most pixels that a padded crop shifts by, each way. */
-    bool imagenet;     /* Each channel is standardised as ImageNet's were. */
-} weir_imaging_rule;
-
-/* Either text may be NULL. */
-weir_status weir_imaging_rule_parse(weir_imaging_rule *rule, const char *resize,
-                                    const char *augment, const weir_schema *schema,
-                                    weir_error *err);
-/* The schema as the model sees it. It borrows all that `stored` points to. */
-weir_schema weir_imaging_view(weir_imaging_rule rule, const weir_schema *stored);
-
-/* Of ImageNet's images, for grey or RGB, with or without an alpha. */
-typedef struct weir_imagenet_figures {
-    const float *mean, *std; /* (channels) */
-} weir_imagenet_figures;
-
-weir_imagenet_figures weir_imagenet_figures_for(int channels);
+typedef struct weir_imaging_room weir_imaging_room;
 
 typedef struct weir_imaging {
     weir_imaging_rule rule;
+    weir_augmentation augmentation;
     int stored_height, stored_width, height, width, channels;
-    /* NULL unless it resizes. */
-    weir_taps *column_taps; /* (width) */
-    float *column_weights;  /* (width, most taps) */
-    float *row_weights;     /* (most taps) */
-    float *blended_row;     /* (stored_width, channels) */
-    float *resized_row;     /* (width, channels) */
-    float *standardised;    /* A signal's stored row; NULL for images, and if the rule is empty. */
+    bool has_alpha;
+    int workers;
+    weir_imaging_room *rooms; /* (workers) */
+    float *means, *factors;   /* (width, channels); NULL unless it standardises. */
 } weir_imaging;
 
+/* It takes up to `threads` workers, if the rule gives them enough to do. */
 void weir_imaging_layout(weir_imaging *imaging, weir_imaging_rule rule, const weir_schema *stored,
-                         weir_arena *arena);
+                         int threads, weir_arena *arena);
 
-static inline bool weir_imaging_rule_is_empty(weir_imaging_rule rule) {
-    return rule.height == 0 && !rule.flip && rule.crop == 0 && !rule.imagenet;
-}
+typedef struct weir_imaging_job {
+    const weir_scaling *scaling;
+    const weir_binding *binding;
+    const uint64_t *key; /* Of the augmentation, or NULL for none. */
+    int worker;
+} weir_imaging_job;
 
-/* weir_prepare_inputs, and then the rule: augmented as `key` says, or not at all if that is NULL.
- */
-void weir_imaging_prepare(weir_imaging *imaging, const weir_scaling *scaling,
-                          const weir_binding *binding, const float *x, const uint64_t *key,
+/* weir_prepare_inputs, and then the rule. */
+void weir_imaging_prepare(const weir_imaging *imaging, weir_imaging_job job, const float *x,
                           float *inputs);
+/* Moves a row's prepared mask as the same key moves its image, by nearest neighbours. A mask keeps
+ * its stored size, and is NaN where the image is padding. */
+void weir_imaging_move_mask(const weir_imaging *imaging, weir_imaging_job job, float *mask);
 
 #endif

@@ -43,6 +43,17 @@ void weir_model_schema_free(weir_schema *model) {
     free(model->targets);
 }
 
+void weir_model_schema_reconstruct(weir_schema *model) {
+    static char name[] = "reconstruction_error";
+    static weir_column error = {name, WEIR_COLUMN_NUMBER};
+    model->reconstructs = true;
+    model->task = WEIR_TASK_REGRESSION;
+    model->has_labels = false;
+    model->targets = &error;
+    model->target_count = 1;
+    model->target_steps = model->mask_height = model->mask_width = 0;
+}
+
 weir_status weir_model_schema_take_by_steps(weir_schema *model, const weir_dataset *dataset,
                                             bool as_classes, weir_error *err) {
     const weir_spread all = weir_spread_of_targets(&dataset->manifest.statistics, model);

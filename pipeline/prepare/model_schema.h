@@ -10,6 +10,8 @@
 weir_status weir_model_schema_init(weir_schema *model, const weir_dataset *dataset,
                                    weir_error *err);
 void weir_model_schema_free(weir_schema *model);
+/* Gives it an autoencoder's one target, in place of the dataset's. */
+void weir_model_schema_reconstruct(weir_schema *model);
 
 /* Chooses the derived inputs to suit the dataset's gaps and dates. */
 weir_status weir_model_schema_derive(weir_schema *model, weir_dataset *dataset,

@@ -39,6 +39,10 @@ static const char style[] =
     ".bad{color:var(--bad)}.limit{color:var(--faint);stroke-dasharray:5 4}\n"
     ".cloud{color:var(--main);opacity:.45}p i{font-style:normal;margin-right:3px}\n"
     ".actual{color:var(--ink)}.band{color:var(--main);fill:currentColor;opacity:.2}\n"
+    ".pictures{display:grid;gap:12px;grid-template-columns:repeat(auto-fill,minmax(128px,1fr))}\n"
+    ".pairs{grid-template-columns:repeat(auto-fill,minmax(260px,1fr))}figure{margin:0}\n"
+    "figure div{display:flex;gap:4px}img{flex:1;min-width:0;border-radius:4px}\n"
+    "figcaption{display:grid;font-size:12px;overflow-wrap:anywhere}\n"
     "p span{margin-right:12px}polyline:hover{color:var(--ink)}\n";
 
 static void put_text(FILE *page, const char *text) {
@@ -87,7 +91,7 @@ void weir_html_begin(FILE *page, const char *kind, const char *name) {
     fputs("<!doctype html>\n<html lang=en>\n<meta charset=utf-8>\n"
           "<meta name=viewport content='width=device-width,initial-scale=1'>\n"
           "<meta http-equiv=Content-Security-Policy "
-          "content=\"default-src 'none'; style-src 'unsafe-inline'\">\n",
+          "content=\"default-src 'none'; style-src 'unsafe-inline'; img-src data:\">\n",
           page);
     weir_html_element(page, "title", "%s: a weir %s", name, kind);
     fprintf(page, "\n<style>\n%s</style>\n<h1><span>weir %s</span> ", style, kind);

@@ -87,7 +87,9 @@ static weir_status put_run(FILE *page, const weir_run *run, const char *folder, 
     weir_path history = weir_path_of("%s/" WEIR_HISTORY_FILE, folder);
     weir_phrase ranked = weir_report_ranked_key(run->settings);
     const char *score =
-        strcmp(ranked.text, "val_loss") == 0 ? weir_report_other_key(run->settings) : ranked.text;
+        weir_schema_has_masks(&run->schema) && strcmp(ranked.text, "val_loss") == 0 ? "val_iou"
+        : strcmp(ranked.text, "val_loss") == 0 ? weir_report_other_key(run->settings)
+                                               : ranked.text;
     put_tiles(page, run);
     fputs("<main>\n", page);
     WEIR_TRY(put_curves(page, run, history.text, "val_loss", "loss", err));

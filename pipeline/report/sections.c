@@ -89,6 +89,8 @@ typedef struct class_row {
 } class_row;
 
 const char *weir_report_rows_name(const weir_run *run) {
+    if (weir_schema_has_masks(&run->schema))
+        return run->next ? "of the pixels, out of fold" : "of the validation rows' pixels";
     if (run->schema.target_steps > 0)
         return run->next ? "step by step, out of fold" : "on the validation rows' steps";
     return run->next ? "out of fold" : "on the validation rows";
@@ -186,7 +188,9 @@ static void put_weakest(FILE *page, const weir_run *run, class_row *classes, int
     weir_html_element(page, "h2", "The weakest of %d classes, %s", count,
                       weir_report_rows_name(run));
     fprintf(page, "<table><tr><th class=left>class<th>%s<th>recall</tr>\n",
-            run->schema.target_steps ? "steps" : "rows");
+            weir_schema_has_masks(&run->schema) ? "pixels"
+            : run->schema.target_steps          ? "steps"
+                                                : "rows");
     for (int i = 0; i < WEIR_MIN(count, MOST_LISTED_CLASSES) && classes[i].rows > 0; i++) {
         fputs("<tr>", page);
         weir_html_element(page, "td class=left", "%s", classes[i].name);
@@ -218,8 +222,9 @@ static weir_status put_classes(FILE *page, const weir_run *first, int *codes, cl
 
 weir_status weir_report_predictions(FILE *page, const weir_run *run, weir_error *err) {
     if (!json_is_object(run->validation)) return WEIR_OK;
+    WEIR_TRY(weir_report_examples(page, run, err));
     weir_report_probabilities(page, run);
-    if (run->schema.has_labels) return WEIR_OK;
+    if (run->schema.has_labels || run->schema.reconstructs) return WEIR_OK;
     if (run->schema.task == WEIR_TASK_REGRESSION) {
         (weir_run_forecasts(run) ? weir_report_forecasts : put_scatter)(page, run);
         if (!weir_run_forecasts(run)) weir_report_intervals(page, run);

@@ -31,6 +31,9 @@ void weir_report_intervals(FILE *page, const weir_run *first);
 /* probabilities.c: its calibration, its precision against its recall, and each label's scores. */
 void weir_report_probabilities(FILE *page, const weir_run *first);
 
+/* examples.c: the images that it got most wrong, if it has kept any. */
+weir_status weir_report_examples(FILE *page, const weir_run *run, weir_error *err);
+
 /* explanation.c: what `weir explain` last found for the run or study in `folder`, if anything. */
 weir_status weir_report_explanation(FILE *page, const char *folder, weir_error *err);
 

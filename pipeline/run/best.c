@@ -166,21 +166,20 @@ static weir_status copy_files(const char *from, const char *to, const char *cons
                               weir_error *err) {
     for (; *names; names++) {
         weir_path source = weir_path_of("%s/%s", from, *names);
-        if (weir_path_exists(source.text))
-            WEIR_TRY(weir_file_copy(AT_FDCWD, source.text, weir_path_of("%s/%s", to, *names).text,
-                                    NULL, NULL, err));
+        if (!weir_path_exists(source.text)) continue;
+        const weir_path copy = weir_path_of("%s/%s", to, *names);
+        WEIR_TRY(strcmp(*names, WEIR_BACKBONE_FILE) == 0
+                     ? weir_file_link(source.text, copy.text, err)
+                     : weir_file_copy(AT_FDCWD, source.text, copy.text, NULL, NULL, err));
     }
     return WEIR_OK;
 }
 
 static weir_status copy_folds(const char *from, const char *to, int folds, weir_error *err) {
-    static const char *const of_a_run[] = {WEIR_MODEL_FILE,
-                                           WEIR_HISTORY_FILE,
-                                           WEIR_CHECKPOINT_FILE,
-                                           WEIR_SEEN_FILE,
-                                           WEIR_EXPLANATION_FILE,
-                                           WEIR_RUN_FILE,
-                                           NULL};
+    static const char *const of_a_run[] = {
+        WEIR_MODEL_FILE,       WEIR_BACKBONE_FILE,   WEIR_EXAMPLES_FILE,
+        WEIR_HISTORY_FILE,     WEIR_CHECKPOINT_FILE, WEIR_SEEN_FILE,
+        WEIR_EXPLANATION_FILE, WEIR_RUN_FILE,        NULL};
     static const char *const of_folds[] = {WEIR_OUT_OF_FOLD_FILE, WEIR_EXPLANATION_FILE,
                                            WEIR_BEST_FILE, NULL};
     if (folds <= 1) return copy_files(from, to, of_a_run, err);

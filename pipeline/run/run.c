@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "pipeline/keras/files/file.h"
+#include "pipeline/model/parts.h"
 #include "pipeline/options.h"
 #include "pipeline/run/checkpoint.h"
 #include "pipeline/run/history.h"
@@ -40,10 +41,6 @@ int weir_run_folds(const weir_run *run) {
     int folds = 0;
     for (; run; run = run->next) folds++;
     return folds;
-}
-
-bool weir_run_notes_say_imagenet(const json_t *notes) {
-    return json_is_true(json_object_get(notes, "imagenet"));
 }
 
 static void lay_out(weir_run *run, weir_arena *arena) {
@@ -101,6 +98,25 @@ static weir_status read_description(weir_run *run, const json_t *json, weir_erro
     return read_scaling(run, json, err);
 }
 
+static weir_status check_owner(const weir_safetensors *file, const json_t *expected,
+                               weir_error *err) {
+    uint64_t checksum = 0;
+    if (weir_json_checksum_value(expected, &checksum) && checksum == file->checksum) return WEIR_OK;
+    return weir_fail(err, WEIR_ERR_DAMAGED, "%s belongs to another run; restore this run's own",
+                     file->path);
+}
+
+static weir_status open_backbone(weir_run *run, const json_t *json, weir_error *err) {
+    const char *features = weir_json_text_at(json, "features");
+    const weir_graph *graph = &run->model.graph;
+    for (int i = 0; features && i < graph->tensor_count; i++)
+        if (strcmp(graph->tensors[i].name, features) == 0 && weir_model_is_cut(&run->model, i))
+            run->cut = i;
+    WEIR_TRY(weir_safetensors_open_rest(
+        &run->weights, weir_path_of("%s/" WEIR_BACKBONE_FILE, run->folder).text, err));
+    return check_owner(run->weights.rest, json_object_get(json, "checksum"), err);
+}
+
 static weir_status read_run(weir_run *run, const char *path, const json_t *json, weir_error *err) {
     if (read_description(run, json, err) != WEIR_OK) {
         weir_error_prefix(err, "this weir cannot use %s/" WEIR_RUN_FILE ": ", path);
@@ -108,13 +124,14 @@ static weir_status read_run(weir_run *run, const char *path, const json_t *json,
     }
     WEIR_TRY(
         weir_safetensors_open(&run->weights, weir_path_of("%s/" WEIR_MODEL_FILE, path).text, err));
-    run->imaging.imagenet = weir_run_notes_say_imagenet(run->weights.notes);
-    uint64_t checksum = 0;
-    if (weir_json_checksum_value(json_object_get(json, "model_checksum"), &checksum) &&
-        checksum == run->weights.checksum)
-        return WEIR_OK;
-    return weir_fail(err, WEIR_ERR_DAMAGED, "%s belongs to another run; restore this run's own",
-                     run->weights.path);
+    run->imaging.pixels = weir_pixel_figures_from_json(run->weights.notes);
+    if (weir_pixels_are_set(run->imaging.pixels) &&
+        (run->schema.rank != 3 || run->schema.shape[2] > 4))
+        return weir_fail(err, WEIR_ERR_DAMAGED, "%s is for other rows", run->weights.path);
+    WEIR_TRY(check_owner(&run->weights, json_object_get(json, "model_checksum"), err));
+    if (!(run->folder = strdup(path))) return weir_fail_memory(err);
+    const json_t *backbone = json_object_get(json, "backbone");
+    return backbone ? open_backbone(run, backbone, err) : WEIR_OK;
 }
 
 static weir_status refuse_missing(const char *path, weir_error *err) {
@@ -156,6 +173,7 @@ void weir_run_close(weir_run *run) {
         json_decref(run->result);
         json_decref(run->validation);
         json_decref(run->seen);
+        free(run->folder);
         free(run);
     }
 }

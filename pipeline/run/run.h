@@ -11,6 +11,8 @@
 
 #define WEIR_RUN_FILE "run.json"
 #define WEIR_MODEL_FILE "model.safetensors"
+#define WEIR_BACKBONE_FILE "backbone.safetensors"
+#define WEIR_EXAMPLES_FILE "examples.json"
 #define WEIR_HISTORY_FILE "history.csv"
 #define WEIR_CHECKPOINT_FILE "checkpoint.safetensors"
 #define WEIR_SEEN_FILE "seen-rows.bin"
@@ -19,7 +21,8 @@
 
 #define WEIR_RUN_FILES                                                                             \
     "@(" WEIR_RUN_FILE "|" WEIR_MODEL_FILE "|" WEIR_HISTORY_FILE "|" WEIR_CHECKPOINT_FILE          \
-    "|" WEIR_SEEN_FILE "|" WEIR_EXPLANATION_FILE "|" WEIR_REPORT_FILE ")"
+    "|" WEIR_SEEN_FILE "|" WEIR_EXPLANATION_FILE "|" WEIR_REPORT_FILE "|" WEIR_BACKBONE_FILE       \
+    "|" WEIR_EXAMPLES_FILE ")"
 
 enum { WEIR_RUN_FORMAT = 2 };
 
@@ -39,9 +42,18 @@ struct weir_run {
     weir_link link;
     weir_arena scaling_memory; /* Of both. */
     weir_safetensors weights;
+    int cut; /* Where the weights of WEIR_BACKBONE_FILE end, if it has that; otherwise 0. */
+    char *folder;
     weir_run
         *next; /* A study's next fold or trial, whose predictions are averaged with this one's. */
 };
+
+/* The colour, as 0xRRGGBB, that the examples lay over the pixels of a class. The first has none. */
+static inline unsigned weir_mask_tint(int class) {
+    static const unsigned tints[] = {0xE6194B, 0x3CB44B, 0x4363D8, 0xFFE119, 0xF032E6,
+                                     0x42D4F4, 0xF58231, 0x911EB4, 0xBFEF45, 0x9A6324};
+    return tints[(class - 1) % WEIR_COUNT(tints)];
+}
 
 static inline bool weir_run_forecasts(const weir_run *run) { return run->forecast.horizon > 0; }
 
@@ -53,8 +65,5 @@ int weir_run_folds(const weir_run *run);
 
 /* The most heap memory that writing a run's files takes. */
 size_t weir_run_save_bytes(const weir_schema *schema, const weir_model *model);
-
-/* Whether a model file's notes say that its images are standardised as ImageNet's were. */
-bool weir_run_notes_say_imagenet(const json_t *notes);
 
 #endif

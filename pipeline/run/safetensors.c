@@ -31,6 +31,14 @@ static bool holds(const weir_tensor_group *group, const weir_tensor *tensor) {
            (group->trained_only ? weir_tensor_is_trained(tensor) : weir_tensor_is_weight(tensor));
 }
 
+static const weir_tensor *first_of(const weir_model *model, const weir_tensor_group *group) {
+    return (group->part ? group->part : model)->graph.tensors;
+}
+
+static const weir_tensor *end_of(const weir_model *model, const weir_tensor_group *group) {
+    return first_of(model, group) + (group->part ? group->part : model)->graph.tensor_count;
+}
+
 typedef struct tensor_name {
     char text[96];
 } tensor_name;
@@ -56,8 +64,7 @@ static char *header_text(const weir_model *model, const weir_tensor_group *group
     json_t *header = json_pack("{so}", "__metadata__", metadata_of(notes));
     json_int_t end = 0;
     for (const weir_tensor_group *group = groups; group < groups + group_count; group++)
-        for (const weir_tensor *at = model->graph.tensors;
-             at < model->graph.tensors + model->graph.tensor_count; at++) {
+        for (const weir_tensor *at = first_of(model, group); at < end_of(model, group); at++) {
             if (!holds(group, at)) continue;
             json_int_t begin = end;
             end += at->count * (json_int_t)sizeof(float);
@@ -104,8 +111,7 @@ static weir_status put_tensor(sealed_output *output, const weir_tensor_group *gr
 static weir_status put_tensors(sealed_output *output, const weir_model *model,
                                const weir_tensor_group *groups, int group_count, weir_error *err) {
     for (const weir_tensor_group *group = groups; group < groups + group_count; group++)
-        for (const weir_tensor *at = model->graph.tensors;
-             at < model->graph.tensors + model->graph.tensor_count; at++)
+        for (const weir_tensor *at = first_of(model, group); at < end_of(model, group); at++)
             if (holds(group, at)) WEIR_TRY(put_tensor(output, group, at, err));
     return WEIR_OK;
 }
@@ -212,8 +218,25 @@ weir_status weir_safetensors_open_any(weir_safetensors *file, const char *path, 
     return open_file(file, path, false, err);
 }
 
+weir_status weir_safetensors_open_rest(weir_safetensors *file, const char *path, weir_error *err) {
+    file->rest = calloc(1, sizeof *file);
+    return file->rest ? weir_safetensors_open(file->rest, path, err) : weir_fail_memory(err);
+}
+
+int weir_safetensors_count(const weir_safetensors *file) {
+    size_t count = 0;
+    for (; file; file = file->rest)
+        count += json_object_size(file->header) - !!json_object_get(file->header, "__metadata__");
+    return (int)count;
+}
+
+static const weir_safetensors *holder_of(const weir_safetensors *file, const char *name) {
+    return file->rest && !json_object_get(file->header, name) ? file->rest : file;
+}
+
 bool weir_safetensors_has(const weir_safetensors *file, const char *name, const int *shape,
                           int rank) {
+    file = holder_of(file, name);
     const json_t *stored = json_object_get(json_object_get(file->header, name), "shape");
     bool same = json_array_size(stored) == (size_t)rank;
     for (int i = 0; same && i < rank; i++)
@@ -239,6 +262,7 @@ static size_t tensor_bytes(const json_t *shape, size_t value_bytes) {
 
 weir_status weir_safetensors_read(const weir_safetensors *file, const char *name, int64_t first,
                                   int count, float *values, weir_error *err) {
+    file = holder_of(file, name);
     const json_t *tensor = json_object_get(file->header, name),
                  *shape = json_object_get(tensor, "shape");
     const char *type = weir_json_text_at(tensor, "dtype");
@@ -282,16 +306,21 @@ static weir_status load_tensor(const weir_safetensors *file, const weir_tensor_g
 
 weir_status weir_safetensors_load(const weir_safetensors *file, const weir_model *model,
                                   const weir_tensor_group *group, weir_error *err) {
-    for (const weir_tensor *at = model->graph.tensors;
-         at < model->graph.tensors + model->graph.tensor_count; at++)
+    for (const weir_tensor *at = first_of(model, group); at < end_of(model, group); at++)
         if (holds(group, at)) WEIR_TRY(load_tensor(file, group, at, err));
     return WEIR_OK;
 }
 
-void weir_safetensors_close(weir_safetensors *file) {
+static void close_alone(weir_safetensors *file) {
     if (file->stream) weir_stream_close(file->stream);
     free(file->path);
     json_decref(file->header);
     json_decref(file->notes);
+}
+
+void weir_safetensors_close(weir_safetensors *file) {
+    if (file->rest) close_alone(file->rest);
+    free(file->rest);
+    close_alone(file);
     *file = (weir_safetensors){0};
 }

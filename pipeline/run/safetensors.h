@@ -12,7 +12,8 @@ typedef struct weir_tensor_group {
     const char *prefix; /* Of its tensors' names. */
     float *values;      /* NULL leaves the group out. */
     bool trained_only;
-    weir_backend *backend; /* Whose memory `values` is in; NULL for the host's. */
+    weir_backend *backend;  /* Whose memory `values` is in; NULL for the host's. */
+    const weir_model *part; /* NULL, or the part of the model that it is laid out for. */
 } weir_tensor_group;
 
 /* Writes the file whole or not at all. `notes` may be NULL. */
@@ -26,13 +27,17 @@ typedef struct weir_safetensors {
     json_t *header, *notes;
     int64_t data_start;
     uint64_t checksum;
-    bool foreign; /* Another program wrote it, so it has no seal. */
+    bool foreign;                  /* Another program wrote it, so it has no seal. */
+    struct weir_safetensors *rest; /* NULL, or a file with the tensors that this one lacks. */
 } weir_safetensors;
 
 /* Checks the seal. Close the file even after a failure. */
 weir_status weir_safetensors_open(weir_safetensors *file, const char *path, weir_error *err);
 /* Likewise, but takes another program's file too, which has no seal. */
 weir_status weir_safetensors_open_any(weir_safetensors *file, const char *path, weir_error *err);
+/* Gives a file its `rest`, which it closes with itself. */
+weir_status weir_safetensors_open_rest(weir_safetensors *file, const char *path, weir_error *err);
+int weir_safetensors_count(const weir_safetensors *file);
 bool weir_safetensors_has(const weir_safetensors *file, const char *name, const int *shape,
                           int rank);
 /* Values of a tensor that is F32, F16 or BF16. Several threads may read one file. */

@@ -20,6 +20,7 @@ weir_phrase weir_metric_key(weir_metric metric) {
 
 weir_metric weir_metric_shown(weir_metric chosen, const weir_schema *schema) {
     if (chosen != WEIR_METRIC_LOSS) return chosen;
+    if (weir_schema_has_masks(schema)) return WEIR_METRIC_IOU;
     return weir_schema_has_choices(schema) ? WEIR_METRIC_ACCURACY : WEIR_METRIC_RMSE;
 }
 
@@ -244,11 +245,13 @@ weir_class_scores weir_scores_of_class(weir_scores *scores, int index) {
     const weir_class_tally tally = tally_of(scores, index);
     weir_roc *own = curve_of(scores, index);
     weir_roc *ranked = is_binary(scores) ? curve_of(scores, scores->positive) : own;
-    return (weir_class_scores){.recall = ratio(tally.correct, tally.actual),
-                               .precision = ratio(tally.correct, tally.predicted),
-                               .f1 = ratio(2 * tally.correct, tally.actual + tally.predicted),
-                               .auc = ranked ? weir_roc_area(ranked) : NAN,
-                               .pr_auc = own ? weir_roc_average_precision(own) : NAN};
+    return (weir_class_scores){
+        .recall = ratio(tally.correct, tally.actual),
+        .precision = ratio(tally.correct, tally.predicted),
+        .f1 = ratio(2 * tally.correct, tally.actual + tally.predicted),
+        .auc = ranked ? weir_roc_area(ranked) : NAN,
+        .pr_auc = own ? weir_roc_average_precision(own) : NAN,
+        .iou = ratio(tally.correct, tally.actual + tally.predicted - tally.correct)};
 }
 
 weir_target_scores weir_scores_of_target(const weir_scores *scores, int index) {
@@ -271,11 +274,12 @@ static double accuracy_of(const weir_scores *scores) {
 
 /* Of two classes, the scores are the positive one's. Otherwise they are means over all. */
 static void measure_choices(weir_scores *scores, weir_metrics *metrics) {
-    weir_moments f1 = {0}, auc = {0}, pr_auc = {0};
+    weir_moments f1 = {0}, auc = {0}, pr_auc = {0}, iou = {0};
     for (int i = 0; i < choices_of(scores); i++) {
         if (is_binary(scores) && i != scores->positive) continue;
         weir_class_scores own = weir_scores_of_class(scores, i);
         if (!isnan(own.f1)) weir_moments_add(&f1, own.f1);
+        if (!isnan(own.iou)) weir_moments_add(&iou, own.iou);
         if (!isnan(own.auc)) weir_moments_add(&auc, own.auc);
         if (!isnan(own.pr_auc)) weir_moments_add(&pr_auc, own.pr_auc);
     }
@@ -283,6 +287,9 @@ static void measure_choices(weir_scores *scores, weir_metrics *metrics) {
     metrics->of[WEIR_METRIC_F1] = f1.count > 0 ? weir_moments_mean(&f1) : 0;
     metrics->of[WEIR_METRIC_AUC] = weir_moments_mean(&auc);
     metrics->of[WEIR_METRIC_PR_AUC] = weir_moments_mean(&pr_auc);
+    if (!scores->are_pixels) return;
+    metrics->of[WEIR_METRIC_DICE] = metrics->of[WEIR_METRIC_F1];
+    metrics->of[WEIR_METRIC_IOU] = iou.count > 0 ? weir_moments_mean(&iou) : 0;
 }
 
 static void measure_targets(const weir_scores *scores, weir_metrics *metrics) {
@@ -326,11 +333,15 @@ void weir_scores_describe_calibration(const weir_scores *scores, json_t **json) 
 
 json_t *weir_scores_choice_to_json(weir_scores *scores, int index, const char *name) {
     const weir_class_scores own = weir_scores_of_class(scores, index);
-    return json_pack("{so sI so so so so so}", "name", weir_json_text(name), "rows",
-                     (json_int_t)scores->classes[index].rows, "recall",
-                     weir_json_number(own.recall), "precision", weir_json_number(own.precision),
-                     "f1", weir_json_number(own.f1), "auc", weir_json_number(own.auc), "pr_auc",
-                     weir_json_number(own.pr_auc));
+    json_t *json =
+        json_pack("{so sI so so so so so}", "name", weir_json_text(name), "rows",
+                  (json_int_t)scores->classes[index].rows, "recall", weir_json_number(own.recall),
+                  "precision", weir_json_number(own.precision), "f1", weir_json_number(own.f1),
+                  "auc", weir_json_number(own.auc), "pr_auc", weir_json_number(own.pr_auc));
+    if (!scores->are_pixels) return json;
+    weir_json_put(&json, "dice", weir_json_number(own.f1));
+    weir_json_put(&json, "iou", weir_json_number(own.iou));
+    return json;
 }
 
 /* ---- The positive class --------------------------------------------------------------------- */

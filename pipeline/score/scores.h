@@ -10,19 +10,26 @@
 #include "pipeline/score/roc.h"
 #include "pipeline/series/windows.h"
 
-enum { WEIR_METRIC_COUNT = WEIR_METRIC_PR_AUC + 1 };
+enum { WEIR_METRIC_COUNT = WEIR_METRIC_IOU + 1 };
 
 /* These need the rows in order of their scores, so they are measured only when asked for. */
 static inline bool weir_metric_ranks(weir_metric metric) {
     return metric == WEIR_METRIC_AUC || metric == WEIR_METRIC_PR_AUC;
 }
 
-static inline bool weir_metric_is_a_gain(weir_metric metric) {
-    return metric == WEIR_METRIC_ACCURACY || metric == WEIR_METRIC_F1 || weir_metric_ranks(metric);
+static inline bool weir_metric_is_for_masks(weir_metric metric) {
+    return metric == WEIR_METRIC_DICE || metric == WEIR_METRIC_IOU;
 }
 
-static inline bool weir_metric_suits(weir_metric metric, bool classifies) {
-    return metric == WEIR_METRIC_LOSS || weir_metric_is_a_gain(metric) == classifies;
+static inline bool weir_metric_is_a_gain(weir_metric metric) {
+    return metric == WEIR_METRIC_ACCURACY || metric == WEIR_METRIC_F1 ||
+           weir_metric_is_for_masks(metric) || weir_metric_ranks(metric);
+}
+
+static inline bool weir_metric_suits(weir_metric metric, const weir_schema *schema) {
+    if (weir_metric_is_for_masks(metric)) return weir_schema_has_masks(schema);
+    return metric == WEIR_METRIC_LOSS ||
+           weir_metric_is_a_gain(metric) == weir_schema_has_choices(schema);
 }
 
 /* Lower is better. */
@@ -60,6 +67,7 @@ typedef struct weir_scores {
     /* F1 is at the best threshold, and not at the link's. It needs `ranked_rows`, and two classes
      * or labels. */
     bool cross_fits;
+    bool are_pixels; /* Of masks, which also have Dice and IoU. */
 
     int64_t rows;
     double weight;       /* Of all the rows. */
@@ -91,7 +99,7 @@ void weir_scores_add_steps(weir_scores *scores, int steps, const float *outputs,
 weir_metrics weir_scores_metrics(weir_scores *scores);
 
 typedef struct weir_class_scores {
-    double recall, precision, f1, auc, pr_auc;
+    double recall, precision, f1, auc, pr_auc, iou;
 } weir_class_scores;
 
 typedef struct weir_target_scores {

@@ -55,10 +55,20 @@ static void watch_for_convergence(weir_convergence *self, weir_tracker_rule rule
         self->epoch = epoch->number;
 }
 
+static bool is_flawless(const weir_epoch *epoch) {
+    return epoch->choosing.of[WEIR_METRIC_ACCURACY] == 1;
+}
+
+/* Where all validation rows are right, their loss only tells how confident the model is. */
+static bool is_better(const weir_epoch *epoch, const weir_epoch *best, weir_tracker_rule rule) {
+    if (rule.prefers_later && (is_flawless(epoch) || is_flawless(best))) return is_flawless(epoch);
+    return cost_of(epoch, rule.metric) < cost_of(best, rule.metric);
+}
+
 bool weir_tracker_add(weir_tracker *tracker, weir_tracker_rule rule, const weir_epoch *epoch) {
     double cost = cost_of(epoch, rule.metric);
     bool best = ++tracker->epochs <= rule.first_candidate || !is_validated(epoch) ||
-                cost < cost_of(&tracker->best, rule.metric);
+                is_better(epoch, &tracker->best, rule);
     if (best) tracker->best = *epoch;
     if (tracker->epochs == 0) return best;
     if (tracker->convergence.epoch == 0) watch_for_convergence(&tracker->convergence, rule, epoch);

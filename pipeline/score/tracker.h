@@ -45,6 +45,7 @@ typedef struct weir_tracker_rule {
     int convergence_patience;
     bool lowers_rate;    /* On a plateau. */
     int first_candidate; /* The first epoch whose weights may be kept as the best: 0 or 1. */
+    bool prefers_later;  /* Among epochs that get every validation row right. */
 } weir_tracker_rule;
 
 /* Records an epoch that has ended. True if it is the best so far. */

@@ -46,7 +46,7 @@ weir_status weir_hasher_init(weir_hasher *hasher, const weir_schema *model,
                              const weir_schema *source, weir_error *err) {
     bool tables = model->kind == WEIR_ROWS_TABLE && source->kind == WEIR_ROWS_TABLE;
     int features = tables ? model->shape[0] : 0;
-    int targets = source->rank == 1 && model->target_steps == 0
+    int targets = source->rank == 1 && model->target_steps == 0 && !model->reconstructs
                       ? WEIR_MIN(model->target_count, source->target_count)
                       : 0;
     *hasher =

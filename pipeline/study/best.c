@@ -13,6 +13,7 @@ typedef struct writer {
     int trial, repeat, folds;
     weir_context context; /* Like a worker's, but it speaks to the caller. */
     weir_dictionary notices;
+    weir_shared_backbone backbone;
 } writer;
 
 /* It changes with any leader or its score. */
@@ -39,7 +40,8 @@ static bool is_written(weir_study study) {
         (space->ensemble ? json_equal(json_object_get(ensemble, "leaders"), leaders) : !ensemble) &&
         weir_best_open(&run, path, &unused) == WEIR_OK &&
         (weir_space_varies(space, "epochs") ||
-         (space->model_count == 0 && space->base.epochs == 0) ||
+         ((space->model_count == 0 || json_object_get(run->result, "recipe")) &&
+          space->base.epochs == 0) ||
          weir_json_int_at(run->settings, "epochs") == space->base.epochs);
     weir_run_close(run);
     json_decref(leaders);
@@ -92,6 +94,7 @@ static weir_status write_fold(writer *self, int fold, weir_result_saving saving,
     weir_path folder = weir_path_of(self->folds > 1 ? "%s/fold-%d" : "%s", self->folder.text, fold);
     saving.folder = *self->folder.text ? folder.text : NULL;
     saving.context = &self->context;
+    if (self->folds > 1 || self->study.sizing->space->ensemble) saving.backbone = &self->backbone;
     if (saving.folder) WEIR_TRY(weir_folders_make(folder, err));
     weir_training training = {self->trial, self->repeat * self->folds + fold};
     WEIR_TRY(weir_workers_prepare(self->study.workers, &training, err));
@@ -134,9 +137,11 @@ static weir_status write_description(const writer *self, json_t *ensemble, weir_
 static weir_status write_trial(writer *self, int trial, weir_path folder, weir_error *err) {
     WEIR_TRY(turn_to(self, trial, folder, err));
     WEIR_TRY(weir_folders_make(folder, err));
-    WEIR_TRY(self->folds == 1 ? write_folds(self, (weir_result_saving){0}, err)
-                              : weir_out_of_fold_write(self->study.sizing->space->data, folder.text,
-                                                       write_folds, self, &self->context, err));
+    const bool lists_rows =
+        self->folds > 1 && !weir_schema_has_masks(self->study.sizing->space->data->schema);
+    WEIR_TRY(!lists_rows ? write_folds(self, (weir_result_saving){0}, err)
+                         : weir_out_of_fold_write(self->study.sizing->space->data, folder.text,
+                                                  write_folds, self, &self->context, err));
     return write_description(self, NULL, err);
 }
 
@@ -164,7 +169,8 @@ static weir_status choose_ensemble(writer *self, const char *folder, json_t **ch
     weir_status status = weir_trial_settings(self->study.sizing->space,
                                              weir_ranking_winner(ranking), 0, &first, err);
     if (status == WEIR_OK)
-        status = weir_ensemble_open(&ensemble, &first, folder, &self->context, err);
+        status = weir_ensemble_open(&ensemble, &first, self->study.sizing->space->data->schema,
+                                    folder, &self->context, err);
     for (int place = 0; status == WEIR_OK && place < ranking->leader_count; place++)
         status = offer(self, ensemble, &first, ranking->leaders[place].trial, err);
     if (status == WEIR_OK) status = weir_ensemble_choose(ensemble, chosen, err);

@@ -13,9 +13,9 @@
 /* The flags that a study's trials may differ in. The others would make their scores incomparable,
  * or do not affect them. */
 static const char *const varying_flags[] = {
-    "optimizer",    "lr",    "momentum", "weight-decay", "schedule", "loss",
-    "class-weight", "batch", "epochs",   "patience",     "seed",     "augment",
-    "resize",       "feed",  "lookback", "members",      "average",  "beta2"};
+    "optimizer", "lr",      "momentum", "weight-decay", "schedule", "loss",        "class-weight",
+    "batch",     "epochs",  "patience", "seed",         "augment",  "resize",      "feed",
+    "lookback",  "members", "average",  "beta2",        "warmup",   "layer-decay", "unfreeze"};
 
 static weir_status check_flag(const char *name, weir_error *err) {
     for (int i = 0; i < WEIR_COUNT(varying_flags); i++)

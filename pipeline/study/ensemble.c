@@ -49,7 +49,8 @@ size_t weir_ensemble_bytes(const weir_schema *schema) {
 }
 
 weir_status weir_ensemble_open(weir_ensemble **ensemble, const weir_settings *first,
-                               const char *folder, const weir_context *context, weir_error *err) {
+                               const weir_schema *schema, const char *folder,
+                               const weir_context *context, weir_error *err) {
     weir_ensemble *self = *ensemble = calloc(1, sizeof *self);
     if (!self) return weir_fail_memory(err);
     const weir_train_options *options = &first->options;
@@ -57,7 +58,8 @@ weir_status weir_ensemble_open(weir_ensemble **ensemble, const weir_settings *fi
                             .forecasts = first->feed.forecast.horizon > 0};
     self->link =
         (weir_link){&self->scaling, weir_link_function_of(options->loss), first->quantiles};
-    self->scores = (weir_scores){options->loss, &self->link, .positive = first->positive.place};
+    self->scores = (weir_scores){options->loss, &self->link, .positive = first->positive.place,
+                                 .are_pixels = weir_schema_has_masks(schema)};
     self->ranking_scores = self->scores;
     self->ranking_scores.cross_fits = first->fits_thresholds;
     if (weir_metric_ranks(options->metric) || first->fits_thresholds)

@@ -11,7 +11,8 @@ typedef struct weir_ensemble weir_ensemble;
 /* `first` are the settings of the best trial, and are needed only for this call. Close the ensemble
  * even after a failure. */
 weir_status weir_ensemble_open(weir_ensemble **ensemble, const weir_settings *first,
-                               const char *folder, const weir_context *context, weir_error *err);
+                               const weir_schema *schema, const char *folder,
+                               const weir_context *context, weir_error *err);
 void weir_ensemble_close(weir_ensemble *self);
 
 /* Adds one of at most WEIR_MOST_LEADERS trials, the best first. Each of its folds must then be

@@ -126,12 +126,11 @@ static void add_column(columns *list, const char *key, const char *suffix) {
 
 static columns list_columns(const weir_space *space) {
     static const char *const figures[] = {WEIR_TRIAL_FIGURES};
-    bool classifies = weir_schema_has_choices(space->data->schema);
     columns list = {0};
     add_column(&list, "state", "");
     for (weir_metric metric = 0; (int)metric < WEIR_METRIC_COUNT; metric++) {
         bool measured = weir_metric_ranks(metric) ? space->base.metric == metric
-                                                  : weir_metric_suits(metric, classifies);
+                                                  : weir_metric_suits(metric, space->data->schema);
         if (!measured) continue;
         add_column(&list, weir_metric_key(metric).text, "");
         if (weir_space_trainings(space) > 1)

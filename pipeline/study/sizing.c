@@ -18,10 +18,11 @@ static uint64_t hash(uint64_t key, const int64_t *values, size_t bytes) {
  * in their rates, dropout, class weights, schedule and stopping. */
 static uint64_t group_key(const weir_settings *settings, bool fused) {
     const weir_train_options *options = &settings->options;
-    weir_imaging_rule imaging = settings->feed.imaging;
-    uint64_t key = HASH(0, options->seed, options->batch, settings->feed.split.fold, imaging.height,
-                        imaging.width, imaging.flip, imaging.crop, settings->feed.target_scaling,
-                        settings->feed.keeps_bounds, settings->feed.vocabulary);
+    uint64_t key =
+        HASH(weir_imaging_key(settings->feed.imaging, settings->features_key), options->seed,
+             options->batch, settings->feed.split.fold,
+             settings->first ? (int64_t)settings->first->features_key : 0,
+             settings->feed.target_scaling, settings->feed.keeps_bounds, settings->feed.vocabulary);
     key = XXH3_64bits_withSeed(&settings->feed.padding, sizeof(weir_padding),
                                HASH(key, settings->scores_start, settings->feed.shares_scale,
                                     settings->feed.forecast.lookback, settings->feed.members,

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "pipeline/fit/image_recipe.h"
 #include "pipeline/fit/recipe.h"
 #include "pipeline/model/forecast.h"
 #include "pipeline/model/spec.h"
@@ -24,7 +25,11 @@ bool weir_space_varies(const weir_space *space, const char *name) {
 }
 
 static weir_status add_models(weir_space *space, const weir_list *models, weir_error *err) {
-    if (models->count == 0 && weir_recipe_suits(&space->base, space->data)) return WEIR_OK;
+    weir_train_options filled = space->base;
+    if (models->count == 0 &&
+        (weir_recipe_suits(&filled, space->data) ||
+         (!space->origin && weir_image_recipe_apply(&filled, space->data, NULL))))
+        return WEIR_OK;
     if (models->count == 0)
         return weir_fail(err, WEIR_ERR_USAGE,
                          "name the layers with --model, such as --model dense:{width},relu,dense");
@@ -81,7 +86,8 @@ static weir_status add_dimension(weir_space *space, const char *typed, weir_erro
 
 static weir_status add_variants(weir_space *space, const weir_sweep_options *sweep,
                                 weir_error *err) {
-    if (space->model_count > 0 || space->dimension_count > 0 || sweep->trials > 0 || sweep->paired)
+    if (!weir_recipe_suits(&space->base, space->data) || space->model_count > 0 ||
+        space->dimension_count > 0 || sweep->trials > 0 || sweep->paired)
         return weir_fail(err, WEIR_ERR_USAGE,
                          "--effort best is a search of its own, for the default model of a table; "
                          "leave it out, and give --ensemble to combine other trials");
@@ -192,9 +198,13 @@ static bool any_trial_takes(const weir_space *space, const char *flag, const cha
 static void resolve_epochs(weir_space *space) {
     weir_train_options *base = &space->base;
     if (base->epochs > 0 || weir_space_varies(space, "epochs")) return;
-    if (space->model_count == 0) {
-        weir_train_options filled = *base;
-        weir_recipe_apply(&(weir_recipe){0}, &filled, space->data, 0);
+    weir_train_options filled = *base;
+    if (space->model_count > 0) filled.model = space->models[0];
+    if (space->origin && (weir_space_varies(space, "lr") || weir_space_varies(space, "optimizer")))
+        filled.lr = 0; /* A trial that has its own then follows no recipe. */
+    const bool is_for_table = weir_recipe_suits(&filled, space->data);
+    if (is_for_table || weir_image_recipe_apply(&filled, space->data, space->origin)) {
+        if (is_for_table) weir_recipe_apply(&(weir_recipe){0}, &filled, space->data, 0);
         if (space->halving) base->epochs = filled.epochs;
         if (base->epochs > 0 || !space->halving) return;
     }

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/context.h"
+#include "pipeline/fit/features.h"
 #include "pipeline/fit/recipe.h"
 #include "pipeline/fit/startup.h"
 #include "pipeline/study/best.h"
@@ -82,12 +83,31 @@ static weir_status check_lookbacks(sweep *self, weir_error *err) {
     return WEIR_OK;
 }
 
+/* Without `most` they are computed. Only a study that starts from trained weights can have any. */
+static weir_status see_to_features(sweep *self, weir_footprint *most, weir_error *err) {
+    weir_data *data = &self->startup.data;
+    if (most) data->is_unread = self->startup.origin != NULL;
+    for (int trial = 0; self->startup.origin && trial < self->space.trials; trial++) {
+        weir_settings settings;
+        weir_status status = weir_trial_settings(&self->space, trial, 0, &settings, err);
+        if (status == WEIR_OK)
+            status = most ? weir_features_want(data, &settings, self->plan.backend, most, err)
+                          : weir_features_compute(data, &settings, self->context, err);
+        weir_settings_free(&settings);
+        WEIR_TRY(status);
+    }
+    return WEIR_OK;
+}
+
 static weir_status make_plan(sweep *self, weir_error *err) {
     bool convolves = false;
     WEIR_TRY(check_models(&self->space, &convolves, err));
     WEIR_TRY(check_lookbacks(self, err));
     weir_device_use use = weir_device_use_in_training(convolves, self->space.base.dry_run);
     WEIR_TRY(weir_plan_begin(&self->plan, self->context, use, err));
+    weir_footprint features = {0};
+    WEIR_TRY(see_to_features(self, &features, err));
+    weir_features_allow(&self->plan, features);
     lay_out_shared(self);
     WEIR_TRY(weir_sizing_init(&self->sizing, &self->space, &self->startup.data, &self->plan,
                               self->context, err));
@@ -173,6 +193,7 @@ static weir_status start(sweep *self, weir_error *err) {
     if (self->ranking.finished > 0)
         weir_notice(self->context, "%d of the %d trials are already finished",
                     self->ranking.finished, self->space.trials);
+    WEIR_TRY(see_to_features(self, NULL, err));
     WEIR_TRY(weir_plan_open(&self->plan, err));
     self->study = (weir_study){&self->sizing, &self->folder, &self->ranking,
                                .planned_bytes = weir_plan_bytes(&self->plan, WEIR_MEMORY_HOST)};

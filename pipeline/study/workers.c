@@ -131,9 +131,13 @@ weir_status weir_workers_prepare(const weir_workers *all, weir_training *trainin
     return WEIR_OK;
 }
 
+static bool has_begun(const weir_training *training) {
+    return training->position.epoch != 0 || training->position.rows != 0;
+}
+
 static weir_status restore(worker *self, int model, weir_error *err) {
     const weir_training *training = self->group.trainings[model];
-    if (training->position.epoch == 0 && training->position.rows == 0) return WEIR_OK;
+    if (!has_begun(training)) return WEIR_OK;
     weir_checkpoint checkpoint;
     weir_status status =
         weir_checkpoint_open(&checkpoint, checkpoint_of(self->all, training).text, err);
@@ -151,7 +155,8 @@ static weir_status open_session(worker *self, const weir_context *context, weir_
         WEIR_TRY(weir_trial_settings(sizing->space, training->trial, training->number,
                                      &self->settings[i], err));
         models[i] = (weir_session_model){&self->settings[i], training->economy,
-                                         sizing->fuses ? self->memory.backend : self->backends[i]};
+                                         sizing->fuses ? self->memory.backend : self->backends[i],
+                                         has_begun(training)};
     }
     WEIR_TRY(
         weir_session_create(&self->session, sizing->budget.data, NULL, models, group->count, err));

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "base/context.h"
+#include "pipeline/fit/features.h"
 #include "pipeline/fit/result.h"
 #include "pipeline/fit/startup.h"
 #include "pipeline/options.h"
@@ -102,6 +103,10 @@ static weir_status follow_first_rank(training *self, const findings *found, weir
     return weir_checkpoint_open(&self->folder.checkpoint, found->checkpoint_path.text, err);
 }
 
+static bool resumes(const training *self) {
+    return weir_checkpoint_is_open(&self->folder.checkpoint);
+}
+
 /* Counts or carves. */
 static void lay_out(training *self) {
     weir_data_layout(&self->startup.data, &self->plan);
@@ -109,7 +114,8 @@ static void lay_out(training *self) {
 }
 
 static weir_status create_session(training *self, weir_budget budget, weir_error *err) {
-    weir_session_model model = {&self->settings, .backend = budget.backend};
+    weir_session_model model = {&self->settings, .backend = budget.backend,
+                                .resumes = resumes(self)};
     weir_usage usage;
     WEIR_TRY(weir_budget_fit(&budget, &self->settings, &model.economy, &usage, err));
     WEIR_TRY(weir_session_create(&self->session, budget.data, budget.distributed, &model, 1, err));
@@ -126,6 +132,11 @@ static weir_status make_plan(training *self, weir_error *err) {
     weir_device_use use = weir_device_use_in_training(weir_graph_convolves(&model->graph),
                                                       self->settings.options.dry_run);
     WEIR_TRY(weir_distributed_begin_plan(&self->distributed, &self->plan, use, err));
+    weir_footprint features = {0};
+    self->startup.data.is_unread = true;
+    TRY_ON_ALL(weir_features_want(&self->startup.data, &self->settings, self->plan.backend,
+                                  &features, err));
+    weir_features_allow(&self->plan, features);
     weir_budget budget = weir_budget_left_by(&self->plan, &self->startup.data);
     budget.distributed = &self->distributed;
     budget.kept_slice_rows = self->folder.checkpoint.slice_rows;
@@ -156,6 +167,8 @@ static void announce_economies(const training *self, const json_t *summary) {
 }
 
 static weir_status start(training *self, weir_error *err) {
+    if (!self->settings.first || !resumes(self))
+        WEIR_TRY(weir_features_compute(&self->startup.data, &self->settings, self->context, err));
     WEIR_TRY(weir_plan_open(&self->plan, err));
     lay_out(self);
     WEIR_TRY(weir_data_open(&self->startup.data, err));

@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/context.h"
+#include "base/pool.h"
 #include "pipeline/fit/economy.h"
 #include "pipeline/fit/net.h"
 #include "pipeline/graph/operation.h"
@@ -27,6 +29,10 @@ struct weir_keras {
     weir_plan plan;
     weir_net net;
     weir_ring ring;
+    /* For the model's Random layers. */
+    int augmenting_threads;
+    weir_pool *pool;
+    float *scratch;     /* An image for each thread. */
     weir_slot *claimed; /* NULL until the caller asks for the next inputs. */
     int started_rows;   /* 0 once they are finished. */
     bool started_training;
@@ -115,12 +121,22 @@ static size_t caller_bytes(const weir_keras *self, const weir_net *net) {
                          weir_size_multiply(caller->row_bytes, net->slot_rows));
 }
 
-/* Counts or carves. */
-static void lay_out(const weir_keras *self, weir_net *net, weir_ring *ring, weir_plan *plan) {
+static const weir_tensor *augmented_input(const weir_keras *self) {
+    return &self->model.graph.tensors[self->import.augmented_input];
+}
+
+/* Counts or carves. Returns the room for augmenting. */
+static float *lay_out(const weir_keras *self, weir_net *net, weir_ring *ring, weir_plan *plan) {
+    float *scratch = weir_arena_take(weir_plan_host(plan), self->augmenting_threads,
+                                     augmented_input(self)->count * sizeof *scratch);
+    weir_plan_name(plan, "augmentation", "an image for each thread");
+    weir_plan_allow(plan, WEIR_MEMORY_HOST, (size_t)self->augmenting_threads * WEIR_THREAD_BYTES,
+                    "augmentation", "its threads");
     weir_ring_layout(ring, plan);
     weir_net_layout(net, plan);
     weir_plan_allow(plan, WEIR_MEMORY_HOST, caller_bytes(self, net), "caller",
                     "rows, results and copies of variables");
+    return scratch;
 }
 
 static weir_status weigh(const void *user, weir_economy economy, weir_usage *usage,
@@ -169,6 +185,8 @@ static weir_status make_plan(weir_keras *self, const weir_context *context, weir
     WEIR_TRY(
         weir_plan_begin(&self->plan, context, weir_device_use_in_training(convolves, false), err));
     self->config.backend = self->plan.backend;
+    if (self->import.augmentation.count > 0)
+        self->augmenting_threads = WEIR_MIN(weir_host_threads(context), WEIR_MOST_SHARING_WORKERS);
     const int given_rows = self->config.batch_rows;
     if (self->free_rows > 0) self->config.batch_rows = fastest_batch(self);
     weir_economy economy;
@@ -216,7 +234,9 @@ weir_status weir_trainer_open(weir_keras **model, const json_t *request,
     WEIR_TRY(read_request(self, request, err));
     WEIR_TRY(make_plan(self, context, err));
     WEIR_TRY(weir_plan_open(&self->plan, err));
-    lay_out(self, &self->net, &self->ring, &self->plan);
+    self->scratch = lay_out(self, &self->net, &self->ring, &self->plan);
+    if (self->augmenting_threads > 1)
+        WEIR_TRY(weir_pool_open(&self->pool, self->augmenting_threads, err));
     WEIR_TRY(weir_ring_open(&self->ring, err));
     WEIR_TRY(weir_net_open(&self->net, &self->ring, err));
     WEIR_TRY(write_constants(self, err));
@@ -226,6 +246,7 @@ weir_status weir_trainer_open(weir_keras **model, const json_t *request,
 
 void weir_keras_close(weir_keras *model) {
     if (!model) return;
+    weir_pool_close(model->pool);
     weir_net_free(&model->net);
     weir_plan_close(&model->plan);
     weir_import_free(&model->import);
@@ -364,8 +385,24 @@ static weir_status schedule_steps(weir_keras *self, int rows, weir_error *err) {
                           steps * sizeof *rates, err);
 }
 
+static void augment_row(void *user, int row, int worker) {
+    const weir_keras *self = user;
+    const weir_tensor *input = augmented_input(self);
+    float *values = self->claimed->x + (size_t)row * self->model.inputs;
+    for (const weir_tensor *at = self->model.graph.tensors; at < input; at++)
+        if (at->role == WEIR_TENSOR_INPUT) values += at->count;
+    const int batch_rows = self->config.batch_rows, *sizes = input->shape.sizes;
+    const uint64_t key = weir_random_at(weir_random_at(self->seed, WEIR_STREAM_AUGMENT),
+                                        (uint64_t)(self->steps + row / batch_rows));
+    weir_augment(&self->import.augmentation, weir_random_at(key, row % batch_rows),
+                 (weir_augmented_image){values, sizes[0], sizes[1], sizes[2]},
+                 self->scratch + worker * input->count);
+}
+
 weir_status weir_keras_start(weir_keras *model, int rows, bool training, weir_error *err) {
     WEIR_TRY(check_start(model, rows, training, err));
+    if (training && model->augmenting_threads > 0)
+        weir_pool_share(model->pool, rows, augment_row, model);
     if (training) WEIR_TRY(schedule_steps(model, rows, err));
     model->started_training = training;
     model->claimed->rows = model->started_rows = rows;

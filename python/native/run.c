@@ -80,8 +80,9 @@ PyObject *native_predict(PyObject *module, PyObject *args) {
     native_call call;
     const char *input = NULL;
     PyObject *capsule = NULL;
-    int float64 = 0;
-    if (!PyArg_ParseTuple(args, "O&Oyp", native_call_parse, &call, &capsule, &input, &float64))
+    int float64 = 0, features = 0;
+    if (!PyArg_ParseTuple(args, "O&Oypp", native_call_parse, &call, &capsule, &input, &float64,
+                          &features))
         return NULL;
     const weir_run *run = PyCapsule_GetPointer(capsule, "weir.run");
     if (!run) return NULL;
@@ -92,8 +93,9 @@ PyObject *native_predict(PyObject *module, PyObject *args) {
     weir_status status = WEIR_OK;
     WITHOUT_GIL(status = float64 ? weir_predict_values_f64(run, input, &call.reading, &call.context,
                                                            write_doubles, stream, &call.err)
-                                 : weir_predict_values(run, input, &call.reading, &call.context,
-                                                       write_floats, stream, &call.err));
+                                 : (features ? weir_predict_features : weir_predict_values)(
+                                       run, input, &call.reading, &call.context, write_floats,
+                                       stream, &call.err));
     PyObject *done = native_call_end(&call, status), *values = NULL;
     bool whole = !ferror(stream);
     if (fclose(stream) != 0 || !whole)

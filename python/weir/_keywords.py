@@ -35,6 +35,7 @@ class Parsing(TypedDict, total=False):
     data_line: int | None
     skip_bad: bool
     labels: Any
+    masks: Path | None
     weight: str | int | None
     sample_weight: Any
 
@@ -104,6 +105,11 @@ class Training(Feeding, Storing, total=False):
     metric: str | None
     init: Any
     freeze: bool
+    unfreeze: int | None
+    head_first: bool
+    layer_decay: float | None
+    warmup: float | None
+    autoencoder: bool
     feed: Literal["prepared", "raw", "0..1", "0..255", "-1..1", "imagenet", "caffe"] | None
     checkpoint_every: float | None
     distributed: bool

@@ -174,7 +174,7 @@ class Loader:
             batch, rows, x_address, y_address, w_address = _native.read_batch(handle, epoch, index)
         x = self._array(batch, x_address, (rows, *self.shape), "float32")
         steps = self.summary.get("target_steps")
-        sets = (rows, steps) if steps else (rows,)
+        sets = rows, *(self.summary.get("masks") or ([steps] if steps else []))
         weights = [self._array(batch, w_address, (rows,), "float32")] if w_address else []
         if self.classes is not None:
             return x, self._array(batch, y_address, sets, "int64"), *weights

@@ -63,6 +63,8 @@ class Run:
         self.features: list[str] = description["features"]
         self.targets: list[str] = description["targets"]
         self.target_steps: int | None = description.get("target_steps")
+        self._steps = description.get("masks") or ([self.target_steps] if self.target_steps else [])
+        self._hidden_width = description["hidden_width"]
         self._type = np.dtype(description["target_type"])
         self.classes = labels_of(description["classes"])
         forecast = description.get("forecast", {})
@@ -76,17 +78,20 @@ class Run:
         self.folds = [Run(best / f"fold-{i}") for i in range(len(list(best.glob("fold-*/"))))]
         self.trials = [Run(best / f"trial-{i}") for i in self.result.get("ensemble", [])]
 
-    def _hold_in_memory(self) -> Run:
-        """Frees it of its folder. The checkpoint, which is most of that, is left out."""
+    def _hold_in_memory(self, read: dict[bytes, bytes] | None = None) -> Run:
+        """Frees it of its folder. The checkpoint, which is most of that, is left out. `read` has
+        the files so far, so that a backbone which folds share is held once."""
         assert self.path
+        read = {} if read is None else read
         folder = self.path / self._inner
         for file in folder.glob("*.*"):
             if file.name != "checkpoint.safetensors":
-                self._files[file.name] = file.read_bytes()
+                data = file.read_bytes()
+                self._files[file.name] = read.setdefault(data, data)
         for part in self.folds + self.trials:
             assert part.path
             within = part.path.name
-            part._hold_in_memory()
+            part._hold_in_memory(read)
             self._files |= {f"{within}/{name}": data for name, data in part._files.items()}
         self.path, self._inner = None, pathlib.Path()
         return self
@@ -170,10 +175,13 @@ class Run:
             raise InputError("this model was trained on arrays; give the DataFrame's .to_numpy()")
         return source_of(source, keywords, self.targets, index_columns(x))
 
-    def _values(self, source: Any, keywords: Mapping[str, Any]) -> NDArray[Any]:
-        read = self._source(source, keywords)
+    def _outputs(self, source: Any, keywords: Mapping[str, Any], *, features: bool) -> bytearray:
+        read, float64 = self._source(source, keywords), self._type == np.float64 and not features
         with self._opened() as run, calling(["source"], read.keywords, read.files) as call:
-            values = _native.predict(call, run, _only(read.names), self._type == np.float64)
+            return _native.predict(call, run, _only(read.names), float64, features)
+
+    def _values(self, source: Any, keywords: Mapping[str, Any]) -> NDArray[Any]:
+        values = self._outputs(source, keywords, features=False)
         if self.horizon:
             shape: tuple[int, ...] = -1, self.horizon, len(self.targets), len(self.quantiles) or 1
             return np.frombuffer(values, self._type).reshape(shape)
@@ -181,8 +189,7 @@ class Run:
             shape = -1, len(self.targets), len(self.quantiles)
             return np.frombuffer(values, self._type).reshape(shape)
         width = len(self.targets if self.classes is None else self.classes)
-        steps = (self.target_steps,) if self.target_steps else ()
-        return np.frombuffer(values, self._type).reshape(-1, *steps, width)
+        return np.frombuffer(values, self._type).reshape(-1, *self._steps, width)
 
     def predict(self, source: Any, **keywords: Unpack[Reading]) -> NDArray[Any]:
         """Each row's class, or its target in its own units; (rows, targets) if there are several.
@@ -190,7 +197,8 @@ class Run:
 
         `source` is a dataset, or anything that `weir.ingest` reads. Targets are float32, or float64
         if one is stored with an offset. Targets for each step have an axis of steps after the rows.
-        A padded step has NaN or, among classes, is masked as in `numpy.ma`.
+        A padded step has NaN or, among classes, is masked as in `numpy.ma`. Masks come as
+        (rows, height, width), and an autoencoder gives each row's reconstruction error.
 
         A forecast gives (rows, horizon) or (rows, horizon, targets): what it forecasts once each
         row is known, and NaN where there is too little history.
@@ -222,6 +230,11 @@ class Run:
             raise UsageError("predict_proba is for classes, and this model predicts numbers")
         return self._values(source, keywords)
 
+    def predict_features(self, source: Any, **keywords: Unpack[Reading]) -> NDArray[np.float32]:
+        """(rows, width) of the last hidden layer, or of an autoencoder's narrowest."""
+        values = self._outputs(source, keywords, features=True)
+        return np.frombuffer(values, np.float32).reshape(-1, self._hidden_width)
+
     def predict_csv(
         self,
         source: Any,
@@ -231,11 +244,13 @@ class Run:
         name: str | None = None,
         proba: bool = False,
         as_typed: bool = False,
+        features: bool = False,
         **keywords: Unpack[Reading],
     ) -> int:
         """Writes the file that `weir predict -o` does, in level memory, and gives its rows."""
         read = self._source(source, keywords)
         flags = {**read.keywords, "keep": keep, "name": name, "proba": proba, "as_typed": as_typed}
+        flags["features"] = features
         with self._opened() as run, calling(["source", "predict"], flags, read.files) as call:
             written = _native.predict_csv(call, run, _only(read.names), os.fsencode(path))
         return int(json.loads(written)["rows"])

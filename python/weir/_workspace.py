@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from weir._call import keywords_of
 from weir._dataset import Dataset, ingest_as
+from weir._hub import download, is_hub_name
 from weir._keywords import Limits, Parsing
 from weir._run import Run
 from weir._sources import BESIDE_ROWS, is_path, with_named_columns
@@ -44,7 +45,7 @@ def workspace(dataset: Any, given: Mapping[str, Any]) -> Iterator[Workspace]:
         held_out = keywords.get("val_data")
         if held_out is not None and not is_path(held_out):
             parsing = {name: ingesting.get(name) for name in Parsing.__annotations__}
-            own = dict.fromkeys(("labels", "weight", "sample_weight"))
+            own = dict.fromkeys(("labels", "masks", "weight", "sample_weight"))
             like = {**parsing, **running, **own, "like": dataset}
             if Dataset(dataset).summary["kind"] == "table":
                 held_out = with_named_columns(held_out, _names(dataset, "feature"))
@@ -53,4 +54,6 @@ def workspace(dataset: Any, given: Mapping[str, Any]) -> Iterator[Workspace]:
             )
         if isinstance(keywords.get("init"), Run):
             keywords["init"] = stack.enter_context(keywords["init"]._folder())
+        elif is_hub_name(keywords.get("init")):
+            keywords["init"] = download(keywords["init"])
         yield Workspace(folder, os.fsencode(dataset), keywords)

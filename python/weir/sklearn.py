@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 __all__ = ["Classifier", "Regressor"]
 
-_FOR_IMAGES = "dense:64,relu,dense"
+_FOR_THREE_AXES = "dense:64,relu,dense"  # Which may be signals or grey images.
 _GLANCE_ROWS = 100
 _FEWEST_TELLING_ROWS = 20  # As in ingest.
 
@@ -105,6 +105,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         resize: int | str | None = None,
         init: Any = None,
         freeze: bool = False,
+        unfreeze: int | None = None,
         device: str | None = None,
         threads: int | None = None,
         mem: int | str | None = None,
@@ -145,6 +146,7 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         self.resize = resize
         self.init = init
         self.freeze = freeze
+        self.unfreeze = unfreeze
         self.device = device
         self.threads = threads
         self.mem = mem
@@ -201,9 +203,8 @@ class _Estimator(BaseEstimator):  # type: ignore[misc]
         if (state := keywords.pop("random_state")) is not None:
             is_seed = isinstance(state, Integral)
             keywords["seed"] = state if is_seed else check_random_state(state).randint(2**31)
-        is_image = not is_frame(X) and X.ndim > 2
-        if is_image and self.model is None and self.init is None:
-            keywords["model"] = _FOR_IMAGES
+        if not is_frame(X) and X.ndim == 3 and self.model is None and self.init is None:
+            keywords["model"] = _FOR_THREE_AXES
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", SameSeedWarning)  # Fitting again is routine here.
             self.run_ = train((X, y), **keywords)

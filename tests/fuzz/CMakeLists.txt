@@ -1,5 +1,6 @@
 add_library(fuzz_targets OBJECT
-  columns.c keras.c keras_file.c mutate.c rig.c series.c shard.c sources.c spec.c weights.c)
+  columns.c keras.c keras_file.c mutate.c photos.c rig.c series.c shard.c sources.c spec.c
+  weights.c)
 target_link_libraries(fuzz_targets PUBLIC weir_ingest weir_pipeline PkgConfig::zstd PkgConfig::cmocka)
 
 # These programs hold the library themselves, so they look for its modules beside them.

@@ -31,7 +31,7 @@ typedef struct fuzz_target {
 
 extern const fuzz_target fuzz_csv, fuzz_series, fuzz_arrow, fuzz_npy, fuzz_idx, fuzz_bmp,
     fuzz_netpbm, fuzz_tiff, fuzz_archive, fuzz_spec, fuzz_shard, fuzz_safetensors, fuzz_checkpoint,
-    fuzz_run, fuzz_forecast, fuzz_keras, fuzz_keras_file;
+    fuzz_run, fuzz_forecast, fuzz_keras, fuzz_keras_file, fuzz_hub, fuzz_augment, fuzz_tags;
 
 #ifdef FUZZ_ARCHIVES
 #define FUZZ_OPTIONAL_TARGETS &fuzz_archive,
@@ -41,7 +41,8 @@ extern const fuzz_target fuzz_csv, fuzz_series, fuzz_arrow, fuzz_npy, fuzz_idx, 
 #define FUZZ_TARGETS                                                                               \
     FUZZ_OPTIONAL_TARGETS &fuzz_csv, &fuzz_series, &fuzz_arrow, &fuzz_npy, &fuzz_idx, &fuzz_bmp,   \
         &fuzz_netpbm, &fuzz_tiff, &fuzz_spec, &fuzz_shard, &fuzz_safetensors, &fuzz_checkpoint,    \
-        &fuzz_run, &fuzz_forecast, &fuzz_keras, &fuzz_keras_file
+        &fuzz_run, &fuzz_forecast, &fuzz_keras, &fuzz_keras_file, &fuzz_hub, &fuzz_augment,        \
+        &fuzz_tags
 
 /* mutate.c: one change, which is a function of `key`. */
 void fuzz_mutate(fuzz_input *input, const char *words, uint64_t key);

@@ -195,7 +195,8 @@ static void add_classes(fuzz_seeds *seeds) {
     for (int i = 0; i < WEIR_COUNT(groups); i++)
         for (const weir_keras_class *row = groups[i]->classes; row->name; row++) {
             if (fnmatch("*Cell?(s)", row->name, FNM_EXTMATCH) == 0)
-                continue; /* See add_recurrent. */
+                continue;                                        /* See add_recurrent. */
+            if (groups[i] == &weir_keras_augmentation) continue; /* See add_augmentation. */
             if (json_array_size(branches) == CLASSES_IN_A_SEED) {
                 write_to(fuzz_new_seed(seeds), model_of(branches));
                 json_array_clear(branches);
@@ -250,6 +251,25 @@ static void add_recurrent(fuzz_seeds *seeds) {
             OBJECT("SimpleRNNCell", "'units':2,'use_bias':false") "]"),
             "[['c',0,1,{}],['c',0,2,{}],['c',0,3,{}],['c',0,2,{}]]")
         "],'input_layers':[['x',0,0]],'output_layers':[['d',0,0]]}}"));
+    // clang-format on
+}
+
+/* They must come first. */
+static void add_augmentation(fuzz_seeds *seeds) {
+    // clang-format off
+    write_to(fuzz_new_seed(seeds), json_of(
+        "{'class_name':'Sequential','config':{'layers':["
+        OBJECT("InputLayer", "'name':'x','batch_shape':[null,6,6,1]") ","
+        OBJECT("Rescaling", "'name':'s','scale':2,'offset':-1") ","
+        OBJECT("RandomFlip", "'name':'a','mode':'vertical'") ","
+        OBJECT("RandomRotation", "'name':'b','factor':0.2,'fill_mode':'constant','fill_value':1") ","
+        OBJECT("RandomZoom", "'name':'c','height_factor':[-0.5,1],'fill_mode':'wrap'") ","
+        OBJECT("RandomTranslation", "'name':'d','height_factor':1,'width_factor':0.1,'interpolation':'nearest'") ","
+        OBJECT("RandomContrast", "'name':'e','factor':0.5,'value_range':[-1,1]") ","
+        OBJECT("RandomColorJitter", "'name':'g','brightness_factor':0.1,'saturation_factor':[0,1],'hue_factor':1") ","
+        OBJECT("RandomErasing", "'name':'h','factor':1,'scale':[0.1,1]") ","
+        OBJECT("Flatten", "'name':'f'") "," OBJECT("Dense", "'name':'y','units':2")
+        "]}}"));
     // clang-format on
 }
 
@@ -330,6 +350,7 @@ static void prepare(fuzz_seeds *seeds) {
     add_classes(seeds);
     add_keras_2(seeds);
     add_recurrent(seeds);
+    add_augmentation(seeds);
     add_trainings(seeds);
     add_losses(seeds);
 }

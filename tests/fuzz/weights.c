@@ -196,7 +196,7 @@ static bool predict(const weir_run *run, FILE *stream) {
     bool predicted = fuzz_accepts(weir_source_rows_open(&rows, "table.csv", &request, &reading,
                                                         &fuzz_context, &err)) &&
                      fuzz_accepts(weir_pipeline_predict(
-                         run, rows, "table.csv", stream,
+                         run, rows, "table.csv", stream, NULL,
                          &(weir_predict_options){.proba = !weir_run_forecasts(run)}, &fuzz_context,
                          &count, &(int64_t){0}, &err));
     weir_rows_close(rows);

@@ -296,6 +296,18 @@ RIG_TEST(a_new_head_learns_at_its_own_rate) {
     }
 }
 
+RIG_TEST(rates_warm_up_and_are_slowed_down) {
+    for (weir_optimizer optimizer = 0; optimizer <= WEIR_OPTIMIZER_ADAGRAD; optimizer++) {
+        rig_start(r, 3, "a slower rate under optimiser %d", optimizer);
+        network net = gradient_stream(r, 33, 5);
+        network_add_update(r, &net, optimizer, true, 0.02F);
+        r->ops[r->op_count - 1].update.slowdown = 0.7F;
+        r->unfused_ops[r->unfused_count - 1].update.slowdown = 0.7F;
+        r->references[1].state.warmup_steps = 3;
+        rig_check(r, 5, (rig_tolerance){1e-5, 1e-6});
+    }
+}
+
 /* A tenth of the stream's gradients are 0, and in the second step so are whole vectors of them. */
 RIG_TEST(updates_may_be_lazy_and_averaged) {
     static const int counts[] = {1, 33, 2500, 70001};
@@ -352,6 +364,7 @@ const struct CMUnitTest step_cases[] = {
     cmocka_unit_test(clipping_bounds_values_or_their_norm),
     cmocka_unit_test(renorm_brings_norms_within_bounds),
     cmocka_unit_test(a_new_head_learns_at_its_own_rate),
+    cmocka_unit_test(rates_warm_up_and_are_slowed_down),
     cmocka_unit_test(updates_may_be_lazy_and_averaged),
     cmocka_unit_test(optimizers_pass_nan_on),
     {0},

@@ -26,6 +26,7 @@ static void begin(reference_model *m, const weir_begin_args *a) {
         double progress = (double)s->step / (double)s->cosine_steps;
         share = progress < 1 ? pow(cos(M_PI_2 * progress), 2) : 0;
     }
+    if (s->step < s->warmup_steps) share *= (double)(s->step + 1) / (double)s->warmup_steps;
     s->rate = (float)((a->rates ? at(m, a->rates)[batch] : s->base_rate) * share);
     s->step++;
 }
@@ -840,6 +841,7 @@ static void update(const reference_model *m, const weir_update_args *a) {
            *third = at(m, a->third);
     weir_step_state state = m->state;
     if (a->new_head) state.rate *= state.rule.head_rate_ratio;
+    state.rate *= 1 - a->slowdown;
     for (int64_t i = 0; i < a->count; i++) {
         if (a->lazy && at(m, a->gradients)[i] == 0) continue;
         if (!a->undecayed) weights[i] *= 1 - (double)state.rate * state.rule.weight_decay;

@@ -154,6 +154,7 @@ static weir_status fit(weir_fitting *self) {
     describe(self);
     if (self->choice->is_trained) set_first_weights(self);
     if (self->choice->never_trains) freeze_statistics(&self->import.graph);
+    model->augmentation = self->import.augmentation;
     model->graph = self->import.graph;
     self->import.graph = (weir_graph){0};
     if (!model->keras || !model->layer_list || !model->notes) return weir_fail_memory(self->err);
