@@ -466,3 +466,33 @@ def test_a_table_s_default_model(lab, keras, target, flags):
     actual = Exported(lab, keras)(table)
     expected = lab.predict("table.csv", *["--proba"] * (target != "price"))
     assert_same(actual.to_numpy(), expected.iloc[:, -actual.shape[1] :].to_numpy())
+
+
+@pytest.mark.parametrize("name", [None, "mobilenetv3_small_050", "resnet10t", "convnext_atto"])
+def test_the_networks_for_photos(lab, keras, name):
+    from pipeline import hub, images
+
+    pixels, _ = images.ingest(lab, (hub.SIDE, hub.SIDE, 3), 12)
+    np.save("x.npy", pixels)
+    if name:
+        hub.from_timm(lab.folder / "hub", name)
+    lab.train(*BRIEFLY, *(("--init", "hub", "--freeze") if name else ()), model=None)
+    if name == "convnext_atto":
+        assert "export it as ONNX" in lab.weir.fails("export", "run", "-o", "out.keras")
+    else:
+        assert_predicts_alike(lab, keras, pixels)
+
+
+def test_a_u_net(lab, keras):
+    import onnxruntime
+    from pipeline import test_masks
+
+    pixels = test_masks.write(lab, 8)[0].astype(np.float32)
+    test_masks.ingest(lab)
+    lab.train(*BRIEFLY, model=None)
+    lab.weir("export", "run", "-o", "out.onnx")
+    session = onnxruntime.InferenceSession("out.onnx")
+    (expected,) = session.run(None, {session.get_inputs()[0].name: pixels})
+    exported = Exported(lab, keras)
+    assert exported.about["output"]["shape"][1:] == list(expected.shape[1:])
+    np.testing.assert_allclose(exported.model.predict_on_batch(pixels), expected, atol=1e-5)

@@ -7,11 +7,16 @@ from pipeline import reference, streams
 SEED, CLASSES = 5, 3
 
 
-def ingest(lab, shape, rows=40, name="data"):
-    """Noise whose brightness tells its class. Returns the pixels and the one-hot classes."""
+def make(shape, rows):
+    """Noise whose brightness tells its class."""
     labels = np.arange(rows) % CLASSES
     noise = np.random.default_rng(rows).integers(0, 196, (rows, *shape))
-    pixels = (noise + 30 * labels[:, None, None, None]).astype(np.uint8)
+    return (noise + 30 * labels[:, None, None, None]).astype(np.uint8), labels
+
+
+def ingest(lab, shape, rows=40, name="data"):
+    """Returns the pixels and the one-hot classes."""
+    pixels, labels = make(shape, rows)
     np.savez(lab.folder / f"{name}.npz", x=pixels, y=labels)
     lab.weir("ingest", f"{name}.npz", "-o", name)
     return pixels, np.eye(CLASSES)[labels]

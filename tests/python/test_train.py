@@ -276,3 +276,39 @@ def test_keywords_that_need_a_folder(sizes, keywords):
     for call in weir.train, weir.sweep:
         with pytest.raises(weir.UsageError, match="does nothing without an out="):
             call(sizes, MODEL, **keywords)
+
+
+def test_init_takes_a_name_on_the_hub(tmp_path, monkeypatch, pictures):
+    from pipeline import hub
+
+    huggingface_hub = pytest.importorskip("huggingface_hub")
+    backbone = hub.from_timm(tmp_path / "cached", "resnet10t", 32)
+
+    def download(name, allow_patterns):
+        assert sorted(allow_patterns) == sorted(hub.FILES)
+        if name != "someone/small.a1":
+            raise OSError("404")
+        return tmp_path / "cached"
+
+    monkeypatch.setattr(huggingface_hub, "snapshot_download", download)
+    x = pictures[0][:, :8].repeat(4, 1).repeat(4, 2)
+    run = weir.train((x, pictures[1]), init="someone/small.a1", freeze=True, epochs=2)
+    np.testing.assert_allclose(run.predict_features(x), backbone.features(x), atol=1e-4)
+    with pytest.raises(weir.InputError, match=r"not a path.*404"):
+        weir.train((x, pictures[1]), init="someone/else")
+    with pytest.raises(weir.Error, match="cached/mistyped"):
+        weir.train((x, pictures[1]), init="cached/mistyped")
+
+
+def test_masks_are_predicted_as_images(tmp_path):
+    from pipeline.test_masks import save, scenes
+
+    pixels, classes = scenes(12)
+    for row in range(12):
+        save(tmp_path, f"photos/{row:02}.png", pixels[row])
+        save(tmp_path, f"masks/{row:02}.png", classes[row])
+    dataset = weir.ingest("photos", "data", masks="masks")
+    run = weir.train(dataset, "conv:3:1", lr=1, epochs=300)
+    np.testing.assert_array_equal(run.predict("photos"), classes)
+    assert run.predict_proba(pixels).shape == (*classes.shape, 3)
+    assert run.evaluate("photos", masks="masks")["iou"] == 1
