@@ -35,6 +35,11 @@ def arguments() -> argparse.Namespace:
         "--data", type=Path, help="holds tables/housing.csv, suite/bikes.csv.gz and photos/CLASS/"
     )
     parser.add_argument(
+        "--photos",
+        type=Path,
+        help="holds train/ and test/ for the heads (default: --data's photos)",
+    )
+    parser.add_argument(
         "--mnist", type=Path, default="/usr/share/datasets/fashion-mnist", help="(%(default)s)"
     )
     parser.add_argument(
@@ -69,7 +74,7 @@ def main() -> None:
         os.environ.update(ONLY_AVX2)
     with tempfile.TemporaryDirectory(prefix="weir-bench-") as scratch:
         places = args.weir.resolve(), args.data and args.data.resolve(), args.mnist, Path(scratch)
-        setting = Setting(*places, args.share, args.trials, args.epochs)
+        setting = Setting(*places, args.share, args.trials, args.epochs, args.photos)
         processor = "haswell" if args.avx2 else "native"
         peak = max(peak_flops_of_a_core(setting.scratch, processor) for _ in range(3))
         print(

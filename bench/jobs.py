@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from bench import (
+    backbone_jobs,
     feed_jobs,
     forecast_jobs,
     frame_jobs,
@@ -147,6 +148,7 @@ JOBS: dict[str, Callable[[Setting], Contest]] = {
     "resnet50": resnet_jobs.resnet50,
     "resnet50-mem": resnet_jobs.resnet50_mem,
     "resnet152-mem": resnet_jobs.resnet152_mem,
+    **backbone_jobs.JOBS,
     "mobilenet": keras_jobs.mobilenet,
     "mobilenet-frozen": keras_jobs.mobilenet_frozen,
     "mobilenet-file": keras_jobs.mobilenet_file,

@@ -20,6 +20,7 @@ class Setting:
     """Of the images that the photos and mnist jobs train on, and of a Keras network's batch."""
     trials: int
     epochs: int
+    photos: Path | None = None
 
     def weir(
         self, *words: object, cores: int | None = None, launcher: Sequence[object] = ()
