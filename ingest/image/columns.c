@@ -152,6 +152,9 @@ weir_status weir_choose_label_columns(weir_table *table, int name_column, const 
     if (follows && !take_like(table, like, false, name_column) &&
         like->task == WEIR_TASK_CLASSIFICATION)
         take_like(table, like, true, name_column);
+    const int tags = wants_tags ? weir_names_find(&table->names, "tags") : -1;
+    if (table->target_count == 0 && tags >= 0 && table->fields[tags].role == WEIR_ROLE_FEATURE)
+        make_target(table, tags);
     if (table->target_count == 0 && wants_tags && !like && column_named_as_labels(table) < 0)
         for (int column = table->indexed; column < table->names.count; column++)
             if (table->fields[column].role == WEIR_ROLE_FEATURE) make_target(table, column);

@@ -2,6 +2,7 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
 #include "base/context.h"
 #include "ingest/image/labels.h"
@@ -53,6 +54,16 @@ bool weir_cells_may_be_lists(const weir_dictionary *lists) {
     return joined >= 2 && 4 * joined >= lists->count;
 }
 
+static void tell_of_case(const weir_dictionary *tags, const weir_context *context) {
+    for (int i = 1; i < tags->count; i++)
+        for (int j = 0; j < i; j++) {
+            if (strcasecmp(tags->names[i], tags->names[j]) != 0) continue;
+            weir_notice(context, "'%s' and '%s' are two tags; spell them alike if they are one",
+                        tags->names[j], tags->names[i]);
+            return;
+        }
+}
+
 /* The model's, or else those of the images in the order of their names. */
 static weir_status list_tags(const weir_image_labels *labels, const weir_dictionary *lists,
                              const float *cells, weir_column *tags, weir_error *err) {
@@ -67,7 +78,10 @@ static weir_status list_tags(const weir_image_labels *labels, const weir_diction
         for (tag own; (own = next_tag(&rest, separators)).length > 0;)
             WEIR_TRY(weir_dictionary_add(&tags->categories, own.text, own.length, NULL, err));
     }
-    if (tags->categories.count > 0 && tags->categories.count <= MOST_TAGS) return WEIR_OK;
+    if (tags->categories.count > 0 && tags->categories.count <= MOST_TAGS) {
+        tell_of_case(&tags->categories, labels->album->context);
+        return WEIR_OK;
+    }
     return weir_fail(err, WEIR_ERR_INPUT,
                      "the labels list %d different tags, and there must be 1 to %d; check --target",
                      tags->categories.count, MOST_TAGS);

@@ -86,7 +86,7 @@ static bool attempt_tags(const fuzz_input *input) {
     weir_cells_may_be_lists(&cells);
     weir_image_file file = {0};
     weir_budget budget = weir_budget_of(&fuzz_context);
-    weir_album album = {.budget = &budget, .files = &file, .count = 1};
+    weir_album album = {.budget = &budget, .context = &fuzz_context, .files = &file, .count = 1};
     weir_image_labels labels = {&album};
     const bool read =
         fuzz_accepts(weir_image_labels_from_lists(&labels, &cells, &(float){0}, &err));

@@ -485,6 +485,7 @@ def test_the_networks_for_photos(lab, keras, name):
 
 def test_a_u_net(lab, keras):
     import onnxruntime
+
     from pipeline import test_masks
 
     pixels = test_masks.write(lab, 8)[0].astype(np.float32)

@@ -35,6 +35,7 @@ FORMS = {
     "spaces": lambda truth: listed(truth, " ".join),
     "commas": lambda truth: listed(truth, ", ".join),
     "bars": lambda truth: listed(truth, "|".join),
+    "beside another column": lambda truth: {"taken": "2024"} | listed(truth, ";".join),
     "python": lambda truth: listed(truth, repr),
     "columns": lambda truth: dict(zip(TAGS, truth.T, strict=True)),
 }
@@ -56,6 +57,12 @@ def test_lists_are_not_silently_taken_as_classes(lab, truth):
     assert "--task multilabel" in lab.weir.fails("ingest", *SOURCE, "-o", "data", code=(1, 2))
     summary = lab.weir.json("ingest", *SOURCE, "--task", "classification", "-o", "data")
     assert len(summary["classes"]) == 8
+
+
+def test_tags_that_differ_only_in_case_are_named(lab, truth):
+    write(lab, {"tags": ["red", "Red blue"] * (ROWS // 2)})
+    done = lab.weir("ingest", *SOURCE, "--task", "multilabel", "-o", "data")
+    assert "'red' and 'Red' are two tags" in done.stderr
 
 
 def test_the_default_network_and_its_mistakes(lab, truth):
