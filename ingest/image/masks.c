@@ -198,12 +198,14 @@ weir_status weir_masks_next(weir_masks *masks, weir_dictionary *classes, weir_er
     if (!mask.x)
         return weir_fail(err, WEIR_ERR_INPUT, "%s changed while it was read", mask.file->name);
     float code = NAN;
-    for (int i = 0, last = NO_VALUE; i < pixels_of(masks); masks->y[i++] = code) {
+    for (int i = 0, last = NO_VALUE; i < pixels_of(masks); i++) {
         const int value = value_of(mask.x + (size_t)i * COLOURS, masks->is_thresholded);
-        if (value == last) continue;
-        const weir_phrase name = name_of(masks, last = value);
-        const int found = weir_dictionary_find(classes, name.text, strlen(name.text));
-        code = value == NO_VALUE || found < 0 ? NAN : (float)found;
+        if (value != last) {
+            const weir_phrase name = name_of(masks, last = value);
+            const int found = weir_dictionary_find(classes, name.text, strlen(name.text));
+            code = value == NO_VALUE || found < 0 ? NAN : (float)found;
+        }
+        masks->y[i] = code;
     }
     return WEIR_OK;
 }

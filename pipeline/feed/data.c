@@ -313,11 +313,12 @@ void weir_data_set_window(weir_data *data, int64_t window_bytes) {
 }
 
 bool weir_data_is_shareable(const weir_data *data) {
+    if (weir_data_forecasts(data)) return true;
     bool is_resident = true;
     for (const weir_data *at = data; at; at = at->features)
         is_resident &= at->is_unread || (at->main.window.resident &&
                                          (!weir_data_has_val(at) || at->val.window.resident));
-    return weir_data_forecasts(data) || is_resident;
+    return is_resident;
 }
 
 static void lay_out_source(const weir_data *data, weir_data_source *source, weir_plan *plan) {
@@ -352,14 +353,19 @@ weir_status weir_data_open(weir_data *data, weir_error *err) {
     return WEIR_OK;
 }
 
+static void close_windows(weir_data *data) {
+    weir_window_close(&data->main.window);
+    weir_window_close(&data->val.window);
+    weir_spill_close(&data->main.features);
+    weir_spill_close(&data->val.features);
+}
+
 void weir_data_close(weir_data *data) {
-    for (weir_data *at = data, *next = NULL; at; at = next) {
+    close_windows(data);
+    for (weir_data *at = data->features, *next = NULL; at; at = next) {
         next = at->features;
-        weir_window_close(&at->main.window);
-        weir_window_close(&at->val.window);
-        weir_spill_close(&at->main.features);
-        weir_spill_close(&at->val.features);
-        if (at != data) free(at);
+        close_windows(at);
+        free(at);
     }
     weir_timeline_close(&data->main.timeline);
     weir_timeline_close(&data->val.timeline);

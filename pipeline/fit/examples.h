@@ -14,8 +14,8 @@ size_t weir_examples_bytes(const weir_data *data);
 weir_status weir_examples_open(weir_examples **examples, const weir_feed *feed,
                                const weir_link *link, weir_error *err);
 /* The validation rows, in order. */
-void weir_examples_add(weir_examples *examples, const float *outputs, const float *targets);
-weir_status weir_examples_save(weir_examples *examples, const char *folder, weir_error *err);
+void weir_examples_add(weir_examples *self, const float *outputs, const float *targets);
+weir_status weir_examples_save(weir_examples *self, const char *folder, weir_error *err);
 void weir_examples_close(weir_examples *examples);
 
 #endif

@@ -116,7 +116,7 @@ weir_status weir_session_create(weir_session **session, weir_data *data,
                                 int count, weir_error *err) {
     WEIR_TRY(create(session, data, distributed, models, count, err));
     (*session)->resumes = models->resumes;
-    if (!models->settings->first) return WEIR_OK;
+    if (count < 1 || !models->settings->first) return WEIR_OK;
     weir_session_model *heads = calloc((size_t)count, sizeof *heads);
     if (!heads) return weir_fail_memory(err);
     for (int i = 0; i < count; i++)

@@ -109,12 +109,13 @@ int weir_model_frozen_cut(const weir_model *model) {
     const weir_node *end = graph->nodes;
     double work = 0;
     for (; end < end_of(graph) && is_constant(graph, end); end++) work += weir_node_work(end);
-    for (; end > graph->nodes && 2 * work > weir_graph_work(graph); work -= weir_node_work(--end)) {
+    for (; end > graph->nodes && 2 * work > weir_graph_work(graph); end--) {
         const weir_tensor *features = &graph->tensors[end[-1].output];
         if (end[-1].output_count == 1 && features->type == WEIR_TENSOR_FLOAT32 &&
             features->count <= graph->input_values && weir_model_is_cut(model, end[-1].output) &&
             !shares_weights(graph, end - 1))
             return end[-1].output;
+        work -= weir_node_work(end - 1);
     }
     return 0;
 }

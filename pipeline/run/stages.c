@@ -21,12 +21,13 @@ static weir_status open_backbone(weir_stages *stages, const weir_run *run, int t
 }
 
 static bool shares_backbone(const weir_run *first) {
+    if (!first->next) return false;
     for (const weir_run *run = first; run; run = run->next)
         if (run->cut == 0 || run->weights.rest->checksum != first->weights.rest->checksum ||
             !weir_shapes_equal(run->model.graph.tensors[run->cut].shape,
                                first->model.graph.tensors[first->cut].shape))
             return false;
-    return first->next != NULL;
+    return true;
 }
 
 weir_status weir_stages_open(weir_stages *stages, const weir_run *run, weir_error *err) {
