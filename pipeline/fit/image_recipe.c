@@ -10,7 +10,7 @@ typedef struct recipe {
     int batch;
     double epochs, rate, decay, warmup;
     const char *augment;
-    double beta2, average; /* 0 for the usual ones. */
+    double average;
 } recipe;
 
 static double rows_of(const weir_data *data) {
@@ -53,15 +53,14 @@ static const char *augmentation_for(const weir_schema *schema) {
     return mirrors ? "flip,resizedcrop:0.35,jitter:0.3" : "resizedcrop:0.6,jitter:0.3";
 }
 
-/* A short memory of the gradients' sizes keeps a head learning after it fits the training rows. */
 static recipe for_head(const weir_data *data) {
-    return (recipe){32, within(2000 / sqrt(rows_of(data)), 5, 100), .rate = -1, .beta2 = 0.9};
+    return (recipe){32, within(2000 / sqrt(rows_of(data)), 5, 100), .rate = -1};
 }
 
 /* Trained layers learn a few photos by heart at once, so only strong changes teach them more. */
 static recipe for_fine_tuning(const weir_data *data, const weir_origin *origin) {
     const weir_schema *schema = data->schema;
-    const double rate = 2e-4 / weir_backbone_feature_size(weir_origin_model(origin));
+    const double rate = 2e-4 / fmax(weir_backbone_feature_size(weir_origin_model(origin)), 1);
     recipe plan = {16,
                    within(700 / sqrt(rows_of(data)), 3, 40),
                    rate,
@@ -97,7 +96,6 @@ static void follow(weir_train_options *options, recipe plan) {
     if (options->average < 0) options->average = plan.average;
     if (!is_adam(options)) return;
     if (options->lr < 0) options->lr = plan.rate;
-    if (options->beta2 < 0 && plan.beta2 > 0) options->beta2 = plan.beta2;
     if (options->weight_decay < 0) options->weight_decay = plan.decay;
 }
 

@@ -261,19 +261,22 @@ static weir_status check_body(const weir_origin *origin, const weir_model *model
 }
 
 /* A count of steps changes no output, and whatever head the file has may be replaced. */
-static bool has_use_for(const weir_origin *origin, const weir_model *model, const char *name) {
+static bool is_spare(const weir_origin *origin, const weir_model *model, const char *name) {
     const char *dot = strrchr(name, '.');
     size_t length = strlen(origin->prefix);
-    if (strcmp(name, "__metadata__") == 0 || (dot && strcmp(dot, ".num_batches_tracked") == 0) ||
-        (strncmp(name, origin->prefix, length) == 0 && strncmp(name + length, "fc.", 3) == 0) ||
-        (is_from_hub(origin) && weir_hub_is_spare(&origin->hub, model, name)))
-        return true;
+    return strcmp(name, "__metadata__") == 0 || (dot && strcmp(dot, ".num_batches_tracked") == 0) ||
+           (strncmp(name, origin->prefix, length) == 0 && strncmp(name + length, "fc.", 3) == 0) ||
+           (is_from_hub(origin) && weir_hub_is_spare(&origin->hub, model, name));
+}
+
+/* The file's header, less the tensors that the model reads. NULL if memory ran out. */
+static json_t *unread_tensors(const weir_origin *origin, const weir_model *model) {
+    json_t *unread = json_copy(origin->file->header);
     for (const weir_node *at = model->graph.nodes; at < end_of(model); at++)
         for (int i = 0; i < at->input_count; i++)
-            if (weir_tensor_is_weight(weir_node_input(&model->graph, at, i)) &&
-                strcmp(name, name_of(origin, model, at, i).text) == 0)
-                return true;
-    return false;
+            if (weir_tensor_is_weight(weir_node_input(&model->graph, at, i)))
+                json_object_del(unread, name_of(origin, model, at, i).text);
+    return unread;
 }
 
 /* A variant may have every tensor of the plain ResNet, and compute something else with them. */
@@ -281,16 +284,20 @@ static weir_status check_leftovers(const weir_origin *origin, const weir_model *
                                    weir_error *err) {
     const char *name = NULL;
     const json_t *entry = NULL;
-    json_object_foreach (origin->file->header, name, entry) {
-        if (has_use_for(origin, model, name)) continue;
-        return weir_fail(err, WEIR_ERR_INPUT,
-                         "--init %s has the tensor %.100s, which %.60s has no place for, so it "
-                         "is of another architecture; use %s, or remove that tensor if the network "
-                         "does not use it",
-                         origin->given, name, is_from_hub(origin) ? model->text : "--model",
-                         is_from_hub(origin) ? "another model" : "a plain " PLAIN_RESNETS);
+    json_t *unread = unread_tensors(origin, model);
+    weir_status status = unread ? WEIR_OK : weir_fail_memory(err);
+    json_object_foreach (unread, name, entry) {
+        if (status != WEIR_OK || is_spare(origin, model, name)) continue;
+        status =
+            weir_fail(err, WEIR_ERR_INPUT,
+                      "--init %s has the tensor %.100s, which %.60s has no place for, so it "
+                      "is of another architecture; use %s, or remove that tensor if the network "
+                      "does not use it",
+                      origin->given, name, is_from_hub(origin) ? model->text : "--model",
+                      is_from_hub(origin) ? "another model" : "a plain " PLAIN_RESNETS);
     }
-    return WEIR_OK;
+    json_decref(unread);
+    return status;
 }
 
 static bool have_same_names(const weir_column *a, const weir_column *b, int count) {

@@ -13,13 +13,13 @@ bool weir_names_backbone(const char *text) {
     return begins_with(text, WEIR_TIMM) || begins_with(text, WEIR_TRANSFORMERS);
 }
 
-/* These end in layer norm. */
+/* The first three end in layer norm. The hub's ResNets have small features, most of them 0. */
 double weir_backbone_feature_size(const char *text) {
     static const char *const families[] = {WEIR_TIMM "convnext", WEIR_TRANSFORMERS "vit",
                                            WEIR_TRANSFORMERS "dinov2"};
     for (int i = 0; text && i < WEIR_COUNT(families); i++)
         if (begins_with(text, families[i])) return 5;
-    return 1;
+    return text && weir_names_backbone(text) && strstr(text, "resne") ? 0.5 : 1;
 }
 
 static const struct own_model {

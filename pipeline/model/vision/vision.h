@@ -22,7 +22,7 @@
  * all. */
 bool weir_names_backbone(const char *text);
 bool weir_names_vision_model(const char *text);
-/* How large a model's features are, beside the means over an image that most backbones give. A
+/* How large a model's features are, beside those of a MobileNet or torchvision's ResNet. A
  * larger size calls for lower rates. `text` is any --model, or NULL. */
 double weir_backbone_feature_size(const char *text);
 /* Whether `name`, without WEIR_TIMM, is an architecture that weir can build. */
